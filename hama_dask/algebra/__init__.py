@@ -1,0 +1,1 @@
+"""Block algebra as explicit map/reduce task graphs, one file an operation."""

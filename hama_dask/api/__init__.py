@@ -1,0 +1,1 @@
+"""The entry points: they check arguments and call the layers below."""

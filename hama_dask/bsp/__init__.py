@@ -1,0 +1,1 @@
+"""Parts, their exchange plan, the three supersteps and the two runners."""

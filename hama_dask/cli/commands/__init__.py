@@ -1,0 +1,1 @@
+"""One module a command. They import nothing heavy until they run, so that help is quick."""

@@ -1,0 +1,1 @@
+"""Loops over blocks in memory. The only code that touches block memory."""

@@ -1,0 +1,1 @@
+"""Who owns which nonzero and vector entry, and what that costs."""

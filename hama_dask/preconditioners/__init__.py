@@ -1,0 +1,1 @@
+"""Preconditioners, one a file, written against ``space.py`` alone."""

@@ -1,0 +1,1 @@
+"""The one way to route entries to blocks or parts."""

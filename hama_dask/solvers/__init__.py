@@ -1,0 +1,1 @@
+"""Iterative methods, one a file, written against ``space.py`` alone."""

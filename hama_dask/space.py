@@ -1,0 +1,1 @@
+"""The protocol that iterative methods see."""
