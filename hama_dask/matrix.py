@@ -2,15 +2,20 @@
 
 from typing import Any
 
+import dask.array as da
 import dask.threaded
 import numpy as np
-import scipy.sparse as sp
 from dask.base import DaskMethodsMixin
+from dask.task_spec import Task
 
-from .blocks.graphs import extend
+from .algebra import convert
+from .algebra.rechunk import rechunk
+from .blocks import sources
+from .blocks.graphs import extend, new_name
 from .blocks.grid import Blocks
-from .blocks.sources import from_memory
-from .errors import ShapeError
+from .blocks.sizes import parse_chunks
+from .kernels.csr import Block
+from .kernels.pieces import join
 
 
 class Matrix(DaskMethodsMixin):
@@ -18,6 +23,7 @@ class Matrix(DaskMethodsMixin):
 
     __dask_scheduler__ = staticmethod(dask.threaded.get)
     __dask_optimize__ = None
+    ndim = 2
 
     def __init__(self, blocks: Blocks) -> None:
         self.blocks = blocks
@@ -31,8 +37,30 @@ class Matrix(DaskMethodsMixin):
         return self.blocks.dtype
 
     @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        return self.blocks.chunks
+
+    @property
     def is_sparse(self) -> bool:
         return self.blocks.sparse
+
+    @property
+    def nnz(self) -> int:
+        """How many values are stored, zeros included. It may have to compute the matrix."""
+        blocks = self.blocks
+        if blocks.exact or not blocks.sparse:
+            return blocks.entries
+        name = new_name("nnz")
+        layer = {
+            (name, *at): Task((name, *at), getattr, blocks.ref(*at), "nnz")
+            for at in blocks.positions()
+        }
+        get = dask.base.get_scheduler(collections=[self])
+        return sum(get(extend([blocks.graph], {name: layer}), list(layer)))
+
+    def to_dask(self) -> da.Array:
+        """A dask array with ndarray chunks, or ``sparse.COO`` chunks if sparse."""
+        return convert.to_dask(self.blocks)
 
     def __dask_graph__(self) -> Any:
         return self.blocks.graph
@@ -48,26 +76,31 @@ class Matrix(DaskMethodsMixin):
         return self.blocks.name
 
     def __dask_postcompute__(self) -> tuple[Any, tuple[Any, ...]]:
-        return (_join_sparse if self.is_sparse else np.block), ()
+        return _join_afresh, ()
 
     def __dask_postpersist__(self) -> tuple[Any, tuple[Any, ...]]:
-        return self._rebuild, ()
-
-    def _rebuild(self, layer: Any, *, rename: Any = None) -> "Matrix":
-        from dataclasses import replace
-
-        return Matrix(replace(self.blocks, graph=extend([], {self.blocks.name: layer})))
+        b = self.blocks
+        return _rebuild, (b.name, b.chunks, b.dtype, b.sparse, b.nnz, b.exact)
 
 
-def _join_sparse(blocks: list[list[Any]]) -> sp.csr_array:
-    return sp.block_array(blocks, format="csr")
+def _rebuild(layer: Any, name: str, *fields: Any, rename: Any = None) -> Matrix:
+    name = rename.get(name, name) if rename else name
+    return Matrix(Blocks(extend([], {name: layer}), name, *fields))
+
+
+def _join_afresh(grid: list[list[Block]]) -> Block:
+    whole = join(grid)
+    return whole.copy() if whole is grid[0][0] else whole
 
 
 def asmatrix(obj: Any, chunks: Any = None) -> Matrix:
     """View an array as a :class:`Matrix`."""
-    if isinstance(obj, Matrix):
+    if sources.is_sliceable(obj):
+        return Matrix(sources.from_sliceable(obj, chunks))
+    if isinstance(obj, da.Array):
+        obj = Matrix(sources.from_dask(obj))
+    if not isinstance(obj, Matrix):
+        return Matrix(sources.from_memory(obj, chunks))
+    if chunks is None:
         return obj
-    obj = obj if sp.issparse(obj) else np.asarray(obj)
-    if obj.ndim != 2:
-        raise ShapeError(f"a matrix has 2 dimensions, but this has shape {obj.shape}")
-    return Matrix(from_memory(obj))
+    return Matrix(rechunk(obj.blocks, parse_chunks(chunks, obj.shape, obj.dtype)))

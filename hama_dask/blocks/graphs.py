@@ -7,17 +7,35 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, Task
 
 from ..errors import InputError
 
 Key = tuple[Any, ...]
 Layer = Mapping[Key, Any]  # values are dask.task_spec nodes, or futures
 Chunks = tuple[tuple[int, ...], ...]
+Node = Any  # a dask.task_spec node or TaskRef, to nest in a task
 
 
 def new_name(label: str) -> str:
     """A name that no other layer has. Hashing data is slow, and takes A.T for A."""
     return f"{label}-{uuid.uuid4().hex}"
+
+
+def constant(value: Any) -> Node:
+    """A node for a value, which Dask will not look into."""
+    return DataNode(None, value)
+
+
+def keyed(key: Key, node: Node) -> Task:
+    """A nested node as a task of its own."""
+    if type(node) is Task:
+        return Task(key, node.func, *node.args, **node.kwargs)
+    return Task(key, _identity, node)
+
+
+def _identity(value: Any) -> Any:
+    return value
 
 
 def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> HighLevelGraph:

@@ -1,20 +1,34 @@
 """A matrix as a grid of blocks in a task graph."""
 
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import TaskRef
+from dask.task_spec import List, Task, TaskRef
 
-from .graphs import Chunks, Key
+from ..kernels.csr import Block, index_dtype
+from ..kernels.pieces import cut, empty_block, join
+from .graphs import Chunks, Key, Node, constant, extend, keyed, new_name
+from .machine import current_client
+
+#: Gives the node that makes a range of rows and columns. It must pickle.
+Window = Callable[[slice, slice], Node]
+
+# Entries a row, where nothing says how full a sparse matrix is.
+_GUESS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
     """Block (i, j) is the key ``(name, i, j)``: an ndarray, or a canonical ``csr_array``.
 
-    Tasks never change a block: it may be the caller's own memory.
+    Tasks never change a block: it may be the caller's own memory. The optional fields describe
+    these very values, so make a new ``Blocks`` for other values; do not ``replace`` its name.
     """
 
     graph: HighLevelGraph
@@ -26,14 +40,51 @@ class Blocks:
     nnz: np.ndarray | None = None
     #: Whether ``nnz`` is more than an estimate.
     exact: bool = False
+    #: Reads or makes any range inside the task that needs it, so that nothing piles up.
+    window: Window | None = None
+    #: Whether the blocks are in memory already, here or on the workers.
+    resident: bool = False
+    #: The matrix as one block in this process, where the blocks are cut from one.
+    whole: Block | None = None
+    #: The matrix that this is the transpose of.
+    flipped: "Blocks | None" = None
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return sum(self.chunks[0]), sum(self.chunks[1])
 
     @property
     def grid(self) -> tuple[int, int]:
         return len(self.chunks[0]), len(self.chunks[1])
+
+    @cached_property
+    def edges(self) -> tuple[list[int], list[int]]:
+        return [0, *accumulate(self.chunks[0])], [0, *accumulate(self.chunks[1])]
+
+    @property
+    def entries(self) -> int:
+        """How many values are stored: an estimate, unless dense or ``exact``."""
+        rows, columns = self.shape
+        if not self.sparse:
+            return rows * columns
+        if self.nnz is None:
+            return min(rows * columns, _GUESS * max(rows, columns))
+        return int(self.nnz.sum())
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of ``entries`` as one block."""
+        return stored_bytes(self.shape, self.dtype, self.entries if self.sparse else None)
+
+    @property
+    def steady(self) -> bool:
+        """Whether any number of tasks can take pieces without more staying in memory."""
+        return self.resident or self.window is not None
+
+    @property
+    def at_hand(self) -> bool:
+        """Whether tasks can view ``whole``. A cluster would be sent a copy for each."""
+        return self.whole is not None and current_client() is None
 
     def positions(self) -> Iterator[tuple[int, ...]]:
         return np.ndindex(self.grid)
@@ -43,3 +94,99 @@ class Blocks:
 
     def ref(self, i: int, j: int) -> TaskRef:
         return TaskRef(self.key(i, j))
+
+    def is_empty(self, rows: slice, columns: slice) -> bool:
+        """Whether a range is known to store nothing."""
+        if rows.start == rows.stop or columns.start == columns.stop:
+            return True
+        if self.nnz is None:
+            return False
+        down, across = overlapped(self.edges[0], rows), overlapped(self.edges[1], columns)
+        return not self.nnz[down.start : down.stop, across.start : across.stop].any()
+
+    def piece(self, rows: slice, columns: slice | None = None) -> Node:
+        """A node for any range, to nest in a task. The block it gives may be a strided view."""
+        if columns is None:
+            columns = slice(0, self.shape[1])
+        if self.is_empty(rows, columns):
+            return Task(None, empty_block, extent(rows, columns), self.dtype, self.sparse)
+        if self.at_hand:
+            return Task(None, cut, constant(self.whole), rows, columns)
+        if self.window is not None:
+            return self.window(rows, columns)
+        return assemble(self.edges, self.ref, rows, columns)
+
+
+def stored_bytes(shape: tuple[int, int], dtype: np.dtype, nnz: float | None) -> int:
+    """The bytes of a block: dense if ``nnz`` is None."""
+    if nnz is None:
+        return shape[0] * shape[1] * dtype.itemsize
+    index = index_dtype(*shape, int(nnz)).itemsize
+    return int(nnz) * (dtype.itemsize + index) + (shape[0] + 1) * index
+
+
+def spans(sizes: Sequence[int]) -> list[slice]:
+    """The range of each chunk."""
+    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
+
+
+def extent(rows: slice, columns: slice) -> tuple[int, int]:
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def overlapped(edges: Sequence[int], span: slice) -> range:
+    """The chunks that a nonempty range touches."""
+    return range(bisect_right(edges, span.start) - 1, bisect_left(edges, span.stop))
+
+
+def overlaps(edges: Sequence[int], span: slice) -> list[tuple[int, slice]]:
+    """Each chunk that holds some of a range, and which part of that chunk."""
+    return [
+        (k, slice(max(span.start - edges[k], 0), min(span.stop, edges[k + 1]) - edges[k]))
+        for k in overlapped(edges, span)
+        if edges[k] < edges[k + 1]
+    ]
+
+
+def assemble(
+    edges: tuple[list[int], list[int]],
+    block: Callable[[int, int], Node],
+    rows: slice,
+    columns: slice,
+) -> Node:
+    """A nonempty range, cut from the blocks that it overlaps."""
+    across = overlaps(edges[1], columns)
+    grid = [
+        [Task(None, cut, block(i, j), down, part) for j, part in across]
+        for i, down in overlaps(edges[0], rows)
+    ]
+    if len(grid) == 1 and len(across) == 1:
+        return grid[0][0]
+    return Task(None, join, List(*(List(*row) for row in grid)))
+
+
+def tiled(
+    label: str,
+    chunks: Chunks,
+    dtype: np.dtype,
+    sparse: bool,
+    make: Window,
+    inputs: Sequence[Blocks] = (),
+    **known: Any,
+) -> Blocks:
+    """Blocks with one task each: ``make`` of its range. ``known`` gives the optional fields."""
+    name = new_name(label)
+    across = spans(chunks[1])
+    layer = {
+        (name, i, j): keyed((name, i, j), make(rows, columns))
+        for i, rows in enumerate(spans(chunks[0]))
+        for j, columns in enumerate(across)
+    }
+    graph = extend([blocks.graph for blocks in inputs], {name: layer})
+    return Blocks(graph, name, chunks, dtype, sparse, **known)
+
+
+def spread(entries: float, chunks: Chunks) -> np.ndarray:
+    """An estimate for ``Blocks.nnz``: ``entries`` shared among the blocks by their area."""
+    area = np.outer(np.array(chunks[0], float), chunks[1])
+    return np.ceil(area * min(1.0, entries / max(area.sum(), 1))).astype(np.int64)

@@ -1,8 +1,13 @@
 """How large blocks should be."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from dask.array.core import normalize_chunks
+
+from ..errors import ShapeError
 from .budget import budget
+from .graphs import Chunks
 from .machine import thread_count
 
 # Below this, a task's overhead rivals its work.
@@ -33,3 +38,19 @@ def balanced_chunks(indptr: np.ndarray, count: int) -> tuple[int, ...]:
         indptr, (np.arange(1, count) * (indptr[-1] / count)).astype(indptr.dtype)
     )
     return tuple(np.diff(np.unique([0, *cuts, rows])).tolist()) or (0,)
+
+
+def parse_chunks(chunks: Any, shape: tuple[int, int], dtype: np.dtype) -> Chunks:
+    """Chunks as a caller gives them, in any of the forms that ``dask.array`` takes."""
+    try:
+        sizes = normalize_chunks(chunks, shape, dtype=dtype)
+        if any(size < 0 or size != int(size) for axis in sizes for size in axis):
+            raise ValueError("sizes must be whole numbers, and not negative")
+    except (ValueError, TypeError, ZeroDivisionError) as error:
+        raise ShapeError(f"chunks={chunks!r} do not fit shape {shape}: {error}") from error
+    return tuple(tuple(int(size) for size in axis) for axis in sizes)
+
+
+def row_chunks(shape: tuple[int, int], nbytes: float) -> Chunks:
+    """Full-width blocks of equal height for a matrix of ``nbytes``."""
+    return even_chunks(shape[0], block_count(nbytes)), (shape[1],)

@@ -1,30 +1,115 @@
 """Blocks from the arrays that users hold."""
 
-from itertools import pairwise
+import os
+from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from dask.task_spec import DataNode
+from dask.array.core import normalize_chunks
+from dask.task_spec import DataNode, Task, TaskRef
 
-from ..kernels.csr import block_nbytes, canonical, row_slice, value_dtype
-from .graphs import edges, extend, new_name
-from .grid import Blocks
-from .sizes import balanced_chunks, block_count, even_chunks
+from ..errors import ShapeError, import_extra
+from ..kernels.csr import block_nbytes, value_dtype
+from ..kernels.pieces import as_block, conform, cut, is_pydata, require_matrix
+from .graphs import Chunks, Node, constant, extend, new_name
+from .grid import Blocks, extent, spans, stored_bytes, tiled
+from .sizes import balanced_chunks, block_count, parse_chunks, row_chunks
 
 
-def from_memory(obj: Any) -> Blocks:
-    """Row blocks over a 2-D ndarray or a SciPy sparse matrix, sharing its memory."""
-    sparse = sp.issparse(obj)
-    whole: Any = canonical(obj) if sparse else np.asarray(obj, value_dtype(obj.dtype))
-    count = block_count(block_nbytes(whole))
-    rows = balanced_chunks(whole.indptr, count) if sparse else even_chunks(len(whole), count)
-    cuts = edges(rows)
-    name = new_name("matrix")
+def from_memory(obj: Any, chunks: Any = None) -> Blocks:
+    """Blocks over an array in memory, sharing it. They are row blocks unless ``chunks`` says."""
+    whole = as_block(obj)
+    sparse = sp.issparse(whole)
+    if chunks is not None:
+        chunks = parse_chunks(chunks, whole.shape, whole.dtype)
+    elif sparse:
+        chunks = balanced_chunks(whole.indptr, block_count(block_nbytes(whole))), (whole.shape[1],)
+    else:
+        chunks = row_chunks(whole.shape, whole.nbytes)
+    name, across = new_name("matrix"), spans(chunks[1])
+    grid = [[cut(whole, rows, columns) for columns in across] for rows in spans(chunks[0])]
     layer = {
-        (name, i, 0): DataNode((name, i, 0), row_slice(whole, a, b) if sparse else whole[a:b])
-        for i, (a, b) in enumerate(pairwise(cuts))
+        (name, i, j): DataNode((name, i, j), block)
+        for i, row in enumerate(grid)
+        for j, block in enumerate(row)
     }
-    nnz = np.diff(whole.indptr[cuts]).astype(np.int64)[:, None] if sparse else None
-    chunks = rows, (whole.shape[1],)
-    return Blocks(extend([], {name: layer}), name, chunks, whole.dtype, sparse, nnz, sparse)
+    nnz = np.array([[len(b.data) for b in row] for row in grid], np.int64) if sparse else None
+    graph = extend([], {name: layer})
+    return Blocks(graph, name, chunks, whole.dtype, sparse, nnz, sparse, resident=True, whole=whole)
+
+
+def from_dask(array: da.Array) -> Blocks:
+    """The chunks of a dask array, each checked by the task that takes it."""
+    require_matrix(array.shape)
+    require_known_chunks(array)
+    dtype, name = value_dtype(array.dtype), new_name("matrix")
+    sparse = sp.issparse(array._meta) or is_pydata(array._meta)
+    chunks = tuple(tuple(map(int, axis)) for axis in array.chunks)
+    layer = {
+        (name, i, j): Task(
+            (name, i, j), conform, TaskRef((array.name, i, j)), (height, width), dtype, sparse
+        )
+        for i, height in enumerate(chunks[0])
+        for j, width in enumerate(chunks[1])
+    }
+    return Blocks(extend([array.__dask_graph__()], {name: layer}), name, chunks, dtype, sparse)
+
+
+def require_known_chunks(array: da.Array) -> None:
+    if np.isnan(array.shape).any():
+        raise ShapeError("the dask array's chunk sizes are unknown; call its compute_chunk_sizes()")
+
+
+def is_sliceable(obj: Any) -> bool:
+    """Whether this is an array on disk, as Zarr and h5py give them."""
+    return any(
+        kind.__module__.partition(".")[0] in ("zarr", "h5py")
+        and kind.__name__ in ("Array", "Dataset")
+        for kind in type(obj).__mro__
+    )
+
+
+def from_sliceable(array: Any, chunks: Any = None) -> Blocks:
+    """Blocks that tasks read from a Zarr or HDF5 array."""
+    require_matrix(array.shape)
+    dtype, shape = value_dtype(array.dtype), (int(array.shape[0]), int(array.shape[1]))
+    chunks = _aligned(shape, dtype, array.chunks) if chunks is None else chunks
+    window = partial(_window, _Dataset(array) if hasattr(array, "file") else array, dtype)
+    return tiled("read", parse_chunks(chunks, shape, dtype), dtype, False, window, window=window)
+
+
+def _aligned(shape: tuple[int, int], dtype: np.dtype, stored: tuple[int, ...] | None) -> Chunks:
+    nbytes = stored_bytes(shape, dtype, None)
+    if stored is None or not nbytes:
+        return row_chunks(shape, nbytes)
+    limit = nbytes // block_count(nbytes)
+    return normalize_chunks("auto", shape, limit=limit, dtype=dtype, previous_chunks=stored)
+
+
+def _window(array: Any, dtype: np.dtype, rows: slice, columns: slice) -> Node:
+    return Task(None, _read, constant(array), dtype, rows, columns)
+
+
+def _read(array: Any, dtype: np.dtype, rows: slice, columns: slice) -> np.ndarray:
+    return conform(array[rows, columns], extent(rows, columns), dtype, False)
+
+
+class _Dataset:
+    """An HDF5 dataset that other processes open by its path, since h5py's do not pickle."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        self.path, self.name = os.path.abspath(dataset.file.filename), dataset.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.dataset:
+            self.dataset.file.flush()
+        return {**self.__dict__, "dataset": None}
+
+    def __getitem__(self, ranges: tuple[slice, slice]) -> np.ndarray:
+        if self.dataset:  # false once its file is closed
+            return self.dataset[ranges]
+        with import_extra("h5py", "hdf5").File(self.path, "r", locking=False) as file:
+            return file[self.name][ranges]

@@ -1,0 +1,71 @@
+"""Matrices that any task can make any range of, from a rule."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from dask.task_spec import Task
+
+from ..blocks.graphs import Node
+from ..blocks.grid import Blocks, spread, stored_bytes, tiled
+from ..blocks.sizes import parse_chunks, row_chunks
+from ..errors import InputError
+from ..kernels.csr import Block
+from ..kernels.pieces import cut
+
+
+def generate(
+    label: str,
+    shape: tuple[int, int],
+    dtype: Any,
+    make: Callable[[slice, slice], Block],
+    chunks: Any = None,
+    entries: float | None = None,
+    before: Callable[[int], int] | None = None,
+) -> Blocks:
+    """Blocks made by ``make(rows, columns)``: sparse with about ``entries``, or else dense.
+
+    ``before(i)`` is the exact number of entries above row i, where that is known.
+    """
+    dtype = np.dtype(dtype)
+    if chunks is None:
+        chunks = row_chunks(shape, stored_bytes(shape, dtype, entries))
+    chunks = parse_chunks(chunks, shape, dtype)
+    nnz, exact = None if entries is None else spread(entries, chunks), entries == 0
+    if before is not None and len(chunks[1]) == 1:
+        ends = [before(int(stop)) for stop in np.cumsum(chunks[0])]
+        nnz, exact = np.diff([0, *ends])[:, None], True
+    window = partial(_window, make)
+    sparse = entries is not None
+    return tiled(label, chunks, dtype, sparse, window, nnz=nnz, exact=exact, window=window)
+
+
+def _window(make: Callable[[slice, slice], Block], rows: slice, columns: slice) -> Node:
+    return Task(None, make, rows, columns)
+
+
+def by_rows(make: Callable[..., Block], *arguments: Any) -> Callable[[slice, slice], Block]:
+    """A rule for any range, from ``make(*arguments, rows)``, which makes whole rows."""
+    return partial(_cut_rows, partial(make, *arguments))
+
+
+def _cut_rows(make: Callable[[slice], Block], rows: slice, columns: slice) -> Block:
+    return cut(make(rows), slice(0, rows.stop - rows.start), columns)
+
+
+def seed_key(seed: Any) -> int:
+    """64 bits from a seed, a NumPy generator, or None for fresh ones."""
+    try:
+        return int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"seed must be a non-negative integer or None, not {seed!r}") from error
+
+
+def whole_number(value: Any, name: str, least: int = 0, most: int = 2**63 - 1) -> int:
+    """An argument as an int, if it is one in range."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        limit = f"of at least {least}" if most == 2**63 - 1 else f"from {least} to {most}"
+        raise InputError(f"{name} must be an integer {limit}, not {value!r}")
+    return int(value)

@@ -1,0 +1,146 @@
+"""Loops that make the rows of generated matrices."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from .csr import index_dtype, wrap
+from .jit import kernel
+
+
+def poisson_entries(grid: tuple[int, ...], rows: int) -> int:
+    """The entries in the first ``rows`` rows of the Poisson matrix."""
+    count, stride = rows, 1
+    for size in reversed(grid):
+        periods, rest = divmod(rows, stride * size)
+        inner = stride * (size - 1)
+        count += 2 * periods * inner + min(rest, inner) + max(rest - stride, 0)
+        stride *= size
+    return count
+
+
+def poisson_rows(grid: tuple[int, ...], rows: slice) -> sp.csr_array:
+    """Some rows of the Poisson matrix, with the grid's points in C order."""
+    sizes = np.array(grid, np.int64)
+    count = poisson_entries(grid, rows.stop) - poisson_entries(grid, rows.start)
+    shape = rows.stop - rows.start, int(sizes.prod())
+    index = index_dtype(*shape, count)
+    data, indices, indptr = np.empty(count), np.empty(count, index), np.zeros(shape[0] + 1, index)
+    strides = shape[1] // np.cumprod(sizes)
+    _poisson(sizes, strides, rows.start // strides % sizes, rows.start, data, indices, indptr)
+    return wrap(data, indices, indptr, shape)
+
+
+@kernel
+def _poisson(
+    sizes: np.ndarray,
+    strides: np.ndarray,
+    point: np.ndarray,
+    first: int,
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+) -> None:
+    axes, p = len(sizes), 0
+    for i in range(len(indptr) - 1):
+        for axis in range(axes):
+            if point[axis] > 0:
+                data[p], indices[p] = -1.0, first + i - strides[axis]
+                p += 1
+        data[p], indices[p] = 2.0 * axes, first + i
+        p += 1
+        carry = 1
+        for axis in range(axes - 1, -1, -1):
+            if point[axis] < sizes[axis] - 1:
+                data[p], indices[p] = -1.0, first + i + strides[axis]
+                p += 1
+                point[axis] += carry
+                carry = 0
+            elif carry:
+                point[axis] = 0
+        indptr[i + 1] = p
+
+
+@kernel
+def _mix(state: np.uint64) -> np.uint64:
+    """The output function of SplitMix64."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@kernel
+def _uniform(stream: np.uint64, position: int) -> float:
+    """Number ``position`` of a stream, in [0, 1). Any block can start anywhere in any stream."""
+    bits = _mix(stream + np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15))
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def _scramble(vertex: int, scale: int, key: np.uint64) -> np.int64:
+    """A permutation of ``range(2**scale)`` that is its own inverse: a palindromic Feistel net."""
+    half = scale // 2
+    low_mask, high_mask = np.uint64((1 << half) - 1), np.uint64((1 << (scale - half)) - 1)
+    low, high = np.uint64(vertex) & low_mask, np.uint64(vertex) >> np.uint64(half)
+    for turn in (1, 2, 1):
+        if turn == 1:
+            high ^= _mix(key + low) & high_mask
+        else:
+            low ^= _mix(~key + high) & low_mask
+    return np.int64((high << np.uint64(half)) | low)
+
+
+def rmat_rows(
+    scale: int, edges: int, shares: tuple[float, ...], key: int, rows: slice
+) -> sp.csr_array:
+    """Some rows of an R-MAT graph. Each row draws its own edges, so no entries are exchanged."""
+    shape = rows.stop - rows.start, 1 << scale
+    a, b, c, d = shares
+    starts = np.zeros(shape[0] + 1, np.int64)
+    ones = np.arange(scale + 1)
+    expected = edges * (a + b) ** (scale - ones) * (c + d) ** ones
+    _rmat_degrees(scale, expected, np.uint64(key), rows.start, starts)
+    indices = np.empty(starts[-1], index_dtype(*shape, starts[-1]))
+    right = np.array([b / (a + b), d / (c + d)])
+    _rmat_targets(scale, right, np.uint64(key), rows.start, starts, indices)
+    pattern = sp.csr_array(
+        (np.ones(len(indices), bool), indices, starts.astype(indices.dtype)), shape
+    )
+    pattern.sum_duplicates()
+    return wrap(np.ones(pattern.nnz), pattern.indices, pattern.indptr, shape)
+
+
+@kernel
+def _rmat_degrees(
+    scale: int, expected: np.ndarray, key: np.uint64, first: int, starts: np.ndarray
+) -> None:
+    for i in range(len(starts) - 1):
+        vertex, ones = _scramble(first + i, scale, key), 0
+        for bit in range(scale):
+            ones += (vertex >> bit) & 1
+        # A Poisson count: the arrivals of a unit-rate process before the expected time.
+        stream, degree = _mix(key + np.uint64(2 * vertex)), 0
+        time = -np.log(1.0 - _uniform(stream, 0))
+        while time < expected[ones]:
+            degree += 1
+            time -= np.log(1.0 - _uniform(stream, degree))
+        starts[i + 1] = starts[i] + degree
+
+
+@kernel
+def _rmat_targets(
+    scale: int,
+    right: np.ndarray,
+    key: np.uint64,
+    first: int,
+    starts: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    for i in range(len(starts) - 1):
+        vertex = _scramble(first + i, scale, key)
+        stream = _mix(key + np.uint64(2 * vertex + 1))
+        for edge in range(starts[i + 1] - starts[i]):
+            target = np.int64(0)
+            for bit in range(scale):
+                draw = _uniform(stream, edge * scale + bit)
+                target |= np.int64(draw < right[(vertex >> bit) & 1]) << bit
+            indices[starts[i] + edge] = _scramble(target, scale, key)
