@@ -29,7 +29,9 @@ class _SignatureFiles:
 
     def _path(self, key: Any) -> Path:
         # A kernel holds the code of those that it calls, so their sources count too.
-        called = [getattr(v, "py_func", None) for v in self.function.__globals__.values()]
+        called: list[Any] = [
+            getattr(v, "py_func", None) for v in self.function.__globals__.values()
+        ]
         functions = [self.function, *(f for f in called if hasattr(f, "__code__"))]
         digest = hashlib.sha256(repr((key, numba.__version__, sys.version)).encode())
         for source in sorted({__file__, *(f.__code__.co_filename for f in functions)}):

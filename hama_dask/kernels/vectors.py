@@ -1,5 +1,6 @@
 """Vector updates, each in one sweep. Reductions accumulate in double precision."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,15 @@ def cg_direction(
             p[i] = r[i] + b * old
         else:
             p[i] = scale[i] * r[i] + b * old
+
+
+def each_row(move: Callable[..., None], source: Array, positions: Array, out: Array) -> None:
+    """``gather``, ``scatter`` or the like for one vector, or for several held one a row."""
+    if source.ndim == 1:
+        move(source, positions, out)
+    else:
+        for row, target in zip(source, out, strict=True):
+            move(row, positions, target)
 
 
 @kernel

@@ -1,0 +1,51 @@
+"""Checks that several entry points make of their arguments."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+
+from ..blocks.sources import require_known_chunks
+from ..errors import InputError, ShapeError
+from ..kernels.csr import canonical, value_dtype
+from ..matrix import Matrix
+
+
+def one_of(value: Any, choices: Collection[Any], name: str) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def whole(value: Any, name: str, least: int) -> int:
+    """An integer of at least ``least``; 1e4 counts as one."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(float(value))
+
+
+def non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
+
+
+def vectors(x: Any, size: int, name: str, shape: tuple[int, int]) -> np.ndarray | da.Array:
+    """x as one vector of ``size`` entries, or several as columns, for a matrix of ``shape``."""
+    if isinstance(x, Matrix):
+        x = x.to_dask()
+    if isinstance(x, da.Array):
+        require_known_chunks(x)
+    elif sp.issparse(x):
+        x = canonical(x).toarray() if x.ndim == 2 else x.toarray()
+    else:
+        x = np.asarray(x.todense() if hasattr(x, "todense") else x)
+    value_dtype(x.dtype)
+    if x.ndim not in (1, 2) or x.shape[0] != size:
+        raise ShapeError(
+            f"{name} has shape {x.shape}, but the {shape[0]} × {shape[1]} matrix needs "
+            f"({size},) or ({size}, k)"
+        )
+    return x

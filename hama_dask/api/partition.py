@@ -1,0 +1,223 @@
+"""A matrix laid out for many products."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from dask.utils import format_bytes
+
+from ..blocks.grid import Blocks
+from ..bsp.operator import Operator
+from ..bsp.ownership import entry_owners, vector_owners
+from ..bsp.product import product
+from ..bsp.search import MOST_PARTS, Request, count_parts
+from ..bsp.setup import lay_out
+from ..errors import InputError, ShapeError
+from ..kernels.csr import value_dtype
+from ..matrix import Matrix, asmatrix
+from ..partitioning.distribution import Cost
+from ..partitioning.layout import whole_numbers
+from . import arguments
+
+SCHEMES = "auto", "rows", "columns", "cartesian", "hypergraph"
+
+
+@dataclass(frozen=True)
+class Owners:
+    """Who owns what in u = Av."""
+
+    #: Part + 1 for each stored entry.
+    entries: Matrix
+    #: The 0-based part of each entry of u, and of v.
+    u: np.ndarray
+    v: np.ndarray
+
+
+class PartitionedMatrix:
+    """A matrix whose entries stay in their parts while vectors move. See :func:`partition`."""
+
+    __array_ufunc__ = None  # NumPy then leaves ``x @ op`` to us.
+    __array_priority__ = 20  # So does dask.array.
+    ndim = 2
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator, self._transposed = operator, operator.view.transposed
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.operator.shape
+        return (columns, rows) if self._transposed else (rows, columns)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.operator.dtype
+
+    @property
+    def parts(self) -> int:
+        return len(self.operator.parts)
+
+    @property
+    def nnz(self) -> int:
+        return sum(self.operator.loads)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the entries take in memory, index maps aside."""
+        return self.operator.nbytes
+
+    @property
+    def scheme(self) -> str:
+        """The layout that was used; with ``"auto"``, the one that it chose."""
+        return self.operator.scheme
+
+    @property
+    def cost(self) -> Cost:
+        """The words, messages and imbalance of one product."""
+        return self.operator.cost.reversed() if self._transposed else self.operator.cost
+
+    @property
+    def T(self) -> "PartitionedMatrix":
+        """The transpose. It shares the parts, and runs their plan backwards."""
+        return PartitionedMatrix(self.operator.turned(conjugate=False))
+
+    @property
+    def H(self) -> "PartitionedMatrix":
+        """The conjugate transpose."""
+        return PartitionedMatrix(self.operator.turned(conjugate=True))
+
+    def __matmul__(self, x: Any) -> da.Array:
+        x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
+        dtype = np.result_type(self.dtype, value_dtype(x.dtype))
+        return product(self.operator, x, dtype)
+
+    def __rmatmul__(self, x: Any) -> da.Array:
+        return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
+
+    def owners(self) -> Owners:
+        """The part of every matrix and vector entry."""
+        from .creation import from_triples
+
+        operator = self.operator
+        entries = from_triples(*entry_owners(operator), operator.shape)
+        entries = entries if operator.sparse else entries.to_dense()
+        u, v = vector_owners(operator, "u"), vector_owners(operator, "v")
+        return Owners(entries.T, v, u) if self._transposed else Owners(entries, u, v)
+
+    def aslinearoperator(self) -> "sp.linalg.LinearOperator":
+        """For SciPy's solvers. Each product goes through Dask's scheduler, and comes back here."""
+        from scipy.sparse.linalg import LinearOperator
+
+        def forward(x: np.ndarray) -> np.ndarray:
+            return (self @ x).compute()
+
+        def adjoint(y: np.ndarray) -> np.ndarray:
+            return (self.H @ y).compute()
+
+        return LinearOperator(self.shape, forward, adjoint, forward, self.dtype, adjoint)
+
+    def __repr__(self) -> str:
+        return (
+            f"<PartitionedMatrix {self.shape[0]:,} × {self.shape[1]:,} {self.dtype}, "
+            f"{self.nnz:,} entries in {format_bytes(self.nbytes)}, parts={self.parts} "
+            f"({self.scheme}), volume={self.cost.volume:,}, imbalance={self.cost.imbalance:.1%}>"
+        )
+
+
+def partition(
+    A: Any,
+    parts: int | None = None,
+    scheme: str = "auto",
+    vectors: str = "auto",
+    owners: Any = None,
+    grid: tuple[int, int] | None = None,
+    block_size: int | None = None,
+    imbalance: float = 0.03,
+    seed: int = 0,
+) -> PartitionedMatrix:
+    """Lay a matrix out for many products, on this machine's threads or the current cluster.
+
+    It runs at once, and copies the entries into parts that stay where they are made.
+
+    Parameters
+    ----------
+    A : Matrix, or whatever :func:`asmatrix` takes
+    parts : int, optional
+        By default one for each thread, but fewer for a small matrix. At most 65,536.
+    scheme : {"auto", "rows", "columns", "cartesian", "hypergraph"}
+        ``"auto"`` scores several cheap layouts by their cost.
+    vectors : {"auto", "shared", "free"}
+        ``"shared"`` gives u and v in u = Av one distribution, as solvers need. ``"auto"`` is
+        shared when A is square.
+    owners : array or matrix, optional
+        Your own layout: the 0-based part of each row, or a matrix of part + 1 with A's pattern.
+    grid : (int, int), optional
+        For ``"cartesian"``: the M × N processor grid; by default the squarest.
+    block_size : int, optional
+        For ``"cartesian"``: deal the diagonal out cyclically in blocks of this size. By default
+        each part gets one stretch of it.
+    imbalance : float
+        How far ``"auto"`` and ``"hypergraph"`` may let the largest part exceed the mean.
+    seed : int
+        Seeds the schemes that make random choices.
+
+    Examples
+    --------
+    >>> import hama_dask as hd
+    >>> op = hd.partition([[1, 0, 6, 0], [0, 4, 0, 0], [0, 2, 3, 0], [3, 0, 0, 5]], parts=4)
+    >>> (op @ [2, 3, 6, 1]).compute()
+    array([38, 12, 24, 11])
+    """
+    if isinstance(A, PartitionedMatrix):
+        raise InputError("this matrix is partitioned already; pass the original to lay it out anew")
+    matrix = asmatrix(A)
+    arguments.one_of(scheme, SCHEMES, "scheme")
+    arguments.one_of(vectors, ("auto", "shared", "free"), "vectors")
+    square = matrix.shape[0] == matrix.shape[1]
+    if vectors == "shared" and not square:
+        raise ShapeError(f"shared vectors need a square matrix, not one of shape {matrix.shape}")
+    parts = None if parts is None else arguments.whole(parts, "parts", 1)
+    if grid is not None or block_size is not None:
+        if scheme not in ("auto", "cartesian") or owners is not None:
+            raise InputError('grid and block_size belong to scheme="cartesian" only')
+        scheme = "cartesian"
+        block_size = None if block_size is None else arguments.whole(block_size, "block_size", 1)
+    if grid is not None:
+        grid = _checked_grid(grid, parts)
+        parts = grid[0] * grid[1]
+    if parts is not None and parts > MOST_PARTS:
+        raise InputError(f"parts is {parts:,}, but the limit is {MOST_PARTS:,}")
+    if owners is not None:
+        if scheme != "auto":
+            raise InputError("give either owners or a scheme, not both")
+        owners = _checked_owners(owners, matrix.shape)
+        if isinstance(owners, np.ndarray):
+            parts = count_parts(parts, 1 + int(owners.max(initial=0)))
+    request = Request(
+        *(square and vectors != "free", parts, scheme, owners, grid, block_size),
+        *(arguments.non_negative(imbalance, "imbalance"), arguments.whole(seed, "seed", 0)),
+    )
+    return PartitionedMatrix(lay_out(matrix.blocks, request))
+
+
+def _checked_grid(grid: Any, parts: int | None) -> tuple[int, int]:
+    if np.shape(grid) != (2,):
+        raise InputError(f"grid must be a pair (M, N), not {grid!r}")
+    m, n = (arguments.whole(size, "each size in grid", 1) for size in grid)
+    if parts not in (None, m * n):
+        raise InputError(f"a {m} × {n} grid has {m * n} parts, but parts is {parts}")
+    return m, n
+
+
+def _checked_owners(owners: Any, shape: tuple[int, int]) -> np.ndarray | Blocks:
+    owners = owners if hasattr(owners, "shape") else np.asarray(owners)
+    if tuple(owners.shape) == shape:
+        return asmatrix(owners).blocks
+    if tuple(owners.shape) != shape[:1]:
+        raise ShapeError(
+            f"owners has shape {owners.shape}, but needs {shape[:1]} for the rows of A, "
+            f"or {shape} for its entries"
+        )
+    value_dtype(owners.dtype)
+    return whole_numbers(np.asarray(owners), 0, "owners")

@@ -1,0 +1,126 @@
+"""Building a part from the parcels that the blocks send it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels.csr import index_dtype
+from ..kernels.formats.choice import encode
+from ..kernels.formats.dense import Dense
+from ..kernels.formats.piece import Blank, Piece, Strip
+from ..kernels.formats.tiles import Tiles
+from ..kernels.routing import diagonal_of, localise
+from ..partitioning.layout import Parcel, submatrix
+from ..partitioning.plan import Halo
+from .part import QUADRANTS, Part, Quadrant
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shape: tuple[int, int]
+    dtype: np.dtype
+    sparse: bool
+    shared: bool
+
+
+def assemble(recipe: Recipe, u: Halo, v: Halo, parcels: Iterable[Parcel]) -> Part:
+    builder = _Builder(recipe, u, v)
+    if recipe.sparse:
+        builder.add_sparse(list(parcels))
+    else:
+        for parcel in parcels:
+            builder.add_dense(*parcel)
+    return builder.finish()
+
+
+class _Builder:
+    def __init__(self, recipe: Recipe, u: Halo, v: Halo) -> None:
+        self.recipe, self.u, self.v = recipe, u, v
+        self.dtype = np.dtype(np.uint8) if recipe.dtype == bool else recipe.dtype
+        self.local_row = _local_numbers(u, recipe.shape[0])
+        self.local_column = _local_numbers(v, recipe.shape[1])
+        self.leads: list[Piece] = []
+        self.rest: dict[Quadrant, list[Piece]] = {}
+        self.covered = 0  # The leads so far set the owned rows below this.
+        self.touched = np.zeros(len(u.owned), bool)
+        self.touched[u.lent.positions] = True
+        height = len(u.owned) + len(u.borrowed.positions)
+        self.diagonal = np.zeros(height, self.dtype) if recipe.shared else None
+
+    def add_sparse(self, parcels: list[Parcel]) -> None:
+        """Encode parcels whose owned rows all come after those added so far."""
+        owned = len(self.u.owned)
+        rows = [self.local_row[parcel[0]] for parcel in parcels]
+        if self.diagonal is not None:
+            for local, parcel in zip(rows, parcels, strict=True):
+                self.diagonal[local] = diagonal_of(parcel)
+        every = np.concatenate([np.empty(0, self.local_row.dtype), *rows])
+        first = self.covered
+        self.covered = max(first, int(every.max(where=every < owned, initial=-1)) + 1)
+        foreign = np.sort(every[every >= owned])
+        lines = np.arange(first, self.covered), (foreign - owned).astype(np.int64)
+        slots = [local - first for local in rows]
+        for slot, local in zip(slots, rows, strict=True):
+            away = local >= owned
+            slot[away] = len(lines[0]) + np.searchsorted(foreign, local[away])
+        height = len(lines[0]) + len(lines[1])
+        indptr, columns, values = localise(
+            parcels, slots, height, self.local_column, len(self.v.owned), self.dtype
+        )
+        parcels.clear()
+        for row, column in QUADRANTS:
+            top = column * height + row * len(lines[0])
+            strip = Strip(lines[row], indptr[top : top + len(lines[row]) + 1], columns, values)
+            strips = [strip]
+            if not row and not column and len(strip.rows):
+                lead, strips = encode(strip, len(self.v.owned), self.recipe.shared)
+                self.leads.append(lead)
+            for strip in strips:
+                self._add_tiles(strip, (row, column))
+
+    def _add_tiles(self, strip: Strip, quadrant: Quadrant) -> None:
+        if strip.nnz:
+            width = len(self.v.borrowed.positions if quadrant[1] else self.v.owned)
+            self._add(Tiles.encode(strip, width), quadrant, strip.rows[np.diff(strip.indptr) > 0])
+
+    def add_dense(self, rows: Array, columns: Array, values: Array) -> None:
+        down, across = self.local_row[rows], self.local_column[columns]
+        if self.diagonal is not None:
+            _, i, j = np.intersect1d(rows, columns, assume_unique=True, return_indices=True)
+            self.diagonal[down[i]] = values[i, j]
+        top, left = len(self.u.owned), len(self.v.owned)
+        for row, column in QUADRANTS:
+            i, j = np.flatnonzero((down >= top) == row), np.flatnonzero((across >= left) == column)
+            if len(i) and len(j):
+                block = np.array(submatrix(values, i, j), self.dtype, order="C")
+                piece = Dense(down[i] - row * top, across[j] - column * left, block)
+                self._add(piece, (row, column), piece.rows)
+
+    def _add(self, piece: Piece, quadrant: Quadrant, rows: Array) -> None:
+        self.rest.setdefault(quadrant, []).append(piece)
+        if not quadrant[0]:
+            self.touched[rows] = True
+
+    def finish(self) -> Part:
+        owned = len(self.u.owned)
+        if self.covered < owned:
+            self.leads.append(Blank(self.covered, owned, self.dtype))
+        touched = np.flatnonzero(self.touched).astype(self.local_row.dtype)
+        fused = self.recipe.shared and 4 * len(touched) <= owned
+        diagonal = self.diagonal
+        if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
+            diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)
+        return Part(
+            self.u, self.v, self.leads, self.rest, touched if fused else None, diagonal, self.dtype
+        )
+
+
+def _local_numbers(halo: Halo, size: int) -> Array:
+    """Global index to local. Only the pages of entries that the part holds are ever touched."""
+    held = halo.held
+    local = np.empty(size, index_dtype(size))
+    local[held] = np.arange(len(held), dtype=local.dtype)
+    return local

@@ -1,0 +1,42 @@
+"""What passes into and out of a resident run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..space import Side
+
+Array = np.ndarray
+
+
+@dataclass
+class Bundle:
+    """Named values, of an input, a checkpoint or a result: small ones, and some parts' segments."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    #: The side, dtype and leading shape of each vector.
+    vectors: dict[str, tuple[Side, np.dtype, tuple[int, ...]]] = field(default_factory=dict)
+    segments: dict[tuple[str, int], Array] = field(default_factory=dict)
+
+    @classmethod
+    def merge(cls, bundles: Sequence["Bundle"]) -> "Bundle":
+        merged = cls()
+        for bundle in bundles:
+            merged.update(bundle)
+        return merged
+
+    def update(self, other: "Bundle") -> None:
+        self.values.update(other.values)
+        self.vectors.update(other.vectors)
+        self.segments.update(other.segments)
+
+    def segment(self, name: str, part: int) -> Array:
+        return self.segments[name, part]
+
+    def head(self) -> "Bundle":
+        return Bundle(self.values, self.vectors)
+
+    def __sizeof__(self) -> int:
+        return sum(segment.nbytes for segment in self.segments.values())

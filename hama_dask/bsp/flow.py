@@ -1,0 +1,125 @@
+"""A task graph that grows in stages, some of which are computed and held on the way."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import dask.threaded
+from dask.base import get_scheduler
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, List, Task, TaskRef
+from distributed import worker_client
+from distributed.utils import thread_state
+
+from ..blocks.graphs import Key, Layer, Node, extend, keyed, new_name
+from ..blocks.machine import current_client
+from ..blocks.pinning import prefer
+
+_FAN_IN = 4
+
+
+class Flow:
+    """Stages are layers whose keys are ``(name, number)``; callers hold ``TaskRef``s to them."""
+
+    def __init__(self, *graphs: HighLevelGraph) -> None:
+        self.graph = extend(graphs, {})
+        self.client = current_client()
+        #: The future of each key that is held on a cluster.
+        self.futures: dict[Key, Any] = {}
+
+    def branch(self, *graphs: HighLevelGraph) -> "Flow":
+        """A flow that starts from this one and ``graphs``, and leaves this one as it is."""
+        flow = copy.copy(self)
+        flow.graph, flow.futures = extend([self.graph, *graphs], {}), dict(self.futures)
+        return flow
+
+    def add_layers(self, layers: Mapping[str, Layer]) -> None:
+        self.graph = extend([self.graph], layers)
+
+    def stage(
+        self, label: str, nodes: Iterable[Node], workers: Sequence[str | None] = (), axes: int = 1
+    ) -> list[TaskRef]:
+        """A task for each node, on ``workers`` if given. Keys are padded with 0 to ``axes``."""
+        name, pad = new_name(label), (0,) * (axes - 1)
+        layer = {(name, k, *pad): keyed((name, k, *pad), node) for k, node in enumerate(nodes)}
+        self.add_layers({name: layer})
+        refs = [TaskRef(key) for key in layer]
+        self.place(refs, workers)
+        return refs
+
+    def place(self, refs: Sequence[TaskRef], workers: Sequence[str | None], **more: Any) -> None:
+        """Have a stage run on ``workers``; ``more`` are further annotations."""
+        if places := {ref.key: w for ref, w in zip(refs, workers, strict=False) if w}:
+            prefer(self.graph, places, **more)
+
+    def call(self, label: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        return self.stage(label, [Task(None, function, *arguments)])[0]
+
+    def fold(self, label: str, join: Callable[[list[Any]], Any], nodes: Iterable[Node]) -> TaskRef:
+        """Join the nodes' values, in order, by a tree: few are in memory at once."""
+        refs = self.stage(label, nodes)
+        while len(refs) > 1:
+            groups = (refs[k : k + _FAN_IN] for k in range(0, len(refs), _FAN_IN))
+            refs = self.stage(f"{label}-join", (Task(None, join, List(*g)) for g in groups))
+        return refs[0]
+
+    def run(self, hold: Sequence[TaskRef] = (), fetch: Sequence[Node] = ()) -> list[Any]:
+        """Compute. The whole stages of ``hold`` stay where they were made; ``fetch`` comes here."""
+        held = [ref.key for ref in hold]
+        keys = [*held, *(ref.key for ref in self.stage("fetch", fetch))]
+        graph = self.graph.cull(set(keys))
+        if self.client is None:
+            results = (get_scheduler() or dask.threaded.get)(graph, keys)
+            values = results[len(held) :]
+            results = [DataNode(key, value) for key, value in zip(held, results, strict=False)]
+        else:
+            with warnings.catch_warnings():
+                # Data in the graph is what lets the scheduler rebuild what a lost worker held.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                results = self.client.get(graph, keys, sync=False)
+            values = self.client.gather(results[len(held) :])
+            self.futures.update(zip(held, results, strict=False))
+        self._replace(dict(zip(held, results, strict=False)))
+        return values
+
+    def keep_only(self, refs: Iterable[TaskRef]) -> None:
+        """Forget everything but these held stages."""
+        names = {ref.key[0] for ref in refs}
+        layers = {name: self.graph.layers[name] for name in names}
+        self.graph = HighLevelGraph(layers, {name: set() for name in names})
+        self.futures = {key: future for key, future in self.futures.items() if key[0] in names}
+
+    def value(self, ref: TaskRef) -> Any:
+        """A value that is held in this process."""
+        return self.graph.layers[ref.key[0]][ref.key].value
+
+    def holders(self, refs: Sequence[TaskRef]) -> list[list[str]]:
+        """The workers that have each held key: none where it is lost, or there is no cluster."""
+        if self.client is None:
+            return [[] for _ in refs]
+        who_has = self.client.who_has([self.futures[ref.key] for ref in refs])
+        return [sorted(who_has.get(ref.key) or ()) for ref in refs]
+
+    def adopt(self, futures: Sequence[Any]) -> list[TaskRef]:
+        """Take futures of one name as a held stage."""
+        self._replace({future.key: future for future in futures})
+        return [TaskRef(future.key) for future in futures]
+
+    def _replace(self, nodes: dict[Key, Any]) -> None:
+        stages: dict[str, dict[Key, Any]] = {}
+        for key, node in nodes.items():
+            stages.setdefault(key[0], {})[key] = node
+        layers = {name: MaterializedLayer(stage) for name, stage in stages.items()}
+        self.graph = HighLevelGraph(
+            {**self.graph.layers, **layers},
+            {**self.graph.dependencies, **{name: set() for name in layers}},
+        )
+
+
+def may_block() -> AbstractContextManager[Any]:
+    """Around work that waits for tasks. Inside a worker's task, it gives up the task's thread."""
+    if getattr(thread_state, "execution_state", None) is None:
+        return nullcontext()
+    return worker_client()

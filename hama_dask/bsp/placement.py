@@ -1,0 +1,65 @@
+"""Which worker holds which part, and which peers must be linked."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..partitioning.plan import Outline
+from .exchange import gather_steps
+
+
+def worker_threads(client: Any) -> dict[str, int]:
+    """The threads of each worker that takes work. Waits for one, as adaptive clusters need."""
+    while True:
+        workers = client.scheduler_info(n_workers=-1)["workers"]
+        running = {
+            w: i["nthreads"] for w, i in workers.items() if i.get("status", "running") == "running"
+        }
+        if running:
+            return dict(sorted(running.items()))
+        client.submit(int, pure=False).result()
+
+
+def assign(holders: Sequence[Sequence[str]], threads: dict[str, int]) -> list[str]:
+    """A worker for each part, in proportion to threads. Parts stay with a holder if they can."""
+    count, total = len(holders), sum(threads.values())
+    load: Counter[str] = Counter()
+    chosen: list[str | None] = [None] * count
+    for part in sorted(range(count), key=lambda p: len(holders[p])):
+        room = [w for w in holders[part] if load[w] * total < count * threads.get(w, 0)]
+        if room:
+            chosen[part] = worker = min(room, key=lambda w: load[w] / threads[w])
+            load[worker] += 1
+    extra: Counter[str] = Counter()
+    for _ in range(chosen.count(None)):
+        extra[min(threads, key=lambda w: (load[w] + extra[w] + 0.5) / threads[w])] += 1
+    # In runs, since parts with near numbers exchange the most.
+    spare = (worker for worker in threads for _ in range(extra[worker]))
+    return [worker or next(spare) for worker in chosen]
+
+
+def number_peers(workers: Sequence[str], threads: dict[str, int]) -> tuple[list[int], list[str]]:
+    """Share each worker's parts among its threads. Gives each part's peer, and peer's worker."""
+    parts: dict[str, list[int]] = {}
+    for part, worker in enumerate(workers):
+        parts.setdefault(worker, []).append(part)
+    peer_of, homes = [0] * len(workers), list[str]()
+    for worker, own in parts.items():
+        peers = min(threads[worker], len(own))
+        for k, part in enumerate(own):
+            peer_of[part] = len(homes) + k * peers // len(own)
+        homes += [worker] * peers
+    return peer_of, homes
+
+
+def neighbours(peer_of: Sequence[int], outlines: Sequence[Outline]) -> dict[int, list[int]]:
+    """For each peer, those that it trades vector entries or partial scalars with."""
+    peers = max(peer_of) + 1
+    linked = {
+        rank: {other for *pair, _ in gather_steps(rank, peers) for other in pair}
+        for rank in range(peers)
+    }
+    for outline in outlines:
+        for part, rank in enumerate(peer_of):
+            linked[rank].update(peer_of[q] for q in outline.borrowers[part] + outline.lenders[part])
+    return {rank: sorted(others) for rank, others in linked.items()}

@@ -1,0 +1,164 @@
+"""Messages between peers: raw bytes of planned length, in order, into waiting buffers."""
+
+import os
+import queue
+import selectors
+import socket
+import ssl
+import threading
+import time
+from collections import deque
+from typing import Protocol
+
+# How often a waiting peer looks whether it should stop.
+_TICK = 0.05
+# A neighbour is usually microseconds behind, and waking from sleep takes longer than that.
+_SPIN = 0.001
+_WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
+# Windows has neither of the first choices.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_yield = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+class Stopped(Exception):
+    """The attempt was called off."""
+
+
+class LinkBroken(Exception):
+    """Another peer is out of reach. The cause lies there, not here."""
+
+
+class Link(Protocol):
+    def send(self, data: memoryview) -> None:
+        """Start sending. ``data`` must not change before the post's ``flush``."""
+
+    def receive(self, into: memoryview) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Post:
+    """One peer's links."""
+
+    def __init__(self, stop: threading.Event) -> None:
+        self.stop = stop
+        self.links: dict[int, Link] = {}
+        self.backlogged: set[SocketLink] = set()
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    def flush(self) -> None:
+        while self.backlogged:
+            self.wait(None)
+
+    def wait(self, reader: "SocketLink | None") -> None:
+        """Sleep until there may be input, and keep sending: the sender may be waiting for us."""
+        self.check()
+        events = dict.fromkeys(self.backlogged, selectors.EVENT_WRITE)
+        if reader is not None:
+            events[reader] = events.get(reader, 0) | selectors.EVENT_READ
+        with _Selector() as selector:
+            for link, mask in events.items():
+                selector.register(link.socket, mask)
+            selector.select(_TICK)
+        for link in list(self.backlogged):
+            link.push()
+
+    def close(self) -> None:
+        for link in self.links.values():
+            link.close()
+        self.links.clear()
+        self.backlogged.clear()
+
+
+class Channel:
+    """One direction between two threads. Buffers go round, so that none is allocated twice."""
+
+    def __init__(self) -> None:
+        self.full: queue.SimpleQueue[bytearray | bytes | None] = queue.SimpleQueue()
+        self.spare: dict[int, list[bytearray]] = {}
+
+
+class QueueLink:
+    """To a peer in this process."""
+
+    def __init__(self, post: Post, outward: Channel, inward: Channel) -> None:
+        self.post, self.outward, self.inward = post, outward, inward
+
+    def send(self, data: memoryview) -> None:
+        spare = self.outward.spare.setdefault(len(data), [])
+        buffer = spare.pop() if spare else bytearray(len(data))
+        memoryview(buffer)[:] = data
+        self.outward.full.put(buffer)
+
+    def receive(self, into: memoryview) -> None:
+        while self.post.backlogged and self.inward.full.empty():
+            self.post.check()
+            for link in list(self.post.backlogged):
+                link.push()
+        while True:
+            try:
+                buffer = self.inward.full.get(timeout=_TICK)
+                break
+            except queue.Empty:
+                self.post.check()
+        if buffer is None:
+            raise LinkBroken("a peer stopped")
+        into[:] = buffer
+        if isinstance(buffer, bytearray):
+            self.inward.spare[len(buffer)].append(buffer)
+
+    def close(self) -> None:
+        self.outward.full.put(None)
+
+
+class SocketLink:
+    """To a peer on another worker, over a non-blocking TCP or TLS socket."""
+
+    def __init__(self, post: Post, connection: socket.socket, address: str) -> None:
+        self.post, self.socket, self.address = post, connection, address
+        self.backlog: deque[memoryview] = deque()
+
+    def send(self, data: memoryview) -> None:
+        self.backlog.append(data)
+        self.push()
+
+    def push(self) -> None:
+        backlog = self.backlog
+        try:
+            while backlog:
+                sent = self.socket.send(backlog[0])
+                if sent == len(backlog[0]):
+                    backlog.popleft()
+                else:
+                    backlog[0] = backlog[0][sent:]
+            self.post.backlogged.discard(self)
+        except _WOULD_BLOCK:
+            self.post.backlogged.add(self)
+        except OSError as error:
+            raise self._broken(error) from error
+
+    def receive(self, into: memoryview) -> None:
+        patience = time.perf_counter() + _SPIN
+        while into:
+            try:
+                count = self.socket.recv_into(into)
+            except _WOULD_BLOCK:
+                if self.post.backlogged or time.perf_counter() > patience:
+                    self.post.wait(self)
+                else:
+                    _yield()
+                continue
+            except OSError as error:
+                raise self._broken(error) from error
+            if not count:
+                raise self._broken("closed by the other end")
+            into = into[count:]
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def _broken(self, cause: object) -> LinkBroken:
+        return LinkBroken(f"the link to {self.address} broke: {cause}")

@@ -1,0 +1,174 @@
+"""Trying layouts on a matrix's blocks, and choosing one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from ..algebra.rechunk import rechunk
+from ..blocks.budget import budget
+from ..blocks.graphs import Node, constant
+from ..blocks.grid import Blocks
+from ..blocks.machine import thread_count
+from ..errors import InputError
+from ..kernels.ordering import SCATTERED
+from ..partitioning import schemes
+from ..partitioning.distribution import Cost, cheapest, distribute
+from ..partitioning.layout import Labels, Layout, given_labels, squarest
+from ..partitioning.pattern import Ordering, Pattern, reorder
+from ..partitioning.schemes import Survey
+from ..partitioning.sharing import footprints, unite
+from .flow import Flow
+
+# A part with fewer entries spends more time meeting the others than multiplying.
+_SMALLEST_PART = 1 << 17
+# Other layouts are tried when exchange costs this share of the work, or trying is this cheap.
+_WORTH_TRYING, _CHEAP = 0.3, 1 << 21
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments of ``partition``."""
+
+    shared: bool
+    parts: int | None = None
+    scheme: str = "auto"
+    owners: np.ndarray | Blocks | None = None
+    grid: tuple[int, int] | None = None
+    block_size: int | None = None
+    imbalance: float = 0.03
+    seed: int = 0
+    #: Whether the matrix is meant for many products, so that a longer search pays.
+    reuse: bool = True
+
+
+@dataclass(frozen=True)
+class Trial:
+    scheme: str
+    cost: Cost
+    #: Holds each block's rule, and the ``Distribution``.
+    flow: Flow
+    rules: list[TaskRef]
+    distribution: TaskRef
+
+
+class Search:
+    def __init__(self, blocks: Blocks, request: Request) -> None:
+        self.blocks, self.request, self.flow = blocks, request, Flow(blocks.graph)
+        self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
+        self.tops = blocks.edges[0][:-1]
+        self.budget = budget()
+        # Several passes follow, so blocks that fit are made only once.
+        held = self.refs if 4 * blocks.nbytes < self.budget else []
+        self.survey = self.flow.fold("survey", Survey.join, self._each_block(Survey.of))
+        facts = Task(None, attrgetter("entries", "misses"), self.survey)
+        [(self.entries, misses)] = self.flow.run(hold=[*held, self.survey], fetch=[facts])
+        self.parts = request.parts or max(1, min(thread_count(), self.entries // _SMALLEST_PART))
+        #: Whether one worker has room for the whole pattern, and for working on it.
+        self.gatherable = blocks.sparse and 40 * (self.entries + sum(blocks.shape)) < self.budget
+        self.ordering: Node = constant(Ordering())
+        self.local = False
+        if self.gatherable and misses > SCATTERED * self.entries:
+            self.ordering = self.flow.call("reorder", reorder, self._pattern())
+            local = Task(None, getattr, self.ordering, "local")
+            [self.local] = self.flow.run(hold=[self.ordering], fetch=[local])
+
+    def choose(self) -> Trial:
+        request = self.request
+        if isinstance(request.owners, Blocks):
+            return self._given_entries(request.owners)
+        if request.owners is not None:
+            return self._try("given", Layout, self.parts, constant(request.owners))
+        if request.scheme == "cartesian":
+            return self._cartesian(request.block_size)
+        return {"rows": self._rows, "columns": self._columns, "auto": self._auto}[request.scheme]()
+
+    def _auto(self) -> Trial:
+        request, parts = self.request, self.parts
+        if self.local:
+            order = Task(None, getattr, self.ordering, "rows")
+            first = self._try("reordered rows", schemes.row_blocks, self.survey, parts, order)
+        else:
+            first = self._rows()
+        cost = first.cost
+        good = cost.exchange <= _WORTH_TRYING * cost.work and cost.imbalance <= request.imbalance
+        if parts == 1 or (good and not (request.reuse and self.entries < _CHEAP)):
+            return first
+        plain = [self._rows() if self.local else first, self._cartesian(1)]
+        trials = [first, *plain, self._columns(), self._cartesian(None)]
+        if self.blocks.sparse and cost.imbalance > request.imbalance:
+            arguments = self.survey, self.blocks.shape[1], parts, request.imbalance
+            trials.append(self._try("rows, heavy ones split", schemes.heavy_rows_split, *arguments))
+        ceiling = min(trial.cost.volume for trial in plain)
+        return trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
+
+    def _rows(self) -> Trial:
+        return self._try("rows", schemes.row_blocks, self.survey, self.parts)
+
+    def _columns(self) -> Trial:
+        return self._try("columns", schemes.column_blocks, self._column_counts, self.parts)
+
+    def _cartesian(self, block_size: int | None) -> Trial:
+        grid = self.request.grid or squarest(self.parts)
+        arguments = self.survey, self._column_counts, grid, block_size
+        return self._try("cartesian", schemes.cartesian_blocks, *arguments)
+
+    def _given_entries(self, owners: Blocks) -> Trial:
+        owners = rechunk(owners, self.blocks.chunks)
+        flow = self.flow.branch(owners.graph)
+        labels = flow.stage(
+            "labels",
+            (
+                Task(None, given_labels, ref, owners.ref(i, 0), top)
+                for i, (ref, top) in enumerate(zip(self.refs, self.tops, strict=True))
+            ),
+        )
+        highest = partial(np.max, initial=0)
+        needed = 1 + int(max(flow.run(labels, [Task(None, highest, ref) for ref in labels])))
+        parts = count_parts(self.request.parts, needed)
+        return self._score(
+            "given", flow, flow.stage("rule", (Task(None, Labels, parts, ref) for ref in labels))
+        )
+
+    def _try(self, scheme: str, make: Callable[..., Layout], *arguments: Any) -> Trial:
+        flow = self.flow.branch()
+        return self._score(scheme, flow, [flow.call("layout", make, *arguments)] * len(self.refs))
+
+    def _score(self, scheme: str, flow: Flow, rules: list[TaskRef]) -> Trial:
+        shape = self.blocks.shape
+        per_block = zip(self.refs, self.tops, rules, range(len(rules)), strict=True)
+        nodes = (Task(None, footprints, *arguments) for arguments in per_block)
+        prints = flow.fold("footprints", partial(unite, shape[1]), nodes)
+        found = flow.call("distribute", distribute, prints, rules[0], shape, self.request.shared)
+        held = [*{ref.key: ref for ref in rules}.values(), found]
+        [cost] = flow.run(hold=held, fetch=[Task(None, getattr, found, "cost")])
+        return Trial(scheme, cost, flow, rules, found)
+
+    @cached_property
+    def _column_counts(self) -> TaskRef:
+        counts = self.flow.fold("column-counts", sum, self._each_block(schemes.column_counts))
+        self.flow.run(hold=[counts])
+        return counts
+
+    def _pattern(self) -> Node:
+        strips = self.flow.stage("pattern", self._each_block(Pattern.of))
+        return Task(None, Pattern.join, List(*strips))
+
+    def _each_block(self, function: Callable[..., Any]) -> list[Task]:
+        return [Task(None, function, ref) for ref in self.refs]
+
+
+#: More parts than any cluster has cores; their bookkeeping alone would take minutes.
+MOST_PARTS = 1 << 16
+
+
+def count_parts(asked: int | None, needed: int) -> int:
+    """The number of parts, where the caller's owners name ``needed`` of them."""
+    if needed > (asked or MOST_PARTS):
+        limit = f"parts is {asked}" if asked else f"the limit is {MOST_PARTS:,}"
+        raise InputError(f"owners names {needed:,} parts, but {limit}")
+    return asked or needed

@@ -1,0 +1,106 @@
+"""Partitioning a matrix: choose a layout, plan the exchange, and route the entries, once."""
+
+from operator import attrgetter
+from typing import Any
+
+from dask.task_spec import Task, TaskRef
+
+from ..algebra.convert import to_sparse
+from ..algebra.rechunk import row_blocks
+from ..blocks.graphs import constant, new_name
+from ..blocks.grid import Blocks
+from ..blocks.sizes import block_count, even_chunks
+from ..kernels.csr import Block
+from ..partitioning.distribution import Distribution
+from ..partitioning.layout import Labels, Layout, Parcel
+from ..partitioning.pattern import Ordering
+from ..partitioning.plan import Numbering, Outline, Plan, Selection, plan
+from ..shuffle.route import route
+from ..space import Side
+from .assembly import Recipe, assemble
+from .flow import Flow, may_block
+from .operator import Operator
+from .part import Part
+from .placement import assign, worker_threads
+from .search import Request, Search, Trial
+
+
+def lay_out(blocks: Blocks, request: Request) -> Operator:
+    with may_block():
+        client = Flow().client
+        threads = {} if client is None else worker_threads(client)
+        if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
+            blocks = to_sparse(blocks)
+        search = Search(row_blocks(blocks), request)
+        return _build(search, search.choose(), threads)
+
+
+def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
+    blocks, flow, shared = search.blocks, trial.flow, search.request.shared
+    chunks = [even_chunks(size, block_count(8 * size)) for size in blocks.shape]
+    plans = flow.call("plan", _plans, trial.distribution, search.ordering, constant(chunks), shared)
+    facts = Task(None, attrgetter("loads", "sources"), trial.distribution)
+    outlines, (loads, sources) = flow.run([plans], [Task(None, _outlines, plans), facts])
+
+    count = len(loads)
+    recipe = Recipe(blocks.shape, blocks.dtype, blocks.sparse, shared)
+    builders = flow.stage("halo", (Task(None, _Builder, recipe, plans, p) for p in range(count)))
+    reach: list[list[int]] = [[] for _ in search.refs]
+    for part, numbers in enumerate(sources):
+        for number in numbers:
+            reach[number].append(part)
+    splits = zip(trial.rules, search.refs, search.tops, strict=True)
+    name = new_name("part")
+    targets = {(name, p): builder for p, builder in enumerate(builders)}
+    flow.add_layers(route([Task(None, _split, *arguments) for arguments in splits], targets, reach))
+    parts = [TaskRef(key) for key in targets]
+    if threads:
+        flow.place(parts, assign([()] * count, threads))
+
+    selections = {
+        side: flow.stage(
+            "chunk-plan", (Task(None, _chunk, plans, side, c) for c in range(len(outline.chunks)))
+        )
+        for side, outline in outlines.items()
+    }
+    held = [*parts, *selections["u"], *selections["v"]]
+    nbytes = sum(flow.run(held, [Task(None, getattr, ref, "nbytes") for ref in parts]))
+    flow.keep_only(held)
+    return Operator(
+        *(blocks.shape, blocks.dtype, blocks.sparse, shared, trial.scheme, trial.cost),
+        *(loads, nbytes, flow, parts, selections, outlines),
+    )
+
+
+def _plans(
+    found: Distribution, ordering: Ordering, chunks: list[tuple[int, ...]], shared: bool
+) -> dict[Side, Plan]:
+    count = len(found.loads)
+    rows = Numbering(found.u.owner, count, ordering.rows, chunks[0])
+    columns = rows if shared else Numbering(found.v.owner, count, ordering.columns, chunks[1])
+    return {"u": plan(found.u, rows), "v": plan(found.v, columns)}
+
+
+def _outlines(plans: dict[Side, Plan]) -> dict[Side, Outline]:
+    return {side: whole.outline for side, whole in plans.items()}
+
+
+class _Builder:
+    """What one part's task needs besides its parcels."""
+
+    def __init__(self, recipe: Recipe, plans: dict[Side, Plan], part: int) -> None:
+        self.recipe, self.u, self.v = recipe, plans["u"].halos[part], plans["v"].halos[part]
+
+    def __call__(self, parcels: Any) -> Part:
+        return assemble(self.recipe, self.u, self.v, parcels)
+
+    def __sizeof__(self) -> int:
+        return self.u.__sizeof__() + self.v.__sizeof__()
+
+
+def _split(rule: Layout | Labels, block: Block, top: int) -> dict[int, Parcel]:
+    return rule.split(block, top)
+
+
+def _chunk(plans: dict[Side, Plan], side: Side, chunk: int) -> Selection | None:
+    return plans[side].chunks[chunk]

@@ -1,0 +1,1 @@
+"""Lossless local formats, each a :class:`~.piece.Piece`."""

@@ -1,0 +1,62 @@
+"""A symmetric block as its lower triangle L with half the diagonal, so that it is L + Lᵀ."""
+
+import numpy as np
+
+from ..jit import kernel
+from .piece import Strip, Triples
+
+Array = np.ndarray
+#: What :func:`match` says of each entry.
+STRAY, KEPT, IMPLIED = 0, 1, 2
+
+
+def match(strip: Strip) -> Array:
+    """Pair each entry of sorted, consecutive rows with a mirror image that is exactly equal."""
+    marks = np.zeros(len(strip.values), np.uint8)
+    cursor = strip.indptr[:-1].copy()
+    _match(int(strip.rows[0]), strip.indptr, strip.columns, strip.values, cursor, marks)
+    return marks
+
+
+def halve_diagonal(lower: Strip) -> None:
+    """Turn the KEPT entries, in place, into L."""
+    last = lower.indptr[1:] - 1
+    on_diagonal = (last >= lower.indptr[:-1]) & (lower.columns[last] == lower.rows)
+    lower.values[last[on_diagonal]] /= 2
+
+
+def unfold(lower: Triples) -> Triples:
+    """The entries of L + Lᵀ."""
+    rows, columns, values = lower
+    off = rows != columns
+    return (
+        np.concatenate([rows, columns[off]]),
+        np.concatenate([columns, rows[off]]),
+        np.concatenate([values * (2 - off).astype(values.dtype), values[off]]),
+    )
+
+
+@kernel
+def _match(
+    first: int, indptr: Array, columns: Array, values: Array, cursor: Array, marks: Array
+) -> None:
+    for i in range(len(cursor)):
+        row = first + i
+        k, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+        while k < end and columns[k] < row:
+            if columns[k] >= first:
+                # Rows come in order, so each earlier row's cursor only moves forward.
+                j = np.uint64(columns[k] - first)
+                m, stop = np.uint64(cursor[j]), np.uint64(indptr[j + np.uint64(1)])
+                while m < stop and columns[m] < row:
+                    m += np.uint64(1)
+                if m < stop and columns[m] == row and values[m] == values[k]:
+                    marks[k], marks[m] = KEPT, IMPLIED
+                    m += np.uint64(1)
+                cursor[j] = m
+            k += np.uint64(1)
+        if k < end and columns[k] == row:
+            half = values.dtype.type(values[k] / 2)
+            if half + half == values[k]:
+                marks[k] = KEPT
+        cursor[i] = k

@@ -1,0 +1,166 @@
+"""Dealing a block's entries to parts, and renumbering them there."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from .csr import index_dtype
+from .jit import kernel
+
+Array = np.ndarray
+#: Some rows of a matrix: their global numbers, then CSR ``indptr``, global columns and values.
+Rows = tuple[Array, ...]
+
+
+def cut_rows(block: sp.csr_array, top: int, start: int, stop: int) -> Rows:
+    """The nonempty rows in ``start:stop`` of a block that begins at global row ``top``."""
+    indptr = block.indptr[start : stop + 1]
+    span = slice(indptr[0], indptr[-1])
+    filled = np.flatnonzero(indptr[1:] != indptr[:-1])
+    bounds = np.append(indptr[filled], span.stop).astype(np.int64) - span.start
+    return filled + (top + start), bounds, block.indices[span], block.data[span]
+
+
+def deal(block: sp.csr_array, top: int, labels: Array, parts: int, values: bool) -> dict[int, Rows]:
+    """A block's entries by their ``labels``, one an entry. Without ``values``, the pattern."""
+    entries, lines = np.zeros((2, parts + 1), np.int64)
+    latest = np.full(parts, -1, np.int64)
+    _count(block.indptr, labels, entries[1:], lines[1:], latest)
+    entries, lines = entries.cumsum(), lines.cumsum()
+    rows, starts = np.empty((2, lines[-1]), np.int64)
+    columns = np.empty_like(block.indices)
+    data = np.empty(len(columns) if values else 0, block.dtype)
+    latest[:] = -1
+    _deal(
+        *(block.indptr, block.indices, block.data, labels),
+        *(entries.copy(), lines.copy(), latest, rows, starts, columns, data),
+    )
+    dealt = {}
+    for part in np.flatnonzero(np.diff(entries)).tolist():
+        down, along = slice(*lines[part : part + 2]), slice(*entries[part : part + 2])
+        bounds = np.append(starts[down], along.stop) - along.start
+        dealt[part] = rows[down] + top, bounds, columns[along], data[along]
+    return dealt
+
+
+def distinct(columns: Array, seen: Array) -> Array:
+    """Each of ``columns`` once. ``seen`` has a flag for every column, and is left all false."""
+    found = np.empty(min(len(columns) + 1, len(seen) + 1), columns.dtype)
+    found = found[: _distinct(columns, seen, found)].copy()
+    seen[found] = False
+    return found
+
+
+def localise(
+    parcels: Sequence[Rows],
+    slots: Sequence[Array],
+    height: int,
+    local: Array,
+    owned: int,
+    dtype: np.dtype,
+) -> tuple[Array, Array, Array]:
+    """Parcels as one CSR matrix in local numbering, with 2·``height`` rows.
+
+    Row r of a parcel goes to row ``slots[r]``, and its entries in columns that the part does not
+    own go ``height`` rows further down. ``local`` maps global columns; the first ``owned`` local
+    ones are the part's own, and the others count from 0 again.
+    """
+    indptr = np.zeros(2 * height + 1, np.int64)
+    for (_, bounds, columns, _), slot in zip(parcels, slots, strict=True):
+        _count_local(
+            bounds, columns, slot, local, owned, indptr[1 : height + 1], indptr[height + 1 :]
+        )
+    np.cumsum(indptr, out=indptr)
+    index = index_dtype(len(local), int(indptr[-1]))
+    indptr = indptr.astype(index, copy=False)
+    indices, data = np.empty(indptr[-1], index), np.empty(indptr[-1], dtype)
+    for (_, bounds, columns, values), slot in zip(parcels, slots, strict=True):
+        _fill_local(bounds, columns, values, slot, local, owned, indptr, indices, data)
+    return indptr, indices, data
+
+
+def diagonal_of(parcel: Rows) -> Array:
+    """The diagonal entry of each of a parcel's rows, or 0."""
+    diagonal = np.zeros(len(parcel[0]), parcel[3].dtype)
+    _diagonal(*parcel, diagonal)
+    return diagonal
+
+
+@kernel
+def _count(indptr: Array, labels: Array, entries: Array, lines: Array, latest: Array) -> None:
+    for i in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            part = np.uint64(labels[k])
+            entries[part] += 1
+            lines[part] += latest[part] != i
+            latest[part] = i
+
+
+@kernel
+def _deal(
+    indptr: Array, indices: Array, values: Array, labels: Array,
+    entries: Array, lines: Array, latest: Array,
+    rows: Array, starts: Array, columns: Array, data: Array,
+) -> None:  # fmt: skip
+    for i in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            part = np.uint64(labels[k])
+            at = np.uint64(entries[part])
+            entries[part] += 1
+            if latest[part] != i:
+                latest[part] = i
+                rows[lines[part]], starts[lines[part]] = i, at
+                lines[part] += 1
+            columns[at] = indices[k]
+            if len(data):
+                data[at] = values[k]
+
+
+@kernel
+def _distinct(columns: Array, seen: Array, found: Array) -> np.uint64:
+    count = np.uint64(0)
+    for j in columns:
+        found[count] = j
+        count += np.uint64(not seen[np.uint64(j)])
+        seen[np.uint64(j)] = True
+    return count
+
+
+@kernel
+def _count_local(
+    bounds: Array, columns: Array, slot: Array, local: Array, owned: int, near: Array, far: Array
+) -> None:
+    for i in range(len(slot)):
+        count = 0
+        for k in range(np.uint64(bounds[i]), np.uint64(bounds[i + 1])):
+            count += local[np.uint64(columns[k])] < owned
+        near[slot[i]] = count
+        far[slot[i]] = bounds[i + 1] - bounds[i] - count
+
+
+@kernel
+def _fill_local(
+    bounds: Array, columns: Array, values: Array, slot: Array, local: Array, owned: int,
+    indptr: Array, indices: Array, data: Array,
+) -> None:  # fmt: skip
+    height = len(indptr) // 2
+    for i in range(len(slot)):
+        near, far = np.int64(indptr[slot[i]]), np.int64(indptr[height + slot[i]])
+        for k in range(np.uint64(bounds[i]), np.uint64(bounds[i + 1])):
+            j = local[np.uint64(columns[k])]
+            own = j < owned
+            at = np.uint64(near if own else far)
+            indices[at], data[at] = j if own else j - owned, values[k]
+            near += own
+            far += 1 - own
+
+
+@kernel
+def _diagonal(rows: Array, bounds: Array, columns: Array, values: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        k, end = np.uint64(bounds[i]), np.uint64(bounds[i + 1])
+        while k < end and columns[k] < rows[i]:
+            k += np.uint64(1)
+        if k < end and columns[k] == rows[i]:
+            out[i] = values[k]

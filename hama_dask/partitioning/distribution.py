@@ -1,0 +1,113 @@
+"""A whole data distribution, and its cost in the BSP model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .layout import Labels, Layout
+from .sharing import Footprint, Sharing
+from .vectors import free_owners, shared_owners
+
+Array = np.ndarray
+
+#: g and l, in units of the time that one entry takes to multiply. They are constants so that a
+#: matrix is partitioned alike everywhere; docs/scaling.md compares them with measurements.
+WORD_TIME, STEP_TIME = 8, 20_000
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one product u = Av costs. A word is one vector entry."""
+
+    #: Words sent in all.
+    volume: int
+    #: The most words that any part sends, or receives, in the fan-out.
+    h_fanout: int
+    #: The same for the fan-in.
+    h_fanin: int
+    #: Messages in both phases.
+    messages: int
+    #: Entries of the largest part over the mean, less 1.
+    imbalance: float
+    #: Entries of the largest part.
+    work: int
+
+    def reversed(self) -> "Cost":
+        """The cost of the transposed product."""
+        return replace(self, h_fanout=self.h_fanin, h_fanin=self.h_fanout)
+
+    @property
+    def exchange(self) -> float:
+        """(h_fanout + h_fanin)·g."""
+        return (self.h_fanout + self.h_fanin) * WORD_TIME
+
+    @property
+    def time(self) -> float:
+        """work + (h_fanout + h_fanin)·g + steps·l, the score by which layouts are chosen."""
+        # Where latency would outweigh the work, the remedy is fewer parts, not more words.
+        latency = min(STEP_TIME, self.work / 8)
+        return self.work + self.exchange + (bool(self.h_fanout) + bool(self.h_fanin)) * latency
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """For one vector: entry ``lines[k]`` passes between its owner and part ``users[k]``."""
+
+    owner: Array
+    lines: Array
+    users: Array
+
+    def measure(self, count: int) -> tuple[int, int]:
+        """h, and the number of messages."""
+        owners = self.owner[self.lines]
+        h = max(np.bincount(side, minlength=1).max() for side in (owners, self.users))
+        return int(h), len(np.unique(owners.astype(np.int64) * count + self.users))
+
+
+@dataclass(frozen=True)
+class Distribution:
+    u: Traffic
+    v: Traffic
+    cost: Cost
+    #: For each part, its entries and the blocks that they come from.
+    loads: list[int]
+    sources: list[list[int]]
+
+    def __sizeof__(self) -> int:
+        return sum(a.nbytes for side in (self.u, self.v) for a in vars(side).values())
+
+
+def distribute(
+    prints: dict[int, Footprint], rule: Layout | Labels, shape: tuple[int, int], shared: bool
+) -> Distribution:
+    """Distribute the vectors, given the footprint of every part under ``rule``."""
+    count = rule.parts
+    rows = Sharing.of([(p, f.rows) for p, f in prints.items()], shape[0], count)
+    columns = Sharing.of([(p, f.columns) for p, f in prints.items()], shape[1], count)
+    row_home, column_home = rule.homes
+    if shared:
+        home = column_home if row_home is None else row_home
+        u_owner = v_owner = shared_owners(rows, columns, count, home)
+    else:
+        u_owner = free_owners(rows, count, row_home)
+        v_owner = free_owners(columns, count, column_home)
+    u, v = Traffic(u_owner, *rows.others(u_owner)), Traffic(v_owner, *columns.others(v_owner))
+    (h_fanin, to_u), (h_fanout, from_v) = u.measure(count), v.measure(count)
+    loads = [prints[p].load if p in prints else 0 for p in range(count)]
+    work, total = max(loads), sum(loads)
+    imbalance = work * count / total - 1 if total else 0.0
+    cost = Cost(len(u.lines) + len(v.lines), h_fanout, h_fanin, to_u + from_v, imbalance, work)
+    sources = [prints[p].blocks if p in prints else [] for p in range(count)]
+    return Distribution(u, v, cost, loads, sources)
+
+
+def cheapest(costs: Sequence[Cost], imbalance: float, ceiling: int) -> int:
+    """Which layout to take: the fastest of those that are balanced and send at most ``ceiling``.
+
+    Where none is balanced, twice the least imbalance counts as balanced.
+    """
+    frugal = [k for k, cost in enumerate(costs) if cost.volume <= ceiling]
+    least = min(costs[k].imbalance for k in frugal)
+    limit = imbalance if least <= imbalance else 2 * least
+    return min((k for k in frugal if costs[k].imbalance <= limit), key=lambda k: costs[k].time)

@@ -1,0 +1,165 @@
+"""Rules that say which part owns each entry of the matrix."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import InputError
+from ..kernels.csr import Block
+from ..kernels.jit import kernel
+from ..kernels.routing import cut_rows, deal
+
+Array = np.ndarray
+#: What a block gives a part. Sparse: ``kernels.routing.Rows``. Dense: rows, columns, values.
+Parcel = tuple[Array, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Entry (i, j) belongs to part ``by_row[i] + by_column[j]``; None stands for zeros.
+
+    A row with a negative ``by_row`` is too heavy for one part, and goes by ``spread[j]``.
+    """
+
+    parts: int
+    by_row: Array | None
+    by_column: Array | None = None
+    spread: Array | None = None
+
+    @property
+    def homes(self) -> tuple[Array | None, Array | None]:
+        """The part of each row, and of each column, where whole lines go to one part."""
+        return (
+            self.by_row if self.by_column is None else None,
+            self.by_column if self.by_row is None else None,
+        )
+
+    def __sizeof__(self) -> int:
+        return sum(m.nbytes for m in (self.by_row, self.by_column, self.spread) if m is not None)
+
+    def split(self, block: Block, top: int, values: bool = True) -> dict[int, Parcel]:
+        """Each part's share of a full-width block that begins at row ``top``."""
+        height, width = block.shape
+        by_row = (
+            np.zeros(height, np.int32) if self.by_row is None else self.by_row[top : top + height]
+        )
+        if not height * width:
+            return {}
+        if not sp.issparse(block):
+            return self._split_dense(block, top, by_row, values)
+        if self.by_column is None and by_row[0] >= 0 and (by_row[1:] >= by_row[:-1]).all():
+            parts = np.arange(by_row[0], by_row[-1] + 2, dtype=by_row.dtype)
+            cuts = np.searchsorted(by_row, parts)
+            return {
+                int(part): cut_rows(block, top, start, stop)
+                for part, start, stop in zip(parts, cuts, cuts[1:], strict=False)
+                if block.indptr[start] < block.indptr[stop]
+            }
+        labels, none = np.empty(block.nnz, np.int32), np.empty(0, np.int32)
+        by_column, spread = (none if m is None else m for m in (self.by_column, self.spread))
+        _label(block.indptr, block.indices, by_row, by_column, spread, labels)
+        return deal(block, top, labels, self.parts, values)
+
+    def _split_dense(
+        self, block: Array, top: int, by_row: Array, values: bool
+    ) -> dict[int, Parcel]:
+        by_column = np.zeros(block.shape[1], int) if self.by_column is None else self.by_column
+        across = [(c, np.flatnonzero(by_column == c)) for c in np.unique(by_column)]
+        shares: dict[int, Parcel] = {}
+        for r in np.unique(by_row):
+            rows = np.flatnonzero(by_row == r)
+            for c, columns in across:
+                kept = submatrix(block, rows, columns) if values else np.empty(0)
+                shares[int(r + c)] = rows + top, columns, kept
+        return shares
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The part of each entry of one sparse block."""
+
+    parts: int
+    labels: Array
+    homes = None, None
+
+    def __sizeof__(self) -> int:
+        return self.labels.nbytes
+
+    def split(self, block: Block, top: int, values: bool = True) -> dict[int, Parcel]:
+        return deal(block, top, self.labels, self.parts, values)
+
+
+def submatrix(block: Array, rows: Array, columns: Array) -> Array:
+    """Ascending rows and columns of a dense block; a view where they are ranges."""
+    down, across = (
+        slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at for at in (rows, columns)
+    )
+    return block[down][:, across]
+
+
+def contiguous(weights: Array, parts: int, order: Array | None = None) -> Array:
+    """The part of each line, when lines in ``order`` are cut into stretches of equal weight."""
+    if order is not None:
+        owner = np.empty(len(order), np.int32)
+        owner[order] = contiguous(weights[order], parts)
+        return owner
+    weights = weights if weights.any() else np.ones(len(weights), np.int64)
+    middles = np.cumsum(weights, dtype=np.float64)
+    middles -= weights / 2
+    cuts = np.searchsorted(middles, np.arange(1, parts) * (weights.sum() / parts))
+    return np.repeat(np.arange(parts, dtype=np.int32), np.diff([0, *cuts, len(weights)]))
+
+
+def cyclic(size: int, parts: int, block_size: int) -> Array:
+    """Hama's map of the diagonal: d(i) = (i div b) mod P."""
+    return (np.arange(size) // block_size % parts).astype(np.int32)
+
+
+def cartesian(down: Array, across: Array, grid: tuple[int, int]) -> Layout:
+    """owner(i, j) = d(i) mod M + M·(d(j) div M), for maps d of the rows and of the columns."""
+    m, n = grid
+    return Layout(m * n, down % m, across // m * m if n > 1 else None)
+
+
+def squarest(parts: int) -> tuple[int, int]:
+    """The M × N grid of ``parts`` that is nearest to square, with M ≥ N."""
+    n = max(k for k in range(1, math.isqrt(parts) + 1) if parts % k == 0)
+    return parts // n, n
+
+
+def given_labels(block: sp.csr_array, owners: Block, top: int) -> Array:
+    """The 0-based parts that a caller's block of part + 1 gives to a block's entries."""
+    if not sp.issparse(owners):
+        marks = owners[np.repeat(np.arange(block.shape[0]), np.diff(block.indptr)), block.indices]
+    elif np.array_equal(block.indptr, owners.indptr) and np.array_equal(
+        block.indices, owners.indices
+    ):
+        marks = owners.data
+    else:
+        raise InputError(
+            f"owners must have the pattern of A, stored zeros included, but they differ within "
+            f"rows {top} to {top + block.shape[0] - 1}"
+        )
+    return whole_numbers(marks, 1, "the entries of owners (part + 1)") - 1
+
+
+def whole_numbers(values: Array, least: int, name: str) -> Array:
+    """``values`` as int32, or an error that names the first that is not a part number."""
+    with np.errstate(invalid="ignore"):
+        whole = values.real.astype(np.int32)
+    bad = (whole != values) | (whole < least)
+    if bad.any():
+        raise InputError(f"{name} must be whole numbers from {least}, not {values[bad][0]}")
+    return whole
+
+
+@kernel
+def _label(
+    indptr: Array, indices: Array, by_row: Array, by_column: Array, spread: Array, labels: Array
+) -> None:
+    for i in range(len(by_row)):
+        base, across = (by_row[i], by_column) if by_row[i] >= 0 else (np.int32(0), spread)
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            labels[k] = base + across[np.uint64(indices[k])] if len(across) else base
