@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .algebra.generate import by_rows, generate, seed_key, whole_number
+from .algebra.arguments import seed_key, whole_number
+from .algebra.generate import by_rows, generate
 from .errors import ShapeError
 from .kernels.generators import poisson_entries, poisson_rows, rmat_rows
 from .matrix import Matrix

@@ -1,5 +1,6 @@
 """Between dense and sparse blocks, and out to dask arrays."""
 
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -7,24 +8,49 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ..blocks.graphs import dask_array
-from ..blocks.grid import Blocks, spread, tiled
-from ..kernels.pieces import empty_block, sparsify
+from ..blocks.graphs import Chunks, Node, array_of, dask_array
+from ..blocks.grid import Blocks, derived, spans, spread, stored_bytes, tiled
+from ..blocks.sizes import block_count
+from ..blocks.tiling import subdivided, working_chunks
+from ..kernels.pieces import densify, empty_block, entry_rows, recast
+from .transpose import transpose
 
 
 def to_sparse(blocks: Blocks) -> Blocks:
     """The matrix in sparse blocks."""
     if blocks.sparse:
         return blocks
-    return tiled(
-        "to-sparse",
-        blocks.chunks,
-        blocks.dtype,
-        True,
-        lambda rows, columns: Task(None, sparsify, blocks.piece(rows, columns)),
-        [blocks],
-        nnz=spread(blocks.entries, blocks.chunks),
-    )
+    return convert(blocks, blocks.dtype, True)
+
+
+def convert(blocks: Blocks, dtype: np.dtype, sparse: bool) -> Blocks:
+    """The matrix with values of ``dtype``, in dense or sparse blocks."""
+    if (dtype, sparse) == (blocks.dtype, blocks.sparse):
+        return blocks
+    if blocks.flipped is not None:
+        return transpose(convert(blocks.flipped, dtype, sparse))
+    if sparse and blocks.sparse:
+        chunks, known = blocks.chunks, {"nnz": blocks.nnz, "exact": blocks.exact}
+    elif sparse:
+        chunks = working_chunks(blocks, 3 * blocks.nbytes)
+        known = {"nnz": spread(blocks.entries, chunks)}
+    else:
+        chunks, known = dense_chunks(blocks, dtype), {}
+    make = partial(_converted, blocks, dtype, sparse)
+    return derived("convert", chunks, dtype, sparse, make, [blocks], **known)
+
+
+def dense_chunks(blocks: Blocks, dtype: np.dtype) -> Chunks:
+    """Chunks for a dense matrix made from this one, which may be far smaller."""
+    if not blocks.sparse:
+        return working_chunks(blocks, 2 * blocks.nbytes)
+    count = block_count(stored_bytes(blocks.shape, dtype, None))
+    shares = np.array(blocks.chunks[0]) / max(blocks.shape[0], 1) / blocks.grid[1]
+    return subdivided(blocks.chunks[0], np.ceil(shares * count)), blocks.chunks[1]
+
+
+def _converted(blocks: Blocks, dtype: np.dtype, sparse: bool, rows: slice, columns: slice) -> Node:
+    return Task(None, recast, blocks.piece(rows, columns), dtype, sparse)
 
 
 def to_dask(blocks: Blocks) -> da.Array:
@@ -43,9 +69,21 @@ def to_dask(blocks: Blocks) -> da.Array:
     return dask_array(coo.graph, coo.name, coo.chunks, coo.dtype, meta)
 
 
+def to_vector(blocks: Blocks) -> da.Array:
+    """A matrix of one row or one column as a dense dask vector."""
+    column = blocks if blocks.shape[1] == 1 else transpose(blocks)
+    nodes = [Task(None, _ravel, column.piece(rows)) for rows in spans(column.chunks[0])]
+    return array_of(
+        "vector", nodes, column.chunks[0], blocks.dtype, [blocks.graph, column.graph], {}
+    )
+
+
+def _ravel(block: Any) -> np.ndarray:
+    return densify(block).ravel()
+
+
 def _coo(block: sp.csr_array) -> Any:
     import sparse
 
-    rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
-    coords = np.stack([rows, block.indices])
+    coords = np.stack([entry_rows(block), block.indices], dtype=np.intp)
     return sparse.COO(coords, block.data.copy(), block.shape, has_duplicates=False, sorted=True)

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.graphs import Node
-from ..blocks.grid import Blocks, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, extent, spread, stored_bytes, tiled
 from ..blocks.sizes import parse_chunks, row_chunks
-from ..errors import InputError
 from ..kernels.csr import Block
-from ..kernels.pieces import cut
+from ..kernels.pieces import cut, empty_block
 
 
 def generate(
@@ -46,6 +44,16 @@ def _window(make: Callable[[slice, slice], Block], rows: slice, columns: slice) 
     return Task(None, make, rows, columns)
 
 
+def zeros(shape: tuple[int, int], dtype: np.dtype, sparse: bool, chunks: Any = None) -> Blocks:
+    return generate(
+        "zeros", shape, dtype, partial(_zeros, dtype, sparse), chunks, 0 if sparse else None
+    )
+
+
+def _zeros(dtype: np.dtype, sparse: bool, rows: slice, columns: slice) -> Block:
+    return empty_block(extent(rows, columns), dtype, sparse)
+
+
 def by_rows(make: Callable[..., Block], *arguments: Any) -> Callable[[slice, slice], Block]:
     """A rule for any range, from ``make(*arguments, rows)``, which makes whole rows."""
     return partial(_cut_rows, partial(make, *arguments))
@@ -53,19 +61,3 @@ def by_rows(make: Callable[..., Block], *arguments: Any) -> Callable[[slice, sli
 
 def _cut_rows(make: Callable[[slice], Block], rows: slice, columns: slice) -> Block:
     return cut(make(rows), slice(0, rows.stop - rows.start), columns)
-
-
-def seed_key(seed: Any) -> int:
-    """64 bits from a seed, a NumPy generator, or None for fresh ones."""
-    try:
-        return int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"seed must be a non-negative integer or None, not {seed!r}") from error
-
-
-def whole_number(value: Any, name: str, least: int = 0, most: int = 2**63 - 1) -> int:
-    """An argument as an int, if it is one in range."""
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = f"of at least {least}" if most == 2**63 - 1 else f"from {least} to {most}"
-        raise InputError(f"{name} must be an integer {limit}, not {value!r}")
-    return int(value)

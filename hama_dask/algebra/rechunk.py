@@ -1,11 +1,17 @@
 """The same matrix in other blocks."""
 
-import numpy as np
+from functools import partial
 
-from ..blocks.graphs import Chunks
-from ..blocks.grid import Blocks, overlaps, spans, tiled
-from ..blocks.sizes import block_count, row_chunks
+import numpy as np
+from dask.task_spec import Task
+
+from ..blocks.graphs import Chunks, Node
+from ..blocks.grid import Blocks, derived, overlaps, spans, tiled
+from ..blocks.sizes import block_count, even_chunks, quantile_chunks, task_room
 from ..blocks.sources import from_memory
+from ..kernels.transpose import laid_out
+from .parking import parked
+from .regroup import transposed_rows
 
 
 def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
@@ -14,26 +20,52 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
         return blocks
     if blocks.whole is not None:
         return from_memory(blocks.whole, chunks)
-    return tiled(
-        "rechunk",
-        chunks,
-        blocks.dtype,
-        blocks.sparse,
-        blocks.piece,
-        [blocks],
-        nnz=recount(blocks, chunks),
-        window=blocks.window,
-    )
+    if blocks.sparse and blocks.flipped is not None:
+        return rechunk(transposed_rows(blocks.flipped, (chunks[0], (blocks.shape[1],))), chunks)
+    blocks = alignable(blocks, chunks)
+    make, nnz = partial(_laid_out_piece, blocks), recount(blocks, chunks)
+    if blocks.resident:  # Consumers should find the blocks that were asked for.
+        return tiled("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
+    return derived("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
+
+
+def _laid_out_piece(blocks: Blocks, rows: slice, columns: slice) -> Node:
+    piece = blocks.piece(rows, columns)
+    return piece if blocks.flipped is None else Task(None, laid_out, piece)
 
 
 def row_blocks(blocks: Blocks) -> Blocks:
-    """Full-width row blocks of a size that suits the threads and the budget."""
-    count = block_count(blocks.nbytes)
-    if blocks.grid[1] == 1 and 2 * blocks.grid[0] > min(count, blocks.shape[0]):
+    """Full-width, laid-out row blocks of a size that suits the threads and the budget."""
+    if blocks.sparse and blocks.flipped is not None:
+        return transposed_rows(blocks.flipped)
+    count = min(block_count(blocks.nbytes), blocks.shape[0])
+    if blocks.grid[1] == 1 and count / 2 < blocks.grid[0] <= max(4 * count, 32):
         return blocks
     if blocks.whole is not None:
         return from_memory(blocks.whole)
-    return rechunk(blocks, row_chunks(blocks.shape, blocks.nbytes))
+    return rechunk(blocks, (_even_rows(blocks, count), (blocks.shape[1],)))
+
+
+def _even_rows(blocks: Blocks, count: int) -> tuple[int, ...]:
+    """Row chunks of about equal bytes."""
+    if blocks.nnz is None or count < 2:
+        return even_chunks(blocks.shape[0], count)
+    weight = np.cumsum([0, *(3 * blocks.nnz.sum(axis=1) + blocks.chunks[0])])
+    return quantile_chunks(np.array(blocks.edges[0]), weight, count)
+
+
+def laid(blocks: Blocks) -> Blocks:
+    """Blocks that are cheap to take row ranges of: a sparse transpose is regrouped."""
+    return row_blocks(blocks) if blocks.sparse and blocks.flipped is not None else blocks
+
+
+def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
+    """The matrix, ready to be taken in ``chunks``, top to bottom, within the budget."""
+    strip = max(blocks.chunks[0]) / max(blocks.shape[0], 1) * blocks.nbytes
+    in_step = len(chunks[0]) >= blocks.grid[0] or len(chunks[1]) == 1
+    if blocks.steady or chunks == blocks.chunks or (in_step and strip < task_room() / 4):
+        return blocks
+    return parked(blocks)
 
 
 def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:

@@ -1,13 +1,14 @@
 """Building task graphs, and the one place that makes a dask array of one."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import DataNode, Task
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from ..errors import InputError
 
@@ -15,6 +16,8 @@ Key = tuple[Any, ...]
 Layer = Mapping[Key, Any]  # values are dask.task_spec nodes, or futures
 Chunks = tuple[tuple[int, ...], ...]
 Node = Any  # a dask.task_spec node or TaskRef, to nest in a task
+
+_FAN_IN = 4
 
 
 def new_name(label: str) -> str:
@@ -38,18 +41,58 @@ def _identity(value: Any) -> Any:
     return value
 
 
+def dependencies(node: Node) -> frozenset[Key]:
+    return frozenset([node.key]) if isinstance(node, TaskRef) else node.dependencies
+
+
+def deferred(node: Node) -> Node:
+    """A node for a function that evaluates ``node``: its task can then take one piece at a time."""
+    keys = tuple(dependencies(node))
+    return Task(None, _bind, constant(keyed(("deferred",), node)), keys, *map(TaskRef, keys))
+
+
+def _bind(task: Task, keys: tuple[Key, ...], *values: Any) -> Callable[[], Any]:
+    return partial(task, dict(zip(keys, values, strict=True)))
+
+
+class Stages(dict[str, dict[Key, Task]]):
+    """The layers of an operation that come before its result, each named for what it does."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, str] = {}
+
+    def add(self, label: str, node: Node) -> TaskRef:
+        """Make a node a task of the stage ``label``."""
+        if label not in self.names:
+            self.names[label] = new_name(label)
+        layer = self.setdefault(self.names[label], {})
+        key = self.names[label], len(layer)
+        layer[key] = keyed(key, node)
+        return TaskRef(key)
+
+    def reduce(self, labels: tuple[str, str], nodes: Sequence[Node], combine: Callable) -> Node:
+        """Map to ``nodes``, and reduce them in a fixed tree by ``combine`` of a list."""
+        label = labels[0]
+        while len(nodes) > 1:
+            refs = [self.add(label, node) for node in nodes]
+            groups = [refs[at : at + _FAN_IN] for at in range(0, len(refs), _FAN_IN)]
+            nodes, label = [Task(None, combine, List(*group)) for group in groups], labels[1]
+        return nodes[0]
+
+
 def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> HighLevelGraph:
-    """The ``inputs`` with ``stages`` on top. A stage may use the inputs and earlier stages."""
+    """The ``inputs`` with ``stages`` on top. A stage may use the inputs and other stages."""
     layers: dict[str, Any] = {}
     dependencies: dict[str, set[str]] = {}
     for graph in inputs:
         layers.update(graph.layers)
         dependencies.update(graph.dependencies)
+    known = {*layers, *stages}
     for name, tasks in stages.items():
         used = {key for task in tasks.values() for key in getattr(task, "dependencies", ())}
         names = {key[0] if isinstance(key, tuple) else key for key in used} - {name}
         # Other libraries do not always name a layer after its keys.
-        dependencies[name] = names if names <= layers.keys() else set(layers)
+        dependencies[name] = names if names <= known else set(layers)
         layers[name] = MaterializedLayer(tasks)
     return HighLevelGraph(layers, dependencies)
 
@@ -63,6 +106,22 @@ def dask_array(
     if meta is None:
         meta = np.empty((0,) * len(chunks), dtype)
     return da.Array(graph, name, chunks, meta=meta)
+
+
+def array_of(
+    label: str,
+    nodes: Sequence[Node],
+    sizes: tuple[int, ...] | None,
+    dtype: np.dtype,
+    inputs: Iterable[HighLevelGraph],
+    stages: Mapping[str, Layer],
+) -> da.Array:
+    """A dask vector with a node for each chunk in ``sizes``, or a scalar if that is None."""
+    name = new_name(label)
+    keys: list[Key] = [(name,)] if sizes is None else [(name, i) for i in range(len(sizes))]
+    layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
+    graph = extend(inputs, {**stages, name: layer})
+    return dask_array(graph, name, () if sizes is None else (sizes,), dtype)
 
 
 def edges(sizes: Iterable[int]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A matrix as a grid of blocks in a task graph."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,7 +13,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from ..kernels.csr import Block, index_dtype
 from ..kernels.pieces import cut, empty_block, join
-from .graphs import Chunks, Key, Node, constant, extend, keyed, new_name
+from .graphs import Chunks, Key, Layer, Node, constant, extend, keyed, new_name
 from .machine import current_client
 
 #: Gives the node that makes a range of rows and columns. It must pickle.
@@ -21,6 +21,8 @@ Window = Callable[[slice, slice], Node]
 
 # Entries a row, where nothing says how full a sparse matrix is.
 _GUESS = 32
+# Past this, nested tasks cost more to build, send and repeat than blocks cost to keep.
+_MOST_FUSED = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,10 @@ class Blocks:
     whole: Block | None = None
     #: The matrix that this is the transpose of.
     flipped: "Blocks | None" = None
+    #: How many operations ``window`` runs; 0 if it only gives views.
+    fused: int = 1
+    #: Whether ``nnz`` is a product's estimate from a sample, to check before holding it all.
+    forecast: bool = False
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -79,7 +85,14 @@ class Blocks:
     @property
     def steady(self) -> bool:
         """Whether any number of tasks can take pieces without more staying in memory."""
+        if self.flipped is not None and not self.sparse:
+            return self.flipped.steady
         return self.resident or self.window is not None
+
+    @property
+    def stored(self) -> "Blocks":
+        """This matrix or the one it is the transpose of, whichever is laid out."""
+        return self.flipped or self
 
     @property
     def at_hand(self) -> bool:
@@ -110,8 +123,11 @@ class Blocks:
             columns = slice(0, self.shape[1])
         if self.is_empty(rows, columns):
             return Task(None, empty_block, extent(rows, columns), self.dtype, self.sparse)
+        if self.flipped is not None and not self.sparse:
+            return Task(None, np.transpose, self.flipped.piece(columns, rows))
         if self.at_hand:
-            return Task(None, cut, constant(self.whole), rows, columns)
+            strip = cut(self.whole, rows, slice(0, self.shape[1]))
+            return Task(None, cut, constant(strip), slice(0, strip.shape[0]), columns)
         if self.window is not None:
             return self.window(rows, columns)
         return assemble(self.edges, self.ref, rows, columns)
@@ -172,6 +188,7 @@ def tiled(
     sparse: bool,
     make: Window,
     inputs: Sequence[Blocks] = (),
+    stages: Mapping[str, Layer] | None = None,
     **known: Any,
 ) -> Blocks:
     """Blocks with one task each: ``make`` of its range. ``known`` gives the optional fields."""
@@ -182,8 +199,24 @@ def tiled(
         for i, rows in enumerate(spans(chunks[0]))
         for j, columns in enumerate(across)
     }
-    graph = extend([blocks.graph for blocks in inputs], {name: layer})
+    graph = extend([blocks.graph for blocks in inputs], {**(stages or {}), name: layer})
     return Blocks(graph, name, chunks, dtype, sparse, **known)
+
+
+def derived(
+    label: str,
+    chunks: Chunks,
+    dtype: np.dtype,
+    sparse: bool,
+    make: Window,
+    inputs: Sequence[Blocks],
+    **known: Any,
+) -> Blocks:
+    """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves."""
+    fused = 1 + sum(blocks.stored.fused for blocks in inputs)
+    if fused <= _MOST_FUSED and all(blocks.steady for blocks in inputs):
+        known.update(window=make, fused=fused)
+    return tiled(label, chunks, dtype, sparse, make, inputs, **known)
 
 
 def spread(entries: float, chunks: Chunks) -> np.ndarray:

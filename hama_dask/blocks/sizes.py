@@ -8,11 +8,16 @@ from dask.array.core import normalize_chunks
 from ..errors import ShapeError
 from .budget import budget
 from .graphs import Chunks
-from .machine import thread_count
+from .machine import thread_count, threads_per_process
 
 # Below this, a task's overhead rivals its work.
 _SMALLEST = 4 << 20
 _LARGEST = 128 << 20
+
+
+def task_room() -> int:
+    """The bytes that one task may use, with all it holds and makes."""
+    return budget() // max(2, threads_per_process())
 
 
 def block_count(nbytes: float) -> int:
@@ -20,7 +25,7 @@ def block_count(nbytes: float) -> int:
     if nbytes <= 1 << 16:
         return 1
     threads = thread_count()
-    largest = max(1 << 16, min(_LARGEST, budget() // 32))
+    largest = max(1 << 16, min(_LARGEST, task_room() // 16))
     count = max(int(np.ceil(nbytes / largest)), min(threads, int(nbytes // _SMALLEST)), 1)
     return count if count <= threads else -(-count // threads) * threads
 
@@ -54,3 +59,9 @@ def parse_chunks(chunks: Any, shape: tuple[int, int], dtype: np.dtype) -> Chunks
 def row_chunks(shape: tuple[int, int], nbytes: float) -> Chunks:
     """Full-width blocks of equal height for a matrix of ``nbytes``."""
     return even_chunks(shape[0], block_count(nbytes)), (shape[1],)
+
+
+def quantile_chunks(positions: np.ndarray, weight: np.ndarray, count: int) -> tuple[int, ...]:
+    """At most ``count`` chunks of about equal weight, given the weight before some positions."""
+    cuts = np.interp(np.linspace(0, weight[-1], count + 1)[1:-1], weight, positions)
+    return tuple(np.diff(np.unique([0, *cuts.round().astype(int), positions[-1]])).tolist()) or (0,)

@@ -1,6 +1,7 @@
 """Blocks from the arrays that users hold."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,14 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.array.core import normalize_chunks
+from dask.highlevelgraph import MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..errors import ShapeError, import_extra
 from ..kernels.csr import block_nbytes, value_dtype
 from ..kernels.pieces import as_block, conform, cut, is_pydata, require_matrix
-from .graphs import Chunks, Node, constant, extend, new_name
-from .grid import Blocks, extent, spans, stored_bytes, tiled
+from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
+from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
 from .sizes import balanced_chunks, block_count, parse_chunks, row_chunks
 
 
@@ -44,17 +46,30 @@ def from_dask(array: da.Array) -> Blocks:
     """The chunks of a dask array, each checked by the task that takes it."""
     require_matrix(array.shape)
     require_known_chunks(array)
-    dtype, name = value_dtype(array.dtype), new_name("matrix")
+    dtype = value_dtype(array.dtype)
     sparse = sp.issparse(array._meta) or is_pydata(array._meta)
     chunks = tuple(tuple(map(int, axis)) for axis in array.chunks)
-    layer = {
-        (name, i, j): Task(
-            (name, i, j), conform, TaskRef((array.name, i, j)), (height, width), dtype, sparse
-        )
-        for i, height in enumerate(chunks[0])
-        for j, width in enumerate(chunks[1])
-    }
-    return Blocks(extend([array.__dask_graph__()], {name: layer}), name, chunks, dtype, sparse)
+    name, graph = new_name("matrix"), array.__dask_graph__()
+    block = partial(_checked_chunk, array.name, chunks, dtype, sparse)
+    layer = {(name, *at): keyed((name, *at), block(*at)) for at in np.ndindex(array.numblocks)}
+    blocks = Blocks(extend([graph], {name: layer}), name, chunks, dtype, sparse)
+    source = graph.layers.get(array.name)
+    if isinstance(source, MaterializedLayer) and holds_data(source):
+        return replace(blocks, window=partial(assemble, blocks.edges, block))
+    return blocks
+
+
+def _checked_chunk(
+    name: str, chunks: Chunks, dtype: np.dtype, sparse: bool, i: int, j: int
+) -> Node:
+    return Task(None, conform, TaskRef((name, i, j)), (chunks[0][i], chunks[1][j]), dtype, sparse)
+
+
+def holds_data(layer: Layer) -> bool:
+    """Whether a layer has only values and futures, as after ``persist``."""
+    return all(
+        isinstance(value, DataNode | TaskRef) or hasattr(value, "shape") for value in layer.values()
+    )
 
 
 def require_known_chunks(array: da.Array) -> None:
@@ -113,3 +128,13 @@ class _Dataset:
             return self.dataset[ranges]
         with import_extra("h5py", "hdf5").File(self.path, "r", locking=False) as file:
             return file[self.name][ranges]
+
+
+def from_persisted(layer: Layer, name: str, *fields: Any) -> Blocks:
+    """Blocks over the graph that Dask hands back from ``persist`` or ``optimize``."""
+    blocks = replace(Blocks(extend([], {name: layer}), name, *fields), resident=holds_data(layer))
+    values = [layer[blocks.key(*at)] for at in blocks.positions()]
+    if blocks.sparse and all(map(sp.issparse, values)):
+        nnz = np.array([len(value.data) for value in values], np.int64).reshape(blocks.grid)
+        return replace(blocks, nnz=nnz, exact=True)
+    return blocks

@@ -23,6 +23,28 @@ def with_values(block: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     return wrap(values, block.indices, block.indptr, block.shape)
 
 
+def rewrap(result: sp.csr_array) -> sp.csr_array:
+    """A new result of SciPy's, free of duplicates, as a block."""
+    result.sort_indices()
+    return wrap(result.data, result.indices, result.indptr, result.shape)
+
+
+def entry_rows(block: sp.csr_array) -> np.ndarray:
+    """The row of each entry."""
+    return np.repeat(np.arange(block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr))
+
+
+def take(block: Block, positions: np.ndarray, axis: int) -> Block:
+    """The rows or columns at ``positions``."""
+    if isinstance(block, np.ndarray):
+        return block[positions] if axis == 0 else block.take(positions, 1)
+    return rewrap(block[positions] if axis == 0 else block[:, positions])
+
+
+def recast(block: Block, dtype: np.dtype, sparse: bool) -> Block:
+    return cast(sparsify(block) if sparse else densify(block), dtype)
+
+
 def cast(block: Block, dtype: np.dtype) -> Block:
     if block.dtype == dtype:
         return block
@@ -97,7 +119,7 @@ def conform(obj: Any, shape: tuple[int, int], dtype: np.dtype, sparse: bool) -> 
         raise ShapeError(f"a chunk has shape {block.shape}, but its array declares {shape}")
     if not np.can_cast(block.dtype, dtype, "same_kind"):
         raise InputError(f"a chunk has dtype {block.dtype}, but its array declares {dtype}")
-    return cast(sparsify(block) if sparse else densify(block), dtype)
+    return recast(block, dtype, sparse)
 
 
 def cut(block: Block, rows: slice, columns: slice) -> Block:
@@ -108,7 +130,7 @@ def cut(block: Block, rows: slice, columns: slice) -> Block:
     if (columns.start, columns.stop) == (0, block.shape[1]):
         return block
     part = block[:, columns]
-    return wrap(part.data, part.indices, part.indptr, part.shape)
+    return rewrap(part)
 
 
 def join(grid: Sequence[Sequence[Block]]) -> Block:
@@ -138,5 +160,10 @@ def join(grid: Sequence[Sequence[Block]]) -> Block:
 def _side_by_side(blocks: Sequence[sp.csr_array]) -> sp.csr_array:
     if len(blocks) == 1:
         return blocks[0]
-    strip = sp.hstack(blocks, format="csr")
-    return wrap(strip.data, strip.indices, strip.indptr, strip.shape)
+    return rewrap(sp.hstack(blocks, format="csr"))
+
+
+def trimmed(array: np.ndarray, count: int) -> np.ndarray:
+    """Give back the unused end of a new array, of which no view is left."""
+    array.resize(count, refcheck=False)
+    return array

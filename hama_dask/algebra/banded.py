@@ -1,0 +1,80 @@
+"""Sparse matrices from their diagonals."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import List, Task
+
+from ..blocks.graphs import Node
+from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
+from ..blocks.sizes import parse_chunks, row_chunks
+from ..blocks.sources import from_dask, from_memory
+from ..kernels.generators import banded_block
+
+
+def length(shape: tuple[int, int], offset: int) -> int:
+    """The entries on a diagonal; negative if it lies outside."""
+    return min(shape[0] + min(offset, 0), shape[1] - max(offset, 0))
+
+
+def from_diagonals(
+    diagonals: Mapping[int, np.ndarray | da.Array],
+    shape: tuple[int, int],
+    dtype: np.dtype,
+    chunks: Any,
+) -> Blocks:
+    """Each offset has a vector of its diagonal's length, or one value to repeat."""
+    lines = {
+        offset: _column(diagonals[offset], length(shape, offset))
+        for offset in sorted(diagonals)
+        if length(shape, offset) > 0
+    }
+    entries = sum(length(shape, offset) for offset in lines)
+    if chunks is None:
+        chunks = row_chunks(shape, stored_bytes(shape, dtype, entries))
+    chunks = parse_chunks(chunks, shape, dtype)
+    nnz = np.array(
+        [
+            [
+                sum(max(0, _crossing(k, rows, columns)[1]) for k in lines)
+                for columns in spans(chunks[1])
+            ]
+            for rows in spans(chunks[0])
+        ]
+    )
+    make = partial(_block, lines, dtype)
+    inputs = [line for line in lines.values() if isinstance(line, Blocks)]
+    exact = all(isinstance(line, np.ndarray) and line.all() for line in diagonals.values())
+    window = make if all(line.steady for line in inputs) else None
+    return tiled(
+        "diagonals", chunks, dtype, True, make, inputs, nnz=nnz, exact=exact, window=window
+    )
+
+
+def _column(line: Any, size: int) -> Any:
+    if isinstance(line, da.Array):
+        return from_dask(da.broadcast_to(line, (size,))[:, None])
+    return line.reshape(()) if line.size == 1 else from_memory(line[:, None])
+
+
+def _crossing(offset: int, rows: slice, columns: slice) -> tuple[int, int]:
+    """A diagonal's offset within a range, and its length there."""
+    local = offset + rows.start - columns.start
+    return local, length(extent(rows, columns), local)
+
+
+def _block(lines: Mapping[int, Any], dtype: np.dtype, rows: slice, columns: slice) -> Node:
+    bands = []
+    for offset, line in lines.items():
+        local, size = _crossing(offset, rows, columns)
+        if size > 0:
+            start = rows.start + max(0, -local) - max(0, -offset)
+            if isinstance(line, Blocks):
+                values = Task(None, np.ravel, line.piece(slice(start, start + size)))
+            else:
+                values = Task(None, np.full, size, line)
+            bands.append(List(local, values))
+    return Task(None, banded_block, extent(rows, columns), dtype, List(*bands))

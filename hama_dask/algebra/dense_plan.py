@@ -1,0 +1,134 @@
+"""Working blocks for a dense product, from the budget and threads, whatever the input chunks."""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+import numpy as np
+
+from ..blocks.graphs import dependencies
+from ..blocks.grid import Blocks, spans
+from ..blocks.machine import current_client, thread_count
+from ..blocks.sizes import even_chunks, task_room
+from ..blocks.tiling import coalesced
+from .reuse import reusable
+from .transpose import transpose
+
+# Multiply-adds that are worth a task of their own, and that a value moved from memory costs.
+_TASK_WORK = 2e7
+_MOVE = 16
+_LARGEST_TILE = 256 << 20
+_LEAST_ROOM = 1 << 20
+# Panels this deep keep BLAS at full speed; deeper ones only take memory.
+_DEPTH = 512
+_PANEL = 8 << 20
+_SKINNY = 8
+ROWS, COLUMNS, INNER = range(3)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """C(i, j) is the sum over ``groups``; a task takes the panels of one group in turn."""
+
+    a: Blocks
+    b: Blocks
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    groups: list[list[slice]]
+    #: Whether b is a.T, so that one triangle is enough.
+    symmetric: bool
+
+
+def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1) -> Plan:
+    """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile."""
+    sizes = a.shape[0], b.shape[1], a.shape[1]
+    gram = a.stored.name == b.stored.name and (a.flipped is None) != (b.flipped is None)
+    work = prod(sizes) + _MOVE * (a.entries + b.entries + sizes[ROWS] * sizes[COLUMNS])
+    if work < _TASK_WORK / 8:
+        return Plan(a, b, sizes[:1], sizes[1:2], [[slice(0, sizes[INNER])]], gram)
+    room = max(task_room(), _LEAST_ROOM) / dtype.itemsize
+    tile = min(room / (3.5 if dtype.kind in "fc" else 24), _LARGEST_TILE / dtype.itemsize) / shrink
+    streamed = _streamed(a, b, tile, by_rows)
+    if streamed is None:
+        a = reusable(a)
+        b = transpose(a) if gram else reusable(b)
+        threads = max(1, min(thread_count(), int(work / _TASK_WORK)))
+        held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
+        counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
+        chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
+    else:
+        axis, along = streamed
+        a, b = reusable(a) if axis == COLUMNS else a, reusable(b) if axis == ROWS else b
+        chunks = [along if n == axis else (size,) for n, size in enumerate(sizes)]
+    depth = _depth(a, b, max(chunks[ROWS]) + max(chunks[COLUMNS]), room, dtype)
+    groups = [_panels(span, depth) for span in spans(chunks[INNER])]
+    symmetric = gram and chunks[ROWS] == chunks[COLUMNS]
+    return Plan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric)
+
+
+def _travels(blocks: Blocks) -> bool:
+    """Whether pieces are cut from blocks that a task must be given, and so must hold."""
+    return bool(dependencies(blocks.piece(slice(0, 1), slice(0, 1))))
+
+
+def _streamed(
+    a: Blocks, b: Blocks, tile: float, by_rows: bool
+) -> tuple[int, tuple[int, ...]] | None:
+    """A dimension that dwarfs the others, and its chunks, if tasks should follow the long operand.
+
+    Each of its blocks is then used once, where it lies, and let go.
+    """
+    sizes = a.shape[0], b.shape[1], a.shape[1]
+    axis = int(np.argmax(sizes))
+    across = max(size for n, size in enumerate(sizes) if n != axis)
+    long = [(a, 0)] if axis == ROWS else [(b, 1)] if axis == COLUMNS else [(a, 1), (b, 0)]
+    bound = [(x, n) for x, n in long if _travels(x) and (current_client() or not x.steady)]
+    if not bound or sizes[axis] < _SKINNY * across or (by_rows and axis == COLUMNS):
+        return None
+    if prod(sizes) / sizes[axis] > tile or any(
+        max(x.chunks[n]) * across > 2 * tile for x, n in bound
+    ):
+        return None
+    lead, n = bound[0]
+    return axis, coalesced(lead.chunks[n], min(tile, _PANEL / 16) / across)
+
+
+def _counts(
+    sizes: tuple[int, int, int],
+    tile: float,
+    threads: int,
+    held: tuple[float, bool, bool],
+    symmetric: bool,
+    by_rows: bool,
+) -> list[int]:
+    """Cut the longest side until tiles fit, operands that travel fit, and all threads have work."""
+    counts = [1, 1, 1]
+    while True:
+        height, width, depth = (
+            ceil(size / count) for size, count in zip(sizes, counts, strict=True)
+        )
+        # A triangle on the diagonal is half the work of the other tiles.
+        tasks = prod(counts) / (2 if symmetric and counts[ROWS] > 1 else 1)
+        too_large = height * width > tile and (height > 1 or not by_rows)
+        too_heavy = (height * held[1] + width * held[2]) * depth > held[0]
+        uneven = tasks % threads and tasks < 8 * threads
+        # Cutting the inner dimension costs a tile for each group, so it must be much the longest.
+        sides = height, 0 if by_rows else width, 0 if too_large else depth / (1 if too_heavy else 4)
+        if not too_large and (max(sides) < 32 or not (too_heavy or uneven)):
+            return counts
+        axis = int(np.argmax(sides))
+        counts[axis] += max(1, counts[axis] // 16)
+        if symmetric and axis != INNER:
+            counts[1 - axis] = counts[axis]
+
+
+def _depth(a: Blocks, b: Blocks, across: int, room: float, dtype: np.dtype) -> int:
+    """How much of the inner dimension to take at once."""
+    if all(x.stored.at_hand and x.dtype == dtype for x in (a, b)) and dtype.kind in "fc":
+        return a.shape[1]  # Views cost nothing.
+    return max(1, int(min(room / 5 / across, max(_DEPTH, _PANEL / dtype.itemsize / across))))
+
+
+def _panels(span: slice, depth: int) -> list[slice]:
+    size = span.stop - span.start
+    parts = spans(even_chunks(size, ceil(size / depth)))
+    return [slice(span.start + part.start, span.start + part.stop) for part in parts]

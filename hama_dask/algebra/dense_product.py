@@ -1,0 +1,72 @@
+"""The product of dense matrices.
+
+Each task collects the panels A(i, k) and B(k, j) of one tile in turn, and adds their product to
+the tile in place. Only when there are too few tiles is the inner dimension shared among tasks,
+whose tiles are then summed in a tree.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from ..blocks.graphs import Key, Node, Stages, deferred, extend, keyed, new_name
+from ..blocks.grid import Blocks, extent, spans
+from ..kernels.blas import single_threaded_blas
+from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror
+from .dense_plan import Plan, plan_product
+from .gather import fills
+from .reductions import add_up
+from .transpose import reverse
+
+
+def dense_product(a: Blocks, b: Blocks, method: str = "auto", shrink: int = 1) -> Blocks:
+    """``a @ b`` in square tiles, or in whole block rows if ``method`` is "rows"."""
+    dtype = np.result_type(a.dtype, b.dtype)
+    plan = plan_product(a, b, dtype, method == "rows", shrink)
+    label = "multiply-rows" if method == "rows" else "multiply-blocks"
+    name, stages = new_name(label if len(plan.groups) == 1 else "sum-products"), Stages()
+    layer: dict[Key, Task] = {}
+    across = spans(plan.columns)
+    for i, rows in enumerate(spans(plan.rows)):
+        for j, columns in enumerate(across):
+            if plan.symmetric and i > j:
+                node = Task(None, reverse, TaskRef((name, j, i)))
+            else:
+                products = [_product(plan, rows, columns, group, dtype) for group in plan.groups]
+                node = stages.reduce((label, "sum-products"), products, add_up)
+            layer[name, i, j] = keyed((name, i, j), node)
+    graph = extend([plan.a.graph, plan.b.graph], {**stages, name: layer})
+    return Blocks(graph, name, (plan.rows, plan.columns), dtype, False)
+
+
+def _product(plan: Plan, rows: slice, columns: slice, group: list[slice], dtype: np.dtype) -> Node:
+    diagonal = plan.symmetric and rows == columns
+    pairs = [
+        deferred(
+            List(plan.a.piece(rows, inner), *([] if diagonal else [plan.b.piece(inner, columns)]))
+        )
+        for inner in group
+    ]
+    alone = len(plan.rows) == len(plan.columns) == len(plan.groups) == 1
+    return Task(None, _multiply, List(*pairs), extent(rows, columns), dtype, diagonal, alone)
+
+
+@fills
+def _multiply(
+    pairs: list[Callable[[], list[np.ndarray]]],
+    shape: tuple[int, int],
+    dtype: np.dtype,
+    diagonal: bool,
+    alone: bool,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    out = np.empty(shape, dtype) if out is None else out
+    add: Callable[..., None] = add_gram_triangle if diagonal else add_dense_product
+    with nullcontext() if alone else single_threaded_blas():
+        for number, collect in enumerate(pairs):
+            add(*collect(), out, number == 0)
+    if diagonal:
+        mirror(out)
+    return out

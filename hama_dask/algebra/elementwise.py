@@ -1,0 +1,164 @@
+"""Operations that take the same range of each operand: sums, scaling and functions of values."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import List, Task
+
+from ..blocks.graphs import Chunks, Node
+from ..blocks.grid import Blocks, derived, extent, stored_bytes, tiled
+from ..blocks.sizes import row_chunks
+from ..blocks.tiling import working_chunks
+from ..kernels import sums
+from ..kernels.csr import Block
+from ..kernels.pieces import cast, densify, entry_rows, rewrap, with_values
+from ..kernels.spgemm import KEEP_ALL, prune
+from .convert import dense_chunks
+from .gather import fills
+from .rechunk import alignable, laid, recount
+from .reuse import reusable
+from .transpose import transpose
+
+
+def add(terms: Sequence[Blocks], weights: np.ndarray) -> Blocks:
+    """The weighted sum in the dtype of ``weights``, with one pass over each block position."""
+    sparse = all(term.sparse for term in terms)
+    if all(term.flipped is not None for term in terms):
+        return transpose(add([term.stored for term in terms], weights))
+    if len(terms) == 1 and not sparse:
+        return apply(np.multiply, terms[0], weights[0])
+    terms, chunks = _aligned(terms, sparse, weights.dtype)
+    nnz = _count(np.sum, terms, chunks) if sparse else None
+    make = partial(_sum_of_pieces, terms, weights)
+    return derived("add", chunks, weights.dtype, sparse, make, terms, nnz=nnz)
+
+
+def _count(merge: Callable, operands: Sequence[Blocks], chunks: Chunks) -> np.ndarray | None:
+    """An estimate of each block's entries, from those of the sparse operands."""
+    counts = [recount(blocks, chunks) for blocks in operands if blocks.sparse]
+    return None if any(count is None for count in counts) else merge(counts, axis=0)
+
+
+def _sum_of_pieces(
+    terms: Sequence[Blocks], weights: np.ndarray, rows: slice, columns: slice
+) -> Node:
+    return Task(None, _add, List(*(term.piece(rows, columns) for term in terms)), weights)
+
+
+@fills
+def _add(blocks: list[Block], weights: np.ndarray, out: np.ndarray | None = None) -> Block:
+    return sums.add(blocks, weights, out)
+
+
+def _aligned(
+    operands: Sequence[Blocks], sparse: bool, dtype: np.dtype
+) -> tuple[list[Blocks], Chunks]:
+    """The operands and the chunks to take them in: those of the one that is dearest to recut."""
+    distinct = {id(blocks): blocks for blocks in operands}
+    laid_out = {number: laid(blocks) for number, blocks in distinct.items()}
+    lead = max(
+        laid_out.values(),
+        key=lambda b: (
+            b.sparse == sparse,
+            b.fused > 0,
+            not b.steady,
+            not b.stored.at_hand,
+            not b.flipped,
+            b.nbytes,
+        ),
+    )
+    if lead.sparse and not sparse:
+        chunks = dense_chunks(lead, dtype)
+    else:
+        nbytes = sum(
+            lead.nbytes if blocks.sparse != sparse else blocks.nbytes for blocks in operands
+        )
+        chunks = working_chunks(lead, nbytes + (nbytes if sparse else lead.nbytes))
+    ready = {number: alignable(blocks, chunks) for number, blocks in laid_out.items()}
+    return [ready[id(blocks)] for blocks in operands], chunks
+
+
+def apply(ufunc: np.ufunc, blocks: Blocks, *scalars: Any, reflected: bool = False) -> Blocks:
+    """``ufunc(value, *scalars)`` of each stored value; with the scalar first if ``reflected``."""
+    if blocks.flipped is not None:
+        return transpose(apply(ufunc, blocks.flipped, *scalars, reflected=reflected))
+    function = partial(_call, ufunc, scalars, reflected)
+    dtype = function(np.empty(0, blocks.dtype)).dtype
+    chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
+    make = partial(_function_of_piece, function, blocks)
+    known = {"nnz": blocks.nnz, "exact": blocks.exact, "forecast": blocks.forecast}
+    return derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], **known)
+
+
+def _call(
+    ufunc: np.ufunc, scalars: tuple[Any, ...], reflected: bool, values: np.ndarray, **out: Any
+) -> np.ndarray:
+    return ufunc(*scalars, values, **out) if reflected else ufunc(values, *scalars, **out)
+
+
+def _function_of_piece(function: Callable, blocks: Blocks, rows: slice, columns: slice) -> Node:
+    return Task(None, _apply, function, blocks.piece(rows, columns))
+
+
+@fills
+def _apply(function: Callable, block: Block, out: np.ndarray | None = None) -> Block:
+    if isinstance(block, np.ndarray):
+        return function(block, out=out)
+    return with_values(block, function(block.data))
+
+
+def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]) -> Blocks:
+    """A product or quotient, entry by entry. A dense operand may be one row or one column.
+
+    The result is sparse if an operand is, so a sparse one must not be a divisor.
+    """
+    if left.flipped is not None and (right.flipped is not None or right.shape != shape):
+        return transpose(combine(ufunc, left.flipped, transpose(right), shape[::-1]))
+    dtype = ufunc(np.empty(0, left.dtype), np.empty(0, right.dtype)).dtype
+    sparse = left.sparse or right.sparse
+    (left, right), chunks = _aligned([stretch(left, shape), stretch(right, shape)], sparse, dtype)
+    # NaN times a missing entry is NaN, so only a range that is empty in both is surely empty.
+    nnz = _count(np.max, [left, right], chunks) if sparse else None
+    make = partial(_combination_of_pieces, ufunc, dtype, left, right)
+    return derived(ufunc.__name__, chunks, dtype, sparse, make, [left, right], nnz=nnz)
+
+
+def _combination_of_pieces(
+    ufunc: np.ufunc, dtype: np.dtype, left: Blocks, right: Blocks, rows: slice, columns: slice
+) -> Node:
+    return Task(None, _combine, ufunc, dtype, left.piece(rows, columns), right.piece(rows, columns))
+
+
+@fills
+def _combine(
+    ufunc: np.ufunc, dtype: np.dtype, a: Block, b: Block, out: np.ndarray | None = None
+) -> Block:
+    if not sp.issparse(a) and not sp.issparse(b):
+        return ufunc(a, b, out=out)
+    if sp.issparse(a) and sp.issparse(b):
+        return rewrap(cast(a, dtype).multiply(cast(b, dtype)))
+    pattern = a if sp.issparse(a) else b
+    at = entry_rows(pattern), pattern.indices
+    values = ufunc(*(block.data if block is pattern else block[at] for block in (a, b)))
+    return prune(with_values(pattern, values), KEEP_ALL)
+
+
+def stretch(line: Blocks, shape: tuple[int, int]) -> Blocks:
+    """One row or column repeated to ``shape``, as views."""
+    if line.shape == shape:
+        return line
+    line = reusable(line)
+    chunks = row_chunks(shape, stored_bytes(shape, line.dtype, None))
+    make = partial(_stretched_piece, line)
+    return tiled("stretch", chunks, line.dtype, False, make, [line], window=make, fused=0)
+
+
+def _stretched_piece(line: Blocks, rows: slice, columns: slice) -> Node:
+    own = (
+        slice(0, 1) if size == 1 else span
+        for size, span in zip(line.shape, (rows, columns), strict=True)
+    )
+    return Task(None, np.broadcast_to, Task(None, densify, line.piece(*own)), extent(rows, columns))

@@ -1,0 +1,42 @@
+"""``A[key]``, with NumPy's meanings."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..blocks.grid import Blocks
+from .arguments import PositionError, parse_index
+from .convert import to_vector
+from .select import pick, select
+
+
+def index(blocks: Blocks, key: Any) -> Blocks | da.Array:
+    """A matrix if both axes are kept; a dask vector or scalar if not."""
+    parts = [part for part in (key if isinstance(key, tuple) else (key,)) if part is not ...]
+    if len(parts) > 2:
+        raise PositionError(f"a matrix takes at most 2 indices, not {len(parts)}")
+    rest = [slice(None)] * (2 - len(parts))
+    parts = rest + parts if isinstance(key, tuple) and key and key[0] is ... else parts + rest
+    shapes: list[tuple[int, ...]] = [getattr(part, "shape", ()) for part in parts]
+    crossed = len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] == shapes[1][0] == 1
+    if crossed:  # as np.ix_ gives them
+        parts = [part.ravel() for part in parts]
+    rows, columns = map(parse_index, parts, blocks.shape, ("row", "column"))
+    if not crossed and not any(isinstance(part, slice) for part in parts):
+        return _entries(blocks, rows, columns)
+    down, across = (slice(at, at + 1) if isinstance(at, int) else at for at in (rows, columns))
+    chosen = select(blocks, down, across)
+    return to_vector(chosen) if isinstance(rows, int) or isinstance(columns, int) else chosen
+
+
+def _entries(blocks: Blocks, rows: Any, columns: Any) -> da.Array:
+    try:
+        pairs = np.broadcast_arrays(rows, columns)
+    except ValueError as error:
+        raise PositionError(
+            f"{len(rows)} rows and {len(columns)} columns do not pair up; "
+            "for every row with every column, use A[np.ix_(rows, columns)]"
+        ) from error
+    values = pick(blocks, pairs[0].ravel(), pairs[1].ravel())
+    return values if pairs[0].ndim else values[0]

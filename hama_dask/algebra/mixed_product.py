@@ -1,0 +1,125 @@
+"""The product of a sparse matrix S and a dense one X, which is dense.
+
+S @ X gives each row block of S the rows of X. S.T @ X adds up the contributions of the row blocks
+of S, so that S is not regrouped, as long as the result is small. X @ S is (S.T @ X.T).T.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import List, Task
+
+from ..blocks.graphs import Node, Stages, deferred
+from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
+from ..blocks.machine import current_client, thread_count
+from ..blocks.sizes import block_count, even_chunks, task_room
+from ..blocks.tiling import batches, subdivided, tiles, working_chunks
+from ..kernels.pieces import cut
+from ..kernels.spmm import add_sparse_product, add_transposed_product
+from ..kernels.transpose import laid_out
+from .gather import fills
+from .parking import fits
+from .rechunk import alignable, row_blocks
+from .reductions import add_up
+from .reuse import reusable
+from .transpose import transpose
+
+
+def mixed_product(a: Blocks, b: Blocks) -> Blocks:
+    if b.sparse:
+        return transpose(mixed_product(transpose(b), transpose(a)))
+    dtype = np.result_type(a.dtype, b.dtype)
+    nbytes = stored_bytes((a.shape[0], b.shape[1]), dtype, None)
+    if a.flipped is not None and (nbytes < 1 << 16 or _cheap_to_repeat(a.flipped, nbytes)):
+        return _scattered(a.flipped, b, dtype)
+    return _gathered(a if a.at_hand else row_blocks(a), b, dtype, nbytes)
+
+
+def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
+    """Whether each task can have a result of its own."""
+    copies = thread_count() if s.steady else s.grid[0]
+    return nbytes < task_room() / (3 if s.steady else 10) and nbytes * copies < 8 * s.nbytes
+
+
+def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
+    heights = working_chunks(s, s.nbytes + nbytes)[0]
+    heights = subdivided(
+        heights, np.round(np.array(heights) / max(s.shape[0], 1) * block_count(nbytes))
+    )
+    stages, everything = Stages(), slice(0, x.shape[0])
+    if x.at_hand and x.dtype == dtype and np.asarray(x.whole).flags.c_contiguous:
+        panels = [(everything, deferred(x.piece(everything)))]
+    elif fits(x) or (x.stored.resident and current_client() is None and x.nbytes < task_room()):
+        whole = stages.add("collect", Task(None, _contiguous, x.piece(everything), dtype))
+        panels = [(everything, deferred(whole))]
+    else:
+        x = reusable(x)
+        ranges = spans(even_chunks(x.shape[0], -(-5 * x.nbytes // task_room())))
+        panels = [(rows, deferred(x.piece(rows))) for rows in ranges]
+    make = partial(_gathering_task, s, panels, dtype)
+    return tiled("multiply-rows", (heights, x.shape[1:]), dtype, False, make, [s, x], stages)
+
+
+def _contiguous(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return laid_out(x.astype(dtype, copy=False))
+
+
+def _gathering_task(
+    s: Blocks, panels: list[tuple[slice, Node]], dtype: np.dtype, rows: slice, columns: slice
+) -> Node:
+    if s.is_empty(rows, slice(0, s.shape[1])):
+        return Task(None, np.zeros, extent(rows, columns), dtype)
+    steps = List(*(List(span, load) for span, load in panels))
+    return Task(None, _gather, s.piece(rows), steps, extent(rows, columns), dtype)
+
+
+@fills
+def _gather(
+    s: sp.csr_array,
+    panels: list[tuple[slice, Callable[[], np.ndarray]]],
+    shape: tuple[int, int],
+    dtype: np.dtype,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    out = np.empty(shape, dtype) if out is None else out
+    if len(panels) == 1:
+        add_sparse_product(s, panels[0][1](), out, True)
+        return out
+    out[...] = 0
+    low, high = s.indices.min(initial=s.shape[1]), s.indices.max(initial=-1)
+    for span, load in panels:
+        if span.start <= high and low < span.stop:
+            part = cut(s, slice(0, shape[0]), span)
+            if len(part.data):
+                add_sparse_product(part, load(), out, False)
+    return out
+
+
+def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
+    """``s.T @ x``."""
+    parts = tiles(s, s.nbytes + x.nbytes)
+    x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
+    pieces = [s.piece(rows, columns) for rows, columns in parts]
+    steps = [
+        deferred(List(piece, x.piece(rows), columns))
+        for piece, (rows, columns) in zip(pieces, parts, strict=True)
+    ]
+    shape, stages = (s.shape[1], x.shape[1]), Stages()
+    groups = batches(s, pieces) if x.steady or fits(x) else [[n] for n in range(len(steps))]
+    products = [
+        Task(None, _scatter, List(*(steps[number] for number in batch)), shape, dtype)
+        for batch in groups or [[]]
+    ]
+    node = stages.reduce(("multiply-blocks", "sum-products"), products, add_up)
+    return tiled("product", (shape[:1], shape[1:]), dtype, False, lambda *_: node, [s, x], stages)
+
+
+def _scatter(steps: list[Callable[[], Any]], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    out = np.zeros(shape, dtype)
+    for load in steps:
+        s, x, columns = load()
+        add_transposed_product(s, x, out[columns])
+    return out

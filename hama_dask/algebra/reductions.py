@@ -1,0 +1,158 @@
+"""Sums, means and norms: map each block to numbers or line sums, and reduce those."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import List, Task
+
+from ..blocks.graphs import Node, Stages, array_of, constant, deferred
+from ..blocks.grid import Blocks, spans
+from ..blocks.sizes import even_chunks, task_room
+from ..blocks.tiling import Tile, batches, coalesced, tiles, working_chunks
+from ..kernels import reductions
+from ..kernels.csr import Block
+from .reuse import reusable
+
+_FLOAT = np.dtype(float)
+# Line sums up to this many bytes are cheaper to keep whole than to split among tasks.
+_SHORT = 1 << 20
+
+
+def norm(blocks: Blocks, kind: Any) -> da.Array:
+    """The norm 1, inf, "fro" or "max", in the real float dtype that NumPy gives."""
+    dtype = np.empty(0, blocks.dtype).real.dtype if blocks.dtype.kind in "fc" else _FLOAT
+    source, stages = blocks.stored, Stages()
+    axis = int((kind == 1) == (blocks.flipped is not None))
+    if kind == "fro":
+        node = _scalar(source, reductions.frobenius, _root_of_squares, stages)
+    elif kind == "max":
+        node = _scalar(source, reductions.largest, _maximum, stages)
+    elif axis == 1 and len(working_chunks(source, source.nbytes)[1]) == 1:
+        node = _scalar(source, _largest_row_sum, _maximum, stages)
+    else:
+        source, _, sums = _line_sums(source, axis, None, stages)
+        maxima = [Task(None, _maximum, part) for part in sums]
+        node = stages.reduce(("add-lines", "take-maximum"), maxima, _maximum)
+    return array_of("norm", [Task(None, _finish, node, dtype)], None, dtype, [source.graph], stages)
+
+
+def total(blocks: Blocks, axis: int | None, mean: bool) -> da.Array:
+    """The sum or the mean, of all entries or along an axis."""
+    dtype = (np.mean if mean else np.sum)(np.zeros(1, blocks.dtype)).dtype
+    wide = np.result_type(dtype, float) if dtype.kind in "fc" else dtype
+    source, stages = blocks.stored, Stages()
+    if axis is None:
+        add, sizes = partial(np.sum, dtype=wide), None
+        nodes = [_scalar(source, partial(reductions.total, dtype=wide), add, stages)]
+    else:
+        along = axis if blocks.flipped is None else 1 - axis
+        source, sizes, nodes = _line_sums(source, along, wide, stages)
+    count = blocks.shape[0] * blocks.shape[1] if axis is None else blocks.shape[axis]
+    nodes = [Task(None, _finish, node, dtype, float(count) if mean else None) for node in nodes]
+    return array_of("mean" if mean else "sum", nodes, sizes, dtype, [source.graph], stages)
+
+
+def count_entries(blocks: Blocks) -> da.Array:
+    stages, dtype = Stages(), np.dtype(np.int64)
+    node = Task(None, _finish, _scalar(blocks.stored, _entries, sum, stages), dtype)
+    return array_of("nnz", [node], None, dtype, [blocks.graph], stages)
+
+
+def _entries(block: Block) -> int:
+    return len(block.data)
+
+
+def _finish(value: Any, dtype: np.dtype, count: float | None = None) -> Any:
+    return np.asarray(value if count is None else np.divide(value, count)).astype(
+        dtype, copy=False
+    )[()]
+
+
+def _maximum(values: Any) -> float:
+    return np.max(values, initial=0.0)
+
+
+def _root_of_squares(values: Sequence[float]) -> float:
+    return reductions.frobenius(np.array([values], float))
+
+
+def _largest_row_sum(block: Block) -> float:
+    sums = np.zeros(block.shape[0])
+    reductions.add_line_sums(block, 1, True, sums)
+    return _maximum(sums)
+
+
+def _scalar(blocks: Blocks, measure: Callable, combine: Callable, stages: Stages) -> Node:
+    """``combine`` of a list, over ``measure`` of each block."""
+    pieces = [blocks.piece(*tile) for tile in tiles(blocks)]
+    nodes = [
+        Task(None, combine, List(*(Task(None, measure, pieces[number]) for number in batch)))
+        for batch in batches(blocks, pieces) or [[]]
+    ]
+    return stages.reduce(("measure-blocks", "combine"), nodes, combine)
+
+
+def _line_sums(
+    blocks: Blocks, axis: int, dtype: np.dtype | None, stages: Stages
+) -> tuple[Blocks, tuple[int, ...], list[Node]]:
+    """The operand as used, the result's chunks and a node for each. No dtype means magnitudes."""
+    kept, itemsize = 1 - axis, (dtype or _FLOAT).itemsize
+    sizes = working_chunks(blocks, blocks.nbytes)[kept]
+    if blocks.steady:
+        sizes = coalesced(sizes, _SHORT / itemsize)
+    if max(sizes) * itemsize > _SHORT:
+        # Lazy blocks leave more partial sums waiting in the tree.
+        longest = max(_SHORT, task_room() // (3 if blocks.steady else 10)) // itemsize
+        if max(sizes) > longest:
+            blocks, sizes = reusable(blocks), even_chunks(sum(sizes), -(-sum(sizes) // longest))
+    nodes, every = [], tiles(blocks)
+    for span in spans(sizes):
+        parts = [part for tile in every if (part := _clipped(tile, kept, span))]
+        pieces = [blocks.piece(*part) for part in parts]
+        steps = [
+            List(deferred(piece), constant(part[kept].start - span.start))
+            for piece, part in zip(pieces, parts, strict=True)
+        ]
+        sums = [
+            Task(
+                None,
+                _add_lines,
+                List(*(steps[n] for n in batch)),
+                axis,
+                span.stop - span.start,
+                dtype,
+            )
+            for batch in batches(blocks, pieces) or [[]]
+        ]
+        nodes.append(stages.reduce(("line-sums", "add-lines"), sums, add_up))
+    return blocks, sizes, nodes
+
+
+def _clipped(tile: Tile, axis: int, span: slice) -> Tile | None:
+    part = slice(max(tile[axis].start, span.start), min(tile[axis].stop, span.stop))
+    if part.start >= part.stop:
+        return None
+    return (part, tile[1]) if axis == 0 else (tile[0], part)
+
+
+def _add_lines(steps: list[Any], axis: int, size: int, dtype: np.dtype | None) -> np.ndarray:
+    out = np.zeros(size, dtype or _FLOAT)
+    for load, start in steps:
+        block = load()
+        reductions.add_line_sums(
+            block, axis, dtype is None, out[start : start + block.shape[1 - axis]]
+        )
+    return out
+
+
+def add_up(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The sum of partial results, which are left as they are: a task may be run again."""
+    if len(arrays) == 1:
+        return arrays[0]
+    out = arrays[0] + arrays[1]
+    for array in arrays[2:]:
+        out += array
+    return out

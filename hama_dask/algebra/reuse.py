@@ -1,0 +1,30 @@
+"""Operands that several tasks each take the same pieces of."""
+
+from dataclasses import replace
+
+from ..blocks.grid import Blocks
+from ..blocks.machine import current_client
+from ..blocks.running import on_workers
+from ..blocks.sources import from_memory
+from .gather import gather
+from .parking import fits, parked
+from .transpose import transpose
+
+
+def reusable(blocks: Blocks) -> Blocks:
+    """The matrix, made once and shared if it fits, or else read again by each task."""
+    if blocks.flipped is not None and not blocks.sparse:
+        source = reusable(blocks.flipped)
+        return blocks if source is blocks.flipped else transpose(source)
+    if blocks.resident:
+        return blocks
+    return replace(blocks, window=None) if fits(blocks) else parked(blocks)
+
+
+def computed(blocks: Blocks) -> Blocks:
+    """As ``reusable``, but computed now, for a plan that must look at the values."""
+    if blocks.resident:
+        return blocks
+    if not fits(blocks):
+        return parked(blocks)
+    return from_memory(gather(blocks)) if current_client() is None else on_workers(blocks)

@@ -1,0 +1,127 @@
+"""Row blocks for a sparse product, of about equal work and a size that suits the budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..blocks.graphs import edges
+from ..blocks.grid import Blocks, stored_bytes
+from ..blocks.machine import thread_count
+from ..blocks.sizes import block_count, quantile_chunks, task_room
+from ..blocks.sources import from_memory
+from ..kernels.spgemm import Pruning
+from .gather import gather
+from .select import select
+from .survey import Survey, row_lengths, survey
+
+# Multiplications that are worth a task of their own.
+_TASK_WORK = 4e5
+# Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
+_SLACK = 4
+_TRIAL_ROWS = 48
+
+
+@dataclass(frozen=True)
+class Job:
+    """``a @ b`` and what to keep of it."""
+
+    a: Blocks
+    b: Blocks
+    pruning: Pruning
+    mask: Blocks | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.a.shape[0], self.b.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.result_type(self.a.dtype, self.b.dtype)
+
+    @property
+    def most_entries(self) -> int:
+        rows, columns = self.shape
+        most = rows * min(columns, columns if self.pruning.top_k is None else self.pruning.top_k)
+        return most if self.mask is None else min(most, self.mask.entries)
+
+    def is_modest(self, entries: float) -> bool:
+        """Whether a result of this size can do no harm."""
+        nbytes = stored_bytes(self.shape, self.dtype, entries)
+        return nbytes < 1 << 22 or nbytes < task_room() / 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    heights: tuple[int, ...]
+    #: Entries expected in each block.
+    nnz: np.ndarray
+    #: Whether a trial on some rows gave ``nnz``; if not, it may be far too high.
+    tried: bool
+    #: How many times over the blocks need the rows of B between them, or None if unknown.
+    demand: float | None
+
+
+def plan_product(job: Job, multiply: Callable[[Job], Blocks]) -> Plan:
+    """A plan for operands in row blocks. It samples them, unless the result must be modest."""
+    a, b = job.a, job.b
+    work = a.entries * b.entries / max(b.shape[0], 1)
+    cheap = a.whole is not None and b.whole is not None and a.entries > 1 << 12
+    if not a.steady or not b.steady or b.flipped or (job.is_modest(job.most_entries) and not cheap):
+        shares = np.array(a.chunks[0]) if a.nnz is None else a.nnz.sum(axis=1)
+        profile = np.array(a.edges[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
+        heights, nnz = _blocks(job, *profile, min(work, job.most_entries))
+        return Plan(heights, nnz, False, None)
+    sample = survey(a, b)
+    entries = min(sample.work.sum(), job.most_entries)
+    tried = not job.is_modest(entries) and sample.work.any()
+    if tried:
+        entries = min(entries, sample.work.sum() * _yield(job, sample, multiply))
+    positions = np.array([0, *(sample.rows + 1), a.shape[0]])
+    heights, nnz = _blocks(job, positions, np.cumsum([0, *sample.work, 0]), entries)
+    return Plan(heights, nnz, bool(tried), _demand(sample, heights, b))
+
+
+def _yield(job: Job, sample: Survey, multiply: Callable[[Job], Blocks]) -> float:
+    """Entries kept for each multiplication, on rows drawn by their share of the work."""
+    marks = (np.arange(_TRIAL_ROWS) + 0.5) * sample.work.sum() / _TRIAL_ROWS
+    rows, draws = np.unique(
+        sample.rows[np.searchsorted(sample.work.cumsum(), marks)], return_counts=True
+    )
+    a = gather(select(job.a, rows, slice(0, job.a.shape[1])))
+    mask = None if job.mask is None else select(job.mask, rows, slice(0, job.shape[1]))
+    work = np.add.reduceat(row_lengths(job.b, a.indices), a.indptr[:-1])
+    trial = multiply(Job(from_memory(a), job.b, job.pruning, mask))
+    return float(np.average(np.diff(gather(trial).indptr) / work, weights=draws))
+
+
+def _blocks(
+    job: Job, positions: np.ndarray, work: np.ndarray, entries: float
+) -> tuple[tuple[int, ...], np.ndarray]:
+    """Heights and expected entries, given the work above some rows."""
+    a, nbytes = job.a, stored_bytes(job.shape, job.dtype, entries)
+    count = max(block_count(nbytes), block_count(a.nbytes))
+    if work[-1] > 2 * _TASK_WORK:
+        count = max(count, min(_SLACK * thread_count(), int(work[-1] / _TASK_WORK)))
+    # Rows cost something even when they are empty.
+    cuts = edges(quantile_chunks(positions, work + positions, count))
+    if not a.at_hand:  # No task should need two blocks of A, nor take only a sliver of one.
+        own = np.array(a.edges[0])
+        after = np.searchsorted(own, cuts).clip(1, len(own) - 1)
+        gap = np.minimum(own[after] - cuts, cuts - own[after - 1])
+        cuts = np.union1d(own, cuts[gap > 0.4 * np.gradient(cuts)])
+    if not a.shape[0]:
+        cuts = np.zeros(2, int)
+    shares = np.diff(np.interp(cuts, positions, work)) / max(work[-1], 1e-9)
+    heights = np.diff(cuts)
+    return tuple(heights.tolist()), np.ceil(shares * entries).astype(np.int64).clip(1)[:, None]
+
+
+def _demand(sample: Survey, heights: tuple[int, ...], b: Blocks) -> float:
+    """A block needs no more of B than it has work, nor than the parts that its columns fall in."""
+    block = np.searchsorted(edges(heights), sample.rows, "right") - 1
+    parts = max(b.grid[0], 16)
+    touched = np.unique(block * parts + sample.columns * parts // max(b.shape[0], 1)) // parts
+    reach = np.bincount(touched, minlength=len(heights)) / parts
+    work = np.bincount(block, sample.work, len(heights)) / max(b.entries, 1)
+    return float(np.minimum(reach, work).sum())

@@ -1,0 +1,133 @@
+"""What the tasks of a sparse product run: one row block of A against the rows of B it needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from dask.utils import format_bytes
+
+from ..errors import BudgetError
+from ..kernels import sums
+from ..kernels.csr import block_nbytes, wrap
+from ..kernels.pieces import cut, empty_block, join, take
+from ..kernels.spgemm import KEEP_ALL, Pruning, TooManyEntries, multiply, prune
+from ..kernels.transpose import transposed
+
+Csr: TypeAlias = sp.csr_array
+#: A range of B, and a function that reads it.
+Panel = tuple[slice, Callable[[], Csr]]
+
+
+@dataclass(frozen=True)
+class Step:
+    """The making of one row block of the product."""
+
+    dtype: np.dtype
+    pruning: Pruning
+    #: Entries expected, and the bytes that the task may use.
+    guess: int
+    room: int
+    #: The shape of the whole product.
+    shape: tuple[int, int]
+
+    def with_whole(self, a: Csr, b: Csr, mask: Csr | None, pruned: bool = True) -> Csr:
+        entry = self.dtype.itemsize + a.indices.itemsize
+        pruning, limit = self.pruning if pruned else KEEP_ALL, self.room // 2 // entry
+        try:
+            return multiply(a, b, self.dtype, pruning, mask, self.guess, limit)
+        except TooManyEntries as error:
+            raise self._refusal(limit * entry / error.share, a.shape[0]) from None
+
+    def with_rows(self, a: Csr, needed: np.ndarray, parts: Sequence[Csr], mask: Csr | None) -> Csr:
+        """``parts`` hold the rows ``needed`` of B, in order."""
+        if not len(needed):
+            return empty_block((a.shape[0], self.shape[1]), self.dtype)
+        return self.with_whole(_renumbered(a, needed), join([[part] for part in parts]), mask)
+
+    def with_row_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
+        """Read only the panels that are needed. If their rows do not fit, add partial products."""
+        needed = needed_rows(a)
+        parts: list[Csr] = []
+        total, start = None, 0
+        for span, load in panels:
+            wanted = within(needed, span)
+            if len(wanted):
+                parts.append(rows_of(load(), wanted, span.start))
+            last = span.stop == a.shape[1]
+            if parts and (sum(map(block_nbytes, parts)) > self.room / 4 or last):
+                if last and total is None:
+                    break
+                batch = slice(start, span.stop)
+                left = _renumbered(
+                    cut(a, slice(0, a.shape[0]), batch), within(needed, batch) - start
+                )
+                right, parts, start = join([[part] for part in parts]), [], span.stop
+                total = self.summed([total, self.with_whole(left, right, mask, False)])
+        if total is None:
+            return self.with_rows(a, needed, parts, mask)
+        return prune(total, self.pruning) if self.pruning else total
+
+    def with_column_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
+        """Each panel holds columns of B as its rows. What is kept so far is pruned with each."""
+        kept = empty_block((a.shape[0], 0), self.dtype)
+        for span, load in panels:
+            allowed = None if mask is None else cut(mask, slice(0, a.shape[0]), span)
+            part = self.with_whole(a, transposed(load()), allowed)
+            kept = self._checked(prune(join([[kept, part]]), self.pruning))
+        return kept
+
+    def summed(self, parts: Sequence[Csr | None]) -> Csr:
+        terms = [part for part in parts if part is not None]
+        if len(terms) == 1:
+            return terms[0]
+        return self._checked(sums.add(terms, np.ones(len(terms), self.dtype)))
+
+    def _checked(self, block: Csr) -> Csr:
+        if block_nbytes(block) > self.room / 2:
+            raise self._refusal(block_nbytes(block), block.shape[0])
+        return block
+
+    def _refusal(self, nbytes: float, height: int) -> BudgetError:
+        return BudgetError(
+            f"the product has an estimated {format_bytes(int(nbytes * self.shape[0] / height))}, "
+            f"and {height:,} of its rows alone need {format_bytes(int(nbytes))}, but the budget "
+            f"(hama.memory) leaves {format_bytes(self.room // 2)} for each block; "
+            "prune it with top_k, threshold or mask, or raise the budget"
+        )
+
+
+def needed_rows(a: Csr) -> np.ndarray:
+    """The columns in which a block of A has entries."""
+    low, high = a.indices.min(initial=a.shape[1]), a.indices.max(initial=-1)
+    if not 0 <= high - low < 16 * len(a.indices):
+        return np.unique(a.indices)
+    used = np.zeros(high - low + 1, bool)
+    used[a.indices - low] = True
+    return np.flatnonzero(used).astype(a.indices.dtype) + low
+
+
+def within(needed: np.ndarray, span: slice) -> np.ndarray:
+    bounds = np.array([span.start, span.stop], needed.dtype)
+    return needed[slice(*np.searchsorted(needed, bounds))]
+
+
+def rows_of(b: Csr, needed: np.ndarray, first: int) -> Csr:
+    """Those of the rows ``needed`` that a block holds, which starts at row ``first``."""
+    rows = within(needed, slice(first, first + b.shape[0])) - first
+    return b if len(rows) == b.shape[0] else take(b, rows, 0)
+
+
+def _renumbered(a: Csr, needed: np.ndarray) -> Csr:
+    """A block over only the columns that it uses."""
+    low, span = needed[0], needed[-1] - needed[0] + 1
+    if span == len(needed):
+        indices = a.indices - low
+    elif span < 8 * len(a.indices):
+        numbers = np.empty(span, a.indices.dtype)
+        numbers[needed - low] = np.arange(len(needed))
+        indices = numbers[a.indices - low]
+    else:
+        indices = np.searchsorted(needed, a.indices)
+    return wrap(a.data, indices, a.indptr, (a.shape[0], len(needed)))

@@ -1,0 +1,32 @@
+"""The transpose, which is free until a consumer needs it laid out."""
+
+import numpy as np
+from dask.task_spec import Task
+
+from ..blocks.grid import Blocks, tiled
+from ..kernels.csr import Block
+from ..kernels.transpose import laid_out, transposed
+from .gather import fills
+
+
+def transpose(blocks: Blocks) -> Blocks:
+    """Block (i, j) is block (j, i) reversed. Consumers that read ``flipped`` run none of this."""
+    if blocks.flipped is not None:
+        return blocks.flipped
+    return tiled(
+        "transpose",
+        blocks.chunks[::-1],
+        blocks.dtype,
+        blocks.sparse,
+        lambda rows, columns: Task(None, reverse, blocks.piece(columns, rows)),
+        [blocks],
+        nnz=None if blocks.nnz is None else blocks.nnz.T,
+        exact=blocks.exact,
+        flipped=blocks,
+        forecast=blocks.forecast,
+    )
+
+
+@fills
+def reverse(block: Block, out: np.ndarray | None = None) -> Block:
+    return laid_out(block.T, out) if isinstance(block, np.ndarray) else transposed(block)

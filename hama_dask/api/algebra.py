@@ -1,0 +1,189 @@
+"""Sums, products and stacking."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+
+from ..algebra import elementwise
+from ..algebra.arguments import parse_axis, typed_weights, whole_number
+from ..algebra.operators import require_same_shape
+from ..algebra.stack import concatenate
+from ..blocks.sources import is_sliceable, require_known_chunks
+from ..errors import InputError, ShapeError
+from ..kernels.pieces import is_pydata
+from ..kernels.spgemm import Pruning
+from ..matrix import Matrix, asmatrix, multiply
+
+
+def add(*matrices: Any, weights: Sequence[complex] | None = None) -> Matrix:
+    """The weighted sum of matrices of one shape, in one pass.
+
+    Parameters
+    ----------
+    *matrices : Matrix or array
+        The terms. The sum is sparse if all are, and then stores no zeros.
+    weights : sequence of numbers, optional
+        One for each term.
+
+    Examples
+    --------
+    >>> add([[1, 2]], [[10, 20]], weights=[0.5, 2]).compute()
+    array([[20.5, 41. ]])
+    """
+    terms = _matrices(matrices, "add")
+    for term in terms:
+        require_same_shape("add", terms[0].shape, term.shape)
+    if weights is not None and (not np.iterable(weights) or len(weights) != len(terms)):
+        raise ShapeError(f"weights must hold one number for each of the {len(terms)} matrices")
+    given = [True] * len(terms) if weights is None else list(weights)
+    typed = typed_weights(given, [term.dtype for term in terms])
+    return Matrix(elementwise.add([term.blocks for term in terms], typed))
+
+
+def matmul(
+    A: Any,
+    B: Any,
+    method: str = "auto",
+    *,
+    top_k: int | None = None,
+    threshold: float | None = None,
+    mask: Any = None,
+) -> Any:
+    """The matrix product ``A @ B``, pruned as it is made if you wish.
+
+    Parameters
+    ----------
+    A, B : Matrix or array
+        Dense or sparse, in any chunks. One may be a vector.
+    method : {"auto", "blocks", "rows"}
+        For dense operands: make the result in square tiles, or a block row at a time. "auto"
+        is "blocks", whose tiles become block rows where that moves less. Products with a sparse
+        operand always go by rows.
+    top_k : int, optional
+        Keep the largest ``top_k`` nonzero values of each row. Ties go to the lower column.
+    threshold : float, optional
+        Keep only values greater than this.
+    mask : Matrix or array, optional
+        Keep only the positions that a sparse mask stores, or where a dense one is not zero.
+        ``top_k`` chooses among what ``mask`` and ``threshold`` leave.
+
+    Returns
+    -------
+    Matrix or dask.array.Array
+        Sparse if both operands are, or if it is pruned. A vector gives a dask array.
+
+    Examples
+    --------
+    >>> A = sp.csr_array([[1, 0, 2], [0, 3, 1], [4, 0, 0]])
+    >>> matmul(A, A.T, top_k=1).compute().toarray()
+    array([[ 5,  0,  0],
+           [ 0, 10,  0],
+           [ 0,  0, 16]])
+    """
+    if method not in ("auto", "blocks", "rows"):
+        raise InputError(f'method must be "auto", "blocks" or "rows", not {method!r}')
+    if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
+        raise InputError(f"threshold must be a real number, not {threshold!r}")
+    pruning = Pruning(None if top_k is None else whole_number(top_k, "top_k"), threshold)
+    if pruning or mask is not None:
+        A, B = asmatrix(A), asmatrix(B)
+    if pruning and np.result_type(A.dtype, B.dtype).kind == "c":
+        raise InputError("top_k and threshold need real values: complex ones have no order")
+    allowed = None if mask is None else asmatrix(mask).blocks
+    return multiply(A, B, method=method, pruning=pruning, mask=allowed)
+
+
+def vstack(matrices: Iterable[Any]) -> Matrix:
+    """Matrices of one width, one below the other. The result is sparse if any of them is.
+
+    Examples
+    --------
+    >>> vstack([np.ones((2, 3)), np.zeros((1, 3))]).shape
+    (3, 3)
+    """
+    return _concatenate(_matrices(matrices, "vstack"), 0)
+
+
+def hstack(matrices: Iterable[Any]) -> Matrix:
+    """Matrices of one height, side by side. The result is sparse if any of them is.
+
+    Examples
+    --------
+    >>> hstack([np.ones((2, 3)), np.zeros((2, 1))]).shape
+    (2, 4)
+    """
+    return _concatenate(_matrices(matrices, "hstack"), 1)
+
+
+def stack(matrices: Iterable[Any], axis: int = 0) -> da.Array:
+    """Matrices of one shape as a 3-way dask array, along a new ``axis``.
+
+    Its chunks are ``sparse.COO`` if all the matrices are sparse, and dense otherwise.
+
+    Examples
+    --------
+    >>> stack([np.ones((4, 3)), np.zeros((4, 3))], axis=2).shape
+    (4, 3, 2)
+    """
+    layers = _matrices(matrices, "stack")
+    for layer in layers:
+        require_same_shape("stack", layers[0].shape, layer.shape)
+    if not all(layer.is_sparse for layer in layers):
+        layers = [layer.to_dense() for layer in layers]
+    dtype, chunks = np.result_type(*(layer.dtype for layer in layers)), layers[0].chunks
+    arrays = [layer.astype(dtype).rechunk(chunks).to_dask() for layer in layers]
+    return da.stack(arrays, parse_axis(axis, 3))
+
+
+def unstack(array: Any, axis: int = 0) -> list[Matrix]:
+    """The matrices of a 3-way array, one for each position along ``axis``.
+
+    Parameters
+    ----------
+    array : array
+        NumPy, dask, pydata sparse, SciPy COO, Zarr or HDF5.
+    axis : int
+
+    Examples
+    --------
+    >>> answers = np.ones((5, 3, 2))  # respondent × attitude × time
+    >>> add(*unstack(answers, axis=2)).sum().compute()
+    np.float64(30.0)
+    """
+    if is_sliceable(array):
+        array = da.from_array(array, name=False)
+    elif not (isinstance(array, da.Array) or is_pydata(array) or sp.issparse(array)):
+        array = np.asanyarray(array)
+    if array.ndim != 3:
+        raise ShapeError(f"unstack takes an array of 3 dimensions, not one of shape {array.shape}")
+    if isinstance(array, da.Array):
+        require_known_chunks(array)
+    elif sp.issparse(array):
+        import sparse
+
+        array = sparse.COO(np.stack(array.coords), array.data, array.shape)
+    before = (slice(None),) * parse_axis(axis, 3)
+    return [asmatrix(array[(*before, at)]) for at in range(array.shape[len(before)])]
+
+
+def _matrices(objects: Iterable[Any], name: str) -> list[Matrix]:
+    if isinstance(objects, Matrix) or not np.iterable(objects):
+        raise InputError(f"{name} takes a list of matrices, not one {type(objects).__name__}")
+    matrices = [asmatrix(obj) for obj in objects]
+    if not matrices:
+        raise InputError(f"{name} needs at least one matrix")
+    return matrices
+
+
+def _concatenate(matrices: list[Matrix], axis: int) -> Matrix:
+    for matrix in matrices:
+        if matrix.shape[1 - axis] != matrices[0].shape[1 - axis]:
+            raise ShapeError(
+                f"cannot stack shapes {matrices[0].shape} and {matrix.shape}: "
+                f"their numbers of {('columns', 'rows')[axis]} differ"
+            )
+    return Matrix(concatenate([matrix.blocks for matrix in matrices], axis))

@@ -1,0 +1,53 @@
+"""Running tasks now, for the steps that must see data."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask.local
+import dask.threaded
+from dask.base import get_scheduler
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.optimization import cull
+from dask.utils import ensure_dict
+
+from .graphs import Key, Node, Stages, extend
+from .grid import Blocks
+from .machine import current_client
+from .sources import from_persisted
+
+Get = Callable[..., Any]
+
+
+def scheduler(choice: Any = None) -> Get:
+    return get_scheduler(scheduler=choice) or dask.threaded.get
+
+
+def in_process(get: Get) -> bool:
+    """Whether a scheduler's tasks share this process's memory."""
+    return get in (dask.threaded.get, dask.local.get_sync)
+
+
+def needed(graph: HighLevelGraph, keys: Iterable[Key]) -> dict[Key, Node]:
+    """The graph without what ``keys`` do not need, so that no unused block goes to a cluster."""
+    keys = list(keys)
+    if not all(isinstance(layer, MaterializedLayer) for layer in graph.layers.values()):
+        graph = graph.cull(set(keys))  # Spares making the unused tasks, but may leave some.
+    return cull(ensure_dict(graph), keys)[0]
+
+
+def run(label: str, nodes: Sequence[Node], inputs: Sequence[Blocks]) -> list[Any]:
+    """The values of nodes over ``inputs``."""
+    stages = Stages()
+    keys = [stages.add(label, node).key for node in nodes]
+    graph = needed(extend([blocks.graph for blocks in inputs], stages), keys)
+    return list(scheduler()(graph, keys))
+
+
+def on_workers(blocks: Blocks) -> Blocks:
+    """The blocks computed and kept on the cluster."""
+    keys = [blocks.key(*at) for at in blocks.positions()]
+    futures = current_client().get(needed(blocks.graph, keys), keys, sync=False)
+    layer = dict(zip(keys, futures, strict=True))
+    kept = from_persisted(layer, blocks.name, blocks.chunks, blocks.dtype, blocks.sparse)
+    return replace(kept, nnz=blocks.nnz, exact=blocks.exact)

@@ -1,0 +1,154 @@
+"""Sums by row and column, and the pieces of norms. Magnitudes add up in float64."""
+
+from typing import Any
+
+import numpy as np
+
+from .csr import Block
+from .jit import kernel, summing_kernel
+from .transpose import by_rows
+from .views import ONE, Csr, csr_arrays, flat, frozen, row_stride
+
+# Squares below this may have lost digits, or vanished.
+_TINY = 1e-280
+
+
+def add_line_sums(block: Block, axis: int, absolute: bool, out: np.ndarray) -> None:
+    """Add the sums along ``axis``, of the values or of their magnitudes, to ``out``."""
+    if not isinstance(block, np.ndarray):
+        loop = _sparse_row_sums if axis == 1 else _sparse_column_sums
+        loop(csr_arrays(block, block.dtype), None if absolute else True, out)
+    elif not absolute:
+        out += block.sum(axis, out.dtype)
+    elif block.size:
+        block, turned = _along_memory(block)
+        loop = _row_magnitudes if (axis == 1) != turned else _column_magnitudes
+        memory, stride = flat(block)
+        loop(frozen(memory), stride, *block.shape, out)
+
+
+def total(block: Block, dtype: np.dtype) -> Any:
+    return (block if isinstance(block, np.ndarray) else block.data).sum(dtype=dtype)
+
+
+def frobenius(block: Block) -> float:
+    """The root of the sum of squares, which overflows only if the answer does."""
+    values = _values(block)
+    if not values.size:
+        return 0.0
+    if values.dtype.kind == "c":
+        values = values.view(values.real.dtype)
+    memory, stride = flat(values)
+    arguments = frozen(memory), stride, *values.shape
+    squares = _squares(*arguments, 1.0)
+    if _TINY < squares < np.inf or np.isnan(squares):
+        return float(np.sqrt(squares))
+    scale = 2.0**600 if squares < 1 else 2.0**-600
+    return float(np.sqrt(_squares(*arguments, scale))) / scale
+
+
+def largest(block: Block) -> float:
+    """The largest magnitude, or NaN if there is one."""
+    values = _values(block)
+    if not values.size:
+        return 0.0
+    if values.dtype.kind == "c":
+        return float(np.abs(values).max())
+    if values.dtype.kind != "f":
+        return max(-float(values.min()), float(values.max()))
+    # Without the sign bit, floats sort as integers do, with NaN last; and that loop vectorises.
+    memory, stride = flat(values)
+    bits = frozen(memory.view(f"i{values.itemsize}"))
+    top = _largest_bits(bits, stride, *values.shape, bits.dtype.type(np.iinfo(bits.dtype).max))
+    return float(np.array(top, bits.dtype).view(values.dtype))
+
+
+def _along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The block or its transpose, whichever has contiguous rows, and whether it is the latter."""
+    turned = row_stride(block) is None and row_stride(block.T) is not None
+    return by_rows(block.T if turned else block, block.dtype), turned
+
+
+def _values(block: Block) -> np.ndarray:
+    """The stored values in any order, as contiguous rows that are as long as can be."""
+    values = _along_memory(block if isinstance(block, np.ndarray) else block.data[None])[0]
+    return values.reshape(1, -1) if values.flags.c_contiguous else values
+
+
+@kernel
+def _term(value: Any, signed: bool | None) -> Any:
+    if signed is None:
+        return abs(value + 0.0)
+    return value
+
+
+@summing_kernel
+def _row_magnitudes(
+    memory: np.ndarray, stride: int, height: int, width: int, out: np.ndarray
+) -> None:
+    for i in range(height):
+        row, magnitude = memory[i * stride :], 0.0
+        for j in range(width):
+            magnitude += _term(row[j], None)
+        out[i] += magnitude
+
+
+@kernel
+def _column_magnitudes(
+    memory: np.ndarray, stride: int, height: int, width: int, out: np.ndarray
+) -> None:
+    for i in range(0, height - 3, 4):
+        w, x = memory[i * stride :], memory[(i + 1) * stride :]
+        y, z = memory[(i + 2) * stride :], memory[(i + 3) * stride :]
+        for j in range(width):
+            out[j] += (
+                _term(w[j], None) + _term(x[j], None) + (_term(y[j], None) + _term(z[j], None))
+            )
+    for i in range(height - height % 4, height):
+        w = memory[i * stride :]
+        for j in range(width):
+            out[j] += _term(w[j], None)
+
+
+@kernel
+def _sparse_row_sums(block: Csr, signed: bool | None, out: np.ndarray) -> None:
+    indptr, _, data = block
+    for i in range(np.uint64(len(out))):
+        running = out[i]
+        for p in range(indptr[i], indptr[i + ONE]):
+            running += _term(data[p], signed)
+        out[i] = running
+
+
+@kernel
+def _sparse_column_sums(block: Csr, signed: bool | None, out: np.ndarray) -> None:
+    _, indices, data = block
+    for p in range(len(data)):
+        out[indices[p]] += _term(data[p], signed)
+
+
+@summing_kernel
+def _squares(memory: np.ndarray, stride: int, height: int, width: int, scale: float) -> float:
+    squares = 0.0
+    for i in range(height):
+        row = memory[i * stride :]
+        for j in range(width):
+            value = _scaled(row[j], scale)
+            squares += value * value
+    return squares
+
+
+@kernel
+def _scaled(value: Any, scale: float) -> float:
+    """Exact, so that the compiler cannot square the scale first."""
+    return value * scale
+
+
+@kernel
+def _largest_bits(bits: np.ndarray, stride: int, height: int, width: int, mask: Any) -> int:
+    top = 0
+    for i in range(height):
+        row = bits[i * stride :]
+        for j in range(width):
+            top = max(top, row[j] & mask)
+    return top

@@ -1,0 +1,56 @@
+"""Arrays in the form that kernels take them, so that each compiles for few signatures."""
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.lib.stride_tricks import as_strided
+
+#: The indptr, indices and values of a CSR block.
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# Numba makes a float of an unsigned index plus a plain integer.
+ZERO, ONE = np.uint64(0), np.uint64(1)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Inputs may be read-only, which to Numba is another type."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def unsigned(indices: np.ndarray) -> np.ndarray:
+    """Unsigned indices spare Numba's test for negative ones."""
+    return indices.view(f"u{indices.itemsize}")
+
+
+def csr_arrays(block: sp.csr_array, dtype: np.dtype, index: np.dtype | None = None) -> Csr:
+    index = index or block.indices.dtype
+    return (
+        frozen(unsigned(block.indptr.astype(index, copy=False))),
+        frozen(unsigned(block.indices.astype(index, copy=False))),
+        frozen(block.data.astype(dtype, copy=False)),
+    )
+
+
+def row_stride(block: np.ndarray) -> int | None:
+    """Items from one row to the next, if each row is contiguous and they do not overlap."""
+    if not block.flags.aligned:
+        return None
+    if block.flags.c_contiguous:
+        return block.shape[1]
+    stride, rest = divmod(block.strides[0], block.itemsize)
+    contiguous = block.shape[1] == 1 or block.strides[1] == block.itemsize
+    return stride if contiguous and not rest and stride >= block.shape[1] else None
+
+
+def flat(block: np.ndarray) -> tuple[np.ndarray, int]:
+    """The memory under a block that has a ``row_stride``, and that stride.
+
+    Loops over slices of it vectorise, which loops over a strided 2-D array do not.
+    """
+    stride = row_stride(block)
+    assert stride is not None
+    if block.flags.c_contiguous:
+        return block.reshape(-1), stride
+    size = (len(block) - 1) * stride + block.shape[1]
+    return as_strided(block, (size,), (block.itemsize,)), stride

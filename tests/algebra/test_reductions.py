@@ -1,0 +1,85 @@
+import dask
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+
+import hama_dask as hd
+from tests.algebra.operands import FORMS, assert_matches, in_form, operands
+from tests.support import random_sparse
+
+NORMS = 1, np.inf, "fro", "max"
+
+
+def expected_norm(a, kind):
+    a = a if a.dtype.kind in "fc" else a.astype(float)
+    if kind == "fro":
+        return np.linalg.norm(a)
+    return (abs(a) if kind == "max" else abs(a).sum(axis=int(kind != 1))).max(initial=0)
+
+
+def check_all(A, a):
+    for kind in NORMS:
+        assert_matches(hd.norm(A, kind), expected_norm(a, kind))
+    for axis in None, 0, -1:
+        assert_matches(A.sum(axis), a.sum(axis))
+        if a.size:
+            assert_matches(A.mean(axis), a.mean(axis))
+
+
+@given(operands())
+def test_norms_sums_and_means(x):
+    check_all(x.matrix, x.array)
+
+
+@pytest.mark.parametrize("form", FORMS[:4])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_lines_longer_than_the_budget_allows(anywhere, rng, form, sparse):
+    a = random_sparse(rng, (3, 140_000), 0.3).toarray()
+    with dask.config.set({"hama.memory": "2MB"}):
+        A = in_form(a, sparse, form, (2, 140_000))
+        assert len(A.sum(axis=0).chunks[0]) > 1
+        results = dask.compute(A.sum(0), A.mean(1), *(hd.norm(A, kind) for kind in NORMS))
+    expected = a.sum(0), a.mean(1), *(expected_norm(a, kind) for kind in NORMS)
+    for result, value in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, value)
+
+
+def test_one_norm_is_by_columns():
+    A = hd.asmatrix([[1, -2], [-3, 4]])
+    assert dask.compute(hd.norm(A, 1), A.max_abs_column_sum()) == (6, 6)
+    assert dask.compute(hd.norm(A, np.inf), A.max_abs_row_sum()) == (7, 7)
+
+
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array])
+@pytest.mark.parametrize("form", ["memory", "lazy"])
+@pytest.mark.parametrize(
+    "value", [np.int8(100), np.int8(-128), 1e200, 1e-200, 5e-324, np.complex64(1e30j)]
+)
+def test_norms_neither_overflow_nor_vanish(kind, form, value):
+    A = in_form(np.full((2, 2), value), kind is sp.csr_array, form, 1)
+    size = abs(complex(value))
+    results = dask.compute(*(hd.norm(A, kind) for kind in NORMS))
+    assert results == pytest.approx((2 * size, 2 * size, 2 * size, size), rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize("bad", [np.nan, -np.inf])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_nan_and_inf_reach_every_norm(rng, bad, sparse):
+    a = rng.random((6, 70))
+    a[0, 0], a[4, 33] = np.inf, bad
+    for kind in NORMS:
+        assert_matches(hd.norm(in_form(a, sparse, "lazy", (3, 40)), kind), np.abs(bad))
+
+
+def test_single_precision_sums_keep_their_digits():
+    A = hd.full((3_000_000, 2), np.float32(0.1))
+    np.testing.assert_allclose(A.sum(axis=0).compute(), 300_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "work", [lambda A: hd.norm(A, 3), lambda A: hd.norm(A, [1]), lambda A: A.sum(2)]
+)
+def test_unknown_orders_and_axes_are_refused(work):
+    with pytest.raises(hd.InputError, match="must be"):
+        work(hd.eye(2))

@@ -1,0 +1,65 @@
+import dask
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hama_dask as hd
+from tests.algebra.operands import assert_matches, in_form, operands
+from tests.support import random_sparse
+
+
+def indices(size):
+    masks = st.lists(st.booleans(), min_size=size, max_size=size).map(lambda m: np.array(m, bool))
+    if not size:
+        return st.slices(0) | masks
+    position = st.integers(-size, size - 1)
+    return st.slices(size) | st.lists(position, max_size=30) | masks | position
+
+
+@settings(max_examples=120)
+@given(operands(dtype=np.float64), st.data())
+def test_any_index(x, data):
+    A, a = x.matrix, x.array
+    rows, columns = (data.draw(indices(size)) for size in a.shape)
+    assert_matches(A[rows], a[rows])
+    assert_matches(A[..., columns], a[..., columns])
+    if np.ndim(rows) == np.ndim(columns) == 1:
+        assert_matches(A[np.ix_(rows, columns)], a[np.ix_(rows, columns)])
+    else:
+        assert_matches(A[rows, columns], a[rows, columns])
+
+
+@given(operands(), st.integers(-13, 13))
+def test_diagonals(x, offset):
+    assert_matches(x.matrix.diagonal(offset), x.array.diagonal(offset))
+    assert_matches(x.matrix.trace(), x.array.trace())
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_rows_shuffled_between_blocks(anywhere, rng, sparse):
+    a, rows = random_sparse(rng, (900, 80), 0.5).toarray(), rng.integers(900, size=1000)
+    with dask.config.set({"hama.memory": "2MB"}):
+        A = in_form(a, sparse, "lazy", (150, 80))
+        assert len(A[rows].chunks[0]) > 2
+        assert_matches(A[rows], a[rows])
+        assert_matches(A[rows, rows % 80], a[rows, rows % 80])
+        assert_matches(A[100:700, 5:][::-3, [7, 2]], a[100:700, 5:][::-3, [7, 2]])
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        (3, "row 3 is out of range"),
+        ((0, [-5]), "column -5"),
+        ((0, 0, 0), "at most 2"),
+        ([0.5], "integer"),
+        (None, "integer"),
+        ([True], "mask has 1"),
+        (slice(0, 2, 0), "zero"),
+        (([0, 1], [0, 1, 2]), "ix_"),
+    ],
+)
+def test_bad_indices_are_refused_at_once(key, message):
+    with pytest.raises(IndexError, match=message):
+        hd.eye(3, 4)[key]
