@@ -1,5 +1,7 @@
 """The ``hama.memory`` budget: the bytes that one process may use for our work."""
 
+import functools
+
 import dask
 from dask.utils import format_bytes, parse_bytes
 
@@ -8,22 +10,28 @@ from .machine import current_client
 
 # Dask's workers start to spill at 0.6 of their limit.
 _SAFE_SHARE = 0.5
+# The rest of the budget is for the blocks that running tasks work on.
+_HELD_SHARE = 0.6
 
 
 def budget() -> int:
     """The budget of each worker, or of this process. Call it where the graph is built."""
     setting = dask.config.get("hama.memory", None)
-    if setting is not None:
-        try:
-            return parse_bytes(setting)
-        except ValueError as error:
-            raise InputError(f"hama.memory is {setting!r}; give a size such as '4GB'") from error
-    from distributed.system import MEMORY_LIMIT
+    if setting is None:
+        return int(_SAFE_SHARE * min(_worker_limits() or [_available()]))
+    try:
+        size = parse_bytes(setting)
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        size = 0
+    if size <= 1:
+        raise InputError(f"hama.memory is {setting!r}; give a size such as '4GB'")
+    return size
 
-    client = current_client()
-    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
-    limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers]
-    return int(_SAFE_SHARE * min(limits, default=MEMORY_LIMIT))
+
+def holding_room(nbytes: float | None = None) -> int:
+    """The bytes that a process may hold between tasks; none, if ``nbytes`` cannot all be held."""
+    room = int(_HELD_SHARE * budget())
+    return room if nbytes is None or nbytes <= room * max(1, len(_workers())) else 0
 
 
 def require(need: int, limit: int, what: str) -> None:
@@ -33,3 +41,29 @@ def require(need: int, limit: int, what: str) -> None:
             f"{what} needs {format_bytes(need)}, but the budget (hama.memory) is "
             f"{format_bytes(limit)} for each process; raise it or add workers"
         )
+
+
+def _workers() -> list[dict]:
+    client = current_client()
+    return list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
+
+
+def _worker_limits() -> list[int]:
+    workers = _workers()
+    hosts = [worker["host"] for worker in workers]
+    # Workers with no limit share their machine, which is taken to be like this one.
+    return [w["memory_limit"] or _available() // hosts.count(w["host"]) for w in workers]
+
+
+@functools.cache
+def _available() -> int:
+    """Memory that this process could have, container limits included.
+
+    It is read once and rounded down, because block sizes and so rounding errors follow from it.
+    """
+    import psutil
+    from distributed.system import MEMORY_LIMIT
+
+    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    step = max(1, MEMORY_LIMIT // 4)
+    return min(MEMORY_LIMIT, free // step * step or free)

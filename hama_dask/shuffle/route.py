@@ -1,48 +1,115 @@
-"""An all-to-all exchange as three graph stages: split, pick, merge."""
+"""An all-to-all exchange within the budget: split, wait for all, merge.
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+Each source leaves its parcels on its own worker, in memory or in scratch, and each target fetches
+its share from there. So the graph has one task a source and one a target, and a parcel is written
+at most once and moved at most once.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import Key, Layer, new_name
+from ..blocks.budget import holding_room
+from ..blocks.graphs import Key, Layer, extend, new_name
+from ..blocks.machine import current_client
+from .post import NOTE, Parcel, Post, Receipt, abandoned_on_error, send
 
-#: What one source sends to one target.
-Parcel = tuple[np.ndarray, ...]
+__all__ = ["NOTE", "Parcel", "collect", "exchange", "route"]
+
+Merge = Callable[[Iterable[Parcel]], Any]
+Audit = Callable[[list[Any]], Any]
 
 
 def route(
     sources: Sequence[Task],
-    targets: Mapping[Key, Callable[[Iterable[Parcel]], Any]],
+    targets: Mapping[Key, Merge | Task | TaskRef],
     reach: Sequence[Iterable[int]] | None = None,
+    nbytes: float | None = None,
+    audit: Audit | None = None,
 ) -> dict[str, Layer]:
     """Graph stages that deliver each source's parcels to their targets.
 
-    A source is a task that gives ``{target number: parcel}``, and may leave targets out. Targets
-    are numbered in the order of ``targets``; each key there is computed by its function from
-    its parcels, in source order. ``reach[s]`` lists the targets that source s can send to, where
-    that is known.
+    A source is a task that gives ``{target number: parcel}``, or yields several of those, and may
+    leave targets out. Targets are numbered in the order of ``targets``; each key there is computed
+    by its function from an iterator of its parcels, in source order. Where the function is given
+    as a task, the parcels come before the task's own arguments.
+
+    ``reach[s]`` lists the targets that source s can send to, where that is known; a source that
+    reaches none is not run. ``nbytes`` is about the size of all parcels: if they cannot all stay
+    in memory, none does. ``audit`` sees what the sources sent to ``NOTE``, before any target runs.
     """
-    name = next(iter(targets))[0]
-    split, pick = new_name("split"), new_name("pick")
-    splits = {(split, s): Task((split, s), _identity, task) for s, task in enumerate(sources)}
-    picks: dict[Key, Task] = {}
-    inboxes: list[list[TaskRef]] = [[] for _ in targets]
-    for s in range(len(sources)):
-        for t in range(len(targets)) if reach is None else map(int, reach[s]):
-            picks[pick, s, t] = Task((pick, s, t), dict.get, TaskRef((split, s)), t)
-            inboxes[t].append(TaskRef((pick, s, t)))
-    merges = {
-        key: Task(key, _merge, merge, List(*inbox))
-        for (key, merge), inbox in zip(targets.items(), inboxes, strict=True)
+    if reach is not None:
+        sources = [task for task, some in zip(sources, reach, strict=True) if len(list(some))]
+    stages, post = exchange(sources, nbytes, audit)
+    merges = {}
+    for number, (key, merge) in enumerate(targets.items()):
+        call = merge if isinstance(merge, Task) else Task(None, _call, merge)
+        parcels = Task(None, _parcels, TaskRef(post), number)
+        merges[key] = Task(key, call.func, parcels, *call.args, **call.kwargs)
+    return {**stages, next(iter(targets))[0]: merges}
+
+
+def exchange(
+    sources: Sequence[Task], nbytes: float | None = None, audit: Audit | None = None
+) -> tuple[dict[str, Layer], Key]:
+    """The stages that run the sources, and the key of ``(post, what the audit gave)``."""
+    split, wait = new_name("split"), new_name("exchange")
+    room = holding_room(nbytes)
+    splits = {
+        (split, s): Task((split, s), send, split, s, room, task) for s, task in enumerate(sources)
     }
-    return {split: splits, pick: picks, name: merges}
+    key = wait, 0
+    barrier = Task(key, _close, split, audit, List(*map(TaskRef, splits)))
+    return {split: splits, wait: {key: barrier}}, key
 
 
-def _identity(parcels: dict[int, Parcel]) -> dict[int, Parcel]:
-    return parcels
+@contextmanager
+def collect(
+    graph: HighLevelGraph, sources: Sequence[Task], nbytes: float
+) -> Iterator[tuple[Callable[[int], list[Parcel]], list[Any]]]:
+    """Run the sources now, with this process as every target.
+
+    Gives a function from a target number to its parcels, and the notes.
+    """
+    stages, key = exchange(sources, nbytes, list)
+    lazy = Delayed(key, extend([graph], stages), layer=key[0])
+    client = current_client()
+    if client is None:
+        held = [lazy.compute(optimize_graph=False)]
+        try:
+            yield (lambda target: _listed(held[0], target)), held[0][1]
+        finally:
+            held.clear()
+        return
+    future = client.compute(lazy, optimize_graph=False)
+    try:
+        notes = client.submit(_notes, future, pure=False).result()
+        yield (lambda target: client.submit(_listed, future, target, pure=False).result()), notes
+    finally:
+        future.release()
 
 
-def _merge(merge: Callable[[Iterable[Parcel]], Any], inbox: list[Parcel | None]) -> Any:
-    return merge(parcel for parcel in inbox if parcel is not None)
+def _call(parcels: Iterable[Parcel], merge: Merge) -> Any:
+    return merge(parcels)
+
+
+def _close(name: str, audit: Audit | None, receipts: list[Receipt]) -> tuple[Post, Any]:
+    with abandoned_on_error(name):
+        verdict = audit([note for receipt in receipts for note in receipt.notes]) if audit else None
+    return Post(receipts), verdict
+
+
+def _parcels(closed: tuple[Post, Any], target: int) -> Iterator[Parcel]:
+    return closed[0].parcels(target)
+
+
+def _listed(closed: tuple[Post, Any], target: int) -> list[Parcel]:
+    return list(closed[0].parcels(target))
+
+
+def _notes(closed: tuple[Post, Any]) -> Any:
+    return closed[1]

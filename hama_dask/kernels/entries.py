@@ -1,0 +1,135 @@
+"""Loose entries (row, column, value): dealt to row blocks, and built into blocks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from .csr import index_dtype, wrap
+from .jit import kernel
+
+#: Rows counted from the top of one block, columns, and values.
+Entries = tuple[np.ndarray, ...]
+
+_GUIDE_BITS = 12
+
+
+def by_block(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, edges: ArrayLike, width: int
+) -> dict[int, Entries]:
+    """Copies of the entries for each row block, in the order given. Indices must be in range."""
+    cuts = np.asarray(edges, np.int64)
+    # A row's leading bits say where to start looking for its block.
+    shift = max(0, int(cuts[-1]).bit_length() - _GUIDE_BITS)
+    guide = np.searchsorted(cuts, np.arange((cuts[-1] >> shift) + 1) << shift, "right") - 1
+    homes, starts = np.empty(len(rows), np.uint32), np.zeros(len(cuts), np.int64)
+    _find_homes(rows, cuts, guide, shift, homes, starts[1:])
+    np.cumsum(starts, out=starts)
+    index = index_dtype(int(np.diff(cuts).max()), width)
+    dealt = tuple(np.empty(len(rows), dtype) for dtype in (index, index, values.dtype))
+    _deal(rows, columns, values, cuts, homes, starts.astype(np.uint64), *dealt)
+    return {
+        int(k): tuple(array[starts[k] : starts[k + 1]] for array in dealt)
+        for k in np.flatnonzero(np.diff(starts))
+    }
+
+
+def grouped(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> Entries:
+    """The data, indices and indptr of the entries, each row in the order given."""
+    count = sum(len(part[0]) for part in parts)
+    index = index_dtype(*shape, count)
+    # Filling moves each row's start to its end, which leaves indptr one place to the left.
+    indptr = np.zeros(shape[0] + 2, index)
+    for part in parts:
+        _count_rows(part[0], indptr[2:])
+    np.cumsum(indptr, out=indptr)
+    data, indices = np.empty(count, dtype), np.empty(count, index)
+    for part in parts:
+        _fill_rows(*part, indptr[1:], indices, data)
+    return data, indices, indptr[:-1]
+
+
+def summed(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
+    """A block of the entries, with duplicates added up."""
+    data, indices, indptr = grouped(parts, shape, dtype)
+    block = wrap(data, indices, indptr, shape)
+    if not _ascending(indptr, indices):
+        block.has_canonical_format = block.has_sorted_indices = False
+        block.sum_duplicates()
+    return block
+
+
+@kernel
+def _find_homes(
+    rows: np.ndarray,
+    cuts: np.ndarray,
+    guide: np.ndarray,
+    shift: int,
+    homes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    for k in range(len(rows)):
+        row = np.int64(rows[k])
+        home = np.uint32(guide[np.uint64(row >> shift)])
+        while row >= cuts[np.uint32(home + 1)]:
+            home = np.uint32(home + 1)
+        homes[k] = home
+        counts[home] += 1
+
+
+@kernel
+def _deal(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    cuts: np.ndarray,
+    homes: np.ndarray,
+    places: np.ndarray,
+    out_rows: np.ndarray,
+    out_columns: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    for k in range(len(rows)):
+        home = homes[k]
+        place = places[home]
+        places[home] = place + np.uint64(1)
+        out_rows[place] = np.int64(rows[k]) - cuts[home]
+        out_columns[place] = columns[k]
+        out_values[place] = values[k]
+
+
+@kernel
+def _count_rows(rows: np.ndarray, counts: np.ndarray) -> None:
+    for k in range(len(rows)):
+        counts[np.uint64(rows[k])] += 1
+
+
+@kernel
+def _fill_rows(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    places: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    for k in range(len(rows)):
+        row = np.uint64(rows[k])
+        place = places[row]
+        places[row] = place + 1
+        indices[np.uint64(place)] = columns[k]
+        data[np.uint64(place)] = values[k]
+
+
+@kernel
+def _ascending(indptr: np.ndarray, indices: np.ndarray) -> bool:
+    # Counting every descent vectorises; those between rows are then taken away.
+    descents = 0
+    for k in range(len(indices) - 1):
+        descents += indices[np.uint64(k + 1)] <= indices[np.uint64(k)]
+    for row in range(1, len(indptr) - 1):
+        start = indptr[row]
+        if 0 < start < indptr[row + 1]:
+            descents -= indices[start] <= indices[start - 1]
+    return descents == 0

@@ -1,0 +1,198 @@
+"""Objects that stay on the worker that made them, while tasks pass small tickets around.
+
+Dask moves and spills a value whole, through memory, which will not do for scratch files or for
+data of which each task wants a sliver. A kept object lives as long as the result of the task that
+kept it: the depot asks the scheduler about that. If the worker is lost, that task runs again.
+"""
+
+import asyncio
+import sys
+import uuid
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+_NAME = "hama_depot"
+_SWEEP_SECONDS = 0.1
+
+
+def this_worker() -> Any:
+    """The ``distributed.Worker`` whose task is running, or None."""
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].get_worker()
+    return None
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Names a kept object. With no cluster, it simply holds the object."""
+
+    address: str | None
+    token: str
+    key: Any
+    held: Any = None
+
+    def apply(self, function: Callable[..., Any], *args: Any) -> Any:
+        """In a task: ``function(object, *args)``, run where the object is."""
+        if self.address is None:
+            return function(self.held, *args)
+        worker = this_worker()
+        if self.address == worker.contact_address and self.token in _items(worker):
+            return function(_items(worker)[self.token][0], *args)
+        return _request([self], _apply, self.token, function, args)
+
+
+def keep(obj: Any) -> Ticket:
+    """In a task: leave ``obj`` here. The ticket must be part of that task's result."""
+    worker = this_worker()
+    if worker is None:
+        return Ticket(None, "", None, obj)
+    return _wait(worker, _keep(worker, obj, worker.get_current_task()))
+
+
+def combine(tickets: Sequence[Ticket], function: Callable[[list[Any]], Any]) -> list[Ticket]:
+    """In a task: on each worker, keep ``function`` of the objects that it has of these."""
+    homes: dict[str | None, list[Ticket]] = {}
+    for ticket in tickets:
+        homes.setdefault(ticket.address, []).append(ticket)
+    if None in homes:
+        return [keep(function([ticket.held for ticket in tickets]))]
+    return [
+        _request(
+            group, _combine, [t.token for t in group], function, this_worker().get_current_task()
+        )
+        for group in homes.values()
+    ]
+
+
+def sweep() -> None:
+    """In a task: drop what is no longer wanted now, so that its memory can be used."""
+    worker = this_worker()
+    if worker is not None and _items(worker):
+        _wait(worker, worker.extensions[_NAME].sweep())
+
+
+class _Lost(Exception):
+    """A kept object is gone."""
+
+
+class _Depot:
+    """A worker's kept objects. It is changed only on the worker's event loop."""
+
+    def __init__(self, worker: Any) -> None:
+        self.worker = worker
+        self.items: dict[str, tuple[Any, Any]] = {}  # token: (object, key that keeps it alive)
+        self.janitor: asyncio.Task[None] | None = None
+        worker.extensions[_NAME] = self
+        worker.handlers[_NAME] = self.serve
+
+    async def serve(self, request: bytes) -> Any:
+        from distributed.protocol import pickle, to_serialize
+
+        operation, args = pickle.loads(request)
+        try:
+            return to_serialize(_Reply(await operation(self.worker, *args)))
+        except _Lost:
+            return None
+
+    async def sweep(self) -> None:
+        keys = {token: key for token, (_, key) in self.items.items()}
+        states = await self.worker.scheduler.get_task_status(keys=list(set(keys.values())))
+        for token, key in keys.items():
+            if states[key] not in ("processing", "memory"):
+                self.items.pop(token, None)
+
+    async def tidy(self) -> None:
+        while self.items:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            with suppress(OSError):  # a worker that has lost its scheduler closes
+                await self.sweep()
+
+    def close(self) -> None:
+        self.items.clear()
+
+
+@dataclass
+class _Reply:
+    """Dask would serialize the items of a bare list one by one."""
+
+    value: Any
+
+
+def _items(worker: Any) -> dict[str, tuple[Any, Any]]:
+    return worker.extensions[_NAME].items if _NAME in worker.extensions else {}
+
+
+def _find(worker: Any, token: str) -> Any:
+    if token not in _items(worker):
+        raise _Lost
+    return _items(worker)[token][0]
+
+
+async def _keep(worker: Any, obj: Any, key: Any) -> Ticket:
+    depot = worker.extensions.get(_NAME) or _Depot(worker)
+    token = uuid.uuid4().hex
+    depot.items[token] = obj, key
+    if depot.janitor is None or depot.janitor.done():
+        depot.janitor = asyncio.create_task(depot.tidy())
+    return Ticket(worker.contact_address, token, key)
+
+
+async def _combine(worker: Any, tokens: list[str], function: Any, key: Any) -> Ticket:
+    return await _keep(worker, function([_find(worker, token) for token in tokens]), key)
+
+
+async def _apply(worker: Any, token: str, function: Any, args: tuple[Any, ...]) -> Any:
+    return await asyncio.to_thread(function, _find(worker, token), *args)
+
+
+def _wait(worker: Any, work: Coroutine[Any, Any, Any]) -> Any:
+    return asyncio.run_coroutine_threadsafe(work, worker.loop.asyncio_loop).result()
+
+
+def _request(tickets: Sequence[Ticket], operation: Any, *args: Any) -> Any:
+    """Run an operation on the tickets' worker. If they are lost, have them made again."""
+    from distributed import Reschedule
+    from distributed.protocol.pickle import dumps
+
+    worker = this_worker()
+    reply = _wait(worker, _ask(worker, tickets[0].address, dumps((operation, args))))
+    if reply is not None:
+        return reply.value
+    _wait(worker, _report(worker, dumps(_release), dumps(([ticket.key for ticket in tickets],))))
+    raise Reschedule
+
+
+async def _ask(worker: Any, address: str | None, request: bytes) -> _Reply | None:
+    async def send() -> _Reply | None:
+        return await getattr(worker.rpc(address), _NAME)(request=request)
+
+    async def gone() -> bool:
+        return not await worker.scheduler.ncores(workers=[address])
+
+    # Dask keeps dialling a dead worker for half a minute; the scheduler knows sooner.
+    call = asyncio.ensure_future(send())
+    while not (await asyncio.wait([call], timeout=0.5))[0]:
+        if await gone():
+            call.cancel()
+            return None
+    try:
+        return call.result()
+    except OSError:
+        await asyncio.sleep(1)
+        if await gone():
+            return None
+        raise
+
+
+async def _report(worker: Any, function: bytes, args: bytes) -> None:
+    await worker.scheduler.run_function(function=function, args=args)
+
+
+def _release(keys: list[Any], dask_scheduler: Any) -> None:
+    """Treat results as lost, as the scheduler does when their worker dies."""
+    tasks = dask_scheduler.tasks
+    lost = {key: "released" for key in keys if key in tasks and tasks[key].state == "memory"}
+    dask_scheduler.transitions(lost, stimulus_id=f"hama-lost-{uuid.uuid4().hex}")

@@ -1,0 +1,135 @@
+"""Parcels between the task that sent them and the task that takes them."""
+
+import heapq
+import threading
+import weakref
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import numpy as np
+
+from . import depot
+from .scratch import Scratch
+
+#: What one source sends to one target.
+Parcel = tuple[np.ndarray, ...]
+#: A source's number, and the number of one of its batches.
+Order = tuple[int, int]
+
+#: In place of a target number: a small value about the source, for whoever audits the exchange.
+NOTE = -1
+
+# Bytes that a target asks of all workers at a time.
+_PAGE = 8 << 20
+
+_lock = threading.Lock()
+_in_memory: "weakref.WeakSet[Batch]" = weakref.WeakSet()
+# A file for each batch would run out of descriptors, so each thread has one an exchange.
+_files: "weakref.WeakValueDictionary[tuple[str, int], Scratch]" = weakref.WeakValueDictionary()
+
+
+class Batch:
+    """At most one parcel for each target: in memory while this process has room for them."""
+
+    def __init__(self, order: Order, parcels: dict[int, Parcel], name: str, room: int) -> None:
+        self.order = order
+        self.nbytes = sum(a.nbytes for parcel in parcels.values() for a in parcel)
+        self.parcels: dict[int, Parcel] | None = parcels
+        with _lock:
+            if not self.nbytes or self.nbytes + sum(b.nbytes for b in _in_memory) <= room:
+                _in_memory.add(self)
+                return
+            self.scratch = _files.get((name, threading.get_ident())) or Scratch()
+            _files[name, threading.get_ident()] = self.scratch
+        self.parcels = None
+        self.records = np.full(max(parcels) + 1, -1, np.int32)
+        for target, parcel in parcels.items():
+            self.records[target] = self.scratch.append(*parcel)
+
+    def get(self, target: int) -> Parcel | None:
+        if self.parcels is not None:
+            return self.parcels.get(target)
+        if target >= len(self.records) or self.records[target] < 0:
+            return None
+        return self.scratch.read(self.records[target])
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What is left of a source once its parcels are put away."""
+
+    ticket: depot.Ticket
+    notes: list[Any]
+
+
+def send(name: str, source: int, room: int, output: Any) -> Receipt:
+    """Put away a source's output: one mapping from targets to parcels, or a stream of them."""
+    depot.sweep()
+    batches: list[Batch] = []
+    notes = []
+    with abandoned_on_error(name):
+        for given in [output] if isinstance(output, Mapping) else output:
+            parcels = {int(target): parcel for target, parcel in given.items()}
+            if NOTE in parcels:
+                notes.append(parcels.pop(NOTE))
+            if parcels:
+                batches.append(Batch((source, len(batches)), parcels, name, room))
+            del given, parcels  # before the next batch is made
+    return Receipt(depot.keep(batches), notes)
+
+
+@contextmanager
+def abandoned_on_error(name: str) -> Iterator[None]:
+    """On threads an error ends the work, but its traceback would keep the scratch files alive."""
+    try:
+        yield
+    except Exception:
+        if depot.this_worker() is None:
+            with _lock:
+                files = [_files.pop(key) for key, _ in list(_files.items()) if key[0] == name]
+            for scratch in files:
+                scratch.close()
+        raise
+
+
+class Post:
+    """Everything that the sources of an exchange sent. Use it inside tasks."""
+
+    def __init__(self, receipts: Sequence[Receipt]) -> None:
+        self.bags = depot.combine([receipt.ticket for receipt in receipts], _bag)
+
+    def parcels(self, target: int) -> Iterator[Parcel]:
+        """A target's parcels in source order, fetched a few at a time."""
+        limit = _PAGE // max(1, len(self.bags))
+        streams = [_stream(bag, target, limit) for bag in self.bags]
+        return map(itemgetter(1), heapq.merge(*streams, key=itemgetter(0)))
+
+
+def _bag(outputs: Iterable[list[Batch]]) -> list[Batch]:
+    return sorted((batch for batches in outputs for batch in batches), key=attrgetter("order"))
+
+
+def _stream(bag: depot.Ticket, target: int, limit: int) -> Iterator[tuple[Order, Parcel]]:
+    start: Order | None = (0, 0)
+    while start is not None:
+        page, start = bag.apply(_page, target, start, limit)
+        while page:
+            yield page.pop()
+
+
+def _page(
+    bag: list[Batch], target: int, start: Order, limit: int
+) -> tuple[list[tuple[Order, Parcel]], Order | None]:
+    """Parcels from ``start`` on, last first, and where the next page starts."""
+    page: list[tuple[Order, Parcel]] = []
+    for batch in bag[bisect_left(bag, start, key=attrgetter("order")) :]:
+        if limit <= 0:
+            return page[::-1], batch.order
+        if (parcel := batch.get(target)) is not None:
+            page.append((batch.order, parcel))
+            limit -= sum(a.nbytes for a in parcel)
+    return page[::-1], None

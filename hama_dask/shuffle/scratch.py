@@ -1,0 +1,136 @@
+"""Arrays set aside on the local disk."""
+
+import json
+import os
+import tempfile
+import threading
+import weakref
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import dask
+import numpy as np
+
+from .depot import this_worker
+
+Record = tuple[np.ndarray, ...]
+
+_ALIGN = 64
+
+
+def scratch_folder() -> str:
+    """Dask's local directory for this process."""
+    worker = this_worker()
+    if worker is not None:
+        return worker.local_directory
+    return os.fspath(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+
+
+class Scratch:
+    """A file of numbered records, each a tuple of arrays that is written once.
+
+    The file has no name, so the system frees it when this object is released or the process
+    ends, even by a kill. Threads may share it. Pickling copies all of it through memory; to
+    leave a large one where it is, pass a ticket from :func:`.depot.keep`.
+    """
+
+    def __init__(self) -> None:
+        self.folder = scratch_folder()
+        self._ends = array("q", [0])
+        self._lock = threading.Lock()
+        self._failure: OSError | None = None
+        try:
+            os.makedirs(self.folder, exist_ok=True)
+            self._file = tempfile.TemporaryFile(prefix="hama-", dir=self.folder)  # noqa: SIM115
+        except OSError as error:
+            raise self._explain(error) from error
+        self._discard = weakref.finalize(self, _discard, self._file)
+
+    def close(self) -> None:
+        """Give the space back now. Writing to it afterwards is an error."""
+        with self._lock:
+            self._discard()
+
+    @property
+    def closed(self) -> bool:
+        return not self._discard.alive
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes on disk."""
+        return self._ends[-1]
+
+    def size(self, number: int) -> int:
+        """The bytes of buffer that a record needs."""
+        return self._ends[number + 1] - self._ends[number]
+
+    def append(self, *arrays: np.ndarray) -> int:
+        """Write a record, and give its number."""
+        header = json.dumps([(a.dtype.str, a.shape) for a in arrays]).encode()
+        parts = [len(header).to_bytes(4, "little") + header]
+        parts += [np.ascontiguousarray(a).reshape(-1).view(np.uint8).data for a in arrays]  # type: ignore[misc]
+        with self._lock:
+            self._check()
+            try:
+                self._file.seek(self._ends[-1])
+                for part in parts:
+                    self._file.write(part)
+                    self._file.write(bytes(-len(part) % _ALIGN))
+                self._file.flush()
+            except OSError as error:
+                self._discard()
+                self._failure = OSError(*error.args)
+                raise self._explain(error) from error
+            self._ends.append(self._file.tell())
+            return len(self) - 1
+
+    def read(self, number: int, out: np.ndarray | None = None) -> Record:
+        """A record's arrays: views of ``out``, bytes of at least ``size(number)``, if given."""
+        size = self.size(number)
+        buffer = np.empty(size, np.uint8) if out is None else out[:size]
+        with self._lock:
+            self._check()
+            self._file.seek(self._ends[number])
+            if self._file.readinto(buffer.data) != size:
+                raise OSError(f"could not read back {size} bytes of scratch in {self.folder}")
+        at = 4 + int.from_bytes(buffer[:4].tobytes(), "little")
+        arrays = []
+        for dtype, shape in json.loads(buffer[4:at].tobytes()):
+            at += -at % _ALIGN
+            arrays.append(np.ndarray(shape, dtype, buffer, at))
+            at += arrays[-1].nbytes
+        return tuple(arrays)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self.read, range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (list(self),)
+
+    def _check(self) -> None:
+        if self._failure is not None:
+            raise self._explain(self._failure)
+
+    def _explain(self, error: OSError) -> OSError:
+        return OSError(
+            error.errno,
+            f"cannot write scratch data in {self.folder}: {error.strerror or error}; free some "
+            "space, raise hama.memory, or set Dask's temporary-directory to a larger disk",
+        )
+
+
+def _discard(file: Any) -> None:
+    with suppress(OSError):  # on a full disk, closing tries the failed write again
+        file.close()
+
+
+def _restore(records: list[Record]) -> Scratch:
+    scratch = Scratch()
+    for record in records:
+        scratch.append(*record)
+    return scratch
