@@ -1,0 +1,116 @@
+"""A file to read, as tasks on any worker can open it."""
+
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import fsspec
+from fsspec.compression import compr
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import infer_compression
+
+from ..errors import ClusterError, FormatError, InputError, MissingExtraError
+from ..shuffle.depot import this_worker
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path on a file system, and the name that the user gave it."""
+
+    fs: Any
+    path: str
+    name: str
+
+    @property
+    def local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def compression(self) -> str | None:
+        return infer_compression(self.name)
+
+    def error(self, cause: str) -> FormatError:
+        return FormatError(f"{self.name}: {cause}")
+
+    def changed(self, missing: bool) -> Exception:
+        """The error for a task that does not find what was there when the matrix was opened."""
+        worker = this_worker()
+        state = "is missing" if missing else "has changed"
+        if worker is None:
+            return self.error(f"it {state} since it was opened; read it again")
+        return ClusterError(
+            f"{self.name} {state} as seen from the worker at {worker.address}. Every worker "
+            "must see the same file at that path: use a shared folder or a URL such as s3://, "
+            "and read it again if it was replaced"
+        )
+
+
+def locate(path: Path, storage_options: dict[str, Any] | None = None) -> Location:
+    """Resolve a path or an fsspec URL. Local paths become absolute, with links followed."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a path or a URL, not a {type(path).__name__}")
+    name = os.fspath(path)
+    try:
+        if "://" in name:
+            fs, inner = fsspec.url_to_fs(name, **(storage_options or {}))
+        else:
+            fs, inner = LocalFileSystem(), os.path.expanduser(name)
+    except ImportError as error:
+        raise MissingExtraError(f"cannot open {name}: {error}") from error
+    except ValueError as error:
+        raise InputError(f"cannot open {name}: {error}") from error
+    if isinstance(fs, LocalFileSystem):
+        inner = os.path.realpath(inner)
+    return Location(fs, inner.rstrip("/") or "/", name.rstrip("/") or name)
+
+
+class File:
+    """A file as it was when first seen. Opening it after it has changed is an error."""
+
+    def __init__(self, where: Location) -> None:
+        self.where, self.error = where, where.error
+        where.fs.invalidate_cache(where.path)
+        info = where.fs.info(where.path)
+        if info["type"] != "file":
+            raise where.error("this is a folder or a pipe, not a file")
+        self.size: int = info["size"]
+        self.stamp = _stamp(info)
+
+    def check(self) -> None:
+        self.where.fs.invalidate_cache(self.where.path)
+        try:
+            stamp = _stamp(self.where.fs.info(self.where.path))
+        except FileNotFoundError:
+            raise self.where.changed(missing=True) from None
+        if stamp != self.stamp:
+            raise self.where.changed(missing=False)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The file's bytes, decompressed if its name says so."""
+        self.check()
+        where = self.where
+        with ExitStack() as stack:
+            stream = stack.enter_context(
+                open(where.path, "rb") if where.local else where.fs.open(where.path, "rb")  # noqa: SIM115
+            )
+            try:
+                if where.compression:
+                    stream = stack.enter_context(compr[where.compression](stream, mode="rb"))
+                yield stream
+            except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+                # Decompressors report bad data as an OSError with no number.
+                if getattr(error, "errno", None) is not None:
+                    raise
+                raise self.error(f"the file is cut short or damaged ({error})") from error
+
+
+def _stamp(info: dict[str, Any]) -> tuple[Any, ...]:
+    return info["size"], info.get("mtime"), info.get("ETag")

@@ -1,0 +1,203 @@
+"""Matrix Market: plain files by byte ranges, compressed ones as a stream."""
+
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import Task
+
+from ..blocks.budget import budget, holding_room, require
+from ..blocks.graphs import constant, edges
+from ..blocks.grid import Blocks, stored_bytes
+from ..blocks.sizes import block_count, even_chunks
+from ..kernels.entries import Entries, by_block, summed
+from ..shuffle.entries import from_entries, sampled_heights
+from ..shuffle.route import NOTE
+from .file import File, Location
+from .mtx_header import Header, read_header
+from .running import at_once_if_small, in_task, run_all
+from .strips import dense_strips, sparse_strips
+from .text import Span, batches, byte_spans, count_rows, pieces
+
+# Places in the file that are looked at for each block, and the bytes read at each.
+_SPOTS, _SPOT = 48, 256
+_INDICES = re.compile(rb"[\r\n][ \t]*(\d{1,18})[ \t\r\n]+(\d{1,18})")
+# Entries printed at a time.
+_PRINTED = 1 << 18
+
+
+def read(where: Location) -> Blocks:
+    file = File(where)
+    header = read_header(file)
+    nbytes = stored_bytes(header.shape, header.dtype, header.count if header.sparse else None)
+    return at_once_if_small(max(file.size, nbytes), partial(_blocks, file, header))
+
+
+def _blocks(file: File, header: Header) -> Blocks:
+    shape, dtype = header.shape, header.dtype
+    mirrored = header.count * (1 if header.symmetry == "general" else 2)
+    loose = mirrored * (dtype.itemsize + 8)
+    pointers = stored_bytes(shape, dtype, 0)
+    if header.sparse and pointers > 16 * loose:
+        require(pointers, budget(), f"{file.where.name}, with {shape[0]} nearly empty rows,")
+    sample = np.empty(0, np.int64)
+    if file.where.compression and loose > holding_room() // 4:
+        sample = in_task(_survey, file, header)
+    count = block_count(loose)
+    shares = byte_spans(file, header.body, count)
+    if header.sparse:
+        if count > 1 and not file.where.compression:
+            sample = _sample(file, header, count)
+        heights, nnz = sampled_heights(sample, mirrored, shape, dtype)
+        firsts = [0] * len(shares)
+    else:
+        heights = even_chunks(shape[0], count)
+        nnz = np.multiply(heights, shape[1])
+        # Where a value belongs depends on how many come before it.
+        counts = run_all([Task(None, count_rows, file, s, header.table) for s in shares[:-1]])
+        firsts = edges(counts).tolist()
+    capacity = min(header.count // count * 9 // 8 + 1, 1 << 20)
+    cuts = constant(edges(heights))
+    sources = [
+        Task(None, _parcels, file, header, span, first, cuts, capacity)
+        for span, first in zip(shares, firsts, strict=True)
+    ]
+    audit = partial(_audit, file, header.count)
+    build = summed if header.sparse else _dense
+    return from_entries(
+        "read-mtx", sources, heights, shape, dtype, (), nnz, audit, build, header.sparse
+    )
+
+
+def _sample(file: File, header: Header, count: int) -> np.ndarray:
+    """The rows of some entries from all over a plain file."""
+    starts = np.linspace(header.body - 1, file.size, _SPOTS * count, endpoint=False).astype(int)
+    where = file.where
+    ends = np.minimum(starts + _SPOT, file.size).tolist()
+    spots = where.fs.cat_ranges([where.path] * len(ends), starts.tolist(), ends, on_error="raise")
+    return _rows_in(spots, header)
+
+
+def _survey(file: File, header: Header) -> np.ndarray:
+    """The same for a compressed file, which takes a pass through it."""
+    spots: list[bytes] = []
+    size, gap = 0, max(_SPOT, min(header.count // 500, 1 << 18))
+    for _, buffer, start, stop in pieces(file, (header.body, None)):
+        size += stop - start
+        spots += [bytes(buffer[at : min(at + _SPOT, stop)]) for at in range(start, stop, gap)]
+    if 2 * header.table.width * header.count > size:
+        raise file.error(f"the header promises {header.count} entries, too many for the file")
+    return _rows_in(spots, header)
+
+
+def _rows_in(spots: list[bytes], header: Header) -> np.ndarray:
+    pairs = [pair for spot in spots for pair in _INDICES.findall(spot.rpartition(b"\n")[0] or spot)]
+    indices = np.array(pairs, "S18").astype(np.int64).reshape(-1, 2) - 1
+    rows = indices[:, 0] if header.symmetry == "general" else indices.ravel()
+    return rows[(rows >= 0) & (rows < header.shape[0])]
+
+
+def _parcels(
+    file: File, header: Header, span: Span, first: int, cuts: np.ndarray, capacity: int
+) -> Iterator[dict[int, Any]]:
+    count = 0
+    for batch in batches(file, span, header.table, capacity):
+        start, count = first + count, count + len(batch)
+        if first + count > header.count:
+            continue  # the audit refuses the file
+        rows, columns = _positions(header, batch, start)
+        values = _values(header, batch)
+        yield by_block(rows, columns, values, cuts, header.shape[1])
+        if header.symmetry != "general":
+            off = rows != columns
+            values = values[off]
+            if header.symmetry != "symmetric":
+                values = values.conj() if header.symmetry == "hermitian" else -values
+            yield by_block(columns[off], rows[off], values, cuts, header.shape[1])
+    yield {NOTE: count}
+
+
+def _positions(header: Header, batch: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
+    if header.sparse:
+        return batch[:, 0], np.zeros(len(batch), np.int64) if header.vector else batch[:, 1]
+    places, n = np.arange(first, first + len(batch)), header.shape[0]
+    if header.symmetry == "general":
+        columns = places // n
+        return places - columns * n, columns
+    # Each column of the lower triangle ends at the last row.
+    ends = np.cumsum(np.arange(n - (header.symmetry == "skew-symmetric"), 0, -1))
+    columns = np.searchsorted(ends, places, "right")
+    return n - (ends[columns] - places), columns
+
+
+def _values(header: Header, batch: np.ndarray) -> np.ndarray:
+    if header.field == "pattern":
+        return np.ones(len(batch))
+    return batch[:, header.indices :].view(header.dtype)[:, 0]
+
+
+def _audit(file: File, promised: int, counts: list[int]) -> None:
+    found = sum(counts)
+    if found != promised:
+        cause = "too few; the file may be cut short" if found < promised else "too many"
+        raise file.error(f"the header promises {promised} entries, but there are {found}: {cause}")
+
+
+def _dense(parts: list[Entries], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    block = np.zeros(shape, dtype)
+    for rows, columns, values in parts:
+        block[rows, columns] = values
+    return block
+
+
+def write(blocks: Blocks, stream: BinaryIO) -> None:
+    kind = "u" if blocks.dtype == np.uint64 else blocks.dtype.kind.replace("u", "i")
+    field, dtype = {
+        "f": ("real", np.float64),
+        "c": ("complex", np.complex128),
+        "u": ("unsigned-integer", np.uint64),
+    }.get(kind, ("integer", np.int64))
+    layout = "coordinate" if blocks.sparse else "array"
+    stream.write(f"%%MatrixMarket matrix {layout} {field} general\n".encode())
+    rows, columns = blocks.shape
+    if not blocks.sparse:
+        stream.write(f"{rows} {columns}\n".encode())
+        for strip in dense_strips(blocks, axis=1):
+            values = strip.ravel("F")
+            for start in range(0, len(values), _PRINTED):
+                stream.write(_lines(values[start : start + _PRINTED, None].astype(dtype)))
+        return
+    with sparse_strips(blocks) as (each, counts):
+        stream.write(f"{rows} {columns} {sum(counts)}\n".encode())
+        top = 0
+        for data, indices, indptr in zip(*map(each, ("data", "indices", "indptr")), strict=True):
+            for start in range(0, len(data), _PRINTED):
+                part = slice(start, min(start + _PRINTED, len(data)))
+                where = top + _rows_of(indptr, part), indices[part]
+                stream.write(_lines(sp.coo_array((data[part].astype(dtype), where), blocks.shape)))
+            top += len(indptr) - 1
+
+
+def _rows_of(indptr: np.ndarray, part: slice) -> np.ndarray:
+    first, last = np.searchsorted(
+        indptr, np.array([part.start, part.stop - 1], indptr.dtype), "right"
+    )
+    lengths = np.diff(indptr[first - 1 : last + 1].clip(part.start, part.stop))
+    return np.repeat(np.arange(first - 1, last), lengths)
+
+
+def _lines(matrix: Any) -> memoryview:
+    """The entries as SciPy prints them: the fewest digits that read back to the same bits."""
+    from scipy.io import mmwrite
+
+    text = io.BytesIO()
+    field = "unsigned-integer" if matrix.dtype == np.uint64 else None
+    mmwrite(text, matrix, field=field, symmetry="general")
+    text.seek(0)
+    while text.readline().startswith(b"%"):  # ends with the size line
+        pass
+    return text.getbuffer()[text.tell() :]

@@ -1,0 +1,114 @@
+"""The banner and the size line of a Matrix Market file."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from .file import File
+from .text import INT64, Table, error_at, first_lines, quoted, whole_number
+
+_FIELDS = {
+    "real": np.float64,
+    "double": np.float64,
+    "complex": np.complex128,
+    "integer": np.int64,
+    "unsigned-integer": np.uint64,
+    "pattern": np.float64,
+}
+_WORDS = (
+    ("matrix", "vector"),
+    ("coordinate", "array"),
+    tuple(_FIELDS),
+    ("general", "symmetric", "skew-symmetric", "hermitian"),
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    vector: bool
+    sparse: bool
+    field: str
+    symmetry: str
+    shape: tuple[int, int]
+    #: The lines of entries that must follow.
+    count: int
+    #: The offset at which they start.
+    body: int
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(_FIELDS[self.field])
+
+    @property
+    def indices(self) -> int:
+        """How many of a line's numbers are indices."""
+        return (1 if self.vector else 2) if self.sparse else 0
+
+    @property
+    def table(self) -> Table:
+        integers = [("row", 1, self.shape[0], 1), ("column", 1, self.shape[1], 1)][: self.indices]
+        if self.dtype.kind != "f" and self.field != "complex":
+            integers.append(("value", *(INT64 if self.field == "integer" else (0, 2**64 - 1, 0))))
+        values = {"pattern": 0, "complex": 2}.get(self.field, 1)
+        return Table(self.indices + values, tuple(integers), comment="%")
+
+
+def read_header(file: File) -> Header:
+    """The header, checked against the size of the file."""
+    with closing(first_lines(file)) as top:  # type: ignore[type-var]
+        lines = ((end, line) for end, line in top if line.strip())
+        end, line = next(lines, (1, ""))
+        try:
+            kind, layout, field, symmetry = _banner(line)
+            end, line = _size_line(lines, end)
+            shape, count = _sizes(line, kind == "vector", layout == "coordinate", symmetry)
+        except ValueError as error:
+            raise error_at(file, end - 1, error) from None
+    header = Header(kind == "vector", layout == "coordinate", field, symmetry, shape, count, end)
+    if not file.where.compression and 2 * header.table.width * count > file.size - end + 1:
+        raise error_at(
+            file,
+            end - 1,
+            f"the header promises {count} entries, too many for the {file.size - end} bytes "
+            "that follow; the file may be cut short",
+        )
+    return header
+
+
+def _banner(line: str) -> list[str]:
+    first, *words = line.lower().lstrip(" \t%").split() or [""]
+    if first != "matrixmarket" or "%" not in line or len(words) != 4:
+        found = f"found {quoted(line)}" if line else "the file is empty"
+        raise ValueError(
+            f"expected a banner such as '%%MatrixMarket matrix coordinate real general'; {found}"
+        )
+    for word, known in zip(words, _WORDS, strict=True):
+        if word not in known:
+            raise ValueError(f"the banner says {quoted(word)}, not one of {', '.join(known)}")
+    if words[1:3] == ["array", "pattern"] or words[2:] == ["unsigned-integer", "skew-symmetric"]:
+        raise ValueError(f"the banner's words do not go together: {' '.join(words[1:])}")
+    return words
+
+
+def _size_line(lines: Iterator[tuple[int, str]], end: int) -> tuple[int, str]:
+    return next((found for found in lines if not found[1].lstrip().startswith("%")), (end, ""))
+
+
+def _sizes(line: str, vector: bool, sparse: bool, symmetry: str) -> tuple[tuple[int, int], int]:
+    names = ["rows", *(() if vector else ["columns"]), *(["entries"] if sparse else ())]
+    if len(line.split()) != len(names):
+        found = quoted(line) if line else "the end of the file"
+        raise ValueError(f"expected a size line of {', '.join(names)}; found {found}")
+    sizes = {
+        name: whole_number(field, f"number of {name}", 0, 2**62)
+        for name, field in zip(names, line.split(), strict=True)
+    }
+    rows, columns = sizes["rows"], sizes.get("columns", 1)
+    if symmetry == "general":
+        return (rows, columns), sizes.get("entries", rows * columns)
+    if rows != columns:
+        raise ValueError(f"a {symmetry} matrix must be square, not {rows} by {columns}")
+    triangle = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
+    return (rows, columns), sizes.get("entries", triangle)

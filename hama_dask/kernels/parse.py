@@ -1,0 +1,244 @@
+"""Lines of decimal numbers to integers and floats, exactly.
+
+Floats follow Lemire, "Number Parsing at a Gigabyte per Second" (2021). The kernel takes only what
+it is sure of. It stops at any other line, which the caller reads with Python or refuses.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.extending import intrinsic
+
+from .jit import kernel
+
+#: Bytes that must follow the text in its buffer, since digits are loaded eight at a time.
+SLACK = 16
+
+_U = np.uint64
+_I: Any = np.int64
+_LEAST, _MOST = -342, 308
+_TENS = 10 ** np.arange(9, dtype=np.uint64)
+_INF, _NAN, _SIGN = _U(0x7FF << 52), _U(0xFFF << 51), _U(1 << 63)
+_UNSURE = _U(2**64 - 1)
+_LOWER = _U(0x202020)
+_NAN_TEXT, _INF_TEXT = (_U(int.from_bytes(word, "little")) for word in (b"nan", b"inf"))
+
+
+def _power_of_five(q: int) -> tuple[int, int]:
+    """The leading 128 bits of 5**q, rounded as the method needs."""
+    power = 5 ** abs(q)
+    if q < 0:
+        bits = power.bit_length()
+        power = (1 << (bits + 127 if q >= -27 else 2 * bits + 128)) // power + 1
+    return divmod((power << 128) >> power.bit_length(), 1 << 64)
+
+
+_FIVES = np.array([_power_of_five(q) for q in range(_LEAST, _MOST + 1)], np.uint64).ravel()
+
+
+@intrinsic
+def _word(context: Any, address: Any) -> Any:
+    """The eight bytes at an address, the first one lowest."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(types.int64), build
+
+
+@intrinsic
+def _high_product(context: Any, a: Any, b: Any) -> Any:
+    """The upper half of a 128-bit product."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), build
+
+
+@kernel
+def _byte(at: int) -> int:
+    return _I(_word(at) & _U(255))
+
+
+@kernel
+def _digits(at: int, value: np.uint64) -> tuple[int, np.uint64]:
+    """Append a run of digits to ``value``, which wraps past 19 of them."""
+    while True:
+        word = _word(at) ^ _U(0x3030303030303030)
+        others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
+        count = _I(trailing_zeros(others)) >> 3
+        if count == 0:
+            return at, value
+        word <<= _U(64 - 8 * count)
+        word = (word * _U(2561)) >> _U(8) & _U(0x00FF00FF00FF00FF)
+        word = (word * _U(6553601)) >> _U(16) & _U(0x0000FFFF0000FFFF)
+        value = value * _TENS[_U(count)] + ((word * _U(42949672960001)) >> _U(32))
+        if count < 8:
+            return at + count, value
+        at += 8
+
+
+@kernel
+def _leading_digits(at: int, end: int) -> tuple[np.uint64, int, bool]:
+    """The first 19 significant digits, how many follow them, and whether those are all zero."""
+    value, dropped, exact = _U(0), 0, True
+    for place in range(at, end):
+        digit = _byte(place) - 48
+        if digit < 0:  # the point
+            continue
+        if value < _U(10**18):
+            value = value * _U(10) + _U(digit)
+        else:
+            dropped += 1
+            exact &= digit == 0
+    return value, dropped, exact
+
+
+@kernel
+def _nearest(w: np.uint64, q: int) -> np.uint64:
+    """The bits of the float nearest to w·10^q, unless it is subnormal or overflows."""
+    if w == 0:
+        return _U(0)
+    if q < _LEAST or q > _MOST:
+        return _UNSURE
+    zeros = leading_zeros(w)
+    w <<= zeros
+    row = _U(2 * (q - _LEAST))
+    high, low = _high_product(w, _FIVES[row]), w * _FIVES[row]
+    if high & _U(511) == _U(511):
+        more = _high_product(w, _FIVES[row + _U(1)])
+        low += more
+        high += _U(low < more)
+    top = high >> _U(63)
+    mantissa = high >> (top + _U(9))
+    power = ((217706 * q) >> 16) + 1086 + _I(top) - _I(zeros)
+    if power <= 0 or power >= 2046:
+        return _UNSURE
+    tie = low <= _U(1) and -4 <= q <= 23 and mantissa << (top + _U(9)) == high
+    if tie and mantissa & _U(3) == _U(1):
+        mantissa -= _U(1)
+    # The leading bit, and any carry from rounding, add themselves to the exponent.
+    return (_U(power - 1) << _U(52)) + ((mantissa + _U(1)) >> _U(1))
+
+
+@kernel
+def _number(at: int, integer: bool) -> tuple[int, np.uint64]:
+    """Where a number ends (0 if unsure), and its bits as an int64 or a float64."""
+    first = _byte(at)
+    negative = first == 45
+    at += negative | (first == 43)
+    sign = _U(negative) << _U(63)
+    end, w = _digits(at, _U(0))
+    count, q = end - at, 0
+    if _byte(end) == 46:
+        point = end + 1
+        end, w = _digits(point, w)
+        q = point - end
+        count -= q
+    if count == 0:
+        name = (_word(at) | _LOWER) & _U(0xFFFFFF)
+        if integer or end != at or (name != _NAN_TEXT and name != _INF_TEXT):
+            return 0, w
+        return at + 3, sign | (_NAN if name == _NAN_TEXT else _INF)
+    exact = True
+    if count > 19:
+        w, dropped, exact = _leading_digits(at, end)
+        q += dropped
+    if _byte(end) | 33 == 101:  # e, E, d or D
+        mark = _byte(end + 1)
+        start = end + 1 + ((mark == 45) | (mark == 43))
+        end, exponent = _digits(start, _U(0))
+        if end == start or end - start > 8:
+            return 0, w
+        q += -_I(exponent) if mark == 45 else _I(exponent)
+    if integer:
+        while q < 0 and w != 0 and w % _U(10) == 0:
+            w, q = w // _U(10), q + 1
+        while q > 0 and _U(0) < w < _U(10**17):
+            w, q = w * _U(10), q - 1
+        if not exact or w >= _SIGN or (q != 0 and w != 0):
+            return 0, w
+        return end, _U(0) - w if negative else w
+    bits = _nearest(w, q)
+    if bits == _UNSURE or (not exact and bits != _nearest(w + _U(1), q)):
+        return 0, w
+    return end, bits | sign
+
+
+@kernel
+def _skip_blanks(at: int, separator: int) -> int:
+    while (_byte(at) == 32 or _byte(at) == 9) and _byte(at) != separator:
+        at += 1
+    return at
+
+
+@kernel
+def _ends_line(at: int) -> bool:
+    return _byte(at) == 10 or _byte(at) == 13
+
+
+@kernel
+def parse_lines(
+    text: np.ndarray,
+    start: int,
+    stop: int,
+    out: np.ndarray,
+    filled: int,
+    bounds: np.ndarray,
+    separator: int,
+    comment: int,
+    ragged: bool,
+) -> tuple[int, int]:
+    """Read the lines of ``text[start:stop]`` into the rows of ``out``, from row ``filled`` on.
+
+    The text ends with a line break. Field k is an integer from ``bounds[k, 0]`` to
+    ``bounds[k, 1]``, stored less ``bounds[k, 2]``; fields past ``bounds`` are floats, stored as
+    their bits. Fields are parted by the byte ``separator``, or by blanks if that is -1. With
+    ``ragged``, further fields are passed over.
+
+    Gives the offset of the first line not read, and the rows now filled.
+    """
+    base = _I(text.ctypes.data)
+    at, end = base + start, base + stop
+    width, integers = out.shape[1], len(bounds)
+    while at < end and filled < len(out):
+        line = at
+        at = _skip_blanks(at, separator)
+        if _ends_line(at) or _byte(at) == comment:
+            while not _ends_line(at):
+                at += 1
+            at += 1
+            continue
+        for field in range(width):
+            after, bits = _digits(at, _U(0)) if field < integers else (at, _U(0))
+            if not (0 < after - at < 19 and _byte(after) <= 44):
+                after, bits = _number(at, field < integers)
+                if after == 0:
+                    return line - base, filled
+            value = _I(bits)
+            if field < integers:
+                if value < bounds[field, 0] or value > bounds[field, 1]:
+                    return line - base, filled
+                value -= bounds[field, 2]
+            out[_U(filled), field] = value
+            at = _skip_blanks(after, separator)
+            if _ends_line(at):
+                if field < width - 1:
+                    return line - base, filled
+            elif field == width - 1 and not ragged:
+                return line - base, filled
+            elif _byte(at) == separator:
+                at = _skip_blanks(at + 1, separator)
+            elif separator >= 0 or at == after:
+                return line - base, filled
+        while not _ends_line(at):
+            at += 1
+        at += 1
+        filled += 1
+    return at - base, filled
