@@ -70,6 +70,10 @@ def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
 #: Exact IEEE arithmetic, in the order written.
 kernel = _compiler()
 
+#: Products and sums may be fused, but keep their order: for short or scattered loops, which
+#: vectorising only slows.
+fusing_kernel = _compiler(fastmath={"contract"})
+
 #: Sums may be regrouped and fused, so that they vectorise. NaN and inf still spread, which full
 #: ``fastmath`` would not promise.
 summing_kernel = _compiler(fastmath={"reassoc", "contract"})

@@ -17,7 +17,7 @@ def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
     """
     height = len(indptr) - 1
     rank = None if order is None else inverse(order)
-    lines = entries = 0
+    shares = []
     for first in np.unique(np.linspace(0, height, _WINDOWS, endpoint=False, dtype=np.int64)):
         last = min(first + _WINDOW_ROWS, height)
         if order is None or rank is None:
@@ -25,9 +25,9 @@ def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
         else:
             rows = [columns[indptr[i] : indptr[i + 1]][:256] for i in order[first:last]]
             window = rank[np.concatenate(rows)]
-        lines += len(np.unique(window >> 3))
-        entries += len(window)
-    return lines / max(entries, 1)
+        if len(window):
+            shares.append(len(np.unique(window >> 3)) / len(window))
+    return sum(shares) / max(len(shares), 1)
 
 
 def inverse(order: Array) -> Array:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..jit import kernel
+
+Array = np.ndarray
 #: Local rows, local columns and values, in any order.
-Triples = tuple[np.ndarray, np.ndarray, np.ndarray]
+Triples = tuple[Array, Array, Array]
 
 
 class Piece:
@@ -18,7 +21,7 @@ class Piece:
     #: Whether this is one triangle of a block on the diagonal. Its transposed product *sets* y.
     mirrored: bool = False
 
-    def multiply(self, x: np.ndarray, y: np.ndarray, dot: bool = False) -> float:
+    def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
         """y ← Ax, or y ← y + Ax. With ``dot``, a lead piece gives xᵀAx, for one real vector."""
         if x.ndim == 1:
             return self._multiply(x, y, dot)
@@ -26,7 +29,7 @@ class Piece:
             self._multiply(vector, out, False)
         return 0.0
 
-    def multiply_transposed(self, x: np.ndarray, y: np.ndarray) -> None:
+    def multiply_transposed(self, x: Array, y: Array) -> None:
         """y ← y + Aᵀx."""
         if self.mirrored:
             self.multiply(x, y)
@@ -39,7 +42,7 @@ class Piece:
         raise NotImplementedError
 
     @property
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, Array]:
         return {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
 
     @property
@@ -47,14 +50,14 @@ class Piece:
         """The bytes held in memory."""
         return sum(array.nbytes for array in self.arrays.values())
 
-    def _multiply(self, x: np.ndarray, y: np.ndarray, dot: bool) -> float:
+    def _multiply(self, x: Array, y: Array, dot: bool) -> float:
         raise NotImplementedError
 
-    def _multiply_transposed(self, x: np.ndarray, y: np.ndarray) -> None:
+    def _multiply_transposed(self, x: Array, y: Array) -> None:
         raise NotImplementedError
 
 
-def _pairs(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _pairs(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
     return zip(np.atleast_2d(x), np.atleast_2d(y), strict=True)
 
 
@@ -66,11 +69,11 @@ class Blank(Piece):
     last: int
     dtype: np.dtype
 
-    def multiply(self, x: np.ndarray, y: np.ndarray, dot: bool = False) -> float:
+    def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
         y[..., self.first : self.last] = 0
         return 0.0
 
-    def multiply_transposed(self, x: np.ndarray, y: np.ndarray) -> None:
+    def multiply_transposed(self, x: Array, y: Array) -> None:
         pass
 
     def triples(self) -> Triples:
@@ -81,10 +84,10 @@ class Blank(Piece):
 class Strip:
     """Rows on their way into a format, as CSR arrays whose ``indptr`` need not start at 0."""
 
-    rows: np.ndarray  # local, ascending
-    indptr: np.ndarray
-    columns: np.ndarray  # local
-    values: np.ndarray
+    rows: Array  # local, ascending
+    indptr: Array
+    columns: Array  # local
+    values: Array
 
     @property
     def span(self) -> slice:
@@ -93,3 +96,26 @@ class Strip:
     @property
     def nnz(self) -> int:
         return int(self.indptr[-1] - self.indptr[0])
+
+    def select(self, marks: Array, mark: int) -> "Strip":
+        """A copy of the entries that have this mark. ``marks`` lies parallel to ``values``."""
+        count = int(np.count_nonzero(marks[self.span] == mark))
+        indptr = np.zeros_like(self.indptr)
+        # One spare place lets the kernel write before it knows whether to keep.
+        columns, values = np.empty(count + 1, self.columns.dtype), np.empty(count + 1, self.values.dtype)
+        if count:
+            _select(self.indptr, self.columns, self.values, marks, mark, indptr, columns, values)
+        return Strip(self.rows, indptr, columns[:count], values[:count])
+
+
+@kernel
+def _select(
+    indptr: Array, columns: Array, values: Array, marks: Array, mark: int,
+    new_indptr: Array, new_columns: Array, new_values: Array,
+) -> None:  # fmt: skip
+    at = np.uint64(0)
+    for i in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            new_columns[at], new_values[at] = columns[k], values[k]
+            at += np.uint64(marks[k] == mark)
+        new_indptr[i + 1] = at

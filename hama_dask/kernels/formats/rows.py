@@ -1,120 +1,179 @@
-"""CSR, with 16-bit column offsets where the rows are narrow enough."""
+"""Rows of any pattern, with 16-bit column offsets where they are narrow enough.
+
+This is CSR with its rows regrouped by length, within windows that stay in cache. The processor
+then foresees where each row ends, and four rows go side by side. Nothing is padded.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..jit import kernel, summing_kernel
+from ..jit import fusing_kernel, kernel
+from ..prefetch import prefetch
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
 
 Array = np.ndarray
+u64 = np.uint64
 #: How many columns a 16-bit offset spans.
 NARROW = 1 << 16
+_WINDOW = 256
+_AHEAD = 768
 
 
 @dataclass
 class Rows(Piece):
-    """A lead piece. An entry of local row i lies in column ``slope·i + bias + offset``."""
+    """A lead piece. Group g is the next ``counts[g]`` of ``rows``, with ``lengths[g]`` entries each.
+
+    Each four rows of a group have their entries interleaved; the last few follow one by one. An
+    entry of local row i lies in column ``slope·i + bias + offset``.
+    """
 
     first: int
     slope: int
     bias: int
-    indptr: Array
+    rows: Array
+    lengths: Array
+    counts: Array
     offsets: Array
     values: Array
-    mirrored: bool = False
+    mirrored: bool
 
     @classmethod
     def encode(cls, strip: Strip, width: int, bias: int | None, mirrored: bool) -> "Rows":
         """Consecutive rows. Given a ``bias``, 0 ≤ column - row - bias < NARROW for each entry."""
-        first, span = int(strip.rows[0]), strip.span
+        first, sizes = int(strip.rows[0]), np.diff(strip.indptr)
+        keys = np.full(-(-len(sizes) // _WINDOW) * _WINDOW, 255, np.uint8)
+        keys[: len(sizes)] = np.minimum(sizes, 255)
+        windows = np.argsort(keys.reshape(-1, _WINDOW), kind="stable")
+        order = (windows + np.arange(0, len(keys), _WINDOW)[:, None]).ravel()[: len(sizes)]
+        sizes = sizes[order]
+        heads = np.flatnonzero(np.diff(sizes, prepend=-1))
         slope, bias = (0, 0) if bias is None else (1, bias)
-        offsets: Array = np.empty(strip.nnz, np.uint16 if slope else _unsigned(width, NARROW))
-        indptr = (strip.indptr - span.start).astype(_unsigned(strip.nnz + 1, 0))
-        _encode(indptr, strip.columns[span], first, slope, bias, offsets)
-        values = strip.values[span]
-        if len(values) < 0.99 * len(strip.values):  # A view would keep the rest alive.
-            values = values.copy()
-        return cls(first, slope, bias, indptr, offsets, values, mirrored)
+        offsets: Array = np.empty(strip.nnz, np.uint16 if slope or width <= NARROW else _wide(width))
+        rows = (order + first).astype(_wide(first + len(order)))
+        groups = sizes[heads].astype(np.int64), np.diff(heads, append=len(sizes))
+        values = np.empty(strip.nnz, strip.values.dtype)
+        piece = cls(first, slope, bias, rows, *groups, offsets, values, mirrored)
+        _encode(*piece._fields(), first, strip.indptr, strip.columns, strip.values)
+        return piece
 
     def _multiply(self, x: Array, y: Array, dot: bool) -> float:
         if self.mirrored:
-            return _multiply_mirrored(*self._fields(), x, y).real
-        return _multiply(*self._fields(), x, y, dot).real
+            y[self.first : self.first + len(self.rows)] = 0
+        return _product(*self._fields(), True, self.mirrored or None, x, y).real
 
     def _multiply_transposed(self, x: Array, y: Array) -> None:
-        _multiply_transposed(*self._fields(), x, y)
+        _product(*self._fields(), None, True, x, y)
 
     def _fields(self) -> tuple[Any, ...]:
-        return self.indptr, self.offsets, self.values, self.first, self.slope, self.bias
+        return self.rows, self.lengths, self.counts, self.slope, self.bias, self.offsets, self.values
 
     def triples(self) -> Triples:
-        counts = np.diff(self.indptr).astype(np.int64)
-        rows = np.repeat(np.arange(self.first, self.first + len(counts)), counts)
+        rows = np.empty(len(self.values), np.int64)
+        _decode(self.rows, self.lengths, self.counts, rows)
         stored = rows, self.slope * rows + self.bias + self.offsets.astype(np.int64), self.values
         return unfold(stored) if self.mirrored else stored
 
 
-def _unsigned(count: int, narrow: int) -> type:
-    return np.uint16 if count <= narrow else np.uint32 if count <= 1 << 32 else np.uint64
+def out_of_reach(strip: Strip, bias: int) -> Array:
+    """1 for each entry that a 16-bit offset from row + ``bias`` cannot reach, else 0."""
+    marks = np.zeros(len(strip.values), np.uint8)
+    _mark_far(strip.indptr, strip.columns, int(strip.rows[0]) + bias, marks)
+    return marks
+
+
+def _wide(count: int) -> type:
+    return np.uint32 if count <= 1 << 32 else np.uint64
+
+
+@kernel
+def _mark_far(indptr: Array, columns: Array, base: int, marks: Array) -> None:
+    for i in range(len(indptr) - 1):
+        for k in range(u64(indptr[i]), u64(indptr[i + 1])):
+            marks[k] = u64(columns[k] - (base + i)) >= u64(NARROW)
 
 
 @kernel
 def _encode(
-    indptr: Array, columns: Array, first: int, slope: int, bias: int, offsets: Array
-) -> None:
-    for i in range(len(indptr) - 1):
-        base = slope * (first + i) + bias
-        for k in range(indptr[i], indptr[i + 1]):
-            offsets[k] = columns[k] - base
-
-
-@summing_kernel
-def _multiply(
-    indptr: Array, offsets: Array, values: Array, first: int, slope: int, bias: int,
-    x: Array, y: Array, dot: bool,
-) -> Any:  # fmt: skip
-    total = 0.0
-    for i in range(len(indptr) - 1):
-        row = np.uint64(first + i)
-        base = np.uint64(slope * (first + i) + bias)  # may wrap; adding an offset wraps back
-        s = y.dtype.type(0)
-        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            s += values[k] * x[base + np.uint64(offsets[k])]
-        y[row] = s
-        if dot:
-            total += x[row] * 1.0 * s
-    return total
-
-
-@summing_kernel
-def _multiply_mirrored(
-    indptr: Array, offsets: Array, values: Array, first: int, slope: int, bias: int,
-    x: Array, y: Array,
-) -> Any:  # fmt: skip
-    total = 0.0
-    for i in range(len(indptr) - 1):
-        row = np.uint64(first + i)
-        base = np.uint64(slope * (first + i) + bias)
-        own = x[row]
-        y[row] = s = y.dtype.type(0)
-        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            j, value = base + np.uint64(offsets[k]), values[k]
-            s += value * x[j]
-            y[j] += value * own
-        y[row] += s
-        total += own * 2.0 * s
-    return total
-
-
-@summing_kernel
-def _multiply_transposed(
-    indptr: Array, offsets: Array, values: Array, first: int, slope: int, bias: int,
-    x: Array, y: Array,
+    rows: Array, lengths: Array, counts: Array, slope: int, bias: int, offsets: Array, values: Array,
+    first: int, indptr: Array, columns: Array, data: Array,
 ) -> None:  # fmt: skip
-    for i in range(len(indptr) - 1):
-        base, own = np.uint64(slope * (first + i) + bias), x[first + i]
-        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            y[base + np.uint64(offsets[k])] += values[k] * own
+    r = at = 0
+    for g in range(len(counts)):
+        for i in range(counts[g]):
+            row = np.int64(rows[r + i])
+            lane, stride = (i % 4, 4) if i < counts[g] // 4 * 4 else (0, 1)
+            start, source = at + (i - lane) * lengths[g] + lane, indptr[row - first]
+            for k in range(lengths[g]):
+                offsets[u64(start + k * stride)] = columns[u64(source + k)] - (slope * row + bias)
+                values[u64(start + k * stride)] = data[u64(source + k)]
+        r += counts[g]
+        at += counts[g] * lengths[g]
+
+
+@kernel
+def _decode(rows: Array, lengths: Array, counts: Array, out: Array) -> None:
+    r = at = 0
+    for g in range(len(counts)):
+        for i in range(counts[g]):
+            lane, stride = (i % 4, 4) if i < counts[g] // 4 * 4 else (0, 1)
+            for k in range(lengths[g]):
+                out[at + (i - lane) * lengths[g] + lane + k * stride] = rows[r + i]
+        r += counts[g]
+        at += counts[g] * lengths[g]
+
+
+@fusing_kernel
+def _product(
+    rows: Array, lengths: Array, counts: Array, slope: int, bias: int, offsets: Array, values: Array,
+    gather: bool | None, scatter: bool | None, x: Array, y: Array,
+) -> Any:  # fmt: skip
+    """``gather`` sets y from Ax, and gives xᵀy if A is square; ``scatter`` adds Aᵀx."""
+    total, zero = 0.0, y.dtype.type(0)
+    own = scatter is not None or len(x) == len(y)
+    one, two, three, four = u64(1), u64(2), u64(3), u64(4)
+    tilt, shift = u64(slope), u64(bias)  # A sum may wrap; adding the offset wraps it back.
+    r = at = u64(0)
+    for g in range(len(counts)):
+        end, length = r + u64(counts[g]), u64(lengths[g])
+        while r + four <= end:
+            i0, i1, i2, i3 = u64(rows[r]), u64(rows[r + one]), u64(rows[r + two]), u64(rows[r + three])
+            b0, b1, b2, b3 = tilt * i0 + shift, tilt * i1 + shift, tilt * i2 + shift, tilt * i3 + shift
+            x0, x1, x2, x3 = (x[i0], x[i1], x[i2], x[i3]) if own else (zero, zero, zero, zero)
+            s0 = s1 = s2 = s3 = zero
+            stop = at + four * length
+            while at < stop:
+                prefetch(values, at + u64(_AHEAD))
+                j0, j1 = b0 + u64(offsets[at]), b1 + u64(offsets[at + one])
+                j2, j3 = b2 + u64(offsets[at + two]), b3 + u64(offsets[at + three])
+                a0, a1, a2, a3 = values[at], values[at + one], values[at + two], values[at + three]
+                if gather is not None:
+                    s0, s1, s2, s3 = s0 + a0 * x[j0], s1 + a1 * x[j1], s2 + a2 * x[j2], s3 + a3 * x[j3]
+                if scatter is not None:
+                    y[j0] += a0 * x0
+                    y[j1] += a1 * x1
+                    y[j2] += a2 * x2
+                    y[j3] += a3 * x3
+                at += four
+            if gather is not None:
+                total += (x0 * s0 + x1 * s1) + (x2 * s2 + x3 * s3)
+                if scatter is not None:
+                    s0, s1, s2, s3 = s0 + y[i0], s1 + y[i1], s2 + y[i2], s3 + y[i3]
+                y[i0], y[i1], y[i2], y[i3] = s0, s1, s2, s3
+            r += four
+        while r < end:
+            i, s = u64(rows[r]), zero
+            mine = x[i] if own else zero
+            for k in range(at, at + length):
+                j = tilt * i + shift + u64(offsets[k])
+                if gather is not None:
+                    s += values[k] * x[j]
+                if scatter is not None:
+                    y[j] += values[k] * mine
+            if gather is not None:
+                total += mine * s
+                y[i] = s if scatter is None else y[i] + s
+            r, at = r + one, at + length
+    return total if scatter is None else 2 * total

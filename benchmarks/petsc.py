@@ -1,0 +1,44 @@
+"""Timing PETSc on a SciPy matrix, with one MPI rank for each core.
+
+It needs Debian's build: ``apt-get install python3-petsc4py-real python3-petsc4py python3-scipy
+openmpi-bin``.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+
+def installed():
+    """PETSc's folder, or None."""
+    found = sorted(Path("/usr/lib/petscdir").glob("*/*-real"))
+    return found[-1] if found and shutil.which("mpirun") else None
+
+
+def measure(matrix, b, jobs):
+    """For each job, its ``seconds``, ``iterations``, true ``residual`` / ‖b‖ and ``assembly`` time.
+
+    A job has a ``format`` ("aij" or "sbaij"), and ``options`` for a KSP or ``iterate``: a number
+    of steps of x ← Ax + b. It is the best of ``repeat`` runs. Without PETSc, each gives None.
+    """
+    if installed() is None:
+        return [None] * len(jobs)
+    with tempfile.TemporaryDirectory() as folder:
+        arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data, "b": b}
+        for name, array in arrays.items():
+            np.save(Path(folder, name), array)
+        environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+        environment |= {"PETSC_DIR": str(installed()), "OPENBLAS_NUM_THREADS": "1"}
+        root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
+        loopback = "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"
+        script = Path(__file__).with_name("petsc_ranks.py")
+        command = ["mpirun", *root, *loopback, "--use-hwthread-cpus", "-n", str(CPU_COUNT)]
+        command += ["/usr/bin/python3", script, folder, json.dumps(jobs)]
+        subprocess.run(command, env=environment, check=True, stdin=subprocess.DEVNULL)
+        return json.loads(Path(folder, "results.json").read_text())

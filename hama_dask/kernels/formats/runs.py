@@ -1,0 +1,193 @@
+"""Runs of like rows: each row of a run has the columns of the one before, moved on by one.
+
+A run stores its first row's columns, and no other index. Where its rows have the same values
+too, as in a stencil, it stores those once. The product takes eight rows at a time.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..jit import fusing_kernel, kernel
+from ..lanes import LANES, add_up, load, multiply_add, repeat, store
+from ..prefetch import prefetch
+from .piece import Piece, Strip, Triples
+from .triangle import unfold
+
+Array = np.ndarray
+u64 = np.uint64
+#: How a row compares with the one before.
+UNLIKE, SHIFTED, SAME = 0, 1, 2
+# Bounds the terms that a single-precision dot product adds before it goes into a double.
+_LONGEST = 1024
+_AHEAD = 512
+
+
+@dataclass
+class Runs(Piece):
+    """A lead piece. Run r is rows ``starts[r]:starts[r + 1]``.
+
+    Its first row has ``columns[terms[r]:terms[r + 1]]``. If ``constant``, each term has one value.
+    Otherwise the values go by groups of up to eight rows: a group's first terms, then its second.
+    """
+
+    starts: Array
+    terms: Array
+    columns: Array
+    values: Array
+    constant: bool
+    mirrored: bool
+
+    @classmethod
+    def encode(cls, strip: Strip, heads: Array, constant: bool, mirrored: bool) -> "Runs":
+        """Consecutive, sorted rows, given the first row of each run."""
+        starts = np.append(heads, len(strip.rows))
+        terms = np.concatenate([[0], np.diff(strip.indptr)[heads].cumsum(dtype=np.int64)])
+        columns = np.empty(terms[-1], strip.columns.dtype)
+        values = np.empty(len(columns) if constant else strip.nnz, strip.values.dtype)
+        _encode(strip.indptr, strip.columns, strip.values, starts, terms, columns, values, constant)
+        return cls(starts + strip.rows[0], terms, columns, values, constant, mirrored)
+
+    def _multiply(self, x: Array, y: Array, dot: bool) -> float:
+        return self._product(x, y, gather=True, scatter=self.mirrored or None).real
+
+    def _multiply_transposed(self, x: Array, y: Array) -> None:
+        self._product(x, y, gather=None, scatter=True)
+
+    def _product(self, x: Array, y: Array, gather: bool | None, scatter: bool | None) -> Any:
+        arrays = self.starts, self.terms, self.columns, self.values
+        lanes = x.dtype.kind == "f" or None
+        return _product(*arrays, self.constant or None, gather, scatter, lanes, x, y)
+
+    def triples(self) -> Triples:
+        rows, columns, at = np.empty((3, np.diff(self.starts) @ np.diff(self.terms)), np.int64)
+        _decode(self.starts, self.terms, self.columns, rows, columns, at)
+        stored = rows, columns, self.values[at] if self.constant else self.values
+        return unfold(stored) if self.mirrored else stored
+
+
+def compare_rows(strip: Strip) -> Array:
+    """UNLIKE, SHIFTED or SAME for each row."""
+    likeness = np.zeros(len(strip.rows), np.uint8)
+    _compare(strip.indptr, strip.columns, strip.values, likeness)
+    return likeness
+
+
+def run_heads(likeness: Array, constant: bool) -> Array:
+    """The first row of each run."""
+    heads = np.flatnonzero(likeness < (SAME if constant else SHIFTED))
+    pieces = -(-np.diff(heads, append=len(likeness)) // _LONGEST)
+    along = np.arange(pieces.sum()) - np.repeat(pieces.cumsum() - pieces, pieces)
+    return np.repeat(heads, pieces) + along * _LONGEST
+
+
+@kernel
+def _compare(indptr: Array, columns: Array, values: Array, likeness: Array) -> None:
+    for i in range(1, len(likeness)):
+        before, first, count = u64(indptr[i - 1]), u64(indptr[i]), u64(indptr[i + 1] - indptr[i])
+        if first - before == count:
+            shifted = same = True
+            for k in range(count):
+                shifted &= columns[first + k] == columns[before + k] + 1
+                same &= values[first + k] == values[before + k]
+            likeness[i] = shifted * (SHIFTED + same)
+
+
+@kernel
+def _encode(
+    indptr: Array, indices: Array, data: Array,
+    starts: Array, terms: Array, columns: Array, values: Array, constant: bool,
+) -> None:  # fmt: skip
+    at = u64(0)
+    for r in range(len(starts) - 1):
+        count, last = terms[r + 1] - terms[r], starts[r] + 1 if constant else starts[r + 1]
+        for top in range(starts[r], last, LANES):
+            t = terms[r]
+            # Terms in neighbouring columns go far apart: a load that overlaps a recent store stalls.
+            for phase in range(3):
+                for k in range(phase, count, 3):
+                    columns[t] = indices[indptr[starts[r]] + k]
+                    t += 1
+                    for i in range(min(LANES, last - top)):
+                        values[at] = data[u64(indptr[top] + i * count + k)]
+                        at += u64(1)
+
+
+@kernel
+def _decode(
+    starts: Array, terms: Array, first_columns: Array, rows: Array, columns: Array, term: Array
+) -> None:
+    at = 0
+    for r in range(len(starts) - 1):
+        for top in range(starts[r], starts[r + 1], LANES):
+            for t in range(terms[r], terms[r + 1]):
+                for i in range(top, min(top + LANES, starts[r + 1])):
+                    rows[at], columns[at], term[at] = i, first_columns[t] + i - starts[r], t
+                    at += 1
+
+
+@fusing_kernel
+def _product(
+    starts: Array, terms: Array, columns: Array, values: Array,
+    constant: bool | None, gather: bool | None, scatter: bool | None, lanes: bool | None,
+    x: Array, y: Array,
+) -> Any:  # fmt: skip
+    """``gather`` sets y from Ax, and gives xᵀy if A is square; ``scatter`` adds Aᵀx.
+
+    The flags are True or None, so that each combination compiles without the others' code.
+    """
+    total, at = 0.0, u64(0)
+    square = gather is not None and len(x) == len(y)
+    for r in range(len(starts) - 1):
+        top, height = u64(starts[r]), u64(starts[r + 1] - starts[r])
+        first, last = u64(terms[r]), u64(terms[r + 1])
+        done = u64(0)
+        if lanes is not None:
+            zero = repeat(0.0, y)
+            dots = zero
+            while done + u64(LANES) <= height:
+                row, sums = top + done, zero
+                own = load(x, row, y) if square or scatter is not None else zero
+                if gather is not None and scatter is not None:
+                    store(y, row, zero)
+                for t in range(first, last):
+                    j = u64(columns[t]) + done
+                    if constant is None:
+                        prefetch(values, at + u64(_AHEAD))
+                        a = load(values, at, y)
+                        at += u64(LANES)
+                    else:
+                        a = repeat(values[t], y)
+                    if gather is not None:
+                        sums = multiply_add(a, load(x, j, y), sums)
+                    if scatter is not None:
+                        store(y, j, multiply_add(a, own, load(y, j, y)))
+                if gather is not None:
+                    dots = multiply_add(own, sums, dots)
+                    if scatter is not None:
+                        sums = multiply_add(repeat(1.0, y), load(y, row, y), sums)
+                    store(y, row, sums)
+                done += u64(LANES)
+            if done:
+                total += add_up(dots)
+        while done < height:
+            width = min(u64(LANES), height - done)
+            for i in range(width):
+                row, s = top + done + i, y.dtype.type(0)
+                mine = x[row] if square or scatter is not None else s
+                if gather is not None and scatter is not None:
+                    y[row] = s
+                for t in range(first, last):
+                    j = u64(columns[t]) + done + i
+                    value = values[at + (t - first) * width + i] if constant is None else values[t]
+                    if gather is not None:
+                        s += value * x[j]
+                    if scatter is not None:
+                        y[j] += value * mine
+                if gather is not None:
+                    total += mine * 1.0 * s
+                    y[row] = s if scatter is None else y[row] + s
+            at += width * (last - first)
+            done += width
+    return total if scatter is None else 2 * total

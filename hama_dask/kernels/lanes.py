@@ -1,0 +1,107 @@
+"""Eight floats as one value, for loops whose sums must stay in vector registers.
+
+Numba vectorises only innermost loops. These let a kernel work on eight rows at once while it
+loops over their entries. LLVM maps them to whatever registers the processor has.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), LANES))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
+def _pack(context: Any, builder: Any, kind: Lanes, values: list[Any], source: Any) -> Any:
+    vector = ir.Constant(context.get_value_type(kind), ir.Undefined)
+    for lane, value in enumerate(values):
+        value = context.cast(builder, value, source, kind.dtype)
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
+def _unpack(builder: Any, vector: Any) -> list[Any]:
+    return [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(LANES)]
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """``array[index:index + LANES]``, converted to the dtype of the array ``like``."""
+    kind = Lanes(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = builder.load(_address(context, builder, array, *arguments[:2]), align=1)
+        if array.dtype == like.dtype:
+            return vector
+        return _pack(context, builder, kind, _unpack(builder, vector), array.dtype)
+
+    return kind(array, types.uint64, like), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """``array[index:index + LANES] = lanes``, which have the array's dtype."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=1)
+
+    return types.void(array, types.uint64, Lanes(array.dtype)), generate
+
+
+@intrinsic
+def repeat(typing: Any, value: Any, like: Any) -> Any:
+    """A number in every lane, converted to the dtype of the array ``like``."""
+    kind = Lanes(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _pack(context, builder, kind, [arguments[0]] * LANES, value)
+
+    return kind(value, like), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, fused where the processor can."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        name = f"llvm.fmuladd.v{LANES}f{a.dtype.bitwidth}"
+        fused = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), name
+        )
+        return builder.call(fused, arguments)
+
+    return a(a, a, a), generate
+
+
+@intrinsic
+def add_up(typing: Any, lanes: Any) -> Any:
+    """The sum of the lanes, in double precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        terms = _unpack(builder, arguments[0])
+        terms = [context.cast(builder, term, lanes.dtype, types.float64) for term in terms]
+        while len(terms) > 1:
+            terms = [builder.fadd(a, b) for a, b in zip(terms[::2], terms[1::2], strict=True)]
+        return terms[0]
+
+    return types.float64(lanes), generate
