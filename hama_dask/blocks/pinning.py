@@ -9,12 +9,15 @@ from dask.highlevelgraph import HighLevelGraph
 
 from .graphs import Key
 
+#: The annotation of tasks that idle workers should not steal.
+PINNED = "hama_pinned"
+
 
 def prefer(graph: HighLevelGraph, workers: Mapping[Key, str], **more: Any) -> None:
     """Run these tasks of one layer on these workers, for as long as those last."""
     places = {key: [worker] for key, worker in workers.items()}
     layer = graph.layers[next(iter(workers))[0]]
-    layer.annotations = {"workers": places.get, "allow_other_workers": True, **more}
+    layer.annotations = {"workers": places.get, "allow_other_workers": True, PINNED: True, **more}
 
 
 def unfused(array: da.Array) -> da.Array:

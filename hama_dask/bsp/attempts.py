@@ -1,256 +1,178 @@
 """A resident run on a cluster: start the peers, watch them, and start again when a worker goes."""
 
-import queue
 import secrets
 import time
 import weakref
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask.array as da
 from dask.task_spec import List, Task, TaskRef
-from distributed import futures_of
 
-from ..blocks.graphs import Node, constant, dask_array, extend, new_name
+from ..blocks.graphs import constant
 from ..errors import ClusterError
 from .bundle import Bundle
-from .host import Job, Program
+from .delivery import secure
+from .dialling import timeout
+from .host import Job, Program, checkpoint_interval
 from .operator import Dealer, Operator
 from .part import Part
 from .placement import assign, neighbours, number_peers, worker_threads
 from .post import LinkBroken
-from .station import TOPIC, Station, prepare
-from .twins import URGENT, Twins
+from .progress import Reporter
+from .saving import Saver, head_of
+from .station import STALL_REPORTS, Station, prepare, shelf_key
+from .twins import URGENT
+from .watch import Setback, Watch
 
 #: Attempts in a row that may fail without reaching a checkpoint.
 ATTEMPTS = 5
-_ROLL_CALL = 0.25
+# Seconds from a broken link to giving up on the other stations, one of which may know its cause.
+_GRACE = 3.0
+# Seconds between looks for new workers. Moving to them would not pay in a shorter run.
+_SETTLED = 10.0
 
-_inboxes: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 _prepared: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
 
 
-class _Setback(Exception):
-    """The attempt cannot finish, but another may."""
-
-
-def checkpoint_interval(nbytes: int) -> float:
-    """Seconds between checkpoints: 50 times what one costs, at 20 ms and 1 GB/s."""
-    return 50 * (0.02 + nbytes / 1e9)
-
-
+@dataclass
 class ClusterRun:
-    def __init__(
-        self,
-        dealer: Dealer,
-        program: Program,
-        inputs: list[TaskRef],
-        report: Callable[[int, Any], None] | None,
-    ) -> None:
-        self.operator: Operator = dealer.operator
-        self.flow, self.client = dealer.flow, dealer.flow.client
-        self.program, self.inputs, self.report = program, inputs, report
-        #: The latest whole checkpoint, and which of its bundles holds each part.
-        self.saved: tuple[Twins, list[int]] | None = None
+    dealer: Dealer
+    program: Program
+    #: For each part, its bundle of inputs, and that of the state to start from, if any.
+    inputs: list[TaskRef]
+    start: list[TaskRef]
+    report: Reporter
+    saver: Saver
 
     def finish(self) -> dict[str, Any]:
         failures = 0
-        while True:
-            attempt, saved = _Attempt(self), self.saved
-            try:
-                return attempt.run()
-            except _Setback as setback:
-                failures = failures + 1 if self.saved is saved else 1
-                if failures >= ATTEMPTS:
-                    raise ClusterError(
-                        f"gave up after {ATTEMPTS} attempts without progress; last, {setback}"
-                    ) from None
-            finally:
-                attempt.close()
+        with closing(self.saver):
+            while True:
+                saves = self.saver.count
+                try:
+                    with Watch(self.dealer.flow.client) as watch:
+                        return _Attempt(self, watch).run()
+                except Setback as setback:
+                    failures = 1 if self.saver.count > saves else failures + 1
+                    if failures >= ATTEMPTS:
+                        raise ClusterError(
+                            f"gave up after {ATTEMPTS} attempts without progress; "
+                            f"in the last, {setback}"
+                        ) from None
 
 
 class _Attempt:
-    def __init__(self, run: ClusterRun) -> None:
-        self.owner, self.client, self.operator = run, run.client, run.operator
-        self.name = new_name("checkpoint")
-        self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self.needed: set[str] = set()
-        self.stations: list[Any] = []
-        self.announced: Counter[int] = Counter()
-        self.saving: Twins | None = None
-        _inboxes[self.name] = self.inbox
+    def __init__(self, run: ClusterRun, watch: Watch) -> None:
+        self.owner, self.watch, self.client = run, watch, watch.client
+        self.operator: Operator = run.dealer.operator
+        self.flow = run.dealer.flow.branch()
+        #: The future of each worker's station.
+        self.stations: dict[str, Any] = {}
+        self._announced: Counter[int] = Counter()
+        self._stalled: dict[str, float] = {}
+        self._broken: float | None = None
 
     def run(self) -> dict[str, Any]:
-        flow = self.owner.flow
-        held = [*self.operator.parts, *self.owner.inputs]
+        owner, watch = self.owner, self.watch
+        held = [*self.operator.parts, *owner.inputs, *owner.start]
         # Dask rebuilds these by itself when they are lost.
-        self._wait([flow.futures[ref.key] for ref in held])
-        self._check_checkpoint()
-        threads = worker_threads(self.client)
-        self.workers = list(threads)
-        self.placement = assign(flow.holders(self.operator.parts), threads)
-        self.needed = set(self.placement)
+        watch.wait([self.flow.futures[ref.key] for ref in held])
+        owner.saver.check(watch)
+        self.threads, self._counted = worker_threads(self.client), time.monotonic()
+        self.placement = assign(self.flow.holders(self.operator.parts), self.threads)
+        watch.needed = set(self.placement)
         self._prepare()
-        refs, heads = self._launch(threads)
-        self._wait(heads)
-        head, *others = (future.result() for future in heads)
-        for outcome in (head, *others):
-            if isinstance(outcome, LinkBroken):
-                raise _Setback(outcome)
-        return {**head.values, **self._secure(refs, head)}
-
-    def close(self) -> None:
-        _inboxes.pop(self.name, None)
-        # Not cancel(): the scheduler drops a client that cancels a task with unwanted dependents.
-        for future in self.stations:
-            future.release()
-
-    def _check_checkpoint(self) -> None:
-        if self.owner.saved is not None:
-            try:
-                self._wait(self.owner.saved[0].copies)
-            except ClusterError:  # Both copies of some of it are gone.
-                self.owner.saved = None
+        refs, head = self._launch()
+        watch.wait([*self.stations.values(), head], self._handle)
+        self._stop_if_broken(patience=0)
+        [found] = watch.fetch([head])
+        dealer = Dealer(self.operator, self.flow)
+        arrays = dealer.results(found, [refs[worker] for worker in self.placement])
+        return {**found.values, **secure(watch, dealer.flow, arrays, list(self.threads))}
 
     def _prepare(self) -> None:
-        if self.client not in _prepared:
-            self.client.subscribe_topic(TOPIC, _deliver)
-        known = _prepared.setdefault(self.client, set())
+        known = _prepared.get(self.client, set())
         submit = partial(self.client.submit, prepare, pure=False, priority=URGENT)
-        self._wait([submit(workers=[worker]) for worker in self.needed - known])
-        known &= set(self.workers)
-        known |= self.needed
+        self.watch.wait(self.watch.own(submit(workers=[w]) for w in self.watch.needed - known))
+        _prepared[self.client] = (known & self.threads.keys()) | self.watch.needed
 
-    def _launch(self, threads: dict[str, int]) -> tuple[dict[str, TaskRef], list[Any]]:
-        operator, owner = self.operator, self.owner
-        peer_of, homes = number_peers(self.placement, threads)
+    def _launch(self) -> tuple[dict[str, TaskRef], Any]:
+        operator, owner, flow = self.operator, self.owner, self.flow
+        peer_of, homes = number_peers(self.placement, self.threads)
         linked = neighbours(peer_of, list(operator.outlines.values()))
-        interval = checkpoint_interval if len(threads) > 1 else None
         token = secrets.token_hex(16)
-        self.ranks = {worker: homes.index(worker) for worker in dict.fromkeys(homes)}
-        self.flow = flow = owner.flow.branch()
+        shares = defaultdict(list)
+        for part, worker in enumerate(self.placement):
+            shares[worker].append(part)
+        self.ranks = {worker: peer_of[own[0]] for worker, own in shares.items()}
+        saved = owner.saver.bundles(flow) or owner.start
+        facts = operator.shape, operator.dtype, operator.view, owner.program, peer_of
         nodes = []
-        for worker in self.ranks:
-            own = [p for p, holder in enumerate(self.placement) if holder == worker]
-            local = {peer_of[p]: linked[peer_of[p]] for p in own}
-            job = Job(
-                operator.shape,
-                operator.dtype,
-                operator.view,
-                owner.program,
-                peer_of,
-                local,
-                interval,
-            )
-            station = Station(job, token, self.name, homes, owner.report is not None)
+        for own in shares.values():
+            job = Job(*facts, {peer_of[p]: linked[peer_of[p]] for p in own}, checkpoint_interval)
+            station = Station(job, token, self.watch.name, homes, owner.report.wanted)
             parts = Task(None, _by_number, constant(own), List(*(operator.parts[p] for p in own)))
             inputs = Task(None, Bundle.merge, List(*(owner.inputs[p] for p in own)))
-            nodes.append(Task(None, station, parts, inputs, self._resumed(own)))
+            resumed = {saved[p].key: saved[p] for p in own if saved}.values()
+            nodes.append(Task(None, station, parts, inputs, List(*resumed)))
         refs = flow.stage("peers", nodes)
-        flow.place(refs, list(self.ranks), allow_other_workers=False, priority=URGENT)
-        heads = flow.stage("outcome", (Task(None, _head, ref) for ref in refs))
-        flow.run(hold=[*refs, *heads])
-        self.stations = [flow.futures[ref.key] for ref in (*refs, *heads)]
-        return dict(zip(self.ranks, refs, strict=True)), self.stations[len(refs) :]
-
-    def _resumed(self, own: list[int]) -> Node:
-        if self.owner.saved is None:
-            return constant(Bundle())
-        twins, bundle_of = self.owner.saved
-        refs = self.flow.adopt(twins.copies)
-        return Task(None, Bundle.merge, List(*(refs[k] for k in {bundle_of[p] for p in own})))
-
-    def _secure(self, stations: dict[str, TaskRef], head: Bundle) -> dict[str, da.Array]:
-        """The result's vectors in the user's order, each chunk on two workers."""
-        dealer = Dealer(self.operator, self.flow)
-        arrays = {}
-        for name, chunks in dealer.results(head, [stations[w] for w in self.placement]).items():
-            futures = futures_of(chunks.persist(scheduler=self.client))
-            futures.sort(key=lambda future: future.key)
-            self.stations += futures
-            self._wait(futures)
-            holders = self.client.who_has(futures)
-            homes = [min(holders[f.key] or self.workers) for f in futures]
-            pair = Twins(self.client, name, [f.key for f in futures], homes, self.workers)
-            self._wait(pair.copies, fatal=False)
-            pair.double()
-            self._wait(pair.twins, fatal=False)
-            layers = {
-                fs[0].key[0]: {f.key: f for f in fs} for fs in (pair.twins, pair.copies) if fs
-            }
-            key = pair.copies[0].key
-            arrays[name] = dask_array(extend([], layers), key[0], chunks.chunks, chunks.dtype)
-        return arrays
-
-    def _wait(self, futures: Sequence[Any], fatal: bool = True) -> None:
-        """Wait for futures, while passing on events and noticing workers that leave."""
-        for future in futures:
-            if not future.done():
-                future.add_done_callback(partial(_wake, self.inbox))
-        called = time.monotonic()
-        while True:
-            for future in futures:
-                if future.status == "error" and not fatal:
-                    raise _Setback("a result was lost before it could be copied")
-                if future.status in ("error", "cancelled"):
-                    self._roll_call()
-                    future.result()
-            if all(future.status == "finished" for future in futures):
-                return
-            with suppress(queue.Empty):
-                self._handle(self.inbox.get(timeout=0.05))
-                while not self.inbox.empty():
-                    self._handle(self.inbox.get())
-            self._advance_checkpoint()
-            if time.monotonic() > called + _ROLL_CALL:
-                self._roll_call()
-                called = time.monotonic()
-
-    def _roll_call(self) -> None:
-        if self.needed and (gone := self.needed - self.client.nthreads().keys()):
-            raise _Setback(f"worker {min(gone)} left the cluster")
+        flow.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
+        heads = flow.stage("outcome", [Task(None, head_of, refs[0])])
+        flow.place(heads, self.placement[:1], priority=URGENT)
+        *stations, head = self.watch.own(flow.submit([*refs, *heads]))
+        self.stations = dict(zip(shares, stations, strict=True))
+        return dict(zip(shares, refs, strict=True)), head
 
     def _handle(self, event: Any) -> None:
         match event:
-            case ["residuals", first, residuals] if self.owner.report is not None:
+            case ["residuals", first, residuals]:
                 self.owner.report(first, residuals)
             case ["checkpoint", generation, _]:
-                self.announced[generation] += 1
-                if self.announced[generation] == len(self.ranks) and self.saving is None:
-                    sources = [(f"{self.name}-{generation}", rank) for rank in self.ranks.values()]
-                    self.saving = Twins(
-                        self.client, "saved", sources, list(self.ranks), self.workers
-                    )
+                self._announced[generation] += 1
+                if self._announced[generation] == len(self.ranks):
+                    self._announced.clear()
+                    name = self.watch.name
+                    shelves = {w: shelf_key(name, generation, r) for w, r in self.ranks.items()}
+                    self.owner.saver.start(shelves, self.placement, list(self.threads))
+            case ["stalled", worker]:
+                self._stalled[worker] = time.monotonic()
+                self._stop_if_stalled()
+            case None:
+                self._stop_if_broken(_GRACE)
+                if self.owner.saver.advance():
+                    self._move_if_faster()
 
-    def _advance_checkpoint(self) -> None:
-        if (pair := self.saving) is None:
-            return
-        states = {future.status for future in (*pair.copies, *pair.twins)}
-        if states & {"error", "cancelled"}:
-            self.saving = None
-        elif states == {"finished"} and not pair.twins:
-            pair.double()
-        elif states == {"finished"}:
-            self.owner.saved = pair, [pair.homes.index(w) for w in self.placement]
-            self.saving = None
+    def _stop_if_broken(self, patience: float) -> None:
+        if broken := [future for future in self.stations.values() if future.type is LinkBroken]:
+            self._broken = self._broken or time.monotonic()
+            if time.monotonic() >= self._broken + patience:
+                raise Setback(self.watch.fetch(broken[:1])[0])
+
+    def _stop_if_stalled(self) -> None:
+        """Where no peer computes and no data arrives, a link swallows what is sent."""
+        recently = time.monotonic() - 3 * STALL_REPORTS
+        running = [worker for worker, future in self.stations.items() if not future.done()]
+        if running and all(self._stalled.get(worker, 0) > recently for worker in running):
+            raise Setback(
+                f"nothing passed between the workers for {timeout('tcp'):g} s: "
+                + ", ".join(running[:4])
+                + ", …" * (len(running) > 4)
+            )
+
+    def _move_if_faster(self) -> None:
+        if time.monotonic() > self._counted + _SETTLED:
+            threads, self._counted = worker_threads(self.client), time.monotonic()
+            better = assign([[worker] for worker in self.placement], threads)
+            if _most_parts(better, threads) <= 0.8 * _most_parts(self.placement, self.threads):
+                raise Setback("more workers joined")
+
+
+def _most_parts(placement: list[str], threads: dict[str, int]) -> int:
+    return max(Counter(number_peers(placement, threads)[0]).values())
 
 
 def _by_number(numbers: list[int], parts: list[Part]) -> dict[int, Part]:
     return dict(zip(numbers, parts, strict=True))
-
-
-def _head(outcome: Bundle | LinkBroken) -> Bundle | LinkBroken:
-    return outcome.head() if isinstance(outcome, Bundle) else outcome
-
-
-def _deliver(event: tuple[float, Any]) -> None:
-    name, *message = event[1]
-    if (inbox := _inboxes.get(name)) is not None:
-        inbox.put(message)
-
-
-def _wake(inbox: Any, _: Any) -> None:
-    inbox.put(None)

@@ -9,7 +9,6 @@ import asyncio
 import concurrent.futures
 import queue
 import socket
-import threading
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -30,17 +29,23 @@ _HOLD = 2.0
 _switchboards: dict[tuple[str, str], "Switchboard"] = {}
 
 
+def timeout(kind: str) -> float:
+    """Dask's patience in seconds: to "connect", or with a silent "tcp" connection."""
+    return parse_timedelta(dask.config.get(f"distributed.comm.timeouts.{kind}"))
+
+
 def listen(worker: Any) -> None:
     """Have a worker take calls from peers."""
 
     async def answer(comm: Any, token: Any = None, source: Any = None, target: Any = None) -> None:
-        deadline = time.monotonic() + _HOLD
+        deadline, pause = time.monotonic() + _HOLD, 0.0005
         while (board := _switchboards.get((worker.address, str(token)))) is None:
             if time.monotonic() > deadline:
                 comm.abort()
                 return
-            await asyncio.sleep(0.001)
-        await board.answer(comm, source, target)
+            await asyncio.sleep(pause := min(1.2 * pause, 0.05))
+        if not comm.closed():
+            await board.answer(comm, source, target)
 
     worker.handlers.setdefault(_OPERATION, answer)
 
@@ -49,9 +54,8 @@ def on_loop(worker: Any, work: Coroutine[Any, Any, Any], post: Post | None = Non
     """Run a coroutine on the worker's loop, and wait for it unless ``post`` is stopped."""
     future = asyncio.run_coroutine_threadsafe(work, worker.loop.asyncio_loop)
     try:
-        while not concurrent.futures.wait([future], 0.05).done:
-            if post is not None:
-                post.check()
+        while post is not None and not concurrent.futures.wait([future], 0.05).done:
+            post.check()
         return future.result()
     finally:
         future.cancel()
@@ -67,46 +71,47 @@ class Switchboard:
         self._calls: dict[tuple[int, int], queue.SimpleQueue[Any]] = {
             pair: queue.SimpleQueue() for pair in expected
         }
-        self._lock = threading.Lock()
 
     def __enter__(self) -> "Switchboard":
+        listen(self.worker)  # It may have restarted at the address of one that was ready.
         _switchboards[self.worker.address, self.token] = self
         return self
 
     def __exit__(self, *_: object) -> None:
         del _switchboards[self.worker.address, self.token]
-        with self._lock:
-            calls, self._calls = self._calls, {}
+        # On the loop, so that it follows any call that is being answered.
+        self.worker.loop.add_callback(self._hang_up)
+
+    def _hang_up(self) -> None:
+        calls, self._calls = self._calls, {}
         for waiting in calls.values():
-            while not waiting.empty():
-                waiting.get().close()
+            with suppress(queue.Empty):
+                waiting.get_nowait().close()
 
     async def answer(self, comm: Any, source: int, target: int) -> None:
-        line = self._take(comm)
-        with self._lock:
-            waiting = self._calls.get((source, target))
-            if waiting is None:
-                line.close()
-            else:
-                waiting.put(line)
-        if isinstance(line, _Relay):
+        """Welcome the caller at once. Were that left to its peer, all would dial in turn."""
+        if (waiting := self._calls.get((source, target))) is None or not waiting.empty():
+            comm.abort()
+        elif isinstance(line := self._take(comm), _Relay):
+            waiting.put(line)
             await line.pump()  # Dask closes the connection when its handler returns.
+        else:
+            with suppress(OSError):  # The peer will find that out.
+                line.send(_WELCOME)
+            waiting.put(line)
 
     def connect(self, post: Post, rank: int, other: int) -> Link:
         """The link from peer ``rank``, which is here, to ``other``. The lower one dials."""
         if rank < other:
             return self._dial(post, rank, other)
-        waiting = self._calls[other, rank]
-        while True:
-            with suppress(queue.Empty):
-                link = self._link(post, waiting.get(timeout=0.05), other)
-                link.send(memoryview(_WELCOME))
-                return link
-            post.check()
+        line = post.take(self._calls[other, rank])
+        link = self._link(post, line, other)
+        if isinstance(line, _Relay):
+            link.send(memoryview(_WELCOME))
+        return link
 
     def _dial(self, post: Post, rank: int, other: int) -> Link:
-        limit = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        hang_ups = 0
+        limit, hang_ups = timeout("connect"), 0
         while True:
             try:
                 line = on_loop(self.worker, self._call(rank, other), post)
@@ -147,6 +152,10 @@ class Switchboard:
         connection = comm.stream.socket
         comm.stream.close_fd = lambda: None
         comm.abort()
+        # Dask's limit would also end a link whose reader is merely busy. Stations notice silence.
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            with suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
         return connection
 
     def _link(self, post: Post, line: Any, other: int) -> Link:

@@ -1,6 +1,7 @@
 """A task graph that grows in stages, some of which are computed and held on the way."""
 
 import copy
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -16,8 +17,11 @@ from distributed.utils import thread_state
 from ..blocks.graphs import Key, Layer, Node, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
+from .watch import Watch
 
 _FAN_IN = 4
+# Warning filters are process-wide, and two threads would restore each other's.
+_filtering = threading.Lock()
 
 
 class Flow:
@@ -67,22 +71,33 @@ class Flow:
 
     def run(self, hold: Sequence[TaskRef] = (), fetch: Sequence[Node] = ()) -> list[Any]:
         """Compute. The whole stages of ``hold`` stay where they were made; ``fetch`` comes here."""
-        held = [ref.key for ref in hold]
-        keys = [*held, *(ref.key for ref in self.stage("fetch", fetch))]
-        graph = self.graph.cull(set(keys))
+        held, fetched = [ref.key for ref in hold], self.stage("fetch", fetch)
         if self.client is None:
-            results = (get_scheduler() or dask.threaded.get)(graph, keys)
+            keys = [*held, *(ref.key for ref in fetched)]
+            results = (get_scheduler() or dask.threaded.get)(self.graph.cull(set(keys)), keys)
             values = results[len(held) :]
             results = [DataNode(key, value) for key, value in zip(held, results, strict=False)]
         else:
-            with warnings.catch_warnings():
-                # Data in the graph is what lets the scheduler rebuild what a lost worker held.
-                warnings.filterwarnings("ignore", "Sending large graph")
-                results = self.client.get(graph, keys, sync=False)
-            values = self.client.gather(results[len(held) :])
+            with Watch(self.client) as watch:
+                results = watch.own(self.submit([*hold, *fetched]))
+                values = watch.fetch(results[len(held) :])
+                del watch.owned[: len(held)]
             self.futures.update(zip(held, results, strict=False))
         self._replace(dict(zip(held, results, strict=False)))
         return values
+
+    def submit(self, refs: Sequence[TaskRef]) -> list[Any]:
+        """Start these tasks on the cluster. Gives their futures."""
+        keys = [ref.key for ref in refs]
+        graph = self.graph.cull(set(keys))
+        with _filtering, warnings.catch_warnings():
+            # Data in the graph is what lets the scheduler rebuild what a lost worker held.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.get(graph, keys, sync=False)
+
+    def refs(self, name: str) -> list[TaskRef]:
+        """The tasks of a stage, in order."""
+        return [TaskRef(key) for key in sorted(self.graph.layers[name])]
 
     def keep_only(self, refs: Iterable[TaskRef]) -> None:
         """Forget everything but these held stages."""

@@ -1,7 +1,9 @@
 """Running one process's peers as threads of our own. Dask's pool could deadlock them."""
 
+import math
 import queue
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -20,6 +22,11 @@ from .post import Channel, Link, Post, QueueLink
 #: Takes a ``Space`` and named input Vectors, which it leaves unchanged; gives named results.
 Program = Callable[..., dict[str, Any]]
 _TICK = 0.05
+
+
+def checkpoint_interval(nbytes: int) -> float:
+    """Seconds between checkpoints: 50 times what one costs, at 20 ms and 1 GB/s."""
+    return 50 * (0.02 + nbytes / 1e9)
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,11 @@ class Host:
     def history(self) -> list[float]:
         return next(iter(self.peers.values())).history
 
+    def stalled(self, seconds: float) -> bool:
+        """Whether all our peers have done nothing but wait for this long."""
+        before = time.monotonic() - seconds
+        return all(peer.post.waiting_since < before for peer in self.peers.values())
+
     def run(
         self,
         inputs: Bundle,
@@ -93,9 +105,9 @@ class Host:
                     waiting -= 1
             finally:
                 self.stop.set()
-                for thread in threads:
-                    if thread.is_alive():
-                        thread.join(1.0)  # One that is compiling ends by itself afterwards.
+                deadline = time.monotonic() + 1  # One that is compiling ends by itself afterwards.
+                for thread in filter(threading.Thread.is_alive, threads):
+                    thread.join(max(0, deadline - time.monotonic()))
         return result
 
     def _work(
@@ -120,6 +132,7 @@ class Host:
             ended.put(error)
         finally:
             peer.close()
+            peer.post.waiting_since = -math.inf
 
     def _save(self, bundle: Bundle) -> None:
         with self._lock:

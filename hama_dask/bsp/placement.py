@@ -6,6 +6,7 @@ from typing import Any
 
 from ..partitioning.plan import Outline
 from .exchange import gather_steps
+from .watch import Watch
 
 
 def worker_threads(client: Any) -> dict[str, int]:
@@ -17,7 +18,8 @@ def worker_threads(client: Any) -> dict[str, int]:
         }
         if running:
             return dict(sorted(running.items()))
-        client.submit(int, pure=False).result()
+        with Watch(client) as watch:
+            watch.wait(watch.own([client.submit(int, pure=False)]))
 
 
 def assign(holders: Sequence[Sequence[str]], threads: dict[str, int]) -> list[str]:

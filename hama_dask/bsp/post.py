@@ -1,5 +1,6 @@
 """Messages between peers: raw bytes of planned length, in order, into waiting buffers."""
 
+import math
 import os
 import queue
 import selectors
@@ -8,7 +9,11 @@ import ssl
 import threading
 import time
 from collections import deque
-from typing import Protocol
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
 
 # How often a waiting peer looks whether it should stop.
 _TICK = 0.05
@@ -44,6 +49,8 @@ class Post:
         self.stop = stop
         self.links: dict[int, Link] = {}
         self.backlogged: set[SocketLink] = set()
+        #: When the present wait began, by ``time.monotonic``.
+        self.waiting_since = math.inf
 
     def check(self) -> None:
         if self.stop.is_set():
@@ -54,17 +61,41 @@ class Post:
             self.wait(None)
 
     def wait(self, reader: "SocketLink | None") -> None:
-        """Sleep until there may be input, and keep sending: the sender may be waiting for us."""
-        self.check()
+        """Sleep until there is input, or room to send more: the sender may be waiting for us."""
         events = dict.fromkeys(self.backlogged, selectors.EVENT_WRITE)
         if reader is not None:
             events[reader] = events.get(reader, 0) | selectors.EVENT_READ
         with _Selector() as selector:
             for link, mask in events.items():
                 selector.register(link.socket, mask)
-            selector.select(_TICK)
+            self.until(lambda: selector.select(_TICK))
+        self.push()
+
+    def push(self) -> None:
         for link in list(self.backlogged):
             link.push()
+
+    def take(self, waiting: "queue.SimpleQueue[T]") -> T:
+        """The next item of a queue. We keep sending meanwhile."""
+
+        def poll() -> list[T]:
+            self.push()
+            with suppress(queue.Empty):
+                return [waiting.get(timeout=_SPIN if self.backlogged else _TICK)]
+            return []
+
+        return self.until(poll)[0]
+
+    def until(self, poll: Callable[[], T]) -> T:
+        """The first true result of ``poll``, which sleeps for a moment if there is none."""
+        self.waiting_since = time.monotonic()
+        try:
+            while True:
+                self.check()
+                if found := poll():
+                    return found
+        finally:
+            self.waiting_since = math.inf
 
     def close(self) -> None:
         for link in self.links.values():
@@ -94,16 +125,10 @@ class QueueLink:
         self.outward.full.put(buffer)
 
     def receive(self, into: memoryview) -> None:
-        while self.post.backlogged and self.inward.full.empty():
-            self.post.check()
-            for link in list(self.post.backlogged):
-                link.push()
-        while True:
-            try:
-                buffer = self.inward.full.get(timeout=_TICK)
-                break
-            except queue.Empty:
-                self.post.check()
+        try:
+            buffer = self.inward.full.get(timeout=0 if self.post.backlogged else _TICK)
+        except queue.Empty:
+            buffer = self.post.take(self.inward.full)
         if buffer is None:
             raise LinkBroken("a peer stopped")
         into[:] = buffer

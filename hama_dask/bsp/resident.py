@@ -1,6 +1,6 @@
 """The resident runner: a whole iterative method as one program that every peer runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import dask.array as da
@@ -12,10 +12,13 @@ from ..blocks.machine import thread_count
 from ..space import Side
 from .attempts import ClusterRun
 from .bundle import Bundle
+from .checkpoint import Checkpoint, Keeper
 from .flow import may_block
-from .host import Host, Job, Program
+from .host import Host, Job, Program, checkpoint_interval
 from .operator import Dealer, Operator
 from .placement import neighbours, number_peers
+from .progress import Reporter
+from .saving import Saver
 
 Array = np.ndarray
 #: A vector (or several, one a column), the side that it lies on, and the dtype to work in.
@@ -27,40 +30,75 @@ def run(
     program: Program,
     inputs: Mapping[str, Input],
     callback: Callable[[int, float], Any] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> dict[str, Any]:
     """The results of ``program(space, **inputs)``, its Vectors as dask arrays held in memory.
 
     ``callback(iteration, residual)`` hears of each iteration once, in order, in this thread.
     """
-    report = _Reporter(callback)
     with may_block():
         dealer = Dealer(operator)
-        kinds = {name: (side, dtype, x.shape[1:]) for name, (x, side, dtype) in inputs.items()}
-        dealt = [dealer.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
-        nodes = {
-            p: Task(None, _bundle, constant(kinds), p, List(*(refs[p] for refs in dealt)))
-            for p in range(len(operator.parts))
-        }
-        bundles = list(dealer.beside_parts("input", nodes).values())
-        dealer.flow.run(hold=bundles)
+        given = _dealt(dealer, inputs)
+        keeper = None if checkpoint is None else Keeper(checkpoint, dealer, given)
+        values, vectors = ({}, {}) if keeper is None else keeper.load()
+        if "x0" in vectors:
+            given = _dealt(dealer, {**inputs, "x0": vectors.pop("x0")})
+        start = _dealt(dealer, vectors, values) if values else []
+        del vectors
+        report = Reporter(callback, len(values.get("history", ())))
         if dealer.flow.client is None:
-            results = _on_threads(dealer, program, bundles, report)
+            results = _on_threads(dealer, program, given, start, report, keeper)
         else:
-            results = ClusterRun(dealer, program, bundles, report if callback else None).finish()
+            saver = Saver(dealer, keeper)
+            results = ClusterRun(dealer, program, given, start, report, saver).finish()
+        if keeper is not None:
+            keeper.conclude(results)
     report(0, results.get("history", ()))
     return results
 
 
+def _dealt(
+    dealer: Dealer, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+) -> list[TaskRef]:
+    """A held bundle for each part."""
+    operator = dealer.operator
+    kinds = {name: (side, dtype, x.shape[1:]) for name, (x, side, dtype) in inputs.items()}
+    dealt = [dealer.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
+    head = constant(Bundle(values or {}, kinds))
+    nodes = {
+        p: Task(None, _bundle, head, p, List(*(refs[p] for refs in dealt)))
+        for p in range(len(operator.parts))
+    }
+    bundles = list(dealer.beside_parts("input", nodes).values())
+    dealer.flow.run(hold=bundles)
+    return bundles
+
+
 def _on_threads(
-    dealer: Dealer, program: Program, inputs: list[TaskRef], report: "_Reporter"
+    dealer: Dealer,
+    program: Program,
+    inputs: list[TaskRef],
+    start: list[TaskRef],
+    report: Reporter,
+    keeper: Keeper | None,
 ) -> dict[str, Any]:
     operator, flow = dealer.operator, dealer.flow
     peer_of, _ = number_peers([""] * len(operator.parts), {"": thread_count()})
     linked = neighbours(peer_of, list(operator.outlines.values()))
-    job = Job(operator.shape, operator.dtype, operator.view, program, peer_of, linked)
-    host = Host(job, dict(enumerate(map(flow.value, operator.parts))))
-    given = Bundle.merge([flow.value(ref) for ref in inputs])
-    result = host.run(given, Bundle(), lambda: report(0, host.history))
+    interval = None if keeper is None else checkpoint_interval
+    job = Job(operator.shape, operator.dtype, operator.view, program, peer_of, linked, interval)
+    host, written = Host(job, dict(enumerate(map(flow.value, operator.parts)))), 0
+
+    def watch() -> None:
+        nonlocal written
+        generation, state = host.checkpoint
+        if keeper is not None and generation > written and keeper.due:
+            written = generation
+            keeper.save(flow, state.head(), [constant(state)] * len(peer_of))
+        report(0, host.history)
+
+    given, resumed = (Bundle.merge(list(map(flow.value, refs))) for refs in (inputs, start))
+    result = host.run(given, resumed, watch)
     arrays = dealer.results(result, [constant(result)] * len(peer_of))
     return {**result.values, **{name: _held(dealer, array) for name, array in arrays.items()}}
 
@@ -68,22 +106,12 @@ def _on_threads(
 def _held(dealer: Dealer, array: da.Array) -> da.Array:
     """The array computed, with no tie to the matrix."""
     flow = dealer.flow.branch()
-    refs = [TaskRef(key) for key in flow.graph.layers[array.name]]
+    refs = flow.refs(array.name)
     flow.run(hold=refs)
     flow.keep_only(refs)
     return dask_array(flow.graph, array.name, array.chunks, array.dtype)
 
 
-def _bundle(kinds: dict[str, Any], part: int, segments: list[Array]) -> Bundle:
-    return Bundle({}, kinds, {(name, part): s for name, s in zip(kinds, segments, strict=True)})
-
-
-class _Reporter:
-    def __init__(self, callback: Callable[[int, float], Any] | None) -> None:
-        self.callback, self.next = callback, 1
-
-    def __call__(self, first: int, residuals: Sequence[float]) -> None:
-        """Pass on the residuals of iterations from ``first`` that are not yet reported."""
-        while self.callback is not None and first <= self.next < first + len(residuals):
-            self.callback(self.next, float(residuals[self.next - first]))
-            self.next += 1
+def _bundle(head: Bundle, part: int, segments: list[Array]) -> Bundle:
+    named = zip(head.vectors, segments, strict=True)
+    return Bundle(head.values, head.vectors, {(name, part): segment for name, segment in named})

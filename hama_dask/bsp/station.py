@@ -1,20 +1,23 @@
 """The long task that hosts an attempt's peers on one worker."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
 from distributed import get_worker, secede
-from distributed.worker import thread_state
 
+from ..errors import HamaError
 from .bundle import Bundle
-from .dialling import Switchboard, listen
+from .dialling import Switchboard, listen, timeout
 from .host import Host, Job
 from .part import Part
 from .post import LinkBroken, Stopped
+from .steward import TOPIC
 from .twins import shelf
+from .watch import still_wanted
 
-#: One topic for all runs, since the scheduler never forgets a topic.
-TOPIC = "hama-dask"
+#: Seconds between a stalled station's reports.
+STALL_REPORTS = 1.0
 
 
 @dataclass(frozen=True)
@@ -25,47 +28,32 @@ class Station:
     name: str
     #: The worker of each peer.
     homes: list[str]
-    #: Whether to report residuals as they come.
-    reports: bool
+    #: The first iteration whose residual the client wants to hear of, if any.
+    report_from: int | None
 
     def __call__(
-        self, parts: dict[int, Part], inputs: Bundle, resumed: Bundle
+        self, parts: dict[int, Part], inputs: Bundle, resumed: list[Bundle | None]
     ) -> Bundle | LinkBroken:
         # Otherwise two runs could each hold the thread that the other needs.
         secede()
-        worker, key = get_worker(), thread_state.key
-        host, rank = Host(self.job, parts), min(self.job.neighbours)
-        reported, saved = len(resumed.values.get("history", ())), 0
-
-        def watch() -> None:
-            nonlocal reported, saved
-            # Cancelling a future only marks its running task.
-            task = worker.state.tasks.get(key)
-            if (
-                task is None
-                or task.state in ("cancelled", "released")
-                or "clos" in worker.status.name
-            ):
-                raise Stopped
-            if self.reports and not rank and (fresh := host.history[reported:]):
-                _tell(worker, self.name, "residuals", reported, [float(r) for r in fresh])
-                reported += len(fresh)
-            generation, bundle = host.checkpoint
-            if generation > saved:
-                shelf.pop((f"{self.name}-{saved}", rank), None)
-                shelf[f"{self.name}-{generation}", rank], saved = bundle, generation
-                _tell(worker, self.name, "checkpoint", generation, rank)
-
-        local = self.job.neighbours
+        worker, local = get_worker(), self.job.neighbours
+        if not all(resumed):
+            return LinkBroken("the checkpoint was lost")
+        host, start = Host(self.job, parts), Bundle.merge(list(filter(None, resumed)))
+        lookout = _Lookout(self, worker, host)
         calls = [(o, r) for r, others in local.items() for o in others if o < r and o not in local]
         try:
             with Switchboard(worker, self.token, self.homes, calls) as switchboard:
-                return host.run(inputs, resumed, watch, switchboard.connect)
+                return host.run(inputs, start, lookout, switchboard.connect)
         except (LinkBroken, Stopped) as error:
             # Not raised: it is no fault of this worker's, and needs no trace in its log.
-            return LinkBroken(str(error) or f"{worker.address} was stopped")
+            return LinkBroken(f"on worker {worker.address}, {str(error) or 'the run was stopped'}")
+        except Exception as error:
+            if not isinstance(error, HamaError):
+                error.add_note(f"Raised on worker {worker.address}.")
+            raise
         finally:
-            shelf.pop((f"{self.name}-{saved}", rank), None)
+            lookout.clear_shelf()
 
 
 def prepare() -> None:
@@ -73,5 +61,39 @@ def prepare() -> None:
     listen(get_worker())
 
 
-def _tell(worker: Any, *event: Any) -> None:
-    worker.log_event(TOPIC, event)
+class _Lookout:
+    """Stops a station that is not wanted, and tells the client how its peers fare."""
+
+    def __init__(self, station: Station, worker: Any, host: Host) -> None:
+        self.name, self.worker, self.host = station.name, worker, host
+        self.rank = min(station.job.neighbours)
+        self.reported = None if self.rank else station.report_from
+        self.generation, self.complained, self.patience = 0, 0.0, timeout("tcp")
+
+    def __call__(self) -> None:
+        if not still_wanted() or self.worker.status.name.startswith("clos"):
+            raise Stopped
+        if self.reported is not None and (fresh := self.host.history[self.reported :]):
+            self._tell("residuals", self.reported, [float(r) for r in fresh])
+            self.reported += len(fresh)
+        generation, bundle = self.host.checkpoint
+        if generation > self.generation:
+            self.clear_shelf()
+            self.generation = generation
+            shelf[shelf_key(self.name, generation, self.rank)] = bundle
+            self._tell("checkpoint", generation, self.rank)
+        now = time.monotonic()
+        if now > self.complained + STALL_REPORTS and self.host.stalled(self.patience):
+            self.complained = now
+            self._tell("stalled", self.worker.address)
+
+    def clear_shelf(self) -> None:
+        shelf.pop(shelf_key(self.name, self.generation, self.rank), None)
+
+    def _tell(self, *event: Any) -> None:
+        self.worker.log_event(TOPIC, (self.name, *event))
+
+
+def shelf_key(name: str, generation: int, rank: int) -> tuple[str, int]:
+    """Where the station whose first peer is ``rank`` offers a checkpoint."""
+    return f"{name}-{generation}", rank

@@ -1,0 +1,95 @@
+"""A run's latest checkpoint on the cluster. It is copied while the peers go on."""
+
+from contextlib import suppress
+from typing import Any
+
+from dask.task_spec import Task, TaskRef
+
+from ..blocks.graphs import Key
+from ..errors import ClusterError
+from .bundle import Bundle
+from .checkpoint import Keeper
+from .flow import Flow
+from .operator import Dealer
+from .twins import URGENT, Twins
+from .watch import Watch
+
+#: Each station's bundle, and which of them holds each part.
+_State = tuple[Twins, list[int]]
+
+
+class Saver:
+    def __init__(self, dealer: Dealer, keeper: Keeper | None) -> None:
+        self.flow, self.client, self.keeper = dealer.flow, dealer.flow.client, keeper
+        #: How many checkpoints have been completed.
+        self.count = 0
+        self._saved: _State | None = None
+        self._draft: _State | None = None
+        self._workers: list[str] = []
+
+    def start(self, shelves: dict[str, Key], placement: list[str], workers: list[str]) -> None:
+        """Begin to copy what each worker offers, unless the last copy is still under way."""
+        if self._draft is None:
+            twins = Twins(self.client, "checkpoint", [*shelves.values()], [*shelves], False)
+            number = {worker: k for k, worker in enumerate(shelves)}
+            self._draft, self._workers = (twins, [number[w] for w in placement]), workers
+
+    def advance(self) -> bool:
+        """Take the next step, if the last is done. Tells whether that completed a checkpoint."""
+        if self._draft is None:
+            return False
+        pair = self._draft[0]
+        futures = [*pair.copies, *pair.twins]
+        if not all(future.done() for future in futures):
+            return False
+        if any(future.type is not Bundle for future in futures):
+            self._draft = _dropped(self._draft)
+        elif not pair.twins:
+            pair.double(self._workers)
+        else:
+            _dropped(self._saved)
+            self._saved, self._draft, self.count = self._draft, None, self.count + 1
+            if self.keeper is not None and self.keeper.due:
+                self._write(self.keeper)
+            return True
+        return False
+
+    def check(self, watch: Watch) -> None:
+        """Before an attempt: forget what a lost worker has left incomplete."""
+        self._draft = _dropped(self._draft)
+        if self._saved is not None:
+            found = self.client.map(bool, self._saved[0].copies, pure=False, priority=URGENT)
+            if not all(watch.fetch(watch.own(found))):
+                self._saved = _dropped(self._saved)
+
+    def bundles(self, flow: Flow) -> list[TaskRef]:
+        """For each part, the bundle with its state, as a stage of ``flow``; or none."""
+        if self._saved is None:
+            return []
+        refs = flow.adopt(self._saved[0].copies)
+        return [refs[k] for k in self._saved[1]]
+
+    def close(self) -> None:
+        self._saved, self._draft = _dropped(self._saved), _dropped(self._draft)
+
+    def _write(self, keeper: Keeper) -> None:
+        flow = self.flow.branch()
+        bundles = [Task(None, _present, ref) for ref in self.bundles(flow)]
+        with suppress(ClusterError):  # If that is serious, the attempt will find out too.
+            [head] = flow.run(fetch=[Task(None, Bundle.head, bundles[0])])
+            keeper.save(flow, head, bundles)
+
+
+def head_of(outcome: Any) -> Bundle | None:
+    return outcome.head() if isinstance(outcome, Bundle) else None
+
+
+def _present(bundle: Bundle | None) -> Bundle:
+    if bundle is None:
+        raise ClusterError("the checkpoint was lost")
+    return bundle
+
+
+def _dropped(state: _State | None) -> Any:
+    if state is not None:
+        state[0].release()
