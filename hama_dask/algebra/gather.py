@@ -21,7 +21,7 @@ from ..blocks.tiling import working_chunks
 from ..errors import BudgetError
 from ..kernels.csr import Block, block_nbytes, index_dtype, row_slice, wrap
 from ..kernels.pieces import join
-from ..kernels.transpose import column_counts, laid_out, room_for_transpose, scatter_rows
+from ..kernels.transpose import count_columns, laid_out, room_for_transpose, scatter_rows
 from .rechunk import row_blocks
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -136,12 +136,13 @@ def _transpose(whole: sp.csr_array) -> sp.csr_array:
     count = min(thread_count(), block_count(block_nbytes(whole)), most)
     ranges = spans(balanced_chunks(whole.indptr, count))
     strips = [constant(row_slice(whole, rows.start, rows.stop)) for rows in ranges]
-    counts = _on_threads([Task(None, column_counts, strip) for strip in strips])
-    result, cursors = room_for_transpose(counts, whole.shape[0], whole.dtype)
+    counts = np.zeros((len(strips), whole.shape[1]), whole.indices.dtype)
+    _on_threads([Task(None, count_columns, *pair) for pair in zip(strips, counts, strict=True)])
+    result = room_for_transpose(counts, whole.shape[0], len(whole.data), whole.dtype)
     _on_threads(
         [
             Task(None, scatter_rows, strip, rows.start, cursor, result)
-            for strip, rows, cursor in zip(strips, ranges, cursors, strict=True)
+            for strip, rows, cursor in zip(strips, ranges, counts, strict=True)
         ]
     )
     return result

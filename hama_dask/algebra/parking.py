@@ -2,6 +2,7 @@
 
 from ..blocks.budget import budget
 from ..blocks.grid import Blocks
+from ..shuffle.park import park
 
 
 def fits(blocks: Blocks) -> bool:
@@ -11,4 +12,6 @@ def fits(blocks: Blocks) -> bool:
 
 def parked(blocks: Blocks) -> Blocks:
     """The matrix in a form that tasks can take any pieces of, in any order."""
-    return blocks
+    if blocks.steady:
+        return blocks
+    return park(blocks)

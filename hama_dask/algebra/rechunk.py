@@ -21,7 +21,7 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
     if blocks.whole is not None:
         return from_memory(blocks.whole, chunks)
     if blocks.sparse and blocks.flipped is not None:
-        return rechunk(transposed_rows(blocks.flipped, (chunks[0], (blocks.shape[1],))), chunks)
+        return rechunk(transposed_rows(blocks.flipped, chunks[0]), chunks)
     blocks = alignable(blocks, chunks)
     make, nnz = partial(_laid_out_piece, blocks), recount(blocks, chunks)
     if blocks.resident:  # Consumers should find the blocks that were asked for.

@@ -81,7 +81,8 @@ def _columns_of_piece(blocks: Blocks, positions: np.ndarray, rows: slice, column
 def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     blocks, width = row_blocks(blocks), blocks.shape[1]
     entries = blocks.entries * len(rows) / blocks.shape[0] if blocks.sparse else None
-    chunks = row_chunks((len(rows), width), stored_bytes((len(rows), width), blocks.dtype, entries))
+    nbytes = stored_bytes((len(rows), width), blocks.dtype, entries)
+    chunks = row_chunks((len(rows), width), nbytes)
     nnz = None if entries is None else spread(entries, chunks)
     if blocks.stored.at_hand or blocks.grid[0] == 1:
         whole = (
@@ -104,7 +105,7 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
         sources.append(Task(None, _send_rows, piece, wanted, constant(places), cuts))
         reach.append(np.flatnonzero(np.diff(np.searchsorted(places, cuts))))
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
-    graph = extend([blocks.graph], route(sources, targets, reach))
+    graph = extend([blocks.graph], route(sources, targets, reach, nbytes))
     return Blocks(graph, name, chunks, blocks.dtype, blocks.sparse, nnz)
 
 

@@ -16,7 +16,7 @@ from ..blocks.graphs import constant
 from ..blocks.grid import Blocks, spans
 from ..blocks.running import run
 
-_SAMPLE = 1 << 13
+_SAMPLE = 1 << 11
 _LEAST_EACH = 64
 
 

@@ -125,9 +125,10 @@ class Blocks:
             return Task(None, empty_block, extent(rows, columns), self.dtype, self.sparse)
         if self.flipped is not None and not self.sparse:
             return Task(None, np.transpose, self.flipped.piece(columns, rows))
+        if self.at_hand and self.sparse:
+            return Task(None, cut, constant(self.whole), rows, columns)
         if self.at_hand:
-            strip = cut(self.whole, rows, slice(0, self.shape[1]))
-            return Task(None, cut, constant(strip), slice(0, strip.shape[0]), columns)
+            return constant(cut(self.whole, rows, columns))
         if self.window is not None:
             return self.window(rows, columns)
         return assemble(self.edges, self.ref, rows, columns)

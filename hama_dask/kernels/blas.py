@@ -4,12 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_counts: list[list[int]] = []
 
 
 @cache
@@ -22,11 +21,22 @@ def _libraries() -> ThreadpoolController:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """The setting is process-wide, so only the last user to leave restores it."""
+    libraries = _libraries().lib_controllers
     with _lock:
-        _limits.append(None if _limits else _libraries().limit(limits=1))
+        _counts.append([library.num_threads for library in libraries])
+        _set([1] * len(libraries))
     try:
         yield
     finally:
         with _lock:
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
+            counts = _counts.pop()
+            if not _counts:
+                _set(counts)
+
+
+def _set(counts: list[int]) -> None:
+    for library, count in zip(_libraries().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+        # Since 3.8, threadpoolctl ignores every other thread until this one lets go.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()

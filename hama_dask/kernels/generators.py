@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .csr import index_dtype, wrap
+from .entries import summed
 from .jit import kernel
-from .triples import merge_triples
 
 
 def banded_block(
@@ -20,7 +20,7 @@ def banded_block(
         stored = values != 0
         rows, values = (rows, values) if stored.all() else (rows[stored], values[stored])
         kept.append((rows, rows + offset, values))
-    return merge_triples(shape, dtype, kept)
+    return summed(kept, shape, dtype)
 
 
 def poisson_entries(grid: tuple[int, ...], rows: int) -> int:

@@ -9,17 +9,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .jit import kernel
+from .inlined import inlined_kernel
 from .prefetch import prefetch
 from .views import ONE, ZERO, Csr
 
 Index: TypeAlias = np.uint64
 _SIX, _LOW = Index(6), Index(63)
 _UNRELATED = Index(2)
+# A short row of A seldom fills half of a wide row of C, so its work is not counted.
+_NARROW, _LONG = 1 << 17, 64
 _FAR, _NEAR = Index(16), Index(6)
 
 
-@kernel
+@inlined_kernel
 def product_rows(
     a: Csr,
     b: Csr,
@@ -46,7 +48,8 @@ def product_rows(
             _add_rows(a, b, i, sums)
         else:
             shift = ZERO
-            full = _flops(a, b, i) > width >> ONE
+            could_fill = width < _NARROW or a[0][i + ONE] - a[0][i] > _LONG
+            full = could_fill and _flops(a, b, i) > width >> ONE
             if full:
                 _add_rows(a, b, i, sums)
                 count = _scan(sums, found)
@@ -54,11 +57,12 @@ def product_rows(
                 count = _add_and_list_rows(a, b, i, sums, seen, found)
             known = not full and floor is None
             if floor is not None:
-                count = _keep_best(sums, found, count, floor, heap)
+                count = _keep_best(sums, seen, found, count, floor, heap)
             if not full or floor is not None:
-                _sort(found, count, bits, width)
+                _sort(seen, found, count, bits, width)
         if at + count > len(data):
-            sums[:] = 0
+            for s in range(count):
+                sums[found[s] + shift] = 0
             return int(np.int64(i))
         for s in range(count):
             j = found[s] + shift
@@ -71,7 +75,7 @@ def product_rows(
     return len(indptr) - 1
 
 
-@kernel
+@inlined_kernel
 def _follows(indptr: np.ndarray, indices: np.ndarray, i: Index, shift: Index) -> bool:
     """Whether row i has the pattern of the row above, moved right by ``shift``."""
     start, length = Index(indptr[i]), Index(indptr[i + ONE] - indptr[i])
@@ -83,7 +87,7 @@ def _follows(indptr: np.ndarray, indices: np.ndarray, i: Index, shift: Index) ->
     return True
 
 
-@kernel
+@inlined_kernel
 def _shift(a: Csr, b: Csr, i: Index, follows: np.ndarray) -> Index:
     """By how much, 0 or 1, row i of the product has the pattern above it moved to the right.
 
@@ -106,18 +110,16 @@ def _shift(a: Csr, b: Csr, i: Index, follows: np.ndarray) -> Index:
     return shift
 
 
-@kernel
+@inlined_kernel
 def _flops(a: Csr, b: Csr, i: Index) -> Index:
     total = ZERO
-    last = Index(len(a[1])) - ONE
-    for p in range(Index(a[0][i]), Index(a[0][i + ONE])):
-        prefetch(b[0], a[1][min(p + _FAR, last)])
+    for p in range(a[0][i], a[0][i + ONE]):
         k = Index(a[1][p])
         total += b[0][k + ONE] - b[0][k]
     return total
 
 
-@kernel
+@inlined_kernel
 def _add_rows(a: Csr, b: Csr, i: Index, sums: np.ndarray) -> None:
     indptr, indices, data = b
     for p in range(a[0][i], a[0][i + ONE]):
@@ -126,14 +128,15 @@ def _add_rows(a: Csr, b: Csr, i: Index, sums: np.ndarray) -> None:
             sums[indices[q]] += x * data[q]
 
 
-@kernel
+@inlined_kernel
 def _add_and_list_rows(
     a: Csr, b: Csr, i: Index, sums: np.ndarray, seen: np.ndarray, found: np.ndarray
 ) -> Index:
-    """As ``_add_rows``, and list the columns touched in ``found``."""
+    """As ``_add_rows``, and list the columns touched in ``found``, marked in ``seen``."""
     indptr, indices, data = b
     count, last = ZERO, Index(len(a[1])) - ONE
     for p in range(Index(a[0][i]), Index(a[0][i + ONE])):
+        prefetch(indptr, a[1][min(p + _FAR, last)])
         soon = indptr[a[1][min(p + _NEAR, last)]]
         prefetch(indices, soon)
         prefetch(data, soon)
@@ -145,12 +148,10 @@ def _add_and_list_rows(
             found[count] = j  # No branch: it would be mispredicted half of the time.
             count += ONE - seen[j]
             seen[j] = 1
-    for s in range(count):
-        seen[found[s]] = 0
     return count
 
 
-@kernel
+@inlined_kernel
 def _scan(sums: np.ndarray, found: np.ndarray) -> Index:
     count = ZERO
     for j in range(Index(len(sums))):
@@ -159,14 +160,17 @@ def _scan(sums: np.ndarray, found: np.ndarray) -> Index:
     return count
 
 
-@kernel
-def _sort(found: np.ndarray, count: Index, bits: np.ndarray, width: Index) -> None:
+@inlined_kernel
+def _sort(
+    seen: np.ndarray, found: np.ndarray, count: Index, bits: np.ndarray, width: Index
+) -> None:
     """Sort distinct columns in linear time, through a bitmap with two summaries above it."""
     middle = (width >> _SIX) + ONE
     top = middle + (middle >> _SIX) + ONE
     low, high = width, ZERO
     for s in range(count):
         j = Index(found[s])
+        seen[j] = 0
         u, v, w = j >> _SIX, j >> _SIX >> _SIX, j >> _SIX >> _SIX >> _SIX
         bits[u] |= ONE << (j & _LOW)
         bits[middle + v] |= ONE << (u & _LOW)
@@ -190,7 +194,7 @@ def _sort(found: np.ndarray, count: Index, bits: np.ndarray, width: Index) -> No
                     at += ONE
 
 
-@kernel
+@inlined_kernel
 def _worse(sums: np.ndarray, j: Index, other: Index) -> Any:
     """The order of ``top_k``: NaN ranks above all, as in a sort, and ties go to the left."""
     x, y = sums[j], sums[other]
@@ -199,16 +203,21 @@ def _worse(sums: np.ndarray, j: Index, other: Index) -> Any:
     return x < y or (x == y and j > other)
 
 
-@kernel
+@inlined_kernel
 def _keep_best(
-    sums: np.ndarray, found: np.ndarray, count: Index, floor: float, heap: np.ndarray
+    sums: np.ndarray,
+    seen: np.ndarray,
+    found: np.ndarray,
+    count: Index,
+    floor: float,
+    heap: np.ndarray,
 ) -> Index:
     """Leave only the best columns in ``found``, and clear the sums of the others."""
     size, kept, bar = len(heap), 0, floor
     crowded = count > size
     for s in range(count):
         j = found[s]
-        value = sums[j]
+        value, seen[j] = sums[j], 0
         if value < bar or value == 0 or (value != value and floor > -np.inf):
             sums[j] = 0
         elif kept < size:  # The worst column rises to the root.
@@ -236,7 +245,7 @@ def _keep_best(
     return Index(kept)
 
 
-@kernel
+@inlined_kernel
 def masked_rows(a: Csr, b: Csr, mask: Csr, slots: np.ndarray, out: np.ndarray) -> None:
     """Add the product's value at entry p of the mask to ``out[p]``. ``slots`` starts as zeros."""
     indptr, indices, data = b

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .csr import Block, index_dtype, wrap
-from .jit import kernel
+from .inlined import inlined_kernel
 from .pieces import cast, densify, trimmed, with_values
 from .transpose import by_rows
 from .views import ONE, ZERO, Csr, csr_arrays, flat, frozen, unsigned
@@ -59,14 +59,14 @@ def _add_dense(blocks: list[np.ndarray], weights: np.ndarray | None, out: np.nda
     return out
 
 
-@kernel
+@inlined_kernel
 def _times(weights: np.ndarray | None, k: int, value: Any) -> Any:
     if weights is None:
         return value
     return weights[k] * value
 
 
-@kernel
+@inlined_kernel
 def _dense_rows(
     sources: tuple[np.ndarray, ...],
     strides: np.ndarray,
@@ -117,7 +117,7 @@ def _add_sparse(
     return wrap(trimmed(data, indptr[-1]), trimmed(indices, indptr[-1]), indptr, shape)
 
 
-@kernel
+@inlined_kernel
 def _sparse_rows(
     sources: tuple[Csr, ...],
     count: int,

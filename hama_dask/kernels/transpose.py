@@ -1,15 +1,13 @@
 """Laying out transposed blocks."""
 
-from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
 
-from .csr import Block, index_dtype, wrap
+from .csr import Block, wrap
 from .jit import kernel
 from .prefetch import prefetch
-from .triples import count_into
-from .views import ONE, Csr, csr_arrays, flat, frozen, row_stride, unsigned
+from .views import ONE, Csr, csr_arrays, flat, frozen, is_scattered, row_stride, unsigned
 
 # Below this many items NumPy's copy is as quick, and needs no compiling.
 _SMALL = 1 << 14
@@ -59,50 +57,61 @@ def transposed(block: Block) -> Block:
     """The transpose of a block: laid out if sparse, a view if dense."""
     if isinstance(block, np.ndarray):
         return block.T
-    result, (cursor,) = room_for_transpose([column_counts(block)], block.shape[0], block.dtype)
-    scatter_rows(block, 0, cursor, result)
+    counts = np.zeros((1, block.shape[1]), block.indices.dtype)
+    count_columns(block, counts[0])
+    result = room_for_transpose(counts, block.shape[0], len(block.data), block.dtype)
+    scatter_rows(block, 0, counts[0], result)
     return result
 
 
-def column_counts(block: sp.csr_array) -> np.ndarray:
-    counts = np.zeros(block.shape[1], block.indices.dtype)
-    count_into(frozen(unsigned(block.indices)), unsigned(counts))
-    return counts
+def count_columns(block: sp.csr_array, counts: np.ndarray) -> None:
+    _count(frozen(unsigned(block.indices)), unsigned(counts))
 
 
 def room_for_transpose(
-    counts: Sequence[np.ndarray], height: int, dtype: np.dtype
-) -> tuple[sp.csr_array, list[np.ndarray]]:
-    """The unfilled transpose of row blocks with these column counts, and a cursor for each."""
-    totals = sum(counts[1:], counts[0].astype(np.int64) if len(counts) > 1 else counts[0])
-    entries = int(totals.sum(dtype=np.int64))
-    index = index_dtype(height, len(totals), entries)
-    indptr = np.zeros(len(totals) + 1, index)
-    np.cumsum(totals, out=indptr[1:], dtype=index)
-    cursors = [indptr[:-1].copy()]
-    for count in counts[:-1]:
-        cursors.append(cursors[-1] + count)
-    shape = len(totals), height
-    return wrap(np.empty(entries, dtype), np.empty(entries, index), indptr, shape), cursors
+    counts: np.ndarray, height: int, entries: int, dtype: np.dtype
+) -> sp.csr_array:
+    """The unfilled transpose of row blocks. Their counts, a row each, become their cursors."""
+    indptr = np.zeros(counts.shape[1] + 1, counts.dtype)
+    _to_cursors(counts, indptr)
+    shape = counts.shape[1], height
+    return wrap(np.empty(entries, dtype), np.empty(entries, counts.dtype), indptr, shape)
 
 
 def scatter_rows(block: sp.csr_array, first: int, cursor: np.ndarray, result: sp.csr_array) -> None:
     """Write the rows of a block, which starts at row ``first``, as columns of ``result``."""
-    source = csr_arrays(block, block.dtype)
-    _scatter(source, first, unsigned(cursor), unsigned(result.indices), result.data)
+    source, far = csr_arrays(block, block.dtype), is_scattered(block, 128)
+    _scatter(source, first, far, unsigned(cursor), unsigned(result.indices), result.data)
+
+
+@kernel
+def _count(indices: np.ndarray, counts: np.ndarray) -> None:
+    for p in range(len(indices)):
+        counts[indices[p]] += ONE
+
+
+@kernel
+def _to_cursors(counts: np.ndarray, indptr: np.ndarray) -> None:
+    at = 0
+    for j in range(counts.shape[1]):
+        for part in range(len(counts)):
+            counts[part, j], at = at, at + counts[part, j]
+        indptr[j + 1] = at
 
 
 @kernel
 def _scatter(
-    source: Csr, first: int, cursor: np.ndarray, indices: np.ndarray, data: np.ndarray
+    source: Csr, first: int, far: bool, cursor: np.ndarray, indices: np.ndarray, data: np.ndarray
 ) -> None:
     indptr, columns, values = source
     last = np.uint64(len(columns)) - ONE
     for i in range(len(indptr) - 1):
         for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            soon = cursor[columns[min(p + _AHEAD, last)]]
-            prefetch(indices, soon)
-            prefetch(data, soon)
+            if far:
+                prefetch(cursor, columns[min(p + _AHEAD + _AHEAD, last)])
+                soon = cursor[columns[min(p + _AHEAD, last)]]
+                prefetch(indices, soon)
+                prefetch(data, soon)
             at = cursor[columns[p]]
             cursor[columns[p]] = at + ONE
             indices[at], data[at] = first + i, values[p]

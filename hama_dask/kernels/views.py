@@ -54,3 +54,15 @@ def flat(block: np.ndarray) -> tuple[np.ndarray, int]:
         return block.reshape(-1), stride
     size = (len(block) - 1) * stride + block.shape[1]
     return as_strided(block, (size,), (block.itemsize,)), stride
+
+
+def is_scattered(block: sp.csr_array, nbytes: int) -> bool:
+    """Whether a walk along the entries would miss the cache, touching ``nbytes`` for each column.
+
+    Asking ahead for memory helps such a walk greatly, and only slows any other.
+    """
+    if block.shape[1] * nbytes < 1 << 20 or len(block.indices) < 1 << 14:
+        return False
+    middle = len(block.indices) // 2
+    stretch = np.sort(block.indices[middle : middle + 1024])
+    return bool(np.count_nonzero(np.diff(stretch) > 2) > len(stretch) / 4)

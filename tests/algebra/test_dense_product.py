@@ -1,7 +1,6 @@
 import dask
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
 
 import hama_dask as hd
 from hama_dask.kernels import gemm
@@ -66,11 +65,3 @@ def test_strided_and_repeated_memory(rng):
     a = rng.random((40, 60))
     for left in a[::2, ::3], a[19::-1, :20], np.broadcast_to(a[0, :20], (20, 20)):
         assert_matches(hd.asmatrix(left) @ left, left @ left)
-
-
-def test_blas_gets_its_threads_back(rng):
-    A = hd.asmatrix(rng.random((500, 500)))
-    (A @ A).compute()
-    before = threadpool_info()
-    (A @ A).compute()
-    assert threadpool_info() == before

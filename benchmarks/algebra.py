@@ -1,0 +1,255 @@
+"""The block algebra beside NumPy, SciPy, dask.array, GraphBLAS and sparse_dot_topn.
+
+    python -m benchmarks.algebra [--large] [WORK ...]
+
+On threads, each side starts from arrays in memory and ends with one array in memory. On a
+cluster, each starts from blocks on two worker processes and ends with blocks there.
+"""
+
+import argparse
+from functools import partial, reduce
+from operator import add
+
+import dask.array as da
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+import scipy.sparse.linalg
+from dask.system import CPU_COUNT
+
+import hama_dask as hd
+from benchmarks.algebra_inputs import documents, sparse_input
+from benchmarks.harness import (
+    best_time,
+    loopback_cluster,
+    milliseconds,
+    peak_memory,
+    print_header,
+    print_row,
+    versus,
+)
+
+RNG = np.random.default_rng(0)
+
+
+def report(name, ours, *peers, notes=()):
+    """Time ``ours`` and each peer that is not None."""
+    time = best_time(ours, 7, 1.5)
+    cells = [versus(peer and best_time(peer, 7, 1.5), time) for peer in peers]
+    print_row(name, milliseconds(time), *cells, *notes)
+
+
+def both(array, chunks):
+    """One array as ours and as dask.array's, sharing its memory."""
+    return hd.asmatrix(array, chunks), da.from_array(array, chunks, name=False)
+
+
+def megabytes_beyond(work, result_bytes):
+    return f"{max(0, peak_memory(work)[0] - result_bytes) / 1e6:.0f}"
+
+
+def dense(large):
+    print_header("Dense product", "ms", "NumPy", "dask.array", "MB beyond result", "dask.array's")
+    cases = [(3000, 3000, 3000, 250), (3000, 3000, 3000, 1000), (200_000, 300, 300, 2000)]
+    cases += [(300, 200_000, 300, 2000), (300, 300, 200_000, 2000)]
+    for m, k, n, chunks in [(6000, 6000, 6000, 500), (8000, 8000, 8000, 2000)] if large else cases:
+        a, b = RNG.random((m, k)), RNG.random((k, n))
+        (A, x), (B, y) = both(a, chunks), both(b, chunks)
+        ours, peer = (lambda A=A, B=B: (A @ B).compute()), (x @ y).compute
+        notes = [] if large else [megabytes_beyond(work, 8 * m * n) for work in (ours, peer)]
+        report(
+            f"{m} × {k} × {n}, chunks {chunks}", ours, partial(np.matmul, a, b), peer, notes=notes
+        )
+
+
+def gram(large):
+    print_header("Gram matrix", "ms", "NumPy", "dask.array")
+    for shape, chunks in (
+        ((4000, 4000), 1000),
+        ((4000, 4000), 2000),
+        ((200_000, 500), (20_000, 500)),
+    ):
+        a = RNG.random(shape)
+        A, x = both(a, chunks)
+        ours = lambda A=A: (A.T @ A).compute()  # noqa: E731
+        report(f"{shape}, chunks {chunks}", ours, partial(np.matmul, a.T, a), (x.T @ x).compute)
+
+
+def passes(large):
+    print_header("One pass, dense", "ms", "NumPy or SciPy", "dask.array")
+    arrays = [RNG.random((4000, 4000)) for _ in range(8)]
+    matrices, lazy = zip(*(both(a, 1000) for a in arrays), strict=True)
+    in_place = lambda: reduce(np.ndarray.__iadd__, arrays[2:], arrays[0] + arrays[1])  # noqa: E731
+    report(
+        "sum of eight 4000²",
+        lambda: hd.add(*matrices).compute(),
+        in_place,
+        reduce(add, lazy).compute,
+    )
+    a = np.vstack([np.hstack(arrays[:2]), np.hstack(arrays[2:4])])
+    A, x = both(a, 2000)
+    for kind in 1, np.inf, "fro":
+        peer = (
+            partial(np.linalg.norm, a)
+            if kind == "fro"
+            else partial(scipy.linalg.norm, a, kind, check_finite=False)
+        )
+        report(
+            f"norm {kind}, 8000²",
+            lambda k=kind: hd.norm(A, k).compute(),
+            peer,
+            da.linalg.norm(x, kind).compute,
+        )
+    report(
+        "norm max, 8000²",
+        lambda: hd.norm(A, "max").compute(),
+        lambda: max(a.max(), -a.min()),
+        abs(x).max().compute,
+    )
+    report("transposed copy, 8000²", lambda: A.T.compute(), a.T.copy, x.T.compute)
+
+
+def sparse_passes(large):
+    print_header("One pass, sparse", "ms", "SciPy")
+    for name in "stencil", "scattered":
+        a = sparse_input(name, 2)
+        terms = [a] * 8 if name == "stencil" else [sparse_input(name, seed=s) for s in range(8)]
+        A, matrices = hd.asmatrix(a), [hd.asmatrix(term) for term in terms]
+        report(
+            f"sum of eight, {name}",
+            lambda m=matrices: hd.add(*m).compute(),
+            partial(reduce, add, terms),
+        )
+        for kind in 1, np.inf, "fro":
+            ours = lambda A=A, kind=kind: hd.norm(A, kind).compute()  # noqa: E731
+            report(f"norm {kind}, {name}", ours, partial(sp.linalg.norm, a, kind))
+        report(f"transposed copy, {name}", lambda A=A: A.T.compute(), a.T.tocsr)
+
+
+def spgemm(large):
+    import graphblas
+
+    print_header("Sparse square", "ms", "SciPy, unsorted", "GraphBLAS")
+    for name in "stencil", "mesh", "triangles", "power-law", "scattered":
+        a = sparse_input(name)
+        A, g = hd.asmatrix(a), graphblas.io.from_scipy_sparse(a)
+        report(
+            name,
+            lambda A=A: (A @ A).compute(),
+            lambda a=a: a @ a,
+            lambda g=g: g.mxm(g).new().wait(),
+        )
+
+
+def spmm(large):
+    print_header("Sparse × dense", "ms", "SciPy")
+    for name in "mesh", "power-law", "stencil":
+        a = sparse_input(name, 30 if name == "power-law" else 2)
+        A = hd.asmatrix(a)
+        for width in (), (1,), (2,), (4,), (8,), (16,), (64,):
+            x = RNG.random((a.shape[1], *width))
+            label = f"{name}, {width[0]} columns" if width else f"{name}, vector"
+            report(label, lambda A=A, x=x: (A @ x).compute(), partial(a.__matmul__, x))
+
+
+def top(large):
+    from sparse_dot_topn import sp_matmul_topn
+
+    print_header("Top 10 of A @ B.T", "ms", "sparse_dot_topn")
+    for name, skew in ("common words", 1.0), ("rare words", 0.5):
+        count = 10_000 if skew == 1 else 60_000
+        a, b = documents(count, skew, 0), documents(count, skew, 1)
+        A, B = hd.asmatrix(a), hd.asmatrix(b)
+        peer = partial(
+            sp_matmul_topn, sp.csr_matrix(a), sp.csr_matrix(b.T), 10, n_threads=CPU_COUNT
+        )
+        report(name, lambda A=A, B=B: hd.matmul(A, B.T, top_k=10).compute(), peer)
+
+
+def small(large):
+    print_header("100 × 100", "dense, ms", "sparse, ms")
+    a, x = RNG.random((100, 100)), RNG.random(100)
+    works = {
+        "A + A.T": lambda A: A + A.T,
+        "A * A": lambda A: A * A,
+        "A @ A": lambda A: A @ A,
+        "A.T @ A": lambda A: A.T @ A,
+        "x @ A": lambda A: x @ A,
+        "top_k": lambda A: hd.matmul(A, A.T, top_k=3),
+        "norm 1": lambda A: hd.norm(A, 1),
+        "trace": lambda A: A.trace(),
+        "A[rows]": lambda A: A[[5, 1, 70]],
+        "vstack": lambda A: hd.vstack([A, A]),
+    }
+    arrays = a, sp.csr_array(a * (a < 0.1))
+    for name, work in works.items():
+        times = [best_time(lambda w=work, v=v: w(hd.asmatrix(v)).compute(), 20) for v in arrays]
+        print_row(name, *map(milliseconds, times))
+
+
+def on_cluster(large):
+    from distributed import wait
+
+    def kept(lazy):
+        lazy = lazy.persist()
+        wait(lazy)
+        return lazy
+
+    def compare(name, work, peer=None):
+        report(name, lambda: kept(work(*matrices)), lambda: kept((peer or work)(*arrays)))
+
+    print_header("Two workers", "ms", "dask.array")
+    with loopback_cluster():
+        for n, chunks in [(6000, 2000)] if large else [(3000, 250), (3000, 1000), (3000, 1500)]:
+            arrays = [kept(da.random.default_rng(s).random((n, n), chunks=chunks)) for s in (0, 1)]
+            matrices = [hd.asmatrix(x) for x in arrays]
+            compare(f"product {n}², chunks {chunks}", lambda A, B: A @ B)
+            compare(f"Gram {n}², chunks {chunks}", lambda A, B: A.T @ A)
+        arrays = [
+            kept(da.random.default_rng(s).random((4000, 4000), chunks=1000)) for s in range(8)
+        ]
+        matrices = [hd.asmatrix(x) for x in arrays]
+        compare("sum of eight 4000²", hd.add, lambda *x: reduce(add, x))
+        arrays = [kept(da.random.default_rng(0).random((8000, 8000), chunks=2000))]
+        matrices = [hd.asmatrix(arrays[0])]
+        for kind in 1, np.inf, "fro":
+            compare(
+                f"norm {kind}, 8000²", partial(hd.norm, ord=kind), partial(da.linalg.norm, ord=kind)
+            )
+        compare("norm max, 8000²", partial(hd.norm, ord="max"), lambda x: abs(x).max())
+        compare(
+            "transposed copy, 8000²", lambda A: A.T, lambda x: x.T.map_blocks(np.ascontiguousarray)
+        )
+
+
+def sparse_on_cluster(large):
+    from distributed import wait
+
+    print_header("Two workers, sparse", "ms", "dask.array of sparse.COO", "SciPy in one process")
+    with loopback_cluster():
+        for name in "triangles", "power-law":
+            a = sparse_input(name)
+            A = hd.asmatrix(a, (a.shape[0] // 4, -1)).persist()
+            x, X = A.to_dask().persist(), RNG.random((a.shape[1], 8))
+            Y = da.from_array(X, -1).persist()
+            wait([A, x, Y])
+            for label, work in ("square", lambda M, _: M @ M), ("× 8 columns", lambda M, V: M @ V):
+                ours, peer = (lambda M=M, w=work, Y=Y: wait(w(M, Y).persist()) for M in (A, x))
+                report(f"{name} {label}", ours, peer, partial(work, a, X))
+
+
+WORKS = dense, gram, passes, sparse_passes, spgemm, spmm, top, small, on_cluster, sparse_on_cluster
+
+
+def main():
+    works = {work.__name__: work for work in WORKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", nargs="*", help=f"any of {', '.join(works)}; all by default")
+    parser.add_argument("--large", action="store_true", help="dense products of order 6000 and up")
+    arguments = parser.parse_args()
+    for name in arguments.work or works:
+        works[name](arguments.large)
+
+
+if __name__ == "__main__":
+    main()

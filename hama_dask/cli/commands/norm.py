@@ -1,0 +1,21 @@
+import click
+
+from .. import options
+
+
+@click.command()
+@click.argument("matrix")
+@click.option(
+    "--ord",
+    "kind",
+    type=click.Choice(["fro", "1", "inf", "max", "2"]),
+    default="fro",
+    show_default=True,
+    help="1 is the largest absolute column sum, and inf the largest absolute row sum.",
+)
+@options.on_dask
+def norm(matrix: str, kind: str) -> None:
+    """Print a norm of MATRIX."""
+    import hama_dask as hd
+
+    click.echo(hd.norm(hd.read(matrix), kind if kind in ("fro", "max") else float(kind)).compute())
