@@ -56,7 +56,7 @@ def chunked(matrix, b):
     rows = -(-len(b) // dask.system.CPU_COUNT)
     whole = sparse.GCXS.from_scipy_sparse(matrix)
     blocks = da.from_array(whole, chunks=(rows, -1), name=False, asarray=False).persist()
-    return (lambda x: da.dot(blocks, x.rechunk(-1))), da.from_array(b, rows, name=False).persist()
+    return (lambda x: blocks @ x.rechunk(-1)), da.from_array(b, rows, name=False).persist()
 
 
 def petsc_steps(name, matrix, b, steps):

@@ -17,6 +17,7 @@ from ..bsp.setup import lay_out
 from ..errors import InputError, ShapeError
 from ..kernels.csr import value_dtype
 from ..matrix import Matrix, asmatrix
+from ..partitioning import hypergraph
 from ..partitioning.distribution import Cost
 from ..partitioning.layout import whole_numbers
 from . import arguments
@@ -174,6 +175,8 @@ def partition(
     matrix = asmatrix(A)
     arguments.one_of(scheme, SCHEMES, "scheme")
     arguments.one_of(vectors, ("auto", "shared", "free"), "vectors")
+    if scheme == "hypergraph":
+        hypergraph.library()  # Says how to install it, before any work is done.
     square = matrix.shape[0] == matrix.shape[1]
     if vectors == "shared" and not square:
         raise ShapeError(f"shared vectors need a square matrix, not one of shape {matrix.shape}")

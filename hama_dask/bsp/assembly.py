@@ -1,19 +1,24 @@
 """Building a part from the parcels that the blocks send it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from ..kernels.csr import index_dtype
-from ..kernels.formats.choice import encode
+from ..kernels.formats.choice import Encoder
 from ..kernels.formats.dense import Dense
 from ..kernels.formats.piece import Blank, Piece, Strip
 from ..kernels.formats.tiles import Tiles
 from ..kernels.routing import diagonal_of, localise
 from ..partitioning.layout import Parcel, submatrix
 from ..partitioning.plan import Halo
+from ..shuffle.depot import keep
+from ..shuffle.scratch import Scratch
 from .part import QUADRANTS, Part, Quadrant
+from .shelf import Shelved
 
 Array = np.ndarray
 
@@ -24,12 +29,21 @@ class Recipe:
     dtype: np.dtype
     sparse: bool
     shared: bool
+    #: How many bytes of parcels to encode at a time, and of pieces to keep in memory.
+    batch: float = math.inf
+    room: float = math.inf
 
 
 def assemble(recipe: Recipe, u: Halo, v: Halo, parcels: Iterable[Parcel]) -> Part:
     builder = _Builder(recipe, u, v)
     if recipe.sparse:
-        builder.add_sparse(list(parcels))
+        batch: list[Parcel] = []
+        for parcel in parcels:
+            batch.append(parcel)
+            del parcel  # The batch is emptied as soon as it has been copied.
+            if sum(array.nbytes for waiting in batch for array in waiting) >= recipe.batch:
+                builder.add_sparse(batch)
+        builder.add_sparse(batch)
     else:
         for parcel in parcels:
             builder.add_dense(*parcel)
@@ -42,6 +56,9 @@ class _Builder:
         self.dtype = np.dtype(np.uint8) if recipe.dtype == bool else recipe.dtype
         self.local_row = _local_numbers(u, recipe.shape[0])
         self.local_column = _local_numbers(v, recipe.shape[1])
+        self.encoder = Encoder(len(v.owned), recipe.shared)
+        self.room = recipe.room
+        self.file: Scratch | None = None
         self.leads: list[Piece] = []
         self.rest: dict[Quadrant, list[Piece]] = {}
         self.covered = 0  # The leads so far set the owned rows below this.
@@ -76,8 +93,8 @@ class _Builder:
             strip = Strip(lines[row], indptr[top : top + len(lines[row]) + 1], columns, values)
             strips = [strip]
             if not row and not column and len(strip.rows):
-                lead, strips = encode(strip, len(self.v.owned), self.recipe.shared)
-                self.leads.append(lead)
+                lead, strips = self.encoder.encode(strip)
+                self.leads.append(self._place(lead))
             for strip in strips:
                 self._add_tiles(strip, (row, column))
 
@@ -100,11 +117,21 @@ class _Builder:
                 self._add(piece, (row, column), piece.rows)
 
     def _add(self, piece: Piece, quadrant: Quadrant, rows: Array) -> None:
-        self.rest.setdefault(quadrant, []).append(piece)
+        self.rest.setdefault(quadrant, []).append(self._place(piece))
         if not quadrant[0]:
             self.touched[rows] = True
 
+    def _place(self, piece: Piece) -> Piece:
+        """The piece in memory while there is room, and after that on disk."""
+        if piece.nbytes <= self.room:
+            self.room -= piece.nbytes
+            return piece
+        self.file = Scratch() if self.file is None else self.file
+        return Shelved.put(piece, self.file)
+
     def finish(self) -> Part:
+        for strip in self.encoder.finish():
+            self._add_tiles(strip, (False, False))
         owned = len(self.u.owned)
         if self.covered < owned:
             self.leads.append(Blank(self.covered, owned, self.dtype))
@@ -113,9 +140,15 @@ class _Builder:
         diagonal = self.diagonal
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
             diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)
-        return Part(
+        part = Part(
             self.u, self.v, self.leads, self.rest, touched if fused else None, diagonal, self.dtype
         )
+        if self.file is None:
+            return part
+        for piece, following in pairwise(p for p in part.pieces if isinstance(p, Shelved)):
+            piece.following = following.number
+        part.ticket = keep(self.file)
+        return part if part.ticket.address else part.opened()
 
 
 def _local_numbers(halo: Halo, size: int) -> Array:

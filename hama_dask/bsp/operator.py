@@ -34,6 +34,8 @@ class Operator:
     #: The entries of each part, and the bytes in memory of all.
     loads: list[int]
     nbytes: int
+    #: Whether some entries are read from disk for each product.
+    streamed: bool
     #: Holds ``parts`` and ``chunks``.
     flow: Flow
     parts: list[TaskRef]

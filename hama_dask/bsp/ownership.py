@@ -31,7 +31,7 @@ def vector_owners(operator: Operator, side: Side) -> np.ndarray:
 
 
 def _triples(part: Part, number: int) -> np.ndarray:
-    entries = part.local_matrix().tocoo()
+    entries = part.opened().local_matrix().tocoo()
     marks = np.full(entries.nnz, number + 1, np.int64)
     return np.stack([part.u.held[entries.row], part.v.held[entries.col], marks])
 

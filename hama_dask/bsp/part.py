@@ -1,14 +1,17 @@
 """One part of the matrix, and the step functions that both runners call."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.formats.piece import Piece
+from ..kernels.formats.piece import Piece, Triples
 from ..partitioning.plan import Halo
+from ..shuffle.depot import Ticket
 from ..space import Side
+from .shelf import Shelved, local_file
 
 Array = np.ndarray
 #: Whether some entries' rows, and whether their columns, are borrowed rather than owned.
@@ -45,6 +48,20 @@ class Part:
     #: Where vectors are shared: the diagonal entries held, for owned and then borrowed rows.
     diagonal: Array | None
     dtype: np.dtype
+    #: For the file of the pieces that are on disk, until the part is ``opened``.
+    ticket: Ticket | None = None
+
+    def opened(self) -> "Part":
+        """The part, ready to multiply in this process. Call it on a task's own thread."""
+        if self.ticket is None:
+            return self
+        file = local_file(self.ticket)
+
+        def bound(pieces: list[Piece]) -> list[Piece]:
+            return [replace(p, file=file) if isinstance(p, Shelved) else p for p in pieces]
+
+        rest = {quadrant: bound(pieces) for quadrant, pieces in self.rest.items()}
+        return replace(self, leads=bound(self.leads), rest=rest, ticket=None)
 
     def halo(self, side: Side) -> Halo:
         return self.u if side == "u" else self.v
@@ -74,21 +91,28 @@ class Part:
                 else:
                     piece.multiply(x[column], y[row])
 
-    def local_matrix(self) -> sp.csr_array:
-        """The entries, in local numbers: owned rows and columns first, then borrowed ones."""
+    def triples(self) -> Iterator[Triples]:
+        """The entries, a piece at a time. Owned rows and columns come first, then borrowed ones."""
         top, left = len(self.u.owned), len(self.v.owned)
-        found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, self.dtype))]
-        found += [piece.triples() for piece in self.leads]
+        yield from (piece.triples() for piece in self.leads)
         for (row, column), pieces in self.rest.items():
             for rows, columns, values in (piece.triples() for piece in pieces):
-                found.append((rows + row * top, columns + column * left, values))
-        rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+                yield rows + row * top, columns + column * left, values
+
+    def local_matrix(self) -> sp.csr_array:
+        """All the ``triples`` at once."""
+        none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, self.dtype)
+        rows, columns, values = map(np.concatenate, zip(none, *self.triples(), strict=True))
         shape = len(self.u.held), len(self.v.held)
         return sp.coo_array((values, (rows, columns)), shape).tocsr()
 
     @property
     def pieces(self) -> list[Piece]:
         return [*self.leads, *(piece for pieces in self.rest.values() for piece in pieces)]
+
+    @property
+    def streamed(self) -> bool:
+        return any(isinstance(piece, Shelved) for piece in self.pieces)
 
     @property
     def nbytes(self) -> int:

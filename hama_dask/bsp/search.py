@@ -3,23 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..algebra.rechunk import rechunk
-from ..blocks.budget import budget
+from ..blocks.budget import budget, require
 from ..blocks.graphs import Node, constant
-from ..blocks.grid import Blocks
+from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..errors import InputError
 from ..kernels.ordering import SCATTERED
-from ..partitioning import schemes
+from ..partitioning import hypergraph, schemes
 from ..partitioning.distribution import Cost, cheapest, distribute
 from ..partitioning.layout import Labels, Layout, given_labels, squarest
 from ..partitioning.pattern import Ordering, Pattern, reorder
+from ..partitioning.propagation import propagated
 from ..partitioning.schemes import Survey
 from ..partitioning.sharing import footprints, unite
 from .flow import Flow
@@ -28,6 +29,8 @@ from .flow import Flow
 _SMALLEST_PART = 1 << 17
 # Other layouts are tried when exchange costs this share of the work, or trying is this cheap.
 _WORTH_TRYING, _CHEAP = 0.3, 1 << 21
+# Refining takes a few microseconds an entry, on one thread.
+_MOST_REFINED = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,12 @@ class Search:
         facts = Task(None, attrgetter("entries", "misses"), self.survey)
         [(self.entries, misses)] = self.flow.run(hold=[*held, self.survey], fetch=[facts])
         self.parts = request.parts or max(1, min(thread_count(), self.entries // _SMALLEST_PART))
-        #: Whether one worker has room for the whole pattern, and for working on it.
-        self.gatherable = blocks.sparse and 40 * (self.entries + sum(blocks.shape)) < self.budget
+        self.nbytes = stored_bytes(blocks.shape, blocks.dtype, self.entries if blocks.sparse else None)
+        # Reordering gathers the pattern, and parts must then be encoded whole.
+        roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
         self.ordering: Node = constant(Ordering())
-        self.local = False
-        if self.gatherable and misses > SCATTERED * self.entries:
+        self.local, self.reordered = False, roomy and misses > SCATTERED * self.entries
+        if self.reordered:
             self.ordering = self.flow.call("reorder", reorder, self._pattern())
             local = Task(None, getattr, self.ordering, "local")
             [self.local] = self.flow.run(hold=[self.ordering], fetch=[local])
@@ -85,6 +89,8 @@ class Search:
             return self._try("given", Layout, self.parts, constant(request.owners))
         if request.scheme == "cartesian":
             return self._cartesian(request.block_size)
+        if request.scheme == "hypergraph":
+            return self._hypergraph()
         return {"rows": self._rows, "columns": self._columns, "auto": self._auto}[request.scheme]()
 
     def _auto(self) -> Trial:
@@ -95,8 +101,7 @@ class Search:
         else:
             first = self._rows()
         cost = first.cost
-        good = cost.exchange <= _WORTH_TRYING * cost.work and cost.imbalance <= request.imbalance
-        if parts == 1 or (good and not (request.reuse and self.entries < _CHEAP)):
+        if parts == 1 or (self._good(cost) and not (request.reuse and self.entries < _CHEAP)):
             return first
         plain = [self._rows() if self.local else first, self._cartesian(1)]
         trials = [first, *plain, self._columns(), self._cartesian(None)]
@@ -104,7 +109,35 @@ class Search:
             arguments = self.survey, self.blocks.shape[1], parts, request.imbalance
             trials.append(self._try("rows, heavy ones split", schemes.heavy_rows_split, *arguments))
         ceiling = min(trial.cost.volume for trial in plain)
-        return trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
+        best = trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
+        room = self.blocks.sparse and 0 < self.entries <= min(_MOST_REFINED, self.budget // 200)
+        if self._good(best.cost) or not (request.reuse and room):
+            return best
+        pair = best, self._label_entries("refined", propagated)
+        return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
+
+    def _good(self, cost: Cost) -> bool:
+        return cost.exchange <= _WORTH_TRYING * cost.work and cost.imbalance <= self.request.imbalance
+
+    def _hypergraph(self) -> Trial:
+        if self.entries > hypergraph.MOST_ENTRIES:
+            raise InputError(
+                f'scheme="hypergraph" takes at most {hypergraph.MOST_ENTRIES:,} entries, but the '
+                f'matrix has {self.entries:,}; use "auto"'
+            )
+        require(hypergraph.BYTES_AN_ENTRY * self.entries, self.budget, 'scheme="hypergraph"')
+        if self.parts == 1 or not self.entries:
+            return self._rows()
+        return self._label_entries("hypergraph", hypergraph.partitioned)
+
+    def _label_entries(self, scheme: str, method: Callable[..., np.ndarray]) -> Trial:
+        """A method that gathers the pattern on one worker, and gives each entry a part."""
+        request, pattern = self.request, self._pattern()
+        flow = self.flow.branch()
+        settings = self.parts, request.shared, request.imbalance, request.seed
+        found = flow.call(scheme, _by_block, method, pattern, constant(settings), constant(self.tops))
+        rules = flow.stage("rule", (Task(None, getitem, found, k) for k in range(len(self.refs))))
+        return self._score(scheme, flow, rules)
 
     def _rows(self) -> Trial:
         return self._try("rows", schemes.row_blocks, self.survey, self.parts)
@@ -113,7 +146,7 @@ class Search:
         return self._try("columns", schemes.column_blocks, self._column_counts, self.parts)
 
     def _cartesian(self, block_size: int | None) -> Trial:
-        grid = self.request.grid or squarest(self.parts)
+        grid = self.request.grid or squarest(self.parts, self.blocks.shape)
         arguments = self.survey, self._column_counts, grid, block_size
         return self._try("cartesian", schemes.cartesian_blocks, *arguments)
 
@@ -160,6 +193,13 @@ class Search:
 
     def _each_block(self, function: Callable[..., Any]) -> list[Task]:
         return [Task(None, function, ref) for ref in self.refs]
+
+
+def _by_block(
+    method: Callable[..., np.ndarray], pattern: Pattern, settings: tuple[Any, ...], tops: list[int]
+) -> list[Labels]:
+    labels = method(pattern, *settings)
+    return [Labels(settings[0], some) for some in np.split(labels, pattern.indptr[tops[1:]])]
 
 
 #: More parts than any cluster has cores; their bookkeeping alone would take minutes.

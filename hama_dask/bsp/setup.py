@@ -1,5 +1,6 @@
 """Partitioning a matrix: choose a layout, plan the exchange, and route the entries, once."""
 
+import math
 from operator import attrgetter
 from typing import Any
 
@@ -7,9 +8,11 @@ from dask.task_spec import Task, TaskRef
 
 from ..algebra.convert import to_sparse
 from ..algebra.rechunk import row_blocks
+from ..blocks.budget import budget, require
 from ..blocks.graphs import constant, new_name
 from ..blocks.grid import Blocks
-from ..blocks.sizes import block_count, even_chunks
+from ..blocks.machine import process_count
+from ..blocks.sizes import block_count, even_chunks, task_room
 from ..kernels.csr import Block
 from ..partitioning.distribution import Distribution
 from ..partitioning.layout import Labels, Layout, Parcel
@@ -24,11 +27,21 @@ from .part import Part
 from .placement import assign, worker_threads
 from .search import Request, Search, Trial
 
+# Bytes of entries to encode at a time. Doing so takes about three times as many.
+_BATCH = 48 << 20
+_CROWDING = 1.5
+# Parts keep this share of the budget, less room for a simple solver's vectors.
+_KEPT_SHARE, _VECTORS = 0.55, 8
+# The vector distribution is made in one task, with about this many bytes a row or column.
+_PLANNING = 64
+
 
 def lay_out(blocks: Blocks, request: Request) -> Operator:
     with may_block():
         client = Flow().client
         threads = {} if client is None else worker_threads(client)
+        what = f"planning the vectors of a {blocks.shape[0]:,} × {blocks.shape[1]:,} matrix"
+        require(_PLANNING * max(blocks.shape), max(budget(), 16 << 20), what)
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
         search = Search(row_blocks(blocks), request)
@@ -39,12 +52,19 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     blocks, flow, shared = search.blocks, trial.flow, search.request.shared
     chunks = [even_chunks(size, block_count(8 * size)) for size in blocks.shape]
     plans = flow.call("plan", _plans, trial.distribution, search.ordering, constant(chunks), shared)
-    facts = Task(None, attrgetter("loads", "sources"), trial.distribution)
-    outlines, (loads, sources) = flow.run([plans], [Task(None, _outlines, plans), facts])
+    origins = Task(None, attrgetter("loads", "sources"), trial.distribution)
+    outlines, (loads, sources) = flow.run([plans], [Task(None, _outlines, plans), origins])
 
     count = len(loads)
-    recipe = Recipe(blocks.shape, blocks.dtype, blocks.sparse, shared)
-    builders = flow.stage("halo", (Task(None, _Builder, recipe, plans, p) for p in range(count)))
+    batch = math.inf if search.reordered else min(_BATCH, task_room() / 16)
+    room = _room(search)
+    recipes = (
+        Recipe(blocks.shape, blocks.dtype, blocks.sparse, shared, batch, room * (load or 1) / (sum(loads) or 1))
+        for load in loads
+    )
+    builders = flow.stage(
+        "halo", (Task(None, _Builder, recipe, plans, p) for p, recipe in enumerate(recipes))
+    )
     reach: list[list[int]] = [[] for _ in search.refs]
     for part, numbers in enumerate(sources):
         for number in numbers:
@@ -52,7 +72,9 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     splits = zip(trial.rules, search.refs, search.tops, strict=True)
     name = new_name("part")
     targets = {(name, p): builder for p, builder in enumerate(builders)}
-    flow.add_layers(route([Task(None, _split, *arguments) for arguments in splits], targets, reach))
+    senders = [Task(None, _split, *arguments) for arguments in splits]
+    # Parcels and the pieces made of them are in memory together.
+    flow.add_layers(route(senders, targets, reach, nbytes=_CROWDING * search.nbytes))
     parts = [TaskRef(key) for key in targets]
     if threads:
         flow.place(parts, assign([()] * count, threads))
@@ -64,12 +86,19 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
         for side, outline in outlines.items()
     }
     held = [*parts, *selections["u"], *selections["v"]]
-    nbytes = sum(flow.run(held, [Task(None, getattr, ref, "nbytes") for ref in parts]))
+    facts = [Task(None, attrgetter("nbytes", "streamed"), ref) for ref in parts]
+    sizes, streamed = zip(*flow.run(held, facts), strict=True)
     flow.keep_only(held)
     return Operator(
         *(blocks.shape, blocks.dtype, blocks.sparse, shared, trial.scheme, trial.cost),
-        *(loads, nbytes, flow, parts, selections, outlines),
+        *(loads, sum(sizes), any(streamed), flow, parts, selections, outlines),
     )
+
+
+def _room(search: Search) -> float:
+    """The bytes of pieces that all parts together may keep in memory."""
+    vectors = _VECTORS * max(search.blocks.shape) * max(8, search.blocks.dtype.itemsize)
+    return max(0.0, _KEPT_SHARE * search.budget * process_count() - vectors)
 
 
 def _plans(

@@ -3,9 +3,11 @@
 import numpy as np
 
 from .jit import kernel
+from .prefetch import prefetch
 
 Array = np.ndarray
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
+_AHEAD = 6
 #: The :func:`scatter` above which reading x, not the matrix, bounds a product.
 SCATTERED = 0.3
 
@@ -66,6 +68,10 @@ def _search(indptr: Array, columns: Array, starts: Array, seen: Array, queue: Ar
         while head < tail:
             i = queue[head]
             head += 1
+            if head + 2 * _AHEAD < tail:
+                prefetch(indptr, queue[head + 2 * _AHEAD])
+                prefetch(columns, indptr[queue[head + _AHEAD]])
+                prefetch(columns, indptr[queue[head + _AHEAD]] + 16)
             for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
                 j = np.uint64(columns[k])
                 queue[np.uint64(tail)] = j

@@ -123,10 +123,10 @@ def cartesian(down: Array, across: Array, grid: tuple[int, int]) -> Layout:
     return Layout(m * n, down % m, across // m * m if n > 1 else None)
 
 
-def squarest(parts: int) -> tuple[int, int]:
-    """The M × N grid of ``parts`` that is nearest to square, with M ≥ N."""
+def squarest(parts: int, shape: tuple[int, int]) -> tuple[int, int]:
+    """The M × N grid of ``parts`` that is nearest to square, longer where the matrix is."""
     n = max(k for k in range(1, math.isqrt(parts) + 1) if parts % k == 0)
-    return parts // n, n
+    return (parts // n, n) if shape[0] >= shape[1] else (n, parts // n)
 
 
 def given_labels(block: sp.csr_array, owners: Block, top: int) -> Array:

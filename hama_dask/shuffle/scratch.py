@@ -1,7 +1,9 @@
 """Arrays set aside on the local disk."""
 
 import json
+import mmap
 import os
+import sys
 import tempfile
 import threading
 import weakref
@@ -18,6 +20,8 @@ from .depot import this_worker
 Record = tuple[np.ndarray, ...]
 
 _ALIGN = 64
+# Linux can read and map all pages in one call, rather than at a fault for each few.
+_EAGER: dict[str, Any] = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if sys.platform == "linux" else {}
 
 
 def scratch_folder() -> str:
@@ -98,13 +102,16 @@ class Scratch:
             self._file.seek(self._ends[number])
             if self._file.readinto(buffer.data) != size:
                 raise OSError(f"could not read back {size} bytes of scratch in {self.folder}")
-        at = 4 + int.from_bytes(buffer[:4].tobytes(), "little")
-        arrays = []
-        for dtype, shape in json.loads(buffer[4:at].tobytes()):
-            at += -at % _ALIGN
-            arrays.append(np.ndarray(shape, dtype, buffer, at))
-            at += arrays[-1].nbytes
-        return tuple(arrays)
+        return _unpack(buffer)
+
+    def map(self, number: int) -> Record:
+        """A record's arrays, read into the page cache and mapped for as long as they live."""
+        self._check()
+        skip = self._ends[number] % mmap.ALLOCATIONGRANULARITY
+        pages = mmap.mmap(
+            self._file.fileno(), skip + self.size(number), offset=self._ends[number] - skip, **_EAGER
+        )
+        return _unpack(np.frombuffer(pages, np.uint8, offset=skip))
 
     def __iter__(self) -> Iterator[Record]:
         return map(self.read, range(len(self)))
@@ -122,6 +129,16 @@ class Scratch:
             f"cannot write scratch data in {self.folder}: {error.strerror or error}; free some "
             "space, raise hama.memory, or set Dask's temporary-directory to a larger disk",
         )
+
+
+def _unpack(buffer: np.ndarray) -> Record:
+    at = 4 + int.from_bytes(buffer[:4].tobytes(), "little")
+    arrays = []
+    for dtype, shape in json.loads(buffer[4:at].tobytes()):
+        at += -at % _ALIGN
+        arrays.append(np.ndarray(shape, dtype, buffer, at))
+        at += arrays[-1].nbytes
+    return tuple(arrays)
 
 
 def _discard(file: Any) -> None:

@@ -17,35 +17,62 @@ _RUN = 6
 _LEFT_OVER = 1 / 8
 
 
-def encode(strip: Strip, width: int, square: bool) -> tuple[Piece, list[Strip]]:
-    """A lead piece for consecutive rows, and the entries that it leaves to tiles.
+class Encoder:
+    """Encodes a block's consecutive strips of rows, in order.
 
-    ``square`` says that row i and column i are the same place of one vector. The strip's arrays
-    are sorted in place, and may be kept.
+    ``square`` says that row i and column i are the same place of one vector.
     """
-    first, last, small = int(strip.rows[0]), int(strip.rows[-1]) + 1, strip.nnz < SMALL
-    hollow = 2 * strip.nnz < len(strip.rows)
-    if hollow or (not small and width > NARROW and scatter(strip.indptr, strip.columns) > 2 * SCATTERED):
-        return Blank(first, last, strip.values.dtype), [strip]
-    if small:
-        return Rows.encode(strip, width, None, False), []
-    strip = _sorted(strip, width)
-    likeness = compare_rows(strip)
-    if _runs_pay(strip, likeness < SAME):
-        return Runs.encode(strip, run_heads(likeness, True), True, False), []
 
-    mirrored, rest = False, []
-    if square and strip.values.dtype.kind == "f":
-        marks = triangle.match(strip)
-        if np.count_nonzero(marks) >= (1 - _LEFT_OVER) * strip.nnz:
-            rest.append(strip.select(marks, triangle.STRAY))
-            mirrored, strip = True, strip.select(marks, triangle.KEPT)
-            triangle.halve_diagonal(strip)
-            likeness = compare_rows(strip)
-        del marks
-    if _runs_pay(strip, likeness < SHIFTED):
-        return Runs.encode(strip, run_heads(likeness, False), False, mirrored), rest
-    return _rows(strip, width, mirrored, rest)
+    def __init__(self, width: int, square: bool) -> None:
+        self.width, self.square = width, square
+        #: Entries of earlier strips whose mirror images may be in rows still to come.
+        self.waiting: Strip | None = None
+
+    def encode(self, strip: Strip) -> tuple[Piece, list[Strip]]:
+        """A lead piece, and the entries left to tiles. The strip may be sorted in place."""
+        width, small = self.width, strip.nnz < SMALL
+        if 2 * strip.nnz < len(strip.rows) or (not small and self._scattered(strip)):
+            blank = Blank(int(strip.rows[0]), int(strip.rows[-1]) + 1, strip.values.dtype)
+            return blank, [*self.finish(), strip]
+        if small:
+            return Rows.encode(strip, width, None, False), self.finish()
+        strip = _sorted(strip, width)
+        likeness = compare_rows(strip)
+        if _runs_pay(strip, likeness < SAME):
+            return Runs.encode(strip, run_heads(likeness, True), True, False), self.finish()
+        lower, rest = self._fold(strip)
+        mirrored = lower is not None
+        if lower is not None:
+            strip, likeness = lower, compare_rows(lower)
+        if _runs_pay(strip, likeness < SHIFTED):
+            return Runs.encode(strip, run_heads(likeness, False), False, mirrored), rest
+        return _rows(strip, width, mirrored, rest)
+
+    def finish(self) -> list[Strip]:
+        """The entries that were still waiting."""
+        waiting, self.waiting = self.waiting, None
+        return [] if waiting is None else [waiting]
+
+    def _scattered(self, strip: Strip) -> bool:
+        return self.width > NARROW and scatter(strip.indptr, strip.columns) > 2 * SCATTERED
+
+    def _fold(self, strip: Strip) -> tuple[Strip | None, list[Strip]]:
+        """The strip's triangle and what that leaves, if it is nearly symmetric."""
+        if not self.square or strip.values.dtype.kind != "f":
+            return None, []
+        both = strip if self.waiting is None else self.waiting.followed_by(strip)
+        marks = triangle.match(both)
+        own = marks[len(marks) - strip.nnz :]
+        strays, kept = (np.count_nonzero(own == mark) for mark in (triangle.STRAY, triangle.KEPT))
+        if strays > _LEFT_OVER * strip.nnz or 4 * kept < strip.nnz:
+            return None, self.finish()
+        lower = strip.select(own, triangle.KEPT)
+        triangle.halve_diagonal(lower)
+        self.waiting = both.select(marks, triangle.AHEAD).trimmed()
+        rest = [both.select(marks, triangle.STRAY)]
+        if len(self.waiting.rows) + self.waiting.nnz > 2 * strip.nnz:  # Memory must stay flat.
+            rest += self.finish()
+        return lower, rest
 
 
 def _sorted(strip: Strip, width: int) -> Strip:

@@ -97,6 +97,18 @@ class Strip:
     def nnz(self) -> int:
         return int(self.indptr[-1] - self.indptr[0])
 
+    def followed_by(self, other: "Strip") -> "Strip":
+        """Two strips, whose ``indptr`` both start at 0, as one."""
+        indptr = np.concatenate([self.indptr[:-1], other.indptr + self.nnz])
+        pairs = (self.rows, other.rows), (self.columns, other.columns), (self.values, other.values)
+        rows, columns, values = map(np.concatenate, pairs)
+        return Strip(rows, indptr, columns, values)
+
+    def trimmed(self) -> "Strip":
+        """Without the empty rows at the top."""
+        top = int(np.searchsorted(self.indptr, self.indptr[0], side="right")) - 1
+        return Strip(self.rows[top:].copy(), self.indptr[top:].copy(), self.columns, self.values)
+
     def select(self, marks: Array, mark: int) -> "Strip":
         """A copy of the entries that have this mark. ``marks`` lies parallel to ``values``."""
         count = int(np.count_nonzero(marks[self.span] == mark))

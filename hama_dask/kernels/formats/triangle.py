@@ -6,8 +6,8 @@ from ..jit import kernel
 from .piece import Strip, Triples
 
 Array = np.ndarray
-#: What :func:`match` says of each entry.
-STRAY, KEPT, IMPLIED = 0, 1, 2
+#: What :func:`match` says of each entry. One that is AHEAD has its mirror place in a later strip.
+STRAY, KEPT, IMPLIED, AHEAD = range(4)
 
 
 def match(strip: Strip) -> Array:
@@ -60,3 +60,6 @@ def _match(
             if half + half == values[k]:
                 marks[k] = KEPT
         cursor[i] = k
+        while end > k and columns[end - np.uint64(1)] >= first + len(cursor):
+            end -= np.uint64(1)
+            marks[end] = AHEAD

@@ -1,0 +1,146 @@
+"""A cheap hypergraph partitioner: grow the parts, then move vertices by label propagation."""
+
+import numpy as np
+
+from ..kernels.jit import kernel
+from .grouping import Grouping, Hypergraph
+from .pattern import Pattern
+
+Array = np.ndarray
+_SWEEPS = 6
+
+
+def propagated(pattern: Pattern, parts: int, shared: bool, imbalance: float, seed: int) -> Array:
+    """The part of each entry."""
+    grouping, rng = Grouping(pattern, parts, shared), np.random.default_rng(seed)
+    capacity = grouping.capacity(imbalance)
+
+    def partitioner(hypergraph: Hypergraph, start: Array | None) -> Array:
+        return propagate(hypergraph, start, parts, capacity, rng)
+
+    labels = grouping.partition(partitioner, None, "shorter", max(1, capacity // 8))
+    labels = grouping.refine(partitioner, labels, ("column", "row", "shorter"), capacity)
+    return labels[: grouping.entries]
+
+
+def propagate(
+    hypergraph: Hypergraph, start: Array | None, parts: int, capacity: int, rng: np.random.Generator
+) -> Array:
+    pins, weights = hypergraph.pins, hypergraph.weights
+    net_ptr, vertices = pins.indptr.astype(np.int64), pins.indices.astype(np.int32)
+    by_vertex = pins.tocsc()
+    vertex_ptr, nets = by_vertex.indptr.astype(np.int64), by_vertex.indices.astype(np.int32)
+    if start is None:
+        part = np.full(len(weights), -1, np.int32)
+        queued, opened = np.full(len(weights), -1, np.int32), np.full(pins.shape[0], -1, np.int32)
+        queues = np.empty((2, len(weights)), np.int32)
+        _grow(net_ptr, vertices, vertex_ptr, nets, weights, parts, part, queued, opened, *queues)
+    else:
+        part = start.copy()
+    # For each net: the parts that it touches, and its pins in each. There is room for all pins.
+    table = net_ptr, np.zeros(pins.shape[0], np.int32), *np.zeros((2, pins.nnz), np.int32)
+    _fill(*table, vertices, part)
+    loads = np.bincount(part, weights, parts).astype(np.int64)
+    scratch = np.zeros((2, parts), np.int32)
+    for _ in range(_SWEEPS):
+        order = rng.permutation(len(weights))
+        _sweep(*table, vertex_ptr, nets, weights, capacity, order, part, loads, *scratch)
+    return part
+
+
+@kernel
+def _grow(
+    net_ptr: Array, vertices: Array, vertex_ptr: Array, nets: Array, weights: Array, parts: int,
+    part: Array, queued: Array, opened: Array, queue: Array, frontier: Array,
+) -> None:  # fmt: skip
+    """Each part spreads breadth first from the oldest vertex on the edge of those before it."""
+    total = taken = 0
+    for weight in weights:
+        total += weight
+    oldest = newest = unseen = 0
+    for p in range(parts):
+        head = tail = 0
+        while taken * parts < total * (p + 1) or p == parts - 1:
+            if head == tail:
+                while oldest < newest and part[frontier[oldest]] >= 0:
+                    oldest += 1
+                while unseen < len(part) and part[unseen] >= 0:
+                    unseen += 1
+                if unseen == len(part):
+                    return
+                head, tail = 0, 1
+                queue[0] = frontier[oldest] if oldest < newest else unseen
+            v = queue[head]
+            head += 1
+            part[v] = p
+            taken += weights[v]
+            for net in nets[vertex_ptr[v] : vertex_ptr[v + 1]]:
+                # A net too large for one part will be cut anyway, and would scatter this one.
+                if opened[net] != p and (net_ptr[net + 1] - net_ptr[net]) * parts <= len(part):
+                    opened[net] = p
+                    for w in vertices[net_ptr[net] : net_ptr[net + 1]]:
+                        if part[w] < 0 and queued[w] != p:
+                            if queued[w] < 0:
+                                frontier[newest] = w
+                                newest += 1
+                            queued[w], queue[tail] = p, w
+                            tail += 1
+
+
+@kernel
+def _change(net_ptr: Array, spans: Array, touched: Array, counts: Array, net: int, p: int, by: int) -> None:
+    k, end = net_ptr[net], net_ptr[net] + spans[net]
+    while k < end and touched[k] != p:
+        k += 1
+    if k == end:
+        touched[k], counts[k] = p, 0
+        spans[net] += 1
+    counts[k] += by
+    if not counts[k]:
+        touched[k], counts[k] = touched[end - 1], counts[end - 1]
+        spans[net] -= 1
+
+
+@kernel
+def _fill(net_ptr: Array, spans: Array, touched: Array, counts: Array, vertices: Array, part: Array) -> None:
+    for net in range(len(spans)):
+        for v in vertices[net_ptr[net] : net_ptr[net + 1]]:
+            _change(net_ptr, spans, touched, counts, net, np.int64(part[v]), np.int64(1))
+
+
+@kernel
+def _sweep(
+    net_ptr: Array, spans: Array, touched: Array, counts: Array,
+    vertex_ptr: Array, nets: Array, weights: Array, capacity: int, order: Array,
+    part: Array, loads: Array, affinity: Array, met: Array,
+) -> None:  # fmt: skip
+    """Move each vertex to the part with room that shares most of its nets, if that costs nothing."""
+    for v in order:
+        here, own = np.int64(part[v]), nets[vertex_ptr[v] : vertex_ptr[v + 1]]
+        stay = found = 0
+        for net in own:
+            for k in range(net_ptr[net], net_ptr[net] + spans[net]):
+                p = touched[k]
+                if p == here:
+                    stay += counts[k] > 1
+                else:
+                    if not affinity[p]:
+                        met[found] = p
+                        found += 1
+                    affinity[p] += 1
+        best, score = here, (stay, -capacity - 1)
+        if loads[here] > capacity:  # Balance comes first.
+            lightest = np.argmin(loads)
+            if loads[lightest] + weights[v] <= capacity:
+                best, score = lightest, (0, -capacity - 1)
+        for p in met[:found]:
+            if loads[p] + weights[v] <= capacity and (np.int64(affinity[p]), -loads[p]) > score:
+                best, score = np.int64(p), (np.int64(affinity[p]), -loads[p])
+            affinity[p] = 0
+        if best != here:
+            for net in own:
+                _change(net_ptr, spans, touched, counts, np.int64(net), here, np.int64(-1))
+                _change(net_ptr, spans, touched, counts, np.int64(net), best, np.int64(1))
+            part[v] = best
+            loads[here] -= weights[v]
+            loads[best] += weights[v]
