@@ -7,6 +7,7 @@ cluster, each starts from blocks on two worker processes and ends with blocks th
 """
 
 import argparse
+import time
 from functools import partial, reduce
 from operator import add
 
@@ -16,6 +17,7 @@ import scipy.linalg
 import scipy.sparse as sp
 import scipy.sparse.linalg
 from dask.system import CPU_COUNT
+from distributed import get_client, wait
 
 import hama_dask as hd
 from benchmarks.algebra_inputs import documents, sparse_input
@@ -34,9 +36,9 @@ RNG = np.random.default_rng(0)
 
 def report(name, ours, *peers, notes=()):
     """Time ``ours`` and each peer that is not None."""
-    time = best_time(ours, 7, 1.5)
-    cells = [versus(peer and best_time(peer, 7, 1.5), time) for peer in peers]
-    print_row(name, milliseconds(time), *cells, *notes)
+    seconds = best_time(ours, 7, 1.5)
+    cells = [versus(peer and best_time(peer, 7, 1.5), seconds) for peer in peers]
+    print_row(name, milliseconds(seconds), *cells, *notes)
 
 
 def both(array, chunks):
@@ -187,16 +189,30 @@ def small(large):
         print_row(name, *map(milliseconds, times))
 
 
+def kept(lazy):
+    lazy = lazy.persist()
+    wait(lazy)
+    return lazy
+
+
+def cluster_time(work):
+    """The best time to leave ``work()`` on the workers. Each run waits until the last is gone."""
+    client, times = get_client(), []
+    count = partial(client.run_on_scheduler, lambda dask_scheduler: len(dask_scheduler.tasks))
+    idle = count()
+    while len(times) < 2 or (len(times) < 7 and sum(times) < 1.5):
+        times.append(best_time(lambda: kept(work()), 1))
+        while count() > idle:
+            time.sleep(0.02)
+    return min(times)
+
+
 def on_cluster(large):
-    from distributed import wait
-
-    def kept(lazy):
-        lazy = lazy.persist()
-        wait(lazy)
-        return lazy
-
     def compare(name, work, peer=None):
-        report(name, lambda: kept(work(*matrices)), lambda: kept((peer or work)(*arrays)))
+        ours = cluster_time(lambda: work(*matrices))
+        print_row(
+            name, milliseconds(ours), versus(cluster_time(lambda: (peer or work)(*arrays)), ours)
+        )
 
     print_header("Two workers", "ms", "dask.array")
     with loopback_cluster():
@@ -223,8 +239,6 @@ def on_cluster(large):
 
 
 def sparse_on_cluster(large):
-    from distributed import wait
-
     print_header("Two workers, sparse", "ms", "dask.array of sparse.COO", "SciPy in one process")
     with loopback_cluster():
         for name in "triangles", "power-law":
@@ -234,8 +248,11 @@ def sparse_on_cluster(large):
             Y = da.from_array(X, -1).persist()
             wait([A, x, Y])
             for label, work in ("square", lambda M, _: M @ M), ("× 8 columns", lambda M, V: M @ V):
-                ours, peer = (lambda M=M, w=work, Y=Y: wait(w(M, Y).persist()) for M in (A, x))
-                report(f"{name} {label}", ours, peer, partial(work, a, X))
+                ours, peer = (cluster_time(partial(work, M, Y)) for M in (A, x))
+                alone = best_time(partial(work, a, X), 3)
+                print_row(
+                    f"{name} {label}", milliseconds(ours), versus(peer, ours), versus(alone, ours)
+                )
 
 
 WORKS = dense, gram, passes, sparse_passes, spgemm, spmm, top, small, on_cluster, sparse_on_cluster

@@ -1,6 +1,5 @@
 """Laying out transposed blocks."""
 
-
 import numpy as np
 import scipy.sparse as sp
 
