@@ -113,7 +113,9 @@ class _Attempt:
         nodes = []
         for own in shares.values():
             job = Job(*facts, {peer_of[p]: linked[peer_of[p]] for p in own}, checkpoint_interval)
-            station = Station(job, token, self.watch.name, homes, owner.report.wanted)
+            station = Station(
+                job, token, self.watch.name, homes, owner.report.wanted, timeout("tcp")
+            )
             parts = Task(None, _by_number, constant(own), List(*(operator.parts[p] for p in own)))
             inputs = Task(None, Bundle.merge, List(*(owner.inputs[p] for p in own)))
             resumed = {saved[p].key: saved[p] for p in own if saved}.values()

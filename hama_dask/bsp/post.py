@@ -19,6 +19,8 @@ T = TypeVar("T")
 _TICK = 0.05
 # A neighbour is usually microseconds behind, and waking from sleep takes longer than that.
 _SPIN = 0.001
+# Bytes that are quicker to allocate afresh than to recycle.
+_SHORT = 1024
 _WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 # Windows has neither of the first choices.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
@@ -119,6 +121,9 @@ class QueueLink:
         self.post, self.outward, self.inward = post, outward, inward
 
     def send(self, data: memoryview) -> None:
+        if len(data) <= _SHORT:
+            self.outward.full.put(data.tobytes())
+            return
         spare = self.outward.spare.setdefault(len(data), [])
         buffer = spare.pop() if spare else bytearray(len(data))
         memoryview(buffer)[:] = data

@@ -8,7 +8,7 @@ from distributed import get_worker, secede
 
 from ..errors import HamaError
 from .bundle import Bundle
-from .dialling import Switchboard, listen, timeout
+from .dialling import Switchboard, listen
 from .host import Host, Job
 from .part import Part
 from .post import LinkBroken, Stopped
@@ -30,6 +30,8 @@ class Station:
     homes: list[str]
     #: The first iteration whose residual the client wants to hear of, if any.
     report_from: int | None
+    #: The seconds for which all peers may wait before the client is told.
+    patience: float
 
     def __call__(
         self, parts: dict[int, Part], inputs: Bundle, resumed: list[Bundle | None]
@@ -68,7 +70,7 @@ class _Lookout:
         self.name, self.worker, self.host = station.name, worker, host
         self.rank = min(station.job.neighbours)
         self.reported = None if self.rank else station.report_from
-        self.generation, self.complained, self.patience = 0, 0.0, timeout("tcp")
+        self.generation, self.complained, self.patience = 0, 0.0, station.patience
 
     def __call__(self) -> None:
         if not still_wanted() or self.worker.status.name.startswith("clos"):

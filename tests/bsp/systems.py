@@ -1,5 +1,7 @@
 """Systems with known answers, programs for the resident runner, and ways to look at a cluster."""
 
+import os
+import signal
 import time
 
 import numpy as np
@@ -55,6 +57,18 @@ def eventually(condition, seconds=20):
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
+
+
+def kill(client, worker, sign=signal.SIGKILL):
+    """Signal the process of one of the test's own workers."""
+    os.kill(client.run(os.getpid, workers=[worker])[worker], sign)
+
+
+def replace_worker(client, worker):
+    """Kill a worker, and wait until its nanny has started another."""
+    count = len(client.nthreads())
+    kill(client, worker)
+    eventually(lambda: worker not in (workers := client.nthreads()) and len(workers) == count)
 
 
 def scheduler_keys(client):

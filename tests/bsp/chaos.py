@@ -1,0 +1,288 @@
+"""Kill a worker at a seeded random moment of each job, and check the answer.
+
+    python -m tests.bsp.chaos [FIRST LAST [JOB ...]]
+
+Seeds FIRST to LAST, by default 0 to 49, go round the jobs. A few also run with the tests.
+"""
+
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from typing import NamedTuple
+from unittest import mock
+
+import dask
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse import csgraph
+
+import hama_dask as hd
+from hama_dask.bsp import attempts, saving
+from tests.bsp.systems import assert_solves, laplacian
+from tests.support import loopback_client, random_sparse
+
+HANG_SECONDS = 80
+SIDE = 150
+# A budget under which the matrices of the streamed jobs do not fit.
+TIGHT = {"hama.memory": "4MB"}
+
+# A job makes its input, and gives the work to disturb, which checks its own answer.
+
+
+def _varied(rng, side=SIDE, shift=1e-3):
+    """A Poisson matrix with values that no format can leave out."""
+    scale = sp.diags_array(rng.uniform(1, 2, side**2))
+    return sp.csr_array(scale @ (laplacian(side) + shift * sp.eye_array(side**2)) @ scale)
+
+
+def set_up(rng):
+    A, x = _varied(rng), rng.random(SIDE**2)
+    return lambda: np.testing.assert_allclose(hd.partition(A, 4) @ x, A @ x, atol=1e-9)
+
+
+def product(rng):
+    A, x = _varied(rng), rng.random(SIDE**2)
+    op = hd.partition(A, 6, "cartesian")
+    return lambda: np.testing.assert_allclose(op.T @ (op @ x), A.T @ (A @ x), atol=1e-9)
+
+
+def dense_algebra(rng):
+    a = rng.random((400, 400))
+    A = hd.asmatrix(a, chunks=100)
+    return lambda: np.testing.assert_allclose(((A + A.T) @ A).compute(), (a + a.T) @ a)
+
+
+def sparse_algebra(rng):
+    a = _varied(rng)
+    A, expected = hd.asmatrix(a, chunks=(4000, -1)), a @ a.T + a
+
+    def work():
+        assert abs((A @ A.T + A).compute() - expected).max() < 1e-9
+
+    return work
+
+
+def solver(method, preconditioner="jacobi", partitioned=True, side=SIDE):
+    def job(rng):
+        A, b = _varied(rng, side), rng.standard_normal(side**2)
+        op = hd.partition(A, 4) if partitioned else A
+        return lambda: assert_solves(A, b, hd.solve(op, b, method, preconditioner).x)
+
+    return job
+
+
+def iterate(rng):
+    A, c = _varied(rng, shift=0.05), rng.standard_normal(SIDE**2)
+    identity = sp.eye_array(SIDE**2)
+    B = sp.csr_array(identity - sp.diags_array(1 / A.diagonal()) @ A)
+    op = hd.partition(B, 4)
+    return lambda: assert_solves(identity - B, c, hd.iterate(op, c).x)
+
+
+def lstsq(rng):
+    A = sp.vstack([_varied(rng, 100), sp.eye_array(100**2)], "csr")
+    x, op = rng.standard_normal(100**2), hd.partition(A, 4)
+    return lambda: np.testing.assert_allclose(hd.lstsq(op, A @ x).x, x, atol=1e-4)
+
+
+def eigsh(rng):
+    A = _varied(rng)
+    op, expected = hd.partition(A, 4), np.sort(sp.linalg.eigsh(A, 3)[0])
+
+    def work():
+        w, V = map(np.asarray, hd.eigsh(op, 3))
+        np.testing.assert_allclose(w, expected)
+        np.testing.assert_allclose(A @ V, V * w, atol=1e-4)
+
+    return work
+
+
+def svds(rng):
+    A = _varied(rng)[:15_000]
+    op, expected = hd.partition(A, 4), np.sort(sp.linalg.svds(A, 3)[1])[::-1]
+
+    def work():
+        U, s, Vt = map(np.asarray, hd.svds(op, 3))
+        np.testing.assert_allclose(s, expected)
+        np.testing.assert_allclose(A @ Vt.T, U * s, atol=1e-4)
+
+    return work
+
+
+def pca(rng):
+    A = random_sparse(rng, (20_000, 200), 0.05)
+    expected = np.linalg.eigvalsh(np.cov(A.toarray().T))[:-4:-1]
+    return lambda: np.testing.assert_allclose(hd.pca(A, 3).explained_variance, expected, 1e-5)
+
+
+def _roads(rng):
+    return abs(_varied(rng, 250))
+
+
+def pagerank(rng):
+    A = _roads(rng)
+    walk, expected = (sp.diags_array(1 / A.sum(1)) @ A).T, np.full(A.shape[0], 1 / A.shape[0])
+    for _ in range(200):
+        expected = 0.85 * (walk @ expected) + 0.15 / A.shape[0]
+    return lambda: np.testing.assert_allclose(hd.graph.pagerank(A), expected, 1e-4)
+
+
+def bfs(rng):
+    A = _roads(rng)
+    expected = csgraph.dijkstra(A, indices=0, unweighted=True)
+    return lambda: np.testing.assert_array_equal(hd.graph.bfs(A, 0), expected)
+
+
+def shortest_paths(rng):
+    A = _roads(rng)
+    expected = csgraph.dijkstra(A, indices=0)
+    return lambda: np.testing.assert_allclose(hd.graph.shortest_paths(A, 0), expected)
+
+
+def components(rng):
+    A = abs(random_sparse(rng, (300_000, 300_000), 3e-6))
+    count, expected = csgraph.connected_components(A, directed=False)
+
+    def work():
+        found = np.asarray(hd.graph.components(A))
+        assert len(set(found)) == len(set(zip(found, expected, strict=True))) == count
+
+    return work
+
+
+def streamed(job):
+    def tight(rng):
+        with dask.config.set(TIGHT):
+            work = job(rng)
+
+        def work_tightly():
+            with dask.config.set(TIGHT):
+                work()
+
+        return work_tightly
+
+    return tight
+
+
+def on_disk(rng):
+    A, b = _varied(rng, 240, shift=0.05), rng.standard_normal(240**2)
+    op = hd.partition(A, 4)
+    assert op.operator.streamed
+
+    def work():
+        assert_solves(A, b, hd.solve(op, b, "cg").x)
+        np.testing.assert_allclose(op @ b, A @ b, atol=1e-9)
+
+    return work
+
+
+JOBS = {
+    "set-up": set_up,
+    "product": product,
+    "dense algebra": dense_algebra,
+    "sparse algebra": sparse_algebra,
+    "cg": solver("cg"),
+    "cg with set-up": solver("cg", partitioned=False, side=240),
+    "minres": solver("minres"),
+    "bicgstab": solver("bicgstab"),
+    "gmres": solver("gmres", side=60),
+    "auto": solver("auto", "auto"),
+    **{job.__name__: job for job in (iterate, lstsq, eigsh, svds, pca)},
+    **{job.__name__: job for job in (pagerank, bfs, shortest_paths, components)},
+    "streamed cg": streamed(on_disk),
+    "streamed set-up": streamed(set_up),
+    "streamed iterate": streamed(iterate),
+    "streamed dense algebra": streamed(dense_algebra),
+    "streamed sparse algebra": streamed(sparse_algebra),
+    "streamed pagerank": streamed(pagerank),
+}
+
+
+class Outcome(NamedTuple):
+    right: bool
+    #: Seconds: undisturbed, to the kill, and with it.
+    usual: float
+    moment: float
+    taken: float
+    #: Whether an attempt went on from a checkpoint.
+    resumed: bool
+
+
+def often(nbytes):
+    """A checkpoint interval at which short runs have some."""
+    return 0.01
+
+
+def trial(client, job, seed, sign=signal.SIGKILL):
+    rng = np.random.default_rng(seed)
+    client.wait_for_workers(len(client.cluster.workers))
+    work, resumes, bundles = JOBS[job](rng), [], saving.Saver.bundles
+
+    def noted(saver, flow):
+        resumes.extend(found := bundles(saver, flow))
+        return found
+
+    with (
+        mock.patch.object(attempts, "checkpoint_interval", often),
+        mock.patch.object(saving.Saver, "bundles", noted),
+    ):
+        work()  # New workers import and load kernels.
+        usual, share = _timed(work), rng.random()
+        victim = int(rng.choice(sorted(client.run(os.getpid).values())))
+        struck = threading.Event()
+        while not struck.is_set():  # A run may be quicker than the last.
+            moment, right = share * usual, True
+            timer = threading.Timer(moment, lambda: (struck.set(), os.kill(victim, sign)))
+            timer.start()
+            start = time.perf_counter()
+            try:
+                work()
+            except Exception:
+                traceback.print_exc()
+                right = False
+            timer.cancel()
+            timer.join()
+            taken, share = time.perf_counter() - start, 0.9 * share
+            if not right:
+                break
+    while victim in _pids(client):
+        time.sleep(0.05)
+    return Outcome(right, usual, moment, taken, bool(resumes))
+
+
+def _pids(client):
+    with suppress(OSError):
+        return client.run(os.getpid, on_error="ignore").values()
+    return ()
+
+
+def _timed(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def main(first=0, last=49, *jobs):
+    jobs, wrong = jobs or list(JOBS), 0
+    with loopback_client(silence_logs=50) as client, client.as_current():
+        for seed in range(int(first), int(last) + 1):
+            job = jobs[seed % len(jobs)]
+            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+            right, usual, moment, taken, resumed = trial(client, job, seed)
+            wrong += not right
+            print(
+                f"{seed:3} {job:24} {'right' if right else 'WRONG'}: killed at {moment:.2f} s of "
+                f"{usual:.2f}, done at {taken:.2f}" + ", from a checkpoint" * resumed,
+                flush=True,
+            )
+        faulthandler.cancel_dump_traceback_later()
+    return wrong
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

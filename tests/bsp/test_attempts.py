@@ -1,0 +1,159 @@
+"""Recovery, with real worker processes. chaos.py does the same at random moments."""
+
+import os
+import socket
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+from distributed import futures_of
+
+import hama_dask as hd
+from hama_dask.bsp import attempts
+from hama_dask.bsp.post import SocketLink
+from tests.bsp.chaos import trial
+from tests.bsp.systems import (
+    assert_solves,
+    eventually,
+    kill,
+    replace_worker,
+    run,
+    scheduler_keys,
+    smoothed,
+    smoothing,
+    system,
+)
+from tests.support import loopback_client
+
+
+@pytest.fixture(scope="module")
+def _mortal():
+    with loopback_client(silence_logs=50) as client:
+        yield client
+
+
+@pytest.fixture
+def mortal(_mortal):
+    """Two workers that the test may kill. Their nannies replace them."""
+    _mortal.wait_for_workers(2)
+    with _mortal.as_current():
+        yield _mortal
+
+
+def _has_checkpoint(client):
+    def look(dask_scheduler):
+        tasks = dask_scheduler.tasks.values()
+        return sum("twin-of-checkpoint" in str(t.key) and t.state == "memory" for t in tasks)
+
+    return client.run_on_scheduler(look) >= 2
+
+
+def test_a_run_goes_on_from_a_recent_iterate(mortal, rng):
+    A, x = system(rng)
+    heard, looks = [], []
+
+    def strike(iteration, _):
+        heard.append(iteration)
+        # The second look comes after the client has seen the checkpoint too.
+        if iteration % 20 == 0 and len(looks) < 2 and _has_checkpoint(mortal):
+            looks.append(iteration)
+            if len(looks) == 2:
+                kill(mortal, min(mortal.nthreads()))
+
+    found = run(hd.partition(A, 4), partial(smoothing, 400, 0.005), x, strike)
+    assert 0 < found["began"] <= looks[1]
+    assert heard == list(range(1, 400))
+    np.testing.assert_allclose(found["x"], smoothed(A, x, 400))
+
+
+def test_matrix_and_solution_outlive_every_worker_that_made_them(mortal, rng):
+    A, b = system(rng)
+    op = hd.partition(A, 2)
+    x, lazy = hd.solve(op, b).x, op @ b
+
+    def apart():
+        holders = mortal.who_has(futures_of(x))
+        places = {(key[1], worker) for key, workers in holders.items() for worker in workers}
+        return len(places) == 2 * x.npartitions
+
+    for worker in mortal.nthreads():
+        eventually(apart)
+        replace_worker(mortal, worker)
+    assert_solves(A, b, x)
+    np.testing.assert_allclose(lazy, A @ b)
+    assert_solves(A, b, hd.solve(op, b).x)
+
+
+@pytest.mark.parametrize(("job", "seed"), [("set-up", 1), ("product", 2), ("cg", 3)])
+def test_a_kill_at_a_random_moment(mortal, job, seed):
+    assert trial(mortal, job, seed).right
+
+
+def _dying(space, x):
+    os._exit(1)
+
+
+def test_a_program_that_kills_every_worker_is_given_up(mortal, rng, monkeypatch):
+    monkeypatch.setattr(attempts, "ATTEMPTS", 2)
+    A, x = system(rng)
+    with pytest.raises(hd.ClusterError, match=r"gave up after 2 attempts.*left the cluster"):
+        run(hd.partition(A, 1), _dying, x)
+
+
+def _sockets(space):
+    return [link for link in space.post.links.values() if isinstance(link, SocketLink)]
+
+
+def _sabotaged(harm, marker, space, x):
+    """Harms the first peer's links: in the first attempt, or with no ``marker`` in all."""
+    if space.rank == 0 and not (marker and marker.exists()):
+        if marker:
+            marker.touch()
+        for link in _sockets(space):
+            harm(link)
+    return smoothing(5, 0, space, x)
+
+
+def _cut(link):
+    link.socket.shutdown(socket.SHUT_RDWR)
+
+
+def _swallow(link):
+    link.send = len
+
+
+@pytest.mark.parametrize("harm", [_cut, _swallow])
+def test_a_link_that_fails_once_is_made_again(cluster, rng, tmp_path, monkeypatch, harm):
+    monkeypatch.setattr(attempts, "timeout", lambda _: 0.2)
+    A, x = system(rng)
+    found = run(hd.partition(A, 2), partial(_sabotaged, harm, tmp_path / "done"), x)
+    assert (tmp_path / "done").exists()
+    np.testing.assert_allclose(found["x"], smoothed(A, x, 5))
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"), [(_cut, "the link to tcp://.* broke"), (_swallow, "nothing passed between")]
+)
+def test_a_link_that_always_fails_is_named(cluster, rng, monkeypatch, harm, cause):
+    monkeypatch.setattr(attempts, "timeout", lambda _: 0.1)
+    A, x = system(rng)
+    keys, op = scheduler_keys(cluster), hd.partition(A, 2)
+    with pytest.raises(hd.ClusterError, match=cause):
+        run(op, partial(_sabotaged, harm, None), x)
+    eventually(lambda: not any("peers" in str(key) for key in scheduler_keys(cluster) - keys))
+
+
+def _slow_once(marker, space, x):
+    if space.rank == 0:
+        with marker.open("a") as file:
+            file.write(".")
+        time.sleep(0.6)
+    return smoothing(2, 0, space, x)
+
+
+def test_a_slow_peer_is_not_taken_for_a_cut_link(cluster, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(attempts, "timeout", lambda _: 0.1)
+    A, x = system(rng)
+    run(hd.partition(A, 2), partial(_slow_once, tmp_path / "starts"), x)
+    assert (tmp_path / "starts").read_text() == "."
