@@ -1,17 +1,18 @@
 """The checkpoint file: a NumPy ``.npz`` that is written whole or not at all, with no pickles."""
 
 import json
-import os
-import uuid
+import posixpath
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from fsspec.core import url_to_fs
 
 from ..errors import FormatError, InputError
+from ..io.file import Location
+from ..io.output import beside, new_file
 from .exchange import raw
 
 FORMAT, VERSION = "hama_dask checkpoint", 1
@@ -30,13 +31,9 @@ class Stream(NamedTuple):
 class Archive:
     """The checkpoint in the folder at a path or fsspec URL."""
 
-    def __init__(self, url: str) -> None:
-        self.url = url
-        try:
-            self.fs, self.folder = url_to_fs(url)
-        except (ValueError, ImportError) as error:
-            raise InputError(f"cannot use {url} for a checkpoint: {error}") from error
-        self.path = f"{self.folder.rstrip('/')}/{_FILE}"
+    def __init__(self, folder: Location) -> None:
+        self.url, self.fs, self.folder = folder.name, folder.fs, folder.path
+        self.file = Location(self.fs, posixpath.join(folder.path, _FILE), f"{self.url}/{_FILE}")
 
     def prepare(self) -> None:
         """Find out now, not hours later, whether we can write. Clears drafts left by a crash."""
@@ -44,37 +41,27 @@ class Archive:
             if self.fs.isfile(self.folder):
                 raise NotADirectoryError("it is a file, and a checkpoint needs a folder")
             self.fs.makedirs(self.folder, exist_ok=True)
-            self.fs.pipe_file(self._draft(), b"")
+            self.fs.pipe_file(beside(self.file, "partial"), b"")
+            self.fs.invalidate_cache()
             for path in self.fs.ls(self.folder, detail=False):
-                name = path.rpartition("/")[2]
-                if name.startswith(f"{_FILE}.") and name.endswith(".draft"):
+                if fnmatch(posixpath.basename(path), f".{_FILE}.*.partial"):
                     self.fs.rm_file(path)
         except OSError as error:
             raise InputError(f"cannot write a checkpoint to {self.url}: {error}") from error
 
     def write(self, header: dict[str, Any], arrays: Mapping[str, Stream]) -> None:
-        draft = self._draft()
-        try:
-            with self.fs.open(draft, "wb") as file:
-                _pack(file, {"format": FORMAT, "version": VERSION, **header}, arrays)
-                file.flush()
-                with suppress(OSError):  # Only local files have a descriptor.
-                    os.fsync(file.fileno())
-            self.fs.mv(draft, self.path)
-        except BaseException:
-            with suppress(OSError):
-                self.fs.rm_file(draft)
-            raise
+        with new_file(self.file, overwrite=True) as file:
+            _pack(file, {"format": FORMAT, "version": VERSION, **header}, arrays)
 
     @contextmanager
     def read(self) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]] | None]:
         """The header and the arrays, if there is a checkpoint. Using them wrongly means damage."""
         self.fs.invalidate_cache(self.folder)
-        if not self.fs.exists(self.path):
+        if not self.fs.exists(self.file.path):
             yield None
             return
         try:
-            with self.fs.open(self.path, "rb") as file, np.lib.npyio.NpzFile(file) as members:
+            with self.fs.open(self.file.path, "rb") as file, np.lib.npyio.NpzFile(file) as members:
                 header = json.loads(bytes(members[_HEADER]))
                 if header["format"] != FORMAT:
                     raise ValueError("it is in another format")
@@ -94,10 +81,7 @@ class Archive:
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
-            self.fs.rm_file(self.path)
-
-    def _draft(self) -> str:
-        return f"{self.path}.{uuid.uuid4().hex}.draft"
+            self.fs.rm_file(self.file.path)
 
 
 def _pack(file: IO[bytes], header: dict[str, Any], arrays: Mapping[str, Stream]) -> None:

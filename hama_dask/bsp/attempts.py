@@ -82,7 +82,7 @@ class _Attempt:
         watch.wait([self.flow.futures[ref.key] for ref in held])
         owner.saver.check(watch)
         self.threads, self._counted = worker_threads(self.client), time.monotonic()
-        self.placement = assign(self.flow.holders(self.operator.parts), self.threads)
+        self.placement = self._assign(self.flow.holders(self.operator.parts), self.threads)
         watch.needed = set(self.placement)
         self._prepare()
         refs, head = self._launch()
@@ -92,6 +92,10 @@ class _Attempt:
         dealer = Dealer(self.operator, self.flow)
         arrays = dealer.results(found, [refs[worker] for worker in self.placement])
         return {**found.values, **secure(watch, dealer.flow, arrays, list(self.threads))}
+
+    def _assign(self, holders: list[list[str]], threads: dict[str, int]) -> list[str]:
+        # A streamed part's file would have to be copied for every run.
+        return assign(holders, threads, balance=not self.operator.streamed)
 
     def _prepare(self) -> None:
         known = _prepared.get(self.client, set())
@@ -167,7 +171,7 @@ class _Attempt:
     def _move_if_faster(self) -> None:
         if time.monotonic() > self._counted + _SETTLED:
             threads, self._counted = worker_threads(self.client), time.monotonic()
-            better = assign([[worker] for worker in self.placement], threads)
+            better = self._assign([[worker] for worker in self.placement], threads)
             if _most_parts(better, threads) <= 0.8 * _most_parts(self.placement, self.threads):
                 raise Setback("more workers joined")
 

@@ -4,7 +4,6 @@ Vectors are saved in the user's order, so the file knows nothing of parts or wor
 and written by the caller's process, so workers need neither its folder nor its credentials.
 """
 
-import os
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,8 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from ..blocks.graphs import Node
-from ..errors import InputError, UnsupportedTypeError
+from ..errors import InputError
+from ..io.file import Location, locate
 from ..solvers.stopping import Reason
 from ..space import Side
 from .archive import Archive, Stream
@@ -33,7 +33,7 @@ _WORTH_RESUMING = Reason.CONVERGED, Reason.LIMIT, Reason.STAGNATION
 
 @dataclass(frozen=True)
 class Checkpoint:
-    url: str
+    folder: Location
     #: What is being solved, beyond the matrix and b. Another problem's checkpoint is refused.
     problem: str
     #: How. From another recipe's checkpoint only the iterate is taken.
@@ -41,13 +41,9 @@ class Checkpoint:
 
     @classmethod
     def at(cls, url: Any, problem: str, recipe: str) -> "Checkpoint | None":
-        if url is None:
-            return None
-        if not isinstance(url, str | os.PathLike):
-            raise UnsupportedTypeError(f"checkpoint must be a path or URL, not {url!r}")
-        if not os.fspath(url):
+        if url == "":
             raise InputError("checkpoint must name a folder, but is empty")
-        return cls(os.fspath(url), problem, recipe)
+        return None if url is None else cls(locate(url), problem, recipe)
 
 
 class Keeper:
@@ -55,7 +51,7 @@ class Keeper:
 
     def __init__(self, checkpoint: Checkpoint, dealer: Dealer, inputs: list[TaskRef]) -> None:
         self.checkpoint, self.operator = checkpoint, dealer.operator
-        self.archive = Archive(checkpoint.url)
+        self.archive = Archive(checkpoint.folder)
         self.archive.prepare()
         self.system = {**identify(dealer, inputs), "problem": checkpoint.problem}
         self._next, self._written = 0.0, False
@@ -98,7 +94,7 @@ class Keeper:
     def _require_same(self, system: dict[str, Any]) -> None:
         if other := [what for what, ours in self.system.items() if system[what] != ours]:
             raise InputError(
-                f"the checkpoint in {self.checkpoint.url} was made for another system: its "
+                f"the checkpoint in {self.archive.url} was made for another system: its "
                 f"{other[0]} differs. Remove it, or name another folder"
             )
 
@@ -120,7 +116,7 @@ class Keeper:
             self.archive.write(header, streams)
             self._written = True
         except OSError as error:  # The run is worth more than its checkpoint.
-            message = f"could not write the checkpoint in {self.checkpoint.url}: {error}"
+            message = f"could not write the checkpoint in {self.archive.url}: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 

@@ -17,7 +17,7 @@ from ..kernels.blas import single_threaded_blas
 from .bundle import Bundle
 from .part import Part, View
 from .peer import Checkpoints, Peer
-from .post import Channel, Link, Post, QueueLink
+from .post import Channel, Link, Post, QueueLink, stop_with
 
 #: Takes a ``Space`` and named input Vectors, which it leaves unchanged; gives named results.
 Program = Callable[..., dict[str, Any]]
@@ -118,6 +118,7 @@ class Host:
         ended: "queue.SimpleQueue[Bundle | BaseException]",
         peer: Peer,
     ) -> None:
+        stop_with(self.stop)
         try:
             # All dial upwards before they wait for a call, so no two wait for each other.
             for other in sorted(self.job.neighbours[peer.rank], reverse=True):

@@ -1,6 +1,5 @@
 """Telling one linear system from another, however each is partitioned or stored."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from ..kernels.digest import digest
 from .bundle import Bundle
 from .operator import Dealer
 from .part import Part, View
-
-Array = np.ndarray
 
 
 def identify(dealer: Dealer, inputs: list[TaskRef]) -> dict[str, Any]:
@@ -32,22 +29,11 @@ def identify(dealer: Dealer, inputs: list[TaskRef]) -> dict[str, Any]:
 
 
 def _digests(part: Part, view: View, inputs: Bundle, number: int) -> tuple[int, int, str]:
-    matrix = 0
-    for rows, columns, values in _entries(part):
-        rows, columns = (columns, rows) if view.transposed else (rows, columns)
+    matrix, down, across = 0, part.u.held, part.v.held
+    for i, j, values in part.opened().triples():
+        rows, columns = (across[j], down[i]) if view.transposed else (down[i], across[j])
         matrix += digest(rows, columns, values.conj() if view.conjugated else values)
     side, dtype, _ = inputs.vectors["b"]
     owned, b = part.halo(view.side(side)).owned, np.atleast_2d(inputs.segment("b", number))
     vector = sum(digest(owned, np.full(len(owned), k), column) for k, column in enumerate(b))
     return matrix, vector, np.dtype(dtype).name
-
-
-def _entries(part: Part) -> Iterator[tuple[Array, Array, Array]]:
-    """Global rows, global columns and values, a piece at a time."""
-    for quadrant, pieces in [((False, False), part.leads), *part.rest.items()]:
-        rows, columns = (
-            halo.borrowed.positions if borrowed else halo.owned
-            for halo, borrowed in zip((part.u, part.v), quadrant, strict=True)
-        )
-        for i, j, values in (piece.triples() for piece in pieces):
-            yield rows[i], columns[j], values

@@ -22,13 +22,19 @@ def worker_threads(client: Any) -> dict[str, int]:
             watch.wait(watch.own([client.submit(int, pure=False)]))
 
 
-def assign(holders: Sequence[Sequence[str]], threads: dict[str, int]) -> list[str]:
-    """A worker for each part, in proportion to threads. Parts stay with a holder if they can."""
+def assign(
+    holders: Sequence[Sequence[str]], threads: dict[str, int], balance: bool = True
+) -> list[str]:
+    """A worker for each part, in proportion to threads.
+
+    Parts stay with a holder that has room for them, or without ``balance`` with any.
+    """
     count, total = len(holders), sum(threads.values())
     load: Counter[str] = Counter()
     chosen: list[str | None] = [None] * count
     for part in sorted(range(count), key=lambda p: len(holders[p])):
-        room = [w for w in holders[part] if load[w] * total < count * threads.get(w, 0)]
+        room = [w for w in holders[part] if w in threads]
+        room = [w for w in room if not balance or load[w] * total < count * threads[w]]
         if room:
             chosen[part] = worker = min(room, key=lambda w: load[w] / threads[w])
             load[worker] += 1

@@ -25,6 +25,7 @@ _WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 # Windows has neither of the first choices.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _yield = getattr(os, "sched_yield", lambda: time.sleep(0))
+_thread = threading.local()
 
 
 class Stopped(Exception):
@@ -33,6 +34,17 @@ class Stopped(Exception):
 
 class LinkBroken(Exception):
     """Another peer is out of reach. The cause lies there, not here."""
+
+
+def stop_with(stop: threading.Event) -> None:
+    """Have ``check_stop`` on this thread heed ``stop``."""
+    _thread.stop = stop
+
+
+def check_stop() -> None:
+    """For long steps, to call now and then. It does nothing outside a peer."""
+    if (stop := getattr(_thread, "stop", None)) is not None and stop.is_set():
+        raise Stopped
 
 
 class Link(Protocol):

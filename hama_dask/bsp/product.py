@@ -68,7 +68,7 @@ def _lend(part: Part, side: Side, x: Array, borrower: int) -> Array:
 
 
 def _multiply(part: Part, view: View, x: Array, received: list[Array]) -> tuple[Array, Array]:
-    transposed, conjugated = view
+    part, (transposed, conjugated) = part.opened(), view
     halo = part.halo(sides(transposed)[1])
     y, partial = (
         np.empty((*x.shape[:-1], len(held)), x.dtype)

@@ -36,6 +36,7 @@ class Station:
     def __call__(
         self, parts: dict[int, Part], inputs: Bundle, resumed: list[Bundle | None]
     ) -> Bundle | LinkBroken:
+        parts = {number: part.opened() for number, part in parts.items()}
         # Otherwise two runs could each hold the thread that the other needs.
         secede()
         worker, local = get_worker(), self.job.neighbours

@@ -47,6 +47,8 @@ class Steward(SchedulerPlugin):
         for key in tasks:
             if (part := scheduler.tasks[key]).type == _PART and part.who_has:
                 holders = {worker.address for worker in part.who_has}
+                # Should its file be lost, it is made again where its tasks run.
+                part.worker_restrictions, part.loose_restrictions = set(holders), True
                 for task in part.dependents:
                     _pin(task, holders)
 
