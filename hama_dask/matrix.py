@@ -1,7 +1,7 @@
 """The matrix that users hold."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import dask.array as da
@@ -321,7 +321,7 @@ def multiply(left: Any, right: Any, **options: Any) -> Any:
         raise ShapeError(f"the mask has shape {mask.shape}, but the product has {shape}")
     if a.is_sparse and b.is_sparse:
         dtype = np.result_type(a.dtype, b.dtype)
-        return _Unplanned(shape, dtype, lambda: product(a.blocks, b.blocks, **options))
+        return _Unplanned(shape, dtype, partial(product, a.blocks, b.blocks, **options))
     result = product(a.blocks, b.blocks, **options)
     if row or column:
         return convert.to_vector(result)[0 if row and column else ...]

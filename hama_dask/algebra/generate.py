@@ -9,7 +9,7 @@ from dask.task_spec import Task
 
 from ..blocks.graphs import Node
 from ..blocks.grid import Blocks, extent, spread, stored_bytes, tiled
-from ..blocks.sizes import parse_chunks, row_chunks
+from ..blocks.sizes import dense_row_chunks, parse_chunks, row_chunks
 from ..kernels.csr import Block
 from ..kernels.pieces import cut, empty_block
 
@@ -29,7 +29,8 @@ def generate(
     """
     dtype = np.dtype(dtype)
     if chunks is None:
-        chunks = row_chunks(shape, stored_bytes(shape, dtype, entries))
+        cut_up = dense_row_chunks if entries is None else row_chunks
+        chunks = cut_up(shape, stored_bytes(shape, dtype, entries))
     chunks = parse_chunks(chunks, shape, dtype)
     nnz, exact = None if entries is None else spread(entries, chunks), entries == 0
     if before is not None and len(chunks[1]) == 1:

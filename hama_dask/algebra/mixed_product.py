@@ -16,7 +16,7 @@ from ..blocks.graphs import Node, Stages, deferred
 from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.sizes import block_count, even_chunks, task_room
-from ..blocks.tiling import batches, subdivided, tiles, working_chunks
+from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
 from ..kernels.pieces import cut
 from ..kernels.spmm import add_sparse_product, add_transposed_product
 from ..kernels.transpose import laid_out
@@ -57,6 +57,8 @@ def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
         panels = [(everything, deferred(whole))]
     else:
         x = reusable(x)
+        if s.steady:  # Each task may have to read all of X, so there should be few.
+            heights = coalesced(heights, s.shape[0] * task_room() / 3 / (2 * s.nbytes + nbytes))
         ranges = spans(even_chunks(x.shape[0], -(-5 * x.nbytes // task_room())))
         panels = [(rows, deferred(x.piece(rows))) for rows in ranges]
     make = partial(_gathering_task, s, panels, dtype)

@@ -20,6 +20,8 @@ _TASK_WORK = 4e5
 # Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
 _SLACK = 4
 _TRIAL_ROWS = 48
+# Few enough that a block's sample finds most of those it needs.
+_PARTS = 32
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ class Plan:
     nnz: np.ndarray
     #: Whether a trial on some rows gave ``nnz``; if not, it may be far too high.
     tried: bool
-    #: How many times over the blocks need the rows of B between them, or None if unknown.
-    demand: float | None
+    #: For each block, the share of B that it needs, and the share that those rows lie among.
+    demand: np.ndarray | None = None
+    reach: np.ndarray | None = None
 
 
 def plan_product(job: Job, multiply: Callable[[Job], Blocks]) -> Plan:
@@ -71,7 +74,7 @@ def plan_product(job: Job, multiply: Callable[[Job], Blocks]) -> Plan:
         shares = np.array(a.chunks[0]) if a.nnz is None else a.nnz.sum(axis=1)
         profile = np.array(a.edges[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
         heights, nnz = _blocks(job, *profile, min(work, job.most_entries))
-        return Plan(heights, nnz, False, None)
+        return Plan(heights, nnz, False)
     sample = survey(a, b)
     entries = min(sample.work.sum(), job.most_entries)
     tried = not job.is_modest(entries) and sample.work.any()
@@ -79,7 +82,7 @@ def plan_product(job: Job, multiply: Callable[[Job], Blocks]) -> Plan:
         entries = min(entries, sample.work.sum() * _yield(job, sample, multiply))
     positions = np.array([0, *(sample.rows + 1), a.shape[0]])
     heights, nnz = _blocks(job, positions, np.cumsum([0, *sample.work, 0]), entries)
-    return Plan(heights, nnz, bool(tried), _demand(sample, heights, b))
+    return Plan(heights, nnz, bool(tried), *_demand(sample, heights, b))
 
 
 def _yield(job: Job, sample: Survey, multiply: Callable[[Job], Blocks]) -> float:
@@ -117,11 +120,10 @@ def _blocks(
     return tuple(heights.tolist()), np.ceil(shares * entries).astype(np.int64).clip(1)[:, None]
 
 
-def _demand(sample: Survey, heights: tuple[int, ...], b: Blocks) -> float:
+def _demand(sample: Survey, heights: tuple[int, ...], b: Blocks) -> tuple[np.ndarray, np.ndarray]:
     """A block needs no more of B than it has work, nor than the parts that its columns fall in."""
     block = np.searchsorted(edges(heights), sample.rows, "right") - 1
-    parts = max(b.grid[0], 16)
-    touched = np.unique(block * parts + sample.columns * parts // max(b.shape[0], 1)) // parts
-    reach = np.bincount(touched, minlength=len(heights)) / parts
+    touched = np.unique(block * _PARTS + sample.columns * _PARTS // max(b.shape[0], 1)) // _PARTS
+    reach = np.bincount(touched, minlength=len(heights)) / _PARTS
     work = np.bincount(block, sample.work, len(heights)) / max(b.entries, 1)
-    return float(np.minimum(reach, work).sum())
+    return np.minimum(reach, work), reach

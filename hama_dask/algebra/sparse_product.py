@@ -2,11 +2,12 @@
 
 What differs is how the rows of B reach it. A process that can hold B shares it among its tasks.
 On a cluster the holders of B pick out the rows that each task needs. Beyond memory, each task
-reads the panels that it needs.
+reads the panels that it needs, or is sent its rows if they lie thinly over many panels.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task
@@ -22,14 +23,17 @@ from .gather import NEGLIGIBLE
 from .parking import fits, parked
 from .rechunk import alignable, row_blocks
 from .reuse import computed, reusable
+from .row_join import joined_rows, multiply_joined
 from .sparse_plan import Job, Plan, plan_product
 from .sparse_steps import Step, needed_rows, rows_of
 
-#: Gives the task for a step, from nodes for the rows of A and of the mask.
-Multiplier = Callable[[Step, Node, Node], Node]
+#: Gives a block's task from its number, its step, and nodes for its rows of A and of the mask.
+Multiplier = Callable[[int, Step, Node, Node], Node]
 
 # Picking rows costs more than sending all of a B this small.
 _TINY = 1 << 16
+# Sending a byte through scratch takes about as long as reading this many.
+_EXCHANGE_COST = 4
 
 
 def sparse_product(job: Job) -> Blocks:
@@ -57,54 +61,74 @@ def _ready(blocks: Blocks, look: bool) -> Blocks:
 
 
 def _trial(job: Job) -> Blocks:
-    return _by_rows(job, Plan(job.shape[:1], np.ones((1, 1), np.int64), False, None))
+    return _by_rows(job, Plan(job.shape[:1], np.ones((1, 1), np.int64), False))
 
 
 def _by_rows(job: Job, plan: Plan) -> Blocks:
-    b, stages = job.b, Stages()
-    everything, client = slice(0, b.shape[0]), current_client()
+    b, stages, client = job.b, Stages(), current_client()
     if b.at_hand or b.nbytes < _TINY or (fits(b) and (client is None or _widely_needed(job, plan))):
-        whole = b.piece(everything) if b.at_hand else stages.add("collect", b.piece(everything))
-        return _blocks(
-            job, plan, stages, lambda step, a, mask: Task(None, step.with_whole, a, whole, mask)
-        )
-    b = reusable(row_blocks(b))
-    ranges = [rows for rows in spans(b.chunks[0]) if rows.start < rows.stop]
-    if client is None or b.window is not None:
-        panels = List(*(List(rows, deferred(b.piece(rows))) for rows in ranges))
-        return _blocks(
-            replace(job, b=b),
-            plan,
-            stages,
-            lambda step, a, mask: Task(None, step.with_row_panels, a, panels, mask),
-        )
-
-    def with_picked_rows(step: Step, a: Node, mask: Node) -> Node:
-        needed = stages.add("find-needed-rows", Task(None, needed_rows, a))
-        picks = (Task(None, rows_of, b.piece(rows), needed, rows.start) for rows in ranges)
-        parts = List(*(stages.add("pick-rows", pick) for pick in picks))
-        return Task(None, step.with_rows, a, needed, parts, mask)
-
-    return _blocks(replace(job, b=b), plan, stages, with_picked_rows)
+        return _blocks(job, plan, stages, _shared(b, stages))
+    job = replace(job, b=reusable(row_blocks(b)))
+    if client is not None and job.b.window is None:
+        multiplier = _picked(job.b, stages)
+    elif not job.b.resident and _thinly_needed(job, plan):
+        multiplier = _joined(job, plan, stages)
+    else:
+        multiplier = _streamed(job.b, Step.with_row_panels)
+    return _blocks(job, plan, stages, multiplier)
 
 
 def _widely_needed(job: Job, plan: Plan) -> bool:
     """Whether one copy of B for each worker beats picking rows for each block."""
     if not job.a.steady and not fits(job.a):
         return True  # The blocks of A would wait in memory for their rows.
-    return plan.demand is not None and plan.demand > 2 * process_count()
+    return plan.demand is not None and plan.demand.sum() > 2 * process_count()
+
+
+def _thinly_needed(job: Job, plan: Plan) -> bool:
+    """Whether the rows that blocks need are so few and far apart that they are best sent."""
+    if plan.demand is None or plan.reach is None:
+        return False
+    crowded = plan.demand.max() * job.b.nbytes > task_room() / 4
+    return not crowded and plan.reach.sum() > _EXCHANGE_COST * (1 + plan.demand.sum())
+
+
+def _shared(b: Blocks, stages: Stages) -> Multiplier:
+    whole = b.piece(slice(0, b.shape[0]))
+    whole = whole if b.at_hand else stages.add("collect", whole)
+    return lambda _, step, a, mask: Task(None, step.with_whole, a, whole, mask)
+
+
+def _picked(b: Blocks, stages: Stages) -> Multiplier:
+    ranges = [rows for rows in spans(b.chunks[0]) if rows.start < rows.stop]
+
+    def multiplier(_: int, step: Step, a: Node, mask: Node) -> Node:
+        needed = stages.add("find-needed-rows", Task(None, needed_rows, a))
+        picks = (Task(None, rows_of, b.piece(rows), needed, rows.start) for rows in ranges)
+        parts = List(*(stages.add("pick-rows", pick) for pick in picks))
+        return Task(None, step.with_rows, a, needed, parts, mask)
+
+    return multiplier
+
+
+def _joined(job: Job, plan: Plan, stages: Stages) -> Multiplier:
+    assert plan.demand is not None
+    rows = joined_rows(job.a, plan.heights, job.b, plan.demand.sum() * job.b.nbytes, stages)
+    return lambda i, step, a, mask: Task(None, multiply_joined, step, a, rows[i], mask)
+
+
+def _streamed(stored: Blocks, method: Callable[..., Any]) -> Multiplier:
+    ranges = [rows for rows in spans(stored.chunks[0]) if rows.start < rows.stop]
+    panels = List(*(List(rows, deferred(stored.piece(rows))) for rows in ranges))
+    return lambda _, step, a, mask: Task(None, method, step, a, panels, mask)
 
 
 def _by_columns(job: Job) -> Blocks:
     """Pruned ``a @ b.T`` for a b beyond memory, which is read as it is stored."""
     stored = parked(row_blocks(job.b.stored))
-    panels = List(*(List(rows, deferred(stored.piece(rows))) for rows in spans(stored.chunks[0])))
     job = replace(job, b=replace(job.b, graph=stored.graph))
     return _blocks(
-        job,
-        plan_product(job, _trial),
-        Stages(),
-        lambda step, a, mask: Task(None, step.with_column_panels, a, panels, mask),
+        job, plan_product(job, _trial), Stages(), _streamed(stored, Step.with_column_panels)
     )
 
 
@@ -124,7 +148,7 @@ def _blocks(job: Job, plan: Plan, stages: Stages, multiplier: Multiplier) -> Blo
             nodes.append(Task(None, empty_block, (plan.heights[i], job.shape[1]), job.dtype))
         else:
             own = replace(step, guess=int(nnz[i, 0]))
-            nodes.append(multiplier(own, a.piece(rows), mask and mask.piece(rows)))
+            nodes.append(multiplier(i, own, a.piece(rows), mask and mask.piece(rows)))
     inputs, tasks = [a, job.b, *([mask] if mask else [])], iter(nodes)
     known = {"nnz": nnz, "forecast": plan.tried}
     return tiled(

@@ -55,7 +55,7 @@ def _bind(task: Task, keys: tuple[Key, ...], *values: Any) -> Callable[[], Any]:
     return partial(task, dict(zip(keys, values, strict=True)))
 
 
-class Stages(dict[str, dict[Key, Task]]):
+class Stages(dict[str, Any]):
     """The layers of an operation that come before its result, each named for what it does."""
 
     def __init__(self) -> None:

@@ -65,3 +65,9 @@ def quantile_chunks(positions: np.ndarray, weight: np.ndarray, count: int) -> tu
     """At most ``count`` chunks of about equal weight, given the weight before some positions."""
     cuts = np.interp(np.linspace(0, weight[-1], count + 1)[1:-1], weight, positions)
     return tuple(np.diff(np.unique([0, *cuts.round().astype(int), positions[-1]])).tolist()) or (0,)
+
+
+def dense_row_chunks(shape: tuple[int, int], nbytes: float) -> Chunks:
+    """As ``row_chunks``, but rows are cut too when they are few and long."""
+    count = block_count(nbytes)
+    return even_chunks(shape[0], count), even_chunks(shape[1], -(-count // max(shape[0], 1)))

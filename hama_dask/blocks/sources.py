@@ -55,7 +55,12 @@ def from_dask(array: da.Array) -> Blocks:
     blocks = Blocks(extend([graph], {name: layer}), name, chunks, dtype, sparse)
     source = graph.layers.get(array.name)
     if isinstance(source, MaterializedLayer) and holds_data(source):
-        return replace(blocks, window=partial(assemble, blocks.edges, block))
+        held = [
+            getattr(v, "value", v) for v in (source[(array.name, *at)] for at in blocks.positions())
+        ]
+        counts: list[Any] = [getattr(value, "nnz", None) for value in held]
+        nnz = np.reshape(counts, blocks.grid) if sparse and None not in counts else None
+        return replace(blocks, nnz=nnz, window=partial(assemble, blocks.edges, block))
     return blocks
 
 

@@ -10,7 +10,7 @@ from dask.task_spec import TaskRef
 from .graphs import Chunks, Node, dependencies
 from .grid import Blocks, spans
 from .machine import current_client, thread_count, threads_per_process
-from .sizes import balanced_chunks, block_count, even_chunks, row_chunks, task_room
+from .sizes import balanced_chunks, block_count, dense_row_chunks, even_chunks, task_room
 
 Tile = tuple[slice, slice]
 
@@ -21,7 +21,7 @@ def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
         assert blocks.whole is not None
         return balanced_chunks(blocks.whole.indptr, block_count(nbytes)), (blocks.shape[1],)
     if blocks.stored.at_hand and not blocks.sparse:
-        return row_chunks(blocks.shape, nbytes)
+        return dense_row_chunks(blocks.shape, nbytes)
     if blocks.resident or not blocks.steady or nbytes < 1 << 16:
         return blocks.chunks
     if blocks.nnz is None:

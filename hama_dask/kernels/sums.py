@@ -29,7 +29,8 @@ def add(blocks: Sequence[Block], weights: np.ndarray, out: np.ndarray | None = N
         weights = np.concatenate([np.ones(1, dtype), weights[_GROUP:]])
     blocks = [cast(block, dtype) for block in blocks]
     scales: np.ndarray | None = frozen(weights)
-    if dtype.kind == "c":  # A complex 1 times inf is NaN, so weights of 1 and -1 must not multiply.
+    # A complex 1 times inf is NaN, and so is an infinite weight times a missing entry.
+    if dtype.kind == "c" or not np.isfinite(weights).all():
         blocks, scales = list(map(_scaled, blocks, weights)), None
     if all(map(sp.issparse, blocks)):
         return _add_sparse(blocks, scales, dtype)

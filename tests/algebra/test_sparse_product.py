@@ -72,6 +72,14 @@ def test_meshes_and_power_laws(anywhere, rng, make, memory):
             assert memory == "1GB" or 0.7 < C.blocks.entries / expected.nnz < 3
 
 
+def test_rows_scattered_over_a_large_b_are_sent_and_not_searched_for(anywhere):
+    with dask.config.set({"hama.memory": "4MB"}):
+        A = hd.random((60_000, 60_000), 3 / 60_000, seed=1)
+        C, a = A @ A, A.compute()
+        assert any(name.startswith("rows-of-b") for name in C.blocks.graph.layers)
+        assert abs(C.compute() - a @ a).max() < 1e-12
+
+
 def test_a_long_inner_dimension_is_summed_by_blocks(anywhere):
     with dask.config.set({"hama.memory": "4MB"}):
         X = hd.random((100_000, 40), 0.1, seed=1)

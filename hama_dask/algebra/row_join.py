@@ -1,0 +1,69 @@
+"""The rows of B sent to the blocks of A that need them, through two exchanges.
+
+When B is beyond memory and each block of A needs a few rows from all over it, reading B for each
+block would take quadratic time. This reads it once.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import Task, TaskRef
+
+from ..blocks.graphs import Node, Stages, new_name
+from ..blocks.grid import Blocks, spans
+from ..kernels.csr import wrap
+from ..kernels.pieces import take
+from ..shuffle.route import Parcel, route
+from .sparse_steps import Step, needed_rows, within
+
+
+def joined_rows(
+    a: Blocks, heights: tuple[int, ...], b: Blocks, nbytes: float, stages: Stages
+) -> list[Node]:
+    """For each block of A, a node for the parcels that hold its rows of B, ``nbytes`` in all."""
+    ranges = spans(b.chunks[0])
+    asks = [Task(None, _ask, i, a.piece(rows), ranges) for i, rows in enumerate(spans(heights))]
+    requests = _routed("requests", asks, len(ranges), nbytes, stages)
+    answers = [
+        Task(None, _answer, asked, b.piece(rows), rows.start)
+        for asked, rows in zip(requests, ranges, strict=True)
+    ]
+    return _routed("rows-of-b", answers, len(heights), nbytes, stages)
+
+
+def _routed(
+    label: str, sources: list[Task], count: int, nbytes: float, stages: Stages
+) -> list[Node]:
+    name = new_name(label)
+    stages.update(route(sources, {(name, n): list for n in range(count)}, nbytes=nbytes))
+    return [TaskRef((name, n)) for n in range(count)]
+
+
+def _ask(number: int, a: sp.csr_array, ranges: list[slice]) -> dict[int, Parcel]:
+    needed = needed_rows(a)
+    wanted = (within(needed, rows) for rows in ranges)
+    return {k: (np.array([number]), rows) for k, rows in enumerate(wanted) if len(rows)}
+
+
+def _answer(requests: Iterable[Parcel], b: sp.csr_array, first: int) -> Iterator[dict[int, Parcel]]:
+    replies: dict[int, Parcel] = {}
+    entries = 0
+    for (number,), rows in requests:
+        part = take(b, rows - first, 0)
+        replies[int(number)] = rows, part.data, part.indices, part.indptr
+        entries += len(part.data) + len(rows)
+        if entries > len(b.data):  # Popular rows would make the replies far larger than the block.
+            yield replies
+            replies, entries = {}, 0
+    yield replies
+
+
+def multiply_joined(
+    step: Step, a: sp.csr_array, replies: Iterable[Parcel], mask: sp.csr_array | None
+) -> sp.csr_array:
+    needed, parts = [np.empty(0, a.indices.dtype)], []
+    for rows, data, indices, indptr in replies:
+        needed.append(rows)
+        parts.append(wrap(data, indices, indptr, (len(rows), step.shape[1])))
+    return step.with_rows(a, np.concatenate(needed), parts, mask)
