@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
+from ..algebra.arguments import whole_number
 from ..blocks.sources import require_known_chunks
 from ..errors import InputError, ShapeError
 from ..kernels.csr import canonical, value_dtype
@@ -21,9 +22,7 @@ def one_of(value: Any, choices: Collection[Any], name: str) -> None:
 
 def whole(value: Any, name: str, least: int) -> int:
     """An integer of at least ``least``; 1e4 counts as one."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(float(value))
+    return whole_number(int(value) if isinstance(value, float) and value.is_integer() else value, name, least)
 
 
 def non_negative(value: Any, name: str) -> float:

@@ -21,6 +21,7 @@ from ..partitioning import hypergraph
 from ..partitioning.distribution import Cost
 from ..partitioning.layout import whole_numbers
 from . import arguments
+from .creation import from_triples
 
 SCHEMES = "auto", "rows", "columns", "cartesian", "hypergraph"
 
@@ -98,10 +99,9 @@ class PartitionedMatrix:
 
     def owners(self) -> Owners:
         """The part of every matrix and vector entry."""
-        from .creation import from_triples
-
         operator = self.operator
-        entries = from_triples(*entry_owners(operator), operator.shape)
+        rows, columns, marks = entry_owners(operator)
+        entries = from_triples(rows, columns, marks, operator.shape)
         entries = entries if operator.sparse else entries.to_dense()
         u, v = vector_owners(operator, "u"), vector_owners(operator, "v")
         return Owners(entries.T, v, u) if self._transposed else Owners(entries, u, v)

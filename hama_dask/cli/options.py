@@ -38,3 +38,18 @@ def _connect(address: str) -> Any:
         return Client(address)
     except (OSError, ValueError) as error:
         raise click.ClickException(f"cannot reach a scheduler at {address}: {error}") from error
+
+
+def layout(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command ``--parts`` and ``--scheme``."""
+    parts = click.option(
+        "--parts", type=click.IntRange(1), help="By default one a thread; fewer if it is small."
+    )
+    scheme = click.option(
+        "--scheme",
+        default="auto",
+        show_default=True,
+        metavar="NAME",
+        help="auto, rows, columns, cartesian or hypergraph.",
+    )
+    return parts(scheme(command))

@@ -1,0 +1,39 @@
+import click
+
+from .. import options
+
+
+@click.command()
+@click.argument("matrix")
+@options.layout
+@options.on_dask
+def info(matrix: str, parts: int | None, scheme: str) -> None:
+    """Describe MATRIX.
+
+    With --parts or --scheme, also say what a product with that layout costs.
+    """
+    from dask.utils import format_bytes
+
+    import hama_dask as hd
+
+    from ...blocks.grid import stored_bytes
+
+    A = hd.read(matrix)
+    op = hd.partition(A, parts, scheme) if parts or scheme != "auto" else None
+    if op is None:
+        hd.norm(A, "max").compute()  # Reads every value, so a damaged file does not pass as sound.
+    entries = A.nnz if op is None else op.nnz
+    facts = {
+        "shape": f"{A.shape[0]:,} × {A.shape[1]:,}",
+        "kind": f"{'sparse' if A.is_sparse else 'dense'} {A.dtype}",
+        "entries": f"{entries:,}",
+        "in memory": format_bytes(stored_bytes(A.shape, A.dtype, entries if A.is_sparse else None)),
+    }
+    if op is not None:
+        facts |= {
+            "layout": f"{op.scheme}, {op.parts:,} parts, imbalance {op.cost.imbalance:.1%}",
+            "volume": f"{op.cost.volume:,} words in {op.cost.messages:,} messages",
+            "h": f"{op.cost.h_fanout:,} in the fan-out, {op.cost.h_fanin:,} in the fan-in",
+        }
+    for name, value in facts.items():
+        click.echo(f"{name:<10} {value}")

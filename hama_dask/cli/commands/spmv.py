@@ -1,0 +1,38 @@
+import click
+
+from .. import operands, options, results
+
+
+@click.command()
+@click.argument("matrix")
+@click.argument("vector", required=False)
+@click.option("--transpose", is_flag=True, help="Multiply by the transpose of MATRIX.")
+@results.out
+@options.layout
+@options.overwrite
+@options.on_dask
+def spmv(
+    matrix: str,
+    vector: str | None,
+    transpose: bool,
+    out: str,
+    parts: int | None,
+    scheme: str,
+    overwrite: bool,
+) -> None:
+    """Multiply MATRIX by VECTOR, by default all ones."""
+    import numpy as np
+
+    import hama_dask as hd
+
+    def product() -> hd.Matrix:
+        A = hd.read(matrix)
+        size = A.shape[0 if transpose else 1]
+        x = None if vector is None else operands.read_vectors(vector, size, A.shape)
+        op = operands.partitioned(matrix, A, parts, scheme)
+        if x is None:
+            click.echo("No VECTOR, so x is all ones.")
+            x = np.ones((size, 1), np.result_type(A.dtype, np.int8))
+        return hd.asmatrix((op.T if transpose else op) @ x)
+
+    results.save(product, out, overwrite)

@@ -1,0 +1,32 @@
+"""Reading a command's matrix and vectors, and describing its layout."""
+
+from typing import Any
+
+import click
+
+
+def read_vectors(path: str, size: int, shape: tuple[int, int]) -> Any:
+    """The columns in a file, checked against the matrix before any long work."""
+    import hama_dask as hd
+
+    found = hd.read(path)
+    found = found.T if found.shape == (1, size) and size > 1 else found
+    if found.shape[0] != size:
+        raise hd.ShapeError(
+            f"{path} is {found.shape[0]:,} × {found.shape[1]:,}, but the "
+            f"{shape[0]:,} × {shape[1]:,} matrix needs {size:,} rows"
+        )
+    return found.to_dense().persist().to_dask()
+
+
+def partitioned(path: str, matrix: Any, parts: int | None, scheme: str) -> Any:
+    import hama_dask as hd
+
+    op = hd.partition(matrix, parts, scheme)
+    rows, columns = op.shape
+    layout = f"{op.parts} parts ({op.scheme}), {op.cost.volume:,} words a product"
+    click.echo(
+        f"{path}: {rows:,} × {columns:,} {op.dtype}, {op.nnz:,} entries in "
+        + (layout if op.parts > 1 else "1 part")
+    )
+    return op

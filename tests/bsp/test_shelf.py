@@ -1,0 +1,83 @@
+import gc
+import time
+
+import dask
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import hama_dask as hd
+from hama_dask.bsp import shelf
+from tests.support import random_sparse
+
+
+@pytest.fixture
+def tight():
+    with dask.config.set({"hama.memory": "1MB"}):
+        yield
+
+
+def definite(rng, size=3000):
+    a = random_sparse(rng, (size, size), 0.01)
+    return (a + a.T + 40 * sp.eye_array(size)).tocsr()
+
+
+@pytest.mark.parametrize("scheme", ["rows", "columns", "cartesian", "auto"])
+def test_parts_beyond_the_budget_multiply_and_solve(anywhere, tight, scheme, rng):
+    a, x = definite(rng), rng.standard_normal((3000, 2))
+    op = hd.partition(a, 4, scheme)
+    assert op.operator.streamed
+    assert op.nbytes < 1e6
+    np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-11)
+    np.testing.assert_allclose((op.T @ x).compute(), a.T @ x, atol=1e-11)
+    np.testing.assert_allclose(hd.solve(op, a @ x[:, 0], "cg").x.compute(), x[:, 0], atol=1e-6)
+    assert op.owners().entries.nnz == a.nnz
+
+
+@pytest.mark.parametrize("kind", ["dense", "runs", "triangle"])
+def test_every_format_is_streamed_and_read_ahead(kind, monkeypatch, rng):
+    monkeypatch.setattr(shelf, "_map", lambda file, number: (file.map(number), True))
+    monkeypatch.setattr("hama_dask.kernels.formats.choice.SMALL", 0)
+    a = sp.diags_array([rng.random(20_000 - k) for k in (0, 1, 90)], offsets=(0, 1, 90)).tocsr()
+    a = {"dense": rng.random((500, 400)), "runs": a, "triangle": a + a.T}[kind]
+    with dask.config.set({"hama.memory": "1MB"}):
+        op = hd.partition(a, 2, "rows")
+    assert op.operator.streamed
+    y, x = (rng.standard_normal(size) for size in a.shape)
+    np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-11)
+    np.testing.assert_allclose((op.T @ y).compute(), a.T @ y, atol=1e-11)
+
+
+def test_scratch_goes_with_the_matrix(anywhere, tight, rng):
+    def count():
+        gc.collect()
+        return sum(anywhere.run(scratch_files).values()) if anywhere else scratch_files()
+
+    def scratch_files():
+        from hama_dask.shuffle.scratch import Scratch
+
+        return sum(isinstance(o, Scratch) and not o.closed for o in gc.get_objects())
+
+    def settles_at(expected):
+        deadline = time.monotonic() + 20
+        while count() != expected and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return count() == expected
+
+    assert settles_at(0)
+    op = hd.partition(definite(rng), 2, "rows")
+    result = hd.solve(op, np.ones(3000), "cg")
+    assert settles_at(2)
+    del op
+    assert settles_at(0)
+    assert result.x.compute().shape == (3000,)
+
+
+def test_a_matrix_that_fits_is_not_streamed(rng):
+    with dask.config.set({"hama.memory": "10MB"}):
+        assert not hd.partition(definite(rng), 2).operator.streamed
+
+
+def test_vectors_that_cannot_fit_are_refused_at_once():
+    with dask.config.set({"hama.memory": "100MB"}), pytest.raises(hd.BudgetError, match="95.37 MiB"):
+        hd.partition(hd.gallery.poisson((300, 300, 300)))

@@ -1,0 +1,115 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from click.testing import CliRunner
+
+import hama_dask as hd
+from hama_dask.cli import main
+from tests.support import random_sparse, shared
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def a(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matrix = hd.gallery.poisson((9, 7)).compute()
+    scipy.io.mmwrite("a.mtx", matrix)
+    return matrix
+
+
+def test_without_a_right_hand_side_the_answer_is_all_ones(tmp_path):
+    result = run("solve", shared("matrices/Dubcova1.mtx.gz"), "--out", tmp_path / "x.mtx")
+    assert result.exit_code == 0
+    assert "b = A·1" in result.stdout
+    assert result.stderr == ""
+    np.testing.assert_allclose(scipy.io.mmread(tmp_path / "x.mtx"), np.ones((16129, 1)), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.coo_array, np.transpose])
+def test_it_solves_for_the_given_right_hand_side(a, form, rng):
+    b = rng.standard_normal((63, 1))
+    scipy.io.mmwrite("b.mtx", form(b))
+    result = run("solve", "a.mtx", "--rhs", "b.mtx", "-o", "x.mtx", "--preconditioner", "none")
+    assert "A·1" not in result.stdout
+    np.testing.assert_allclose(a @ scipy.io.mmread("x.mtx"), b, atol=1e-7)
+
+
+def test_it_runs_on_a_cluster(a, _two_workers):
+    address = _two_workers.scheduler.address
+    command = "solve", "a.mtx", "-o", "x.mtx", "--parts", 2, "--scheduler", address
+    events = len(_two_workers.cluster.scheduler.transition_log)
+    assert "2 parts" in run(*command).stdout
+    assert len(_two_workers.cluster.scheduler.transition_log) > events or events >= 1000
+    np.testing.assert_allclose(scipy.io.mmread("x.mtx"), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.mtx"], "missing.mtx"),
+        (["cut.mtx"], "cut.mtx"),
+        (["short.mtx"], "square"),
+        (["a.mtx", "--rhs", "short.mtx"], "needs 63 rows"),
+        (["a.mtx", "--rhs", "nan.mtx"], "NaN"),
+        (["a.mtx", "--maxiter", 2], "maxiter"),
+        (["a.mtx", "--method", "magic"], "'cg'"),
+        (["a.mtx", "--scheme", "magic"], "'rows'"),
+        (["a.mtx", "--rtol", -1], "rtol"),
+        (["a.mtx", "--memory", "lots"], "lots"),
+    ],
+)
+def test_an_error_is_one_line_and_nothing_is_written(a, arguments, message, tmp_path):
+    (tmp_path / "cut.mtx").write_bytes((tmp_path / "a.mtx").read_bytes()[:400])
+    scipy.io.mmwrite("short.mtx", np.ones((5, 1)))
+    scipy.io.mmwrite("nan.mtx", np.full((63, 1), np.nan))
+    result = run("solve", *arguments, "--out", "x.mtx")
+    assert result.exit_code == 1
+    [line] = result.stderr.splitlines()
+    assert message in line
+    assert not os.path.exists("x.mtx")
+
+
+def test_an_existing_file_is_replaced_only_on_request(a, tmp_path):
+    (tmp_path / "x.mtx").write_text("mine")
+    assert run("solve", "a.mtx", "-o", "x.mtx").exit_code == 1
+    assert (tmp_path / "x.mtx").read_text() == "mine"
+    assert run("solve", "a.mtx", "-o", "x.mtx", "--overwrite").exit_code == 0
+
+
+def test_a_terminal_shows_progress(a):
+    pty = pytest.importorskip("pty")
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-c", "from hama_dask.cli import main; main()", "solve", "a.mtx"]
+    subprocess.run(command, stderr=terminal, stdout=subprocess.DEVNULL, check=True)
+    shown = os.read(reader, 1 << 16).decode()
+    os.close(reader)
+    os.close(terminal)
+    assert "iteration 1, residual" in shown
+
+
+@pytest.mark.parametrize("flags", [[], ["--transpose"]])
+def test_spmv(a, flags, rng):
+    matrix = random_sparse(rng, (8, 5), 0.5)
+    scipy.io.mmwrite("m.mtx", matrix)
+    matrix = matrix.T if flags else matrix
+    x = rng.standard_normal((matrix.shape[1], 1))
+    scipy.io.mmwrite("x.mtx", x)
+    run("spmv", "m.mtx", "x.mtx", "-o", "y.mtx", "--parts", 3, *flags)
+    np.testing.assert_allclose(scipy.io.mmread("y.mtx"), matrix @ x)
+    assert "all ones" in run("spmv", "m.mtx", "-o", "z.mtx", *flags).stdout
+    np.testing.assert_allclose(scipy.io.mmread("z.mtx")[:, 0], matrix.sum(axis=1))
+
+
+def test_info(a):
+    lines = run("info", "a.mtx", "--parts", 2, "--scheme", "rows").stdout.splitlines()
+    assert lines[:3] == ["shape      63 × 63", "kind       sparse float64", f"entries    {a.nnz}"]
+    assert "volume     14 words in 2 messages" in lines
+    assert run("info", "a.mtx").stdout.splitlines() == lines[:4]

@@ -1,0 +1,32 @@
+"""Reordering starts once x outgrows the cache, so these matrices are not tiny."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import hama_dask as hd
+
+
+def test_a_shuffled_mesh_is_reordered_unseen(anywhere, rng):
+    side = 300
+    order = rng.permutation(side**2)
+    weights = sp.diags_array(rng.uniform(1, 2, side**2))
+    a = (weights @ hd.gallery.poisson((side, side)).compute() + sp.eye_array(side**2)).tocsr()
+    a = (a + a.T + 9 * sp.eye_array(side**2))[order][:, order]
+    op, b = hd.partition(a, 2), rng.standard_normal(side**2)
+    assert op.scheme == "reordered rows"
+    assert op.cost.volume < 2.1 * side
+    assert op.nbytes < 0.8 * (a.data.nbytes + 4 * a.nnz)
+    np.testing.assert_allclose((op @ b).compute(), a @ b, atol=1e-12)
+    np.testing.assert_allclose(a @ hd.solve(op, b, "cg").x.compute(), b, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [None, 100_000])
+def test_a_skewed_matrix_is_sorted_by_degree_unseen(rows, rng):
+    order = rng.permutation(2**17)
+    a = hd.gallery.rmat(17, edge_factor=3).compute()[order[:rows]][:, order]
+    op = hd.partition(a, 2, "rows")
+    assert not op.operator.outlines["u"].direct
+    x, y = rng.standard_normal((2**17, 2)), rng.standard_normal(a.shape[0])
+    np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-10)
+    np.testing.assert_allclose((op.T @ y).compute(), a.T @ y, atol=1e-10)
