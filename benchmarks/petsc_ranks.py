@@ -80,7 +80,12 @@ def run(job):
     matrix.mult(x, r)
     r.axpy(-1, b)
     residual = r.norm() / b.norm()
-    return {"seconds": min(times), "iterations": iterations, "residual": residual, "assembly": assembly}
+    return {
+        "seconds": min(times),
+        "iterations": iterations,
+        "residual": residual,
+        "assembly": assembly,
+    }
 
 
 results = [run(job) for job in json.loads(sys.argv[2])]

@@ -7,7 +7,8 @@ Times are in ms. In brackets is how many times faster we are than that peer.
 
 import argparse
 import math
-import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import dask
 import dask.array as da
@@ -16,9 +17,18 @@ import sparse
 from scipy.sparse.linalg import cg
 
 import hama_dask as hd
+from hama_dask.kernels.vectors import squared_norm
 
 from . import petsc, workloads
-from .harness import best_time, loopback_cluster, milliseconds, print_header, print_row, versus
+from .harness import (
+    best_time,
+    loopback_cluster,
+    milliseconds,
+    peak_memory,
+    print_header,
+    print_row,
+    versus,
+)
 
 FORMATS = "aij", "sbaij"
 
@@ -31,7 +41,9 @@ def step_time(run, steps):
 
 def our_step(name, op, b, steps):
     if name in workloads.DEFINITE:
-        return step_time(lambda k: hd.solve(op, b, "cg", None, rtol=0, maxiter=k, check=False), steps)
+        return step_time(
+            lambda k: hd.solve(op, b, "cg", None, rtol=0, maxiter=k, check=False), steps
+        )
     return step_time(lambda k: hd.iterate(op, b, rtol=0, maxiter=k, check=False), steps)
 
 
@@ -70,12 +82,27 @@ def petsc_steps(name, matrix, b, steps):
     return found[0], found[0] and min(found)
 
 
+@cache
+def bandwidth():
+    """Bytes a second that all cores together read from memory."""
+    arrays = [np.ones(50_000_000) for _ in range(dask.system.CPU_COUNT)]
+    with ThreadPoolExecutor(len(arrays)) as pool:
+        seconds = best_time(lambda: list(pool.map(squared_norm, arrays)), 6)
+    return sum(array.nbytes for array in arrays) / seconds
+
+
 def step_row(name, matrix, b, client):
-    steps = 30 if matrix.nnz > 5e6 else 150
-    start = time.perf_counter()
-    op = hd.partition(matrix)
-    setup = time.perf_counter() - start
-    threads, size = our_step(name, op, b, steps), op.nbytes / op.nnz
+    steps, held = 30 if matrix.nnz > 5e6 else 300, []
+    setup = best_time(lambda: held.append(hd.partition(matrix)), 2, 9)
+    op = held.pop()
+    held.clear()
+    threads = our_step(name, op, b, steps)
+    # Each sweep of a vector, read or written: ten in a CG step, and six in the other.
+    moved = op.nbytes + b.nbytes * (10 if name in workloads.DEFINITE else 6)
+    traffic = (
+        f"{op.nbytes / op.nnz:.1f}, {moved / op.nnz:.1f}",
+        f"{moved / threads / bandwidth():.0%}",
+    )
     del op
     with dask.config.set(scheduler=client):
         workers = our_step(name, hd.partition(matrix), b, 2 * steps)
@@ -87,10 +114,9 @@ def step_row(name, matrix, b, client):
     product, vector = chunked(matrix, b)
     lazy = best_time(lambda: plain_steps(name, product, vector, 2, dask.persist), 2, 9) / 2
     print_row(
-        *(name, milliseconds(setup), f"{size:.1f}", milliseconds(threads), milliseconds(workers)),
-        *(versus(peer, threads) for peer in (aij, best)),
-        f"{best / workers:.2f}×" if best else "",
-        *(versus(peer, threads) for peer in (scipy, lazy)),
+        *(name, milliseconds(setup), *traffic, milliseconds(threads)),
+        *(versus(peer, threads) for peer in (aij, best, scipy, lazy)),
+        f"{milliseconds(workers)} ({best / workers:.2f}×)" if best else milliseconds(workers),
     )
     return best and best / threads
 
@@ -104,34 +130,50 @@ def product_row(name, matrix, b, client):
     with dask.config.set(scheduler=client):
         op = hd.partition(matrix)
         workers = best_time(lambda: (op @ b).compute(), 4, 1)
-    print_row(name, milliseconds(ours), versus(scipy, ours), versus(lazy, ours), milliseconds(workers))
+    print_row(
+        name, milliseconds(ours), versus(scipy, ours), versus(lazy, ours), milliseconds(workers)
+    )
     return scipy / ours
 
 
 def solve_row(name, matrix, b, client):
     """Set-up counts on both sides."""
-    hd.solve(workloads.load(name, 0.1), np.ones(workloads.load(name, 0.1).shape[0]), maxiter=2, check=False)
     results = []
+    hd.solve(matrix, b, "cg", "jacobi", maxiter=60, check=False)  # loads the kernels
+    [peak] = peak_memory(lambda: hd.solve(matrix, b, "cg", "jacobi", maxiter=60, check=False))
+    peak /= matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
     ours = best_time(lambda: results.append(hd.solve(matrix, b, "cg", "jacobi")), 2, 4)
     options = {"ksp_type": "cg", "ksp_norm_type": "unpreconditioned", "ksp_rtol": 1e-8}
     jobs = [
         {"format": kind, "options": {**options, "pc_type": pc}}
         for kind, pc in (("sbaij", "jacobi"), ("aij", "jacobi"), ("aij", "gamg"))
     ]
-    *jacobi, multigrid = (j and j["seconds"] + j["assembly"] for j in petsc.measure(matrix, b, jobs))
+    *jacobi, multigrid = (
+        j and j["seconds"] + j["assembly"] for j in petsc.measure(matrix, b, jobs)
+    )
     best = multigrid and min(jacobi)
-    print_row(name, results[0].iterations, milliseconds(ours), versus(best, ours), versus(multigrid, ours))
+    print_row(
+        name,
+        results[0].iterations,
+        f"{peak:.2f}×",
+        milliseconds(ours),
+        versus(best, ours),
+        versus(multigrid, ours),
+    )
     return best and best / ours
 
 
 TABLES = {
     "step": (
         step_row,
-        "Step|Set-up|Bytes an entry|Threads|Workers|PETSc AIJ|PETSc's best|Workers beside it"
-        "|SciPy|dask.array",
+        "Step|Set-up|Bytes an entry: held, moved|Of bandwidth|Threads|PETSc AIJ|PETSc's best"
+        "|SciPy|dask.array|Workers, beside PETSc's best",
     ),
     "product": (product_row, "op @ x|Threads|SciPy|dask.array|Workers"),
-    "solve": (solve_row, "Jacobi-CG to 1e-8|Iterations|Threads|PETSc's best|PETSc with GAMG"),
+    "solve": (
+        solve_row,
+        "Jacobi-CG to 1e-8|Iterations|Peak memory / CSR|Threads|PETSc's best|PETSc with GAMG",
+    ),
 }
 
 
@@ -150,7 +192,11 @@ def main():
         ratios = []
         for name in names:
             matrix = workloads.load(name, arguments.scale)
-            ratios.append(row(name, matrix, np.random.default_rng(0).random(matrix.shape[0]), client))
+            ratios.append(
+                row(name, matrix, np.random.default_rng(0).random(matrix.shape[0]), client)
+            )
+    if row is step_row:
+        print(f"\nMemory is read at {bandwidth() / 1e9:.0f} GB/s.")
     if all(ratios):
         print(f"\nGeometric mean on threads: {math.prod(ratios) ** (1 / len(ratios)):.2f}×")
 

@@ -50,7 +50,11 @@ def make_rows(per_row, block_id):
 def scratch_files(pids):
     """Open, unnamed files of these processes."""
     links = (link for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir())
-    return [link for link in links if link.exists() and "(deleted)" in os.readlink(link) and link.is_file()]
+    return [
+        link
+        for link in links
+        if link.exists() and "(deleted)" in os.readlink(link) and link.is_file()
+    ]
 
 
 def evict(files):
@@ -102,7 +106,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--memory", default="500MB")
     parser.add_argument("--gigabytes", type=float, default=2.0, help="of the matrix, as CSR")
-    parser.add_argument("--cluster", action="store_true", help="workers limited to twice the budget")
+    parser.add_argument(
+        "--cluster", action="store_true", help="workers limited to twice the budget"
+    )
     arguments = parser.parse_args()
     make = partial(make_rows, round(arguments.gigabytes * 1e9 / 24 / SIZE))
     chunks = (HEIGHT,) * (SIZE // HEIGHT), (SIZE,)
@@ -110,11 +116,23 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "laplacian.zarr")
         hd.write(lazy, path)
-        print_header("Budget", "Set-up, s", "Peak MB", "Residual's error", "Step, ms", "MB on disk", "Of the disk's rate")
+        print_header(
+            "Budget",
+            "Set-up, s",
+            "Peak MB",
+            "Residual's error",
+            "Step, ms",
+            "MB on disk",
+            "Of the disk's rate",
+        )
         steps = []
         for memory in arguments.memory, "12GB":
             limit = 2 * dask.utils.parse_bytes(memory)
-            with loopback_cluster(memory_limit=limit) if arguments.cluster else nullcontext() as client:
+            with (
+                loopback_cluster(memory_limit=limit)
+                if arguments.cluster
+                else nullcontext() as client
+            ):
                 hd.solve(hd.gallery.poisson((300, 300)), np.ones(90_000), maxiter=2, check=False)
                 pids = client.run(os.getpid).values() if client else [psutil.Process().pid]
                 steps.append(measure(path, memory, list(pids)))

@@ -31,7 +31,10 @@ CASES = [
 def trial(matrix, parts, **options):
     start = time.perf_counter()
     cost = hd.partition(matrix, parts, vectors="free", **options).cost
-    return cost.volume, f"{cost.volume:,} ({cost.imbalance:.1%}, {time.perf_counter() - start:.1f} s)"
+    return (
+        cost.volume,
+        f"{cost.volume:,} ({cost.imbalance:.1%}, {time.perf_counter() - start:.1f} s)",
+    )
 
 
 def main():
@@ -59,7 +62,10 @@ def main():
             print_row(f"{name}, stored zeros kept", parts, "", "", "", kept, "")
         of_rows += [auto[0] / rows] * (parts == 64)
         of_unrefined.append(best[0] / unrefined)
-    for label, ratios in ("auto / rows at 64 parts", of_rows), ("hypergraph / unrefined", of_unrefined):
+    for label, ratios in (
+        ("auto / rows at 64 parts", of_rows),
+        ("hypergraph / unrefined", of_unrefined),
+    ):
         print(f"\nGeometric mean of {label}: {np.exp(np.log(ratios or [np.nan]).mean()):.2f}")
 
 

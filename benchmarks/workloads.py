@@ -42,7 +42,7 @@ def power_law(scale=1.0):
 
 
 def tetrahedra(scale=1.0):
-    """A Laplacian on the Delaunay mesh of random points in a cube, in reverse Cuthill-McKee order."""
+    """A Laplacian on the Delaunay mesh of random points, in reverse Cuthill-McKee order."""
     count = round(600_000 * scale)
     cells = Delaunay(np.random.default_rng(2).random((count, 3))).simplices
     i, j = cells[:, [0, 0, 0, 1, 1, 2]].ravel(), cells[:, [1, 2, 3, 2, 3, 3]].ravel()

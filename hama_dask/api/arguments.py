@@ -22,7 +22,9 @@ def one_of(value: Any, choices: Collection[Any], name: str) -> None:
 
 def whole(value: Any, name: str, least: int) -> int:
     """An integer of at least ``least``; 1e4 counts as one."""
-    return whole_number(int(value) if isinstance(value, float) and value.is_integer() else value, name, least)
+    return whole_number(
+        int(value) if isinstance(value, float) and value.is_integer() else value, name, least
+    )
 
 
 def non_negative(value: Any, name: str) -> float:

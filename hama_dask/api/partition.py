@@ -198,8 +198,14 @@ def partition(
         if isinstance(owners, np.ndarray):
             parts = count_parts(parts, 1 + int(owners.max(initial=0)))
     request = Request(
-        *(square and vectors != "free", parts, scheme, owners, grid, block_size),
-        *(arguments.non_negative(imbalance, "imbalance"), arguments.whole(seed, "seed", 0)),
+        shared=square and vectors != "free",
+        parts=parts,
+        scheme=scheme,
+        owners=owners,
+        grid=grid,
+        block_size=block_size,
+        imbalance=arguments.non_negative(imbalance, "imbalance"),
+        seed=arguments.whole(seed, "seed", 0),
     )
     return PartitionedMatrix(lay_out(matrix.blocks, request))
 

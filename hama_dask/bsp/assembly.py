@@ -58,6 +58,7 @@ class _Builder:
         self.local_column = _local_numbers(v, recipe.shape[1])
         self.encoder = Encoder(len(v.owned), recipe.shared)
         self.room = recipe.room
+        self.saved = 0  # Bytes, against CSR.
         self.file: Scratch | None = None
         self.leads: list[Piece] = []
         self.rest: dict[Quadrant, list[Piece]] = {}
@@ -87,6 +88,7 @@ class _Builder:
         indptr, columns, values = localise(
             parcels, slots, height, self.local_column, len(self.v.owned), self.dtype
         )
+        self.saved += columns.nbytes + values.nbytes + 4 * len(lines[0])
         parcels.clear()
         for row, column in QUADRANTS:
             top = column * height + row * len(lines[0])
@@ -124,6 +126,7 @@ class _Builder:
     def _place(self, piece: Piece) -> Piece:
         """The piece in memory while there is room, and after that on disk."""
         if piece.nbytes <= self.room:
+            self.saved -= piece.nbytes
             self.room -= piece.nbytes
             return piece
         self.file = Scratch() if self.file is None else self.file
@@ -140,6 +143,8 @@ class _Builder:
         diagonal = self.diagonal
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
             diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)
+        elif diagonal is not None and self.recipe.sparse and diagonal.nbytes > self.saved:
+            diagonal = None
         part = Part(
             self.u, self.v, self.leads, self.rest, touched if fused else None, diagonal, self.dtype
         )

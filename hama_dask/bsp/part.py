@@ -45,8 +45,8 @@ class Part:
     rest: dict[Quadrant, list[Piece]]
     #: Owned rows that more than the leads add to; None where xᵀAx needs a sweep of its own.
     touched: Array | None
-    #: Where vectors are shared: the diagonal entries held, for owned and then borrowed rows.
-    diagonal: Array | None
+    #: The ``diagonal``, where it costs little memory.
+    kept_diagonal: Array | None
     dtype: np.dtype
     #: For the file of the pieces that are on disk, until the part is ``opened``.
     ticket: Ticket | None = None
@@ -107,6 +107,18 @@ class Part:
         return sp.coo_array((values, (rows, columns)), shape).tocsr()
 
     @property
+    def diagonal(self) -> Array:
+        """The entries of the main diagonal that it holds, for owned and then borrowed rows."""
+        if self.kept_diagonal is not None:
+            return self.kept_diagonal
+        down, across = self.u.held, self.v.held
+        diagonal = np.zeros(len(down), self.dtype)
+        for rows, columns, values in self.triples():
+            at = np.flatnonzero(down[rows] == across[columns])
+            diagonal[rows[at]] = values[at]
+        return diagonal
+
+    @property
     def pieces(self) -> list[Piece]:
         return [*self.leads, *(piece for pieces in self.rest.values() for piece in pieces)]
 
@@ -117,7 +129,7 @@ class Part:
     @property
     def nbytes(self) -> int:
         """The bytes of the matrix in memory, index maps aside."""
-        diagonal = self.diagonal
+        diagonal = self.kept_diagonal
         stored = 0 if diagonal is None or not diagonal.strides[0] else diagonal.nbytes
         return stored + sum(piece.nbytes for piece in self.pieces)
 

@@ -29,6 +29,8 @@ from .flow import Flow
 _SMALLEST_PART = 1 << 17
 # Other layouts are tried when exchange costs this share of the work, or trying is this cheap.
 _WORTH_TRYING, _CHEAP = 0.3, 1 << 21
+# Reordering pays for itself in about this many products.
+_REORDERING = 50
 # Refining takes a few microseconds an entry, on one thread.
 _MOST_REFINED = 1 << 22
 
@@ -47,6 +49,8 @@ class Request:
     seed: int = 0
     #: Whether the matrix is meant for many products, so that a longer search pays.
     reuse: bool = True
+    #: Where it is meant for one linear solve: the most iterations that this may take.
+    maxiter: int | None = None
 
 
 @dataclass(frozen=True)
@@ -67,15 +71,24 @@ class Search:
         self.budget = budget()
         # Several passes follow, so blocks that fit are made only once.
         held = self.refs if 4 * blocks.nbytes < self.budget else []
-        self.survey = self.flow.fold("survey", Survey.join, self._each_block(Survey.of))
-        facts = Task(None, attrgetter("entries", "misses"), self.survey)
-        [(self.entries, misses)] = self.flow.run(hold=[*held, self.survey], fetch=[facts])
+        surveys = (
+            Task(None, Survey.of, *block) for block in zip(self.refs, self.tops, strict=True)
+        )
+        self.survey = self.flow.fold("survey", Survey.join, surveys)
+        facts = Task(None, attrgetter("entries", "misses", "solver_steps"), self.survey)
+        [(self.entries, misses, steps)] = self.flow.run(hold=[*held, self.survey], fetch=[facts])
         self.parts = request.parts or max(1, min(thread_count(), self.entries // _SMALLEST_PART))
-        self.nbytes = stored_bytes(blocks.shape, blocks.dtype, self.entries if blocks.sparse else None)
+        self.nbytes = stored_bytes(
+            blocks.shape, blocks.dtype, self.entries if blocks.sparse else None
+        )
         # Reordering gathers the pattern, and parts must then be encoded whole.
         roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
         self.ordering: Node = constant(Ordering())
-        self.local, self.reordered = False, roomy and misses > SCATTERED * self.entries
+        brief = request.maxiter is not None and min(request.maxiter, steps) < _REORDERING
+        self.local, self.reordered = (
+            False,
+            roomy and not brief and misses > SCATTERED * self.entries,
+        )
         if self.reordered:
             self.ordering = self.flow.call("reorder", reorder, self._pattern())
             local = Task(None, getattr, self.ordering, "local")
@@ -117,7 +130,9 @@ class Search:
         return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
 
     def _good(self, cost: Cost) -> bool:
-        return cost.exchange <= _WORTH_TRYING * cost.work and cost.imbalance <= self.request.imbalance
+        return (
+            cost.exchange <= _WORTH_TRYING * cost.work and cost.imbalance <= self.request.imbalance
+        )
 
     def _hypergraph(self) -> Trial:
         if self.entries > hypergraph.MOST_ENTRIES:
@@ -135,7 +150,9 @@ class Search:
         request, pattern = self.request, self._pattern()
         flow = self.flow.branch()
         settings = self.parts, request.shared, request.imbalance, request.seed
-        found = flow.call(scheme, _by_block, method, pattern, constant(settings), constant(self.tops))
+        found = flow.call(
+            scheme, _by_block, method, pattern, constant(settings), constant(self.tops)
+        )
         rules = flow.stage("rule", (Task(None, getitem, found, k) for k in range(len(self.refs))))
         return self._score(scheme, flow, rules)
 

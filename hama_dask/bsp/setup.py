@@ -59,7 +59,14 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     batch = math.inf if search.reordered else min(_BATCH, task_room() / 16)
     room = _room(search)
     recipes = (
-        Recipe(blocks.shape, blocks.dtype, blocks.sparse, shared, batch, room * (load or 1) / (sum(loads) or 1))
+        Recipe(
+            blocks.shape,
+            blocks.dtype,
+            blocks.sparse,
+            shared,
+            batch,
+            room * (load or 1) / (sum(loads) or 1),
+        )
         for load in loads
     )
     builders = flow.stage(
@@ -90,8 +97,19 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     sizes, streamed = zip(*flow.run(held, facts), strict=True)
     flow.keep_only(held)
     return Operator(
-        *(blocks.shape, blocks.dtype, blocks.sparse, shared, trial.scheme, trial.cost),
-        *(loads, sum(sizes), any(streamed), flow, parts, selections, outlines),
+        shape=blocks.shape,
+        dtype=blocks.dtype,
+        sparse=blocks.sparse,
+        shared=shared,
+        scheme=trial.scheme,
+        cost=trial.cost,
+        loads=loads,
+        nbytes=sum(sizes),
+        streamed=any(streamed),
+        flow=flow,
+        parts=parts,
+        chunks=selections,
+        outlines=outlines,
     )
 
 

@@ -17,6 +17,7 @@ from dask.system import CPU_COUNT
 from ..kernels.formats.piece import Piece, Triples
 from ..shuffle.depot import Ticket, this_worker
 from ..shuffle.scratch import Record, Scratch
+from .post import check_stop
 
 Array = np.ndarray
 # Each thread reads ahead for itself, so at most one piece a thread is waiting.
@@ -58,6 +59,7 @@ class Shelved(Piece):
 
     def _load(self, following: int | None) -> Piece:
         assert self.file is not None, "the part was not opened"
+        check_stop()
         wanted, reading = _ahead.__dict__.pop("record", (None, None))
         if wanted == (self.file, self.number):
             record, cold = reading.result()

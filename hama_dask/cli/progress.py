@@ -18,7 +18,11 @@ def residual_bar(label: str, rtol: float) -> Iterator[Callable[[int, float], Non
         return
     digits, first = -math.log10(min(max(rtol, 1e-16), 0.1)), math.nan
     with click.progressbar(
-        length=_STEPS, label=label, item_show_func=lambda text: text, show_eta=False, file=sys.stderr
+        length=_STEPS,
+        label=label,
+        item_show_func=_as_is,
+        show_eta=False,
+        file=sys.stderr,
     ) as bar:
 
         def show(iteration: int, residual: float) -> None:
@@ -33,3 +37,7 @@ def residual_bar(label: str, rtol: float) -> Iterator[Callable[[int, float], Non
 
         yield show
         bar.update(_STEPS - bar.pos)
+
+
+def _as_is(text: str | None) -> str | None:
+    return text

@@ -36,7 +36,7 @@ def deal(block: sp.csr_array, top: int, labels: Array, parts: int, values: bool)
         *(block.indptr, block.indices, block.data, labels),
         *(entries.copy(), lines.copy(), latest, rows, starts, columns, data),
     )
-    dealt = {}
+    dealt: dict[int, Rows] = {}
     for part in np.flatnonzero(np.diff(entries)).tolist():
         down, along = slice(*lines[part : part + 2]), slice(*entries[part : part + 2])
         bounds = np.append(starts[down], along.stop) - along.start

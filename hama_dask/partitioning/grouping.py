@@ -47,7 +47,9 @@ class Grouping:
         """The most entries that a part may have."""
         return max(-(-self.entries // self.parts), int((1 + imbalance) * self.entries / self.parts))
 
-    def partition(self, partitioner: Partitioner, labels: Array | None, way: str, limit: int) -> Array:
+    def partition(
+        self, partitioner: Partitioner, labels: Array | None, way: str, limit: int
+    ) -> Array:
         """A part for each entry, improving on ``labels`` if given.
 
         ``way`` says which line's piece an entry joins: its "row", its "column" or the "shorter".
@@ -56,7 +58,9 @@ class Grouping:
         if labels is None:
             down, across = self.rows, self.columns
         else:
-            down, across = (_ranks(lines * self.parts + labels) for lines in (self.rows, self.columns))
+            down, across = (
+                _ranks(lines * self.parts + labels) for lines in (self.rows, self.columns)
+            )
             across += down.max() + 1
         if way == "shorter":
             lengths = np.bincount(np.concatenate([down, across]))
@@ -76,7 +80,9 @@ class Grouping:
             start[groups] = labels
         return partitioner(hypergraph, start)[groups]
 
-    def refine(self, partitioner: Partitioner, labels: Array, ways: Iterable[str], capacity: int) -> Array:
+    def refine(
+        self, partitioner: Partitioner, labels: Array, ways: Iterable[str], capacity: int
+    ) -> Array:
         """Regroup and improve in each of ``ways``, until a whole turn of them gains nothing."""
         best, idle = self.score(labels, capacity), 0
         for way in ways:

@@ -55,7 +55,9 @@ def partitioned(pattern: Pattern, parts: int, shared: bool, imbalance: float, se
     return min(attempts, key=lambda labels: grouping.score(labels, capacity))[: grouping.entries]
 
 
-def _call(hypergraph: Hypergraph, start: Array | None, parts: int, capacity: int, seed: int) -> Array:
+def _call(
+    hypergraph: Hypergraph, start: Array | None, parts: int, capacity: int, seed: int
+) -> Array:
     mtk, engine = library(), _engine()
     mtk.set_seed(seed)
     context = engine.context_from_preset(mtk.PresetType.DEFAULT)
@@ -65,7 +67,9 @@ def _call(hypergraph: Hypergraph, start: Array | None, parts: int, capacity: int
     pins = hypergraph.pins.indices.tolist()
     nets = [pins[a:b] for a, b in pairwise(hypergraph.pins.indptr.tolist())]
     weights = hypergraph.weights.tolist()
-    graph = engine.create_hypergraph(context, len(weights), len(nets), nets, weights, [1] * len(nets))
+    graph = engine.create_hypergraph(
+        context, len(weights), len(nets), nets, weights, [1] * len(nets)
+    )
     if start is None:
         found = graph.partition(context)
     else:

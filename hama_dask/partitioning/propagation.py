@@ -88,7 +88,9 @@ def _grow(
 
 
 @kernel
-def _change(net_ptr: Array, spans: Array, touched: Array, counts: Array, net: int, p: int, by: int) -> None:
+def _change(
+    net_ptr: Array, spans: Array, touched: Array, counts: Array, net: int, p: int, by: int
+) -> None:
     k, end = net_ptr[net], net_ptr[net] + spans[net]
     while k < end and touched[k] != p:
         k += 1
@@ -102,7 +104,9 @@ def _change(net_ptr: Array, spans: Array, touched: Array, counts: Array, net: in
 
 
 @kernel
-def _fill(net_ptr: Array, spans: Array, touched: Array, counts: Array, vertices: Array, part: Array) -> None:
+def _fill(
+    net_ptr: Array, spans: Array, touched: Array, counts: Array, vertices: Array, part: Array
+) -> None:
     for net in range(len(spans)):
         for v in vertices[net_ptr[net] : net_ptr[net + 1]]:
             _change(net_ptr, spans, touched, counts, net, np.int64(part[v]), np.int64(1))
@@ -114,7 +118,7 @@ def _sweep(
     vertex_ptr: Array, nets: Array, weights: Array, capacity: int, order: Array,
     part: Array, loads: Array, affinity: Array, met: Array,
 ) -> None:  # fmt: skip
-    """Move each vertex to the part with room that shares most of its nets, if that costs nothing."""
+    """Move each vertex to the part with room that has most of its nets, unless that costs."""
     for v in order:
         here, own = np.int64(part[v]), nets[vertex_ptr[v] : vertex_ptr[v + 1]]
         stay = found = 0
@@ -128,11 +132,11 @@ def _sweep(
                         met[found] = p
                         found += 1
                     affinity[p] += 1
-        best, score = here, (stay, -capacity - 1)
+        best, score = here, (np.int64(stay), -capacity - 1)
         if loads[here] > capacity:  # Balance comes first.
             lightest = np.argmin(loads)
             if loads[lightest] + weights[v] <= capacity:
-                best, score = lightest, (0, -capacity - 1)
+                best, score = lightest, (np.int64(0), -capacity - 1)
         for p in met[:found]:
             if loads[p] + weights[v] <= capacity and (np.int64(affinity[p]), -loads[p]) > score:
                 best, score = np.int64(p), (np.int64(affinity[p]), -loads[p])

@@ -20,23 +20,46 @@ class Survey:
     entries: int
     #: ``kernels.ordering.scatter`` times ``entries``.
     misses: float
+    #: In sample rows, the largest sum of the other entries over the diagonal one, in magnitude.
+    coupling: float = np.inf
 
     @classmethod
-    def of(cls, block: Block) -> "Survey":
+    def of(cls, block: Block, top: int) -> "Survey":
         if not sp.issparse(block):
             return cls(np.full(block.shape[0], block.shape[1]), block.size, 0.0)
         entries = len(block.indices)
         # x stays in cache when it is this short.
         misses = scatter(block.indptr, block.indices) * entries if block.shape[1] > 1 << 16 else 0
-        return cls(np.diff(block.indptr), entries, misses)
+        return cls(np.diff(block.indptr), entries, misses, _coupling(block, top) if misses else 0)
 
     @classmethod
     def join(cls, surveys: list["Survey"]) -> "Survey":
         counts = np.concatenate([s.row_counts for s in surveys])
-        return cls(counts, sum(s.entries for s in surveys), sum(s.misses for s in surveys))
+        return cls(
+            counts,
+            sum(s.entries for s in surveys),
+            sum(s.misses for s in surveys),
+            max(s.coupling for s in surveys),
+        )
+
+    @property
+    def solver_steps(self) -> float:
+        """About how many steps a Jacobi-preconditioned solve takes, by Gershgorin's discs."""
+        return (
+            10 * np.sqrt((1 + self.coupling) / (1 - self.coupling)) if self.coupling < 1 else np.inf
+        )
 
     def __sizeof__(self) -> int:
         return self.row_counts.nbytes
+
+
+def _coupling(block: sp.csr_array, top: int) -> float:
+    rows = np.arange(0, block.shape[0], max(1, block.shape[0] // 256))
+    sample = block[rows].tocoo()
+    sizes, own = np.abs(sample.data.astype(complex)), sample.col == rows[sample.row] + top
+    diagonal, others = (np.bincount(sample.row, sizes * mask, len(rows)) for mask in (own, ~own))
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(others / diagonal, nan=np.inf, posinf=np.inf).max())
 
 
 def column_counts(block: Block) -> Array:

@@ -21,7 +21,9 @@ Record = tuple[np.ndarray, ...]
 
 _ALIGN = 64
 # Linux can read and map all pages in one call, rather than at a fault for each few.
-_EAGER: dict[str, Any] = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if sys.platform == "linux" else {}
+_EAGER: dict[str, Any] = (
+    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if sys.platform == "linux" else {}
+)
 
 
 def scratch_folder() -> str:
@@ -109,7 +111,10 @@ class Scratch:
         self._check()
         skip = self._ends[number] % mmap.ALLOCATIONGRANULARITY
         pages = mmap.mmap(
-            self._file.fileno(), skip + self.size(number), offset=self._ends[number] - skip, **_EAGER
+            self._file.fileno(),
+            skip + self.size(number),
+            offset=self._ends[number] - skip,
+            **_EAGER,
         )
         return _unpack(np.frombuffer(pages, np.uint8, offset=skip))
 

@@ -44,7 +44,8 @@ def test_real_matrices_multiply_as_in_scipy(anywhere, name, rng):
 
 
 @given(
-    shape=st.tuples(st.integers(0, 30), st.integers(0, 30)) | st.integers(1, 30).map(lambda n: (n, n)),
+    shape=st.tuples(st.integers(0, 30), st.integers(0, 30))
+    | st.integers(1, 30).map(lambda n: (n, n)),
     density=st.sampled_from([0, 0.02, 0.15, 0.7]),
     parts=st.sampled_from([1, 2, 3, 6, 7, 37]),
     scheme=st.sampled_from([*SCHEMES, "cyclic", "by row", "by entry"]),
@@ -66,7 +67,9 @@ def test_any_layout_multiplies_and_costs_what_it_says(
     }.get(scheme, {"scheme": scheme})
     dense = dense and scheme != "by entry"
     a = a.toarray() if dense else a
-    op = hd.partition(hd.asmatrix(a, chunks if min(shape) else None), parts, vectors=vectors, **options)
+    op = hd.partition(
+        hd.asmatrix(a, chunks if min(shape) else None), parts, vectors=vectors, **options
+    )
     assert (op.shape, op.parts) == (shape, parts)
     assert_multiplies(op, a, rng, several=(2,) * (seed % 2))
 
@@ -84,8 +87,17 @@ def test_any_layout_multiplies_and_costs_what_it_says(
 
 @pytest.mark.parametrize(
     ("values", "vector"),
-    [("f4", "f4"), ("c16", "c16"), ("c8", "f4"), ("f8", "c16"), ("i8", "i8"), ("i1", "i1"), ("i8", "f8"), ("?", "?")],
-)  # fmt: skip
+    [
+        ("f4", "f4"),
+        ("c16", "c16"),
+        ("c8", "f4"),
+        ("f8", "c16"),
+        ("i8", "i8"),
+        ("i1", "i1"),
+        ("i8", "f8"),
+        ("?", "?"),
+    ],
+)
 @pytest.mark.parametrize("dense", [False, True])
 def test_result_types_are_numpys(values, vector, dense, rng):
     a = random_sparse(rng, (41, 53), 0.3, values)
@@ -95,6 +107,18 @@ def test_result_types_are_numpys(values, vector, dense, rng):
     assert_close(op.T @ y, a.toarray().T @ y)
     assert_close(op.H @ y, a.toarray().conj().T @ y)
     assert_close(op.H.T @ x, a.toarray().conj() @ x)
+
+
+@pytest.mark.parametrize("spread", [3000, 200_000])
+def test_parts_take_no_more_memory_than_csr_and_still_know_their_diagonal(spread, rng):
+    size = 200_000
+    rows = np.repeat(np.arange(size), 2)
+    columns = (rows + rng.integers(spread, size=len(rows))) % size
+    a = sp.csr_array((1e-9 * rng.random(len(rows)), (rows, columns)), (size, size))
+    a = a + sp.diags_array(rng.uniform(1, 1e3, size))
+    op = hd.partition(a, 2, "rows")
+    assert op.nbytes <= 12 * a.nnz + 4 * size
+    assert hd.solve(op, np.ones(size), "cg", "jacobi", rtol=1e-6).iterations == 1
 
 
 def test_large_integers_are_exact():
@@ -117,7 +141,9 @@ def test_operands_of_every_kind(anywhere, options, rng):
 def test_a_product_is_lazy_and_named_for_its_supersteps(rng):
     a, x = random_sparse(rng, (30, 30), 0.3), rng.standard_normal(30)
     expected, y = a @ x, hd.partition(a, 4, "cartesian") @ x
-    assert {"fan-out", "multiply", "fan-in"} <= {dask.utils.key_split(name) for name in y.dask.layers}
+    assert {"fan-out", "multiply", "fan-in"} <= {
+        dask.utils.key_split(name) for name in y.dask.layers
+    }
     x[:] = a.data[:] = 0  # The caller's to reuse.
     assert_close(y, expected)
 

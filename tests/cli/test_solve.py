@@ -45,9 +45,9 @@ def test_it_solves_for_the_given_right_hand_side(a, form, rng):
 def test_it_runs_on_a_cluster(a, _two_workers):
     address = _two_workers.scheduler.address
     command = "solve", "a.mtx", "-o", "x.mtx", "--parts", 2, "--scheduler", address
-    events = len(_two_workers.cluster.scheduler.transition_log)
+    transitions = _two_workers.cluster.scheduler.transition_counter
     assert "2 parts" in run(*command).stdout
-    assert len(_two_workers.cluster.scheduler.transition_log) > events or events >= 1000
+    assert _two_workers.cluster.scheduler.transition_counter > transitions
     np.testing.assert_allclose(scipy.io.mmread("x.mtx"), 1, atol=1e-6)
 
 

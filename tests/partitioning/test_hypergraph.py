@@ -20,7 +20,9 @@ def test_it_comes_within_a_tenth_of_the_proven_optimum(name, optimum):
 
 @pytest.mark.parametrize("parts", [1, 2, 5, 40])
 @pytest.mark.parametrize(
-    "a", [np.zeros((4, 4)), np.eye(30), np.ones((1, 50)), np.ones((9, 9)), np.eye(25)[::-1]], ids=np.shape
+    "a",
+    [np.zeros((4, 4)), np.eye(30), np.ones((1, 50)), np.ones((9, 9)), np.eye(25)[::-1]],
+    ids=np.shape,
 )
 def test_degenerate_matrices_are_balanced_and_multiply(a, parts, rng):
     op, x = hd.partition(a, parts, "hypergraph"), rng.standard_normal(a.shape[1])
@@ -30,7 +32,9 @@ def test_degenerate_matrices_are_balanced_and_multiply(a, parts, rng):
 
 def test_one_seed_gives_one_partition(rng):
     a = random_sparse(rng, (60, 80), 0.05)
-    first, second = (hd.partition(a, 3, "hypergraph", seed=4).owners().entries.compute() for _ in "12")
+    first, second = (
+        hd.partition(a, 3, "hypergraph", seed=4).owners().entries.compute() for _ in "12"
+    )
     assert (first != second).nnz == 0
 
 

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import hama_dask as hd
+from hama_dask.bsp.search import Request, Search
 
 
 def test_a_shuffled_mesh_is_reordered_unseen(anywhere, rng):
@@ -19,6 +20,16 @@ def test_a_shuffled_mesh_is_reordered_unseen(anywhere, rng):
     assert op.nbytes < 0.8 * (a.data.nbytes + 4 * a.nnz)
     np.testing.assert_allclose((op @ b).compute(), a @ b, atol=1e-12)
     np.testing.assert_allclose(a @ hd.solve(op, b, "cg").x.compute(), b, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shift", "maxiter", "pays"), [(0, 999, True), (0, 5, False), (4, 999, False)]
+)
+def test_a_short_solve_does_not_pay_for_reordering(shift, maxiter, pays, rng):
+    order = rng.permutation(90_000)
+    a = (hd.gallery.poisson((300, 300)).compute() + shift * sp.eye_array(90_000))[order][:, order]
+    request = Request(shared=True, reuse=False, maxiter=maxiter)
+    assert Search(hd.asmatrix(a).blocks, request).reordered == pays
 
 
 @pytest.mark.parametrize("rows", [None, 100_000])

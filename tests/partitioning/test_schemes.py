@@ -22,7 +22,9 @@ def test_the_cartesian_layout_is_hamas():
 
 @pytest.mark.parametrize("scheme", ["rows", "columns"])
 def test_blocks_are_balanced_by_entries(scheme, rng):
-    assert hd.partition(sp.tril(random_sparse(rng, (900, 900), 0.1)), 5, scheme).cost.imbalance < 0.02
+    assert (
+        hd.partition(sp.tril(random_sparse(rng, (900, 900), 0.1)), 5, scheme).cost.imbalance < 0.02
+    )
 
 
 def test_auto_cuts_a_matrix_across_its_long_side(rng):

@@ -12,7 +12,11 @@ from .. import operands, options, progress
 @click.option("--out", "-o", metavar="PATH", help="Where to write x; the suffix gives the format.")
 @click.option("--method", default="auto", show_default=True, metavar="NAME", help="Such as cg.")
 @click.option(
-    "--preconditioner", default="auto", show_default=True, metavar="NAME", help="Such as jacobi, or none."
+    "--preconditioner",
+    default="auto",
+    show_default=True,
+    metavar="NAME",
+    help="Such as jacobi, or none.",
 )
 @click.option("--rtol", type=float, help="By default 1e-8, or 1e-4 in single precision.")
 @click.option("--atol", type=float, default=0.0, help="By default 0.")
@@ -44,7 +48,9 @@ def solve(
         check_output(out, overwrite)
     start, A = time.perf_counter(), hd.read(matrix)
     if A.shape[0] != A.shape[1]:
-        raise hd.ShapeError(f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix")
+        raise hd.ShapeError(
+            f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix"
+        )
     b = None if rhs is None else operands.read_vectors(rhs, A.shape[0], A.shape)
     op = operands.partitioned(matrix, A, parts, scheme)
     if b is None:

@@ -114,7 +114,10 @@ class Strip:
         count = int(np.count_nonzero(marks[self.span] == mark))
         indptr = np.zeros_like(self.indptr)
         # One spare place lets the kernel write before it knows whether to keep.
-        columns, values = np.empty(count + 1, self.columns.dtype), np.empty(count + 1, self.values.dtype)
+        columns, values = (
+            np.empty(count + 1, self.columns.dtype),
+            np.empty(count + 1, self.values.dtype),
+        )
         if count:
             _select(self.indptr, self.columns, self.values, marks, mark, indptr, columns, values)
         return Strip(self.rows, indptr, columns[:count], values[:count])

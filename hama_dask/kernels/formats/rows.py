@@ -18,16 +18,17 @@ Array = np.ndarray
 u64 = np.uint64
 #: How many columns a 16-bit offset spans.
 NARROW = 1 << 16
-_WINDOW = 256
+_WINDOW = 256  # A row's place in it is one byte.
 _AHEAD = 768
 
 
 @dataclass
 class Rows(Piece):
-    """A lead piece. Group g is the next ``counts[g]`` of ``rows``, with ``lengths[g]`` entries each.
+    """A lead piece. Group g is the next ``counts[g]`` rows, with ``lengths[g]`` entries each.
 
-    Each four rows of a group have their entries interleaved; the last few follow one by one. An
-    entry of local row i lies in column ``slope·i + bias + offset``.
+    ``rows`` gives their places in their windows. Each four rows of a group have their entries
+    interleaved; the last few follow one by one. An entry of local row i lies in column
+    ``slope·i + bias + offset``.
     """
 
     first: int
@@ -49,14 +50,21 @@ class Rows(Piece):
         windows = np.argsort(keys.reshape(-1, _WINDOW), kind="stable")
         order = (windows + np.arange(0, len(keys), _WINDOW)[:, None]).ravel()[: len(sizes)]
         sizes = sizes[order]
-        heads = np.flatnonzero(np.diff(sizes, prepend=-1))
+        changes = np.diff(sizes, prepend=-1) != 0
+        changes[::_WINDOW] = True
+        heads = np.flatnonzero(changes)
         slope, bias = (0, 0) if bias is None else (1, bias)
-        offsets: Array = np.empty(strip.nnz, np.uint16 if slope or width <= NARROW else _wide(width))
-        rows = (order + first).astype(_wide(first + len(order)))
-        groups = sizes[heads].astype(np.int64), np.diff(heads, append=len(sizes))
+        offsets: Array = np.empty(
+            strip.nnz, np.uint16 if slope or width <= NARROW else _wide(width)
+        )
+        rows = order.astype(np.uint8)
+        groups = (
+            sizes[heads].astype(_wide(width + 1)),
+            np.diff(heads, append=len(sizes)).astype(np.uint16),
+        )
         values = np.empty(strip.nnz, strip.values.dtype)
         piece = cls(first, slope, bias, rows, *groups, offsets, values, mirrored)
-        _encode(*piece._fields(), first, strip.indptr, strip.columns, strip.values)
+        _encode(*piece._fields(), strip.indptr, strip.columns, strip.values)
         return piece
 
     def _multiply(self, x: Array, y: Array, dot: bool) -> float:
@@ -68,11 +76,12 @@ class Rows(Piece):
         _product(*self._fields(), None, True, x, y)
 
     def _fields(self) -> tuple[Any, ...]:
-        return self.rows, self.lengths, self.counts, self.slope, self.bias, self.offsets, self.values
+        groups = self.first, self.rows, self.lengths, self.counts
+        return *groups, self.slope, self.bias, self.offsets, self.values
 
     def triples(self) -> Triples:
         rows = np.empty(len(self.values), np.int64)
-        _decode(self.rows, self.lengths, self.counts, rows)
+        _decode(self.first, self.rows, self.lengths, self.counts, rows)
         stored = rows, self.slope * rows + self.bias + self.offsets.astype(np.int64), self.values
         return unfold(stored) if self.mirrored else stored
 
@@ -97,37 +106,40 @@ def _mark_far(indptr: Array, columns: Array, base: int, marks: Array) -> None:
 
 @kernel
 def _encode(
-    rows: Array, lengths: Array, counts: Array, slope: int, bias: int, offsets: Array, values: Array,
-    first: int, indptr: Array, columns: Array, data: Array,
+    first: int, rows: Array, lengths: Array, counts: Array,
+    slope: int, bias: int, offsets: Array, values: Array,
+    indptr: Array, columns: Array, data: Array,
 ) -> None:  # fmt: skip
-    r = at = 0
+    r = at = np.int64(0)
     for g in range(len(counts)):
-        for i in range(counts[g]):
-            row = np.int64(rows[r + i])
-            lane, stride = (i % 4, 4) if i < counts[g] // 4 * 4 else (0, 1)
-            start, source = at + (i - lane) * lengths[g] + lane, indptr[row - first]
-            for k in range(lengths[g]):
-                offsets[u64(start + k * stride)] = columns[u64(source + k)] - (slope * row + bias)
-                values[u64(start + k * stride)] = data[u64(source + k)]
-        r += counts[g]
-        at += counts[g] * lengths[g]
+        count, length = np.int64(counts[g]), np.int64(lengths[g])
+        for i in range(count):
+            row = r // _WINDOW * _WINDOW + np.int64(rows[r + i])
+            lane, stride = (i % 4, 4) if i < count // 4 * 4 else (0, 1)
+            start, base = at + (i - lane) * length + lane, slope * (first + row) + bias
+            for k in range(length):
+                offsets[u64(start + k * stride)] = columns[u64(indptr[row] + k)] - base
+                values[u64(start + k * stride)] = data[u64(indptr[row] + k)]
+        r, at = r + count, at + count * length
 
 
 @kernel
-def _decode(rows: Array, lengths: Array, counts: Array, out: Array) -> None:
-    r = at = 0
+def _decode(first: int, rows: Array, lengths: Array, counts: Array, out: Array) -> None:
+    r = at = np.int64(0)
     for g in range(len(counts)):
-        for i in range(counts[g]):
-            lane, stride = (i % 4, 4) if i < counts[g] // 4 * 4 else (0, 1)
-            for k in range(lengths[g]):
-                out[at + (i - lane) * lengths[g] + lane + k * stride] = rows[r + i]
-        r += counts[g]
-        at += counts[g] * lengths[g]
+        count, length = np.int64(counts[g]), np.int64(lengths[g])
+        for i in range(count):
+            lane, stride = (i % 4, 4) if i < count // 4 * 4 else (0, 1)
+            start = at + (i - lane) * length + lane
+            for k in range(length):
+                out[start + k * stride] = first + r // _WINDOW * _WINDOW + np.int64(rows[r + i])
+        r, at = r + count, at + count * length
 
 
 @fusing_kernel
 def _product(
-    rows: Array, lengths: Array, counts: Array, slope: int, bias: int, offsets: Array, values: Array,
+    first: int, rows: Array, lengths: Array, counts: Array,
+    slope: int, bias: int, offsets: Array, values: Array,
     gather: bool | None, scatter: bool | None, x: Array, y: Array,
 ) -> Any:  # fmt: skip
     """``gather`` sets y from Ax, and gives xᵀy if A is square; ``scatter`` adds Aᵀx."""
@@ -138,9 +150,12 @@ def _product(
     r = at = u64(0)
     for g in range(len(counts)):
         end, length = r + u64(counts[g]), u64(lengths[g])
+        top = u64(first) + r // u64(_WINDOW) * u64(_WINDOW)
         while r + four <= end:
-            i0, i1, i2, i3 = u64(rows[r]), u64(rows[r + one]), u64(rows[r + two]), u64(rows[r + three])
-            b0, b1, b2, b3 = tilt * i0 + shift, tilt * i1 + shift, tilt * i2 + shift, tilt * i3 + shift
+            i0, i1 = top + u64(rows[r]), top + u64(rows[r + one])
+            i2, i3 = top + u64(rows[r + two]), top + u64(rows[r + three])
+            b0, b1 = tilt * i0 + shift, tilt * i1 + shift
+            b2, b3 = tilt * i2 + shift, tilt * i3 + shift
             x0, x1, x2, x3 = (x[i0], x[i1], x[i2], x[i3]) if own else (zero, zero, zero, zero)
             s0 = s1 = s2 = s3 = zero
             stop = at + four * length
@@ -150,7 +165,8 @@ def _product(
                 j2, j3 = b2 + u64(offsets[at + two]), b3 + u64(offsets[at + three])
                 a0, a1, a2, a3 = values[at], values[at + one], values[at + two], values[at + three]
                 if gather is not None:
-                    s0, s1, s2, s3 = s0 + a0 * x[j0], s1 + a1 * x[j1], s2 + a2 * x[j2], s3 + a3 * x[j3]
+                    s0, s1 = s0 + a0 * x[j0], s1 + a1 * x[j1]
+                    s2, s3 = s2 + a2 * x[j2], s3 + a3 * x[j3]
                 if scatter is not None:
                     y[j0] += a0 * x0
                     y[j1] += a1 * x1
@@ -164,7 +180,7 @@ def _product(
                 y[i0], y[i1], y[i2], y[i3] = s0, s1, s2, s3
             r += four
         while r < end:
-            i, s = u64(rows[r]), zero
+            i, s = top + u64(rows[r]), zero
             mine = x[i] if own else zero
             for k in range(at, at + length):
                 j = tilt * i + shift + u64(offsets[k])

@@ -104,7 +104,7 @@ def _encode(
         count, last = terms[r + 1] - terms[r], starts[r] + 1 if constant else starts[r + 1]
         for top in range(starts[r], last, LANES):
             t = terms[r]
-            # Terms in neighbouring columns go far apart: a load that overlaps a recent store stalls.
+            # Neighbouring columns go far apart: a load that overlaps a recent store stalls.
             for phase in range(3):
                 for k in range(phase, count, 3):
                     columns[t] = indices[indptr[starts[r]] + k]

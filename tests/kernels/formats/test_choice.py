@@ -69,7 +69,10 @@ CASES = {
     "stencil": (lambda r: banded(r, 1003, OFFSETS, varying=False), ("Runs", False, "constant")),
     "varying": (lambda r: banded(r, 1003, OFFSETS), ("Runs", False, None)),
     "symmetric": (lambda r: banded(r, 1003, OFFSETS, symmetric=True), ("Runs", True, None)),
-    "one long run": (lambda r: banded(r, 3001, (0, 1), period=9999, symmetric=True), ("Runs", True, None)),
+    "one long run": (
+        lambda r: banded(r, 3001, (0, 1), period=9999, symmetric=True),
+        ("Runs", True, None),
+    ),
     "almost a stencil": (
         lambda r: almost(r, banded(r, 3003, OFFSETS, varying=False), 5),
         ("Runs", False, "constant"),
@@ -82,23 +85,38 @@ CASES = {
         lambda r: subnormal_diagonal(banded(r, 1003, OFFSETS, symmetric=True)),
         ("Runs", True, None),
     ),
-    "single": (lambda r: banded(r, 1003, OFFSETS, symmetric=True, dtype="f4"), ("Runs", True, None)),
+    "single": (
+        lambda r: banded(r, 1003, OFFSETS, symmetric=True, dtype="f4"),
+        ("Runs", True, None),
+    ),
     "integer": (lambda r: banded(r, 1003, OFFSETS, dtype="i8"), ("Runs", False, None)),
-    "complex": (lambda r: banded(r, 1003, OFFSETS, symmetric=True, dtype="c16"), ("Runs", False, None)),
+    "complex": (
+        lambda r: banded(r, 1003, OFFSETS, symmetric=True, dtype="c16"),
+        ("Runs", False, None),
+    ),
     "irregular": (lambda r: irregular(r, 1003, 50), ("Rows", False, 16)),
     "long rows": (lambda r: irregular(r, 700, 700, per_row=900), ("Rows", False, 16)),
     "irregular symmetric": (lambda r: irregular(r, 1003, 50, symmetric=True), ("Rows", True, 16)),
-    "almost symmetric": (lambda r: almost(r, irregular(r, 1003, 50, symmetric=True)), ("Rows", True, 16)),
+    "almost symmetric": (
+        lambda r: almost(r, irregular(r, 1003, 50, symmetric=True)),
+        ("Rows", True, 16),
+    ),
     "irregular complex": (lambda r: irregular(r, 1003, 50, dtype="c16"), ("Rows", False, 16)),
     "wide": (lambda r: far_pair(irregular(r, WIDE, 50)), ("Rows", False, 16)),
     "wide symmetric": (lambda r: irregular(r, WIDE, 50, symmetric=True), ("Rows", True, 16)),
-    "wide symmetric, far": (lambda r: far_pair(irregular(r, WIDE, 50, symmetric=True)), ("Rows", True, 32)),
+    "wide symmetric, far": (
+        lambda r: far_pair(irregular(r, WIDE, 50, symmetric=True)),
+        ("Rows", True, 32),
+    ),
     "rectangular": (lambda r: irregular(r, WIDE, 50)[40_000:], ("Rows", False, 32)),
     "rectangular runs": (lambda r: banded(r, 1003, OFFSETS)[:, :900], ("Runs", False, None)),
     "scattered": (lambda r: irregular(r, 3 * WIDE, WIDE, 4)[WIDE:-WIDE], ("Blank", False, None)),
-    "equal values": (lambda r: equal_values(irregular(r, 3 * WIDE, WIDE, 4)[WIDE:-WIDE]), ("Blank", False, None)),
+    "equal values": (
+        lambda r: equal_values(irregular(r, 3 * WIDE, WIDE, 4)[WIDE:-WIDE]),
+        ("Blank", False, None),
+    ),
     "nearly empty": (lambda r: sp.csr_array(([2.0], ([7], [3])), (50, 50)), ("Blank", False, None)),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(autouse=True)
@@ -141,7 +159,9 @@ def test_a_format_is_lossless_and_multiplies_as_its_twin(name, strips, rng):
         detail = "constant" if getattr(lead, "constant", False) else detail
         assert (type(lead).__name__, lead.mirrored, detail) == expected
 
-    rows, columns, values = map(np.concatenate, zip(*(p.triples() for p in leads + rest), strict=True))
+    rows, columns, values = map(
+        np.concatenate, zip(*(p.triples() for p in leads + rest), strict=True)
+    )
     assert len(values) == matrix.nnz
     assert (sp.csr_array((values, (rows, columns)), matrix.shape) != matrix).nnz == 0
 
@@ -153,7 +173,9 @@ def test_a_format_is_lossless_and_multiplies_as_its_twin(name, strips, rng):
         np.testing.assert_allclose(v, plain_product(matrix.T, u), rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", ["stencil", "varying", "symmetric", "irregular", "irregular symmetric"])
+@pytest.mark.parametrize(
+    "name", ["stencil", "varying", "symmetric", "irregular", "irregular symmetric"]
+)
 def test_the_leads_give_the_dot_product_of_what_they_set(name, rng):
     matrix = CASES[name][0](rng)
     x, y = rng.standard_normal(matrix.shape[0]), np.empty(matrix.shape[0])
@@ -174,7 +196,8 @@ def test_nan_and_infinity_spread_only_through_entries(name, rng):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [("symmetric", "c16"), ("single", "f8"), ("integer", "f8"), ("irregular symmetric", "c16")]
+    ("name", "dtype"),
+    [("symmetric", "c16"), ("single", "f8"), ("integer", "f8"), ("irregular symmetric", "c16")],
 )
 def test_vectors_may_be_of_a_wider_type_than_the_values(name, dtype, rng):
     matrix = CASES[name][0](rng)
