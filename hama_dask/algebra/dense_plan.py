@@ -10,6 +10,7 @@ from ..blocks.grid import Blocks, spans
 from ..blocks.machine import current_client, thread_count
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.tiling import coalesced
+from .parking import apart
 from .reuse import reusable
 from .transpose import transpose
 
@@ -57,7 +58,10 @@ def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: i
         chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
     else:
         axis, along = streamed
-        a, b = reusable(a) if axis == COLUMNS else a, reusable(b) if axis == ROWS else b
+        if axis == INNER:
+            a, b = (a, b) if gram else (apart(a, [b]), apart(b, [a]))
+        else:
+            a, b = (apart(a, [b]), reusable(b)) if axis == ROWS else (reusable(a), apart(b, [a]))
         chunks = [along if n == axis else (size,) for n, size in enumerate(sizes)]
     depth = _depth(a, b, max(chunks[ROWS]) + max(chunks[COLUMNS]), room, dtype)
     groups = [_panels(span, depth) for span in spans(chunks[INNER])]

@@ -12,13 +12,12 @@ from operator import getitem
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import Key, Node, Stages, deferred, extend, keyed, new_name
+from ..blocks.graphs import Key, Node, Stages, deferred, extend, fills, keyed, new_name
 from ..blocks.grid import Blocks, extent, spans
 from ..blocks.machine import current_client
 from ..kernels.blas import single_threaded_blas
 from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror
 from .dense_plan import Plan, plan_product
-from .gather import fills
 from .reductions import add_up
 from .transpose import reverse
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Chunks, Node
+from ..blocks.graphs import Chunks, Node, fills
 from ..blocks.grid import Blocks, derived, extent, stored_bytes, tiled
 from ..blocks.sizes import row_chunks
 from ..blocks.tiling import working_chunks
@@ -17,7 +17,7 @@ from ..kernels.csr import Block
 from ..kernels.pieces import cast, densify, entry_rows, rewrap, with_values
 from ..kernels.spgemm import KEEP_ALL, prune
 from .convert import dense_chunks
-from .gather import fills
+from .parking import apart
 from .rechunk import alignable, laid, recount
 from .reuse import reusable
 from .transpose import transpose
@@ -78,6 +78,10 @@ def _aligned(
         )
         chunks = working_chunks(lead, nbytes + (nbytes if sparse else lead.nbytes))
     ready = {number: alignable(blocks, chunks) for number, blocks in laid_out.items()}
+    ready = {
+        number: apart(blocks, (x for x in ready.values() if x is not blocks), chunks)
+        for number, blocks in ready.items()
+    }
     return [ready[id(blocks)] for blocks in operands], chunks
 
 

@@ -1,9 +1,8 @@
 """Computing a matrix into one array of this process."""
 
 import threading
-from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import psutil
@@ -24,16 +23,8 @@ from ..kernels.pieces import join
 from ..kernels.transpose import count_columns, laid_out, room_for_transpose, scatter_rows
 from .rechunk import row_blocks
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 #: Results under this size are never refused: the interpreter's own use varies by as much.
 NEGLIGIBLE = 64 << 20
-
-
-def fills(function: Function) -> Function:
-    """Mark a task's function as one that can write its dense block to ``out=``."""
-    function.fills = True  # type: ignore[attr-defined]
-    return function
 
 
 def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:

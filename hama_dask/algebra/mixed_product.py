@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Node, Stages, deferred
+from ..blocks.graphs import Node, Stages, deferred, fills
 from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.sizes import block_count, even_chunks, task_room
@@ -20,8 +20,7 @@ from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunk
 from ..kernels.pieces import cut
 from ..kernels.spmm import add_sparse_product, add_transposed_product
 from ..kernels.transpose import laid_out
-from .gather import fills
-from .parking import fits
+from .parking import apart, fits
 from .rechunk import alignable, row_blocks
 from .reductions import add_up
 from .reuse import reusable
@@ -35,7 +34,7 @@ def mixed_product(a: Blocks, b: Blocks) -> Blocks:
     nbytes = stored_bytes((a.shape[0], b.shape[1]), dtype, None)
     if a.flipped is not None and (nbytes < 1 << 16 or _cheap_to_repeat(a.flipped, nbytes)):
         return _scattered(a.flipped, b, dtype)
-    return _gathered(a if a.at_hand else row_blocks(a), b, dtype, nbytes)
+    return _gathered(a if a.at_hand else apart(row_blocks(a), [b]), b, dtype, nbytes)
 
 
 def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
@@ -104,6 +103,7 @@ def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
     """``s.T @ x``."""
     parts = tiles(s, s.nbytes + x.nbytes)
     x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
+    s, x = apart(s, [x], s.chunks), apart(x, [s])
     pieces = [s.piece(rows, columns) for rows, columns in parts]
     steps = [
         deferred(List(piece, x.piece(rows), columns))

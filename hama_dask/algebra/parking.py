@@ -1,8 +1,23 @@
 """Operands that many tasks need, which must not pile up in memory."""
 
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from dask.highlevelgraph import MaterializedLayer
+
 from ..blocks.budget import budget
-from ..blocks.grid import Blocks
+from ..blocks.graphs import Chunks, Node, dependencies, extend, new_name
+from ..blocks.grid import MOST_FUSED, Blocks, assemble
+from ..blocks.sizes import even_chunks
+from ..blocks.sources import holds_data
 from ..shuffle.park import park
+from ..shuffle.route import route
+from ..shuffle.tiles import fill_tile, tile_sources
+from .transpose import transpose
+
+_SKINNY = 2
 
 
 def fits(blocks: Blocks) -> bool:
@@ -14,4 +29,62 @@ def parked(blocks: Blocks) -> Blocks:
     """The matrix in a form that tasks can take any pieces of, in any order."""
     if blocks.steady:
         return blocks
+    if blocks.flipped is not None and not blocks.sparse:
+        return transpose(parked(blocks.flipped))
+    height, width = max(blocks.chunks[0]), max(blocks.chunks[1])
+    side = math.isqrt(height * width)
+    if not blocks.sparse and max(height, width) > _SKINNY * side and min(blocks.shape) > 2 * side:
+        # A narrow range of long blocks would cost the reading of them all.
+        blocks = retiled(blocks, tuple(even_chunks(n, -(-n // side)) for n in blocks.shape))
     return park(blocks)
+
+
+def retiled(blocks: Blocks, chunks: Chunks) -> Blocks:
+    """A dense matrix in other blocks, by way of scratch if it does not fit."""
+    name = new_name("retile")
+    targets = {
+        (name, i, j): partial(fill_tile, (height, width), blocks.dtype)
+        for i, height in enumerate(chunks[0])
+        for j, width in enumerate(chunks[1])
+    }
+    stages = route(tile_sources(blocks, chunks), targets, nbytes=blocks.nbytes)
+    return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, False)
+
+
+def apart(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None) -> Blocks:
+    """The matrix, for one pass in ``chunks``, such that its blocks do not wait for ``others``.
+
+    Dask's threaded scheduler runs the tasks that became ready last. So once a task that all of a
+    matrix's blocks need is done, it makes every one of them, whether or not they can be used yet.
+    """
+    if blocks.steady or fits(blocks):
+        return blocks
+    pending = [x for x in others if not x.steady or not x.fused or _comes_at_once(x)]
+    if not pending:
+        return blocks
+    if blocks.flipped is not None and not blocks.sparse:
+        return transpose(apart(blocks.flipped, pending, chunks and chunks[::-1]))
+    tasks = {at: blocks.graph[blocks.key(*at)] for at in blocks.positions()}
+    needs = {dependencies(task) for task in tasks.values()}
+    merges = all(key[0].startswith("exchange") for key in next(iter(needs)) or [("",)])
+    if len(needs) == 1 and (merges or chunks == blocks.chunks):
+        # Its consumers can make its blocks themselves, but should not pass that on to theirs.
+        window = partial(assemble, blocks.edges, partial(_task_at, tasks))
+        return replace(blocks, window=window, fused=MOST_FUSED)
+    late = [x for x in pending if not x.fused or _comes_at_once(x)]
+    shared = any(not blocks.graph.layers.keys().isdisjoint(x.graph.layers) for x in late)
+    crowding = any(x.fused and not fits(x) for x in late)
+    return parked(blocks) if shared or crowding or _comes_at_once(blocks) else blocks
+
+
+def _task_at(tasks: dict[tuple[int, ...], Node], i: int, j: int) -> Node:
+    return tasks[i, j]
+
+
+def _comes_at_once(blocks: Blocks) -> bool:
+    """Whether the matrix's graph has a task that many blocks may wait for."""
+    return any(
+        name.startswith("park")
+        or (len(layer) == 1 and isinstance(layer, MaterializedLayer) and not holds_data(layer))
+        for name, layer in blocks.graph.layers.items()
+    )

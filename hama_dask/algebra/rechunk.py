@@ -10,7 +10,7 @@ from ..blocks.grid import Blocks, derived, overlaps, spans, tiled
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, task_room
 from ..blocks.sources import from_memory
 from ..kernels.transpose import laid_out
-from .parking import parked
+from .parking import fits, parked, retiled
 from .regroup import transposed_rows
 
 
@@ -23,6 +23,8 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
     if blocks.sparse and blocks.flipped is not None:
         return rechunk(transposed_rows(blocks.flipped, chunks[0]), chunks)
     blocks = alignable(blocks, chunks)
+    if chunks == blocks.chunks:
+        return blocks
     make, nnz = partial(_laid_out_piece, blocks), recount(blocks, chunks)
     if blocks.resident:  # Consumers should find the blocks that were asked for.
         return tiled("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
@@ -63,9 +65,11 @@ def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
     """The matrix, ready to be taken in ``chunks``, top to bottom, within the budget."""
     strip = max(blocks.chunks[0]) / max(blocks.shape[0], 1) * blocks.nbytes
     in_step = len(chunks[0]) >= blocks.grid[0] or len(chunks[1]) == 1
-    if blocks.steady or chunks == blocks.chunks or (in_step and strip < task_room() / 4):
+    if blocks.steady or chunks == blocks.chunks or fits(blocks):
         return blocks
-    return parked(blocks)
+    if in_step and strip < task_room() / 4:
+        return blocks
+    return parked(blocks) if blocks.sparse else retiled(blocks, chunks)
 
 
 def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from dask.task_spec import List, Task
 
 from ..blocks.graphs import Node, Stages, array_of, constant, deferred
 from ..blocks.grid import Blocks, spans
+from ..blocks.machine import thread_count
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.tiling import Tile, batches, coalesced, tiles, working_chunks
 from ..kernels import reductions
@@ -100,14 +101,7 @@ def _line_sums(
 ) -> tuple[Blocks, tuple[int, ...], list[Node]]:
     """The operand as used, the result's chunks and a node for each. No dtype means magnitudes."""
     kept, itemsize = 1 - axis, (dtype or _FLOAT).itemsize
-    sizes = working_chunks(blocks, blocks.nbytes)[kept]
-    if blocks.steady:
-        sizes = coalesced(sizes, _SHORT / itemsize)
-    if max(sizes) * itemsize > _SHORT:
-        # Lazy blocks leave more partial sums waiting in the tree.
-        longest = max(_SHORT, task_room() // (3 if blocks.steady else 10)) // itemsize
-        if max(sizes) > longest:
-            blocks, sizes = reusable(blocks), even_chunks(sum(sizes), -(-sum(sizes) // longest))
+    blocks, sizes, alone = _line_chunks(blocks, kept, itemsize)
     nodes, every = [], tiles(blocks)
     for span in spans(sizes):
         parts = [part for tile in every if (part := _clipped(tile, kept, span))]
@@ -116,6 +110,7 @@ def _line_sums(
             List(deferred(piece), constant(part[kept].start - span.start))
             for piece, part in zip(pieces, parts, strict=True)
         ]
+        groups = [list(range(len(steps)))] if alone else batches(blocks, pieces)
         sums = [
             Task(
                 None,
@@ -125,10 +120,23 @@ def _line_sums(
                 span.stop - span.start,
                 dtype,
             )
-            for batch in batches(blocks, pieces) or [[]]
+            for batch in groups or [[]]
         ]
         nodes.append(stages.reduce(("line-sums", "add-lines"), sums, add_up))
     return blocks, sizes, nodes
+
+
+def _line_chunks(blocks: Blocks, axis: int, itemsize: int) -> tuple[Blocks, tuple[int, ...], bool]:
+    """The operand, the chunks of its line sums, and whether each is too long to make in parts."""
+    sizes = working_chunks(blocks, blocks.nbytes)[axis]
+    if blocks.steady:
+        sizes = coalesced(sizes, _SHORT / itemsize)
+    nbytes = max(sizes) * itemsize
+    # Partial sums wait in the tree, and more of them for lazy blocks.
+    if nbytes <= _SHORT or nbytes <= task_room() / (3 if blocks.steady else 10):
+        return blocks, sizes, False
+    count = -(-sum(sizes) * itemsize // max(_SHORT, task_room() // 3))
+    return reusable(blocks), even_chunks(sum(sizes), max(count, thread_count())), True
 
 
 def _clipped(tile: Tile, axis: int, span: slice) -> Tile | None:

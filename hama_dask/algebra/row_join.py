@@ -12,18 +12,18 @@ from dask.task_spec import Task, TaskRef
 
 from ..blocks.graphs import Node, Stages, new_name
 from ..blocks.grid import Blocks, spans
-from ..kernels.csr import wrap
+from ..kernels.csr import row_slice, wrap
 from ..kernels.pieces import take
 from ..shuffle.route import Parcel, route
-from .sparse_steps import Step, needed_rows, within
+from .sparse_steps import Step, needed_rows
 
 
 def joined_rows(
     a: Blocks, heights: tuple[int, ...], b: Blocks, nbytes: float, stages: Stages
 ) -> list[Node]:
     """For each block of A, a node for the parcels that hold its rows of B, ``nbytes`` in all."""
-    ranges = spans(b.chunks[0])
-    asks = [Task(None, _ask, i, a.piece(rows), ranges) for i, rows in enumerate(spans(heights))]
+    ranges, cuts = spans(b.chunks[0]), np.array(b.edges[0][1:-1])
+    asks = [Task(None, _ask, i, a.piece(rows), cuts) for i, rows in enumerate(spans(heights))]
     requests = _routed("requests", asks, len(ranges), nbytes, stages)
     answers = [
         Task(None, _answer, asked, b.piece(rows), rows.start)
@@ -40,23 +40,32 @@ def _routed(
     return [TaskRef((name, n)) for n in range(count)]
 
 
-def _ask(number: int, a: sp.csr_array, ranges: list[slice]) -> dict[int, Parcel]:
+def _ask(number: int, a: sp.csr_array, cuts: np.ndarray) -> dict[int, Parcel]:
     needed = needed_rows(a)
-    wanted = (within(needed, rows) for rows in ranges)
+    wanted = np.split(needed, np.searchsorted(needed, cuts.astype(needed.dtype)))
     return {k: (np.array([number]), rows) for k, rows in enumerate(wanted) if len(rows)}
 
 
 def _answer(requests: Iterable[Parcel], b: sp.csr_array, first: int) -> Iterator[dict[int, Parcel]]:
-    replies: dict[int, Parcel] = {}
-    entries = 0
-    for (number,), rows in requests:
-        part = take(b, rows - first, 0)
-        replies[int(number)] = rows, part.data, part.indices, part.indptr
-        entries += len(part.data) + len(rows)
-        if entries > len(b.data):  # Popular rows would make the replies far larger than the block.
-            yield replies
-            replies, entries = {}, 0
-    yield replies
+    batch, count = [], 0
+    for request in requests:
+        batch.append(request)
+        count += len(request[1])
+        if count > b.shape[0] / 2:  # Popular rows would make the replies far larger than the block.
+            yield _replies(batch, b, first)
+            batch, count = [], 0
+    if batch:
+        yield _replies(batch, b, first)
+
+
+def _replies(requests: list[Parcel], b: sp.csr_array, first: int) -> dict[int, Parcel]:
+    numbers, rows = zip(*requests, strict=True)
+    taken = take(b, np.concatenate(rows) - first, 0)
+    parts = (row_slice(taken, span.start, span.stop) for span in spans(list(map(len, rows))))
+    return {
+        int(number[0]): (wanted, part.data, part.indices, part.indptr)
+        for number, wanted, part in zip(numbers, rows, parts, strict=True)
+    }
 
 
 def multiply_joined(

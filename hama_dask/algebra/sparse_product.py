@@ -20,7 +20,7 @@ from ..kernels.pieces import empty_block
 from ..kernels.spgemm import prune
 from ..kernels.transpose import transposed
 from .gather import NEGLIGIBLE
-from .parking import fits, parked
+from .parking import apart, fits, parked
 from .rechunk import alignable, row_blocks
 from .reuse import computed, reusable
 from .row_join import joined_rows, multiply_joined
@@ -45,7 +45,8 @@ def sparse_product(job: Job) -> Blocks:
     ready = _ready(a, look)
     if job.pruning and b.flipped is not None and not fits(b) and not b.flipped.at_hand:
         return _by_columns(replace(job, a=ready))
-    job = replace(job, a=ready, b=ready if b is a else _ready(b, look))
+    right = ready if b is a else _ready(b, look)
+    job = replace(job, a=apart(ready, [right]), b=right)
     return _by_rows(job, plan_product(job, _trial))
 
 
@@ -140,6 +141,8 @@ def _step(job: Job, guess: int) -> Step:
 def _blocks(job: Job, plan: Plan, stages: Stages, multiplier: Multiplier) -> Blocks:
     chunks = plan.heights, job.shape[1:]
     a, mask = job.a, job.mask and alignable(row_blocks(job.mask), chunks)
+    if mask is not None:
+        a, mask = apart(a, [mask]), apart(mask, [a, job.b])
     step, nnz = _step(job, 0), plan.nnz.copy()
     nodes = []
     for i, rows in enumerate(spans(plan.heights)):
@@ -160,6 +163,8 @@ def _long_inner(job: Job) -> Blocks:
     """``x.T @ y`` with a small result: the sum of the products of matching row blocks."""
     x, stages = row_blocks(job.a.stored), Stages()
     y = alignable(row_blocks(job.b), (x.chunks[0], job.shape[1:]))
+    if y.name != x.name:
+        x, y = apart(x, [y], x.chunks), apart(y, [x], x.chunks)
     step = _step(job, 0)
     mask = job.mask and stages.add("collect", job.mask.piece(slice(0, job.shape[0])))
     products = [

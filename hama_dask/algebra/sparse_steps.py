@@ -102,7 +102,8 @@ def needed_rows(a: Csr) -> np.ndarray:
     """The columns in which a block of A has entries."""
     low, high = a.indices.min(initial=a.shape[1]), a.indices.max(initial=-1)
     if not 0 <= high - low < 16 * len(a.indices):
-        return np.unique(a.indices)
+        ordered = np.sort(a.indices)  # Several times quicker than the hashing of np.unique.
+        return ordered[np.diff(ordered, prepend=-1) > 0]
     used = np.zeros(high - low + 1, bool)
     used[a.indices - low] = True
     return np.flatnonzero(used).astype(a.indices.dtype) + low

@@ -11,6 +11,7 @@ from ..blocks.grid import Blocks, derived, overlaps
 from ..blocks.sizes import row_chunks
 from ..kernels.pieces import join
 from .convert import convert
+from .parking import apart
 from .rechunk import alignable, laid, recount
 
 
@@ -42,6 +43,11 @@ def concatenate(parts: Sequence[Blocks], axis: int) -> Blocks:
             chunks = parts[0].chunks[0], chunks[1]
         own = [(chunks[0], part.shape[1:]) for part in parts]
     parts = list(map(alignable, parts, own))
+    if axis == 1:
+        parts = [
+            apart(x, (y for y in parts if y is not x), cut)
+            for x, cut in zip(parts, own, strict=True)
+        ]
     counts = list(map(recount, parts, own))
     nnz = None
     if all(count is not None for count in counts):

@@ -3,10 +3,10 @@
 import numpy as np
 from dask.task_spec import Task
 
+from ..blocks.graphs import fills
 from ..blocks.grid import Blocks, tiled
 from ..kernels.csr import Block
 from ..kernels.transpose import laid_out, transposed
-from .gather import fills
 
 
 def transpose(blocks: Blocks) -> Blocks:

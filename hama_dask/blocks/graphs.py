@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -16,6 +16,7 @@ Key = tuple[Any, ...]
 Layer = Mapping[Key, Any]  # values are dask.task_spec nodes, or futures
 Chunks = tuple[tuple[int, ...], ...]
 Node = Any  # a dask.task_spec node or TaskRef, to nest in a task
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FAN_IN = 4
 
@@ -39,6 +40,12 @@ def keyed(key: Key, node: Node) -> Task:
 
 def _identity(value: Any) -> Any:
     return value
+
+
+def fills(function: Function) -> Function:
+    """Mark a task's function as one that can write its dense block to ``out=``."""
+    function.fills = True  # type: ignore[attr-defined]
+    return function
 
 
 def dependencies(node: Node) -> frozenset[Key]:

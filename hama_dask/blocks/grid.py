@@ -22,7 +22,7 @@ Window = Callable[[slice, slice], Node]
 # Entries a row, where nothing says how full a sparse matrix is.
 _GUESS = 32
 # Past this, nested tasks cost more to build, send and repeat than blocks cost to keep.
-_MOST_FUSED = 24
+MOST_FUSED = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,7 +215,7 @@ def derived(
 ) -> Blocks:
     """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves."""
     fused = 1 + sum(blocks.stored.fused for blocks in inputs)
-    if fused <= _MOST_FUSED and all(blocks.steady for blocks in inputs):
+    if fused <= MOST_FUSED and all(blocks.steady for blocks in inputs):
         known.update(window=make, fused=fused)
     return tiled(label, chunks, dtype, sparse, make, inputs, **known)
 
