@@ -1,5 +1,6 @@
 from . import gallery as gallery
 from . import graph as graph
+from . import plot as plot
 from .api.algebra import add as add
 from .api.algebra import hstack as hstack
 from .api.algebra import matmul as matmul
@@ -31,5 +32,6 @@ from .errors import FormatError as FormatError
 from .errors import HamaError as HamaError
 from .errors import InputError as InputError
 from .errors import ShapeError as ShapeError
+from .errors import UnsupportedTypeError as UnsupportedTypeError
 from .matrix import Matrix as Matrix
 from .matrix import asmatrix as asmatrix

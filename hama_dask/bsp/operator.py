@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask.array as da
 import numpy as np
@@ -19,6 +20,7 @@ from ..space import Side
 from .bundle import Bundle
 from .flow import Flow
 from .part import Part, View
+from .placement import assign, worker_threads
 
 Array = np.ndarray
 
@@ -44,6 +46,25 @@ class Operator:
     outlines: dict[Side, Outline]
     #: The fields above describe the stored matrix. Only the runners apply this.
     view: View = field(default_factory=View)
+    #: Of one that was made on threads: its parts on each cluster that it has been used on.
+    _copies: "WeakKeyDictionary[Any, Flow]" = field(default_factory=WeakKeyDictionary)
+
+    def here(self) -> "Operator":
+        """The operator, with its parts where work now runs."""
+        client = current_client()
+        if client is self.flow.client:
+            return self
+        if self.flow.client is not None:
+            raise InputError(
+                "this matrix was partitioned on a cluster whose client is not the current one; "
+                "make that current, or call partition again"
+            )
+        if client not in self._copies:
+            flow = Flow(self.flow.graph)
+            flow.place(self.parts, assign([()] * len(self.parts), worker_threads(client)))
+            flow.run(hold=[*self.parts, *self.chunks["u"], *self.chunks["v"]])
+            self._copies[client] = flow
+        return replace(self, flow=self._copies[client])
 
     def turned(self, conjugate: bool) -> "Operator":
         conjugated = self.view.conjugated != (conjugate and self.dtype.kind == "c")
@@ -57,12 +78,7 @@ class Dealer:
     """
 
     def __init__(self, operator: Operator, flow: Flow | None = None) -> None:
-        if current_client() is not operator.flow.client:
-            made = "threads" if operator.flow.client is None else "another client's cluster"
-            raise InputError(
-                f"this matrix was partitioned on {made}; call partition again where it is used"
-            )
-        self.operator = operator
+        self.operator = operator = operator.here()
         self.flow = (flow or operator.flow).branch()
         self.homes = [min(held, default=None) for held in self.flow.holders(operator.parts)]
 

@@ -1,10 +1,13 @@
 """Who owns what, read back from the parts themselves."""
 
+import functools
+
 import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.graphs import dask_array
+from ..blocks.graphs import constant, dask_array
+from ..kernels.raster import Raster
 from ..space import Side
 from .operator import Dealer, Operator
 from .part import Part
@@ -28,6 +31,40 @@ def vector_owners(operator: Operator, side: Side) -> np.ndarray:
     dealer, sizes = Dealer(operator), operator.outlines[side].sizes
     segments = [Task(None, np.full, size, p, np.int64) for p, size in enumerate(sizes)]
     return dealer.collect(segments, side, np.dtype(np.int64), ()).compute()
+
+
+def part_picture(operator: Operator) -> np.ndarray:
+    """The part with the most entries in each pixel, or -1."""
+    flow, raster = Dealer(operator).flow, constant(Raster(operator.shape))
+    nodes = (Task(None, _pixels, part, p, raster) for p, part in enumerate(operator.parts))
+    [(counts, parts)] = flow.run(fetch=[flow.fold("pixels", _fullest, nodes)])
+    picture = np.where(counts > 0, parts, -1)
+    return picture.T if operator.view.transposed else picture
+
+
+def words_between(operator: Operator) -> np.ndarray:
+    """A picture of the words that each part sends to each other in a product."""
+    flow, raster = Dealer(operator).flow, constant(Raster((len(operator.parts),) * 2))
+    nodes = (Task(None, _words, part, p, raster) for p, part in enumerate(operator.parts))
+    [words] = flow.run(fetch=[flow.fold("words", sum, nodes)])
+    return words.T if operator.view.transposed else words
+
+
+def _pixels(part: Part, number: int, raster: Raster) -> np.ndarray:
+    down, across, counts = part.u.held, part.v.held, np.zeros(raster.pixels, np.int64)
+    for rows, columns, _ in part.opened().triples():
+        counts += raster.count(down[rows], across[columns])
+    return np.stack([counts, np.full_like(counts, number)])
+
+
+def _fullest(pictures: list[np.ndarray]) -> np.ndarray:
+    return functools.reduce(lambda a, b: np.where(a[0] >= b[0], a, b), pictures)
+
+
+def _words(part: Part, number: int, raster: Raster) -> np.ndarray:
+    sent = [*part.v.lent.partners.items(), *part.u.borrowed.partners.items()]
+    targets = np.repeat([q for q, _ in sent], [span.stop - span.start for _, span in sent])
+    return raster.count(np.full(len(targets), number), targets)
 
 
 def _triples(part: Part, number: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ class _SignatureFiles:
         try:
             return pickle.loads(self._path(key).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
+            _announce()
             return None
 
     def save(self, key: Any, code: Any) -> None:
@@ -52,6 +54,12 @@ class _SignatureFiles:
             os.replace(draft, self._path(key))
         except OSError:  # A full disk only costs the next process a compilation.
             draft.unlink(missing_ok=True)
+
+
+@cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("hama_dask: compiling kernels for this machine, once.", file=sys.stderr, flush=True)
 
 
 def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:

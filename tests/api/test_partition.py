@@ -148,6 +148,17 @@ def test_a_product_is_lazy_and_named_for_its_supersteps(rng):
     assert_close(y, expected)
 
 
+def test_a_matrix_partitioned_on_threads_moves_to_a_later_cluster(request, rng):
+    a, b = hd.gallery.poisson((9, 9)).compute(), rng.standard_normal(81)
+    op = hd.partition(a, 4, block_size=3)
+    expected = hd.solve(op, b, "cg").x.compute()
+    client = request.getfixturevalue("cluster")
+    assert_close(op.T @ b, a @ b)
+    x = hd.solve(op, b, "cg").x
+    assert client.futures_of(x)
+    np.testing.assert_array_equal(x.compute(), expected)
+
+
 def test_scipys_solvers_take_it(anywhere, rng):
     a, tall = hd.gallery.poisson((4, 3)).compute(), random_sparse(rng, (9, 3), 0.8, complex)
     b = rng.standard_normal(12)
