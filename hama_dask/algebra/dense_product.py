@@ -7,14 +7,12 @@ whose tiles are then summed in a tree.
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from operator import getitem
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.graphs import Key, Node, Stages, deferred, extend, fills, keyed, new_name
 from ..blocks.grid import Blocks, extent, spans
-from ..blocks.machine import current_client
 from ..kernels.blas import single_threaded_blas
 from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror
 from .dense_plan import Plan, plan_product
@@ -30,31 +28,19 @@ def dense_product(a: Blocks, b: Blocks, method: str = "auto", shrink: int = 1) -
     name, stages = new_name(label if len(plan.groups) == 1 else "sum-products"), Stages()
     layer: dict[Key, Task] = {}
     across = spans(plan.columns)
-    paired = _paired_triangles(plan, dtype, stages)
     for i, rows in enumerate(spans(plan.rows)):
         for j, columns in enumerate(across):
             if plan.symmetric and i > j:
                 node = Task(None, reverse, TaskRef((name, j, i)))
-            elif i == j and i < len(paired):
-                node = paired[i]
             else:
                 products = [_product(plan, rows, columns, group, dtype) for group in plan.groups]
                 node = stages.reduce((label, "sum-products"), products, add_up)
+            if plan.symmetric and i == j and i % 2 and len(plan.groups) == 1:
+                # A triangle is half the work of a tile, so two in a row keep the threads even.
+                node = Task(None, node.func, *node.args, after=TaskRef((name, i - 1, j - 1)))
             layer[name, i, j] = keyed((name, i, j), node)
     graph = extend([plan.a.graph, plan.b.graph], {**stages, name: layer})
     return Blocks(graph, name, (plan.rows, plan.columns), dtype, False)
-
-
-def _paired_triangles(plan: Plan, dtype: np.dtype, stages: Stages) -> list[Node]:
-    """Tiles on the diagonal, two to a task: a cluster shares tasks out as if they were equal."""
-    if not plan.symmetric or len(plan.groups) > 1 or current_client() is None:
-        return []
-    nodes = [_product(plan, span, span, plan.groups[0], dtype) for span in spans(plan.rows)]
-    pairs = [
-        stages.add("multiply-triangles", List(*pair))
-        for pair in zip(nodes[::2], nodes[1::2], strict=False)
-    ]
-    return [Task(None, getitem, pair, n) for pair in pairs for n in (0, 1)]
 
 
 def _product(plan: Plan, rows: slice, columns: slice, group: list[slice], dtype: np.dtype) -> Node:
@@ -76,6 +62,7 @@ def _multiply(
     dtype: np.dtype,
     diagonal: bool,
     alone: bool,
+    after: object = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     out = np.empty(shape, dtype) if out is None else out

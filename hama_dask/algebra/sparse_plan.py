@@ -18,7 +18,7 @@ from .survey import Survey, row_lengths, survey
 # Multiplications that are worth a task of their own.
 _TASK_WORK = 4e5
 # Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
-_SLACK = 4
+_SLACK = 3
 _TRIAL_ROWS = 48
 # Few enough that a block's sample finds most of those it needs.
 _PARTS = 32

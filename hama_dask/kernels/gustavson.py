@@ -40,14 +40,15 @@ def product_rows(
     With a ``floor``, a row keeps only its ``len(heap)`` largest values that are not below it.
     """
     indptr, indices, data = c
-    at, count, known = Index(indptr[first]), ZERO, False
+    at, count, moved, known = Index(indptr[first]), ZERO, ZERO, False
     width = Index(len(sums))
     for i in range(Index(first), Index(len(indptr) - 1)):
         shift = _shift(a, b, i, follows) if known else _UNRELATED
         if shift != _UNRELATED:  # As in meshes: the row above gives the columns, in order.
             _add_rows(a, b, i, sums)
+            moved += shift
         else:
-            shift = ZERO
+            moved = ZERO
             could_fill = width < _NARROW or a[0][i + ONE] - a[0][i] > _LONG
             full = could_fill and _flops(a, b, i) > width >> ONE
             if full:
@@ -62,11 +63,10 @@ def product_rows(
                 _sort(seen, found, count, bits, width)
         if at + count > len(data):
             for s in range(count):
-                sums[found[s] + shift] = 0
+                sums[found[s] + moved] = 0
             return int(np.int64(i))
         for s in range(count):
-            j = found[s] + shift
-            found[s] = j
+            j = found[s] + moved
             value = sums[j]
             sums[j] = 0
             indices[at], data[at] = j, value
@@ -167,17 +167,22 @@ def _sort(
     """Sort distinct columns in linear time, through a bitmap with two summaries above it."""
     middle = (width >> _SIX) + ONE
     top = middle + (middle >> _SIX) + ONE
+    if not count:
+        return
     low, high = width, ZERO
     for s in range(count):
         j = Index(found[s])
         seen[j] = 0
-        u, v, w = j >> _SIX, j >> _SIX >> _SIX, j >> _SIX >> _SIX >> _SIX
+        u, v = j >> _SIX, j >> _SIX >> _SIX
         bits[u] |= ONE << (j & _LOW)
         bits[middle + v] |= ONE << (u & _LOW)
-        bits[top + w] |= ONE << (v & _LOW)
-        low, high = min(low, w), max(high, w)
+        low, high = min(low, v), max(high, v)
+    close = high - low < count  # Then marking the whole range is the lesser work.
+    for s in range(high + ONE - low if close else count):
+        v = low + s if close else Index(found[s]) >> _SIX >> _SIX
+        bits[top + (v >> _SIX)] |= ONE << (v & _LOW)
     at = ZERO
-    for word in range(low, high + ONE):
+    for word in range(low >> _SIX, (high >> _SIX) + ONE):
         w = Index(word)
         vs, bits[top + w] = bits[top + w], 0
         while vs:
