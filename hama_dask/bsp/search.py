@@ -20,7 +20,7 @@ from ..partitioning import hypergraph, schemes
 from ..partitioning.distribution import Cost, cheapest, distribute
 from ..partitioning.layout import Labels, Layout, given_labels, squarest
 from ..partitioning.pattern import Ordering, Pattern, reorder
-from ..partitioning.propagation import propagated
+from ..partitioning.propagation import grown_rows, propagated
 from ..partitioning.schemes import Survey
 from ..partitioning.sharing import footprints, unite
 from .flow import Flow
@@ -32,7 +32,7 @@ _WORTH_TRYING, _CHEAP = 0.3, 1 << 21
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
 # Refining takes a few microseconds an entry, on one thread.
-_MOST_REFINED = 1 << 22
+_MOST_REFINED = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,12 @@ class Search:
             blocks.shape, blocks.dtype, self.entries if blocks.sparse else None
         )
         # Reordering gathers the pattern, and parts must then be encoded whole.
-        roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
+        self.roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
         self.ordering: Node = constant(Ordering())
         brief = request.maxiter is not None and min(request.maxiter, steps) < _REORDERING
         self.local, self.reordered = (
             False,
-            roomy and not brief and misses > SCATTERED * self.entries,
+            self.roomy and not brief and misses > SCATTERED * self.entries,
         )
         if self.reordered:
             self.ordering = self.flow.call("reorder", reorder, self._pattern())
@@ -121,6 +121,8 @@ class Search:
         if self.blocks.sparse and cost.imbalance > request.imbalance:
             arguments = self.survey, self.blocks.shape[1], parts, request.imbalance
             trials.append(self._try("rows, heavy ones split", schemes.heavy_rows_split, *arguments))
+        if self.roomy and self.blocks.shape[0] == self.blocks.shape[1] < 2**31 and parts > 2:
+            trials.append(self._try("grown rows", grown_rows, self._pattern(), parts))
         ceiling = min(trial.cost.volume for trial in plain)
         best = trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
         room = self.blocks.sparse and 0 < self.entries <= min(_MOST_REFINED, self.budget // 200)

@@ -62,7 +62,8 @@ class Traffic:
         """h, and the number of messages."""
         owners = self.owner[self.lines]
         h = max(np.bincount(side, minlength=1).max() for side in (owners, self.users))
-        return int(h), len(np.unique(owners.astype(np.int64) * count + self.users))
+        pairs = np.sort(owners.astype(np.int64) * count + self.users)
+        return int(h), int(np.count_nonzero(np.diff(pairs, prepend=-1)))
 
 
 @dataclass(frozen=True)

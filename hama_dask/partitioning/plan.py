@@ -168,5 +168,6 @@ def _stable_order(labels: Array) -> Array:
 
 
 def _groups(labels: Array) -> dict[int, slice]:
-    cuts = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]
-    return {int(labels[a]): slice(a, b) for a, b in pairwise(cuts) if a < b}
+    starts = np.flatnonzero(np.diff(labels, prepend=-1))
+    cuts = [*starts.tolist(), len(labels)]
+    return dict(zip(labels[starts].tolist(), map(slice, cuts, cuts[1:]), strict=True))

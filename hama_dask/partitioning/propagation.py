@@ -4,10 +4,11 @@ import numpy as np
 
 from ..kernels.jit import kernel
 from .grouping import Grouping, Hypergraph
+from .layout import Layout
 from .pattern import Pattern
 
 Array = np.ndarray
-_SWEEPS = 6
+_SWEEPS, _VISITS, _STRETCH = 6, 128, 16
 
 
 def propagated(pattern: Pattern, parts: int, shared: bool, imbalance: float, seed: int) -> Array:
@@ -23,6 +24,13 @@ def propagated(pattern: Pattern, parts: int, shared: bool, imbalance: float, see
     return labels[: grouping.entries]
 
 
+def grown_rows(pattern: Pattern, parts: int) -> Layout:
+    """Compact regions of a square matrix's rows, in one pass: for meshes cut into many parts."""
+    indptr, each = pattern.indptr.astype(np.int64), np.arange(pattern.height + 1)
+    graph = indptr, pattern.columns.astype(np.int32, copy=False), each, each.astype(np.int32)
+    return Layout(parts, _grown(*graph, np.diff(indptr), parts))
+
+
 def propagate(
     hypergraph: Hypergraph, start: Array | None, parts: int, capacity: int, rng: np.random.Generator
 ) -> Array:
@@ -30,21 +38,36 @@ def propagate(
     net_ptr, vertices = pins.indptr.astype(np.int64), pins.indices.astype(np.int32)
     by_vertex = pins.tocsc()
     vertex_ptr, nets = by_vertex.indptr.astype(np.int64), by_vertex.indices.astype(np.int32)
-    if start is None:
-        part = np.full(len(weights), -1, np.int32)
-        queued, opened = np.full(len(weights), -1, np.int32), np.full(pins.shape[0], -1, np.int32)
-        queues = np.empty((2, len(weights)), np.int32)
-        _grow(net_ptr, vertices, vertex_ptr, nets, weights, parts, part, queued, opened, *queues)
-    else:
-        part = start.copy()
+    graph = net_ptr, vertices, vertex_ptr, nets
+    part = _grown(*graph, weights, parts) if start is None else start.copy()
     # For each net: the parts that it touches, and its pins in each. There is room for all pins.
     table = net_ptr, np.zeros(pins.shape[0], np.int32), *np.zeros((2, pins.nnz), np.int32)
     _fill(*table, vertices, part)
     loads = np.bincount(part, weights, parts).astype(np.int64)
     scratch = np.zeros((2, parts), np.int32)
+    visits = float(_VISITS * pins.nnz)
     for _ in range(_SWEEPS):
-        order = rng.permutation(len(weights))
+        # A sweep visits every part of a net for each of its pins, so many parts get fewer sweeps.
+        needed = max(1, int(np.diff(net_ptr) @ table[1]))
+        share = min(1.0, visits / needed) if pins.nnz else 1.0
+        visits -= share * needed
+        # At random, but in stretches, whose nets are likely to be near each other in memory.
+        order = _STRETCH * rng.permutation(-(-len(weights) // _STRETCH))[:, None] + np.arange(
+            _STRETCH
+        )
+        order = order[order < len(weights)][: max(0, int(share * len(weights)))]
         _sweep(*table, vertex_ptr, nets, weights, capacity, order, part, loads, *scratch)
+    return part
+
+
+def _grown(
+    net_ptr: Array, vertices: Array, vertex_ptr: Array, nets: Array, weights: Array, parts: int
+) -> Array:
+    part, queued, queue, frontier = (np.full(len(weights), -1, np.int32) for _ in range(4))
+    opened = np.full(len(net_ptr) - 1, -1, np.int32)
+    _grow(
+        net_ptr, vertices, vertex_ptr, nets, weights, parts, part, queued, opened, queue, frontier
+    )
     return part
 
 

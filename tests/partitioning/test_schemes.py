@@ -36,6 +36,14 @@ def test_auto_keeps_a_band_whole():
     assert hd.partition(hd.gallery.poisson((4000,)), 4).cost.volume == 6
 
 
+def test_auto_cuts_a_mesh_into_compact_regions_rather_than_thin_slabs(monkeypatch, rng):
+    monkeypatch.setattr("hama_dask.bsp.search._MOST_REFINED", 0)
+    a, x = hd.gallery.poisson((128, 128)).compute(), rng.standard_normal(128**2)
+    op = hd.partition(a, 64)
+    assert op.cost.volume < 0.4 * hd.partition(a, 64, "rows").cost.volume
+    np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-12)
+
+
 def test_auto_splits_a_row_that_outweighs_a_part():
     size = 3000
     arrow = sp.vstack([np.ones((1, size)), sp.eye_array(size, format="csr")[1:]])
