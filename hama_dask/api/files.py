@@ -1,51 +1,209 @@
 """Reading and writing matrices."""
 
 import importlib
+import inspect
 import posixpath
-from types import ModuleType
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..errors import FormatError
+from ..errors import FormatError, InputError, ShapeError
 from ..io.file import Location, Path, locate
 from ..io.output import check_file, new_file
+from ..io.stored import Labels, Stored
 from ..matrix import Matrix, asmatrix
 
-_READ = {"mtx": "mtx", "mm": "mtx"}
-_WRITE = ("mtx",)
+# The module of ``io`` for each suffix or format name.
+_MODULES = {
+    "zarr": "store",
+    **dict.fromkeys(["mtx", "mm"], "mtx"),
+    "npy": "npy",
+    "npz": "npz",
+    **dict.fromkeys(["h5ad", "h5", "hdf5", "hdf"], "hdf5"),
+    **dict.fromkeys(["parquet", "pq", "parq"], "parquet"),
+    **dict.fromkeys(["csv", "tsv"], "csv"),
+}
+_WRITTEN = ("store", "mtx", "npy", "npz")
+_TEXT = ("mtx", "csv")
 
 
-def read(path: Path, key: str | None = None, format: str | None = None) -> Matrix:
-    """Open a matrix in a file."""
-    where = locate(path)
-    return Matrix(_module(_format(where, format, tuple(_READ.values()))).read(where))
+class StoredMatrix(Matrix):
+    """A matrix from :func:`read`, with any labels that its file has. Operations drop them."""
+
+    def __init__(self, stored: Stored) -> None:
+        super().__init__(stored.blocks)
+        self.labels = stored.labels
+
+    @cached_property
+    def row_labels(self) -> np.ndarray | None:
+        """A string or integer for each row, or None."""
+        return self.labels(0)
+
+    @cached_property
+    def column_labels(self) -> np.ndarray | None:
+        """A string or integer for each column, or None."""
+        return self.labels(1)
 
 
-def write(A: Any, path: Path, overwrite: bool = False) -> None:
-    """Compute a matrix, or a vector as one column, and write it."""
-    check_output(path, overwrite)
-    where = locate(path)
-    if not isinstance(A, Matrix) and np.ndim(A) == 1:
-        A = (A if hasattr(A, "reshape") else np.asarray(A)).reshape((-1, 1))
+def read(
+    path: Path,
+    key: str | None = None,
+    format: str | None = None,
+    *,
+    shape: tuple[int, int] | None = None,
+    header: bool | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> StoredMatrix:
+    """Open a matrix in a file. Its values are read by the tasks that need them.
+
+    Parameters
+    ----------
+    path : str or path
+        A path or an fsspec URL, ending in .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet or .csv.
+        Text may be compressed: .mtx.gz, .csv.bz2 and so on.
+    key : str, optional
+        Which matrix of a Zarr, HDF5 or .npz file, such as ``"layers/counts"``; by default ``"X"``
+        or the only one. For Parquet, the columns, as in ``"row,col,value"``.
+    format : str, optional
+        The suffix to assume, such as ``"mtx"``.
+    shape : (int, int), optional
+        For Parquet triples. By default, the least that holds the entries.
+    header : bool, optional
+        Whether a CSV file starts with column names, where that cannot be seen.
+    storage_options : dict, optional
+        Passed to fsspec: credentials, an endpoint.
+
+    Returns
+    -------
+    Matrix
+        It also has ``row_labels`` and ``column_labels``, which are None if the file has none.
+
+    Raises
+    ------
+    FormatError
+        If the file breaks its format. A fault deep in a large file is raised by the computation
+        that meets it.
+    """
+    where = locate(path, storage_options)
+    reader = _module(_format(where, format, writing=False)).read
+    options = {"key": key, "shape": shape, "header": header}
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - inspect.signature(reader).parameters.keys():
+        raise InputError(f"{where.name}: {name} does not apply to this format")
+    if not isinstance(key, str | None):
+        raise InputError(f"key must be a string, not {key!r}")
+    return StoredMatrix(reader(where, **given))
+
+
+def write(
+    A: Any,
+    path: Path,
+    overwrite: bool = False,
+    *,
+    row_labels: Any = None,
+    column_labels: Any = None,
+    storage_options: dict[str, Any] | None = None,
+) -> None:
+    """Compute a matrix and write it, within the memory budget.
+
+    The path takes the new matrix only once that is whole, so ``A`` may be read from it.
+
+    Parameters
+    ----------
+    A : Matrix or array
+        Whatever :func:`asmatrix` takes, or a vector, which is written as one column.
+    path : str or path
+        A path or an fsspec URL, ending in .zarr, .mtx (or .mtx.gz, .mtx.bz2), .npz, or .npy.
+    overwrite : bool
+        Whether to replace a file, or a Zarr store of one matrix. No other folder is replaced.
+    row_labels, column_labels : sequence of str or int, optional
+        Kept in a Zarr store. By default, those of a matrix that came straight from :func:`read`.
+    storage_options : dict, optional
+        Passed to fsspec.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write([[1, 2], [3, 4]], f"{folder}/a.zarr", row_labels=["x", "y"])
+    ...     A = read(f"{folder}/a.zarr")
+    ...     print(A.row_labels, A[1].compute())
+    ['x' 'y'] [3 4]
+    """
+    where = locate(path, storage_options)
+    kind, matrix = _checked(where, overwrite), _as_matrix(A)
+    if kind == "store":
+        labels = _labels(matrix, row_labels, column_labels)
+        _module(kind).write(matrix.blocks, where, overwrite, labels)
+        return
+    if row_labels is not None or column_labels is not None:
+        raise InputError(f"{where.name} cannot hold labels; write a .zarr store")
+    if kind == "npy" and matrix.is_sparse:
+        raise InputError(
+            f"{where.name} cannot hold a sparse matrix; write .npz, .zarr or .mtx, "
+            "or make it dense first (to_dense(), or --dense in convert)"
+        )
     with new_file(where, overwrite) as stream:
-        _module(_format(where, None, _WRITE)).write(asmatrix(A).blocks, stream)
+        _module(kind).write(matrix.blocks, stream)
 
 
 def check_output(path: Path, overwrite: bool = False) -> None:
     """Raise now what :func:`write` would raise about ``path``, before any long work."""
-    where = locate(path)
-    _format(where, None, _WRITE)
-    check_file(where, overwrite)
+    _checked(locate(path), overwrite)
 
 
-def _format(where: Location, given: str | None, known: tuple[str, ...]) -> str:
-    name = posixpath.splitext(where.name)[0] if where.compression else where.name
-    suffix = (given or posixpath.splitext(name)[1]).lower().lstrip(".")
-    if _READ.get(suffix) not in known:
-        raise FormatError(f"{where.name}: unknown format {suffix!r}; use {', '.join(known)}")
-    return _READ[suffix]
+def _checked(where: Location, overwrite: bool) -> str:
+    kind = _format(where, None, writing=True)
+    (_module(kind).check if kind == "store" else check_file)(where, overwrite)
+    return kind
 
 
-def _module(format: str) -> ModuleType:
-    return importlib.import_module(f"..io.{format}", __package__)
+def _as_matrix(A: Any) -> Matrix:
+    if isinstance(A, list | tuple) and not (A and np.iterable(A[0])):
+        A = np.asarray(A)
+    if getattr(A, "ndim", 2) == 1:
+        A = (A if hasattr(A, "reshape") else np.asarray(A)).reshape((A.shape[0], 1))
+    return asmatrix(A)
+
+
+def _labels(matrix: Matrix, *given: Any) -> Labels:
+    found: list[np.ndarray | None] = []
+    for name, labels, size in zip(
+        ("row_labels", "column_labels"), given, matrix.shape, strict=True
+    ):
+        labels = getattr(matrix, name, None) if labels is None else labels
+        if labels is not None:
+            array = np.asarray(labels, None if hasattr(labels, "dtype") else object)
+            if array.shape != (size,):
+                raise ShapeError(f"{name} has shape {array.shape}, but the matrix needs ({size},)")
+            if array.dtype.kind not in "iu" and not all(isinstance(x, str) for x in array):
+                array = np.array(array.tolist())
+                if array.dtype.kind not in "iu":
+                    raise InputError(f"{name} must be all strings or all integers")
+            labels = array
+        found.append(labels)
+    return found.__getitem__
+
+
+def _format(where: Location, given: str | None, writing: bool) -> str:
+    name = where.name.partition("?")[0] if "://" in where.name else where.name
+    name = posixpath.splitext(name)[0] if where.compression else name
+    suffix = str(given or posixpath.splitext(name)[1]).lower().lstrip(".").partition(".")[0]
+    kind = _MODULES.get(suffix)
+    if kind is None and not (given or writing) and where.fs.isdir(where.path):
+        kind = "store"  # such as cells.zarr/X
+    if writing and kind not in _WRITTEN:
+        raise FormatError(f"cannot write {where.name}: end the name with .zarr, .mtx, .npz or .npy")
+    if kind is None:
+        raise FormatError(
+            f"{where.name}: unknown format {suffix!r}; name the file, or give a format, as one of "
+            "zarr, mtx, npy, npz, h5ad, h5, parquet, csv"
+        )
+    if where.compression and kind not in _TEXT:
+        raise where.error("only text formats (.mtx, .csv) may be compressed")
+    return kind
+
+
+def _module(kind: str) -> Any:
+    return importlib.import_module(f"..io.{kind}", __package__)

@@ -13,6 +13,9 @@ _SAFE_SHARE = 0.5
 # The rest of the budget is for the blocks that running tasks work on.
 _HELD_SHARE = 0.6
 
+#: One block may take this much whatever the budget says: the interpreter's own use varies more.
+ALWAYS_ALLOWED = 16 << 20
+
 
 def budget() -> int:
     """The budget of each worker, or of this process. Call it where the graph is built."""

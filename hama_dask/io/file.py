@@ -28,6 +28,10 @@ class Location:
     path: str
     name: str
 
+    def __truediv__(self, name: str) -> "Location":
+        name = name.strip("/")
+        return Location(self.fs, f"{self.path}/{name}", f"{self.name}/{name}")
+
     @property
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
@@ -75,7 +79,7 @@ class File:
     """A file as it was when first seen. Opening it after it has changed is an error."""
 
     def __init__(self, where: Location) -> None:
-        self.where, self.error = where, where.error
+        self.where = where
         where.fs.invalidate_cache(where.path)
         info = where.fs.info(where.path)
         if info["type"] != "file":
@@ -83,11 +87,14 @@ class File:
         self.size: int = info["size"]
         self.stamp = _stamp(info)
 
+    def error(self, cause: str) -> FormatError:
+        return self.where.error(cause)
+
     def check(self) -> None:
         self.where.fs.invalidate_cache(self.where.path)
         try:
             stamp = _stamp(self.where.fs.info(self.where.path))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             raise self.where.changed(missing=True) from None
         if stamp != self.stamp:
             raise self.where.changed(missing=False)
@@ -113,4 +120,9 @@ class File:
 
 
 def _stamp(info: dict[str, Any]) -> tuple[Any, ...]:
-    return info["size"], info.get("mtime"), info.get("ETag")
+    return (
+        info["size"],
+        info.get("mtime"),
+        info.get("ETag"),
+        None if "mtime" in info else info.get("created"),
+    )

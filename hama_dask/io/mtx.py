@@ -10,16 +10,19 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ..blocks.budget import budget, holding_room, require
+from ..blocks.budget import holding_room
 from ..blocks.graphs import constant, edges
 from ..blocks.grid import Blocks, stored_bytes
+from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks
 from ..kernels.entries import Entries, by_block, summed
 from ..shuffle.entries import from_entries, sampled_heights
 from ..shuffle.route import NOTE
+from .arrays import refuse_empty_rows
 from .file import File, Location
 from .mtx_header import Header, read_header
-from .running import at_once_if_small, in_task, run_all
+from .small import at_once_if_small
+from .stored import Stored
 from .strips import dense_strips, sparse_strips
 from .text import Span, batches, byte_spans, count_rows, pieces
 
@@ -30,23 +33,22 @@ _INDICES = re.compile(rb"[\r\n][ \t]*(\d{1,18})[ \t\r\n]+(\d{1,18})")
 _PRINTED = 1 << 18
 
 
-def read(where: Location) -> Blocks:
+def read(where: Location) -> Stored:
     file = File(where)
     header = read_header(file)
     nbytes = stored_bytes(header.shape, header.dtype, header.count if header.sparse else None)
-    return at_once_if_small(max(file.size, nbytes), partial(_blocks, file, header))
+    return Stored(at_once_if_small(max(file.size, nbytes), partial(_blocks, file, header)))
 
 
 def _blocks(file: File, header: Header) -> Blocks:
     shape, dtype = header.shape, header.dtype
     mirrored = header.count * (1 if header.symmetry == "general" else 2)
     loose = mirrored * (dtype.itemsize + 8)
-    pointers = stored_bytes(shape, dtype, 0)
-    if header.sparse and pointers > 16 * loose:
-        require(pointers, budget(), f"{file.where.name}, with {shape[0]} nearly empty rows,")
+    if header.sparse:
+        refuse_empty_rows(file.where, shape, dtype, mirrored)
     sample = np.empty(0, np.int64)
     if file.where.compression and loose > holding_room() // 4:
-        sample = in_task(_survey, file, header)
+        [sample] = run("survey", [Task(None, _survey, file, header)], [])
     count = block_count(loose)
     shares = byte_spans(file, header.body, count)
     if header.sparse:
@@ -58,8 +60,8 @@ def _blocks(file: File, header: Header) -> Blocks:
         heights = even_chunks(shape[0], count)
         nnz = np.multiply(heights, shape[1])
         # Where a value belongs depends on how many come before it.
-        counts = run_all([Task(None, count_rows, file, s, header.table) for s in shares[:-1]])
-        firsts = edges(counts).tolist()
+        counts = [Task(None, count_rows, file, span, header.table) for span in shares[:-1]]
+        firsts = edges(run("count-rows", counts, []) if counts else []).tolist()
     capacity = min(header.count // count * 9 // 8 + 1, 1 << 20)
     cuts = constant(edges(heights))
     sources = [

@@ -1,13 +1,12 @@
 """The banner and the size line of a Matrix Market file."""
 
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import FormatError
 from .file import File
-from .text import INT64, Table, error_at, first_lines, quoted, whole_number
+from .text import INT64, Line, Table, error_at, lines, quoted, whole_number
 
 _FIELDS = {
     "real": np.float64,
@@ -57,15 +56,18 @@ class Header:
 
 def read_header(file: File) -> Header:
     """The header, checked against the size of the file."""
-    with closing(first_lines(file)) as top:  # type: ignore[type-var]
-        lines = ((end, line) for end, line in top if line.strip())
-        end, line = next(lines, (1, ""))
-        try:
-            kind, layout, field, symmetry = _banner(line)
-            end, line = _size_line(lines, end)
-            shape, count = _sizes(line, kind == "vector", layout == "coordinate", symmetry)
-        except ValueError as error:
-            raise error_at(file, end - 1, error) from None
+    top = (line for line in lines(file) if line.text.strip())
+    line = next(top, Line(0, 0, ""))
+    try:
+        kind, layout, field, symmetry = _banner(line.text)
+        sizes = (found for found in top if not found.text.lstrip().startswith("%"))
+        line = next(sizes, line._replace(text=""))
+        shape, count = _sizes(line.text, kind == "vector", layout == "coordinate", symmetry)
+    except FormatError:
+        raise
+    except ValueError as error:
+        raise error_at(file, line.start, error) from None
+    end = line.stop
     header = Header(kind == "vector", layout == "coordinate", field, symmetry, shape, count, end)
     if not file.where.compression and 2 * header.table.width * count > file.size - end + 1:
         raise error_at(
@@ -90,10 +92,6 @@ def _banner(line: str) -> list[str]:
     if words[1:3] == ["array", "pattern"] or words[2:] == ["unsigned-integer", "skew-symmetric"]:
         raise ValueError(f"the banner's words do not go together: {' '.join(words[1:])}")
     return words
-
-
-def _size_line(lines: Iterator[tuple[int, str]], end: int) -> tuple[int, str]:
-    return next((found for found in lines if not found[1].lstrip().startswith("%")), (end, ""))
 
 
 def _sizes(line: str, vector: bool, sparse: bool, symmetry: str) -> tuple[tuple[int, int], int]:

@@ -11,7 +11,7 @@ from ..algebra.rechunk import row_blocks
 from ..blocks.grid import Blocks, extent, spans
 from ..blocks.sizes import block_count, even_chunks
 from ..kernels.csr import Block
-from ..shuffle.route import NOTE, collect
+from ..shuffle.route import NOTE, bytes_to_hold, collect
 from ..shuffle.tiles import fill_tile, tile_sources
 
 _ARRAYS = ("data", "indices", "indptr")
@@ -27,7 +27,7 @@ def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
     if blocks.whole is not None:
         yield from (blocks.whole[span] for span in ranges)
         return
-    with collect(blocks.graph, tile_sources(blocks, chunks), blocks.nbytes) as (fetch, _):
+    with collect(blocks.graph, tile_sources(blocks, chunks), bytes_to_hold(blocks)) as (fetch, _):
         for k, span in enumerate(ranges):
             yield fill_tile(extent(*span), blocks.dtype, fetch(k))
 
@@ -46,7 +46,7 @@ def sparse_strips(
     blocks = row_blocks(blocks)
     numbers = range(blocks.grid[0])
     sources = [Task(None, _arrays, i, blocks.ref(i, 0)) for i in numbers]
-    with collect(blocks.graph, sources, blocks.nbytes) as (fetch, counts):
+    with collect(blocks.graph, sources, bytes_to_hold(blocks)) as (fetch, counts):
         yield (lambda name: (fetch(3 * i + _ARRAYS.index(name))[0][0] for i in numbers)), counts
 
 

@@ -1,12 +1,12 @@
 """Tables of numbers in text files, read a piece at a time."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,18 @@ INT64 = (-(2**63), 2**63 - 1, 0)
 
 _PIECE = 1 << 20
 _LONGEST_LINE = 64 << 20
+_TOP = 50
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+e[-+]?\d+)", re.I)
+_LINE = re.compile(rb"[^\r\n]+")
+_FIELD = re.compile(r'"([^"]*)"(?![^ \t])|([^ \t]+)')
 _BREAK = re.compile(rb"[\r\n]")
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
+
+
+class Line(NamedTuple):
+    start: int
+    stop: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -33,37 +43,59 @@ class Table:
     #: For each integer: its name, its least and greatest value, and what to take off it.
     integers: tuple[tuple[str, int, int, int], ...] = ()
     separator: str | None = None
-    comment: str | None = None
-    #: Whether more fields may follow, to be passed over.
+    #: The characters that start a comment.
+    comment: str = ""
+    #: The decimal mark.
+    point: str = "."
+    #: Whether a first field comes before the numbers, and whether more may follow them.
+    labelled: bool = False
     ragged: bool = False
 
-    def fields(self, line: str) -> list[str]:
+    def split(self, file: File, line: Line) -> list[str]:
         """A line's fields; none, if it is blank or a comment."""
-        if self.comment and line.lstrip().startswith(self.comment):
+        text = line.text.strip(" " if self.separator == "\t" else " \t")
+        if not text or text[0] in self.comment:
             return []
         if self.separator is None:
-            return line.split()
+            return [inside or bare for inside, bare in _FIELD.findall(text)]
+        if '"' not in text:
+            return [field.strip() for field in text.split(self.separator)]
         try:
             [fields] = csv.reader(
-                [line], delimiter=self.separator, skipinitialspace=True, strict=True
+                [text], delimiter=self.separator, skipinitialspace=True, strict=True
             )
         except csv.Error as error:
-            raise ValueError(f"cannot split the line into fields ({error})") from None
-        fields = [field.strip() for field in fields]
-        return fields if any(fields) else []
+            raise error_at(file, line.start, f"the quotes do not pair up ({error})") from None
+        return [field.strip() for field in fields]
 
     def numbers(self, fields: list[str]) -> np.ndarray:
         """What the kernel would store for a line. A ValueError says what is wrong with it."""
-        while len(fields) > self.width and (self.ragged or not fields[-1]):
-            fields = fields[:-1]
+        fields = fields[self.labelled :]
+        if self.ragged or not any(fields[self.width :]):
+            fields = fields[: self.width]
         if len(fields) != self.width:
             raise ValueError(f"expected {self.width} number(s), found {len(fields)}")
-        row = np.empty(self.width, np.uint64)
-        for k, (name, low, high, offset) in enumerate(self.integers):
-            row[k] = (whole_number(fields[k], name, low, high) - offset) % 2**64
         count = len(self.integers)
-        row.view(np.float64)[count:] = [float(_spelling(field)) for field in fields[count:]]
+        row = np.empty(self.width, np.uint64)
+        row[:count] = np.array([n % 2**64 for n in self.integers_of(fields)], np.uint64)
+        row.view(np.float64)[count:] = [self.real(field) for field in fields[count:]]
         return row.view(np.int64)
+
+    def integers_of(self, fields: list[str]) -> list[int]:
+        return [
+            whole_number(field, name, low, high) - offset
+            for field, (name, low, high, offset) in zip(fields, self.integers, strict=False)
+        ]
+
+    def real(self, field: str) -> float:
+        if self.point != "." and "." in field:
+            raise ValueError(f"{quoted(field)} has a point, but other lines have decimal commas")
+        return float(_spelling(field.replace(self.point, ".")))
+
+
+def has_decimal_commas(fields: Iterable[str]) -> bool:
+    """Whether some number has a comma that cannot be a thousands separator."""
+    return any(map(_DECIMAL_COMMA.fullmatch, fields))
 
 
 def is_number(field: str) -> bool:
@@ -74,7 +106,7 @@ def whole_number(field: str, name: str, low: int, high: int) -> int:
     """An integer, however it is spelled, or a ValueError."""
     try:
         value = Decimal(_spelling(field))
-    except ArithmeticError:
+    except (ArithmeticError, ValueError):
         value = Decimal("nan")
     if not value.is_finite() or value != value.to_integral_value():
         raise ValueError(f"the {name} {quoted(field)} is not an integer")
@@ -97,21 +129,42 @@ def _spelling(field: str) -> str:
     return field.lower().replace("d", "e").replace("\N{MINUS SIGN}", "-")
 
 
-def first_lines(file: File) -> Iterator[tuple[int, str]]:
-    """Each line from the top, with the offset of its end."""
-    with file.open() as stream:
-        # Latin-1 has a character for each byte, so lengths are offsets.
-        reader, offset = io.TextIOWrapper(stream, "latin-1", newline=""), 0
-        while raw := reader.readline(_LONGEST_LINE):
-            if "\0" in raw:
-                raise error_at(
-                    file,
-                    offset,
-                    "this is binary or UTF-16; save it as UTF-8 text, or name it "
-                    "for what it is (such as .gz)",
-                )
-            offset += len(raw)
-            yield offset, raw.encode("latin-1").decode("utf-8-sig", "replace").rstrip("\r\n")
+def lines(file: File, span: Span = (0, None)) -> Iterator[Line]:
+    """The lines of a span, empty ones left out."""
+    for offset, buffer, start, stop in pieces(file, span):
+        for found in _LINE.finditer(buffer, start, stop):
+            if b"\0" in found[0]:
+                cause = "save it as UTF-8 text, or name it for what it is (such as .gz)"
+                raise error_at(file, offset + found.start(), f"this is binary or UTF-16; {cause}")
+            yield Line(offset + found.start(), offset + found.end(), _decoded(found[0]))
+
+
+def top_lines(file: File, comments: str) -> list[Line]:
+    """The first lines that are neither blank nor comments."""
+    found: list[Line] = []
+    for line in lines(file):
+        if line.text.strip() and line.text.lstrip()[0] not in comments:
+            found.append(line)
+            if len(found) == _TOP or (len(found) > 2 and line.stop - found[0].start > _PIECE):
+                break
+    return found
+
+
+def separator_of(top: list[Line]) -> str | None:
+    """What parts the fields: the mark in the last line, or in one of numbers. None for blanks."""
+    for line in top:
+        if re.search(r"\d +[-+.\d]", line.text) and all(map(is_number, line.text.split())):
+            return None
+    for line in reversed(top):
+        bare = re.sub(r'"[^"]*"', "x", line.text).strip(" \t")
+        mark = next((mark for mark in "\t;|," if mark in bare), None)
+        if mark and (line is top[-1] or all(is_number(f.strip()) for f in bare.split(mark))):
+            return mark
+    return None
+
+
+def _decoded(raw: bytes | bytearray) -> str:
+    return raw.decode("utf-8-sig", "backslashreplace")
 
 
 def error_at(file: File, offset: int, cause: object) -> FormatError:
@@ -175,7 +228,9 @@ def batches(file: File, span: Span, table: Table, capacity: int) -> Iterator[np.
     rules = (
         np.array(bounds, np.int64).reshape(-1, 3),
         ord(table.separator) if table.separator else -1,
-        ord(table.comment) if table.comment else -1,
+        ord(table.comment[0]) if table.comment else -1,
+        ord(table.point),
+        table.labelled,
         table.ragged,
     )
     for offset, buffer, at, stop in pieces(file, span):
@@ -184,14 +239,14 @@ def batches(file: File, span: Span, table: Table, capacity: int) -> Iterator[np.
             at, filled = parse_lines(text, at, stop, out, filled, *rules)
             if at < stop and filled < len(out):
                 after = _next_line(buffer, at)
-                try:
-                    if fields := table.fields(
-                        buffer[at : after - 1].decode("utf-8-sig", "replace")
-                    ):
+                line = Line(offset + at, offset + after - 1, _decoded(buffer[at : after - 1]))
+                fields = table.split(file, line)
+                if any(fields) or (fields and not table.integers):
+                    try:
                         out[filled] = table.numbers(fields)
-                        filled += 1
-                except ValueError as error:
-                    raise error_at(file, offset + at, error) from None
+                    except ValueError as error:
+                        raise error_at(file, line.start, error) from None
+                    filled += 1
                 at = after
             if filled == len(out):
                 yield out
@@ -201,8 +256,9 @@ def batches(file: File, span: Span, table: Table, capacity: int) -> Iterator[np.
 
 
 def count_rows(file: File, span: Span, table: Table) -> int:
-    """How many lines of a span hold numbers. They are checked on the way."""
-    return sum(map(len, batches(file, span, table, _PIECE // (8 * table.width))))
+    """How many lines of a span are neither blank nor comments."""
+    unread = Table(0, (), table.separator, table.comment, ragged=True)
+    return sum(map(len, batches(file, span, unread, 1 << 40)))
 
 
 def _next_line(buffer: bytearray, at: int) -> int:

@@ -1,6 +1,7 @@
 """Loose entries (row, column, value): dealt to row blocks, and built into blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -58,6 +59,38 @@ def summed(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) ->
         block.has_canonical_format = block.has_sorted_indices = False
         block.sum_duplicates()
     return block
+
+
+def firsts(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
+    """A block of the entries, with the first of any duplicates."""
+    return _chosen(
+        parts, shape, dtype, lambda data, order, runs: data[np.minimum.reduceat(order, runs)]
+    )
+
+
+def least(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
+    """A block of the entries, with the least of any duplicates."""
+    return _chosen(
+        parts, shape, dtype, lambda data, order, runs: np.minimum.reduceat(data[order], runs)
+    )
+
+
+def _chosen(
+    parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype, choose: Callable[..., Any]
+) -> sp.csr_array:
+    data, indices, indptr = grouped(parts, shape, dtype)
+    if _ascending(indptr, indices):
+        return wrap(data, indices, indptr, shape)
+    places = wrap(np.arange(len(data), dtype=indptr.dtype), indices, indptr, shape)
+    places.has_sorted_indices = False
+    places.sort_indices()
+    new = np.ones(len(data) + 1, bool)
+    new[1:-1] = indices[1:] != indices[:-1]
+    new[indptr] = True
+    runs = np.flatnonzero(new[:-1])
+    return wrap(
+        choose(data, places.data, runs), indices[runs], np.searchsorted(runs, indptr), shape
+    )
 
 
 @kernel

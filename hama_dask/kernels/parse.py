@@ -128,7 +128,7 @@ def _nearest(w: np.uint64, q: int) -> np.uint64:
 
 
 @kernel
-def _number(at: int, integer: bool) -> tuple[int, np.uint64]:
+def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
     """Where a number ends (0 if unsure), and its bits as an int64 or a float64."""
     first = _byte(at)
     negative = first == 45
@@ -136,10 +136,10 @@ def _number(at: int, integer: bool) -> tuple[int, np.uint64]:
     sign = _U(negative) << _U(63)
     end, w = _digits(at, _U(0))
     count, q = end - at, 0
-    if _byte(end) == 46:
-        point = end + 1
-        end, w = _digits(point, w)
-        q = point - end
+    if _byte(end) == point:
+        fraction = end + 1
+        end, w = _digits(fraction, w)
+        q = fraction - end
         count -= q
     if count == 0:
         name = (_word(at) | _LOWER) & _U(0xFFFFFF)
@@ -184,6 +184,29 @@ def _ends_line(at: int) -> bool:
 
 
 @kernel
+def _next_line(at: int) -> int:
+    while not _ends_line(at):
+        # Leap over eight bytes if none is a control character up to 13.
+        word = _word(at)
+        low = (word - _U(0x0E0E0E0E0E0E0E0E)) & ~word & _U(0x8080808080808080)
+        at += max(1, _I(trailing_zeros(low)) >> 3)
+    return at + 1
+
+
+@kernel
+def _skip_label(at: int, separator: int) -> int:
+    """The start of the second field, or the end of the line."""
+    quoted, opened = False, _byte(at) == 34
+    while not _ends_line(at):
+        byte = _byte(at)
+        at += 1
+        quoted ^= opened and byte == 34
+        if not quoted and (byte == separator or (separator < 0 and (byte == 32 or byte == 9))):
+            break
+    return _skip_blanks(at, separator)
+
+
+@kernel
 def parse_lines(
     text: np.ndarray,
     start: int,
@@ -193,14 +216,16 @@ def parse_lines(
     bounds: np.ndarray,
     separator: int,
     comment: int,
+    point: int,
+    labelled: bool,
     ragged: bool,
 ) -> tuple[int, int]:
     """Read the lines of ``text[start:stop]`` into the rows of ``out``, from row ``filled`` on.
 
     The text ends with a line break. Field k is an integer from ``bounds[k, 0]`` to
     ``bounds[k, 1]``, stored less ``bounds[k, 2]``; fields past ``bounds`` are floats, stored as
-    their bits. Fields are parted by the byte ``separator``, or by blanks if that is -1. With
-    ``ragged``, further fields are passed over.
+    their bits. Fields are parted by the byte ``separator``, or by blanks if that is -1. A first
+    field is passed over if ``labelled``, and further ones if ``ragged``.
 
     Gives the offset of the first line not read, and the rows now filled.
     """
@@ -211,14 +236,14 @@ def parse_lines(
         line = at
         at = _skip_blanks(at, separator)
         if _ends_line(at) or _byte(at) == comment:
-            while not _ends_line(at):
-                at += 1
-            at += 1
+            at = _next_line(at)
             continue
+        if labelled:
+            at = _skip_label(at, separator)
         for field in range(width):
             after, bits = _digits(at, _U(0)) if field < integers else (at, _U(0))
-            if not (0 < after - at < 19 and _byte(after) <= 44):
-                after, bits = _number(at, field < integers)
+            if not (0 < after - at < 19 and _byte(after) <= 44 and _byte(after) != point):
+                after, bits = _number(at, field < integers, point)
                 if after == 0:
                     return line - base, filled
             value = _I(bits)
@@ -237,8 +262,6 @@ def parse_lines(
                 at = _skip_blanks(at + 1, separator)
             elif separator >= 0 or at == after:
                 return line - base, filled
-        while not _ends_line(at):
-            at += 1
-        at += 1
+        at = _next_line(at)
         filled += 1
     return at - base, filled

@@ -167,7 +167,11 @@ def _request(tickets: Sequence[Ticket], operation: Any, *args: Any) -> Any:
 
 async def _ask(worker: Any, address: str | None, request: bytes) -> _Reply | None:
     async def send() -> _Reply | None:
-        return await getattr(worker.rpc(address), _NAME)(request=request)
+        from distributed.protocol import Serialize
+
+        reply = await getattr(worker.rpc(address), _NAME)(request=request)
+        # Between workers of one process, a reply arrives still marked for serializing.
+        return reply.data if isinstance(reply, Serialize) else reply
 
     async def gone() -> bool:
         return not await worker.scheduler.ncores(workers=[address])

@@ -1,24 +1,25 @@
 """Row blocks from entries that come in any order."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
-from ..blocks.budget import budget, require
-from ..blocks.graphs import extend, new_name
+from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.graphs import Chunks, extend, new_name
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.sizes import block_count
 from ..kernels.csr import Block, index_dtype
 from ..kernels.entries import Entries, summed
-from .route import Audit, route
+from .route import Audit, Merge, route
 
 Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]
 
-# One block may take this much whatever the budget says: the interpreter's own memory varies more.
-_ALWAYS = 16 << 20
+# A stream's sample has up to this many rows, or more if it would miss too many in a run.
+_SAMPLE, _WIDEST_STRIDE = 1 << 11, 1 << 11
 
 
 def from_entries(
@@ -37,16 +38,53 @@ def from_entries(
 
     ``nnz`` estimates each block's entries, with 0 only where there are surely none.
     """
-    name, limit = new_name(label), max(budget(), _ALWAYS)
-    targets = {
-        (name, i, 0): partial(_merge, build, (height, shape[1]), dtype, limit)
-        for i, height in enumerate(heights)
-    }
+    limit = max(budget(), ALWAYS_ALLOWED)
+    merges = [partial(_merge, build, (height, shape[1]), dtype, limit) for height in heights]
     each = dtype.itemsize + 2 * index_dtype(max(heights), shape[1]).itemsize
     nbytes = None if nnz is None else each * int(np.sum(nnz))
+    chunks = heights, (shape[1],)
+    blocks = routed_rows(label, sources, merges, chunks, dtype, nnz, graphs, nbytes, audit)
+    return replace(blocks, sparse=sparse, nnz=blocks.nnz if sparse else None)
+
+
+def routed_rows(
+    label: str,
+    sources: Sequence[Task],
+    merges: Sequence[Merge],
+    chunks: Chunks,
+    dtype: np.dtype,
+    nnz: np.ndarray | None = None,
+    graphs: Iterable[HighLevelGraph] = (),
+    nbytes: float | None = None,
+    audit: Audit | None = None,
+) -> Blocks:
+    """Row blocks, each the target of an exchange. They are sparse if ``nnz`` is given."""
+    name = new_name(label)
+    targets = {(name, i, 0): merge for i, merge in enumerate(merges)}
     graph = extend(graphs, route(sources, targets, nbytes=nbytes, audit=audit))
-    counts = np.reshape(nnz, (-1, 1)).astype(np.int64) if sparse and nnz is not None else None
-    return Blocks(graph, name, (heights, (shape[1],)), dtype, sparse, counts)
+    counts = None if nnz is None else np.reshape(nnz, (-1, 1)).astype(np.int64)
+    return Blocks(graph, name, chunks, dtype, nnz is not None, counts)
+
+
+class RowSample:
+    """The rows of evenly spaced entries of a stream."""
+
+    def __init__(self) -> None:
+        self.rows, self.count, self.stride = np.empty(0, np.int64), 0, 1
+
+    def add(self, rows: np.ndarray) -> None:
+        while self.count + len(rows) > _SAMPLE * self.stride and self.stride < _WIDEST_STRIDE:
+            self.rows, self.stride = self.rows[::3], self.stride * 3
+        picked = rows[-self.count % self.stride :: self.stride]
+        self.rows = np.concatenate([self.rows, picked])
+        self.count += len(rows)
+
+    @staticmethod
+    def joined(samples: Sequence["RowSample"]) -> tuple[np.ndarray, int]:
+        """One sample of several streams, and how many entries they have."""
+        stride = max((sample.stride for sample in samples), default=1)
+        rows = [sample.rows[:: stride // sample.stride] for sample in samples]
+        return np.concatenate([np.empty(0, np.int64), *rows]), sum(s.count for s in samples)
 
 
 def sampled_heights(

@@ -5,20 +5,33 @@ its share from there. So the graph has one task a source and one a target, and a
 at most once and moved at most once.
 """
 
+import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.budget import holding_room
-from ..blocks.graphs import Key, Layer, extend, new_name
+from ..blocks.graphs import Key, Layer, extend, keyed, new_name
+from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
+from ..blocks.running import needed, scheduler
 from .post import NOTE, Parcel, Post, Receipt, abandoned_on_error, send
 
-__all__ = ["NOTE", "Parcel", "collect", "exchange", "route"]
+__all__ = [
+    "NOTE",
+    "Parcel",
+    "bytes_to_hold",
+    "collect",
+    "deliver",
+    "exchange",
+    "execute",
+    "route",
+    "verdict",
+]
 
 Merge = Callable[[Iterable[Parcel]], Any]
 Audit = Callable[[list[Any]], Any]
@@ -40,17 +53,23 @@ def route(
 
     ``reach[s]`` lists the targets that source s can send to, where that is known; a source that
     reaches none is not run. ``nbytes`` is about the size of all parcels: if they cannot all stay
-    in memory, none does. ``audit`` sees what the sources sent to ``NOTE``, before any target runs.
+    in memory, none does; 0 says that they are views of what is in memory anyway.
+    ``audit`` sees what the sources sent to ``NOTE``, before any target runs.
     """
     if reach is not None:
         sources = [task for task, some in zip(sources, reach, strict=True) if len(list(some))]
     stages, post = exchange(sources, nbytes, audit)
-    merges = {}
-    for number, (key, merge) in enumerate(targets.items()):
-        call = merge if isinstance(merge, Task) else Task(None, _call, merge)
-        parcels = Task(None, _parcels, TaskRef(post), number)
-        merges[key] = Task(key, call.func, parcels, *call.args, **call.kwargs)
+    merges = {
+        key: keyed(key, _taking(merge, post, number))
+        for number, (key, merge) in enumerate(targets.items())
+    }
     return {**stages, next(iter(targets))[0]: merges}
+
+
+def _taking(merge: Merge | Task | TaskRef, post: Key, number: int) -> Task:
+    call = merge if isinstance(merge, Task) else Task(None, _call, merge)
+    parcels = Task(None, _parcels, TaskRef(post), number)
+    return Task(None, call.func, parcels, *call.args, **call.kwargs)
 
 
 def exchange(
@@ -58,7 +77,7 @@ def exchange(
 ) -> tuple[dict[str, Layer], Key]:
     """The stages that run the sources, and the key of ``(post, what the audit gave)``."""
     split, wait = new_name("split"), new_name("exchange")
-    room = holding_room(nbytes)
+    room = sys.maxsize if nbytes == 0 else holding_room(nbytes)
     splits = {
         (split, s): Task((split, s), send, split, s, room, task) for s, task in enumerate(sources)
     }
@@ -67,27 +86,60 @@ def exchange(
     return {split: splits, wait: {key: barrier}}, key
 
 
+def bytes_to_hold(blocks: Blocks) -> float | None:
+    """The ``nbytes`` of an exchange whose parcels are a matrix's own arrays."""
+    if blocks.stored.resident:
+        return 0
+    return None if blocks.sparse and blocks.nnz is None else blocks.nbytes
+
+
+def execute(
+    label: str, graph: HighLevelGraph, stages: dict[str, Layer], tasks: Sequence[Task]
+) -> list[Any]:
+    """Run ``stages`` on top of ``graph`` and then ``tasks``, now. Gives the values of ``tasks``."""
+    name = new_name(label)
+    layer = {(name, k): keyed((name, k), task) for k, task in enumerate(tasks)}
+    try:
+        return list(scheduler()(needed(extend([graph], {**stages, name: layer}), layer), [*layer]))
+    except BaseException as error:
+        # The scheduler's frames hold every result so far, scratch files among them.
+        traceback.clear_frames(error.__traceback__)
+        raise
+
+
+def deliver(
+    label: str,
+    graph: HighLevelGraph,
+    sources: Sequence[Task],
+    targets: Sequence[Task],
+    nbytes: float,
+) -> None:
+    """Run an exchange now, for what its tasks do."""
+    stages, post = exchange(sources, nbytes)
+    tasks = [_taking(target, post, number) for number, target in enumerate(targets)]
+    execute(label, graph, stages, [*tasks, Task(None, verdict, TaskRef(post))])
+
+
 @contextmanager
 def collect(
-    graph: HighLevelGraph, sources: Sequence[Task], nbytes: float
+    graph: HighLevelGraph, sources: Sequence[Task], nbytes: float | None
 ) -> Iterator[tuple[Callable[[int], list[Parcel]], list[Any]]]:
     """Run the sources now, with this process as every target.
 
     Gives a function from a target number to its parcels, and the notes.
     """
     stages, key = exchange(sources, nbytes, list)
-    lazy = Delayed(key, extend([graph], stages), layer=key[0])
     client = current_client()
     if client is None:
-        held = [lazy.compute(optimize_graph=False)]
+        held = execute("collect", graph, stages, [Task(None, tuple, TaskRef(key))])
         try:
-            yield (lambda target: _listed(held[0], target)), held[0][1]
+            yield (lambda target: _listed(held[0], target)), verdict(held[0])
         finally:
             held.clear()
         return
-    future = client.compute(lazy, optimize_graph=False)
+    [future] = client.get(needed(extend([graph], stages), [key]), [key], sync=False)
     try:
-        notes = client.submit(_notes, future, pure=False).result()
+        notes = client.submit(verdict, future, pure=False).result()
         yield (lambda target: client.submit(_listed, future, target, pure=False).result()), notes
     finally:
         future.release()
@@ -99,8 +151,8 @@ def _call(parcels: Iterable[Parcel], merge: Merge) -> Any:
 
 def _close(name: str, audit: Audit | None, receipts: list[Receipt]) -> tuple[Post, Any]:
     with abandoned_on_error(name):
-        verdict = audit([note for receipt in receipts for note in receipt.notes]) if audit else None
-    return Post(receipts), verdict
+        found = audit([note for receipt in receipts for note in receipt.notes]) if audit else None
+    return Post(receipts), found
 
 
 def _parcels(closed: tuple[Post, Any], target: int) -> Iterator[Parcel]:
@@ -111,5 +163,6 @@ def _listed(closed: tuple[Post, Any], target: int) -> list[Parcel]:
     return list(closed[0].parcels(target))
 
 
-def _notes(closed: tuple[Post, Any]) -> Any:
+def verdict(closed: tuple[Post, Any]) -> Any:
+    """What an exchange's audit gave."""
     return closed[1]

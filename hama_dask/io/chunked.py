@@ -1,0 +1,147 @@
+"""The arrays of our own stores: Zarr 3, uncompressed, with every chunk present and checksummed.
+
+Chunks go straight between the file system and the caller's array. That spares zarr's copies, and
+lets a missing chunk be an error.
+"""
+
+import json
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+from ..kernels.transpose import laid_out
+from .file import File, Location
+
+_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+_KEYS = {"name": "default", "configuration": {"separator": "/"}}
+# Chunks asked of a remote store at once.
+_IN_FLIGHT = 8
+
+
+@dataclass
+class Chunked:
+    """An array in the folder ``where``. ``guard`` is a file that changes if the store does."""
+
+    where: Location
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    chunks: Any
+    guard: File | None = None
+
+    @classmethod
+    def described(cls, where: Location, metadata: dict[str, Any], guard: File) -> "Chunked | None":
+        """The array, if its chunks are laid out as we write them."""
+        if metadata["codecs"] != _CODECS or metadata["chunk_key_encoding"] != _KEYS:
+            return None
+        shape = tuple(map(int, metadata["shape"]))
+        chunks = tuple(map(int, metadata["chunk_grid"]["configuration"]["chunk_shape"]))
+        if len(chunks) != len(shape) or min(chunks) < 1 or prod(chunks) > 1 << 24:
+            raise ValueError(f"chunks {chunks} for shape {shape}")
+        return cls(where, shape, np.dtype(metadata["data_type"]), chunks, guard)
+
+    def describe(self, attributes: dict[str, Any]) -> None:
+        """Write the metadata."""
+        metadata = {
+            "node_type": "array",
+            "shape": self.shape,
+            "data_type": self.dtype.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
+            "chunk_key_encoding": _KEYS,
+            "fill_value": {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.dtype.kind, 0),
+            "codecs": _CODECS,
+        }
+        write_metadata(self.where, metadata, attributes)
+
+    def __getitem__(self, ranges: tuple[slice, ...]) -> np.ndarray:
+        out = np.empty([span.stop - span.start for span in ranges], self.dtype)
+        parts = list(product(*map(_overlaps, ranges, self.chunks))) if out.size else []
+        contents = self._contents([tuple(axis[0] for axis in part) for part in parts])
+        spare = None
+        try:
+            for part, content in zip(parts, contents, strict=True):
+                position, inside, outside = zip(*part, strict=True)
+                target = out[outside]
+                if target.shape == self.chunks and target.flags.c_contiguous:
+                    self._load(position, content, target)
+                    continue
+                spare = np.empty(self.chunks, self.dtype) if spare is None else spare
+                self._load(position, content, spare)
+                target[...] = spare[inside]
+        finally:
+            # Last, since the store may be replaced while we read. It also explains a failure.
+            if self.guard is not None:
+                self.guard.check()
+        return out
+
+    def put(self, position: tuple[int, ...], values: np.ndarray) -> None:
+        """Write one chunk. Zarr stores those at the edge at full size."""
+        if values.shape != self.chunks:
+            padded = np.zeros(self.chunks, self.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+            values = padded
+        values = laid_out(values) if values.ndim == 2 else values
+        content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
+        path = self._path(position)
+        if not self.where.local:
+            self.where.fs.pipe_file(path, b"".join([content.data, _checksum(content)]))
+            return
+        # Only the last folder: a task that outlives a failed write must not bring the draft back.
+        with suppress(FileExistsError):
+            os.mkdir(posixpath.dirname(path))
+        with open(path, "wb") as file:
+            file.write(content.data)
+            file.write(_checksum(content))
+
+    def _path(self, position: tuple[int, ...]) -> str:
+        return "/".join([self.where.path, "c", *map(str, position)])
+
+    def _contents(self, positions: list[tuple[int, ...]]) -> Iterator[Any]:
+        """For each chunk of a remote store, its bytes or the error in getting them."""
+        paths = list(map(self._path, positions))
+        for start in range(0, len(paths), _IN_FLIGHT):
+            some = paths[start : start + _IN_FLIGHT]
+            ends = [None] * len(some)
+            yield from ends if self.where.local else self.where.fs.cat_ranges(some, ends, ends)
+
+    def _load(self, position: tuple[int, ...], content: Any, out: np.ndarray) -> None:
+        name, raw = "/".join(["c", *map(str, position)]), out.reshape(-1).view(np.uint8)
+        try:
+            if isinstance(content, Exception):
+                raise content
+            if content is None:
+                with open(self._path(position), "rb") as file:
+                    file.readinto(raw.data)
+                    stated = file.read(5)
+            else:
+                stated = content[len(raw) :]
+                if stated:
+                    raw[:] = np.frombuffer(content, np.uint8, len(raw))
+        except FileNotFoundError:
+            raise self.where.error(f"the chunk {name} is missing") from None
+        if stated != _checksum(raw):
+            raise self.where.error(f"the chunk {name} is damaged: its checksum does not match")
+
+
+def write_metadata(where: Location, metadata: dict[str, Any], attributes: dict[str, Any]) -> None:
+    text = json.dumps({"zarr_format": 3, **metadata, "attributes": attributes})
+    where.fs.pipe_file(f"{where.path}/zarr.json", text.encode())
+
+
+def _checksum(content: Any) -> bytes:
+    return google_crc32c.value(content).to_bytes(4, "little")
+
+
+def _overlaps(span: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
+    """Each chunk along an axis, the part of it in the range, and where that is in the range."""
+    for k in range(span.start // size, -(-span.stop // size)):
+        start, stop = max(span.start, k * size), min(span.stop, (k + 1) * size)
+        inside = slice(start - k * size, stop - k * size)
+        yield k, inside, slice(start - span.start, stop - span.start)

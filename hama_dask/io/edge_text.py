@@ -1,0 +1,136 @@
+"""Edge lists as text: SNAP, KONECT, CSV and TSV."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from .file import File
+from .text import (
+    INT64,
+    Line,
+    Span,
+    Table,
+    batches,
+    error_at,
+    has_decimal_commas,
+    is_number,
+    lines,
+    quoted,
+    separator_of,
+    top_lines,
+)
+
+#: Sources and targets, and weights if there are any.
+Edges = tuple[np.ndarray, ...]
+
+_END = r"[ _]?(node|vertex)?[ _]?(id)?"
+_SOURCE = re.compile(rf"(source|src|from|tail|origin|start){_END}|(node|vertex|id)[ _]?(1|a)", re.I)
+_TARGET = re.compile(
+    rf"(target|dst|to|head|dest|destination|end){_END}|(node|vertex|id)[ _]?(2|b)", re.I
+)
+_WEIGHT = re.compile(r"weights?|w|value|cost|length|distance|capacity|rating|count", re.I)
+_NO_WEIGHT = re.compile(r".*(time|date).*|ts|year|type|label|id", re.I)
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*)(\.0*)?|-?\d\.\d+e\+\d+", re.I | re.A)
+_NAMES_AT_ONCE = 1 << 15
+
+
+@dataclass(frozen=True)
+class EdgeText:
+    file: File
+    table: Table
+    body: int
+    #: The fields that hold the source, the target and, if there is one, the weight.
+    columns: tuple[int, ...]
+    #: Whether the vertices have names, not integers.
+    named: bool
+
+    def edges(self, span: Span, capacity: int) -> Iterator[Edges]:
+        if not self.named and self.columns == (0, 1, 2)[: len(self.columns)]:
+            for batch in batches(self.file, span, self.table, capacity):
+                yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
+            return
+        rows = filter(None, map(self._edge, lines(self.file, span)))
+        while some := list(islice(rows, min(capacity, _NAMES_AT_ONCE))):
+            kinds = (object if self.named else np.int64,) * 2 + (float,)
+            yield tuple(map(np.array, zip(*some, strict=True), kinds))
+
+    def _edge(self, line: Line) -> list[object]:
+        fields = self.table.split(self.file, line)
+        if not any(fields):
+            return []
+        need = max(self.columns) + 1
+        try:
+            if len(fields) < need or (any(fields[need:]) and not self.table.ragged):
+                raise ValueError(f"expected {need} fields, found {len(fields)}")
+            source, target, *weight = (fields[k] for k in self.columns)
+            if not source or not target:
+                raise ValueError("a vertex has no name")
+            ends = [source, target] if self.named else self.table.integers_of([source, target])
+            return [*ends, *map(self.table.real, weight)]
+        except ValueError as error:
+            raise error_at(self.file, line.start, error) from None
+
+
+def describe(file: File) -> EdgeText:
+    """What the first lines say of the rest."""
+    _refuse_others(file)
+    top = top_lines(file, "#%")
+    table = Table(2, (("source", *INT64), ("target", *INT64)), separator_of(top), "#%")
+    filled = [(line, row) for line in top if any(row := table.split(file, line))]
+    if not filled:
+        return EdgeText(file, table, 0, (0, 1), False)
+    rows = [row for _, row in filled]
+    headed = _is_header(rows)
+    body = rows[headed:]
+    columns = _columns(rows[0] if headed else [], body)
+    weights = [row[k] for row in body for k in columns[2:] if k < len(row)]
+    table = replace(
+        table,
+        width=len(columns),
+        ragged=any(any(row[max(columns) + 1 :]) for row in rows[: 1 + headed]),
+        point="," if table.separator != "," and has_decimal_commas(weights) else ".",
+    )
+    named = not all(_INTEGER.fullmatch(f) for r in body for k in columns[:2] for f in r[k : k + 1])
+    return EdgeText(file, table, filled[0][0].stop if headed else 0, columns, named)
+
+
+def _refuse_others(file: File) -> None:
+    line = next(lines(file), Line(0, 0, ""))
+    words = line.text.lower().split()
+    if "matrixmarket" in "".join(words[:1]):
+        raise error_at(file, line.start, "this is Matrix Market, not an edge list; use hd.read")
+    if words[:2] == ["%", "bip"]:
+        cause = "marks a bipartite graph, whose two sides share ids; renumber one side"
+        raise error_at(file, line.start, f"{quoted(line.text)} {cause} and drop this line")
+
+
+def _is_header(rows: list[list[str]]) -> bool:
+    first, rest = rows[0], rows[1:]
+    if any(map(_SOURCE.fullmatch, first)) and any(map(_TARGET.fullmatch, first)):
+        return True
+    if not rest or any(map(is_number, first)) or len(first) < 2:
+        return False
+    # Words stand over numbers: over both ends, or over the weights.
+    numeric = [all(is_number("".join(row[k : k + 1])) for row in rest) for k in range(3)]
+    return all(numeric[:2]) or (numeric[2] and len(first) > 2 and first[2][:1].isalpha())
+
+
+def _columns(names: list[str], body: list[list[str]]) -> tuple[int, ...]:
+    source, target, weight = (
+        [k for k, name in enumerate(names) if pattern.fullmatch(name)][:1]
+        for pattern in (_SOURCE, _TARGET, _WEIGHT)
+    )
+    first = int(bool(names) and not names[0])  # pandas' index has no name
+    ends = (*source, *target) if source and target else (first, first + 1)
+    if weight and weight[0] not in ends:
+        return *ends, *weight
+    third = max(ends) + 1
+    if any(map(_NO_WEIGHT.fullmatch, names[third : third + 1])):
+        return ends
+    # Other words there are the edges' labels. A dictionary of weights is refused when parsed.
+    found = (field for row in body for field in row[third : third + 1])
+    weighted = any(is_number(field.replace(",", "")) or "weight" in field for field in found)
+    return (*ends, third) if weighted else ends

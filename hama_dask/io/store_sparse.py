@@ -1,0 +1,135 @@
+"""Writing a sparse store. No two tasks write one chunk.
+
+Where a block's entries go depends on how many come before them. So blocks are first made and set
+aside; then each block's task writes the chunks that start in it, finishing the last with the heads
+of the blocks that follow.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import Task, TaskRef
+
+from ..algebra.rechunk import row_blocks
+from ..blocks.graphs import edges
+from ..blocks.grid import Blocks
+from ..blocks.sizes import task_room
+from ..kernels.csr import index_dtype
+from ..shuffle.post import Post
+from ..shuffle.route import NOTE, bytes_to_hold, exchange, execute, verdict
+from .chunked import Chunked
+from .file import Location
+from .tree import PARTS
+
+# Places that the metadata records, so that opening the store need not read indptr.
+_MARKS, _MARKS_A_BLOCK = 256, 8
+_INDPTR = PARTS.index("indptr")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    arrays: list[Chunked]
+    #: For each array, where each block's share of it starts.
+    starts: list[np.ndarray]
+    marks: tuple[list[int], list[int]]
+
+
+def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]:
+    """Write the three arrays. Gives some rows, and the entries above each."""
+    blocks = row_blocks(blocks)
+    numbers = range(blocks.grid[0])
+    longest = 1 << int(np.clip(np.log2(task_room() / 256), 14, 20))
+    marks = max(_MARKS_A_BLOCK, _MARKS // len(numbers))
+    if where.local:
+        for part in PARTS:
+            where.fs.mkdir((where / part).path)
+    sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
+    plan = partial(_plan, where, blocks.shape[1], blocks.dtype, blocks.edges[0], longest)
+    stages, closed = exchange(sources, bytes_to_hold(blocks), plan)
+    tasks = [Task(None, _write, TaskRef(closed), k) for k in numbers]
+    tasks.append(Task(None, verdict, TaskRef(closed)))
+    layout = execute("write-chunks", blocks.graph, stages, tasks)[-1]
+    for array in layout.arrays:
+        array.describe({})
+    return layout.marks
+
+
+def _target(block: int, part: int, head: bool) -> int:
+    return 6 * block + 2 * part + head
+
+
+def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> dict[int, Any]:
+    parcels: dict[int, Any] = {}
+    for part, array in enumerate([block.data, block.indices, block.indptr[1 if number else 0 :]]):
+        parcels[_target(number, part, True)] = (array[:longest],)
+        parcels[_target(number, part, False)] = (array[longest:],)
+    weights = 3 * block.indptr.astype(np.int64) + np.arange(len(block.indptr))
+    rows = np.unique(np.searchsorted(weights, np.linspace(0, weights[-1], marks + 1)))
+    return {**parcels, NOTE: (rows, block.indptr[rows].astype(np.int64))}
+
+
+def _plan(
+    where: Location,
+    width: int,
+    dtype: np.dtype,
+    tops: list[int],
+    longest: int,
+    notes: list[tuple[np.ndarray, np.ndarray]],
+) -> _Layout:
+    offsets = edges(above[-1] for _, above in notes)
+    starts = [offsets, offsets, np.array([0, *np.add(tops[1:], 1)])]
+    dtypes = dtype, index_dtype(width), np.dtype(np.int64)
+    arrays = [
+        Chunked(where / part, (int(at[-1]),), kind, (_chunk_length(int(at[-1]), longest),))
+        for part, at, kind in zip(PARTS, starts, dtypes, strict=True)
+    ]
+    rows = [0, *(int(tops[k] + row) for k, note in enumerate(notes) for row in note[0][1:])]
+    above = [0, *(int(offsets[k] + n) for k, note in enumerate(notes) for n in note[1][1:])]
+    return _Layout(arrays, starts, (rows, above))
+
+
+def _chunk_length(size: int, longest: int) -> int:
+    """Short enough that a range of rows reads little else, and long enough for few files."""
+    length = max(1 << 14, min(size // 32, 1 << 17), size // 2048)
+    return max(1, min(1 << length.bit_length() - 1, longest, size))
+
+
+def _write(closed: tuple[Post, _Layout], number: int) -> None:
+    post, layout = closed
+    for part, array in enumerate(layout.arrays):
+        [length], (start, stop) = array.chunks, layout.starts[part][number : number + 2].tolist()
+        chunk, filled = -(-start // length), 0
+        if chunk * length >= stop:
+            continue
+        end = min(-(-stop // length) * length, array.shape[0])
+        buffer = np.empty(length, array.dtype)
+        for values in _run(post, layout, part, number, chunk * length, end):
+            while len(values):
+                taken, values = values[: length - filled], values[length - filled :]
+                if len(taken) < length:
+                    buffer[filled : filled + len(taken)] = taken
+                filled += len(taken)
+                if filled == length or chunk * length + filled == end:
+                    array.put((chunk,), taken if len(taken) == length else buffer[:filled])
+                    chunk, filled = chunk + 1, 0
+
+
+def _run(
+    post: Post, layout: _Layout, part: int, number: int, start: int, stop: int
+) -> Iterator[np.ndarray]:
+    """A range of one array that starts in block ``number``, in pieces."""
+    at = int(layout.starts[part][number])
+    for block in range(number, len(layout.starts[part]) - 1):
+        for head in True, False:
+            if at >= min(stop, layout.starts[part][block + 1]):
+                continue
+            [(values,)] = post.parcels(_target(block, part, head))
+            wanted = values[max(0, start - at) : stop - at]
+            at += len(values)
+            yield wanted + np.int64(layout.starts[0][block]) if part == _INDPTR else wanted
+        if at >= stop:
+            return

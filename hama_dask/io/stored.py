@@ -1,0 +1,21 @@
+"""What a reader gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..blocks.grid import Blocks
+
+#: The labels along axis 0 or 1, or None. Reading them waits until they are wanted.
+Labels = Callable[[int], np.ndarray | None]
+
+
+def no_labels(axis: int) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Stored:
+    blocks: Blocks
+    labels: Labels = no_labels

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import hama_dask as hd
+from tests.io.checks import assert_same, small_blocks
+
+WANT = np.array([[1.5, -2, 300], [4, 0.25, 6]])
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    return hd.read(tmp_path / "a.csv", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2,300\n4,0.25,6",
+        "\ufeff1.5,-2,300\r\n\r\n4,0.25,6\r\n\r\n",
+        "1.5,-2,300\r4,0.25,6\r",
+        "+1.5 , −2 , 3D+02,\n4.,.25,6e0,\n",
+        "1.5;-2;300\n4;0.25;6\n",
+        "1,5;-2;300\n4;0,25;6\n",
+        "1.5\t-2\t300\n4\t0.25\t6\n",
+        "# made by savetxt\n 1.5   -2 300\n   4 0.25   6\n",
+        '"1.5","-2","300"\n"4","0.25","6"\n',
+        "a,b,c\n1.5,-2,300\n4,0.25,6\n",
+        "Results, first try\n,,\na,b,c\n1.5,-2,300\n4,0.25,6\n",
+        "sep=;\na;b;c\n1.5;-2;300\n4;0.25;6\n",
+        ",0,1,2\n0,1.5,-2,300\n1,4,0.25,6\n",
+        '"","a","b","c"\n"x, y",1.5,-2,300\n"z",4,0.25,6\n',
+        '"a" "b" "c"\n"x y" 1.5 -2 300\n"z" 4 0.25 6\n',
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    assert_same(read(tmp_path, text), WANT)
+
+
+def test_labels(tmp_path):
+    A = read(tmp_path, 'gene,a,b,c\n"x, ""y""",1.5,-2,300\né,4,0.25,6\n')
+    assert_same(A, WANT)
+    assert A.row_labels.tolist() == ['x, "y"', "é"] and A.column_labels.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "line 1.*no line of numbers"),
+        ("1,2\n3\n", "line 2.*expected 2"),
+        ("1,2\n3,4,5\n", "line 2.*expected 2"),
+        ("1,2,\n3,4,5\n", "line"),
+        ("1,2\n3,\n", "line 2.*empty"),
+        ("1,2\n,\n3,4\n", "line 2.*empty"),
+        ("1,x\n3,4\n", "line 1.*'x'"),
+        ("NA,NA\n3,4\n", "line 1.*'NA'"),
+        ("a,b\nx,2\n3,4\n", "line 2.*'x'"),
+        ("a,b,c\n1,2\n", "line 2.*header"),
+        ("1,234;2\n3;4\n", "line 1.*'1,234'"),
+        ('"1,5",2\n3,4\n', "line 1.*'1,5'"),
+        ("1,5;2\n1.000;4\n", "line 2.*'1.000'"),
+        ('1,"2\n', "line 1.*quotes"),
+        ("0,1\n0.5,2.0\n", "line 1.*header=False"),
+    ],
+)
+def test_faults_and_doubts_are_named(tmp_path, text, message):
+    with pytest.raises(hd.FormatError, match=f"a.csv.*{message}"):
+        read(tmp_path, text)
+
+
+def test_the_header_option_settles_a_doubt(tmp_path):
+    assert read(tmp_path, "0,1\n0.5,2.0\n", header=True).shape == (1, 2)
+    assert read(tmp_path, "0,1\n0.5,2.0\n", header=False).shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"), [("a.csv", "%.17g"), ("a.csv.gz", "%.17g"), ("b.csv", "%d")]
+)
+def test_files_in_many_pieces(anywhere, rng, tmp_path, name, spelling):
+    a = rng.standard_normal((2000, 30)) if "g" in spelling else rng.integers(0, 9, (2000, 30)) * 1.0
+    np.savetxt(tmp_path / name, a, spelling, ",")
+    with small_blocks():
+        A = hd.read(tmp_path / name)
+        assert A.blocks.grid[0] > 3
+        assert_same(A, a)

@@ -1,0 +1,113 @@
+import gzip
+
+import numpy as np
+import pytest
+
+import hama_dask as hd
+from hama_dask.io.edges import read_edges
+from tests.io.checks import small_blocks
+from tests.support import shared, shared_names
+
+
+def found(path, **options):
+    blocks, labels = read_edges(path, **options)
+    assert labels.tolist() == sorted(set(labels.tolist())) and blocks.shape == (len(labels),) * 2
+    a = hd.Matrix(blocks).compute().tocoo()
+    ends = zip(labels[a.row].tolist(), labels[a.col].tolist(), strict=True)
+    return dict(zip(ends, a.data.tolist(), strict=True))
+
+
+def expected(edges, directed=True, duplicates="first"):
+    every = {}
+    for a, b, weight in edges:
+        for edge in {(a, b)} if directed else {(a, b), (b, a)}:
+            every.setdefault(edge, []).append(weight)
+    choose = {"first": lambda weights: weights[0], "sum": sum, "min": min}[duplicates]
+    return {edge: choose(weights) for edge, weights in every.items()}
+
+
+@pytest.mark.parametrize("name", shared_names("edgelists"))
+def test_published_lists(name):
+    path = shared(name)
+    text = (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode()
+    mark, vertex = ("\t", str) if "names" in name else ("," if "csv" in name else None, int)
+    rows = [line.split(mark) for line in text.splitlines() if line.strip() and line[0] not in "#%"]
+    edges = [(vertex(r[0]), vertex(r[1]), float(r[2]) if r[2:] else 1.0) for r in rows]
+    assert found(path) == expected(edges)
+
+
+@pytest.mark.parametrize(
+    ("name", "vertex", "directed", "duplicates"),
+    [
+        ("e.txt", lambda k: k, True, "first"),
+        ("e.txt.gz", lambda k: (k - 50) * 10**17 + k, False, "first"),
+        ("e.txt", lambda k: f"v{k}", False, "sum"),
+        ("e.parquet", lambda k: k**4, True, "min"),
+        ("e.parquet", lambda k: f"v {k}", False, "first"),
+    ],
+)
+def test_lists_in_many_pieces(anywhere, rng, tmp_path, name, vertex, directed, duplicates):
+    edges = [(vertex(a), vertex(b), w / 4) for a, b, w in rng.integers(0, 120, (12000, 3)).tolist()]
+    if "parquet" in name:
+        table = pytest.importorskip("pyarrow").table(
+            list(zip(*edges, strict=True)), ["src", "dst", "weight"]
+        )
+        pytest.importorskip("pyarrow.parquet").write_table(
+            table, tmp_path / name, row_group_size=999
+        )
+    else:
+        text = "".join(f"{a} {b} {w}\n" for a, b, w in edges).encode()
+        (tmp_path / name).write_bytes(gzip.compress(text) if "gz" in name else text)
+    with small_blocks("200kB"):
+        got = found(tmp_path / name, directed=directed, duplicates=duplicates)
+    assert got == expected(edges, directed, duplicates)
+
+
+PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("", {}),
+        ("# nothing\n", {}),
+        ("source,target\n", {}),
+        ("\ufeff1 20\r\n% note\r\n\r\n20\t3", PLAIN),
+        ("user,follows\n1,20\n20,3\n,\n", PLAIN),
+        ("1 20 {}\n20 3 {}\n", PLAIN),
+        ("1.0e+00 2.0e+01\n2.0e+01 3.0e+00\n", PLAIN),
+        ("from,to,timestamp\n1,20,999\n20,3,999\n", PLAIN),
+        ("1;20;0,5\n20;3;0\n", WEIGHTED),
+        ("1,20,0.5,999\n20,3,0,999\n", WEIGHTED),
+        (",source,target,weight\n0,1,20,0.5\n1,20,3,0\n", WEIGHTED),
+        ("Target,Source,Type,Weight\n20,1,Directed,0.5\n3,20,Directed,0\n", WEIGHTED),
+        ('a,b,score\n"Lee, J",Al B,2\n', {("Lee, J", "Al B"): 2}),
+        ("007 7\n", {("007", "7"): 1}),
+        ("1 2\n" * 99 + "2 x\n", {("1", "2"): 1, ("2", "x"): 1}),
+        (f"1 {2**64}\n", {("1", str(2**64)): 1}),
+        ("1 2\n3\n", "line 2.*expected 2"),
+        ("a b\nc\n", "line 2.*expected 2"),
+        ("a b\nNew York c\n", "line 2.*expected 2"),
+        ("1 2 0.5\n3 4\n", "line 2.*expected 3"),
+        ("1 2 0.5\n3 4 x\n", "line 2.*'x'"),
+        ("1 2\n" * 99 + "3 4 0.5\n", "line 100"),
+        ("1 2 {'weight': 3}\n", "line 1"),
+        ("1,2\n,4\n", "line 2.*no name"),
+        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "hd.read"),
+        ("% bip unweighted\n1 1\n", "bipartite"),
+    ],
+)
+def test_lists_as_people_save_them(tmp_path, text, want):
+    (tmp_path / "e.txt").write_bytes(text.encode())
+    if isinstance(want, dict):
+        assert found(tmp_path / "e.txt") == want
+    else:
+        with pytest.raises(hd.FormatError, match=want):
+            read_edges(tmp_path / "e.txt")
+
+
+def test_integer_labels_stay_integers(tmp_path):
+    (tmp_path / "e.txt").write_text("5 -9\n")
+    np.testing.assert_array_equal(read_edges(tmp_path / "e.txt")[1], [-9, 5], strict=True)
+    with pytest.raises(hd.InputError, match="duplicates"):
+        read_edges(tmp_path / "e.txt", duplicates="last")
