@@ -116,3 +116,12 @@ def test_bad_indices_are_refused_in_memory_and_in_tasks():
 def test_bad_input_names_the_cause(obj, chunks, message):
     with pytest.raises(hd.HamaError, match=message):
         hd.asmatrix(obj, chunks)
+
+
+def test_a_key_means_the_same_task_in_a_matrix_and_in_its_dask_arrays():
+    C = hd.eye(5) @ (hd.eye(5) @ da.arange(10).reshape(5, 2).map_blocks(abs))
+    (total,) = dask.optimize(C.sum())
+    graph, optimized = dict(C.blocks.graph), dict(total.dask)
+    assert C.blocks.key(0, 0) in optimized
+    for key in graph.keys() & optimized.keys():
+        assert graph[key].dependencies == optimized[key].dependencies

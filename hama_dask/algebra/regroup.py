@@ -12,6 +12,7 @@ from ..blocks.graphs import Node, constant, edges
 from ..blocks.grid import Blocks, spans, spread, stored_bytes, tiled
 from ..blocks.running import run
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
+from ..blocks.sources import settled_graph
 from ..blocks.tiling import tiles
 from ..errors import ShapeError
 from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
@@ -44,7 +45,7 @@ def from_triples(parts: Sequence[Any], shape: tuple[int, int]) -> Blocks:
         Task(None, _deal_checked, *(_chunk(part, n, span) for part in parts), cuts, shape)
         for n, span in enumerate(spans(sizes))
     ]
-    graphs = [part.__dask_graph__() for part in parts if isinstance(part, da.Array)]
+    graphs = [settled_graph(part) for part in parts if isinstance(part, da.Array)]
     return from_entries("triples", sources, heights, shape, dtype, graphs, nnz)
 
 
@@ -100,7 +101,7 @@ def _deal_reversed(
 ) -> Iterator[dict[int, Entries]]:
     """Entries take far more room on their way than in a block, so a large one goes in strips."""
     index = index_dtype(int(cuts[-1]), width)
-    for span in spans(balanced_chunks(block.indptr, -(-len(block.data) // _STRIP))):
+    for span in spans(balanced_chunks(block.indptr, 1 + len(block.data) // _STRIP)):
         strip = row_slice(block, span.start, span.stop)
         new_rows = np.add(strip.indices, columns.start, dtype=index)
         new_columns = np.add(entry_rows(strip), rows.start + span.start, dtype=index)

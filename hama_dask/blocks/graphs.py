@@ -33,7 +33,7 @@ def constant(value: Any) -> Node:
 
 def keyed(key: Key, node: Node) -> Task:
     """A nested node as a task of its own."""
-    if type(node) is Task:
+    if type(node) in (Task, _Unfused):
         return Task(key, node.func, *node.args, **node.kwargs)
     return Task(key, _identity, node)
 
@@ -87,6 +87,17 @@ class Stages(dict[str, Any]):
         return nodes[0]
 
 
+class _Unfused(Task):
+    """A task that ``dask.array`` leaves as it is.
+
+    Fusion gives a key other dependencies in one computation than in the next, and a cluster that
+    still knows the first can then hang.
+    """
+
+    __slots__ = ()
+    block_fusion = True
+
+
 def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> HighLevelGraph:
     """The ``inputs`` with ``stages`` on top. A stage may use the inputs and other stages."""
     layers: dict[str, Any] = {}
@@ -100,6 +111,9 @@ def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> Hig
         names = {key[0] if isinstance(key, tuple) else key for key in used} - {name}
         # Other libraries do not always name a layer after its keys.
         dependencies[name] = names if names <= known else set(layers)
+        for task in tasks.values():
+            if type(task) is Task:
+                task.__class__ = _Unfused
         layers[name] = MaterializedLayer(tasks)
     return HighLevelGraph(layers, dependencies)
 

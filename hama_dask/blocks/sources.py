@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.array.core import normalize_chunks
-from dask.highlevelgraph import MaterializedLayer
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..errors import ShapeError, import_extra
@@ -49,12 +49,12 @@ def from_dask(array: da.Array) -> Blocks:
     dtype = value_dtype(array.dtype)
     sparse = sp.issparse(array._meta) or is_pydata(array._meta)
     chunks = tuple(tuple(map(int, axis)) for axis in array.chunks)
-    name, graph = new_name("matrix"), array.__dask_graph__()
+    name, graph = new_name("matrix"), settled_graph(array)
     block = partial(_checked_chunk, array.name, chunks, dtype, sparse)
     layer = {(name, *at): keyed((name, *at), block(*at)) for at in np.ndindex(array.numblocks)}
     blocks = Blocks(extend([graph], {name: layer}), name, chunks, dtype, sparse)
-    source = graph.layers.get(array.name)
-    if isinstance(source, MaterializedLayer) and holds_data(source):
+    if _is_persisted(array):
+        source = graph.layers[array.name]
         held = [
             getattr(v, "value", v) for v in (source[(array.name, *at)] for at in blocks.positions())
         ]
@@ -62,6 +62,29 @@ def from_dask(array: da.Array) -> Blocks:
         nnz = np.reshape(counts, blocks.grid) if sparse and None not in counts else None
         return replace(blocks, nnz=nnz, window=partial(assemble, blocks.edges, block))
     return blocks
+
+
+def settled_graph(array: da.Array) -> HighLevelGraph:
+    """An array's graph, optimised once and for all, so that every use of it has the same tasks."""
+    graph = array.__dask_graph__()
+    if _is_persisted(array) or any(layer.annotations for layer in graph.layers.values()):
+        return graph
+    optimized = array.__dask_optimize__(graph, array.__dask_keys__())
+    # Our own layers stay as they are, so that operands can be seen to have them in common.
+    ours = {
+        name: layer
+        for name, layer in graph.layers.items()
+        if isinstance(layer, MaterializedLayer)
+        and (holds_data(layer) or any(getattr(t, "block_fusion", False) for t in layer.values()))
+    }
+    kept = {key for layer in ours.values() for key in layer}
+    rest = {k: t.copy() if type(t) is Task else t for k, t in optimized.items() if k not in kept}
+    return extend([], {**ours, f"input-{array.name}": rest})
+
+
+def _is_persisted(array: da.Array) -> bool:
+    layer = array.__dask_graph__().layers.get(array.name)
+    return isinstance(layer, MaterializedLayer) and holds_data(layer)
 
 
 def _checked_chunk(
