@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -15,9 +15,10 @@ from ..blocks.graphs import constant, edges
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks
-from ..kernels.entries import Entries, by_block, summed
-from ..shuffle.entries import from_entries, sampled_heights
-from ..shuffle.route import NOTE
+from ..kernels.entries import by_block
+from ..shuffle.entries import from_entries, routed_rows, sampled_heights
+from ..shuffle.route import NOTE, Parcel
+from ..shuffle.tiles import deal_tile, fill_tile
 from .arrays import refuse_empty_rows
 from .file import File, Location
 from .mtx_header import Header, read_header
@@ -25,6 +26,8 @@ from .small import at_once_if_small
 from .stored import Stored
 from .strips import dense_strips, sparse_strips
 from .text import Span, batches, byte_spans, count_rows, pieces
+
+Deal = Callable[[Header, np.ndarray, int, np.ndarray], Iterator[dict[int, Parcel]]]
 
 # Places in the file that are looked at for each block, and the bytes read at each.
 _SPOTS, _SPOT = 48, 256
@@ -51,28 +54,32 @@ def _blocks(file: File, header: Header) -> Blocks:
         [sample] = run("survey", [Task(None, _survey, file, header)], [])
     count = block_count(loose)
     shares = byte_spans(file, header.body, count)
+    audit = partial(_audit, file, header.count)
+    capacity = min(header.count // count * 9 // 8 + 1, 1 << 20)
+
+    def sources(deal: Deal, heights: tuple[int, ...], firsts: list[int]) -> list[Task]:
+        cuts = constant(edges(heights))
+        return [
+            Task(None, _parcels, deal, file, header, span, first, cuts, capacity)
+            for span, first in zip(shares, firsts, strict=True)
+        ]
+
     if header.sparse:
         if count > 1 and not file.where.compression:
             sample = _sample(file, header, count)
         heights, nnz = sampled_heights(sample, mirrored, shape, dtype)
-        firsts = [0] * len(shares)
-    else:
-        heights = even_chunks(shape[0], count)
-        nnz = np.multiply(heights, shape[1])
-        # Where a value belongs depends on how many come before it.
-        counts = [Task(None, count_rows, file, span, header.table) for span in shares[:-1]]
-        firsts = edges(run("count-rows", counts, []) if counts else []).tolist()
-    capacity = min(header.count // count * 9 // 8 + 1, 1 << 20)
-    cuts = constant(edges(heights))
-    sources = [
-        Task(None, _parcels, file, header, span, first, cuts, capacity)
-        for span, first in zip(shares, firsts, strict=True)
-    ]
-    audit = partial(_audit, file, header.count)
-    build = summed if header.sparse else _dense
-    return from_entries(
-        "read-mtx", sources, heights, shape, dtype, (), nnz, audit, build, header.sparse
-    )
+        tasks = sources(_deal_entries, heights, [0] * len(shares))
+        return from_entries("read-mtx", tasks, heights, shape, dtype, nnz=nnz, audit=audit)
+    # Where a value belongs depends on how many come before it.
+    counts = [Task(None, count_rows, file, span, header.table) for span in shares[:-1]]
+    firsts = edges(run("count-rows", counts, []) if counts else []).tolist()
+    general = header.symmetry == "general"
+    deal, fill = (_deal_columns, fill_tile) if general else (_deal_entries, _fill)
+    heights = even_chunks(shape[0], count)
+    merges = [partial(fill, (height, shape[1]), dtype) for height in heights]
+    tasks, chunks = sources(deal, heights, firsts), (heights, (shape[1],))
+    nbytes = stored_bytes(shape, dtype, None)
+    return routed_rows("read-mtx", tasks, merges, chunks, dtype, nbytes=nbytes, audit=audit)
 
 
 def _sample(file: File, header: Header, count: int) -> np.ndarray:
@@ -104,33 +111,50 @@ def _rows_in(spots: list[bytes], header: Header) -> np.ndarray:
 
 
 def _parcels(
-    file: File, header: Header, span: Span, first: int, cuts: np.ndarray, capacity: int
+    deal: Deal, file: File, header: Header, span: Span, first: int, cuts: np.ndarray, capacity: int
 ) -> Iterator[dict[int, Any]]:
     count = 0
     for batch in batches(file, span, header.table, capacity):
-        start, count = first + count, count + len(batch)
-        if first + count > header.count:
-            continue  # the audit refuses the file
-        rows, columns = _positions(header, batch, start)
-        values = _values(header, batch)
-        yield by_block(rows, columns, values, cuts, header.shape[1])
-        if header.symmetry != "general":
-            off = rows != columns
-            values = values[off]
-            if header.symmetry != "symmetric":
-                values = values.conj() if header.symmetry == "hermitian" else -values
-            yield by_block(columns[off], rows[off], values, cuts, header.shape[1])
+        if first + count + len(batch) <= header.count:  # If not, the audit refuses the file.
+            yield from deal(header, batch, first + count, cuts)
+        count += len(batch)
     yield {NOTE: count}
+
+
+def _deal_entries(
+    header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
+) -> Iterator[dict[int, Parcel]]:
+    rows, columns = _positions(header, batch, first)
+    values = _values(header, batch)
+    yield by_block(rows, columns, values, cuts, header.shape[1])
+    if header.symmetry != "general":
+        off = rows != columns
+        values = values[off]
+        if header.symmetry != "symmetric":
+            values = values.conj() if header.symmetry == "hermitian" else -values
+        yield by_block(columns[off], rows[off], values, cuts, header.shape[1])
+
+
+def _deal_columns(
+    header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
+) -> Iterator[dict[int, Parcel]]:
+    """A run of a dense matrix is the end of a column, some whole columns, and the top of one."""
+    values, (rows, columns) = _values(header, batch).copy(), header.shape
+    while len(values):
+        left, top = divmod(first, rows)
+        height = min(rows - top, len(values))
+        width = len(values) // rows if height == rows else 1
+        part, values = np.split(values, [height * width])
+        ranges = slice(top, top + height), slice(left, left + width)
+        yield deal_tile(part.reshape(width, height).T, *ranges, (cuts.tolist(), [0, columns]))
+        first += len(part)
 
 
 def _positions(header: Header, batch: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
     if header.sparse:
         return batch[:, 0], np.zeros(len(batch), np.int64) if header.vector else batch[:, 1]
     places, n = np.arange(first, first + len(batch)), header.shape[0]
-    if header.symmetry == "general":
-        columns = places // n
-        return places - columns * n, columns
-    # Each column of the lower triangle ends at the last row.
+    # Each column of a dense lower triangle ends at the last row.
     ends = np.cumsum(np.arange(n - (header.symmetry == "skew-symmetric"), 0, -1))
     columns = np.searchsorted(ends, places, "right")
     return n - (ends[columns] - places), columns
@@ -149,7 +173,7 @@ def _audit(file: File, promised: int, counts: list[int]) -> None:
         raise file.error(f"the header promises {promised} entries, but there are {found}: {cause}")
 
 
-def _dense(parts: list[Entries], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+def _fill(shape: tuple[int, int], dtype: np.dtype, parts: Iterable[Parcel]) -> np.ndarray:
     block = np.zeros(shape, dtype)
     for rows, columns, values in parts:
         block[rows, columns] = values
@@ -176,7 +200,7 @@ def write(blocks: Blocks, stream: BinaryIO) -> None:
     with sparse_strips(blocks) as (each, counts):
         stream.write(f"{rows} {columns} {sum(counts)}\n".encode())
         top = 0
-        for data, indices, indptr in zip(*map(each, ("data", "indices", "indptr")), strict=True):
+        for data, indices, indptr in each("data", "indices", "indptr"):
             for start in range(0, len(data), _PRINTED):
                 part = slice(start, min(start + _PRINTED, len(data)))
                 where = top + _rows_of(indptr, part), indices[part]

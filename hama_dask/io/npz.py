@@ -187,10 +187,10 @@ def write(blocks: Blocks, stream: BinaryIO) -> None:
             for name, dtype in ("data", blocks.dtype), ("indices", index):
                 with entry(name) as out:
                     npy.write_header(out, (int(offsets[-1]),), dtype)
-                    for values in each(name):
+                    for [values] in each(name):
                         out.write(npy.raw_bytes(values.astype(dtype, copy=False)))
             with entry("indptr") as out:
                 npy.write_header(out, (blocks.shape[0] + 1,), index)
                 out.write(bytes(index.itemsize))
-                for offset, indptr in zip(offsets, each("indptr"), strict=False):
+                for offset, [indptr] in zip(offsets, each("indptr"), strict=False):
                     out.write(npy.raw_bytes((indptr[1:] + offset).astype(index)))

@@ -8,46 +8,84 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..algebra.rechunk import row_blocks
+from ..blocks.graphs import Node, constant, dependencies
 from ..blocks.grid import Blocks, extent, spans
+from ..blocks.machine import thread_count
+from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks
 from ..kernels.csr import Block
 from ..shuffle.route import NOTE, bytes_to_hold, collect
 from ..shuffle.tiles import fill_tile, tile_sources
 
+Arrays = Callable[..., Iterator[list[np.ndarray]]]
+
+_AT_ONCE = 4
+# Stored blocks may be this many times thicker than the strips that are read from them.
+_WASTE = 4
 _ARRAYS = ("data", "indices", "indptr")
 
 
 def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
-    """Full-width runs of rows (axis 0), or full-height runs of columns (axis 1)."""
+    """Runs of rows (axis 0) or of columns (axis 1); or parts of one, if it exceeds a block."""
     if 0 in blocks.shape:
         return
-    sizes = even_chunks(blocks.shape[axis], block_count(blocks.nbytes))
-    chunks = (sizes, (blocks.shape[1],)) if axis == 0 else ((blocks.shape[0],), sizes)
-    ranges = [(rows, columns) for rows in spans(chunks[0]) for columns in spans(chunks[1])]
-    if blocks.whole is not None:
-        yield from (blocks.whole[span] for span in ranges)
-        return
-    with collect(blocks.graph, tile_sources(blocks, chunks), bytes_to_hold(blocks)) as (fetch, _):
-        for k, span in enumerate(ranges):
-            yield fill_tile(extent(*span), blocks.dtype, fetch(k))
+    count = block_count(blocks.nbytes)
+    along = even_chunks(blocks.shape[axis], count)
+    across = even_chunks(blocks.shape[1 - axis], count // len(along))
+    chunks = (along, across) if axis == 0 else (across, along)
+    tiles = [(rows, columns) for rows in spans(chunks[0]) for columns in spans(chunks[1])]
+    order = sorted(range(len(tiles)), key=lambda k: tiles[k][axis].start)
+    if _rereadable(blocks) and max(blocks.chunks[axis]) <= _WASTE * along[0]:
+        yield from _in_turn([blocks.piece(*tiles[k]) for k in order])
+    elif blocks.whole is not None:
+        yield from (blocks.whole[tiles[k]] for k in order)
+    else:
+        sources = tile_sources(blocks, chunks)
+        with collect(blocks.graph, sources, bytes_to_hold(blocks)) as (fetch, _):
+            yield from (fill_tile(extent(*tiles[k]), blocks.dtype, fetch(k)) for k in order)
 
 
 @contextmanager
-def sparse_strips(
-    blocks: Blocks,
-) -> Iterator[tuple[Callable[[str], Iterator[np.ndarray]], list[int]]]:
-    """A function from "data", "indices" or "indptr" to that array of each row block in turn.
-
-    With it come the entries in each row block.
-    """
-    if blocks.whole is not None:
-        yield (lambda name: iter([getattr(blocks.whole, name)])), [len(blocks.whole.data)]
+def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
+    """A function that gives the named arrays of each row block in turn, and their entries."""
+    if (whole := blocks.whole) is not None:
+        yield (lambda *names: iter([_named(whole, names)])), [len(whole.data)]
         return
     blocks = row_blocks(blocks)
+    if _rereadable(blocks) and blocks.exact and blocks.nnz is not None:
+        pieces = [blocks.piece(rows) for rows in spans(blocks.chunks[0])]
+
+        def reread(*names: str) -> Iterator[list[np.ndarray]]:
+            return _in_turn([Task(None, _named, p, constant(names)) for p in pieces])
+
+        yield reread, blocks.nnz[:, 0].tolist()
+        return
     numbers = range(blocks.grid[0])
     sources = [Task(None, _arrays, i, blocks.ref(i, 0)) for i in numbers]
     with collect(blocks.graph, sources, bytes_to_hold(blocks)) as (fetch, counts):
-        yield (lambda name: (fetch(3 * i + _ARRAYS.index(name))[0][0] for i in numbers)), counts
+
+        def fetched(*names: str) -> Iterator[list[np.ndarray]]:
+            return ([fetch(3 * i + _ARRAYS.index(name))[0][0] for name in names] for i in numbers)
+
+        yield fetched, counts
+
+
+def _rereadable(blocks: Blocks) -> bool:
+    """Whether any piece can be made by itself, so that none need wait in scratch."""
+    stored = blocks.stored
+    if stored.window is None or stored.resident or 0 in stored.shape:
+        return False
+    return not dependencies(stored.window(*(slice(0, size) for size in stored.shape)))
+
+
+def _in_turn(nodes: list[Node]) -> Iterator[Any]:
+    step = min(thread_count(), _AT_ONCE)
+    for start in range(0, len(nodes), step):
+        yield from run("fetch", nodes[start : start + step], [])
+
+
+def _named(block: Block, names: tuple[str, ...]) -> list[np.ndarray]:
+    return [getattr(block, name) for name in names]
 
 
 def _arrays(number: int, block: Block) -> dict[int, Any]:

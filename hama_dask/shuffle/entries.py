@@ -32,7 +32,6 @@ def from_entries(
     nnz: np.ndarray | None = None,
     audit: Audit | None = None,
     build: Build = summed,
-    sparse: bool = True,
 ) -> Blocks:
     """Row blocks of ``heights``, from sources that give or yield what ``by_block`` makes.
 
@@ -44,7 +43,7 @@ def from_entries(
     nbytes = None if nnz is None else each * int(np.sum(nnz))
     chunks = heights, (shape[1],)
     blocks = routed_rows(label, sources, merges, chunks, dtype, nnz, graphs, nbytes, audit)
-    return replace(blocks, sparse=sparse, nnz=blocks.nnz if sparse else None)
+    return replace(blocks, sparse=True)
 
 
 def routed_rows(
