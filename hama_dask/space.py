@@ -4,11 +4,13 @@ A method is a program that every peer runs on its own parts. All peers get the s
 they take the same branches; each must make the same calls that communicate, in the same order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, Protocol
 
 import numpy as np
 import scipy.sparse as sp
+
+from .kernels.formats.piece import Triples
 
 #: In u = Av, "u" has an entry for each row and "v" one for each column. Solvers that feed u back
 #: as v get a space in which the two are laid out alike.
@@ -29,7 +31,7 @@ class Vector(list[np.ndarray]):
     def dtype(self) -> np.dtype:
         return self[0].dtype
 
-    def rows(self, index: int | slice) -> "Vector":
+    def rows(self, index: Any) -> "Vector":
         """A view of some of several vectors."""
         return Vector((segment[index] for segment in self), self.side)
 
@@ -85,8 +87,14 @@ class Space(Protocol):
     def diagonal(self) -> Vector:
         """The main diagonal. Communicates."""
 
-    def local_matrices(self) -> list[sp.csr_array]:
-        """Each part's entries, in local numbers: owned rows and columns first, then borrowed."""
+    def diagonal_blocks(self) -> list[sp.csr_array]:
+        """For each part, the entries whose row and column it both owns. Communicates."""
+
+    def entries(self) -> list[Iterator[Triples]]:
+        """Each part's entries, a piece at a time. Owned rows and columns come before borrowed."""
+
+    def held(self, side: Side) -> list[np.ndarray]:
+        """The global index of each row or column of ``entries``."""
 
     def fan_out(self, x: Vector) -> list[np.ndarray]:
         """The entries of x that each part borrows, valid until the next exchange. Communicates."""
@@ -95,7 +103,25 @@ class Space(Protocol):
         """Send each part's values for the entries it borrows to their owners. Communicates.
 
         Owners call ``combine(values, positions, segment)``; positions may repeat. With
-        ``local_matrices`` and ``fan_out``, this makes a product over any semiring.
+        ``entries`` and ``fan_out``, this makes a product over any semiring.
+        """
+
+    def sparse_fan_out(self, side: Side, records: list[np.ndarray]) -> list[np.ndarray]:
+        """``fan_out`` of a few entries, as structured arrays. Communicates.
+
+        The field "at" counts owned entries on the way in, and borrowed ones on the way out.
+        """
+
+    def sparse_fan_in(self, side: Side, records: list[np.ndarray]) -> list[np.ndarray]:
+        """The reverse of ``sparse_fan_out``: what the owners receive. Communicates."""
+
+    def agreed(self, values: np.ndarray) -> np.ndarray:
+        """The first peer's ``values``, where other processors might differ. Communicates."""
+
+    def merge(self, own: np.ndarray, absorb: Callable[[np.ndarray, np.ndarray], None]) -> None:
+        """``absorb(own, other)`` until each peer's array has met every other's. Communicates.
+
+        One may be met twice, which must do no harm.
         """
 
     def step(self, residual: float, **state: Any) -> None:

@@ -1,7 +1,7 @@
 """One thread's share of a resident run: the implementation of ``Space``."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels import vectors
+from ..kernels.formats.piece import Triples
+from ..partitioning.plan import Halo
 from ..space import Side, Vector
 from .bundle import Bundle
-from .exchange import Exchange, Gather
+from .diagonal import diagonal_blocks
+from .exchange import Exchange, Gather, gather_steps, raw
+from .parcels import Courier
 from .part import Part, View, sides
 from .post import Post
 
@@ -142,12 +146,12 @@ class Peer:
     def _exchange(self, side: Side, like: Vector) -> Exchange:
         kind = side, like[0].shape[:-1], like[0].dtype
         if kind not in self._exchanges:
-            halos = {
-                p: part.halo(self.view.side(side))
-                for p, part in zip(self.numbers, self.parts, strict=True)
-            }
-            self._exchanges[kind] = Exchange(self.post, self.peer_of, halos, *kind[1:])
+            self._exchanges[kind] = Exchange(self.post, self.peer_of, self._halos(side), *kind[1:])
         return self._exchanges[kind]
+
+    def _halos(self, side: Side) -> dict[int, Halo]:
+        stored = self.view.side(side)
+        return {p: part.halo(stored) for p, part in zip(self.numbers, self.parts, strict=True)}
 
     def _lend(self, exchange: Exchange, x: Vector) -> None:
         self.post.check()
@@ -174,10 +178,42 @@ class Peer:
             self.each(np.conjugate, diagonal, diagonal)
         return diagonal
 
-    def local_matrices(self) -> list[sp.csr_array]:
-        found = (part.local_matrix() for part in self.parts)
-        turned = (matrix.T.tocsr() if self.view.transposed else matrix for matrix in found)
-        return [matrix.conj() if self.view.conjugated else matrix for matrix in turned]
+    def diagonal_blocks(self) -> list[sp.csr_array]:
+        down, across = self._halos("u"), self._halos("v")
+        halos = {p: (down[p], across[p]) for p in self.numbers}
+        return diagonal_blocks(self.post, self.peer_of, halos, self.entries(), self.parts[0].dtype)
+
+    def entries(self) -> list[Iterator[Triples]]:
+        return [map(self._seen, part.triples()) for part in self.parts]
+
+    def _seen(self, triples: Triples) -> Triples:
+        self.post.check()
+        rows, columns, values = triples
+        values = values.conj() if self.view.conjugated else values
+        return (columns, rows, values) if self.view.transposed else (rows, columns, values)
+
+    def held(self, side: Side) -> list[Array]:
+        return [halo.held for halo in self._halos(side).values()]
+
+    def sparse_fan_out(self, side: Side, records: list[Array]) -> list[Array]:
+        return Courier(self.post, self.peer_of, self._halos(side)).to_borrowers(records)
+
+    def sparse_fan_in(self, side: Side, records: list[Array]) -> list[Array]:
+        return Courier(self.post, self.peer_of, self._halos(side)).to_owners(records)
+
+    def agreed(self, values: Array) -> Array:
+        # The first entry tells whether the rest has come from the first peer yet.
+        own = np.append(self.rank == 0, values)
+        self.merge(own, lambda ours, theirs: np.copyto(ours, theirs, where=bool(theirs[0])))
+        return own[1:].reshape(values.shape)
+
+    def merge(self, own: Array, absorb: Callable[[Array, Array], None]) -> None:
+        other = np.empty_like(own)
+        for target, source, _ in gather_steps(self.rank, max(self.peer_of) + 1):
+            self.post.links[target].send(raw(own))
+            self.post.links[source].receive(raw(other))
+            self.post.flush()
+            absorb(own, other)
 
     def step(self, residual: float, **state: Any) -> None:
         self.history.append(residual)

@@ -34,5 +34,5 @@ def cg(space: Space, m: Preconditioner, x: Vector, r: Vector, monitor: Monitor) 
             m.apply(r, z)
             rho = space.total(dot, r, z).real
         space.each(cg_direction, alpha, rho / previous, z, p, x, m.scale)
-        if reason := monitor.step(math.sqrt(squared), x=x, p=p):
+        if reason := monitor.step(math.sqrt(squared), p=p):
             return reason

@@ -21,13 +21,15 @@ class Reason(enum.StrEnum):
     NOT_POSITIVE_DEFINITE = "not positive definite"
     NAN = "NaN"
     STAGNATION = "stagnation"
+    STALL = "stall"
 
 
 ADVICE = {
     Reason.LIMIT: "it reached the iteration limit. Raise maxiter, loosen rtol, or go on from "
     "the last iterate with x0",
     Reason.DIVERGENCE: "the residual diverged. Check that the method suits the matrix: CG needs "
-    "a Hermitian positive definite one, and x ← Bx + c a spectral radius below 1",
+    "a Hermitian positive definite one, Jacobi a dominant diagonal, and x ← Bx + c a spectral "
+    "radius below 1",
     Reason.BREAKDOWN: "the recurrence had a breakdown. The matrix may be singular; check that "
     "the system has a solution, or try another method or preconditioner",
     Reason.NOT_POSITIVE_DEFINITE: "the matrix is not positive definite, which this method "
@@ -36,6 +38,8 @@ ADVICE = {
     "overflows",
     Reason.STAGNATION: "the residual stagnated: rounding keeps it from falling further. Loosen "
     "rtol, or use double precision",
+    Reason.STALL: "the method stalled. The matrix may be singular, so that lstsq suits it "
+    "better, or too hard for these preconditioners; GMRES with a longer restart may help",
 }
 
 
@@ -49,20 +53,40 @@ class Stopping:
 
 
 class Monitor:
-    """Judges a method's residuals, which are those of the system divided by ``unit``."""
+    """Judges a method's residuals, which are those of the system divided by ``unit``.
 
-    def __init__(self, space: Space, stopping: Stopping, b_norm: float, unit: float) -> None:
-        self.space, self.maxiter, self.unit = space, stopping.maxiter, unit
+    They go into the space's history from place ``first`` on.
+    """
+
+    def __init__(
+        self, space: Space, stopping: Stopping, b_norm: float, unit: float, first: int
+    ) -> None:
+        self.space, self.stopping, self.unit, self.first = space, stopping, unit, first
         self.tolerance = max(stopping.rtol * b_norm, stopping.atol / unit)
-        self._b_norm = b_norm
+        self.b_norm = b_norm
+        #: What a checkpoint keeps beside the method's own state.
+        self.kept: dict[str, Any] = {}
+        self.allow(math.inf, math.inf)
 
     @property
     def iterations(self) -> int:
-        return len(self.space.history) - 1
+        return len(self.space.history) - self.first - 1
+
+    def allow(self, patience: float, most: float) -> None:
+        """Call it a stall after ``most`` more steps, or ``patience`` that halve no residual."""
+        self._patience, self._mark = patience, math.inf
+        self._deadline = self._end = self.iterations + most
+
+    def start(self, residual: float) -> Reason | None:
+        """Judge the first iterate, and record it unless an earlier attempt has."""
+        return self.step(residual) if self.iterations < 0 else self.judge(residual)
 
     def step(self, residual: float, **state: Any) -> Reason | None:
         """Record one more iterate, and judge it. ``state`` is what a checkpoint keeps."""
-        self.space.step(residual * self.unit, **state)
+        self.space.step(residual * self.unit, **(self.kept | state))
+        if residual < 0.5 * self._mark:
+            self._mark = residual
+            self._deadline = min(self.iterations + self._patience, self._end)
         return self.judge(residual)
 
     def judge(self, residual: float) -> Reason | None:
@@ -71,6 +95,9 @@ class Monitor:
             return Reason.NAN
         if residual <= self.tolerance:
             return Reason.CONVERGED
-        if residual > _DIVERGED * max(self._b_norm, self.space.history[0] / self.unit):
+        if residual > _DIVERGED * max(self.b_norm, self.space.history[self.first] / self.unit):
             return Reason.DIVERGENCE
-        return Reason.LIMIT if self.iterations >= self.maxiter else None
+        iterations = self.iterations
+        if iterations >= self.stopping.maxiter:
+            return Reason.LIMIT
+        return Reason.STALL if iterations >= self._deadline else None

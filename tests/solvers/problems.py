@@ -1,9 +1,16 @@
 """Systems for the solvers' tests, and the check that they all make."""
 
+import copy
+import threading
+
 import numpy as np
+import pytest
 import scipy.io
 import scipy.sparse as sp
 
+from hama_dask.bsp.bundle import Bundle
+from hama_dask.bsp.host import Host
+from hama_dask.bsp.peer import Peer
 from tests.support import random_sparse, shared
 
 POSITIVE_DEFINITE = ["1138_bus", "bcsstk08", "Dubcova1", "gr_30_30", "mhd4800b", "nos3"]
@@ -39,3 +46,49 @@ def assert_solved(A, b, result, rtol=1e-8):
     assert abs(result.residual - np.linalg.norm(residual)) <= 0.05 * rtol * np.linalg.norm(b)
     assert len(result.history) == result.iterations + 1
     return x
+
+
+def convection(size, wind=0.6):
+    """A nonsymmetric grid problem."""
+    drift = sp.diags_array([-wind, wind], offsets=[-1, 0], shape=(size, size))
+    return sp.csr_array(grid(size, size) + sp.kronsum(drift, drift))
+
+
+#: Arguments of ``partition``: several parts a peer, and a layout that splits rows and columns.
+LAYOUTS = [{"parts": 3, "scheme": "rows"}, {"grid": (2, 2), "block_size": 3}]
+
+
+class Interrupted(Exception):
+    pass
+
+
+def interrupt(monkeypatch, at):
+    """Make runs on threads lose everything at step ``at``, and go on from that step's state.
+
+    Gives a list that gets the steps of each second attempt.
+    """
+    run, step, seconds = Host.run, Peer.step, []
+
+    def run_twice(host, inputs, resumed, watch):
+        states, parts = [], {}
+        for peer in host.peers.values():
+            parts.update(zip(peer.numbers, peer.parts, strict=True))
+        barrier = threading.Barrier(len(host.peers))
+
+        def fail(peer, residual, **state):
+            step(peer, residual, **state)
+            if len(peer.history) == at:
+                states.append(copy.deepcopy(peer.bundle({**state, "history": peer.history})))
+                barrier.wait(60)
+                raise Interrupted
+
+        with monkeypatch.context() as patch, pytest.raises(Interrupted):
+            patch.setattr(Peer, "step", fail)
+            run(host, inputs, resumed, watch)
+        second = Host(host.job, dict(sorted(parts.items())))
+        result = run(second, inputs, Bundle.merge(states), watch)
+        seconds.append(len(second.history) - at)
+        return result
+
+    monkeypatch.setattr(Host, "run", run_twice)
+    return seconds

@@ -1,0 +1,43 @@
+"""What the entry points of resident methods share: laying a matrix out, and the budget."""
+
+from typing import Any
+
+from ..blocks.budget import budget, require
+from ..blocks.machine import process_count
+from ..bsp.operator import Operator
+from ..bsp.search import Request
+from ..bsp.setup import lay_out
+from ..errors import InputError, ShapeError
+from ..matrix import Matrix, asmatrix
+from .partition import PartitionedMatrix
+
+Operand = Matrix | PartitionedMatrix
+# What a method may choose to fill. The rest is for index maps, messages and pieces being read.
+_USABLE = 0.8
+
+
+def operand(A: Any, square: bool) -> Operand:
+    matrix = A if isinstance(A, PartitionedMatrix) else asmatrix(A)
+    if square and matrix.shape[0] != matrix.shape[1]:
+        raise ShapeError(f"the matrix must be square, but has shape {matrix.shape}")
+    return matrix
+
+
+def laid_out(matrix: Operand, shared: bool) -> Operator:
+    """The matrix in parts. With ``shared``, u and v have one distribution."""
+    if isinstance(matrix, Matrix):
+        return lay_out(matrix.blocks, Request(shared=shared, reuse=False))
+    if shared and not matrix.operator.shared:
+        raise InputError('this method needs a matrix that was partitioned with vectors="shared"')
+    return matrix.operator
+
+
+def spare_bytes(operator: Operator) -> float:
+    """What all processes together can give to a method beside the matrix."""
+    return _USABLE * budget() * process_count() - operator.nbytes
+
+
+def require_room(nbytes: float, what: str, operator: Operator | None = None) -> None:
+    """Refuse ``nbytes``, shared among the processes, unless they fit beside the operator."""
+    total = nbytes + (0 if operator is None else operator.nbytes)
+    require(int(total / process_count()), budget(), what)

@@ -1,0 +1,215 @@
+"""A few eigenvalues, singular values or principal components, on the resident runner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..bsp import resident
+from ..errors import ConvergenceError, InputError, ShapeError
+from ..solvers import spectral
+from ..solvers.lanczos import Wanted
+from ..solvers.stopping import ADVICE, Reason
+from . import arguments
+from .resident import laid_out, operand, require_room, spare_bytes
+
+Callback = Callable[[int, float], Any]
+_ADVICE = ADVICE | {
+    Reason.LIMIT: "it reached the iteration limit, before it met the tolerance or before it could "
+    "rule out repeated values. Raise maxiter, or loosen rtol",
+    Reason.STAGNATION: "rounding keeps the residual from falling further. Loosen rtol",
+}
+
+
+@dataclass(frozen=True)
+class PrincipalComponents:
+    """(A - mean) / scale ≈ scores @ components. The names are scikit-learn's, less the final _."""
+
+    #: Of shape (rows, k): each row's coordinates.
+    scores: da.Array = field(repr=False)
+    #: Of shape (k, columns), with orthonormal rows. The largest entry of each is positive.
+    components: da.Array
+    #: The variance of each score, over rows - 1; descending.
+    explained_variance: da.Array = field(repr=False)
+    explained_variance_ratio: da.Array = field(repr=False)
+    singular_values: da.Array = field(repr=False)
+    mean: da.Array = field(repr=False)
+    scale: da.Array = field(repr=False)
+
+
+def eigsh(
+    A: Any,
+    k: int = 6,
+    which: str = "LM",
+    rtol: float | None = None,
+    maxiter: int | None = None,
+    seed: int = 0,
+    callback: Callback | None = None,
+) -> tuple[da.Array, da.Array]:
+    """k eigenvalues and eigenvectors of a symmetric or Hermitian matrix, repeated ones included.
+
+    Parameters
+    ----------
+    A : PartitionedMatrix, Matrix, or whatever :func:`asmatrix` takes
+    k : int
+        From 1 to n.
+    which : {"LM", "LA", "SA"}
+        The largest in magnitude, the largest, or the smallest.
+    rtol : float, optional
+        Each pair meets ‖Av - λv‖ ≤ max(rtol·|λ|, 1e-12·‖A‖). By default 1e-10, or 1e-6 for a
+        matrix in single precision.
+    maxiter : int, optional
+        The most Lanczos steps; by default 10n, but at least 10,000.
+    seed : int
+        Seeds the start vectors.
+    callback : callable, optional
+        Called as ``callback(step, residual)``.
+
+    Returns
+    -------
+    w : dask.array.Array
+        The eigenvalues, ascending.
+    V : dask.array.Array
+        Their eigenvectors, as orthonormal columns.
+
+    Raises
+    ------
+    ConvergenceError
+        Its ``result`` holds the last ``(w, V)``.
+
+    Examples
+    --------
+    >>> import hama_dask as hd
+    >>> w, V = hd.eigsh([[4, 3, 2, 1], [3, 4, 3, 2], [2, 3, 4, 3], [1, 2, 3, 4]], k=2)
+    >>> w.compute().round(6)
+    array([ 3.414214, 11.09902 ])
+    """
+    arguments.one_of(which, ("LM", "LA", "SA"), "which")
+    job = _Job("eigsh", A, k, rtol, maxiter, seed)
+    found = job.run(spectral.eigenpairs, which, callback)
+    return job.checked(found, (job.small(found["values"]), found["vectors"]))
+
+
+def svds(
+    A: Any,
+    k: int = 6,
+    rtol: float | None = None,
+    maxiter: int | None = None,
+    seed: int = 0,
+    callback: Callback | None = None,
+) -> tuple[da.Array, da.Array, da.Array]:
+    """The k largest singular values, descending, and their vectors: A ≈ (U * s) @ Vt.
+
+    Each triplet's residual is at most max(rtol, 1e-10)·‖A‖. k may be as large as the shorter
+    side. The other arguments are those of :func:`eigsh`.
+
+    Examples
+    --------
+    >>> import hama_dask as hd
+    >>> U, s, Vt = hd.svds([[3, 0], [0, -4], [0, 0]], k=2)
+    >>> s.compute().round(8)
+    array([4., 3.])
+    """
+    job = _Job("svds", A, k, rtol, maxiter, seed)
+    found = job.run(spectral.singular_triplets, "LA", callback)
+    vt = found["v"].T.conj() if job.dtype.kind == "c" else found["v"].T
+    return job.checked(found, (found["u"], job.small(found["values"]), vt))
+
+
+def pca(
+    A: Any,
+    k: int,
+    scale: bool = False,
+    rtol: float | None = None,
+    maxiter: int | None = None,
+    seed: int = 0,
+    callback: Callback | None = None,
+) -> PrincipalComponents:
+    """The first k principal components of a real matrix whose rows are the observations.
+
+    Columns are centred inside each product, so a sparse matrix stays sparse. With ``scale`` they
+    are also divided by their standard deviations, as by scikit-learn's ``StandardScaler``. The
+    other arguments are those of :func:`svds`.
+
+    Examples
+    --------
+    >>> import hama_dask as hd
+    >>> p = hd.pca([[1, 1], [2, 2], [3, 3]], k=1)
+    >>> p.explained_variance.compute().round(8), p.components.compute().round(4)
+    (array([2.]), array([[0.7071, 0.7071]]))
+    """
+    job = _Job("pca", A, k, rtol, maxiter, seed)
+    rows = job.matrix.shape[0]
+    if job.dtype.kind == "c":
+        raise InputError("pca needs real values; centre a complex matrix yourself, and use svds")
+    if rows < 2:
+        raise ShapeError(
+            f"pca needs at least two rows, but the matrix has shape {job.matrix.shape}"
+        )
+    if not isinstance(scale, bool | np.bool_):
+        raise InputError(f"scale must be True or False, not {scale!r}")
+    found = job.run(spectral.principal_components, "LA", callback, bool(scale))
+    with np.errstate(over="ignore"):
+        small = found["values"] ** 2 / (rows - 1), found["ratios"], found["values"]
+    result = PrincipalComponents(
+        found["scores"],
+        found["components"].T,
+        job.small(small[0]),
+        job.small(small[1]),
+        job.small(small[2]),
+        found["mean"],
+        found["scale"],
+    )
+    return job.checked(found, result)
+
+
+class _Job:
+    """Arguments that are checked before any work is done."""
+
+    def __init__(
+        self, name: str, A: Any, k: int, rtol: float | None, maxiter: int | None, seed: int
+    ) -> None:
+        self.name, self.gram = name, name != "eigsh"
+        self.matrix = matrix = operand(A, square=not self.gram)
+        self.k, self.n = arguments.whole(k, "k", 1), min(matrix.shape)
+        if self.k > self.n:
+            raise InputError(f"k is {k}, but a matrix of shape {matrix.shape} has only {self.n}")
+        self.dtype = matrix.dtype if matrix.dtype.kind in "fc" else np.dtype(np.float64)
+        default = 1e-6 if np.finfo(self.dtype).bits == 32 else 1e-10
+        self.rtol = arguments.non_negative(default if rtol is None else rtol, "rtol")
+        most = max(10 * self.n, 10_000) if maxiter is None else maxiter
+        self.maxiter = arguments.whole(most, "maxiter", 0)
+        self.seed = arguments.whole(seed, "seed", 0) % (1 << 30)
+
+    def run(self, method: Any, which: str, callback: Callback | None, *more: Any) -> dict[str, Any]:
+        k, n = self.k, self.n
+        itemsize, what = np.result_type(self.dtype, np.float64).itemsize, f"{self.name} with k={k}"
+        # Beside the basis: the results, work vectors, and column statistics.
+        other = ((k + 4) * n + (self.gram and (k + 2) * max(self.matrix.shape) + 10 * n)) * itemsize
+        least = 2 * k + 4
+        require_room(other + least * n * itemsize, what)
+        operator = laid_out(self.matrix, shared=not self.gram)
+        require_room(other + least * n * itemsize, what, operator)
+
+        # A product's cost, in vectors read. Where that is high, a long basis beats a filter.
+        cost = (1 + self.gram) * sum(operator.loads) / n
+        costly = cost > 2 * k + 60 or operator.streamed
+        capacity = min(3 * k + 60 if costly else 2 * k + 24, n + 1)
+        capacity = max(least, min(capacity, int((spare_bytes(operator) - other) / n / itemsize)))
+        wanted = Wanted(k, which, self.rtol, self.maxiter, capacity, 41 if costly else 5, self.seed)
+        return resident.run(operator, partial(method, wanted, self.dtype, *more), {}, callback)
+
+    def small(self, values: np.ndarray) -> da.Array:
+        return da.from_array(values.astype(np.finfo(self.dtype).dtype), name=False)
+
+    def checked(self, found: dict[str, Any], result: Any) -> Any:
+        if found["reason"] is not Reason.CONVERGED:
+            raise ConvergenceError(
+                f"{self.name} stopped with residual {found['residual']:.3g} against a tolerance of "
+                f"{found['tolerance']:.3g}: {_ADVICE[found['reason']]}.",
+                result,
+            )
+        return result

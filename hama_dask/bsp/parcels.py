@@ -1,0 +1,105 @@
+"""Exchanges whose sizes are not planned: a few entries of a vector, or stray matrix entries.
+
+They go between the same parts as the planned ones, as raw records after a count.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..partitioning.plan import Halo, Selection
+from .exchange import raw
+from .post import Post
+
+Array = np.ndarray
+
+
+class Courier:
+    """One side's unplanned traffic, for a peer's parts."""
+
+    def __init__(self, post: Post, peer_of: Sequence[int], halos: dict[int, Halo]) -> None:
+        self.post, self.peer_of, self.halos = post, peer_of, halos
+
+    def to_borrowers(self, records: list[Array]) -> list[Array]:
+        """Each record goes to all who borrow its owned entry "at", and names it as they do."""
+        outgoing = {}
+        for (part, halo), own in zip(self.halos.items(), records, strict=True):
+            for partner, span in halo.lent.partners.items():
+                lent = halo.lent.positions[span]
+                places = np.searchsorted(lent, own["at"].astype(lent.dtype))
+                wanted = lent[np.minimum(places, len(lent) - 1)] == own["at"]
+                outgoing[part, partner] = parcel = own[wanted]
+                parcel["at"] = places[wanted]
+        senders = {part: halo.borrowed for part, halo in self.halos.items()}
+        incoming = self.trade(outgoing, senders, records[0].dtype)
+        for (partner, part), parcel in incoming.items():
+            parcel["at"] += senders[part].partners[partner].start
+        return self.by_part(incoming, records[0].dtype)
+
+    def to_owners(self, records: list[Array]) -> list[Array]:
+        """Each record goes to the owner of its borrowed entry "at", and names it as that does."""
+        outgoing = {}
+        for (part, halo), own in zip(self.halos.items(), records, strict=True):
+            for partner, parcel in by_partner(own, halo.borrowed).items():
+                outgoing[part, partner] = parcel
+        senders = {part: halo.lent for part, halo in self.halos.items()}
+        incoming = self.trade(outgoing, senders, records[0].dtype)
+        for (partner, part), parcel in incoming.items():
+            parcel["at"] = lent_places(senders[part], partner, parcel["at"])
+        return self.by_part(incoming, records[0].dtype)
+
+    def trade(
+        self,
+        outgoing: dict[tuple[int, int], Array],
+        senders: Mapping[int, Selection],
+        dtype: np.dtype,
+    ) -> dict[tuple[int, int], Array]:
+        """Parcels by (sender, receiver): one from each partner in each part's ``senders``."""
+        for (_, receiver), parcel in sorted(outgoing.items()):
+            link = self.post.links[self.peer_of[receiver]]
+            link.send(raw(np.array([len(parcel)], np.int64)))
+            if len(parcel):
+                padded = np.zeros(_padded(len(parcel)), dtype)
+                padded[: len(parcel)] = parcel
+                link.send(raw(padded))
+        incoming, count = {}, np.zeros(1, np.int64)
+        for pair in sorted((q, p) for p, selection in senders.items() for q in selection.partners):
+            link = self.post.links[self.peer_of[pair[0]]]
+            link.receive(raw(count))
+            padded = np.empty(_padded(int(count[0])), dtype)
+            if len(padded):
+                link.receive(raw(padded))
+            incoming[pair] = padded[: count[0]]
+        self.post.flush()
+        return incoming
+
+    def by_part(self, incoming: dict[tuple[int, int], Array], dtype: np.dtype) -> list[Array]:
+        inboxes: dict[int, list[Array]] = {part: [] for part in self.halos}
+        for (_, part), parcel in incoming.items():
+            inboxes[part].append(parcel)
+        return [
+            inbox[0] if len(inbox) == 1 else np.concatenate([np.empty(0, dtype), *inbox])
+            for inbox in inboxes.values()
+        ]
+
+
+def by_partner(records: Array, borrowed: Selection) -> dict[int, Array]:
+    """The records for each lender, with "at" counted from the first entry that it lends."""
+    if len(borrowed.partners) < 2:
+        return dict.fromkeys(borrowed.partners, records)
+    records = records[np.argsort(records["at"], kind="stable")]
+    cuts = np.searchsorted(records["at"], [span.start for span in borrowed.partners.values()])
+    parcels = dict(zip(borrowed.partners, np.split(records, cuts[1:]), strict=True))
+    for partner, parcel in parcels.items():
+        parcel["at"] -= borrowed.partners[partner].start
+    return parcels
+
+
+def lent_places(lent: Selection, partner: int, places: Array) -> Array:
+    """The owned entries that are at these places in the message to a partner."""
+    return lent.positions[lent.partners[partner]][places]
+
+
+def _padded(count: int) -> int:
+    # Links between threads keep a buffer for each size that they have carried.
+    return count and 1 << (count - 1).bit_length()

@@ -1,0 +1,47 @@
+"""Block Jacobi, with an incomplete LU factorisation of each part's diagonal block.
+
+On a Hermitian block that is the incomplete Cholesky factorisation LDLᴴ. Where it fails, the
+diagonal is grown until it does not (Manteuffel, 1980).
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels import ilu
+from ..space import Space, Vector
+from .base import Preconditioner
+
+# The last makes any row of up to a million entries dominant.
+_SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
+
+
+class IncompleteLU(Preconditioner):
+    diagonal = False
+
+    def __init__(self, space: Space, dtype: np.dtype, definite: bool) -> None:
+        super().__init__(space, dtype, definite)
+        blocks = space.diagonal_blocks()
+        self.factors = [_factor(blocks.pop(0), dtype, definite) for _ in range(len(blocks))]
+
+    def apply(self, r: Vector, z: Vector) -> None:
+        for factors, source, target in zip(self.factors, r, z, strict=True):
+            ilu.substitute(*factors, source, target)
+
+
+def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[np.ndarray]:
+    size = block.shape[0]
+    index = np.uint32 if max(size, block.nnz) < 1 << 32 else np.uint64
+    pointers = np.zeros((2, size + 1), index)
+    ilu.count_triangles(block.indptr, block.indices, *pointers)
+    factors = [a for p in pointers for a in (p, np.empty(p[-1], index), np.empty(p[-1], dtype))]
+    inverse, work = np.empty(size, dtype), np.zeros(size, dtype)
+    matrix = block.indptr, block.indices, block.data.astype(dtype, copy=False)
+    tiny = float(np.finfo(dtype).eps) ** 0.75
+    for shift in _SHIFTS:
+        if ilu.factor(*matrix, shift, tiny, definite, *factors, inverse, work):
+            break
+    else:  # The block holds NaN, which the method will meet and report.
+        ilu.factor(*matrix, 0.0, tiny, False, *factors, inverse, work)
+    if definite:
+        np.abs(inverse, out=inverse)
+    return [*factors, inverse]

@@ -1,0 +1,85 @@
+"""An orthonormal basis that grows by one vector at a time.
+
+Classical Gram-Schmidt is only stable when done twice, which reads the basis four times. We read
+it twice: the sweep that projects the new vector also measures how far the one before it is from
+orthogonal, and the projection is corrected by that, as in the low-synchronisation methods of
+Świrydowicz, Langou, Ananthan, Yang and Thomas (2020).
+"""
+
+import math
+
+import numpy as np
+
+from ..kernels import basis as sweeps
+from ..kernels.krylov import fill_random
+from ..kernels.vectors import squared_norm
+from ..space import Side, Space, Vector
+
+Array = np.ndarray
+# A vector that shrinks to this share of its length has lost digits, and is projected again.
+_CANCELLED = 0.01
+
+
+class Basis:
+    def __init__(self, space: Space, side: Side, dtype: np.dtype, capacity: int) -> None:
+        self.space, self.vectors = space, space.zeros(side, dtype, capacity)
+        self._rows = [self.vectors.rows(i) for i in range(capacity)]
+        #: VᴴV - I.
+        self._error = np.zeros((capacity, capacity), np.result_type(dtype, np.float64))
+
+    def __getitem__(self, index: int) -> Vector:
+        return self._rows[index]
+
+    def extend(self, count: int) -> tuple[Array, float]:
+        """Make vector ``count`` orthonormal to those before it.
+
+        Gives its components along them, and the length of the rest. If that is 0, it lay in their
+        span and is now meaningless.
+        """
+        space, w = self.space, self[count]
+        components = np.zeros(count, self._error.dtype)
+        length = 0.0 if count else math.sqrt(space.total(squared_norm, w))
+        for _ in range(3 if count else 0):
+            change = self._project(count)
+            length = math.sqrt(
+                space.total(sweeps.subtract, self.vectors, change.astype(w.dtype), w)
+            )
+            components += change
+            if not length <= _CANCELLED * np.linalg.norm(change):
+                break
+        else:
+            length = 0.0 if count else length
+        if length:
+            space.each(np.multiply, w, 1 / length, w)
+        return components, length
+
+    def _project(self, count: int) -> Array:
+        error = self._error
+        previous, products = self.space.total(self._products, self.vectors, count)[:, :count]
+        previous[-1] -= 1
+        error[:count, count - 1], error[count - 1, :count] = previous, previous.conj()
+        return products - error[:count, :count] @ products
+
+    def _products(self, rows: Array, count: int) -> Array:
+        out = np.zeros((2, len(rows)), self._error.dtype)
+        sweeps.project(rows, count, out)
+        return out
+
+    def extend_randomly(self, count: int, seed: int) -> None:
+        """Make vector ``count`` a random one, orthonormal to those before it."""
+        space = self.space
+        space.each(fill_random, space.indices(self.vectors.side), seed, self[count])
+        self.extend(count)
+
+    def rotate(self, first: int, mixing: Array) -> None:
+        """Replace the vectors from ``first`` on by the combinations in ``mixing``'s columns."""
+        old, new = (slice(first, first + size) for size in mixing.shape)
+        self.space.each(sweeps.rotate, self.vectors.rows(old), mixing)
+        self._error[:, new] = self._error[:, old] @ mixing
+        self._error[new] = mixing.conj().T @ self._error[old]
+
+    def combine(self, weights: Array, out: Vector, first: int = 0) -> None:
+        """out ← Σ weights[i]·(vector first + i)."""
+        self.space.each(np.ndarray.fill, out, 0)
+        rows = self.vectors.rows(slice(first, None))
+        self.space.each(sweeps.subtract, rows, -weights.astype(out.dtype), out)

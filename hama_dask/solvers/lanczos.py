@@ -1,0 +1,260 @@
+"""Thick-restart Lanczos (Wu and Simon, 2000), in rounds that find repeated eigenvalues.
+
+One Krylov space holds one eigenvector of each eigenvalue. So we lock what a round finds, and start
+another from a random vector orthogonal to it, until a round shows that nothing is missing. To show
+that, we follow the component that a further copy of each locked eigenvalue would have in the
+basis. It obeys the Lanczos recurrence and cannot exceed 1; once it would have, there is no copy.
+
+A round that is slow starts again on a Chebyshev polynomial of the matrix.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..space import Side, Space, Vector
+from .basis import Basis
+from .filter import Filter, Product
+from .stopping import Reason
+
+Array = np.ndarray
+#: Residuals need not fall below this share of the norm.
+FLOOR = 1e-12
+# The chance that a random vector has too little of a given eigenvector for us to notice it.
+_RISK = 1e-5
+# In AᴴA, values this far below a round's largest wait for a round without that one.
+_GRADE = 1e-4
+
+
+@dataclass(frozen=True)
+class Wanted:
+    k: int
+    which: str
+    rtol: float
+    maxiter: int
+    #: The vectors of the basis, locked ones included: at least 2k + 2.
+    capacity: int
+    #: The lowest degree of filter that saves time; it depends on the cost of a product.
+    least_degree: int
+    seed: int
+
+    def merit(self, values: Array) -> Array:
+        return abs(values) if self.which == "LM" else values if self.which == "LA" else -values
+
+
+class _Ritz(NamedTuple):
+    """Best first. Values and residuals are of the matrix, and images of its polynomial."""
+
+    values: Array
+    images: Array
+    vectors: Array
+    residuals: Array
+    tolerances: Array
+    #: How many of them belong among the k best so far.
+    need: int
+
+    @property
+    def shortfall(self) -> float:
+        """The worst residual over its tolerance, of those needed or else of the best."""
+        return float((self.residuals / self.tolerances)[: self.need or 1].max())
+
+
+class Lanczos:
+    """Leaves the wanted eigenvectors at the start of ``basis``. ``gram`` says that A is BᴴB."""
+
+    def __init__(
+        self,
+        space: Space,
+        product: Product,
+        side: Side,
+        dtype: np.dtype,
+        wanted: Wanted,
+        gram: bool,
+    ) -> None:
+        self.space, self.product, self.wanted, self.gram = space, product, wanted, gram
+        self.n = space.shape[side == "v"]
+        self.basis = Basis(space, side, dtype, wanted.capacity)
+        self.spare = [space.zeros(side, dtype) for _ in range(2)]
+        resumed = space.resumed
+        #: The locked eigenvalues, best first.
+        self.values: Array = resumed.get("values", np.empty(0))
+        self.filter = Filter(*resumed.get("filter", ()))
+        #: Safe bounds of the spectrum, and a lower bound of its radius.
+        self.low, self.high, self.norm = resumed.get("bounds", (math.inf, -math.inf, 0.0))
+        #: The sum of the wanted Ritz vectors at the last restart; its Krylov space holds them all.
+        self.start: Vector = resumed.get("start") or space.zeros(side, dtype)
+        self.warm = resumed.get("warm", False) and len(self.values) < wanted.k
+        if "locked" in resumed:
+            for i in range(len(self.values)):
+                space.each(np.copyto, self.basis[i], resumed["locked"].rows(i))
+                self.basis.extend(i)
+        resumed.clear()
+        self._may_filter = True
+
+    def run(self) -> Reason:
+        while len(self.values) < self.wanted.k or (
+            len(self.values) < self.n and len(self._suspects())
+        ):
+            if reason := self._round():
+                return reason
+        return Reason.CONVERGED
+
+    def _tolerances(self, values: Array, norm: float) -> Array:
+        # Deflation leaves BᴴB with errors of ε‖B‖ times what remains of ‖B‖.
+        floor = max(FLOOR * norm, 1e-14 * math.sqrt(norm * self.norm)) if self.gram else 0
+        floor = floor or FLOOR * self.norm or 1e-300
+        return np.maximum(self.wanted.rtol * abs(values), floor) / 4
+
+    def _suspects(self) -> Array:
+        """The locked eigenvalues of which another copy would change the answer."""
+        merit = self.wanted.merit(self.values)
+        tolerances = self._tolerances(self.values, abs(self.values[-1]))
+        return self.values[merit > merit[-1] + tolerances]
+
+    def _round(self) -> Reason | None:
+        """Lock more pairs, or change the filter; or else give a reason to end."""
+        space, basis, wanted, first = self.space, self.basis, self.wanted, len(self.values)
+        size, missing = min(wanted.capacity - 1, self.n) - first, wanted.k - first
+        fresh, self.warm = not self.warm, not missing <= 0 and self.warm
+        space.each(np.copyto, basis[first], self.start)
+        if fresh or not basis.extend(first)[1]:
+            self._randomise(first)
+        t = np.zeros((size + 1, size + 1))
+        suspects = self.filter.image(self._suspects()) if fresh and not missing else np.empty(0)
+        ghosts = np.zeros((size + 1, len(suspects)))
+        ghosts[0], cleared = _RISK / math.sqrt(self.n), np.zeros(len(suspects), bool)
+        # Looking at the Ritz values should cost a small part of the steps between.
+        stride = 1 + int(
+            (size**3 + 1e5) * 10 / (max(space.shape) * (size + 8 * self.filter.degree))
+        )
+        j, residual = 0, math.inf
+        while True:
+            self.filter.apply(
+                space, self.product, basis[first + j], basis[first + j + 1], self.spare
+            )
+            h, beta = basis.extend(first + j + 1)
+            if not math.isfinite(beta):
+                return Reason.NAN
+            if first + j + 1 == self.n:
+                beta = 0.0
+            elif not beta:
+                self._randomise(first + j + 1)
+            t[j, j], t[j, j + 1], t[j + 1, j] = h[-1].real, beta, beta
+            ghosts[j + 1] = (suspects * ghosts[j] - t[j, : j + 1] @ ghosts[: j + 1]) / (
+                beta or 1e-99
+            )
+            j += 1
+            cleared |= np.linalg.norm(ghosts[: j + 1], axis=0) > 1
+            self._step(residual)
+            late = len(space.history) > wanted.maxiter
+            if j < missing or not (j == size or j % stride == 0 or late):
+                continue
+
+            ritz = self._ritz(t[:j, :j], beta, fresh and j >= min(size, 20))
+            residual = float(ritz.residuals[: ritz.need or 1].max())
+            if abs(ritz.images).max() > 1e6 and self.filter.degree > 1:  # A bound was wrong.
+                self.filter, self._may_filter, self.warm = Filter(), False, False
+                return None
+            if not ritz.need and (ritz.shortfall <= 1 or (len(cleared) and cleared.all())):
+                return Reason.CONVERGED
+            if ritz.shortfall <= 1:
+                self._lock(ritz, ritz.need)
+                return None
+            if late:
+                self._lock(ritz, max(ritz.need, missing))
+                return Reason.LIMIT
+            if j == size:
+                j = self._restart(ritz, t, ghosts)
+                if ritz.need and ritz.shortfall > 1e3 and self._sharpen(ritz):
+                    return None
+
+    def _randomise(self, row: int) -> None:
+        self.basis.extend_randomly(
+            row, (self.wanted.seed << 32) + 2 * len(self.space.history) + row
+        )
+
+    def _step(self, residual: float) -> None:
+        self.space.step(
+            residual,
+            locked=self.basis.vectors.rows(slice(len(self.values) + 1)),
+            values=self.values,
+            start=self.start,
+            warm=self.warm,
+            filter=list(self.filter),
+            bounds=[self.low, self.high, self.norm],
+        )
+
+    def _ritz(self, t: Array, beta: float, bounding: bool) -> _Ritz:
+        # Each peer decomposes t, but signs and rotations must be the same everywhere.
+        found = self.space.agreed(np.vstack(np.linalg.eigh(t)))
+        wanted, values = self.wanted, self.filter.source(found[0])
+        if bounding and self.filter.degree == 1:
+            margin = 0.04 * (values[-1] - values[0])
+            self.low = min(self.low, float(values[0] - margin - beta * abs(found[-1, 0])))
+            self.high = max(self.high, float(values[-1] + margin + beta * abs(found[-1, -1])))
+        order = np.argsort(-wanted.merit(values), kind="stable")
+        values, images, vectors = values[order], found[0, order], found[1:, order]
+        norm = float(abs(values).max())
+        self.norm = max(self.norm, norm)
+        tolerances = self._tolerances(values, norm)
+        residuals = beta * abs(vectors[-1]) * self.filter.slack(images)
+        to_beat = wanted.merit(values) - tolerances
+        ahead = (wanted.merit(self.values) >= to_beat[:, None]).sum(axis=1)
+        admitted = np.arange(len(values)) + ahead < wanted.k
+        if self.gram and norm > 1e-26 * self.norm:
+            admitted &= values >= _GRADE * values[0]
+        return _Ritz(values, images, vectors, residuals, tolerances, int(admitted.sum()))
+
+    def _restart(self, ritz: _Ritz, t: Array, ghosts: Array) -> int:
+        """Keep the best Ritz vectors and the last Lanczos vector. Gives how many are Ritz's."""
+        size, first = len(ritz.values), len(self.values)
+        keep = min(size - 1, ritz.need + max(1, 2 * (size - ritz.need) // 5))
+        mixing = np.zeros((size + 1, keep + 1))
+        mixing[:size, :keep], mixing[size, keep] = ritz.vectors[:, :keep], 1
+        self.basis.rotate(first, mixing)
+        ghosts[: keep + 1] = mixing.T @ ghosts
+        coupling = t[size, size - 1] * ritz.vectors[-1, :keep]
+        t[...] = 0
+        t[:keep, :keep], t[keep, :keep], t[:keep, keep] = (
+            np.diag(ritz.images[:keep]),
+            coupling,
+            coupling,
+        )
+        if ritz.need:
+            self.basis.combine(np.ones(ritz.need), self.start, first)
+            self.warm = True
+        return keep
+
+    def _sharpen(self, ritz: _Ritz) -> bool:
+        """Take a much stronger filter, if the Ritz values allow one."""
+        wanted = self.wanted
+        if not self._may_filter or self.low > self.high or len(ritz.values) < ritz.need + 8:
+            return False
+        known = np.concatenate([self.values, ritz.values[: ritz.need + 4]])
+        known = known[np.argsort(-wanted.merit(known), kind="stable")]
+        if len(known) <= wanted.k:
+            return False
+        # Ritz values lie inside the eigenvalues of their rank, so nothing wanted is cut off.
+        best, last, cut = known[[0, wanted.k - 1, min(wanted.k + 3, len(known) - 1)]].tolist()
+        upward = best > 0 if wanted.which == "LM" else wanted.which == "LA"
+        far: float | None = (0.0 if self.gram else self.low) if upward else self.high
+        if wanted.which == "LM" and (self.low < -abs(cut) if upward else self.high > abs(cut)):
+            best, last, cut, far = abs(best), abs(last), abs(cut), None
+        sharper = Filter.design(best, last, cut, far)
+        if sharper.degree < max(wanted.least_degree, 2.5 * self.filter.degree):
+            return False
+        self.filter = sharper
+        return True
+
+    def _lock(self, ritz: _Ritz, count: int) -> None:
+        first = len(self.values)
+        values = np.concatenate([self.values, ritz.values[:count]])
+        mixing = np.zeros((first + len(ritz.values), first + count))
+        mixing[:first, :first], mixing[first:, first:] = np.eye(first), ritz.vectors[:, :count]
+        order = np.argsort(-self.wanted.merit(values), kind="stable")[: self.wanted.k]
+        self.basis.rotate(0, mixing[:, order])
+        self.values, self.warm = values[order], False
+        if len(order) < self.wanted.k:
+            self.filter = Filter()

@@ -1,0 +1,62 @@
+"""MINRES (Paige and Saunders, 1975), for Hermitian matrices that need not be definite.
+
+Lanczos vectors are left unnormalised, with their lengths folded into the next sweep. With a
+preconditioner the method minimises another norm than the caller's, so r is updated as well.
+"""
+
+import math
+
+import numpy as np
+
+from ..kernels.krylov import combine, minres_direction, minres_lanczos
+from ..kernels.vectors import dot
+from ..preconditioners.base import Preconditioner
+from ..space import Space, Vector
+from .stopping import Monitor, Reason
+
+
+def minres(space: Space, m: Preconditioner, x: Vector, r: Vector, monitor: Monitor) -> Reason:
+    plain = m.diagonal and m.scale is None
+    y, z = (r, r) if plain else (r.copy(), r.zeros())  # z = M⁻¹y
+    m.apply(y, z)
+    q, y_old, w, w_old = (r.zeros() for _ in range(4))
+    squared = space.total(dot, y, z).real
+    if not squared > 0:
+        return Reason.NAN if math.isnan(squared) else Reason.BREAKDOWN
+    phi_bar = length = length_old = math.sqrt(squared)
+    beta = delta_bar = epsilon = sine = norm = 0.0
+    cosine, eps = -1.0, float(np.finfo(r.dtype).eps)
+    while True:
+        alpha = space.multiply_dot(z, q).real / squared
+        # Dividing by about ‖A‖ keeps the next vector's length near 1.
+        norm = max(norm, math.hypot(alpha, beta))
+        unit = norm or 1.0
+        weights = 1 / length / unit, -alpha / length / unit, -beta / length_old / unit
+        squared = space.total(
+            minres_lanczos, weights[0], q, weights[1], y, weights[2], y_old, m.scale
+        )
+        if not m.diagonal:
+            m.apply(y_old, q)
+            squared = space.total(dot, y_old, q).real
+        if not math.isfinite(squared + alpha):
+            return Reason.NAN
+        length_old, length = length, math.sqrt(max(squared, 0))
+        beta = length * unit
+
+        delta, gamma_bar = cosine * delta_bar + sine * alpha, sine * delta_bar - cosine * alpha
+        gamma = math.hypot(gamma_bar, beta)
+        if gamma <= eps * norm:
+            return Reason.BREAKDOWN
+        weights = 1 / length_old / gamma, -delta / gamma, -epsilon / gamma
+        epsilon, delta_bar = sine * beta, -cosine * beta
+        cosine, sine = gamma_bar / gamma, beta / gamma
+        phi, phi_bar = cosine * phi_bar, sine * phi_bar
+        space.each(minres_direction, weights[0], z, weights[1], w, weights[2], w_old, phi, x)
+
+        y, y_old, w, w_old = y_old, y, w_old, w
+        z, q = (y, q) if plain else (q, z)
+        residual = phi_bar
+        if not plain and length:
+            residual = math.sqrt(space.total(combine, -phi_bar * cosine / length, y, sine**2, r))
+        if reason := monitor.step(residual):
+            return reason

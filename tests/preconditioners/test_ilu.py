@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import hama_dask as hd
+from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid, shared_matrix
+
+
+def dense_ilu(A):
+    """The textbook ILU(0), as the product LU."""
+    lu, pattern = A.copy(), A != 0
+    for i in range(len(A)):
+        for k in np.flatnonzero(pattern[i, :i]):
+            lu[i, k] /= lu[k, k]
+            lu[i, k + 1 :] -= lu[i, k] * lu[k, k + 1 :] * pattern[i, k + 1 :]
+    return (np.tril(lu, -1) + np.eye(len(A))) @ np.triu(lu)
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, {"parts": 3, "scheme": "columns"}])
+def test_factors_the_whole_diagonal_block_of_each_part(layout, rng):
+    A, b = dominant(rng, 60) + dominant(rng, 60), rng.standard_normal(60)
+    op = hd.partition(A, **layout)
+    owner = op.owners().u
+    M = dense_ilu(A.toarray() * (owner[:, None] == owner))
+    # One step of the Jacobi iteration from zero is M⁻¹b.
+    x = hd.solve(op, b, "jacobi", "ilu", maxiter=1, check=False).x
+    np.testing.assert_allclose(x, np.linalg.solve(M, b), atol=1e-12)
+
+
+def test_shifts_where_incomplete_cholesky_fails(rng):
+    kershaw = np.array([[3.0, -2, 0, 2], [-2, 3, -2, 0], [0, -2, 3, -2], [2, 0, -2, 3]])
+    assert np.linalg.eigvalsh(dense_ilu(kershaw))[0] < 0 < np.linalg.eigvalsh(kershaw)[0]
+    A, b = sp.block_diag([kershaw] * 5, format="csr"), rng.standard_normal(20)
+    A.eliminate_zeros()
+    assert_solved(A, b, hd.solve(A, b, "cg", "ilu"))
+
+
+@pytest.mark.parametrize("preconditioner", ["ilu", "chebyshev"])
+@pytest.mark.parametrize("name", ["grid", "1138_bus", "bcsstk08"])
+def test_saves_iterations(name, preconditioner, rng):
+    A = grid(40, 40) if name == "grid" else shared_matrix(name)
+    b = rng.standard_normal(A.shape[0])
+    result = hd.solve(A, b, "cg", preconditioner)
+    assert_solved(A, b, result)
+    assert result.iterations < 0.45 * hd.solve(A, b, "cg", "jacobi").iterations

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import scipy.io
+import scipy.linalg
+
+import hama_dask as hd
+from tests.solvers.problems import LAYOUTS, interrupt, shared_matrix
+from tests.support import random_sparse, random_values, shared
+
+
+def damped(A, b, damp):
+    A = np.vstack([A.toarray(), damp * np.eye(A.shape[1])])
+    return scipy.linalg.lstsq(A, np.concatenate([b, np.zeros((A.shape[1], *b.shape[1:]))]))[0]
+
+
+def test_well1850_matches_lapack():
+    A, b = shared_matrix("well1850"), scipy.io.mmread(shared("rhs/well1850_rhs1.mtx.gz")).ravel()
+    expected, result = damped(A, b, 0), hd.lstsq(A, b)
+    assert np.linalg.norm(result.x - expected) < 1e-9 * np.linalg.norm(expected)
+    assert result.residual == pytest.approx(np.linalg.norm(b - A @ expected))
+
+
+@pytest.mark.parametrize("damp", [0, 0.7])
+@pytest.mark.parametrize(("shape", "dtype"), [((70, 30), "complex128"), ((30, 70), "float64")])
+def test_matches_lapack(shape, dtype, damp, anywhere, rng):
+    A, b = random_sparse(rng, shape, 0.3, dtype), random_values(rng, (shape[0], 2), dtype)
+    result = hd.lstsq(hd.partition(A.conj().T, **LAYOUTS[1]).H, b, damp)
+    np.testing.assert_allclose(result.x, damped(A, b, damp), atol=1e-6)
+    assert result.residual == pytest.approx(np.linalg.norm(b - A @ result.x.compute()), abs=1e-12)
+
+
+def test_damping_applies_to_x_and_not_to_the_step_from_x0(rng):
+    A, b = random_sparse(rng, (40, 20), 0.3), rng.standard_normal(40)
+    x = hd.lstsq(A, b, damp=2, x0=rng.standard_normal(20)).x
+    np.testing.assert_allclose(x, damped(A, b, 2), atol=1e-6)
+
+
+def test_rank_deficient_gives_the_shortest_answer(rng):
+    A, b = rng.standard_normal((30, 4)) @ rng.standard_normal((4, 12)), rng.standard_normal(30)
+    np.testing.assert_allclose(hd.lstsq(A, b).x, np.linalg.pinv(A) @ b, atol=1e-8)
+
+
+def test_edge_cases(rng):
+    A = rng.standard_normal((9, 4))
+    assert not hd.lstsq(A, np.zeros(9)).x.compute().any()
+    assert not hd.lstsq(0 * A, np.ones(9)).x.compute().any()
+    assert hd.lstsq([[1.0], [0]], [0, 1.0]).iterations == 0
+    for maxiter in (0, 1):
+        result = hd.lstsq(A, np.ones(9), maxiter=maxiter, check=False)
+        assert (result.reason, result.iterations) == ("limit", maxiter)
+    nearly = A @ np.ones(4) + 1e-7 * rng.standard_normal(9)
+    np.testing.assert_allclose(hd.lstsq(A, nearly, rtol=1e-12).x, 1, atol=1e-6)
+    for scale in (1e-200, 1e200):
+        np.testing.assert_allclose(hd.lstsq(A * scale, nearly).x * scale, 1, atol=1e-6)
+    with pytest.raises(hd.ShapeError):
+        hd.lstsq(A, np.ones(4))
+    with pytest.raises(hd.ConvergenceError, match="NaN"):
+        hd.lstsq(A * np.nan, np.ones(9))
+
+
+def test_goes_on_after_a_lost_worker(monkeypatch, rng):
+    A, b = random_sparse(rng, (200, 90), 0.1), rng.standard_normal(200)
+    op = hd.partition(A, parts=3)
+    steps = hd.lstsq(op, b, 0.5).iterations
+    second = interrupt(monkeypatch, at=steps * 2 // 3)
+    np.testing.assert_allclose(hd.lstsq(op, b, 0.5).x, damped(A, b, 0.5), atol=1e-6)
+    assert second[0] < 0.6 * steps
