@@ -23,10 +23,10 @@ def operand(A: Any, square: bool) -> Operand:
     return matrix
 
 
-def laid_out(matrix: Operand, shared: bool) -> Operator:
-    """The matrix in parts. With ``shared``, u and v have one distribution."""
+def laid_out(matrix: Operand, shared: bool, maxiter: int) -> Operator:
+    """The matrix in parts, for ``maxiter`` steps. With ``shared``, u and v have one distribution."""
     if isinstance(matrix, Matrix):
-        return lay_out(matrix.blocks, Request(shared=shared, reuse=False))
+        return lay_out(matrix.blocks, Request(shared=shared, reuse=False, maxiter=maxiter))
     if shared and not matrix.operator.shared:
         raise InputError('this method needs a matrix that was partitioned with vectors="shared"')
     return matrix.operator

@@ -98,7 +98,7 @@ def solve(
 
     n, wishes = problem.matrix.shape[0], Wishes(method, preconditioner, restart, room=0)
     [least] = wishes.choices(n, True, True)
-    operator = problem.lay_out(f"solving by {method}", least.vectors)
+    operator = problem.lay_out(f"solving by {method}", least.vectors, stopping)
     vector = max(1, n) * problem.dtype.itemsize
     factors = _ILU_COPIES * sum(operator.loads) * (problem.dtype.itemsize + 4) / vector
     room = (spare_bytes(operator) - problem.nbytes(1)) / vector
@@ -138,9 +138,10 @@ def iterate(
     problem = _Problem(B, c, "c", x0, square=True)
     if problem.count != 1:
         raise ShapeError(f"c must be one vector, but has shape {problem.vectors['b'].shape}")
-    program = partial(fixed_point, problem.stopping(rtol, atol, maxiter, 10_000))
+    stopping = problem.stopping(rtol, atol, maxiter, 10_000)
+    program = partial(fixed_point, stopping)
     saved = Checkpoint.at(checkpoint, "iterate", "iterate")
-    operator = problem.lay_out("iterating", 0)
+    operator = problem.lay_out("iterating", 0, stopping)
     return conclude(problem.run(operator, program, callback, saved), "iterate", check)
 
 
@@ -173,9 +174,10 @@ def lstsq(
     """
     damp = arguments.non_negative(damp, "damp")
     problem = _Problem(A, b, "b", x0, square=False)
-    program = partial(lsqr, damp, problem.stopping(rtol, atol, maxiter, 1000))
+    stopping = problem.stopping(rtol, atol, maxiter, 1000)
+    program = partial(lsqr, damp, stopping)
     saved = Checkpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr")
-    operator = problem.lay_out("least squares", 1)
+    operator = problem.lay_out("least squares", 1, stopping)
     return conclude(problem.run(operator, program, callback, saved), "lsqr", check)
 
 
@@ -217,9 +219,9 @@ class _Problem:
         entries = (self.count + 2 + more) * rows + len(self.vectors) * self.count * columns
         return (entries + (0 if self.square else 4 * columns)) * self.dtype.itemsize
 
-    def lay_out(self, what: str, more: int) -> Operator:
+    def lay_out(self, what: str, more: int, stopping: Stopping) -> Operator:
         require_room(self.nbytes(more), what)
-        operator = laid_out(self.matrix, self.square)
+        operator = laid_out(self.matrix, self.square, self.count * stopping.maxiter)
         require_room(self.nbytes(more), what, operator)
         return operator
 

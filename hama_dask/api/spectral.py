@@ -191,7 +191,7 @@ class _Job:
         other = ((k + 4) * n + (self.gram and (k + 2) * max(self.matrix.shape) + 10 * n)) * itemsize
         least = 2 * k + 4
         require_room(other + least * n * itemsize, what)
-        operator = laid_out(self.matrix, shared=not self.gram)
+        operator = laid_out(self.matrix, not self.gram, self.maxiter)
         require_room(other + least * n * itemsize, what, operator)
 
         # A product's cost, in vectors read. Where that is high, a long basis beats a filter.

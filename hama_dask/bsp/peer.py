@@ -168,15 +168,15 @@ class Peer:
                 vectors.each_row(combine, values, positions, segment)
 
     def diagonal(self) -> Vector:
-        diagonal, partial = Vector((), "u"), []
+        diagonal, partial = Vector((), self.view.side("u")), []
         for part in self.parts:
-            assert part.diagonal is not None
-            diagonal.append(part.diagonal[: len(part.u.owned)].copy())
-            partial.append(part.diagonal[len(part.u.owned) :])
+            held = part.diagonal
+            diagonal.append(held[: len(part.u.owned)].copy())
+            partial.append(held[len(part.u.owned) :])
         self.fan_in(partial, diagonal, vectors.scatter_add)
         if self.view.conjugated:
             self.each(np.conjugate, diagonal, diagonal)
-        return diagonal
+        return Vector(diagonal, "u")
 
     def diagonal_blocks(self) -> list[sp.csr_array]:
         down, across = self._halos("u"), self._halos("v")

@@ -41,7 +41,9 @@ def eigenpairs(wanted: Wanted, dtype: np.dtype, space: Space) -> dict[str, Any]:
         space.each(rotate, rows, found[1:])
     squares = [space.total(combine, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
     floor = max(FLOOR, 30 * skew) * lanczos.norm
-    outcome = _outcome(reason, squares, np.maximum(wanted.rtol * abs(values), floor), matrix.factor)
+    outcome = _outcome(
+        space, reason, squares, np.maximum(wanted.rtol * abs(values), floor), matrix.factor
+    )
     vectors = _finished(space, vectors, _signs(space, vectors), dtype)
     return {**outcome, "values": values / matrix.factor, "vectors": vectors}
 
@@ -101,11 +103,11 @@ def _triplets(
         squares.append(space.total(combine, -values[i], short[i], 1.0, short[k]))
     tolerance = max(wanted.rtol, 100 * FLOOR) * values[0] + matrix.noise
     u, v = (long.vectors, short.vectors.rows(slice(k)))[:: 1 if tall else -1]
-    return _outcome(reason, squares, np.full(k, tolerance), unit), u, values, v
+    return _outcome(space, reason, squares, np.full(k, tolerance), unit), u, values, v
 
 
 def _outcome(
-    reason: Reason, squares: list[float], tolerances: Array, unit: float
+    space: Space, reason: Reason, squares: list[float], tolerances: Array, unit: float
 ) -> dict[str, Any]:
     residuals = np.sqrt(squares)
     if reason is Reason.CONVERGED and not (residuals <= tolerances).all():
@@ -113,6 +115,7 @@ def _outcome(
     worst = np.argmax(residuals - tolerances)
     return {
         "reason": reason,
+        "history": space.history,
         "residual": residuals[worst] / unit,
         "tolerance": tolerances[worst] / unit,
     }

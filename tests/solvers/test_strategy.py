@@ -35,8 +35,9 @@ def test_each_method_with_each_preconditioner(method, dtype, rng):
         assert result.method == method
         # No restart was needed to repair a wrong estimate.
         assert (result.history[:-1] > 1e-8 * np.linalg.norm(b)).all()
-    assert_solved(A.T, b, hd.solve(op.T, b, method, "ilu"))
-    assert_solved(A.conj().T, b, hd.solve(op.H, b, method, "ilu"))
+    for preconditioner in ("jacobi", "ilu"):
+        assert_solved(A.T, b, hd.solve(op.T, b, method, preconditioner))
+        assert_solved(A.conj().T, b, hd.solve(op.H, b, method, preconditioner))
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
