@@ -7,6 +7,8 @@ Sparse matrices have a million rows at any size. Workers are limited to twice th
 """
 
 import argparse
+import importlib
+import multiprocessing
 import os
 import shutil
 import tempfile
@@ -18,12 +20,14 @@ import dask
 import numpy as np
 import psutil
 from dask.utils import parse_bytes
+from distributed import Client
 
 import hama_dask as hd
 
 from .harness import loopback_cluster, peak_memory, print_header, print_row
 
 ROWS = 1_000_000
+LIBRARIES = {".h5ad": "h5py", ".parquet": "pyarrow.dataset"}
 
 
 def row_runs(A, nbytes=32 << 20):
@@ -86,11 +90,33 @@ CHAINS = {
 }
 
 
-def operand(sparse, nbytes):
+def convert(source, target):
+    """``source`` is a file, or the kind and bytes of a random matrix."""
+    if isinstance(source, Path):
+        return hd.write(hd.read(source), target)
+    sparse, nbytes = source
     if sparse:
-        return hd.random((ROWS, ROWS), density=nbytes / 12 / ROWS**2, seed=0)
-    columns = 1000
-    return hd.random((int(nbytes / 8 / columns), columns), seed=0)
+        return hd.write(hd.random((ROWS, ROWS), density=nbytes / 12 / ROWS**2, seed=0), target)
+    return hd.write(hd.random((int(nbytes / 8 / 1000), 1000), seed=0), target)
+
+
+def load(source):
+    """An idle process has the package and the format's library loaded, and has run a kernel."""
+    importlib.import_module(LIBRARIES.get(getattr(source, "suffix", ""), "distributed"))
+    hd.norm(hd.random((300, 300), density=0.1, seed=0)).compute(scheduler="synchronous")
+    return os.getpid(), psutil.Process().memory_info().rss
+
+
+def measured(source, target, budget, address):
+    """In a fresh process: the seconds, its peak above idle, and the workers' above their start."""
+    with Client(address) if address else nullcontext() as client:
+        dask.config.set({"hama.memory": budget})
+        pids = [
+            pid for pid, _ in [load(source), *(client.run(load, source).values() if client else ())]
+        ]
+        start = time.perf_counter()
+        peaks = peak_memory(lambda: convert(source, target), pids)
+        return time.perf_counter() - start, peaks
 
 
 def remove(path):
@@ -102,13 +128,13 @@ def chain(name, folder, nbytes, measure):
     first, middle, last = folder / f"{sparse}.zarr", folder / file, folder / "back.zarr"
     if not first.exists():
         kind = "sparse" if sparse else "dense"
-        measure(f"{kind} random to .zarr", lambda: hd.write(operand(sparse, nbytes), first))
+        measure(f"{kind} random to .zarr", (sparse, nbytes), first)
     A = hd.read(first)
     if foreign:
         foreign(A, middle)
     else:
-        measure(f".zarr to {file}", lambda: hd.write(A, middle))
-    measure(f"{file} to .zarr", lambda: hd.write(hd.read(middle), last))
+        measure(f".zarr to {file}", first, middle)
+    measure(f"{file} to .zarr", middle, last)
     B, rng = hd.read(last), np.random.default_rng(0)
     x, y = rng.random(B.shape[1]), rng.random(B.shape[0])
     want = x[: A.shape[0]] @ (A[: len(x), : len(y)] @ y) if transposes else y @ (A @ x)
@@ -132,23 +158,19 @@ def main():
         dask.config.set({"hama.memory": budget}),
         tempfile.TemporaryDirectory() as folder,
     ):
-        pids = [os.getpid(), *(client.run(os.getpid).values() if client else ())]
-        processes = [psutil.Process(pid) for pid in pids]
-        # An idle process has the package and Dask loaded, and has run a kernel.
-        hd.norm(hd.random((3000, 3000), density=0.1, seed=0)).compute()
-        idle = [process.memory_info().rss for process in processes]
+        workers = client.run(os.getpid) if client else None
 
-        def measure(step, work):
-            kept = [p.memory_info().rss - base for p, base in zip(processes, idle, strict=True)]
-            start = time.perf_counter()
-            peaks = np.add(peak_memory(work, pids), kept) / budget
-            workers = [f"{max(peaks[1:]):.2f}"] if client else []
-            print_row(step, f"{time.perf_counter() - start:.1f}", f"{peaks[0]:.2f}", *workers)
+        def measure(step, source, target):
+            address = client.scheduler.address if client else None
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds, (own, *others) = pool.apply(measured, (source, target, budget, address))
+            cells = [f"{peak / budget:.2f}" for peak in [own, *sorted(others)[-1:]]]
+            print_row(step, f"{seconds:.1f}", *cells)
 
         print_header("Step", "Seconds", "Peak / budget", *(["On workers"] if client else []))
         for name in names:
             chain(name, Path(folder), options.gigabytes * 1e9, measure)
-        assert not client or set(client.run(os.getpid).values()) == set(pids[1:])
+        assert not client or client.run(os.getpid) == workers, "a worker was killed"
 
 
 if __name__ == "__main__":

@@ -192,6 +192,8 @@ def pieces(file: File, span: Span) -> Iterator[tuple[int, bytearray, int, int]]:
     The buffer is used again for the next run.
     """
     offset, end = max(span[0] - 1, 0), span[1]
+    if end == span[0]:
+        return
     skipping = span[0] > 0  # the line that began before the span
     buffer, held = bytearray(_PIECE + SLACK), 0
     with file.open() as stream:

@@ -1,0 +1,34 @@
+import dask
+import pytest
+from distributed.system import MEMORY_LIMIT
+
+import hama_dask as hd
+from hama_dask.blocks.budget import budget, holding_room, require
+
+
+def test_the_default_is_a_share_of_the_limit(anywhere):
+    workers = anywhere.scheduler_info()["workers"].values() if anywhere else ()
+    assert 0 < budget() <= min([MEMORY_LIMIT, *(w["memory_limit"] for w in workers)]) / 2
+
+
+@pytest.mark.parametrize("setting", ["500MB", "0.5 GB", 5e8, 500_000_000])
+def test_sizes(setting):
+    with dask.config.set({"hama.memory": setting}):
+        assert budget() == 500_000_000
+
+
+@pytest.mark.parametrize("setting", ["lots", "-1GB", 0, 0.5, "", [1], float("nan")])
+def test_other_settings_are_refused(setting):
+    with dask.config.set({"hama.memory": setting}), pytest.raises(hd.InputError, match="4GB"):
+        budget()
+
+
+def test_what_cannot_all_be_held_holds_nothing(anywhere):
+    with dask.config.set({"hama.memory": "100MB"}):
+        assert holding_room(50e6) == holding_room() == 60e6
+        assert holding_room(100e6) == (60e6 if anywhere else 0)
+
+
+def test_a_refusal_gives_the_need_and_the_limit():
+    with pytest.raises(hd.BudgetError, match=r"sorting needs 2.00 GiB.*1.00 GiB"):
+        require(2 << 30, 1 << 30, "sorting")

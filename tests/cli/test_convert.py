@@ -1,0 +1,46 @@
+import subprocess
+import sys
+
+import scipy.io
+import scipy.sparse as sp
+from click.testing import CliRunner
+
+import hama_dask as hd
+from hama_dask.cli import main
+from tests.io.checks import assert_same
+from tests.support import random_sparse
+
+
+def convert(*arguments):
+    return CliRunner().invoke(main, ["convert", *map(str, arguments)])
+
+
+def test_a_chain_of_formats(rng, tmp_path):
+    a = random_sparse(rng, (300, 200), 0.1)
+    scipy.io.mmwrite(tmp_path / "a.mtx", a)
+    for source, target, *options in [
+        ("a.mtx", "a.zarr", "--memory", "300kB"),
+        ("a.zarr", "a.npy", "--dense"),
+        ("a.npy", "a.npz", "--sparse"),
+    ]:
+        assert convert(tmp_path / source, tmp_path / target, *options).exit_code == 0
+    assert_same(sp.load_npz(tmp_path / "a.npz"), a)
+
+
+def test_labels_are_kept_and_faults_are_one_line(tmp_path):
+    paths = tmp_path / "a.csv", tmp_path / "a.zarr"
+    paths[0].write_text("x,y\n1,0\n")
+    assert convert(*paths, "--sparse").exit_code == 0
+    assert "--overwrite" in convert(*paths).output
+    paths[0].write_text("x,y\n1,0\n1,z\n")
+    result = convert(*paths, "--overwrite")
+    assert (result.exit_code, result.output) == (
+        1,
+        f"Error: {paths[0]}, line 3: 'z' is not a number\n",
+    )
+    assert hd.read(paths[1]).column_labels.tolist() == ["x", "y"]
+
+
+def test_nothing_heavy_is_imported_for_help():
+    code = "import sys, hama_dask.cli.commands.convert; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
