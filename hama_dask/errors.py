@@ -25,7 +25,8 @@ class FormatError(HamaError, ValueError):
     """A file, or the arrays of a sparse matrix, break the rules of their format."""
 
 
-class BudgetError(HamaError, MemoryError):
+# MemoryError comes first, or a worker cannot send this back with its type.
+class BudgetError(MemoryError, HamaError):
     """The work cannot be done within the ``hama.memory`` budget."""
 
 

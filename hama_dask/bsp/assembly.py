@@ -143,7 +143,11 @@ class _Builder:
         diagonal = self.diagonal
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
             diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)
-        elif diagonal is not None and self.recipe.sparse and diagonal.nbytes > self.saved:
+        elif (
+            diagonal is not None
+            and self.recipe.sparse
+            and diagonal.nbytes > min(self.saved, self.room)
+        ):
             diagonal = None
         part = Part(
             self.u, self.v, self.leads, self.rest, touched if fused else None, diagonal, self.dtype

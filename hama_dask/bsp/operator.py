@@ -1,7 +1,7 @@
 """The client's handle on a partitioned matrix, and the ways in and out of its vectors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -36,6 +36,8 @@ class Operator:
     #: The entries of each part, and the bytes in memory of all.
     loads: list[int]
     nbytes: int
+    #: About the bytes of all index maps, and of the buffers for exchanging one vector.
+    overhead: int
     #: Whether some entries are read from disk for each product.
     streamed: bool
     #: Holds ``parts`` and ``chunks``.
@@ -48,6 +50,9 @@ class Operator:
     view: View = field(default_factory=View)
     #: Of one that was made on threads: its parts on each cluster that it has been used on.
     _copies: "WeakKeyDictionary[Any, Flow]" = field(default_factory=WeakKeyDictionary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operator, tuple(getattr(self, f.name) for f in fields(self) if f.name != "_copies")
 
     def here(self) -> "Operator":
         """The operator, with its parts where work now runs."""

@@ -1,6 +1,6 @@
 """Trying layouts on a matrix's blocks, and choosing one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import attrgetter, getitem
@@ -10,11 +10,11 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..algebra.rechunk import rechunk
-from ..blocks.budget import budget, require
+from ..blocks.budget import budget, holding_room, require
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
-from ..errors import InputError
+from ..errors import BudgetError, InputError
 from ..kernels.ordering import SCATTERED
 from ..partitioning import hypergraph, schemes
 from ..partitioning.distribution import Cost, cheapest, distribute
@@ -22,13 +22,16 @@ from ..partitioning.layout import Labels, Layout, given_labels, squarest
 from ..partitioning.pattern import Ordering, Pattern, reorder
 from ..partitioning.propagation import grown_rows, propagated
 from ..partitioning.schemes import Survey
-from ..partitioning.sharing import footprints, unite
+from ..partitioning.sharing import Footprint, footprints, unite
+from ..shuffle.park import park
 from .flow import Flow
 
 # A part with fewer entries spends more time meeting the others than multiplying.
 _SMALLEST_PART = 1 << 17
 # Other layouts are tried when exchange costs this share of the work, or trying is this cheap.
 _WORTH_TRYING, _CHEAP = 0.3, 1 << 21
+# Bytes for each row or column that a part holds.
+_PLANNING = 40
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
 # Refining takes a few microseconds an entry, on one thread.
@@ -65,34 +68,46 @@ class Trial:
 
 class Search:
     def __init__(self, blocks: Blocks, request: Request) -> None:
-        self.blocks, self.request, self.flow = blocks, request, Flow(blocks.graph)
-        self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
-        self.tops = blocks.edges[0][:-1]
-        self.budget = budget()
-        # Several passes follow, so blocks that fit are made only once.
-        held = self.refs if 4 * blocks.nbytes < self.budget else []
+        self.request, self.budget = request, budget()
+        _require_planning(2 * max(blocks.shape), blocks.shape, self.budget)
+        held = self._open(blocks)
         surveys = (
             Task(None, Survey.of, *block) for block in zip(self.refs, self.tops, strict=True)
         )
         self.survey = self.flow.fold("survey", Survey.join, surveys)
-        facts = Task(None, attrgetter("entries", "misses", "solver_steps"), self.survey)
-        [(self.entries, misses, steps)] = self.flow.run(hold=[*held, self.survey], fetch=[facts])
+        facts = Task(None, attrgetter("entries", "longest", "misses", "solver_steps"), self.survey)
+        [(self.entries, self.longest, misses, steps)] = self.flow.run(
+            hold=[*held, self.survey], fetch=[facts]
+        )
         self.parts = request.parts or max(1, min(thread_count(), self.entries // _SMALLEST_PART))
         self.nbytes = stored_bytes(
             blocks.shape, blocks.dtype, self.entries if blocks.sparse else None
         )
-        # Reordering gathers the pattern, and parts must then be encoded whole.
+        #: Whether one process has room to gather the pattern, and to encode its parts whole.
         self.roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
-        self.ordering: Node = constant(Ordering())
         brief = request.maxiter is not None and min(request.maxiter, steps) < _REORDERING
-        self.local, self.reordered = (
-            False,
-            self.roomy and not brief and misses > SCATTERED * self.entries,
-        )
+        self.reordered = self.roomy and not brief and misses > SCATTERED * self.entries
+        self.ordering: Node = constant(Ordering())
+        self.local = self.scored = False
         if self.reordered:
             self.ordering = self.flow.call("reorder", reorder, self._pattern())
             local = Task(None, getattr, self.ordering, "local")
             [self.local] = self.flow.run(hold=[self.ordering], fetch=[local])
+
+    def _open(self, blocks: Blocks) -> list[TaskRef]:
+        """Several passes follow. Gives the tasks to hold, so that blocks are made only once."""
+        fits = 4 * blocks.nbytes < self.budget
+        parking = not fits and not blocks.steady and not holding_room(blocks.nbytes)
+        self.blocks = blocks = park(blocks) if parking else blocks
+        self.flow, self.tops = Flow(blocks.graph), blocks.edges[0][:-1]
+        self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
+        if parking:
+            return [
+                ref
+                for name in blocks.graph.dependencies[blocks.name]
+                for ref in self.flow.refs(name)
+            ]
+        return self.refs if fits else []
 
     def choose(self) -> Trial:
         request = self.request
@@ -107,29 +122,45 @@ class Search:
         return {"rows": self._rows, "columns": self._columns, "auto": self._auto}[request.scheme]()
 
     def _auto(self) -> Trial:
-        request, parts = self.request, self.parts
-        if self.local:
-            order = Task(None, getattr, self.ordering, "rows")
-            first = self._try("reordered rows", schemes.row_blocks, self.survey, parts, order)
-        else:
-            first = self._rows()
-        cost = first.cost
-        if parts == 1 or (self._good(cost) and not (request.reuse and self.entries < _CHEAP)):
-            return first
-        plain = [self._rows() if self.local else first, self._cartesian(1)]
-        trials = [first, *plain, self._columns(), self._cartesian(None)]
-        if self.blocks.sparse and cost.imbalance > request.imbalance:
-            arguments = self.survey, self.blocks.shape[1], parts, request.imbalance
-            trials.append(self._try("rows, heavy ones split", schemes.heavy_rows_split, *arguments))
-        if self.roomy and self.blocks.shape[0] == self.blocks.shape[1] < 2**31 and parts > 2:
-            trials.append(self._try("grown rows", grown_rows, self._pattern(), parts))
-        ceiling = min(trial.cost.volume for trial in plain)
+        request, trials = self.request, []
+        thorough = self.parts > 1 and request.reuse and self.entries < _CHEAP
+        refusals = []
+        for candidate in self._candidates():
+            try:
+                trials.append(candidate())
+            except BudgetError as error:  # Another layout may share fewer lines.
+                refusals.append(error)
+                continue
+            if self.parts == 1 or (self._good(trials[0].cost) and not thorough):
+                return trials[0]
+        if not trials:
+            raise refusals[0]
+        plain = [t.cost.volume for t in trials if t.scheme in ("rows", "cyclic")]
+        ceiling = min(plain, default=trials[0].cost.volume)
         best = trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
         room = self.blocks.sparse and 0 < self.entries <= min(_MOST_REFINED, self.budget // 200)
         if self._good(best.cost) or not (request.reuse and room):
             return best
         pair = best, self._label_entries("refined", propagated)
         return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
+
+    def _candidates(self) -> Iterator[Callable[[], Trial]]:
+        """The likeliest first."""
+        parts, (height, width) = self.parts, self.blocks.shape
+        if self.local:
+            order = Task(None, getattr, self.ordering, "rows")
+            yield partial(
+                self._try, "reordered rows", schemes.row_blocks, self.survey, parts, order
+            )
+        yield from (self._rows, self._columns)
+        yield from (partial(self._cartesian, 1, "cyclic"), partial(self._cartesian, None))
+        heavy = max(self.request.imbalance * self.entries / parts, parts)
+        if self.blocks.sparse and self.longest > heavy:
+            yield partial(
+                self._try, "split rows", schemes.heavy_rows_split, self.survey, width, parts, heavy
+            )
+        if self.roomy and height == width < 2**31 and parts > 2:
+            yield partial(self._try, "grown rows", grown_rows, self._pattern(), parts)
 
     def _good(self, cost: Cost) -> bool:
         return (
@@ -164,10 +195,10 @@ class Search:
     def _columns(self) -> Trial:
         return self._try("columns", schemes.column_blocks, self._column_counts, self.parts)
 
-    def _cartesian(self, block_size: int | None) -> Trial:
+    def _cartesian(self, block_size: int | None, name: str = "cartesian") -> Trial:
         grid = self.request.grid or squarest(self.parts, self.blocks.shape)
         arguments = self.survey, self._column_counts, grid, block_size
-        return self._try("cartesian", schemes.cartesian_blocks, *arguments)
+        return self._try(name, schemes.cartesian_blocks, *arguments)
 
     def _given_entries(self, owners: Blocks) -> Trial:
         owners = rechunk(owners, self.blocks.chunks)
@@ -194,9 +225,12 @@ class Search:
         shape = self.blocks.shape
         per_block = zip(self.refs, self.tops, rules, range(len(rules)), strict=True)
         nodes = (Task(None, footprints, *arguments) for arguments in per_block)
-        prints = flow.fold("footprints", partial(unite, shape[1]), nodes)
+        prints = flow.fold("footprints", partial(_unite, shape, self.budget), nodes)
         found = flow.call("distribute", distribute, prints, rules[0], shape, self.request.shared)
-        held = [*{ref.key: ref for ref in rules}.values(), found]
+        held = list({ref.key: ref for ref in rules}.values())
+        # Short of room, only the first is kept; another is made again if it is chosen.
+        held += [found] if self.roomy or not self.scored else []
+        self.scored = True
         [cost] = flow.run(hold=held, fetch=[Task(None, getattr, found, "cost")])
         return Trial(scheme, cost, flow, rules, found)
 
@@ -212,6 +246,20 @@ class Search:
 
     def _each_block(self, function: Callable[..., Any]) -> list[Task]:
         return [Task(None, function, ref) for ref in self.refs]
+
+
+def _unite(
+    shape: tuple[int, int], limit: int, groups: list[dict[int, Footprint]]
+) -> dict[int, Footprint]:
+    united = unite(shape[1], groups)
+    _require_planning(sum(len(f.rows) + len(f.columns) for f in united.values()), shape, limit)
+    return united
+
+
+def _require_planning(lines: int, shape: tuple[int, int], limit: int) -> None:
+    """One task distributes the vectors. ``lines`` counts each row and column once for each part."""
+    what = f"planning the vectors of a {shape[0]:,} × {shape[1]:,} matrix"
+    require(_PLANNING * lines, max(limit, 16 << 20), what)
 
 
 def _by_block(

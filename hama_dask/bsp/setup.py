@@ -8,13 +8,12 @@ from dask.task_spec import Task, TaskRef
 
 from ..algebra.convert import to_sparse
 from ..algebra.rechunk import row_blocks
-from ..blocks.budget import budget, require
 from ..blocks.graphs import constant, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import process_count
 from ..blocks.sizes import block_count, even_chunks, task_room
 from ..kernels.csr import Block
-from ..partitioning.distribution import Distribution
+from ..partitioning.distribution import Cost, Distribution
 from ..partitioning.layout import Labels, Layout, Parcel
 from ..partitioning.pattern import Ordering
 from ..partitioning.plan import Numbering, Outline, Plan, Selection, plan
@@ -32,16 +31,14 @@ _BATCH = 48 << 20
 _CROWDING = 1.5
 # Parts keep this share of the budget, less room for a simple solver's vectors.
 _KEPT_SHARE, _VECTORS = 0.55, 8
-# The vector distribution is made in one task, with about this many bytes a row or column.
-_PLANNING = 64
+# Bytes of index maps and buffers for each word of a product.
+_WORD = 32
 
 
 def lay_out(blocks: Blocks, request: Request) -> Operator:
     with may_block():
         client = Flow().client
         threads = {} if client is None else worker_threads(client)
-        what = f"planning the vectors of a {blocks.shape[0]:,} × {blocks.shape[1]:,} matrix"
-        require(_PLANNING * max(blocks.shape), max(budget(), 16 << 20), what)
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
         search = Search(row_blocks(blocks), request)
@@ -57,7 +54,7 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
 
     count = len(loads)
     batch = math.inf if search.reordered else min(_BATCH, task_room() / 16)
-    room = _room(search)
+    room = _room(search, trial.cost)
     recipes = (
         Recipe(
             blocks.shape,
@@ -105,6 +102,7 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
         cost=trial.cost,
         loads=loads,
         nbytes=sum(sizes),
+        overhead=4 * sum(blocks.shape) + _WORD * trial.cost.volume,
         streamed=any(streamed),
         flow=flow,
         parts=parts,
@@ -113,10 +111,10 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     )
 
 
-def _room(search: Search) -> float:
+def _room(search: Search, cost: Cost) -> float:
     """The bytes of pieces that all parts together may keep in memory."""
     vectors = _VECTORS * max(search.blocks.shape) * max(8, search.blocks.dtype.itemsize)
-    return max(0.0, _KEPT_SHARE * search.budget * process_count() - vectors)
+    return max(0.0, _KEPT_SHARE * search.budget * process_count() - vectors - _WORD * cost.volume)
 
 
 def _plans(

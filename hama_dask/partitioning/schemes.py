@@ -43,6 +43,10 @@ class Survey:
         )
 
     @property
+    def longest(self) -> int:
+        return int(self.row_counts.max(initial=0))
+
+    @property
     def solver_steps(self) -> float:
         """About how many steps a Jacobi-preconditioned solve takes, by Gershgorin's discs."""
         return (
@@ -91,10 +95,10 @@ def cartesian_blocks(
     return cartesian(down, across, grid)
 
 
-def heavy_rows_split(survey: Survey, width: int, parts: int, imbalance: float) -> Layout:
-    """Row blocks, with the rows that are too long to balance cut among all parts by column."""
+def heavy_rows_split(survey: Survey, width: int, parts: int, longest: float) -> Layout:
+    """Row blocks, with the rows of over ``longest`` entries cut among all parts by column."""
     rows = survey.row_counts
-    heavy = rows > max(imbalance * survey.entries / parts, parts)
+    heavy = rows > longest
     by_row = contiguous(np.where(heavy, 0, rows), parts)
     by_row[heavy] = -1
     return Layout(parts, by_row, None, contiguous(np.ones(width, np.int64), parts))

@@ -2,6 +2,7 @@ import gc
 import time
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -73,6 +74,27 @@ def test_scratch_goes_with_the_matrix(anywhere, tight, rng):
     assert result.x.compute().shape == (3000,)
 
 
+def test_a_lazy_matrix_beyond_the_budget_is_made_only_once(tight, rng):
+    a, made = definite(rng), []
+
+    def make(block_id):
+        made.append(block_id)
+        return a[100 * block_id[0] : 100 * block_id[0] + 100]
+
+    lazy = da.map_blocks(make, chunks=((100,) * 30, (3000,)), meta=sp.csr_array((0, 0)))
+    x = rng.standard_normal(3000)
+    np.testing.assert_allclose((hd.partition(lazy, 3) @ x).compute(), a @ x, atol=1e-11)
+    assert len(made) == 30
+
+
+def test_a_layout_that_shares_too_many_lines_is_refused_and_auto_finds_another(anywhere):
+    wide = hd.random((64, 100_000), 0.2, seed=0)
+    with dask.config.set({"hama.memory": "16MB"}):
+        with pytest.raises(hd.BudgetError, match="planning"):
+            hd.partition(wide, 16, "rows")
+        assert hd.partition(wide, 16).scheme == "columns"
+
+
 def test_a_matrix_that_fits_is_not_streamed(rng):
     with dask.config.set({"hama.memory": "10MB"}):
         assert not hd.partition(definite(rng), 2).operator.streamed
@@ -81,6 +103,6 @@ def test_a_matrix_that_fits_is_not_streamed(rng):
 def test_vectors_that_cannot_fit_are_refused_at_once():
     with (
         dask.config.set({"hama.memory": "100MB"}),
-        pytest.raises(hd.BudgetError, match=r"needs 1\.61 GiB.* 95\.37 MiB"),
+        pytest.raises(hd.BudgetError, match=r"needs 2\.01 GiB.* 95\.37 MiB"),
     ):
         hd.partition(hd.gallery.poisson((300, 300, 300)))
