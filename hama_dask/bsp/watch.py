@@ -90,6 +90,7 @@ class Watch:
 
         if not futures:
             return []
+        self.wait(futures)
         values = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
         try:
             self._wake_after(values)

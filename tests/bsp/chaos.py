@@ -1,10 +1,11 @@
 """Kill a worker at a seeded random moment of each job, and check the answer.
 
-    python -m tests.bsp.chaos [FIRST LAST [JOB ...]]
+    python -m tests.bsp.chaos [--seeds FIRST LAST] [--freeze] [JOB ...]
 
-Seeds FIRST to LAST, by default 0 to 49, go round the jobs. A few also run with the tests.
+The seeds, by default 0 to 49, go round the jobs. A few also run with the tests.
 """
 
+import argparse
 import faulthandler
 import os
 import signal
@@ -267,13 +268,24 @@ def _timed(work):
     return time.perf_counter() - start
 
 
-def main(first=0, last=49, *jobs):
-    jobs, wrong = jobs or list(JOBS), 0
-    with loopback_client(silence_logs=50) as client, client.as_current():
-        for seed in range(int(first), int(last) + 1):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 49), metavar=("FIRST", "LAST"))
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--freeze", action="store_true", help="stop the worker, with a ttl of 5 s")
+    options = parser.parse_args()
+    jobs, wrong = options.jobs or list(JOBS), 0
+    sign = signal.SIGSTOP if options.freeze else signal.SIGKILL
+    ttl = {"worker_ttl": "5s"} if options.freeze else {}
+    with (
+        loopback_client(options.workers, silence_logs=50, scheduler_kwargs=ttl) as client,
+        client.as_current(),
+    ):
+        for seed in range(options.seeds[0], options.seeds[1] + 1):
             job = jobs[seed % len(jobs)]
             faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-            right, usual, moment, taken, resumed = trial(client, job, seed)
+            right, usual, moment, taken, resumed = trial(client, job, seed, sign)
             wrong += not right
             print(
                 f"{seed:3} {job:24} {'right' if right else 'WRONG'}: killed at {moment:.2f} s of "
@@ -285,4 +297,4 @@ def main(first=0, last=49, *jobs):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -1,6 +1,6 @@
 """Workers on separate hosts: network and mount namespaces of this machine. Needs root on Linux.
 
-    python -m tests.bsp.hosts
+    python -m tests.bsp.hosts [CHECK ...]
 
 Each worker has an address and a scratch folder that no other can see, and none sees the client's
 folder. The scheduler has a namespace too, so nothing listens on this machine's own interfaces.
@@ -156,7 +156,7 @@ def a_link_cut_for_good(prefix, client, folder, rng):
     return "; ".join(said)
 
 
-def check(prefix):
+def check(prefix, *names):
     checks = {
         f.__name__: f
         for f in (scratch_is_private, checkpoints_need_no_shared_folder, output_is_whole_or_refused)
@@ -170,19 +170,19 @@ def check(prefix):
         for address in WORKERS:
             stack.enter_context(worker(prefix, address, cluster.scheduler_address, folder))
         client.wait_for_workers(len(WORKERS), timeout=60)
-        for name, one in checks.items():
-            print(f"{name}: {one(client, folder, np.random.default_rng(0))}", flush=True)
+        for name in names or checks:
+            print(f"{name}: {checks[name](client, folder, np.random.default_rng(0))}", flush=True)
 
 
 def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that namespaces are removed
-    if len(sys.argv) > 1:
-        check(sys.argv[1])
+    if sys.argv[1:2] == ["--inside"]:
+        check(*sys.argv[2:])
         return 0
     prefix = f"hama{os.getpid()}"
     with network(prefix) as hub:
-        inside = ["ip", "netns", "exec", hub, sys.executable, "-m", "tests.bsp.hosts", prefix]
-        return subprocess.run(inside).returncode
+        inside = ["ip", "netns", "exec", hub, sys.executable, "-m", "tests.bsp.hosts"]
+        return subprocess.run([*inside, "--inside", prefix, *sys.argv[1:]]).returncode
 
 
 if __name__ == "__main__":
