@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from unittest import mock
 
 import dask
@@ -19,7 +20,9 @@ import numpy as np
 import psutil
 
 import hama_dask as hd
-from hama_dask.bsp import attempts
+from hama_dask.bsp import attempts, checkpoint
+from hama_dask.bsp.host import checkpoint_interval
+from hama_dask.bsp.twins import Twins
 
 from .harness import best_time, loopback_cluster, milliseconds, print_header, print_row
 
@@ -44,29 +47,45 @@ def steps(op, b, count, **options):
     return time.perf_counter() - start
 
 
-def checkpoints(client, seconds=3.0, rounds=3):
-    """Runs with no checkpoints, with those on the cluster, and with a file too, in turn."""
-    print_header("Rows", "Run, no checkpoints", "On the cluster", "And in a file", "File, per call")
+def _often(nbytes):
+    return 0.15
+
+
+def _counted_run(op, b, count, interval, **options):
+    """A run's seconds and its checkpoints, of which all go to the file if there is one."""
+    with (
+        mock.patch.object(attempts, "checkpoint_interval", interval),
+        mock.patch.object(checkpoint, "_RARITY", 0),
+        mock.patch.object(Twins, "double", autospec=True, side_effect=Twins.double) as copies,
+    ):
+        return steps(op, b, count, **options), copies.call_count - 1
+
+
+def checkpoints(client):
+    """One checkpoint's cost is lost in noise, so runs with very many are set against none."""
+    print_header(
+        *("Rows", "A checkpoint, ms", "Seconds between", "Share of a run"),
+        *("With a file, ms", "A call with a file, ms"),
+    )
     for rows in 300_000, 4_000_000:
         op, b = slow_system(rows)
-        fixed = steps(op, b, 2)
-        count = round(100 * seconds / (steps(op, b, 102) - fixed))
-        times = []
-        for _ in range(rounds):
-            with mock.patch.object(attempts, "checkpoint_interval", None):
-                bare = steps(op, b, count)
-            with tempfile.TemporaryDirectory() as short, tempfile.TemporaryDirectory() as long:
-                call = steps(op, b, 2, checkpoint=short) - fixed
-                filed = steps(op, b, count, checkpoint=long) - call
-            times.append((bare, steps(op, b, count), filed, call))
-        bare, kept, filed, call = np.min(times, axis=0)
-        extra = (f"{cost / bare - 1:+.1%}" for cost in (kept, filed))
-        print_row(f"{rows:,}", f"{bare:.1f} s", *extra, f"{milliseconds(call)} ms")
+        fixed = best_time(partial(steps, op, b, 2), 2)
+        run = partial(_counted_run, op, b, round(200 * 2 / (steps(op, b, 202) - fixed)))
+        bare = min(run(None)[0] for _ in range(2))
+        kept, count = run(_often)
+        with tempfile.TemporaryDirectory() as folder:
+            call = min(steps(op, b, 2, checkpoint=f"{folder}/{k}") for k in range(2)) - fixed
+            filed, files = run(_often, checkpoint=folder)
+        each, between = (kept - bare) / count, checkpoint_interval(2 * b.nbytes // op.parts)
+        print_row(
+            *(f"{rows:,}", milliseconds(each), f"{between:.1f}", f"{each / between:.1%}"),
+            *map(milliseconds, ((filed - call - bare) / files, call)),
+        )
 
 
 def recovery(client):
     op, b = slow_system(1_000_000)
-    count = round(500 / (steps(op, b, 102) - steps(op, b, 2)))
+    count = round(4000 / (steps(op, b, 1002) - steps(op, b, 2)))
     usual, heard = steps(op, b, count), []
     victim = min(client.run(os.getpid).values())
 
