@@ -1,5 +1,6 @@
 """What passes into and out of a resident run."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,10 @@ class Bundle:
 
     def segment(self, name: str, part: int) -> Array:
         return self.segments[name, part]
+
+    def detached(self) -> "Bundle":
+        """With small values of its own, since peers may change theirs in place."""
+        return Bundle(pickle.loads(pickle.dumps(self.values)), self.vectors, self.segments)
 
     def head(self) -> "Bundle":
         return Bundle(self.values, self.vectors)

@@ -1,6 +1,5 @@
 """A task graph that grows in stages, some of which are computed and held on the way."""
 
-import copy
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +16,7 @@ from distributed.utils import thread_state
 from ..blocks.graphs import Key, Layer, Node, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
+from ..errors import InputError
 from .watch import Watch
 
 _FAN_IN = 4
@@ -29,13 +29,31 @@ class Flow:
 
     def __init__(self, *graphs: HighLevelGraph) -> None:
         self.graph = extend(graphs, {})
-        self.client = current_client()
+        self._client = current_client()
         #: The future of each key that is held on a cluster.
         self.futures: dict[Key, Any] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The client stays behind. Where the flow arrives, it joins a client of that scheduler."""
+        client = self._client
+        return {**vars(self), "_client": client.scheduler.address if hasattr(client, "id") else client}
+
+    @property
+    def client(self) -> Any:
+        if isinstance(self._client, str):
+            client = current_client()
+            if client is None:
+                raise InputError(f"this matrix is held by the cluster at {self._client}")
+            keys, self._client = list(self.futures), client
+            self.futures = {}
+            self.futures.update(zip(keys, self.submit(list(map(TaskRef, keys))), strict=True))
+            self._replace(self.futures)
+        return self._client
+
     def branch(self, *graphs: HighLevelGraph) -> "Flow":
         """A flow that starts from this one and ``graphs``, and leaves this one as it is."""
-        flow = copy.copy(self)
+        flow = Flow.__new__(Flow)
+        flow._client = self.client
         flow.graph, flow.futures = extend([self.graph, *graphs], {}), dict(self.futures)
         return flow
 

@@ -125,7 +125,7 @@ class Host:
                 if other not in peer.post.links:
                     assert connect is not None
                     peer.post.links[other] = connect(peer.post, peer.rank, other)
-            peer.resume(resumed)
+            peer.resume(resumed.detached())
             with np.errstate(all="ignore"):
                 ended.put(peer.bundle(self.job.program(peer, **peer.unbundle(inputs))))
         except BaseException as error:
@@ -137,7 +137,7 @@ class Host:
 
     def _save(self, bundle: Bundle) -> None:
         with self._lock:
-            self._draft.update(bundle)
+            self._draft.update(bundle.detached())
             self._drafted += 1
             if self._drafted == len(self.peers):
                 self.checkpoint = self.checkpoint[0] + 1, self._draft

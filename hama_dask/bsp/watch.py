@@ -1,6 +1,7 @@
 """Waiting for a cluster without hanging: events, workers that leave, and links that are cut."""
 
 import asyncio
+import logging
 import queue
 import threading
 import time
@@ -200,6 +201,8 @@ async def _find_cut(client: Any) -> tuple[str, str] | None:
     suspects = None
     for _ in range(_PROBES):
         answers = await client.run(_unreachable, suspects, on_error="ignore")
+        if not answers:
+            logging.getLogger("hama_dask").warning("Waiting for the cluster to get a worker.")
         suspects = {worker: [w for w in lost if w in answers] for worker, lost in answers.items()}
         if not any(suspects.values()):
             return None

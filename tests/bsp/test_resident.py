@@ -190,6 +190,19 @@ def test_calls_from_tasks_that_fill_the_cluster(cluster, rng):
         assert_solves(A, b, x)
 
 
+def _solve_with(op, b):
+    return hd.solve(op, b).x.compute(), (op @ b).compute()
+
+
+def test_a_partitioned_matrix_can_be_passed_to_tasks(cluster, rng):
+    A, b = system(rng)
+    op = hd.partition(A, 2)
+    for _ in range(2):
+        x, y = cluster.submit(_solve_with, op, b, pure=False).result()
+        assert_solves(A, b, x)
+        np.testing.assert_allclose(y, A @ b)
+
+
 def _run_for_ever(A, b):
     run(hd.partition(A, 2), ENDLESS, b)
 
