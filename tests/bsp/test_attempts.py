@@ -5,6 +5,7 @@ import socket
 import time
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import pytest
 from distributed import futures_of
@@ -157,3 +158,14 @@ def test_a_slow_peer_is_not_taken_for_a_cut_link(cluster, rng, tmp_path, monkeyp
     A, x = system(rng)
     run(hd.partition(A, 2), partial(_slow_once, tmp_path / "starts"), x)
     assert (tmp_path / "starts").read_text() == "."
+
+
+def test_scattered_input_that_is_lost_is_named(mortal, rng):
+    A, b = system(rng, 8)
+    victim = min(mortal.nthreads())
+    op, future = hd.partition(A, 2), mortal.scatter(b, workers=[victim])
+    scattered = da.from_delayed(future, b.shape, b.dtype)
+    kill(mortal, victim)
+    eventually(future.cancelled)
+    with pytest.raises(hd.ClusterError, match="dropped this work, or data that it needs"):
+        hd.solve(op, scattered)
