@@ -16,7 +16,7 @@ from distributed.utils import thread_state
 from ..blocks.graphs import Key, Layer, Node, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
-from ..errors import InputError
+from ..errors import ClusterError, InputError
 from .watch import Watch
 
 _FAN_IN = 4
@@ -132,7 +132,13 @@ class Flow:
         """The workers that have each held key: none where it is lost, or there is no cluster."""
         if self.client is None:
             return [[] for _ in refs]
-        who_has = self.client.who_has([self.futures[ref.key] for ref in refs])
+        futures = [self.futures[ref.key] for ref in refs]
+        if any(future.cancelled() for future in futures):
+            raise ClusterError(
+                "the cluster no longer holds this matrix: it was restarted or closed, or the "
+                "matrix was made of scattered data that is lost. Call partition again"
+            )
+        who_has = self.client.who_has(futures)
         return [sorted(who_has.get(ref.key) or ()) for ref in refs]
 
     def adopt(self, futures: Sequence[Any]) -> list[TaskRef]:

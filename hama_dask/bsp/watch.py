@@ -14,6 +14,7 @@ from typing import Any
 
 from distributed import KilledWorker
 from distributed.comm import connect
+from distributed.scheduler import NoWorkerError
 from distributed.utils import thread_state
 
 from ..blocks.graphs import new_name
@@ -129,6 +130,8 @@ class Watch:
             raise ClusterError(
                 f"the cluster dropped this work, or data that it needs: {error}"
             ) from None
+        except NoWorkerError as error:
+            raise ClusterError(f"the cluster has had no workers for {error.timeout:g} s") from None
         except KilledWorker as error:
             raise ClusterError(
                 f"{error.allowed_failures + 1} workers died while running {error.task}, the last "

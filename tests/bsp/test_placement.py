@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from functools import partial
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, Scheduler, SpecCluster, Worker
@@ -83,6 +84,25 @@ def test_an_adaptive_cluster_that_starts_empty(rng):
     with in_process(n_workers=0) as client, client.as_current():
         client.cluster.adapt(minimum=0, maximum=2, interval="50ms")
         assert_solves(A, b, hd.solve(A, b).x)
+
+
+def test_a_cluster_that_stays_empty_can_be_given_up(rng):
+    with (
+        dask.config.set({"distributed.scheduler.no-workers-timeout": "100ms"}),
+        in_process(n_workers=0) as client,
+        client.as_current(),
+        pytest.raises(hd.ClusterError, match="no workers"),
+    ):
+        hd.solve(*system(rng, 4))
+
+
+def test_a_matrix_from_before_a_restart_is_named(rng):
+    A, b = system(rng, 4)
+    with in_process() as client, client.as_current():
+        op = hd.partition(A, 2)
+        client.restart(wait_for_workers=False)
+        with pytest.raises(hd.ClusterError, match="no longer holds this matrix"):
+            hd.solve(op, b)
 
 
 def test_a_busy_cluster(cluster, rng):
