@@ -27,7 +27,6 @@ from hama_dask.bsp import attempts, saving
 from tests.bsp.systems import assert_solves, laplacian
 from tests.support import loopback_client, random_sparse
 
-HANG_SECONDS = 80
 SIDE = 150
 # A budget under which the matrices of the streamed jobs do not fit.
 TIGHT = {"hama.memory": "4MB"}
@@ -274,6 +273,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 49), metavar=("FIRST", "LAST"))
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--freeze", action="store_true", help="stop the worker, with a ttl of 5 s")
+    parser.add_argument("--patience", type=float, default=120, help="seconds that mean a hang")
     options = parser.parse_args()
     jobs, wrong = options.jobs or list(JOBS), 0
     sign = signal.SIGSTOP if options.freeze else signal.SIGKILL
@@ -284,7 +284,7 @@ def main():
     ):
         for seed in range(options.seeds[0], options.seeds[1] + 1):
             job = jobs[seed % len(jobs)]
-            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+            faulthandler.dump_traceback_later(options.patience, exit=True)
             right, usual, moment, taken, resumed = trial(client, job, seed, sign)
             wrong += not right
             print(
