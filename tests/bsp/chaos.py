@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from unittest import mock
 
@@ -213,6 +213,17 @@ class Outcome(NamedTuple):
     resumed: bool
 
 
+@contextmanager
+def mortal_client(workers=2, **options):
+    """A client of workers that may be killed again and again. Their nannies replace them."""
+    # A cluster gives up a worker that is down, even anew, this long after it was lost.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"}),
+        loopback_client(workers, silence_logs=50, **options) as client,
+    ):
+        yield client
+
+
 def often(nbytes):
     """A checkpoint interval at which short runs have some."""
     return 0.01
@@ -278,10 +289,7 @@ def main():
     jobs, wrong = options.jobs or list(JOBS), 0
     sign = signal.SIGSTOP if options.freeze else signal.SIGKILL
     ttl = {"worker_ttl": "5s"} if options.freeze else {}
-    with (
-        loopback_client(options.workers, silence_logs=50, scheduler_kwargs=ttl) as client,
-        client.as_current(),
-    ):
+    with mortal_client(options.workers, scheduler_kwargs=ttl) as client, client.as_current():
         for seed in range(options.seeds[0], options.seeds[1] + 1):
             job = jobs[seed % len(jobs)]
             faulthandler.dump_traceback_later(options.patience, exit=True)

@@ -13,7 +13,7 @@ from distributed import futures_of
 import hama_dask as hd
 from hama_dask.bsp import attempts
 from hama_dask.bsp.post import SocketLink
-from tests.bsp.chaos import trial
+from tests.bsp.chaos import mortal_client, trial
 from tests.bsp.systems import (
     assert_solves,
     eventually,
@@ -25,12 +25,11 @@ from tests.bsp.systems import (
     smoothing,
     system,
 )
-from tests.support import loopback_client
 
 
 @pytest.fixture(scope="module")
 def _mortal():
-    with loopback_client(silence_logs=50) as client:
+    with mortal_client() as client:
         yield client
 
 
