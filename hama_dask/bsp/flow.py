@@ -36,7 +36,10 @@ class Flow:
     def __getstate__(self) -> dict[str, Any]:
         """The client stays behind. Where the flow arrives, it joins a client of that scheduler."""
         client = self._client
-        return {**vars(self), "_client": client.scheduler.address if hasattr(client, "id") else client}
+        return {
+            **vars(self),
+            "_client": client.scheduler.address if hasattr(client, "id") else client,
+        }
 
     @property
     def client(self) -> Any:

@@ -161,7 +161,9 @@ def check(prefix, *names):
         f.__name__: f
         for f in (scratch_is_private, checkpoints_need_no_shared_folder, output_is_whole_or_refused)
     }
-    checks |= {f.__name__: partial(f, prefix) for f in (a_link_cut_for_a_while, a_link_cut_for_good)}
+    checks |= {
+        f.__name__: partial(f, prefix) for f in (a_link_cut_for_a_while, a_link_cut_for_good)
+    }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(TIMEOUTS))
         folder = stack.enter_context(tempfile.TemporaryDirectory())

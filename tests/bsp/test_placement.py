@@ -56,7 +56,6 @@ def test_any_number_of_workers_and_threads(rng, shape):
         assert_solves(A, b, hd.solve(hd.partition(A, 7, "cartesian"), b).x)
 
 
-@pytest.mark.xfail(reason="the shuffle does not yet unwrap in-process replies")
 def test_workers_that_share_the_callers_process(rng, monkeypatch):
     # Dask would otherwise look up this machine's outside address, and serve HTTP there.
     monkeypatch.setattr(inproc.global_manager, "_ip", "127.0.0.1")
