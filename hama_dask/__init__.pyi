@@ -18,7 +18,7 @@ from .api.files import write as write
 from .api.norm import norm as norm
 from .api.partition import PartitionedMatrix as PartitionedMatrix
 from .api.partition import partition as partition
-from .api.solve import Result as Result
+from .api.result import Result as Result
 from .api.solve import iterate as iterate
 from .api.solve import lstsq as lstsq
 from .api.solve import solve as solve

@@ -10,17 +10,24 @@ from .. import operands, options, progress
 @click.argument("matrix")
 @click.option("--rhs", metavar="PATH", help="The right-hand side b; by default A·1.")
 @click.option("--out", "-o", metavar="PATH", help="Where to write x; the suffix gives the format.")
-@click.option("--method", default="auto", show_default=True, metavar="NAME", help="Such as cg.")
+@click.option(
+    "--method",
+    default="auto",
+    show_default=True,
+    metavar="NAME",
+    help="cg, minres, bicgstab, gmres or jacobi.",
+)
 @click.option(
     "--preconditioner",
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="Such as jacobi, or none.",
+    help="jacobi, ilu, chebyshev or none.",
 )
 @click.option("--rtol", type=float, help="By default 1e-8, or 1e-4 in single precision.")
 @click.option("--atol", type=float, default=0.0, help="By default 0.")
 @click.option("--maxiter", type=click.IntRange(0), help="By default 10n.")
+@click.option("--checkpoint", metavar="URL", help="A folder to save progress in, and resume from.")
 @options.layout
 @options.overwrite
 @options.on_dask
@@ -62,7 +69,7 @@ def solve(
     click.echo(
         f"Converged in {result.iterations:,} iterations of {result.method} "
         f"(preconditioner: {result.preconditioner or 'none'}): "
-        f"‖b - Ax‖ = {np.max(result.residual):.3g}, {time.perf_counter() - start:.2f} s in all"
+        f"‖b - Ax‖ = {result.residual:.3g}, {time.perf_counter() - start:.2f} s in all"
     )
     if out is not None:
         hd.write(result.x, out, overwrite=overwrite)

@@ -1,0 +1,42 @@
+site_name: hama_dask
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - index.md
+  - coming-from.md
+  - Guide:
+      - matrices.md
+      - files.md
+      - partitioning.md
+      - solvers.md
+      - spectral.md
+      - graphs.md
+      - memory.md
+      - cluster.md
+      - command-line.md
+  - Performance:
+      - performance.md
+      - performance/algebra.md
+      - performance/files.md
+      - performance/methods.md
+      - scaling.md
+  - api.md
+  - design.md
+  - contributing.md
