@@ -165,5 +165,8 @@ def _side_by_side(blocks: Sequence[sp.csr_array]) -> sp.csr_array:
 
 def trimmed(array: np.ndarray, count: int) -> np.ndarray:
     """Give back the unused end of a new array, of which no view is left."""
+    # A short end would lodge in malloc's cache, and keep the rest from being reused.
+    if count > 0.75 * len(array):
+        return array[:count]
     array.resize(count, refcheck=False)
     return array
