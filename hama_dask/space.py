@@ -93,6 +93,12 @@ class Space(Protocol):
     def entries(self) -> list[Iterator[Triples]]:
         """Each part's entries, a piece at a time. Owned rows and columns come before borrowed."""
 
+    def local_rows(self) -> list[tuple[sp.csr_array, int]]:
+        """Each part's entries as one block, and the first of its owned columns.
+
+        Owned rows come first. Borrowed columns keep their order, but may lie on both sides.
+        """
+
     def held(self, side: Side) -> list[np.ndarray]:
         """The global index of each row or column of ``entries``."""
 

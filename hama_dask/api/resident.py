@@ -24,7 +24,7 @@ def operand(A: Any, square: bool) -> Operand:
 
 
 def laid_out(matrix: Operand, shared: bool, maxiter: int) -> Operator:
-    """The matrix in parts, for ``maxiter`` steps. With ``shared``, u and v have one distribution."""
+    """The matrix in parts, for ``maxiter`` steps. With ``shared``, u and v are laid out alike."""
     if isinstance(matrix, Matrix):
         return lay_out(matrix.blocks, Request(shared=shared, reuse=False, maxiter=maxiter))
     if shared and not matrix.operator.shared:

@@ -13,10 +13,11 @@ from ..kernels.formats.piece import Triples
 from ..partitioning.plan import Halo
 from ..space import Side, Vector
 from .bundle import Bundle
-from .diagonal import diagonal_blocks
+from .diagonal import diagonal_blocks, joined
 from .exchange import Exchange, Gather, gather_steps, raw
 from .parcels import Courier
 from .part import Part, View, sides
+from .plain import PlainPart
 from .post import Post
 
 Array = np.ndarray
@@ -191,6 +192,16 @@ class Peer:
         rows, columns, values = triples
         values = values.conj() if self.view.conjugated else values
         return (columns, rows, values) if self.view.transposed else (rows, columns, values)
+
+    def local_rows(self) -> list[tuple[sp.csr_array, int]]:
+        found = []
+        for part, pieces in zip(self.parts, self.entries(), strict=True):
+            if isinstance(part, PlainPart):
+                found.append((part.block, part.top))
+            else:
+                height, width = (len(part.halo(self.view.side(s)).held) for s in sides(True))
+                found.append((joined(list(pieces), (height, width), part.dtype), 0))
+        return found
 
     def held(self, side: Side) -> list[Array]:
         return [halo.held for halo in self._halos(side).values()]

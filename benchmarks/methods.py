@@ -1,0 +1,235 @@
+"""Solvers, eigensolvers and graph methods beside their peers: ``python -m benchmarks.methods``.
+
+Our times are of whole calls on a SciPy matrix, partitioning included, unless they say otherwise.
+"""
+
+import time
+from contextlib import nullcontext
+from functools import partial
+
+import click
+import dask
+import numpy as np
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+from scipy.sparse import csgraph
+
+import hama_dask as hd
+
+from . import petsc, workloads
+from .harness import best_time, loopback_cluster, milliseconds, print_header, print_row, versus
+
+PETSC_PRECONDITIONERS = {
+    None: {"pc_type": "none"},
+    "jacobi": {"pc_type": "jacobi"},
+    "ilu": {"pc_type": "bjacobi"},
+    "chebyshev": {
+        "pc_type": "ksp",
+        "ksp_ksp_type": "chebyshev",
+        "ksp_ksp_max_it": 4,
+        "ksp_ksp_norm_type": "none",
+        "ksp_ksp_chebyshev_esteig": "0,0.03,0,1.15",
+        "ksp_pc_type": "jacobi",
+    },
+}
+
+
+def convection(scale=1.0):
+    """7-point upwind convection and diffusion, every coefficient different."""
+    matrix = workloads.load("stencil", 0.2 * scale).tocoo()
+    rng, away = np.random.default_rng(4), matrix.row != matrix.col
+    matrix.data = -rng.uniform(0.5, 1.5, matrix.nnz) * (1 + 0.3 * (matrix.col < matrix.row)) * away
+    matrix = matrix.tocsr()
+    return (matrix + sp.diags_array(0.1 - matrix.sum(axis=1))).tocsr()
+
+
+def diffusion(scale=1.0):
+    """An implicit time step on the 27-point mesh."""
+    matrix = workloads.load("mesh", scale)
+    return (matrix + 0.3 * sp.eye_array(matrix.shape[0])).tocsr()
+
+
+def counts(scale=1.0):
+    """Cells by genes: 30 kinds of cell, each of which favours its own genes."""
+    rng, rows, columns, each = np.random.default_rng(5), round(100_000 * scale), 5000, 100
+    favoured = (rng.random((30, 300)) ** 2 * columns).astype(np.int32)
+    kind = np.repeat((rng.random(rows) ** 2 * 30).astype(int), each)
+    common = (rng.random(len(kind)) ** 3 * columns).astype(np.int32)
+    own = favoured[kind, rng.integers(0, 300, len(kind))]
+    genes = np.where(rng.random(len(kind)) < 0.3, own, common)
+    cells = np.repeat(np.arange(rows, dtype=np.int32), each)
+    values = rng.geometric(0.5, len(kind)).astype(float)
+    return sp.csr_array((values, (cells, genes)), (rows, columns)).log1p()
+
+
+def web(scale=1.0):
+    """The power-law graph, with random weights."""
+    matrix = workloads.load("power-law", scale)
+    matrix.data = np.random.default_rng(6).random(matrix.nnz)
+    return matrix
+
+
+def timed(work, repeat=2):
+    """The best time, and the result. Slow work is timed once."""
+    results = []
+    return best_time(lambda: results.append(work()), repeat, seconds=1.5), results[-1]
+
+
+def _scipy_solve(A, b, method, steps):
+    M = sp.diags_array(1 / A.diagonal())
+    if method == "lsqr":
+        return sla.lsmr(A, b, atol=0, btol=0, conlim=0, maxiter=steps)
+    if method == "minres":  # Its stopping rule is looser than ours, so it takes our steps.
+        return sla.minres(A, b, rtol=0, maxiter=steps, M=M)
+    solver = partial(sla.gmres, restart=30) if method == "gmres" else getattr(sla, method)
+    return solver(A, b, rtol=1e-8, M=M)
+
+
+def _petsc_job(method, preconditioner, steps):
+    options = {"ksp_type": {"bicgstab": "bcgs"}.get(method, method), "ksp_rtol": 1e-8}
+    options |= PETSC_PRECONDITIONERS[preconditioner]
+    if method in ("minres", "lsqr"):
+        options |= {"ksp_rtol": 1e-30, "ksp_max_it": steps}
+    else:
+        options["ksp_norm_type"] = "unpreconditioned"
+    symmetric = method in ("cg", "minres")
+    if preconditioner == "ilu":
+        options["sub_pc_type"] = "icc" if symmetric else "ilu"
+    return {"format": "sbaij" if symmetric else "aij", "options": options}
+
+
+def _solve(A, b, method, preconditioner, maxiter=None):
+    if method == "lsqr":
+        return hd.lstsq(A, b, maxiter=maxiter or 60, check=False)
+    return hd.solve(A, b, method, preconditioner, maxiter=maxiter, check=maxiter is None)
+
+
+def solvers(scale):
+    print_header(
+        "Matrix", "Method", "Steps", "Ours", "SciPy", "Ours, partitioned", "PETSc", "Its steps"
+    )
+    cases = {
+        diffusion: [("minres", "jacobi"), ("cg", "ilu"), ("cg", "chebyshev")],
+        convection: [(m, p) for m in ("bicgstab", "gmres") for p in ("jacobi", "ilu")],
+    }
+    cases[convection].append(("lsqr", None))
+    for make, choices in cases.items():
+        A, rows, jobs = make(scale), [], []
+        b, op = np.random.default_rng(0).standard_normal(A.shape[0]), hd.partition(A)
+        for method, preconditioner in choices:
+            _solve(op, b, method, preconditioner, maxiter=2)  # compiles
+            alone, result = timed(partial(_solve, op, b, method, preconditioner), 1)
+            whole, _ = timed(partial(_solve, A, b, method, preconditioner), 1)
+            steps, scipy = result.iterations, None
+            if preconditioner in ("jacobi", None):
+                scipy, _ = timed(partial(_scipy_solve, A, b, method, steps), 1)
+            name = f"{method}, {preconditioner}" if preconditioner else method
+            rows.append(
+                (alone, make.__name__, name, steps, milliseconds(whole), versus(scipy, whole))
+            )
+            jobs.append(_petsc_job(method, preconditioner, steps))
+        for (alone, *cells), peer in zip(rows, petsc.measure(A, b, jobs), strict=True):
+            theirs = (versus(peer["seconds"], alone), peer["iterations"]) if peer else ("", "")
+            print_row(*cells, milliseconds(alone), *theirs)
+
+
+def spectra(scale):
+    from sklearn.decomposition import PCA
+
+    print_header("Call", "Matrix", "Ours", "Peer", "Values differ by")
+    box = hd.gallery.poisson([round(side * scale ** (1 / 3)) for side in (40, 45, 50)]).compute()
+    social, cells = workloads.load("power-law", 0.06 * scale), counts(scale)
+    social = (social + social.T).tocsr()
+    # Each gives the wanted values; ARPACK gets our tolerance, which svds squares.
+    cases = [
+        ("eigsh, 6 smallest", "Poisson", box,
+         lambda A: hd.eigsh(A, 6, "SA")[0],
+         lambda A: sla.eigsh(A, 6, which="SA", tol=1e-10, ncv=40, rng=0)[0]),
+        ("eigsh, 10 largest", "power-law", social,
+         lambda A: hd.eigsh(A, 10)[0],
+         lambda A: sla.eigsh(A, 10, tol=1e-10, ncv=40, rng=0)[0]),
+        ("svds, 20", "counts", cells,
+         lambda A: hd.svds(A, 20)[1],
+         lambda A: sla.svds(A, 20, tol=1e-5, rng=0)[1]),
+        ("pca, 50", "counts", cells,
+         lambda A: hd.pca(A, 50).singular_values,
+         lambda A: PCA(50, svd_solver="arpack", tol=1e-5, random_state=0).fit(A).singular_values_),
+    ]  # fmt: skip
+    for call, name, A, ours, peer in cases:
+        ours(A[:2000, :2000])  # compiles
+        (seconds, found), (theirs, expected) = timed(partial(ours, A)), timed(partial(peer, A))
+        error = abs(np.sort(found.compute()) / np.sort(expected) - 1).max()
+        print_row(call, name, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
+
+
+def _graphblas_pagerank(A, steps):
+    """The seconds of set-up and of a step, with the better of pushing and pulling."""
+    import graphblas as gb
+
+    start, n = time.perf_counter(), A.shape[0]
+    G = gb.io.from_scipy_sparse(A)
+    share = (0.85 / G.reduce_rowwise().new()).new()
+    setup, ways = time.perf_counter() - start, []
+
+    def step(product):
+        rank = gb.Vector.from_scalar(1 / n, n)
+        cast = rank.ewise_mult(share).new()
+        jump = (1 - 0.85 * rank.reduce().new().value) / n
+        following = gb.Vector.from_scalar(jump, n)
+        following(gb.binary.plus) << product(cast)
+        return abs(following - rank).new().reduce().new()
+
+    ways.append((setup, best_time(partial(step, lambda x: x.vxm(G)), 2)))
+    transposing, T = timed(G.T.new, 1)
+    ways.append((setup + transposing, best_time(partial(step, T.mxv), 2)))
+    return min(first + steps * each for first, each in ways), min(each for _, each in ways)
+
+
+def graphs(scale):
+    print_header("Call", "Ours", "Peer", "Peer's name")
+    A = web(scale)
+    hub, steps = int(np.argmax(np.diff(A.indptr))), []
+    op = hd.partition(A)
+    hd.graph.pagerank(op, callback=lambda *step: steps.append(step))
+    few, many = (timed(partial(hd.graph.pagerank, op, iterations=k), 1)[0] for k in (2, 22))
+    whole, _ = timed(partial(hd.graph.pagerank, A), 1)
+    peer_whole, peer_step = _graphblas_pagerank(A, len(steps))
+    step = (many - few) / 20
+    print_row("pagerank, one step", milliseconds(step), versus(peer_step, step), "GraphBLAS")
+    call = f"pagerank, {len(steps)} steps and set-up"
+    print_row(call, milliseconds(whole), versus(peer_whole, whole), "GraphBLAS")
+    path = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(100_000,) * 2, format="csr")
+    for call, ours, peer in [
+        ("bfs", partial(hd.graph.bfs, A, hub), partial(csgraph.breadth_first_order, A, hub)),
+        (
+            "shortest_paths",
+            partial(hd.graph.shortest_paths, A, hub),
+            partial(csgraph.dijkstra, A, indices=hub),
+        ),
+        ("components", partial(hd.graph.components, A), partial(csgraph.connected_components, A)),
+        (
+            "bfs, path of 100,000",
+            partial(hd.graph.bfs, path, 0),
+            partial(csgraph.breadth_first_order, path, 0),
+        ),
+    ]:
+        seconds, _ = timed(lambda: dask.compute(ours()))  # noqa: B023
+        print_row(call, milliseconds(seconds), versus(timed(peer)[0], seconds), "csgraph")
+
+
+TOPICS = {topic.__name__: topic for topic in (solvers, spectra, graphs)}
+
+
+@click.command()
+@click.argument("topics", nargs=-1, type=click.Choice(list(TOPICS)))
+@click.option("--scale", default=1.0, help="Multiplies the rows of each workload.")
+@click.option("--cluster", is_flag=True, help="Run on worker processes, not on threads.")
+def main(topics, scale, cluster):
+    """Times are in milliseconds; in brackets, how many times faster we are."""
+    with loopback_cluster() if cluster else nullcontext():
+        for topic in topics or TOPICS:
+            TOPICS[topic](scale)
+
+
+if __name__ == "__main__":
+    main()

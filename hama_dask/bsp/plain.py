@@ -1,0 +1,96 @@
+"""A layout that costs nothing to make, for traversals, which read each entry about once.
+
+Parts are runs of CSR rows as they stand, with global column numbers, and borrow every column that
+they do not own. So it suits only sparse exchanges, and a part takes a few numbers for each vertex.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import Task
+
+from ..algebra.rechunk import row_blocks
+from ..blocks.graphs import constant
+from ..blocks.grid import Blocks, spans
+from ..blocks.sizes import balanced_chunks, even_chunks, quantile_chunks
+from ..kernels.csr import block_nbytes, index_dtype
+from ..partitioning.distribution import Cost
+from ..partitioning.plan import Halo, Outline, Selection
+from .flow import Flow, may_block
+from .operator import Operator
+from .part import Part
+from .placement import assign, worker_threads
+
+
+@dataclass
+class PlainPart(Part):
+    """It has no pieces, and so no product."""
+
+    block: Any = None
+    top: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return block_nbytes(self.block)
+
+
+def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
+    """A sparse square matrix of at least one row, in at most ``parts`` parts."""
+    with may_block():
+        n = blocks.shape[0]
+        if blocks.whole is not None:
+            heights = balanced_chunks(blocks.whole.indptr, parts)
+        elif (blocks := row_blocks(blocks)).nnz is None:
+            heights = even_chunks(n, parts)
+        else:
+            weight = np.cumsum([0, *(blocks.nnz.sum(axis=1) + blocks.chunks[0])])
+            heights = quantile_chunks(np.array(blocks.edges[0]), weight, parts)
+        flow, count = Flow(blocks.graph), len(heights)
+        homes = [] if flow.client is None else assign([()] * count, worker_threads(flow.client))
+        nodes = (
+            Task(None, _part, blocks.piece(rows), constant(heights), p)
+            for p, rows in enumerate(spans(heights))
+        )
+        refs = flow.stage("part", nodes, homes)
+        loads, sizes = zip(*flow.run(refs, [Task(None, _facts, ref) for ref in refs]), strict=True)
+        flow.keep_only(refs)
+    # The cost of a dense vector bounds that of any frontier.
+    words, imbalance = n * (count - 1), max(loads) * count / max(1, sum(loads)) - 1
+    others = [[q for q in range(count) if q != p] for p in range(count)]
+    own, alone = [[p] for p in range(count)], [list[int]() for _ in range(count)]
+    return Operator(
+        shape=blocks.shape,
+        dtype=blocks.dtype,
+        sparse=True,
+        shared=True,
+        scheme="plain",
+        cost=Cost(words, words, 0, count * (count - 1), imbalance, max(loads)),
+        loads=list(loads),
+        nbytes=sum(sizes),
+        streamed=False,
+        flow=flow,
+        parts=refs,
+        chunks={"u": [], "v": []},
+        outlines={
+            "u": Outline(heights, True, list(heights), own, alone, alone),
+            "v": Outline(heights, True, list(heights), own, others, others),
+        },
+    )
+
+
+def _part(block: sp.csr_array, heights: tuple[int, ...], number: int) -> PlainPart:
+    n, size, top = sum(heights), heights[number], sum(heights[:number])
+    every = np.arange(n, dtype=index_dtype(n))
+    others = [q for q in range(len(heights)) if q != number]
+    lent = Selection(every[:size].copy(), dict.fromkeys(others, slice(0, size)))
+    lenders = dict(zip(others, spans([heights[q] for q in others]), strict=True))
+    borrowed = Selection(np.concatenate([every[:top], every[top + size :]]), lenders)
+    owned, nothing = every[top : top + size].copy(), Selection(every[:0].copy(), {})
+    u, v = Halo(owned, nothing, nothing, None), Halo(owned, lent, borrowed, None)
+    return PlainPart(u, v, [], {}, None, None, block.dtype, block=block, top=top)
+
+
+def _facts(part: PlainPart) -> tuple[int, int]:
+    return part.block.nnz, part.nbytes

@@ -1,0 +1,88 @@
+"""PageRank."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..api import arguments
+from ..api.resident import laid_out, require_room
+from ..bsp import resident
+from ..errors import ConvergenceError, InputError, ShapeError
+from ..solvers import pagerank as power_method
+from .adjacency import adjacency, pattern
+
+_MOST_STEPS = 100_000
+
+
+def pagerank(
+    A: Any,
+    damping: float = 0.85,
+    iterations: int | None = None,
+    weighted: bool = True,
+    personalization: Any = None,
+    tol: float = 1e-10,
+    callback: Callable[[int, float], Any] | None = None,
+) -> da.Array:
+    """The share of its time that a random walk spends at each vertex. The shares add up to 1.
+
+    Parameters
+    ----------
+    A : Graph, PartitionedMatrix, Matrix, or whatever :func:`asmatrix` takes
+    damping : float
+        The chance of following an edge instead of jumping. A vertex with no edges always jumps.
+    iterations : int, optional
+        Take exactly this many steps from equal ranks, instead of going on until ``tol`` is met.
+    weighted : bool
+        Whether edges are followed in proportion to their weights, or equally.
+    personalization : array, optional
+        A weight for each vertex, in proportion to which jumps land. By default they are equal.
+    tol : float
+        Stop when a step changes the ranks by less than this, in the 1-norm. The error is then at
+        most ``tol * damping / (1 - damping)``.
+    callback : callable, optional
+        Called as ``callback(step, change)``.
+
+    Examples
+    --------
+    >>> pagerank([[0, 1, 1], [0, 0, 1], [1, 0, 0]]).compute().round(4)
+    array([0.3878, 0.2148, 0.3974])
+    """
+    matrix = adjacency(A, weighted)
+    n, damping = matrix.shape[0], arguments.non_negative(damping, "damping")
+    if damping > 1:
+        raise InputError(f"damping must be between 0 and 1, not {damping!r}")
+    if not arguments.non_negative(tol, "tol"):
+        raise InputError("tol must be positive; for a fixed number of steps, give iterations")
+    most = (
+        _steps(damping, tol) if iterations is None else arguments.whole(iterations, "iterations", 0)
+    )
+    inputs: dict[str, resident.Input] = {}
+    if personalization is not None:
+        targets = arguments.vectors(personalization, n, "personalization", matrix.shape)
+        if targets.ndim != 1 or targets.dtype.kind == "c":
+            raise ShapeError(f"personalization must be one real vector of shape ({n},)")
+        inputs["targets"] = targets, "u", np.dtype(np.float64)
+    if not n:
+        return da.zeros(0)
+    require_room(8 * n * (4 + 2 * len(inputs)), "pagerank")
+    operator = laid_out(matrix if weighted else pattern(matrix), True, most)
+    program = partial(power_method.pagerank, damping, tol if iterations is None else 0, most)
+    found = resident.run(operator, program, inputs, callback)
+    if iterations is None and not found["history"][-1] < tol:
+        raise ConvergenceError(
+            f"pagerank still changed by {found['history'][-1]:.3g} after {most:,} steps, not "
+            f"{tol:.3g}. Lower damping, or loosen tol.",
+            found["rank"],
+        )
+    return found["rank"]
+
+
+def _steps(damping: float, tol: float) -> int:
+    """Enough: the first change is at most 2, and each is at most ``damping`` times the last."""
+    if damping == 1:
+        return _MOST_STEPS
+    return 10 + max(0, int(math.log(tol / 2) / math.log(max(damping, 1e-9))))

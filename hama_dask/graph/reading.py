@@ -1,0 +1,53 @@
+"""Graphs from edge lists."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..matrix import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    adjacency: Matrix
+    #: The id or name of the vertex at each position, ascending.
+    labels: np.ndarray = field(repr=False)
+
+    def position(self, label: int | str) -> int:
+        """Where the vertex with this id or name is."""
+        named = self.labels.dtype.kind not in "iu"
+        if isinstance(label, str if named else int | np.integer):
+            at = int(np.searchsorted(self.labels, label))
+            if at < len(self.labels) and self.labels[at] == label:
+                return at
+        kind = "names" if named else "integers"
+        raise InputError(f"the graph has no vertex {label!r}; its labels are {kind}")
+
+
+def read_edges(
+    path: str | os.PathLike,
+    directed: bool = True,
+    duplicates: str = "first",
+    storage_options: dict[str, Any] | None = None,
+) -> Graph:
+    """Read a list of edges: source, target, and maybe a weight, which is otherwise 1.
+
+    Parameters
+    ----------
+    path : path or URL
+        SNAP, KONECT, CSV or TSV text, compressed or not, or Parquet. Comments, a header and any
+        further columns are skipped. Vertices are integers, however sparse, or names.
+    directed : bool
+        If false, each edge is stored both ways.
+    duplicates : {"first", "sum", "min"}
+        The weight of an edge that is listed more than once.
+    storage_options : dict, optional
+        For fsspec.
+    """
+    from ..io import edges
+
+    blocks, labels = edges.read_edges(path, directed, duplicates, storage_options)
+    return Graph(Matrix(blocks), labels)

@@ -1,0 +1,92 @@
+"""Breadth-first search, shortest paths and components."""
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..api.resident import Operand, laid_out, require_room, spare_bytes
+from ..blocks.budget import holding_room
+from ..blocks.machine import process_count, thread_count
+from ..bsp import resident
+from ..bsp.operator import Operator
+from ..bsp.plain import lay_out_plainly
+from ..kernels.csr import index_dtype
+from ..matrix import Matrix
+from ..solvers import components as forests
+from ..solvers.paths import paths
+from .adjacency import adjacency, position
+
+# A part with fewer entries spends more time on exchanges than it saves.
+_SMALLEST_PART = 1 << 20
+# A part's labels, queue and index maps, for each vertex that it holds.
+_NODE_BYTES = 40
+
+
+def bfs(A: Any, source: int) -> da.Array:
+    """The fewest edges that lead from ``source`` to each vertex; -1 if none do.
+
+    Examples
+    --------
+    >>> bfs([[0, 1, 0], [0, 0, 1], [0, 0, 0]], 1).compute()
+    array([-1,  0,  1])
+    """
+    return _search(A, source, weighted=False)
+
+
+def shortest_paths(A: Any, source: int) -> da.Array:
+    """The least weight of a path from ``source`` to each vertex; inf if there is none.
+
+    Weights may be negative. A negative cycle that ``source`` can reach raises ``InputError``.
+
+    Examples
+    --------
+    >>> shortest_paths([[0, 1, 5], [0, 0, 2], [0, 0, 0]], 0).compute()
+    array([0., 1., 3.])
+    """
+    return _search(A, source, weighted=True)
+
+
+def components(A: Any) -> da.Array:
+    """Each vertex's weak component, numbered from 0 in the order of their first vertices.
+
+    Examples
+    --------
+    >>> components([[0, 0, 0], [0, 0, 0], [1, 0, 0]]).compute()
+    array([0, 1, 0])
+    """
+    matrix = adjacency(A)
+    n = matrix.shape[0]
+    if not n:
+        return da.zeros(0, dtype=np.int64)
+    require_room(3 * n * index_dtype(n).itemsize * thread_count(), "components")
+    operator = _laid_out(matrix)
+    program = partial(forests.components, operator.scheme == "plain")
+    return resident.run(operator, program, {})["labels"]
+
+
+def _search(A: Any, source: int, weighted: bool) -> da.Array:
+    matrix = adjacency(A, weighted)
+    n = matrix.shape[0]
+    source = position(source, n, "source")
+    require_room(_NODE_BYTES * n, "a search")
+    operator = _laid_out(matrix)
+    # Pieces become CSR by way of triples, and a copy of those.
+    decoding = 3 * sum(operator.loads) * (8 + operator.dtype.itemsize)
+    in_memory = operator.scheme == "plain" or decoding + _NODE_BYTES * n < spare_bytes(operator)
+    return resident.run(operator, partial(paths, source, weighted, in_memory), {})["labels"]
+
+
+def _laid_out(matrix: Operand) -> Operator:
+    """The rows as they stand, if they fit: partitioning takes longer than a traversal."""
+    if isinstance(matrix, Matrix):
+        blocks, n = matrix.blocks, matrix.shape[0]
+        # A guess is not enough to hold it all on.
+        entries = matrix.nnz if blocks.nnz is None or blocks.forecast else blocks.entries
+        stored = 0 if blocks.at_hand else 2 * entries * (8 + blocks.dtype.itemsize)
+        enough = max(1, min(thread_count(), entries // _SMALLEST_PART))
+        for parts in (enough, thread_count()):
+            if (stored + parts * n * _NODE_BYTES) / min(parts, process_count()) <= holding_room():
+                return lay_out_plainly(blocks, parts)
+    return laid_out(matrix, True, 1)

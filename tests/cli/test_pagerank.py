@@ -1,0 +1,42 @@
+import csv
+
+import networkx as nx
+import pytest
+from click.testing import CliRunner
+
+from hama_dask.cli import main
+
+EDGES = [("a, b", "=c()", 2), ("=c()", "Zoë", 1), ("Zoë", "a, b", 1), ("a, b", "Zoë", 5)]
+
+
+@pytest.fixture
+def rank(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = "".join("\t".join(map(str, edge)) + "\n" for edge in EDGES)
+    (tmp_path / "g.tsv").write_text(lines, encoding="utf-8")
+    return lambda *words: CliRunner().invoke(main, ["pagerank", *words], catch_exceptions=False)
+
+
+def test_prints_the_top_and_writes_all_with_names_kept_as_text(rank):
+    G = nx.DiGraph()
+    G.add_weighted_edges_from(EDGES)
+    expected = nx.pagerank(G, 0.7, tol=1e-13)
+    result = rank("g.tsv", "--damping", "0.7", "--top", "1", "-o", "r.csv")
+    assert result.output.splitlines()[1:] == [f"{expected['Zoë']:.6e}  Zoë", "Wrote r.csv"]
+    with open("r.csv", encoding="utf-8") as file:
+        found = {row["vertex"]: float(row["rank"]) for row in csv.DictReader(file)}
+    expected["'=c()"] = expected.pop("=c()")
+    assert found == pytest.approx(expected)
+
+
+def test_errors_are_one_line(rank, tmp_path):
+    (tmp_path / "signed.csv").write_text("1,2,-1\n2,1,1\n")
+    for words, cause in [
+        (["absent.txt"], "absent.txt"),
+        (["g.tsv", "-o", "signed.csv"], "--overwrite"),
+        (["g.tsv", "-o", "r.zarr"], ".csv or .tsv"),
+        (["signed.csv"], "--unweighted"),
+    ]:
+        result = rank(*words)
+        assert result.exit_code == 1 and cause in result.output and result.output.count("\n") == 1
+    assert rank("signed.csv", "--unweighted").output.count("5.000000e-01") == 2

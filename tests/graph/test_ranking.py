@@ -1,0 +1,54 @@
+import networkx as nx
+import numpy as np
+import pytest
+
+import hama_dask as hd
+from tests.solvers.problems import LAYOUTS, interrupt
+from tests.support import random_sparse
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_matches_networkx(weighted, anywhere, rng):
+    A, jumps = abs(random_sparse(rng, (120, 120), 0.02)), rng.random(120) * (rng.random(120) < 0.3)
+    A.data[::9] = 0
+    G = nx.from_scipy_sparse_array(A, create_using=nx.DiGraph)
+    for graph, targets in ((A, None), (hd.partition(A.T, **LAYOUTS[1]).T, jumps)):
+        given = None if targets is None else dict(enumerate(targets))
+        expected = nx.pagerank(G, 0.9, given, 1000, 1e-14, weight="weight" if weighted else None)
+        found = hd.graph.pagerank(graph, 0.9, weighted=weighted, personalization=targets)
+        np.testing.assert_allclose(found, list(expected.values()), atol=1e-9)
+
+
+def test_goes_on_after_a_lost_worker(monkeypatch, rng):
+    op = hd.partition(abs(random_sparse(rng, (80, 80), 0.05)), parts=3)
+    expected = hd.graph.pagerank(op, iterations=10).compute()
+    second = interrupt(monkeypatch, at=7)
+    np.testing.assert_allclose(hd.graph.pagerank(op, iterations=10), expected, rtol=1e-14)
+    assert second == [3]
+
+
+def test_edge_cases(monkeypatch):
+    monkeypatch.setattr("hama_dask.graph.ranking._MOST_STEPS", 100)
+    np.testing.assert_allclose(hd.graph.pagerank(np.zeros((4, 4))), 0.25)
+    np.testing.assert_allclose(hd.graph.pagerank(np.tri(4), iterations=0), 0.25)
+    np.testing.assert_allclose(hd.graph.pagerank(np.tri(4), damping=0), 0.25)
+    assert hd.graph.pagerank(np.zeros((0, 0))).shape == (0,)
+    with pytest.raises(hd.ConvergenceError):
+        hd.graph.pagerank([[0, 1, 1], [1, 0, 0], [1, 0, 0]], damping=1)
+
+
+@pytest.mark.parametrize(
+    ("A", "options", "cause"),
+    [
+        ([[2, -1], [1, 0]], {}, "negative"),
+        ([[0, np.nan], [1, 0]], {}, "nan"),
+        ([[0, np.inf], [1, 0]], {}, "finite"),
+        (np.eye(2), {"damping": 1.5}, "damping"),
+        (np.eye(2), {"personalization": [0, 0]}, "personalization"),
+        (np.eye(2), {"personalization": [2, -1]}, "personalization"),
+        (np.eye(2), {"personalization": [1, 1, 1]}, "personalization"),
+    ],
+)
+def test_bad_input(A, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        hd.graph.pagerank(A, **options)

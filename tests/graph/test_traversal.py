@@ -1,0 +1,119 @@
+import dask
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.sparse import csgraph
+
+import hama_dask as hd
+from hama_dask.bsp.peer import Peer
+from hama_dask.graph import traversal
+from hama_dask.solvers import paths
+from tests.solvers.problems import LAYOUTS, interrupt
+from tests.support import random_sparse
+
+
+def levels(A, source):
+    ones = sp.csr_array((np.ones(A.nnz), A.indices, A.indptr), A.shape)
+    return np.nan_to_num(csgraph.dijkstra(ones, indices=source), posinf=-1)
+
+
+@pytest.fixture(params=["plain", "rows", "2D", "transposed", "swept"])
+def arrange(request, monkeypatch):
+    """Gives a matrix in one of the forms that a traversal meets, in several parts."""
+    monkeypatch.setattr(traversal, "_SMALLEST_PART", 1)
+    monkeypatch.setattr(traversal, "thread_count", lambda: 3)
+    monkeypatch.setattr(paths, "_QUANTUM", 20)
+    if request.param == "swept":
+        monkeypatch.setattr(traversal, "spare_bytes", lambda operator: 0)
+    if request.param == "transposed":
+        return lambda A: hd.partition(A.T, **LAYOUTS[0]).T
+    if request.param == "plain":
+        return lambda A: hd.asmatrix(A, chunks=70) + 0 * hd.asmatrix(A) if A.data.all() else A
+    return lambda A: hd.partition(A, **LAYOUTS[request.param != "rows"])
+
+
+def test_matches_scipy(arrange, anywhere, rng):
+    A = abs(random_sparse(rng, (300, 300), 0.007))
+    A.data[::7] = 0  # These are still edges.
+    source, graph = int(np.argmax(np.diff(A.indptr))), arrange(A)
+    np.testing.assert_array_equal(hd.graph.bfs(graph, source), levels(A, source))
+    distances = hd.graph.shortest_paths(graph, source)
+    np.testing.assert_array_equal(distances, csgraph.dijkstra(A, indices=source))
+    np.testing.assert_array_equal(hd.graph.components(graph), csgraph.connected_components(A)[1])
+
+
+def test_negative_weights_and_cycles(arrange, rng):
+    A = abs(random_sparse(rng, (200, 200), 0.03)).tocoo()
+    height = 5 * rng.random(200)
+    A.data += height[A.row] - height[A.col]
+    assert A.data.min() < 0
+    expected = csgraph.bellman_ford(A, indices=0)
+    np.testing.assert_allclose(hd.graph.shortest_paths(arrange(A.tocsr()), 0), expected)
+    far = int(np.argmax(np.nan_to_num(expected, posinf=0)))
+    for back, weight in ((0, -expected[far] - 1e-3), (far, -1e-3)):
+        cyclic = A.tolil()
+        cyclic[far, back] = weight
+        with pytest.raises(hd.InputError, match="negative cycle"):
+            hd.graph.shortest_paths(arrange(sp.csr_array(cyclic)), 0)
+
+
+def test_a_negative_cycle_out_of_reach_does_no_harm():
+    A = [[0, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, -1], [0, 0, -1, 0]]
+    assert hd.graph.shortest_paths(A, 0).compute().tolist() == [0, 1, np.inf, np.inf]
+
+
+def test_hubs_with_more_edges_than_one_batch_of_offers(rng):
+    A = hd.gallery.rmat(12).compute()
+    A = sp.csr_array((rng.random(A.nnz), A.indices, A.indptr), A.shape)
+    hub = int(np.argmax(np.diff(A.indptr)))
+    np.testing.assert_array_equal(hd.graph.bfs(A, hub), levels(A, hub))
+    np.testing.assert_array_equal(hd.graph.shortest_paths(A, hub), csgraph.dijkstra(A, indices=hub))
+
+
+def test_a_long_path_takes_few_supersteps(monkeypatch):
+    steps = []
+    monkeypatch.setattr(Peer, "step", lambda peer, *a, **state: steps.append(peer.rank))
+    path = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(100_000, 100_000))
+    for graph in (path, hd.partition(path, parts=4)):
+        for search in (hd.graph.bfs, hd.graph.shortest_paths):
+            steps.clear()
+            np.testing.assert_array_equal(search(graph, 0), np.arange(100_000))
+            assert steps.count(0) < 20
+
+
+def test_a_graph_larger_than_the_budget():
+    lazy = hd.gallery.rmat(14, edge_factor=32)
+    A = lazy.compute()
+    hub = int(np.argmax(np.diff(A.indptr)))
+    with dask.config.set({"hama.memory": "3MB"}):
+        np.testing.assert_array_equal(hd.graph.bfs(lazy, hub), levels(A, hub))
+        np.testing.assert_array_equal(hd.graph.components(lazy), csgraph.connected_components(A)[1])
+    with dask.config.set({"hama.memory": "100kB"}), pytest.raises(hd.BudgetError):
+        hd.graph.bfs(lazy, hub)
+
+
+@pytest.mark.parametrize("search", [hd.graph.bfs, hd.graph.shortest_paths])
+def test_goes_on_after_a_lost_worker(search, monkeypatch):
+    path = sp.diags_array([1.0], offsets=[1], shape=(60, 60))
+    op = hd.partition(path, owners=np.arange(60) % 2)
+    second = interrupt(monkeypatch, at=40)
+    np.testing.assert_array_equal(search(op, 0), np.arange(60))
+    assert second[0] < 25
+
+
+def test_bad_input():
+    for source in (-1, 3, 1.5, "a", True):
+        with pytest.raises(hd.InputError, match="source"):
+            hd.graph.bfs(np.eye(3), source)
+    with pytest.raises(hd.ShapeError):
+        hd.graph.components(np.ones((2, 3)))
+    with pytest.raises(hd.InputError, match="nan"):
+        hd.graph.shortest_paths([[0, np.nan], [0, 0]], 0)
+    with pytest.raises(hd.InputError, match="complex"):
+        hd.graph.shortest_paths(1j * np.eye(2), 0)
+
+
+def test_graphs_with_no_edges():
+    assert hd.graph.bfs(np.zeros((3, 3)), 1).compute().tolist() == [-1, 0, -1]
+    assert hd.graph.components(np.zeros((3, 3))).compute().tolist() == [0, 1, 2]
+    assert hd.graph.components(np.zeros((0, 0))).shape == (0,)
