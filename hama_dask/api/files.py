@@ -6,7 +6,9 @@ import posixpath
 from functools import cached_property
 from typing import Any
 
+import dask.array as da
 import numpy as np
+import scipy.sparse as sp
 
 from ..errors import FormatError, InputError, ShapeError
 from ..io.file import Location, Path, locate
@@ -163,7 +165,10 @@ def _as_matrix(A: Any) -> Matrix:
     if isinstance(A, list | tuple) and not (A and np.iterable(A[0])):
         A = np.asarray(A)
     if getattr(A, "ndim", 2) == 1:
-        A = (A if hasattr(A, "reshape") else np.asarray(A)).reshape((A.shape[0], 1))
+        if sp.issparse(A):
+            A = A.reshape((-1, 1))
+        else:
+            A = (A if isinstance(A, da.Array) else np.asanyarray(A))[:, None]
     return asmatrix(A)
 
 

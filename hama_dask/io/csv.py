@@ -74,7 +74,7 @@ def _layout(file: File, header: bool | None) -> _Layout:
         names is not None
         and len(first) > 1
         and (
-            (not names[0] and len(names) == len(body[0]))
+            (not names[0] and all(names[1:]) and len(names) == len(body[0]))
             or not any(_NOT_A_NAME.fullmatch(row[0]) or is_number(row[0]) for row in body)
         )
     )

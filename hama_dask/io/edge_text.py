@@ -33,7 +33,7 @@ _TARGET = re.compile(
 )
 _WEIGHT = re.compile(r"weights?|w|value|cost|length|distance|capacity|rating|count", re.I)
 _NO_WEIGHT = re.compile(r".*(time|date).*|ts|year|type|label|id", re.I)
-_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*)(\.0*)?|-?\d\.\d+e\+\d+", re.I | re.A)
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*)(\.0?)?|-?\d(\.\d+)?e\+\d+", re.I | re.A)
 _NAMES_AT_ONCE = 1 << 15
 
 
@@ -82,6 +82,9 @@ def describe(file: File) -> EdgeText:
     filled = [(line, row) for line in top if any(row := table.split(file, line))]
     if not filled:
         return EdgeText(file, table, 0, (0, 1), False)
+    titles = next((k for k, (_, row) in enumerate(filled) if _names_the_ends(row)), 0)
+    if not any(any(row[1:]) for _, row in filled[:titles]):  # A title has one field.
+        del filled[:titles]
     rows = [row for _, row in filled]
     headed = _is_header(rows)
     body = rows[headed:]
@@ -107,9 +110,13 @@ def _refuse_others(file: File) -> None:
         raise error_at(file, line.start, f"{quoted(line.text)} {cause} and drop this line")
 
 
+def _names_the_ends(row: list[str]) -> bool:
+    return any(map(_SOURCE.fullmatch, row)) and any(map(_TARGET.fullmatch, row))
+
+
 def _is_header(rows: list[list[str]]) -> bool:
     first, rest = rows[0], rows[1:]
-    if any(map(_SOURCE.fullmatch, first)) and any(map(_TARGET.fullmatch, first)):
+    if _names_the_ends(first):
         return True
     if not rest or any(map(is_number, first)) or len(first) < 2:
         return False

@@ -15,7 +15,7 @@ from ..blocks.machine import thread_count
 from ..blocks.running import run
 from ..blocks.sizes import block_count, task_room
 from ..errors import FormatError, InputError
-from ..kernels.entries import Entries, by_block, firsts, least, summed
+from ..kernels.entries import Dealt, by_block, firsts, least, summed
 from ..kernels.labels import Positions, distinct
 from ..shuffle.entries import RowSample, from_entries, sampled_heights
 from . import parquet
@@ -147,7 +147,7 @@ def _look_up(positions: dict[str, int], names: np.ndarray) -> np.ndarray:
 
 def _deal(
     reader: Reader, find: Callable[[np.ndarray], np.ndarray], cuts: np.ndarray, directed: bool
-) -> Iterator[dict[int, Entries]]:
+) -> Iterator[Dealt]:
     for batch in reader():
         rows, columns = find(batch[0]), find(batch[1])
         weights = np.ascontiguousarray(batch[2]) if len(batch) > 2 else np.ones(len(rows))

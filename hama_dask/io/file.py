@@ -1,5 +1,6 @@
 """A file to read, as tasks on any worker can open it."""
 
+import gzip
 import lzma
 import os
 import zipfile
@@ -16,6 +17,8 @@ from fsspec.utils import infer_compression
 
 from ..errors import ClusterError, FormatError, InputError, MissingExtraError
 from ..shuffle.depot import this_worker
+
+_BAD_DATA = OSError, gzip.BadGzipFile
 
 Path = str | os.PathLike[str]
 
@@ -114,7 +117,7 @@ class File:
                 yield stream
             except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
                 # Decompressors report bad data as an OSError with no number.
-                if getattr(error, "errno", None) is not None:
+                if isinstance(error, OSError) and (error.errno or type(error) not in _BAD_DATA):
                     raise
                 raise self.error(f"the file is cut short or damaged ({error})") from error
 

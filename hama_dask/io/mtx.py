@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -27,7 +27,7 @@ from .stored import Stored
 from .strips import dense_strips, sparse_strips
 from .text import Span, batches, byte_spans, count_rows, pieces
 
-Deal = Callable[[Header, np.ndarray, int, np.ndarray], Iterator[dict[int, Parcel]]]
+Deal = Callable[[Header, np.ndarray, int, np.ndarray], Iterator[Mapping[int, Parcel]]]
 
 # Places in the file that are looked at for each block, and the bytes read at each.
 _SPOTS, _SPOT = 48, 256
@@ -112,7 +112,7 @@ def _rows_in(spots: list[bytes], header: Header) -> np.ndarray:
 
 def _parcels(
     deal: Deal, file: File, header: Header, span: Span, first: int, cuts: np.ndarray, capacity: int
-) -> Iterator[dict[int, Any]]:
+) -> Iterator[Mapping[int, Any]]:
     count = 0
     for batch in batches(file, span, header.table, capacity):
         if first + count + len(batch) <= header.count:  # If not, the audit refuses the file.
@@ -123,7 +123,7 @@ def _parcels(
 
 def _deal_entries(
     header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
-) -> Iterator[dict[int, Parcel]]:
+) -> Iterator[Mapping[int, Parcel]]:
     rows, columns = _positions(header, batch, first)
     values = _values(header, batch)
     yield by_block(rows, columns, values, cuts, header.shape[1])
@@ -137,7 +137,7 @@ def _deal_entries(
 
 def _deal_columns(
     header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
-) -> Iterator[dict[int, Parcel]]:
+) -> Iterator[Mapping[int, Parcel]]:
     """A run of a dense matrix is the end of a column, some whole columns, and the top of one."""
     values, (rows, columns) = _values(header, batch).copy(), header.shape
     while len(values):

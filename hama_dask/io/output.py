@@ -80,7 +80,8 @@ def _remove(where: Location, path: str) -> None:
         where.fs.invalidate_cache()
         if where.local and os.path.isdir(path):  # First out of reach of tasks that still run.
             os.rename(path, path := beside(where, "partial"))
-        where.fs.rm(path if where.local else where.fs.find(path), recursive=where.local)
+        if doomed := [path] if where.local else where.fs.find(path):
+            where.fs.rm(doomed, recursive=where.local)
 
 
 def _sync(path: str) -> None:

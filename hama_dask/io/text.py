@@ -22,6 +22,7 @@ INT64 = (-(2**63), 2**63 - 1, 0)
 _PIECE = 1 << 20
 _LONGEST_LINE = 64 << 20
 _TOP = 50
+_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+e[-+]?\d+)", re.I)
 _LINE = re.compile(rb"[^\r\n]+")
 _FIELD = re.compile(r'"([^"]*)"(?![^ \t])|([^ \t]+)')
@@ -54,7 +55,7 @@ class Table:
     def split(self, file: File, line: Line) -> list[str]:
         """A line's fields; none, if it is blank or a comment."""
         text = line.text.strip(" " if self.separator == "\t" else " \t")
-        if not text or text[0] in self.comment:
+        if not text or _is_comment(text, self.comment):
             return []
         if self.separator is None:
             return [inside or bare for inside, bare in _FIELD.findall(text)]
@@ -143,7 +144,7 @@ def top_lines(file: File, comments: str) -> list[Line]:
     """The first lines that are neither blank nor comments."""
     found: list[Line] = []
     for line in lines(file):
-        if line.text.strip() and line.text.lstrip()[0] not in comments:
+        if line.text.strip() and not _is_comment(line.text.lstrip(), comments):
             found.append(line)
             if len(found) == _TOP or (len(found) > 2 and line.stop - found[0].start > _PIECE):
                 break
@@ -161,6 +162,10 @@ def separator_of(top: list[Line]) -> str | None:
         if mark and (line is top[-1] or all(is_number(f.strip()) for f in bare.split(mark))):
             return mark
     return None
+
+
+def _is_comment(text: str, marks: str) -> bool:
+    return text[0] in marks and not _CELL_ERROR.match(text)
 
 
 def _decoded(raw: bytes | bytearray) -> str:

@@ -10,7 +10,7 @@ from ..blocks.grid import Blocks
 from ..blocks.running import run
 from ..errors import FormatError
 from ..kernels.csr import check_range
-from ..kernels.entries import Entries, by_block
+from ..kernels.entries import Dealt, by_block
 from ..shuffle.entries import RowSample, from_entries, sampled_heights
 from .arrays import refuse_empty_rows
 from .file import Location
@@ -61,9 +61,7 @@ def _native(array: np.ndarray) -> np.ndarray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _deal(
-    reader: Reader, cuts: np.ndarray, width: int, dtype: np.dtype
-) -> Iterator[dict[int, Entries]]:
+def _deal(reader: Reader, cuts: np.ndarray, width: int, dtype: np.dtype) -> Iterator[Dealt]:
     for rows, columns, values in reader(True):
         rows, columns = (np.array(indices, np.int64) for indices in (rows, columns))
         yield by_block(rows, columns, np.array(values, dtype), cuts, width)

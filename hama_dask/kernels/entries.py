@@ -1,6 +1,7 @@
 """Loose entries (row, column, value): dealt to row blocks, and built into blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,38 @@ Entries = tuple[np.ndarray, ...]
 _GUIDE_BITS = 12
 
 
+@dataclass(frozen=True, eq=False)
+class Dealt(Mapping[int, Entries]):
+    """Entries in the order of their blocks: a mapping from each block that has some to those."""
+
+    arrays: Entries
+    #: Where each block's entries start, and at which row it starts.
+    starts: np.ndarray
+    cuts: np.ndarray
+
+    def __getitem__(self, block: int) -> Entries:
+        span = slice(self.starts[block], self.starts[block + 1])
+        return tuple(array[span] for array in self.arrays)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.flatnonzero(np.diff(self.starts)).tolist())
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(np.diff(self.starts)))
+
+    def coarser(self, step: int) -> "Dealt":
+        """The same entries, for blocks that are ``step`` of these each."""
+        kept = np.append(np.arange(0, len(self.cuts) - 1, step), len(self.cuts) - 1)
+        tops = self.cuts[:-1] - np.repeat(self.cuts[kept[:-1]], np.diff(kept))
+        index = index_dtype(int(np.diff(self.cuts[kept]).max()))
+        rows = np.repeat(tops.astype(index), np.diff(self.starts))
+        rows += self.arrays[0]
+        return Dealt((rows, *self.arrays[1:]), self.starts[kept], self.cuts[kept])
+
+
 def by_block(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, edges: ArrayLike, width: int
-) -> dict[int, Entries]:
+) -> Dealt:
     """Copies of the entries for each row block, in the order given. Indices must be in range."""
     cuts = np.asarray(edges, np.int64)
     # A row's leading bits say where to start looking for its block.
@@ -30,10 +60,7 @@ def by_block(
     index = index_dtype(int(np.diff(cuts).max()), width)
     dealt = tuple(np.empty(len(rows), dtype) for dtype in (index, index, values.dtype))
     _deal(rows, columns, values, cuts, homes, starts.astype(np.uint64), *dealt)
-    return {
-        int(k): tuple(array[starts[k] : starts[k + 1]] for array in dealt)
-        for k in np.flatnonzero(np.diff(starts))
-    }
+    return Dealt(dealt, starts, cuts)
 
 
 def grouped(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> Entries:

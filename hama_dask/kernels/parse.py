@@ -23,6 +23,7 @@ _LEAST, _MOST = -342, 308
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _INF, _NAN, _SIGN = _U(0x7FF << 52), _U(0xFFF << 51), _U(1 << 63)
 _UNSURE = _U(2**64 - 1)
+_NO_VALUE = _U(int.from_bytes(b"#N/A", "little"))
 _LOWER = _U(0x202020)
 _NAN_TEXT, _INF_TEXT = (_U(int.from_bytes(word, "little")) for word in (b"nan", b"inf"))
 
@@ -194,6 +195,17 @@ def _next_line(at: int) -> int:
 
 
 @kernel
+def _is_cell_error(at: int) -> bool:
+    """Whether this is no comment, but a spreadsheet's #N/A, #DIV/0!, #NAME? or the like."""
+    if _word(at) & _U(0xFFFFFFFF) == _NO_VALUE:
+        return True
+    end = at + 1
+    while 65 <= _byte(end) <= 90 or 47 <= _byte(end) <= 48:
+        end += 1
+    return _byte(at) == 35 and end > at + 1 and (_byte(end) == 33 or _byte(end) == 63)
+
+
+@kernel
 def _skip_label(at: int, separator: int) -> int:
     """The start of the second field, or the end of the line."""
     quoted, opened = False, _byte(at) == 34
@@ -235,7 +247,7 @@ def parse_lines(
     while at < end and filled < len(out):
         line = at
         at = _skip_blanks(at, separator)
-        if _ends_line(at) or _byte(at) == comment:
+        if _ends_line(at) or (_byte(at) == comment and not _is_cell_error(at)):
             at = _next_line(at)
             continue
         if labelled:

@@ -1,23 +1,28 @@
 """Row blocks from entries that come in any order."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import isqrt
+from typing import Any
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.graphs import Chunks, extend, new_name
+from ..blocks.graphs import Chunks, Layer, constant, edges, extend, new_name
 from ..blocks.grid import Blocks, stored_bytes
+from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count
 from ..kernels.csr import Block, index_dtype
-from ..kernels.entries import Entries, summed
-from .route import Audit, Merge, route
+from ..kernels.entries import Dealt, Entries, by_block, summed
+from .route import Audit, Merge, exchange, route, taking
 
 Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]
 
+# Handling a smaller parcel costs more than passing its entries through scratch once more.
+_LEAST_PARCEL, _FEW_BLOCKS = 64 << 10, 32
 # A stream's sample has up to this many rows, or more if it would miss too many in a run.
 _SAMPLE, _WIDEST_STRIDE = 1 << 11, 1 << 11
 
@@ -42,8 +47,53 @@ def from_entries(
     each = dtype.itemsize + 2 * index_dtype(max(heights), shape[1]).itemsize
     nbytes = None if nnz is None else each * int(np.sum(nnz))
     chunks = heights, (shape[1],)
+    # Every source sends to every block, so parcels grow as the square of the blocks.
+    if nbytes and len(heights) > _FEW_BLOCKS and nbytes / len(heights) ** 2 < _LEAST_PARCEL:
+        stages, sources = _relayed(sources, chunks, nbytes, audit)
+        graphs, audit = [extend(graphs, stages)], None
     blocks = routed_rows(label, sources, merges, chunks, dtype, nnz, graphs, nbytes, audit)
     return replace(blocks, sparse=True)
+
+
+def _relayed(
+    sources: Sequence[Task], chunks: Chunks, nbytes: int, audit: Audit | None
+) -> tuple[dict[str, Layer], list[Task]]:
+    """A first exchange, to groups of blocks, and the sources that deal each group to its blocks."""
+    cuts, count = edges(chunks[0]), len(chunks[0])
+    step = max(2, min(isqrt(count), count // (2 * thread_count())))
+    stages, post = exchange([Task(None, _coarser, task, step) for task in sources], nbytes, audit)
+    batch = nbytes // count
+    relays = [
+        Task(None, _relay, first, constant(cuts[first : first + step + 1]), chunks[1][0], batch)
+        for first in range(0, count, step)
+    ]
+    return stages, [taking(relay, post, group) for group, relay in enumerate(relays)]
+
+
+def _coarser(output: Any, step: int) -> Iterator[Mapping[int, Any]]:
+    for given in [output] if isinstance(output, Mapping) else output:
+        yield given.coarser(step) if isinstance(given, Dealt) else given
+
+
+def _relay(
+    parcels: Iterator[Entries], first: int, cuts: np.ndarray, width: int, batch: int
+) -> Iterator[dict[int, Entries]]:
+    while parts := _up_to(parcels, batch):
+        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        del parts
+        dealt = by_block(rows, columns, values, cuts - cuts[0], width)
+        yield {first + k: entries for k, entries in dealt.items()}
+
+
+def _up_to(parcels: Iterator[Entries], nbytes: int) -> list[Entries]:
+    """The next parcels, until they come to ``nbytes``."""
+    parts = []
+    for parcel in parcels:
+        parts.append(parcel)
+        nbytes -= sum(array.nbytes for array in parcel)
+        if nbytes <= 0:
+            break
+    return parts
 
 
 def routed_rows(
@@ -108,9 +158,8 @@ def sampled_heights(
 def _merge(
     build: Build, shape: tuple[int, int], dtype: np.dtype, limit: int, parcels: Iterable[Entries]
 ) -> Block:
-    parts, held = [], 0
-    for parcel in parcels:
-        parts.append(parcel)
-        held += sum(array.nbytes for array in parcel)
-        require(held * 7 // 4, limit, f"gathering the entries of {shape[0]} row(s)")
+    # The block takes three quarters as much again as its entries.
+    parts = _up_to(iter(parcels), limit * 4 // 7 + 1)
+    held = sum(array.nbytes for part in parts for array in part)
+    require(-(-held * 7 // 4), limit, f"gathering the entries of {shape[0]} row(s)")
     return build(parts, shape, dtype)

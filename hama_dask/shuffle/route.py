@@ -19,19 +19,9 @@ from ..blocks.graphs import Key, Layer, extend, keyed, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
 from ..blocks.running import needed, scheduler
-from .post import NOTE, Parcel, Post, Receipt, abandoned_on_error, send
-
-__all__ = [
-    "NOTE",
-    "Parcel",
-    "bytes_to_hold",
-    "collect",
-    "deliver",
-    "exchange",
-    "execute",
-    "route",
-    "verdict",
-]
+from .post import NOTE as NOTE
+from .post import Parcel as Parcel
+from .post import Post, Receipt, abandoned_on_error, send
 
 Merge = Callable[[Iterable[Parcel]], Any]
 Audit = Callable[[list[Any]], Any]
@@ -60,13 +50,14 @@ def route(
         sources = [task for task, some in zip(sources, reach, strict=True) if len(list(some))]
     stages, post = exchange(sources, nbytes, audit)
     merges = {
-        key: keyed(key, _taking(merge, post, number))
+        key: keyed(key, taking(merge, post, number))
         for number, (key, merge) in enumerate(targets.items())
     }
     return {**stages, next(iter(targets))[0]: merges}
 
 
-def _taking(merge: Merge | Task | TaskRef, post: Key, number: int) -> Task:
+def taking(merge: Merge | Task | TaskRef, post: Key, number: int) -> Task:
+    """The task of one target of the exchange whose key is ``post``."""
     call = merge if isinstance(merge, Task) else Task(None, _call, merge)
     parcels = Task(None, _parcels, TaskRef(post), number)
     return Task(None, call.func, parcels, *call.args, **call.kwargs)
@@ -116,7 +107,7 @@ def deliver(
 ) -> None:
     """Run an exchange now, for what its tasks do."""
     stages, post = exchange(sources, nbytes)
-    tasks = [_taking(target, post, number) for number, target in enumerate(targets)]
+    tasks = [taking(target, post, number) for number, target in enumerate(targets)]
     execute(label, graph, stages, [*tasks, Task(None, verdict, TaskRef(post))])
 
 

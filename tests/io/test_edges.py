@@ -74,6 +74,7 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         ("source,target\n", {}),
         ("\ufeff1 20\r\n% note\r\n\r\n20\t3", PLAIN),
         ("user,follows\n1,20\n20,3\n,\n", PLAIN),
+        ("sep=;\nMy graph;\n;\nsource;target\n1;20\n20;3\n", PLAIN),
         ("1 20 {}\n20 3 {}\n", PLAIN),
         ("1.0e+00 2.0e+01\n2.0e+01 3.0e+00\n", PLAIN),
         ("from,to,timestamp\n1,20,999\n20,3,999\n", PLAIN),

@@ -3,7 +3,10 @@ import numpy as np
 import pytest
 
 import hama_dask as hd
+from hama_dask.algebra.rechunk import row_blocks
 from hama_dask.shuffle.entries import RowSample, sampled_heights
+from tests.io.checks import assert_same
+from tests.support import random_sparse
 
 
 def test_blocks_follow_a_skewed_sample(rng):
@@ -22,3 +25,12 @@ def test_a_row_that_cannot_fit_is_refused():
     size = 2_000_000
     with dask.config.set({"hama.memory": "8MB"}), pytest.raises(hd.BudgetError, match="needs"):
         hd.from_triples(np.zeros(size, int), np.arange(size), np.ones(size), (2, size)).compute()
+
+
+def test_hundreds_of_blocks_go_by_way_of_groups(anywhere, rng):
+    a = random_sparse(rng, (3000, 5000), 0.04)
+    with dask.config.set({"hama.memory": "1MB"}):
+        A = hd.Matrix(row_blocks(hd.asmatrix(a).T.blocks))
+        assert A.blocks.grid[0] > 100 and len(A.blocks.graph) < 6 * A.blocks.grid[0]
+        assert sum(name.startswith("exchange") for name in A.blocks.graph.layers) == 2
+        assert_same(A, a.T)
