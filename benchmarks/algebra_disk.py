@@ -80,12 +80,15 @@ def cubed_product(folder, nbytes, budget, out):
     """Cubed's budget is for each task, and its chunks are the largest that it accepts."""
     import cubed
     import cubed.array_api as xp
+    import zarr
 
     spec = cubed.Spec(work_dir=str(out / "work"), allowed_mem=budget // os.cpu_count())
     paths = [str(stored(folder, name, nbytes)) for name in WORKS["narrow-product"][0]]
-    for chunks in 2048, 1024, 512:
+    for chunks in 2048, 1536, 1024, 512:
         try:
-            product = xp.matmul(*(cubed.from_zarr(p, spec=spec, chunks=chunks) for p in paths))
+            product = xp.matmul(
+                *(cubed.from_array(zarr.open(p, mode="r"), chunks, spec=spec) for p in paths)
+            )
             product.plan().validate()
             return lambda: cubed.to_zarr(product, str(out / "c.zarr"))
         except ValueError:
