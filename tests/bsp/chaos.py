@@ -77,7 +77,7 @@ def solver(method, preconditioner="jacobi", partitioned=True, side=SIDE):
 
 
 def iterate(rng):
-    A, c = _varied(rng, shift=0.05), rng.standard_normal(SIDE**2)
+    A, c = _varied(rng, shift=0.02), rng.standard_normal(SIDE**2)
     identity = sp.eye_array(SIDE**2)
     B = sp.csr_array(identity - sp.diags_array(1 / A.diagonal()) @ A)
     op = hd.partition(B, 4)
@@ -85,14 +85,20 @@ def iterate(rng):
 
 
 def lstsq(rng):
-    A = sp.vstack([_varied(rng, 100), sp.eye_array(100**2)], "csr")
+    A = sp.vstack([_varied(rng, 100), sp.eye_array(100**2) / 10], "csr")
     x, op = rng.standard_normal(100**2), hd.partition(A, 4)
-    return lambda: np.testing.assert_allclose(hd.lstsq(op, A @ x).x, x, atol=1e-4)
+    return lambda: np.testing.assert_allclose(hd.lstsq(op, A @ x).x, x, atol=1e-3)
+
+
+def _clustered(grid=(190, 150)):
+    """A Poisson matrix, and its three largest eigenvalues, which are slow to find."""
+    axes = (2 - 2 * np.cos(np.pi * np.arange(1, n + 1) / (n + 1)) for n in grid)
+    return hd.gallery.poisson(grid).compute(), np.sort(np.add.outer(*axes), axis=None)[-3:]
 
 
 def eigsh(rng):
-    A = _varied(rng)
-    op, expected = hd.partition(A, 4), np.sort(sp.linalg.eigsh(A, 3)[0])
+    A, expected = _clustered()
+    op = hd.partition(A, 4)
 
     def work():
         w, V = map(np.asarray, hd.eigsh(op, 3))
@@ -103,19 +109,19 @@ def eigsh(rng):
 
 
 def svds(rng):
-    A = _varied(rng)[:15_000]
-    op, expected = hd.partition(A, 4), np.sort(sp.linalg.svds(A, 3)[1])[::-1]
+    A, expected = _clustered()
+    op = hd.partition(A, 4, vectors="free")
 
     def work():
         U, s, Vt = map(np.asarray, hd.svds(op, 3))
-        np.testing.assert_allclose(s, expected)
+        np.testing.assert_allclose(s, expected[::-1])
         np.testing.assert_allclose(A @ Vt.T, U * s, atol=1e-4)
 
     return work
 
 
 def pca(rng):
-    A = random_sparse(rng, (20_000, 200), 0.05)
+    A = random_sparse(rng, (10_000, 1000), 0.02)
     expected = np.linalg.eigvalsh(np.cov(A.toarray().T))[:-4:-1]
     return lambda: np.testing.assert_allclose(hd.pca(A, 3).explained_variance, expected, 1e-5)
 
@@ -190,7 +196,7 @@ JOBS = {
     "cg with set-up": solver("cg", partitioned=False, side=240),
     "minres": solver("minres"),
     "bicgstab": solver("bicgstab"),
-    "gmres": solver("gmres", side=60),
+    "gmres": solver("gmres", side=100),
     "auto": solver("auto", "auto"),
     **{job.__name__: job for job in (iterate, lstsq, eigsh, svds, pca)},
     **{job.__name__: job for job in (pagerank, bfs, shortest_paths, components)},
