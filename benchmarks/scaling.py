@@ -7,6 +7,7 @@
 import argparse
 import math
 import time
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -133,20 +134,27 @@ def plan(arguments):
     print(f"A step takes {entry * 1e9:.2f} ns an entry on each of two cores.")
     print_header(
         *("Parts", "Planning, s", "Peak, MB", "Scheme", "Imbalance", "h", "Messages a part"),
-        *("Projected step, ms", "Efficiency"),
+        *("Projected step, ms", "With 100× the entries"),
     )
     for parts in arguments.parts:
         made, start = [], time.perf_counter()
         [peak] = peak_memory(lambda: made.append(hd.partition(matrix, parts)))  # noqa: B023
         seconds, cost, scheme = time.perf_counter() - start, made[0].cost, made.pop().scheme
-        step = entry * cost.work + ETHERNET.exchange(cost, parts)
-        step += (1 + definite) * ETHERNET.reduction(parts)
         print_row(
             *(f"{parts:,}", f"{seconds:.1f}", f"{peak / 1e6:,.0f}", scheme),
             *(f"{cost.imbalance:.1%}", f"{cost.h_fanout + cost.h_fanin:,}"),
-            *(f"{cost.messages / parts:.1f}", milliseconds(step)),
-            f"{entry * matrix.nnz / parts / step:.0%}",
+            f"{cost.messages / parts:.1f}",
+            *(_projected(cost, parts, entry, definite, growth) for growth in (1, 100)),
         )
+
+
+def _projected(cost, parts, entry, definite, growth):
+    """A step and its efficiency, for ``growth`` times the entries. A mesh sends only surfaces."""
+    words = growth ** (2 / 3 if definite else 1)
+    cost = replace(cost, h_fanout=cost.h_fanout * words, h_fanin=cost.h_fanin * words)
+    work = entry * cost.work * growth
+    step = work + ETHERNET.exchange(cost, parts) + (1 + definite) * ETHERNET.reduction(parts)
+    return f"{milliseconds(step)} ({work / (1 + cost.imbalance) / step:.0%})"
 
 
 def _step_time(op, definite):

@@ -26,7 +26,7 @@ from .identity import identify
 from .operator import Dealer
 
 # The time between writes, over the time that the last one took.
-_RARITY = 50
+_RARITY = 100
 _BATCH_BYTES = 1 << 25
 _WORTH_RESUMING = Reason.CONVERGED, Reason.LIMIT, Reason.STAGNATION
 

@@ -25,8 +25,8 @@ _TICK = 0.05
 
 
 def checkpoint_interval(nbytes: int) -> float:
-    """Seconds between checkpoints: 50 times what one costs, at 20 ms and 1 GB/s."""
-    return 50 * (0.02 + nbytes / 1e9)
+    """Seconds between checkpoints: 50 times what one costs, at 35 ms and 1 GB/s."""
+    return 50 * (0.035 + nbytes / 1e9)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from distributed import futures_of
 import hama_dask as hd
 from hama_dask.bsp import attempts
 from hama_dask.bsp.post import SocketLink
-from tests.bsp.chaos import mortal_client, trial
+from tests.bsp.chaos import mortal_client, often, trial
 from tests.bsp.systems import (
     assert_solves,
     eventually,
@@ -49,7 +49,8 @@ def _has_checkpoint(client):
     return client.run_on_scheduler(look) >= 2
 
 
-def test_a_run_goes_on_from_a_recent_iterate(mortal, rng):
+def test_a_run_goes_on_from_a_recent_iterate(mortal, rng, monkeypatch):
+    monkeypatch.setattr(attempts, "checkpoint_interval", often)
     A, x = system(rng)
     heard, looks = [], []
 

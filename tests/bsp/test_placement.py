@@ -13,6 +13,7 @@ from distributed.comm import inproc
 import hama_dask as hd
 from hama_dask.bsp import attempts
 from hama_dask.bsp.placement import assign, neighbours, number_peers
+from tests.bsp.chaos import often
 from tests.bsp.systems import assert_solves, laplacian, run, smoothed, smoothing, system
 from tests.support import loopback_client
 
@@ -130,6 +131,7 @@ def test_retiring_workers_during_and_after_a_run(rng):
 
 def test_a_long_run_spreads_to_workers_that_join(rng, monkeypatch):
     monkeypatch.setattr(attempts, "_SETTLED", 0)
+    monkeypatch.setattr(attempts, "checkpoint_interval", often)
     A, x = system(rng)
     with in_process(n_workers=1) as client, client.as_current():
 
