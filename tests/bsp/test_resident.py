@@ -194,7 +194,6 @@ def _solve_with(op, b):
     return hd.solve(op, b).x.compute(), (op @ b).compute()
 
 
-@pytest.mark.xfail(reason="an operator does not pickle yet")
 def test_a_partitioned_matrix_can_be_passed_to_tasks(cluster, rng):
     A, b = system(rng)
     op = hd.partition(A, 2)
