@@ -34,11 +34,11 @@ from benchmarks.harness import (
 RNG = np.random.default_rng(0)
 
 
-def report(name, ours, *peers, notes=()):
+def report(name, ours, *peers):
     """Time ``ours`` and each peer that is not None."""
     seconds = best_time(ours, 7, 1.5)
     cells = [versus(peer and best_time(peer, 7, 1.5), seconds) for peer in peers]
-    print_row(name, milliseconds(seconds), *cells, *notes)
+    print_row(name, milliseconds(seconds), *cells)
 
 
 def both(array, chunks):
@@ -46,8 +46,11 @@ def both(array, chunks):
     return hd.asmatrix(array, chunks), da.from_array(array, chunks, name=False)
 
 
-def megabytes_beyond(work, result_bytes):
-    return f"{max(0, peak_memory(work)[0] - result_bytes) / 1e6:.0f}"
+def time_and_memory(work, result_bytes):
+    """The best time, and the peak megabytes beyond the result."""
+    times = []
+    peak = peak_memory(lambda: times.append(best_time(work, 7, 1.5)))[0]
+    return times[0], f"{max(0, peak - result_bytes) / 1e6:.0f}"
 
 
 def dense(large):
@@ -57,11 +60,11 @@ def dense(large):
     for m, k, n, chunks in [(6000, 6000, 6000, 500), (8000, 8000, 8000, 2000)] if large else cases:
         a, b = RNG.random((m, k)), RNG.random((k, n))
         (A, x), (B, y) = both(a, chunks), both(b, chunks)
-        ours, peer = (lambda A=A, B=B: (A @ B).compute()), (x @ y).compute
-        notes = [] if large else [megabytes_beyond(work, 8 * m * n) for work in (ours, peer)]
-        report(
-            f"{m} × {k} × {n}, chunks {chunks}", ours, partial(np.matmul, a, b), peer, notes=notes
-        )
+        ours, our_memory = time_and_memory(lambda A=A, B=B: (A @ B).compute(), 8 * m * n)
+        blas = best_time(partial(np.matmul, a, b), 7, 1.5)
+        peer, peer_memory = time_and_memory((x @ y).compute, 8 * m * n)
+        times = milliseconds(ours), versus(blas, ours), versus(peer, ours)
+        print_row(f"{m} × {k} × {n}, chunks {chunks}", *times, our_memory, peer_memory)
 
 
 def gram(large):

@@ -83,3 +83,15 @@ def test_single_precision_sums_keep_their_digits():
 def test_unknown_orders_and_axes_are_refused(work):
     with pytest.raises(hd.InputError, match="must be"):
         work(hd.eye(2))
+
+
+@pytest.mark.parametrize("scale", [1, 1e200, 1e-200, 0])
+def test_the_two_norm_is_the_largest_singular_value(rng, scale):
+    a = random_sparse(rng, (30, 20), 0.3)
+    expected = np.linalg.norm(a.toarray(), 2) * scale
+    assert hd.norm(a * scale, 2).compute() == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+def test_the_two_norm_of_nothing_and_of_nan():
+    assert_matches(hd.norm(np.ones((0, 3), np.float32), 2), np.float32(0))
+    assert_matches(hd.norm([[1, np.nan]], 2), np.nan)
