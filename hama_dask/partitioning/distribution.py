@@ -89,7 +89,7 @@ def distribute(
     row_home, column_home = rule.homes
     if shared:
         home = column_home if row_home is None else row_home
-        u_owner = v_owner = shared_owners(rows, columns, count, home)
+        u_owner = v_owner = shared_owners(rows, columns, count, home, rule.diagonal)
     else:
         u_owner = free_owners(rows, count, row_home)
         v_owner = free_owners(columns, count, column_home)

@@ -36,6 +36,13 @@ class Layout:
             self.by_column if self.by_row is None else None,
         )
 
+    @property
+    def diagonal(self) -> Array | None:
+        """On a grid over a square matrix: the part of each diagonal place, stored or not."""
+        if self.by_row is None or self.by_column is None:
+            return None
+        return self.by_row + self.by_column
+
     def __sizeof__(self) -> int:
         return sum(m.nbytes for m in (self.by_row, self.by_column, self.spread) if m is not None)
 
@@ -83,6 +90,7 @@ class Labels:
     parts: int
     labels: Array
     homes = None, None
+    diagonal = None
 
     def __sizeof__(self) -> int:
         return self.labels.nbytes

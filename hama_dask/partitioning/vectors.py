@@ -36,12 +36,20 @@ def free_owners(lines: Sharing, count: int, home: Array | None) -> Array:
     return _place_empty(owner, count, home)
 
 
-def shared_owners(rows: Sharing, columns: Sharing, count: int, home: Array | None) -> Array:
-    """One owner for both u_i and v_i: a part in row i and column i, or failing that in either."""
+def shared_owners(
+    rows: Sharing, columns: Sharing, count: int, home: Array | None, diagonal: Array | None
+) -> Array:
+    """One owner for both u_i and v_i: a part in row i and column i, or failing that in either.
+
+    On a grid, the part of the ``diagonal`` place stands in for one in both. That may cost a word,
+    but any other would send messages across the grid, and so from every part to every other.
+    """
     # Where one phase could be empty, as the fan-in of row blocks, keep it so.
     if rows.volume > columns.volume:
         rows, columns = columns, rows
     owner = _sole_holders(rows)
+    if diagonal is not None:
+        np.copyto(owner, diagonal, where=(rows.counts > 0) & (columns.counts > 0))
     if (owner < 0).any():
         words = np.zeros((2, 2, count), np.int64)
         _shared(

@@ -13,6 +13,12 @@ def test_the_cartesian_cost_of_a_full_matrix(convert, vectors):
     assert (cost.volume, cost.h_fanout, cost.h_fanin) == (384, 12, 12)
 
 
+@pytest.mark.parametrize("vectors", ["shared", "free"])
+def test_messages_keep_to_the_grid_even_without_a_diagonal(vectors, rng):
+    op = hd.partition(random_sparse(rng, (900, 900), 0.003), grid=(4, 5), block_size=1, vectors=vectors)
+    assert op.cost.messages <= 20 * (3 + 4)
+
+
 def test_the_cartesian_layout_is_hamas():
     owners = hd.partition(np.ones((20, 20)), scheme="cartesian", grid=(2, 3), block_size=2).owners()
     d = np.arange(20) // 2 % 6
