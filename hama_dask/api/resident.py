@@ -34,10 +34,10 @@ def laid_out(matrix: Operand, shared: bool, maxiter: int) -> Operator:
 
 def spare_bytes(operator: Operator) -> float:
     """What all processes together can give to a method beside the matrix."""
-    return _USABLE * budget() * process_count() - operator.nbytes
+    return _USABLE * budget() * process_count() - operator.nbytes - operator.overhead
 
 
 def require_room(nbytes: float, what: str, operator: Operator | None = None) -> None:
     """Refuse ``nbytes``, shared among the processes, unless they fit beside the operator."""
-    total = nbytes + (0 if operator is None else operator.nbytes)
+    total = nbytes + (0 if operator is None else operator.nbytes + operator.overhead)
     require(int(total / process_count()), budget(), what)

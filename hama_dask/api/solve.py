@@ -26,8 +26,8 @@ from .result import Result, conclude
 
 Callback = Callable[[int, float], Any]
 Location = str | os.PathLike
-# While a block is factored, it is held as triples, as CSR and as factors, though not all at once.
-_ILU_COPIES = 2.5
+# On its way to being factored, a block is held as triples and as CSR.
+_ILU_COPIES = 3
 
 
 def solve(

@@ -188,7 +188,7 @@ class _Job:
         k, n = self.k, self.n
         itemsize, what = np.result_type(self.dtype, np.float64).itemsize, f"{self.name} with k={k}"
         # Beside the basis: the results, work vectors, and column statistics.
-        other = ((k + 4) * n + (self.gram and (k + 2) * max(self.matrix.shape) + 10 * n)) * itemsize
+        other = ((k + 4) * n + (self.gram and (k + 3) * max(self.matrix.shape) + 10 * n)) * itemsize
         least = 2 * k + 4
         require_room(other + least * n * itemsize, what)
         operator = laid_out(self.matrix, not self.gram, self.maxiter)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import index_dtype
+from ..kernels.csr import index_dtype, wrap
 from ..kernels.formats.piece import Triples
+from ..kernels.gathering import count_inside, place_inside
 from ..partitioning.plan import Halo
 from .parcels import Courier, by_partner, lent_places
 from .post import Post
@@ -23,7 +24,10 @@ def diagonal_blocks(
     record = np.dtype([("at", np.int64), ("column", np.int64), ("value", dtype)])
     kept, outgoing = {}, {}
     for (part, (down, across)), pieces in zip(halos.items(), entries, strict=True):
-        kept[part], strays = _sort_out(pieces, len(down.owned), record)
+        owned = len(down.owned)
+        kept[part] = builder = RowsBuilder((owned, owned), dtype)
+        found = [_strays(piece, owned, record) for piece in pieces if builder.add(piece)]
+        strays = np.concatenate([np.empty(0, record), *found])
         for partner, parcel in by_partner(strays, down.borrowed).items():
             span = across.borrowed.partners.get(partner, slice(0, 0))
             parcel = parcel[(span.start <= parcel["column"]) & (parcel["column"] < span.stop)]
@@ -36,32 +40,43 @@ def diagonal_blocks(
             down, across = halos[part]
             rows = lent_places(down.lent, partner, parcel["at"])
             columns = lent_places(across.lent, partner, parcel["column"])
-            kept[part].append((rows, columns, parcel["value"]))
-    return [joined(kept.pop(p), (len(down.owned),) * 2, dtype) for p, (down, _) in halos.items()]
+            kept[part].add(
+                (rows.astype(np.int64), columns.astype(np.int64), parcel["value"].copy())
+            )
+    blocks = [builder.finish() for builder in kept.values()]
+    for block in blocks:
+        block.sort_indices()
+    return blocks
 
 
-def _sort_out(
-    pieces: Iterable[Triples], owned: int, record: np.dtype
-) -> tuple[list[Triples], np.ndarray]:
-    """The entries whose row and column are both owned, and those with both borrowed."""
-    kept, strays, index = [], [np.empty(0, record)], index_dtype(owned)
-    for rows, columns, values in pieces:
-        if max(rows.max(initial=0), columns.max(initial=0)) >= owned:
-            away = (rows >= owned) & (columns >= owned)
-            fields = rows[away] - owned, columns[away] - owned, values[away]
-            strays.append(np.rec.fromarrays(fields, dtype=record).view(np.ndarray))
-            here = (rows < owned) & (columns < owned)
-            rows, columns, values = rows[here], columns[here], values[here]
-        kept.append((rows.astype(index, copy=False), columns.astype(index, copy=False), values))
-    return kept, np.concatenate(strays)
+class RowsBuilder:
+    """Makes a block of the entries that lie within ``shape``."""
+
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._pieces: list[Triples] = []
+        self._counts = np.zeros(shape[0], np.int64)
+
+    def add(self, piece: Triples) -> int:
+        """Gives how many of the entries are both below and to the right of the block."""
+        self._pieces.append(piece)
+        return count_inside(piece[0], piece[1], self.shape[1], self._counts)
+
+    def finish(self) -> sp.csr_array:
+        """The block. Its rows are not sorted."""
+        indptr = np.concatenate([[0], np.cumsum(self._counts)])
+        index, cursor = index_dtype(*self.shape, indptr[-1]), indptr[:-1].copy()
+        indices, data = np.empty(indptr[-1], index), np.empty(indptr[-1], self.dtype)
+        while self._pieces:
+            place_inside(*self._pieces.pop(0), self.shape[1], cursor, indices, data)
+        block = wrap(data, indices, indptr, self.shape)
+        block.has_canonical_format = block.has_sorted_indices = False
+        return block
 
 
-def joined(pieces: list[Triples], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
-    """Triples as one block. The list is emptied, so that their memory is free early."""
-    kinds = index_dtype(*shape), index_dtype(*shape), dtype
-    rows, columns, values = (
-        np.concatenate([np.empty(0, kind), *(p[k] for p in pieces)], dtype=kind, casting="unsafe")
-        for k, kind in enumerate(kinds)
-    )
-    pieces.clear()
-    return sp.coo_array((values, (rows, columns)), shape).tocsr()
+def _strays(piece: Triples, owned: int, record: np.dtype) -> np.ndarray:
+    """The entries whose row and column are both borrowed."""
+    rows, columns, values = piece
+    away = (rows >= owned) & (columns >= owned)
+    fields = rows[away] - owned, columns[away] - owned, values[away]
+    return np.rec.fromarrays(fields, dtype=record).view(np.ndarray)

@@ -13,7 +13,7 @@ from ..kernels.formats.piece import Triples
 from ..partitioning.plan import Halo
 from ..space import Side, Vector
 from .bundle import Bundle
-from .diagonal import diagonal_blocks, joined
+from .diagonal import RowsBuilder, diagonal_blocks
 from .exchange import Exchange, Gather, gather_steps, raw
 from .parcels import Courier
 from .part import Part, View, sides
@@ -200,7 +200,10 @@ class Peer:
                 found.append((part.block, part.top))
             else:
                 height, width = (len(part.halo(self.view.side(s)).held) for s in sides(True))
-                found.append((joined(list(pieces), (height, width), part.dtype), 0))
+                builder = RowsBuilder((height, width), part.dtype)
+                for piece in pieces:
+                    builder.add(piece)
+                found.append((builder.finish(), 0))
         return found
 
     def held(self, side: Side) -> list[Array]:

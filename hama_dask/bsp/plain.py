@@ -70,7 +70,7 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
         loads=list(loads),
         nbytes=sum(sizes),
         streamed=False,
-        overhead=0,
+        overhead=4 * n * (count + 1),
         flow=flow,
         parts=refs,
         chunks={"u": [], "v": []},

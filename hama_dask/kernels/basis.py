@@ -34,7 +34,8 @@ def project(rows: Array, count: int, out: Array) -> None:
 def subtract(rows: Array, weights: Array, w: Array) -> float:
     """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖²."""
     last, total, zero = len(weights) - 1, 0.0, w.dtype.type(0)
-    for start in range(0, len(w), _STRETCH):
+    # Backwards, since what ``project`` read last is still in cache.
+    for start in range((len(w) - 1) // _STRETCH * _STRETCH, -1, -_STRETCH):
         span = slice(start, start + _STRETCH)
         out = w[span]
         for i in range(0, last + 1, 4):

@@ -4,6 +4,8 @@ On a Hermitian block that is the incomplete Cholesky factorisation LDLᴴ. Where
 diagonal is grown until it does not (Manteuffel, 1980).
 """
 
+from contextlib import suppress
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -13,6 +15,8 @@ from .base import Preconditioner
 
 # The last makes any row of up to a million entries dominant.
 _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
+# Factors with fewer entries stay in cache.
+_CACHED = 1 << 18
 
 
 class IncompleteLU(Preconditioner):
@@ -44,4 +48,9 @@ def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[np.nda
         ilu.factor(*matrix, 0.0, tiny, False, *factors, inverse, work)
     if definite:
         np.abs(inverse, out=inverse)
+    if block.nnz > _CACHED:
+        # Rounding is nothing beside the fill that was dropped, and a third fewer bytes are read.
+        single = np.complex64 if dtype.kind == "c" else np.float32
+        with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+            factors[2::3] = [values.astype(single, copy=False) for values in factors[2::3]]
     return [*factors, inverse]
