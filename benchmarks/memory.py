@@ -13,6 +13,7 @@ import os
 import shutil
 import tempfile
 import time
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -151,6 +152,7 @@ def main():
     parser.add_argument("--gigabytes", type=float, default=2)
     parser.add_argument("--cluster", action="store_true")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Sending large graph")  # the vectors that check the result
     budget, names = parse_bytes(options.memory), options.chains or list(CHAINS)
     limit = max(2 * budget, 600 << 20)
     with (
