@@ -129,7 +129,7 @@ class Lanczos:
         stride = 1 + int(
             (size**3 + 1e5) * 10 / (max(space.shape) * (size + 8 * self.filter.degree))
         )
-        j, residual = 0, math.inf
+        j, residual = 0, None
         while True:
             self.filter.apply(
                 space, self.product, basis[first + j], basis[first + j + 1], self.spare
@@ -147,7 +147,7 @@ class Lanczos:
             )
             j += 1
             cleared |= np.linalg.norm(ghosts[: j + 1], axis=0) > 1
-            self._step(residual)
+            self._step(beta * abs(self.filter.half) if residual is None else residual)
             late = len(space.history) > wanted.maxiter
             if j < missing or not (j == size or j % stride == 0 or late):
                 continue
