@@ -242,20 +242,17 @@ def on_cluster(large):
 
 
 def sparse_on_cluster(large):
-    print_header("Two workers, sparse", "ms", "dask.array of sparse.COO", "SciPy in one process")
+    """dask.array is left out: with sparse.COO chunks it ran for over a minute on the first case."""
+    print_header("Two workers, sparse", "ms", "SciPy in one process")
     with loopback_cluster():
         for name in "triangles", "power-law":
             a = sparse_input(name)
-            A = hd.asmatrix(a, (a.shape[0] // 4, -1)).persist()
-            x, X = A.to_dask().persist(), RNG.random((a.shape[1], 8))
-            Y = da.from_array(X, -1).persist()
-            wait([A, x, Y])
-            for label, work in ("square", lambda M, _: M @ M), ("× 8 columns", lambda M, V: M @ V):
-                ours, peer = (cluster_time(partial(work, M, Y)) for M in (A, x))
-                alone = best_time(partial(work, a, X), 3)
-                print_row(
-                    f"{name} {label}", milliseconds(ours), versus(peer, ours), versus(alone, ours)
-                )
+            A, X = kept(hd.asmatrix(a, (a.shape[0] // 4, -1))), RNG.random((a.shape[1], 8))
+            Y = kept(da.from_array(X, -1))
+            for label, lazy, local in ("square", A, a), ("× 8 columns", Y, X):
+                ours = cluster_time(partial(hd.matmul, A, lazy))
+                alone = best_time(partial(a.__matmul__, local), 3)
+                print_row(f"{name} {label}", milliseconds(ours), versus(alone, ours))
 
 
 WORKS = dense, gram, passes, sparse_passes, spgemm, spmm, top, small, on_cluster, sparse_on_cluster
@@ -267,6 +264,8 @@ def main():
     parser.add_argument("work", nargs="*", help=f"any of {', '.join(works)}; all by default")
     parser.add_argument("--large", action="store_true", help="dense products of order 6000 and up")
     arguments = parser.parse_args()
+    warm = hd.asmatrix(RNG.random((600, 600)))
+    (warm.T @ warm).compute()  # Long runs are timed once, and should not pay for imports.
     for name in arguments.work or works:
         works[name](arguments.large)
 

@@ -1,6 +1,6 @@
 """Entries sent to the row blocks that they belong to: triples, and sparse transposes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dask.array as da
@@ -55,7 +55,7 @@ def _chunk(part: np.ndarray | da.Array, number: int, span: slice) -> Node:
 
 def _deal_checked(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, cuts: Any, shape: tuple[int, int]
-) -> dict[int, Entries]:
+) -> Mapping[int, Entries]:
     if not len(rows) == len(columns) == len(values):
         raise ShapeError("the chunks of rows, cols and values differ in length")
     if not len(values):
@@ -71,7 +71,7 @@ def _deal_checked(
     return _deal(typed, cuts, shape[1])
 
 
-def _deal(entries: Entries, cuts: Any, width: int) -> dict[int, Entries]:
+def _deal(entries: Entries, cuts: Any, width: int) -> Mapping[int, Entries]:
     rows, columns, values = map(frozen, entries)
     return by_block(rows, columns, values, cuts, width)
 
@@ -98,7 +98,7 @@ def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> B
 
 def _deal_reversed(
     block: sp.csr_array, rows: slice, columns: slice, cuts: np.ndarray, width: int
-) -> Iterator[dict[int, Entries]]:
+) -> Iterator[Mapping[int, Entries]]:
     """Entries take far more room on their way than in a block, so a large one goes in strips."""
     index = index_dtype(int(cuts[-1]), width)
     for span in spans(balanced_chunks(block.indptr, 1 + len(block.data) // _STRIP)):
