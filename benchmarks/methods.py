@@ -95,7 +95,7 @@ def _petsc_job(method, preconditioner, steps):
     symmetric = method in ("cg", "minres")
     if preconditioner == "ilu":
         options["sub_pc_type"] = "icc" if symmetric else "ilu"
-    return {"format": "sbaij" if symmetric else "aij", "options": options}
+    return {"format": "sbaij" if symmetric else "aij", "options": options, "repeat": 2}
 
 
 def _solve(A, b, method, preconditioner, maxiter=None):
@@ -118,11 +118,11 @@ def solvers(scale):
         b, op = np.random.default_rng(0).standard_normal(A.shape[0]), hd.partition(A)
         for method, preconditioner in choices:
             _solve(op, b, method, preconditioner, maxiter=2)  # compiles
-            alone, result = timed(partial(_solve, op, b, method, preconditioner), 1)
-            whole, _ = timed(partial(_solve, A, b, method, preconditioner), 1)
+            alone, result = timed(partial(_solve, op, b, method, preconditioner))
+            whole, _ = timed(partial(_solve, A, b, method, preconditioner))
             steps, scipy = result.iterations, None
             if preconditioner in ("jacobi", None):
-                scipy, _ = timed(partial(_scipy_solve, A, b, method, steps), 1)
+                scipy, _ = timed(partial(_scipy_solve, A, b, method, steps))
             name = f"{method}, {preconditioner}" if preconditioner else method
             rows.append(
                 (alone, make.__name__, name, steps, milliseconds(whole), versus(scipy, whole))
