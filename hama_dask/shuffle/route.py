@@ -90,8 +90,12 @@ def execute(
     """Run ``stages`` on top of ``graph`` and then ``tasks``, now. Gives the values of ``tasks``."""
     name = new_name(label)
     layer = {(name, k): keyed((name, k), task) for k, task in enumerate(tasks)}
+    # With many leaves behind one barrier, Dask's ordering takes memory for sources times leaves.
+    last = new_name("finish"), 0
+    finish = {last: Task(last, list, List(*map(TaskRef, layer)))}
+    graph = extend([graph], {**stages, name: layer, last[0]: finish})
     try:
-        return list(scheduler()(needed(extend([graph], {**stages, name: layer}), layer), [*layer]))
+        return scheduler()(needed(graph, [last]), [last])[0]
     except BaseException as error:
         # The scheduler's frames hold every result so far, scratch files among them.
         traceback.clear_frames(error.__traceback__)
