@@ -94,17 +94,14 @@ class Watch:
             return []
         self.wait(futures)
         values = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
-        try:
-            self._wake_after(values)
-            while not values.done():
-                self.wait(futures)
-                if not values.done():
-                    self._pause(None)
-            if values.cancelled() or values.exception():
-                self.wait(futures)
-            return values.result()
-        finally:
-            values.cancel()
+        self._wake_after(values)  # If we give up, it ends when the futures are released.
+        while not values.done():
+            self.wait(futures)
+            if not values.done():
+                self._pause(None)
+        if values.cancelled() or values.exception():
+            self.wait(futures)
+        return values.result()
 
     def _wake_after(self, future: Any) -> None:
         future.add_done_callback(partial(_wake, self._inbox))
