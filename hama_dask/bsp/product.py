@@ -1,5 +1,7 @@
 """The graph runner: one product as lazy fan-out, multiply and fan-in tasks."""
 
+from typing import Any
+
 import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
@@ -21,45 +23,28 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> da.Arra
     inward, outward = operator.outlines[source], operator.outlines[target]
     segments = dealer.deal(x, source, np.dtype(np.int64) if dtype.kind == "b" else dtype)
 
-    lent = dealer.beside_parts(
-        "fan-out",
-        {
-            (p, q): Task(None, _lend, parts[p], source, segments[p], q)
-            for p, borrowers in enumerate(inward.borrowers)
-            for q in borrowers
-        },
-    )
-    sums = dealer.beside_parts(
-        "multiply",
-        {
-            p: Task(
-                None,
-                _multiply,
-                parts[p],
-                constant(view),
-                segments[p],
-                List(*(lent[q, p] for q in lenders)),
-            )
-            for p, lenders in enumerate(inward.lenders)
-        },
-    )
-    returned = dealer.beside_parts(
-        "fan-in",
-        {
-            (p, q): Task(None, _partial_sums, parts[p], target, sums[p], q)
-            for p, lenders in enumerate(outward.lenders)
-            for q in lenders
-        },
-    )
-    totals = dealer.beside_parts(
-        "add",
-        {
-            p: Task(
-                None, _add, parts[p], target, sums[p], List(*(returned[q, p] for q in borrowers))
-            )
-            for p, borrowers in enumerate(outward.borrowers)
-        },
-    )
+    def messages(label: str, cut: Any, side: Side, values: Any, partners: Any) -> list[List]:
+        """A task for each message, beside its sender. Gives what each part receives."""
+        nodes = {
+            (p, q): Task(None, cut, parts[p], side, values[p], q)
+            for p, receivers in enumerate(partners)
+            for q in receivers
+        }
+        inboxes: list[list[Any]] = [[] for _ in parts]
+        for (_, q), ref in dealer.beside_parts(label, nodes).items():
+            inboxes[q].append(ref)
+        return [List(*inbox) for inbox in inboxes]
+
+    def step(label: str, function: Any, how: Any, values: Any, inboxes: list[List]) -> Any:
+        nodes = {
+            p: Task(None, function, parts[p], how, values[p], i) for p, i in enumerate(inboxes)
+        }
+        return dealer.beside_parts(label, nodes)
+
+    lent = messages("fan-out", _lend, source, segments, inward.borrowers)
+    sums = step("multiply", _multiply, constant(view), segments, lent)
+    returned = messages("fan-in", _partial_sums, target, sums, outward.lenders)
+    totals = step("add", _add, target, sums, returned)
     return dealer.collect(list(totals.values()), target, dtype, x.shape[1:])
 
 
