@@ -1,6 +1,6 @@
 """What trust costs on a loopback cluster: checkpoints, recovery, stopping, and many solves.
 
-    python -m benchmarks.cluster [checkpoints | recovery | stopping | leaks] ...
+python -m benchmarks.cluster [checkpoints | recovery | stopping | leaks] ...
 """
 
 import gc
@@ -126,7 +126,9 @@ def stopping(client):
 def _held(dask_worker=None):
     gc.collect()
     process = psutil.Process()
-    files = sum(len(found) for *_, found in os.walk(dask_worker.local_directory)) if dask_worker else 0
+    files = (
+        sum(len(found) for *_, found in os.walk(dask_worker.local_directory)) if dask_worker else 0
+    )
     return process.num_threads(), process.num_fds(), files, process.memory_info().rss >> 20
 
 
@@ -140,7 +142,9 @@ def leaks(client):
             time.sleep(0.5)
             tasks = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
             print_row(done, tasks, _held(), list(client.run(_held).values()))
-    print(f"\nA call costs {milliseconds(best_time(lambda: steps(op, b, 1)))} ms besides its steps.")
+    print(
+        f"\nA call costs {milliseconds(best_time(lambda: steps(op, b, 1)))} ms besides its steps."
+    )
 
 
 TABLES = {table.__name__: table for table in (checkpoints, recovery, stopping, leaks)}

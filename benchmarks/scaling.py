@@ -1,7 +1,7 @@
 """The BSP cost model: its constants here, a check of it, and a projection to many workers.
 
-    python -m benchmarks.scaling model
-    python -m benchmarks.scaling plan WORKLOAD PARTS ... [--scale 0.5]
+python -m benchmarks.scaling model
+python -m benchmarks.scaling plan WORKLOAD PARTS ... [--scale 0.5]
 """
 
 import argparse

@@ -1,13 +1,8 @@
 """Solvers, eigensolvers and graph methods, on small versions of the workloads."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 
 import hama_dask as hd
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # asv puts only this folder there
 from benchmarks import methods
 
 

@@ -1,14 +1,10 @@
 """Partitioning, products and solver steps, on a fifth of each workload."""
 
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 
 import hama_dask as hd
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # asv puts only this folder there
 from benchmarks import workloads
 from benchmarks.harness import loopback_cluster
 

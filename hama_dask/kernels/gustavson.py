@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .inlined import inlined_kernel
+from .jit import inlined_kernel
 from .prefetch import prefetch
 from .views import ONE, ZERO, Csr
 

@@ -78,6 +78,10 @@ def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
 #: Exact IEEE arithmetic, in the order written.
 kernel = _compiler()
 
+#: As ``kernel``, but inlined into callers and unable to allocate. That spares Numba's counting of
+#: references to arrays, which otherwise costs more than a short row does.
+inlined_kernel = _compiler(_nrt=False, forceinline=True)
+
 #: Products and sums may be fused, but keep their order: for short or scattered loops, which
 #: vectorising only slows.
 fusing_kernel = _compiler(fastmath={"contract"})

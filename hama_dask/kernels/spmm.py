@@ -8,8 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from .inlined import inlined_kernel
-from .jit import kernel
+from .jit import inlined_kernel, kernel
 from .prefetch import prefetch
 from .transpose import laid_out
 from .views import ONE, ZERO, Csr, csr_arrays, frozen, is_scattered

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .csr import Block, index_dtype, wrap
-from .inlined import inlined_kernel
+from .jit import inlined_kernel
 from .pieces import cast, densify, trimmed, with_values
 from .transpose import by_rows
 from .views import ONE, ZERO, Csr, csr_arrays, flat, frozen, unsigned

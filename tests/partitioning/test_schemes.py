@@ -15,7 +15,9 @@ def test_the_cartesian_cost_of_a_full_matrix(convert, vectors):
 
 @pytest.mark.parametrize("vectors", ["shared", "free"])
 def test_messages_keep_to_the_grid_even_without_a_diagonal(vectors, rng):
-    op = hd.partition(random_sparse(rng, (900, 900), 0.003), grid=(4, 5), block_size=1, vectors=vectors)
+    op = hd.partition(
+        random_sparse(rng, (900, 900), 0.003), grid=(4, 5), block_size=1, vectors=vectors
+    )
     assert op.cost.messages <= 20 * (3 + 4)
 
 

@@ -29,9 +29,14 @@ class Dense(Piece):
 
     def _strips(self, dtype: np.dtype) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The values as ``dtype``: if they must be converted, a cache's worth at a time."""
-        height = len(self.rows) if self.values.dtype == dtype else max(1, _STRIP // len(self.columns))
+        height = (
+            len(self.rows) if self.values.dtype == dtype else max(1, _STRIP // len(self.columns))
+        )
         for top in range(0, len(self.rows), height):
-            yield self.rows[top : top + height], self.values[top : top + height].astype(dtype, copy=False)
+            yield (
+                self.rows[top : top + height],
+                self.values[top : top + height].astype(dtype, copy=False),
+            )
 
     def triples(self) -> Triples:
         rows, columns = np.meshgrid(self.rows, self.columns, indexing="ij")
