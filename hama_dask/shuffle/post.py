@@ -37,6 +37,7 @@ class Batch:
 
     def __init__(self, order: Order, parcels: dict[int, Parcel], name: str, room: int) -> None:
         self.order = order
+        self.first, self.last = min(parcels), max(parcels)
         self.nbytes = sum(a.nbytes for parcel in parcels.values() for a in parcel)
         self.parcels: dict[int, Parcel] | None = parcels
         with _lock:
@@ -46,16 +47,16 @@ class Batch:
             self.scratch = _files.get((name, threading.get_ident())) or Scratch()
             _files[name, threading.get_ident()] = self.scratch
         self.parcels = None
-        self.records = np.full(max(parcels) + 1, -1, np.int32)
+        self.records = np.full(self.last - self.first + 1, -1, np.int32)
         for target, parcel in parcels.items():
-            self.records[target] = self.scratch.append(*parcel)
+            self.records[target - self.first] = self.scratch.append(*parcel)
 
     def get(self, target: int) -> Parcel | None:
         if self.parcels is not None:
             return self.parcels.get(target)
-        if target >= len(self.records) or self.records[target] < 0:
+        if not self.first <= target <= self.last or self.records[target - self.first] < 0:
             return None
-        return self.scratch.read(self.records[target])
+        return self.scratch.read(self.records[target - self.first])
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Post:
     """Everything that the sources of an exchange sent. Use it inside tasks."""
 
     def __init__(self, receipts: Sequence[Receipt]) -> None:
-        self.bags = depot.combine([receipt.ticket for receipt in receipts], _bag)
+        self.bags = depot.combine([receipt.ticket for receipt in receipts], _Bag)
 
     def parcels(self, target: int) -> Iterator[Parcel]:
         """A target's parcels in source order, fetched a few at a time."""
@@ -109,8 +110,13 @@ class Post:
         return map(itemgetter(1), heapq.merge(*streams, key=itemgetter(0)))
 
 
-def _bag(outputs: Iterable[list[Batch]]) -> list[Batch]:
-    return sorted((batch for batches in outputs for batch in batches), key=attrgetter("order"))
+class _Bag:
+    """One worker's batches in order, with the range of targets that each has."""
+
+    def __init__(self, outputs: Iterable[list[Batch]]) -> None:
+        self.batches = sorted((b for batches in outputs for b in batches), key=attrgetter("order"))
+        self.firsts = np.array([batch.first for batch in self.batches], np.int64)
+        self.lasts = np.array([batch.last for batch in self.batches], np.int64)
 
 
 def _stream(bag: depot.Ticket, target: int, limit: int) -> Iterator[tuple[Order, Parcel]]:
@@ -122,11 +128,13 @@ def _stream(bag: depot.Ticket, target: int, limit: int) -> Iterator[tuple[Order,
 
 
 def _page(
-    bag: list[Batch], target: int, start: Order, limit: int
+    bag: _Bag, target: int, start: Order, limit: int
 ) -> tuple[list[tuple[Order, Parcel]], Order | None]:
     """Parcels from ``start`` on, last first, and where the next page starts."""
     page: list[tuple[Order, Parcel]] = []
-    for batch in bag[bisect_left(bag, start, key=attrgetter("order")) :]:
+    near = np.flatnonzero((bag.firsts <= target) & (target <= bag.lasts))
+    skipped = bisect_left(bag.batches, start, key=attrgetter("order"))
+    for batch in map(bag.batches.__getitem__, near[near >= skipped].tolist()):
         if limit <= 0:
             return page[::-1], batch.order
         if (parcel := batch.get(target)) is not None:
