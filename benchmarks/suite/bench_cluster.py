@@ -1,14 +1,10 @@
 """The resident runner's own costs, on threads and on two worker processes."""
 
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 
 import hama_dask as hd
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # asv puts only this folder there
 from benchmarks.harness import loopback_cluster
 
 
