@@ -1,4 +1,4 @@
-"""A hint to the processor, for loops whose next reads are known but scattered."""
+"""Hints for loops whose next reads are known. An index past the end does no harm."""
 
 from typing import Any
 
@@ -7,10 +7,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to load ``array[index]``. An index past the end does no harm."""
-
+def _hint(array: Any, index: Any, nearness: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         offset = context.cast(builder, arguments[1], index, types.uintp)
@@ -18,6 +15,18 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # read, keep, data
+        builder.call(hint, [address, flag(0), flag(nearness), flag(1)])  # to read, as data
 
     return types.void(array, index), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to load ``array[index]`` into the nearest cache: for scattered reads."""
+    return _hint(array, index, 3)
+
+
+@intrinsic
+def prefetch_stream(typing: Any, array: Any, index: Any) -> Any:
+    """Start to load it into an outer cache, leaving the nearest to the loop's scattered reads."""
+    return _hint(array, index, 1)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
-from ..prefetch import prefetch
+from ..prefetch import prefetch_stream
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
 
@@ -19,7 +19,7 @@ u64 = np.uint64
 #: How many columns a 16-bit offset spans.
 NARROW = 1 << 16
 _WINDOW = 256  # A row's place in it is one byte.
-_AHEAD = 768
+_AHEAD = 1024
 
 
 @dataclass
@@ -160,7 +160,7 @@ def _product(
             s0 = s1 = s2 = s3 = zero
             stop = at + four * length
             while at < stop:
-                prefetch(values, at + u64(_AHEAD))
+                prefetch_stream(values, at + u64(_AHEAD))
                 j0, j1 = b0 + u64(offsets[at]), b1 + u64(offsets[at + one])
                 j2, j3 = b2 + u64(offsets[at + two]), b3 + u64(offsets[at + three])
                 a0, a1, a2, a3 = values[at], values[at + one], values[at + two], values[at + three]
