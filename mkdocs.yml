@@ -28,6 +28,7 @@ nav:
       - solvers.md
       - spectral.md
       - graphs.md
+      - examples.md
       - memory.md
       - cluster.md
       - command-line.md
@@ -36,6 +37,7 @@ nav:
       - performance/algebra.md
       - performance/files.md
       - performance/methods.md
+      - performance/cluster.md
       - scaling.md
   - api.md
   - design.md

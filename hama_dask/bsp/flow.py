@@ -9,17 +9,16 @@ from typing import Any
 import dask.threaded
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 from distributed import worker_client
 from distributed.utils import thread_state
 
-from ..blocks.graphs import Key, Layer, Node, extend, keyed, new_name
+from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
 from ..errors import ClusterError, InputError
 from .watch import Watch
 
-_FAN_IN = 4
 # Warning filters are process-wide, and two threads would restore each other's.
 _filtering = threading.Lock()
 
@@ -84,11 +83,10 @@ class Flow:
 
     def fold(self, label: str, join: Callable[[list[Any]], Any], nodes: Iterable[Node]) -> TaskRef:
         """Join the nodes' values, in order, by a tree: few are in memory at once."""
-        refs = self.stage(label, nodes)
-        while len(refs) > 1:
-            groups = (refs[k : k + _FAN_IN] for k in range(0, len(refs), _FAN_IN))
-            refs = self.stage(f"{label}-join", (Task(None, join, List(*g)) for g in groups))
-        return refs[0]
+        stages = Stages()
+        root = stages.reduce((label, f"{label}-join"), list(nodes), join)
+        self.add_layers(stages)
+        return self.stage(label, [root])[0]
 
     def run(self, hold: Sequence[TaskRef] = (), fetch: Sequence[Node] = ()) -> list[Any]:
         """Compute. The whole stages of ``hold`` stay where they were made; ``fetch`` comes here."""

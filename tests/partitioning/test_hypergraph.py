@@ -49,4 +49,4 @@ def test_without_the_extra_it_says_what_to_install_and_auto_still_works(monkeypa
     a = random_sparse(rng, (200, 200), 0.02)
     with pytest.raises(ImportError, match=r"pip install .*\[hypergraph\]"):
         hd.partition(a, 4, "hypergraph")
-    assert hd.partition(a, 4).scheme == "refined"
+    assert hd.partition(a, 4).cost.volume < hd.partition(a, 4, "rows").cost.volume
