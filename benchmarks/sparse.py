@@ -1,14 +1,17 @@
 """Our sparse steps, products and solves beside PETSc's, SciPy's and dask.array's.
 
-    python -m benchmarks.sparse [--table step|product|solve] [--scale 0.5] [WORKLOAD ...]
+    python -m benchmarks.sparse [--table step|product|solve|memory] [--scale 0.5] [WORKLOAD ...]
 
 Times are in ms. In brackets is how many times faster we are than that peer.
 """
 
 import argparse
 import math
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import cache, partial
 
 import dask
 import dask.array as da
@@ -140,8 +143,6 @@ def solve_row(name, matrix, b, client):
     """Set-up counts on both sides."""
     results = []
     hd.solve(matrix, b, "cg", "jacobi", maxiter=60, check=False)  # loads the kernels
-    [peak] = peak_memory(lambda: hd.solve(matrix, b, "cg", "jacobi", maxiter=60, check=False))
-    peak /= matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
     ours = best_time(lambda: results.append(hd.solve(matrix, b, "cg", "jacobi")), 2, 4)
     options = {"ksp_type": "cg", "ksp_norm_type": "unpreconditioned", "ksp_rtol": 1e-8}
     jobs = [
@@ -155,12 +156,33 @@ def solve_row(name, matrix, b, client):
     print_row(
         name,
         results[0].iterations,
-        f"{peak:.2f}×",
         milliseconds(ours),
         versus(best, ours),
         versus(multigrid, ours),
     )
     return best and best / ours
+
+
+def fresh_peaks(name, scale, on_workers):
+    matrix = workloads.load(name, scale)
+    with loopback_cluster() if on_workers else nullcontext() as client:
+        little = workloads.load(name, scale / 10)
+        hd.solve(little, np.ones(little.shape[0]), maxiter=60, check=False)  # loads the kernels
+        b, pids = np.ones(matrix.shape[0]), client.run(os.getpid).values() if client else ()
+        solve = partial(hd.solve, matrix, b, "cg", "jacobi", maxiter=60, check=False)
+        peaks = peak_memory(solve, [os.getpid(), *pids])
+    return np.array(peaks) / (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes)
+
+
+def memory_table(names, scale):
+    """Each in a new process, whose heap holds nothing that earlier work freed."""
+    print_header("Peak / CSR bytes", "Threads", "All workers", "Their client and scheduler")
+    for name in names:
+        found = []
+        for on_workers in False, True:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                found.append(pool.submit(fresh_peaks, name, scale, on_workers).result())
+        print_row(name, *(f"{x:.2f}" for x in (found[0][0], sum(found[1][1:]), found[1][0])))
 
 
 TABLES = {
@@ -172,7 +194,7 @@ TABLES = {
     "product": (product_row, "op @ x|Threads|SciPy|dask.array|Workers"),
     "solve": (
         solve_row,
-        "Jacobi-CG to 1e-8|Iterations|Peak memory / CSR|Threads|PETSc's best|PETSc with GAMG",
+        "Jacobi-CG to 1e-8|Iterations|Threads|PETSc's best|PETSc with GAMG",
     ),
 }
 
@@ -180,9 +202,12 @@ TABLES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(workloads.ALL))
-    parser.add_argument("--table", choices=TABLES, default="step")
+    parser.add_argument("--table", choices=[*TABLES, "memory"], default="step")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
     arguments = parser.parse_args()
+    if arguments.table == "memory":
+        memory_table(arguments.names or ["stencil", "mesh"], arguments.scale)
+        return
     row, header = TABLES[arguments.table]
     if not petsc.installed():
         print("PETSc is not installed, so its columns are empty; see benchmarks/petsc.py.")

@@ -60,6 +60,18 @@ def non_symmetric(scale=1.0):
     return matrix * (0.85 / _spectral_radius(matrix))
 
 
+def elasticity(scale=1.0):
+    """Three unknowns at each point of a 27-point mesh, all coupled."""
+    return _laplacian(sp.kron(mesh(scale / 12) != 0, np.ones((3, 3), bool), "csr"))
+
+
+def plane(scale=1.0):
+    """A five-point Laplacian with random weights, on a long rectangle with holes."""
+    grid = hd.gallery.poisson((round(1100 * scale), 2700)).compute()
+    kept = np.flatnonzero(np.random.default_rng(4).random(grid.shape[0]) > 0.02)
+    return _laplacian(grid[kept][:, kept])
+
+
 def _laplacian(pattern):
     weights = sp.triu(pattern, 1, "csr").astype(np.float64)
     weights.data = np.random.default_rng(0).uniform(0.5, 1.5, weights.nnz)
@@ -81,7 +93,7 @@ def _spectral_radius(matrix):
 
 
 #: Those that CG solves, and those for x ← Bx + c.
-DEFINITE = {f.__name__: f for f in (stencil, mesh, shuffled, tetrahedra, small)}
+DEFINITE = {f.__name__: f for f in (stencil, mesh, shuffled, tetrahedra, elasticity, plane, small)}
 GENERAL = {"power-law": power_law, "non-symmetric": non_symmetric}
 ALL = DEFINITE | GENERAL
 

@@ -12,10 +12,11 @@ from dask.task_spec import List, Task, TaskRef
 from ..algebra.rechunk import rechunk
 from ..blocks.budget import budget, holding_room, require
 from ..blocks.graphs import Node, constant
-from ..blocks.grid import Blocks, stored_bytes
+from ..blocks.grid import Blocks, spans, stored_bytes
 from ..blocks.machine import thread_count
 from ..errors import BudgetError, InputError
 from ..kernels.ordering import SCATTERED
+from ..kernels.pieces import cut
 from ..partitioning import hypergraph, schemes
 from ..partitioning.distribution import Cost, cheapest, distribute
 from ..partitioning.layout import Labels, Layout, given_labels, squarest
@@ -25,6 +26,7 @@ from ..partitioning.schemes import Survey
 from ..partitioning.sharing import Footprint, footprints, unite
 from ..shuffle.park import park
 from .flow import Flow
+from .placement import assign, worker_threads
 
 # A part with fewer entries spends more time meeting the others than multiplying.
 _SMALLEST_PART = 1 << 17
@@ -101,6 +103,14 @@ class Search:
         self.blocks = blocks = park(blocks) if parking else blocks
         self.flow, self.tops = Flow(blocks.graph), blocks.edges[0][:-1]
         self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
+        if blocks.whole is not None and self.flow.client is not None:
+            # Sent where row blocks will want them, rather than wherever is idle.
+            homes = assign([()] * len(self.refs), worker_threads(self.flow.client))
+            cuts = (
+                constant(cut(blocks.whole, rows, slice(0, blocks.shape[1])))
+                for rows in spans(blocks.chunks[0])
+            )
+            self.refs = self.flow.stage("block", cuts, homes)
         if parking:
             return [
                 ref
