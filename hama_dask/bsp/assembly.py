@@ -143,12 +143,9 @@ class _Builder:
         diagonal = self.diagonal
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
             diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)
-        elif (
-            diagonal is not None
-            and self.recipe.sparse
-            and diagonal.nbytes > min(self.saved, self.room)
-        ):
-            diagonal = None
+        elif diagonal is not None and self.recipe.sparse and self.file is None:
+            # Decoding finds it again, but takes memory that a streamed part cannot spare.
+            diagonal = diagonal if diagonal.nbytes <= self.saved else None
         part = Part(
             self.u, self.v, self.leads, self.rest, touched if fused else None, diagonal, self.dtype
         )

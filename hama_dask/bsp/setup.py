@@ -53,7 +53,7 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     outlines, (loads, sources) = flow.run([plans], [Task(None, _outlines, plans), origins])
 
     count = len(loads)
-    batch = math.inf if search.reordered else min(_BATCH, task_room() / 16)
+    batch = math.inf if search.reordered else min(_BATCH, task_room() / 32)
     room = _room(search, trial.cost)
     recipes = (
         Recipe(

@@ -95,6 +95,12 @@ def test_a_layout_that_shares_too_many_lines_is_refused_and_auto_finds_another(a
         assert hd.partition(wide, 16).scheme == "columns"
 
 
+def test_a_streamed_part_is_not_decoded_to_find_its_diagonal(tight, monkeypatch, rng):
+    a = definite(rng) + sp.diags_array(rng.random(3000))
+    monkeypatch.delattr(shelf.Shelved, "triples")
+    assert hd.solve(a, np.ones(3000), "cg", "jacobi").converged
+
+
 def test_a_matrix_that_fits_is_not_streamed(rng):
     with dask.config.set({"hama.memory": "10MB"}):
         assert not hd.partition(definite(rng), 2).operator.streamed
