@@ -233,7 +233,7 @@ class Search:
 
     def _score(self, scheme: str, flow: Flow, rules: list[TaskRef]) -> Trial:
         shape = self.blocks.shape
-        per_block = zip(self.refs, self.tops, rules, range(len(rules)), strict=True)
+        per_block = zip(self.refs, self.tops, rules, strict=True)
         nodes = (Task(None, footprints, *arguments) for arguments in per_block)
         prints = flow.fold("footprints", partial(_unite, shape, self.budget), nodes)
         found = flow.call("distribute", distribute, prints, rules[0], shape, self.request.shared)

@@ -10,7 +10,7 @@ from ..algebra.convert import to_sparse
 from ..algebra.rechunk import row_blocks
 from ..blocks.graphs import constant, new_name
 from ..blocks.grid import Blocks
-from ..blocks.machine import process_count
+from ..blocks.machine import current_client, process_count
 from ..blocks.sizes import block_count, even_chunks, task_room
 from ..kernels.csr import Block
 from ..partitioning.distribution import Cost, Distribution
@@ -20,7 +20,7 @@ from ..partitioning.plan import Numbering, Outline, Plan, Selection, plan
 from ..shuffle.route import route
 from ..space import Side
 from .assembly import Recipe, assemble
-from .flow import Flow, may_block
+from .flow import may_block
 from .operator import Operator
 from .part import Part
 from .placement import assign, worker_threads
@@ -37,7 +37,7 @@ _WORD = 32
 
 def lay_out(blocks: Blocks, request: Request) -> Operator:
     with may_block():
-        client = Flow().client
+        client = current_client()
         threads = {} if client is None else worker_threads(client)
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
@@ -49,10 +49,10 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     blocks, flow, shared = search.blocks, trial.flow, search.request.shared
     chunks = [even_chunks(size, block_count(8 * size)) for size in blocks.shape]
     plans = flow.call("plan", _plans, trial.distribution, search.ordering, constant(chunks), shared)
-    origins = Task(None, attrgetter("loads", "sources"), trial.distribution)
-    outlines, (loads, sources) = flow.run([plans], [Task(None, _outlines, plans), origins])
+    entries = Task(None, getattr, trial.distribution, "loads")
+    outlines, loads = flow.run([plans], [Task(None, _outlines, plans), entries])
 
-    count = len(loads)
+    count, total = len(loads), sum(loads) or 1
     batch = math.inf if search.reordered else min(_BATCH, task_room() / 32)
     room = _room(search, trial.cost)
     recipes = (
@@ -62,23 +62,19 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
             blocks.sparse,
             shared,
             batch,
-            room * (load or 1) / (sum(loads) or 1),
+            room * (load or 1) / total,
         )
         for load in loads
     )
     builders = flow.stage(
         "halo", (Task(None, _Builder, recipe, plans, p) for p, recipe in enumerate(recipes))
     )
-    reach: list[list[int]] = [[] for _ in search.refs]
-    for part, numbers in enumerate(sources):
-        for number in numbers:
-            reach[number].append(part)
     splits = zip(trial.rules, search.refs, search.tops, strict=True)
     name = new_name("part")
     targets = {(name, p): builder for p, builder in enumerate(builders)}
     senders = [Task(None, _split, *arguments) for arguments in splits]
     # Parcels and the pieces made of them are in memory together.
-    flow.add_layers(route(senders, targets, reach, nbytes=_CROWDING * search.nbytes))
+    flow.add_layers(route(senders, targets, nbytes=_CROWDING * search.nbytes))
     parts = [TaskRef(key) for key in targets]
     if threads:
         flow.place(parts, assign([()] * count, threads))

@@ -71,9 +71,8 @@ class Distribution:
     u: Traffic
     v: Traffic
     cost: Cost
-    #: For each part, its entries and the blocks that they come from.
+    #: The entries of each part.
     loads: list[int]
-    sources: list[list[int]]
 
     def __sizeof__(self) -> int:
         return sum(a.nbytes for side in (self.u, self.v) for a in vars(side).values())
@@ -99,8 +98,7 @@ def distribute(
     work, total = max(loads), sum(loads)
     imbalance = work * count / total - 1 if total else 0.0
     cost = Cost(len(u.lines) + len(v.lines), h_fanout, h_fanin, to_u + from_v, imbalance, work)
-    sources = [prints[p].blocks if p in prints else [] for p in range(count)]
-    return Distribution(u, v, cost, loads, sources)
+    return Distribution(u, v, cost, loads)
 
 
 def cheapest(costs: Sequence[Cost], imbalance: float, ceiling: int) -> int:

@@ -21,15 +21,13 @@ class Footprint:
     rows: Array
     columns: Array
     load: int
-    #: The numbers of those blocks.
-    blocks: list[int]
 
     def __sizeof__(self) -> int:
         return self.rows.nbytes + self.columns.nbytes
 
 
-def footprints(block: Block, top: int, rule: Layout | Labels, number: int) -> dict[int, Footprint]:
-    """The footprint of each part in block ``number``, which begins at row ``top``."""
+def footprints(block: Block, top: int, rule: Layout | Labels) -> dict[int, Footprint]:
+    """The footprint of each part in a block that begins at row ``top``."""
     seen, index = np.zeros(block.shape[1], bool), index_dtype(top + block.shape[0], block.shape[1])
     found = {}
     for part, parcel in rule.split(block, top, values=False).items():
@@ -37,7 +35,7 @@ def footprints(block: Block, top: int, rule: Layout | Labels, number: int) -> di
             columns, load = distinct(parcel[2], seen), len(parcel[2])
         else:
             columns, load = parcel[1].astype(index), len(parcel[0]) * len(parcel[1])
-        found[part] = Footprint(parcel[0].astype(index), columns, load, [number])
+        found[part] = Footprint(parcel[0].astype(index), columns, load)
     return found
 
 
@@ -55,7 +53,6 @@ def unite(width: int, groups: Sequence[dict[int, Footprint]]) -> dict[int, Footp
             np.concatenate([f.rows for f in prints]),
             distinct(np.concatenate([f.columns for f in prints]), seen),
             sum(f.load for f in prints),
-            [number for f in prints for number in f.blocks],
         )
         for part, prints in sorted(by_part.items())
     }
