@@ -1,0 +1,87 @@
+"""Time the cases, and check each result against a peer's.
+
+python -m benchmarks.sweep [--workers] [--size S ...] [--kind K ...] [--save FILE] [PATTERN]
+
+PATTERN is a regular expression, searched for in "topic name".
+"""
+
+import argparse
+import json
+import re
+import tempfile
+import time
+import warnings
+from contextlib import nullcontext
+from pathlib import Path
+
+import dask
+
+from benchmarks.harness import (
+    best_time,
+    loopback_cluster,
+    milliseconds,
+    print_header,
+    print_row,
+    versus,
+)
+from benchmarks.sweep.case import SIZES, Input, all_cases
+
+
+def timed(work, x, seconds):
+    """The best time of a call, and its first result."""
+    start = time.perf_counter()
+    result = x.finish(work())
+    first = time.perf_counter() - start
+    return min(first, best_time(lambda: x.finish(work()), 5, seconds)), result
+
+
+def measure(case, kind, label, on_workers, seconds):
+    with tempfile.TemporaryDirectory() as folder:
+        x = Input(kind, case.size(label), Path(folder), on_workers)
+        sides = case.prepare(x)
+        ours, result = timed(sides.ours, x, seconds)
+        peers = {name: timed(work, x, seconds) for name, work in sides.peers.items()}
+        expected = next((found for _, found in peers.values()), None)
+        right = bool(sides.agree(*dask.compute(result, expected)))
+    best = min(peers, key=lambda name: peers[name][0], default=None)
+    return {"ours": ours, "peer": best, "theirs": best and peers[best][0], "right": right}
+
+
+def sweep(options):
+    cases = [c for c in all_cases() if re.search(options.pattern, f"{c.topic} {c.name}")]
+    kinds = dict.fromkeys(kind for case in cases for kind in case.kinds)
+    print_header("Call", "Input", "Size", "ms", "Best peer", "Its ms", "Right")
+    # Inputs are the outer loops, so that each is made once.
+    for kind in options.kind or kinds:
+        for label in options.size:
+            for case in sorted((c for c in cases if kind in c.kinds), key=lambda c: c.scale):
+                found = measure(case, kind, label, options.workers, options.seconds)
+                ours, peer = found["ours"], found["peer"] or ""
+                times = milliseconds(ours), peer, versus(found["theirs"], ours)
+                print_row(case.name, kind, label, *times, "yes" if found["right"] else "NO")
+                where = {"topic": case.topic, "name": case.name, "kind": kind, "size": label}
+                yield where | {"workers": options.workers} | found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--workers", action="store_true", help="run on a loopback cluster")
+    parser.add_argument("--size", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--kind", nargs="+")
+    parser.add_argument("--seconds", type=float, default=0.1, help="stop repeating after this")
+    parser.add_argument("--save", type=Path, help="append each result, as a line of JSON")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Sending large graph")
+    wrong = 0
+    with loopback_cluster() if options.workers else nullcontext():
+        for found in sweep(options):
+            wrong += not found["right"]
+            if options.save:
+                with options.save.open("a") as file:
+                    print(json.dumps(found), file=file)
+    raise SystemExit(f"{wrong} results were wrong" if wrong else 0)
+
+
+if __name__ == "__main__":
+    main()

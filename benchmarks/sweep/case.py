@@ -1,0 +1,132 @@
+"""What a case of the sweep is, and how it is run on threads or on workers."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import dask
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from distributed import wait
+
+import hama_dask as hd
+from benchmarks.sweep import inputs
+
+TOPICS = ("algebra", "files", "products", "methods", "commands")
+SIZES = {"tiny": 2_000, "medium": 2_000_000, "large": 20_000_000}
+
+_made = lru_cache(4)(inputs.matrix)
+
+
+@dataclass
+class Input:
+    """One awkward matrix, as each side holds it before the clock starts."""
+
+    kind: str
+    size: int
+    folder: Path  #: Empty, and removed afterwards.
+    on_workers: bool
+    seed: int = 0
+
+    @property
+    def a(self):
+        """As NumPy or SciPy holds it. Other cases share it, so do not change it."""
+        return _made(self.kind, self.size, self.seed)
+
+    @cached_property
+    def A(self):
+        return self.place(self.a)
+
+    @cached_property
+    def lazy(self):
+        """A dense kind as dask.array holds it."""
+        chunks = inputs.chunks(self.kind, self.a.shape) or "auto"
+        return self.hold(da.from_array(self.a, chunks, name=False))
+
+    @cached_property
+    def other(self):
+        """The same kind and shape, with other entries."""
+        return Input(self.kind, self.size, self.folder, self.on_workers, self.seed + 1)
+
+    def place(self, array):
+        """An array as our Matrix, in this kind's chunks."""
+        return self.hold(hd.asmatrix(array, inputs.chunks(self.kind, array.shape)))
+
+    def hold(self, collection):
+        """A Dask collection, on the workers if there are any."""
+        return self.finish(collection) if self.on_workers else collection
+
+    def random(self, *shape):
+        """Dense random values of the matrix's dtype."""
+        return np.random.default_rng(7).random(shape).astype(self.a.dtype)
+
+    def finish(self, result):
+        """Do what a call left lazy. On a cluster, the result stays on the workers."""
+        if not self.on_workers:
+            return dask.compute(result)[0] if _is_lazy(result) else result
+        if _is_lazy(result):
+            [result] = dask.persist(result)
+            wait(result)
+        return result
+
+
+def _is_lazy(result):
+    items = result if isinstance(result, tuple | list) else [result]
+    return any(map(dask.is_dask_collection, items))
+
+
+def close(ours, theirs):
+    """Whether two numbers, arrays, sparse matrices or tuples of them agree."""
+    if isinstance(ours, tuple | list):
+        return all(close(*pair) for pair in zip(ours, theirs, strict=True))
+    ours, theirs = (x if sp.issparse(x) else np.asarray(x) for x in (ours, theirs))
+    if ours.shape != theirs.shape:
+        return False
+    single = {ours.dtype.char, theirs.dtype.char} & {"f", "F"}
+    scale = abs(theirs).max() if theirs.size else 0
+    return not ours.size or abs(ours - theirs).max() <= (2e-3 if single else 1e-7) * scale
+
+
+@dataclass
+class Sides:
+    """Calls that do the same work. What they give may be lazy: finishing it is timed too."""
+
+    ours: Callable
+    peers: dict[str, Callable] = field(default_factory=dict)
+    #: Takes our computed result and the first peer's, or None if there is no peer.
+    agree: Callable = close
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    topic: str
+    kinds: tuple[str, ...]
+    scale: float
+    prepare: Callable[[Input], Sides]
+
+    def size(self, label):
+        return max(SIZES["tiny"], int(SIZES[label] * self.scale))
+
+
+_cases = []
+
+
+def case(name, kinds, scale=1.0):
+    """Register a function from an Input to its Sides. ``scale`` shrinks inputs to heavy work."""
+
+    def register(prepare):
+        topic = prepare.__module__.rpartition(".")[2]
+        _cases.append(Case(name, topic, tuple(kinds), scale, prepare))
+        return prepare
+
+    return register
+
+
+def all_cases():
+    for topic in TOPICS:
+        importlib.import_module(f"benchmarks.sweep.{topic}")
+    return sorted(_cases, key=lambda found: TOPICS.index(found.topic))

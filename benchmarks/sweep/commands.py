@@ -1,0 +1,1 @@
+"""The command line, from starting the process to its end."""

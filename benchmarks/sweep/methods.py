@@ -1,0 +1,1 @@
+"""Solvers, eigensolvers, graph algorithms and pictures."""

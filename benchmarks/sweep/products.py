@@ -1,0 +1,1 @@
+"""Partitioning, and the products of a partitioned matrix."""
