@@ -20,9 +20,10 @@ import numpy as np
 import psutil
 
 import hama_dask as hd
-from hama_dask.bsp import attempts, checkpoint
+from hama_dask.bsp.checkpoint import keeper
+from hama_dask.bsp.cluster import attempts
+from hama_dask.bsp.cluster.copies import Copies
 from hama_dask.bsp.host import checkpoint_interval
-from hama_dask.bsp.twins import Twins
 
 from .harness import best_time, loopback_cluster, milliseconds, print_header, print_row
 
@@ -55,8 +56,8 @@ def _counted_run(op, b, count, interval, **options):
     """A run's seconds and its checkpoints, of which all go to the file if there is one."""
     with (
         mock.patch.object(attempts, "checkpoint_interval", interval),
-        mock.patch.object(checkpoint, "_RARITY", 0),
-        mock.patch.object(Twins, "double", autospec=True, side_effect=Twins.double) as copies,
+        mock.patch.object(keeper, "_RARITY", 0),
+        mock.patch.object(Copies, "double", autospec=True, side_effect=Copies.double) as copies,
     ):
         return steps(op, b, count, **options), copies.call_count - 1
 

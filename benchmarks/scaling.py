@@ -56,7 +56,7 @@ def _median(space, work, repeat):
 
 
 def _exchanging(space, x):
-    word, link = memoryview(bytearray(8)), space.post.links[1 - space.rank]
+    word, link = memoryview(bytearray(8)), space.endpoint.links[1 - space.rank]
 
     def burst(count):
         for move in link.send, link.receive:

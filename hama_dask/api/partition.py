@@ -12,8 +12,8 @@ from ..blocks.grid import Blocks
 from ..bsp.operator import Operator
 from ..bsp.ownership import entry_owners, vector_owners
 from ..bsp.product import product
-from ..bsp.search import MOST_PARTS, Request, count_parts
-from ..bsp.setup import lay_out
+from ..bsp.setup.build import lay_out
+from ..bsp.setup.search import MOST_PARTS, Request, count_parts
 from ..errors import InputError, ShapeError
 from ..kernels.csr import value_dtype
 from ..matrix import Matrix, asmatrix

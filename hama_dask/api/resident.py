@@ -5,8 +5,8 @@ from typing import Any
 from ..blocks.budget import budget, require
 from ..blocks.machine import process_count
 from ..bsp.operator import Operator
-from ..bsp.search import Request
-from ..bsp.setup import lay_out
+from ..bsp.setup.build import lay_out
+from ..bsp.setup.search import Request
 from ..errors import InputError, ShapeError
 from ..matrix import Matrix, asmatrix
 from .partition import PartitionedMatrix

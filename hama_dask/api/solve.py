@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 
 from ..bsp import resident
-from ..bsp.checkpoint import Checkpoint
+from ..bsp.checkpoint.keeper import Checkpoint
 from ..bsp.operator import Operator
 from ..errors import InputError, ShapeError
 from ..kernels.csr import value_dtype

@@ -1,1 +1,11 @@
-"""Parts, their exchange plan, the three supersteps and the two runners."""
+"""A partitioned matrix, and the two ways to run work on it.
+
+``setup`` builds each ``part``, and gives an ``operator``: the client's handle on them all. A
+``dealer`` moves vectors to and from the parts. Both build their graphs with ``flow``.
+
+The graph runner is ``product``: one product as lazy tasks.
+
+The resident runner is ``resident``: a whole method as one program. Each process has a ``host``,
+whose threads are each a ``peer`` and trade ``messages``. ``cluster`` adds what workers need, and
+``checkpoint`` saves a run in a file.
+"""

@@ -9,12 +9,12 @@ from ..kernels.csr import index_dtype, wrap
 from ..kernels.formats.piece import Triples
 from ..kernels.gathering import count_inside, place_inside
 from ..partitioning.plan import Halo
-from .parcels import Courier, by_partner, lent_places
-from .post import Post
+from .messages.links import Endpoint
+from .messages.records import RecordExchange, by_partner, lent_places
 
 
 def diagonal_blocks(
-    post: Post,
+    endpoint: Endpoint,
     peer_of: Sequence[int],
     halos: dict[int, tuple[Halo, Halo]],
     entries: Sequence[Iterable[Triples]],
@@ -28,20 +28,20 @@ def diagonal_blocks(
         kept[part] = builder = RowsBuilder((owned, owned), dtype)
         found = [_strays(piece, owned, record) for piece in pieces if builder.add(piece)]
         strays = np.concatenate([np.empty(0, record), *found])
-        for partner, parcel in by_partner(strays, down.borrowed).items():
+        for partner, message in by_partner(strays, down.borrowed).items():
             span = across.borrowed.partners.get(partner, slice(0, 0))
-            parcel = parcel[(span.start <= parcel["column"]) & (parcel["column"] < span.stop)]
-            parcel["column"] -= span.start
-            outgoing[part, partner] = parcel
-    courier = Courier(post, peer_of, {part: down for part, (down, _) in halos.items()})
+            message = message[(span.start <= message["column"]) & (message["column"] < span.stop)]
+            message["column"] -= span.start
+            outgoing[part, partner] = message
+    exchange = RecordExchange(endpoint, peer_of, {part: down for part, (down, _) in halos.items()})
     senders = {part: down.lent for part, (down, _) in halos.items()}
-    for (partner, part), parcel in courier.trade(outgoing, senders, record).items():
-        if len(parcel):
+    for (partner, part), message in exchange.trade(outgoing, senders, record).items():
+        if len(message):
             down, across = halos[part]
-            rows = lent_places(down.lent, partner, parcel["at"])
-            columns = lent_places(across.lent, partner, parcel["column"])
+            rows = lent_places(down.lent, partner, message["at"])
+            columns = lent_places(across.lent, partner, message["column"])
             kept[part].add(
-                (rows.astype(np.int64), columns.astype(np.int64), parcel["value"].copy())
+                (rows.astype(np.int64), columns.astype(np.int64), message["value"].copy())
             )
     blocks = [builder.finish() for builder in kept.values()]
     for block in blocks:

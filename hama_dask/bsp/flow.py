@@ -17,7 +17,7 @@ from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
 from ..errors import ClusterError, InputError
-from .watch import Watch
+from .cluster.watch import Watch
 
 # Warning filters are process-wide, and two threads would restore each other's.
 _filtering = threading.Lock()

@@ -15,9 +15,9 @@ import numpy as np
 
 from ..kernels.blas import single_threaded_blas
 from .bundle import Bundle
+from .messages.links import Channel, Endpoint, Link, QueueLink, stop_with
 from .part import Part, View
 from .peer import Checkpoints, Peer
-from .post import Channel, Link, Post, QueueLink, stop_with
 
 #: Takes a ``Space`` and named input Vectors, which it leaves unchanged; gives named results.
 Program = Callable[..., dict[str, Any]]
@@ -56,13 +56,15 @@ class Host:
         self._draft, self._drafted, self._lock = Bundle(), 0, threading.Lock()
         channels: dict[tuple[int, int], Channel] = defaultdict(Channel)
         for rank, neighbours in job.neighbours.items():
-            post = Post(self.stop)
+            endpoint = Endpoint(self.stop)
             for other in job.neighbours.keys() & neighbours:
-                post.links[other] = QueueLink(post, channels[rank, other], channels[other, rank])
+                endpoint.links[other] = QueueLink(
+                    endpoint, channels[rank, other], channels[other, rank]
+                )
             own = {p: part for p, part in parts.items() if job.peer_of[p] == rank}
             checkpoints = Checkpoints(job.interval, self._save) if job.interval else None
             self.peers[rank] = Peer(
-                job.shape, job.dtype, job.view, own, job.peer_of, post, checkpoints
+                job.shape, job.dtype, job.view, own, job.peer_of, endpoint, checkpoints
             )
 
     @property
@@ -72,14 +74,14 @@ class Host:
     def stalled(self, seconds: float) -> bool:
         """Whether all our peers have done nothing but wait for this long."""
         before = time.monotonic() - seconds
-        return all(peer.post.waiting_since < before for peer in self.peers.values())
+        return all(peer.endpoint.waiting_since < before for peer in self.peers.values())
 
     def run(
         self,
         inputs: Bundle,
         resumed: Bundle,
         watch: Callable[[], None],
-        connect: Callable[[Post, int, int], Link] | None = None,
+        connect: Callable[[Endpoint, int, int], Link] | None = None,
     ) -> Bundle:
         """Run the program. ``watch`` is called often; if it raises, the peers stop."""
         ended: queue.SimpleQueue[Bundle | BaseException] = queue.SimpleQueue()
@@ -114,7 +116,7 @@ class Host:
         self,
         inputs: Bundle,
         resumed: Bundle,
-        connect: Callable[[Post, int, int], Link] | None,
+        connect: Callable[[Endpoint, int, int], Link] | None,
         ended: "queue.SimpleQueue[Bundle | BaseException]",
         peer: Peer,
     ) -> None:
@@ -122,9 +124,9 @@ class Host:
         try:
             # All dial upwards before they wait for a call, so no two wait for each other.
             for other in sorted(self.job.neighbours[peer.rank], reverse=True):
-                if other not in peer.post.links:
+                if other not in peer.endpoint.links:
                     assert connect is not None
-                    peer.post.links[other] = connect(peer.post, peer.rank, other)
+                    peer.endpoint.links[other] = connect(peer.endpoint, peer.rank, other)
             peer.resume(resumed.detached())
             with np.errstate(all="ignore"):
                 ended.put(peer.bundle(self.job.program(peer, **peer.unbundle(inputs))))
@@ -133,7 +135,7 @@ class Host:
             ended.put(error)
         finally:
             peer.close()
-            peer.post.waiting_since = -math.inf
+            peer.endpoint.waiting_since = -math.inf
 
     def _save(self, bundle: Bundle) -> None:
         with self._lock:

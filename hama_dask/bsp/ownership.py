@@ -9,7 +9,8 @@ from dask.task_spec import Task
 from ..blocks.graphs import constant, dask_array
 from ..kernels.raster import Raster
 from ..space import Side
-from .operator import Dealer, Operator
+from .dealer import Dealer
+from .operator import Operator
 from .part import Part
 
 

@@ -11,7 +11,7 @@ from ..kernels.formats.piece import Piece, Triples
 from ..partitioning.plan import Halo
 from ..shuffle.depot import Ticket
 from ..space import Side
-from .shelf import Shelved, local_file
+from .streamed import Streamed, local_file
 
 Array = np.ndarray
 #: Whether some entries' rows, and whether their columns, are borrowed rather than owned.
@@ -58,7 +58,7 @@ class Part:
         file = local_file(self.ticket)
 
         def bound(pieces: list[Piece]) -> list[Piece]:
-            return [replace(p, file=file) if isinstance(p, Shelved) else p for p in pieces]
+            return [replace(p, file=file) if isinstance(p, Streamed) else p for p in pieces]
 
         rest = {quadrant: bound(pieces) for quadrant, pieces in self.rest.items()}
         return replace(self, leads=bound(self.leads), rest=rest, ticket=None)
@@ -124,7 +124,7 @@ class Part:
 
     @property
     def streamed(self) -> bool:
-        return any(isinstance(piece, Shelved) for piece in self.pieces)
+        return any(isinstance(piece, Streamed) for piece in self.pieces)
 
     @property
     def nbytes(self) -> int:

@@ -14,11 +14,11 @@ from ..partitioning.plan import Halo
 from ..space import Side, Vector
 from .bundle import Bundle
 from .diagonal import RowsBuilder, diagonal_blocks
-from .exchange import Exchange, Gather, gather_steps, raw
-from .parcels import Courier
+from .messages.exchange import Exchange, Gather, gather_steps, raw
+from .messages.links import Endpoint
+from .messages.records import RecordExchange
 from .part import Part, View, sides
 from .plain import PlainPart
-from .post import Post
 
 Array = np.ndarray
 # Peers compare clocks this often, since only all together can take a checkpoint.
@@ -41,11 +41,11 @@ class Peer:
         view: View,
         parts: dict[int, Part],
         peer_of: Sequence[int],
-        post: Post,
+        endpoint: Endpoint,
         checkpoints: Checkpoints | None = None,
     ) -> None:
         self.shape = (shape[1], shape[0]) if view.transposed else shape
-        self.dtype, self.view, self.post, self.peer_of = dtype, view, post, peer_of
+        self.dtype, self.view, self.endpoint, self.peer_of = dtype, view, endpoint, peer_of
         self.numbers, self.parts = list(parts), list(parts.values())
         self.rank = peer_of[self.numbers[0]]
         self.history: list[float] = []
@@ -82,7 +82,7 @@ class Peer:
         table = np.array(partials)
         kind = table.shape[1:], table.dtype
         if kind not in self._gathers:
-            self._gathers[kind] = Gather(self.post, self.peer_of, self.rank, *kind)
+            self._gathers[kind] = Gather(self.endpoint, self.peer_of, self.rank, *kind)
         result = combine.reduce(self._gathers[kind](table))
         return result if isinstance(partials[0], np.ndarray) else result.tolist()
 
@@ -147,7 +147,9 @@ class Peer:
     def _exchange(self, side: Side, like: Vector) -> Exchange:
         kind = side, like[0].shape[:-1], like[0].dtype
         if kind not in self._exchanges:
-            self._exchanges[kind] = Exchange(self.post, self.peer_of, self._halos(side), *kind[1:])
+            self._exchanges[kind] = Exchange(
+                self.endpoint, self.peer_of, self._halos(side), *kind[1:]
+            )
         return self._exchanges[kind]
 
     def _halos(self, side: Side) -> dict[int, Halo]:
@@ -155,7 +157,7 @@ class Peer:
         return {p: part.halo(stored) for p, part in zip(self.numbers, self.parts, strict=True)}
 
     def _lend(self, exchange: Exchange, x: Vector) -> None:
-        self.post.check()
+        self.endpoint.check()
         for segment, positions, out in zip(x, exchange.positions, exchange.lent, strict=True):
             if len(positions):
                 vectors.each_row(vectors.gather, segment, positions, out)
@@ -182,13 +184,15 @@ class Peer:
     def diagonal_blocks(self) -> list[sp.csr_array]:
         down, across = self._halos("u"), self._halos("v")
         halos = {p: (down[p], across[p]) for p in self.numbers}
-        return diagonal_blocks(self.post, self.peer_of, halos, self.entries(), self.parts[0].dtype)
+        return diagonal_blocks(
+            self.endpoint, self.peer_of, halos, self.entries(), self.parts[0].dtype
+        )
 
     def entries(self) -> list[Iterator[Triples]]:
         return [map(self._seen, part.triples()) for part in self.parts]
 
     def _seen(self, triples: Triples) -> Triples:
-        self.post.check()
+        self.endpoint.check()
         rows, columns, values = triples
         values = values.conj() if self.view.conjugated else values
         return (columns, rows, values) if self.view.transposed else (rows, columns, values)
@@ -210,10 +214,10 @@ class Peer:
         return [halo.held for halo in self._halos(side).values()]
 
     def sparse_fan_out(self, side: Side, records: list[Array]) -> list[Array]:
-        return Courier(self.post, self.peer_of, self._halos(side)).to_borrowers(records)
+        return RecordExchange(self.endpoint, self.peer_of, self._halos(side)).to_borrowers(records)
 
     def sparse_fan_in(self, side: Side, records: list[Array]) -> list[Array]:
-        return Courier(self.post, self.peer_of, self._halos(side)).to_owners(records)
+        return RecordExchange(self.endpoint, self.peer_of, self._halos(side)).to_owners(records)
 
     def agreed(self, values: Array) -> Array:
         # The first entry tells whether the rest has come from the first peer yet.
@@ -224,14 +228,14 @@ class Peer:
     def merge(self, own: Array, absorb: Callable[[Array, Array], None]) -> None:
         other = np.empty_like(own)
         for target, source, _ in gather_steps(self.rank, max(self.peer_of) + 1):
-            self.post.links[target].send(raw(own))
-            self.post.links[source].receive(raw(other))
-            self.post.flush()
+            self.endpoint.links[target].send(raw(own))
+            self.endpoint.links[source].receive(raw(other))
+            self.endpoint.flush()
             absorb(own, other)
 
     def step(self, residual: float, **state: Any) -> None:
         self.history.append(residual)
-        self.post.check()
+        self.endpoint.check()
         self._countdown -= 1
         if self._checkpoints is not None and not self._countdown:
             self._meet(self._checkpoints, state)
@@ -255,7 +259,7 @@ class Peer:
 
     def close(self) -> None:
         """Close the links, and let go of everything large without waiting for the collector."""
-        self.post.close()
+        self.endpoint.close()
         for held in (self.parts, self.resumed, self._exchanges, self._gathers, self._before):
             held.clear()
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..partitioning.plan import Outline
-from .exchange import gather_steps
-from .watch import Watch
+from .cluster.watch import Watch
+from .messages.exchange import gather_steps
 
 
 def worker_threads(client: Any) -> dict[str, int]:

@@ -9,7 +9,8 @@ from dask.task_spec import List, Task
 from ..blocks.graphs import constant
 from ..kernels import vectors
 from ..space import Side
-from .operator import Dealer, Operator
+from .dealer import Dealer
+from .operator import Operator
 from .part import Part, View, sides
 
 Array = np.ndarray

@@ -10,15 +10,16 @@ from dask.task_spec import List, Task, TaskRef
 from ..blocks.graphs import constant, dask_array
 from ..blocks.machine import thread_count
 from ..space import Side
-from .attempts import ClusterRun
 from .bundle import Bundle
-from .checkpoint import Checkpoint, Keeper
+from .checkpoint.keeper import Checkpoint, Keeper
+from .cluster.attempts import ClusterRun
+from .cluster.saving import Saver
+from .dealer import Dealer
 from .flow import may_block
 from .host import Host, Job, Program, checkpoint_interval
-from .operator import Dealer, Operator
+from .operator import Operator
 from .placement import neighbours, number_peers
 from .progress import Reporter
-from .saving import Saver
 
 Array = np.ndarray
 #: A vector (or several, one a column), the side that it lies on, and the dtype to work in.

@@ -23,7 +23,7 @@ import scipy.sparse as sp
 from scipy.sparse import csgraph
 
 import hama_dask as hd
-from hama_dask.bsp import attempts, saving
+from hama_dask.bsp.cluster import attempts, saving
 from tests.bsp.systems import assert_solves, laplacian
 from tests.support import loopback_client, random_sparse
 

@@ -11,7 +11,7 @@ from distributed import Client, Scheduler, SpecCluster, Worker
 from distributed.comm import inproc
 
 import hama_dask as hd
-from hama_dask.bsp import attempts
+from hama_dask.bsp.cluster import attempts
 from hama_dask.bsp.placement import assign, neighbours, number_peers
 from tests.bsp.chaos import often
 from tests.bsp.systems import assert_solves, laplacian, run, smoothed, smoothing, system

@@ -40,7 +40,9 @@ class _Meter:
 
 
 def _metered_products(space, x):
-    meters = space.post.links = {rank: _Meter(link) for rank, link in space.post.links.items()}
+    meters = space.endpoint.links = {
+        rank: _Meter(link) for rank, link in space.endpoint.links.items()
+    }
     x, y, sent = x.copy(), space.zeros("u", x.dtype), []
     space.multiply(x, y)
     sent.append(sum(meter.sent for meter in meters.values()))
@@ -215,10 +217,10 @@ def test_cancelling_a_task_stops_the_run_that_it_started(cluster, rng):
 
 
 def _resources():
-    from hama_dask.bsp import dialling, twins
+    from hama_dask.bsp.cluster import connections, copies
 
     gc.collect()
-    held = len(twins.shelf) + len(dialling._switchboards)
+    held = len(copies.offered) + len(connections._connectors)
     return np.array([threading.active_count(), psutil.Process().num_fds(), held])
 
 

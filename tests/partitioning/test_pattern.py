@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.bsp.search import Request, Search
+from hama_dask.bsp.setup.search import Request, Search
 
 
 def test_a_shuffled_mesh_is_reordered_unseen(anywhere, rng):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import constant
-from ..kernels.digest import digest
-from .bundle import Bundle
-from .operator import Dealer
-from .part import Part, View
+from ...blocks.graphs import constant
+from ...kernels.digest import digest
+from ..bundle import Bundle
+from ..dealer import Dealer
+from ..part import Part, View
 
 
 def identify(dealer: Dealer, inputs: list[TaskRef]) -> dict[str, Any]:

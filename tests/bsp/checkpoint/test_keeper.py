@@ -10,7 +10,9 @@ import pytest
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.bsp import archive, attempts, checkpoint, resident
+from hama_dask.bsp import resident
+from hama_dask.bsp.checkpoint import archive, keeper
+from hama_dask.bsp.cluster import attempts
 from hama_dask.bsp.peer import Peer
 from tests.bsp.chaos import often
 from tests.bsp.systems import assert_solves, smoothed, smoothing, system
@@ -53,7 +55,7 @@ def test_an_interrupted_run_goes_on_elsewhere(anywhere, rng, tmp_path, monkeypat
     monkeypatch.setattr(attempts, "checkpoint_interval", often)
     monkeypatch.setattr(resident, "checkpoint_interval", often)
     A, x = system(rng)
-    where, inputs = checkpoint.Checkpoint.at(tmp_path, "", ""), {"b": (x, "v", x.dtype)}
+    where, inputs = keeper.Checkpoint.at(tmp_path, "", ""), {"b": (x, "v", x.dtype)}
 
     def interrupt(*_):
         if (tmp_path / "checkpoint.npz").exists():
@@ -75,16 +77,16 @@ def crash(monkeypatch):
     """Runs a solve on threads until it has written a checkpoint at or after some iteration."""
 
     def run(call, iteration):
-        step, save, written = Peer.step, checkpoint.Keeper.save, []
+        step, save, written = Peer.step, keeper.Keeper.save, []
 
         def slow_step(peer, *args, **state):
             step(peer, *args, **state)
             if len(peer.history) > iteration:
-                peer.post.stop.wait(0.02)
+                peer.endpoint.stop.wait(0.02)
 
-        def last_save(keeper, flow, head, bundles):
+        def last_save(self, flow, head, bundles):
             if len(head.values["history"]) > iteration:
-                save(keeper, flow, head, bundles)
+                save(self, flow, head, bundles)
                 written.append(len(head.values["history"]) - 1)
                 raise InterruptedError
 
@@ -92,7 +94,7 @@ def crash(monkeypatch):
             patch.setattr(resident, "checkpoint_interval", often)
             patch.setattr("hama_dask.bsp.peer._MEETING", 0)
             patch.setattr(Peer, "step", slow_step)
-            patch.setattr(checkpoint.Keeper, "save", last_save)
+            patch.setattr(keeper.Keeper, "save", last_save)
             call()
         return written[0]
 

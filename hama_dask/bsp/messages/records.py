@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..partitioning.plan import Halo, Selection
+from ...partitioning.plan import Halo, Selection
 from .exchange import raw
-from .post import Post
+from .links import Endpoint
 
 Array = np.ndarray
 
 
-class Courier:
+class RecordExchange:
     """One side's unplanned traffic, for a peer's parts."""
 
-    def __init__(self, post: Post, peer_of: Sequence[int], halos: dict[int, Halo]) -> None:
-        self.post, self.peer_of, self.halos = post, peer_of, halos
+    def __init__(self, endpoint: Endpoint, peer_of: Sequence[int], halos: dict[int, Halo]) -> None:
+        self.endpoint, self.peer_of, self.halos = endpoint, peer_of, halos
 
     def to_borrowers(self, records: list[Array]) -> list[Array]:
         """Each record goes to all who borrow its owned entry "at", and names it as they do."""
@@ -28,24 +28,24 @@ class Courier:
                 lent = halo.lent.positions[span]
                 places = np.searchsorted(lent, own["at"].astype(lent.dtype))
                 wanted = lent[np.minimum(places, len(lent) - 1)] == own["at"]
-                outgoing[part, partner] = parcel = own[wanted]
-                parcel["at"] = places[wanted]
+                outgoing[part, partner] = message = own[wanted]
+                message["at"] = places[wanted]
         senders = {part: halo.borrowed for part, halo in self.halos.items()}
         incoming = self.trade(outgoing, senders, records[0].dtype)
-        for (partner, part), parcel in incoming.items():
-            parcel["at"] += senders[part].partners[partner].start
+        for (partner, part), message in incoming.items():
+            message["at"] += senders[part].partners[partner].start
         return self.by_part(incoming, records[0].dtype)
 
     def to_owners(self, records: list[Array]) -> list[Array]:
         """Each record goes to the owner of its borrowed entry "at", and names it as that does."""
         outgoing = {}
         for (part, halo), own in zip(self.halos.items(), records, strict=True):
-            for partner, parcel in by_partner(own, halo.borrowed).items():
-                outgoing[part, partner] = parcel
+            for partner, message in by_partner(own, halo.borrowed).items():
+                outgoing[part, partner] = message
         senders = {part: halo.lent for part, halo in self.halos.items()}
         incoming = self.trade(outgoing, senders, records[0].dtype)
-        for (partner, part), parcel in incoming.items():
-            parcel["at"] = lent_places(senders[part], partner, parcel["at"])
+        for (partner, part), message in incoming.items():
+            message["at"] = lent_places(senders[part], partner, message["at"])
         return self.by_part(incoming, records[0].dtype)
 
     def trade(
@@ -54,29 +54,29 @@ class Courier:
         senders: Mapping[int, Selection],
         dtype: np.dtype,
     ) -> dict[tuple[int, int], Array]:
-        """Parcels by (sender, receiver): one from each partner in each part's ``senders``."""
-        for (_, receiver), parcel in sorted(outgoing.items()):
-            link = self.post.links[self.peer_of[receiver]]
-            link.send(raw(np.array([len(parcel)], np.int64)))
-            if len(parcel):
-                padded = np.zeros(_padded(len(parcel)), dtype)
-                padded[: len(parcel)] = parcel
+        """Messages by (sender, receiver): one from each partner in each part's ``senders``."""
+        for (_, receiver), message in sorted(outgoing.items()):
+            link = self.endpoint.links[self.peer_of[receiver]]
+            link.send(raw(np.array([len(message)], np.int64)))
+            if len(message):
+                padded = np.zeros(_padded(len(message)), dtype)
+                padded[: len(message)] = message
                 link.send(raw(padded))
         incoming, count = {}, np.zeros(1, np.int64)
         for pair in sorted((q, p) for p, selection in senders.items() for q in selection.partners):
-            link = self.post.links[self.peer_of[pair[0]]]
+            link = self.endpoint.links[self.peer_of[pair[0]]]
             link.receive(raw(count))
             padded = np.empty(_padded(int(count[0])), dtype)
             if len(padded):
                 link.receive(raw(padded))
             incoming[pair] = padded[: count[0]]
-        self.post.flush()
+        self.endpoint.flush()
         return incoming
 
     def by_part(self, incoming: dict[tuple[int, int], Array], dtype: np.dtype) -> list[Array]:
         inboxes: dict[int, list[Array]] = {part: [] for part in self.halos}
-        for (_, part), parcel in incoming.items():
-            inboxes[part].append(parcel)
+        for (_, part), message in incoming.items():
+            inboxes[part].append(message)
         return [
             inbox[0] if len(inbox) == 1 else np.concatenate([np.empty(0, dtype), *inbox])
             for inbox in inboxes.values()
@@ -89,10 +89,10 @@ def by_partner(records: Array, borrowed: Selection) -> dict[int, Array]:
         return dict.fromkeys(borrowed.partners, records)
     records = records[np.argsort(records["at"], kind="stable")]
     cuts = np.searchsorted(records["at"], [span.start for span in borrowed.partners.values()])
-    parcels = dict(zip(borrowed.partners, np.split(records, cuts[1:]), strict=True))
-    for partner, parcel in parcels.items():
-        parcel["at"] -= borrowed.partners[partner].start
-    return parcels
+    messages = dict(zip(borrowed.partners, np.split(records, cuts[1:]), strict=True))
+    for partner, message in messages.items():
+        message["at"] -= borrowed.partners[partner].start
+    return messages
 
 
 def lent_places(lent: Selection, partner: int, places: Array) -> Array:

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.bsp import shelf
+from hama_dask.bsp import streamed
 from tests.support import random_sparse
 
 
@@ -37,7 +37,7 @@ def test_parts_beyond_the_budget_multiply_and_solve(anywhere, tight, scheme, rng
 
 @pytest.mark.parametrize("kind", ["dense", "runs", "triangle"])
 def test_every_format_is_streamed_and_read_ahead(kind, monkeypatch, rng):
-    monkeypatch.setattr(shelf, "_map", lambda file, number: (file.map(number), True))
+    monkeypatch.setattr(streamed, "_map", lambda file, number: (file.map(number), True))
     monkeypatch.setattr("hama_dask.kernels.formats.choice.SMALL", 0)
     a = sp.diags_array([rng.random(20_000 - k) for k in (0, 1, 90)], offsets=(0, 1, 90)).tocsr()
     a = {"dense": rng.random((500, 400)), "runs": a, "triangle": a + a.T}[kind]
@@ -97,7 +97,7 @@ def test_a_layout_that_shares_too_many_lines_is_refused_and_auto_finds_another(a
 
 def test_a_streamed_part_is_not_decoded_to_find_its_diagonal(tight, monkeypatch, rng):
     a = definite(rng) + sp.diags_array(rng.random(3000))
-    monkeypatch.delattr(shelf.Shelved, "triples")
+    monkeypatch.delattr(streamed.Streamed, "triples")
     assert hd.solve(a, np.ones(3000), "cg", "jacobi").converged
 
 

@@ -10,10 +10,10 @@ from dask.utils import typename
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
-from ..blocks.graphs import Key
-from ..blocks.pinning import PINNED
-from .part import Part
-from .twins import buddy, original_of
+from ...blocks.graphs import Key
+from ...blocks.pinning import PINNED
+from ..part import Part
+from .copies import backup_worker, original_of
 
 #: One topic for all events, since the scheduler never forgets a topic.
 TOPIC = "hama-dask"
@@ -22,19 +22,19 @@ _PART = typename(Part)
 _PATROL_MS = 250
 
 
-class Steward(SchedulerPlugin):
-    """Keeps tasks beside their parts and twins apart, and says when a worker leaves."""
+class SchedulerHelper(SchedulerPlugin):
+    """Keeps tasks beside their parts and backups apart, and says when a worker leaves."""
 
     name = "hama-dask"
     idempotent = True
 
     def start(self, scheduler: Any) -> None:
         self.scheduler = scheduler
-        self.twins: set[Key] = set()
-        #: Twins that may share a worker with their originals.
+        self.backups: set[Key] = set()
+        #: Backups that may share a worker with their originals.
         self.unchecked: set[Key] = set()
         self.running: set[Any] = set()
-        self.patrol = PeriodicCallback(self._part_twins, _PATROL_MS)
+        self.patrol = PeriodicCallback(self._separate_copies, _PATROL_MS)
         self.patrol.start()
 
     async def close(self) -> None:
@@ -58,27 +58,27 @@ class Steward(SchedulerPlugin):
             if stealing is not None and PINNED in (task.annotations or ()):
                 stealing.remove_key_from_stealable(task)
         elif finish == "memory" and original_of(key):
-            self.twins.add(key)
+            self.backups.add(key)
             self.unchecked.add(key)
         elif finish == "forgotten":
-            self.twins.discard(key)
+            self.backups.discard(key)
             self.unchecked.discard(key)
 
-    def _part_twins(self) -> None:
+    def _separate_copies(self) -> None:
         scheduler = self.scheduler
         if self.running != scheduler.running:
-            self.running, self.unchecked = set(scheduler.running), set(self.twins)
+            self.running, self.unchecked = set(scheduler.running), set(self.backups)
         for key in list(self.unchecked):
-            twin, original = scheduler.tasks.get(key), scheduler.tasks.get(original_of(key))
-            if twin and original and {twin.state, original.state} - {"memory", "erred"}:
+            backup, original = scheduler.tasks.get(key), scheduler.tasks.get(original_of(key))
+            if backup and original and {backup.state, original.state} - {"memory", "erred"}:
                 continue
             self.unchecked.discard(key)
-            if twin and original and twin.state == original.state == "memory":
-                home, *others = twin.who_has | original.who_has
+            if backup and original and backup.state == original.state == "memory":
+                home, *others = backup.who_has | original.who_has
                 if not others and self.running - {home}:
                     workers = sorted(worker.address for worker in {home, *self.running})
-                    twin.worker_restrictions = {buddy(home.address, workers)}
-                    scheduler.transitions({key: "released"}, "hama-dask-part-twins")
+                    backup.worker_restrictions = {backup_worker(home.address, workers)}
+                    scheduler.transitions({key: "released"}, "hama-dask-separate-copies")
 
 
 def _pin(task: Any, holders: set[str]) -> None:

@@ -10,10 +10,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from ..errors import FormatError, InputError
-from ..io.file import Location
-from ..io.output import beside, new_file
-from .exchange import raw
+from ...errors import FormatError, InputError
+from ...io.file import Location
+from ...io.output import beside, new_file
+from ..messages.exchange import raw
 
 FORMAT, VERSION = "hama_dask checkpoint", 1
 _FILE, _HEADER = "checkpoint.npz", "header.json"

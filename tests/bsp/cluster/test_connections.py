@@ -10,7 +10,7 @@ import pytest
 from distributed.comm import CommClosedError, connect
 
 import hama_dask as hd
-from hama_dask.bsp import dialling
+from hama_dask.bsp.cluster import connections
 from tests.bsp.systems import run, smoothed, smoothing, system
 from tests.support import loopback_client
 
@@ -21,7 +21,7 @@ def _listening():
 
 
 def _inspecting(space, x):
-    remote = [link for rank, link in space.post.links.items() if rank != space.rank]
+    remote = [link for rank, link in space.endpoint.links.items() if rank != space.rank]
     secure = [isinstance(link.socket, ssl.SSLSocket) for link in remote]
     counts = space.total(lambda: (len(secure), sum(secure)))
     return {**smoothing(3, 0, space, x), "links": counts, "listening": _listening()}
@@ -57,7 +57,7 @@ def test_a_call_without_the_token_is_dropped_and_changes_nothing(cluster, rng):
 
     async def call(address, token):
         comm = await connect(address)
-        message = {"op": dialling._OPERATION, "source": 0, "target": 1, "reply": False}
+        message = {"op": connections._OPERATION, "source": 0, "target": 1, "reply": False}
         await comm.write({**message, **token})
         with pytest.raises(CommClosedError):
             await comm.read()

@@ -17,19 +17,21 @@ from distributed.comm import connect
 from distributed.scheduler import NoWorkerError
 from distributed.utils import thread_state
 
-from ..blocks.graphs import new_name
-from ..errors import ClusterError, InputError
-from .dialling import timeout
-from .steward import TOPIC, Steward
+from ...blocks.graphs import new_name
+from ...errors import ClusterError, InputError
+from .connections import timeout
+from .plugin import TOPIC, SchedulerHelper
 
 _TICK = 0.05
 # The scheduler says at once when a worker leaves. This is in case it cannot.
-_ROLL_CALL = 5.0
+_RECOUNT = 5.0
 # A worker whose task holds the GIL takes no calls either, but seldom this many times in a row.
 _PROBES = 3
 
 #: For each client: the connection over which it subscribed, and the inbox of each watch.
-_desks: "weakref.WeakKeyDictionary[Any, tuple[int, dict[str, Any]]]" = weakref.WeakKeyDictionary()
+_subscriptions: "weakref.WeakKeyDictionary[Any, tuple[int, dict[str, Any]]]" = (
+    weakref.WeakKeyDictionary()
+)
 _lock = threading.Lock()
 
 
@@ -47,7 +49,7 @@ class Watch:
         self.owned: list[Any] = []
         self._left: set[str] = set()
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._inboxes = _enlist(client)
+        self._inboxes = _subscribe(client)
         self._probe: Any = None
         self._called = self._probed = time.monotonic()
 
@@ -139,7 +141,7 @@ class Watch:
         now = time.monotonic()
         if not still_wanted():
             raise ClusterError("the task that started this work was cancelled")
-        if self.needed and now > self._called + _ROLL_CALL and self.client.status == "running":
+        if self.needed and now > self._called + _RECOUNT and self.client.status == "running":
             self._called = now
             self._left |= self.needed - self.client.nthreads().keys()
         if gone := self.needed & self._left:
@@ -170,18 +172,18 @@ def _disconnected(client: Any) -> ClusterError:
     return ClusterError(f"the Dask client {'has lost its scheduler' if lost else 'is closed'}")
 
 
-def _enlist(client: Any) -> dict[str, Any]:
+def _subscribe(client: Any) -> dict[str, Any]:
     """Ready a client and its scheduler, once. Gives the client's inboxes."""
     if client.asynchronous:
         raise InputError("this call waits for its result, so it needs a synchronous Client")
     if client.status != "running":
         raise _disconnected(client)
     with _lock:
-        connection, inboxes = _desks.get(client, (None, {}))
+        connection, inboxes = _subscriptions.get(client, (None, {}))
         if connection != id(client.scheduler_comm):
-            client.register_plugin(Steward())
+            client.register_plugin(SchedulerHelper())
             client.subscribe_topic(TOPIC, partial(_deliver, inboxes))
-            _desks[client] = id(client.scheduler_comm), inboxes
+            _subscriptions[client] = id(client.scheduler_comm), inboxes
     return inboxes
 
 

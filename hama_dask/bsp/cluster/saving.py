@@ -5,17 +5,17 @@ from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
-from ..blocks.graphs import Key
-from ..errors import ClusterError
-from .bundle import Bundle
-from .checkpoint import Keeper
-from .flow import Flow
-from .operator import Dealer
-from .twins import URGENT, Twins
+from ...blocks.graphs import Key
+from ...errors import ClusterError
+from ..bundle import Bundle
+from ..checkpoint.keeper import Keeper
+from ..dealer import Dealer
+from ..flow import Flow
+from .copies import URGENT, Copies
 from .watch import Watch
 
-#: Each station's bundle, and which of them holds each part.
-_State = tuple[Twins, list[int]]
+#: Each host task's bundle, and which of them holds each part.
+_State = tuple[Copies, list[int]]
 
 
 class Saver:
@@ -27,24 +27,24 @@ class Saver:
         self._draft: _State | None = None
         self._workers: list[str] = []
 
-    def start(self, shelves: dict[str, Key], placement: list[str], workers: list[str]) -> None:
+    def start(self, offers: dict[str, Key], placement: list[str], workers: list[str]) -> None:
         """Begin to copy what each worker offers, unless the last copy is still under way."""
         if self._draft is None:
-            twins = Twins(self.client, "checkpoint", [*shelves.values()], [*shelves], False)
-            number = {worker: k for k, worker in enumerate(shelves)}
-            self._draft, self._workers = (twins, [number[w] for w in placement]), workers
+            pair = Copies(self.client, "checkpoint", [*offers.values()], [*offers], False)
+            number = {worker: k for k, worker in enumerate(offers)}
+            self._draft, self._workers = (pair, [number[w] for w in placement]), workers
 
     def advance(self) -> bool:
         """Take the next step, if the last is done. Tells whether that completed a checkpoint."""
         if self._draft is None:
             return False
         pair = self._draft[0]
-        futures = [*pair.copies, *pair.twins]
+        futures = [*pair.originals, *pair.backups]
         if not all(future.done() for future in futures):
             return False
         if any(future.type is not Bundle for future in futures):
             self._draft = _dropped(self._draft)
-        elif not pair.twins:
+        elif not pair.backups:
             pair.double(self._workers)
         else:
             _dropped(self._saved)
@@ -58,7 +58,7 @@ class Saver:
         """Before an attempt: forget what a lost worker has left incomplete."""
         self._draft = _dropped(self._draft)
         if self._saved is not None:
-            found = self.client.map(bool, self._saved[0].copies, pure=False, priority=URGENT)
+            found = self.client.map(bool, self._saved[0].originals, pure=False, priority=URGENT)
             if not all(watch.fetch(watch.own(found))):
                 self._saved = _dropped(self._saved)
 
@@ -66,7 +66,7 @@ class Saver:
         """For each part, the bundle with its state, as a stage of ``flow``; or none."""
         if self._saved is None:
             return []
-        refs = flow.adopt(self._saved[0].copies)
+        refs = flow.adopt(self._saved[0].originals)
         return [refs[k] for k in self._saved[1]]
 
     def close(self) -> None:

@@ -11,25 +11,26 @@ from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import constant
-from ..errors import ClusterError
-from .bundle import Bundle
-from .delivery import secure
-from .dialling import timeout
-from .host import Job, Program, checkpoint_interval
-from .operator import Dealer, Operator
-from .part import Part
-from .placement import assign, neighbours, number_peers, worker_threads
-from .post import LinkBroken
-from .progress import Reporter
+from ...blocks.graphs import constant
+from ...errors import ClusterError
+from ..bundle import Bundle
+from ..dealer import Dealer
+from ..host import Job, Program, checkpoint_interval
+from ..messages.links import LinkBroken
+from ..operator import Operator
+from ..part import Part
+from ..placement import assign, neighbours, number_peers, worker_threads
+from ..progress import Reporter
+from .connections import timeout
+from .copies import URGENT
+from .host_task import STALL_REPORTS, HostTask, offer_key, prepare
+from .results import secure
 from .saving import Saver, head_of
-from .station import STALL_REPORTS, Station, prepare, shelf_key
-from .twins import URGENT
 from .watch import Setback, Watch
 
 #: Attempts in a row that may fail without reaching a checkpoint.
 ATTEMPTS = 5
-# Seconds from a broken link to giving up on the other stations, one of which may know its cause.
+# Seconds from a broken link to giving up on the other hosts, one of which may know its cause.
 _GRACE = 3.0
 # Seconds between looks for new workers. Moving to them would not pay in a shorter run.
 _SETTLED = 10.0
@@ -69,8 +70,8 @@ class _Attempt:
         self.owner, self.watch, self.client = run, watch, watch.client
         self.operator: Operator = run.dealer.operator
         self.flow = run.dealer.flow.branch()
-        #: The future of each worker's station.
-        self.stations: dict[str, Any] = {}
+        #: The future of each worker's host task.
+        self.hosts: dict[str, Any] = {}
         self._announced: Counter[int] = Counter()
         self._stalled: dict[str, float] = {}
         self._broken: float | None = None
@@ -86,7 +87,7 @@ class _Attempt:
         watch.needed = set(self.placement)
         self._prepare()
         refs, head = self._launch()
-        watch.wait([*self.stations.values(), head], self._handle)
+        watch.wait([*self.hosts.values(), head], self._handle)
         self._stop_if_broken(patience=0)
         [found] = watch.fetch([head])
         dealer = Dealer(self.operator, self.flow)
@@ -117,19 +118,19 @@ class _Attempt:
         nodes = []
         for own in shares.values():
             job = Job(*facts, {peer_of[p]: linked[peer_of[p]] for p in own}, checkpoint_interval)
-            station = Station(
+            host_task = HostTask(
                 job, token, self.watch.name, homes, owner.report.wanted, timeout("tcp")
             )
             parts = Task(None, _by_number, constant(own), List(*(operator.parts[p] for p in own)))
             inputs = Task(None, Bundle.merge, List(*(owner.inputs[p] for p in own)))
             resumed = {saved[p].key: saved[p] for p in own if saved}.values()
-            nodes.append(Task(None, station, parts, inputs, List(*resumed)))
+            nodes.append(Task(None, host_task, parts, inputs, List(*resumed)))
         refs = flow.stage("peers", nodes)
         flow.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
         heads = flow.stage("outcome", [Task(None, head_of, refs[0])])
         flow.place(heads, self.placement[:1], priority=URGENT)
-        *stations, head = self.watch.own(flow.submit([*refs, *heads]))
-        self.stations = dict(zip(shares, stations, strict=True))
+        *hosts, head = self.watch.own(flow.submit([*refs, *heads]))
+        self.hosts = dict(zip(shares, hosts, strict=True))
         return dict(zip(shares, refs, strict=True)), head
 
     def _handle(self, event: Any) -> None:
@@ -141,8 +142,8 @@ class _Attempt:
                 if self._announced[generation] == len(self.ranks):
                     self._announced.clear()
                     name = self.watch.name
-                    shelves = {w: shelf_key(name, generation, r) for w, r in self.ranks.items()}
-                    self.owner.saver.start(shelves, self.placement, list(self.threads))
+                    offers = {w: offer_key(name, generation, r) for w, r in self.ranks.items()}
+                    self.owner.saver.start(offers, self.placement, list(self.threads))
             case ["stalled", worker]:
                 self._stalled[worker] = time.monotonic()
                 self._stop_if_stalled()
@@ -152,7 +153,7 @@ class _Attempt:
                     self._move_if_faster()
 
     def _stop_if_broken(self, patience: float) -> None:
-        if broken := [future for future in self.stations.values() if future.type is LinkBroken]:
+        if broken := [future for future in self.hosts.values() if future.type is LinkBroken]:
             self._broken = self._broken or time.monotonic()
             if time.monotonic() >= self._broken + patience:
                 raise Setback(self.watch.fetch(broken[:1])[0])
@@ -160,7 +161,7 @@ class _Attempt:
     def _stop_if_stalled(self) -> None:
         """Where no peer computes and no data arrives, a link swallows what is sent."""
         recently = time.monotonic() - 3 * STALL_REPORTS
-        running = [worker for worker, future in self.stations.items() if not future.done()]
+        running = [worker for worker, future in self.hosts.items() if not future.done()]
         if running and all(self._stalled.get(worker, 0) > recently for worker in running):
             raise Setback(
                 f"nothing passed between the workers for {timeout('tcp'):g} s: "

@@ -49,14 +49,14 @@ def check_stop() -> None:
 
 class Link(Protocol):
     def send(self, data: memoryview) -> None:
-        """Start sending. ``data`` must not change before the post's ``flush``."""
+        """Start sending. ``data`` must not change before the endpoint's ``flush``."""
 
     def receive(self, into: memoryview) -> None: ...
 
     def close(self) -> None: ...
 
 
-class Post:
+class Endpoint:
     """One peer's links."""
 
     def __init__(self, stop: threading.Event) -> None:
@@ -129,8 +129,8 @@ class Channel:
 class QueueLink:
     """To a peer in this process."""
 
-    def __init__(self, post: Post, outward: Channel, inward: Channel) -> None:
-        self.post, self.outward, self.inward = post, outward, inward
+    def __init__(self, endpoint: Endpoint, outward: Channel, inward: Channel) -> None:
+        self.endpoint, self.outward, self.inward = endpoint, outward, inward
 
     def send(self, data: memoryview) -> None:
         if len(data) <= _SHORT:
@@ -143,9 +143,9 @@ class QueueLink:
 
     def receive(self, into: memoryview) -> None:
         try:
-            buffer = self.inward.full.get(timeout=0 if self.post.backlogged else _TICK)
+            buffer = self.inward.full.get(timeout=0 if self.endpoint.backlogged else _TICK)
         except queue.Empty:
-            buffer = self.post.take(self.inward.full)
+            buffer = self.endpoint.take(self.inward.full)
         if buffer is None:
             raise LinkBroken("a peer stopped")
         into[:] = buffer
@@ -159,8 +159,8 @@ class QueueLink:
 class SocketLink:
     """To a peer on another worker, over a non-blocking TCP or TLS socket."""
 
-    def __init__(self, post: Post, connection: socket.socket, address: str) -> None:
-        self.post, self.socket, self.address = post, connection, address
+    def __init__(self, endpoint: Endpoint, connection: socket.socket, address: str) -> None:
+        self.endpoint, self.socket, self.address = endpoint, connection, address
         self.backlog: deque[memoryview] = deque()
 
     def send(self, data: memoryview) -> None:
@@ -176,9 +176,9 @@ class SocketLink:
                     backlog.popleft()
                 else:
                     backlog[0] = backlog[0][sent:]
-            self.post.backlogged.discard(self)
+            self.endpoint.backlogged.discard(self)
         except _WOULD_BLOCK:
-            self.post.backlogged.add(self)
+            self.endpoint.backlogged.add(self)
         except OSError as error:
             raise self._broken(error) from error
 
@@ -188,8 +188,8 @@ class SocketLink:
             try:
                 count = self.socket.recv_into(into)
             except _WOULD_BLOCK:
-                if self.post.backlogged or time.perf_counter() > patience:
-                    self.post.wait(self)
+                if self.endpoint.backlogged or time.perf_counter() > patience:
+                    self.endpoint.wait(self)
                 else:
                     _yield()
                 continue

@@ -17,7 +17,7 @@ from dask.system import CPU_COUNT
 from ..kernels.formats.piece import Piece, Triples
 from ..shuffle.depot import Ticket, this_worker
 from ..shuffle.scratch import Record, Scratch
-from .post import check_stop
+from .messages.links import check_stop
 
 Array = np.ndarray
 # Each thread reads ahead for itself, so at most one piece a thread is waiting.
@@ -31,7 +31,7 @@ def _readers() -> ThreadPoolExecutor:
 
 
 @dataclass
-class Shelved(Piece):
+class Streamed(Piece):
     """A piece whose arrays are record ``number`` of a file."""
 
     shell: Piece
@@ -43,7 +43,7 @@ class Shelved(Piece):
     file: Scratch | None = None
 
     @classmethod
-    def put(cls, piece: Piece, file: Scratch) -> "Shelved":
+    def put(cls, piece: Piece, file: Scratch) -> "Streamed":
         arrays, shell = piece.arrays, copy.copy(piece)
         vars(shell).update(dict.fromkeys(arrays))
         return cls(shell, list(arrays), file.append(*arrays.values()), piece.mirrored)

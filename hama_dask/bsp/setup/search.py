@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from ..algebra.rechunk import rechunk
-from ..blocks.budget import budget, holding_room, require
-from ..blocks.graphs import Node, constant
-from ..blocks.grid import Blocks, spans, stored_bytes
-from ..blocks.machine import thread_count
-from ..errors import BudgetError, InputError
-from ..kernels.ordering import SCATTERED
-from ..kernels.pieces import cut
-from ..partitioning import hypergraph, schemes
-from ..partitioning.distribution import Cost, cheapest, distribute
-from ..partitioning.layout import Labels, Layout, given_labels, squarest
-from ..partitioning.pattern import Ordering, Pattern, reorder
-from ..partitioning.propagation import grown_rows, propagated
-from ..partitioning.schemes import Survey
-from ..partitioning.sharing import Footprint, footprints, unite
-from ..shuffle.park import park
-from .flow import Flow
-from .placement import assign, worker_threads
+from ...algebra.rechunk import rechunk
+from ...blocks.budget import budget, holding_room, require
+from ...blocks.graphs import Node, constant
+from ...blocks.grid import Blocks, spans, stored_bytes
+from ...blocks.machine import thread_count
+from ...errors import BudgetError, InputError
+from ...kernels.ordering import SCATTERED
+from ...kernels.pieces import cut
+from ...partitioning import hypergraph, schemes
+from ...partitioning.distribution import Cost, cheapest, distribute
+from ...partitioning.layout import Labels, Layout, given_labels, squarest
+from ...partitioning.pattern import Ordering, Pattern, reorder
+from ...partitioning.propagation import grown_rows, propagated
+from ...partitioning.schemes import Survey
+from ...partitioning.sharing import Footprint, footprints, unite
+from ...shuffle.park import park
+from ..flow import Flow
+from ..placement import assign, worker_threads
 
 # A part with fewer entries spends more time meeting the others than multiplying.
 _SMALLEST_PART = 1 << 17

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..partitioning.plan import Halo, Selection
-from .post import Link, Post
+from ...partitioning.plan import Halo, Selection
+from .links import Endpoint, Link
 
 Array = np.ndarray
 Messages = list[tuple[Link, memoryview]]
@@ -20,13 +20,13 @@ class Exchange:
 
     def __init__(
         self,
-        post: Post,
+        endpoint: Endpoint,
         peer_of: Sequence[int],
         halos: dict[int, Halo],
         tail: tuple[int, ...],
         dtype: np.dtype,
     ) -> None:
-        self.post, self.peer_of = post, peer_of
+        self.endpoint, self.peer_of = endpoint, peer_of
         self.positions = [halo.lent.positions for halo in halos.values()]
         self.lent, self._lent = self._plan({p: h.lent for p, h in halos.items()}, tail, dtype, 1)
         self.borrowed, self._borrowed = self._plan(
@@ -40,7 +40,7 @@ class Exchange:
         for part, selection in selections.items():
             buffers.append(np.zeros((*tail, len(selection.positions)), dtype))
             for partner, span in selection.partners.items():
-                link = self.post.links[self.peer_of[partner]]
+                link = self.endpoint.links[self.peer_of[partner]]
                 rows = np.atleast_2d(buffers[-1])
                 messages[(part, partner)[::turn]] = [(link, raw(row[span])) for row in rows]
         # Both ends of a link list its messages by (owner, borrower).
@@ -53,7 +53,7 @@ class Exchange:
     def finish(self, forwards: bool) -> None:
         for link, into in self._borrowed if forwards else self._lent:
             link.receive(into)
-        self.post.flush()
+        self.endpoint.flush()
 
 
 def gather_steps(rank: int, peers: int) -> list[tuple[int, int, int]]:
@@ -66,20 +66,25 @@ class Gather:
     """Gives every peer every part's partial result, so that all combine them in part order."""
 
     def __init__(
-        self, post: Post, peer_of: Sequence[int], rank: int, shape: tuple[int, ...], dtype: np.dtype
+        self,
+        endpoint: Endpoint,
+        peer_of: Sequence[int],
+        rank: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
     ) -> None:
         peers = max(peer_of) + 1
         # The table lists the parts of this peer, then those of the next, and so on round.
         distance = (np.array(peer_of) - rank) % peers
         self.order = np.argsort(np.argsort(distance, kind="stable"))
         ends = np.cumsum([0, *np.bincount(distance)])
-        self.post, self.table = post, np.zeros((len(peer_of), *shape), dtype)
+        self.endpoint, self.table = endpoint, np.zeros((len(peer_of), *shape), dtype)
         self.own = self.table[: ends[1]]
         self.steps = [
             (
-                post.links[target],
+                endpoint.links[target],
                 raw(self.table[: ends[count]]),
-                post.links[source],
+                endpoint.links[source],
                 raw(self.table[ends[1 << k] : ends[(1 << k) + count]]),
             )
             for k, (target, source, count) in enumerate(gather_steps(rank, peers))
@@ -90,5 +95,5 @@ class Gather:
         for target, data, source, into in self.steps:
             target.send(data)
             source.receive(into)
-        self.post.flush()
+        self.endpoint.flush()
         return self.table.take(self.order, axis=0)

@@ -7,18 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..kernels.csr import index_dtype
-from ..kernels.formats.choice import Encoder
-from ..kernels.formats.dense import Dense
-from ..kernels.formats.piece import Blank, Piece, Strip
-from ..kernels.formats.tiles import Tiles
-from ..kernels.routing import diagonal_of, localise
-from ..partitioning.layout import Parcel, submatrix
-from ..partitioning.plan import Halo
-from ..shuffle.depot import keep
-from ..shuffle.scratch import Scratch
-from .part import QUADRANTS, Part, Quadrant
-from .shelf import Shelved
+from ...kernels.csr import index_dtype
+from ...kernels.formats.choice import Encoder
+from ...kernels.formats.dense import Dense
+from ...kernels.formats.piece import Blank, Piece, Strip
+from ...kernels.formats.tiles import Tiles
+from ...kernels.routing import diagonal_of, localise
+from ...partitioning.layout import Parcel, submatrix
+from ...partitioning.plan import Halo
+from ...shuffle.depot import keep
+from ...shuffle.scratch import Scratch
+from ..part import QUADRANTS, Part, Quadrant
+from ..streamed import Streamed
 
 Array = np.ndarray
 
@@ -35,7 +35,7 @@ class Recipe:
 
 
 def assemble(recipe: Recipe, u: Halo, v: Halo, parcels: Iterable[Parcel]) -> Part:
-    builder = _Builder(recipe, u, v)
+    builder = _PartBuilder(recipe, u, v)
     if recipe.sparse:
         batch: list[Parcel] = []
         for parcel in parcels:
@@ -50,7 +50,7 @@ def assemble(recipe: Recipe, u: Halo, v: Halo, parcels: Iterable[Parcel]) -> Par
     return builder.finish()
 
 
-class _Builder:
+class _PartBuilder:
     def __init__(self, recipe: Recipe, u: Halo, v: Halo) -> None:
         self.recipe, self.u, self.v = recipe, u, v
         self.dtype = np.dtype(np.uint8) if recipe.dtype == bool else recipe.dtype
@@ -130,7 +130,7 @@ class _Builder:
             self.room -= piece.nbytes
             return piece
         self.file = Scratch() if self.file is None else self.file
-        return Shelved.put(piece, self.file)
+        return Streamed.put(piece, self.file)
 
     def finish(self) -> Part:
         for strip in self.encoder.finish():
@@ -151,7 +151,7 @@ class _Builder:
         )
         if self.file is None:
             return part
-        for piece, following in pairwise(p for p in part.pieces if isinstance(p, Shelved)):
+        for piece, following in pairwise(p for p in part.pieces if isinstance(p, Streamed)):
             piece.following = following.number
         part.ticket = keep(self.file)
         return part if part.ticket.address else part.opened()

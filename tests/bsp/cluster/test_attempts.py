@@ -11,8 +11,8 @@ import pytest
 from distributed import futures_of
 
 import hama_dask as hd
-from hama_dask.bsp import attempts
-from hama_dask.bsp.post import SocketLink
+from hama_dask.bsp.cluster import attempts
+from hama_dask.bsp.messages.links import SocketLink
 from tests.bsp.chaos import mortal_client, often, trial
 from tests.bsp.systems import (
     assert_solves,
@@ -44,7 +44,7 @@ def mortal(_mortal):
 def _has_checkpoint(client):
     def look(dask_scheduler):
         tasks = dask_scheduler.tasks.values()
-        return sum("twin-of-checkpoint" in str(t.key) and t.state == "memory" for t in tasks)
+        return sum("backup-of-checkpoint" in str(t.key) and t.state == "memory" for t in tasks)
 
     return client.run_on_scheduler(look) >= 2
 
@@ -103,7 +103,7 @@ def test_a_program_that_kills_every_worker_is_given_up(mortal, rng, monkeypatch)
 
 
 def _sockets(space):
-    return [link for link in space.post.links.values() if isinstance(link, SocketLink)]
+    return [link for link in space.endpoint.links.values() if isinstance(link, SocketLink)]
 
 
 def _sabotaged(harm, marker, space, x):

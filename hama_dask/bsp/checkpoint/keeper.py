@@ -14,16 +14,16 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import TaskRef
 
-from ..blocks.graphs import Node
-from ..errors import InputError
-from ..io.file import Location, locate
-from ..solvers.stopping import Reason
-from ..space import Side
+from ...blocks.graphs import Node
+from ...errors import InputError
+from ...io.file import Location, locate
+from ...solvers.stopping import Reason
+from ...space import Side
+from ..bundle import Bundle
+from ..dealer import Dealer
+from ..flow import Flow
 from .archive import Archive, Stream
-from .bundle import Bundle
-from .flow import Flow
 from .identity import identify
-from .operator import Dealer
 
 # The time between writes, over the time that the last one took.
 _RARITY = 100

@@ -2,7 +2,7 @@
 
 Each is held under two keys on two workers; the memory manager drops replicas, but not keys.
 Neither key depends on the other. The task of each fetches whichever copy it can find, so when
-Dask runs it again after a loss, it heals from its twin.
+Dask runs it again after a loss, it heals from its backup.
 """
 
 import asyncio
@@ -12,20 +12,20 @@ from typing import Any
 from distributed import get_worker
 from distributed.utils_comm import gather_from_workers
 
-from ..blocks.graphs import Key, new_name
-from ..errors import ClusterError
-from .dialling import on_loop
+from ...blocks.graphs import Key, new_name
+from ...errors import ClusterError
+from .connections import on_loop
 
 #: Values that running tasks offer on their own worker.
-shelf: dict[Key, Any] = {}
+offered: dict[Key, Any] = {}
 URGENT = 1000
-_TWIN = "twin-of-"
+_BACKUP = "backup-of-"
 
 
-class Twins:
+class Copies:
     """Copies of ``sources`` on their ``homes``, and then on other workers.
 
-    A source is a key in memory or on its home's ``shelf``, and must last until it is copied.
+    A source is a key in memory or ``offered`` on its home, and must last until it is copied.
     One that is lost becomes an error if it is ``required``, and otherwise None.
     """
 
@@ -34,43 +34,43 @@ class Twins:
     ) -> None:
         self.client, self.homes, self.required = client, homes, required
         self.name = new_name(label)
-        self.copies = [
-            self._submit((self.name, *source[1:]), [source, self._twin(source)], home)
+        self.originals = [
+            self._submit((self.name, *source[1:]), [source, self._backup(source)], home)
             for source, home in zip(sources, homes, strict=True)
         ]
-        self.twins: list[Any] = []
+        self.backups: list[Any] = []
 
     def double(self, workers: Sequence[str]) -> list[Any]:
         """Start the second copies. The first must be done."""
         workers = sorted({*workers, *self.homes})
-        self.twins = [
-            self._submit(self._twin(copy.key), [copy.key], buddy(home, workers))
-            for copy, home in zip(self.copies, self.homes, strict=True)
+        self.backups = [
+            self._submit(self._backup(copy.key), [copy.key], backup_worker(home, workers))
+            for copy, home in zip(self.originals, self.homes, strict=True)
         ]
-        return self.twins
+        return self.backups
 
     def release(self) -> None:
-        for future in (*self.copies, *self.twins):
+        for future in (*self.originals, *self.backups):
             future.release()
 
-    def _twin(self, key: Key) -> Key:
-        return _TWIN + self.name, *key[1:]
+    def _backup(self, key: Key) -> Key:
+        return _BACKUP + self.name, *key[1:]
 
     def _submit(self, key: Key, places: list[Key], worker: str) -> Any:
-        recall = _Recall(places, self.required)
+        fetch = _Fetch(places, self.required)
         return self.client.submit(
-            recall, key=key, workers=[worker], allow_other_workers=True, priority=URGENT
+            fetch, key=key, workers=[worker], allow_other_workers=True, priority=URGENT
         )
 
 
 def original_of(key: Any) -> Key | None:
     """The key of the first copy, if this is a second one."""
-    if isinstance(key, tuple) and isinstance(key[0], str) and key[0].startswith(_TWIN):
-        return key[0].removeprefix(_TWIN), *key[1:]
+    if isinstance(key, tuple) and isinstance(key[0], str) and key[0].startswith(_BACKUP):
+        return key[0].removeprefix(_BACKUP), *key[1:]
     return None
 
 
-def buddy(home: str, workers: Sequence[str]) -> str:
+def backup_worker(home: str, workers: Sequence[str]) -> str:
     """The next worker, on another host if there is one."""
     at, host = workers.index(home), _host(home)
     ring = [*workers[at + 1 :], *workers[: at + 1]]
@@ -81,14 +81,14 @@ def _host(address: str) -> str:
     return address.rpartition(":")[0]
 
 
-class _Recall:
+class _Fetch:
     """Holds keys where Dask will not take them for dependencies."""
 
     def __init__(self, places: list[Key], required: bool) -> None:
         self.places, self.required = places, required
 
     def __call__(self) -> Any:
-        if (value := shelf.get(self.places[0])) is None:
+        if (value := offered.get(self.places[0])) is None:
             worker = get_worker()
             value = on_loop(worker, self._fetch(worker))
         if value is None and self.required:

@@ -19,14 +19,14 @@ from dask.utils import parse_timedelta
 from distributed.comm import connect
 from distributed.comm.tcp import TCP
 
-from .post import Channel, Link, LinkBroken, Post, QueueLink, SocketLink
+from ..messages.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink
 
 _OPERATION = "hama_dask_link"
 _WELCOME = b"\x01"
 # How long a call may wait for its attempt to start here. The caller then tries again.
 _HOLD = 2.0
 
-_switchboards: dict[tuple[str, str], "Switchboard"] = {}
+_connectors: dict[tuple[str, str], "Connector"] = {}
 
 
 def timeout(kind: str) -> float:
@@ -39,7 +39,7 @@ def listen(worker: Any) -> None:
 
     async def answer(comm: Any, token: Any = None, source: Any = None, target: Any = None) -> None:
         deadline, pause = time.monotonic() + _HOLD, 0.0005
-        while (board := _switchboards.get((worker.address, str(token)))) is None:
+        while (board := _connectors.get((worker.address, str(token)))) is None:
             if time.monotonic() > deadline:
                 comm.abort()
                 return
@@ -50,18 +50,18 @@ def listen(worker: Any) -> None:
     worker.handlers.setdefault(_OPERATION, answer)
 
 
-def on_loop(worker: Any, work: Coroutine[Any, Any, Any], post: Post | None = None) -> Any:
-    """Run a coroutine on the worker's loop, and wait for it unless ``post`` is stopped."""
+def on_loop(worker: Any, work: Coroutine[Any, Any, Any], endpoint: Endpoint | None = None) -> Any:
+    """Run a coroutine on the worker's loop, and wait for it unless ``endpoint`` is stopped."""
     future = asyncio.run_coroutine_threadsafe(work, worker.loop.asyncio_loop)
     try:
-        while post is not None and not concurrent.futures.wait([future], 0.05).done:
-            post.check()
+        while endpoint is not None and not concurrent.futures.wait([future], 0.05).done:
+            endpoint.check()
         return future.result()
     finally:
         future.cancel()
 
 
-class Switchboard:
+class Connector:
     """One attempt's calls on one worker. Only those who know its ``token`` get through."""
 
     def __init__(
@@ -72,13 +72,13 @@ class Switchboard:
             pair: queue.SimpleQueue() for pair in expected
         }
 
-    def __enter__(self) -> "Switchboard":
+    def __enter__(self) -> "Connector":
         listen(self.worker)  # It may have restarted at the address of one that was ready.
-        _switchboards[self.worker.address, self.token] = self
+        _connectors[self.worker.address, self.token] = self
         return self
 
     def __exit__(self, *_: object) -> None:
-        del _switchboards[self.worker.address, self.token]
+        del _connectors[self.worker.address, self.token]
         # On the loop, so that it follows any call that is being answered.
         self.worker.loop.add_callback(self._hang_up)
 
@@ -100,24 +100,24 @@ class Switchboard:
                 line.send(_WELCOME)
             waiting.put(line)
 
-    def connect(self, post: Post, rank: int, other: int) -> Link:
+    def connect(self, endpoint: Endpoint, rank: int, other: int) -> Link:
         """The link from peer ``rank``, which is here, to ``other``. The lower one dials."""
         if rank < other:
-            return self._dial(post, rank, other)
-        line = post.take(self._calls[other, rank])
-        link = self._link(post, line, other)
+            return self._dial(endpoint, rank, other)
+        line = endpoint.take(self._calls[other, rank])
+        link = self._link(endpoint, line, other)
         if isinstance(line, _Relay):
             link.send(memoryview(_WELCOME))
         return link
 
-    def _dial(self, post: Post, rank: int, other: int) -> Link:
+    def _dial(self, endpoint: Endpoint, rank: int, other: int) -> Link:
         limit, hang_ups = timeout("connect"), 0
         while True:
             try:
-                line = on_loop(self.worker, self._call(rank, other), post)
+                line = on_loop(self.worker, self._call(rank, other), endpoint)
             except OSError as error:
                 raise LinkBroken(f"cannot connect to {self.homes[other]}: {error}") from error
-            link, start = self._link(post, line, other), time.monotonic()
+            link, start = self._link(endpoint, line, other), time.monotonic()
             try:
                 link.receive(memoryview(bytearray(1)))
                 return link
@@ -130,7 +130,7 @@ class Switchboard:
             hang_ups = hang_ups + 1 if time.monotonic() - start < _HOLD / 2 else 0
             if hang_ups * 0.1 > limit:
                 raise LinkBroken(f"{self.homes[other]} refuses the {_OPERATION} operation")
-            post.stop.wait(0.1 * bool(hang_ups))
+            endpoint.stop.wait(0.1 * bool(hang_ups))
 
     async def _call(self, source: int, target: int) -> Any:
         comm = await connect(self.homes[target], **self.worker.connection_args)
@@ -152,16 +152,16 @@ class Switchboard:
         connection = comm.stream.socket
         comm.stream.close_fd = lambda: None
         comm.abort()
-        # Dask's limit would also end a link whose reader is merely busy. Stations notice silence.
+        # Dask's limit would also end a link whose reader is merely busy. Hosts notice silence.
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             with suppress(OSError):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
         return connection
 
-    def _link(self, post: Post, line: Any, other: int) -> Link:
+    def _link(self, endpoint: Endpoint, line: Any, other: int) -> Link:
         if isinstance(line, _Relay):
-            return _RelayLink(post, line)
-        return SocketLink(post, line, self.homes[other])
+            return _RelayLink(endpoint, line)
+        return SocketLink(endpoint, line, self.homes[other])
 
 
 class _Relay:
@@ -185,13 +185,13 @@ class _Relay:
 
 
 class _RelayLink(QueueLink):
-    def __init__(self, post: Post, relay: _Relay) -> None:
-        super().__init__(post, Channel(), relay.inward)
+    def __init__(self, endpoint: Endpoint, relay: _Relay) -> None:
+        super().__init__(endpoint, Channel(), relay.inward)
         self.relay = relay
 
     def send(self, data: memoryview) -> None:
         try:
-            on_loop(self.relay.worker, self.relay.comm.write(bytes(data)), self.post)
+            on_loop(self.relay.worker, self.relay.comm.write(bytes(data)), self.endpoint)
         except OSError as error:
             raise LinkBroken(
                 f"the link to {self.relay.comm.peer_address} broke: {error}"

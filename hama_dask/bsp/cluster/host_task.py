@@ -6,22 +6,22 @@ from typing import Any
 
 from distributed import get_worker, secede
 
-from ..errors import HamaError
-from .bundle import Bundle
-from .dialling import Switchboard, listen
-from .host import Host, Job
-from .part import Part
-from .post import LinkBroken, Stopped
-from .steward import TOPIC
-from .twins import shelf
+from ...errors import HamaError
+from ..bundle import Bundle
+from ..host import Host, Job
+from ..messages.links import LinkBroken, Stopped
+from ..part import Part
+from .connections import Connector, listen
+from .copies import offered
+from .plugin import TOPIC
 from .watch import still_wanted
 
-#: Seconds between a stalled station's reports.
+#: Seconds between a stalled host task's reports.
 STALL_REPORTS = 1.0
 
 
 @dataclass(frozen=True)
-class Station:
+class HostTask:
     job: Job
     #: The attempt's secret, which opens links, and its public name, which labels events.
     token: str
@@ -43,11 +43,11 @@ class Station:
         if not all(resumed):
             return LinkBroken("the checkpoint was lost")
         host, start = Host(self.job, parts), Bundle.merge(list(filter(None, resumed)))
-        lookout = _Lookout(self, worker, host)
+        monitor = _Monitor(self, worker, host)
         calls = [(o, r) for r, others in local.items() for o in others if o < r and o not in local]
         try:
-            with Switchboard(worker, self.token, self.homes, calls) as switchboard:
-                return host.run(inputs, start, lookout, switchboard.connect)
+            with Connector(worker, self.token, self.homes, calls) as connector:
+                return host.run(inputs, start, monitor, connector.connect)
         except (LinkBroken, Stopped) as error:
             # Not raised: it is no fault of this worker's, and needs no trace in its log.
             return LinkBroken(f"on worker {worker.address}, {str(error) or 'the run was stopped'}")
@@ -56,22 +56,22 @@ class Station:
                 error.add_note(f"Raised on worker {worker.address}.")
             raise
         finally:
-            lookout.clear_shelf()
+            monitor.withdraw_offer()
 
 
 def prepare() -> None:
-    """A task that readies its worker for stations."""
+    """A task that readies its worker for hosts."""
     listen(get_worker())
 
 
-class _Lookout:
-    """Stops a station that is not wanted, and tells the client how its peers fare."""
+class _Monitor:
+    """Stops a host task that is not wanted, and tells the client how its peers fare."""
 
-    def __init__(self, station: Station, worker: Any, host: Host) -> None:
-        self.name, self.worker, self.host = station.name, worker, host
-        self.rank = min(station.job.neighbours)
-        self.reported = None if self.rank else station.report_from
-        self.generation, self.complained, self.patience = 0, 0.0, station.patience
+    def __init__(self, host_task: HostTask, worker: Any, host: Host) -> None:
+        self.name, self.worker, self.host = host_task.name, worker, host
+        self.rank = min(host_task.job.neighbours)
+        self.reported = None if self.rank else host_task.report_from
+        self.generation, self.complained, self.patience = 0, 0.0, host_task.patience
 
     def __call__(self) -> None:
         if not still_wanted() or self.worker.status.name.startswith("clos"):
@@ -81,22 +81,22 @@ class _Lookout:
             self.reported += len(fresh)
         generation, bundle = self.host.checkpoint
         if generation > self.generation:
-            self.clear_shelf()
+            self.withdraw_offer()
             self.generation = generation
-            shelf[shelf_key(self.name, generation, self.rank)] = bundle
+            offered[offer_key(self.name, generation, self.rank)] = bundle
             self._tell("checkpoint", generation, self.rank)
         now = time.monotonic()
         if now > self.complained + STALL_REPORTS and self.host.stalled(self.patience):
             self.complained = now
             self._tell("stalled", self.worker.address)
 
-    def clear_shelf(self) -> None:
-        shelf.pop(shelf_key(self.name, self.generation, self.rank), None)
+    def withdraw_offer(self) -> None:
+        offered.pop(offer_key(self.name, self.generation, self.rank), None)
 
     def _tell(self, *event: Any) -> None:
         self.worker.log_event(TOPIC, (self.name, *event))
 
 
-def shelf_key(name: str, generation: int, rank: int) -> tuple[str, int]:
-    """Where the station whose first peer is ``rank`` offers a checkpoint."""
+def offer_key(name: str, generation: int, rank: int) -> tuple[str, int]:
+    """Where the host task whose first peer is ``rank`` offers a checkpoint."""
     return f"{name}-{generation}", rank

@@ -2,10 +2,10 @@
 
 import dask.array as da
 
-from ..blocks.graphs import dask_array, extend
-from ..errors import ClusterError
-from .flow import Flow
-from .twins import Twins
+from ...blocks.graphs import dask_array, extend
+from ...errors import ClusterError
+from ..flow import Flow
+from .copies import Copies
 from .watch import Setback, Watch
 
 
@@ -17,14 +17,14 @@ def secure(
     futures = [future for group in chunks.values() for future in group]
     watch.wait(futures)
     holders = watch.client.who_has(futures) if futures else {}
-    pairs: dict[str, Twins] = {}
+    pairs: dict[str, Copies] = {}
     try:
         for name, group in chunks.items():
             keys = [future.key for future in group]
             homes = [min(holders[key] or workers) for key in keys]
-            pairs[name] = Twins(watch.client, "solution", keys, homes, required=True)
-        watch.wait([copy for pair in pairs.values() for copy in pair.copies])
-        watch.wait([twin for pair in pairs.values() for twin in pair.double(workers)])
+            pairs[name] = Copies(watch.client, "solution", keys, homes, required=True)
+        watch.wait([copy for pair in pairs.values() for copy in pair.originals])
+        watch.wait([backup for pair in pairs.values() for backup in pair.double(workers)])
     except BaseException as error:
         for pair in pairs.values():
             pair.release()
@@ -34,6 +34,8 @@ def secure(
     return {name: _array(pairs[name], like) for name, like in arrays.items()}
 
 
-def _array(pair: Twins, like: da.Array) -> da.Array:
-    layers = {group[0].key[0]: {f.key: f for f in group} for group in (pair.twins, pair.copies)}
+def _array(pair: Copies, like: da.Array) -> da.Array:
+    layers = {
+        group[0].key[0]: {f.key: f for f in group} for group in (pair.backups, pair.originals)
+    }
     return dask_array(extend([], layers), pair.name, like.chunks, like.dtype)

@@ -6,24 +6,24 @@ from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
-from ..algebra.convert import to_sparse
-from ..algebra.rechunk import row_blocks
-from ..blocks.graphs import constant, new_name
-from ..blocks.grid import Blocks
-from ..blocks.machine import current_client, process_count
-from ..blocks.sizes import block_count, even_chunks, task_room
-from ..kernels.csr import Block
-from ..partitioning.distribution import Cost, Distribution
-from ..partitioning.layout import Labels, Layout, Parcel
-from ..partitioning.pattern import Ordering
-from ..partitioning.plan import Numbering, Outline, Plan, Selection, plan
-from ..shuffle.route import route
-from ..space import Side
+from ...algebra.convert import to_sparse
+from ...algebra.rechunk import row_blocks
+from ...blocks.graphs import constant, new_name
+from ...blocks.grid import Blocks
+from ...blocks.machine import current_client, process_count
+from ...blocks.sizes import block_count, even_chunks, task_room
+from ...kernels.csr import Block
+from ...partitioning.distribution import Cost, Distribution
+from ...partitioning.layout import Labels, Layout, Parcel
+from ...partitioning.pattern import Ordering
+from ...partitioning.plan import Numbering, Outline, Plan, Selection, plan
+from ...shuffle.route import route
+from ...space import Side
+from ..flow import may_block
+from ..operator import Operator
+from ..part import Part
+from ..placement import assign, worker_threads
 from .assembly import Recipe, assemble
-from .flow import may_block
-from .operator import Operator
-from .part import Part
-from .placement import assign, worker_threads
 from .search import Request, Search, Trial
 
 # Bytes of entries to encode at a time. Doing so takes about three times as many.
@@ -67,7 +67,7 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
         for load in loads
     )
     builders = flow.stage(
-        "halo", (Task(None, _Builder, recipe, plans, p) for p, recipe in enumerate(recipes))
+        "halo", (Task(None, _Assembler, recipe, plans, p) for p, recipe in enumerate(recipes))
     )
     splits = zip(trial.rules, search.refs, search.tops, strict=True)
     name = new_name("part")
@@ -126,7 +126,7 @@ def _outlines(plans: dict[Side, Plan]) -> dict[Side, Outline]:
     return {side: whole.outline for side, whole in plans.items()}
 
 
-class _Builder:
+class _Assembler:
     """What one part's task needs besides its parcels."""
 
     def __init__(self, recipe: Recipe, plans: dict[Side, Plan], part: int) -> None:

@@ -1,0 +1,1 @@
+"""``checkpoint=URL``: a run's state in a file."""

@@ -1,0 +1,1 @@
+"""What a resident run needs on a cluster: connections, and recovery from lost workers."""

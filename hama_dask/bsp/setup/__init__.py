@@ -1,0 +1,1 @@
+"""Partitioning a matrix: the search for a layout, and building the parts."""
