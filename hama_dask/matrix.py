@@ -19,7 +19,7 @@ from .algebra.indexing import index
 from .algebra.product import product
 from .algebra.rechunk import rechunk
 from .algebra.transpose import transpose
-from .blocks import sources
+from .blocks import progress, sources
 from .blocks.grid import Blocks
 from .blocks.machine import process_count
 from .blocks.running import needed
@@ -82,7 +82,8 @@ class Matrix(DaskMethodsMixin):
         if self.blocks.at_hand and not options:
             return self
         check_fits(self.blocks, process_count())
-        return super().persist(**options)
+        with progress.tasks("Computing") as hooks:
+            return super().persist(**(hooks | options))
 
     def to_dask(self) -> da.Array:
         """A dask array with ndarray chunks, or ``sparse.COO`` chunks if sparse."""

@@ -14,7 +14,7 @@ from ..blocks.budget import budget
 from ..blocks.graphs import Node, constant, keyed
 from ..blocks.grid import Blocks, spans, tiled
 from ..blocks.machine import thread_count
-from ..blocks.running import Get, in_process, needed, scheduler
+from ..blocks.running import Get, evaluate, in_process, needed, scheduler
 from ..blocks.sizes import balanced_chunks, block_count
 from ..blocks.tiling import working_chunks
 from ..errors import BudgetError
@@ -30,7 +30,8 @@ NEGLIGIBLE = 64 << 20
 def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
     """The matrix as a new C-ordered ndarray, or a new ``csr_array``, by a chosen scheduler."""
     get = scheduler(choice)
-    local, execute = in_process(get), partial(get, **options)
+    local = in_process(get)
+    execute: Get = partial(evaluate, get=get, **options)
     check_fits(blocks)
     if local and not blocks.sparse:
         return _fill(blocks, execute)

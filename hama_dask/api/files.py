@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
+from ..blocks import progress
 from ..errors import FormatError, InputError, ShapeError
 from ..io.file import Location, Path, locate
 from ..io.output import check_file, new_file
@@ -95,7 +96,8 @@ def read(
         raise InputError(f"{where.name}: {name} does not apply to this format")
     if not isinstance(key, str | None):
         raise InputError(f"key must be a string, not {key!r}")
-    return StoredMatrix(reader(where, **given))
+    with progress.showing("Reading"):
+        return StoredMatrix(reader(where, **given))
 
 
 def write(
@@ -137,7 +139,8 @@ def write(
     kind, matrix = _checked(where, overwrite), _as_matrix(A)
     if kind == "store":
         labels = _labels(matrix, row_labels, column_labels)
-        _module(kind).write(matrix.blocks, where, overwrite, labels)
+        with progress.showing("Writing"):
+            _module(kind).write(matrix.blocks, where, overwrite, labels)
         return
     if row_labels is not None or column_labels is not None:
         raise InputError(f"{where.name} cannot hold labels; write a .zarr store")
@@ -146,7 +149,7 @@ def write(
             f"{where.name} cannot hold a sparse matrix; write .npz, .zarr or .mtx, "
             "or make it dense first (to_dense(), or --dense in convert)"
         )
-    with new_file(where, overwrite) as stream:
+    with progress.showing("Writing"), new_file(where, overwrite) as stream:
         _module(kind).write(matrix.blocks, stream)
 
 

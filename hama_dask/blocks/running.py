@@ -11,6 +11,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 from dask.utils import ensure_dict
 
+from . import progress
 from .graphs import Key, Node, Stages, extend
 from .grid import Blocks
 from .machine import current_client
@@ -21,6 +22,12 @@ Get = Callable[..., Any]
 
 def scheduler(choice: Any = None) -> Get:
     return get_scheduler(scheduler=choice) or dask.threaded.get
+
+
+def evaluate(graph: Any, keys: Any, get: Get | None = None, **options: Any) -> Any:
+    """The values of ``keys``, by ``get`` or the current scheduler, with progress shown."""
+    with progress.tasks("Computing") as hooks:
+        return (get or scheduler())(graph, keys, **(hooks | options))
 
 
 def in_process(get: Get) -> bool:
@@ -41,7 +48,7 @@ def run(label: str, nodes: Sequence[Node], inputs: Sequence[Blocks]) -> list[Any
     stages = Stages()
     keys = [stages.add(label, node).key for node in nodes]
     graph = needed(extend([blocks.graph for blocks in inputs], stages), keys)
-    return list(scheduler()(graph, keys))
+    return list(evaluate(graph, keys))
 
 
 def on_workers(blocks: Blocks) -> Blocks:

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import dask.threaded
-from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import worker_client
 from distributed.utils import thread_state
 
+from ..blocks import progress
 from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
+from ..blocks.running import evaluate
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
@@ -93,11 +93,11 @@ class Flow:
         held, fetched = [ref.key for ref in hold], self.stage("fetch", fetch)
         if self.client is None:
             keys = [*held, *(ref.key for ref in fetched)]
-            results = (get_scheduler() or dask.threaded.get)(self.graph.cull(set(keys)), keys)
+            results = evaluate(self.graph.cull(set(keys)), keys)
             values = results[len(held) :]
             results = [DataNode(key, value) for key, value in zip(held, results, strict=False)]
         else:
-            with Watch(self.client) as watch:
+            with Watch(self.client) as watch, progress.tasks("Computing"):
                 results = watch.own(self.submit([*hold, *fetched]))
                 values = watch.fetch(results[len(held) :])
                 del watch.owned[: len(held)]

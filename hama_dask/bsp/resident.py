@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
+from ..blocks import progress
 from ..blocks.graphs import constant, dask_array
 from ..blocks.machine import thread_count
 from ..space import Side
@@ -19,7 +20,7 @@ from .flow import may_block
 from .host import Host, Job, Program, checkpoint_interval
 from .operator import Operator
 from .placement import neighbours, number_peers
-from .progress import Reporter
+from .reporter import Reporter
 
 Array = np.ndarray
 #: A vector (or several, one a column), the side that it lies on, and the dtype to work in.
@@ -37,7 +38,8 @@ def run(
 
     ``callback(iteration, residual)`` hears of each iteration once, in order, in this thread.
     """
-    with may_block():
+    report = Reporter(callback, progress.visible())
+    with may_block(), progress.showing("Iterating", report.describe):
         dealer = Dealer(operator)
         given = _dealt(dealer, inputs)
         keeper = None if checkpoint is None else Keeper(checkpoint, dealer, given)
@@ -46,7 +48,7 @@ def run(
             given = _dealt(dealer, {**inputs, "x0": vectors.pop("x0")})
         start = _dealt(dealer, vectors, values) if values else []
         del vectors
-        report = Reporter(callback, len(values.get("history", ())))
+        report.skip(len(values.get("history", ())))
         if dealer.flow.client is None:
             results = _on_threads(dealer, program, given, start, report, keeper)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..algebra.rechunk import row_blocks
+from ..blocks import progress
 from ..blocks.graphs import Node, constant, dependencies
 from ..blocks.grid import Blocks, extent, spans
 from ..blocks.machine import thread_count
@@ -80,7 +81,7 @@ def _rereadable(blocks: Blocks) -> bool:
 
 def _in_turn(nodes: list[Node]) -> Iterator[Any]:
     step = min(thread_count(), _AT_ONCE)
-    for start in range(0, len(nodes), step):
+    for start in progress.counted("Fetching", range(0, len(nodes), step)):
         yield from run("fetch", nodes[start : start + step], [])
 
 

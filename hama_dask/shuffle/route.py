@@ -14,11 +14,12 @@ from typing import Any
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
+from ..blocks import progress
 from ..blocks.budget import holding_room
 from ..blocks.graphs import Key, Layer, extend, keyed, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
-from ..blocks.running import needed, scheduler
+from ..blocks.running import evaluate, needed
 from .post import NOTE as NOTE
 from .post import Parcel as Parcel
 from .post import Post, Receipt, abandoned_on_error, send
@@ -95,7 +96,7 @@ def execute(
     finish = {last: Task(last, list, List(*map(TaskRef, layer)))}
     graph = extend([graph], {**stages, name: layer, last[0]: finish})
     try:
-        return scheduler()(needed(graph, [last]), [last])[0]
+        return evaluate(needed(graph, [last]), [last])[0]
     except BaseException as error:
         # The scheduler's frames hold every result so far, scratch files among them.
         traceback.clear_frames(error.__traceback__)
@@ -134,7 +135,8 @@ def collect(
         return
     [future] = client.get(needed(extend([graph], stages), [key]), [key], sync=False)
     try:
-        notes = client.submit(verdict, future, pure=False).result()
+        with progress.tasks("Computing"):
+            notes = client.submit(verdict, future, pure=False).result()
         yield (lambda target: client.submit(_listed, future, target, pure=False).result()), notes
     finally:
         future.release()

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -82,17 +80,6 @@ def test_an_existing_file_is_replaced_only_on_request(a, tmp_path):
     assert run("solve", "a.mtx", "-o", "x.mtx").exit_code == 1
     assert (tmp_path / "x.mtx").read_text() == "mine"
     assert run("solve", "a.mtx", "-o", "x.mtx", "--overwrite").exit_code == 0
-
-
-def test_a_terminal_shows_progress(a):
-    pty = pytest.importorskip("pty")
-    reader, terminal = pty.openpty()
-    command = [sys.executable, "-c", "from hama_dask.cli import main; main()", "solve", "a.mtx"]
-    subprocess.run(command, stderr=terminal, stdout=subprocess.DEVNULL, check=True)
-    shown = os.read(reader, 1 << 16).decode()
-    os.close(reader)
-    os.close(terminal)
-    assert "iteration 1, residual" in shown
 
 
 @pytest.mark.parametrize("flags", [[], ["--transpose"]])

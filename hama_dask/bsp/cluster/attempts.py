@@ -20,7 +20,7 @@ from ..messages.links import LinkBroken
 from ..operator import Operator
 from ..part import Part
 from ..placement import assign, neighbours, number_peers, worker_threads
-from ..progress import Reporter
+from ..reporter import Reporter
 from .connections import timeout
 from .copies import URGENT
 from .host_task import STALL_REPORTS, HostTask, offer_key, prepare

@@ -8,6 +8,7 @@ from dask.task_spec import Task, TaskRef
 
 from ...algebra.convert import to_sparse
 from ...algebra.rechunk import row_blocks
+from ...blocks import progress
 from ...blocks.graphs import constant, new_name
 from ...blocks.grid import Blocks
 from ...blocks.machine import current_client, process_count
@@ -36,7 +37,7 @@ _WORD = 32
 
 
 def lay_out(blocks: Blocks, request: Request) -> Operator:
-    with may_block():
+    with may_block(), progress.showing("Partitioning"):
         client = current_client()
         threads = {} if client is None else worker_threads(client)
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":

@@ -17,11 +17,13 @@ def info(matrix: str, parts: int | None, scheme: str) -> None:
     import hama_dask as hd
 
     from ...blocks.grid import stored_bytes
+    from ...blocks.running import evaluate
 
     A = hd.read(matrix)
     op = hd.partition(A, parts, scheme) if parts or scheme != "auto" else None
     if op is None:
-        hd.norm(A, "max").compute()  # Reads every value, so a damaged file does not pass as sound.
+        # Reads every value, so a damaged file does not pass as sound.
+        hd.norm(A, "max").compute(scheduler=evaluate)
     entries = A.nnz if op is None else op.nnz
     facts = {
         "shape": f"{A.shape[0]:,} × {A.shape[1]:,}",

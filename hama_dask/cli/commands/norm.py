@@ -18,4 +18,10 @@ def norm(matrix: str, kind: str) -> None:
     """Print a norm of MATRIX."""
     import hama_dask as hd
 
-    click.echo(hd.norm(hd.read(matrix), kind if kind in ("fro", "max") else float(kind)).compute())
+    from ...blocks.running import evaluate
+
+    click.echo(
+        hd.norm(hd.read(matrix), kind if kind in ("fro", "max") else float(kind)).compute(
+            scheduler=evaluate
+        )
+    )

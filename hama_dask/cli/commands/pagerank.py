@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from .. import options, progress
+from .. import options
 
 _BATCH = 1 << 16
 
@@ -50,9 +50,7 @@ def pagerank(
         delimiter, where = _delimiter(out), locate(out)
         check_file(where, overwrite)
     graph = hd.graph.read_edges(edges, not undirected, duplicates)
-    with progress.residual_bar("Ranking", 1e-10) as show:
-        ranks = hd.graph.pagerank(graph, weighted=not unweighted, callback=show, **settings)
-    ranks = ranks.compute()
+    ranks = hd.graph.pagerank(graph, weighted=not unweighted, **settings).compute()
     order = np.argsort(-ranks, kind="stable")
     click.echo(f"{edges}: {len(ranks):,} vertices")
     for at in order[:top]:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from .. import operands, options, progress
+from .. import operands, options
 
 
 @click.command()
@@ -64,8 +64,7 @@ def solve(
         click.echo("No --rhs, so b = A·1: the exact solution is all ones.")
         b = op @ np.ones(A.shape[1], A.dtype if A.dtype.kind in "fc" else float)
     chosen = None if preconditioner.lower() == "none" else preconditioner
-    with progress.residual_bar("Solving", settings["rtol"] or 1e-8) as show:
-        result = hd.solve(op, b, preconditioner=chosen, callback=show, **settings)
+    result = hd.solve(op, b, preconditioner=chosen, **settings)
     click.echo(
         f"Converged in {result.iterations:,} iterations of {result.method} "
         f"(preconditioner: {result.preconditioner or 'none'}): "
