@@ -31,6 +31,7 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import FormatError as FormatError
 from .errors import HamaError as HamaError
 from .errors import InputError as InputError
+from .errors import MissingExtraError as MissingExtraError
 from .errors import ShapeError as ShapeError
 from .errors import UnsupportedTypeError as UnsupportedTypeError
 from .matrix import Matrix as Matrix

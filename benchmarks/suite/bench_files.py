@@ -1,28 +1,8 @@
-"""Reading and writing files."""
-
-import tempfile
-from pathlib import Path
+"""Files that are larger than the budget."""
 
 import dask
 
 import hama_dask as hd
-from benchmarks.files import CASES, operand
-
-
-class Files:
-    params = list(CASES)
-    param_names = ["case"]
-
-    def setup(self, case):
-        self.folder = tempfile.TemporaryDirectory()
-        self.work, _, _ = CASES[case](3_000_000, Path(self.folder.name))
-        self.work()
-
-    def teardown(self, case):
-        self.folder.cleanup()
-
-    def time_files(self, case):
-        self.work()
 
 
 class ThroughScratch:
@@ -33,7 +13,7 @@ class ThroughScratch:
     timeout = 300
 
     def setup_cache(self):
-        matrix = operand(10_000_000)
+        matrix = hd.random((500_000, 500_000), 4e-5, seed=0)
         for suffix in self.params:
             hd.write(matrix, f"a.{suffix}")
 

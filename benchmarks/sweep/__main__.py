@@ -8,7 +8,6 @@ PATTERN is a regular expression, searched for in "topic name".
 import argparse
 import json
 import re
-import tempfile
 import time
 import warnings
 from contextlib import nullcontext
@@ -24,7 +23,7 @@ from benchmarks.harness import (
     print_row,
     versus,
 )
-from benchmarks.sweep.case import SIZES, Input, all_cases
+from benchmarks.sweep.case import SIZES, all_cases
 
 
 def timed(work, x, seconds):
@@ -36,8 +35,7 @@ def timed(work, x, seconds):
 
 
 def measure(case, kind, label, on_workers, seconds):
-    with tempfile.TemporaryDirectory() as folder:
-        x = Input(kind, case.size(label), Path(folder), on_workers)
+    with case.input(kind, label, on_workers) as x:
         sides = case.prepare(x)
         ours, result = timed(sides.ours, x, seconds)
         peers = {name: timed(work, x, seconds) for name, work in sides.peers.items()}

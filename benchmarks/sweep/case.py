@@ -1,7 +1,9 @@
 """What a case of the sweep is, and how it is run on threads or on workers."""
 
 import importlib
+import tempfile
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -110,6 +112,18 @@ class Case:
 
     def size(self, label):
         return max(SIZES["tiny"], int(SIZES[label] * self.scale))
+
+    @contextmanager
+    def input(self, kind, label, on_workers):
+        with tempfile.TemporaryDirectory() as folder:
+            yield Input(kind, self.size(label), Path(folder), on_workers)
+
+    @contextmanager
+    def call(self, on_workers):
+        """Our side alone, on a typical input."""
+        with self.input(self.kinds[0], "medium", on_workers) as x:
+            ours = self.prepare(x).ours
+            yield lambda: x.finish(ours())
 
 
 _cases = []
