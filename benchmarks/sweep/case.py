@@ -68,6 +68,8 @@ class Input:
     def finish(self, result):
         """Do what a call left lazy. On a cluster, the result stays on the workers."""
         if not self.on_workers:
+            if dask.is_dask_collection(result):
+                return result.compute()
             return dask.compute(result)[0] if _is_lazy(result) else result
         if _is_lazy(result):
             [result] = dask.persist(result)
