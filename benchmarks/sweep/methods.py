@@ -1,1 +1,270 @@
-"""Solvers, eigensolvers, graph algorithms and pictures."""
+"""Solvers, eigensolvers, graph algorithms and pictures. Times include partitioning."""
+
+from functools import partial
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+from scipy.sparse import csgraph
+
+import hama_dask as hd
+from benchmarks.sweep.case import Sides, case, close
+
+REAL = "float32", "hypersparse", "huge-row", "1000-chunks"
+
+
+def system(x, hermitian):
+    """1.01 D - W, for the input's magnitudes W with row sums D: 50 to 200 steps of a solver."""
+    w, n = abs(x.a), x.a.shape[0]
+    if not sp.issparse(w):  # Without decay, a dense system takes five steps.
+        w = w * scipy.linalg.toeplitz(1 / np.arange(1, n + 1, dtype=w.dtype) ** 3)
+    w = w + w.T if hermitian else w
+    a = sp.diags_array(1.01 * w.sum(axis=1) + 1e-3) - w
+    if x.a.dtype.kind == "c":
+        phases = np.exp(6j * x.random(n).real)
+        a = a * phases[:, None] * phases.conj()
+    return a.tocsr() if sp.issparse(a) else a
+
+
+def tolerance(a, double=1e-8, single=1e-4):
+    return single if a.dtype == np.float32 else double
+
+
+def solved(a, b):
+    limit = 1.5 * tolerance(a) * np.linalg.norm(b, axis=0)
+    return lambda x, _: (np.linalg.norm(b - a @ x, axis=0) <= limit).all()
+
+
+def by_scipy(method, a, b, **options):
+    jacobi = sp.diags_array(1 / a.diagonal())
+    solve = partial(method, a, M=jacobi, **{"rtol": tolerance(a), **options})
+    return [solve(column)[0] for column in np.atleast_2d(b.T)]
+
+
+def solving(method, preconditioner, peer, columns, x):
+    a = system(x, hermitian=peer in (sla.cg, sla.minres))
+    A, b = x.place(a), x.random(a.shape[0], *columns) - 0.5
+    ours = partial(hd.solve, A, b, method, preconditioner)
+    options = {"restart": 30} if peer is sla.gmres else {}
+    if peer is sla.minres:  # Its stopping rule is looser than ours, so it takes our steps.
+        options = {"rtol": 0, "maxiter": ours().iterations}
+    peers = {f"SciPy {peer.__name__}, Jacobi": partial(by_scipy, peer, a, b, **options)}
+    if not sp.issparse(a):
+        peers["LAPACK Cholesky"] = lambda: scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), b)
+    return Sides(lambda: ours().x, peers, solved(a, b))
+
+
+for call, settings, kinds, scale in [
+    ("A, b", ("auto", "auto", sla.cg, ()), (*REAL, "complex"), 0.1),
+    ("dense, b", ("auto", "auto", sla.cg, ()), ("dense-float32", "dense-1000-chunks"), 0.5),
+    ("nonsymmetric, b", ("auto", "auto", sla.bicgstab, ()), ("float32", "huge-row"), 0.15),
+    ("A, four columns", ("auto", "auto", sla.cg, (4,)), ("float32",), 0.1),
+    ("dense, four columns", ("auto", "auto", sla.cg, (4,)), ("dense-1000-chunks",), 0.25),
+    ('A, b, "minres"', ("minres", "jacobi", sla.minres, ()), ("1000-chunks",), 0.1),
+    ('A, b, "bicgstab"', ("bicgstab", "jacobi", sla.bicgstab, ()), ("complex",), 0.1),
+    ('A, b, "gmres"', ("gmres", "jacobi", sla.gmres, ()), ("float32", "complex"), 0.1),
+    ('A, b, "cg", "ilu"', ("cg", "ilu", sla.cg, ()), ("float32", "huge-row"), 0.1),
+    ('A, b, "gmres", "ilu"', ("gmres", "ilu", sla.bicgstab, ()), ("1000-chunks",), 0.1),
+    ('A, b, "cg", "chebyshev"', ("cg", "chebyshev", sla.cg, ()), ("float32",), 0.1),
+]:
+    case(f"hd.solve({call})", kinds, scale)(lambda x, settings=settings: solving(*settings, x))
+
+
+def splitting(x):
+    """A system a that Jacobi's method solves in about 80 steps, as x ← Bx + c."""
+    w = abs(x.a)
+    B = (sp.diags_array(0.85 / (w.sum(axis=1) + 1e-3)) @ w).astype(x.a.dtype)
+    c = x.random(B.shape[0])
+
+    def loop():
+        old, new, limit = 0, c, tolerance(B) * np.linalg.norm(c)
+        while np.linalg.norm(new - old) > limit:
+            old, new = new, B @ new + c
+        return old
+
+    a = sp.eye_array(len(c), dtype=B.dtype) - B
+    return a, B, c, {"SciPy, in a loop": loop}, solved(a, c)
+
+
+@case('hd.solve(A, b, "jacobi")', ["float32"], 0.2)
+def jacobi(x):
+    a, _, b, *rest = splitting(x)
+    return Sides(lambda A=x.place(a): hd.solve(A, b, "jacobi").x, *rest)
+
+
+@case("hd.iterate(B, c)", ["float32", "complex", "huge-row"], 0.1)
+def iterate(x):
+    _, B, c, *rest = splitting(x)
+    return Sides(lambda B=x.place(B): hd.iterate(B, c).x, *rest)
+
+
+@case("hd.lstsq(A, b, damp=1)", ["rectangular", "float32", "complex", "dense-rectangular"], 0.15)
+def lstsq(x):
+    A, a, b = x.A, x.a, x.random(x.a.shape[0])
+    limits = {"atol": tolerance(a), "btol": tolerance(a)}
+    peers = {"SciPy lsmr": lambda: sla.lsmr(a, b, 1, **limits)[0]}
+
+    def minimal(found, _):
+        gradient = a.conj().T @ (b - a @ found) - found
+        return np.linalg.norm(gradient) <= 10 * tolerance(a) * np.linalg.norm(a.conj().T @ b)
+
+    return Sides(lambda: hd.lstsq(A, b, damp=1).x, peers, minimal)
+
+
+@case("hd.eigsh(A, 6)", ["float32", "complex", "dense-1000-chunks"], 0.05)
+def eigsh(x):
+    a = x.a + x.a.conj().T
+    A, tol = x.place(a), tolerance(a, 1e-10, 1e-6)
+    peers = {"ARPACK": lambda: np.sort(sla.eigsh(a, 6, tol=tol, ncv=30, rng=0)[0])}
+    return Sides(lambda: hd.eigsh(A, 6)[0], peers)
+
+
+def svds(x):
+    A, a = x.A, x.a
+    k, tol = min(6, *a.shape), tolerance(a, 1e-5, 1e-3)  # SciPy squares the tolerance.
+    peers = {"ARPACK": lambda: -np.sort(-sla.svds(a, k, tol=tol, rng=0)[1])}
+    if k == min(a.shape):
+        peers = {"LAPACK": lambda: np.linalg.svd(a, full_matrices=False)[1]}
+    return Sides(lambda: hd.svds(A, k)[1], peers)
+
+
+def pca(x):
+    from sklearn.decomposition import PCA
+
+    A, a = x.A, x.a
+    solver = "covariance_eigh" if x.kind == "dense-rectangular" else "arpack"
+    peer = PCA(6, svd_solver=solver, tol=tolerance(a, 1e-5, 1e-3), random_state=0)
+    peers = {f"scikit-learn, {solver}": lambda: np.linalg.norm(peer.fit_transform(a), axis=0)}
+    return Sides(lambda: hd.pca(A, 6).singular_values, peers)
+
+
+case("hd.svds(A, 6)", ["rectangular", "complex", "hypersparse", "dense-float32"], 0.05)(svds)
+case("hd.svds(narrow, 6)", ["dense-rectangular", "dense-huge-row"], 0.5)(svds)
+case("hd.pca(A, 6)", ["rectangular", "float32"], 0.1)(pca)
+case("hd.pca(narrow, 6)", ["dense-rectangular"])(pca)
+
+
+@case("hd.graph.pagerank(A, iterations=50)", REAL, 0.15)
+def pagerank(x):
+    A, a, n = x.A, x.a, x.a.shape[0]
+
+    def loop():
+        sums, rank = a.sum(axis=1, dtype=float), np.full(n, 1 / n)
+        share, back = np.divide(0.85, sums, np.zeros(n), where=sums > 0), a.astype(float).T
+        for _ in range(50):
+            rank = back @ (share * rank)
+            rank += (1 - rank.sum()) / n
+        return rank
+
+    return Sides(lambda: hd.graph.pagerank(A, iterations=50), {"SciPy, in a loop": loop})
+
+
+@case("hd.graph.bfs(A, source)", REAL)
+def bfs(x):
+    A, a, source = x.A, x.a, int(x.a.indices[0])
+
+    def levels(found, tree):
+        order, parent = tree[0], tree[1][tree[0][1:]]
+        return (found >= 0).sum() == len(order) and (found[order[1:]] == found[parent] + 1).all()
+
+    peers = {"csgraph": lambda: csgraph.breadth_first_order(a, source)}
+    return Sides(lambda: hd.graph.bfs(A, source), peers, levels)
+
+
+@case("hd.graph.shortest_paths(A, source)", REAL, 0.5)
+def shortest_paths(x):
+    A, a, source = x.A, x.a, int(x.a.indices[0])
+    peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=source)}
+    return Sides(lambda: hd.graph.shortest_paths(A, source), peers, np.allclose)
+
+
+@case("hd.graph.components(A)", REAL, 0.5)
+def components(x):
+    A, a = x.A, x.a
+    peers = {"csgraph": lambda: csgraph.connected_components(a)[1]}
+    return Sides(lambda: hd.graph.components(A), peers, np.array_equal)
+
+
+@case("hd.graph.triangles(A)", REAL, 0.25)
+def triangles(x):
+    import graphblas as gb
+
+    A, G = x.A, gb.io.from_scipy_sparse(x.a)
+
+    def masked_product():
+        L = G.ewise_add(G.T, gb.monoid.any).select("tril", -1).new()
+        return L.mxm(L, gb.semiring.plus_pair[int]).new(mask=L.S).reduce_scalar().get(0)
+
+    return Sides(lambda: hd.graph.triangles(A), {"GraphBLAS": masked_product}, np.array_equal)
+
+
+for call, ours, peer in [
+    ("degrees(A)", hd.graph.degrees, lambda a: np.diff(a.indptr).astype(np.int64)),
+    (
+        'degrees(A, "in")',
+        lambda A: hd.graph.degrees(A, "in"),
+        lambda a: np.bincount(a.indices, minlength=a.shape[1]),
+    ),
+    ("neighbors(A, 9)", lambda A: hd.graph.neighbors(A, 9), lambda a: a[[9]].indices),
+    (
+        'neighbors(A, 9, "in")',
+        lambda A: hd.graph.neighbors(A, 9, "in"),
+        lambda a: a[:, [9]].tocoo().row,
+    ),
+]:
+    case(f"hd.graph.{call}", (*REAL, "complex"))(
+        lambda x, ours=ours, peer=peer: Sides(partial(ours, x.A), {"SciPy": partial(peer, x.a)})
+    )
+
+
+def drawn(draw, *arguments):
+    """The Axes of a picture that has been rendered."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    figure = draw(*arguments).figure
+    figure.canvas.draw()
+    plt.close(figure)
+    return figure.axes
+
+
+def pyplot(name, *arguments, **options):
+    import matplotlib.pyplot as plt
+
+    ax = plt.subplots(layout="constrained")[1]
+    getattr(ax, name)(*arguments, **options)
+    return ax
+
+
+@case("hd.plot.spy(A)", ["float32", "hypersparse", "1000-chunks", "dense-float32"], 0.5)
+def spy(x):
+    A, a = x.A, x.a
+    style, count = ({"marker": ","}, a.nnz) if sp.issparse(a) else ({}, np.count_nonzero(a))
+    peers = {"matplotlib": lambda: drawn(partial(pyplot, "spy", a, **style))}
+    return Sides(
+        lambda: drawn(hd.plot.spy, A),
+        peers,
+        lambda ax, _: ax[0].images[0].get_array().sum() == count,
+    )
+
+
+@case("hd.plot.partition(op)", ["float32", "huge-row"], 0.5)
+def partition(x):
+    op = hd.partition(x.A, 8, "rows")
+
+    def words(axes, _):
+        return axes[1].images[0].get_array().sum() == op.cost.volume
+
+    return Sides(lambda: drawn(hd.plot.partition, op), {}, words)
+
+
+@case("hd.plot.convergence(r)", ["float32"], 0.01)
+def convergence(x):
+    r = hd.solve(system(x, hermitian=True), x.random(x.a.shape[0]))
+    peers = {"matplotlib": lambda: drawn(pyplot, "semilogy", r.history)}
+
+    def curve(axes, _):
+        return close(axes[0].lines[0].get_ydata(), r.history)
+
+    return Sides(lambda: drawn(hd.plot.convergence, r), peers, curve)

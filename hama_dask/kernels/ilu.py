@@ -3,11 +3,16 @@
 A ≈ (I + L)·D·(I + U). Each triangle is CSR with sorted rows and unsigned indices.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .jit import kernel
 
 Array = np.ndarray
+# A row of U this many times longer than the row that it updates is searched, not walked.
+# Otherwise one full row and column would take quadratic time.
+_LOPSIDED = 16
 
 
 @kernel
@@ -19,6 +24,19 @@ def count_triangles(indptr: Array, indices: Array, lower: Array, upper: Array) -
             below += indices[k] < i
             above += indices[k] > i
         lower[i + 1], upper[i + 1] = lower[i] + below, upper[i] + above
+
+
+@kernel
+def _look_up(i: int, wanted: Array, value: Any, right: Array, values: Array, work: Array) -> None:
+    """Take ``value`` times a row of U from ``work``, in column i and the ``wanted`` ones only."""
+    for k in range(len(wanted) + 1):
+        column = wanted[k] if k < len(wanted) else i
+        low, high = 0, len(right) - 1
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if right[middle] < column else (low, middle)
+        if right[low] == column and (column != i or k == len(wanted)):
+            work[column] -= value * values[low]
 
 
 @kernel
@@ -47,9 +65,16 @@ def factor(
             j = np.uint64(indices[entry])
             value = work[j]
             left[at], l_values[at] = j, value * inverse[j]
-            for m in range(np.uint64(upper[j]), np.uint64(upper[j + np.uint64(1)])):
-                work[right[m]] -= value * u_values[m]
+            first, last = np.uint64(upper[j]), np.uint64(upper[j + np.uint64(1)])
             entry += np.uint64(1)
+            if last - first > _LOPSIDED * (indptr[i + 1] - indptr[i]):
+                span = slice(first, last)
+                _look_up(
+                    i, indices[entry : indptr[i + 1]], value, right[span], u_values[span], work
+                )
+                continue
+            for m in range(first, last):
+                work[right[m]] -= value * u_values[m]
         pivot = work[i]
         if definite and own and not sign * pivot.real > tiny * own:
             return False

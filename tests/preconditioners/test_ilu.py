@@ -27,6 +27,14 @@ def test_factors_the_whole_diagonal_block_of_each_part(layout, rng):
     np.testing.assert_allclose(x, np.linalg.solve(M, b), atol=1e-12)
 
 
+def test_a_full_row_and_column(rng):
+    A, b = dominant(rng, 300).toarray(), rng.standard_normal(300)
+    A[3], A[:, 3] = rng.random((2, 300)) / 9
+    A[3, 3] = 20
+    x = hd.solve(sp.csr_array(A), b, "jacobi", "ilu", maxiter=1, check=False).x
+    np.testing.assert_allclose(x, np.linalg.solve(dense_ilu(A), b), atol=1e-12)
+
+
 def test_shifts_where_incomplete_cholesky_fails(rng):
     kershaw = np.array([[3.0, -2, 0, 2], [-2, 3, -2, 0], [0, -2, 3, -2], [2, 0, -2, 3]])
     assert np.linalg.eigvalsh(dense_ilu(kershaw))[0] < 0 < np.linalg.eigvalsh(kershaw)[0]
