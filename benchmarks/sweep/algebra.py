@@ -1,13 +1,428 @@
 """Making matrices, and their algebra."""
 
-from benchmarks.sweep.case import Sides, case
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+import scipy.sparse.linalg
+from dask.system import CPU_COUNT
+
+import hama_dask as hd
+from benchmarks.sweep.case import Sides, case, close
 from benchmarks.sweep.inputs import DENSE, SPARSE
 
+ALL = SPARSE + DENSE
+#: One kind of each sort, for calls whose paths other cases take on the awkward kinds.
+PLAIN = "float32", "dense-float32"
+SHAPES = *PLAIN, "hypersparse", "huge-row", "1000-chunks", "dense-rectangular", "dense-huge-row"
+#: Scales for calls that write a matrix, and for those that multiply two.
+WRITING, MULTIPLYING = 0.3, 0.05
 
-@case("A + B", SPARSE + DENSE)
-def plus(x):
-    A, B, a, b = x.A, x.other.A, x.a, x.other.a
+
+def agree(ours, theirs):
+    """As ``close``, but matrices meet a random vector first, which is far quicker."""
+    if np.ndim(ours) != 2 or ours.shape != theirs.shape:
+        return close(ours, theirs.toarray() if sp.issparse(theirs) else theirs)
+    probe = np.random.default_rng(0).standard_normal(ours.shape[1]).astype(ours.real.dtype)
+    return close(ours @ probe, theirs @ probe)
+
+
+def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=None, lazy=None):
+    """A case whose peers make the same call, unless they are given another.
+
+    Each letter of ``operands`` is an argument: the matrix a, another b, or a key of ``_EXTRAS``.
+    """
+
+    def prepare(x):
+        def call(work, form):
+            held = {"a": lambda _: getattr(x, form), "b": lambda _: getattr(x.other, form)}
+            return partial(work, *((held | _EXTRAS)[letter](x) for letter in operands))
+
+        if x.kind in SPARSE:
+            return Sides(call(ours, "A"), {"SciPy": call(scipy or ours, "a")}, agree)
+        peers = {"NumPy": call(numpy or ours, "a"), "dask.array": call(lazy or ours, "lazy")}
+        return Sides(call(ours, "A"), peers, agree)
+
+    case(name, kinds, scale)(prepare)
+
+
+def _positions(axis, count, x):
+    size = x.a.shape[axis]
+    return np.random.default_rng(axis).integers(size, size=count or size // 3 + 1)
+
+
+_EXTRAS = {
+    "v": lambda x: x.random(x.a.shape[1]),
+    "u": lambda x: x.random(x.a.shape[0]),
+    "V": lambda x: x.random(x.a.shape[1], 6),
+    "U": lambda x: x.random(6, x.a.shape[0]),
+    "r": partial(_positions, 0, None),
+    "c": partial(_positions, 1, None),
+    "i": partial(_positions, 0, 100_000),
+    "j": partial(_positions, 1, 100_000),
+}
+writing = partial(operation, scale=WRITING)
+
+# Making matrices
+
+
+def _checked(matrix):
+    matrix = sp.csr_array(matrix, copy=True)
+    matrix.check_format()
+    matrix.sum_duplicates()
+    return matrix
+
+
+def source(name, kinds, convert):
+    """asmatrix, and a copy of the matrix from it."""
+
+    @case(f"hd.asmatrix({name})", kinds, WRITING)
+    def prepare(x):
+        given = convert(x)
+        if sp.issparse(given):
+            peers = {"SciPy, to checked CSR": partial(_checked, given)}
+        elif x.kind in SPARSE:
+            peers = {"sparse, to checked CSR": lambda: _checked(given.to_scipy_sparse())}
+        elif isinstance(given, da.Array):
+            peers = {"dask.array": lambda: given.map_blocks(np.asarray)}
+        else:
+            peers = {"dask.array": lambda: da.from_array(given, name=False)}
+        return Sides(lambda: hd.asmatrix(given), peers, agree)
+
+
+def _pydata(x):
+    import sparse
+
+    return sparse.COO.from_scipy_sparse(x.a)
+
+
+def _zarr(x):
+    import zarr
+
+    return zarr.create_array(x.folder / "a.zarr", data=x.a)
+
+
+source("csr", ("float32", "hypersparse"), lambda x: x.a)
+source("csc", ("float32", "rectangular"), lambda x: x.a.tocsc())
+source("coo", ("float32",), lambda x: x.a.tocoo())
+source("sparse.COO", ("float32",), _pydata)
+source("ndarray", ("dense-float32", "dense-huge-row"), lambda x: x.a)
+source("dask array", ("dense-float32", "dense-1000-chunks"), lambda x: x.lazy)
+source("zarr array", ("dense-float32",), _zarr)
+
+
+@case("hd.from_triples(rows, cols, values, shape)", ("float32", "huge-row"), WRITING)
+def from_triples(x):
+    coo, order = x.a.tocoo(), np.random.default_rng(0).permutation(x.a.nnz)
+    rows, cols, values = coo.row[order], coo.col[order], coo.data[order]
+    peer = {"SciPy": lambda: sp.csr_array((values, (rows, cols)), coo.shape)}
+    return Sides(lambda: hd.from_triples(rows, cols, values, coo.shape), peer, agree)
+
+
+def generated(name, kind, ours, peers, check=agree, scale=WRITING):
+    """Calls that take the shape of a kind's matrix, or its count of entries."""
+
+    @case(name, (kind,), scale)
+    def prepare(x):
+        given = x.a.shape, x.size
+        return Sides(partial(ours, *given), {k: partial(f, *given) for k, f in peers.items()}, check)
+
+
+def _alike(ours, theirs):
+    """Whether two random matrices have about the same count and sum."""
+    ratios = ours.size / theirs.size, ours.sum() / theirs.sum()
+    return ours.shape == theirs.shape and np.allclose(ratios, 1, atol=6 / ours.size**0.5)
+
+
+def _tridiagonal(make, _, n):
+    line = np.arange(1.0, n // 3)
+    return make([line[1:], line, line[:-1]], offsets=[-1, 0, 1])
+
+
+def _laplacian(_, n):
+    grid = (round((n / 7) ** (1 / 3)),) * 3
+    return -sp.linalg.LaplacianNd(grid, boundary_conditions="dirichlet", dtype=float).tosparse()
+
+
+def _is_power_law(graph, _):
+    degrees = np.diff(graph.indptr)
+    return 4 < degrees.mean() <= 16 and degrees.max() > 4 * degrees.mean()
+
+
+generated(
+    "hd.random(shape)",
+    "dense-float32",
+    lambda shape, _: hd.random(shape),
+    {
+        "NumPy": lambda shape, _: np.random.default_rng().random(shape),
+        "dask.array": lambda shape, _: da.random.default_rng().random(shape),
+    },
+    _alike,
+)
+generated(
+    "hd.random(shape, density)",
+    "float32",
+    lambda shape, _: hd.random(shape, 3 / shape[1]),
+    {"SciPy": lambda shape, _: sp.random_array(shape, density=3 / shape[1], format="csr", rng=0)},
+    _alike,
+)
+generated(
+    "hd.full(shape, value)",
+    "dense-float32",
+    lambda shape, _: hd.full(shape, 2.5),
+    {"NumPy": lambda s, _: np.full(s, 2.5), "dask.array": lambda s, _: da.full(s, 2.5)},
+    scale=1.0,
+)
+generated(
+    "hd.zeros(shape)",
+    "float32",
+    lambda _, n: hd.zeros((n, n)),
+    {"SciPy": lambda _, n: sp.csr_array((n, n))},
+)
+generated(
+    "hd.eye(n)",
+    "float32",
+    lambda _, n: hd.eye(n),
+    {"SciPy": lambda _, n: sp.eye_array(n, format="csr")},
+)
+generated(
+    "hd.diags(diagonals, offsets)",
+    "float32",
+    partial(_tridiagonal, hd.diags),
+    {"SciPy": partial(_tridiagonal, partial(sp.diags_array, format="csr"))},
+)
+generated(
+    "hd.gallery.poisson(grid)",
+    "float32",
+    lambda _, n: hd.gallery.poisson((round((n / 7) ** (1 / 3)),) * 3),
+    {"SciPy LaplacianNd": _laplacian},
+)
+generated(
+    "hd.gallery.rmat(scale)",
+    "float32",
+    lambda _, n: hd.gallery.rmat(n.bit_length() - 5),
+    {},
+    _is_power_law,
+)
+
+# Entry by entry
+
+writing("A + B", ALL, lambda A, B: A + B, operands="ab")
+writing("A - 2 * B", (*PLAIN, "complex", "dense-complex"), lambda A, B: A - 2 * B, operands="ab")
+writing("A * B", SHAPES, lambda A, B: A * B, operands="ab")
+writing("A / B", ("dense-float32",), lambda A, B: A / (B + 1), operands="ab")
+writing("A + A.T", (*PLAIN, "huge-row", "dense-1000-chunks"), lambda A: A + A.T)
+writing("A * v", SHAPES[:5], lambda A, v: A * v, operands="av", scipy=lambda a, v: (a * v).tocsr())
+writing("A - A.mean(axis=0)", DENSE[::2], lambda A: A - A.mean(axis=0))
+operation("2 * A", SHAPES, lambda A: 2 * A)
+operation("-A", PLAIN, lambda A: -A)
+operation("A ** 2", PLAIN, lambda A: A**2)
+writing("abs(A)", ("complex", "dense-complex"), abs)
+writing("A.conj()", ("complex", "dense-complex"), lambda A: A.conj())
+operation("A.astype(float)", PLAIN, lambda A: A.astype(float))
+
+
+def _weighted(a, b):
+    return 2 * a + 3 * b - a + b / 2
+
+
+writing(
+    "hd.add(A, B, A, B, weights=w)",
+    (*PLAIN, "rectangular", "dense-complex"),
+    lambda A, B: hd.add(A, B, A, B, weights=[2, 3, -1, 0.5]),
+    operands="ab",
+    **dict.fromkeys(["numpy", "scipy", "lazy"], _weighted),
+)
+
+# Laying out and selecting
+
+
+def _copied(work):
+    """NumPy and dask.array give views, where we give a matrix of its own."""
+    return {
+        "numpy": lambda *given: work(*given).copy(),
+        "lazy": lambda *given: work(*given).map_blocks(np.copy, order="C"),
+    }
+
+
+def _middle(A):
+    rows, columns = A.shape
+    return A[rows // 8 : rows - rows // 8, columns // 8 : columns - columns // 8]
+
+
+def _stacked(axis):
+    return {
+        "numpy": lambda *pair: np.concatenate(pair, axis),
+        "lazy": lambda *pair: da.concatenate(pair, axis).map_blocks(np.copy),
+        "scipy": lambda *pair: (sp.vstack, sp.hstack)[axis](pair, "csr"),
+    }
+
+
+writing("A.T", ALL, lambda A: A.T, scipy=lambda a: a.T.tocsr(), **_copied(lambda a: a.T))
+writing(
+    "A.H",
+    ("complex", "dense-complex"),
+    lambda A: A.H,
+    scipy=lambda a: a.T.tocsr().conj(copy=False),
+    numpy=lambda a: np.conj(a.T, order="C"),
+    lazy=lambda a: a.T.map_blocks(np.conj, order="C"),
+)
+operation("A[i:j]", PLAIN, lambda A: A[9:-9], **_copied(lambda a: a[9:-9]))
+writing("A[i:j, k:l]", SHAPES, _middle, **_copied(_middle))
+writing("A[::2]", (*PLAIN, "dense-rectangular"), lambda A: A[::2], **_copied(lambda a: a[::2]))
+writing("A[rows]", SHAPES[:-1], lambda A, rows: A[rows], operands="ar")
+writing("A[:, columns]", SHAPES, lambda A, columns: A[:, columns], operands="ac")
+writing(
+    "A[rows, columns]",
+    (*PLAIN, "1000-chunks"),
+    lambda A, rows, columns: A[rows, columns],
+    operands="aij",
+    lazy=lambda a, rows, columns: a.vindex[rows, columns],
+)
+operation("A[:, j]", PLAIN, lambda A: A[:, 7], **_copied(lambda a: a[:, 7]))
+operation("A.diagonal()", SHAPES[:5], lambda A: A.diagonal(), numpy=np.diag, lazy=da.diagonal)
+operation("A.trace()", PLAIN, lambda A: A.trace())
+writing("hd.vstack([A, B])", SHAPES, lambda *pair: hd.vstack(pair), operands="ab", **_stacked(0))
+writing("hd.hstack([A, B])", SHAPES, lambda *pair: hd.hstack(pair), operands="ab", **_stacked(1))
+writing(
+    "hd.stack([A, B])",
+    ("dense-float32",),
+    lambda *pair: hd.stack(pair),
+    operands="ab",
+    numpy=lambda *pair: np.stack(pair),
+    lazy=lambda *pair: da.stack(pair),
+)
+
+
+@case("hd.add(*hd.unstack(array, axis=2))", ("dense-rectangular",), WRITING)
+def unstack(x):
+    array = x.a[:, :36].reshape(-1, 9, 4)
+    lazy = x.hold(da.from_array(array, name=False))
+    peers = {"NumPy": lambda: array.sum(axis=2), "dask.array": lambda: lazy.sum(axis=2)}
+    return Sides(lambda: hd.add(*hd.unstack(lazy if x.on_workers else array, 2)), peers, agree)
+
+
+@case("A.rechunk(chunks)", ("dense-float32", "dense-1000-chunks", "1000-chunks"), WRITING)
+def rechunk(x):
+    A, a = x.A, x.a
+    chunks = tuple(size // 3 + 1 for size in a.shape)
     if x.kind in SPARSE:
-        return Sides(lambda: A + B, {"SciPy": lambda: a + b})
-    p, q = x.lazy, x.other.lazy
-    return Sides(lambda: A + B, {"NumPy": lambda: a + b, "dask.array": lambda: p + q})
+        return Sides(lambda: A.rechunk(chunks), {}, lambda ours, _: agree(ours, a))
+    lazy = x.lazy
+    return Sides(lambda: A.rechunk(chunks), {"dask.array": lambda: lazy.rechunk(chunks)}, agree)
+
+
+def _thinned(x):
+    return x.a * (abs(x.a) < 0.1)
+
+
+@case("A.to_sparse()", ("dense-float32", "dense-rectangular", "dense-huge-row"), WRITING)
+def to_sparse(x):
+    a = _thinned(x)
+    return Sides(x.place(a).to_sparse, {"SciPy": lambda: sp.csr_array(a)}, agree)
+
+
+@case("A.to_dense()", ("dense-float32", "dense-rectangular"))
+def to_dense(x):
+    a = sp.csr_array(_thinned(x))
+    return Sides(x.place(a).to_dense, {"SciPy": a.toarray}, agree)
+
+
+@case("A.to_dask()", ("float32",), WRITING)
+def to_dask(x):
+    peer = {"sparse.COO": partial(_pydata, x)}
+    return Sides(x.A.to_dask, peer, lambda ours, theirs: agree(ours.tocsr(), theirs.tocsr()))
+
+
+writing("(A + B).nnz", ("float32", "1000-chunks"), lambda A, B: (A + B).nnz, operands="ab")
+
+# Reductions
+
+operation("A.sum()", (*PLAIN, "1000-chunks", "dense-complex"), lambda A: A.sum())
+operation("A.sum(axis=0)", ALL, lambda A: A.sum(axis=0))
+operation("A.sum(axis=1)", ALL, lambda A: A.sum(axis=1))
+operation("A.mean(axis=0)", PLAIN, lambda A: A.mean(axis=0))
+for order in "fro", 1, np.inf:
+    operation(
+        f"hd.norm(A, {order!r})",
+        ALL,
+        partial(hd.norm, ord=order),
+        numpy=partial(scipy.linalg.norm, ord=order, check_finite=False),
+        scipy=partial(sp.linalg.norm, ord=order),
+        lazy=partial(da.linalg.norm, ord=order),
+    )
+operation(
+    "hd.norm(A, 'max')",
+    (*PLAIN, "complex", "dense-complex"),
+    partial(hd.norm, ord="max"),
+    scipy=lambda a: abs(a.data).max(),
+    **dict.fromkeys(["numpy", "lazy"], lambda a: abs(a).max()),
+)
+
+
+@case("hd.norm(A, 2)", ("rectangular", "dense-float32"), WRITING)
+def spectral_norm(x):
+    peer = {"SciPy svds": lambda: sp.linalg.svds(x.a, 1, return_singular_vectors=False)[0]}
+    return Sides(partial(hd.norm, x.A, 2), peer)
+
+
+# Products
+
+operation("A @ x", ALL, lambda A, v: A @ v, operands="av")
+operation("x @ A", ALL, lambda A, u: u @ A, operands="au")
+writing("A @ X", ALL[:-2], lambda A, V: A @ V, operands="aV")
+writing("X @ A", (*PLAIN, "rectangular"), lambda A, U: U @ A, operands="aU")
+multiplying = partial(operation, scale=MULTIPLYING)
+multiplying(
+    "A @ B",
+    ("float32", "complex", "hypersparse", "huge-row", "1000-chunks", *DENSE[:2], DENSE[-1]),
+    lambda A, B: A @ B,
+    operands="ab",
+)
+multiplying("A.T @ A", ("rectangular", *PLAIN), lambda A: A.T @ A)
+operation("A.T @ B", ("dense-rectangular",), lambda A, B: A.T @ B, operands="ab")
+operation("A @ A.T", ("dense-huge-row",), lambda A: A @ A.T)
+
+
+def _above(product):
+    product.data[product.data <= 0.5] = 0
+    product.eliminate_zeros()
+    return product
+
+
+def _top_three(a, b):
+    from sparse_dot_topn import sp_matmul_topn
+
+    return sp_matmul_topn(sp.csr_matrix(a), sp.csr_matrix(b), 3, n_threads=CPU_COUNT)
+
+
+multiplying(
+    "hd.matmul(A, B, 'rows')",
+    ("dense-float32",),
+    partial(hd.matmul, method="rows"),
+    operands="ab",
+    numpy=np.matmul,
+    lazy=da.matmul,
+)
+multiplying(
+    "hd.matmul(A, B, threshold=t)",
+    ("float32",),
+    partial(hd.matmul, threshold=0.5),
+    operands="ab",
+    scipy=lambda a, b: _above(a @ b),
+)
+multiplying(
+    "hd.matmul(A, B, mask=A)",
+    ("float32", "huge-row"),
+    lambda A, B: hd.matmul(A, B, mask=A),
+    operands="ab",
+    scipy=lambda a, b: (a @ b) * a.astype(bool),
+)
+
+
+@case("hd.matmul(A, B, top_k=3)", ("float32",), MULTIPLYING)
+def top_k(x):
+    peer = {"sparse_dot_topn": partial(_top_three, x.a, x.other.a)}
+    return Sides(partial(hd.matmul, x.A, x.other.A, top_k=3), peer, agree)
