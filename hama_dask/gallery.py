@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .algebra.arguments import seed_key, whole_number
-from .algebra.generate import by_rows, generate
+from .algebra.generate import from_rows, generate
 from .errors import ShapeError
 from .kernels.generators import poisson_entries, poisson_rows, rmat_rows
 from .matrix import Matrix
@@ -44,7 +44,7 @@ def poisson(grid: int | Sequence[int], *, chunks: Any = None) -> Matrix:
     if not sizes or n >= 2**48:
         raise ShapeError(f"the grid needs at least one axis and under 2**48 points, not {grid}")
     before = partial(poisson_entries, sizes)
-    rule = by_rows(poisson_rows, sizes)
+    rule = from_rows(poisson_rows, sizes)
     return Matrix(generate("poisson", (n, n), float, rule, chunks, before(n), before))
 
 
@@ -72,5 +72,5 @@ def rmat(scale: int, edge_factor: int = 16, seed: Any = 0, *, chunks: Any = None
     """
     scale = whole_number(scale, "scale", 0, 40)
     edges = whole_number(edge_factor, "edge_factor") << scale
-    rule = by_rows(rmat_rows, scale, edges, _RMAT_SHARES, seed_key(seed))
+    rule = from_rows(rmat_rows, scale, edges, _RMAT_SHARES, seed_key(seed))
     return Matrix(generate("rmat", (1 << scale, 1 << scale), float, rule, chunks, edges))

@@ -25,8 +25,8 @@ from .blocks.machine import process_count
 from .blocks.running import needed
 from .blocks.sizes import parse_chunks
 from .errors import InputError, ShapeError, UnsupportedTypeError
+from .kernels.blocks import is_pydata
 from .kernels.csr import value_dtype
-from .kernels.pieces import is_pydata
 
 
 class Matrix(DaskMethodsMixin):

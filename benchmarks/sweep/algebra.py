@@ -1,6 +1,6 @@
 """Making matrices, and their algebra."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import dask.array as da
 import numpy as np
@@ -10,7 +10,7 @@ import scipy.sparse.linalg
 from dask.system import CPU_COUNT
 
 import hama_dask as hd
-from benchmarks.sweep.case import Sides, case, close
+from benchmarks.sweep.case import Input, Sides, case, close
 from benchmarks.sweep.inputs import DENSE, SPARSE
 
 ALL = SPARSE + DENSE
@@ -26,7 +26,15 @@ def agree(ours, theirs):
     if np.ndim(ours) != 2 or ours.shape != theirs.shape:
         return close(ours, theirs.toarray() if sp.issparse(theirs) else theirs)
     probe = np.random.default_rng(0).standard_normal(ours.shape[1]).astype(ours.real.dtype)
-    return close(ours @ probe, theirs @ probe)
+    # BLAS would leave its threads spinning while the next case is timed.
+    times = (lambda m: m @ probe) if sp.issparse(ours) else lambda m: np.einsum("ij,j", m, probe)
+    return close(times(ours), times(theirs))
+
+
+@lru_cache(1)
+def _shared(kind, size, on_workers):
+    """One Input for a run of cases, since placing it on workers takes longer than most calls."""
+    return Input(kind, size, None, on_workers)
 
 
 def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=None, lazy=None):
@@ -35,7 +43,9 @@ def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=N
     Each letter of ``operands`` is an argument: the matrix a, another b, or a key of ``_EXTRAS``.
     """
 
-    def prepare(x):
+    def prepare(given):
+        x = _shared(given.kind, given.size, given.on_workers)
+
         def call(work, form):
             held = {"a": lambda _: getattr(x, form), "b": lambda _: getattr(x.other, form)}
             return partial(work, *((held | _EXTRAS)[letter](x) for letter in operands))
@@ -127,7 +137,9 @@ def generated(name, kind, ours, peers, check=agree, scale=WRITING):
     @case(name, (kind,), scale)
     def prepare(x):
         given = x.a.shape, x.size
-        return Sides(partial(ours, *given), {k: partial(f, *given) for k, f in peers.items()}, check)
+        return Sides(
+            partial(ours, *given), {k: partial(f, *given) for k, f in peers.items()}, check
+        )
 
 
 def _alike(ours, theirs):

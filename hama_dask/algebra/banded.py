@@ -73,7 +73,7 @@ def _block(lines: Mapping[int, Any], dtype: np.dtype, rows: slice, columns: slic
         if size > 0:
             start = rows.start + max(0, -local) - max(0, -offset)
             if isinstance(line, Blocks):
-                values = Task(None, np.ravel, line.piece(slice(start, start + size)))
+                values = Task(None, np.ravel, line.region(slice(start, start + size)))
             else:
                 values = Task(None, np.full, size, line)
             bands.append(List(local, values))

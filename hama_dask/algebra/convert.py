@@ -12,7 +12,7 @@ from ..blocks.graphs import Chunks, Node, array_of, dask_array
 from ..blocks.grid import Blocks, derived, spans, spread, stored_bytes, tiled
 from ..blocks.sizes import block_count
 from ..blocks.tiling import subdivided, working_chunks
-from ..kernels.pieces import densify, empty_block, entry_rows, recast
+from ..kernels.blocks import densify, empty_block, entry_rows, recast
 from .transpose import transpose
 
 
@@ -50,7 +50,7 @@ def dense_chunks(blocks: Blocks, dtype: np.dtype) -> Chunks:
 
 
 def _converted(blocks: Blocks, dtype: np.dtype, sparse: bool, rows: slice, columns: slice) -> Node:
-    return Task(None, recast, blocks.piece(rows, columns), dtype, sparse)
+    return Task(None, recast, blocks.region(rows, columns), dtype, sparse)
 
 
 def to_dask(blocks: Blocks) -> da.Array:
@@ -62,7 +62,7 @@ def to_dask(blocks: Blocks) -> da.Array:
         blocks.chunks,
         blocks.dtype,
         True,
-        lambda rows, columns: Task(None, _coo, blocks.piece(rows, columns)),
+        lambda rows, columns: Task(None, _coo, blocks.region(rows, columns)),
         [blocks],
     )
     meta = _coo(empty_block((0, 0), blocks.dtype))
@@ -72,7 +72,7 @@ def to_dask(blocks: Blocks) -> da.Array:
 def to_vector(blocks: Blocks) -> da.Array:
     """A matrix of one row or one column as a dense dask vector."""
     column = blocks if blocks.shape[1] == 1 else transpose(blocks)
-    nodes = [Task(None, _ravel, column.piece(rows)) for rows in spans(column.chunks[0])]
+    nodes = [Task(None, _ravel, column.region(rows)) for rows in spans(column.chunks[0])]
     return array_of(
         "vector", nodes, column.chunks[0], blocks.dtype, [blocks.graph, column.graph], {}
     )

@@ -70,8 +70,8 @@ def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: i
 
 
 def _travels(blocks: Blocks) -> bool:
-    """Whether pieces are cut from blocks that a task must be given, and so must hold."""
-    return bool(dependencies(blocks.piece(slice(0, 1), slice(0, 1))))
+    """Whether regions are cut from blocks that a task must be given, and so must hold."""
+    return bool(dependencies(blocks.region(slice(0, 1), slice(0, 1))))
 
 
 def _streamed(

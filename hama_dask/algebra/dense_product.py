@@ -47,7 +47,7 @@ def _product(plan: Plan, rows: slice, columns: slice, group: list[slice], dtype:
     diagonal = plan.symmetric and rows == columns
     pairs = [
         deferred(
-            List(plan.a.piece(rows, inner), *([] if diagonal else [plan.b.piece(inner, columns)]))
+            List(plan.a.region(rows, inner), *([] if diagonal else [plan.b.region(inner, columns)]))
         )
         for inner in group
     ]

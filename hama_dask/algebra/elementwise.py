@@ -13,12 +13,12 @@ from ..blocks.grid import Blocks, derived, extent, stored_bytes, tiled
 from ..blocks.sizes import row_chunks
 from ..blocks.tiling import working_chunks
 from ..kernels import sums
+from ..kernels.blocks import cast, densify, entry_rows, rewrap, with_values
 from ..kernels.csr import Block
-from ..kernels.pieces import cast, densify, entry_rows, rewrap, with_values
 from ..kernels.spgemm import KEEP_ALL, prune
 from .convert import dense_chunks
 from .parking import apart
-from .rechunk import alignable, laid, recount
+from .rechunk import alignable, recount, regrouped
 from .reuse import reusable
 from .transpose import transpose
 
@@ -32,7 +32,7 @@ def add(terms: Sequence[Blocks], weights: np.ndarray) -> Blocks:
         return apply(np.multiply, terms[0], weights[0])
     terms, chunks = _aligned(terms, sparse, weights.dtype)
     nnz = _count(np.sum, terms, chunks) if sparse else None
-    make = partial(_sum_of_pieces, terms, weights)
+    make = partial(_sum_of_regions, terms, weights)
     return derived("add", chunks, weights.dtype, sparse, make, terms, nnz=nnz)
 
 
@@ -42,10 +42,10 @@ def _count(merge: Callable, operands: Sequence[Blocks], chunks: Chunks) -> np.nd
     return None if any(count is None for count in counts) else merge(counts, axis=0)
 
 
-def _sum_of_pieces(
+def _sum_of_regions(
     terms: Sequence[Blocks], weights: np.ndarray, rows: slice, columns: slice
 ) -> Node:
-    return Task(None, _add, List(*(term.piece(rows, columns) for term in terms)), weights)
+    return Task(None, _add, List(*(term.region(rows, columns) for term in terms)), weights)
 
 
 @fills
@@ -58,7 +58,7 @@ def _aligned(
 ) -> tuple[list[Blocks], Chunks]:
     """The operands and the chunks to take them in: those of the one that is dearest to recut."""
     distinct = {id(blocks): blocks for blocks in operands}
-    laid_out = {number: laid(blocks) for number, blocks in distinct.items()}
+    laid_out = {number: regrouped(blocks) for number, blocks in distinct.items()}
     lead = max(
         laid_out.values(),
         key=lambda b: (
@@ -92,7 +92,7 @@ def apply(ufunc: np.ufunc, blocks: Blocks, *scalars: Any, reflected: bool = Fals
     function = partial(_call, ufunc, scalars, reflected)
     dtype = function(np.empty(0, blocks.dtype)).dtype
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
-    make = partial(_function_of_piece, function, blocks)
+    make = partial(_function_of_region, function, blocks)
     known = {"nnz": blocks.nnz, "exact": blocks.exact, "forecast": blocks.forecast}
     return derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], **known)
 
@@ -103,8 +103,8 @@ def _call(
     return ufunc(*scalars, values, **out) if reflected else ufunc(values, *scalars, **out)
 
 
-def _function_of_piece(function: Callable, blocks: Blocks, rows: slice, columns: slice) -> Node:
-    return Task(None, _apply, function, blocks.piece(rows, columns))
+def _function_of_region(function: Callable, blocks: Blocks, rows: slice, columns: slice) -> Node:
+    return Task(None, _apply, function, blocks.region(rows, columns))
 
 
 @fills
@@ -126,14 +126,16 @@ def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]
     (left, right), chunks = _aligned([stretch(left, shape), stretch(right, shape)], sparse, dtype)
     # NaN times a missing entry is NaN, so only a range that is empty in both is surely empty.
     nnz = _count(np.max, [left, right], chunks) if sparse else None
-    make = partial(_combination_of_pieces, ufunc, dtype, left, right)
+    make = partial(_combination_of_regions, ufunc, dtype, left, right)
     return derived(ufunc.__name__, chunks, dtype, sparse, make, [left, right], nnz=nnz)
 
 
-def _combination_of_pieces(
+def _combination_of_regions(
     ufunc: np.ufunc, dtype: np.dtype, left: Blocks, right: Blocks, rows: slice, columns: slice
 ) -> Node:
-    return Task(None, _combine, ufunc, dtype, left.piece(rows, columns), right.piece(rows, columns))
+    return Task(
+        None, _combine, ufunc, dtype, left.region(rows, columns), right.region(rows, columns)
+    )
 
 
 @fills
@@ -156,13 +158,15 @@ def stretch(line: Blocks, shape: tuple[int, int]) -> Blocks:
         return line
     line = reusable(line)
     chunks = row_chunks(shape, stored_bytes(shape, line.dtype, None))
-    make = partial(_stretched_piece, line)
+    make = partial(_stretched_region, line)
     return tiled("stretch", chunks, line.dtype, False, make, [line], window=make, fused=0)
 
 
-def _stretched_piece(line: Blocks, rows: slice, columns: slice) -> Node:
+def _stretched_region(line: Blocks, rows: slice, columns: slice) -> Node:
     own = (
         slice(0, 1) if size == 1 else span
         for size, span in zip(line.shape, (rows, columns), strict=True)
     )
-    return Task(None, np.broadcast_to, Task(None, densify, line.piece(*own)), extent(rows, columns))
+    return Task(
+        None, np.broadcast_to, Task(None, densify, line.region(*own)), extent(rows, columns)
+    )

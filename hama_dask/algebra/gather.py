@@ -18,8 +18,8 @@ from ..blocks.running import Get, evaluate, in_process, needed, scheduler
 from ..blocks.sizes import balanced_chunks, block_count
 from ..blocks.tiling import working_chunks
 from ..errors import BudgetError
+from ..kernels.blocks import join
 from ..kernels.csr import Block, block_nbytes, index_dtype, row_slice, wrap
-from ..kernels.pieces import join
 from ..kernels.transpose import count_columns, laid_out, room_for_transpose, scatter_rows
 from .rechunk import row_blocks
 
@@ -97,7 +97,7 @@ def _fill(blocks: Blocks, execute: Get) -> np.ndarray:
     out = np.empty(blocks.shape, blocks.dtype)
     if blocks.stored.at_hand:
         chunks = working_chunks(blocks, 2 * blocks.nbytes)
-        blocks = tiled("copy", chunks, blocks.dtype, False, blocks.piece)
+        blocks = tiled("copy", chunks, blocks.dtype, False, blocks.region)
     keys = [blocks.key(*at) for at in blocks.positions()]
     graph = needed(blocks.graph, keys)
     views = (

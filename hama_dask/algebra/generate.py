@@ -10,8 +10,8 @@ from dask.task_spec import Task
 from ..blocks.graphs import Node
 from ..blocks.grid import Blocks, extent, spread, stored_bytes, tiled
 from ..blocks.sizes import dense_row_chunks, parse_chunks, row_chunks
+from ..kernels.blocks import cut, empty_block
 from ..kernels.csr import Block
-from ..kernels.pieces import cut, empty_block
 
 
 def generate(
@@ -55,7 +55,7 @@ def _zeros(dtype: np.dtype, sparse: bool, rows: slice, columns: slice) -> Block:
     return empty_block(extent(rows, columns), dtype, sparse)
 
 
-def by_rows(make: Callable[..., Block], *arguments: Any) -> Callable[[slice, slice], Block]:
+def from_rows(make: Callable[..., Block], *arguments: Any) -> Callable[[slice, slice], Block]:
     """A rule for any range, from ``make(*arguments, rows)``, which makes whole rows."""
     return partial(_cut_rows, partial(make, *arguments))
 

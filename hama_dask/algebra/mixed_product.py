@@ -17,7 +17,7 @@ from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.sizes import block_count, even_chunks, task_room
 from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
-from ..kernels.pieces import cut
+from ..kernels.blocks import cut
 from ..kernels.spmm import add_sparse_product, add_transposed_product
 from ..kernels.transpose import laid_out
 from .parking import apart, fits
@@ -50,16 +50,16 @@ def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
     )
     stages, everything = Stages(), slice(0, x.shape[0])
     if x.at_hand and x.dtype == dtype and np.asarray(x.whole).flags.c_contiguous:
-        panels = [(everything, deferred(x.piece(everything)))]
-    elif fits(x) or (x.stored.resident and current_client() is None and x.nbytes < task_room()):
-        whole = stages.add("collect", Task(None, _contiguous, x.piece(everything), dtype))
+        panels = [(everything, deferred(x.region(everything)))]
+    elif fits(x) or (x.stored.in_memory and current_client() is None and x.nbytes < task_room()):
+        whole = stages.add("collect", Task(None, _contiguous, x.region(everything), dtype))
         panels = [(everything, deferred(whole))]
     else:
         x = reusable(x)
         if s.steady:  # Each task may have to read all of X, so there should be few.
             heights = coalesced(heights, s.shape[0] * task_room() / 3 / (2 * s.nbytes + nbytes))
         ranges = spans(even_chunks(x.shape[0], -(-5 * x.nbytes // task_room())))
-        panels = [(rows, deferred(x.piece(rows))) for rows in ranges]
+        panels = [(rows, deferred(x.region(rows))) for rows in ranges]
     make = partial(_gathering_task, s, panels, dtype)
     return tiled("multiply-rows", (heights, x.shape[1:]), dtype, False, make, [s, x], stages)
 
@@ -74,7 +74,7 @@ def _gathering_task(
     if s.is_empty(rows, slice(0, s.shape[1])):
         return Task(None, np.zeros, extent(rows, columns), dtype)
     steps = List(*(List(span, load) for span, load in panels))
-    return Task(None, _gather, s.piece(rows), steps, extent(rows, columns), dtype)
+    return Task(None, _gather, s.region(rows), steps, extent(rows, columns), dtype)
 
 
 @fills
@@ -104,13 +104,13 @@ def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
     parts = tiles(s, s.nbytes + x.nbytes)
     x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
     s, x = apart(s, [x], s.chunks), apart(x, [s])
-    pieces = [s.piece(rows, columns) for rows, columns in parts]
+    regions = [s.region(rows, columns) for rows, columns in parts]
     steps = [
-        deferred(List(piece, x.piece(rows), columns))
-        for piece, (rows, columns) in zip(pieces, parts, strict=True)
+        deferred(List(region, x.region(rows), columns))
+        for region, (rows, columns) in zip(regions, parts, strict=True)
     ]
     shape, stages = (s.shape[1], x.shape[1]), Stages()
-    groups = batches(s, pieces) if x.steady or fits(x) else [[n] for n in range(len(steps))]
+    groups = batches(s, regions) if x.steady or fits(x) else [[n] for n in range(len(steps))]
     products = [
         Task(None, _scatter, List(*(steps[number] for number in batch)), shape, dtype)
         for batch in groups or [[]]

@@ -26,7 +26,7 @@ def fits(blocks: Blocks) -> bool:
 
 
 def parked(blocks: Blocks) -> Blocks:
-    """The matrix in a form that tasks can take any pieces of, in any order."""
+    """The matrix in a form that tasks can take any regions of, in any order."""
     if blocks.steady:
         return blocks
     if blocks.flipped is not None and not blocks.sparse:

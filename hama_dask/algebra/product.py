@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ..blocks.grid import Blocks, spread, tiled
-from ..kernels.pieces import entry_rows, sparsify, with_values
+from ..kernels.blocks import entry_rows, sparsify, with_values
 from ..kernels.spgemm import KEEP_ALL, Pruning, prune
 from .convert import to_sparse
 from .dense_product import dense_product
@@ -48,7 +48,9 @@ def _pruned(full: Blocks, job: Job) -> Blocks:
         full.chunks,
         full.dtype,
         True,
-        lambda rows, _: Task(None, _keep, full.piece(rows), job.pruning, mask and mask.piece(rows)),
+        lambda rows, _: Task(
+            None, _keep, full.region(rows), job.pruning, mask and mask.region(rows)
+        ),
         [full, *([mask] if mask else [])],
         nnz=spread(job.most_entries, full.chunks),
     )

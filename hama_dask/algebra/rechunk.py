@@ -25,15 +25,15 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
     blocks = alignable(blocks, chunks)
     if chunks == blocks.chunks:
         return blocks
-    make, nnz = partial(_laid_out_piece, blocks), recount(blocks, chunks)
-    if blocks.resident:  # Consumers should find the blocks that were asked for.
+    make, nnz = partial(_laid_out_region, blocks), recount(blocks, chunks)
+    if blocks.in_memory:  # Consumers should find the blocks that were asked for.
         return tiled("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
     return derived("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
 
 
-def _laid_out_piece(blocks: Blocks, rows: slice, columns: slice) -> Node:
-    piece = blocks.piece(rows, columns)
-    return piece if blocks.flipped is None else Task(None, laid_out, piece)
+def _laid_out_region(blocks: Blocks, rows: slice, columns: slice) -> Node:
+    region = blocks.region(rows, columns)
+    return region if blocks.flipped is None else Task(None, laid_out, region)
 
 
 def row_blocks(blocks: Blocks) -> Blocks:
@@ -56,7 +56,7 @@ def _even_rows(blocks: Blocks, count: int) -> tuple[int, ...]:
     return quantile_chunks(np.array(blocks.edges[0]), weight, count)
 
 
-def laid(blocks: Blocks) -> Blocks:
+def regrouped(blocks: Blocks) -> Blocks:
     """Blocks that are cheap to take row ranges of: a sparse transpose is regrouped."""
     return row_blocks(blocks) if blocks.sparse and blocks.flipped is not None else blocks
 

@@ -88,10 +88,10 @@ def _largest_row_sum(block: Block) -> float:
 
 def _scalar(blocks: Blocks, measure: Callable, combine: Callable, stages: Stages) -> Node:
     """``combine`` of a list, over ``measure`` of each block."""
-    pieces = [blocks.piece(*tile) for tile in tiles(blocks)]
+    regions = [blocks.region(*tile) for tile in tiles(blocks)]
     nodes = [
-        Task(None, combine, List(*(Task(None, measure, pieces[number]) for number in batch)))
-        for batch in batches(blocks, pieces) or [[]]
+        Task(None, combine, List(*(Task(None, measure, regions[number]) for number in batch)))
+        for batch in batches(blocks, regions) or [[]]
     ]
     return stages.reduce(("measure-blocks", "combine"), nodes, combine)
 
@@ -105,12 +105,12 @@ def _line_sums(
     nodes, every = [], tiles(blocks)
     for span in spans(sizes):
         parts = [part for tile in every if (part := _clipped(tile, kept, span))]
-        pieces = [blocks.piece(*part) for part in parts]
+        regions = [blocks.region(*part) for part in parts]
         steps = [
-            List(deferred(piece), constant(part[kept].start - span.start))
-            for piece, part in zip(pieces, parts, strict=True)
+            List(deferred(region), constant(part[kept].start - span.start))
+            for region, part in zip(regions, parts, strict=True)
         ]
-        groups = [list(range(len(steps)))] if alone else batches(blocks, pieces)
+        groups = [list(range(len(steps)))] if alone else batches(blocks, regions)
         sums = [
             Task(
                 None,

@@ -15,9 +15,9 @@ from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
 from ..blocks.sources import settled_graph
 from ..blocks.tiling import tiles
 from ..errors import ShapeError
+from ..kernels.blocks import entry_rows
 from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
 from ..kernels.entries import Entries, by_block
-from ..kernels.pieces import entry_rows
 from ..kernels.transpose import transposed
 from ..kernels.views import frozen
 from ..shuffle.entries import from_entries, sampled_heights
@@ -80,7 +80,7 @@ def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> B
     """The transpose of a sparse matrix, in full-width row blocks."""
     shape = source.shape[1], source.shape[0]
     if heights is None and block_count(stored_bytes(shape, source.dtype, source.entries)) == 1:
-        whole = Task(None, transposed, source.piece(slice(0, shape[1])))
+        whole = Task(None, transposed, source.region(slice(0, shape[1])))
         count = None if source.nnz is None else np.array([[source.entries]])
         chunks = shape[:1], shape[1:]
         return tiled("transpose", chunks, source.dtype, True, lambda *_: whole, [source], nnz=count)
@@ -90,7 +90,7 @@ def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> B
         nnz = spread(source.entries, (heights, shape[1:]))
     cuts = edges(heights)
     sources = [
-        Task(None, _deal_reversed, source.piece(rows, columns), rows, columns, cuts, shape[1])
+        Task(None, _deal_reversed, source.region(rows, columns), rows, columns, cuts, shape[1])
         for rows, columns in tiles(source)
     ]
     return from_entries("transpose", sources, heights, shape, source.dtype, [source.graph], nnz)
@@ -116,7 +116,7 @@ def _column_sample(source: Blocks) -> np.ndarray | None:
         return None
     height = max(1, source.shape[0] // (64 * _PEEKS))
     starts = np.linspace(0, source.shape[0] - height, _PEEKS).astype(int).tolist()
-    peeks = [source.piece(slice(start, start + height)) for start in starts]
+    peeks = [source.region(slice(start, start + height)) for start in starts]
     nodes = [Task(None, _some_columns, peek, _SAMPLE // _PEEKS) for peek in peeks]
     sample = np.concatenate(run("sample-columns", nodes, [source]))
     # A few runs of rows see only a few spots of a band, so the rest must not be taken for empty.

@@ -1,4 +1,4 @@
-"""Operands that several tasks each take the same pieces of."""
+"""Operands that several tasks each take the same regions of."""
 
 from dataclasses import replace
 
@@ -16,14 +16,14 @@ def reusable(blocks: Blocks) -> Blocks:
     if blocks.flipped is not None and not blocks.sparse:
         source = reusable(blocks.flipped)
         return blocks if source is blocks.flipped else transpose(source)
-    if blocks.resident:
+    if blocks.in_memory:
         return blocks
     return replace(blocks, window=None) if fits(blocks) else parked(blocks)
 
 
 def computed(blocks: Blocks) -> Blocks:
     """As ``reusable``, but computed now, for a plan that must look at the values."""
-    if blocks.resident:
+    if blocks.in_memory:
         return blocks
     if not fits(blocks):
         return parked(blocks)

@@ -12,8 +12,8 @@ from dask.task_spec import Task, TaskRef
 
 from ..blocks.graphs import Node, Stages, new_name
 from ..blocks.grid import Blocks, spans
+from ..kernels.blocks import take
 from ..kernels.csr import row_slice, wrap
-from ..kernels.pieces import take
 from ..shuffle.route import Parcel, route
 from .sparse_steps import Step, needed_rows
 
@@ -23,10 +23,10 @@ def joined_rows(
 ) -> list[Node]:
     """For each block of A, a node for the parcels that hold its rows of B, ``nbytes`` in all."""
     ranges, cuts = spans(b.chunks[0]), np.array(b.edges[0][1:-1])
-    asks = [Task(None, _ask, i, a.piece(rows), cuts) for i, rows in enumerate(spans(heights))]
+    asks = [Task(None, _ask, i, a.region(rows), cuts) for i, rows in enumerate(spans(heights))]
     requests = _routed("requests", asks, len(ranges), nbytes, stages)
     answers = [
-        Task(None, _answer, asked, b.piece(rows), rows.start)
+        Task(None, _answer, asked, b.region(rows), rows.start)
         for asked, rows in zip(requests, ranges, strict=True)
     ]
     return _routed("rows-of-b", answers, len(heights), nbytes, stages)

@@ -11,8 +11,8 @@ from dask.task_spec import List, Task
 from ..blocks.graphs import Chunks, Node, Stages, array_of, constant, edges, extend, new_name
 from ..blocks.grid import Blocks, derived, overlaps, spans, spread, stored_bytes, tiled
 from ..blocks.sizes import row_chunks
+from ..kernels.blocks import join, take
 from ..kernels.csr import Block, wrap
-from ..kernels.pieces import join, take
 from ..shuffle.route import Parcel, route
 from .rechunk import recount, row_blocks
 from .transpose import transpose
@@ -58,7 +58,7 @@ def _range(blocks: Blocks, rows: slice, columns: slice) -> Blocks:
 
 
 def _shifted(blocks: Blocks, top: int, left: int, rows: slice, columns: slice) -> Node:
-    return blocks.piece(
+    return blocks.region(
         slice(top + rows.start, top + rows.stop), slice(left + columns.start, left + columns.stop)
     )
 
@@ -70,12 +70,12 @@ def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
     if growth > 2:
         chunks = row_chunks((blocks.shape[0], len(columns)), growth * blocks.nbytes)
     nnz = spread(growth * blocks.entries, chunks) if blocks.sparse else None
-    make = partial(_columns_of_piece, blocks, columns)
+    make = partial(_columns_of_region, blocks, columns)
     return derived("take-columns", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
 
 
-def _columns_of_piece(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
-    return Task(None, take, blocks.piece(rows), constant(positions[columns]), 1)
+def _columns_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
+    return Task(None, take, blocks.region(rows), constant(positions[columns]), 1)
 
 
 def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
@@ -86,7 +86,7 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     nnz = None if entries is None else spread(entries, chunks)
     if blocks.stored.at_hand or blocks.grid[0] == 1:
         whole = (
-            blocks.piece(slice(0, blocks.shape[0])) if blocks.stored.at_hand else blocks.ref(0, 0)
+            blocks.region(slice(0, blocks.shape[0])) if blocks.stored.at_hand else blocks.ref(0, 0)
         )
         return tiled(
             "take-rows",
@@ -101,8 +101,8 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     sources, reach = [], []
     for i, places in _grouped(np.searchsorted(blocks.edges[0], rows, "right") - 1):
         wanted = constant(rows[places] - blocks.edges[0][i])
-        piece = blocks.piece(slice(*blocks.edges[0][i : i + 2]))
-        sources.append(Task(None, _send_rows, piece, wanted, constant(places), cuts))
+        region = blocks.region(slice(*blocks.edges[0][i : i + 2]))
+        sources.append(Task(None, _send_rows, region, wanted, constant(places), cuts))
         reach.append(np.flatnonzero(np.diff(np.searchsorted(places, cuts))))
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
     graph = extend([blocks.graph], route(sources, targets, reach, nbytes))
@@ -152,10 +152,10 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
     stages, places, values = Stages(), [], []
     for _, part in _grouped(down * blocks.grid[1] + across):
         at = rows[part], columns[part]
-        piece = blocks.piece(*(slice(int(line.min()), int(line.max()) + 1) for line in at))
+        region = blocks.region(*(slice(int(line.min()), int(line.max()) + 1) for line in at))
         places.append(part)
         local = constant(tuple(line - line.min() for line in at))
-        values.append(stages.add("pick", Task(None, _entries_at, piece, local)))
+        values.append(stages.add("pick", Task(None, _entries_at, region, local)))
     node = Task(None, _in_order, List(*values), constant(places), len(rows), blocks.dtype)
     return array_of("entries", [node], (len(rows),), blocks.dtype, [blocks.graph], stages)
 
@@ -187,8 +187,8 @@ def diagonal(blocks: Blocks, offset: int) -> da.Array:
         columns = slice(left + span.start, left + span.stop)
         # Cutting columns from a sparse block would copy it.
         wide = blocks.sparse and blocks.grid[1] == 1 and size > 0
-        piece = blocks.piece(rows, None if wide else columns)
-        nodes.append(Task(None, _diagonal, piece, columns.start if wide else 0))
+        region = blocks.region(rows, None if wide else columns)
+        nodes.append(Task(None, _diagonal, region, columns.start if wide else 0))
     return array_of("diagonal", nodes, sizes, blocks.dtype, [blocks.graph], {})
 
 

@@ -16,7 +16,7 @@ from ..blocks.graphs import Node, Stages, deferred
 from ..blocks.grid import Blocks, spans, spread, tiled
 from ..blocks.machine import current_client, process_count
 from ..blocks.sizes import task_room
-from ..kernels.pieces import empty_block
+from ..kernels.blocks import empty_block
 from ..kernels.spgemm import prune
 from ..kernels.transpose import transposed
 from .gather import NEGLIGIBLE
@@ -72,7 +72,7 @@ def _by_rows(job: Job, plan: Plan) -> Blocks:
     job = replace(job, b=reusable(row_blocks(b)))
     if client is not None and job.b.window is None:
         multiplier = _picked(job.b, stages)
-    elif not job.b.resident and _thinly_needed(job, plan):
+    elif not job.b.in_memory and _thinly_needed(job, plan):
         multiplier = _joined(job, plan, stages)
     else:
         multiplier = _streamed(job.b, Step.with_row_panels)
@@ -95,7 +95,7 @@ def _thinly_needed(job: Job, plan: Plan) -> bool:
 
 
 def _shared(b: Blocks, stages: Stages) -> Multiplier:
-    whole = b.piece(slice(0, b.shape[0]))
+    whole = b.region(slice(0, b.shape[0]))
     whole = whole if b.at_hand else stages.add("collect", whole)
     return lambda _, step, a, mask: Task(None, step.with_whole, a, whole, mask)
 
@@ -105,7 +105,7 @@ def _picked(b: Blocks, stages: Stages) -> Multiplier:
 
     def multiplier(_: int, step: Step, a: Node, mask: Node) -> Node:
         needed = stages.add("find-needed-rows", Task(None, needed_rows, a))
-        picks = (Task(None, rows_of, b.piece(rows), needed, rows.start) for rows in ranges)
+        picks = (Task(None, rows_of, b.region(rows), needed, rows.start) for rows in ranges)
         parts = List(*(stages.add("pick-rows", pick) for pick in picks))
         return Task(None, step.with_rows, a, needed, parts, mask)
 
@@ -120,7 +120,7 @@ def _joined(job: Job, plan: Plan, stages: Stages) -> Multiplier:
 
 def _streamed(stored: Blocks, method: Callable[..., Any]) -> Multiplier:
     ranges = [rows for rows in spans(stored.chunks[0]) if rows.start < rows.stop]
-    panels = List(*(List(rows, deferred(stored.piece(rows))) for rows in ranges))
+    panels = List(*(List(rows, deferred(stored.region(rows))) for rows in ranges))
     return lambda _, step, a, mask: Task(None, method, step, a, panels, mask)
 
 
@@ -151,7 +151,7 @@ def _blocks(job: Job, plan: Plan, stages: Stages, multiplier: Multiplier) -> Blo
             nodes.append(Task(None, empty_block, (plan.heights[i], job.shape[1]), job.dtype))
         else:
             own = replace(step, guess=int(nnz[i, 0]))
-            nodes.append(multiplier(i, own, a.piece(rows), mask and mask.piece(rows)))
+            nodes.append(multiplier(i, own, a.region(rows), mask and mask.region(rows)))
     inputs, tasks = [a, job.b, *([mask] if mask else [])], iter(nodes)
     known = {"nnz": nnz, "forecast": plan.tried}
     return tiled(
@@ -166,10 +166,15 @@ def _long_inner(job: Job) -> Blocks:
     if y.name != x.name:
         x, y = apart(x, [y], x.chunks), apart(y, [x], x.chunks)
     step = _step(job, 0)
-    mask = job.mask and stages.add("collect", job.mask.piece(slice(0, job.shape[0])))
+    mask = job.mask and stages.add("collect", job.mask.region(slice(0, job.shape[0])))
     products = [
         Task(
-            None, step.with_whole, Task(None, transposed, x.piece(rows)), y.piece(rows), mask, False
+            None,
+            step.with_whole,
+            Task(None, transposed, x.region(rows)),
+            y.region(rows),
+            mask,
+            False,
         )
         for rows in spans(x.chunks[0])
     ]

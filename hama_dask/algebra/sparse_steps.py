@@ -10,8 +10,8 @@ from dask.utils import format_bytes
 
 from ..errors import BudgetError
 from ..kernels import sums
+from ..kernels.blocks import cut, empty_block, join, take
 from ..kernels.csr import block_nbytes, wrap
-from ..kernels.pieces import cut, empty_block, join, take
 from ..kernels.spgemm import KEEP_ALL, Pruning, TooManyEntries, multiply, prune
 from ..kernels.transpose import transposed
 

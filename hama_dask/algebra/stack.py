@@ -9,10 +9,10 @@ from dask.task_spec import List, Task
 from ..blocks.graphs import Chunks, Node, edges
 from ..blocks.grid import Blocks, derived, overlaps
 from ..blocks.sizes import row_chunks
-from ..kernels.pieces import join
+from ..kernels.blocks import join
 from .convert import convert
 from .parking import apart
-from .rechunk import alignable, laid, recount
+from .rechunk import alignable, recount, regrouped
 
 
 def concatenate(parts: Sequence[Blocks], axis: int) -> Blocks:
@@ -20,7 +20,7 @@ def concatenate(parts: Sequence[Blocks], axis: int) -> Blocks:
     dtype = np.result_type(*(part.dtype for part in parts))
     sparse = any(part.sparse for part in parts)
     parts = [part for part in parts if part.shape[axis]] or parts[:1]
-    parts = [laid(convert(part, dtype, sparse)) for part in parts]
+    parts = [regrouped(convert(part, dtype, sparse)) for part in parts]
     if axis == 0:
         same = len({part.chunks[1] for part in parts}) == 1
         columns = parts[0].chunks[1] if same else parts[0].shape[1:]
@@ -63,9 +63,9 @@ def _joined(
     parts: Sequence[Blocks], cuts: list[int], axis: int, rows: slice, columns: slice
 ) -> Node:
     if rows.start == rows.stop or columns.start == columns.stop:
-        return parts[0].piece(rows, columns)
+        return parts[0].region(rows, columns)
     if axis == 0:
-        grid = [List(parts[n].piece(span, columns)) for n, span in overlaps(cuts, rows)]
+        grid = [List(parts[n].region(span, columns)) for n, span in overlaps(cuts, rows)]
     else:
-        grid = [List(*(parts[n].piece(rows, span) for n, span in overlaps(cuts, columns)))]
+        grid = [List(*(parts[n].region(rows, span) for n, span in overlaps(cuts, columns)))]
     return Task(None, join, List(*grid))

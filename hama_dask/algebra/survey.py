@@ -46,7 +46,7 @@ def _per_block(blocks: Blocks, function: Callable[..., Any], argument: Any) -> l
     if blocks.whole is not None:
         return [function(blocks.whole, 0, argument)]
     nodes = [
-        Task(None, function, blocks.piece(rows), rows.start, constant(argument))
+        Task(None, function, blocks.region(rows), rows.start, constant(argument))
         for rows in spans(blocks.chunks[0])
     ]
     return run("survey", nodes, [blocks])

@@ -18,7 +18,7 @@ def transpose(blocks: Blocks) -> Blocks:
         blocks.chunks[::-1],
         blocks.dtype,
         blocks.sparse,
-        lambda rows, columns: Task(None, reverse, blocks.piece(columns, rows)),
+        lambda rows, columns: Task(None, reverse, blocks.region(columns, rows)),
         [blocks],
         nnz=None if blocks.nnz is None else blocks.nnz.T,
         exact=blocks.exact,

@@ -14,7 +14,7 @@ from ..algebra.operators import require_same_shape
 from ..algebra.stack import concatenate
 from ..blocks.sources import is_sliceable, require_known_chunks
 from ..errors import InputError, ShapeError
-from ..kernels.pieces import is_pydata
+from ..kernels.blocks import is_pydata
 from ..kernels.spgemm import Pruning
 from ..matrix import Matrix, asmatrix, multiply
 

@@ -207,7 +207,7 @@ def random(
         raise InputError(f"density must be from 0 to 1, not {density!r}")
     if density == 0:
         return zeros(shape, dtype, chunks=chunks)
-    rule = generate.by_rows(random_rows, key, shape[1], float(density), dtype)
+    rule = generate.from_rows(random_rows, key, shape[1], float(density), dtype)
     return Matrix(
         generate.generate("random", shape, dtype, rule, chunks, density * shape[0] * shape[1])
     )

@@ -53,7 +53,7 @@ def dependencies(node: Node) -> frozenset[Key]:
 
 
 def deferred(node: Node) -> Node:
-    """A node for a function that evaluates ``node``: its task can then take one piece at a time."""
+    """A node for a function that evaluates ``node``: its task can then take such in turn."""
     keys = tuple(dependencies(node))
     return Task(None, _bind, constant(keyed(("deferred",), node)), keys, *map(TaskRef, keys))
 

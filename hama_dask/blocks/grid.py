@@ -11,8 +11,8 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
+from ..kernels.blocks import cut, empty_block, join
 from ..kernels.csr import Block, index_dtype
-from ..kernels.pieces import cut, empty_block, join
 from .graphs import Chunks, Key, Layer, Node, constant, extend, keyed, new_name
 from .machine import current_client
 
@@ -45,7 +45,7 @@ class Blocks:
     #: Reads or makes any range inside the task that needs it, so that nothing piles up.
     window: Window | None = None
     #: Whether the blocks are in memory already, here or on the workers.
-    resident: bool = False
+    in_memory: bool = False
     #: The matrix as one block in this process, where the blocks are cut from one.
     whole: Block | None = None
     #: The matrix that this is the transpose of.
@@ -84,10 +84,10 @@ class Blocks:
 
     @property
     def steady(self) -> bool:
-        """Whether any number of tasks can take pieces without more staying in memory."""
+        """Whether any number of tasks can take regions without more staying in memory."""
         if self.flipped is not None and not self.sparse:
             return self.flipped.steady
-        return self.resident or self.window is not None
+        return self.in_memory or self.window is not None
 
     @property
     def stored(self) -> "Blocks":
@@ -117,14 +117,14 @@ class Blocks:
         down, across = overlapped(self.edges[0], rows), overlapped(self.edges[1], columns)
         return not self.nnz[down.start : down.stop, across.start : across.stop].any()
 
-    def piece(self, rows: slice, columns: slice | None = None) -> Node:
+    def region(self, rows: slice, columns: slice | None = None) -> Node:
         """A node for any range, to nest in a task. The block it gives may be a strided view."""
         if columns is None:
             columns = slice(0, self.shape[1])
         if self.is_empty(rows, columns):
             return Task(None, empty_block, extent(rows, columns), self.dtype, self.sparse)
         if self.flipped is not None and not self.sparse:
-            return Task(None, np.transpose, self.flipped.piece(columns, rows))
+            return Task(None, np.transpose, self.flipped.region(columns, rows))
         if self.at_hand and self.sparse:
             return Task(None, cut, constant(self.whole), rows, columns)
         if self.at_hand:

@@ -13,8 +13,8 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..errors import ShapeError, import_extra
+from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
 from ..kernels.csr import block_nbytes, value_dtype
-from ..kernels.pieces import as_block, conform, cut, is_pydata, require_matrix
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
 from .sizes import balanced_chunks, block_count, parse_chunks, row_chunks
@@ -39,7 +39,9 @@ def from_memory(obj: Any, chunks: Any = None) -> Blocks:
     }
     nnz = np.array([[len(b.data) for b in row] for row in grid], np.int64) if sparse else None
     graph = extend([], {name: layer})
-    return Blocks(graph, name, chunks, whole.dtype, sparse, nnz, sparse, resident=True, whole=whole)
+    return Blocks(
+        graph, name, chunks, whole.dtype, sparse, nnz, sparse, in_memory=True, whole=whole
+    )
 
 
 def from_dask(array: da.Array) -> Blocks:
@@ -160,7 +162,7 @@ class _Dataset:
 
 def from_persisted(layer: Layer, name: str, *fields: Any) -> Blocks:
     """Blocks over the graph that Dask hands back from ``persist`` or ``optimize``."""
-    blocks = replace(Blocks(extend([], {name: layer}), name, *fields), resident=holds_data(layer))
+    blocks = replace(Blocks(extend([], {name: layer}), name, *fields), in_memory=holds_data(layer))
     values = [layer[blocks.key(*at)] for at in blocks.positions()]
     if blocks.sparse and all(map(sp.issparse, values)):
         nnz = np.array([len(value.data) for value in values], np.int64).reshape(blocks.grid)

@@ -22,7 +22,7 @@ def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
         return balanced_chunks(blocks.whole.indptr, block_count(nbytes)), (blocks.shape[1],)
     if blocks.stored.at_hand and not blocks.sparse:
         return dense_row_chunks(blocks.shape, nbytes)
-    if blocks.resident or not blocks.steady or nbytes < 1 << 16:
+    if blocks.in_memory or not blocks.steady or nbytes < 1 << 16:
         return blocks.chunks
     if blocks.nnz is None:
         shares = (
@@ -60,18 +60,18 @@ def tiles(blocks: Blocks, nbytes: float | None = None) -> list[Tile]:
     ]
 
 
-def batches(blocks: Blocks, pieces: Sequence[Node]) -> list[list[int]]:
-    """The numbers of a matrix's pieces, in groups that one task each can take one by one.
+def batches(blocks: Blocks, regions: Sequence[Node]) -> list[list[int]]:
+    """The numbers of a matrix's regions, in groups that one task each can take one by one.
 
-    There is a group for each thread, unless that would hold lazy blocks or move resident ones.
+    There is a group for each thread, unless that would hold lazy blocks or move kept ones.
     """
-    numbers = list(range(len(pieces)))
-    if not blocks.steady or len(pieces) < 2:
+    numbers = list(range(len(regions)))
+    if not blocks.steady or len(regions) < 2:
         return [[number] for number in numbers]
     client = current_client()
-    if client is None or not any(map(dependencies, pieces)):
+    if client is None or not any(map(dependencies, regions)):
         return _shared(numbers, min(block_count(blocks.nbytes), thread_count()))
-    keys = [min(dependencies(piece), default=None) for piece in pieces]
+    keys = [min(dependencies(region), default=None) for region in regions]
     futures = [value for key in keys if key and isinstance(value := blocks.graph[key], TaskRef)]
     holders = client.who_has(futures) if futures else {}
     homes = defaultdict(list)

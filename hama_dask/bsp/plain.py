@@ -50,7 +50,7 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
         flow, count = Flow(blocks.graph), len(heights)
         homes = [] if flow.client is None else assign([()] * count, worker_threads(flow.client))
         nodes = (
-            Task(None, _part, blocks.piece(rows), constant(heights), p)
+            Task(None, _part, blocks.region(rows), constant(heights), p)
             for p, rows in enumerate(spans(heights))
         )
         refs = flow.stage("part", nodes, homes)

@@ -14,7 +14,7 @@ from ..algebra.transpose import transpose
 from ..api.resident import Operand, operand
 from ..blocks.grid import Blocks, derived
 from ..errors import InputError
-from ..kernels.pieces import with_values
+from ..kernels.blocks import with_values
 from ..matrix import Matrix
 from .reading import Graph
 
@@ -65,7 +65,7 @@ def mapped(
 
 
 def _changed_piece(blocks: Blocks, change: Callable[..., Any], rows: slice, columns: slice) -> Task:
-    return Task(None, change, blocks.piece(rows, columns), rows.start, columns.start)
+    return Task(None, change, blocks.region(rows, columns), rows.start, columns.start)
 
 
 def _ones(block: sp.csr_array, top: int, left: int) -> sp.csr_array:

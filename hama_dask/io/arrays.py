@@ -16,8 +16,8 @@ from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.sizes import block_count
 from ..blocks.sources import from_sliceable
 from ..errors import BudgetError, FormatError, UnsupportedTypeError
+from ..kernels.blocks import cut
 from ..kernels.csr import canonical, value_dtype
-from ..kernels.pieces import cut
 from .file import Location
 
 #: Some rows, the first and the end among them, and the entries above each.

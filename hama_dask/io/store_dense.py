@@ -34,7 +34,7 @@ def write_dense(blocks: Blocks, where: Location) -> Chunked:
     homes = constant({number: k // _SEAM for k, number in enumerate(seams)})
     shared = constant(array), constant(cuts)
     sources = [
-        Task(None, _write_inside, *shared, homes, blocks.piece(rows, columns), rows, columns)
+        Task(None, _write_inside, *shared, homes, blocks.region(rows, columns), rows, columns)
         for rows in spans(tiling[0])
         for columns in spans(tiling[1])
         if rows.start < rows.stop and columns.start < columns.stop

@@ -37,7 +37,7 @@ def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
     tiles = [(rows, columns) for rows in spans(chunks[0]) for columns in spans(chunks[1])]
     order = sorted(range(len(tiles)), key=lambda k: tiles[k][axis].start)
     if _rereadable(blocks) and max(blocks.chunks[axis]) <= _WASTE * along[0]:
-        yield from _in_turn([blocks.piece(*tiles[k]) for k in order])
+        yield from _in_turn([blocks.region(*tiles[k]) for k in order])
     elif blocks.whole is not None:
         yield from (blocks.whole[tiles[k]] for k in order)
     else:
@@ -54,7 +54,7 @@ def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
         return
     blocks = row_blocks(blocks)
     if _rereadable(blocks) and blocks.exact and blocks.nnz is not None:
-        pieces = [blocks.piece(rows) for rows in spans(blocks.chunks[0])]
+        pieces = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
 
         def reread(*names: str) -> Iterator[list[np.ndarray]]:
             return _in_turn([Task(None, _named, p, constant(names)) for p in pieces])
@@ -74,7 +74,7 @@ def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
 def _rereadable(blocks: Blocks) -> bool:
     """Whether any piece can be made by itself, so that none need wait in scratch."""
     stored = blocks.stored
-    if stored.window is None or stored.resident or 0 in stored.shape:
+    if stored.window is None or stored.in_memory or 0 in stored.shape:
         return False
     return not dependencies(stored.window(*(slice(0, size) for size in stored.shape)))
 

@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from .reductions import largest
-from .transpose import by_rows, laid_out
+from .transpose import contiguous_rows, laid_out
 from .views import row_stride
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -73,7 +73,7 @@ def _operand(block: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bytes, int
         stride = row_stride(view)
         if stride is not None and stride < 2**31:
             return block, form, stride
-    return by_rows(block.copy(), dtype), b"N", block.shape[1]
+    return contiguous_rows(block.copy(), dtype), b"N", block.shape[1]
 
 
 def _scalar(value: float, dtype: np.dtype) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sums by row and column, and the pieces of norms. Magnitudes add up in float64."""
+"""Sums by row and column, and the steps of norms. Magnitudes add up in float64."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from .csr import Block
 from .jit import kernel, summing_kernel
-from .transpose import by_rows
+from .transpose import contiguous_rows
 from .views import ONE, Csr, csr_arrays, flat, frozen, row_stride
 
 # Squares below this may have lost digits, or vanished.
@@ -66,7 +66,7 @@ def largest(block: Block) -> float:
 def _along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
     """The block or its transpose, whichever has contiguous rows, and whether it is the latter."""
     turned = row_stride(block) is None and row_stride(block.T) is not None
-    return by_rows(block.T if turned else block, block.dtype), turned
+    return contiguous_rows(block.T if turned else block, block.dtype), turned
 
 
 def _values(block: Block) -> np.ndarray:

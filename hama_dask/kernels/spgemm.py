@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from .blocks import empty_block, trimmed, with_values
 from .csr import index_dtype, wrap
 from .gustavson import masked_rows, product_rows
-from .pieces import empty_block, trimmed, with_values
 from .views import csr_arrays, unsigned
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .blocks import cast, densify, trimmed, with_values
 from .csr import Block, index_dtype, wrap
 from .jit import inlined_kernel
-from .pieces import cast, densify, trimmed, with_values
-from .transpose import by_rows
+from .transpose import contiguous_rows
 from .views import ONE, ZERO, Csr, csr_arrays, flat, frozen, unsigned
 
 # A kernel takes this many operands, padded, so that it compiles once for any number.
@@ -34,7 +34,7 @@ def add(blocks: Sequence[Block], weights: np.ndarray, out: np.ndarray | None = N
         blocks, scales = list(map(_scaled, blocks, weights)), None
     if all(map(sp.issparse, blocks)):
         return _add_sparse(blocks, scales, dtype)
-    dense = [by_rows(densify(block), dtype) for block in blocks]
+    dense = [contiguous_rows(densify(block), dtype) for block in blocks]
     return _add_dense(dense, scales, np.empty(dense[0].shape, dtype) if out is None else out)
 
 

@@ -30,7 +30,7 @@ def laid_out(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return out
 
 
-def by_rows(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def contiguous_rows(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A dense block of ``dtype`` whose rows are contiguous; copied only if need be."""
     block = block.astype(dtype, copy=False)
     return block if row_stride(block) is not None else laid_out(block, np.empty(block.shape, dtype))

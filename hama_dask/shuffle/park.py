@@ -9,8 +9,8 @@ from ..blocks.budget import holding_room
 from ..blocks.graphs import Node, extend, keyed, new_name
 from ..blocks.grid import Blocks, overlaps, spans
 from ..blocks.sizes import even_chunks
+from ..kernels.blocks import cut, empty_block, join
 from ..kernels.csr import Block, block_nbytes, wrap
-from ..kernels.pieces import cut, empty_block, join
 from . import depot
 from .post import Batch
 

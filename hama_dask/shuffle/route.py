@@ -80,7 +80,7 @@ def exchange(
 
 def bytes_to_hold(blocks: Blocks) -> float | None:
     """The ``nbytes`` of an exchange whose parcels are a matrix's own arrays."""
-    if blocks.stored.resident:
+    if blocks.stored.in_memory:
         return 0
     return None if blocks.sparse and blocks.nnz is None else blocks.nbytes
 

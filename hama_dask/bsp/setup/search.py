@@ -15,8 +15,8 @@ from ...blocks.graphs import Node, constant
 from ...blocks.grid import Blocks, spans, stored_bytes
 from ...blocks.machine import thread_count
 from ...errors import BudgetError, InputError
+from ...kernels.blocks import cut
 from ...kernels.ordering import SCATTERED
-from ...kernels.pieces import cut
 from ...partitioning import hypergraph, schemes
 from ...partitioning.distribution import Cost, cheapest, distribute
 from ...partitioning.layout import Labels, Layout, given_labels, squarest
