@@ -41,8 +41,7 @@ def measure(case, kind, label, on_workers, seconds):
         peers = {name: timed(work, x, seconds) for name, work in sides.peers.items()}
         expected = next((found for _, found in peers.values()), None)
         right = bool(sides.agree(*dask.compute(result, expected)))
-    best = min(peers, key=lambda name: peers[name][0], default=None)
-    return {"ours": ours, "peer": best, "theirs": best and peers[best][0], "right": right}
+    return {"ours": ours, "peers": {name: peers[name][0] for name in peers}, "right": right}
 
 
 def sweep(options):
@@ -54,8 +53,9 @@ def sweep(options):
         for label in options.size:
             for case in sorted((c for c in cases if kind in c.kinds), key=lambda c: c.scale):
                 found = measure(case, kind, label, options.workers, options.seconds)
-                ours, peer = found["ours"], found["peer"] or ""
-                times = milliseconds(ours), peer, versus(found["theirs"], ours)
+                ours, peers = found["ours"], found["peers"]
+                best = min(peers, key=peers.get, default="")
+                times = milliseconds(ours), best, versus(peers.get(best), ours)
                 print_row(case.name, kind, label, *times, "yes" if found["right"] else "NO")
                 where = {"topic": case.topic, "name": case.name, "kind": kind, "size": label}
                 yield where | {"workers": options.workers} | found
