@@ -36,3 +36,5 @@ from .errors import ShapeError as ShapeError
 from .errors import UnsupportedTypeError as UnsupportedTypeError
 from .matrix import Matrix as Matrix
 from .matrix import asmatrix as asmatrix
+
+__version__: str
