@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", "zarr v3 autosharding")
 # How a matrix was chunked leaves no trace in a file, and some formats have no complex values.
 FILED, DENSE_FILED = SPARSE[:-1], DENSE[:-1]
 REAL = tuple(kind for kind in FILED if kind != "complex")
-TEXT = 0.15
+BINARY, TEXT = 0.5, 0.1
 
 
 def jumbled(a):
@@ -96,29 +96,30 @@ READS = [
     ("a.mtx", "by columns", ONE, TEXT, lambda p, a: save_mtx(p, a.tocsc()), MMREAD),
     ("a.mtx", "in no order", ONE, TEXT, lambda p, a: save_mtx(p, jumbled(a)), MMREAD),
     ("a.mtx", "symmetric", ONE, TEXT, lambda p, a: save_mtx(p, a + a.T, "symmetric"), MMREAD),
-    ("a.mtx.gz", "", ONE, 0.05, save_mtx, MMREAD),
-    ("a.npz", "", FILED, 1, plain_npz, LOAD_NPZ),
-    ("a.npz", "compressed", ONE, 0.1, sp.save_npz, LOAD_NPZ),
-    ("a.npz", "COO", ONE, 0.5, lambda p, a: plain_npz(p, a.tocoo()), LOAD_NPZ),
-    ("a.npz", "dense", DENSE_TWO, 1, np.savez, {"NumPy": lambda p: np.load(p)["arr_0"]}),
-    ("a.npy", "", DENSE_FILED, 1, np.save, {"NumPy": np.load}),
-    ("a.h5ad", "", FILED + DENSE_TWO, 1, save_h5ad, H5AD),
-    ("a.h5ad", "CSC", ONE, 0.5, lambda p, a: save_h5ad(p, a.tocsc()), H5AD),
-    ("a.h5ad", "gzip", ONE, 0.1, partial(save_h5ad, compression="gzip"), H5AD),
-    ("a.zarr", "", FILED, 1, lambda p, a: hd.write(a, p), ZARR),
-    ("a.zarr", "dense", DENSE_FILED, 1, lambda p, a: hd.write(a, p), DENSE_ZARR),
-    ("a.zarr", "from anndata", ONE + DENSE_TWO[:1], 0.5, save_zarr, ZARR),
-    ("a.parquet", "", REAL, 0.25, lambda p, a: pq.write_table(triples(a), p), ARROW),
+    ("a.mtx.gz", "", ONE, TEXT, save_mtx, MMREAD),
+    ("a.npz", "", FILED, BINARY, plain_npz, LOAD_NPZ),
+    ("a.npz", "compressed", ONE, TEXT, sp.save_npz, LOAD_NPZ),
+    ("a.npz", "COO", ONE, BINARY, lambda p, a: plain_npz(p, a.tocoo()), LOAD_NPZ),
+    ("a.npz", "dense", DENSE_TWO, BINARY, np.savez, {"NumPy": lambda p: np.load(p)["arr_0"]}),
+    ("a.npy", "", DENSE_FILED, BINARY, np.save, {"NumPy": np.load}),
+    ("a.h5ad", "", FILED + DENSE_TWO, BINARY, save_h5ad, H5AD),
+    ("a.h5ad", "CSC", ONE, BINARY, lambda p, a: save_h5ad(p, a.tocsc()), H5AD),
+    ("a.h5ad", "gzip", ONE, TEXT, partial(save_h5ad, compression="gzip"), H5AD),
+    ("a.zarr", "", FILED, BINARY, lambda p, a: hd.write(a, p), ZARR),
+    ("a.zarr", "dense", DENSE_FILED, BINARY, lambda p, a: hd.write(a, p), DENSE_ZARR),
+    ("a.zarr", "from anndata", ONE + DENSE_TWO[:1], BINARY, save_zarr, ZARR),
+    ("a.parquet", "", REAL, BINARY, lambda p, a: pq.write_table(triples(a), p), ARROW),
     ("a.csv", "", DENSE_TWO, TEXT, save_csv, {"pyarrow": load_csv}),
 ]
 
 plain_zarr = partial(save_zarr, compressors=None)
 # The file's name, kinds, scale, the peer, how it saves, and how what we wrote is loaded.
 WRITES = [
-    ("a.zarr", SPARSE + DENSE, 1, "anndata, uncompressed", plain_zarr, load_zarr),
-    ("a.npz", SPARSE, 1, "SciPy, uncompressed", plain_npz, sp.load_npz),
-    ("a.npy", DENSE, 1, "NumPy", np.save, np.load),
-    ("a.mtx", SPARSE + DENSE, 0.1, "SciPy", save_mtx, load_mtx),
+    ("a.zarr", SPARSE + DENSE, BINARY, "anndata, uncompressed", plain_zarr, load_zarr),
+    ("a.npz", SPARSE, BINARY, "SciPy, uncompressed", plain_npz, sp.load_npz),
+    ("a.npy", DENSE, BINARY, "NumPy", np.save, np.load),
+    ("a.mtx", SPARSE + DENSE, TEXT, "SciPy", save_mtx, load_mtx),
+    ("a.csv", DENSE_TWO, TEXT, "pyarrow", save_csv, load_csv),
     ("a.mtx.gz", ONE, 0.02, "SciPy, gzip level 3", save_mtx, load_mtx),
 ]
 
@@ -158,7 +159,7 @@ for name, kinds, scale, *how in WRITES:
     register(f'hd.write(A, "{name}")', kinds, scale, writing, name, *how)
 
 
-@case('hd.write(hd.read("a.zarr").T, "b.zarr"), through scratch', FILED[:3], 0.5)
+@case('hd.write(hd.read("a.zarr").T, "b.zarr"), through scratch', FILED[:3], BINARY)
 def shuffling(x):
     a, new = x.a, new_paths(x.folder, "b.zarr")
     hd.write(a, source := new())
@@ -211,4 +212,4 @@ def reading_edges(name, named, x):
 for name, kinds in ("e.csv", REAL[:3]), ("e.parquet", ONE):
     for named in False, True:
         title = f'hd.graph.read_edges("{name}")' + (", named" if named else "")
-        register(title, kinds, 0.1, reading_edges, name, named)
+        register(title, kinds, TEXT, reading_edges, name, named)

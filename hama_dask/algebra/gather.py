@@ -42,6 +42,8 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
         blocks = row_blocks(blocks)
     keys = [[blocks.key(i, j) for j in range(blocks.grid[1])] for i in range(blocks.grid[0])]
     graph = needed(blocks.graph, (key for row in keys for key in row))
+    if local and all(_marked(graph[row[0]], "fills_entries") for row in keys) and _has_room(blocks):
+        return _fill_rows(blocks, graph, execute)
     if local and not blocks.exact and len(keys) > 1:
         tally = _Tally(blocks)
         for key in (key for row in keys for key in row):
@@ -107,12 +109,35 @@ def _fill(blocks: Blocks, execute: Get) -> np.ndarray:
     )
     for key, view in zip(keys, views, strict=True):
         task = graph[key]
-        if getattr(getattr(task, "func", None), "fills", False):
+        if _marked(task, "fills"):
             graph[key] = Task(key, task.func, *task.args, **task.kwargs, out=view)
         else:
             graph[key] = Task(key, laid_out, task, view)
     execute(graph, keys)
     return out
+
+
+def _marked(task: Node, mark: str) -> bool:
+    return getattr(getattr(task, "func", None), mark, False)
+
+
+def _has_room(blocks: Blocks) -> bool:
+    counted = blocks.nnz is not None and blocks.grid[1] == 1
+    return counted and (blocks.nbytes <= NEGLIGIBLE or blocks.nbytes <= _limit(blocks))
+
+
+def _fill_rows(blocks: Blocks, graph: dict[Any, Node], execute: Get) -> sp.csr_array:
+    """Offer each sparse row block its place in the result, in case ``nnz`` is right."""
+    assert blocks.nnz is not None
+    index = index_dtype(*blocks.shape, blocks.entries)
+    data, indices = np.empty(blocks.entries, blocks.dtype), np.empty(blocks.entries, index)
+    keys = [blocks.key(*at) for at in blocks.positions()]
+    for key, span in zip(keys, spans(blocks.nnz[:, 0].tolist()), strict=True):
+        task, out = graph[key], constant((data[span], indices[span]))
+        graph[key] = Task(key, task.func, *task.args, **task.kwargs, out=out)
+    grid = [[block] for block in execute(graph, keys)]
+    full = [len(block.data) for [block] in grid] == blocks.nnz[:, 0].tolist()
+    return join_afresh(grid, (data, indices) if full else None)
 
 
 def _on_threads(nodes: list[Node]) -> list[Any]:
@@ -140,8 +165,11 @@ def _transpose(whole: sp.csr_array) -> sp.csr_array:
     return result
 
 
-def join_afresh(grid: list[list[Block]]) -> Block:
-    """One new block from rows of blocks, which are let go of as they are copied."""
+def join_afresh(grid: list[list[Block]], room: tuple[np.ndarray, ...] | None = None) -> Block:
+    """One new block from rows of blocks, which are let go of as they are copied.
+
+    ``room`` is the data and indices of a sparse result. NumPy skips what is already in its place.
+    """
     if isinstance(grid[0][0], np.ndarray):
         whole = join(grid)
         return whole.copy() if whole is grid[0][0] else whole
@@ -149,7 +177,7 @@ def join_afresh(grid: list[list[Block]]) -> Block:
     heights = [row[0].shape[0] for row in grid]
     shape = sum(heights), sum(block.shape[1] for block in grid[0])
     index = index_dtype(*shape, sum(counts))
-    data, indices = np.empty(sum(counts), grid[0][0].dtype), np.empty(sum(counts), index)
+    data, indices = room or (np.empty(sum(counts), kind) for kind in (grid[0][0].dtype, index))
     result = wrap(data, indices, np.zeros(shape[0] + 1, index), shape)
     copies = [
         Task(None, _copy_strip, constant(row), rows, entries, result)

@@ -1,8 +1,6 @@
 """Reading and writing matrices."""
 
-import importlib
 import inspect
-import posixpath
 from functools import cached_property
 from typing import Any
 
@@ -11,24 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..blocks import progress
-from ..errors import FormatError, InputError, ShapeError
+from ..errors import InputError, ShapeError
+from ..io import formats
 from ..io.file import Location, Path, locate
 from ..io.output import check_file, new_file
 from ..io.stored import Labels, Stored
 from ..matrix import Matrix, asmatrix
-
-# The module of ``io`` for each suffix or format name.
-_MODULES = {
-    "zarr": "store",
-    **dict.fromkeys(["mtx", "mm"], "mtx"),
-    "npy": "npy",
-    "npz": "npz",
-    **dict.fromkeys(["h5ad", "h5", "hdf5", "hdf"], "hdf5"),
-    **dict.fromkeys(["parquet", "pq", "parq"], "parquet"),
-    **dict.fromkeys(["csv", "tsv"], "csv"),
-}
-_WRITTEN = ("store", "mtx", "npy", "npz")
-_TEXT = ("mtx", "csv")
 
 
 class StoredMatrix(Matrix):
@@ -89,7 +75,7 @@ def read(
         that meets it.
     """
     where = locate(path, storage_options)
-    reader = _module(_format(where, format, writing=False)).read
+    reader = formats.reader(formats.format_to_read(where, format))
     options = {"key": key, "shape": shape, "header": header}
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() - inspect.signature(reader).parameters.keys():
@@ -118,7 +104,8 @@ def write(
     A : Matrix or array
         Whatever :func:`asmatrix` takes, or a vector, which is written as one column.
     path : str or path
-        A path or an fsspec URL, ending in .zarr, .mtx (or .mtx.gz, .mtx.bz2), .npz, or .npy.
+        A path or an fsspec URL, ending in .zarr, .mtx, .npz, .npy, .csv or .tsv. Text may be
+        compressed: .mtx.gz, .csv.bz2 and so on.
     overwrite : bool
         Whether to replace a file, or a Zarr store of one matrix. No other folder is replaced.
     row_labels, column_labels : sequence of str or int, optional
@@ -140,17 +127,20 @@ def write(
     if kind == "store":
         labels = _labels(matrix, row_labels, column_labels)
         with progress.showing("Writing"):
-            _module(kind).write(matrix.blocks, where, overwrite, labels)
+            formats.writer(kind).write(matrix.blocks, where, overwrite, labels)
         return
     if row_labels is not None or column_labels is not None:
         raise InputError(f"{where.name} cannot hold labels; write a .zarr store")
-    if kind == "npy" and matrix.is_sparse:
+    if kind in ("npy", "csv") and matrix.is_sparse:
         raise InputError(
             f"{where.name} cannot hold a sparse matrix; write .npz, .zarr or .mtx, "
             "or make it dense first (to_dense(), or --dense in convert)"
         )
+    if kind == "csv" and (matrix.dtype.kind == "c" or 0 in matrix.shape):
+        raise InputError(f"{where.name} cannot hold a complex or empty matrix; write .mtx or .npy")
+    options = {"separator": "\t" if where.suffix == "tsv" else ","} if kind == "csv" else {}
     with progress.showing("Writing"), new_file(where, overwrite) as stream:
-        _module(kind).write(matrix.blocks, stream)
+        formats.writer(kind).write(matrix.blocks, stream, **options)
 
 
 def check_output(path: Path, overwrite: bool = False) -> None:
@@ -159,8 +149,8 @@ def check_output(path: Path, overwrite: bool = False) -> None:
 
 
 def _checked(where: Location, overwrite: bool) -> str:
-    kind = _format(where, None, writing=True)
-    (_module(kind).check if kind == "store" else check_file)(where, overwrite)
+    kind = formats.format_to_write(where)
+    (formats.writer(kind).check if kind == "store" else check_file)(where, overwrite)
     return kind
 
 
@@ -192,26 +182,3 @@ def _labels(matrix: Matrix, *given: Any) -> Labels:
             labels = array
         found.append(labels)
     return found.__getitem__
-
-
-def _format(where: Location, given: str | None, writing: bool) -> str:
-    name = where.name.partition("?")[0] if "://" in where.name else where.name
-    name = posixpath.splitext(name)[0] if where.compression else name
-    suffix = str(given or posixpath.splitext(name)[1]).lower().lstrip(".").partition(".")[0]
-    kind = _MODULES.get(suffix)
-    if kind is None and not (given or writing) and where.fs.isdir(where.path):
-        kind = "store"  # such as cells.zarr/X
-    if writing and kind not in _WRITTEN:
-        raise FormatError(f"cannot write {where.name}: end the name with .zarr, .mtx, .npz or .npy")
-    if kind is None:
-        raise FormatError(
-            f"{where.name}: unknown format {suffix!r}; name the file, or give a format, as one of "
-            "zarr, mtx, npy, npz, h5ad, h5, parquet, csv"
-        )
-    if where.compression and kind not in _TEXT:
-        raise where.error("only text formats (.mtx, .csv) may be compressed")
-    return kind
-
-
-def _module(kind: str) -> Any:
-    return importlib.import_module(f"..io.{kind}", __package__)

@@ -48,6 +48,12 @@ def fills(function: Function) -> Function:
     return function
 
 
+def fills_entries(function: Function) -> Function:
+    """Mark one that may use ``out=(data, indices)`` for its sparse block, if they fit it."""
+    function.fills_entries = True  # type: ignore[attr-defined]
+    return function
+
+
 def dependencies(node: Node) -> frozenset[Key]:
     return frozenset([node.key]) if isinstance(node, TaskRef) else node.dependencies
 

@@ -17,7 +17,7 @@ from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
 from ..kernels.csr import block_nbytes, value_dtype
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
-from .sizes import balanced_chunks, block_count, parse_chunks, row_chunks
+from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks, row_chunks
 
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
@@ -120,15 +120,18 @@ def from_sliceable(array: Any, chunks: Any = None) -> Blocks:
     """Blocks that tasks read from a Zarr or HDF5 array."""
     require_matrix(array.shape)
     dtype, shape = value_dtype(array.dtype), (int(array.shape[0]), int(array.shape[1]))
-    chunks = _aligned(shape, dtype, array.chunks) if chunks is None else chunks
+    chunks = aligned_chunks(shape, dtype, array.chunks) if chunks is None else chunks
     window = partial(_window, _Dataset(array) if hasattr(array, "file") else array, dtype)
     return tiled("read", parse_chunks(chunks, shape, dtype), dtype, False, window, window=window)
 
 
-def _aligned(shape: tuple[int, int], dtype: np.dtype, stored: tuple[int, ...] | None) -> Chunks:
+def aligned_chunks(
+    shape: tuple[int, int], dtype: np.dtype, stored: tuple[int, ...] | None
+) -> Chunks:
+    """Chunks for a dense array on disk, which follow its ``stored`` chunks if it has any."""
     nbytes = stored_bytes(shape, dtype, None)
     if stored is None or not nbytes:
-        return row_chunks(shape, nbytes)
+        return dense_row_chunks(shape, nbytes)
     limit = nbytes // block_count(nbytes)
     return normalize_chunks("auto", shape, limit=limit, dtype=dtype, previous_chunks=stored)
 

@@ -1,8 +1,9 @@
 """Matrices over stored arrays that can be read by ranges: one dense, or three for CSR and CSC."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,77 +12,80 @@ from dask.task_spec import Task
 
 from ..algebra.transpose import transpose
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.graphs import Node, constant
+from ..blocks.graphs import Node, constant, fills, fills_entries
 from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.sizes import block_count
-from ..blocks.sources import from_sliceable
-from ..errors import BudgetError, FormatError, UnsupportedTypeError
+from ..blocks.sources import aligned_chunks
+from ..errors import FormatError
 from ..kernels.blocks import cut
 from ..kernels.csr import canonical, value_dtype
 from .file import Location
+from .limits import checked_dtype, matrix_shape, refuse_absurd
 
+#: A range along each axis.
+Ranges = tuple[slice, ...]
 #: Some rows, the first and the end among them, and the entries above each.
 Marks = tuple[np.ndarray, np.ndarray]
 
-_MOST_BLOCKS = 1 << 20
-POINTERS_AT_ONCE = 1 << 20
+CSR_ARRAYS = ("data", "indices", "indptr")
+POINTERS_AT_ONCE = 1 << 17
 
 
 class Array(Protocol):
-    """An array in a file. It pickles, and is indexed by a tuple of plain ranges."""
+    """An array in a file. It pickles."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...] | None
 
-    def __getitem__(self, ranges: tuple[slice, ...]) -> np.ndarray: ...
+    def fill(self, ranges: Ranges, out: np.ndarray) -> None:
+        """Read into an array of this dtype, which is contiguous along its last axis."""
 
 
-def checked_dtype(where: Location, dtype: Any) -> np.dtype:
-    try:
-        return value_dtype(dtype)
-    except (UnsupportedTypeError, TypeError) as error:
-        raise where.error(str(error)) from None
+def load(array: Array, *ranges: slice, out: np.ndarray | None = None) -> np.ndarray:
+    """Some values of an array: in ``out``, if that has their shape and dtype."""
+    shape = tuple(span.stop - span.start for span in ranges)
+    if out is None or (out.shape, out.dtype) != (shape, array.dtype):
+        out = np.empty(shape, array.dtype)
+    if out.size:
+        array.fill(ranges, out)
+    return out
 
 
-def matrix_shape(where: Location, shape: Any) -> tuple[int, int]:
-    """A stated shape, checked. A vector is one column."""
-    sizes = np.asarray(shape)
-    if sizes.shape not in ((1,), (2,)) or sizes.dtype.kind not in "iu" or (sizes < 0).any():
-        raise where.error(f"the shape {shape} is not that of a matrix or a vector")
-    return int(sizes[0]), int(sizes[1]) if len(sizes) == 2 else 1
+def touched(ranges: Ranges, chunks: tuple[int, ...]) -> list[tuple[Any, Ranges, Ranges]]:
+    """Each chunk that holds some of the ranges: its position, which of it, and where that goes."""
+    found: Any = (zip(*axes, strict=True) for axes in product(*map(_touched, ranges, chunks)))
+    return list(map(tuple, found))
 
 
-def refuse_absurd(where: Location, shape: tuple[int, int], nbytes: int) -> None:
-    """Refuse a size for which the task graph alone would not fit."""
-    count = block_count(min(nbytes, 1 << 100))
-    if count > _MOST_BLOCKS:
-        raise BudgetError(
-            f"{where.name} says that it is {shape[0]} by {shape[1]}, which needs {count} blocks at "
-            f"this budget (hama.memory); the limit is {_MOST_BLOCKS}"
-        )
-
-
-def refuse_empty_rows(where: Location, shape: tuple[int, int], dtype: np.dtype, count: int) -> None:
-    """Refuse a shape whose row pointers dwarf both its entries and the budget."""
-    pointers = stored_bytes(shape, dtype, 0)
-    if pointers > max(256 * count, ALWAYS_ALLOWED):
-        require(pointers, budget(), f"{where.name}, with {shape[0]} nearly empty rows,")
+def _touched(span: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
+    for k in range(span.start // size, -(-span.stop // size)):
+        start, stop = max(span.start, k * size), min(span.stop, (k + 1) * size)
+        inside = slice(start - k * size, stop - k * size)
+        yield k, inside, slice(start - span.start, stop - span.start)
 
 
 def dense_blocks(where: Location, array: Array) -> Blocks:
+    """A dense matrix, or a vector as one column."""
     shape, dtype = matrix_shape(where, array.shape), checked_dtype(where, array.dtype)
     refuse_absurd(where, shape, stored_bytes(shape, dtype, None))
-    return from_sliceable(array if len(array.shape) == 2 else _Column(array))
+    chunks = aligned_chunks(shape, dtype, array.chunks and (*array.chunks, 1)[:2])
+    window = partial(_window, _read_dense, array)
+    return tiled("read", chunks, dtype, False, window, window=window)
 
 
-class _Column:
-    def __init__(self, vector: Array) -> None:
-        self.vector, self.dtype, self.shape = vector, vector.dtype, (vector.shape[0], 1)
-        self.chunks = vector.chunks and (vector.chunks[0], 1)
-
-    def __getitem__(self, ranges: tuple[slice, slice]) -> np.ndarray:
-        return self.vector[ranges[:1]][:, None][:, ranges[1]]
+@fills
+def _read_dense(
+    array: Array, rows: slice, columns: slice, out: np.ndarray | None = None
+) -> np.ndarray:
+    if len(array.shape) == 2:
+        values = load(array, rows, columns, out=out)
+    else:
+        values = load(array, rows, out=None if out is None else out[:, 0])[:, None][:, columns]
+    if out is None:
+        return values.astype(value_dtype(array.dtype), copy=False)
+    out[...] = values  # NumPy skips this if they are there already.
+    return out
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,8 @@ class Compressed:
     data: Any
     indices: Any
     indptr: Any
+    #: What our store's metadata says of indptr, at the rows where blocks start.
+    marks: Marks | None = None
 
     def check(self) -> np.dtype:
         """Check what the arrays declare, and give the dtype of the blocks."""
@@ -109,18 +115,18 @@ class Compressed:
         return dtype
 
     def cuts(self, pointers: Iterable[np.ndarray]) -> Marks:
-        """Where blocks of about equal bytes start, from all of indptr in pieces."""
+        """Where blocks of about equal bytes start, from all of indptr in slices."""
         goals, weigh = self._goals()
         rows, starts, top, last = [[0]], [[0]], 0, 0
-        for piece in pointers:
-            piece = piece.astype(np.int64, copy=False)
-            if piece[0] < last or (not top and piece[0]) or (piece[1:] < piece[:-1]).any():
+        for ends in pointers:
+            ends = ends.astype(np.int64, copy=False)
+            if ends[0] < last or (not top and ends[0]) or (ends[1:] < ends[:-1]).any():
                 raise self.where.error("indptr must start at 0 and never decrease")
-            found = np.searchsorted(weigh(np.arange(top, top + len(piece)), piece), goals)
-            found = found[found < len(piece)]
+            found = np.searchsorted(weigh(np.arange(top, top + len(ends)), ends), goals)
+            found = found[found < len(ends)]
             rows.append((top + found).tolist())
-            starts.append(piece[found].tolist())
-            goals, top, last = goals[len(found) :], top + len(piece), int(piece[-1])
+            starts.append(ends[found].tolist())
+            goals, top, last = goals[len(found) :], top + len(ends), int(ends[-1])
         if last > self.data.shape[0]:
             raise self.where.error(f"indptr ends at {last}, past the {self.data.shape[0]} values")
         marks = np.array([np.concatenate([*rows, [top - 1]]), np.concatenate([*starts, [last]])])
@@ -160,12 +166,23 @@ class Compressed:
         except FormatError as error:
             raise self.where.error(str(error)) from None
 
-    def read(self, rows: slice, columns: slice) -> sp.csr_array:
-        indptr = self.indptr[slice(rows.start, rows.stop + 1),]
+    @fills_entries
+    def read(
+        self, rows: slice, columns: slice, out: tuple[Any, ...] = (None, None)
+    ) -> sp.csr_array:
+        indptr = load(self.indptr, slice(rows.start, rows.stop + 1))
         span = slice(int(indptr[0]), int(indptr[-1]))
         if not 0 <= span.start <= span.stop <= self.data.shape[0]:
             raise self.where.error("indptr decreases, or points past the values")
-        block = self.block(self.data[span,], self.indices[span,], indptr)
+        if self.marks is not None:
+            inside = slice(*np.searchsorted(self.marks[0], [rows.start, rows.stop + 1]))
+            if (indptr[self.marks[0][inside] - rows.start] != self.marks[1][inside]).any():
+                raise self.where.error(
+                    "indptr does not agree with the attribute hama_dask; if the store was edited, "
+                    "remove that attribute"
+                )
+        data, indices = load(self.data, span, out=out[0]), load(self.indices, span, out=out[1])
+        block = self.block(data, indices, indptr)
         return cut(block, slice(0, block.shape[0]), columns)
 
 
@@ -174,19 +191,23 @@ def compressed_blocks(
 ) -> Blocks:
     """A "csr" or "csc" matrix. Only our own stores have ``marks``, and they are canonical."""
     rows, columns = matrix_shape(where, shape)
-    source = Compressed(where, (rows, columns) if layout == "csr" else (columns, rows), *arrays)
+    data, indices, indptr = arrays
+    stored = (rows, columns) if layout == "csr" else (columns, rows)
+    source = Compressed(where, stored, data, indices, indptr)
     dtype, size = source.check(), source.shape[0] + 1
-    pieces = (
-        source.indptr[slice(start, min(start + POINTERS_AT_ONCE, size)),]
+    pointers = (
+        load(source.indptr, slice(start, min(start + POINTERS_AT_ONCE, size)))
         for start in range(0, size, POINTERS_AT_ONCE)
     )
-    cuts, starts = (marks and source.cuts_among(*marks)) or source.cuts(pieces)
+    if known := marks and source.cuts_among(*marks):
+        source = replace(source, marks=known)
+    cuts, starts = known or source.cuts(pointers)
     chunks = tuple(np.diff(cuts).tolist()), (source.shape[1],)
-    window, nnz = partial(_window, source), np.diff(starts)[:, None]
+    window, nnz = partial(_window, Compressed.read, source), np.diff(starts)[:, None]
     exact = marks is not None
     blocks = tiled("read", chunks, dtype, True, window, nnz=nnz, exact=exact, window=window)
     return blocks if layout == "csr" else transpose(blocks)
 
 
-def _window(source: Compressed, rows: slice, columns: slice) -> Node:
-    return Task(None, Compressed.read, constant(source), rows, columns)
+def _window(read: Any, source: Any, rows: slice, columns: slice) -> Node:
+    return Task(None, read, constant(source), rows, columns)

@@ -10,7 +10,6 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from math import prod
 from typing import Any
 
@@ -18,6 +17,7 @@ import google_crc32c
 import numpy as np
 
 from ..kernels.transpose import laid_out
+from .arrays import Ranges, touched
 from .file import File, Location
 
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
@@ -60,14 +60,11 @@ class Chunked:
         }
         write_metadata(self.where, metadata, attributes)
 
-    def __getitem__(self, ranges: tuple[slice, ...]) -> np.ndarray:
-        out = np.empty([span.stop - span.start for span in ranges], self.dtype)
-        parts = list(product(*map(_overlaps, ranges, self.chunks))) if out.size else []
-        contents = self._contents([tuple(axis[0] for axis in part) for part in parts])
-        spare = None
+    def fill(self, ranges: Ranges, out: np.ndarray) -> None:
+        chunks, spare = touched(ranges, self.chunks), None
+        contents = self._contents([position for position, _, _ in chunks])
         try:
-            for part, content in zip(parts, contents, strict=True):
-                position, inside, outside = zip(*part, strict=True)
+            for (position, inside, outside), content in zip(chunks, contents, strict=True):
                 target = out[outside]
                 if target.shape == self.chunks and target.flags.c_contiguous:
                     self._load(position, content, target)
@@ -79,7 +76,6 @@ class Chunked:
             # Last, since the store may be replaced while we read. It also explains a failure.
             if self.guard is not None:
                 self.guard.check()
-        return out
 
     def put(self, position: tuple[int, ...], values: np.ndarray) -> None:
         """Write one chunk. Zarr stores those at the edge at full size."""
@@ -137,11 +133,3 @@ def write_metadata(where: Location, metadata: dict[str, Any], attributes: dict[s
 
 def _checksum(content: Any) -> bytes:
     return google_crc32c.value(content).to_bytes(4, "little")
-
-
-def _overlaps(span: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
-    """Each chunk along an axis, the part of it in the range, and where that is in the range."""
-    for k in range(span.start // size, -(-span.stop // size)):
-        start, stop = max(span.start, k * size), min(span.stop, (k + 1) * size)
-        inside = slice(start - k * size, stop - k * size)
-        yield k, inside, slice(start - span.start, stop - span.start)

@@ -5,29 +5,28 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from typing import BinaryIO
 
 import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.graphs import constant, extend, new_name
 from ..blocks.grid import Blocks
-from ..blocks.running import run
 from ..blocks.sizes import block_count
 from ..shuffle.entries import routed_rows
 from ..shuffle.route import Parcel
 from .file import File, Location
-from .small import at_once_if_small
+from .lines import Span, byte_spans, error_at, lines
+from .printer import dense_jobs, write_text
+from .small import Scan, scanner, whole_if_small
 from .stored import Stored
-from .text import (
-    Span,
+from .strips import dense_strips
+from .table import (
     Table,
     batches,
-    byte_spans,
     count_rows,
-    error_at,
     has_decimal_commas,
     is_number,
-    lines,
     separator_of,
     top_lines,
 )
@@ -48,7 +47,7 @@ def read(where: Location, header: bool | None = None) -> Stored:
     file = File(where)
     layout = _layout(file, header)
     size = file.size * (8 if where.compression else 1)
-    blocks = at_once_if_small(size, partial(_blocks, file, layout))
+    blocks = whole_if_small(size, _blocks(file, layout, scanner(size)))
     return Stored(blocks, partial(_labels, file, layout))
 
 
@@ -57,7 +56,7 @@ def _layout(file: File, header: bool | None) -> _Layout:
     top = top_lines(file, "#")
     if not top:
         raise file.error("the file is empty")
-    table = Table(0, separator=separator_of(top), comment="#")
+    table = Table(0, separator=separator_of(top))
     rows = [table.split(file, line) for line in top]
     above = _lines_above(rows, header)
     if above == len(top):
@@ -86,7 +85,9 @@ def _layout(file: File, header: bool | None) -> _Layout:
             cause = f"expected {len(names)} numbers, as in the header, but found {width}"
             raise error_at(file, top[above].start, cause)
     comma = table.separator != "," and any(map(has_decimal_commas, body))
-    table = replace(table, width=max(width, 1), labelled=labelled, point="," if comma else ".")
+    table = replace(
+        table, width=max(width, 1), leading=(-1,) * labelled, point="," if comma else "."
+    )
     return _Layout(table, top[above].start, names if names and len(names) == width else None)
 
 
@@ -114,10 +115,10 @@ def _looks_numbered(rows: list[list[str]]) -> bool:
     return numbered and len(rows) > 1 and all(not f.lstrip("-").isdigit() for f in rows[1])
 
 
-def _blocks(file: File, layout: _Layout) -> Blocks:
+def _blocks(file: File, layout: _Layout, scan: Scan) -> Blocks:
     table, dtype = layout.table, np.dtype(float)
     spans = byte_spans(file, layout.body, block_count(file.size))
-    counts = run("count-rows", [Task(None, count_rows, file, span, table) for span in spans], [])
+    counts = scan("count-rows", [Task(None, count_rows, file, span, table) for span in spans])
     nbytes = 8 * sum(counts) * table.width
     most = max(1, -(-sum(counts) // block_count(nbytes)))
     if file.where.compression or max(counts) > 2 * most:  # Each span then makes several blocks.
@@ -161,7 +162,12 @@ def _only(parcels: Iterable[Parcel]) -> np.ndarray:
 def _labels(file: File, layout: _Layout, axis: int) -> np.ndarray | None:
     if axis == 1:
         return None if layout.names is None else np.array(layout.names, object)
-    if not layout.table.labelled:
+    if not layout.table.leading:
         return None
     rows = (layout.table.split(file, line) for line in lines(file, (layout.body, None)))
     return np.array([row[0] for row in rows if row], object)
+
+
+def write(blocks: Blocks, stream: BinaryIO, separator: str) -> None:
+    """Write a dense, real matrix, with no header."""
+    write_text(dense_jobs(dense_strips(blocks, axis=0), blocks.shape[1], separator), stream)

@@ -3,21 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
+from ..kernels.names import Names
 from .file import File
-from .text import (
+from .lines import Line, Span, error_at, lines
+from .table import (
     INT64,
-    Line,
-    Span,
     Table,
     batches,
-    error_at,
     has_decimal_commas,
     is_number,
-    lines,
     quoted,
     separator_of,
     top_lines,
@@ -34,7 +31,6 @@ _TARGET = re.compile(
 _WEIGHT = re.compile(r"weights?|w|value|cost|length|distance|capacity|rating|count", re.I)
 _NO_WEIGHT = re.compile(r".*(time|date).*|ts|year|type|label|id", re.I)
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*)(\.0?)?|-?\d(\.\d+)?e\+\d+", re.I | re.A)
-_NAMES_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -42,36 +38,12 @@ class EdgeText:
     file: File
     table: Table
     body: int
-    #: The fields that hold the source, the target and, if there is one, the weight.
-    columns: tuple[int, ...]
-    #: Whether the vertices have names, not integers.
+    #: Whether the first lines show that the vertices have names, not integers.
     named: bool
 
-    def edges(self, span: Span, capacity: int) -> Iterator[Edges]:
-        if not self.named and self.columns == (0, 1, 2)[: len(self.columns)]:
-            for batch in batches(self.file, span, self.table, capacity):
-                yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
-            return
-        rows = filter(None, map(self._edge, lines(self.file, span)))
-        while some := list(islice(rows, min(capacity, _NAMES_AT_ONCE))):
-            kinds = (object if self.named else np.int64,) * 2 + (float,)
-            yield tuple(map(np.array, zip(*some, strict=True), kinds))
-
-    def _edge(self, line: Line) -> list[object]:
-        fields = self.table.split(self.file, line)
-        if not any(fields):
-            return []
-        need = max(self.columns) + 1
-        try:
-            if len(fields) < need or (any(fields[need:]) and not self.table.ragged):
-                raise ValueError(f"expected {need} fields, found {len(fields)}")
-            source, target, *weight = (fields[k] for k in self.columns)
-            if not source or not target:
-                raise ValueError("a vertex has no name")
-            ends = [source, target] if self.named else self.table.integers_of([source, target])
-            return [*ends, *map(self.table.real, weight)]
-        except ValueError as error:
-            raise error_at(self.file, line.start, error) from None
+    def edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
+        for batch in batches(self.file, span, self.table, capacity, names):
+            yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
 
 
 def describe(file: File) -> EdgeText:
@@ -81,7 +53,7 @@ def describe(file: File) -> EdgeText:
     table = Table(2, (("source", *INT64), ("target", *INT64)), separator_of(top), "#%")
     filled = [(line, row) for line in top if any(row := table.split(file, line))]
     if not filled:
-        return EdgeText(file, table, 0, (0, 1), False)
+        return EdgeText(file, table, 0, False)
     titles = next((k for k, (_, row) in enumerate(filled) if _names_the_ends(row)), 0)
     if not any(any(row[1:]) for _, row in filled[:titles]):  # A title has one field.
         del filled[:titles]
@@ -93,11 +65,12 @@ def describe(file: File) -> EdgeText:
     table = replace(
         table,
         width=len(columns),
+        leading=tuple(columns.index(k) if k in columns else -1 for k in range(max(columns) + 1)),
         ragged=any(any(row[max(columns) + 1 :]) for row in rows[: 1 + headed]),
         point="," if table.separator != "," and has_decimal_commas(weights) else ".",
     )
     named = not all(_INTEGER.fullmatch(f) for r in body for k in columns[:2] for f in r[k : k + 1])
-    return EdgeText(file, table, filled[0][0].stop if headed else 0, columns, named)
+    return EdgeText(file, table, filled[0][0].stop if headed else 0, named)
 
 
 def _refuse_others(file: File) -> None:
@@ -126,6 +99,7 @@ def _is_header(rows: list[list[str]]) -> bool:
 
 
 def _columns(names: list[str], body: list[list[str]]) -> tuple[int, ...]:
+    """The fields that hold the source, the target and, if there is one, the weight."""
     source, target, weight = (
         [k for k, name in enumerate(names) if pattern.fullmatch(name)][:1]
         for pattern in (_SOURCE, _TARGET, _WEIGHT)

@@ -3,10 +3,11 @@
 import gzip
 import lzma
 import os
+import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -14,11 +15,13 @@ import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
+from isal import igzip, isal_zlib
 
-from ..errors import ClusterError, FormatError, InputError, MissingExtraError
+from ..errors import ClusterError, FormatError, InputError, MissingExtraError, import_extra
 from ..shuffle.depot import this_worker
 
 _BAD_DATA = OSError, gzip.BadGzipFile
+_DAMAGE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
 
 Path = str | os.PathLike[str]
 
@@ -41,7 +44,29 @@ class Location:
 
     @property
     def compression(self) -> str | None:
-        return infer_compression(self.name)
+        return infer_compression(self._bare_name)
+
+    @property
+    def suffix(self) -> str:
+        """Such as "mtx", also for a.mtx.gz."""
+        name = posixpath.splitext(self._bare_name)[0] if self.compression else self._bare_name
+        return posixpath.splitext(name)[1][1:].lower()
+
+    @property
+    def _bare_name(self) -> str:
+        return self.name.partition("?")[0] if "://" in self.name else self.name
+
+    @contextmanager
+    def open(self, mode: str, path: str | None = None) -> Iterator[Any]:
+        """A stream of bytes, compressed if the name says so: at this path, or at a draft of it."""
+        with (open if self.local else self.fs.open)(path or self.path, mode) as stream:
+            if self.compression is None:
+                yield stream
+                return
+            with (_gzip if self.compression == "gzip" else compr[self.compression])(
+                stream, mode=mode
+            ) as coded:
+                yield coded
 
     def error(self, cause: str) -> FormatError:
         return FormatError(f"{self.name}: {cause}")
@@ -59,11 +84,18 @@ class Location:
         )
 
 
+def _gzip(stream: Any, mode: str) -> Any:
+    """ISA-L is several times as fast as zlib, both ways."""
+    return igzip.GzipFile("", mode, fileobj=stream)
+
+
 def locate(path: Path, storage_options: dict[str, Any] | None = None) -> Location:
     """Resolve a path or an fsspec URL. Local paths become absolute, with links followed."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected a path or a URL, not a {type(path).__name__}")
     name = os.fspath(path)
+    if name.startswith(("s3://", "s3a://")):
+        import_extra("s3fs", "s3")
     try:
         if "://" in name:
             fs, inner = fsspec.url_to_fs(name, **(storage_options or {}))
@@ -106,20 +138,14 @@ class File:
     def open(self) -> Iterator[BinaryIO]:
         """The file's bytes, decompressed if its name says so."""
         self.check()
-        where = self.where
-        with ExitStack() as stack:
-            stream = stack.enter_context(
-                open(where.path, "rb") if where.local else where.fs.open(where.path, "rb")  # noqa: SIM115
-            )
-            try:
-                if where.compression:
-                    stream = stack.enter_context(compr[where.compression](stream, mode="rb"))
+        try:
+            with self.where.open("rb") as stream:
                 yield stream
-            except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-                # Decompressors report bad data as an OSError with no number.
-                if isinstance(error, OSError) and (error.errno or type(error) not in _BAD_DATA):
-                    raise
-                raise self.error(f"the file is cut short or damaged ({error})") from error
+        except _DAMAGE as error:
+            # Decompressors report bad data as an OSError with no number.
+            if isinstance(error, OSError) and (error.errno or type(error) not in _BAD_DATA):
+                raise
+            raise self.error(f"the file is cut short or damaged ({error})") from error
 
 
 def _stamp(info: dict[str, Any]) -> tuple[Any, ...]:

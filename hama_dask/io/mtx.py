@@ -1,49 +1,45 @@
-"""Matrix Market: plain files by byte ranges, compressed ones as a stream."""
+"""Reading Matrix Market: plain files by byte ranges, compressed ones as a stream."""
 
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ..blocks.budget import holding_room
 from ..blocks.graphs import constant, edges
 from ..blocks.grid import Blocks, stored_bytes
-from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks
 from ..kernels.entries import by_block
-from ..shuffle.entries import from_entries, routed_rows, sampled_heights
+from ..shuffle.entries import batch_length, from_entries, routed_rows, sampled_heights
 from ..shuffle.route import NOTE, Parcel
 from ..shuffle.tiles import deal_tile, fill_tile
-from .arrays import refuse_empty_rows
 from .file import File, Location
+from .limits import refuse_empty_rows
+from .lines import Span, buffers, byte_spans
 from .mtx_header import Header, read_header
-from .small import at_once_if_small
+from .small import Scan, scanner, whole_if_small
 from .stored import Stored
-from .strips import dense_strips, sparse_strips
-from .text import Span, batches, byte_spans, count_rows, pieces
+from .table import batches, count_rows
 
 Deal = Callable[[Header, np.ndarray, int, np.ndarray], Iterator[Mapping[int, Parcel]]]
 
 # Places in the file that are looked at for each block, and the bytes read at each.
 _SPOTS, _SPOT = 48, 256
 _INDICES = re.compile(rb"[\r\n][ \t]*(\d{1,18})[ \t\r\n]+(\d{1,18})")
-# Entries printed at a time.
-_PRINTED = 1 << 18
 
 
 def read(where: Location) -> Stored:
     file = File(where)
     header = read_header(file)
     nbytes = stored_bytes(header.shape, header.dtype, header.count if header.sparse else None)
-    return Stored(at_once_if_small(max(file.size, nbytes), partial(_blocks, file, header)))
+    size = max(file.size, nbytes)
+    return Stored(whole_if_small(size, _blocks(file, header, scanner(size))))
 
 
-def _blocks(file: File, header: Header) -> Blocks:
+def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
     shape, dtype = header.shape, header.dtype
     mirrored = header.count * (1 if header.symmetry == "general" else 2)
     loose = mirrored * (dtype.itemsize + 8)
@@ -51,11 +47,11 @@ def _blocks(file: File, header: Header) -> Blocks:
         refuse_empty_rows(file.where, shape, dtype, mirrored)
     sample = np.empty(0, np.int64)
     if file.where.compression and loose > holding_room() // 4:
-        [sample] = run("survey", [Task(None, _survey, file, header)], [])
+        [sample] = scan("sample-rows", [Task(None, _survey, file, header)])
     count = block_count(loose)
     shares = byte_spans(file, header.body, count)
     audit = partial(_audit, file, header.count)
-    capacity = min(header.count // count * 9 // 8 + 1, 1 << 20)
+    capacity = min(header.count // count * 9 // 8 + 1, batch_length())
 
     def sources(deal: Deal, heights: tuple[int, ...], firsts: list[int]) -> list[Task]:
         cuts = constant(edges(heights))
@@ -72,7 +68,7 @@ def _blocks(file: File, header: Header) -> Blocks:
         return from_entries("read-mtx", tasks, heights, shape, dtype, nnz=nnz, audit=audit)
     # Where a value belongs depends on how many come before it.
     counts = [Task(None, count_rows, file, span, header.table) for span in shares[:-1]]
-    firsts = edges(run("count-rows", counts, []) if counts else []).tolist()
+    firsts = edges(scan("count-rows", counts)).tolist()
     general = header.symmetry == "general"
     deal, fill = (_deal_columns, fill_tile) if general else (_deal_entries, _fill)
     heights = even_chunks(shape[0], count)
@@ -95,7 +91,7 @@ def _survey(file: File, header: Header) -> np.ndarray:
     """The same for a compressed file, which takes a pass through it."""
     spots: list[bytes] = []
     size, gap = 0, max(_SPOT, min(header.count // 500, 1 << 18))
-    for _, buffer, start, stop in pieces(file, (header.body, None)):
+    for _, buffer, start, stop in buffers(file, (header.body, None)):
         size += stop - start
         spots += [bytes(buffer[at : min(at + _SPOT, stop)]) for at in range(start, stop, gap)]
     if 2 * header.table.width * header.count > size:
@@ -138,16 +134,16 @@ def _deal_entries(
 def _deal_columns(
     header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
 ) -> Iterator[Mapping[int, Parcel]]:
-    """A run of a dense matrix is the end of a column, some whole columns, and the top of one."""
+    """A batch of a dense matrix is the end of a column, some whole columns, and the top of one."""
     values, (rows, columns) = _values(header, batch).copy(), header.shape
     while len(values):
         left, top = divmod(first, rows)
         height = min(rows - top, len(values))
         width = len(values) // rows if height == rows else 1
-        part, values = np.split(values, [height * width])
+        tile, values = np.split(values, [height * width])
         ranges = slice(top, top + height), slice(left, left + width)
-        yield deal_tile(part.reshape(width, height).T, *ranges, (cuts.tolist(), [0, columns]))
-        first += len(part)
+        yield deal_tile(tile.reshape(width, height).T, *ranges, (cuts.tolist(), [0, columns]))
+        first += len(tile)
 
 
 def _positions(header: Header, batch: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
@@ -173,57 +169,8 @@ def _audit(file: File, promised: int, counts: list[int]) -> None:
         raise file.error(f"the header promises {promised} entries, but there are {found}: {cause}")
 
 
-def _fill(shape: tuple[int, int], dtype: np.dtype, parts: Iterable[Parcel]) -> np.ndarray:
+def _fill(shape: tuple[int, int], dtype: np.dtype, parcels: Iterable[Parcel]) -> np.ndarray:
     block = np.zeros(shape, dtype)
-    for rows, columns, values in parts:
+    for rows, columns, values in parcels:
         block[rows, columns] = values
     return block
-
-
-def write(blocks: Blocks, stream: BinaryIO) -> None:
-    kind = "u" if blocks.dtype == np.uint64 else blocks.dtype.kind.replace("u", "i")
-    field, dtype = {
-        "f": ("real", np.float64),
-        "c": ("complex", np.complex128),
-        "u": ("unsigned-integer", np.uint64),
-    }.get(kind, ("integer", np.int64))
-    layout = "coordinate" if blocks.sparse else "array"
-    stream.write(f"%%MatrixMarket matrix {layout} {field} general\n".encode())
-    rows, columns = blocks.shape
-    if not blocks.sparse:
-        stream.write(f"{rows} {columns}\n".encode())
-        for strip in dense_strips(blocks, axis=1):
-            values = strip.ravel("F")
-            for start in range(0, len(values), _PRINTED):
-                stream.write(_lines(values[start : start + _PRINTED, None].astype(dtype)))
-        return
-    with sparse_strips(blocks) as (each, counts):
-        stream.write(f"{rows} {columns} {sum(counts)}\n".encode())
-        top = 0
-        for data, indices, indptr in each("data", "indices", "indptr"):
-            for start in range(0, len(data), _PRINTED):
-                part = slice(start, min(start + _PRINTED, len(data)))
-                where = top + _rows_of(indptr, part), indices[part]
-                stream.write(_lines(sp.coo_array((data[part].astype(dtype), where), blocks.shape)))
-            top += len(indptr) - 1
-
-
-def _rows_of(indptr: np.ndarray, part: slice) -> np.ndarray:
-    first, last = np.searchsorted(
-        indptr, np.array([part.start, part.stop - 1], indptr.dtype), "right"
-    )
-    lengths = np.diff(indptr[first - 1 : last + 1].clip(part.start, part.stop))
-    return np.repeat(np.arange(first - 1, last), lengths)
-
-
-def _lines(matrix: Any) -> memoryview:
-    """The entries as SciPy prints them: the fewest digits that read back to the same bits."""
-    from scipy.io import mmwrite
-
-    text = io.BytesIO()
-    field = "unsigned-integer" if matrix.dtype == np.uint64 else None
-    mmwrite(text, matrix, field=field, symmetry="general")
-    text.seek(0)
-    while text.readline().startswith(b"%"):  # ends with the size line
-        pass
-    return text.getbuffer()[text.tell() :]

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..errors import FormatError
 from .file import File
-from .text import INT64, Line, Table, error_at, lines, quoted, whole_number
+from .lines import Line, error_at, lines
+from .table import INT64, Table, quoted, whole_number
 
 _FIELDS = {
     "real": np.float64,
@@ -51,7 +52,7 @@ class Header:
         if self.dtype.kind != "f" and self.field != "complex":
             integers.append(("value", *(INT64 if self.field == "integer" else (0, 2**64 - 1, 0))))
         values = {"pattern": 0, "complex": 2}.get(self.field, 1)
-        return Table(self.indices + values, tuple(integers), comment="%")
+        return Table(self.indices + values, tuple(integers), comments="%")
 
 
 def read_header(file: File) -> Header:

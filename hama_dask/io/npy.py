@@ -10,8 +10,9 @@ from numpy.lib import format as npy_format
 
 from ..algebra.transpose import transpose
 from ..blocks.grid import Blocks
-from .arrays import checked_dtype, dense_blocks, matrix_shape
+from .arrays import Ranges, dense_blocks
 from .file import File, Location
+from .limits import checked_dtype, matrix_shape
 from .stored import Stored
 from .strips import dense_strips
 
@@ -51,12 +52,12 @@ def write_header(stream: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
     npy_format.write_array_header_1_0(stream, header)
 
 
-def fill(stream: Any, out: np.ndarray) -> np.ndarray:
+def read_into(stream: Any, out: np.ndarray) -> np.ndarray:
     """Read a contiguous array's bytes, a strip at a time since some streams copy them."""
     raw = out.reshape(-1).view(np.uint8)
     for start in range(0, len(raw), _STRIP):
-        part = raw[start : start + _STRIP]
-        if stream.readinto(part.data) != len(part):
+        strip = raw[start : start + _STRIP]
+        if stream.readinto(strip.data) != len(strip):
             raise EOFError("an array ends early")
     return out
 
@@ -69,43 +70,44 @@ def read(where: Location) -> Stored:
     file = File(where)
     with file.open() as stream:
         header = read_header(where, stream, file.size)
-        start = stream.tell()
-    checked_dtype(where, header.dtype)
-    shape = matrix_shape(where, header.shape)
-    blocks = dense_blocks(
-        where, _Rows(file, start, shape[:: -1 if header.fortran else 1], header.dtype)
-    )
-    return Stored(transpose(blocks) if header.fortran else blocks)
+        return Stored(raw_blocks(file, header, stream.tell()))
+
+
+def raw_blocks(file: File, header: Header, start: int) -> Blocks:
+    """The dense matrix whose values lie in a file from ``start`` on."""
+    checked_dtype(file.where, header.dtype)
+    shape = matrix_shape(file.where, header.shape)[:: -1 if header.fortran else 1]
+    blocks = dense_blocks(file.where, RawArray(file, start, shape, header.dtype))
+    return transpose(blocks) if header.fortran else blocks
 
 
 @dataclass
-class _Rows:
+class RawArray:
+    """A vector, or a matrix row by row, whose values lie in a file from ``start`` on."""
+
     source: File
     start: int
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...] | None = None
 
-    def __getitem__(self, ranges: tuple[slice, ...]) -> np.ndarray:
-        rows, columns = ranges
-        out = np.empty([span.stop - span.start for span in ranges], self.dtype)
-        pitch = self.shape[1] * self.dtype.itemsize
-        skipped = pitch - out.shape[1] * self.dtype.itemsize
+    def fill(self, ranges: Ranges, out: np.ndarray) -> None:
+        pitch = prod(self.shape[1:]) * self.dtype.itemsize
+        skipped = pitch - out[0].nbytes
         with self.source.open() as stream:
-            stream.seek(self.start + rows.start * pitch)
-            if not skipped:
-                return fill(stream, out)
-            if skipped > (_WORTH_A_SEEK if self.source.where.local else _STRIP):
-                first = stream.tell() + columns.start * self.dtype.itemsize
+            stream.seek(self.start + ranges[0].start * pitch)
+            if not skipped and out.flags.c_contiguous:
+                read_into(stream, out)
+            elif len(out) == 1 or skipped > (_WORTH_A_SEEK if self.source.where.local else _STRIP):
+                first = stream.tell() + ranges[1].start * self.dtype.itemsize
                 for k, row in enumerate(out):
                     stream.seek(first + k * pitch)
-                    fill(stream, row)
-                return out
-            strip = np.empty((max(1, _STRIP // pitch), self.shape[1]), self.dtype)
-            for top in range(0, len(out), len(strip)):
-                part = out[top : top + len(strip)]
-                part[:] = fill(stream, strip[: len(part)])[:, columns]
-        return out
+                    read_into(stream, row)
+            else:
+                strip = np.empty((max(1, _STRIP // pitch), self.shape[1]), self.dtype)
+                for top in range(0, len(out), len(strip)):
+                    rows = out[top : top + len(strip)]
+                    rows[:] = read_into(stream, strip[: len(rows)])[:, ranges[1]]
 
 
 def write(blocks: Blocks, stream: BinaryIO) -> None:

@@ -1,9 +1,7 @@
-"""Archives from ``scipy.sparse.save_npz`` or ``numpy.savez``. Each array is read as a stream."""
+"""Archives from ``scipy.sparse.save_npz`` or ``numpy.savez``."""
 
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from math import prod
@@ -14,71 +12,23 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ..algebra.transpose import transpose
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.graphs import constant, edges
-from ..blocks.grid import Blocks, stored_bytes
+from ..blocks.grid import Blocks, spans, stored_bytes
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.sources import from_memory
 from ..errors import FormatError
 from ..kernels.csr import index_dtype
-from ..shuffle.entries import routed_rows
+from ..shuffle.entries import batch_length, routed_rows
 from ..shuffle.route import Parcel
 from . import npy
-from .arrays import POINTERS_AT_ONCE, Compressed, checked_dtype, matrix_shape
+from .arrays import CSR_ARRAYS, POINTERS_AT_ONCE, Array, Compressed, compressed_blocks, load
 from .file import File, Location
-from .small import at_once_if_small
+from .limits import checked_dtype, matrix_shape
+from .npz_members import Member, member, verify
+from .small import Scan, scanner, whole_if_small
 from .stored import Stored
 from .strips import sparse_strips
-from .triples import from_batches
-
-_BATCH = 1 << 19
-
-
-@dataclass(frozen=True)
-class _Member:
-    """An array in the archive."""
-
-    source: File
-    name: str
-    shape: tuple[int, ...]
-    fortran: bool
-    dtype: np.dtype
-
-    def pieces(self, lengths: Iterable[int], skip: int = 0) -> Iterator[np.ndarray]:
-        """Runs of values, in the order stored."""
-        with _entry(self.source, self.name) as (stream, _):
-            stream.seek(skip * self.dtype.itemsize, 1)
-            for length in lengths:
-                yield npy.fill(stream, np.empty(length, self.dtype))
-            while stream.read(1 << 20):  # The checksum is checked at the end.
-                pass
-
-    def even_pieces(self, length: int) -> Iterator[np.ndarray]:
-        size = prod(self.shape)
-        return self.pieces(min(length, size - start) for start in range(0, size, length))
-
-    def whole(self) -> np.ndarray:
-        need = prod(self.shape) * self.dtype.itemsize
-        require(4 * need, max(budget(), ALWAYS_ALLOWED), f"{self.source.where.name}: {self.name}")
-        [values] = self.pieces([prod(self.shape)])
-        return values.reshape(self.shape, order="F" if self.fortran else "C")
-
-
-@contextmanager
-def _entry(file: File, name: str) -> Iterator[tuple[Any, npy.Header]]:
-    with file.open() as raw, zipfile.ZipFile(raw) as archive:
-        if f"{name}.npy" not in archive.namelist():
-            raise file.error(f"it has no array {name!r}")
-        info = archive.getinfo(f"{name}.npy")
-        # Deflate shrinks by at most 1032 times.
-        size = min(info.file_size, 1032 * file.size)
-        with archive.open(info) as stream:
-            yield stream, npy.read_header(file.where, stream, size)
-
-
-def _member(file: File, name: str) -> _Member:
-    with _entry(file, name) as (_, header):
-        return _Member(file, name, header.shape, header.fortran, header.dtype)
+from .triples import Reader, from_batches
 
 
 def read(where: Location, key: str | None = None) -> Stored:
@@ -87,27 +37,29 @@ def read(where: Location, key: str | None = None) -> Stored:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         size = sum(info.file_size for info in archive.infolist())
     if key is None and "format" in names:
-        return Stored(at_once_if_small(size, partial(_sparse, file, names)))
+        return Stored(whole_if_small(size, _sparse(file, names, scanner(size))))
     if key not in names and (key is not None or len(names) != 1):
         problem = "say which array to read" if key is None else f"there is no array at key {key!r}"
         raise where.error(f"{problem}; the keys are {', '.join(names)}")
-    return Stored(at_once_if_small(size, partial(_dense, _member(file, key or names[0]))))
+    return Stored(whole_if_small(size, _dense(member(file, key or names[0]), scanner(size))))
 
 
-def _dense(member: _Member) -> Blocks:
-    where = member.source.where
-    shape = matrix_shape(where, member.shape)
-    rows, columns = shape[::-1] if member.fortran else shape
-    dtype, nbytes = checked_dtype(where, member.dtype), rows * columns * member.dtype.itemsize
+def _dense(array: Member, scan: Scan) -> Blocks:
+    if array.plain:
+        verify([array], scan)
+        return npy.raw_blocks(array.source, array.header, array.start)
+    where, fortran = array.source.where, array.header.fortran
+    rows, columns = matrix_shape(where, array.shape)[:: -1 if fortran else 1]
+    dtype, nbytes = checked_dtype(where, array.dtype), rows * columns * array.dtype.itemsize
     heights = even_chunks(rows, block_count(nbytes))
-    source = Task(None, _dealt, constant(member), constant([h * columns for h in heights]))
+    source = Task(None, _inflate, constant(array), constant([h * columns for h in heights]))
     merges = [partial(_reshaped, (height, columns), dtype) for height in heights]
     blocks = routed_rows("read-npz", [source], merges, (heights, (columns,)), dtype, nbytes=nbytes)
-    return transpose(blocks) if member.fortran else blocks
+    return transpose(blocks) if fortran else blocks
 
 
-def _dealt(member: _Member, lengths: list[int]) -> Iterator[dict[int, Parcel]]:
-    return ({k: (values,)} for k, values in enumerate(member.pieces(lengths)))
+def _inflate(array: Member, lengths: Sequence[int], skip: int = 0) -> Iterator[dict[int, Parcel]]:
+    return ({k: (values,)} for k, values in enumerate(array.slices(lengths, skip)))
 
 
 def _reshaped(shape: tuple[int, int], dtype: np.dtype, parcels: Iterable[Parcel]) -> np.ndarray:
@@ -115,23 +67,26 @@ def _reshaped(shape: tuple[int, int], dtype: np.dtype, parcels: Iterable[Parcel]
     return values.reshape(shape).astype(dtype, copy=False)
 
 
-def _sparse(file: File, names: list[str]) -> Blocks:
-    layout = str(_member(file, "format").whole().astype(str))
-    shape = matrix_shape(file.where, _member(file, "shape").whole())
+def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
+    layout = str(member(file, "format").whole().astype(str))
+    shape = matrix_shape(file.where, member(file, "shape").whole())
     if layout in ("csr", "csc"):
-        members = (_member(file, name) for name in ("data", "indices", "indptr"))
+        arrays = [member(file, name) for name in CSR_ARRAYS]
+        if all(array.plain for array in arrays):
+            verify(arrays, scan)
+            return compressed_blocks(file.where, layout, shape, [array.raw for array in arrays])
         rows, columns = shape if layout == "csr" else shape[::-1]
-        blocks = _compressed(Compressed(file.where, (rows, columns), *members))
+        blocks = _inflated(Compressed(file.where, (rows, columns), arrays[0], arrays[1], arrays[2]))
         return blocks if layout == "csr" else transpose(blocks)
     if layout == "coo" and "row" in names:
-        parts = [_member(file, name) for name in ("row", "col", "data")]
-        if any(part.shape != (prod(parts[2].shape),) for part in parts):
+        arrays = [member(file, name) for name in ("row", "col", "data")]
+        if any(array.shape != (prod(arrays[2].shape),) for array in arrays):
             raise file.error("row, col and data are not vectors of one length")
-        dtype = checked_dtype(file.where, parts[2].dtype)
-        return from_batches("read-npz", file.where, [partial(_triples, parts)], dtype, shape)
+        dtype = checked_dtype(file.where, arrays[2].dtype)
+        return from_batches("read-npz", file.where, _readers(arrays, scan), dtype, shape, scan)
     # The other layouts are rare, and are read whole.
     for name in names:
-        _member(file, name).whole()
+        member(file, name).whole()
     try:
         with file.open() as stream:
             return from_memory(sp.load_npz(stream))
@@ -139,27 +94,40 @@ def _sparse(file: File, names: list[str]) -> Blocks:
         raise error if isinstance(error, FormatError) else file.error(str(error)) from None
 
 
-def _triples(parts: list[_Member], values: bool) -> Iterator[tuple[np.ndarray, ...]]:
-    return zip(*(part.even_pieces(_BATCH) for part in parts[: 2 + values]), strict=True)
+def _readers(arrays: list[Member], scan: Scan) -> list[Reader]:
+    [size], length = arrays[0].shape, batch_length()
+    if not all(array.plain for array in arrays):
+        return [partial(_streamed_triples, arrays, length)]
+    verify(arrays, scan)
+    shares = spans(even_chunks(size, block_count(16 * size)))
+    return [partial(_plain_triples, [a.raw for a in arrays], span, length) for span in shares]
 
 
-def _compressed(source: Compressed) -> Blocks:
+def _streamed_triples(arrays: list[Member], length: int, count: int) -> Iterator[Parcel]:
+    return zip(*(array.even_slices(length) for array in arrays[:count]), strict=True)
+
+
+def _plain_triples(
+    arrays: Sequence[Array], span: slice, length: int, count: int
+) -> Iterator[Parcel]:
+    for start in range(span.start, span.stop, length):
+        batch = slice(start, min(start + length, span.stop))
+        yield tuple(load(array, batch) for array in arrays[:count])
+
+
+def _inflated(source: Compressed) -> Blocks:
     dtype = source.check()
-    cuts, starts = source.cuts(source.indptr.even_pieces(POINTERS_AT_ONCE))
+    cuts, starts = source.cuts(source.indptr.even_slices(POINTERS_AT_ONCE))
     nnz, heights = np.diff(starts), tuple(np.diff(cuts).tolist())
     # The arrays inflate side by side. Each block's indptr lacks its first value.
     sources = [
-        Task(None, _dealt, constant(source.data), constant(nnz.tolist())),
-        Task(None, _dealt, constant(source.indices), constant(nnz.tolist())),
-        Task(None, _dealt_pointers, constant(source.indptr), constant(heights)),
+        Task(None, _inflate, constant(source.data), constant(nnz.tolist())),
+        Task(None, _inflate, constant(source.indices), constant(nnz.tolist())),
+        Task(None, _inflate, constant(source.indptr), constant(heights), 1),
     ]
     merges = [partial(_rows, source, start) for start, _ in pairwise(starts.tolist())]
     chunks, nbytes = (heights, (source.shape[1],)), stored_bytes(source.shape, dtype, starts[-1])
     return routed_rows("read-npz", sources, merges, chunks, dtype, nnz, nbytes=nbytes)
-
-
-def _dealt_pointers(member: _Member, heights: tuple[int, ...]) -> Iterator[dict[int, Parcel]]:
-    return ({k: (values,)} for k, values in enumerate(member.pieces(heights, skip=1)))
 
 
 def _rows(source: Compressed, start: int, parcels: Iterable[Parcel]) -> sp.csr_array:

@@ -10,12 +10,11 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import BinaryIO
 
 import psutil
-from fsspec.compression import compr
 
 from ..blocks.machine import current_client
 from ..errors import ClusterError
@@ -97,7 +96,7 @@ def _sync(path: str) -> None:
 
 
 @contextmanager
-def naming_full_disk(where: Location) -> Iterator[None]:
+def _naming_full_disk(where: Location) -> Iterator[None]:
     """Say which output a full disk stopped. Errors about scratch name their own folder."""
     try:
         yield
@@ -117,16 +116,7 @@ def new_file(where: Location, overwrite: bool) -> Iterator[BinaryIO]:
     """A stream, compressed if the name says so, that takes the path only once it is complete."""
     draft = _new_draft(where)
     try:
-        with naming_full_disk(where), ExitStack() as stack:
-            stream = stack.enter_context(
-                open(draft, "wb") if where.local else where.fs.open(draft, "wb")  # noqa: SIM115
-            )
-            if where.compression == "gzip":
-                # The default level is several times slower for a few percent.
-                options = {"compresslevel": 3, "filename": ""}
-                stream = stack.enter_context(compr["gzip"](stream, mode="wb", **options))
-            elif where.compression:
-                stream = stack.enter_context(compr[where.compression](stream, mode="wb"))
+        with _naming_full_disk(where), where.open("wb", draft) as stream:
             yield stream
         check_file(where, overwrite)
         if where.local:
@@ -154,7 +144,7 @@ def new_folder(
     in_place = not where.local and not where.fs.exists(where.path)
     draft = where if in_place else replace(where, path=_new_draft(where))
     try:
-        with naming_full_disk(where):
+        with _naming_full_disk(where):
             if where.local:
                 os.mkdir(draft.path)
             mark(draft)

@@ -1,32 +1,36 @@
-"""Small files, which are read at once."""
+"""Small files, which are read at once and in the calling thread: no worker needs to see them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import dask
+from dask.task_spec import Task
 
 from ..algebra.gather import gather
 from ..blocks.budget import budget
 from ..blocks.grid import Blocks
+from ..blocks.running import run
 from ..blocks.sources import from_memory
+
+#: Gives the values of tasks that look through a file before its matrix can be laid out.
+Scan = Callable[[str, Sequence[Task]], list[Any]]
 
 # Up to this size, a file is read in less time than it takes to schedule tasks.
 _SMALL = 2 << 20
 
 
-@contextmanager
-def here_if_small(nbytes: int) -> Iterator[bool]:
-    """Whether a file is small. If so, tasks run in this thread, and no worker needs to see it."""
-    small = nbytes <= min(_SMALL, budget() // 8)
-    with dask.config.set({"scheduler": "synchronous"} if small else {}):
-        yield small
+def scanner(nbytes: int) -> Scan:
+    """How to run such tasks, for a file of ``nbytes``."""
+    if _is_small(nbytes):
+        return lambda label, tasks: [task() for task in tasks]
+    return lambda label, tasks: run(label, tasks, []) if tasks else []
 
 
-def whole_if_small(blocks: Blocks) -> Blocks:
-    """A small file's matrix, read now so that its faults show at once."""
-    return blocks if blocks.nbytes > 8 * _SMALL else from_memory(gather(blocks))
+def whole_if_small(nbytes: int, blocks: Blocks) -> Blocks:
+    """The matrix of a file of ``nbytes``. If small, it is read now, so its faults show at once."""
+    if _is_small(nbytes) and blocks.nbytes <= 8 * _SMALL:
+        return from_memory(gather(blocks, "synchronous"))
+    return blocks
 
 
-def at_once_if_small(nbytes: int, lazy: Callable[[], Blocks]) -> Blocks:
-    with here_if_small(nbytes) as small:
-        return whole_if_small(lazy()) if small else lazy()
+def _is_small(nbytes: int) -> bool:
+    return nbytes <= _SMALL and nbytes <= budget() // 8

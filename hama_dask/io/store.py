@@ -10,14 +10,13 @@ import numpy as np
 
 from ..blocks.grid import Blocks
 from ..errors import HamaError
-from .arrays import compressed_blocks, dense_blocks
+from .arrays import CSR_ARRAYS, compressed_blocks, dense_blocks
 from .chunked import Chunked, write_metadata
 from .file import File, Location
 from .output import check_free, leftovers, new_folder
 from .store_dense import write_dense
 from .store_sparse import write_sparse
 from .stored import Labels, Stored
-from .tree import PARTS
 
 VERSION = 1
 
@@ -26,7 +25,7 @@ _LABELS = ("row_labels", "column_labels")
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 _MATRIX_FILES = re.compile(
     r"zarr\.json|\.z(array|attrs|group|metadata)|\.DS_Store|(c\.)?[\d.]+|c|"
-    + "|".join(PARTS + _LABELS)
+    + "|".join(CSR_ARRAYS + _LABELS)
 )
 
 
@@ -56,7 +55,7 @@ def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
         raise where.error("the store is incomplete: it is being written, or its write was stopped")
     guard, metadata = _guard(where), _json(where / "zarr.json")
     dense = metadata["node_type"] == "array"
-    folders = [where] if dense else [where / part for part in PARTS]
+    folders = [where] if dense else [where / name for name in CSR_ARRAYS]
     arrays: list[Any] = [Chunked.described(f, _json(f / "zarr.json"), guard) for f in folders]
     if None in arrays:  # Another tool has copied it, attributes and all.
         return None
@@ -104,14 +103,14 @@ def _read_labels(where: Location, guard: File, kept: list[str], axis: int) -> np
         return None
     import zarr
 
-    from .zarr_tree import as_store, load
+    from .zarr_tree import as_store, load_whole
 
     guard.check()
     folder = where / _LABELS[axis]
     array = zarr.open_array(as_store(folder), mode="r") if _json(folder / "zarr.json") else None
     if array is None or array.nchunks_initialized < array.nchunks:
         raise folder.error("some of the labels are missing")
-    labels = load(folder, guard, array)
+    labels = load_whole(folder, guard, array)
     return labels if labels.dtype.kind in "iu" else labels.astype(object)
 
 

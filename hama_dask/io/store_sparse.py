@@ -21,13 +21,13 @@ from ..blocks.sizes import task_room
 from ..kernels.csr import index_dtype
 from ..shuffle.post import Post
 from ..shuffle.route import NOTE, bytes_to_hold, exchange, execute, verdict
+from .arrays import CSR_ARRAYS
 from .chunked import Chunked
 from .file import Location
-from .tree import PARTS
 
 # Places that the metadata records, so that opening the store need not read indptr.
 _MARKS, _MARKS_A_BLOCK = 256, 8
-_INDPTR = PARTS.index("indptr")
+_INDPTR = CSR_ARRAYS.index("indptr")
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]
     longest = 1 << int(np.clip(np.log2(task_room() / 256), 14, 20))
     marks = max(_MARKS_A_BLOCK, _MARKS // len(numbers))
     if where.local:
-        for part in PARTS:
-            where.fs.mkdir((where / part).path)
+        for name in CSR_ARRAYS:
+            where.fs.mkdir((where / name).path)
     sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
     plan = partial(_plan, where, blocks.shape[1], blocks.dtype, blocks.edges[0], longest)
     stages, closed = exchange(sources, bytes_to_hold(blocks), plan)
@@ -58,15 +58,15 @@ def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]
     return layout.marks
 
 
-def _target(block: int, part: int, head: bool) -> int:
-    return 6 * block + 2 * part + head
+def _target(block: int, which: int, head: bool) -> int:
+    return 6 * block + 2 * which + head
 
 
 def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> dict[int, Any]:
     parcels: dict[int, Any] = {}
-    for part, array in enumerate([block.data, block.indices, block.indptr[1 if number else 0 :]]):
-        parcels[_target(number, part, True)] = (array[:longest],)
-        parcels[_target(number, part, False)] = (array[longest:],)
+    for which, array in enumerate([block.data, block.indices, block.indptr[1 if number else 0 :]]):
+        parcels[_target(number, which, True)] = (array[:longest],)
+        parcels[_target(number, which, False)] = (array[longest:],)
     weights = 3 * block.indptr.astype(np.int64) + np.arange(len(block.indptr))
     rows = np.unique(np.searchsorted(weights, np.linspace(0, weights[-1], marks + 1)))
     return {**parcels, NOTE: (rows, block.indptr[rows].astype(np.int64))}
@@ -84,8 +84,8 @@ def _plan(
     starts = [offsets, offsets, np.array([0, *np.add(tops[1:], 1)])]
     dtypes = dtype, index_dtype(width), np.dtype(np.int64)
     arrays = [
-        Chunked(where / part, (int(at[-1]),), kind, (_chunk_length(int(at[-1]), longest),))
-        for part, at, kind in zip(PARTS, starts, dtypes, strict=True)
+        Chunked(where / name, (int(at[-1]),), kind, (_chunk_length(int(at[-1]), longest),))
+        for name, at, kind in zip(CSR_ARRAYS, starts, dtypes, strict=True)
     ]
     rows = [0, *(int(tops[k] + row) for k, note in enumerate(notes) for row in note[0][1:])]
     above = [0, *(int(offsets[k] + n) for k, note in enumerate(notes) for n in note[1][1:])]
@@ -100,14 +100,14 @@ def _chunk_length(size: int, longest: int) -> int:
 
 def _write(closed: tuple[Post, _Layout], number: int) -> None:
     post, layout = closed
-    for part, array in enumerate(layout.arrays):
-        [length], (start, stop) = array.chunks, layout.starts[part][number : number + 2].tolist()
+    for which, array in enumerate(layout.arrays):
+        [length], (start, stop) = array.chunks, layout.starts[which][number : number + 2].tolist()
         chunk, filled = -(-start // length), 0
         if chunk * length >= stop:
             continue
         end = min(-(-stop // length) * length, array.shape[0])
         buffer = np.empty(length, array.dtype)
-        for values in _run(post, layout, part, number, chunk * length, end):
+        for values in _run(post, layout, which, number, chunk * length, end):
             while len(values):
                 taken, values = values[: length - filled], values[length - filled :]
                 if len(taken) < length:
@@ -119,17 +119,17 @@ def _write(closed: tuple[Post, _Layout], number: int) -> None:
 
 
 def _run(
-    post: Post, layout: _Layout, part: int, number: int, start: int, stop: int
+    post: Post, layout: _Layout, which: int, number: int, start: int, stop: int
 ) -> Iterator[np.ndarray]:
-    """A range of one array that starts in block ``number``, in pieces."""
-    at = int(layout.starts[part][number])
-    for block in range(number, len(layout.starts[part]) - 1):
+    """A range of one array that starts in block ``number``, a slice at a time."""
+    at = int(layout.starts[which][number])
+    for block in range(number, len(layout.starts[which]) - 1):
         for head in True, False:
-            if at >= min(stop, layout.starts[part][block + 1]):
+            if at >= min(stop, layout.starts[which][block + 1]):
                 continue
-            [(values,)] = post.parcels(_target(block, part, head))
+            [(values,)] = post.parcels(_target(block, which, head))
             wanted = values[max(0, start - at) : stop - at]
             at += len(values)
-            yield wanted + np.int64(layout.starts[0][block]) if part == _INDPTR else wanted
+            yield wanted + np.int64(layout.starts[0][block]) if which == _INDPTR else wanted
         if at >= stop:
             return

@@ -17,13 +17,13 @@ from ..blocks.sizes import block_count, even_chunks
 from ..kernels.csr import Block
 from ..shuffle.route import NOTE, bytes_to_hold, collect
 from ..shuffle.tiles import fill_tile, tile_sources
+from .arrays import CSR_ARRAYS
 
 Arrays = Callable[..., Iterator[list[np.ndarray]]]
 
 _AT_ONCE = 4
 # Stored blocks may be this many times thicker than the strips that are read from them.
 _WASTE = 4
-_ARRAYS = ("data", "indices", "indptr")
 
 
 def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
@@ -66,7 +66,9 @@ def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
     with collect(blocks.graph, sources, bytes_to_hold(blocks)) as (fetch, counts):
 
         def fetched(*names: str) -> Iterator[list[np.ndarray]]:
-            return ([fetch(3 * i + _ARRAYS.index(name))[0][0] for name in names] for i in numbers)
+            return (
+                [fetch(3 * i + CSR_ARRAYS.index(name))[0][0] for name in names] for i in numbers
+            )
 
         yield fetched, counts
 
@@ -90,5 +92,5 @@ def _named(block: Block, names: tuple[str, ...]) -> list[np.ndarray]:
 
 
 def _arrays(number: int, block: Block) -> dict[int, Any]:
-    parcels = {3 * number + k: (getattr(block, name),) for k, name in enumerate(_ARRAYS)}
+    parcels = {3 * number + k: (getattr(block, name),) for k, name in enumerate(CSR_ARRAYS)}
     return {**parcels, NOTE: len(block.data)}

@@ -12,10 +12,9 @@ import numpy as np
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.grid import Blocks
-from .arrays import Array, compressed_blocks, dense_blocks
+from .arrays import CSR_ARRAYS, Array, compressed_blocks, dense_blocks, load
 from .file import Location
 
-PARTS = ("data", "indices", "indptr")
 _DEEPEST = 4
 # The tables that label the rows and columns of what AnnData keeps at a key, or under one.
 _AXES = {
@@ -50,7 +49,7 @@ def choose_key(where: Location, root: Any, key: str | None) -> str:
 def tree_blocks(where: Location, root: Any, key: str, lazy: Callable[[Any], Array]) -> Blocks:
     """The matrix at ``key``. ``lazy`` gives an array in a form that tasks can read."""
     node = _child(root, key)
-    arrays = [lazy(node)] if _is_array(node) else [lazy(node[part]) for part in PARTS]
+    arrays = [lazy(node)] if _is_array(node) else [lazy(node[name]) for name in CSR_ARRAYS]
     for array in arrays:
         chunk = np.prod(array.chunks or 0, dtype=float) * array.dtype.itemsize
         require(int(2 * chunk), max(budget(), ALWAYS_ALLOWED), f"{where.name}: one of its chunks")
@@ -59,13 +58,13 @@ def tree_blocks(where: Location, root: Any, key: str, lazy: Callable[[Any], Arra
     stated = _text(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))
     shape = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
     if not stated and "barcodes" in node and "shape" in node:  # as 10x Genomics writes it
-        stated, shape = "csc", lazy(node["shape"])[slice(0, 2),]
+        stated, shape = "csc", load(lazy(node["shape"]), slice(0, 2))
     if stated[:3] not in ("csr", "csc"):
         raise where.error(f"the group {key!r} does not say whether it is CSR or CSC")
     return compressed_blocks(where, stated[:3], shape, arrays)
 
 
-def tree_labels(root: Any, key: str, axis: int, load: Callable[[Any], Any]) -> np.ndarray | None:
+def tree_labels(root: Any, key: str, axis: int, whole: Callable[[Any], Any]) -> np.ndarray | None:
     """AnnData's names along an axis of the matrix at ``key``."""
     table = _AXES.get(posixpath.dirname(key) or key, (None, None))[axis]
     frame = _child(root, table) if table else None
@@ -76,7 +75,7 @@ def tree_labels(root: Any, key: str, axis: int, load: Callable[[Any], Any]) -> n
         index = _child(index, "values")
     if index is None:
         return None
-    names = np.asarray(load(index))
+    names = np.asarray(whole(index))
     return names if names.dtype.kind in "iu" else np.array(list(map(_text, names.tolist())), object)
 
 
@@ -102,7 +101,7 @@ def _is_matrix(node: Any, vectors: bool = False) -> bool:
         return False
     if _is_array(node):
         return vectors or (getattr(node, "ndim", 0) == 2 and node.dtype.kind in "biufc")
-    return all(_is_array(_child(node, part)) for part in PARTS)
+    return all(_is_array(_child(node, name)) for name in CSR_ARRAYS)
 
 
 def _matrices(node: Any, key: str, depth: int) -> Iterator[str]:

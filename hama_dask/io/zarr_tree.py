@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.buffer.cpu import NDBuffer
 from zarr.storage import FsspecStore, LocalStore
 
 from ..errors import HamaError
+from .arrays import Ranges, load
 from .file import File, Location
 from .stored import Stored
 from .tree import choose_key, tree_blocks, tree_labels
@@ -20,7 +22,7 @@ def read_tree(where: Location, key: str | None, guard: File) -> Stored:
         root = zarr.open(as_store(where), mode="r")
         key = choose_key(where, root, key)
         blocks = tree_blocks(where, root, key, partial(_Array, where, guard))
-    return Stored(blocks, partial(tree_labels, root, key, load=partial(load, where, guard)))
+    return Stored(blocks, partial(tree_labels, root, key, whole=partial(load_whole, where, guard)))
 
 
 def as_store(where: Location) -> Any:
@@ -31,9 +33,9 @@ def as_store(where: Location) -> Any:
     )
 
 
-def load(where: Location, guard: File, array: Any) -> np.ndarray:
+def load_whole(where: Location, guard: File, array: Any) -> np.ndarray:
     """All of an array."""
-    return _Array(where, guard, array)[()]
+    return load(_Array(where, guard, array), *(slice(0, size) for size in array.shape))
 
 
 class _Array:
@@ -44,10 +46,10 @@ class _Array:
         self.where, self.guard, self.array = where, guard, array
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
 
-    def __getitem__(self, ranges: tuple[slice, ...]) -> np.ndarray:
+    def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         try:
             with _decoding(self.where):
-                return np.asarray(self.array[ranges])
+                self.array.get_basic_selection(ranges, out=NDBuffer.from_numpy_array(out))
         finally:
             # Without this, a worker that cannot see the store would read it as all fill values.
             self.guard.check()

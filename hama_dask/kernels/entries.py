@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .csr import index_dtype, wrap
 from .jit import kernel
+from .views import frozen
 
 #: Rows counted from the top of one block, columns, and values.
 Entries = tuple[np.ndarray, ...]
@@ -51,36 +52,58 @@ def by_block(
 ) -> Dealt:
     """Copies of the entries for each row block, in the order given. Indices must be in range."""
     cuts = np.asarray(edges, np.int64)
+    index = index_dtype(int(np.diff(cuts).max()), width)
+    # Contiguous, read-only and of few types, so that the kernels compile for few.
+    rows = frozen(rows.astype(index_dtype(int(cuts[-1])), copy=False))
+    if _never_falls(rows):
+        starts, rows = np.searchsorted(rows, cuts.astype(rows.dtype)), rows.copy()
+        for block in np.flatnonzero(np.diff(starts)).tolist():
+            rows[starts[block] : starts[block + 1]] -= int(cuts[block])
+        arrays = rows.astype(index, copy=False), columns.astype(index), values.copy()
+        return Dealt(arrays, starts, cuts)
+    columns, values = frozen(columns.astype(index, copy=False)), frozen(values)
     # A row's leading bits say where to start looking for its block.
     shift = max(0, int(cuts[-1]).bit_length() - _GUIDE_BITS)
     guide = np.searchsorted(cuts, np.arange((cuts[-1] >> shift) + 1) << shift, "right") - 1
     homes, starts = np.empty(len(rows), np.uint32), np.zeros(len(cuts), np.int64)
     _find_homes(rows, cuts, guide, shift, homes, starts[1:])
     np.cumsum(starts, out=starts)
-    index = index_dtype(int(np.diff(cuts).max()), width)
     dealt = tuple(np.empty(len(rows), dtype) for dtype in (index, index, values.dtype))
     _deal(rows, columns, values, cuts, homes, starts.astype(np.uint64), *dealt)
     return Dealt(dealt, starts, cuts)
 
 
-def grouped(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> Entries:
+def _never_falls(rows: np.ndarray) -> bool:
+    return not any((some[1:] < some[:-1]).any() for some in (rows[:256], rows))
+
+
+def grouped(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> Entries:
     """The data, indices and indptr of the entries, each row in the order given."""
-    count = sum(len(part[0]) for part in parts)
+    count = sum(len(parcel[0]) for parcel in parcels)
     index = index_dtype(*shape, count)
     # Filling moves each row's start to its end, which leaves indptr one place to the left.
     indptr = np.zeros(shape[0] + 2, index)
-    for part in parts:
-        _count_rows(part[0], indptr[2:])
+    for parcel in parcels:
+        _count_rows(parcel[0], indptr[2:])
     np.cumsum(indptr, out=indptr)
     data, indices = np.empty(count, dtype), np.empty(count, index)
-    for part in parts:
-        _fill_rows(*part, indptr[1:], indices, data)
+    ends = [row for rows, _, _ in parcels for row in (*rows[:1], *rows[-1:])]
+    if (
+        count
+        and _never_falls(np.array(ends))
+        and all(_never_falls(parcel[0]) for parcel in parcels)
+    ):
+        for k, out in (1, indices), (2, data):
+            np.concatenate([parcel[k] for parcel in parcels], out=out, casting="unsafe")
+        return data, indices, indptr[1:]
+    for parcel in parcels:
+        _fill_rows(*parcel, indptr[1:], indices, data)
     return data, indices, indptr[:-1]
 
 
-def summed(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
+def summed(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
     """A block of the entries, with duplicates added up."""
-    data, indices, indptr = grouped(parts, shape, dtype)
+    data, indices, indptr = grouped(parcels, shape, dtype)
     block = wrap(data, indices, indptr, shape)
     if not _ascending(indptr, indices):
         block.has_canonical_format = block.has_sorted_indices = False
@@ -88,24 +111,24 @@ def summed(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) ->
     return block
 
 
-def firsts(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
+def firsts(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
     """A block of the entries, with the first of any duplicates."""
     return _chosen(
-        parts, shape, dtype, lambda data, order, runs: data[np.minimum.reduceat(order, runs)]
+        parcels, shape, dtype, lambda data, order, runs: data[np.minimum.reduceat(order, runs)]
     )
 
 
-def least(parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
+def least(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> sp.csr_array:
     """A block of the entries, with the least of any duplicates."""
     return _chosen(
-        parts, shape, dtype, lambda data, order, runs: np.minimum.reduceat(data[order], runs)
+        parcels, shape, dtype, lambda data, order, runs: np.minimum.reduceat(data[order], runs)
     )
 
 
 def _chosen(
-    parts: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype, choose: Callable[..., Any]
+    parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype, choose: Callable[..., Any]
 ) -> sp.csr_array:
-    data, indices, indptr = grouped(parts, shape, dtype)
+    data, indices, indptr = grouped(parcels, shape, dtype)
     if _ascending(indptr, indices):
         return wrap(data, indices, indptr, shape)
     places = wrap(np.arange(len(data), dtype=indptr.dtype), indices, indptr, shape)

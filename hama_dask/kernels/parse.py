@@ -7,15 +7,10 @@ it is sure of. It stops at any other line, which the caller reads with Python or
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
-from numba.extending import intrinsic
 
 from .jit import kernel
-
-#: Bytes that must follow the text in its buffer, since digits are loaded eight at a time.
-SLACK = 16
+from .words import high_product, word_at
 
 _U = np.uint64
 _I: Any = np.int64
@@ -24,6 +19,7 @@ _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _INF, _NAN, _SIGN = _U(0x7FF << 52), _U(0xFFF << 51), _U(1 << 63)
 _UNSURE = _U(2**64 - 1)
 _NO_VALUE = _U(int.from_bytes(b"#N/A", "little"))
+_BYTE_ORDER_MARK, _NO_BREAK_SPACE = _U(0xBFBBEF), _U(0xA0C2)
 _LOWER = _U(0x202020)
 _NAN_TEXT, _INF_TEXT = (_U(int.from_bytes(word, "little")) for word in (b"nan", b"inf"))
 
@@ -40,38 +36,16 @@ def _power_of_five(q: int) -> tuple[int, int]:
 _FIVES = np.array([_power_of_five(q) for q in range(_LEAST, _MOST + 1)], np.uint64).ravel()
 
 
-@intrinsic
-def _word(context: Any, address: Any) -> Any:
-    """The eight bytes at an address, the first one lowest."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(types.int64), build
-
-
-@intrinsic
-def _high_product(context: Any, a: Any, b: Any) -> Any:
-    """The upper half of a 128-bit product."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), build
-
-
 @kernel
 def _byte(at: int) -> int:
-    return _I(_word(at) & _U(255))
+    return _I(word_at(at) & _U(255))
 
 
 @kernel
 def _digits(at: int, value: np.uint64) -> tuple[int, np.uint64]:
     """Append a run of digits to ``value``, which wraps past 19 of them."""
     while True:
-        word = _word(at) ^ _U(0x3030303030303030)
+        word = word_at(at) ^ _U(0x3030303030303030)
         others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
         count = _I(trailing_zeros(others)) >> 3
         if count == 0:
@@ -111,9 +85,9 @@ def _nearest(w: np.uint64, q: int) -> np.uint64:
     zeros = leading_zeros(w)
     w <<= zeros
     row = _U(2 * (q - _LEAST))
-    high, low = _high_product(w, _FIVES[row]), w * _FIVES[row]
+    high, low = high_product(w, _FIVES[row]), w * _FIVES[row]
     if high & _U(511) == _U(511):
-        more = _high_product(w, _FIVES[row + _U(1)])
+        more = high_product(w, _FIVES[row + _U(1)])
         low += more
         high += _U(low < more)
     top = high >> _U(63)
@@ -143,7 +117,7 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
         q = fraction - end
         count -= q
     if count == 0:
-        name = (_word(at) | _LOWER) & _U(0xFFFFFF)
+        name = (word_at(at) | _LOWER) & _U(0xFFFFFF)
         if integer or end != at or (name != _NAN_TEXT and name != _INF_TEXT):
             return 0, w
         return at + 3, sign | (_NAN if name == _NAN_TEXT else _INF)
@@ -188,7 +162,7 @@ def _ends_line(at: int) -> bool:
 def _next_line(at: int) -> int:
     while not _ends_line(at):
         # Leap over eight bytes if none is a control character up to 13.
-        word = _word(at)
+        word = word_at(at)
         low = (word - _U(0x0E0E0E0E0E0E0E0E)) & ~word & _U(0x8080808080808080)
         at += max(1, _I(trailing_zeros(low)) >> 3)
     return at + 1
@@ -197,7 +171,7 @@ def _next_line(at: int) -> int:
 @kernel
 def _is_cell_error(at: int) -> bool:
     """Whether this is no comment, but a spreadsheet's #N/A, #DIV/0!, #NAME? or the like."""
-    if _word(at) & _U(0xFFFFFFFF) == _NO_VALUE:
+    if word_at(at) & _U(0xFFFFFFFF) == _NO_VALUE:
         return True
     end = at + 1
     while 65 <= _byte(end) <= 90 or 47 <= _byte(end) <= 48:
@@ -206,16 +180,63 @@ def _is_cell_error(at: int) -> bool:
 
 
 @kernel
-def _skip_label(at: int, separator: int) -> int:
-    """The start of the second field, or the end of the line."""
-    quoted, opened = False, _byte(at) == 34
-    while not _ends_line(at):
-        byte = _byte(at)
-        at += 1
-        quoted ^= opened and byte == 34
-        if not quoted and (byte == separator or (separator < 0 and (byte == 32 or byte == 9))):
+def _is_blank_or_comment(at: int, comments: tuple[int, int]) -> bool:
+    marked = _byte(at) == comments[0] or _byte(at) == comments[1]
+    return _ends_line(at) or (marked and not _is_cell_error(at))
+
+
+@kernel
+def _text_field(at: int, separator: int) -> tuple[int, int, int]:
+    """Where a field's text starts and stops, and where the field ends (0 if unsure)."""
+    quoted = _byte(at) == 34
+    first = last = at + quoted
+    mark = 34 if quoted else separator
+    while not _ends_line(last) and _byte(last) != mark:
+        if mark < 0 and (_byte(last) == 32 or _byte(last) == 9):
             break
-    return _skip_blanks(at, separator)
+        last += 1
+    if quoted:
+        return first, last, 0 if _ends_line(last) else last + 1
+    while last > first and (_byte(last - 1) == 32 or _byte(last - 1) == 9):
+        last -= 1
+    return first, last, last
+
+
+@kernel
+def _is_bare(first: int, last: int) -> bool:
+    """Whether there is text, with nothing around it that the caller would trim."""
+    if last == first or _byte(first) <= 32 or _byte(last - 1) <= 32:
+        return False
+    start, end = word_at(first), word_at(max(first, last - 2))
+    spaced = start & _U(0xFFFF) == _NO_BREAK_SPACE or end & _U(0xFFFF) == _NO_BREAK_SPACE
+    return not spaced and start & _U(0xFFFFFF) != _BYTE_ORDER_MARK
+
+
+@kernel
+def count_lines(text: np.ndarray, separator: int, comments: tuple[int, int]) -> int:
+    """How many lines are neither blank nor comments. The text ends with a line break."""
+    first, second = np.uint8(comments[0]), np.uint8(comments[1])
+    count = 1
+    doubtful = text[0] <= 32 or text[0] == first or text[0] == second
+    for start in range(0, len(text) - 1, 192):  # Counts that fit a byte vectorise best.
+        before, after = text[start : start + 192], text[start + 1 : start + 193]
+        starts = odd = np.uint8(0)
+        for k in range(len(after)):
+            a, b = before[k], after[k]
+            begins = ((a == 10) | (a == 13)) & (b != 10) & (b != 13)
+            starts = np.uint8(starts + begins)
+            odd = np.uint8(odd + (begins & ((b <= 32) | (b == first) | (b == second))))
+        count += _I(starts)
+        doubtful |= odd > 0
+        if doubtful:
+            break
+    if doubtful:
+        at, count = _I(text.ctypes.data), 0
+        end = at + len(text)
+        while at < end:
+            count += not _is_blank_or_comment(_skip_blanks(at, separator), comments)
+            at = _next_line(at)
+    return count
 
 
 @kernel
@@ -225,54 +246,65 @@ def parse_lines(
     stop: int,
     out: np.ndarray,
     filled: int,
+    slots: np.ndarray,
     bounds: np.ndarray,
+    named: bool,
     separator: int,
-    comment: int,
+    comments: tuple[int, int],
     point: int,
-    labelled: bool,
     ragged: bool,
 ) -> tuple[int, int]:
     """Read the lines of ``text[start:stop]`` into the rows of ``out``, from row ``filled`` on.
 
-    The text ends with a line break. Field k is an integer from ``bounds[k, 0]`` to
-    ``bounds[k, 1]``, stored less ``bounds[k, 2]``; fields past ``bounds`` are floats, stored as
-    their bits. Fields are parted by the byte ``separator``, or by blanks if that is -1. A first
-    field is passed over if ``labelled``, and further ones if ``ragged``.
+    The text ends with a line break. A line's field f goes to column k = ``slots[f]``, or is passed
+    over if that is -1; so are any further fields, if ``ragged``. Column k is an integer from
+    ``bounds[k, 0]`` to ``bounds[k, 1]``, stored less ``bounds[k, 2]``; or if ``named`` a name,
+    stored as its offset · 2³² + its length. Columns past ``bounds`` are floats, stored as their
+    bits. Fields are parted by the byte ``separator``, or by blanks if that is -1.
 
     Gives the offset of the first line not read, and the rows now filled.
     """
     base = _I(text.ctypes.data)
     at, end = base + start, base + stop
-    width, integers = out.shape[1], len(bounds)
+    fields, integers = len(slots), len(bounds)
     while at < end and filled < len(out):
         line = at
         at = _skip_blanks(at, separator)
-        if _ends_line(at) or (_byte(at) == comment and not _is_cell_error(at)):
+        if _is_blank_or_comment(at, comments):
             at = _next_line(at)
             continue
-        if labelled:
-            at = _skip_label(at, separator)
-        for field in range(width):
-            after, bits = _digits(at, _U(0)) if field < integers else (at, _U(0))
-            if not (0 < after - at < 19 and _byte(after) <= 44 and _byte(after) != point):
-                after, bits = _number(at, field < integers, point)
-                if after == 0:
+        for field in range(fields):
+            slot = slots[field]
+            if slot < 0 or (named and slot < integers):
+                first, last, after = _text_field(at, separator)
+                if after == 0 or (slot >= 0 and not _is_bare(first, last)):
                     return line - base, filled
-            value = _I(bits)
-            if field < integers:
-                if value < bounds[field, 0] or value > bounds[field, 1]:
-                    return line - base, filled
-                value -= bounds[field, 2]
-            out[_U(filled), field] = value
+                value = (first - base) << 32 | (last - first)
+            else:
+                after, bits = _digits(at, _U(0)) if slot < integers else (at, _U(0))
+                if not (0 < after - at < 19 and _byte(after) <= 44 and _byte(after) != point):
+                    quoted = _byte(at) == 34
+                    after, bits = _number(at + quoted, slot < integers, point)
+                    if after == 0 or (quoted and _byte(after) != 34):
+                        return line - base, filled
+                    after += quoted
+                value = _I(bits)
+                if slot < integers:
+                    if value < bounds[_U(slot), 0] or value > bounds[_U(slot), 1]:
+                        return line - base, filled
+                    value -= bounds[_U(slot), 2]
+            if slot >= 0:
+                out[_U(filled), _U(slot)] = value
             at = _skip_blanks(after, separator)
             if _ends_line(at):
-                if field < width - 1:
+                if field < fields - 1:
                     return line - base, filled
-            elif field == width - 1 and not ragged:
-                return line - base, filled
-            elif _byte(at) == separator:
+                continue
+            if _byte(at) == separator:
                 at = _skip_blanks(at + 1, separator)
             elif separator >= 0 or at == after:
+                return line - base, filled
+            if field == fields - 1 and not ragged and not _ends_line(at):
                 return line - base, filled
         at = _next_line(at)
         filled += 1

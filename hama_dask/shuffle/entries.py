@@ -14,7 +14,7 @@ from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.graphs import Chunks, Layer, constant, edges, extend, new_name
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
-from ..blocks.sizes import block_count
+from ..blocks.sizes import block_count, task_room
 from ..kernels.csr import Block, index_dtype
 from ..kernels.entries import Dealt, Entries, by_block, summed
 from .route import Audit, Merge, exchange, route, taking
@@ -25,6 +25,11 @@ Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]
 _LEAST_PARCEL, _FEW_BLOCKS = 64 << 10, 32
 # A stream's sample has up to this many rows, or more if it would miss too many in a run.
 _SAMPLE, _WIDEST_STRIDE = 1 << 11, 1 << 11
+
+
+def batch_length() -> int:
+    """How many entries a source should read and deal at a time."""
+    return int(np.clip(task_room() // 512, 1 << 10, 1 << 19))
 
 
 def from_entries(
@@ -78,22 +83,22 @@ def _coarser(output: Any, step: int) -> Iterator[Mapping[int, Any]]:
 def _relay(
     parcels: Iterator[Entries], first: int, cuts: np.ndarray, width: int, batch: int
 ) -> Iterator[dict[int, Entries]]:
-    while parts := _up_to(parcels, batch):
-        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-        del parts
+    while some := _up_to(parcels, batch):
+        rows, columns, values = map(np.concatenate, zip(*some, strict=True))
+        del some
         dealt = by_block(rows, columns, values, cuts - cuts[0], width)
         yield {first + k: entries for k, entries in dealt.items()}
 
 
 def _up_to(parcels: Iterator[Entries], nbytes: int) -> list[Entries]:
     """The next parcels, until they come to ``nbytes``."""
-    parts = []
+    some = []
     for parcel in parcels:
-        parts.append(parcel)
+        some.append(parcel)
         nbytes -= sum(array.nbytes for array in parcel)
         if nbytes <= 0:
             break
-    return parts
+    return some
 
 
 def routed_rows(
@@ -125,7 +130,7 @@ class RowSample:
         while self.count + len(rows) > _SAMPLE * self.stride and self.stride < _WIDEST_STRIDE:
             self.rows, self.stride = self.rows[::3], self.stride * 3
         picked = rows[-self.count % self.stride :: self.stride]
-        self.rows = np.concatenate([self.rows, picked])
+        self.rows = np.concatenate([self.rows, picked.astype(np.int64)])
         self.count += len(rows)
 
     @staticmethod
@@ -159,7 +164,7 @@ def _merge(
     build: Build, shape: tuple[int, int], dtype: np.dtype, limit: int, parcels: Iterable[Entries]
 ) -> Block:
     # The block takes three quarters as much again as its entries.
-    parts = _up_to(iter(parcels), limit * 4 // 7 + 1)
-    held = sum(array.nbytes for part in parts for array in part)
+    some = _up_to(iter(parcels), limit * 4 // 7 + 1)
+    held = sum(array.nbytes for parcel in some for array in parcel)
     require(-(-held * 7 // 4), limit, f"gathering the entries of {shape[0]} row(s)")
-    return build(parts, shape, dtype)
+    return build(some, shape, dtype)

@@ -7,6 +7,7 @@ from dask.task_spec import Task
 
 from ..blocks.graphs import Chunks, constant, edges
 from ..blocks.grid import Blocks, overlaps, spans
+from ..kernels.transpose import laid_out
 from .route import Parcel
 
 Cuts = tuple[list[int], list[int]]
@@ -38,11 +39,11 @@ def fill_tile(shape: tuple[int, int], dtype: np.dtype, parcels: Iterable[Parcel]
     for (top, left), share in parcels:
         if share.shape == shape:
             return share
-        tile[top : top + share.shape[0], left : left + share.shape[1]] = share
+        laid_out(share, tile[top : top + share.shape[0], left : left + share.shape[1]])
     return tile
 
 
 def _shares(cuts: list[int], span: slice) -> Iterator[tuple[int, int, slice]]:
-    for k, part in overlaps(cuts, span):
+    for k, inside in overlaps(cuts, span):
         shift = cuts[k] - span.start
-        yield k, part.start, slice(part.start + shift, part.stop + shift)
+        yield k, inside.start, slice(inside.start + shift, inside.stop + shift)

@@ -86,3 +86,16 @@ def test_files_in_many_pieces(anywhere, rng, tmp_path, name, spelling):
         A = hd.read(tmp_path / name)
         assert A.blocks.grid[0] > 3
         assert_same(A, a)
+
+
+@pytest.mark.parametrize(("name", "mark"), [("a.csv", ","), ("a.tsv.gz", "\t")])
+@pytest.mark.parametrize("shape", [(300, 70), (2, 40000)])
+def test_numpy_reads_what_we_write(anywhere, rng, tmp_path, name, mark, shape):
+    a = rng.standard_normal(shape)
+    a[0] = np.arange(shape[1])  # which must not be taken for a header
+    with small_blocks():
+        hd.write(hd.asmatrix(a.T).T, tmp_path / name)
+    np.testing.assert_array_equal(np.loadtxt(tmp_path / name, delimiter=mark), a)
+    np.testing.assert_array_equal(hd.read(tmp_path / name).compute(), a)
+    with pytest.raises(hd.InputError, match="complex"):
+        hd.write(1j * a, tmp_path / name, overwrite=True)

@@ -46,7 +46,7 @@ def test_published_lists(name):
         ("e.parquet", lambda k: f"v {k}", False, "first"),
     ],
 )
-def test_lists_in_many_pieces(anywhere, rng, tmp_path, name, vertex, directed, duplicates):
+def test_lists_in_many_blocks(anywhere, rng, tmp_path, name, vertex, directed, duplicates):
     edges = [(vertex(a), vertex(b), w / 4) for a, b, w in rng.integers(0, 120, (12000, 3)).tolist()]
     if "parquet" in name:
         table = pytest.importorskip("pyarrow").table(
@@ -83,6 +83,9 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         (",source,target,weight\n0,1,20,0.5\n1,20,3,0\n", WEIGHTED),
         ("Target,Source,Type,Weight\n20,1,Directed,0.5\n3,20,Directed,0\n", WEIGHTED),
         ('a,b,score\n"Lee, J",Al B,2\n', {("Lee, J", "Al B"): 2}),
+        ('"1","20","0.5"\n"20","3","0"\n', WEIGHTED),
+        ('to,x,from\n"a ""b""",,c\nc ,"1,2", a "b"\n', {("c", 'a "b"'): 1, ('a "b"', "c"): 1}),
+        ('\ufeffa,é,1\n% note\né\xa0," a",\u22122\na,é,5\n', {("a", "é"): 1, ("é", "a"): -2}),
         ("007 7\n", {("007", "7"): 1}),
         ("1 2\n" * 99 + "2 x\n", {("1", "2"): 1, ("2", "x"): 1}),
         (f"1 {2**64}\n", {("1", str(2**64)): 1}),
@@ -93,6 +96,7 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         ("1 2 0.5\n3 4 x\n", "line 2.*'x'"),
         ("1 2\n" * 99 + "3 4 0.5\n", "line 100"),
         ("1 2 {'weight': 3}\n", "line 1"),
+        ('a,b\n"c,d\n', "line 2.*quotes"),
         ("1,2\n,4\n", "line 2.*no name"),
         ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "hd.read"),
         ("% bip unweighted\n1 1\n", "bipartite"),

@@ -60,7 +60,7 @@ def test_published_files(name):
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 @pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric", "hermitian"])
 @pytest.mark.parametrize("sparse", [True, False])
-def test_files_in_many_pieces(anywhere, rng, tmp_path, sparse, symmetry, suffix):
+def test_files_in_many_blocks(anywhere, rng, tmp_path, sparse, symmetry, suffix):
     dtype = complex if symmetry == "hermitian" else float
     a = (
         random_sparse(rng, (900, 900), 0.015, dtype)

@@ -7,15 +7,16 @@ from tests.io.checks import assert_same, small_blocks
 from tests.support import random_sparse
 
 
+@pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia"])
-def test_every_scipy_layout(anywhere, rng, tmp_path, layout):
+def test_every_scipy_layout(anywhere, rng, tmp_path, layout, compressed):
     a = random_sparse(rng, (600, 400), 0.1)
     a = (
         sp.diags_array(rng.random((2, 50)), offsets=[0, 3], shape=(50, 60))
         if layout == "dia"
         else a
     )
-    sp.save_npz(tmp_path / "a.npz", a.asformat(layout), compressed=layout != "csc")
+    sp.save_npz(tmp_path / "a.npz", a.asformat(layout), compressed)
     with small_blocks():
         assert_same(hd.read(tmp_path / "a.npz"), a.asformat(layout))
 
@@ -27,9 +28,10 @@ def test_scipy_reads_what_we_write(anywhere, rng, tmp_path):
     assert_same(sp.load_npz(tmp_path / "a.npz"), a.T)
 
 
-def test_dense_arrays_by_key(rng, tmp_path):
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_dense_arrays_by_key(rng, tmp_path, save):
     a, path = rng.random((200, 150)), tmp_path / "a.npz"
-    np.savez_compressed(path, a=a, f=np.asfortranarray(a), objects=np.array([[{}]]))
+    save(path, a=a, f=np.asfortranarray(a), objects=np.array([[{}]]))
     with small_blocks():
         assert_same(hd.read(path, "a"), a)
         assert_same(hd.read(path, "f"), a)
@@ -38,13 +40,14 @@ def test_dense_arrays_by_key(rng, tmp_path):
             hd.read(path, key)
 
 
-def test_damage(rng, tmp_path):
+@pytest.mark.parametrize("compressed", [False, True])
+def test_damage(rng, tmp_path, compressed):
     path = tmp_path / "a.npz"
-    sp.save_npz(path, random_sparse(rng, (90, 90), 0.5), compressed=False)
+    sp.save_npz(path, random_sparse(rng, (90, 90), 0.5), compressed)
     good = path.read_bytes()
     for content in good[:-99], good[:-9000] + b"?" + good[-8999:]:
         path.write_bytes(content)
-        with pytest.raises(hd.FormatError, match="cut short or damaged"):
+        with small_blocks("100kB"), pytest.raises(hd.FormatError, match="cut short or damaged"):
             hd.read(path).compute()
     np.savez(path, format="coo", shape=(2, 2), row=[0, 2], col=[0, 1], data=[1.0, 2.0])
     with pytest.raises(hd.FormatError, match="row index 2"):

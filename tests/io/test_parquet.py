@@ -44,3 +44,12 @@ def test_columns(tmp_path, columns, want):
             hd.read(tmp_path / "a.parquet")
     else:
         np.testing.assert_array_equal(hd.read(tmp_path / "a.parquet").compute().toarray(), want)
+
+
+@pytest.mark.parametrize("statistics", [False, True])
+def test_the_shape_with_and_without_statistics(tmp_path, statistics):
+    table = pa.table({"i": [0, 4, 1], "j": [2, 9, 3], "v": [1.0, 2, 3]})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=2, write_statistics=statistics)
+    assert hd.read(tmp_path / "a.parquet").shape == (5, 10)
+    with pytest.raises(hd.FormatError, match="column index 9"):
+        hd.read(tmp_path / "a.parquet", shape=(5, 9))

@@ -128,6 +128,15 @@ def test_a_newer_version_is_refused(tmp_path):
         hd.read(path.parent)
 
 
+def test_a_store_whose_rows_were_edited_is_not_misread(tmp_path):
+    a = sp.csr_array(np.tile([1.0, 0], (9000, 4)))
+    hd.write(a, tmp_path / "a.zarr")
+    group = zarr.open(tmp_path / "a.zarr", mode="r+")
+    group["indptr"][1:-1] += 1
+    with small_blocks(), pytest.raises(hd.FormatError, match="edited, remove that attribute"):
+        hd.write(hd.read(tmp_path / "a.zarr"), tmp_path / "a.npz")
+
+
 @pytest.mark.parametrize("harm", ["remove", "flip", "cut", "empty", "extend"])
 def test_any_harmed_chunk_is_an_error(a, tmp_path, harm):
     with small_blocks():

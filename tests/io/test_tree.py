@@ -102,6 +102,26 @@ def test_plain_hdf5(rng, tmp_path):
         hd.read(path, "b")
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_gzipped_hdf5(rng, tmp_path, shuffle):
+    a, path = rng.random((300, 70)).astype(">f8"), tmp_path / "a.h5"
+    options = {"chunks": (32, 16), "compression": "gzip", "shuffle": shuffle}
+    with h5py.File(path, "w") as file:
+        file.create_dataset("a", data=a, **options)
+        file["a"].id.write_direct_chunk((32, 16), a[32:64, 16:32].tobytes(), filter_mask=3)
+        file.create_dataset("holes", a.shape, "i2", fillvalue=7, **options)[:40] = 1
+        holes, first = file["holes"][:], file["a"].id.get_chunk_info(0).byte_offset
+    with small_blocks():
+        assert_same(hd.read(path, "a"), a.astype(float))
+        assert_same(hd.read(path, "a")[5:290, 9:], a[5:290, 9:].astype(float))
+        assert_same(hd.read(path, "holes"), holes)
+    with open(path, "r+b") as file:
+        file.seek(first + 999)
+        file.write(b"junk")
+    with pytest.raises(hd.FormatError, match="damaged"):
+        hd.read(path, "a").compute()
+
+
 def test_a_missing_chunk_of_another_store_is_its_fill_value(tmp_path):
     array = zarr.create_array(
         tmp_path / "a.zarr", shape=(4, 4), chunks=(2, 2), dtype="f8", fill_value=7

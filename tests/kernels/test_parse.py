@@ -9,19 +9,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hama_dask as hd
-from hama_dask.io import text
+from hama_dask.io import lines
 from hama_dask.io.file import File, locate
-from hama_dask.kernels.parse import SLACK, parse_lines
+from hama_dask.io.table import INT64
+from hama_dask.kernels.parse import count_lines, parse_lines
+from hama_dask.kernels.words import SLACK
 
-FLOAT, INTEGER = np.empty((0, 3), np.int64), np.array([text.INT64])
+FLOAT, INTEGER = np.empty((0, 3), np.int64), np.array([INT64])
 
 
 def by_kernel(fields, bounds):
     """The bits of each field, or None where the kernel leaves it to Python."""
     raw = np.frombuffer(bytearray("\n".join(fields).encode() + b"\n" + b"7" * SLACK), np.uint8)
     out, at, row, left = np.zeros((len(fields), 1), np.int64), 0, 0, set()
+    rules = np.zeros(1, np.int64), bounds, False, -1, (35, 35), 46, False
     while True:
-        at, row = parse_lines(raw, at, len(raw) - SLACK, out, row, bounds, -1, -1, 46, False, False)
+        at, row = parse_lines(raw, at, len(raw) - SLACK, out, row, *rules)
         if row == len(fields):
             return [None if k in left else bits for k, bits in enumerate(out[:, 0].tolist())]
         left.add(row)
@@ -65,14 +68,23 @@ def test_no_run_of_characters_is_half_read(rng):
 
 @given(st.text("12 \r\n", max_size=60), st.integers(1, 9), st.integers(1, 9))
 @settings(max_examples=200)
-def test_spans_share_out_every_line_once(tmp_path_factory, content, count, piece):
+def test_spans_share_out_every_line_once(tmp_path_factory, content, count, size):
     path = tmp_path_factory.getbasetemp() / "lines.txt"
     path.write_bytes(content.encode())
     file = File(locate(path))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_PIECE", piece)
-        got = [x.text for span in text.byte_spans(file, 0, count) for x in text.lines(file, span)]
+        patch.setattr(lines, "_BUFFER", size)
+        got = [x.text for span in lines.byte_spans(file, 0, count) for x in lines.lines(file, span)]
     assert got == re.findall(r"[^\r\n]+", content)
+
+
+@given(st.lists(st.sampled_from(["1\n" * 150, "2.5\r\n", "\r", "\n", "7", " ", "\t", "#"])))
+@settings(max_examples=300)
+def test_lines_are_counted_but_for_blank_ones_and_comments(texts):
+    content = "".join(texts) + "\n"
+    raw = np.frombuffer(bytearray(content.encode() + bytes(SLACK)), np.uint8)[:-SLACK]
+    want = sum(line.strip()[:1] not in "#" for line in content.splitlines())
+    assert count_lines(raw, -1, (35, 35)) == want
 
 
 GOOD = {

@@ -1,0 +1,107 @@
+"""The lines of a text file, or of a range of its bytes."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..errors import FormatError
+from ..kernels.words import SLACK
+from .file import File
+
+#: The lines that start in a range of bytes; to the end of the file, if it has no stop.
+Span = tuple[int, int | None]
+
+_BUFFER = 1 << 20
+_LONGEST_LINE = 64 << 20
+_LINE = re.compile(rb"[^\r\n]+")
+_BREAK = re.compile(rb"[\r\n]")
+
+
+class Line(NamedTuple):
+    start: int
+    stop: int
+    text: str
+
+
+def lines(file: File, span: Span = (0, None)) -> Iterator[Line]:
+    """The lines of a span, empty ones left out."""
+    for offset, buffer, start, stop in buffers(file, span):
+        for found in _LINE.finditer(buffer, start, stop):
+            if b"\0" in found[0]:
+                cause = "save it as UTF-8 text, or name it for what it is (such as .gz)"
+                raise error_at(file, offset + found.start(), f"this is binary or UTF-16; {cause}")
+            yield Line(offset + found.start(), offset + found.end(), _decoded(found[0]))
+
+
+def line_at(buffer: bytearray, offset: int, at: int) -> Line:
+    """The line that starts at ``at``, in a buffer from ``offset`` of its file."""
+    stop = _next_line(buffer, at) - 1
+    return Line(offset + at, offset + stop, _decoded(buffer[at:stop]))
+
+
+def error_at(file: File, offset: int, cause: object) -> FormatError:
+    """An error that names the line that holds the byte at ``offset``."""
+    line, last = 1, b""
+    with file.open() as stream:
+        while offset > 0 and (some := stream.read(min(offset, _BUFFER))):
+            offset -= len(some)
+            line += some.count(b"\n") + some.count(b"\r") - (last + some).count(b"\r\n")
+            last = some[-1:]
+        line -= last == b"\r" and stream.read(1) == b"\n"
+    return FormatError(f"{file.where.name}, line {line}: {cause}")
+
+
+def byte_spans(file: File, start: int, count: int) -> list[Span]:
+    """Shares of the file from ``start`` on. A compressed file can only be read as one."""
+    if file.where.compression:
+        return [(start, None)]
+    return list(pairwise(start + (file.size - start) * k // count for k in range(count + 1)))
+
+
+def buffers(file: File, span: Span) -> Iterator[tuple[int, bytearray, int, int]]:
+    """Some whole lines at a time, as ``(offset of the buffer, buffer, start, stop)``.
+
+    The buffer is used again for the next ones.
+    """
+    offset, end = max(span[0] - 1, 0), span[1]
+    if end == span[0]:
+        return
+    skipping = span[0] > 0  # the line that began before the span
+    size = _BUFFER if file.where.compression else min(_BUFFER, file.size + 1)
+    buffer, held = bytearray(size + SLACK), 0
+    with file.open() as stream:
+        stream.seek(offset)
+        while True:
+            if held == len(buffer) - SLACK:
+                if held >= _LONGEST_LINE:
+                    raise error_at(file, offset, f"the line is over {_LONGEST_LINE >> 20} MiB long")
+                buffer = buffer + bytes(held)
+            count = stream.readinto(memoryview(buffer)[held:-SLACK])  # type: ignore[attr-defined]
+            held += count
+            if not count:
+                buffer[held] = 10
+                held += 1
+            stop = buffer.rfind(b"\n", 0, held) + 1
+            stop = max(stop, buffer.rfind(b"\r", stop, held) + 1)
+            last = end is not None and offset + stop >= end
+            if end is not None and last and stop:
+                stop = _next_line(buffer, max(end - offset - 1, 0))
+            start = _next_line(buffer, 0) if skipping and stop else 0
+            skipping &= not stop
+            if start < stop:
+                yield offset, buffer, start, stop
+            if last or not count:
+                return
+            buffer[: held - stop] = buffer[stop:held]
+            offset, held = offset + stop, held - stop
+
+
+def _decoded(raw: bytes | bytearray) -> str:
+    return raw.decode("utf-8-sig", "backslashreplace")
+
+
+def _next_line(buffer: bytearray, at: int) -> int:
+    found = _BREAK.search(buffer, at)
+    assert found is not None
+    return found.end()

@@ -1,0 +1,58 @@
+"""Numbers to a stream of text, printed on this process's threads and written in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+from ..kernels.printing import printed
+
+#: Gives some text.
+Job = Callable[[], memoryview]
+
+#: How many entries a job prints.
+JOB_LENGTH = 1 << 15
+# The one thread that writes keeps up with no more.
+_MOST_THREADS = 4
+
+
+def write_text(jobs: Iterable[Job], stream: BinaryIO) -> None:
+    threads = min(CPU_COUNT, _MOST_THREADS)
+    waiting: deque[Future[memoryview]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for job in jobs:
+            waiting.append(pool.submit(job))
+            if len(waiting) > 2 * threads:
+                stream.write(waiting.popleft().result())
+        for text in waiting:
+            stream.write(text.result())
+
+
+def printed_dtype(dtype: np.dtype) -> np.dtype:
+    """The widest of a dtype's kind, which is how text reads back."""
+    if dtype.kind in "fc":
+        return np.promote_types(dtype, np.float64)
+    return dtype if dtype == np.uint64 else np.dtype(np.int64)
+
+
+def dense_jobs(strips: Iterable[np.ndarray], width: int, separator: str) -> Iterator[Job]:
+    """The values of one strip after another, row by row, in lines of ``width`` numbers."""
+    done = 0
+    for strip in strips:
+        rows, columns = strip.shape
+        height = max(1, JOB_LENGTH // columns)
+        for top in range(0, rows, height):
+            for left in range(0, columns, JOB_LENGTH):
+                values = strip[top : top + height, left : left + JOB_LENGTH]
+                yield partial(_dense_text, values, width, done % width, separator)
+                done += values.size * (2 if strip.dtype.kind == "c" else 1)
+
+
+def _dense_text(values: np.ndarray, width: int, first: int, separator: str) -> memoryview:
+    values = np.ascontiguousarray(values, printed_dtype(values.dtype))
+    integers = width if values.dtype.kind in "iu" else 0
+    return printed(values, width, first, integers, values.dtype.kind == "u", separator)
