@@ -90,13 +90,15 @@ def splitting(x):
 @case('hd.solve(A, b, "jacobi")', ["float32"], 0.2)
 def jacobi(x):
     a, _, b, *rest = splitting(x)
-    return Sides(lambda A=x.place(a): hd.solve(A, b, "jacobi").x, *rest)
+    A = x.place(a)
+    return Sides(lambda: hd.solve(A, b, "jacobi").x, *rest)
 
 
 @case("hd.iterate(B, c)", ["float32", "complex", "huge-row"], 0.1)
 def iterate(x):
     _, B, c, *rest = splitting(x)
-    return Sides(lambda B=x.place(B): hd.iterate(B, c).x, *rest)
+    B = x.place(B)
+    return Sides(lambda: hd.iterate(B, c).x, *rest)
 
 
 @case("hd.lstsq(A, b, damp=1)", ["rectangular", "float32", "complex", "dense-rectangular"], 0.15)

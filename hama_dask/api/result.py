@@ -1,5 +1,6 @@
 """What the linear solvers give back, and how they fail."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,7 +8,25 @@ import dask.array as da
 import numpy as np
 
 from ..errors import ConvergenceError
-from ..solvers.stopping import ADVICE, Reason
+from ..solvers.stopping import Reason
+
+ADVICE = {
+    Reason.LIMIT: "it reached the iteration limit. Raise maxiter, or loosen rtol",
+    Reason.DIVERGENCE: "the residual diverged. Check that the method suits the matrix: CG needs "
+    "a Hermitian positive definite one, Jacobi a dominant diagonal, and x ← Bx + c a spectral "
+    "radius below 1",
+    Reason.BREAKDOWN: "the recurrence had a breakdown. The matrix may be singular; check that "
+    "the system has a solution, or try another method or preconditioner",
+    Reason.NOT_POSITIVE_DEFINITE: "the matrix is not positive definite, which this method "
+    "needs. Check its sign, or choose another method",
+    Reason.NOT_HERMITIAN: "the matrix is not Hermitian (for real values, symmetric), which this "
+    "method needs. Choose auto, bicgstab or gmres",
+    Reason.NAN: "NaN or infinity arose. Check the matrix for such values, or for a scale that "
+    "overflows",
+    Reason.STAGNATION: "the residual stagnated: rounding keeps it from falling. Loosen rtol",
+    Reason.STALL: "the method stalled. The matrix may be singular, so that lstsq suits it "
+    "better, or too hard for these preconditioners; GMRES with a longer restart may help",
+}
 
 
 class Stage(NamedTuple):
@@ -36,6 +55,8 @@ class Result:
     iterations: int
     #: ‖b - Ax‖, computed afresh from x.
     residual: float
+    #: That over ‖b‖, which is what ``rtol`` bounds.
+    relative_residual: float
     converged: bool
     reason: Reason
     #: What ran last.
@@ -43,8 +64,10 @@ class Result:
     preconditioner: str | None
     #: The residual at the start and after each iteration, as the method estimated it.
     history: np.ndarray = field(repr=False)
+    #: The residual that was asked for: max(rtol·‖b‖, atol).
+    tolerance: float = field(repr=False)
     #: All that ran, in order.
-    stages: tuple[Stage, ...] = field(default=(), repr=False)
+    stages: tuple[Stage, ...] = field(repr=False)
 
 
 def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
@@ -54,14 +77,23 @@ def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
     for outcome in ended:
         own = found["history"][outcome["first"] : outcome["end"]]
         history = np.hypot(history, np.pad(own, (0, len(history) - len(own)), "edge"))
-    iterations = len(history) - 1
     stages = tuple(s for outcome in ended for s in _stages(outcome, method))
+    b_norm, tolerance = (math.hypot(*(o[name] for o in ended)) for name in ("b_norm", "tolerance"))
     result = Result(
-        *(found["x"], iterations, float(history[-1]), reason is Reason.CONVERGED, reason),
-        *(stages[-1].method, stages[-1].preconditioner, history, stages),
+        x=found["x"],
+        iterations=len(history) - 1,
+        residual=float(history[-1]),
+        relative_residual=float(history[-1]) / (b_norm or 1),
+        converged=reason is Reason.CONVERGED,
+        reason=reason,
+        method=stages[-1].method,
+        preconditioner=stages[-1].preconditioner,
+        history=history,
+        tolerance=tolerance,
+        stages=stages,
     )
     if check and not result.converged:
-        raise ConvergenceError(_complaint(ended, reason, method), result)
+        raise ConvergenceError(_complaint(ended, reason, method, result.x.dtype), result)
     return result
 
 
@@ -70,13 +102,17 @@ def _stages(outcome: dict[str, Any], method: str) -> list[Stage]:
     return [Stage(m, p, steps, Reason(why)) for m, p, steps, why in outcome["stages"] or [whole]]
 
 
-def _complaint(ended: list[dict[str, Any]], reason: Reason, method: str) -> str:
+def _complaint(ended: list[dict[str, Any]], reason: Reason, method: str, dtype: np.dtype) -> str:
     column = next(c for c, outcome in enumerate(ended) if outcome["reason"] == reason)
     outcome, stages = ended[column], _stages(ended[column], method)
     where = f" on column {column} of b" if len(ended) > 1 else ""
     tried = f" It tried {', '.join(map(str, stages))}." if len(stages) > 1 else ""
+    reached, asked = (
+        outcome[name] / (outcome["b_norm"] or 1) for name in ("residual", "tolerance")
+    )
+    single = reason is Reason.STAGNATION and np.finfo(dtype).bits == 32
     return (
         f"{stages[-1].method} stopped{where} after {sum(s.iterations for s in stages):,} "
-        f"iterations with residual {outcome['residual']:.3g}, not {outcome['tolerance']:.3g}: "
-        f"{ADVICE[reason]}.{tried}"
+        f"iterations with relative residual {reached:.3g}, not {asked:.3g}: "
+        f"{ADVICE[reason]}{', or use double precision' * single}.{tried}"
     )

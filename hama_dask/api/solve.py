@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,12 +18,11 @@ from ..solvers import strategy
 from ..solvers.fixed_point import fixed_point
 from ..solvers.lsqr import lsqr
 from ..solvers.stopping import Stopping
-from ..solvers.strategy import METHODS, PRECONDITIONERS, Wishes
+from ..solvers.strategy import METHODS, PRECONDITIONERS, Preferences
 from . import arguments
-from .resident import laid_out, operand, require_room, spare_bytes
+from .operands import Callback, laid_out, operand, require_room, spare_bytes
 from .result import Result, conclude
 
-Callback = Callable[[int, float], Any]
 Location = str | os.PathLike
 # On its way to being factored, a block is held as triples and as CSR.
 _ILU_COPIES = 3
@@ -57,7 +55,7 @@ def solve(
         CG needs a Hermitian positive definite matrix, MINRES a Hermitian one, and Jacobi a
         dominant diagonal. "auto" looks at the matrix, and moves on when a choice fails or stalls.
     preconditioner : {"auto", "jacobi", "ilu", "chebyshev", None}
-        "auto" starts with Jacobi. "ilu" factors each part's diagonal block.
+        "auto" starts with Jacobi. "ilu" factors each part's diagonal block. "none" is None.
     x0 : array, optional
         Where to start; by default zero.
     rtol, atol : float
@@ -87,7 +85,8 @@ def solve(
     array([1., 2.])
     """
     arguments.one_of(method, ["auto", *METHODS], "method")
-    arguments.one_of(preconditioner, ["auto", *PRECONDITIONERS], "preconditioner")
+    arguments.one_of(preconditioner, ["auto", *PRECONDITIONERS, "none"], "preconditioner")
+    preconditioner = None if preconditioner == "none" else preconditioner
     if restart is not None:
         restart = arguments.whole(restart, "restart", 1)
         if method not in ("auto", "gmres"):
@@ -96,8 +95,8 @@ def solve(
     stopping = problem.stopping(rtol, atol, maxiter, 10_000 if method == "jacobi" else 0)
     saved = Checkpoint.at(checkpoint, "solve", f"{method} {preconditioner}")
 
-    n, wishes = problem.matrix.shape[0], Wishes(method, preconditioner, restart, room=0)
-    [least] = wishes.choices(n, True, True)
+    n, preferences = problem.matrix.shape[0], Preferences(method, preconditioner, restart, room=0)
+    [least] = preferences.choices(n, True, True)
     operator = problem.lay_out(f"solving by {method}", least.vectors, stopping)
     vector = max(1, n) * problem.dtype.itemsize
     factors = _ILU_COPIES * sum(operator.loads) * (problem.dtype.itemsize + 4) / vector
@@ -106,10 +105,10 @@ def solve(
         require_room(problem.nbytes(least.vectors + factors), 'preconditioner="ilu"', operator)
     # The first choice of each kind runs if it can at all, whatever is spare for the others.
     room = max(room, least.vectors + (factors if preconditioner == "ilu" else 0))
-    wishes = replace(wishes, room=room, factors=factors)
+    preferences = replace(preferences, room=room, factors=factors)
     if saved is not None and method in ("auto", "cg") and preconditioner == "ilu":
         saved = replace(saved, recipe=f"{saved.recipe} {operator.scheme} {operator.loads}")
-    program = partial(strategy.solve, wishes, stopping)
+    program = partial(strategy.solve, preferences, stopping)
     return conclude(problem.run(operator, program, callback, saved), method, check)
 
 
@@ -185,7 +184,7 @@ class _Problem:
     """A system whose arguments are checked before any work is done."""
 
     def __init__(self, A: Any, b: Any, name: str, x0: Any, square: bool) -> None:
-        self.matrix, self.square = operand(A, square), square
+        self.matrix, self.square = operand(A, square, "; hd.lstsq takes any shape"), square
         shape = self.matrix.shape
         b = arguments.vectors(b, shape[0], name, shape)
         self.vectors, self.count = {"b": b}, math.prod(b.shape[1:])

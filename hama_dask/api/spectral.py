@@ -1,7 +1,6 @@
 """A few eigenvalues, singular values or principal components, on the resident runner."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,17 +9,18 @@ import numpy as np
 
 from ..bsp import resident
 from ..errors import ConvergenceError, InputError, ShapeError
+from ..matrix import Matrix
 from ..solvers import spectral
 from ..solvers.lanczos import Wanted
-from ..solvers.stopping import ADVICE, Reason
-from . import arguments
-from .resident import laid_out, operand, require_room, spare_bytes
+from ..solvers.stopping import Reason
+from . import arguments, direct
+from .operands import Callback, laid_out, operand, require_room, spare_bytes
+from .result import ADVICE
 
-Callback = Callable[[int, float], Any]
 _ADVICE = ADVICE | {
     Reason.LIMIT: "it reached the iteration limit, before it met the tolerance or before it could "
-    "rule out repeated values. Raise maxiter, or loosen rtol",
-    Reason.STAGNATION: "rounding keeps the residual from falling further. Loosen rtol",
+    "rule out repeated values. Raise maxiter, or loosen rtol. The smallest eigenvalues of an "
+    "ill-conditioned matrix may need a factorisation instead, as in SciPy's eigsh with sigma=0",
 }
 
 
@@ -29,15 +29,19 @@ class PrincipalComponents:
     """(A - mean) / scale ≈ scores @ components. The names are scikit-learn's, less the final _."""
 
     #: Of shape (rows, k): each row's coordinates.
-    scores: da.Array = field(repr=False)
+    scores: da.Array
     #: Of shape (k, columns), with orthonormal rows. The largest entry of each is positive.
     components: da.Array
     #: The variance of each score, over rows - 1; descending.
-    explained_variance: da.Array = field(repr=False)
-    explained_variance_ratio: da.Array = field(repr=False)
-    singular_values: da.Array = field(repr=False)
-    mean: da.Array = field(repr=False)
-    scale: da.Array = field(repr=False)
+    explained_variance: da.Array
+    explained_variance_ratio: da.Array
+    singular_values: da.Array
+    mean: da.Array
+    scale: da.Array
+
+    def __repr__(self) -> str:
+        shapes = (f"{name} {array.shape}" for name, array in vars(self).items())
+        return f"PrincipalComponents({', '.join(shapes)})"
 
 
 def eigsh(
@@ -87,9 +91,16 @@ def eigsh(
     >>> w.compute().round(6)
     array([ 3.414214, 11.09902 ])
     """
+    if which == "SM":
+        raise InputError(
+            'which="SM" needs a factorisation, as in SciPy\'s eigsh with sigma=0; for a positive '
+            'semidefinite matrix, which="SA" gives the same eigenvalues'
+        )
     arguments.one_of(which, ("LM", "LA", "SA"), "which")
     job = _Job("eigsh", A, k, rtol, maxiter, seed)
     found = job.run(spectral.eigenpairs, which, callback)
+    if found["reason"] is Reason.STALL:
+        found = direct.eigenpairs(job.matrix, job.k, which, job.dtype)
     return job.checked(found, (job.small(found["values"]), found["vectors"]))
 
 
@@ -114,7 +125,8 @@ def svds(
     array([4., 3.])
     """
     job = _Job("svds", A, k, rtol, maxiter, seed)
-    found = job.run(spectral.singular_triplets, "LA", callback)
+    found = job.by_gram(direct.singular_triplets)
+    found = found or job.run(spectral.singular_triplets, "LA", callback)
     vt = found["v"].T.conj() if job.dtype.kind == "c" else found["v"].T
     return job.checked(found, (found["u"], job.small(found["values"]), vt))
 
@@ -151,15 +163,16 @@ def pca(
         )
     if not isinstance(scale, bool | np.bool_):
         raise InputError(f"scale must be True or False, not {scale!r}")
-    found = job.run(spectral.principal_components, "LA", callback, bool(scale))
+    found = job.by_gram(direct.principal_components, bool(scale))
+    found = found or job.run(spectral.principal_components, "LA", callback, bool(scale))
     with np.errstate(over="ignore"):
-        small = found["values"] ** 2 / (rows - 1), found["ratios"], found["values"]
+        variance = job.small(found["values"] ** 2 / (rows - 1))
     result = PrincipalComponents(
         found["scores"],
         found["components"].T,
-        job.small(small[0]),
-        job.small(small[1]),
-        job.small(small[2]),
+        variance,
+        job.small(found["ratios"]),
+        job.small(found["values"]),
         found["mean"],
         found["scale"],
     )
@@ -173,7 +186,7 @@ class _Job:
         self, name: str, A: Any, k: int, rtol: float | None, maxiter: int | None, seed: int
     ) -> None:
         self.name, self.gram = name, name != "eigsh"
-        self.matrix = matrix = operand(A, square=not self.gram)
+        self.matrix = matrix = operand(A, not self.gram, "; hd.svds takes any shape")
         self.k, self.n = arguments.whole(k, "k", 1), min(matrix.shape)
         if self.k > self.n:
             raise InputError(f"k is {k}, but a matrix of shape {matrix.shape} has only {self.n}")
@@ -183,6 +196,14 @@ class _Job:
         most = max(10 * self.n, 10_000) if maxiter is None else maxiter
         self.maxiter = arguments.whole(most, "maxiter", 0)
         self.seed = arguments.whole(seed, "seed", 0) % (1 << 30)
+
+    def by_gram(self, method: Any, *more: Any) -> dict[str, Any] | None:
+        """The result of a direct method, where that pays and succeeds."""
+        if not isinstance(self.matrix, Matrix) or not direct.gram_pays(self.matrix.blocks, self.k):
+            return None
+        nbytes = self.k * max(self.matrix.shape) * self.dtype.itemsize
+        require_room(nbytes, f"{self.name} with k={self.k}")
+        return method(self.matrix.blocks, self.k, self.rtol, self.dtype, *more)
 
     def run(self, method: Any, which: str, callback: Callback | None, *more: Any) -> dict[str, Any]:
         k, n = self.k, self.n
@@ -200,6 +221,9 @@ class _Job:
         capacity = min(3 * k + 60 if costly else 2 * k + 24, n + 1)
         capacity = max(least, min(capacity, int((spare_bytes(operator) - other) / n / itemsize)))
         wanted = Wanted(k, which, self.rtol, self.maxiter, capacity, 41 if costly else 5, self.seed)
+        if not self.gram:
+            most = direct.products_worth_trying(n, sum(operator.loads), itemsize)
+            wanted = replace(wanted, most_products=most)
         return resident.run(operator, partial(method, wanted, self.dtype, *more), {}, callback)
 
     def small(self, values: np.ndarray) -> da.Array:

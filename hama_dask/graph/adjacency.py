@@ -11,7 +11,7 @@ from dask.task_spec import Task
 
 from ..algebra.rechunk import row_blocks
 from ..algebra.transpose import transpose
-from ..api.resident import Operand, operand
+from ..api.operands import Operand, operand
 from ..blocks.grid import Blocks, derived
 from ..errors import InputError
 from ..kernels.blocks import with_values

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from ..api import arguments
-from ..api.resident import laid_out, require_room
+from ..api.operands import laid_out, require_room
 from ..bsp import resident
 from ..errors import ConvergenceError, InputError, ShapeError
 from ..solvers import pagerank as power_method

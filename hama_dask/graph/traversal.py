@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..api.resident import Operand, laid_out, require_room, spare_bytes
+from ..api.operands import Operand, laid_out, require_room, spare_bytes
 from ..blocks.budget import holding_room
 from ..blocks.machine import process_count, thread_count
 from ..bsp import resident

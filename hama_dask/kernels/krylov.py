@@ -4,49 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from .jit import kernel, summing_kernel
+from .jit import summing_kernel
 from .vectors import square
 
 Array = np.ndarray
 
 
-@kernel
-def fill_random(indices: Array, seed: int, x: Array) -> None:
-    """Uniform values in [-1, 1) that depend only on the seed and the global index (SplitMix64)."""
-    stream = np.uint64(seed + 1) * np.uint64(0xD1342543DE82EF95)
-    for i in range(len(x)):
-        z = stream + np.uint64(indices[i]) * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        x[i] = ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-52 - 1.0
-
-
-def magnitude(x: Array) -> float:
-    """The largest real or imaginary part, in absolute value; NaN if there is one."""
-    parts = x.view(x.real.dtype)
-    return float(np.maximum(parts.max(initial=0), -parts.min(initial=0)))
+@summing_kernel
+def cg_residual(alpha: float, q: Array, r: Array, scale: Array | None) -> tuple[float, float]:
+    """r ← r - alpha·q. Gives ‖r‖² and rᴴz, where z = scale·r."""
+    a = r.dtype.type(alpha)
+    rr = rz = 0.0
+    for i in range(len(r)):
+        value = r[i] - a * q[i]
+        r[i] = value
+        size = square(value)
+        rr += size
+        if scale is not None:
+            rz += size * scale[i].real
+    return rr, rr if scale is None else rz
 
 
 @summing_kernel
-def combine(alpha: float, x: Array, beta: float, y: Array) -> float:
-    """y ← alpha·x + beta·y. Gives ‖y‖²."""
-    a, b = y.dtype.type(alpha), y.dtype.type(beta)
-    total = 0.0
-    for i in range(len(y)):
-        value = a * x[i] + b * y[i]
-        y[i] = value
-        total += square(value)
-    return total
-
-
-@summing_kernel
-def dot_and_norm(x: Array, y: Array) -> tuple[Any, float]:
-    """xᴴy and ‖x‖²."""
-    product = norm = 0.0
+def cg_direction(
+    alpha: float, beta: float, r: Array, p: Array, x: Array, scale: Array | None
+) -> None:
+    """x ← x + alpha·p, then p ← scale·r + beta·p."""
+    a, b = x.dtype.type(alpha), x.dtype.type(beta)
     for i in range(len(x)):
-        product += np.conj(x[i]) * 1.0 * y[i]
-        norm += square(x[i])
-    return product, norm
+        old = p[i]
+        x[i] += a * old
+        if scale is None:
+            p[i] = r[i] + b * old
+        else:
+            p[i] = scale[i] * r[i] + b * old
 
 
 @summing_kernel
@@ -89,14 +80,6 @@ def bicgstab_direction(
         else:
             x[i] += scale[i] * change
             y[i] = scale[i] * value
-
-
-@summing_kernel
-def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> None:
-    """z ← first·x + second·y + third·z."""
-    a, b, c = z.dtype.type(first), z.dtype.type(second), z.dtype.type(third)
-    for i in range(len(z)):
-        z[i] = a * x[i] + b * y[i] + c * z[i]
 
 
 @summing_kernel

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from ..kernels.krylov import chebyshev_step, fill_random
-from ..kernels.vectors import squared_norm
+from ..kernels.krylov import chebyshev_step
+from ..kernels.vectors import fill_random, squared_norm
 from ..space import Space, Vector
 from .base import Preconditioner
 from .jacobi import Jacobi

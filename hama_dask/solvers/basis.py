@@ -11,8 +11,7 @@ import math
 import numpy as np
 
 from ..kernels import basis as sweeps
-from ..kernels.krylov import fill_random
-from ..kernels.vectors import squared_norm
+from ..kernels.vectors import fill_random, squared_norm
 from ..space import Side, Space, Vector
 
 Array = np.ndarray

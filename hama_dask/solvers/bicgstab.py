@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ..kernels import krylov
-from ..kernels.vectors import dot
+from ..kernels.vectors import dot, dot_and_norm, fill_random, recur
 from ..preconditioners.base import Preconditioner
 from ..space import Space, Vector
 from .stopping import Monitor, Reason
@@ -21,7 +21,7 @@ def bicgstab(space: Space, m: Preconditioner, x: Vector, r: Vector, monitor: Mon
     reason = _recur(space, m, x, r, shadow, monitor)
     while reason is Reason.BREAKDOWN:
         before = monitor.iterations
-        space.each(krylov.fill_random, space.indices("u"), before, shadow)
+        space.each(fill_random, space.indices("u"), before, shadow)
         reason = _recur(space, m, x, r, shadow, monitor)
         if monitor.iterations <= before + 1:
             break
@@ -51,15 +51,15 @@ def _recur(
         if not m.diagonal:
             m.apply(r, z)
         space.multiply(z, t)
-        along, length = space.total(krylov.dot_and_norm, t, r)
+        along, length = space.total(dot_and_norm, t, r)
         omega = along / length if length else along
         rho, squared = space.total(krylov.bicgstab_residual, omega, t, r, shadow)
         beta = rho / previous * (alpha / omega) if omega else omega
         if m.diagonal:
             space.each(krylov.bicgstab_direction, alpha, omega, beta, r, v, t, p, x, m.scale, y)
         else:
-            space.each(krylov.recur, alpha, y, omega, z, 1.0, x)
-            space.each(krylov.recur, 1.0, r, -beta * omega, v, beta, p)
+            space.each(recur, alpha, y, omega, z, 1.0, x)
+            space.each(recur, 1.0, r, -beta * omega, v, beta, p)
             m.apply(p, y)
         if reason := monitor.step(math.sqrt(squared.real)):
             return reason

@@ -7,7 +7,8 @@ anyway.
 
 import math
 
-from ..kernels.vectors import cg_direction, cg_residual, dot
+from ..kernels.krylov import cg_direction, cg_residual
+from ..kernels.vectors import dot
 from ..preconditioners.base import Preconditioner
 from ..space import Space, Vector
 from .stopping import Monitor, Reason

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.krylov import recur
+from ..kernels.vectors import recur
 from ..space import Space, Vector
 
 Array = np.ndarray

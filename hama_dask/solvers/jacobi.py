@@ -2,7 +2,8 @@
 
 import math
 
-from ..kernels.vectors import axpy, cg_direction, cg_residual
+from ..kernels.krylov import cg_direction, cg_residual
+from ..kernels.vectors import axpy
 from ..preconditioners.base import Preconditioner
 from ..space import Space, Vector
 from .stopping import Monitor, Reason

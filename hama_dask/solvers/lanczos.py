@@ -39,6 +39,8 @@ class Wanted:
     #: The lowest degree of filter that saves time; it depends on the cost of a product.
     least_degree: int
     seed: int
+    #: After this many products it is a stall, and the caller has another way.
+    most_products: float = math.inf
 
     def merit(self, values: Array) -> Array:
         return abs(values) if self.which == "LM" else values if self.which == "LA" else -values
@@ -90,8 +92,8 @@ class Lanczos:
             for i in range(len(self.values)):
                 space.each(np.copyto, self.basis[i], resumed["locked"].rows(i))
                 self.basis.extend(i)
+        self._may_filter, self._products = True, resumed.get("products", 0)
         resumed.clear()
-        self._may_filter = True
 
     def run(self) -> Reason:
         while len(self.values) < self.wanted.k or (
@@ -129,7 +131,7 @@ class Lanczos:
         stride = 1 + int(
             (size**3 + 1e5) * 10 / (max(space.shape) * (size + 8 * self.filter.degree))
         )
-        j, residual = 0, None
+        j, wait, residual, shown = 0, stride, None, False
         while True:
             self.filter.apply(
                 space, self.product, basis[first + j], basis[first + j + 1], self.spare
@@ -147,9 +149,12 @@ class Lanczos:
             )
             j += 1
             cleared |= np.linalg.norm(ghosts[: j + 1], axis=0) > 1
+            settled, shown = shown, bool(len(cleared) and cleared.all())
             self._step(beta * abs(self.filter.half) if residual is None else residual)
-            late = len(space.history) > wanted.maxiter
-            if j < missing or not (j == size or j % stride == 0 or late):
+            if self._products > wanted.most_products:
+                return Reason.STALL
+            late, wait = len(space.history) > wanted.maxiter, wait - 1
+            if j < missing or not (j == size or wait <= 0 or late or (shown and not settled)):
                 continue
 
             ritz = self._ritz(t[:j, :j], beta, fresh and j >= min(size, 20))
@@ -157,7 +162,7 @@ class Lanczos:
             if abs(ritz.images).max() > 1e6 and self.filter.degree > 1:  # A bound was wrong.
                 self.filter, self._may_filter, self.warm = Filter(), False, False
                 return None
-            if not ritz.need and (ritz.shortfall <= 1 or (len(cleared) and cleared.all())):
+            if not ritz.need and (ritz.shortfall <= 1 or shown):
                 return Reason.CONVERGED
             if ritz.shortfall <= 1:
                 self._lock(ritz, ritz.need)
@@ -165,6 +170,8 @@ class Lanczos:
             if late:
                 self._lock(ritz, max(ritz.need, missing))
                 return Reason.LIMIT
+            # A step seldom gains more than two digits.
+            wait = max(stride, int(math.log10(min(ritz.shortfall, 1e12)) / 2))
             if j == size:
                 j = self._restart(ritz, t, ghosts)
                 if ritz.need and ritz.shortfall > 1e3 and self._sharpen(ritz):
@@ -176,12 +183,14 @@ class Lanczos:
         )
 
     def _step(self, residual: float) -> None:
+        self._products += self.filter.degree
         self.space.step(
             residual,
             locked=self.basis.vectors.rows(slice(len(self.values) + 1)),
             values=self.values,
             start=self.start,
             warm=self.warm,
+            products=self._products,
             filter=list(self.filter),
             bounds=[self.low, self.high, self.norm],
         )

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.krylov import combine, lsqr_direction, magnitude
-from ..kernels.vectors import axpy, squared_norm
+from ..kernels.krylov import lsqr_direction
+from ..kernels.vectors import axpby, axpy, magnitude, squared_norm
 from ..space import Space, Vector
 from .stopping import Reason, Stopping
 from .system import System, each_system, until_true
@@ -93,15 +93,15 @@ class _Bidiagonalisation:
         while True:
             space.multiply(v, image)
             new, old = 1 / v_length / unit, -alpha / u_length / unit
-            squared = space.total(combine, new, image, old, self.top)
+            squared = space.total(axpby, new, image, old, self.top)
             if self.damp:
-                squared += space.total(combine, self.damp * new, v, old, self.bottom)
+                squared += space.total(axpby, self.damp * new, v, old, self.bottom)
             u_length = math.sqrt(squared)
             beta = u_length * unit
             self.norm = max(self.norm, math.hypot(alpha, beta))
             self._adjoint(back)
             new, old = 1 / (u_length or 1) / unit, -beta / v_length / unit
-            v_length = math.sqrt(space.total(combine, new, back, old, v))
+            v_length = math.sqrt(space.total(axpby, new, back, old, v))
             alpha, rho = v_length * unit, math.hypot(rho_bar, beta)
             if not rho:
                 return Reason.CONVERGED

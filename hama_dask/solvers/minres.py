@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from ..kernels.krylov import combine, minres_direction, minres_lanczos
-from ..kernels.vectors import dot
+from ..kernels.krylov import minres_direction, minres_lanczos
+from ..kernels.vectors import axpby, dot
 from ..preconditioners.base import Preconditioner
 from ..space import Space, Vector
 from .stopping import Monitor, Reason
@@ -57,6 +57,6 @@ def minres(space: Space, m: Preconditioner, x: Vector, r: Vector, monitor: Monit
         z, q = (y, q) if plain else (q, z)
         residual = phi_bar
         if not plain and length:
-            residual = math.sqrt(space.total(combine, -phi_bar * cosine / length, y, sine**2, r))
+            residual = math.sqrt(space.total(axpby, -phi_bar * cosine / length, y, sine**2, r))
         if reason := monitor.step(residual):
             return reason

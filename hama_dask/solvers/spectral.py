@@ -10,11 +10,11 @@ import numpy as np
 
 from ..errors import InputError
 from ..kernels.basis import rotate
-from ..kernels.krylov import combine
+from ..kernels.vectors import axpby
 from ..space import Side, Space, Vector
 from .basis import Basis
 from .lanczos import FLOOR, Lanczos, Wanted
-from .maps import Centred, Scaled
+from .scaling import Centred, Scaled
 from .stopping import Reason
 from .symmetry import asymmetry, rounding
 
@@ -31,6 +31,8 @@ def eigenpairs(wanted: Wanted, dtype: np.dtype, space: Space) -> dict[str, Any]:
         )
     lanczos = Lanczos(space, matrix.forward, "u", wide, wanted, gram=False)
     reason, basis = lanczos.run(), lanczos.basis
+    if reason is Reason.STALL:
+        return {"reason": reason}
     vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
     for i in range(k):
         matrix.forward(basis[i], basis[k + i])
@@ -39,7 +41,7 @@ def eigenpairs(wanted: Wanted, dtype: np.dtype, space: Space) -> dict[str, Any]:
     values = found[0].real
     for rows in (vectors, images):
         space.each(rotate, rows, found[1:])
-    squares = [space.total(combine, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
+    squares = [space.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
     floor = max(FLOOR, 30 * skew) * lanczos.norm
     outcome = _outcome(
         space, reason, squares, np.maximum(wanted.rtol * abs(values), floor), matrix.factor
@@ -104,7 +106,7 @@ def _triplets(
     long.combine(weights, mixture)
     back(mixture, short[k])
     short.combine(weights * values, short[k + 1])
-    squares = [space.total(combine, -1.0, short[k + 1], 1.0, short[k])]
+    squares = [space.total(axpby, -1.0, short[k + 1], 1.0, short[k])]
     tolerance = max(wanted.rtol, 100 * FLOOR) * values[0] + matrix.noise
     u, v = (long.vectors, short.vectors.rows(slice(k)))[:: 1 if tall else -1]
     return _outcome(space, reason, squares, np.array([tolerance]), unit), u, values, v

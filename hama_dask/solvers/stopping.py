@@ -19,28 +19,10 @@ class Reason(enum.StrEnum):
     DIVERGENCE = "divergence"
     BREAKDOWN = "breakdown"
     NOT_POSITIVE_DEFINITE = "not positive definite"
+    NOT_HERMITIAN = "not Hermitian"
     NAN = "NaN"
     STAGNATION = "stagnation"
     STALL = "stall"
-
-
-ADVICE = {
-    Reason.LIMIT: "it reached the iteration limit. Raise maxiter, loosen rtol, or go on from "
-    "the last iterate with x0",
-    Reason.DIVERGENCE: "the residual diverged. Check that the method suits the matrix: CG needs "
-    "a Hermitian positive definite one, Jacobi a dominant diagonal, and x ← Bx + c a spectral "
-    "radius below 1",
-    Reason.BREAKDOWN: "the recurrence had a breakdown. The matrix may be singular; check that "
-    "the system has a solution, or try another method or preconditioner",
-    Reason.NOT_POSITIVE_DEFINITE: "the matrix is not positive definite, which this method "
-    "needs. Check its sign, or choose another method",
-    Reason.NAN: "NaN or infinity arose. Check the matrix for such values, or for a scale that "
-    "overflows",
-    Reason.STAGNATION: "the residual stagnated: rounding keeps it from falling further. Loosen "
-    "rtol, or use double precision",
-    Reason.STALL: "the method stalled. The matrix may be singular, so that lstsq suits it "
-    "better, or too hard for these preconditioners; GMRES with a longer restart may help",
-}
 
 
 @dataclass(frozen=True)

@@ -37,15 +37,18 @@ PRECONDITIONERS: dict[str | None, tuple[type[Preconditioner], int]] = {
     "ilu": (IncompleteLU, 3),
     "chebyshev": (Chebyshev, 3),
 }
-RESTART, _LONG_RESTART = 30, 500
+_HERMITIAN = "cg", "minres"
+_RESTART, _LONG_RESTART = 30, 500
 # Up to this size GMRES needs no restart, and is as good as a direct method.
 _TINY = 30
+# An asymmetry that no rounding explains, even of values that were written with few digits.
+_SKEWED = 1e-3
 
 
 class Choice(NamedTuple):
     method: str
     preconditioner: str | None
-    #: The steps that it may take without halving the residual, if there are other choices.
+    #: The steps that it may take without halving the residual, if there is a reason to doubt it.
     patience: float
     restart: int = 0
 
@@ -55,7 +58,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Preferences:
     """The caller's arguments, and what the budget leaves for them."""
 
     method: str
@@ -68,9 +71,9 @@ class Wishes:
     def choices(self, n: int, hermitian: bool, positive: bool) -> list[Choice]:
         """In order. If none fits in the room, the one that needs least."""
         patience = min(n, max(200, 5 * math.sqrt(n)))
-        short, long = (min(n, self.restart or size) for size in (RESTART, _LONG_RESTART))
+        short, long = (min(n, self.restart or size) for size in (_RESTART, _LONG_RESTART))
         # CG's residual may rise for most of n steps and still be on its way.
-        listed = [Choice("cg", "jacobi", 2 * n)] if positive else []
+        listed = [Choice("cg", "jacobi", 2 * n)] if hermitian and positive else []
         listed += [Choice("minres", p, n) for p in ("jacobi", None)] if hermitian else []
         listed += [Choice("gmres", "jacobi", n, short)] if n <= _TINY else []
         listed += [
@@ -80,8 +83,8 @@ class Wishes:
             Choice("bicgstab", None, patience),
             Choice("gmres", None, max(patience, 2 * long), long),
         ]
-        if self.method in ("cg", "minres", "jacobi"):
-            listed = [Choice(self.method, "jacobi", math.inf)]
+        if self.method in (*_HERMITIAN, "jacobi"):
+            listed = [Choice(self.method, "jacobi", patience)]
         elif self.method == "gmres":
             listed = [Choice("gmres", p, patience, short) for p in ("jacobi", "ilu", None)]
         elif self.method == "bicgstab":
@@ -104,24 +107,27 @@ class Wishes:
 
 
 def solve(
-    wishes: Wishes, stopping: Stopping, space: Space, b: Vector, x0: Vector | None = None
+    preferences: Preferences, stopping: Stopping, space: Space, b: Vector, x0: Vector | None = None
 ) -> dict[str, Any]:
     """Solve until the true residual, not only a method's estimate, meets the tolerance."""
-    nature = _nature(space, b.dtype) if wishes.method == "auto" else (False, False)
-    chain = _Chain(space, wishes.choices(space.shape[0], *nature))
+    skew, positive = math.inf, False
+    if preferences.method in ("auto", *_HERMITIAN):
+        skew, positive = _nature(space, b.dtype)
+    hermitian = skew <= rounding(space, b.dtype)
+    misfit = preferences.method in _HERMITIAN and skew > _SKEWED
+    chain = _Chain(space, preferences.choices(space.shape[0], hermitian, positive), misfit)
     return each_system(chain.solve, stopping, space, b, x0)
 
 
-def _nature(space: Space, dtype: np.dtype) -> tuple[bool, bool]:
-    """Whether the matrix is Hermitian, and whether its diagonal is positive as well."""
+def _nature(space: Space, dtype: np.dtype) -> tuple[float, bool]:
+    """The matrix's ``asymmetry``, and whether its diagonal is positive."""
     diagonal = space.diagonal()
     highest, lowest, _ = space.largest(extremes, diagonal)
     weights = None
     if highest != -lowest:  # A few huge rows must not hide the asymmetry of the others.
         weights = Vector(space.each(_balance, diagonal, dtype), "u")
     del diagonal
-    hermitian = asymmetry(space, dtype, weights) <= rounding(space, dtype)
-    return hermitian, hermitian and -lowest > 0
+    return asymmetry(space, dtype, weights), -lowest > 0
 
 
 def _balance(diagonal: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -133,8 +139,12 @@ def _balance(diagonal: np.ndarray, dtype: np.dtype) -> np.ndarray:
 class _Chain:
     """Goes round the choices, each from the best iterate so far, while a round gains anything."""
 
-    def __init__(self, space: Space, choices: list[Choice]) -> None:
-        self.space, self.choices = space, choices
+    def __init__(self, space: Space, choices: list[Choice], misfit: bool) -> None:
+        """``misfit`` says that the caller named a Hermitian method for another matrix.
+
+        That can work, as with unit rows for a boundary, so it only gets less patience.
+        """
+        self.space, self.choices, self.misfit = space, choices, misfit
         #: The choice that runs. The next right-hand side starts with it, and its preconditioner.
         self.current = space.resumed.pop("choice", 0) % len(choices)
         self._made: dict[Any, Preconditioner] = {}
@@ -144,6 +154,8 @@ class _Chain:
         system.stages = space.resumed.pop("stages", [])
         self.residual = lowest = at_start = system.residual(r)
         reason = monitor.start(self.residual)
+        if self.misfit:
+            monitor.allow(self.choices[0].patience + 10, math.inf)
         if reason or len(self.choices) == 1:
             return self._stage(system, r, reason), self.residual
         best = x.copy() if space.largest(np.count_nonzero, x) else None
@@ -187,13 +199,15 @@ class _Chain:
             method = partial(METHODS[choice.method][0], self.space, m, system.x, r, monitor)
             improve = partial(method, choice.restart) if choice.restart else method
             reason = until_true(improve, verify, self.residual)
+        if self.misfit and reason not in (Reason.CONVERGED, Reason.LIMIT, Reason.NAN):
+            reason = Reason.NOT_HERMITIAN
         self.space.resumed.clear()
         iterations = monitor.iterations - sum(stage[2] for stage in system.stages)
         system.stages = [*system.stages, [choice.method, choice.preconditioner, iterations, reason]]
         return reason
 
     def _preconditioner(self, choice: Choice, dtype: np.dtype) -> Preconditioner:
-        key = choice.preconditioner, choice.method in ("cg", "minres")
+        key = choice.preconditioner, choice.method in _HERMITIAN
         if key not in self._made:
             self._made.clear()
             self._made[key] = PRECONDITIONERS[key[0]][0](self.space, dtype, key[1])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..kernels.krylov import dot_and_norm, fill_random, magnitude
+from ..kernels.vectors import dot_and_norm, fill_random, magnitude
 from ..space import Space, Vector
 
 

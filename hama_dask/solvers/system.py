@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..kernels import vectors
-from ..kernels.krylov import magnitude
+from ..kernels.vectors import magnitude, squared_norm, subtract_from
 from ..space import Space, Vector
 from .stopping import Monitor, Reason, Stopping
 
@@ -31,7 +30,7 @@ class System:
     def residual(self, r: Vector) -> float:
         """r ← b - Ax. Gives its norm."""
         self.space.multiply(self.x, r)
-        return math.sqrt(self.space.total(vectors.subtract_from, self.b, r))
+        return math.sqrt(self.space.total(subtract_from, self.b, r))
 
 
 def until_true(
@@ -80,7 +79,7 @@ def each_system(
     ended = space.resumed.pop("ended", [])
     for c, unit in list(zip(columns, units, strict=True))[len(ended) :]:
         scaled = Vector(space.each(np.multiply, b.rows(c), 1 / unit), b.side)
-        b_norm = math.sqrt(space.total(vectors.squared_norm, scaled))
+        b_norm = math.sqrt(space.total(squared_norm, scaled))
         monitor = Monitor(space, stopping, b_norm, unit, first)
         monitor.kept.update(x=x, first=first, ended=ended)
         system = System(space, scaled, x.rows(c), monitor)
@@ -88,7 +87,8 @@ def each_system(
         if reason is Reason.CONVERGED and _overflows(space, system.x, unit):
             reason, residual = Reason.NAN, math.inf
         outcome = {"reason": reason, "residual": residual * unit, "stages": system.stages}
-        outcome.update(first=first, end=len(space.history), tolerance=monitor.tolerance * unit)
+        outcome.update(b_norm=b_norm * unit, tolerance=monitor.tolerance * unit)
+        outcome.update(first=first, end=len(space.history))
         ended, first = [*ended, outcome], len(space.history)
         space.resumed.clear()
 

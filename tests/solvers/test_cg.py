@@ -4,7 +4,14 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 import hama_dask as hd
-from tests.solvers.problems import POSITIVE_DEFINITE, assert_solved, dominant, shared_matrix
+from tests.solvers.problems import (
+    POSITIVE_DEFINITE,
+    assert_solved,
+    convection,
+    dominant,
+    grid,
+    shared_matrix,
+)
 from tests.support import random_values
 
 
@@ -36,6 +43,20 @@ def test_dtypes(matrix, vector, expected, rng):
     result = hd.solve(A, b, "cg")
     assert result.x.dtype == expected
     assert_solved(A, b, result, 1e-4 if expected == "float32" else 1e-8)
+
+
+@pytest.mark.parametrize("method", ["cg", "minres"])
+def test_a_matrix_that_is_not_symmetric_is_named_soon(method, rng):
+    result = hd.solve(convection(30, 5.0), rng.standard_normal(900), method, "none", check=False)
+    assert result.reason == "not Hermitian" and result.iterations < 900
+
+
+def test_unit_rows_for_a_boundary_do_no_harm(rng):
+    A, b = grid(9, 9).tolil(), rng.standard_normal(81)
+    A[0], b[0] = np.eye(81)[0], 0
+    result = hd.solve(A, b, "cg")
+    assert_solved(A, b, result)
+    assert result.relative_residual == pytest.approx(result.residual / np.linalg.norm(b))
 
 
 def test_integers_are_solved_in_double_precision():

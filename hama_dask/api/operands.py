@@ -1,5 +1,6 @@
 """What the entry points of resident methods share: laying a matrix out, and the budget."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..blocks.budget import budget, require
@@ -12,14 +13,16 @@ from ..matrix import Matrix, asmatrix
 from .partition import PartitionedMatrix
 
 Operand = Matrix | PartitionedMatrix
+#: Hears of each iteration, and its residual.
+Callback = Callable[[int, float], Any]
 # What a method may choose to fill. The rest is for index maps, messages and pieces being read.
 _USABLE = 0.8
 
 
-def operand(A: Any, square: bool) -> Operand:
+def operand(A: Any, square: bool, advice: str = "") -> Operand:
     matrix = A if isinstance(A, PartitionedMatrix) else asmatrix(A)
     if square and matrix.shape[0] != matrix.shape[1]:
-        raise ShapeError(f"the matrix must be square, but has shape {matrix.shape}")
+        raise ShapeError(f"the matrix must be square, but has shape {matrix.shape}{advice}")
     return matrix
 
 

@@ -5,13 +5,11 @@ import math
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.columns import add_deviations
-from ..kernels.krylov import fill_random, magnitude
-from ..kernels.vectors import dot, scatter_add
+from ..kernels.moments import EPS, add_deviations, beyond_rounding, deviation
+from ..kernels.vectors import dot, fill_random, magnitude, scatter_add
 from ..space import Space, Vector
 
 Array = np.ndarray
-_EPS = float(np.finfo(np.float64).eps)
 
 
 class Scaled:
@@ -57,14 +55,14 @@ class Centred(Scaled):
         space.each(np.divide, self.mean, rows, self.mean)
         squares = Vector(space.each(_squares, self.mean, self._deviations(), rows), "v")
         #: What each centred column is divided by.
-        self.scale = Vector(space.each(_scale, squares, rows, standardise, self.factor), "v")
+        self.scale = Vector(space.each(deviation, squares, rows, standardise, self.factor), "v")
         self.weights = Vector(
             space.each(_weights, squares, self.scale, standardise, self.factor), "v"
         )
         #: The squared Frobenius norm.
         self.squared = space.total(lambda s, w: float(s @ w**2), squares, self.weights)
         shift = space.total(lambda m, w: float(m**2 @ w**2), self.mean, self.weights)
-        self.noise = 100 * _EPS * math.sqrt(rows * shift)
+        self.noise = 100 * EPS * math.sqrt(rows * shift)
         #: Singular values over this are those of the caller's centred, and maybe scaled, matrix.
         self.unit = 1.0 if standardise else self.factor
 
@@ -103,12 +101,7 @@ def _squares(mean: Array, sums: Array, rows: int) -> Array:
     uncorrected = sums[2] + absent * mean**2
     squares = uncorrected - rows * drift**2
     mean += drift
-    constant = (squares <= rows * (4 * _EPS * mean) ** 2) | (squares <= 1e-6 * uncorrected)
-    return np.where(constant, 0, squares)
-
-
-def _scale(squares: Array, rows: int, standardise: bool, factor: float) -> Array:
-    return np.where(standardise & (squares > 0), np.sqrt(squares / rows) / factor, 1)
+    return np.where(squares <= 1e-6 * uncorrected, 0, beyond_rounding(squares, mean, rows))
 
 
 def _weights(squares: Array, scale: Array, standardise: bool, factor: float) -> Array:
