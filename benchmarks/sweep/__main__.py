@@ -16,7 +16,6 @@ from pathlib import Path
 import dask
 
 from benchmarks.harness import (
-    best_time,
     loopback_cluster,
     milliseconds,
     print_header,
@@ -26,22 +25,28 @@ from benchmarks.harness import (
 from benchmarks.sweep.case import SIZES, all_cases
 
 
-def timed(work, x, seconds):
-    """The best time of a call, and its first result."""
-    start = time.perf_counter()
-    result = x.finish(work())
-    first = time.perf_counter() - start
-    return min(first, best_time(lambda: x.finish(work()), 5, seconds)), result
+def timed(work, x, seconds, checked):
+    """The best time of a call, and its computed result if that is to be ``checked``."""
+    time.sleep(0.03)  # The threads of BLAS spin for a while after the last side's work.
+    times, result = [], None
+    while len(times) < 2 or (len(times) < 6 and sum(times[1:]) < seconds):
+        start = time.perf_counter()
+        held = [x.finish(work())]
+        times.append(time.perf_counter() - start)
+        if checked and len(times) == 1:
+            [result] = dask.compute(held[0]) if x.on_workers else held
+        x.release(held)
+    return min(times), result
 
 
 def measure(case, kind, label, on_workers, seconds):
     with case.input(kind, label, on_workers) as x:
         sides = case.prepare(x)
-        ours, result = timed(sides.ours, x, seconds)
-        peers = {name: timed(work, x, seconds) for name, work in sides.peers.items()}
-        expected = next((found for _, found in peers.values()), None)
-        right = bool(sides.agree(*dask.compute(result, expected)))
-    return {"ours": ours, "peers": {name: peers[name][0] for name in peers}, "right": right}
+        ours, result = timed(sides.ours, x, seconds, True)
+        peers = [timed(work, x, seconds, n == 0) for n, work in enumerate(sides.peers.values())]
+        right = bool(sides.agree(*dask.compute(result, peers[0][1] if peers else None)))
+    times = {name: best for name, (best, _) in zip(sides.peers, peers, strict=True)}
+    return {"ours": ours, "peers": times, "right": right}
 
 
 def sweep(options):

@@ -2,6 +2,7 @@
 
 import importlib
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from distributed import wait
+from distributed import futures_of, get_client, wait
 
 import hama_dask as hd
 from benchmarks.sweep import inputs
@@ -75,6 +76,20 @@ class Input:
             [result] = dask.persist(result)
             wait(result)
         return result
+
+    def release(self, held):
+        """Empty a list of results, and let a cluster forget them: it would not work them again."""
+        keys = [f.key for f in futures_of(held)] if self.on_workers and _is_lazy(held[0]) else []
+        held.clear()
+        # Some are an input's own blocks, which stay.
+        for _ in range(10 if keys else 0):
+            time.sleep(0.01)
+            if not get_client().run_on_scheduler(_knows_any, keys):
+                break
+
+
+def _knows_any(keys, dask_scheduler):
+    return any(key in dask_scheduler.tasks for key in keys)
 
 
 def _is_lazy(result):
