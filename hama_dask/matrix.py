@@ -1,8 +1,9 @@
 """The matrix that users hold."""
 
+import sys
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import dask.core
@@ -12,12 +13,12 @@ import scipy.sparse as sp
 from dask.base import DaskMethodsMixin
 from dask.highlevelgraph import HighLevelGraph
 
-from .algebra import convert, describe, elementwise, operators, reductions, select
+from .algebra import convert, describe, elementwise, generate, operators, reductions, select
 from .algebra.arguments import is_scalar, parse_axis, whole_number
 from .algebra.gather import check_fits, gather, join_afresh
 from .algebra.indexing import index
 from .algebra.product import product
-from .algebra.rechunk import rechunk
+from .algebra.rechunk import keepable, rechunk
 from .algebra.transpose import transpose
 from .blocks import progress, sources
 from .blocks.grid import Blocks
@@ -27,6 +28,13 @@ from .blocks.sizes import parse_chunks
 from .errors import InputError, ShapeError, UnsupportedTypeError
 from .kernels.blocks import is_pydata
 from .kernels.csr import value_dtype
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: "Matrix", other: Any) -> Any:
+        return _binary(ufunc, other, self) if reflected else _binary(ufunc, self, other)
+
+    return method
 
 
 class Matrix(DaskMethodsMixin):
@@ -46,7 +54,6 @@ class Matrix(DaskMethodsMixin):
     """
 
     ndim = 2
-    __array_ufunc__ = None  # NumPy and Dask then leave `x @ A` and `x * A` to us.
     __dask_scheduler__ = staticmethod(dask.threaded.get)
     _terms: operators.Terms | None = None
 
@@ -87,7 +94,7 @@ class Matrix(DaskMethodsMixin):
 
     def to_dask(self) -> da.Array:
         """A dask array with ndarray chunks, or ``sparse.COO`` chunks if sparse."""
-        return convert.to_dask(self.blocks)
+        return convert.to_dask(self._kept)
 
     def to_dense(self) -> "Matrix":
         """The same values in dense blocks."""
@@ -113,22 +120,46 @@ class Matrix(DaskMethodsMixin):
 
     def conj(self) -> "Matrix":
         """The complex conjugate."""
-        return (
-            Matrix(elementwise.apply(np.conjugate, self.blocks)) if self.dtype.kind == "c" else self
-        )
+        return _unary(np.conjugate, self)
+
+    @property
+    def real(self) -> "Matrix":
+        """The real parts."""
+        complex_ = self.dtype.kind == "c"
+        return Matrix(elementwise.apply(elementwise.real, self.blocks)) if complex_ else self
+
+    @property
+    def imag(self) -> "Matrix":
+        """The imaginary parts."""
+        if self.dtype.kind == "c":
+            return Matrix(elementwise.apply(elementwise.imag, self.blocks))
+        return Matrix(generate.zeros(self.shape, self.dtype, self.is_sparse))
 
     @property
     def H(self) -> "Matrix":
         """The conjugate transpose."""
         return self.conj().T
 
-    def sum(self, axis: int | None = None) -> da.Array:
+    def sum(self, axis: int | None = None, *, keepdims: bool = False) -> da.Array:
         """The sum of all entries, of each column (``axis=0``) or of each row (``axis=1``)."""
-        return reductions.total(self.blocks, None if axis is None else parse_axis(axis), False)
+        return self._reduced(reductions.total, axis, keepdims, False)
 
-    def mean(self, axis: int | None = None) -> da.Array:
+    def mean(self, axis: int | None = None, *, keepdims: bool = False) -> da.Array:
         """As :meth:`sum`, divided by the count. Missing entries count as zeros."""
-        return reductions.total(self.blocks, None if axis is None else parse_axis(axis), True)
+        return self._reduced(reductions.total, axis, keepdims, True)
+
+    def max(self, axis: int | None = None, *, keepdims: bool = False) -> da.Array:
+        """The largest entry, of all or along an axis. Missing entries count as zeros."""
+        return self._reduced(reductions.extreme, axis, keepdims, "max")
+
+    def min(self, axis: int | None = None, *, keepdims: bool = False) -> da.Array:
+        """As :meth:`max`, for the least."""
+        return self._reduced(reductions.extreme, axis, keepdims, "min")
+
+    def _reduced(self, reduce: Callable, axis: int | None, keepdims: bool, how: Any) -> da.Array:
+        axis = None if axis is None else parse_axis(axis)
+        result = reduce(self.blocks, axis, how)
+        return da.expand_dims(result, (0, 1) if axis is None else axis) if keepdims else result
 
     def diagonal(self, k: int = 0) -> da.Array:
         """The entries (i, i + k)."""
@@ -151,56 +182,58 @@ class Matrix(DaskMethodsMixin):
         return Matrix(chosen) if isinstance(chosen, Blocks) else chosen
 
     def __abs__(self) -> "Matrix":
-        return Matrix(elementwise.apply(np.absolute, self.blocks))
+        return _unary(np.absolute, self)
 
     def __neg__(self) -> "Matrix":
-        if self.dtype == bool:
-            raise UnsupportedTypeError("a bool matrix cannot be negated; convert it with astype")
-        return Matrix(elementwise.apply(np.negative, self.blocks))
+        return _unary(np.negative, self)
 
     def __pos__(self) -> "Matrix":
         return self
 
-    def __add__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.add, self, other)
+    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
+    __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
+    __mul__, __pow__ = _operator(np.multiply), _operator(np.power)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __hash__ = object.__hash__
 
-    def __radd__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.add, other, self)
+    def __rmul__(self, other: Any) -> Any:
+        if isinstance(other, sp.spmatrix | np.matrix):
+            raise UnsupportedTypeError(
+                f"* is the matrix product for a {type(other).__name__}, but is entry by entry for "
+                "a Matrix; use @, or hd.asmatrix on the left operand"
+            )
+        return _binary(np.multiply, other, self)
 
-    def __sub__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.subtract, self, other)
+    def __bool__(self) -> bool:
+        raise InputError("a matrix is neither true nor false; test A.max(), A.min() or A.nnz")
 
-    def __rsub__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.subtract, other, self)
-
-    def __mul__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.multiply, self, other)
-
-    def __rmul__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.multiply, other, self)
-
-    def __truediv__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.divide, self, other)
-
-    def __rtruediv__(self, other: Any) -> "Matrix":
-        return _arithmetic(np.divide, other, self)
-
-    def __pow__(self, power: Any) -> "Matrix":
-        return _arithmetic(np.power, self, power) if is_scalar(power) else NotImplemented
-
-    def __matmul__(self, other: Any) -> Any:
-        return multiply(self, other) if _is_array(other) else NotImplemented
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return multiply(other, self) if _is_array(other) else NotImplemented
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        entrywise = ufunc.nout == 1 and ufunc.nin <= 2 and not ufunc.signature
+        if method != "__call__" or options or not (entrywise or ufunc is np.matmul):
+            return NotImplemented
+        return _unary(ufunc, self) if ufunc.nin == 1 else _binary(ufunc, *inputs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if not self.is_sparse:
             return np.asarray(self.compute(), dtype)
-        # As for SciPy's sparse arrays, and so that their operators hand over to ours.
+        # SciPy's operators hand over to ours only if they are given an opaque object here.
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse._"):
+            raise UnsupportedTypeError(
+                "a sparse Matrix is not a NumPy array; use @ and its methods, .compute() for a "
+                "SciPy array, or .to_dense()"
+            )
         boxed = np.empty((), object)
         boxed[()] = self
         return boxed
+
+    if not TYPE_CHECKING:  # A checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(describe.missing(name))
 
     def _description(self) -> tuple[str, dict[str, str]]:
         kind = "sparse" if self.is_sparse else "dense"
@@ -213,15 +246,19 @@ class Matrix(DaskMethodsMixin):
     def _repr_html_(self) -> str:
         return describe.as_html(*self._description())
 
+    @cached_property
+    def _kept(self) -> Blocks:
+        """The blocks that Dask computes or persists."""
+        return keepable(self.blocks)
+
     def __dask_graph__(self) -> Any:
-        return self.blocks.graph
+        return self._kept.graph
 
     def __dask_layers__(self) -> tuple[str]:
-        return (self.blocks.name,)
+        return (self._kept.name,)
 
     def __dask_keys__(self) -> list[list[Any]]:
-        rows, columns = self.blocks.grid
-        return [[self.blocks.key(i, j) for j in range(columns)] for i in range(rows)]
+        return self._kept.keys()
 
     @staticmethod
     def __dask_optimize__(graph: Any, keys: Any, **options: Any) -> Any:
@@ -240,7 +277,7 @@ class Matrix(DaskMethodsMixin):
         return join_afresh, ()
 
     def __dask_postpersist__(self) -> tuple[Any, tuple[Any, ...]]:
-        b = self.blocks
+        b = self._kept
         return _rebuild, (b.name, b.chunks, b.dtype, b.sparse, b.nnz, b.exact)
 
 
@@ -297,7 +334,7 @@ def _is_array(obj: Any) -> bool:
     )
 
 
-def _operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
+def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
     """An operand as a matrix, and whether it was a vector, which gets a new ``axis``."""
     if isinstance(obj, list | tuple) and not (obj and np.iterable(obj[0])):
         obj = np.asarray(obj)
@@ -311,7 +348,7 @@ def _operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
 
 def multiply(left: Any, right: Any, **options: Any) -> Any:
     """``left @ right`` with the options of ``algebra.product``. A vector gives a dask vector."""
-    (a, row), (b, column) = _operand(left, 0), _operand(right, 1)
+    (a, row), (b, column) = as_operand(left, 0), as_operand(right, 1)
     if a.shape[1] != b.shape[0]:
         raise ShapeError(
             f"cannot multiply shapes {a.shape[row:]} and {b.shape[: 2 - column]}: "
@@ -325,37 +362,40 @@ def multiply(left: Any, right: Any, **options: Any) -> Any:
         return _Unplanned(shape, dtype, partial(product, a.blocks, b.blocks, **options))
     result = product(a.blocks, b.blocks, **options)
     if row or column:
-        return convert.to_vector(result)[0 if row and column else ...]
+        vector = convert.to_vector("multiply-vector", result)
+        return vector[0] if row and column else vector
     return Matrix(result)
 
 
-def _arithmetic(ufunc: np.ufunc, left: Any, right: Any) -> Any:
-    """An entry-by-entry operation, where at least one operand is a Matrix."""
+def _unary(ufunc: np.ufunc, matrix: Matrix) -> Matrix:
+    return Matrix(operators.unary(ufunc, matrix.blocks))
+
+
+def _binary(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    """A product or an entry-by-entry operation, where at least one operand is a Matrix."""
     reflected = not isinstance(left, Matrix)
-    matrix, other = (right, left) if reflected else (left, right)
-    if is_scalar(other):
-        result = Matrix(operators.with_scalar(ufunc, matrix.blocks, other, reflected))
+    matrix, given = (right, left) if reflected else (left, right)
+    if is_scalar(given) and ufunc is not np.matmul:
+        result = Matrix(operators.with_scalar(ufunc, matrix.blocks, given, reflected))
         if ufunc is np.multiply and result.dtype == matrix.dtype and result.dtype.kind != "c":
-            result._terms = operators.Terms((matrix.blocks,), (other,))
+            result._terms = operators.Terms((matrix.blocks,), (given,))
         return result
-    if not _is_array(other):
+    if not _is_array(given):
         return NotImplemented
-    given, lazy_scalar = other, isinstance(other, da.Array) and other.ndim == 0
-    other = _operand(other[None] if lazy_scalar else other, 0)[0]
-    # An array that is one row or column is repeated, as in `A - A.mean(axis=0)`.
-    line = other is not given and not other.is_sparse
-    if not (
-        line and all(n in (1, size) for n, size in zip(other.shape, matrix.shape, strict=True))
-    ):
+    if ufunc is np.matmul:
+        return multiply(left, right)
+    lazy_scalar = isinstance(given, da.Array) and given.ndim == 0
+    other, is_vector = as_operand(given[None] if lazy_scalar else given, 0)
+    if other is given or other.is_sparse:
         shapes = (other.shape, matrix.shape) if reflected else (matrix.shape, other.shape)
         operators.require_same_shape(ufunc.__name__, *shapes)
+    else:
+        operators.require_repeatable(ufunc.__name__, other.shape[is_vector:], matrix.shape)
     a, b = (other, matrix) if reflected else (matrix, other)
-    if ufunc is np.divide and b.is_sparse:
-        raise InputError("dividing by a sparse matrix divides by zero; call to_dense() on it first")
-    if ufunc in (np.multiply, np.divide):
-        return Matrix(elementwise.combine(ufunc, a.blocks, b.blocks, matrix.shape))
+    if ufunc not in (np.add, np.subtract):
+        return Matrix(operators.binary(ufunc, a.blocks, b.blocks, matrix.shape))
     first, second = (elementwise.stretch(x.blocks, matrix.shape) for x in (a, b))
     terms = operators.plus(first, second, 1 if ufunc is np.add else -1, (a._terms, b._terms))
-    result = Matrix(elementwise.add(terms.parts, np.array(terms.weights)))
+    result = Matrix(elementwise.add(terms.operands, np.array(terms.weights)))
     result._terms = terms
     return result

@@ -125,3 +125,8 @@ def test_a_key_means_the_same_task_in_a_matrix_and_in_its_dask_arrays():
     assert C.blocks.key(0, 0) in optimized
     for key in graph.keys() & optimized.keys():
         assert graph[key].dependencies == optimized[key].dependencies
+
+
+def test_names_from_scipy_point_to_ours():
+    with pytest.raises(AttributeError, match=r"^'Matrix' object .* use A.to_dense\(\)"):
+        (hd.eye(2) @ hd.eye(2)).toarray()

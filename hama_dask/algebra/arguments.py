@@ -35,7 +35,9 @@ def seed_key(seed: Any) -> int:
 def parse_shape(shape: Any) -> tuple[int, int]:
     sizes = tuple(shape) if np.iterable(shape) else ()
     if len(sizes) != 2 or not all(isinstance(n, Integral) and 0 <= int(n) < 2**48 for n in sizes):
-        raise ShapeError(f"a shape is two integers from 0 to 2**48, not {shape!r}")
+        raise ShapeError(
+            f"a shape is a pair of integers from 0 to 2**48, such as (5, 5), not {shape!r}"
+        )
     return int(sizes[0]), int(sizes[1])
 
 
@@ -80,5 +82,7 @@ def parse_index(index: Any, size: int, name: str) -> int | slice | np.ndarray:
     for position in (positions.min(), positions.max()) if positions.size else ():
         if not -size <= int(position) < size:
             raise PositionError(f"{name} {position} is out of range for {size} {name}s")
-    positions = positions.astype(np.int64) % max(size, 1)
+    positions = positions.astype(np.int64)
+    if positions.size and positions.min() < 0:
+        positions = np.where(positions < 0, positions + size, positions)
     return positions if positions.ndim else operator.index(positions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import product
 from typing import Any
 
 import dask.array as da
@@ -11,7 +12,7 @@ from dask.task_spec import List, Task
 from ..blocks.graphs import Node
 from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.sizes import parse_chunks, row_chunks
-from ..blocks.sources import from_dask, from_memory
+from ..blocks.sources import from_block, from_dask
 from ..kernels.generators import banded_block
 
 
@@ -36,15 +37,9 @@ def from_diagonals(
     if chunks is None:
         chunks = row_chunks(shape, stored_bytes(shape, dtype, entries))
     chunks = parse_chunks(chunks, shape, dtype)
-    nnz = np.array(
-        [
-            [
-                sum(max(0, _crossing(k, rows, columns)[1]) for k in lines)
-                for columns in spans(chunks[1])
-            ]
-            for rows in spans(chunks[0])
-        ]
-    )
+    grid = product(*map(spans, chunks))
+    counts = [sum(max(0, _crossing(offset, *tile)[1]) for offset in lines) for tile in grid]
+    nnz = np.reshape(counts, (len(chunks[0]), len(chunks[1])))
     make = partial(_block, lines, dtype)
     inputs = [line for line in lines.values() if isinstance(line, Blocks)]
     exact = all(isinstance(line, np.ndarray) and line.all() for line in diagonals.values())
@@ -57,7 +52,7 @@ def from_diagonals(
 def _column(line: Any, size: int) -> Any:
     if isinstance(line, da.Array):
         return from_dask(da.broadcast_to(line, (size,))[:, None])
-    return line.reshape(()) if line.size == 1 else from_memory(line[:, None])
+    return line.reshape(()) if line.size == 1 else from_block(line[:, None])
 
 
 def _crossing(offset: int, rows: slice, columns: slice) -> tuple[int, int]:
@@ -72,9 +67,6 @@ def _block(lines: Mapping[int, Any], dtype: np.dtype, rows: slice, columns: slic
         local, size = _crossing(offset, rows, columns)
         if size > 0:
             start = rows.start + max(0, -local) - max(0, -offset)
-            if isinstance(line, Blocks):
-                values = Task(None, np.ravel, line.region(slice(start, start + size)))
-            else:
-                values = Task(None, np.full, size, line)
-            bands.append(List(local, values))
+            values = line.region(slice(start, start + size)) if isinstance(line, Blocks) else line
+            bands.append(List(local, size, values))
     return Task(None, banded_block, extent(rows, columns), dtype, List(*bands))

@@ -8,11 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ..blocks.graphs import Chunks, Node, array_of, dask_array
-from ..blocks.grid import Blocks, derived, spans, spread, stored_bytes, tiled
+from ..blocks.filling import array_of, can_fill
+from ..blocks.graphs import Chunks, Node, constant, dask_array
+from ..blocks.grid import Blocks, derived, extent, spans, spread, stored_bytes, tiled
 from ..blocks.sizes import block_count
-from ..blocks.tiling import subdivided, working_chunks
-from ..kernels.blocks import densify, empty_block, entry_rows, recast
+from ..blocks.tiling import merged, subdivided, working_chunks
+from ..kernels.blocks import densify, empty_block, fills, recast
+from ..kernels.selection import entry_rows
 from .transpose import transpose
 
 
@@ -29,6 +31,7 @@ def convert(blocks: Blocks, dtype: np.dtype, sparse: bool) -> Blocks:
         return blocks
     if blocks.flipped is not None:
         return transpose(convert(blocks.flipped, dtype, sparse))
+    blocks = merged(blocks)
     if sparse and blocks.sparse:
         chunks, known = blocks.chunks, {"nnz": blocks.nnz, "exact": blocks.exact}
     elif sparse:
@@ -69,17 +72,29 @@ def to_dask(blocks: Blocks) -> da.Array:
     return dask_array(coo.graph, coo.name, coo.chunks, coo.dtype, meta)
 
 
-def to_vector(blocks: Blocks) -> da.Array:
-    """A matrix of one row or one column as a dense dask vector."""
-    column = blocks if blocks.shape[1] == 1 else transpose(blocks)
-    nodes = [Task(None, _ravel, column.region(rows)) for rows in spans(column.chunks[0])]
-    return array_of(
-        "vector", nodes, column.chunks[0], blocks.dtype, [blocks.graph, column.graph], {}
-    )
+def to_vector(label: str, blocks: Blocks) -> da.Array:
+    """A new matrix of one row or one column as a dense dask vector, made by the same tasks."""
+    axis = int(blocks.shape[1] != 1)
+    if blocks.flipped is not None:
+        return to_vector(label, blocks.flipped)
+    nodes = []
+    for n, span in enumerate(spans(blocks.chunks[axis])):
+        tile = (slice(0, 1), span) if axis else (span, slice(0, 1))
+        task = blocks.graph[blocks.key(*((0, n) if axis else (n, 0)))]
+        if blocks.sparse or blocks.grid[1 - axis] > 1 or not can_fill(task):
+            task = Task(None, densify, blocks.region(*tile))
+        function = constant((task.func, can_fill(task), extent(*tile)))
+        nodes.append(Task(None, _raveled, function, *task.args, **task.kwargs))
+    return array_of(label, nodes, blocks.chunks[axis], blocks.dtype, [blocks.graph], {})
 
 
-def _ravel(block: Any) -> np.ndarray:
-    return densify(block).ravel()
+@fills
+def _raveled(call: tuple[Any, ...], *arguments: Any, out: Any = None, **options: Any) -> np.ndarray:
+    function, filling, shape = call
+    if filling and out is not None:
+        options["out"] = out.reshape(shape)
+    block = function(*arguments, **options)
+    return out if block is options.get("out") else block.ravel()
 
 
 def _coo(block: sp.csr_array) -> Any:

@@ -9,8 +9,8 @@ from ..blocks.graphs import dependencies
 from ..blocks.grid import Blocks, spans
 from ..blocks.machine import current_client, thread_count
 from ..blocks.sizes import even_chunks, task_room
-from ..blocks.tiling import coalesced
-from .parking import apart
+from ..blocks.tiling import coalesced, merged
+from .parking import apart, fits
 from .reuse import reusable
 from .transpose import transpose
 
@@ -23,6 +23,7 @@ _LEAST_ROOM = 1 << 20
 _DEPTH = 512
 _PANEL = 8 << 20
 _SKINNY = 8
+_THIN = 16
 ROWS, COLUMNS, INNER = range(3)
 
 
@@ -49,10 +50,14 @@ def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: i
     room = max(task_room(), _LEAST_ROOM) / dtype.itemsize
     tile = min(room / (3.5 if dtype.kind in "fc" else 24), _LARGEST_TILE / dtype.itemsize) / shrink
     streamed = _streamed(a, b, tile, by_rows)
+    if streamed is None and not gram and (thin := _beside_thin(a, b, dtype, by_rows)):
+        return thin
     if streamed is None:
         a = reusable(a)
         b = transpose(a) if gram else reusable(b)
         threads = max(1, min(thread_count(), int(work / _TASK_WORK)))
+        if 1 in sizes[:INNER] and _viewed(a, b, dtype):
+            threads = 1  # BLAS shares a vector's product among its own threads at less cost.
         held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
         counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
         chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
@@ -74,6 +79,31 @@ def _travels(blocks: Blocks) -> bool:
     return bool(dependencies(blocks.region(slice(0, 1), slice(0, 1))))
 
 
+def _viewed(a: Blocks, b: Blocks, dtype: np.dtype) -> bool:
+    """Whether BLAS can read any regions where they lie, at no cost."""
+    return all(x.stored.at_hand and x.dtype == dtype for x in (a, b)) and dtype.kind in "fc"
+
+
+def _bound(blocks: Blocks) -> bool:
+    """Whether a block is best used once, where it lies or as it is made."""
+    return _travels(blocks) and (current_client() is not None or not blocks.steady)
+
+
+def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> Plan | None:
+    """A task for each block of one operand, if the other is a few vectors, which can go to it."""
+    if b.shape[1] <= _THIN < a.shape[0] and _bound(a) and fits(b):
+        rows, inner = merged(a).chunks
+        if max(rows) * b.shape[1] * dtype.itemsize < task_room() / 10:
+            groups = [[span] for span in spans(inner) if span.start < span.stop]
+            return Plan(apart(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
+    elif a.shape[0] <= _THIN < b.shape[1] and not by_rows:
+        plan = _beside_thin(transpose(b), transpose(a), dtype, by_rows)
+        if plan is not None:
+            a, b = transpose(plan.b), transpose(plan.a)
+            return Plan(a, b, plan.columns, plan.rows, plan.groups, False)
+    return None
+
+
 def _streamed(
     a: Blocks, b: Blocks, tile: float, by_rows: bool
 ) -> tuple[int, tuple[int, ...]] | None:
@@ -85,7 +115,7 @@ def _streamed(
     axis = int(np.argmax(sizes))
     across = max(size for n, size in enumerate(sizes) if n != axis)
     long = [(a, 0)] if axis == ROWS else [(b, 1)] if axis == COLUMNS else [(a, 1), (b, 0)]
-    bound = [(x, n) for x, n in long if _travels(x) and (current_client() or not x.steady)]
+    bound = [(x, n) for x, n in long if _bound(x)]
     if not bound or sizes[axis] < _SKINNY * across or (by_rows and axis == COLUMNS):
         return None
     if prod(sizes) / sizes[axis] > tile or any(
@@ -127,12 +157,12 @@ def _counts(
 
 def _depth(a: Blocks, b: Blocks, across: int, room: float, dtype: np.dtype) -> int:
     """How much of the inner dimension to take at once."""
-    if all(x.stored.at_hand and x.dtype == dtype for x in (a, b)) and dtype.kind in "fc":
-        return a.shape[1]  # Views cost nothing.
+    if _viewed(a, b, dtype):
+        return a.shape[1]
     return max(1, int(min(room / 5 / across, max(_DEPTH, _PANEL / dtype.itemsize / across))))
 
 
 def _panels(span: slice, depth: int) -> list[slice]:
     size = span.stop - span.start
-    parts = spans(even_chunks(size, ceil(size / depth)))
-    return [slice(span.start + part.start, span.start + part.stop) for part in parts]
+    panels = spans(even_chunks(size, ceil(size / depth)))
+    return [slice(span.start + panel.start, span.start + panel.stop) for panel in panels]

@@ -11,9 +11,10 @@ from contextlib import nullcontext
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import Key, Node, Stages, deferred, extend, fills, keyed, new_name
+from ..blocks.graphs import Key, Node, Stages, deferred, extend, keyed, new_name
 from ..blocks.grid import Blocks, extent, spans
 from ..kernels.blas import single_threaded_blas
+from ..kernels.blocks import fills
 from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror
 from .dense_plan import Plan, plan_product
 from .reductions import add_up

@@ -6,6 +6,23 @@ from dask.utils import format_bytes
 
 from ..blocks.grid import Blocks, stored_bytes
 
+# What to write for the names that NumPy and SciPy have.
+_INSTEAD = {
+    **dict.fromkeys(["toarray", "todense"], "A.to_dense().compute()"),
+    **dict.fromkeys(["tocsr", "data", "indices", "indptr"], "A.compute(), a SciPy array if sparse"),
+    **{f"to{name}": f"A.compute().to{name}()" for name in ("csc", "coo")},
+    **{name: f"A.to_dask().{name}()" for name in ("std", "var", "argmax", "argmin")},
+    "dot": "A @ B",
+    "multiply": "A * B",
+    "power": "A ** n",
+    "conjugate": "A.conj()",
+    "copy": "A itself, which never changes",
+    "size": "A.shape or A.nnz",
+    "count_nonzero": "(A != 0).sum()",
+    "any": "(A != 0).max()",
+    "all": "(A != 0).min()",
+}
+
 
 def facts(blocks: Blocks) -> dict[str, str]:
     """Entries, bytes and blocks, as far as they are known."""
@@ -29,3 +46,9 @@ def as_text(title: str, rows: dict[str, str]) -> str:
 def as_html(title: str, rows: dict[str, str]) -> str:
     cells = "".join(f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in rows.items())
     return f"<table><caption>{escape(title)}</caption>{cells}</table>"
+
+
+def missing(name: str) -> str:
+    """The error for an attribute that a Matrix lacks."""
+    advice = f"; use {_INSTEAD[name]}" if name in _INSTEAD else ""
+    return f"'Matrix' object has no attribute {name!r}{advice}"

@@ -1,5 +1,6 @@
 """Operations that take the same range of each operand: sums, scaling and functions of values."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,19 +9,31 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Chunks, Node, fills
+from ..blocks.graphs import Chunks, Node
 from ..blocks.grid import Blocks, derived, extent, stored_bytes, tiled
 from ..blocks.sizes import row_chunks
-from ..blocks.tiling import working_chunks
+from ..blocks.tiling import merged, recount, working_chunks
 from ..kernels import sums
-from ..kernels.blocks import cast, densify, entry_rows, rewrap, with_values
-from ..kernels.csr import Block
-from ..kernels.spgemm import KEEP_ALL, prune
-from .convert import dense_chunks
+from ..kernels.blocks import cast, densify, fills, rewrap, with_values
+from ..kernels.csr import Block, value_dtype
+from ..kernels.merging import merged_product
+from ..kernels.selection import values_at, without_zeros
+from ..kernels.transpose import unturned
+from .convert import convert, dense_chunks
 from .parking import apart
-from .rechunk import alignable, recount, regrouped
+from .rechunk import alignable, regrouped
 from .reuse import reusable
 from .transpose import transpose
+
+#: What two sparse blocks can be combined by: each gives zero where neither has an entry.
+SPARSE_PAIRS: dict[np.ufunc, Callable[[Block, Block], Block]] = {
+    np.multiply: merged_product,
+    np.not_equal: operator.ne,
+    np.less: operator.lt,
+    np.greater: operator.gt,
+    np.maximum: sp.csr_array.maximum,
+    np.minimum: sp.csr_array.minimum,
+}
 
 
 def add(terms: Sequence[Blocks], weights: np.ndarray) -> Blocks:
@@ -45,12 +58,7 @@ def _count(merge: Callable, operands: Sequence[Blocks], chunks: Chunks) -> np.nd
 def _sum_of_regions(
     terms: Sequence[Blocks], weights: np.ndarray, rows: slice, columns: slice
 ) -> Node:
-    return Task(None, _add, List(*(term.region(rows, columns) for term in terms)), weights)
-
-
-@fills
-def _add(blocks: list[Block], weights: np.ndarray, out: np.ndarray | None = None) -> Block:
-    return sums.add(blocks, weights, out)
+    return Task(None, sums.add, List(*(term.region(rows, columns) for term in terms)), weights)
 
 
 def _aligned(
@@ -58,7 +66,7 @@ def _aligned(
 ) -> tuple[list[Blocks], Chunks]:
     """The operands and the chunks to take them in: those of the one that is dearest to recut."""
     distinct = {id(blocks): blocks for blocks in operands}
-    laid_out = {number: regrouped(blocks) for number, blocks in distinct.items()}
+    laid_out = {number: merged(regrouped(blocks)) for number, blocks in distinct.items()}
     lead = max(
         laid_out.values(),
         key=lambda b: (
@@ -85,16 +93,28 @@ def _aligned(
     return [ready[id(blocks)] for blocks in operands], chunks
 
 
-def apply(ufunc: np.ufunc, blocks: Blocks, *scalars: Any, reflected: bool = False) -> Blocks:
+def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) -> Blocks:
     """``ufunc(value, *scalars)`` of each stored value; with the scalar first if ``reflected``."""
     if blocks.flipped is not None:
         return transpose(apply(ufunc, blocks.flipped, *scalars, reflected=reflected))
     function = partial(_call, ufunc, scalars, reflected)
     dtype = function(np.empty(0, blocks.dtype)).dtype
+    if dtype != value_dtype(dtype):  # NumPy answers for small integers in half precision.
+        blocks = convert(blocks, value_dtype(dtype), blocks.sparse)
+        return apply(ufunc, blocks, *scalars, reflected=reflected)
+    blocks = merged(blocks)
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
     make = partial(_function_of_region, function, blocks)
     known = {"nnz": blocks.nnz, "exact": blocks.exact, "forecast": blocks.forecast}
     return derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], **known)
+
+
+def real(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.positive(values.real, out=out)
+
+
+def imag(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.positive(values.imag, out=out)
 
 
 def _call(
@@ -108,56 +128,71 @@ def _function_of_region(function: Callable, blocks: Blocks, rows: slice, columns
 
 
 @fills
-def _apply(function: Callable, block: Block, out: np.ndarray | None = None) -> Block:
+def _apply(function: Callable, block: Block, out: Any = None) -> Block:
     if isinstance(block, np.ndarray):
         return function(block, out=out)
-    return with_values(block, function(block.data))
+    return with_values(block, function(block.data, out=out and out[0]))
+
+
+def drop_zeros(blocks: Blocks) -> Blocks:
+    """A sparse matrix without its stored zeros."""
+    if blocks.flipped is not None:
+        return transpose(drop_zeros(blocks.flipped))
+    make = partial(_region_without_zeros, blocks)
+    return derived("drop-zeros", blocks.chunks, blocks.dtype, True, make, [blocks], nnz=blocks.nnz)
+
+
+def _region_without_zeros(blocks: Blocks, rows: slice, columns: slice) -> Node:
+    return Task(None, without_zeros, blocks.region(rows, columns))
 
 
 def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]) -> Blocks:
-    """A product or quotient, entry by entry. A dense operand may be one row or one column.
+    """``ufunc`` of each pair of entries. A dense operand may be one row or one column.
 
-    The result is sparse if an operand is, so a sparse one must not be a divisor.
+    The result is sparse if an operand is. So with one, it must be a product or a quotient by the
+    dense operand; with two, one of ``SPARSE_PAIRS``.
     """
-    if left.flipped is not None and (right.flipped is not None or right.shape != shape):
+    if left.flipped is not None and left.shape == shape and (right.flipped or right.shape != shape):
         return transpose(combine(ufunc, left.flipped, transpose(right), shape[::-1]))
-    dtype = ufunc(np.empty(0, left.dtype), np.empty(0, right.dtype)).dtype
+    dtype = value_dtype(ufunc(np.empty(0, left.dtype), np.empty(0, right.dtype)).dtype)
     sparse = left.sparse or right.sparse
-    (left, right), chunks = _aligned([stretch(left, shape), stretch(right, shape)], sparse, dtype)
+    operands = [stretch(blocks, shape, not sparse) for blocks in (left, right)]
+    (left, right), chunks = _aligned(operands, sparse, dtype)
     # NaN times a missing entry is NaN, so only a range that is empty in both is surely empty.
     nnz = _count(np.max, [left, right], chunks) if sparse else None
     make = partial(_combination_of_regions, ufunc, dtype, left, right)
-    return derived(ufunc.__name__, chunks, dtype, sparse, make, [left, right], nnz=nnz)
+    label = f"{ufunc.__name__}-entries"
+    return derived(label, chunks, dtype, sparse, make, [left, right], nnz=nnz)
 
 
 def _combination_of_regions(
     ufunc: np.ufunc, dtype: np.dtype, left: Blocks, right: Blocks, rows: slice, columns: slice
 ) -> Node:
-    return Task(
-        None, _combine, ufunc, dtype, left.region(rows, columns), right.region(rows, columns)
-    )
+    pair = left.region(rows, columns), right.region(rows, columns)
+    return Task(None, _combine, ufunc, dtype, *pair)
 
 
 @fills
-def _combine(
-    ufunc: np.ufunc, dtype: np.dtype, a: Block, b: Block, out: np.ndarray | None = None
-) -> Block:
+def _combine(ufunc: np.ufunc, dtype: np.dtype, a: Block, b: Block, out: Any = None) -> Block:
     if not sp.issparse(a) and not sp.issparse(b):
-        return ufunc(a, b, out=out)
+        return cast(ufunc(unturned(a), unturned(b), out=out), dtype)
     if sp.issparse(a) and sp.issparse(b):
-        return rewrap(cast(a, dtype).multiply(cast(b, dtype)))
+        common = np.result_type(a.dtype, b.dtype)
+        return rewrap(SPARSE_PAIRS[ufunc](cast(a, common), cast(b, common)))
     pattern = a if sp.issparse(a) else b
-    at = entry_rows(pattern), pattern.indices
-    values = ufunc(*(block.data if block is pattern else block[at] for block in (a, b)))
-    return prune(with_values(pattern, values), KEEP_ALL)
+    values = ufunc(*(x.data if x is pattern else values_at(pattern, x) for x in (a, b)))
+    return without_zeros(with_values(pattern, values))
 
 
-def stretch(line: Blocks, shape: tuple[int, int]) -> Blocks:
-    """One row or column repeated to ``shape``, as views."""
+def stretch(line: Blocks, shape: tuple[int, int], cut_up: bool = True) -> Blocks:
+    """One row or column repeated to ``shape``, as views.
+
+    Beside a sparse matrix it should not be ``cut_up``: as dense blocks, it could be millions.
+    """
     if line.shape == shape:
         return line
     line = reusable(line)
-    chunks = row_chunks(shape, stored_bytes(shape, line.dtype, None))
+    chunks = row_chunks(shape, stored_bytes(shape, line.dtype, None) if cut_up else 0)
     make = partial(_stretched_region, line)
     return tiled("stretch", chunks, line.dtype, False, make, [line], window=make, fused=0)
 

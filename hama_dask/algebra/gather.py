@@ -2,26 +2,29 @@
 
 import threading
 from functools import partial
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import psutil
 import scipy.sparse as sp
+from dask.system import CPU_COUNT
 from dask.task_spec import List, Task
 from dask.utils import format_bytes
 
 from ..blocks.budget import budget
+from ..blocks.filling import aimed, filling
 from ..blocks.graphs import Node, constant, keyed
 from ..blocks.grid import Blocks, spans, tiled
 from ..blocks.machine import thread_count
 from ..blocks.running import Get, evaluate, in_process, needed, scheduler
-from ..blocks.sizes import balanced_chunks, block_count
-from ..blocks.tiling import working_chunks
+from ..blocks.sizes import balanced_chunks, block_count, even_chunks
+from ..blocks.tiling import merged, working_chunks
 from ..errors import BudgetError
 from ..kernels.blocks import join
 from ..kernels.csr import Block, block_nbytes, index_dtype, row_slice, wrap
-from ..kernels.transpose import count_columns, laid_out, room_for_transpose, scatter_rows
-from .rechunk import row_blocks
+from ..kernels.transpose import count_columns, room_for_transpose, scatter_rows
+from .rechunk import regrouped
 
 #: Results under this size are never refused: the interpreter's own use varies by as much.
 NEGLIGIBLE = 64 << 20
@@ -34,19 +37,19 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
     execute: Get = partial(evaluate, get=get, **options)
     check_fits(blocks)
     if local and not blocks.sparse:
-        return _fill(blocks, execute)
+        return _fill_dense(blocks, execute)
     if local and blocks.flipped is not None:
         source = blocks.flipped.whole
         return _transpose(gather(blocks.flipped, get, **options) if source is None else source)
-    if blocks.flipped is not None and blocks.sparse:
-        blocks = row_blocks(blocks)
-    keys = [[blocks.key(i, j) for j in range(blocks.grid[1])] for i in range(blocks.grid[0])]
-    graph = needed(blocks.graph, (key for row in keys for key in row))
-    if local and all(_marked(graph[row[0]], "fills_entries") for row in keys) and _has_room(blocks):
-        return _fill_rows(blocks, graph, execute)
+    blocks = merged(regrouped(blocks))
+    counted = blocks.exact or (blocks.bounded and blocks.nbytes <= _limit(blocks))
+    if local and counted and blocks.grid[1] == 1:
+        return _fill_sparse(blocks, execute)
+    keys = blocks.keys()
+    graph = needed(blocks.graph, chain(*keys))
     if local and not blocks.exact and len(keys) > 1:
         tally = _Tally(blocks)
-        for key in (key for row in keys for key in row):
+        for key in chain(*keys):
             if isinstance(graph[key], Task):
                 graph[key] = Task(key, tally, graph[key])
     return join_afresh([list(row) for row in execute(graph, keys)])
@@ -54,7 +57,9 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
 
 def check_fits(blocks: Blocks, processes: int | None = None) -> None:
     """Refuse to hold a matrix that is known to be too large: here, or over ``processes``."""
-    known = blocks.forecast or (processes is None and (blocks.exact or not blocks.sparse))
+    known = blocks.forecast or (
+        processes is None and (blocks.exact or not blocks.sparse)
+    )
     if known and blocks.nbytes > NEGLIGIBLE:
         _require(blocks, blocks.nbytes, _limit(blocks) * (processes or 1))
 
@@ -94,50 +99,49 @@ class _Tally:
         return block
 
 
-def _fill(blocks: Blocks, execute: Get) -> np.ndarray:
-    """Have each task write its block in place, which spares a copy of the whole."""
+def _fill_dense(blocks: Blocks, execute: Get) -> np.ndarray:
     out = np.empty(blocks.shape, blocks.dtype)
     if blocks.stored.at_hand:
         chunks = working_chunks(blocks, 2 * blocks.nbytes)
         blocks = tiled("copy", chunks, blocks.dtype, False, blocks.region)
-    keys = [blocks.key(*at) for at in blocks.positions()]
-    graph = needed(blocks.graph, keys)
-    views = (
-        out[rows, columns]
-        for rows in spans(blocks.chunks[0])
-        for columns in spans(blocks.chunks[1])
-    )
-    for key, view in zip(keys, views, strict=True):
-        task = graph[key]
-        if _marked(task, "fills"):
-            graph[key] = Task(key, task.func, *task.args, **task.kwargs, out=view)
-        else:
-            graph[key] = Task(key, laid_out, task, view)
-    execute(graph, keys)
+    keys = list(chain(*blocks.keys()))
+    views = (out[tile] for tile in product(*map(spans, blocks.chunks)))
+    execute(filling(blocks.graph, dict(zip(keys, views, strict=True))), keys)
     return out
 
 
-def _marked(task: Node, mark: str) -> bool:
-    return getattr(getattr(task, "func", None), mark, False)
-
-
-def _has_room(blocks: Blocks) -> bool:
-    counted = blocks.nnz is not None and blocks.grid[1] == 1
-    return counted and (blocks.nbytes <= NEGLIGIBLE or blocks.nbytes <= _limit(blocks))
-
-
-def _fill_rows(blocks: Blocks, graph: dict[Any, Node], execute: Get) -> sp.csr_array:
-    """Offer each sparse row block its place in the result, in case ``nnz`` is right."""
+def _fill_sparse(blocks: Blocks, execute: Get) -> sp.csr_array:
+    """Row blocks whose sizes are known go to their places as they are made."""
     assert blocks.nnz is not None
-    index = index_dtype(*blocks.shape, blocks.entries)
-    data, indices = np.empty(blocks.entries, blocks.dtype), np.empty(blocks.entries, index)
-    keys = [blocks.key(*at) for at in blocks.positions()]
-    for key, span in zip(keys, spans(blocks.nnz[:, 0].tolist()), strict=True):
-        task, out = graph[key], constant((data[span], indices[span]))
-        graph[key] = Task(key, task.func, *task.args, **task.kwargs, out=out)
-    grid = [[block] for block in execute(graph, keys)]
-    full = [len(block.data) for [block] in grid] == blocks.nnz[:, 0].tolist()
-    return join_afresh(grid, (data, indices) if full else None)
+    result, keys = _room(blocks.shape, blocks.entries, blocks.dtype), list(chain(*blocks.keys()))
+    graph = needed(blocks.graph, keys)
+    places = list(zip(spans(blocks.chunks[0]), spans(blocks.nnz[:, 0].tolist()), strict=True))
+    for key, (rows, entries) in zip(keys, places, strict=True):
+        block = aimed(graph[key], (result.data[entries], result.indices[entries]))
+        graph[key] = Task(key, _place, block, rows, entries, result)
+    short = execute(graph, keys)
+    if all(block is None for block in short):
+        return result
+    result.indptr[blocks.edges[0][:-1]] = [entries.start for _, entries in places]
+    placed = (row_slice(result, rows.start, rows.stop) for rows, _ in places)
+    return join_afresh([[b if a is None else a] for a, b in zip(short, placed, strict=True)])
+
+
+def _room(shape: tuple[int, int], entries: int, dtype: np.dtype) -> sp.csr_array:
+    index = index_dtype(*shape, entries)
+    indptr = np.zeros(shape[0] + 1, index)
+    return wrap(np.empty(entries, dtype), np.empty(entries, index), indptr, shape)
+
+
+def _place(block: sp.csr_array, rows: slice, entries: slice, result: sp.csr_array) -> Any:
+    """Copy a row block to the result, or give it back if it is not of the size expected."""
+    if len(block.data) != entries.stop - entries.start:
+        return block
+    # NumPy skips what is already in its place.
+    result.data[entries], result.indices[entries] = block.data, block.indices
+    ends = result.indptr[rows.start + 1 : rows.stop + 1]
+    np.add(block.indptr[1:], entries.start, out=ends, dtype=ends.dtype)
+    return None
 
 
 def _on_threads(nodes: list[Node]) -> list[Any]:
@@ -165,31 +169,33 @@ def _transpose(whole: sp.csr_array) -> sp.csr_array:
     return result
 
 
-def join_afresh(grid: list[list[Block]], room: tuple[np.ndarray, ...] | None = None) -> Block:
-    """One new block from rows of blocks, which are let go of as they are copied.
-
-    ``room`` is the data and indices of a sparse result. NumPy skips what is already in its place.
-    """
-    if isinstance(grid[0][0], np.ndarray):
-        whole = join(grid)
-        return whole.copy() if whole is grid[0][0] else whole
-    counts = [sum(len(block.data) for block in row) for row in grid]
-    heights = [row[0].shape[0] for row in grid]
+def join_afresh(grid: list[list[Block]]) -> Block:
+    """One new block from rows of blocks, which are let go of as they are copied."""
+    heights, dtype = [row[0].shape[0] for row in grid], grid[0][0].dtype
     shape = sum(heights), sum(block.shape[1] for block in grid[0])
-    index = index_dtype(*shape, sum(counts))
-    data, indices = room or (np.empty(sum(counts), kind) for kind in (grid[0][0].dtype, index))
-    result = wrap(data, indices, np.zeros(shape[0] + 1, index), shape)
-    copies = [
-        Task(None, _copy_strip, constant(row), rows, entries, result)
-        for row, rows, entries in zip(grid, spans(heights), spans(counts), strict=True)
-    ]
-    _on_threads(copies if data.nbytes > 1 << 20 else [List(*copies)])
+    if isinstance(grid[0][0], np.ndarray):
+        result = np.empty(shape, dtype)
+        copies = [
+            partial(_copy_dense, row, result[rows])
+            for row, rows in zip(grid, spans(heights), strict=True)
+        ]
+    else:
+        counts = [sum(len(block.data) for block in row) for row in grid]
+        result = _room(shape, sum(counts), dtype)
+        places = zip(grid, spans(heights), spans(counts), strict=True)
+        copies = [partial(_copy_sparse, *place, result) for place in places]
+    shares = even_chunks(len(copies), min(CPU_COUNT, block_nbytes(result) >> 21))
+    _on_threads([List(*(Task(None, copy) for copy in copies[span])) for span in spans(shares)])
     return result
 
 
-def _copy_strip(row: list[sp.csr_array], rows: slice, entries: slice, result: sp.csr_array) -> None:
-    strip = join([row])
+def _copy_dense(row: list[np.ndarray], out: np.ndarray) -> None:
+    np.concatenate(row, axis=1, out=out)
     row.clear()
-    result.data[entries], result.indices[entries] = strip.data, strip.indices
-    ends = result.indptr[rows.start + 1 : rows.stop + 1]
-    np.add(strip.indptr[1:], entries.start, out=ends, dtype=ends.dtype)
+
+
+def _copy_sparse(
+    row: list[sp.csr_array], rows: slice, entries: slice, result: sp.csr_array
+) -> None:
+    _place(join([row]), rows, entries, result)
+    row.clear()

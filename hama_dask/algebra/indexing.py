@@ -13,21 +13,22 @@ from .select import pick, select
 
 def index(blocks: Blocks, key: Any) -> Blocks | da.Array:
     """A matrix if both axes are kept; a dask vector or scalar if not."""
-    parts = [part for part in (key if isinstance(key, tuple) else (key,)) if part is not ...]
-    if len(parts) > 2:
-        raise PositionError(f"a matrix takes at most 2 indices, not {len(parts)}")
-    rest = [slice(None)] * (2 - len(parts))
-    parts = rest + parts if isinstance(key, tuple) and key and key[0] is ... else parts + rest
-    shapes: list[tuple[int, ...]] = [getattr(part, "shape", ()) for part in parts]
+    axes = [at for at in (key if isinstance(key, tuple) else (key,)) if at is not ...]
+    if len(axes) > 2:
+        raise PositionError(f"a matrix takes at most 2 indices, not {len(axes)}")
+    rest = [slice(None)] * (2 - len(axes))
+    axes = rest + axes if isinstance(key, tuple) and key and key[0] is ... else axes + rest
+    shapes: list[tuple[int, ...]] = [getattr(at, "shape", ()) for at in axes]
     crossed = len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] == shapes[1][0] == 1
     if crossed:  # as np.ix_ gives them
-        parts = [part.ravel() for part in parts]
-    rows, columns = map(parse_index, parts, blocks.shape, ("row", "column"))
-    if not crossed and not any(isinstance(part, slice) for part in parts):
+        axes = [at.ravel() for at in axes]
+    rows, columns = map(parse_index, axes, blocks.shape, ("row", "column"))
+    if not crossed and not any(isinstance(at, slice) for at in axes):
         return _entries(blocks, rows, columns)
     down, across = (slice(at, at + 1) if isinstance(at, int) else at for at in (rows, columns))
     chosen = select(blocks, down, across)
-    return to_vector(chosen) if isinstance(rows, int) or isinstance(columns, int) else chosen
+    line = isinstance(rows, int) or isinstance(columns, int)
+    return to_vector("take-line", chosen) if line else chosen
 
 
 def _entries(blocks: Blocks, rows: Any, columns: Any) -> da.Array:

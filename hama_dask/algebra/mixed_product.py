@@ -12,12 +12,12 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Node, Stages, deferred, fills
+from ..blocks.graphs import Node, Stages, deferred
 from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.sizes import block_count, even_chunks, task_room
 from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
-from ..kernels.blocks import cut
+from ..kernels.blocks import cut, fills
 from ..kernels.spmm import add_sparse_product, add_transposed_product
 from ..kernels.transpose import laid_out
 from .parking import apart, fits
@@ -93,21 +93,21 @@ def _gather(
     low, high = s.indices.min(initial=s.shape[1]), s.indices.max(initial=-1)
     for span, load in panels:
         if span.start <= high and low < span.stop:
-            part = cut(s, slice(0, shape[0]), span)
-            if len(part.data):
-                add_sparse_product(part, load(), out, False)
+            share = cut(s, slice(0, shape[0]), span)
+            if len(share.data):
+                add_sparse_product(share, load(), out, False)
     return out
 
 
 def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
     """``s.T @ x``."""
-    parts = tiles(s, s.nbytes + x.nbytes)
+    ranges = tiles(s, s.nbytes + x.nbytes)
     x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
     s, x = apart(s, [x], s.chunks), apart(x, [s])
-    regions = [s.region(rows, columns) for rows, columns in parts]
+    regions = [s.region(rows, columns) for rows, columns in ranges]
     steps = [
         deferred(List(region, x.region(rows), columns))
-        for region, (rows, columns) in zip(regions, parts, strict=True)
+        for region, (rows, columns) in zip(regions, ranges, strict=True)
     ]
     shape, stages = (s.shape[1], x.shape[1]), Stages()
     groups = batches(s, regions) if x.steady or fits(x) else [[n] for n in range(len(steps))]

@@ -1,4 +1,4 @@
-"""What ``+``, ``-``, ``*`` and ``/`` mean for each kind of operand."""
+"""What operators and NumPy's ufuncs mean for each kind of operand."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 
 from ..blocks.grid import Blocks
 from ..errors import InputError, ShapeError, UnsupportedTypeError
-from ..kernels.csr import value_dtype
 from . import elementwise
 from .arguments import typed_weights
+from .convert import convert
 
 # As many as the kernel adds in one pass.
 _MOST_TERMS = 8
@@ -19,7 +19,7 @@ _MOST_TERMS = 8
 class Terms:
     """A matrix as a weighted sum, so that ``A + B - 2 * C`` can be one pass."""
 
-    parts: tuple[Blocks, ...]
+    operands: tuple[Blocks, ...]
     weights: tuple[Any, ...]
 
 
@@ -30,37 +30,76 @@ def plus(left: Blocks, right: Blocks, sign: int, known: tuple[Terms | None, Term
         raise UnsupportedTypeError("bool matrices cannot be subtracted; convert one with astype")
     first, second = known
     alike = left.sparse == right.sparse
-    if first is None or len(first.parts) >= _MOST_TERMS or left.dtype != dtype or not alike:
+    if first is None or len(first.operands) >= _MOST_TERMS or left.dtype != dtype or not alike:
         first = Terms((left,), (1,))
-    if second is None or len(second.parts) > 1 or right.dtype != dtype:
+    if second is None or len(second.operands) > 1 or right.dtype != dtype:
         second = Terms((right,), (1,))
     weights = np.array([*map(dtype.type, (*first.weights, *second.weights))], dtype)
     if sign < 0:
         weights[-1:] = -weights[-1:]
-    return Terms(first.parts + second.parts, tuple(weights))
+    return Terms(first.operands + second.operands, tuple(weights))
+
+
+def unary(ufunc: np.ufunc, blocks: Blocks) -> Blocks:
+    """``ufunc`` of each entry. A sparse matrix's missing entries must stay zero."""
+    if ufunc is np.negative and blocks.dtype == bool:
+        raise UnsupportedTypeError("a bool matrix cannot be negated; convert it with astype")
+    if ufunc is np.conjugate and blocks.dtype.kind != "c":
+        return blocks
+    if blocks.sparse:
+        _require_zero(ufunc.__name__, ufunc, blocks.dtype.type(0))
+    return elementwise.apply(ufunc, blocks)
 
 
 def with_scalar(ufunc: np.ufunc, blocks: Blocks, scalar: Any, reflected: bool) -> Blocks:
-    """``ufunc`` of each entry and a scalar. A sparse matrix's missing entries must stay zero."""
-    if ufunc is not np.divide:
+    """The same, for ``ufunc`` of each entry and a scalar, which is first if ``reflected``."""
+    if ufunc in (np.add, np.subtract, np.multiply, np.power):
         scalar = typed_weights([scalar], [blocks.dtype])[0]
     if ufunc is np.subtract and scalar.dtype.kind == "b":
         raise UnsupportedTypeError("bool matrices cannot be subtracted; convert one with astype")
-    if ufunc is np.power and scalar.dtype.kind == "i" and scalar < 0:
+    if ufunc is np.power and not reflected and scalar.dtype.kind == "i" and scalar < 0:
         raise InputError("integers cannot be raised to a negative power; convert with astype")
-    fills: dict[Any, bool] = {
-        np.add: scalar != 0,
-        np.subtract: scalar != 0,
-        np.divide: reflected,
-        np.power: np.real(scalar) <= 0,
-    }
-    if blocks.sparse and fills.get(ufunc, False):
-        raise InputError(
-            f"{ufunc.__name__} with {scalar} would fill a sparse matrix; call to_dense() first"
-        )
+    # As in SciPy, scaling by inf or NaN leaves missing entries alone.
+    scaling = ufunc is np.multiply or (ufunc is np.divide and not reflected)
+    if blocks.sparse and not scaling:
+        pair = blocks.dtype.type(0), scalar
+        _require_zero(f"{ufunc.__name__} with {scalar}", ufunc, *pair[:: -1 if reflected else 1])
+    if ufunc is np.power and not reflected and scalar == 2 and scalar.dtype == blocks.dtype:
+        return elementwise.apply(np.square, blocks)
     result = elementwise.apply(ufunc, blocks, scalar, reflected=reflected)
-    value_dtype(result.dtype)
-    return result
+    test = result.sparse and result.dtype == bool and not scaling
+    return elementwise.drop_zeros(result) if test else result
+
+
+def binary(ufunc: np.ufunc, a: Blocks, b: Blocks, shape: tuple[int, int]) -> Blocks:
+    """``ufunc`` of the entries of two matrices, but for sums. One may be a row or a column."""
+    if ufunc is np.divide and b.sparse:
+        raise InputError("dividing by a sparse matrix divides by zero; call to_dense() on it first")
+    if a.sparse and b.sparse and ufunc not in elementwise.SPARSE_PAIRS:
+        advice = "count differences by (A != B).nnz, or " if ufunc is np.equal else ""
+        raise InputError(
+            f"{ufunc.__name__} of two sparse matrices is not supported, as it may fill the result; "
+            f"{advice}call to_dense() on one first"
+        )
+    if a.sparse != b.sparse and ufunc not in (np.multiply, np.divide):
+        a, b = (convert(x, x.dtype, False) for x in (a, b))
+    return elementwise.combine(ufunc, a, b, shape)
+
+
+def _require_zero(what: str, ufunc: np.ufunc, *arguments: Any) -> None:
+    with np.errstate(all="ignore"):
+        if ufunc(*arguments) != 0:
+            raise InputError(f"{what} would fill a sparse matrix; call to_dense() first")
+
+
+def require_repeatable(verb: str, array: tuple[int, ...], shape: tuple[int, int]) -> None:
+    """An array beside a matrix has its shape, or is one row or one column."""
+    if any(n not in (1, size) for n, size in zip(array[::-1], shape[::-1], strict=False)):
+        advice = "; for a value in each row, use v[:, None]" if array == shape[:1] else ""
+        raise ShapeError(
+            f"cannot {verb} shapes {shape} and {array}: the array must have the shape of the "
+            f"matrix, of one row or of one column{advice}"
+        )
 
 
 def require_same_shape(verb: str, left: tuple[int, ...], right: tuple[int, ...]) -> None:

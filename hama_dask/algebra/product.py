@@ -5,7 +5,8 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ..blocks.grid import Blocks, spread, tiled
-from ..kernels.blocks import entry_rows, sparsify, with_values
+from ..kernels.blocks import sparsify, with_values
+from ..kernels.selection import values_at
 from ..kernels.spgemm import KEEP_ALL, Pruning, prune
 from .convert import to_sparse
 from .dense_product import dense_product
@@ -59,4 +60,4 @@ def _pruned(full: Blocks, job: Job) -> Blocks:
 def _keep(block: np.ndarray, pruning: Pruning, mask: sp.csr_array | None) -> sp.csr_array:
     if mask is None:
         return prune(sparsify(block), pruning)
-    return prune(with_values(mask, block[entry_rows(mask), mask.indices]), pruning)
+    return prune(with_values(mask, values_at(mask, block)), pruning)

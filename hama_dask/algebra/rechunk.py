@@ -6,9 +6,10 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.graphs import Chunks, Node
-from ..blocks.grid import Blocks, derived, overlaps, spans, tiled
+from ..blocks.grid import Blocks, derived, tiled
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, task_room
-from ..blocks.sources import from_memory
+from ..blocks.sources import from_block
+from ..blocks.tiling import recount
 from ..kernels.transpose import laid_out
 from .parking import fits, parked, retiled
 from .regroup import transposed_rows
@@ -19,7 +20,7 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
     if chunks == blocks.chunks:
         return blocks
     if blocks.whole is not None:
-        return from_memory(blocks.whole, chunks)
+        return from_block(blocks.whole, chunks)
     if blocks.sparse and blocks.flipped is not None:
         return rechunk(transposed_rows(blocks.flipped, chunks[0]), chunks)
     blocks = alignable(blocks, chunks)
@@ -44,7 +45,7 @@ def row_blocks(blocks: Blocks) -> Blocks:
     if blocks.grid[1] == 1 and count / 2 < blocks.grid[0] <= max(4 * count, 32):
         return blocks
     if blocks.whole is not None:
-        return from_memory(blocks.whole)
+        return from_block(blocks.whole)
     return rechunk(blocks, (_even_rows(blocks, count), (blocks.shape[1],)))
 
 
@@ -61,6 +62,14 @@ def regrouped(blocks: Blocks) -> Blocks:
     return row_blocks(blocks) if blocks.sparse and blocks.flipped is not None else blocks
 
 
+def keepable(blocks: Blocks) -> Blocks:
+    """Blocks to hold all at once. Each of a sparse transpose has pointers for all of its rows."""
+    wasteful = blocks.sparse and (blocks.grid[1] - 1) * blocks.shape[0] > max(
+        blocks.entries, 1 << 20
+    )
+    return regrouped(blocks) if wasteful else blocks
+
+
 def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
     """The matrix, ready to be taken in ``chunks``, top to bottom, within the budget."""
     strip = max(blocks.chunks[0]) / max(blocks.shape[0], 1) * blocks.nbytes
@@ -70,17 +79,3 @@ def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
     if in_step and strip < task_room() / 4:
         return blocks
     return parked(blocks) if blocks.sparse else retiled(blocks, chunks)
-
-
-def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:
-    """An estimate of the entries in each block of ``chunks``; 0 only where surely empty."""
-    if blocks.nnz is None or chunks == blocks.chunks:
-        return blocks.nnz
-    counts = blocks.nnz.astype(float)
-    for edges, old, new in zip(blocks.edges, blocks.chunks, chunks, strict=True):
-        shared = np.zeros((len(new), counts.shape[1]))
-        for k, span in enumerate(spans(new)):
-            for source, part in overlaps(edges, span):
-                shared[k] += counts[source] * ((part.stop - part.start) / old[source])
-        counts = shared.T
-    return np.ceil(counts).astype(np.int64)

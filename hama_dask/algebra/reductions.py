@@ -1,19 +1,23 @@
-"""Sums, means and norms: map each block to numbers or line sums, and reduce those."""
+"""Sums, means, extremes and norms: map each block to numbers or line sums, and reduce those."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Node, Stages, array_of, constant, deferred
+from ..blocks.filling import array_of
+from ..blocks.graphs import Node, Stages, constant, deferred
 from ..blocks.grid import Blocks, spans
 from ..blocks.machine import thread_count
 from ..blocks.sizes import even_chunks, task_room
-from ..blocks.tiling import Tile, batches, coalesced, tiles, working_chunks
+from ..blocks.tiling import Tile, batches, coalesced, merged, tiles, working_chunks
+from ..errors import ShapeError
 from ..kernels import reductions
+from ..kernels.blocks import densify, fills
 from ..kernels.csr import Block
 from .reuse import reusable
 
@@ -35,7 +39,7 @@ def norm(blocks: Blocks, kind: Any) -> da.Array:
         node = _scalar(source, _largest_row_sum, _maximum, stages)
     else:
         source, _, sums = _line_sums(source, axis, None, stages)
-        maxima = [Task(None, _maximum, part) for part in sums]
+        maxima = [Task(None, _maximum, share) for share in sums]
         node = stages.reduce(("add-lines", "take-maximum"), maxima, _maximum)
     return array_of("norm", [Task(None, _finish, node, dtype)], None, dtype, [source.graph], stages)
 
@@ -56,6 +60,34 @@ def total(blocks: Blocks, axis: int | None, mean: bool) -> da.Array:
     return array_of("mean" if mean else "sum", nodes, sizes, dtype, [source.graph], stages)
 
 
+def extreme(blocks: Blocks, axis: int | None, name: str) -> da.Array:
+    """The "max" or the "min", of all entries or along an axis. Missing entries are zeros."""
+    if 0 in (blocks.shape if axis is None else [blocks.shape[axis]]):
+        raise ShapeError(f"there is no {name} of no entries: the matrix has shape {blocks.shape}")
+    if blocks.flipped is not None:
+        return extreme(blocks.flipped, None if axis is None else 1 - axis, name)
+    chunks, stages = working_chunks(merged(blocks), blocks.nbytes), Stages()
+    down, across = ([span for span in spans(sizes) if span.start < span.stop] for sizes in chunks)
+    grid = [[(rows, columns) for columns in across] for rows in down]
+    lines: Any = [chain(*grid)] if axis is None else grid if axis else zip(*grid, strict=True)
+    combine = partial(reduce, np.maximum if name == "max" else np.minimum)
+    nodes = [
+        stages.reduce(
+            (f"{name}-of-blocks", f"{name}-of-several"),
+            [Task(None, _extreme, blocks.region(*tile), axis, name) for tile in line],
+            combine,
+        )
+        for line in lines
+    ] or [Task(None, np.empty, 0, blocks.dtype)]
+    sizes = None if axis is None else tuple(filter(None, chunks[1 - axis])) or (0,)
+    return array_of(name, nodes, sizes, blocks.dtype, [blocks.graph], stages)
+
+
+def _extreme(block: Block, axis: int | None, name: str) -> Any:
+    found = getattr(block, name)(axis)
+    return found if axis is None else densify(found).ravel()
+
+
 def count_entries(blocks: Blocks) -> da.Array:
     stages, dtype = Stages(), np.dtype(np.int64)
     node = Task(None, _finish, _scalar(blocks.stored, _entries, sum, stages), dtype)
@@ -66,10 +98,14 @@ def _entries(block: Block) -> int:
     return len(block.data)
 
 
-def _finish(value: Any, dtype: np.dtype, count: float | None = None) -> Any:
-    return np.asarray(value if count is None else np.divide(value, count)).astype(
-        dtype, copy=False
-    )[()]
+@fills
+def _finish(value: Any, dtype: np.dtype, count: float | None = None, out: Any = None) -> Any:
+    if count is not None:
+        value = np.divide(value, count)
+    if out is None:
+        return np.asarray(value).astype(dtype, copy=False)[()]
+    np.copyto(out, value, "unsafe")
+    return out
 
 
 def _maximum(values: Any) -> float:
@@ -93,7 +129,7 @@ def _scalar(blocks: Blocks, measure: Callable, combine: Callable, stages: Stages
         Task(None, combine, List(*(Task(None, measure, regions[number]) for number in batch)))
         for batch in batches(blocks, regions) or [[]]
     ]
-    return stages.reduce(("measure-blocks", "combine"), nodes, combine)
+    return stages.reduce(("measure-blocks", "combine-measures"), nodes, combine)
 
 
 def _line_sums(
@@ -104,11 +140,11 @@ def _line_sums(
     blocks, sizes, alone = _line_chunks(blocks, kept, itemsize)
     nodes, every = [], tiles(blocks)
     for span in spans(sizes):
-        parts = [part for tile in every if (part := _clipped(tile, kept, span))]
-        regions = [blocks.region(*part) for part in parts]
+        shares = [share for tile in every if (share := _clipped(tile, kept, span))]
+        regions = [blocks.region(*share) for share in shares]
         steps = [
-            List(deferred(region), constant(part[kept].start - span.start))
-            for region, part in zip(regions, parts, strict=True)
+            List(deferred(region), constant(share[kept].start - span.start))
+            for region, share in zip(regions, shares, strict=True)
         ]
         groups = [list(range(len(steps)))] if alone else batches(blocks, regions)
         sums = [
@@ -127,7 +163,7 @@ def _line_sums(
 
 
 def _line_chunks(blocks: Blocks, axis: int, itemsize: int) -> tuple[Blocks, tuple[int, ...], bool]:
-    """The operand, the chunks of its line sums, and whether each is too long to make in parts."""
+    """The operand, the chunks of its line sums, and whether each is too long to make in shares."""
     sizes = working_chunks(blocks, blocks.nbytes)[axis]
     if blocks.steady:
         sizes = coalesced(sizes, _SHORT / itemsize)
@@ -140,10 +176,10 @@ def _line_chunks(blocks: Blocks, axis: int, itemsize: int) -> tuple[Blocks, tupl
 
 
 def _clipped(tile: Tile, axis: int, span: slice) -> Tile | None:
-    part = slice(max(tile[axis].start, span.start), min(tile[axis].stop, span.stop))
-    if part.start >= part.stop:
+    share = slice(max(tile[axis].start, span.start), min(tile[axis].stop, span.stop))
+    if share.start >= share.stop:
         return None
-    return (part, tile[1]) if axis == 0 else (tile[0], part)
+    return (share, tile[1]) if axis == 0 else (tile[0], share)
 
 
 def _add_lines(steps: list[Any], axis: int, size: int, dtype: np.dtype | None) -> np.ndarray:
@@ -156,11 +192,12 @@ def _add_lines(steps: list[Any], axis: int, size: int, dtype: np.dtype | None) -
     return out
 
 
-def add_up(arrays: Sequence[np.ndarray]) -> np.ndarray:
+@fills
+def add_up(arrays: Sequence[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
     """The sum of partial results, which are left as they are: a task may be run again."""
     if len(arrays) == 1:
         return arrays[0]
-    out = arrays[0] + arrays[1]
+    total = np.add(arrays[0], arrays[1], out=out)
     for array in arrays[2:]:
-        out += array
-    return out
+        total += array
+    return total

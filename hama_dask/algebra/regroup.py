@@ -13,11 +13,11 @@ from ..blocks.grid import Blocks, spans, spread, stored_bytes, tiled
 from ..blocks.running import run
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
 from ..blocks.sources import settled_graph
-from ..blocks.tiling import tiles
+from ..blocks.tiling import merged, tiles
 from ..errors import ShapeError
-from ..kernels.blocks import entry_rows
 from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
 from ..kernels.entries import Entries, by_block
+from ..kernels.selection import entry_rows
 from ..kernels.transpose import transposed
 from ..kernels.views import frozen
 from ..shuffle.entries import from_entries, sampled_heights
@@ -29,28 +29,33 @@ _PEEKS = 32
 _PARTITION = 1 << 21
 
 
-def from_triples(parts: Sequence[Any], shape: tuple[int, int]) -> Blocks:
+def from_triples(vectors: Sequence[Any], shape: tuple[int, int]) -> Blocks:
     """Row blocks from NumPy or dask vectors of rows, columns and values, all of one length."""
-    dtype, lazy = value_dtype(parts[2].dtype), [p for p in parts if isinstance(p, da.Array)]
-    if np.isnan(parts[2].shape[0]):  # Columns of one data frame, whose partitions match.
+    dtype, lazy = value_dtype(vectors[2].dtype), [p for p in vectors if isinstance(p, da.Array)]
+    if np.isnan(vectors[2].shape[0]):  # Columns of one data frame, whose partitions match.
         sizes = (_PARTITION,) * lazy[0].numblocks[0]
     else:
-        blocks = block_count(stored_bytes(shape, dtype, len(parts[2])))
-        sizes = lazy[0].chunks[0] if lazy else even_chunks(len(parts[2]), blocks)
-        parts = [part.rechunk((sizes,)) if isinstance(part, da.Array) else part for part in parts]
-    sample = _some(parts[0], _SAMPLE) if isinstance(parts[0], np.ndarray) else None
+        blocks = block_count(stored_bytes(shape, dtype, len(vectors[2])))
+        sizes = lazy[0].chunks[0] if lazy else even_chunks(len(vectors[2]), blocks)
+        vectors = [
+            vector.rechunk((sizes,)) if isinstance(vector, da.Array) else vector
+            for vector in vectors
+        ]
+    sample = _some(vectors[0], _SAMPLE) if isinstance(vectors[0], np.ndarray) else None
     heights, nnz = _row_blocks(sample, sum(sizes), shape, dtype)
     cuts = edges(heights)
     sources = [
-        Task(None, _deal_checked, *(_chunk(part, n, span) for part in parts), cuts, shape)
+        Task(None, _deal_checked, *(_chunk(vector, n, span) for vector in vectors), cuts, shape)
         for n, span in enumerate(spans(sizes))
     ]
-    graphs = [settled_graph(part) for part in parts if isinstance(part, da.Array)]
+    graphs = [settled_graph(vector) for vector in vectors if isinstance(vector, da.Array)]
     return from_entries("triples", sources, heights, shape, dtype, graphs, nnz)
 
 
-def _chunk(part: np.ndarray | da.Array, number: int, span: slice) -> Node:
-    return TaskRef((part.name, number)) if isinstance(part, da.Array) else constant(part[span])
+def _chunk(vector: np.ndarray | da.Array, number: int, span: slice) -> Node:
+    return (
+        TaskRef((vector.name, number)) if isinstance(vector, da.Array) else constant(vector[span])
+    )
 
 
 def _deal_checked(
@@ -62,18 +67,7 @@ def _deal_checked(
         return {}
     check_range(rows, shape[0], "row")
     check_range(columns, shape[1], "column")
-    index, dtype = index_dtype(*shape), value_dtype(values.dtype)
-    typed = (
-        rows.astype(index, copy=False),
-        columns.astype(index, copy=False),
-        np.asarray(values, dtype),
-    )
-    return _deal(typed, cuts, shape[1])
-
-
-def _deal(entries: Entries, cuts: Any, width: int) -> Mapping[int, Entries]:
-    rows, columns, values = map(frozen, entries)
-    return by_block(rows, columns, values, cuts, width)
+    return by_block(rows, columns, np.asarray(values, value_dtype(values.dtype)), cuts, shape[1])
 
 
 def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> Blocks:
@@ -91,7 +85,7 @@ def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> B
     cuts = edges(heights)
     sources = [
         Task(None, _deal_reversed, source.region(rows, columns), rows, columns, cuts, shape[1])
-        for rows, columns in tiles(source)
+        for rows, columns in tiles(merged(source))
     ]
     return from_entries("transpose", sources, heights, shape, source.dtype, [source.graph], nnz)
 
@@ -105,7 +99,7 @@ def _deal_reversed(
         strip = row_slice(block, span.start, span.stop)
         new_rows = np.add(strip.indices, columns.start, dtype=index)
         new_columns = np.add(entry_rows(strip), rows.start + span.start, dtype=index)
-        yield _deal((new_rows, new_columns, strip.data), cuts, width)
+        yield by_block(new_rows, new_columns, strip.data, cuts, width)
 
 
 def _column_sample(source: Blocks) -> np.ndarray | None:

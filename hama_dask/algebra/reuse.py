@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
 from ..blocks.running import on_workers
-from ..blocks.sources import from_memory
+from ..blocks.sources import from_block
 from .gather import gather
 from .parking import fits, parked
 from .transpose import transpose
@@ -27,4 +27,4 @@ def computed(blocks: Blocks) -> Blocks:
         return blocks
     if not fits(blocks):
         return parked(blocks)
-    return from_memory(gather(blocks)) if current_client() is None else on_workers(blocks)
+    return from_block(gather(blocks)) if current_client() is None else on_workers(blocks)

@@ -61,18 +61,18 @@ def _answer(requests: Iterable[Parcel], b: sp.csr_array, first: int) -> Iterator
 def _replies(requests: list[Parcel], b: sp.csr_array, first: int) -> dict[int, Parcel]:
     numbers, rows = zip(*requests, strict=True)
     taken = take(b, np.concatenate(rows) - first, 0)
-    parts = (row_slice(taken, span.start, span.stop) for span in spans(list(map(len, rows))))
+    strips = (row_slice(taken, span.start, span.stop) for span in spans(list(map(len, rows))))
     return {
-        int(number[0]): (wanted, part.data, part.indices, part.indptr)
-        for number, wanted, part in zip(numbers, rows, parts, strict=True)
+        int(number[0]): (wanted, strip.data, strip.indices, strip.indptr)
+        for number, wanted, strip in zip(numbers, rows, strips, strict=True)
     }
 
 
 def multiply_joined(
     step: Step, a: sp.csr_array, replies: Iterable[Parcel], mask: sp.csr_array | None
 ) -> sp.csr_array:
-    needed, parts = [np.empty(0, a.indices.dtype)], []
+    needed, strips = [np.empty(0, a.indices.dtype)], []
     for rows, data, indices, indptr in replies:
         needed.append(rows)
-        parts.append(wrap(data, indices, indptr, (len(rows), step.shape[1])))
-    return step.with_rows(a, np.concatenate(needed), parts, mask)
+        strips.append(wrap(data, indices, indptr, (len(rows), step.shape[1])))
+    return step.with_rows(a, np.concatenate(needed), strips, mask)

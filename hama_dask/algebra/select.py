@@ -1,4 +1,4 @@
-"""Parts of a matrix: ranges, lists of rows or columns, single entries and diagonals."""
+"""Selections from a matrix: ranges, lists of rows or columns, single entries and diagonals."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -8,44 +8,63 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Chunks, Node, Stages, array_of, constant, edges, extend, new_name
+from ..blocks.filling import array_of
+from ..blocks.graphs import Chunks, Node, Stages, constant, edges, extend, new_name
 from ..blocks.grid import Blocks, derived, overlaps, spans, spread, stored_bytes, tiled
-from ..blocks.sizes import row_chunks
+from ..blocks.sizes import block_count, dense_row_chunks, even_chunks, row_chunks
+from ..blocks.sources import from_block
+from ..blocks.tiling import merged, recount
 from ..kernels.blocks import join, take
 from ..kernels.csr import Block, wrap
 from ..shuffle.route import Parcel, route
-from .rechunk import recount, row_blocks
+from .rechunk import row_blocks
 from .transpose import transpose
 
 #: A range with step 1, or checked positions that are not negative.
 Selection = slice | np.ndarray
+
+# Finding one entry takes about as long as reading this many bytes.
+_PICK = 512
 
 
 def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
     """Every pair of these rows and these columns."""
     if blocks.flipped is not None:
         return transpose(select(blocks.flipped, columns, rows))
-    (down, rows), (across, columns) = _bounded(rows), _bounded(columns)
-    blocks = _range(blocks, down, across)
+    # Cutting out the range first spares reading the rest, but in memory it is only a detour.
+    (down, rows), (across, columns) = (
+        _bounded(selection, size if blocks.at_hand else None)
+        for selection, size in zip((rows, columns), blocks.shape, strict=True)
+    )
+    blocks = _range(merged(blocks), down, across)
     if rows is not None:
         blocks = _take_rows(blocks, rows)
     return blocks if columns is None else _take_columns(blocks, columns)
 
 
-def _bounded(selection: Selection) -> tuple[slice, Any]:
-    """The range that holds a selection, and its positions in that range if it is not all of it."""
+def _bounded(selection: Selection, size: int | None) -> tuple[slice, Any]:
+    """A range that holds a selection, and its positions in that range if it is not all of it.
+
+    The range is the least, or for scattered positions all of ``size`` if that is given.
+    """
     if isinstance(selection, slice):
         return selection, None
     if not len(selection):
         return slice(0, 0), None
+    first, stop = int(selection[0]), int(selection[-1]) + 1
+    if stop - first == len(selection) and (np.diff(selection) == 1).all():
+        return slice(first, stop), None
+    if size is not None:
+        return slice(0, size), selection
     low = int(selection.min())
-    span = slice(low, int(selection.max()) + 1)
-    return span, None if (np.diff(selection) == 1).all() else selection - low
+    return slice(low, int(selection.max()) + 1), selection - low
 
 
 def _range(blocks: Blocks, rows: slice, columns: slice) -> Blocks:
     if (rows, columns) == (slice(0, blocks.shape[0]), slice(0, blocks.shape[1])):
         return blocks
+    if blocks.whole is not None and not blocks.sparse:
+        return from_block(blocks.whole[rows, columns])
     down, across = overlaps(blocks.edges[0], rows), overlaps(blocks.edges[1], columns)
     chunks = tuple(tuple(p.stop - p.start for _, p in axis) or (0,) for axis in (down, across))
     nnz = None
@@ -64,11 +83,12 @@ def _shifted(blocks: Blocks, top: int, left: int, rows: slice, columns: slice) -
 
 
 def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
-    blocks = row_blocks(blocks)
+    blocks = blocks if blocks.at_hand and not blocks.sparse else row_blocks(blocks)
     growth = len(columns) / blocks.shape[1]
     chunks: Chunks = blocks.chunks[0], (len(columns),)
-    if growth > 2:
-        chunks = row_chunks((blocks.shape[0], len(columns)), growth * blocks.nbytes)
+    if growth > 2 or (blocks.at_hand and not blocks.sparse):
+        cut_up = dense_row_chunks if blocks.at_hand and not blocks.sparse else row_chunks
+        chunks = cut_up((blocks.shape[0], len(columns)), max(growth, 1) * blocks.nbytes)
     nnz = spread(growth * blocks.entries, chunks) if blocks.sparse else None
     make = partial(_columns_of_region, blocks, columns)
     return derived("take-columns", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
@@ -79,21 +99,19 @@ def _columns_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, colum
 
 
 def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
-    blocks, width = row_blocks(blocks), blocks.shape[1]
+    blocks, width = blocks if blocks.at_hand else row_blocks(blocks), blocks.shape[1]
     entries = blocks.entries * len(rows) / blocks.shape[0] if blocks.sparse else None
     nbytes = stored_bytes((len(rows), width), blocks.dtype, entries)
     chunks = row_chunks((len(rows), width), nbytes)
     nnz = None if entries is None else spread(entries, chunks)
-    if blocks.stored.at_hand or blocks.grid[0] == 1:
-        whole = (
-            blocks.region(slice(0, blocks.shape[0])) if blocks.stored.at_hand else blocks.ref(0, 0)
-        )
+    if blocks.at_hand or blocks.grid[0] == 1:
+        whole = constant(blocks.whole) if blocks.at_hand else blocks.ref(0, 0)
         return tiled(
             "take-rows",
             chunks,
             blocks.dtype,
             blocks.sparse,
-            lambda part, _: Task(None, take, whole, constant(rows[part]), 0),
+            lambda group, _: Task(None, take, whole, constant(rows[group]), 0),
             [blocks],
             nnz=nnz,
         )
@@ -112,21 +130,21 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
 def _grouped(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Each label with the places that have it, in order."""
     order = np.argsort(labels, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-    return [(int(labels[part[0]]), part) for part in parts if len(part)]
+    groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return [(int(labels[group[0]]), group) for group in groups if len(group)]
 
 
 def _send_rows(
     block: Block, rows: np.ndarray, places: np.ndarray, cuts: np.ndarray
 ) -> dict[int, Parcel]:
     parcels = {}
-    for target, part in enumerate(spans(np.diff(np.searchsorted(places, cuts)).tolist())):
-        if part.start < part.stop:
-            sent = take(block, rows[part], 0)
+    for target, group in enumerate(spans(np.diff(np.searchsorted(places, cuts)).tolist())):
+        if group.start < group.stop:
+            sent = take(block, rows[group], 0)
             arrays = (
                 (sent,) if isinstance(sent, np.ndarray) else (sent.data, sent.indices, sent.indptr)
             )
-            parcels[target] = (places[part], *(array.ravel() for array in arrays))
+            parcels[target] = (places[group], *(array.ravel() for array in arrays))
     return parcels
 
 
@@ -145,19 +163,28 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
     """The entries (rows[n], columns[n]) as a dask vector."""
     if blocks.flipped is not None:
         return pick(blocks.flipped, columns, rows)
+    if blocks.at_hand and len(rows):
+        sizes, whole = (
+            even_chunks(len(rows), block_count(_PICK * len(rows))),
+            constant(blocks.whole),
+        )
+        pairs = (constant((rows[span], columns[span])) for span in spans(sizes))
+        nodes = [Task(None, _entries_at, whole, pair) for pair in pairs]
+        return array_of("pick-entries", nodes, sizes, blocks.dtype, [], {})
+    blocks = merged(blocks)
     down, across = (
         np.searchsorted(cuts, at, "right") - 1
         for cuts, at in zip(blocks.edges, (rows, columns), strict=True)
     )
     stages, places, values = Stages(), [], []
-    for _, part in _grouped(down * blocks.grid[1] + across):
-        at = rows[part], columns[part]
+    for _, group in _grouped(down * blocks.grid[1] + across):
+        at = rows[group], columns[group]
         region = blocks.region(*(slice(int(line.min()), int(line.max()) + 1) for line in at))
-        places.append(part)
+        places.append(group)
         local = constant(tuple(line - line.min() for line in at))
-        values.append(stages.add("pick", Task(None, _entries_at, region, local)))
+        values.append(stages.add("pick-entries", Task(None, _entries_at, region, local)))
     node = Task(None, _in_order, List(*values), constant(places), len(rows), blocks.dtype)
-    return array_of("entries", [node], (len(rows),), blocks.dtype, [blocks.graph], stages)
+    return array_of("order-entries", [node], (len(rows),), blocks.dtype, [blocks.graph], stages)
 
 
 def _entries_at(block: Block, at: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -168,8 +195,8 @@ def _in_order(
     values: list[np.ndarray], places: list[np.ndarray], size: int, dtype: np.dtype
 ) -> np.ndarray:
     out = np.empty(size, dtype)
-    for part, at in zip(values, places, strict=True):
-        out[at] = part
+    for group, at in zip(values, places, strict=True):
+        out[at] = group
     return out
 
 
@@ -177,7 +204,7 @@ def diagonal(blocks: Blocks, offset: int) -> da.Array:
     """The entries (i, i + offset) as a dask vector."""
     if blocks.flipped is not None:
         return diagonal(blocks.flipped, -offset)
-    top, left = max(0, -offset), max(0, offset)
+    blocks, top, left = merged(blocks), max(0, -offset), max(0, offset)
     size = max(0, min(blocks.shape[0] - top, blocks.shape[1] - left))
     cuts = np.concatenate([np.array(blocks.edges[0]) - top, np.array(blocks.edges[1]) - left])
     sizes = tuple(np.diff(np.unique(cuts.clip(0, size))).tolist()) or (0,)
@@ -193,4 +220,6 @@ def diagonal(blocks: Blocks, offset: int) -> da.Array:
 
 
 def _diagonal(block: Block, offset: int) -> np.ndarray:
-    return block.diagonal(offset).copy()
+    return np.require(
+        block.diagonal(offset), requirements="O"
+    )  # A view would keep the block alive.

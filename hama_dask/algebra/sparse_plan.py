@@ -9,7 +9,7 @@ from ..blocks.graphs import edges
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count, quantile_chunks, task_room
-from ..blocks.sources import from_memory
+from ..blocks.sources import from_block
 from ..kernels.spgemm import Pruning
 from .gather import gather
 from .select import select
@@ -20,8 +20,8 @@ _TASK_WORK = 4e5
 # Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
 _SLACK = 3
 _TRIAL_ROWS = 48
-# Few enough that a block's sample finds most of those it needs.
-_PARTS = 32
+# B's rows fall in so few bins that a block's sample finds most of those it needs.
+_BINS = 32
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _yield(job: Job, sample: Survey, multiply: Callable[[Job], Blocks]) -> float
     a = gather(select(job.a, rows, slice(0, job.a.shape[1])))
     mask = None if job.mask is None else select(job.mask, rows, slice(0, job.shape[1]))
     work = np.add.reduceat(row_lengths(job.b, a.indices), a.indptr[:-1])
-    trial = multiply(Job(from_memory(a), job.b, job.pruning, mask))
+    trial = multiply(Job(from_block(a), job.b, job.pruning, mask))
     return float(np.average(np.diff(gather(trial).indptr) / work, weights=draws))
 
 
@@ -121,9 +121,9 @@ def _blocks(
 
 
 def _demand(sample: Survey, heights: tuple[int, ...], b: Blocks) -> tuple[np.ndarray, np.ndarray]:
-    """A block needs no more of B than it has work, nor than the parts that its columns fall in."""
+    """A block needs no more of B than it has work, nor than the bins that its columns fall in."""
     block = np.searchsorted(edges(heights), sample.rows, "right") - 1
-    touched = np.unique(block * _PARTS + sample.columns * _PARTS // max(b.shape[0], 1)) // _PARTS
-    reach = np.bincount(touched, minlength=len(heights)) / _PARTS
+    touched = np.unique(block * _BINS + sample.columns * _BINS // max(b.shape[0], 1)) // _BINS
+    reach = np.bincount(touched, minlength=len(heights)) / _BINS
     work = np.bincount(block, sample.work, len(heights)) / max(b.entries, 1)
     return np.minimum(reach, work), reach

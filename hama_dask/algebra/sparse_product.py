@@ -106,8 +106,8 @@ def _picked(b: Blocks, stages: Stages) -> Multiplier:
     def multiplier(_: int, step: Step, a: Node, mask: Node) -> Node:
         needed = stages.add("find-needed-rows", Task(None, needed_rows, a))
         picks = (Task(None, rows_of, b.region(rows), needed, rows.start) for rows in ranges)
-        parts = List(*(stages.add("pick-rows", pick) for pick in picks))
-        return Task(None, step.with_rows, a, needed, parts, mask)
+        strips = List(*(stages.add("pick-rows", pick) for pick in picks))
+        return Task(None, step.with_rows, a, needed, strips, mask)
 
     return multiplier
 

@@ -40,33 +40,33 @@ class Step:
         except TooManyEntries as error:
             raise self._refusal(limit * entry / error.share, a.shape[0]) from None
 
-    def with_rows(self, a: Csr, needed: np.ndarray, parts: Sequence[Csr], mask: Csr | None) -> Csr:
-        """``parts`` hold the rows ``needed`` of B, in order."""
+    def with_rows(self, a: Csr, needed: np.ndarray, strips: Sequence[Csr], mask: Csr | None) -> Csr:
+        """``strips`` hold the rows ``needed`` of B, in order."""
         if not len(needed):
             return empty_block((a.shape[0], self.shape[1]), self.dtype)
-        return self.with_whole(_renumbered(a, needed), join([[part] for part in parts]), mask)
+        return self.with_whole(_renumbered(a, needed), join([[strip] for strip in strips]), mask)
 
     def with_row_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
         """Read only the panels that are needed. If their rows do not fit, add partial products."""
         needed = needed_rows(a)
-        parts: list[Csr] = []
+        strips: list[Csr] = []
         total, start = None, 0
         for span, load in panels:
             wanted = within(needed, span)
             if len(wanted):
-                parts.append(rows_of(load(), wanted, span.start))
+                strips.append(rows_of(load(), wanted, span.start))
             last = span.stop == a.shape[1]
-            if parts and (sum(map(block_nbytes, parts)) > self.room / 4 or last):
+            if strips and (sum(map(block_nbytes, strips)) > self.room / 4 or last):
                 if last and total is None:
                     break
                 batch = slice(start, span.stop)
                 left = _renumbered(
                     cut(a, slice(0, a.shape[0]), batch), within(needed, batch) - start
                 )
-                right, parts, start = join([[part] for part in parts]), [], span.stop
+                right, strips, start = join([[strip] for strip in strips]), [], span.stop
                 total = self.summed([total, self.with_whole(left, right, mask, False)])
         if total is None:
-            return self.with_rows(a, needed, parts, mask)
+            return self.with_rows(a, needed, strips, mask)
         return prune(total, self.pruning) if self.pruning else total
 
     def with_column_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
@@ -74,12 +74,12 @@ class Step:
         kept = empty_block((a.shape[0], 0), self.dtype)
         for span, load in panels:
             allowed = None if mask is None else cut(mask, slice(0, a.shape[0]), span)
-            part = self.with_whole(a, transposed(load()), allowed)
-            kept = self._checked(prune(join([[kept, part]]), self.pruning))
+            more = self.with_whole(a, transposed(load()), allowed)
+            kept = self._checked(prune(join([[kept, more]]), self.pruning))
         return kept
 
-    def summed(self, parts: Sequence[Csr | None]) -> Csr:
-        terms = [part for part in parts if part is not None]
+    def summed(self, products: Sequence[Csr | None]) -> Csr:
+        terms = [product for product in products if product is not None]
         if len(terms) == 1:
             return terms[0]
         return self._checked(sums.add(terms, np.ones(len(terms), self.dtype)))

@@ -2,70 +2,72 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.graphs import Chunks, Node, edges
 from ..blocks.grid import Blocks, derived, overlaps
-from ..blocks.sizes import row_chunks
+from ..blocks.sizes import dense_row_chunks, row_chunks
+from ..blocks.tiling import merged, recount
 from ..kernels.blocks import join
 from .convert import convert
 from .parking import apart
-from .rechunk import alignable, recount, regrouped
+from .rechunk import alignable, regrouped
 
 
-def concatenate(parts: Sequence[Blocks], axis: int) -> Blocks:
+def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
     """One below the other for axis 0, or side by side for 1. Sparse if any of them is."""
-    dtype = np.result_type(*(part.dtype for part in parts))
-    sparse = any(part.sparse for part in parts)
-    parts = [part for part in parts if part.shape[axis]] or parts[:1]
-    parts = [regrouped(convert(part, dtype, sparse)) for part in parts]
-    if axis == 0:
-        same = len({part.chunks[1] for part in parts}) == 1
-        columns = parts[0].chunks[1] if same else parts[0].shape[1:]
-        own = [
-            (
-                part.chunks[0]
-                if same or part.grid[1] == 1
-                else row_chunks(part.shape, part.nbytes)[0],
-                columns,
-            )
-            for part in parts
-        ]
-        chunks: Chunks = sum((rows for rows, _ in own), ()), columns
-    else:  # Row blocks, which is what consumers want.
-        shape = parts[0].shape[0], sum(part.shape[1] for part in parts)
-        chunks = row_chunks(shape, sum(part.nbytes for part in parts))
-        if all(part.chunks[0] == parts[0].chunks[0] for part in parts) and parts[0].grid[0] >= len(
-            chunks[0]
-        ):
-            chunks = parts[0].chunks[0], chunks[1]
-        own = [(chunks[0], part.shape[1:]) for part in parts]
-    parts = list(map(alignable, parts, own))
+    dtype = np.result_type(*(x.dtype for x in operands))
+    sparse = any(x.sparse for x in operands)
+    operands = [x for x in operands if x.shape[axis]] or operands[:1]
+    operands = [merged(regrouped(convert(x, dtype, sparse))) for x in operands]
+    chunks, shares = (_stacked_chunks, _side_by_side_chunks)[axis](operands)
+    operands = list(map(alignable, operands, shares))
+    pairs = list(zip(operands, shares, strict=True))
     if axis == 1:
-        parts = [
-            apart(x, (y for y in parts if y is not x), cut)
-            for x, cut in zip(parts, own, strict=True)
-        ]
-    counts = list(map(recount, parts, own))
+        operands = [apart(x, (y for y in operands if y is not x), share) for x, share in pairs]
+    counts: list[Any] = [recount(x, share) for x, share in pairs]
     nnz = None
     if all(count is not None for count in counts):
-        nnz = np.vstack(counts) if axis == 0 else np.sum(counts, axis=0)  # type: ignore[arg-type]
-    exact = all(part.exact and part.chunks == cut for part, cut in zip(parts, own, strict=True))
-    make = partial(_joined, parts, edges(part.shape[axis] for part in parts).tolist(), axis)
-    return derived(
-        ("vstack", "hstack")[axis], chunks, dtype, sparse, make, parts, nnz=nnz, exact=exact
-    )
+        nnz = np.vstack(counts) if axis == 0 else np.sum(counts, axis=0)
+    exact = all(x.exact and x.chunks == share for x, share in pairs)
+    make = partial(_joined, operands, edges(x.shape[axis] for x in operands).tolist(), axis)
+    label = "hstack" if axis else "vstack"
+    return derived(label, chunks, dtype, sparse, make, operands, nnz=nnz, exact=exact)
+
+
+def _stacked_chunks(operands: Sequence[Blocks]) -> tuple[Chunks, list[Chunks]]:
+    """The result's chunks, and those that each operand is taken in."""
+    same = len({x.chunks[1] for x in operands}) == 1
+    widths = operands[0].chunks[1] if same else operands[0].shape[1:]
+    heights = [
+        x.chunks[0] if same or x.grid[1] == 1 else row_chunks(x.shape, x.nbytes)[0]
+        for x in operands
+    ]
+    return (tuple(chain(*heights)), widths), [(own, widths) for own in heights]
+
+
+def _side_by_side_chunks(operands: Sequence[Blocks]) -> tuple[Chunks, list[Chunks]]:
+    """The same, in row blocks, which is what consumers want."""
+    first = operands[0]
+    shape = first.shape[0], sum(x.shape[1] for x in operands)
+    cut_up = row_chunks if first.sparse or not all(x.steady for x in operands) else dense_row_chunks
+    heights, widths = cut_up(shape, sum(x.nbytes for x in operands))
+    if all(x.chunks[0] == first.chunks[0] for x in operands) and first.grid[0] >= len(heights):
+        heights = first.chunks[0]
+    return (heights, widths), [(heights, x.shape[1:]) for x in operands]
 
 
 def _joined(
-    parts: Sequence[Blocks], cuts: list[int], axis: int, rows: slice, columns: slice
+    operands: Sequence[Blocks], cuts: list[int], axis: int, rows: slice, columns: slice
 ) -> Node:
     if rows.start == rows.stop or columns.start == columns.stop:
-        return parts[0].region(rows, columns)
+        return operands[0].region(rows, columns)
     if axis == 0:
-        grid = [List(parts[n].region(span, columns)) for n, span in overlaps(cuts, rows)]
+        grid = [List(operands[n].region(span, columns)) for n, span in overlaps(cuts, rows)]
     else:
-        grid = [List(*(parts[n].region(rows, span) for n, span in overlaps(cuts, columns)))]
+        grid = [List(*(operands[n].region(rows, span) for n, span in overlaps(cuts, columns)))]
     return Task(None, join, List(*grid))

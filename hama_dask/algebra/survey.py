@@ -33,7 +33,7 @@ def survey(a: Blocks, b: Blocks) -> Survey:
     """Both operands are in row blocks. Unless they are in this process, it runs tasks."""
     each = max(_LEAST_EACH, _SAMPLE // (1 if a.whole is not None else a.grid[0]))
     samples = _per_block(a, _sample, each)
-    rows, columns, weights = (np.concatenate(part) for part in zip(*samples, strict=True))
+    rows, columns, weights = (np.concatenate(field) for field in zip(*samples, strict=True))
     return Survey(rows, columns, weights * row_lengths(b, columns))
 
 

@@ -1,10 +1,13 @@
 """The transpose, which is free until a consumer needs it laid out."""
 
+from typing import Any
+
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.graphs import fills
 from ..blocks.grid import Blocks, tiled
+from ..blocks.tiling import merged
+from ..kernels.blocks import fills
 from ..kernels.csr import Block
 from ..kernels.transpose import laid_out, transposed
 
@@ -13,14 +16,15 @@ def transpose(blocks: Blocks) -> Blocks:
     """Block (i, j) is block (j, i) reversed. Consumers that read ``flipped`` run none of this."""
     if blocks.flipped is not None:
         return blocks.flipped
+    grid = merged(blocks)
     return tiled(
         "transpose",
-        blocks.chunks[::-1],
+        grid.chunks[::-1],
         blocks.dtype,
         blocks.sparse,
         lambda rows, columns: Task(None, reverse, blocks.region(columns, rows)),
         [blocks],
-        nnz=None if blocks.nnz is None else blocks.nnz.T,
+        nnz=None if grid.nnz is None else grid.nnz.T,
         exact=blocks.exact,
         flipped=blocks,
         forecast=blocks.forecast,
@@ -28,5 +32,5 @@ def transpose(blocks: Blocks) -> Blocks:
 
 
 @fills
-def reverse(block: Block, out: np.ndarray | None = None) -> Block:
+def reverse(block: Block, out: Any = None) -> Block:
     return laid_out(block.T, out) if isinstance(block, np.ndarray) else transposed(block)

@@ -34,6 +34,12 @@ def add(*matrices: Any, weights: Sequence[complex] | None = None) -> Matrix:
     >>> add([[1, 2]], [[10, 20]], weights=[0.5, 2]).compute()
     array([[20.5, 41. ]])
     """
+    if (
+        len(matrices) == 1
+        and isinstance(matrices[0], list | tuple)
+        and any(getattr(item, "ndim", 0) == 2 for item in matrices[0])
+    ):
+        raise InputError("add takes its terms one by one: write add(*matrices)")
     terms = _matrices(matrices, "add")
     for term in terms:
         require_same_shape("add", terms[0].shape, term.shape)
@@ -139,12 +145,12 @@ def stack(matrices: Iterable[Any], axis: int = 0) -> da.Array:
     return da.stack(arrays, parse_axis(axis, 3))
 
 
-def unstack(array: Any, axis: int = 0) -> list[Matrix]:
+def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
     """The matrices of a 3-way array, one for each position along ``axis``.
 
     Parameters
     ----------
-    array : array
+    array3d : array
         NumPy, dask, pydata sparse, SciPy COO, Zarr or HDF5.
     axis : int
 
@@ -154,6 +160,7 @@ def unstack(array: Any, axis: int = 0) -> list[Matrix]:
     >>> add(*unstack(answers, axis=2)).sum().compute()
     np.float64(30.0)
     """
+    array = array3d
     if is_sliceable(array):
         array = da.from_array(array, name=False)
     elif not (isinstance(array, da.Array) or is_pydata(array) or sp.issparse(array)):

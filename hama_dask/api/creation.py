@@ -12,6 +12,7 @@ from ..algebra.arguments import is_scalar, parse_shape, seed_key, whole_number
 from ..blocks.grid import extent
 from ..blocks.sources import require_known_chunks
 from ..errors import InputError, ShapeError
+from ..kernels.blocks import fills
 from ..kernels.csr import check_range, value_dtype
 from ..kernels.generators import random_dense, random_rows
 from ..matrix import Matrix, asmatrix
@@ -37,22 +38,23 @@ def from_triples(
            [5, 0]])
     """
     shape = parse_shape(shape)
-    parts: list[Any] = [
-        part if isinstance(part, da.Array) else np.asarray(part) for part in (rows, cols, values)
+    vectors: list[Any] = [
+        vector if isinstance(vector, da.Array) else np.asarray(vector)
+        for vector in (rows, cols, values)
     ]
-    if any(part.ndim != 1 for part in parts):
-        raise ShapeError(f"rows, cols and values must be vectors, not {[p.shape for p in parts]}")
-    unknown = [part for part in parts if np.isnan(part.shape[0])]
-    if unknown and (len(unknown) < 3 or len({part.numblocks for part in unknown}) > 1):
+    if any(vector.ndim != 1 for vector in vectors):
+        raise ShapeError(f"rows, cols and values must be vectors, not {[p.shape for p in vectors]}")
+    unknown = [vector for vector in vectors if np.isnan(vector.shape[0])]
+    if unknown and (len(unknown) < 3 or len({vector.numblocks for vector in unknown}) > 1):
         require_known_chunks(unknown[0])
-    if not unknown and len({len(part) for part in parts}) > 1:
-        raise ShapeError(f"rows, cols and values differ in length: {[len(p) for p in parts]}")
-    for part, size, name in zip(parts, shape, ("row", "column"), strict=False):
-        if part.shape != (0,):
+    if not unknown and len({len(vector) for vector in vectors}) > 1:
+        raise ShapeError(f"rows, cols and values differ in length: {[len(p) for p in vectors]}")
+    for vector, size, name in zip(vectors, shape, ("row", "column"), strict=False):
+        if vector.shape != (0,):
             check_range(
-                part if isinstance(part, np.ndarray) else np.empty(0, part.dtype), size, name
+                vector if isinstance(vector, np.ndarray) else np.empty(0, vector.dtype), size, name
             )
-    return asmatrix(Matrix(regroup.from_triples(parts, shape)), chunks)
+    return asmatrix(Matrix(regroup.from_triples(vectors, shape)), chunks)
 
 
 def zeros(shape: tuple[int, int], dtype: Any = float, *, chunks: Any = None) -> Matrix:
@@ -66,26 +68,27 @@ def zeros(shape: tuple[int, int], dtype: Any = float, *, chunks: Any = None) -> 
     return Matrix(generate.zeros(parse_shape(shape), value_dtype(dtype), True, chunks))
 
 
-def full(
-    shape: tuple[int, int], value: complex, dtype: Any = None, *, chunks: Any = None
-) -> Matrix:
-    """A dense matrix with one value everywhere.
+def full(shape: tuple[int, int], v: complex, dtype: Any = None, *, chunks: Any = None) -> Matrix:
+    """A dense matrix with the value ``v`` everywhere.
 
     Examples
     --------
     >>> full((1, 3), 7).compute()
     array([[7, 7, 7]])
     """
-    if not is_scalar(value):
-        raise InputError(f"value must be one number, not {value!r}")
-    typed = _typed(value, dtype)
+    if not is_scalar(v):
+        raise InputError(f"the value must be one number, not {v!r}")
+    typed = _typed(v, dtype)
     return Matrix(
         generate.generate("full", parse_shape(shape), typed.dtype, partial(_full, typed), chunks)
     )
 
 
-def _full(value: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
-    return np.full(extent(rows, columns), value)
+@fills
+def _full(value: np.ndarray, rows: slice, columns: slice, out: Any = None) -> np.ndarray:
+    out = np.empty(extent(rows, columns), value.dtype) if out is None else out
+    out.fill(value)
+    return out
 
 
 def _typed(values: Any, dtype: Any) -> np.ndarray:

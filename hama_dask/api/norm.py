@@ -7,12 +7,15 @@ import dask.array as da
 import numpy as np
 
 from ..algebra import reductions
+from ..algebra.arguments import parse_axis
 from ..errors import InputError
-from ..matrix import Matrix, asmatrix
+from ..matrix import Matrix, as_operand
 
 
-def norm(A: Any, ord: Any = "fro") -> da.Array:
-    """A norm of a matrix, with NumPy's meanings. No step overflows unless the answer does.
+def norm(A: Any, ord: Any = "fro", axis: int | None = None, keepdims: bool = False) -> da.Array:
+    """A norm of a matrix or a vector, with NumPy's meanings.
+
+    Without ``axis``, no step overflows unless the answer does.
 
     Parameters
     ----------
@@ -20,11 +23,16 @@ def norm(A: Any, ord: Any = "fro") -> da.Array:
     ord : {"fro", 1, inf, "max", 2}
         The root of the sum of squares; the largest absolute column sum; the largest absolute row
         sum; the largest absolute value; or the largest singular value, which is found at once.
+        For vectors, "fro" is 2 and "max" is inf.
+    axis : int, optional
+        Take the norm of each column (0) or of each row (1).
+    keepdims : bool
+        Keep the axes that are reduced, with length 1.
 
     Returns
     -------
     dask.array.Array
-        A scalar: float32 for single-precision values, and float64 otherwise.
+        Float32 for single-precision values, and float64 otherwise.
 
     Examples
     --------
@@ -34,8 +42,26 @@ def norm(A: Any, ord: Any = "fro") -> da.Array:
     known = None, "fro", "max", 1, 2, np.inf, "inf"
     if not (ord is None or np.isscalar(ord)) or ord not in known:
         raise InputError(f'ord must be "fro", 1, inf, "max" or 2, not {ord!r}')
-    A = asmatrix(A)
-    return _spectral_norm(A) if ord == 2 else reductions.norm(A.blocks, ord or "fro")
+    kind = np.inf if ord == "inf" else ord or "fro"
+    matrix, is_vector = as_operand(A, 1)
+    if axis is not None and not is_vector:
+        return _line_norms(matrix, kind, axis, keepdims)
+    if axis is not None:
+        parse_axis(axis, 1)
+    if kind != 2 or is_vector:
+        found = reductions.norm(matrix.blocks, "fro" if kind == 2 else kind)
+    else:
+        found = _spectral_norm(matrix)
+    return found[(None,) * (2 - is_vector)] if keepdims else found
+
+
+def _line_norms(A: Matrix, kind: Any, axis: int, keepdims: bool) -> da.Array:
+    sizes = abs(A if A.dtype.kind in "fc" else A.astype(float))
+    if kind == 1:
+        return sizes.sum(axis, keepdims=keepdims)
+    if kind in ("max", np.inf):
+        return sizes.max(axis, keepdims=keepdims)
+    return da.sqrt((sizes.astype(float) ** 2).sum(axis, keepdims=keepdims)).astype(sizes.dtype)
 
 
 def _spectral_norm(A: Matrix) -> da.Array:

@@ -1,12 +1,13 @@
 """The ``hama.memory`` budget: the bytes that one process may use for our work."""
 
 import functools
+from collections import Counter
 
 import dask
 from dask.utils import format_bytes, parse_bytes
 
 from ..errors import BudgetError, InputError
-from .machine import current_client
+from .machine import process_count, workers
 
 # Dask's workers start to spill at 0.6 of their limit.
 _SAFE_SHARE = 0.5
@@ -34,7 +35,7 @@ def budget() -> int:
 def holding_room(nbytes: float | None = None) -> int:
     """The bytes that a process may hold between tasks; none, if ``nbytes`` cannot all be held."""
     room = int(_HELD_SHARE * budget())
-    return room if nbytes is None or nbytes <= room * max(1, len(_workers())) else 0
+    return room if nbytes is None or nbytes <= room * process_count() else 0
 
 
 def require(need: int, limit: int, what: str) -> None:
@@ -46,16 +47,11 @@ def require(need: int, limit: int, what: str) -> None:
         )
 
 
-def _workers() -> list[dict]:
-    client = current_client()
-    return list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
-
-
 def _worker_limits() -> list[int]:
-    workers = _workers()
-    hosts = [worker["host"] for worker in workers]
+    known = workers()
+    hosts = Counter(worker["host"] for worker in known)
     # Workers with no limit share their machine, which is taken to be like this one.
-    return [w["memory_limit"] or _available() // hosts.count(w["host"]) for w in workers]
+    return [worker["memory_limit"] or _available() // hosts[worker["host"]] for worker in known]
 
 
 @functools.cache

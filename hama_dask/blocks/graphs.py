@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -16,7 +16,6 @@ Key = tuple[Any, ...]
 Layer = Mapping[Key, Any]  # values are dask.task_spec nodes, or futures
 Chunks = tuple[tuple[int, ...], ...]
 Node = Any  # a dask.task_spec node or TaskRef, to nest in a task
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FAN_IN = 4
 
@@ -40,18 +39,6 @@ def keyed(key: Key, node: Node) -> Task:
 
 def _identity(value: Any) -> Any:
     return value
-
-
-def fills(function: Function) -> Function:
-    """Mark a task's function as one that can write its dense block to ``out=``."""
-    function.fills = True  # type: ignore[attr-defined]
-    return function
-
-
-def fills_entries(function: Function) -> Function:
-    """Mark one that may use ``out=(data, indices)`` for its sparse block, if they fit it."""
-    function.fills_entries = True  # type: ignore[attr-defined]
-    return function
 
 
 def dependencies(node: Node) -> frozenset[Key]:
@@ -125,30 +112,19 @@ def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> Hig
 
 
 def dask_array(
-    graph: HighLevelGraph, name: str, chunks: Chunks, dtype: np.dtype, meta: Any = None
+    graph: HighLevelGraph,
+    name: str,
+    chunks: Chunks,
+    dtype: np.dtype,
+    meta: Any = None,
+    kind: type[da.Array] = da.Array,
 ) -> da.Array:
     """A dask array whose chunks are the keys ``(name, *position)`` of ``graph``."""
     if da.array_expr_enabled():
         raise InputError("hama_dask does not work with Dask's array.query-planning setting on")
     if meta is None:
         meta = np.empty((0,) * len(chunks), dtype)
-    return da.Array(graph, name, chunks, meta=meta)
-
-
-def array_of(
-    label: str,
-    nodes: Sequence[Node],
-    sizes: tuple[int, ...] | None,
-    dtype: np.dtype,
-    inputs: Iterable[HighLevelGraph],
-    stages: Mapping[str, Layer],
-) -> da.Array:
-    """A dask vector with a node for each chunk in ``sizes``, or a scalar if that is None."""
-    name = new_name(label)
-    keys: list[Key] = [(name,)] if sizes is None else [(name, i) for i in range(len(sizes))]
-    layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
-    graph = extend(inputs, {**stages, name: layer})
-    return dask_array(graph, name, () if sizes is None else (sizes,), dtype)
+    return kind(graph, name, chunks, meta=meta)
 
 
 def edges(sizes: Iterable[int]) -> np.ndarray:

@@ -40,7 +40,7 @@ class Blocks:
     sparse: bool
     #: Entries stored in each sparse block, or an estimate; 0 only where surely empty.
     nnz: np.ndarray | None = None
-    #: Whether ``nnz`` is more than an estimate.
+    #: Whether ``nnz`` is each block's very count.
     exact: bool = False
     #: Reads or makes any range inside the task that needs it, so that nothing piles up.
     window: Window | None = None
@@ -54,6 +54,8 @@ class Blocks:
     fused: int = 1
     #: Whether ``nnz`` is a product's estimate from a sample, to check before holding it all.
     forecast: bool = False
+    #: Whether no block has more entries than ``nnz`` says, and each is likely to have as many.
+    bounded: bool = False
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -104,6 +106,10 @@ class Blocks:
 
     def key(self, i: int, j: int) -> Key:
         return self.name, i, j
+
+    def keys(self) -> list[list[Key]]:
+        rows, columns = self.grid
+        return [[self.key(i, j) for j in range(columns)] for i in range(rows)]
 
     def ref(self, i: int, j: int) -> TaskRef:
         return TaskRef(self.key(i, j))
@@ -157,7 +163,7 @@ def overlapped(edges: Sequence[int], span: slice) -> range:
 
 
 def overlaps(edges: Sequence[int], span: slice) -> list[tuple[int, slice]]:
-    """Each chunk that holds some of a range, and which part of that chunk."""
+    """Each chunk that holds some of a range, and which of that chunk's positions."""
     return [
         (k, slice(max(span.start - edges[k], 0), min(span.stop, edges[k + 1]) - edges[k]))
         for k in overlapped(edges, span)
@@ -174,7 +180,7 @@ def assemble(
     """A nonempty range, cut from the blocks that it overlaps."""
     across = overlaps(edges[1], columns)
     grid = [
-        [Task(None, cut, block(i, j), down, part) for j, part in across]
+        [Task(None, cut, block(i, j), down, span) for j, span in across]
         for i, down in overlaps(edges[0], rows)
     ]
     if len(grid) == 1 and len(across) == 1:

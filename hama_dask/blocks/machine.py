@@ -1,10 +1,16 @@
 """Where work runs: this process's threads, or the cluster of the current client."""
 
+import time
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
+
+# Planning one operation asks about the workers many times, so an answer is kept for these seconds.
+_FRESH = 0.05
+_answers: WeakKeyDictionary[Any, tuple[float, list[dict[str, Any]]]] = WeakKeyDictionary()
 
 
 def current_client() -> Any:
@@ -13,21 +19,30 @@ def current_client() -> Any:
     return owner if hasattr(owner, "scheduler_info") else None
 
 
+def workers() -> list[dict[str, Any]]:
+    """What the scheduler knows of each worker; nothing if there is no cluster."""
+    client = current_client()
+    if client is None:
+        return []
+    asked, known = _answers.get(client, (-_FRESH, []))
+    if time.monotonic() - asked > _FRESH or not known:
+        known = list(client.scheduler_info(n_workers=-1)["workers"].values())
+        _answers[client] = time.monotonic(), known
+    return known
+
+
 def threads_per_process() -> int:
     """How many tasks can share one process's budget."""
-    client = current_client()
-    return thread_count() if client is None else max(client.nthreads().values(), default=1)
+    return max((worker["nthreads"] for worker in workers()), default=0) or thread_count()
 
 
 def thread_count() -> int:
     """How many tasks can run at once, over all workers."""
-    client = current_client()
-    if client is None:
+    if current_client() is None:
         return dask.config.get("num_workers", None) or CPU_COUNT
-    return max(1, sum(client.nthreads().values()))
+    return max(1, sum(worker["nthreads"] for worker in workers()))
 
 
 def process_count() -> int:
     """How many processes share the work, each with a budget of its own."""
-    client = current_client()
-    return 1 if client is None else max(1, len(client.nthreads()))
+    return max(1, len(workers()))

@@ -14,15 +14,19 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from ..errors import ShapeError, import_extra
 from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
-from ..kernels.csr import block_nbytes, value_dtype
+from ..kernels.csr import Block, block_nbytes, value_dtype
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks, row_chunks
 
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
-    """Blocks over an array in memory, sharing it. They are row blocks unless ``chunks`` says."""
-    whole = as_block(obj)
+    """Blocks over a caller's array, sharing it."""
+    return from_block(as_block(obj), chunks)
+
+
+def from_block(whole: Block, chunks: Any = None) -> Blocks:
+    """Blocks cut from one, which needs no checking. They are row blocks unless ``chunks`` says."""
     sparse = sp.issparse(whole)
     if chunks is not None:
         chunks = parse_chunks(chunks, whole.shape, whole.dtype)

@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from math import prod
+from typing import Any
 
 import numpy as np
 from dask.task_spec import TaskRef
 
-from .graphs import Chunks, Node, dependencies
-from .grid import Blocks, spans
+from .graphs import Chunks, Node, dependencies, edges
+from .grid import Blocks, spans, tiled
 from .machine import current_client, thread_count, threads_per_process
 from .sizes import balanced_chunks, block_count, dense_row_chunks, even_chunks, task_room
 
 Tile = tuple[slice, slice]
+
+# Up to this many blocks are left as they are. More are merged, up to these bytes.
+_FEW, _MERGED = 64, 16 << 20
 
 
 def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
@@ -25,11 +29,8 @@ def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
     if blocks.in_memory or not blocks.steady or nbytes < 1 << 16:
         return blocks.chunks
     if blocks.nnz is None:
-        shares = (
-            np.array(blocks.chunks[0])
-            * max(blocks.chunks[1])
-            / max(np.prod(blocks.shape, dtype=float), 1)
-        )
+        area = max(prod(blocks.shape), 1)
+        shares = np.array(blocks.chunks[0]) * (max(blocks.chunks[1]) / area)
     else:
         shares = blocks.nnz.max(axis=1) / max(blocks.entries, 1)
     counts = np.ceil(shares * nbytes / max(task_room() / 3, 1 << 16))
@@ -37,19 +38,57 @@ def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
 
 
 def subdivided(sizes: Sequence[int], counts: np.ndarray) -> tuple[int, ...]:
-    """Each chunk cut into its count of equal parts."""
-    parts = (even_chunks(size, int(count)) for size, count in zip(sizes, counts, strict=True))
-    return tuple(size for part in parts for size in part)
+    """Each chunk cut into its count of equal ones."""
+    groups = (even_chunks(size, int(count)) for size, count in zip(sizes, counts, strict=True))
+    return tuple(size for group in groups for size in group)
 
 
-def coalesced(sizes: Sequence[int], most: float) -> tuple[int, ...]:
-    """Neighbouring chunks joined, up to ``most`` together."""
-    joined = [0]
-    for size in sizes:
-        if joined[-1] and joined[-1] + size > most:
+def coalesced(
+    sizes: Sequence[int], most: float, weights: Sequence[float] | None = None
+) -> tuple[int, ...]:
+    """Neighbouring chunks joined, up to ``most`` together: by size, or else by ``weights``."""
+    joined, load = [0], 0.0
+    for size, weight in zip(sizes, sizes if weights is None else weights, strict=True):
+        if joined[-1] and load + weight > most:
             joined.append(0)
+            load = 0
         joined[-1] += size
+        load += weight
     return tuple(joined)
+
+
+def merged(blocks: Blocks) -> Blocks:
+    """The same matrix in fewer blocks, if its own are so small that tasks would outweigh work."""
+    count = prod(blocks.grid)
+    if count <= _FEW or not blocks.steady or (blocks.sparse and blocks.nnz is None):
+        return blocks
+    most = min(_MERGED, blocks.nbytes / block_count(blocks.nbytes))
+    if count * most < 4 * blocks.nbytes:
+        return blocks
+    heights, widths = blocks.chunks
+    values = np.array(heights) * blocks.shape[1] if blocks.nnz is None else blocks.nnz.sum(axis=1)
+    strips = (values + heights) * (blocks.nbytes / max(blocks.entries + blocks.shape[0], 1))
+    width = blocks.shape[1] * most / max(strips.max(), 1)
+    chunks = coalesced(heights, most, strips.tolist()), coalesced(widths, width)
+    known: dict[str, Any] = {"nnz": recount(blocks, chunks), "exact": blocks.exact}
+    known.update(whole=blocks.whole, window=blocks.region, fused=blocks.stored.fused)
+    return tiled("merge", chunks, blocks.dtype, blocks.sparse, blocks.region, [blocks], **known)
+
+
+def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:
+    """The entries in each block of ``chunks``, taking those of a block to be evenly spread."""
+    if blocks.nnz is None or chunks == blocks.chunks:
+        return blocks.nnz
+    counts = blocks.nnz.astype(float)
+    for old, sizes in zip(map(np.array, blocks.edges), chunks, strict=True):
+        new = edges(sizes)
+        cuts = np.union1d(old, new)
+        source, target = (np.searchsorted(ends, cuts[:-1], "right") - 1 for ends in (old, new))
+        shares = np.diff(cuts) / np.diff(old)[source]
+        shared = np.zeros((len(sizes), counts.shape[1]))
+        np.add.at(shared, target, counts[source] * shares[:, None])
+        counts = shared.T
+    return np.ceil(counts).astype(np.int64)
 
 
 def tiles(blocks: Blocks, nbytes: float | None = None) -> list[Tile]:
@@ -82,5 +121,4 @@ def batches(blocks: Blocks, regions: Sequence[Node]) -> list[list[int]]:
 
 
 def _shared(numbers: list[int], count: int) -> list[list[int]]:
-    ends = np.cumsum([0, *even_chunks(len(numbers), count)])
-    return [numbers[start:stop] for start, stop in pairwise(ends)]
+    return [numbers[span] for span in spans(even_chunks(len(numbers), count))]

@@ -12,12 +12,12 @@ from dask.task_spec import Task
 
 from ..algebra.transpose import transpose
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.graphs import Node, constant, fills, fills_entries
+from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.sizes import block_count
 from ..blocks.sources import aligned_chunks
 from ..errors import FormatError
-from ..kernels.blocks import cut
+from ..kernels.blocks import cut, fills
 from ..kernels.csr import canonical, value_dtype
 from .file import Location
 from .limits import checked_dtype, matrix_shape, refuse_absurd
@@ -166,7 +166,7 @@ class Compressed:
         except FormatError as error:
             raise self.where.error(str(error)) from None
 
-    @fills_entries
+    @fills
     def read(
         self, rows: slice, columns: slice, out: tuple[Any, ...] = (None, None)
     ) -> sp.csr_array:
@@ -204,8 +204,8 @@ def compressed_blocks(
     cuts, starts = known or source.cuts(pointers)
     chunks = tuple(np.diff(cuts).tolist()), (source.shape[1],)
     window, nnz = partial(_window, Compressed.read, source), np.diff(starts)[:, None]
-    exact = marks is not None
-    blocks = tiled("read", chunks, dtype, True, window, nnz=nnz, exact=exact, window=window)
+    counts: dict[str, Any] = {"nnz": nnz, "exact": marks is not None, "bounded": True}
+    blocks = tiled("read", chunks, dtype, True, window, window=window, **counts)
     return blocks if layout == "csr" else transpose(blocks)
 
 

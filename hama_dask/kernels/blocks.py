@@ -1,13 +1,36 @@
 """Cutting, joining and converting blocks. Stored zeros are kept."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from .csr import Block, canonical, index_dtype, row_slice, value_dtype, wrap
+from .selection import cut_columns, take_rows
+from .transpose import unturned
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# For things that are taken for matrices, each known by an attribute.
+_ADVICE = {
+    "adjacency": "; use its .adjacency",
+    "residual": "; use its .x",
+    "aslinearoperator": "; use the matrix that was partitioned",
+    "matvec": ": an operator does not give its entries",
+    **dict.fromkeys(["encode", "__fspath__"], "; hd.read opens files"),
+}
+
+
+def fills(function: Function) -> Function:
+    """Mark a function that may be given ``out=``, the memory that its block is bound for.
+
+    That is an ndarray, or the data and indices of a sparse block whose size is known. Whatever
+    the function does not write there is copied there.
+    """
+    function.fills = True  # type: ignore[attr-defined]
+    return function
 
 
 def empty_block(shape: tuple[int, int], dtype: np.dtype, sparse: bool = True) -> Block:
@@ -29,20 +52,28 @@ def rewrap(result: sp.csr_array) -> sp.csr_array:
     return wrap(result.data, result.indices, result.indptr, result.shape)
 
 
-def entry_rows(block: sp.csr_array) -> np.ndarray:
-    """The row of each entry."""
-    return np.repeat(np.arange(block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr))
+@fills
+def take(block: Block, positions: np.ndarray, axis: int, out: Any = None) -> Block:
+    """The rows or columns at ``positions``, which are in range."""
+    if not isinstance(block, np.ndarray):
+        return take_rows(block, positions) if axis == 0 else rewrap(block[:, positions])
+    if axis == 0 and not block.flags.c_contiguous:  # np.take would first copy all of it.
+        return block[positions]
+    return block.take(positions, axis, out, "clip")
 
 
-def take(block: Block, positions: np.ndarray, axis: int) -> Block:
-    """The rows or columns at ``positions``."""
-    if isinstance(block, np.ndarray):
-        return block[positions] if axis == 0 else block.take(positions, 1)
-    return rewrap(block[positions] if axis == 0 else block[:, positions])
-
-
-def recast(block: Block, dtype: np.dtype, sparse: bool) -> Block:
-    return cast(sparsify(block) if sparse else densify(block), dtype)
+@fills
+def recast(block: Block, dtype: np.dtype, sparse: bool, out: Any = None) -> Block:
+    """A block with values of ``dtype``, dense or sparse."""
+    if sparse:
+        block = sparsify(block)
+        return with_values(block, recast(block.data, dtype, False, out and out[0]))
+    if not isinstance(block, np.ndarray):
+        return cast(block, dtype).toarray(out=out if out is not None and out.flags.forc else None)
+    if out is None:
+        return cast(block, dtype)
+    np.copyto(out, unturned(block) if block.ndim == 2 else block, "unsafe")
+    return out
 
 
 def cast(block: Block, dtype: np.dtype) -> Block:
@@ -77,13 +108,14 @@ def as_block(obj: Any) -> Block:
     if isinstance(obj, np.ma.MaskedArray) and np.ma.is_masked(obj):
         raise UnsupportedTypeError("a masked array has no value where it is masked; use .filled()")
     if not sp.issparse(obj) and not is_pydata(obj):
-        given = type(obj).__name__
+        given = obj
         try:
             obj = np.asarray(obj)
         except ValueError as error:
             raise ShapeError(f"the rows do not form a matrix: {error}") from error
         if obj.ndim == 0 and obj.dtype.kind in "OSU":
-            raise UnsupportedTypeError(f"cannot make a matrix of a {given}; hd.read opens files")
+            advice = next((text for name, text in _ADVICE.items() if hasattr(given, name)), "")
+            raise UnsupportedTypeError(f"cannot make a matrix of a {type(given).__name__}{advice}")
     require_matrix(obj.shape)
     if is_pydata(obj):
         obj = _from_pydata(obj)
@@ -127,19 +159,18 @@ def cut(block: Block, rows: slice, columns: slice) -> Block:
     if isinstance(block, np.ndarray):
         return block[rows, columns]
     block = row_slice(block, rows.start, rows.stop)
-    if (columns.start, columns.stop) == (0, block.shape[1]):
-        return block
-    part = block[:, columns]
-    return rewrap(part)
+    whole = (columns.start, columns.stop) == (0, block.shape[1])
+    return block if whole else cut_columns(block, columns)
 
 
-def join(grid: Sequence[Sequence[Block]]) -> Block:
+@fills
+def join(grid: Sequence[Sequence[Block]], out: Any = None) -> Block:
     """One block from rows of blocks. A lone block is given back as it is."""
     if len(grid) == 1 and len(grid[0]) == 1:
         return grid[0][0]
     if isinstance(grid[0][0], np.ndarray):
         shape = sum(len(row[0]) for row in grid), sum(block.shape[1] for block in grid[0])
-        whole, top = np.empty(shape, grid[0][0].dtype), 0
+        whole, top = np.empty(shape, grid[0][0].dtype) if out is None else out, 0
         for row in grid:
             np.concatenate(row, axis=1, out=whole[top : top + len(row[0])])
             top += len(row[0])
@@ -150,8 +181,8 @@ def join(grid: Sequence[Sequence[Block]]) -> Block:
     starts = np.cumsum([0, *(len(strip.data) for strip in strips)])
     ends = [strip.indptr[1:] + start for strip, start in zip(strips, starts, strict=False)]
     return wrap(
-        np.concatenate([strip.data for strip in strips]),
-        np.concatenate([strip.indices for strip in strips]),
+        np.concatenate([strip.data for strip in strips], out=out and out[0]),
+        np.concatenate([strip.indices for strip in strips], out=out and out[1]),
         np.concatenate([[0], *ends]),
         (sum(strip.shape[0] for strip in strips), strips[0].shape[1]),
     )
@@ -161,12 +192,3 @@ def _side_by_side(blocks: Sequence[sp.csr_array]) -> sp.csr_array:
     if len(blocks) == 1:
         return blocks[0]
     return rewrap(sp.hstack(blocks, format="csr"))
-
-
-def trimmed(array: np.ndarray, count: int) -> np.ndarray:
-    """Give back the unused end of a new array, of which no view is left."""
-    # A short end would lodge in malloc's cache, and keep the rest from being reused.
-    if count > 0.75 * len(array):
-        return array[:count]
-    array.resize(count, refcheck=False)
-    return array

@@ -57,6 +57,15 @@ def row_slice(block: sp.csr_array, start: int, stop: int) -> sp.csr_array:
     )
 
 
+def trimmed(array: np.ndarray, count: int) -> np.ndarray:
+    """Give back the unused end of a new array, of which no view is left."""
+    # A short end would lodge in malloc's cache, and keep the rest from being reused.
+    if count > 0.75 * len(array):
+        return array[:count]
+    array.resize(count, refcheck=False)
+    return array
+
+
 def block_nbytes(block: Block) -> int:
     """The bytes that a block stores."""
     if isinstance(block, np.ndarray):
@@ -75,8 +84,9 @@ def canonical(matrix: Any) -> sp.csr_array:
                 raise FormatError(f"{len(indices)} {name} indices for {len(matrix.data)} values")
             check_range(indices, matrix.shape[axis], name)
     if matrix.format != "csr":
-        matrix = matrix.tocsr(copy=True)
-        _check_compressed(matrix)
+        checked, matrix = matrix.format in ("csc", "bsr", "coo"), matrix.tocsr(copy=True)
+        if not checked:
+            _check_compressed(matrix)
     count = int(matrix.indptr[-1])
     block = wrap(
         np.ascontiguousarray(matrix.data[:count], dtype),

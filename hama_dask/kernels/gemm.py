@@ -31,6 +31,8 @@ def add_dense_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, fresh: bool
         result = _scalar(not fresh, dtype), out, row_stride(out)
         one = _scalar(1, dtype)
         _call("gemm", dtype, b_form, a_form, *sizes, one, b, b_stride, a, a_stride, *result)
+    elif fresh and dtype.kind in "fc":
+        np.matmul(a.astype(dtype, copy=False), b.astype(dtype, copy=False), out=out)
     elif fresh:
         out[...] = _plain_product(a, b, dtype)
     else:

@@ -1,26 +1,68 @@
 """Loops that make the rows of generated matrices."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from .blocks import fills
 from .csr import index_dtype, wrap
-from .entries import summed
 from .jit import kernel
 
 
+@fills
 def banded_block(
-    shape: tuple[int, int], dtype: np.dtype, bands: Sequence[tuple[int, np.ndarray]]
+    shape: tuple[int, int],
+    dtype: np.dtype,
+    bands: Sequence[tuple[int, int, np.ndarray]],
+    out: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> sp.csr_array:
-    """A block from (offset, values) of its diagonals, in ascending order. Zeros are left out."""
-    kept = []
-    for offset, values in bands:
-        rows = np.arange(len(values), dtype=index_dtype(*shape)) + max(0, -offset)
-        stored = values != 0
-        rows, values = (rows, values) if stored.all() else (rows[stored], values[stored])
-        kept.append((rows, rows + offset, values))
-    return summed(kept, shape, dtype)
+    """A block without zeros from its diagonals' offsets, lengths and values, in ascending order.
+
+    One value is repeated along its diagonal.
+    """
+    table = np.array([(offset, size, line.size) for offset, size, line in bands], np.int64)
+    offsets, sizes, given = table.reshape(-1, 3).T.copy()
+    values = np.concatenate([np.empty(0, dtype), *(np.ravel(line) for *_, line in bands)])
+    steps = (given > 1).astype(np.int64)
+    origins = np.cumsum(given) - given + steps * np.minimum(offsets, 0)
+    index = index_dtype(*shape, sizes.sum())
+    data, indices = out or (np.empty(sizes.sum(), dtype), np.empty(sizes.sum(), index))
+    indptr = np.zeros(shape[0] + 1, index)
+    _bands(offsets, origins, steps, values, shape[1], indptr, indices, data)
+    return wrap(data[: indptr[-1]], indices[: indptr[-1]], indptr, shape)
+
+
+@kernel
+def _bands(
+    offsets: np.ndarray,
+    origins: np.ndarray,
+    steps: np.ndarray,
+    values: np.ndarray,
+    width: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    """Row i takes ``values[origins[k] + steps[k] * i]`` from each band k that crosses it."""
+    low = high = len(offsets)
+    top, at, height = 0, np.uint64(0), len(indptr) - 1
+    while top < height:
+        while low and offsets[low - 1] + top >= 0:
+            low -= 1
+        while high and offsets[high - 1] + top >= width:
+            high -= 1
+        # The same bands cross every row down to here.
+        bottom = min(height, -offsets[low - 1]) if low else height
+        bottom = min(bottom, width - offsets[high - 1]) if high else bottom
+        for i in range(top, bottom):
+            for k in range(np.uint64(low), np.uint64(high)):
+                value = values[np.uint64(origins[k] + steps[k] * i)]
+                indices[at], data[at] = i + offsets[k], value
+                at += np.uint64(value != 0)
+            indptr[np.uint64(i + 1)] = at
+        top = bottom
 
 
 def poisson_entries(grid: tuple[int, ...], rows: int) -> int:
@@ -105,9 +147,13 @@ def _scramble(vertex: int, scale: int, key: np.uint64) -> np.int64:
     return np.int64((high << np.uint64(half)) | low)
 
 
-def random_dense(key: int, width: int, dtype: np.dtype, rows: slice, columns: slice) -> np.ndarray:
+@fills
+def random_dense(
+    key: int, width: int, dtype: np.dtype, rows: slice, columns: slice, out: Any = None
+) -> np.ndarray:
     """A range of the matrix whose entry (i, j) is number ``i * width + j`` of one stream."""
-    out = np.empty((rows.stop - rows.start, columns.stop - columns.start), dtype)
+    if out is None or not out.flags.c_contiguous:
+        out = np.empty((rows.stop - rows.start, columns.stop - columns.start), dtype)
     _fill(np.uint64(key), rows.start * width + columns.start, width, _below_one(dtype), out)
     return out
 

@@ -7,7 +7,7 @@ import numpy as np
 from .csr import Block
 from .jit import kernel, summing_kernel
 from .transpose import contiguous_rows
-from .views import ONE, Csr, csr_arrays, flat, frozen, row_stride
+from .views import ONE, Csr, csr_arrays, flat, frozen, is_turned
 
 # Squares below this may have lost digits, or vanished.
 _TINY = 1e-280
@@ -15,20 +15,26 @@ _TINY = 1e-280
 
 def add_line_sums(block: Block, axis: int, absolute: bool, out: np.ndarray) -> None:
     """Add the sums along ``axis``, of the values or of their magnitudes, to ``out``."""
+    signed = None if absolute else True
     if not isinstance(block, np.ndarray):
         loop = _sparse_row_sums if axis == 1 else _sparse_column_sums
-        loop(csr_arrays(block, block.dtype), None if absolute else True, out)
-    elif not absolute:
+        loop(csr_arrays(block, block.dtype), signed, out)
+    elif signed and block.dtype.kind != "f":
         out += block.sum(axis, out.dtype)
     elif block.size:
         block, turned = _along_memory(block)
-        loop = _row_magnitudes if (axis == 1) != turned else _column_magnitudes
+        loop = _row_sums if (axis == 1) != turned else _column_sums
         memory, stride = flat(block)
-        loop(frozen(memory), stride, *block.shape, out)
+        loop(frozen(memory), stride, *block.shape, signed, out)
 
 
 def total(block: Block, dtype: np.dtype) -> Any:
-    return (block if isinstance(block, np.ndarray) else block.data).sum(dtype=dtype)
+    values = _values(block)
+    if values.dtype != np.float32:  # NumPy is slow only to widen as it adds.
+        return values.sum(dtype=dtype)
+    sums = np.zeros(len(values))
+    add_line_sums(values, 1, False, sums)
+    return sums.sum()
 
 
 def frobenius(block: Block) -> float:
@@ -65,7 +71,7 @@ def largest(block: Block) -> float:
 
 def _along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
     """The block or its transpose, whichever has contiguous rows, and whether it is the latter."""
-    turned = row_stride(block) is None and row_stride(block.T) is not None
+    turned = is_turned(block)
     return contiguous_rows(block.T if turned else block, block.dtype), turned
 
 
@@ -83,31 +89,30 @@ def _term(value: Any, signed: bool | None) -> Any:
 
 
 @summing_kernel
-def _row_magnitudes(
-    memory: np.ndarray, stride: int, height: int, width: int, out: np.ndarray
+def _row_sums(
+    memory: np.ndarray, stride: int, height: int, width: int, signed: bool | None, out: np.ndarray
 ) -> None:
     for i in range(height):
-        row, magnitude = memory[i * stride :], 0.0
+        row, running = memory[i * stride :], 0.0
         for j in range(width):
-            magnitude += _term(row[j], None)
-        out[i] += magnitude
+            running += _term(row[j], signed)
+        out[i] += running
 
 
 @kernel
-def _column_magnitudes(
-    memory: np.ndarray, stride: int, height: int, width: int, out: np.ndarray
+def _column_sums(
+    memory: np.ndarray, stride: int, height: int, width: int, signed: bool | None, out: np.ndarray
 ) -> None:
     for i in range(0, height - 3, 4):
         w, x = memory[i * stride :], memory[(i + 1) * stride :]
         y, z = memory[(i + 2) * stride :], memory[(i + 3) * stride :]
         for j in range(width):
-            out[j] += (
-                _term(w[j], None) + _term(x[j], None) + (_term(y[j], None) + _term(z[j], None))
-            )
+            pair = np.float64(_term(y[j], signed)) + _term(z[j], signed)
+            out[j] += np.float64(_term(w[j], signed)) + _term(x[j], signed) + pair
     for i in range(height - height % 4, height):
         w = memory[i * stride :]
         for j in range(width):
-            out[j] += _term(w[j], None)
+            out[j] += _term(w[j], signed)
 
 
 @kernel

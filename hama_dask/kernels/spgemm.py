@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from .blocks import empty_block, trimmed, with_values
-from .csr import index_dtype, wrap
+from .blocks import empty_block, with_values
+from .csr import index_dtype, trimmed, wrap
 from .gustavson import masked_rows, product_rows
+from .selection import without_zeros
 from .views import csr_arrays, unsigned
 
 
@@ -71,9 +72,7 @@ def multiply(
 def prune(block: sp.csr_array, pruning: Pruning) -> sp.csr_array:
     """A block without its zeros and what ``pruning`` drops."""
     if not pruning:
-        kept = np.flatnonzero(block.data)
-        indptr = np.searchsorted(kept, block.indptr)
-        return wrap(block.data[kept], block.indices[kept], indptr, block.shape)
+        return without_zeros(block)
     steps = np.arange(block.shape[0] + 1)
     identity = wrap(np.ones(len(steps) - 1, block.dtype), steps[:-1], steps, (len(steps) - 1,) * 2)
     return multiply(identity, block, block.dtype, pruning, guess=len(block.data))

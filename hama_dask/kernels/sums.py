@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .blocks import cast, densify, trimmed, with_values
-from .csr import Block, index_dtype, wrap
+from .blocks import cast, densify, fills, with_values
+from .csr import Block, index_dtype, trimmed, wrap
 from .jit import inlined_kernel
-from .transpose import contiguous_rows
+from .merging import merged_sum, weighted
+from .transpose import contiguous_rows, unturned
 from .views import ONE, ZERO, Csr, csr_arrays, flat, frozen, unsigned
 
 # A kernel takes this many operands, padded, so that it compiles once for any number.
@@ -18,6 +19,7 @@ _GROUP = 8
 _STRIP = 1024
 
 
+@fills
 def add(blocks: Sequence[Block], weights: np.ndarray, out: np.ndarray | None = None) -> Block:
     """The sum in the dtype of ``weights``: sparse and free of zeros if all the blocks are sparse.
 
@@ -27,12 +29,19 @@ def add(blocks: Sequence[Block], weights: np.ndarray, out: np.ndarray | None = N
     while len(blocks) > _GROUP:
         blocks = [add(blocks[:_GROUP], weights[:_GROUP]), *blocks[_GROUP:]]
         weights = np.concatenate([np.ones(1, dtype), weights[_GROUP:]])
+    sparse = all(map(sp.issparse, blocks))
+    if not sparse and len(blocks) == 2 and weights[0] == 1 and weights[1] in (1, -1):
+        # NumPy reads a repeated row or another dtype as it is, and needs no compiling.
+        x, y = (unturned(densify(block)) for block in blocks)
+        return (np.add if weights[1] == 1 else np.subtract)(x, y, out=out, dtype=dtype, order="C")
     blocks = [cast(block, dtype) for block in blocks]
     scales: np.ndarray | None = frozen(weights)
     # A complex 1 times inf is NaN, and so is an infinite weight times a missing entry.
     if dtype.kind == "c" or not np.isfinite(weights).all():
         blocks, scales = list(map(_scaled, blocks, weights)), None
-    if all(map(sp.issparse, blocks)):
+    if sparse and len(blocks) == 2:
+        return merged_sum(blocks[0], blocks[1], scales)
+    if sparse:
         return _add_sparse(blocks, scales, dtype)
     dense = [contiguous_rows(densify(block), dtype) for block in blocks]
     return _add_dense(dense, scales, np.empty(dense[0].shape, dtype) if out is None else out)
@@ -61,13 +70,6 @@ def _add_dense(blocks: list[np.ndarray], weights: np.ndarray | None, out: np.nda
 
 
 @inlined_kernel
-def _times(weights: np.ndarray | None, k: int, value: Any) -> Any:
-    if weights is None:
-        return value
-    return weights[k] * value
-
-
-@inlined_kernel
 def _dense_rows(
     sources: tuple[np.ndarray, ...],
     strides: np.ndarray,
@@ -83,20 +85,20 @@ def _dense_rows(
             out = target[i * stride + left :]
             x, y = sources[0][i * strides[0] + left :], sources[1][i * strides[1] + left :]
             for j in range(size):
-                out[j] = _times(weights, 0, x[j]) + _times(weights, 1, y[j])
+                out[j] = weighted(weights, 0, x[j]) + weighted(weights, 1, y[j])
             k = 2
             while k < len(strides):
                 x = sources[k][i * strides[k] + left :]
                 if k + 3 > len(strides):
                     for j in range(size):
-                        out[j] += _times(weights, k, x[j])
+                        out[j] += weighted(weights, k, x[j])
                     k += 1
                     continue
                 y = sources[k + 1][i * strides[k + 1] + left :]
                 z = sources[k + 2][i * strides[k + 2] + left :]
                 for j in range(size):
-                    total = out[j] + _times(weights, k, x[j]) + _times(weights, k + 1, y[j])
-                    out[j] = total + _times(weights, k + 2, z[j])
+                    total = out[j] + weighted(weights, k, x[j]) + weighted(weights, k + 1, y[j])
+                    out[j] = total + weighted(weights, k + 2, z[j])
                 k += 3
 
 
@@ -138,7 +140,7 @@ def _sparse_rows(
                 q = start + p - indptr[i]
                 if columns[q] != indices[p]:
                     break
-                values[q] += _times(weights, k, data[p])
+                values[q] += weighted(weights, k, data[p])
                 p += ONE
             if p == end:
                 continue
@@ -149,7 +151,7 @@ def _sparse_rows(
                     columns[to], values[to] = columns[q], values[q]
                     q += ONE
                 else:
-                    columns[to], values[to] = indices[p], _times(weights, k, data[p])
+                    columns[to], values[to] = indices[p], weighted(weights, k, data[p])
                     if q < stop and columns[q] == indices[p]:
                         values[to] += values[q]
                         q += ONE

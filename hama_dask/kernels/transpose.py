@@ -3,10 +3,21 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .csr import Block, wrap
+from .csr import wrap
 from .jit import kernel
 from .prefetch import prefetch
-from .views import ONE, Csr, csr_arrays, flat, frozen, is_scattered, row_stride, unsigned
+from .views import (
+    ONE,
+    Csr,
+    csr_arrays,
+    flat,
+    frozen,
+    is_scattered,
+    is_turned,
+    raw,
+    row_stride,
+    unsigned,
+)
 
 # Below this many items NumPy's copy is as quick, and needs no compiling.
 _SMALL = 1 << 14
@@ -20,14 +31,22 @@ def laid_out(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         if block.flags.c_contiguous:
             return block
         out = np.empty(block.shape, block.dtype)
-    turned = row_stride(block) is None and row_stride(block.T) is not None
-    if turned and block.size > _SMALL and block.dtype == out.dtype and min(block.shape) > 1:
-        item = f"u{block.itemsize}" if block.itemsize < 16 else block.dtype
+    if (
+        block.size > _SMALL
+        and block.dtype == out.dtype
+        and is_turned(block)
+        and min(block.shape) > 1
+    ):
         (source, source_stride), (target, stride) = flat(block.T), flat(out)
-        _turn(frozen(source.view(item)), source_stride, target.view(item), stride, *block.shape)
+        _turn(frozen(raw(source)), source_stride, raw(target), stride, *block.shape)
     else:
         out[...] = block
     return out
+
+
+def unturned(block: np.ndarray) -> np.ndarray:
+    """A dense block that NumPy can walk row by row without missing the cache at every step."""
+    return laid_out(block) if is_turned(block) else block
 
 
 def contiguous_rows(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -52,10 +71,8 @@ def _turn(
                     target[np.uint64(i * stride + j)] = source[np.uint64(j * source_stride + i)]
 
 
-def transposed(block: Block) -> Block:
-    """The transpose of a block: laid out if sparse, a view if dense."""
-    if isinstance(block, np.ndarray):
-        return block.T
+def transposed(block: sp.csr_array) -> sp.csr_array:
+    """The transpose of a sparse block, laid out."""
     counts = np.zeros((1, block.shape[1]), block.indices.dtype)
     count_columns(block, counts[0])
     result = room_for_transpose(counts, block.shape[0], len(block.data), block.dtype)

@@ -23,6 +23,11 @@ def unsigned(indices: np.ndarray) -> np.ndarray:
     return indices.view(f"u{indices.itemsize}")
 
 
+def raw(values: np.ndarray) -> np.ndarray:
+    """Values as plain bits, so that a kernel which only moves them compiles once for each size."""
+    return unsigned(values) if values.itemsize < 16 else values
+
+
 def csr_arrays(block: sp.csr_array, dtype: np.dtype, index: np.dtype | None = None) -> Csr:
     index = index or block.indices.dtype
     return (
@@ -41,6 +46,11 @@ def row_stride(block: np.ndarray) -> int | None:
     stride, rest = divmod(block.strides[0], block.itemsize)
     contiguous = block.shape[1] == 1 or block.strides[1] == block.itemsize
     return stride if contiguous and not rest and stride >= block.shape[1] else None
+
+
+def is_turned(block: np.ndarray) -> bool:
+    """Whether a block's columns are contiguous, and its rows are not."""
+    return row_stride(block) is None and row_stride(block.T) is not None
 
 
 def flat(block: np.ndarray) -> tuple[np.ndarray, int]:

@@ -62,7 +62,7 @@ def in_form(array, sparse, form, chunks):
 def values(matrix):
     """The computed matrix as an ndarray, once its blocks are seen to be what it declares."""
     blocks = matrix.blocks
-    grid = dask.base.get_scheduler(collections=[matrix])(dict(blocks.graph), matrix.__dask_keys__())
+    grid = dask.base.get_scheduler(collections=[matrix])(dict(blocks.graph), blocks.keys())
     for i, j in blocks.positions():
         _check(grid[i][j], matrix, (matrix.chunks[0][i], matrix.chunks[1][j]))
         if blocks.nnz is not None and (blocks.exact or not blocks.nnz[i, j]):

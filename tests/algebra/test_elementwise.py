@@ -1,6 +1,8 @@
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import sparse as pydata
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,6 +36,47 @@ def test_one_operand(x, dtype):
     assert_matches(abs(A).astype(dtype), abs(a).astype(dtype))
     assert_matches(1 - A.to_dense(), 1 - a)
     assert_matches(A.to_sparse(), a)
+
+
+@given(pairs)
+def test_comparisons(pair):
+    (A, a), (B, b) = ((x.matrix.real, x.array.real) for x in pair)
+    assert_matches(A != B, a != b)
+    assert_matches(A < B, a < b)
+    assert_matches(A.to_dense() == B, a == b)
+    assert_matches(np.maximum(A, B), np.maximum(a, b))
+    assert_matches(A > 0.5, a > 0.5)
+    assert not A.is_sparse or np.count_nonzero(a > 0.5) == (A > 0.5).nnz
+
+
+@given(operands())
+def test_ufuncs(x):
+    A, a = x.matrix, x.array
+    assert_matches(np.log1p(abs(A)), np.log1p(abs(a), dtype=np.result_type(a.real, np.float32)))
+    assert_matches(np.cos(A.to_dense() / 2), np.cos(a / 2))
+    assert_matches(A.imag, a.imag)
+
+
+@pytest.mark.parametrize("kind", [np.array, da.from_array, sp.csr_array, pydata.COO.from_numpy])
+def test_other_libraries_hand_over(rng, kind):
+    a, b = (random_sparse(rng, (6, 6), 0.5).toarray() for _ in "ab")
+    left, B = kind(a), hd.asmatrix(sp.csr_array(b))
+    if not isinstance(left, pydata.COO):  # Its product never asks the other operand.
+        assert_matches(left @ B, a @ b)
+    assert_matches(left * B, a * b)
+    assert_matches(left - B, a - b)
+
+
+def test_nan_times_a_missing_entry_is_as_in_scipy():
+    a, b = sp.csr_array([[np.nan, 0, 2, 0, np.inf]]), sp.csr_array([[0, np.inf, 3, 1, 0]])
+    assert_matches(hd.asmatrix(a) * b, (a * b).toarray())
+
+
+def test_scaling_the_columns_of_a_huge_sparse_matrix_takes_few_tasks(rng):
+    v = rng.random(2_000_000)
+    scaled = hd.eye(len(v)) * v
+    assert len(scaled.blocks.graph) < 100
+    np.testing.assert_array_equal(scaled.diagonal().compute(), v)
 
 
 @given(operands(dtype=np.float64))
@@ -87,7 +130,15 @@ def test_dtypes_that_numpy_treats_specially(kind):
     ("work", "message"),
     [
         (lambda A: A + A.T, r"\(2, 3\) and \(3, 2\)"),
-        (lambda A: A * np.ones(2), "shapes"),
+        (lambda A: A * np.ones(2), r"v\[:, None\]"),
+        (lambda A: A == A, "A != B"),
+        (lambda A: A >= 0, "to_dense"),
+        (lambda A: np.cos(A), "to_dense"),
+        (lambda A: bool(A != A), "neither true nor false"),
+        (lambda A: np.dot(A, np.ones(3)), "use @"),
+        (lambda A: np.asarray(A), "compute"),
+        (lambda A: sp.csr_matrix((2, 3)) * A, "use @"),
+        (lambda A: hd.add([A, A]), "one by one"),
         (lambda A: A + 1, "to_dense"),
         (lambda A: 1 / A, "to_dense"),
         (lambda A: A / A, "to_dense"),

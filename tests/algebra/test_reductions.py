@@ -25,6 +25,8 @@ def check_all(A, a):
         assert_matches(A.sum(axis), a.sum(axis))
         if a.size:
             assert_matches(A.mean(axis), a.mean(axis))
+            assert_matches(A.max(axis), a.max(axis))
+            assert_matches(A.min(axis, keepdims=True), a.min(axis, keepdims=True))
 
 
 @given(operands())
@@ -95,3 +97,13 @@ def test_the_two_norm_is_the_largest_singular_value(rng, scale):
 def test_the_two_norm_of_nothing_and_of_nan():
     assert_matches(hd.norm(np.ones((0, 3), np.float32), 2), np.float32(0))
     assert_matches(hd.norm([[1, np.nan]], 2), np.nan)
+
+
+@pytest.mark.parametrize("order", [1, 2, np.inf])
+def test_norms_of_vectors_and_of_lines(rng, order):
+    a = random_sparse(rng, (7, 9), 0.4).toarray()
+    A = in_form(a, True, "lazy", 4)
+    assert_matches(hd.norm(A @ a[0], order), np.linalg.norm(a @ a[0], order))
+    assert_matches(hd.norm(a[1], order, keepdims=True), np.linalg.norm(a[1], order, keepdims=True))
+    for axis in 0, 1:
+        assert_matches(hd.norm(A, order, axis, True), np.linalg.norm(a, order, axis, True))

@@ -56,3 +56,10 @@ def test_consumers_do_not_lay_a_transpose_out(rng):
     graph = (A.T @ A + A.T).blocks.graph
     used = needed(graph, [key for key in graph if key[0].startswith("add")])
     assert not any(key[0].startswith("transpose") for key in used)
+
+
+def test_a_kept_sparse_transpose_has_one_set_of_row_pointers(rng):
+    a = sp.diags_array(rng.random(100_000), format="csr")
+    [kept] = dask.persist(hd.asmatrix(a, (2500, -1)).T)
+    assert len(kept.chunks[1]) == 1
+    assert (kept.compute() != a).nnz == 0

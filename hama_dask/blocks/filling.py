@@ -1,0 +1,78 @@
+"""Tasks that write their blocks straight into one result, which spares a copy of the whole."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task
+
+from ..kernels.transpose import laid_out
+from .graphs import Key, Layer, Node, constant, dask_array, extend, keyed, new_name
+from .grid import spans
+from .running import evaluate, in_process, needed, scheduler
+
+
+def can_fill(node: Node) -> bool:
+    """Whether a node calls a function that is marked by ``fills``."""
+    function = getattr(node, "func", None)
+    return getattr(function.func if isinstance(function, partial) else function, "fills", False)
+
+
+def aimed(node: Node, out: Any) -> Node:
+    """The node, told where its block is bound for if it can use that."""
+    if not can_fill(node):
+        return node
+    return Task(None, node.func, *node.args, **node.kwargs, out=constant(out))
+
+
+def filling(graph: HighLevelGraph, views: Mapping[Key, np.ndarray]) -> dict[Key, Node]:
+    """The tasks that make each key's dense block in its view. They must run in this process."""
+    tasks = needed(graph, views)
+    for key, view in views.items():
+        tasks[key] = Task(key, _placed, aimed(tasks[key], view), view)
+    return tasks
+
+
+def _placed(block: np.ndarray, view: np.ndarray) -> np.ndarray:
+    if block is not view and view.ndim == 2:
+        laid_out(block, view)
+    elif block is not view:
+        view[...] = block
+    return view
+
+
+class _Array(da.Array):
+    """A dask vector or scalar of ours. On threads, ``compute`` needs no optimising or joining."""
+
+    _made = ""
+
+    def compute(self, **options: Any) -> Any:
+        get = scheduler(options.get("scheduler"))
+        # Assigning to a dask array gives it another name and another's tasks.
+        if not in_process(get) or options.keys() - {"scheduler"} or self.name != self._made:
+            return super().compute(**options)
+        out, keys = np.empty(self.shape, self.dtype), self.__dask_keys__()
+        views = [out[span] for span in spans(self.chunks[0])] if self.ndim else [out]
+        evaluate(filling(self.dask, dict(zip(keys, views, strict=True))), keys, get)
+        return out if self.ndim else out[()]
+
+
+def array_of(
+    label: str,
+    nodes: Sequence[Node],
+    sizes: tuple[int, ...] | None,
+    dtype: np.dtype,
+    inputs: Iterable[HighLevelGraph],
+    stages: Mapping[str, Layer],
+) -> da.Array:
+    """A dask vector with a node for each chunk in ``sizes``, or a scalar if that is None."""
+    name = new_name(label)
+    keys: list[Key] = [(name,)] if sizes is None else [(name, i) for i in range(len(sizes))]
+    layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
+    graph = extend(inputs, {**stages, name: layer})
+    array = dask_array(graph, name, () if sizes is None else (sizes,), dtype, kind=_Array)
+    array._made = name
+    return array

@@ -1,0 +1,138 @@
+"""Rows, columns and entries taken from a sparse block. Stored zeros are kept."""
+
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from .csr import index_dtype, trimmed, wrap
+from .jit import inlined_kernel, kernel
+from .prefetch import prefetch
+from .views import ONE, ZERO, Csr, frozen, raw, unsigned
+
+Index: TypeAlias = np.uint64
+_AHEAD, _LONG = Index(16), Index(64)
+
+
+def entry_rows(block: sp.csr_array) -> np.ndarray:
+    """The row of each entry."""
+    rows = np.zeros(len(block.indices) + 1, block.indices.dtype)
+    _number_rows(frozen(unsigned(block.indptr)), unsigned(rows))
+    return rows[:-1]
+
+
+def take_rows(block: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
+    """The rows at positions that are in range."""
+    source, wanted = _source(block), frozen(unsigned(rows.astype(np.int64, copy=False)))
+    starts, ends = np.empty(len(rows), np.uint64), np.zeros(len(rows) + 1, np.uint64)
+    _locate_rows(source[0], wanted, starts, ends)
+    shape, count = (len(rows), block.shape[1]), int(ends[-1])
+    data, indices = np.empty(count, block.dtype), np.empty(count, index_dtype(*shape, count))
+    _copy_rows(source, starts, ends, unsigned(indices), raw(data))
+    return wrap(data, indices, ends, shape)
+
+
+def cut_columns(block: sp.csr_array, columns: slice) -> sp.csr_array:
+    """A range of columns."""
+    shape = block.shape[0], columns.stop - columns.start
+    room = min(len(block.data), shape[0] * shape[1]) + 1
+    data, indices = np.empty(room, block.dtype), np.empty(room, block.indices.dtype)
+    indptr = np.zeros_like(block.indptr)
+    result = unsigned(indptr), unsigned(indices), raw(data)
+    _keep_columns(_source(block), Index(columns.start), Index(shape[1]), result)
+    del result
+    return wrap(trimmed(data, indptr[-1]), trimmed(indices, indptr[-1]), indptr, shape)
+
+
+def values_at(pattern: sp.csr_array, dense: np.ndarray) -> np.ndarray:
+    """The values of a dense block, which may repeat one row, where a sparse one has entries."""
+    values = np.empty(len(pattern.data), dense.dtype)
+    indptr, indices, _ = _source(pattern)
+    if len(values) and not dense.strides[0]:  # One long row has no ends of rows to mispredict.
+        indptr, dense = frozen(indptr[[0, -1]]), dense[:1]
+    _look_up(indptr, indices, raw(dense), raw(values))
+    return values
+
+
+def without_zeros(block: sp.csr_array) -> sp.csr_array:
+    if block.data.all():
+        return block
+    block = block.copy()
+    block.eliminate_zeros()
+    return wrap(block.data, block.indices, block.indptr, block.shape)
+
+
+def _source(block: sp.csr_array) -> Csr:
+    return frozen(unsigned(block.indptr)), frozen(unsigned(block.indices)), frozen(raw(block.data))
+
+
+@inlined_kernel
+def _number_rows(indptr: np.ndarray, rows: np.ndarray) -> None:
+    """Mark where each row starts, and carry the marks along: no loop ends with a row."""
+    for i in range(len(indptr) - 1):
+        rows[indptr[i]] = i
+    row = rows[0]
+    for p in range(len(rows)):
+        row = max(row, rows[p])
+        rows[p] = row
+
+
+@inlined_kernel
+def _locate_rows(
+    indptr: np.ndarray, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> None:
+    at = ZERO
+    for n in range(len(rows)):
+        starts[n] = indptr[rows[n]]
+        at += indptr[rows[n] + ONE] - starts[n]
+        ends[n + 1] = at
+
+
+@inlined_kernel
+def _copy_rows(
+    source: Csr, starts: np.ndarray, ends: np.ndarray, indices: np.ndarray, data: np.ndarray
+) -> None:
+    _, columns, values = source
+    count = Index(len(starts))
+    for n in range(count):
+        soon = starts[min(n + _AHEAD, count - ONE)]
+        prefetch(columns, soon)
+        prefetch(values, soon)
+        shift = starts[n] - ends[n]
+        for at in range(ends[n], ends[n + ONE]):
+            indices[at], data[at] = columns[at + shift], values[at + shift]
+
+
+@inlined_kernel
+def _first_from(indices: np.ndarray, low: Index, high: Index, column: Index) -> Index:
+    while low < high:
+        middle = (low + high) >> ONE
+        if indices[middle] < column:
+            low = middle + ONE
+        else:
+            high = middle
+    return low
+
+
+@inlined_kernel
+def _keep_columns(source: Csr, left: Index, width: Index, result: Csr) -> None:
+    indptr, indices, data = source
+    at = ZERO
+    for i in range(len(indptr) - 1):
+        start, stop = Index(indptr[i]), Index(indptr[i + 1])
+        if start < stop and indices[start] < left + width and indices[stop - ONE] >= left:
+            if stop - start > _LONG:
+                start = _first_from(indices, start, stop, left)
+                stop = _first_from(indices, start, stop, left + width)
+            for p in range(start, stop):
+                column = indices[p] - left  # Unsigned, so one that is too low is far too high.
+                result[1][at], result[2][at] = column, data[p]
+                at += Index(column < width)
+        result[0][i + 1] = at
+
+
+@kernel
+def _look_up(indptr: np.ndarray, indices: np.ndarray, dense: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(indptr) - 1):
+        for p in range(indptr[i], indptr[i + 1]):
+            out[p] = dense[i, indices[p]]
