@@ -10,7 +10,7 @@ import scipy.sparse.linalg
 from dask.system import CPU_COUNT
 
 import hama_dask as hd
-from benchmarks.sweep.case import Input, Sides, case, close
+from benchmarks.sweep.case import SIZES, Input, Sides, case, close
 from benchmarks.sweep.inputs import DENSE, SPARSE
 
 ALL = SPARSE + DENSE
@@ -44,7 +44,9 @@ def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=N
     """
 
     def prepare(given):
-        x = _shared(given.kind, given.size, given.on_workers)
+        # A dense value takes so little time that only products need fewer of them.
+        full = given.kind in DENSE and scale == WRITING and given.size > SIZES["tiny"]
+        x = _shared(given.kind, round(given.size / scale) if full else given.size, given.on_workers)
 
         def call(work, form):
             held = {"a": lambda _: getattr(x, form), "b": lambda _: getattr(x.other, form)}
@@ -55,10 +57,7 @@ def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=N
         peers = {"NumPy": call(numpy or ours, "a"), "dask.array": call(lazy or ours, "lazy")}
         return Sides(call(ours, "A"), peers, agree)
 
-    # Dense values take so little time each that only products need to be scaled.
-    dense = [kind for kind in kinds if kind in DENSE and scale == WRITING]
-    case(name, [kind for kind in kinds if kind not in dense], scale)(prepare)
-    case(name, dense)(prepare)
+    case(name, kinds, scale)(prepare)
 
 
 def _positions(axis, count, x):

@@ -57,9 +57,7 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
 
 def check_fits(blocks: Blocks, processes: int | None = None) -> None:
     """Refuse to hold a matrix that is known to be too large: here, or over ``processes``."""
-    known = blocks.forecast or (
-        processes is None and (blocks.exact or not blocks.sparse)
-    )
+    known = blocks.forecast or (processes is None and (blocks.exact or not blocks.sparse))
     if known and blocks.nbytes > NEGLIGIBLE:
         _require(blocks, blocks.nbytes, _limit(blocks) * (processes or 1))
 

@@ -19,7 +19,6 @@ from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
 from ..kernels.entries import Entries, by_block
 from ..kernels.selection import entry_rows
 from ..kernels.transpose import transposed
-from ..kernels.views import frozen
 from ..shuffle.entries import from_entries, sampled_heights
 
 _STRIP = 1 << 21
