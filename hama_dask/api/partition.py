@@ -90,9 +90,12 @@ class PartitionedMatrix:
         return PartitionedMatrix(self.operator.turned(conjugate=True))
 
     def __matmul__(self, x: Any) -> da.Array:
+        return self._times(x, copy=True)
+
+    def _times(self, x: Any, copy: bool) -> da.Array:
         x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
         dtype = np.result_type(self.dtype, value_dtype(x.dtype))
-        return product(self.operator, x, dtype)
+        return product(self.operator, x, dtype, copy)
 
     def __rmatmul__(self, x: Any) -> da.Array:
         return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
@@ -111,17 +114,18 @@ class PartitionedMatrix:
         from scipy.sparse.linalg import LinearOperator
 
         def forward(x: np.ndarray) -> np.ndarray:
-            return (self @ x).compute()
+            return self._times(x, copy=False).compute()
 
         def adjoint(y: np.ndarray) -> np.ndarray:
-            return (self.H @ y).compute()
+            return self.H._times(y, copy=False).compute()
 
         return LinearOperator(self.shape, forward, adjoint, forward, self.dtype, adjoint)
 
     def __repr__(self) -> str:
+        place = format_bytes(self.nbytes) + " of memory and on disk" * self.operator.streamed
         return (
             f"<PartitionedMatrix {self.shape[0]:,} × {self.shape[1]:,} {self.dtype}, "
-            f"{self.nnz:,} entries in {format_bytes(self.nbytes)}, parts={self.parts} "
+            f"{self.nnz:,} entries in {place}, parts={self.parts} "
             f"({self.scheme}), volume={self.cost.volume:,}, imbalance={self.cost.imbalance:.1%}>"
         )
 

@@ -19,6 +19,7 @@ class Bundle:
     values: dict[str, Any] = field(default_factory=dict)
     #: The side, dtype and leading shape of each vector.
     vectors: dict[str, tuple[Side, np.dtype, tuple[int, ...]]] = field(default_factory=dict)
+    #: By name and part. Several vectors are one a row, as ``space.Vector`` has them.
     segments: dict[tuple[str, int], Array] = field(default_factory=dict)
 
     @classmethod

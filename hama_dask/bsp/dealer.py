@@ -1,16 +1,26 @@
-"""The ways in and out of a partitioned matrix's vectors."""
+"""The ways in and out of a partitioned matrix's vectors.
+
+Users hold a vector in *chunks*. A part holds a *segment*: the entries that it owns, in its order.
+"""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import getitem
 from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.core import finalize
+from dask.core import flatten
+from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.graphs import Node, constant, dask_array
 from ..blocks.grid import overlaps, spans
 from ..blocks.pinning import unfused
-from ..partitioning.plan import Selection
+from ..kernels.moving import move, take
+from ..partitioning.selection import Selection
 from ..space import Side
 from .bundle import Bundle
 from .flow import Flow
@@ -18,76 +28,85 @@ from .operator import Operator
 from .part import Part
 
 Array = np.ndarray
+#: () for one vector, and (k,) for k as columns.
+Tail = tuple[int, ...]
+#: Entries on their way: all of an array, or those at some positions.
+Share = tuple[Array, Array | None]
+# Fewer bytes are copied sooner than threads start.
+_PARALLEL = 4 << 20
 
 
 class Dealer:
-    """A graph under construction that moves vectors to and from an operator's parts.
-
-    Segments, as parts hold vectors, are contiguous, and have several vectors one a row.
-    """
+    """A graph under construction that moves vectors to and from an operator's parts."""
 
     def __init__(self, operator: Operator, flow: Flow | None = None) -> None:
         self.operator = operator = operator.here()
         self.flow = (flow or operator.flow).branch()
         self.homes = [min(held, default=None) for held in self.flow.holders(operator.parts)]
+        self.on_threads = self.flow.client is None
 
     def beside_parts(self, label: str, nodes: dict[Any, Node]) -> dict[Any, TaskRef]:
         """A stage of tasks, each on the worker of its part: the node's key, or that key's head."""
         workers = [self.homes[key[0] if isinstance(key, tuple) else key] for key in nodes]
         return dict(zip(nodes, self.flow.stage(label, nodes.values(), workers), strict=True))
 
-    def deal(self, x: Array | da.Array, side: Side, dtype: np.dtype) -> list[TaskRef]:
-        """Each part's segment of x, whose rows are the vector's entries."""
+    def deal(
+        self, x: Array | da.Array, side: Side, dtype: np.dtype, copy: bool = True
+    ) -> list[Node]:
+        """Each part's contiguous segment of x. With ``copy``, the caller may go on to change x."""
         outline, parts = self.operator.outlines[side], self.operator.parts
-        chunks = [self._chunk(x, span, dtype) for span in spans(outline.chunks)]
+        cuts = spans(outline.chunks)
         if isinstance(x, da.Array):
             self.flow = self.flow.branch(x.__dask_graph__())
-        blank = x.shape[1:], dtype
-        if outline.direct:
-            nodes = [
-                chunks[at[0]] if at else Task(None, _empty, 0, *blank) for at in outline.sources
-            ]
+            chunks = [_range_of(x, span, dtype) for span in cuts]
+        elif self.on_threads and not outline.direct:
+            owned = [self.flow.value(part).halo(side).owned for part in parts]
+            return _copies(partial(take, np.ascontiguousarray(x, dtype)), owned, x.nbytes)
         else:
-            refs, selections = self.flow.stage("vector", chunks), self.operator.chunks[side]
-            pairs = [(p, c) for p, sources in enumerate(outline.sources) for c in sources]
-            takes = (Task(None, Selection.take, selections[c], refs[c], p) for p, c in pairs)
-            sent = dict(zip(pairs, self.flow.stage("deal", takes), strict=True))
-            nodes = [
-                Task(None, _segment, parts[p], side, List(*(sent[p, c] for c in sources)), *blank)
-                for p, sources in enumerate(outline.sources)
-            ]
-        return list(self.beside_parts("segment", dict(enumerate(nodes))).values())
+            convert = partial(np.array, dtype=dtype, order="C", copy=copy or None)
+            chunks = _copies(convert, [x[span] for span in cuts], x.nbytes * copy)
+        blanks = [_blank(size, x.shape[1:], dtype) for size in outline.sizes]
+        if outline.direct:
+            return [chunks[at[0]] if at else blanks[p] for p, at in enumerate(outline.sources)]
+        refs, selections = self.flow.stage("vector", chunks), self.operator.chunks[side]
+        pairs = [(p, c) for p, sources in enumerate(outline.sources) for c in sources]
+        shares = [Task(None, self._share, selections[c], refs[c], p) for p, c in pairs]
+        inboxes: list[list[Node]] = [[] for _ in parts]
+        sent = shares if self.on_threads else self.flow.stage("deal", shares)
+        for (p, _), share in zip(pairs, sent, strict=True):
+            inboxes[p].append(share)
+        return [
+            Task(None, _put, Task(None, _by_chunk, part, side), List(*inbox), blank)
+            for part, inbox, blank in zip(parts, inboxes, blanks, strict=True)
+        ]
 
     def collect(
-        self, segments: list[Node], side: Side, dtype: np.dtype, tail: tuple[int, ...]
+        self,
+        label: str,
+        segments: list[Node],
+        side: Side,
+        dtype: np.dtype,
+        tail: Tail,
+        rooms: list[Node] | None = None,
     ) -> da.Array:
-        """The vector in the user's order. ``tail`` is () for one vector, and (k,) for several."""
-        outline, parts = self.operator.outlines[side], self.operator.parts
-        pairs = [(p, c) for p, sources in enumerate(outline.sources) for c in sources]
+        """The vector in the user's order. ``label`` names the tasks that make the segments.
+
+        ``rooms`` are where chunks that must be put together go.
+        """
+        outline = self.operator.outlines[side]
+        owners = [p for p, size in enumerate(outline.sizes) if size]
         workers = []
-        if not pairs:
-            nodes = [Task(None, _empty, 0, tail, dtype)]
+        if not owners:
+            nodes = [_blank(0, tail, dtype)]
         elif outline.direct:
-            nodes, workers = [segments[p] for p, _ in pairs], [self.homes[p] for p, _ in pairs]
+            nodes, workers = [segments[p] for p in owners], [self.homes[p] for p in owners]
         else:
-            takes = {(p, c): Task(None, _share, parts[p], side, segments[p], c) for p, c in pairs}
-            inboxes: list[list[TaskRef]] = [[] for _ in outline.chunks]
-            for (_, c), ref in self.beside_parts("collect", takes).items():
-                inboxes[c].append(ref)
-            nodes = [
-                Task(
-                    None,
-                    Selection.put,
-                    selection,
-                    List(*inbox),
-                    Task(None, _empty, size, tail, dtype),
-                )
-                for selection, inbox, size in zip(
-                    self.operator.chunks[side], inboxes, outline.chunks, strict=True
-                )
-            ]
-        nodes = [Task(None, _as_chunk, node, dtype) for node in nodes]
-        name = self.flow.stage("result", nodes, workers, axes=1 + len(tail))[0].key[0]
+            made = {p: Task(None, np.ascontiguousarray, segments[p]) for p in owners}
+            inboxes = self._to_chunks(self.beside_parts(label, made), side)
+            rooms = rooms or [_blank(size, tail, dtype) for size in outline.chunks]
+            label, puts = "reorder", zip(self.operator.chunks[side], inboxes, rooms, strict=True)
+            nodes = [Task(None, _put, *arguments) for arguments in puts]
+        name = self.flow.stage(label, nodes, workers, axes=1 + len(tail))[0].key[0]
         chunks = outline.chunks, *((count,) for count in tail)
         return unfused(dask_array(self.flow.graph, name, chunks, dtype))
 
@@ -95,28 +114,70 @@ class Dealer:
         """The vectors of a run's result, given the bundle that holds each part's segments."""
         arrays = {}
         for name, (side, dtype, tail) in head.vectors.items():
-            nodes = {p: Task(None, Bundle.segment, b, name, p) for p, b in enumerate(bundles)}
-            segments = self.beside_parts("segment", nodes)
+            segments = [Task(None, _as_columns, b, name, p) for p, b in enumerate(bundles)]
             arrays[name] = self.collect(
-                list(segments.values()), self.operator.view.side(side), dtype, tail
+                "result", segments, self.operator.view.side(side), dtype, tail
             )
         return arrays
 
-    def _chunk(self, x: Array | da.Array, span: slice, dtype: np.dtype) -> Node:
-        if not isinstance(x, da.Array):
-            # A copy, because the caller may reuse x before the graph runs.
-            return constant(np.array(x[span].T, dtype, order="C"))
-        if not x.size:
-            return Task(None, _empty, span.stop - span.start, x.shape[1:], dtype)
-        grid = []
-        for i, rows in overlaps([0, *np.cumsum(x.chunks[0]).tolist()], span):
-            keys = [(x.name, i, *j) for j in np.ndindex(x.numblocks[1:])]
-            grid.append(List(*(Task(None, _rows, TaskRef(key), rows) for key in keys)))
-        return Task(None, _join, List(*grid), dtype)
+    def rooms(self, sizes: Sequence[int], tail: Tail, dtype: np.dtype) -> list[Node]:
+        """Empty arrays. On threads they lie end to end, so that ``joined`` copies nothing."""
+        if not self.on_threads:
+            return [_blank(size, tail, dtype) for size in sizes]
+        [whole] = self.flow.stage("allocate", [_blank(sum(sizes), tail, dtype)])
+        return [Task(None, getitem, whole, span) for span in spans(tuple(sizes))]
+
+    def _to_chunks(self, segments: dict[int, TaskRef], side: Side) -> list[Node]:
+        outline, parts = self.operator.outlines[side], self.operator.parts
+        shares = {
+            (p, c): Task(None, self._share, Task(None, _by_chunk, parts[p], side), segment, c)
+            for p, segment in segments.items()
+            for c in outline.sources[p]
+        }
+        inboxes: list[list[Node]] = [[] for _ in outline.chunks]
+        for (_, c), share in (
+            shares if self.on_threads else self.beside_parts("collect", shares)
+        ).items():
+            inboxes[c].append(share)
+        return [List(*inbox) for inbox in inboxes]
+
+    @property
+    def _share(self) -> Any:
+        return _in_place if self.on_threads else _packed
 
 
-def _empty(size: int, tail: tuple[int, ...], dtype: np.dtype) -> Array:
-    return np.empty((*tail, size), dtype)
+def joined(array: da.Array) -> da.Array:
+    """The array, whose chunks fill ``Dealer.rooms``, spared the copy that joins them."""
+    array.__dict__["__dask_postcompute__"] = partial(tuple, (_whole, ()))
+    return array
+
+
+def _whole(chunks: list[Any]) -> Array:
+    first, *others = flatten(chunks, list)
+    whole, shape = first.base, (len(first) + sum(map(len, others)), *first.shape[1:])
+    shared = type(whole) is np.ndarray and all(chunk.base is whole for chunk in others)
+    return whole if shared and whole.shape == shape else finalize(chunks)
+
+
+def _copies(copy: Any, items: list[Array], nbytes: int) -> list[Node]:
+    if nbytes < _PARALLEL or len(items) < 2:
+        return [constant(copy(item)) for item in items]
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        return list(map(constant, pool.map(copy, items)))
+
+
+def _blank(size: int, tail: Tail, dtype: np.dtype) -> Node:
+    return Task(None, np.empty, (size, *tail), dtype)
+
+
+def _range_of(x: da.Array, span: slice, dtype: np.dtype) -> Node:
+    if not x.size:
+        return _blank(span.stop - span.start, x.shape[1:], dtype)
+    grid = []
+    for i, rows in overlaps([0, *np.cumsum(x.chunks[0]).tolist()], span):
+        keys = [(x.name, i, *j) for j in np.ndindex(x.numblocks[1:])]
+        grid.append(List(*(Task(None, _rows, TaskRef(key), rows) for key in keys)))
+    return Task(None, _join, List(*grid), dtype)
 
 
 def _rows(chunk: Any, rows: slice) -> Array:
@@ -125,21 +186,26 @@ def _rows(chunk: Any, rows: slice) -> Array:
 
 def _join(grid: list[list[Array]], dtype: np.dtype) -> Array:
     strips = [row[0] if len(row) == 1 else np.hstack(row) for row in grid]
-    whole = strips[0] if len(strips) == 1 else np.concatenate(strips)
-    return np.ascontiguousarray(whole.T, dtype)
+    return np.ascontiguousarray(strips[0] if len(strips) == 1 else np.concatenate(strips), dtype)
 
 
-def _segment(part: Part, side: Side, pieces: list[Array], *blank: Any) -> Array:
-    halo = part.halo(side)
-    assert halo.chunked is not None
-    return halo.chunked.put(pieces, _empty(len(halo.owned), *blank))
+def _by_chunk(part: Part, side: Side) -> Selection | None:
+    return part.halo(side).chunked
 
 
-def _share(part: Part, side: Side, segment: Array, chunk: int) -> Array:
-    chunked = part.halo(side).chunked
-    assert chunked is not None
-    return chunked.take(segment, chunk)
+def _in_place(selection: Selection, x: Array, partner: int) -> Share:
+    return x, selection.of(partner)
 
 
-def _as_chunk(segment: Array, dtype: np.dtype) -> Array:
-    return segment.T.astype(dtype, copy=False)
+def _packed(selection: Selection, x: Array, partner: int) -> Share:
+    return take(x, selection.of(partner)), None
+
+
+def _put(selection: Selection, shares: list[Share], out: Array) -> Array:
+    for share, partner in zip(shares, selection.partners, strict=True):
+        move(*share, out, selection.of(partner))
+    return out
+
+
+def _as_columns(bundle: Bundle, name: str, part: int) -> Array:
+    return bundle.segment(name, part).T

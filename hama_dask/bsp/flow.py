@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from dask.callbacks import Callback
+from dask.core import get as get_in_turn
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import worker_client
@@ -15,12 +17,25 @@ from ..blocks import progress
 from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
-from ..blocks.running import evaluate
+from ..blocks.running import evaluate, in_process, needed, scheduler
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
 # Warning filters are process-wide, and two threads would restore each other's.
 _filtering = threading.Lock()
+
+
+class HeldLayer(MaterializedLayer):
+    """Computed values, or their futures. Dask culls every layer before it computes."""
+
+    def cull(self, *args: Any, **options: Any) -> Any:
+        client = getattr(next(iter(self.values())), "_client", None)
+        if client is not None and client.status in ("closing", "closed"):
+            raise ClusterError(
+                "this result was held by a cluster whose client is now closed; "
+                "compute it, or write it to a file, before closing the client"
+            )
+        return super().cull(*args, **options)
 
 
 class Flow:
@@ -67,11 +82,17 @@ class Flow:
     ) -> list[TaskRef]:
         """A task for each node, on ``workers`` if given. Keys are padded with 0 to ``axes``."""
         name, pad = new_name(label), (0,) * (axes - 1)
-        layer = {(name, k, *pad): keyed((name, k, *pad), node) for k, node in enumerate(nodes)}
+        layer = {(name, k, *pad): self._keyed((name, k, *pad), n) for k, n in enumerate(nodes)}
         self.add_layers({name: layer})
         refs = [TaskRef(key) for key in layer]
         self.place(refs, workers)
         return refs
+
+    def _keyed(self, key: Key, node: Node) -> Node:
+        # On a cluster, data must be a task, to be placed and to be made again.
+        if self._client is None and type(node) is DataNode:
+            return DataNode(key, node.value)
+        return keyed(key, node)
 
     def place(self, refs: Sequence[TaskRef], workers: Sequence[str | None], **more: Any) -> None:
         """Have a stage run on ``workers``; ``more`` are further annotations."""
@@ -93,7 +114,7 @@ class Flow:
         held, fetched = [ref.key for ref in hold], self.stage("fetch", fetch)
         if self.client is None:
             keys = [*held, *(ref.key for ref in fetched)]
-            results = evaluate(self.graph.cull(set(keys)), keys)
+            results = _evaluate(needed(self.graph, keys), keys)
             values = results[len(held) :]
             results = [DataNode(key, value) for key, value in zip(held, results, strict=False)]
         else:
@@ -151,11 +172,19 @@ class Flow:
         stages: dict[str, dict[Key, Any]] = {}
         for key, node in nodes.items():
             stages.setdefault(key[0], {})[key] = node
-        layers = {name: MaterializedLayer(stage) for name, stage in stages.items()}
+        layers = {name: HeldLayer(stage) for name, stage in stages.items()}
         self.graph = HighLevelGraph(
             {**self.graph.layers, **layers},
             {**self.graph.dependencies, **{name: set() for name in layers}},
         )
+
+
+def _evaluate(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
+    stages = [key[0] for key, node in tasks.items() if type(node) is not DataNode]
+    # With one task a stage there is nothing to share among threads, and they cost a millisecond.
+    if len(set(stages)) == len(stages) and in_process(scheduler()) and not Callback.active:
+        return list(get_in_turn(tasks, keys))
+    return evaluate(tasks, keys)
 
 
 def may_block() -> AbstractContextManager[Any]:

@@ -31,7 +31,7 @@ def entry_owners(operator: Operator) -> list[da.Array]:
 def vector_owners(operator: Operator, side: Side) -> np.ndarray:
     dealer, sizes = Dealer(operator), operator.outlines[side].sizes
     segments = [Task(None, np.full, size, p, np.int64) for p, size in enumerate(sizes)]
-    return dealer.collect(segments, side, np.dtype(np.int64), ()).compute()
+    return dealer.collect("owners", segments, side, np.dtype(np.int64), ()).compute()
 
 
 def part_picture(operator: Operator) -> np.ndarray:

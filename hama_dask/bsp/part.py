@@ -82,7 +82,7 @@ class Part:
         self, x: tuple[Array, Array], y: tuple[Array, Array], transposed: bool
     ) -> None:
         """Finish the product. x and y are pairs of owned and borrowed entries."""
-        if y[1].size:
+        if len(y[1]):
             y[1][...] = 0
         for (row, column), pieces in self.rest.items():
             for piece in pieces:

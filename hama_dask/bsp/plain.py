@@ -17,7 +17,8 @@ from ..blocks.grid import Blocks, spans
 from ..blocks.sizes import balanced_chunks, even_chunks, quantile_chunks
 from ..kernels.csr import block_nbytes, index_dtype
 from ..partitioning.distribution import Cost
-from ..partitioning.plan import Halo, Outline, Selection
+from ..partitioning.plan import Halo, Outline
+from ..partitioning.selection import Selection
 from .flow import Flow, may_block
 from .operator import Operator
 from .part import Part

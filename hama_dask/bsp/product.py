@@ -1,28 +1,43 @@
 """The graph runner: one product as lazy fan-out, multiply and fan-in tasks."""
 
+from contextlib import nullcontext
+from operator import getitem
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import constant
-from ..kernels import vectors
+from ..blocks.graphs import Node, constant
+from ..blocks.pinning import unfused
+from ..kernels.blas import single_threaded_blas
+from ..kernels.moving import move, take
 from ..space import Side
-from .dealer import Dealer
+from .dealer import Dealer, joined
 from .operator import Operator
 from .part import Part, View, sides
 
 Array = np.ndarray
+#: The sums for a part's own entries of the result, and for those that it borrows.
+Sums = tuple[Array, Array]
 
 
-def product(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> da.Array:
-    """Ax, as ``dtype``. Each task that crosses between parts holds only planned words."""
-    view = operator.view
-    source, target = sides(view.transposed)
+def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool) -> da.Array:
+    """Ax, as ``dtype``. Each task that crosses between parts holds only planned words.
+
+    Without ``copy``, x must not change before the product is computed.
+    """
+    if dtype.kind == "b":
+        return unfused(product(operator, x, np.dtype(np.int64), copy).astype(dtype))
+    # BLAS's own threads would fight those of the other parts.
+    crowded = not operator.sparse and len(operator.parts) > 1
+    how, tail = constant((operator.view, crowded)), x.shape[1:]
+    source, target = sides(operator.view.transposed)
     dealer, parts = Dealer(operator), operator.parts
     inward, outward = operator.outlines[source], operator.outlines[target]
-    segments = dealer.deal(x, source, np.dtype(np.int64) if dtype.kind == "b" else dtype)
+
+    def stage(label: str, nodes: list[Node]) -> list[Node]:
+        return list(dealer.beside_parts(label, dict(enumerate(nodes))).values())
 
     def messages(label: str, cut: Any, side: Side, values: Any, partners: Any) -> list[List]:
         """A task for each message, beside its sender. Gives what each part receives."""
@@ -36,48 +51,54 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> da.Arra
             inboxes[q].append(ref)
         return [List(*inbox) for inbox in inboxes]
 
-    def step(label: str, function: Any, how: Any, values: Any, inboxes: list[List]) -> Any:
-        nodes = {
-            p: Task(None, function, parts[p], how, values[p], i) for p, i in enumerate(inboxes)
-        }
-        return dealer.beside_parts(label, nodes)
+    def step(function: Any, setting: Any, *inputs: Any) -> list[Node]:
+        return [Task(None, function, setting, *own) for own in zip(parts, *inputs, strict=True)]
 
+    # The last step fills the rooms: that which makes the segments, or that which reorders them.
+    rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, dtype)
+    nowhere = [None] * len(parts)
+    out = rooms if outward.direct else nowhere
+    segments = stage("segment", dealer.deal(x, source, dtype, copy))
     lent = messages("fan-out", _lend, source, segments, inward.borrowers)
-    sums = step("multiply", _multiply, constant(view), segments, lent)
-    returned = messages("fan-in", _partial_sums, target, sums, outward.lenders)
-    totals = step("add", _add, target, sums, returned)
-    return dealer.collect(list(totals.values()), target, dtype, x.shape[1:])
+    if any(outward.lenders):
+        sums = stage("multiply", step(_multiply, how, segments, lent, nowhere))
+        returned = messages("fan-in", _partial_sums, target, sums, outward.lenders)
+        label, totals = "add", step(_add, target, sums, returned, out)
+    else:
+        sums = step(_multiply, how, segments, lent, out)
+        label, totals = "multiply", [Task(None, getitem, node, 0) for node in sums]
+    result = dealer.collect(label, totals, target, dtype, tail, rooms)
+    return joined(result) if dealer.on_threads else result
 
 
 def _lend(part: Part, side: Side, x: Array, borrower: int) -> Array:
-    return part.halo(side).lent.take(x, borrower)
+    return take(x, part.halo(side).lent.of(borrower))
 
 
-def _multiply(part: Part, view: View, x: Array, received: list[Array]) -> tuple[Array, Array]:
-    part, (transposed, conjugated) = part.opened(), view
+def _multiply(
+    how: tuple[View, bool], part: Part, x: Array, received: list[Array], y: Array | None
+) -> Sums:
+    part, ((transposed, conjugated), crowded) = part.opened(), how
     halo = part.halo(sides(transposed)[1])
-    y, partial = (
-        np.empty((*x.shape[:-1], len(held)), x.dtype)
-        for held in (halo.owned, halo.borrowed.positions)
-    )
-    borrowed = np.concatenate([x[..., :0], *received], axis=-1)
+    y = np.empty((len(halo.owned), *x.shape[1:]), x.dtype) if y is None else y
+    partial = np.empty((len(halo.borrowed.positions), *x.shape[1:]), x.dtype)
+    borrowed = received[0] if len(received) == 1 else np.concatenate([x[:0], *received])
     if conjugated:
         x, borrowed = x.conj(), borrowed.conj()
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), single_threaded_blas() if crowded else nullcontext():
         part.multiply_leads(x, y, transposed)
         part.multiply_rest((x, borrowed), (y, partial), transposed)
-    return (y.conj(), partial.conj()) if conjugated else (y, partial)
+    return (np.conjugate(y, y), np.conjugate(partial, partial)) if conjugated else (y, partial)
 
 
-def _partial_sums(part: Part, side: Side, sums: tuple[Array, Array], owner: int) -> Array:
-    return sums[1][..., part.halo(side).borrowed.partners[owner]].copy()
+def _partial_sums(part: Part, side: Side, sums: Sums, owner: int) -> Array:
+    return sums[1][part.halo(side).borrowed.partners[owner]].copy()
 
 
-def _add(part: Part, side: Side, sums: tuple[Array, Array], received: list[Array]) -> Array:
-    if not received:
-        return sums[0]
-    y = sums[0].copy()  # Dask may run this task again.
-    vectors.each_row(
-        vectors.scatter_add, np.concatenate(received, axis=-1), part.halo(side).lent.positions, y
-    )
+def _add(side: Side, part: Part, sums: Sums, received: list[Array], y: Array | None) -> Array:
+    y = np.empty_like(sums[0]) if y is None else y
+    y[...] = sums[0]  # Not added in place, since Dask may run this task again.
+    lent = part.halo(side).lent
+    for values, borrower in zip(received, lent.partners, strict=True):
+        move(values, None, y, lent.of(borrower), add=True)
     return y

@@ -116,5 +116,5 @@ def _held(dealer: Dealer, array: da.Array) -> da.Array:
 
 
 def _bundle(head: Bundle, part: int, segments: list[Array]) -> Bundle:
-    named = zip(head.vectors, segments, strict=True)
+    named = zip(head.vectors, (np.ascontiguousarray(x.T) for x in segments), strict=True)
     return Bundle(head.values, head.vectors, {(name, part): segment for name, segment in named})

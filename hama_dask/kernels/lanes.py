@@ -1,7 +1,7 @@
-"""Eight floats as one value, for loops whose sums must stay in vector registers.
+"""Several floats as one value, for loops whose sums must stay in vector registers.
 
-Numba vectorises only innermost loops. These let a kernel work on eight rows at once while it
-loops over their entries. LLVM maps them to whatever registers the processor has.
+Numba vectorises only innermost loops. These let a kernel work on several rows or columns at
+once while it loops over entries. LLVM maps them to whatever registers the processor has.
 """
 
 from typing import Any
@@ -14,24 +14,30 @@ LANES = 8
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), LANES))
+        item = manager[kind.dtype].get_value_type()
+        super().__init__(manager, kind, ir.VectorType(item, kind.count))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _like(model: Any) -> Lanes:
+    """The type of some lanes, or for an array that of ``LANES`` of its items."""
+    return model if isinstance(model, Lanes) else Lanes(model.dtype, LANES)
+
+
+def _address(context: Any, builder: Any, kind: Any, count: int, array: Any, index: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-def _pack(context: Any, builder: Any, kind: Lanes, values: list[Any], source: Any) -> Any:
+def pack(context: Any, builder: Any, kind: Lanes, values: list[Any], source: Any) -> Any:
     vector = ir.Constant(context.get_value_type(kind), ir.Undefined)
     for lane, value in enumerate(values):
         value = context.cast(builder, value, source, kind.dtype)
@@ -40,40 +46,51 @@ def _pack(context: Any, builder: Any, kind: Lanes, values: list[Any], source: An
 
 
 def _unpack(builder: Any, vector: Any) -> list[Any]:
-    return [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(LANES)]
+    return [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(vector.type.count)]
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, count: Any, like: Any) -> Any:
+    """A constant ``count`` of zeros, in the dtype of ``like``."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    kind = Lanes(like.dtype, count.literal_value)
+    return kind(count, like), lambda context, *_: context.get_value_type(kind)(None)
 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
-    """``array[index:index + LANES]``, converted to the dtype of the array ``like``."""
-    kind = Lanes(like.dtype)
+    """The items from ``array[index]`` on, as lanes ``like`` some others or an array."""
+    kind = _like(like)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = builder.load(_address(context, builder, array, *arguments[:2]), align=1)
+        address = _address(context, builder, array, kind.count, *arguments[:2])
+        vector = builder.load(address, align=1)
         if array.dtype == like.dtype:
             return vector
-        return _pack(context, builder, kind, _unpack(builder, vector), array.dtype)
+        return pack(context, builder, kind, _unpack(builder, vector), array.dtype)
 
     return kind(array, types.uint64, like), generate
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """``array[index:index + LANES] = lanes``, which have the array's dtype."""
+    """Write lanes of the array's dtype from ``array[index]`` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=1)
+        address = _address(context, builder, array, lanes.count, *arguments[:2])
+        builder.store(arguments[2], address, align=1)
 
-    return types.void(array, types.uint64, Lanes(array.dtype)), generate
+    return types.void(array, types.uint64, Lanes(array.dtype, lanes.count)), generate
 
 
 @intrinsic
 def repeat(typing: Any, value: Any, like: Any) -> Any:
-    """A number in every lane, converted to the dtype of the array ``like``."""
-    kind = Lanes(like.dtype)
+    """A number in every lane, as lanes ``like`` some others or an array."""
+    kind = _like(like)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _pack(context, builder, kind, [arguments[0]] * LANES, value)
+        return pack(context, builder, kind, [arguments[0]] * kind.count, value)
 
     return kind(value, like), generate
 
@@ -84,7 +101,7 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0].type
-        name = f"llvm.fmuladd.v{LANES}f{a.dtype.bitwidth}"
+        name = f"llvm.fmuladd.v{a.count}f{a.dtype.bitwidth}"
         fused = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(vector, [vector] * 3), name
         )

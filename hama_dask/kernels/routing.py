@@ -9,11 +9,12 @@ from .csr import index_dtype
 from .jit import kernel
 
 Array = np.ndarray
-#: Some rows of a matrix: their global numbers, then CSR ``indptr``, global columns and values.
-Rows = tuple[Array, ...]
+#: What a block gives a part. Sparse: the global numbers of some rows, then their CSR ``indptr``,
+#: global columns and values. Dense: global rows, global columns, and the values where they cross.
+Parcel = tuple[Array, ...]
 
 
-def cut_rows(block: sp.csr_array, top: int, start: int, stop: int) -> Rows:
+def cut_rows(block: sp.csr_array, top: int, start: int, stop: int) -> Parcel:
     """The nonempty rows in ``start:stop`` of a block that begins at global row ``top``."""
     indptr = block.indptr[start : stop + 1]
     span = slice(indptr[0], indptr[-1])
@@ -22,7 +23,9 @@ def cut_rows(block: sp.csr_array, top: int, start: int, stop: int) -> Rows:
     return filled + (top + start), bounds, block.indices[span], block.data[span]
 
 
-def deal(block: sp.csr_array, top: int, labels: Array, parts: int, values: bool) -> dict[int, Rows]:
+def deal(
+    block: sp.csr_array, top: int, labels: Array, parts: int, values: bool
+) -> dict[int, Parcel]:
     """A block's entries by their ``labels``, one an entry. Without ``values``, the pattern."""
     entries, lines = np.zeros((2, parts + 1), np.int64)
     latest = np.full(parts, -1, np.int64)
@@ -36,7 +39,7 @@ def deal(block: sp.csr_array, top: int, labels: Array, parts: int, values: bool)
         *(block.indptr, block.indices, block.data, labels),
         *(entries.copy(), lines.copy(), latest, rows, starts, columns, data),
     )
-    dealt: dict[int, Rows] = {}
+    dealt: dict[int, Parcel] = {}
     for part in np.flatnonzero(np.diff(entries)).tolist():
         down, along = slice(*lines[part : part + 2]), slice(*entries[part : part + 2])
         bounds = np.append(starts[down], along.stop) - along.start
@@ -52,8 +55,15 @@ def distinct(columns: Array, seen: Array) -> Array:
     return found
 
 
+def count_columns(block: sp.csr_array) -> Array:
+    """The entries in each column. ``np.bincount`` would first copy them all, holding the GIL."""
+    counts = np.zeros(block.shape[1], np.int64)
+    _count_columns(block.indices, counts)
+    return counts
+
+
 def localise(
-    parcels: Sequence[Rows],
+    parcels: Sequence[Parcel],
     slots: Sequence[Array],
     height: int,
     local: Array,
@@ -80,7 +90,7 @@ def localise(
     return indptr, indices, data
 
 
-def diagonal_of(parcel: Rows) -> Array:
+def diagonal_of(parcel: Parcel) -> Array:
     """The diagonal entry of each of a parcel's rows, or 0."""
     diagonal = np.zeros(len(parcel[0]), parcel[3].dtype)
     _diagonal(*parcel, diagonal)
@@ -115,6 +125,12 @@ def _deal(
             columns[at] = indices[k]
             if len(data):
                 data[at] = values[k]
+
+
+@kernel
+def _count_columns(columns: Array, counts: Array) -> None:
+    for j in columns:
+        counts[np.uint64(j)] += 1
 
 
 @kernel

@@ -83,8 +83,9 @@ def distribute(
 ) -> Distribution:
     """Distribute the vectors, given the footprint of every part under ``rule``."""
     count = rule.parts
-    rows = Sharing.of([(p, f.rows) for p, f in prints.items()], shape[0], count)
-    columns = Sharing.of([(p, f.columns) for p, f in prints.items()], shape[1], count)
+    held = sorted(prints.items())
+    rows = Sharing.of([(p, f.rows) for p, f in held], shape[0])
+    columns = Sharing.of([(p, f.columns) for p, f in held], shape[1])
     row_home, column_home = rule.homes
     if shared:
         home = column_home if row_home is None else row_home

@@ -3,7 +3,7 @@
 After Pelt and Bisseling, "A medium-grain method for fast 2D bipartitioning of sparse matrices",
 IPDPS 2014. Groups are the vertices of a hypergraph, and rows and columns its nets, so that its
 Σ(λ - 1) is the communication volume. They regroup two parts to refine them; we regroup any
-number, by cutting each row and column into its pieces in each part.
+number, by cutting each row and column into a group for each part.
 """
 
 from collections.abc import Callable, Iterable
@@ -52,8 +52,8 @@ class Grouping:
     ) -> Array:
         """A part for each entry, improving on ``labels`` if given.
 
-        ``way`` says which line's piece an entry joins: its "row", its "column" or the "shorter".
-        Pieces of over ``limit`` entries are broken up, so that balance is possible.
+        ``way`` says which line's group an entry joins: its "row", its "column" or the "shorter".
+        Groups of over ``limit`` entries are broken up, so that balance is possible.
         """
         if labels is None:
             down, across = self.rows, self.columns

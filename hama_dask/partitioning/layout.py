@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..errors import InputError
 from ..kernels.csr import Block
+from ..kernels.formats.dense import as_slice
 from ..kernels.jit import kernel
-from ..kernels.routing import cut_rows, deal
+from ..kernels.routing import Parcel, cut_rows, deal
+from .selection import Selection
 
 Array = np.ndarray
-#: What a block gives a part. Sparse: ``kernels.routing.Rows``. Dense: rows, columns, values.
-Parcel = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,14 @@ class Layout:
     def _split_dense(
         self, block: Array, top: int, by_row: Array, values: bool
     ) -> dict[int, Parcel]:
-        by_column = np.zeros(block.shape[1], int) if self.by_column is None else self.by_column
-        across = [(c, np.flatnonzero(by_column == c)) for c in np.unique(by_column)]
+        by_column = np.zeros(block.shape[1], np.int32) if self.by_column is None else self.by_column
+        across = Selection.by_label(by_column)
+        down = Selection.by_label(by_row)
         shares: dict[int, Parcel] = {}
-        for r in np.unique(by_row):
-            rows = np.flatnonzero(by_row == r)
-            for c, columns in across:
-                kept = submatrix(block, rows, columns) if values else np.empty(0)
-                shares[int(r + c)] = rows + top, columns, kept
+        for r, c in product(down.partners, across.partners):
+            rows, columns = down.of(r), across.of(c)
+            kept = submatrix(block, rows, columns) if values else np.empty(0)
+            shares[r + c] = rows + np.int64(top), columns, kept
         return shares
 
 
@@ -101,10 +102,7 @@ class Labels:
 
 def submatrix(block: Array, rows: Array, columns: Array) -> Array:
     """Ascending rows and columns of a dense block; a view where they are ranges."""
-    down, across = (
-        slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at for at in (rows, columns)
-    )
-    return block[down][:, across]
+    return block[as_slice(rows)][:, as_slice(columns)]
 
 
 def contiguous(weights: Array, parts: int, order: Array | None = None) -> Array:
@@ -113,10 +111,14 @@ def contiguous(weights: Array, parts: int, order: Array | None = None) -> Array:
         owner = np.empty(len(order), np.int32)
         owner[order] = contiguous(weights[order], parts)
         return owner
+    if not len(weights):
+        return np.empty(0, np.int32)
     weights = weights if weights.any() else np.ones(len(weights), np.int64)
-    middles = np.cumsum(weights, dtype=np.float64)
-    middles -= weights / 2
-    cuts = np.searchsorted(middles, np.arange(1, parts) * (weights.sum() / parts))
+    ends = np.cumsum(weights, dtype=np.int64)
+    # A line that straddles a cut goes to the side of its middle.
+    targets = np.arange(1, parts) * (ends[-1] / parts)
+    cuts = np.searchsorted(ends, np.ceil(targets).astype(np.int64)).clip(max=len(ends) - 1)
+    cuts += ends[cuts] - weights[cuts] / 2 < targets
     return np.repeat(np.arange(parts, dtype=np.int32), np.diff([0, *cuts, len(weights)]))
 
 

@@ -5,43 +5,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ..kernels import vectors
 from ..kernels.csr import index_dtype
 from ..kernels.ordering import inverse
 from .distribution import Traffic
+from .selection import Selection
 
 Array = np.ndarray
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Places in a piece of a vector, grouped by the partner that they pass to or from."""
-
-    positions: Array
-    partners: dict[int, slice]  # ascending
-
-    @classmethod
-    def by_label(cls, labels: Array, order: Array | None = None) -> "Selection":
-        """All places, or those in ``order``, grouped by their ``labels``; stable within groups."""
-        labels = labels if order is None else labels[order]
-        sort = _stable_order(labels)
-        positions = sort if order is None else order[sort]
-        return cls(positions.astype(index_dtype(len(labels))), _groups(labels[sort]))
-
-    def take(self, x: Array, partner: int) -> Array:
-        positions = self.positions[self.partners[partner]]
-        out = np.empty((*x.shape[:-1], len(positions)), x.dtype)
-        vectors.each_row(vectors.gather, x, positions, out)
-        return out
-
-    def put(self, pieces: list[Array], out: Array) -> Array:
-        """Write each partner's piece to its places."""
-        for piece, span in zip(pieces, self.partners.values(), strict=True):
-            vectors.each_row(vectors.scatter, piece, self.positions[span], out)
-        return out
-
-    def __sizeof__(self) -> int:
-        return self.positions.nbytes
 
 
 @dataclass(frozen=True)
@@ -86,8 +55,8 @@ class Outline:
 @dataclass(frozen=True)
 class Plan:
     halos: list[Halo]
-    #: For each chunk, its places by part.
-    chunks: list[Selection | None]
+    #: For each chunk, its places by part; none if the outline is direct.
+    chunks: list[Selection]
     outline: Outline
 
     def __sizeof__(self) -> int:
@@ -105,46 +74,52 @@ class Numbering:
     ) -> None:
         self.owner, self.index = owner, index_dtype(len(owner))
         self.direct = order is None and bool((owner[1:] >= owner[:-1]).all())
-        #: Where each entry comes in the list of all parts' entries.
-        self.place = listed = np.arange(len(owner), dtype=self.index)
-        if not self.direct:
-            listed = Selection.by_label(owner, order).positions
-            self.place = inverse(listed)
-        parts = np.arange(count + 1, dtype=owner.dtype)
-        self.starts = np.searchsorted(owner if self.direct else owner[listed], parts)
-        self.owned = [listed[a:b].copy() for a, b in pairwise(self.starts)]
         self.chunked: list[Selection | None] = [None] * count
         if self.direct:
-            self.chunks = tuple(len(own) for own in self.owned if len(own)) or (0,)
-            self.by_chunk: list[Selection | None] = [None] * len(self.chunks)
-            ranks = accumulate(bool(len(own)) for own in self.owned)
-            self.sources = [
-                [r - 1] * bool(len(own)) for r, own in zip(ranks, self.owned, strict=True)
-            ]
+            self._take_ranges(count)
         else:
-            self._deal_from(chunks)
+            self._deal_from(count, order, chunks)
 
-    def _deal_from(self, chunks: tuple[int, ...]) -> None:
-        edges = np.cumsum([0, *chunks])
-        self.chunks = chunks
+    def place(self, lines: Array) -> Array:
+        """Where some entries come in the list of all parts' entries."""
+        return lines if self.direct else self._places[lines]
+
+    def _take_ranges(self, count: int) -> None:
+        self.starts = np.searchsorted(self.owner, np.arange(count + 1, dtype=self.owner.dtype))
+        self.owned = [np.arange(a, b, dtype=self.index) for a, b in pairwise(self.starts)]
+        self.chunks = tuple(len(own) for own in self.owned if len(own)) or (0,)
+        self.by_chunk: list[Selection] = []
+        ranks = accumulate(bool(len(own)) for own in self.owned)
+        self.sources = [[r - 1] * bool(len(own)) for r, own in zip(ranks, self.owned, strict=True)]
+
+    def _deal_from(self, count: int, order: Array | None, chunks: tuple[int, ...]) -> None:
+        listed = Selection.by_label(self.owner, order)
+        ascending = listed if order is None else Selection.by_label(self.owner)
+        spans = [listed.partners.get(part, slice(0, 0)) for part in range(count)]
+        self.owned = [listed.positions[span].copy() for span in spans]
+        self.starts = np.cumsum([0, *map(len, self.owned)])
+        self._places = inverse(listed.positions)
+        edges = np.cumsum([0, *chunks]).astype(self.index)
+        self.chunks, self.sources = chunks, []
         self.by_chunk = [Selection.by_label(self.owner[a:b]) for a, b in pairwise(edges)]
-        self.sources = []
-        ascending = Selection.by_label(self.owner).positions
-        for part, (a, b) in enumerate(pairwise(self.starts)):
-            own = ascending[a:b]
+        for part, span in enumerate(spans):
+            own = ascending.positions[span]
             cuts = pairwise(np.searchsorted(own, edges).tolist())
-            spans = {chunk: slice(*cut) for chunk, cut in enumerate(cuts) if cut[0] < cut[1]}
-            self.chunked[part] = Selection(self.place[own] - self.index.type(a), spans)
-            self.sources.append(list(spans))
+            within = {chunk: slice(*cut) for chunk, cut in enumerate(cuts) if cut[0] < cut[1]}
+            self.chunked[part] = Selection(self._places[own] - span.start, within)
+            self.sources.append(list(within))
 
 
 def plan(traffic: Traffic, numbering: Numbering) -> Plan:
-    count, index, place = len(numbering.owned), numbering.index, numbering.place
+    count, index = len(numbering.owned), numbering.index
     # Both ends list a message's words in the owner's local order.
-    by_place = np.argsort(place[traffic.lines], kind="stable")
+    places = numbering.place(traffic.lines)
+    by_place = np.argsort(places, kind="stable")
     lines, users = traffic.lines[by_place].astype(index), traffic.users[by_place]
     owners = traffic.owner[lines]
-    lent = _per_part(owners, users, (place[lines] - numbering.starts[owners]).astype(index), count)
+    lent = _per_part(
+        owners, users, (places[by_place] - numbering.starts[owners]).astype(index), count
+    )
     borrowed = _per_part(users, owners, lines, count)
     halos = list(map(Halo, numbering.owned, lent, borrowed, numbering.chunked))
     sizes = [len(own) for own in numbering.owned]
@@ -154,20 +129,13 @@ def plan(traffic: Traffic, numbering: Numbering) -> Plan:
 
 
 def _per_part(parts: Array, partners: Array, items: Array, count: int) -> list[Selection]:
-    order = _stable_order(partners)
-    order = order[_stable_order(parts[order])]
-    partners, items = partners[order], items[order]
-    cuts = np.searchsorted(parts[order], np.arange(count + 1))
-    return [Selection(items[a:b].copy(), _groups(partners[a:b])) for a, b in pairwise(cuts)]
-
-
-def _stable_order(labels: Array) -> Array:
-    # NumPy sorts 16-bit keys by radix.
-    narrow = labels.max(initial=0) < 1 << 16
-    return np.argsort(labels.astype(np.uint16) if narrow else labels, kind="stable")
-
-
-def _groups(labels: Array) -> dict[int, slice]:
-    starts = np.flatnonzero(np.diff(labels, prepend=-1))
-    cuts = [*starts.tolist(), len(labels)]
-    return dict(zip(labels[starts].tolist(), map(slice, cuts, cuts[1:]), strict=True))
+    """Each part's ``items``, by partner."""
+    by_part, found = Selection.by_label(parts), []
+    for part in range(count):
+        if part not in by_part.partners:
+            found.append(Selection(items[:0].copy(), {}))
+        else:
+            at = by_part.of(part)
+            by_partner = Selection.by_label(partners[at])
+            found.append(Selection(items[at[by_partner.positions]], by_partner.partners))
+    return found

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from ..kernels.csr import Block
 from ..kernels.ordering import scatter
+from ..kernels.routing import count_columns
 from .layout import Layout, cartesian, contiguous, cyclic
 
 Array = np.ndarray
@@ -69,7 +70,7 @@ def _coupling(block: sp.csr_array, top: int) -> float:
 def column_counts(block: Block) -> Array:
     if not sp.issparse(block):
         return np.full(block.shape[1], block.shape[0])
-    return np.bincount(block.indices, minlength=block.shape[1])
+    return count_columns(block)
 
 
 def row_blocks(survey: Survey, parts: int, order: Array | None = None) -> Layout:

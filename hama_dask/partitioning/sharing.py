@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.csr import Block, index_dtype
+from ..kernels.jit import kernel
 from ..kernels.routing import distinct
 from .layout import Labels, Layout
 
@@ -66,15 +66,18 @@ class Sharing:
     parts: Array
 
     @classmethod
-    def of(cls, held: Sequence[tuple[int, Array]], size: int, count: int) -> "Sharing":
-        """From pairs of a part and lines that it holds."""
-        index = index_dtype(size, sum(len(lines) for _, lines in held))
-        lines = np.concatenate([np.empty(0, index), *(lines for _, lines in held)], dtype=index)
-        parts = np.repeat(np.array([p for p, _ in held], index), [len(k) for _, k in held])
-        table = sp.coo_array((np.ones(len(lines), bool), (lines, parts)), (size, count)).tocsr()
-        return cls(table.indptr, table.indices)
+    def of(cls, held: Sequence[tuple[int, Array]], size: int) -> "Sharing":
+        """From pairs of a part and the distinct lines that it holds, in the order of parts."""
+        total = sum(len(lines) for _, lines in held)
+        indptr, parts = np.zeros(size + 2, index_dtype(size, total)), np.empty(total, np.int32)
+        for part, lines in held:
+            _enter(lines, part, indptr[2:], parts[:0])
+        np.cumsum(indptr, out=indptr)
+        for part, lines in held:
+            _enter(lines, part, indptr[1:], parts)
+        return cls(indptr[:-1], parts)
 
-    @cached_property
+    @property
     def counts(self) -> Array:
         """λ: how many parts hold each line."""
         return np.diff(self.indptr)
@@ -82,10 +85,30 @@ class Sharing:
     @property
     def volume(self) -> int:
         """Σ(λ - 1)."""
-        return len(self.parts) - int(np.count_nonzero(self.counts))
+        return len(self.parts) - int(np.count_nonzero(self.indptr[1:] != self.indptr[:-1]))
 
     def others(self, owner: Array) -> tuple[Array, Array]:
         """Each pair of a line and a part that holds but does not own it: one word to send."""
-        away = np.flatnonzero(self.parts != np.repeat(owner, self.counts))
-        lines = np.repeat(np.arange(len(owner), dtype=self.indptr.dtype), self.counts)
-        return lines[away], self.parts[away]
+        # Pages that are never written cost nothing.
+        lines, users = np.empty(len(self.parts), self.indptr.dtype), np.empty_like(self.parts)
+        count = _others(self.indptr, self.parts, owner, lines, users)
+        return lines[:count].copy(), users[:count].copy()
+
+
+@kernel
+def _enter(lines: Array, part: int, cursor: Array, parts: Array) -> None:
+    """Advance each line's cursor, past ``part`` if there are ``parts`` to write it in."""
+    for line in lines:
+        if len(parts):
+            parts[np.uint64(cursor[np.uint64(line)])] = part
+        cursor[np.uint64(line)] += 1
+
+
+@kernel
+def _others(indptr: Array, parts: Array, owner: Array, lines: Array, users: Array) -> np.uint64:
+    count = np.uint64(0)
+    for line in range(len(owner)):
+        for k in range(np.uint64(indptr[line]), np.uint64(indptr[line + 1])):
+            lines[count], users[count] = line, parts[k]
+            count += np.uint64(parts[k] != owner[line])
+    return count

@@ -17,10 +17,10 @@ _PASSES = 10
 
 def free_owners(lines: Sharing, count: int, home: Array | None) -> Array:
     """Owners for a vector that no other need match: local bound, greedy, then single moves."""
-    owner = _sole_holders(lines)
-    shared = np.flatnonzero(lines.counts > 1)
+    owner, counts = _sole_holders(lines), lines.counts
+    shared = np.flatnonzero(counts > 1)
     if len(shared):
-        shared = shared[np.argsort(lines.counts[shared], kind="stable")]
+        shared = shared[np.argsort(counts[shared], kind="stable")]
         ones = np.ones(len(lines.parts), bool)
         table = sp.csr_array((ones, lines.parts, lines.indptr), (len(owner), count))[shared]
         by_part = table.tocsc()
@@ -51,27 +51,35 @@ def shared_owners(
     if diagonal is not None:
         np.copyto(owner, diagonal, where=(rows.counts > 0) & (columns.counts > 0))
     if (owner < 0).any():
-        words = np.zeros((2, 2, count), np.int64)
-        _shared(
-            rows.indptr, rows.parts, columns.indptr, columns.parts, owner, words, words[0, 0].copy()
-        )
+        owner = np.where(rows.counts, owner, _sole_holders(columns))
+        if ((owner < 0) & (rows.counts + columns.counts > 0)).any():
+            words, member = np.zeros((2, 2, count), np.int64), np.zeros(count, np.int64)
+            _shared(rows.indptr, rows.parts, columns.indptr, columns.parts, owner, words, member)
     return _place_empty(owner, count, home)
 
 
 def _sole_holders(lines: Sharing) -> Array:
-    if not len(lines.parts):
-        return np.full(len(lines.counts), -1, np.int32)
-    first = lines.parts.take(lines.indptr[:-1], mode="clip")
-    return np.where(lines.counts == 1, first, -1).astype(np.int32, copy=False)
+    owner = np.full(len(lines.indptr) - 1, -1, np.int32)
+    if len(lines.parts):
+        _sole(lines.indptr, lines.parts, owner)
+    return owner
 
 
 def _place_empty(owner: Array, count: int, home: Array | None) -> Array:
     """Lines without entries cost no words. They go ``home``, or are shared out evenly."""
-    empty = np.flatnonzero(owner < 0)
-    owner[empty] = (
-        np.arange(len(empty)) * count // max(len(empty), 1) if home is None else home[empty]
-    )
+    empty = owner < 0
+    if home is not None:
+        return np.where(empty, home, owner) if empty.any() else owner
+    edges = -(-np.arange(count + 1) * np.count_nonzero(empty) // count)
+    owner[empty] = np.repeat(np.arange(count, dtype=owner.dtype), np.diff(edges))
     return owner
+
+
+@kernel
+def _sole(indptr: Array, parts: Array, owner: Array) -> None:
+    for line in range(len(owner)):
+        first = parts[np.uint64(min(indptr[line], len(parts) - 1))]
+        owner[line] = first if indptr[line + 1] - indptr[line] == 1 else -1
 
 
 @kernel
@@ -153,7 +161,8 @@ def _shared(
     # whose owner is settled go first, so that the free choices can even the load out.
     for settled in (True, False):
         for i in range(len(owner)):
-            if (owner[i] >= 0) != settled:
+            holders = row_ptr[i + 1] - row_ptr[i] + column_ptr[i + 1] - column_ptr[i]
+            if holders < 2 or (owner[i] >= 0) != settled:  # A lone holder is the owner.
                 continue
             sides = (
                 row_parts[row_ptr[i] : row_ptr[i + 1]],

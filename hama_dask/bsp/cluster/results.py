@@ -1,10 +1,11 @@
 """Leaving a run's vectors on the cluster, as dask arrays that outlive any one worker."""
 
 import dask.array as da
+from dask.highlevelgraph import HighLevelGraph
 
-from ...blocks.graphs import dask_array, extend
+from ...blocks.graphs import dask_array
 from ...errors import ClusterError
-from ..flow import Flow
+from ..flow import Flow, HeldLayer
 from .copies import Copies
 from .watch import Setback, Watch
 
@@ -35,7 +36,7 @@ def secure(
 
 
 def _array(pair: Copies, like: da.Array) -> da.Array:
-    layers = {
-        group[0].key[0]: {f.key: f for f in group} for group in (pair.backups, pair.originals)
-    }
-    return dask_array(extend([], layers), pair.name, like.chunks, like.dtype)
+    groups = pair.backups, pair.originals
+    layers = {group[0].key[0]: HeldLayer({f.key: f for f in group}) for group in groups}
+    graph = HighLevelGraph(layers, {name: set() for name in layers})
+    return dask_array(graph, pair.name, like.chunks, like.dtype)

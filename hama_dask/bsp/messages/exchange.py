@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...partitioning.plan import Halo, Selection
+from ...partitioning.plan import Halo
+from ...partitioning.selection import Selection
 from .links import Endpoint, Link
 
 Array = np.ndarray

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...partitioning.plan import Halo, Selection
+from ...partitioning.plan import Halo
+from ...partitioning.selection import Selection
 from .exchange import raw
 from .links import Endpoint
 
@@ -24,8 +25,8 @@ class RecordExchange:
         """Each record goes to all who borrow its owned entry "at", and names it as they do."""
         outgoing = {}
         for (part, halo), own in zip(self.halos.items(), records, strict=True):
-            for partner, span in halo.lent.partners.items():
-                lent = halo.lent.positions[span]
+            for partner in halo.lent.partners:
+                lent = halo.lent.of(partner)
                 places = np.searchsorted(lent, own["at"].astype(lent.dtype))
                 wanted = lent[np.minimum(places, len(lent) - 1)] == own["at"]
                 outgoing[part, partner] = message = own[wanted]
@@ -97,7 +98,7 @@ def by_partner(records: Array, borrowed: Selection) -> dict[int, Array]:
 
 def lent_places(lent: Selection, partner: int, places: Array) -> Array:
     """The owned entries that are at these places in the message to a partner."""
-    return lent.positions[lent.partners[partner]][places]
+    return lent.of(partner)[places]
 
 
 def _padded(count: int) -> int:

@@ -12,8 +12,8 @@ from ...kernels.formats.choice import Encoder
 from ...kernels.formats.dense import Dense
 from ...kernels.formats.piece import Blank, Piece, Strip
 from ...kernels.formats.tiles import Tiles
-from ...kernels.routing import diagonal_of, localise
-from ...partitioning.layout import Parcel, submatrix
+from ...kernels.routing import Parcel, diagonal_of, localise
+from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo
 from ...shuffle.depot import keep
 from ...shuffle.scratch import Scratch

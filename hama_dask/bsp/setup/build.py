@@ -14,10 +14,12 @@ from ...blocks.grid import Blocks
 from ...blocks.machine import current_client, process_count
 from ...blocks.sizes import block_count, even_chunks, task_room
 from ...kernels.csr import Block
+from ...kernels.routing import Parcel
 from ...partitioning.distribution import Cost, Distribution
-from ...partitioning.layout import Labels, Layout, Parcel
+from ...partitioning.layout import Labels, Layout
 from ...partitioning.pattern import Ordering
-from ...partitioning.plan import Numbering, Outline, Plan, Selection, plan
+from ...partitioning.plan import Numbering, Outline, Plan, plan
+from ...partitioning.selection import Selection
 from ...shuffle.route import route
 from ...space import Side
 from ..flow import may_block
@@ -34,6 +36,7 @@ _CROWDING = 1.5
 _KEPT_SHARE, _VECTORS = 0.55, 8
 # Bytes of index maps and buffers for each word of a product.
 _WORD = 32
+_SIDES: tuple[Side, Side] = "u", "v"
 
 
 def lay_out(blocks: Blocks, request: Request) -> Operator:
@@ -50,9 +53,7 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     blocks, flow, shared = search.blocks, trial.flow, search.request.shared
     chunks = [even_chunks(size, block_count(8 * size)) for size in blocks.shape]
     plans = flow.call("plan", _plans, trial.distribution, search.ordering, constant(chunks), shared)
-    entries = Task(None, getattr, trial.distribution, "loads")
-    outlines, loads = flow.run([plans], [Task(None, _outlines, plans), entries])
-
+    loads = trial.loads
     count, total = len(loads), sum(loads) or 1
     batch = math.inf if search.reordered else min(_BATCH, task_room() / 32)
     room = _room(search, trial.cost)
@@ -82,13 +83,14 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
 
     selections = {
         side: flow.stage(
-            "chunk-plan", (Task(None, _chunk, plans, side, c) for c in range(len(outline.chunks)))
+            "chunk-plan", (Task(None, _chunk, plans, side, c) for c in range(len(sizes)))
         )
-        for side, outline in outlines.items()
+        for side, sizes in zip(_SIDES, chunks, strict=True)
     }
     held = [*parts, *selections["u"], *selections["v"]]
     facts = [Task(None, attrgetter("nbytes", "streamed"), ref) for ref in parts]
-    sizes, streamed = zip(*flow.run(held, facts), strict=True)
+    outlines, *found = flow.run(held, [Task(None, _outlines, plans), *facts])
+    sizes, streamed = zip(*found, strict=True)
     flow.keep_only(held)
     return Operator(
         shape=blocks.shape,
@@ -145,4 +147,4 @@ def _split(rule: Layout | Labels, block: Block, top: int) -> dict[int, Parcel]:
 
 
 def _chunk(plans: dict[Side, Plan], side: Side, chunk: int) -> Selection | None:
-    return plans[side].chunks[chunk]
+    return None if plans[side].outline.direct else plans[side].chunks[chunk]

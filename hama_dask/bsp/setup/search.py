@@ -28,10 +28,14 @@ from ...shuffle.park import park
 from ..flow import Flow
 from ..placement import assign, worker_threads
 
+#: More parts than any cluster has cores; their bookkeeping alone would take minutes.
+MOST_PARTS = 1 << 16
 # A part with fewer entries spends more time meeting the others than multiplying.
 _SMALLEST_PART = 1 << 17
 # Other layouts are tried when exchange costs this share of the work, or trying is this cheap.
-_WORTH_TRYING, _CHEAP = 0.3, 1 << 21
+_WORTH_TRYING, _CHEAP = 0.3, 1 << 19
+# One solve must win the trials back by itself, so it puts up with this exchange and imbalance.
+_TOLERATED = 1.5, 0.25
 # Bytes for each row or column that a part holds.
 _PLANNING = 40
 # Reordering pays for itself in about this many products.
@@ -62,6 +66,8 @@ class Request:
 class Trial:
     scheme: str
     cost: Cost
+    #: The entries of each part.
+    loads: list[int]
     #: Holds each block's rule, and the ``Distribution``.
     flow: Flow
     rules: list[TaskRef]
@@ -82,13 +88,17 @@ class Search:
             hold=[*held, self.survey], fetch=[facts]
         )
         self.parts = request.parts or max(1, min(thread_count(), self.entries // _SMALLEST_PART))
+        #: What a product, or a trial, passes over: the entries and both vectors.
+        self.size = self.entries + sum(blocks.shape)
         self.nbytes = stored_bytes(
             blocks.shape, blocks.dtype, self.entries if blocks.sparse else None
         )
         #: Whether one process has room to gather the pattern, and to encode its parts whole.
         self.roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
         brief = request.maxiter is not None and min(request.maxiter, steps) < _REORDERING
-        self.reordered = self.roomy and not brief and misses > SCATTERED * self.entries
+        self.reordered = (
+            self.roomy and not brief and misses > SCATTERED * (self.entries + blocks.shape[0])
+        )
         self.ordering: Node = constant(Ordering())
         self.local = self.scored = False
         if self.reordered:
@@ -133,28 +143,37 @@ class Search:
 
     def _auto(self) -> Trial:
         request, trials = self.request, []
-        thorough = self.parts > 1 and request.reuse and self.entries < _CHEAP
+        thorough = self.parts > 1 and request.reuse and self.size < _CHEAP
         refusals = []
-        for candidate in self._candidates():
+        for candidate in self._candidates(thorough):
             try:
                 trials.append(candidate())
             except BudgetError as error:  # Another layout may share fewer lines.
                 refusals.append(error)
                 continue
-            if self.parts == 1 or (self._good(trials[0].cost) and not thorough):
-                return trials[0]
+            cost = trials[-1].cost
+            enough = self._good(cost) and cost.volume <= trials[0].cost.volume and not thorough
+            if self.parts == 1 or enough:
+                return trials[-1]
         if not trials:
             raise refusals[0]
         plain = [t.cost.volume for t in trials if t.scheme in ("rows", "cyclic")]
         ceiling = min(plain, default=trials[0].cost.volume)
         best = trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
-        room = self.blocks.sparse and 0 < self.entries <= min(_MOST_REFINED, self.budget // 200)
-        if self._good(best.cost) or not (request.reuse and room):
+        if self._good(best.cost) or not self._refinable:
             return best
         pair = best, self._label_entries("refined", propagated)
         return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
 
-    def _candidates(self) -> Iterator[Callable[[], Trial]]:
+    @property
+    def _refinable(self) -> bool:
+        """Refining costs thousands of products, which only small parts' exchange makes up for."""
+        if not (self.request.reuse and self.blocks.sparse):
+            return False
+        most = min(_MOST_REFINED, self.budget // 200)
+        return 0 < self.entries <= min(most, self.parts * _SMALLEST_PART) and self.size <= 2 * most
+
+    def _candidates(self, thorough: bool) -> Iterator[Callable[[], Trial]]:
         """The likeliest first."""
         parts, (height, width) = self.parts, self.blocks.shape
         if self.local:
@@ -163,7 +182,8 @@ class Search:
                 self._try, "reordered rows", schemes.row_blocks, self.survey, parts, order
             )
         yield from (self._rows, self._columns)
-        yield from (partial(self._cartesian, 1, "cyclic"), partial(self._cartesian, None))
+        if thorough or 1 not in squarest(parts, (height, width)):  # Else they are the two above.
+            yield from (partial(self._cartesian, 1, "cyclic"), partial(self._cartesian, None))
         heavy = max(self.request.imbalance * self.entries / parts, parts)
         if self.blocks.sparse and self.longest > heavy:
             yield partial(
@@ -173,9 +193,10 @@ class Search:
             yield partial(self._try, "grown rows", grown_rows, self._pattern(), parts)
 
     def _good(self, cost: Cost) -> bool:
-        return (
-            cost.exchange <= _WORTH_TRYING * cost.work and cost.imbalance <= self.request.imbalance
-        )
+        request = self.request
+        share, imbalance = (_WORTH_TRYING, request.imbalance) if request.reuse else _TOLERATED
+        work = cost.work + sum(self.blocks.shape) / self.parts
+        return cost.exchange <= share * work and cost.imbalance <= imbalance
 
     def _hypergraph(self) -> Trial:
         if self.entries > hypergraph.MOST_ENTRIES:
@@ -241,8 +262,8 @@ class Search:
         # Short of room, only the first is kept; another is made again if it is chosen.
         held += [found] if self.roomy or not self.scored else []
         self.scored = True
-        [cost] = flow.run(hold=held, fetch=[Task(None, getattr, found, "cost")])
-        return Trial(scheme, cost, flow, rules, found)
+        [(cost, loads)] = flow.run(held, [Task(None, attrgetter("cost", "loads"), found)])
+        return Trial(scheme, cost, loads, flow, rules, found)
 
     @cached_property
     def _column_counts(self) -> TaskRef:
@@ -277,10 +298,6 @@ def _by_block(
 ) -> list[Labels]:
     labels = method(pattern, *settings)
     return [Labels(settings[0], some) for some in np.split(labels, pattern.indptr[tops[1:]])]
-
-
-#: More parts than any cluster has cores; their bookkeeping alone would take minutes.
-MOST_PARTS = 1 << 16
 
 
 def count_parts(asked: int | None, needed: int) -> int:

@@ -8,11 +8,14 @@ from . import triangle
 from .piece import Blank, Piece, Strip
 from .rows import NARROW, Rows, out_of_reach
 from .runs import SAME, SHIFTED, Runs, compare_rows, run_heads
+from .supernodes import Supernodes, node_heads
 
 #: A strip with fewer entries stays in cache as it is.
 SMALL = 1 << 17
 # Runs must be this long on average to pay for their tables.
 _RUN = 6
+# Supernodes must have this many entries on average, and keep at most this share of the indices.
+_NODE, _NODE_INDICES = 16, 0.6
 # The share of entries that a format may leave to tiles, which cost more for each.
 _LEFT_OVER = 1 / 8
 
@@ -46,6 +49,8 @@ class Encoder:
             strip, likeness = lower, compare_rows(lower)
         if _runs_pay(strip, likeness < SHIFTED):
             return Runs.encode(strip, run_heads(likeness, False), False, mirrored), rest
+        if _nodes_pay(strip, heads := node_heads(strip, mirrored)):
+            return Supernodes.encode(strip, np.flatnonzero(heads), mirrored), rest
         return _rows(strip, width, mirrored, rest)
 
     def finish(self) -> list[Strip]:
@@ -87,6 +92,13 @@ def _sorted(strip: Strip, width: int) -> Strip:
 def _runs_pay(strip: Strip, heads: np.ndarray) -> bool:
     terms = np.diff(strip.indptr)[heads].sum()
     return bool(_RUN * (terms + np.count_nonzero(heads)) <= strip.nnz + len(heads))
+
+
+def _nodes_pay(strip: Strip, heads: np.ndarray) -> bool:
+    count = np.count_nonzero(heads)
+    if _NODE * count > strip.nnz or 4 * count > 3 * len(heads):
+        return False
+    return bool(np.diff(strip.indptr)[heads].sum() <= _NODE_INDICES * strip.nnz)
 
 
 def _rows(strip: Strip, width: int, mirrored: bool, rest: list[Strip]) -> tuple[Piece, list[Strip]]:

@@ -1,11 +1,12 @@
 """What every local format offers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..jit import kernel
+from ..panels import panels
 
 Array = np.ndarray
 #: Local rows, local columns and values, in any order.
@@ -13,7 +14,7 @@ Triples = tuple[Array, Array, Array]
 
 
 class Piece:
-    """Some of a part's entries. Vectors are contiguous, 1-D or one a row, and of one dtype.
+    """Some of a part's entries. Vectors are contiguous, 1-D or one a column, and of one dtype.
 
     A *lead* piece sets a range of y, which spares a sweep to clear it. Others add to y.
     """
@@ -23,19 +24,15 @@ class Piece:
 
     def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
         """y ← Ax, or y ← y + Ax. With ``dot``, a lead piece gives xᵀAx, for one real vector."""
-        if x.ndim == 1:
-            return self._multiply(x, y, dot)
-        for vector, out in zip(x, y, strict=True):
-            self._multiply(vector, out, False)
-        return 0.0
+        total, scatter = 0.0, self.mirrored or None
+        for pair in panels(x, y):
+            total = self._product(True, scatter, dot, *pair).real
+        return total
 
     def multiply_transposed(self, x: Array, y: Array) -> None:
         """y ← y + Aᵀx."""
-        if self.mirrored:
-            self.multiply(x, y)
-            return
-        for vector, out in _pairs(x, y):
-            self._multiply_transposed(vector, out)
+        for pair in panels(x, y):
+            self._product(self.mirrored or None, True, False, *pair)
 
     def triples(self) -> Triples:
         """The entries that were encoded."""
@@ -50,15 +47,12 @@ class Piece:
         """The bytes held in memory."""
         return sum(array.nbytes for array in self.arrays.values())
 
-    def _multiply(self, x: Array, y: Array, dot: bool) -> float:
+    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
+        """For vectors or panels: ``gather`` takes Ax, ``scatter`` adds Aᵀx, ``dot`` gives xᵀy.
+
+        The first two are True or None, so that each pair compiles without the others' code.
+        """
         raise NotImplementedError
-
-    def _multiply_transposed(self, x: Array, y: Array) -> None:
-        raise NotImplementedError
-
-
-def _pairs(x: Array, y: Array) -> Iterator[tuple[Array, Array]]:
-    return zip(np.atleast_2d(x), np.atleast_2d(y), strict=True)
 
 
 @dataclass
@@ -70,7 +64,7 @@ class Blank(Piece):
     dtype: np.dtype
 
     def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
-        y[..., self.first : self.last] = 0
+        y[self.first : self.last] = 0
         return 0.0
 
     def multiply_transposed(self, x: Array, y: Array) -> None:

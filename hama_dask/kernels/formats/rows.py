@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
+from ..panels import inner, zero_of
 from ..prefetch import prefetch_stream
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
@@ -67,13 +68,8 @@ class Rows(Piece):
         _encode(*piece._fields(), strip.indptr, strip.columns, strip.values)
         return piece
 
-    def _multiply(self, x: Array, y: Array, dot: bool) -> float:
-        if self.mirrored:
-            y[self.first : self.first + len(self.rows)] = 0
-        return _product(*self._fields(), True, self.mirrored or None, x, y).real
-
-    def _multiply_transposed(self, x: Array, y: Array) -> None:
-        _product(*self._fields(), None, True, x, y)
+    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
+        return _product(*self._fields(), gather, scatter, dot, x, y)
 
     def _fields(self) -> tuple[Any, ...]:
         groups = self.first, self.rows, self.lengths, self.counts
@@ -140,11 +136,13 @@ def _decode(first: int, rows: Array, lengths: Array, counts: Array, out: Array) 
 def _product(
     first: int, rows: Array, lengths: Array, counts: Array,
     slope: int, bias: int, offsets: Array, values: Array,
-    gather: bool | None, scatter: bool | None, x: Array, y: Array,
+    gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
-    """``gather`` sets y from Ax, and gives xᵀy if A is square; ``scatter`` adds Aᵀx."""
-    total, zero = 0.0, y.dtype.type(0)
-    own = scatter is not None or len(x) == len(y)
+    total, zero = 0.0, zero_of(y)
+    own = scatter is not None or dot
+    if gather is not None and scatter is not None:
+        for row in range(u64(first), u64(first + len(rows))):
+            y[row] = zero
     one, two, three, four = u64(1), u64(2), u64(3), u64(4)
     tilt, shift = u64(slope), u64(bias)  # A sum may wrap; adding the offset wraps it back.
     r = at = u64(0)
@@ -174,7 +172,7 @@ def _product(
                     y[j3] += a3 * x3
                 at += four
             if gather is not None:
-                total += (x0 * s0 + x1 * s1) + (x2 * s2 + x3 * s3)
+                total += (inner(x0, s0) + inner(x1, s1)) + (inner(x2, s2) + inner(x3, s3))
                 if scatter is not None:
                     s0, s1, s2, s3 = s0 + y[i0], s1 + y[i1], s2 + y[i2], s3 + y[i3]
                 y[i0], y[i1], y[i2], y[i3] = s0, s1, s2, s3
@@ -189,7 +187,7 @@ def _product(
                 if scatter is not None:
                     y[j] += values[k] * mine
             if gather is not None:
-                total += mine * s
+                total += inner(mine, s)
                 y[i] = s if scatter is None else y[i] + s
             r, at = r + one, at + length
     return total if scatter is None else 2 * total

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
+from ..panels import inner, zero_of
 from ..prefetch import prefetch
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
@@ -49,16 +50,10 @@ class Runs(Piece):
         _encode(strip.indptr, strip.columns, strip.values, starts, terms, columns, values, constant)
         return cls(starts + strip.rows[0], terms, columns, values, constant, mirrored)
 
-    def _multiply(self, x: Array, y: Array, dot: bool) -> float:
-        return self._product(x, y, gather=True, scatter=self.mirrored or None).real
-
-    def _multiply_transposed(self, x: Array, y: Array) -> None:
-        self._product(x, y, gather=None, scatter=True)
-
-    def _product(self, x: Array, y: Array, gather: bool | None, scatter: bool | None) -> Any:
+    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
         arrays = self.starts, self.terms, self.columns, self.values
-        lanes = x.dtype.kind == "f" or None
-        return _product(*arrays, self.constant or None, gather, scatter, lanes, x, y)
+        lanes = (isinstance(x, np.ndarray) and x.dtype.kind == "f") or None
+        return _product(*arrays, self.constant or None, gather, scatter, lanes, dot, x, y)
 
     def triples(self) -> Triples:
         rows, columns, at = np.empty((3, np.diff(self.starts) @ np.diff(self.terms)), np.int64)
@@ -77,9 +72,9 @@ def compare_rows(strip: Strip) -> Array:
 def run_heads(likeness: Array, constant: bool) -> Array:
     """The first row of each run."""
     heads = np.flatnonzero(likeness < (SAME if constant else SHIFTED))
-    pieces = -(-np.diff(heads, append=len(likeness)) // _LONGEST)
-    along = np.arange(pieces.sum()) - np.repeat(pieces.cumsum() - pieces, pieces)
-    return np.repeat(heads, pieces) + along * _LONGEST
+    cuts = -(-np.diff(heads, append=len(likeness)) // _LONGEST)
+    along = np.arange(cuts.sum()) - np.repeat(cuts.cumsum() - cuts, cuts)
+    return np.repeat(heads, cuts) + along * _LONGEST
 
 
 @kernel
@@ -131,14 +126,9 @@ def _decode(
 def _product(
     starts: Array, terms: Array, columns: Array, values: Array,
     constant: bool | None, gather: bool | None, scatter: bool | None, lanes: bool | None,
-    x: Array, y: Array,
+    dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
-    """``gather`` sets y from Ax, and gives xᵀy if A is square; ``scatter`` adds Aᵀx.
-
-    The flags are True or None, so that each combination compiles without the others' code.
-    """
     total, at = 0.0, u64(0)
-    square = gather is not None and len(x) == len(y)
     for r in range(len(starts) - 1):
         top, height = u64(starts[r]), u64(starts[r + 1] - starts[r])
         first, last = u64(terms[r]), u64(terms[r + 1])
@@ -148,7 +138,7 @@ def _product(
             dots = zero
             while done + u64(LANES) <= height:
                 row, sums = top + done, zero
-                own = load(x, row, y) if square or scatter is not None else zero
+                own = load(x, row, y) if dot or scatter is not None else zero
                 if gather is not None and scatter is not None:
                     store(y, row, zero)
                 for t in range(first, last):
@@ -174,8 +164,8 @@ def _product(
         while done < height:
             width = min(u64(LANES), height - done)
             for i in range(width):
-                row, s = top + done + i, y.dtype.type(0)
-                mine = x[row] if square or scatter is not None else s
+                row, s = top + done + i, zero_of(y)
+                mine = x[row] if dot or scatter is not None else s
                 if gather is not None and scatter is not None:
                     y[row] = s
                 for t in range(first, last):
@@ -186,7 +176,7 @@ def _product(
                     if scatter is not None:
                         y[j] += value * mine
                 if gather is not None:
-                    total += mine * 1.0 * s
+                    total += inner(mine, s)
                     y[row] = s if scatter is None else y[row] + s
             at += width * (last - first)
             done += width

@@ -42,14 +42,11 @@ class Tiles(Piece):
         table = starts[: count + 1].copy(), tops[:count].copy(), lefts[:count].copy()
         return cls(*table, rows, columns, None if uniform else values, source[0])
 
-    def _multiply(self, x: Array, y: Array, dot: bool) -> float:
+    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
         down, across = (self.tops, self.rows), (self.lefts, self.columns)
-        _multiply(self.starts, *down, *across, self.values, self.common, x, y)
+        sides = (*down, *across) if gather else (*across, *down)
+        _multiply(self.starts, *sides, self.values, self.common, x, y)
         return 0.0
-
-    def _multiply_transposed(self, x: Array, y: Array) -> None:
-        down, across = (self.tops, self.rows), (self.lefts, self.columns)
-        _multiply(self.starts, *across, *down, self.values, self.common, x, y)
 
     def triples(self) -> Triples:
         counts = np.diff(self.starts)
@@ -96,16 +93,16 @@ def _encode(
 @summing_kernel
 def _multiply(
     starts: Array, tops: Array, rows: Array, lefts: Array, columns: Array,
-    values: Array | None, common: Any, x: Array, y: Array,
+    values: Array | None, common: Any, x: Any, y: Any,
 ) -> None:  # fmt: skip
     for t in range(len(tops)):
-        source, target = x[lefts[t] :], y[tops[t] :]
+        top, left = np.uint64(tops[t]), np.uint64(lefts[t])
         first, last = np.uint64(starts[t]), np.uint64(starts[t + 1])
         # Neighbouring entries add to one place, each waiting for the last. Four distant
         # stretches side by side do not wait for each other.
         step = (last - first) // np.uint64(4)
         for a in range(first, first + step):
             for k in (a, a + step, a + step + step, a + step + step + step):
-                target[rows[k]] += (common if values is None else values[k]) * source[columns[k]]
+                y[top + rows[k]] += (common if values is None else values[k]) * x[left + columns[k]]
         for k in range(first + step * np.uint64(4), last):
-            target[rows[k]] += (common if values is None else values[k]) * source[columns[k]]
+            y[top + rows[k]] += (common if values is None else values[k]) * x[left + columns[k]]

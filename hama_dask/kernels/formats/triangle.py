@@ -27,13 +27,28 @@ def halve_diagonal(lower: Strip) -> None:
 
 def unfold(lower: Triples) -> Triples:
     """The entries of L + Lᵀ."""
-    rows, columns, values = lower
-    off = rows != columns
-    return (
-        np.concatenate([rows, columns[off]]),
-        np.concatenate([columns, rows[off]]),
-        np.concatenate([values * (2 - off).astype(values.dtype), values[off]]),
-    )
+    count = 2 * len(lower[0])
+    whole = tuple(np.empty(count, array.dtype) for array in lower)
+    count = _unfold(*lower, *whole)
+    return whole[0][:count], whole[1][:count], whole[2][:count]
+
+
+@kernel
+def _unfold(
+    rows: Array,
+    columns: Array,
+    values: Array,
+    new_rows: Array,
+    new_columns: Array,
+    new_values: Array,
+) -> int:
+    at = np.uint64(len(rows))
+    for k in range(len(rows)):
+        i, j, value = rows[k], columns[k], values[k]
+        new_rows[k], new_columns[k], new_values[k] = i, j, value + value if i == j else value
+        new_rows[at], new_columns[at], new_values[at] = j, i, value
+        at += np.uint64(i != j)
+    return int(at)
 
 
 @kernel

@@ -14,10 +14,10 @@ WIDE = 70_001  # more columns than a 16-bit index reaches
 
 def plain_product(matrix, x):
     entries = matrix.tocoo()
-    y = np.zeros((matrix.shape[0], *x.shape[:-1]), x.dtype)
+    y = np.zeros((matrix.shape[0], *x.shape[1:]), x.dtype)
     with np.errstate(invalid="ignore"):
-        np.add.at(y, entries.row, (entries.data * x[..., entries.col]).T)
-    return y.T
+        np.add.at(y, entries.row, (entries.data * x[entries.col].T).T)
+    return y
 
 
 def banded(rng, size, offsets, varying=True, symmetric=False, dtype=float, period=45):
@@ -63,6 +63,16 @@ def far_pair(matrix):
     return matrix + sp.csr_array(([2.0, 2.0], ([0, last], [last, 0])), matrix.shape)
 
 
+def coupled(rng, nodes, spread, symmetric=False, dtype=float):
+    """One to seven unknowns at each node of an irregular mesh. Some nodes have no entries."""
+    mesh = irregular(rng, nodes, spread, symmetric=symmetric)
+    mesh = mesh + sp.diags_array((rng.random(nodes) < 0.95) * 9.0)
+    node = np.repeat(np.arange(nodes), rng.integers(1, 8, nodes))
+    matrix = mesh[node][:, node].astype(dtype)
+    matrix.data = random_values(rng, matrix.nnz, dtype)
+    return matrix + matrix.T if symmetric else matrix
+
+
 OFFSETS = -45, -1, 0, 1, 2, 45
 #: A matrix, and its lead piece: format, whether a triangle, and index bits or "constant".
 CASES = {
@@ -102,6 +112,14 @@ CASES = {
         ("Rows", True, 16),
     ),
     "irregular complex": (lambda r: irregular(r, 1003, 50, dtype="c16"), ("Rows", False, 16)),
+    "nodes": (lambda r: coupled(r, 300, 20), ("Supernodes", False, 16)),
+    "symmetric nodes": (lambda r: coupled(r, 300, 20, True), ("Supernodes", True, 16)),
+    "almost symmetric nodes": (
+        lambda r: almost(r, coupled(r, 300, 20, True)),
+        ("Supernodes", True, 16),
+    ),
+    "rectangular nodes": (lambda r: coupled(r, 300, 20)[:, :900], ("Supernodes", False, 16)),
+    "wide nodes": (lambda r: far_pair(coupled(r, WIDE // 4, 20)), ("Supernodes", False, 32)),
     "wide": (lambda r: far_pair(irregular(r, WIDE, 50)), ("Rows", False, 16)),
     "wide symmetric": (lambda r: irregular(r, WIDE, 50, symmetric=True), ("Rows", True, 16)),
     "wide symmetric, far": (
@@ -138,7 +156,7 @@ def encode(matrix, strips=1):
 
 def products(matrix, pieces, x, u):
     """Ax and Aᵀu. The first starts from NaN, since the leads must set every row."""
-    y = np.full((*x.shape[:-1], matrix.shape[0]), np.nan if x.dtype.kind != "i" else 7, x.dtype)
+    y = np.full((matrix.shape[0], *x.shape[1:]), np.nan if x.dtype.kind != "i" else 7, x.dtype)
     v = np.zeros_like(x)
     for piece in pieces:
         piece.multiply(x, y)
@@ -167,14 +185,23 @@ def test_a_format_is_lossless_and_multiplies_as_its_twin(name, strips, rng):
 
     tolerance = 1e-4 if matrix.dtype == "f4" else 1e-11
     for several in (), (3,):
-        u, x = (random_values(rng, (*several, size), matrix.dtype) for size in matrix.shape)
+        u, x = (random_values(rng, (size, *several), matrix.dtype) for size in matrix.shape)
         y, v = products(matrix, leads + rest, x, u)
         np.testing.assert_allclose(y, plain_product(matrix, x), rtol=0, atol=tolerance)
         np.testing.assert_allclose(v, plain_product(matrix.T, u), rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize(
-    "name", ["stencil", "varying", "symmetric", "irregular", "irregular symmetric"]
+    "name",
+    [
+        "stencil",
+        "varying",
+        "symmetric",
+        "irregular",
+        "irregular symmetric",
+        "nodes",
+        "symmetric nodes",
+    ],
 )
 def test_the_leads_give_the_dot_product_of_what_they_set(name, rng):
     matrix = CASES[name][0](rng)
@@ -183,7 +210,9 @@ def test_the_leads_give_the_dot_product_of_what_they_set(name, rng):
     assert total == pytest.approx(x @ y, rel=1e-11)
 
 
-@pytest.mark.parametrize("name", ["stencil", "symmetric", "irregular symmetric", "equal values"])
+@pytest.mark.parametrize(
+    "name", ["stencil", "symmetric", "irregular symmetric", "symmetric nodes", "equal values"]
+)
 def test_nan_and_infinity_spread_only_through_entries(name, rng):
     matrix = CASES[name][0](rng)
     u, x = (rng.standard_normal(size) for size in matrix.shape)
@@ -204,6 +233,15 @@ def test_vectors_may_be_of_a_wider_type_than_the_values(name, dtype, rng):
     x = random_values(rng, matrix.shape[0], dtype)
     leads, rest = encode(matrix)
     y, v = products(matrix, leads + rest, x, x)
+    np.testing.assert_allclose(y, matrix @ x, atol=1e-11)
+    np.testing.assert_allclose(v, matrix.T @ x, atol=1e-11)
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("f8", 0), ("f8", 1), ("f8", 19), ("c16", 7)])
+def test_any_number_of_vectors(dtype, count, rng):
+    matrix = CASES["irregular"][0](rng)
+    x = random_values(rng, (matrix.shape[0], count), dtype)
+    y, v = products(matrix, encode(matrix)[0], x, x)
     np.testing.assert_allclose(y, matrix @ x, atol=1e-11)
     np.testing.assert_allclose(v, matrix.T @ x, atol=1e-11)
 
