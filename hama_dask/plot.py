@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
-from dask.task_spec import Task
+from dask.task_spec import List, Task
 
 from .api.partition import PartitionedMatrix
-from .blocks.graphs import constant
-from .bsp.flow import Flow
+from .api.result import Result, Stage
+from .blocks.graphs import Stages, constant, deferred
+from .blocks.grid import Blocks
+from .blocks.running import run
+from .blocks.tiling import batches, tiles
 from .bsp.ownership import part_picture, words_between
 from .errors import UnsupportedTypeError, import_extra
 from .kernels.raster import Raster
@@ -16,21 +19,35 @@ from .matrix import asmatrix
 
 def spy(A: Any, ax: Any = None) -> Any:
     """Show where a matrix's entries are: darker where a pixel holds more. Returns the Axes."""
-    blocks = asmatrix(A).blocks
-    ax, raster, flow = ax or _figure(1)[1], Raster(blocks.shape), Flow(blocks.graph)
-    tops, lefts = blocks.edges
-    nodes = (
-        Task(None, Raster.count_block, constant(raster), blocks.ref(i, j), tops[i], lefts[j])
-        for i, j in blocks.positions()
-    )
-    [counts] = flow.run(fetch=[flow.fold("pixels", sum, nodes)])
+    blocks, ax = asmatrix(A).blocks, ax or _figure(1)[1]
+    counts = _counts(blocks) if blocks.flipped is None else _counts(blocks.flipped).T
     # The lower end is below 1, so that a lone entry is not white.
     scale = _matplotlib("colors").LogNorm(0.2, max(1, counts.max()))
     image = _show(ax, np.ma.masked_equal(counts, 0), blocks.shape, cmap="Blues", norm=scale)
     if counts.max() > 1:
-        ax.figure.colorbar(image, ax=ax, label="entries in a pixel").ax.set_ylim(1, None)
+        ticks = _matplotlib("ticker").LogLocator(subs=(1, 2, 5) if counts.max() < 200 else (1,))
+        bar = ax.figure.colorbar(
+            image, ax=ax, label="entries in a pixel", ticks=ticks, format="{x:,.0f}", panchor=False
+        )
+        bar.ax.set_ylim(1, None)
+        bar.minorticks_off()
     ax.set_title(f"{blocks.shape[0]:,} × {blocks.shape[1]:,}, {counts.sum():,} entries")
     return ax
+
+
+def _counts(blocks: Blocks) -> np.ndarray:
+    raster, stages, every = constant(Raster(blocks.shape)), Stages(), tiles(blocks)
+    regions = [blocks.region(*tile) for tile in every]
+    steps = [
+        List(deferred(region), rows.start, columns.start)
+        for region, (rows, columns) in zip(regions, every, strict=True)
+    ]
+    nodes = [
+        Task(None, Raster.count_blocks, raster, List(*(steps[number] for number in batch)))
+        for batch in batches(blocks, regions) or [[]]
+    ]
+    root = stages.reduce(("count-pixels", "add-pixels"), nodes, sum)
+    return run("add-pixels", [root], [blocks], stages)[0]
 
 
 def partition(op: PartitionedMatrix) -> Any:
@@ -41,24 +58,39 @@ def partition(op: PartitionedMatrix) -> Any:
     owners, words = part_picture(op.operator), words_between(op.operator)
     colours = _matplotlib("pyplot").get_cmap("tab10" if op.parts <= 10 else "tab20")
     shades = np.ma.masked_where(owners < 0, owners % colours.N)
-    _show(left, shades, op.shape, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5)
+    image = _show(left, shades, op.shape, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5)
+    label = "part" if op.parts <= colours.N else f"part, modulo {colours.N}"
+    key = figure.colorbar(image, ax=left, label=label, ticks=range(colours.N), panchor=False)
+    key.ax.set_ylim(-0.5, min(op.parts, colours.N) - 0.5)
     left.set_title(f"{op.parts:,} parts ({op.scheme}), imbalance {op.cost.imbalance:.1%}")
     shape = op.parts, op.parts
     image = _show(right, np.ma.masked_equal(words, 0), shape, cmap="viridis_r", vmin=0)
-    figure.colorbar(image, ax=right, label="words")
+    figure.colorbar(image, ax=right, label="words", panchor=False)
     right.set(title=f"{op.cost.volume:,} words a product", xlabel="to part", ylabel="from part")
     return figure
 
 
-def convergence(result: Any, ax: Any = None) -> Any:
-    """Show a result's residual at each iteration. Returns the Axes, to draw more results on."""
-    if not hasattr(result, "history"):
+def convergence(r: Result, ax: Any = None, label: str | None = None) -> Any:
+    """Show a result's residual at each iteration, with a line for each stage, and its tolerance.
+
+    ``label`` goes before the stages' names in the legend. Returns the Axes, to draw more on.
+    """
+    if not isinstance(r, Result):
         raise UnsupportedTypeError("plot.convergence takes what hd.solve, iterate or lstsq returns")
-    ax = ax or _figure(1)[1]
-    label = " with ".join(filter(None, (result.method, result.preconditioner)))
-    ax.plot(result.history, label=f"{label}: {result.reason}")
-    if (np.asarray(result.history) > 0).any():
+    ax, stages, first, last = ax or _figure(1)[1], r.stages, 0, 0
+    if sum(stage.iterations for stage in stages) != r.iterations:  # Of several right-hand sides.
+        stages = (Stage(r.method, r.preconditioner, r.iterations, r.reason),)
+    for method, preconditioner, iterations, reason in stages:
+        last += iterations
+        name = f"{label}, " * bool(label) + " with ".join(filter(None, (method, preconditioner)))
+        steps = np.arange(first, last + 1)
+        [line] = ax.plot(steps, r.history[steps], marker=".", markevery=slice(-1, None))
+        line.set_label(f"{name}: {reason}".replace("$", r"\$"))
+        first = last + 1
+    if (r.history > 0).any():
         ax.set_yscale("log")
+    if r.tolerance:
+        ax.hlines(r.tolerance, 0, last, line.get_color(), "dotted")
     ax.set(xlabel="iteration", ylabel="residual")
     ax.grid(visible=True, alpha=0.3)
     ax.legend()

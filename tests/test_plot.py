@@ -29,6 +29,7 @@ def test_spy_counts_the_entries_of_each_pixel(anywhere, dense, rng):
     ax = hd.plot.spy(hd.asmatrix(a.toarray() if dense else a, (500, 17)))
     expected = (a.toarray() != 0).reshape(400, 3, 30).sum(axis=1)
     np.testing.assert_array_equal(shown(ax).filled(0), expected)
+    np.testing.assert_array_equal(shown(hd.plot.spy(hd.asmatrix(a).T)).filled(0), expected.T)
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (3, 2**40)])
@@ -40,7 +41,7 @@ def test_spy_takes_any_shape(shape):
 def test_partition_shows_the_owners_and_every_word(anywhere, transposed, rng):
     op = hd.partition(random_sparse(rng, (20, 30), 0.3), 6, "cartesian")
     op = op.T if transposed else op
-    owners, words, _ = hd.plot.partition(op).axes
+    owners, words, *_ = hd.plot.partition(op).axes
     np.testing.assert_array_equal(
         shown(owners).filled(-1) + 1, op.owners().entries.compute().toarray()
     )
@@ -58,6 +59,16 @@ def test_convergence_draws_each_history():
     ax = hd.plot.convergence(results[1], hd.plot.convergence(results[0]))
     for line, result in zip(ax.lines, results, strict=True):
         np.testing.assert_array_equal(line.get_ydata(), result.history)
+
+
+def test_convergence_names_each_stage(rng):
+    r = hd.solve(hd.gallery.poisson((8, 8)) - 0.5 * hd.eye(64), rng.standard_normal(64))
+    lines = hd.plot.convergence(r, label="shifted").lines
+    assert [line.get_label() for line in lines] == [
+        "shifted, cg with jacobi: not positive definite",
+        "shifted, minres with jacobi: converged",
+    ]
+    np.testing.assert_array_equal(np.concatenate([line.get_ydata() for line in lines]), r.history)
 
 
 def test_without_matplotlib_it_says_what_to_install(monkeypatch):

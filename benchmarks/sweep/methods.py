@@ -164,7 +164,7 @@ def pagerank(x):
 
 @case("hd.graph.bfs(A, source)", REAL)
 def bfs(x):
-    A, a, source = x.A, x.a, int(x.a.indices[0])
+    A, a, source = x.A, x.a, int(np.diff(x.a.indptr).argmax())
 
     def levels(found, tree):
         order, parent = tree[0], tree[1][tree[0][1:]]
@@ -176,7 +176,7 @@ def bfs(x):
 
 @case("hd.graph.shortest_paths(A, source)", REAL, 0.5)
 def shortest_paths(x):
-    A, a, source = x.A, x.a, int(x.a.indices[0])
+    A, a, source = x.A, x.a, int(np.diff(x.a.indptr).argmax())
     peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=source)}
     return Sides(lambda: hd.graph.shortest_paths(A, source), peers, np.allclose)
 

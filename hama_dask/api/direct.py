@@ -13,9 +13,9 @@ from dask.task_spec import Task
 from ..algebra.rechunk import row_blocks
 from ..algebra.transpose import transpose
 from ..blocks.budget import budget
-from ..blocks.graphs import Stages, constant, extend
+from ..blocks.graphs import Stages, constant
 from ..blocks.grid import Blocks, spans, tiled
-from ..blocks.running import evaluate, needed
+from ..blocks.running import run
 from ..blocks.sizes import task_room
 from ..kernels.blocks import densify
 from ..kernels.moments import Moments, beyond_rounding, deviation, project
@@ -106,8 +106,7 @@ def _moments(blocks: Blocks, centred: bool) -> Moments:
     stages = Stages()
     nodes = [Task(None, Moments.of, blocks.region(r), centred) for r in spans(blocks.chunks[0])]
     root = stages.reduce(("column-products", "add-products"), nodes, Moments.join)
-    key = stages.add("add-products", root).key
-    return evaluate(needed(extend([blocks.graph], stages), [key]), key)
+    return run("add-products", [root], [blocks], stages)[0]
 
 
 def _largest(gram: Array, k: int, rtol: float) -> tuple[Array, Array] | None:

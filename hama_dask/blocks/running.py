@@ -43,9 +43,11 @@ def needed(graph: HighLevelGraph, keys: Iterable[Key]) -> dict[Key, Node]:
     return cull(ensure_dict(graph), keys)[0]
 
 
-def run(label: str, nodes: Sequence[Node], inputs: Sequence[Blocks]) -> list[Any]:
-    """The values of nodes over ``inputs``."""
-    stages = Stages()
+def run(
+    label: str, nodes: Sequence[Node], inputs: Sequence[Blocks], stages: Stages | None = None
+) -> list[Any]:
+    """The values of nodes over ``inputs``, and over any earlier ``stages``."""
+    stages = Stages() if stages is None else stages
     keys = [stages.add(label, node).key for node in nodes]
     graph = needed(extend([blocks.graph for blocks in inputs], stages), keys)
     return list(evaluate(graph, keys))

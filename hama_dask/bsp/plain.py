@@ -86,10 +86,10 @@ def _part(block: sp.csr_array, heights: tuple[int, ...], number: int) -> PlainPa
     n, size, top = sum(heights), heights[number], sum(heights[:number])
     every = np.arange(n, dtype=index_dtype(n))
     others = [q for q in range(len(heights)) if q != number]
-    lent = Selection(every[:size].copy(), dict.fromkeys(others, slice(0, size)))
+    lent = Selection(every[:size], dict.fromkeys(others, slice(0, size)))
     lenders = dict(zip(others, spans([heights[q] for q in others]), strict=True))
     borrowed = Selection(np.concatenate([every[:top], every[top + size :]]), lenders)
-    owned, nothing = every[top : top + size].copy(), Selection(every[:0].copy(), {})
+    owned, nothing = every[top : top + size], Selection(every[:0], {})
     u, v = Halo(owned, nothing, nothing, None), Halo(owned, lent, borrowed, None)
     return PlainPart(u, v, [], {}, None, None, block.dtype, block=block, top=top)
 

@@ -1,10 +1,11 @@
-"""The arguments that graph functions share."""
+"""The arguments that graph functions share, and the forms in which they take a graph."""
 
 import numbers
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
@@ -12,8 +13,10 @@ from dask.task_spec import Task
 from ..algebra.rechunk import row_blocks
 from ..algebra.transpose import transpose
 from ..api.operands import Operand, operand
-from ..blocks.grid import Blocks, derived
-from ..errors import InputError
+from ..blocks import progress
+from ..blocks.graphs import Node, constant
+from ..blocks.grid import Blocks, assemble, derived
+from ..errors import InputError, UnsupportedTypeError
 from ..kernels.blocks import with_values
 from ..matrix import Matrix
 from .reading import Graph
@@ -21,6 +24,8 @@ from .reading import Graph
 
 def adjacency(A: Any, weighted: bool = False) -> Operand:
     """A square sparse matrix; if ``weighted``, of real values."""
+    if hasattr(A, "is_multigraph"):
+        raise UnsupportedTypeError("convert a NetworkX graph with networkx.to_scipy_sparse_array")
     matrix = operand(A.adjacency if isinstance(A, Graph) else A, square=True)
     if weighted and matrix.dtype.kind == "c":
         raise InputError("a graph's weights must be real, but these are complex")
@@ -32,11 +37,10 @@ def adjacency(A: Any, weighted: bool = False) -> Operand:
 
 
 def position(vertex: Any, n: int, name: str) -> int:
-    if (
-        isinstance(vertex, bool)
-        or not isinstance(vertex, numbers.Integral)
-        or not 0 <= int(vertex) < n
-    ):
+    if isinstance(vertex, da.Array | np.ndarray) and not vertex.ndim:
+        vertex = np.asarray(vertex).item()
+    whole = isinstance(vertex, numbers.Integral) and not isinstance(vertex, bool)
+    if not whole or not 0 <= vertex < n:
         raise InputError(
             f"{name} must be the position of one of the {n:,} vertices, not {vertex!r}; "
             "Graph.position finds that of an id or name"
@@ -44,29 +48,54 @@ def position(vertex: Any, n: int, name: str) -> int:
     return int(vertex)
 
 
-def pattern(matrix: Operand) -> Matrix:
-    """1 for each edge."""
-    blocks = (matrix if isinstance(matrix, Matrix) else matrix.owners().entries).blocks
+def edges(matrix: Operand) -> Blocks:
+    """Blocks with an entry, of any value, for each edge."""
+    return (matrix if isinstance(matrix, Matrix) else matrix.owners().entries).blocks
+
+
+def pattern(blocks: Blocks) -> Matrix:
+    """1 for each entry."""
     if blocks.flipped is not None:
-        return Matrix(transpose(pattern(Matrix(blocks.flipped)).blocks))
-    ones = mapped("pattern", blocks, np.int8, _ones, exact=blocks.exact)
-    return Matrix(ones)
+        return Matrix(transpose(pattern(blocks.flipped).blocks))
+    return Matrix(mapped("pattern", blocks, np.int8, _ones, exact=blocks.exact))
 
 
 def mapped(
     label: str, blocks: Blocks, dtype: Any, change: Callable[..., Any], **known: Any
 ) -> Blocks:
-    """``change(piece, top, left)`` of each piece, which gives it no new entries."""
-    blocks = blocks if blocks.flipped is None else row_blocks(blocks)
-    make = partial(_changed_piece, blocks, change)
+    """``change(region, top, left)`` of each region, which gives it no new entries."""
+    make = partial(_changed_region, blocks, change)
     return derived(
         label, blocks.chunks, np.dtype(dtype), True, make, [blocks], nnz=blocks.nnz, **known
     )
 
 
-def _changed_piece(blocks: Blocks, change: Callable[..., Any], rows: slice, columns: slice) -> Task:
+def _changed_region(
+    blocks: Blocks, change: Callable[..., Any], rows: slice, columns: slice
+) -> Task:
     return Task(None, change, blocks.region(rows, columns), rows.start, columns.start)
 
 
 def _ones(block: sp.csr_array, top: int, left: int) -> sp.csr_array:
     return with_values(block, np.ones(block.nnz, np.int8))
+
+
+def measure(matrix: Matrix) -> tuple[int, int]:
+    """The entries, and the bytes that it takes to join the blocks. A guess is not enough here."""
+    blocks = matrix.blocks
+    entries = matrix.nnz if blocks.nnz is None or blocks.forecast else blocks.entries
+    return entries, 0 if blocks.at_hand else 2 * entries * (8 + blocks.dtype.itemsize)
+
+
+def joined(blocks: Blocks) -> tuple[Node, Blocks]:
+    """A node for the whole matrix as one block, and the blocks whose graph it needs."""
+    if blocks.at_hand:
+        return constant(blocks.whole), blocks
+    blocks, every = row_blocks(blocks) if blocks.flipped else blocks, slice(0, blocks.shape[0])
+    return assemble(blocks.edges, blocks.ref, every, every), blocks
+
+
+def kept(array: da.Array) -> da.Array:
+    """The array computed now, on the workers if there are any."""
+    with progress.tasks("Computing") as hooks:
+        return array.persist(**hooks)

@@ -1,4 +1,4 @@
-"""Degrees, neighbours and triangles, by block algebra."""
+"""Degrees, neighbours and triangles."""
 
 from functools import partial
 from typing import Any
@@ -6,13 +6,23 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from dask.task_spec import List, Task
 
 from ..api import arguments
 from ..api.algebra import matmul
+from ..blocks.budget import holding_room
+from ..blocks.graphs import Stages, array_of
+from ..blocks.grid import Blocks, spans
+from ..blocks.machine import thread_count
+from ..blocks.running import run
+from ..blocks.tiling import batches, tiles, working_chunks
+from ..kernels import triangles as forward
 from ..kernels.csr import index_dtype, wrap
 from ..kernels.ordering import inverse
 from ..matrix import Matrix
-from .adjacency import adjacency, mapped, pattern, position
+from .adjacency import adjacency, edges, joined, kept, mapped, measure, pattern, position
+
+_INT = np.dtype(np.int64)
 
 
 def degrees(A: Any, direction: str = "out") -> da.Array:
@@ -23,8 +33,12 @@ def degrees(A: Any, direction: str = "out") -> da.Array:
     >>> degrees([[0, 5, 2], [0, 0, 1], [0, 0, 0]]).compute()
     array([2, 1, 0])
     """
-    arguments.one_of(direction, ("out", "in"), "direction")
-    return pattern(adjacency(A)).sum(axis=int(direction == "out")).persist()
+    blocks, by_row = _as_stored(A, direction)
+    if not by_row or not (blocks.at_hand or blocks.grid[1] == 1):
+        return kept(pattern(blocks).sum(axis=int(by_row)))
+    heights = working_chunks(blocks, _INT.itemsize * blocks.shape[0])[0]
+    nodes = [Task(None, _row_lengths, blocks.region(rows)) for rows in spans(heights)]
+    return kept(array_of("degrees", nodes, heights, _INT, [blocks.graph], {}))
 
 
 def neighbors(A: Any, vertex: int, direction: str = "out") -> da.Array:
@@ -35,40 +49,79 @@ def neighbors(A: Any, vertex: int, direction: str = "out") -> da.Array:
     >>> neighbors([[0, 5, 2], [0, 0, 1], [0, 0, 0]], 0).compute()
     array([1, 2])
     """
+    blocks, by_row = _as_stored(A, direction)
+    at = position(vertex, blocks.shape[0], "vertex")
+    if by_row:
+        nodes = [Task(None, getattr, blocks.region(slice(at, at + 1)), "indices")]
+    else:
+        searches = [
+            Task(None, _rows_with, blocks.region(rows, columns), at - columns.start, rows.start)
+            for rows, columns in tiles(blocks)
+            if columns.start <= at < columns.stop
+        ]
+        nodes = [
+            Task(None, np.concatenate, List(*(searches[number] for number in batch)))
+            for batch in batches(blocks, searches)
+        ]
+    found = np.concatenate([np.empty(0, _INT), *run("neighbors", nodes, [blocks])])
+    return da.from_array(np.sort(found), name=False)
+
+
+def _as_stored(A: Any, direction: str) -> tuple[Blocks, bool]:
+    """The edges as they are laid out, and whether a vertex's are then in its row."""
     arguments.one_of(direction, ("out", "in"), "direction")
-    edges = pattern(adjacency(A))
-    at = position(vertex, edges.shape[0], "vertex")
-    line = edges[at : at + 1, :] if direction == "out" else edges[:, at : at + 1].T
-    return da.from_array(line.compute().indices.astype(np.int64), name=False)
+    blocks = edges(adjacency(A))
+    return blocks.stored, (direction == "out") == (blocks.flipped is None)
+
+
+def _row_lengths(block: sp.csr_array) -> np.ndarray:
+    return np.subtract(block.indptr[1:], block.indptr[:-1], dtype=_INT)
+
+
+def _rows_with(block: sp.csr_array, column: int, top: int) -> np.ndarray:
+    places = np.flatnonzero(block.indices == column).astype(block.indptr.dtype)
+    return np.searchsorted(block.indptr, places, side="right") - 1 + top
 
 
 def triangles(A: Any) -> int:
     """How many sets of three vertices are all joined. Directions, weights and loops are ignored.
-
-    Each edge is turned towards its end of higher degree, which leaves even hubs few edges. The
-    count is then the sum of L @ L where L has entries.
 
     Examples
     --------
     >>> triangles(np.ones((4, 4)))
     4
     """
-    edges = pattern(adjacency(A))
-    if not edges.shape[0]:
+    blocks = edges(adjacency(A)).stored
+    n, (entries, joining) = blocks.shape[0], measure(Matrix(blocks))
+    if not entries:
         return 0
-    degree = (edges.sum(axis=0) + edges.sum(axis=1)).compute()
+    shares = min(thread_count(), 1 + entries // 100_000)
+    if joining + 8 * entries + (16 + shares) * n > holding_room():
+        return _masked_product(pattern(blocks))
+    (whole, blocks), stages = joined(blocks), Stages()
+    graph = stages.add("orient-edges", Task(None, forward.oriented, whole))
+    nodes = [Task(None, forward.count, graph, share, shares) for share in range(shares)]
+    return sum(run("count-triangles", nodes, [blocks], stages))
+
+
+def _masked_product(ones: Matrix) -> int:
+    """Within any budget: the sum of L @ L where L has entries.
+
+    L turns each edge towards its end of higher degree, which leaves even hubs few edges.
+    """
+    degree = (ones.sum(axis=0) + ones.sum(axis=1)).compute()
     rank = inverse(np.argsort(degree, kind="stable").astype(index_dtype(len(degree))))
     up, down = (
-        Matrix(mapped("orient", edges.blocks, bool, partial(_rising, order)))
+        Matrix(mapped("orient-edges", ones.blocks, bool, partial(_rising, order)))
         for order in (rank, -rank)
     )
-    L = (up + down.T).astype(index_dtype(len(degree))).persist()
+    L = (up + down.T).astype(index_dtype(len(degree)))
     return int(matmul(L, L, mask=L).sum().compute())
 
 
 def _rising(rank: np.ndarray, block: sp.csr_array, top: int, left: int) -> sp.csr_array:
     """The entries whose column ranks above their row."""
     of_row = np.repeat(rank[top : top + block.shape[0]], np.diff(block.indptr))
-    kept = np.flatnonzero(of_row < rank[left:][block.indices])
-    indptr = np.searchsorted(kept, block.indptr)
-    return wrap(np.ones(len(kept), bool), block.indices[kept], indptr, block.shape)
+    places = np.flatnonzero(of_row < rank[left:][block.indices])
+    indptr = np.searchsorted(places, block.indptr)
+    return wrap(np.ones(len(places), bool), block.indices[places], indptr, block.shape)

@@ -1,7 +1,7 @@
 """PageRank."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,11 @@ import dask.array as da
 import numpy as np
 
 from ..api import arguments
-from ..api.operands import laid_out, require_room
+from ..api.operands import Callback, laid_out, require_room
 from ..bsp import resident
-from ..errors import ConvergenceError, InputError, ShapeError
+from ..errors import ConvergenceError, InputError, ShapeError, UnsupportedTypeError
 from ..solvers import pagerank as power_method
-from .adjacency import adjacency, pattern
+from .adjacency import adjacency, edges, pattern
 
 _MOST_STEPS = 100_000
 
@@ -25,7 +25,7 @@ def pagerank(
     weighted: bool = True,
     personalization: Any = None,
     tol: float = 1e-10,
-    callback: Callable[[int, float], Any] | None = None,
+    callback: Callback | None = None,
 ) -> da.Array:
     """The share of its time that a random walk spends at each vertex. The shares add up to 1.
 
@@ -61,6 +61,11 @@ def pagerank(
         _steps(damping, tol) if iterations is None else arguments.whole(iterations, "iterations", 0)
     )
     inputs: dict[str, resident.Input] = {}
+    if isinstance(personalization, Mapping):
+        raise UnsupportedTypeError(
+            "personalization must be an array with a weight at each vertex's position; "
+            "Graph.position finds that of an id or name"
+        )
     if personalization is not None:
         targets = arguments.vectors(personalization, n, "personalization", matrix.shape)
         if targets.ndim != 1 or targets.dtype.kind == "c":
@@ -69,7 +74,7 @@ def pagerank(
     if not n:
         return da.zeros(0)
     require_room(8 * n * (4 + 2 * len(inputs)), "pagerank")
-    operator = laid_out(matrix if weighted else pattern(matrix), True, most)
+    operator = laid_out(matrix if weighted else pattern(edges(matrix)), True, most)
     program = partial(power_method.pagerank, damping, tol if iterations is None else 0, most)
     found = resident.run(operator, program, inputs, callback)
     if iterations is None and not found["history"][-1] < tol:

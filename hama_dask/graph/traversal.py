@@ -5,23 +5,28 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.task_spec import Task
 
 from ..api.operands import Operand, laid_out, require_room, spare_bytes
 from ..blocks.budget import holding_room
+from ..blocks.graphs import array_of
 from ..blocks.machine import process_count, thread_count
 from ..bsp import resident
 from ..bsp.operator import Operator
 from ..bsp.plain import lay_out_plainly
 from ..kernels.csr import index_dtype
+from ..kernels.levels import levels_from
 from ..matrix import Matrix
 from ..solvers import components as forests
 from ..solvers.paths import paths
-from .adjacency import adjacency, position
+from .adjacency import adjacency, joined, kept, measure, position
 
 # A part with fewer entries spends more time on exchanges than it saves.
 _SMALLEST_PART = 1 << 20
 # A part's labels, queue and index maps, for each vertex that it holds.
 _NODE_BYTES = 40
+# A breadth-first search in one task is faster than one that this many threads share.
+_ALONE = 4
 
 
 def bfs(A: Any, source: int) -> da.Array:
@@ -32,7 +37,18 @@ def bfs(A: Any, source: int) -> da.Array:
     >>> bfs([[0, 1, 0], [0, 0, 1], [0, 0, 0]], 1).compute()
     array([-1,  0,  1])
     """
-    return _search(A, source, weighted=False)
+    matrix = adjacency(A)
+    n = matrix.shape[0]
+    source = position(source, n, "source")
+    if not isinstance(matrix, Matrix):
+        return _search(matrix, source, weighted=False)
+    entries, joining = measure(matrix)
+    shared = process_count() > 1 or thread_count() > _ALONE
+    if (shared and _parts(entries) > 1) or joining + 16 * n > holding_room():
+        return _search(matrix, source, weighted=False)
+    whole, blocks = joined(matrix.blocks)
+    nodes = [Task(None, levels_from, whole, source)]
+    return kept(array_of("search", nodes, (n,), np.dtype(np.int64), [blocks.graph], {}))
 
 
 def shortest_paths(A: Any, source: int) -> da.Array:
@@ -45,7 +61,8 @@ def shortest_paths(A: Any, source: int) -> da.Array:
     >>> shortest_paths([[0, 1, 5], [0, 0, 2], [0, 0, 0]], 0).compute()
     array([0., 1., 3.])
     """
-    return _search(A, source, weighted=True)
+    matrix = adjacency(A, weighted=True)
+    return _search(matrix, position(source, matrix.shape[0], "source"), weighted=True)
 
 
 def components(A: Any) -> da.Array:
@@ -66,10 +83,8 @@ def components(A: Any) -> da.Array:
     return resident.run(operator, program, {})["labels"]
 
 
-def _search(A: Any, source: int, weighted: bool) -> da.Array:
-    matrix = adjacency(A, weighted)
+def _search(matrix: Operand, source: int, weighted: bool) -> da.Array:
     n = matrix.shape[0]
-    source = position(source, n, "source")
     require_room(_NODE_BYTES * n, "a search")
     operator = _laid_out(matrix)
     # Pieces become CSR by way of triples, and a copy of those.
@@ -81,12 +96,13 @@ def _search(A: Any, source: int, weighted: bool) -> da.Array:
 def _laid_out(matrix: Operand) -> Operator:
     """The rows as they stand, if they fit: partitioning takes longer than a traversal."""
     if isinstance(matrix, Matrix):
-        blocks, n = matrix.blocks, matrix.shape[0]
-        # A guess is not enough to hold it all on.
-        entries = matrix.nnz if blocks.nnz is None or blocks.forecast else blocks.entries
-        stored = 0 if blocks.at_hand else 2 * entries * (8 + blocks.dtype.itemsize)
-        enough = max(1, min(thread_count(), entries // _SMALLEST_PART))
-        for parts in (enough, thread_count()):
-            if (stored + parts * n * _NODE_BYTES) / min(parts, process_count()) <= holding_room():
-                return lay_out_plainly(blocks, parts)
+        entries, joining = measure(matrix)
+        for parts in (_parts(entries), thread_count()):
+            nbytes = joining + parts * matrix.shape[0] * _NODE_BYTES
+            if nbytes / min(parts, process_count()) <= holding_room():
+                return lay_out_plainly(matrix.blocks, parts)
     return laid_out(matrix, True, 1)
+
+
+def _parts(entries: int) -> int:
+    return max(1, min(thread_count(), entries // _SMALLEST_PART))

@@ -36,7 +36,9 @@ def pagerank(
     start = space.resumed.pop("rank", votes)
     weight = 1 / n if start is votes else 1.0
     _, dangling = space.total(rerank, weight, start, 0.0, targets, share, rank, cast)
-    while len(space.history) < most and not (space.history and space.history[-1] < tolerance):
+    if not space.history:
+        space.history.append(math.inf)  # Histories begin with the start, before any step.
+    while len(space.history) <= most and not space.history[-1] < tolerance:
         space.multiply_adjoint(cast, votes)
         jump = (1 - damping + damping * dangling) / (n if targets is None else 1)
         change, dangling = space.total(rerank, damping, votes, jump, targets, share, rank, cast)

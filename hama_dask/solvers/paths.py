@@ -52,7 +52,9 @@ def paths(source: int, weighted: bool, in_memory: bool, space: Space) -> dict[st
     lent = sum(shape[0] - len(own) for shape, own in zip(shapes, owned, strict=True))
     split = bool(space.largest(lambda: lent))
     parts = [
-        _Part(own, shape, blocks[k][1] if blocks else 0, space.shape[0], split, weighted, negative)
+        _Search(
+            own, shape, blocks[k][1] if blocks else 0, space.shape[0], split, weighted, negative
+        )
         for k, (own, shape) in enumerate(zip(owned, shapes, strict=True))
     ]
     for k, part in enumerate(parts):
@@ -79,14 +81,23 @@ def paths(source: int, weighted: bool, in_memory: bool, space: Space) -> dict[st
         else:
             for part, (block, _) in zip(parts, blocks, strict=True):
                 part.advance(block)
-    return {"labels": Vector(space.each(np.copy if weighted else _levels, labels), "u")}
+    return {"labels": Vector(space.each(_distances if weighted else _levels, labels), "u")}
+
+
+def _distances(labels: Array) -> Array:
+    """A copy, if a view would keep other parts' labels alive."""
+    return labels if labels.size == getattr(labels.base, "size", 0) else labels.copy()
 
 
 def _levels(labels: Array) -> Array:
-    return np.where(labels == np.iinfo(labels.dtype).max, -1, labels).astype(np.int64)
+    levels = labels.astype(np.int64)
+    np.putmask(levels, labels == np.iinfo(labels.dtype).max, -1)
+    return levels
 
 
-class _Part:
+class _Search:
+    """One part's share of the search."""
+
     def __init__(
         self, vertices: Array, shape: tuple[int, int], first: int, total: int, split: bool,
         weighted: bool, negative: bool,

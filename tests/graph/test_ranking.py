@@ -24,7 +24,15 @@ def test_goes_on_after_a_lost_worker(monkeypatch, rng):
     expected = hd.graph.pagerank(op, iterations=10).compute()
     second = interrupt(monkeypatch, at=7)
     np.testing.assert_allclose(hd.graph.pagerank(op, iterations=10), expected, rtol=1e-14)
-    assert second == [3]
+    assert second == [4]
+
+
+def test_the_callback_hears_of_every_step(rng):
+    A, heard = rng.random((9, 9)), []
+    first = hd.graph.pagerank(A, iterations=1).compute()
+    hd.graph.pagerank(A, iterations=3, callback=lambda *step: heard.append(step))
+    assert [step for step, _ in heard] == [1, 2, 3]
+    assert heard[0][1] == pytest.approx(abs(first - 1 / 9).sum())
 
 
 def test_edge_cases(monkeypatch):

@@ -22,6 +22,7 @@ def arrange(request, monkeypatch):
     """Gives a matrix in one of the forms that a traversal meets, in several parts."""
     monkeypatch.setattr(traversal, "_SMALLEST_PART", 1)
     monkeypatch.setattr(traversal, "thread_count", lambda: 3)
+    monkeypatch.setattr(traversal, "_ALONE", 1)
     monkeypatch.setattr(paths, "_QUANTUM", 20)
     if request.param == "swept":
         monkeypatch.setattr(traversal, "spare_bytes", lambda operator: 0)
@@ -40,6 +41,13 @@ def test_matches_scipy(arrange, anywhere, rng):
     distances = hd.graph.shortest_paths(graph, source)
     np.testing.assert_array_equal(distances, csgraph.dijkstra(A, indices=source))
     np.testing.assert_array_equal(hd.graph.components(graph), csgraph.connected_components(A)[1])
+
+
+def test_a_search_in_one_task(anywhere, rng):
+    A = random_sparse(rng, (3000, 3000), 0.001)
+    for graph in (A, hd.asmatrix(A.T, chunks=700).T):
+        source = hd.graph.degrees(graph).argmax()
+        np.testing.assert_array_equal(hd.graph.bfs(graph, source), levels(A, int(source)))
 
 
 def test_negative_weights_and_cycles(arrange, rng):
@@ -66,7 +74,7 @@ def test_hubs_with_more_edges_than_one_batch_of_offers(rng):
     A = hd.gallery.rmat(12).compute()
     A = sp.csr_array((rng.random(A.nnz), A.indices, A.indptr), A.shape)
     hub = int(np.argmax(np.diff(A.indptr)))
-    np.testing.assert_array_equal(hd.graph.bfs(A, hub), levels(A, hub))
+    np.testing.assert_array_equal(hd.graph.bfs(hd.partition(A), hub), levels(A, hub))
     np.testing.assert_array_equal(hd.graph.shortest_paths(A, hub), csgraph.dijkstra(A, indices=hub))
 
 
