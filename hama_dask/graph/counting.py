@@ -11,7 +11,8 @@ from dask.task_spec import List, Task
 from ..api import arguments
 from ..api.algebra import matmul
 from ..blocks.budget import holding_room
-from ..blocks.graphs import Stages, array_of
+from ..blocks.filling import array_of
+from ..blocks.graphs import Stages
 from ..blocks.grid import Blocks, spans
 from ..blocks.machine import thread_count
 from ..blocks.running import run

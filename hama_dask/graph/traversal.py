@@ -9,7 +9,7 @@ from dask.task_spec import Task
 
 from ..api.operands import Operand, laid_out, require_room, spare_bytes
 from ..blocks.budget import holding_room
-from ..blocks.graphs import array_of
+from ..blocks.filling import array_of
 from ..blocks.machine import process_count, thread_count
 from ..bsp import resident
 from ..bsp.operator import Operator
@@ -40,11 +40,7 @@ def bfs(A: Any, source: int) -> da.Array:
     matrix = adjacency(A)
     n = matrix.shape[0]
     source = position(source, n, "source")
-    if not isinstance(matrix, Matrix):
-        return _search(matrix, source, weighted=False)
-    entries, joining = measure(matrix)
-    shared = process_count() > 1 or thread_count() > _ALONE
-    if (shared and _parts(entries) > 1) or joining + 16 * n > holding_room():
+    if not isinstance(matrix, Matrix) or not _suits_one_task(matrix):
         return _search(matrix, source, weighted=False)
     whole, blocks = joined(matrix.blocks)
     nodes = [Task(None, levels_from, whole, source)]
@@ -81,6 +77,12 @@ def components(A: Any) -> da.Array:
     operator = _laid_out(matrix)
     program = partial(forests.components, operator.scheme == "plain")
     return resident.run(operator, program, {})["labels"]
+
+
+def _suits_one_task(matrix: Matrix) -> bool:
+    if (process_count() > 1 or thread_count() > _ALONE) and _parts(matrix.blocks.entries) > 1:
+        return False
+    return measure(matrix)[1] + 16 * matrix.shape[0] <= holding_room()
 
 
 def _search(matrix: Operand, source: int, weighted: bool) -> da.Array:

@@ -46,7 +46,9 @@ def pack(context: Any, builder: Any, kind: Lanes, values: list[Any], source: Any
 
 
 def _unpack(builder: Any, vector: Any) -> list[Any]:
-    return [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(vector.type.count)]
+    return [
+        builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(vector.type.count)
+    ]
 
 
 @intrinsic(prefer_literal=True)
