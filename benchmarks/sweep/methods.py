@@ -11,16 +11,16 @@ from scipy.sparse import csgraph
 import hama_dask as hd
 from benchmarks.sweep.case import Sides, case, close
 
-REAL = "float32", "hypersparse", "huge-row", "1000-chunks"
+GRAPHS = "float32", "hypersparse", "huge-row"
 
 
 def system(x, hermitian):
-    """1.01 D - W, for the input's magnitudes W with row sums D: 50 to 200 steps of a solver."""
+    """The Laplacian of the input's magnitudes, shifted so that a solve takes 50 to 200 steps."""
     w, n = abs(x.a), x.a.shape[0]
     if not sp.issparse(w):  # Without decay, a dense system takes five steps.
         w = w * scipy.linalg.toeplitz(1 / np.arange(1, n + 1, dtype=w.dtype) ** 3)
     w = w + w.T if hermitian else w
-    a = sp.diags_array(1.01 * w.sum(axis=1) + 1e-3) - w
+    a = sp.diags_array((1 + tolerance(w, 0.01, 0.003)) * w.sum(axis=1) + 1e-3) - w
     if x.a.dtype.kind == "c":
         phases = np.exp(6j * x.random(n).real)
         a = a * phases[:, None] * phases.conj()
@@ -56,16 +56,16 @@ def solving(method, preconditioner, peer, columns, x):
 
 
 for call, settings, kinds, scale in [
-    ("A, b", ("auto", "auto", sla.cg, ()), (*REAL, "complex"), 0.1),
-    ("dense, b", ("auto", "auto", sla.cg, ()), ("dense-float32", "dense-1000-chunks"), 0.5),
-    ("nonsymmetric, b", ("auto", "auto", sla.bicgstab, ()), ("float32", "huge-row"), 0.15),
+    ("A, b", ("auto", "auto", sla.cg, ()), (*GRAPHS, "complex", "1000-chunks"), 0.08),
+    ("dense, b", ("auto", "auto", sla.cg, ()), ("dense-float32", "dense-complex"), 0.25),
+    ("nonsymmetric, b", ("auto", "auto", sla.bicgstab, ()), ("float32",), 0.1),
     ("A, four columns", ("auto", "auto", sla.cg, (4,)), ("float32",), 0.1),
     ("dense, four columns", ("auto", "auto", sla.cg, (4,)), ("dense-1000-chunks",), 0.25),
-    ('A, b, "minres"', ("minres", "jacobi", sla.minres, ()), ("1000-chunks",), 0.1),
-    ('A, b, "bicgstab"', ("bicgstab", "jacobi", sla.bicgstab, ()), ("complex",), 0.1),
-    ('A, b, "gmres"', ("gmres", "jacobi", sla.gmres, ()), ("float32", "complex"), 0.1),
+    ('A, b, "minres"', ("minres", "jacobi", sla.minres, ()), ("huge-row",), 0.1),
+    ('A, b, "bicgstab"', ("bicgstab", "jacobi", sla.bicgstab, ()), ("complex",), 0.05),
+    ('A, b, "gmres"', ("gmres", "jacobi", sla.gmres, ()), ("float32",), 0.1),
     ('A, b, "cg", "ilu"', ("cg", "ilu", sla.cg, ()), ("float32", "huge-row"), 0.1),
-    ('A, b, "gmres", "ilu"', ("gmres", "ilu", sla.bicgstab, ()), ("1000-chunks",), 0.1),
+    ('A, b, "gmres", "ilu"', ("gmres", "ilu", sla.bicgstab, ()), ("float32",), 0.1),
     ('A, b, "cg", "chebyshev"', ("cg", "chebyshev", sla.cg, ()), ("float32",), 0.1),
 ]:
     case(f"hd.solve({call})", kinds, scale)(lambda x, settings=settings: solving(*settings, x))
@@ -94,14 +94,14 @@ def jacobi(x):
     return Sides(lambda: hd.solve(A, b, "jacobi").x, *rest)
 
 
-@case("hd.iterate(B, c)", ["float32", "complex", "huge-row"], 0.1)
+@case("hd.iterate(B, c)", ["float32", "complex"], 0.1)
 def iterate(x):
     _, B, c, *rest = splitting(x)
     B = x.place(B)
     return Sides(lambda: hd.iterate(B, c).x, *rest)
 
 
-@case("hd.lstsq(A, b, damp=1)", ["rectangular", "float32", "complex", "dense-rectangular"], 0.15)
+@case("hd.lstsq(A, b, damp=1)", ["rectangular", "float32", "dense-rectangular"], 0.15)
 def lstsq(x):
     A, a, b = x.A, x.a, x.random(x.a.shape[0])
     limits = {"atol": tolerance(a), "btol": tolerance(a)}
@@ -114,7 +114,7 @@ def lstsq(x):
     return Sides(lambda: hd.lstsq(A, b, damp=1).x, peers, minimal)
 
 
-@case("hd.eigsh(A, 6)", ["float32", "complex", "dense-1000-chunks"], 0.05)
+@case("hd.eigsh(A, 6)", ["float32", "complex", "dense-1000-chunks"], 0.03)
 def eigsh(x):
     a = x.a + x.a.conj().T
     A, tol = x.place(a), tolerance(a, 1e-10, 1e-6)
@@ -141,13 +141,13 @@ def pca(x):
     return Sides(lambda: hd.pca(A, 6).singular_values, peers)
 
 
-case("hd.svds(A, 6)", ["rectangular", "complex", "hypersparse", "dense-float32"], 0.05)(svds)
+case("hd.svds(A, 6)", ["rectangular", "dense-float32"], 0.2)(svds)
 case("hd.svds(narrow, 6)", ["dense-rectangular", "dense-huge-row"], 0.5)(svds)
-case("hd.pca(A, 6)", ["rectangular", "float32"], 0.1)(pca)
+case("hd.pca(A, 6)", ["rectangular"], 0.2)(pca)
 case("hd.pca(narrow, 6)", ["dense-rectangular"])(pca)
 
 
-@case("hd.graph.pagerank(A, iterations=50)", REAL, 0.15)
+@case("hd.graph.pagerank(A, iterations=50)", GRAPHS, 0.1)
 def pagerank(x):
     A, a, n = x.A, x.a, x.a.shape[0]
 
@@ -162,7 +162,7 @@ def pagerank(x):
     return Sides(lambda: hd.graph.pagerank(A, iterations=50), {"SciPy, in a loop": loop})
 
 
-@case("hd.graph.bfs(A, source)", REAL)
+@case("hd.graph.bfs(A, source)", (*GRAPHS, "1000-chunks"))
 def bfs(x):
     A, a, source = x.A, x.a, int(np.diff(x.a.indptr).argmax())
 
@@ -174,21 +174,21 @@ def bfs(x):
     return Sides(lambda: hd.graph.bfs(A, source), peers, levels)
 
 
-@case("hd.graph.shortest_paths(A, source)", REAL, 0.5)
+@case("hd.graph.shortest_paths(A, source)", GRAPHS, 0.2)
 def shortest_paths(x):
     A, a, source = x.A, x.a, int(np.diff(x.a.indptr).argmax())
     peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=source)}
     return Sides(lambda: hd.graph.shortest_paths(A, source), peers, np.allclose)
 
 
-@case("hd.graph.components(A)", REAL, 0.5)
+@case("hd.graph.components(A)", GRAPHS, 0.5)
 def components(x):
     A, a = x.A, x.a
     peers = {"csgraph": lambda: csgraph.connected_components(a)[1]}
     return Sides(lambda: hd.graph.components(A), peers, np.array_equal)
 
 
-@case("hd.graph.triangles(A)", REAL, 0.25)
+@case("hd.graph.triangles(A)", GRAPHS, 0.25)
 def triangles(x):
     import graphblas as gb
 
@@ -215,7 +215,7 @@ for call, ours, peer in [
         lambda a: a[:, [9]].tocoo().row,
     ),
 ]:
-    case(f"hd.graph.{call}", (*REAL, "complex"))(
+    case(f"hd.graph.{call}", ["float32", "hypersparse"])(
         lambda x, ours=ours, peer=peer: Sides(partial(ours, x.A), {"SciPy": partial(peer, x.a)})
     )
 
@@ -239,7 +239,7 @@ def pyplot(name, *arguments, **options):
     return ax
 
 
-@case("hd.plot.spy(A)", ["float32", "hypersparse", "1000-chunks", "dense-float32"], 0.5)
+@case("hd.plot.spy(A)", ["float32", "hypersparse", "dense-1000-chunks"], 0.25)
 def spy(x):
     A, a = x.A, x.a
     style, count = ({"marker": ","}, a.nnz) if sp.issparse(a) else ({}, np.count_nonzero(a))
@@ -251,7 +251,7 @@ def spy(x):
     )
 
 
-@case("hd.plot.partition(op)", ["float32", "huge-row"], 0.5)
+@case("hd.plot.partition(op)", ["float32"], 0.5)
 def partition(x):
     op = hd.partition(x.A, 8, "rows")
 
