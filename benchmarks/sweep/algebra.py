@@ -412,10 +412,11 @@ writing("X @ A", (*PLAIN, "rectangular"), lambda A, U: U @ A, operands="aU")
 multiplying = partial(operation, scale=MULTIPLYING)
 multiplying(
     "A @ B",
-    ("float32", "complex", "hypersparse", "huge-row", "1000-chunks", *DENSE[:2], DENSE[-1]),
+    ("float32", "complex", "1000-chunks", *DENSE[:2], DENSE[-1]),
     lambda A, B: A @ B,
     operands="ab",
 )
+writing("A @ A", ("huge-row", "hypersparse"), lambda A: A @ A)
 multiplying("A.T @ A", ("rectangular", *PLAIN), lambda A: A.T @ A)
 operation("A.T @ B", ("dense-rectangular",), lambda A, B: A.T @ B, operands="ab")
 operation("A @ A.T", ("dense-huge-row",), lambda A: A @ A.T)

@@ -138,7 +138,8 @@ def _place(block: sp.csr_array, rows: slice, entries: slice, result: sp.csr_arra
     # NumPy skips what is already in its place.
     result.data[entries], result.indices[entries] = block.data, block.indices
     ends = result.indptr[rows.start + 1 : rows.stop + 1]
-    np.add(block.indptr[1:], entries.start, out=ends, dtype=ends.dtype)
+    if entries.stop:
+        np.add(block.indptr[1:], entries.start, out=ends, dtype=ends.dtype)
     return None
 
 

@@ -14,6 +14,7 @@ from ..blocks.graphs import Node, Stages, constant, deferred
 from ..blocks.grid import Blocks, spans
 from ..blocks.machine import thread_count
 from ..blocks.sizes import even_chunks, task_room
+from ..blocks.sources import from_block
 from ..blocks.tiling import Tile, batches, coalesced, merged, tiles, working_chunks
 from ..errors import ShapeError
 from ..kernels import reductions
@@ -32,9 +33,9 @@ def norm(blocks: Blocks, kind: Any) -> da.Array:
     source, stages = blocks.stored, Stages()
     axis = int((kind == 1) == (blocks.flipped is not None))
     if kind == "fro":
-        node = _scalar(source, reductions.frobenius, _root_of_squares, stages)
+        node = _scalar(_values(source), reductions.frobenius, _root_of_squares, stages)
     elif kind == "max":
-        node = _scalar(source, reductions.largest, _maximum, stages)
+        node = _scalar(_values(source), reductions.largest, _maximum, stages)
     elif axis == 1 and len(working_chunks(source, source.nbytes)[1]) == 1:
         node = _scalar(source, _largest_row_sum, _maximum, stages)
     else:
@@ -51,7 +52,7 @@ def total(blocks: Blocks, axis: int | None, mean: bool) -> da.Array:
     source, stages = blocks.stored, Stages()
     if axis is None:
         add, sizes = partial(np.sum, dtype=wide), None
-        nodes = [_scalar(source, partial(reductions.total, dtype=wide), add, stages)]
+        nodes = [_scalar(_values(source), partial(reductions.total, dtype=wide), add, stages)]
     else:
         along = axis if blocks.flipped is None else 1 - axis
         source, sizes, nodes = _line_sums(source, along, wide, stages)
@@ -92,6 +93,13 @@ def count_entries(blocks: Blocks) -> da.Array:
     stages, dtype = Stages(), np.dtype(np.int64)
     node = Task(None, _finish, _scalar(blocks.stored, _entries, sum, stages), dtype)
     return array_of("nnz", [node], None, dtype, [blocks.graph], stages)
+
+
+def _values(blocks: Blocks) -> Blocks:
+    """The stored values in any shape: if they are at hand, one that has no rows to cut."""
+    if blocks.sparse and blocks.at_hand and blocks.whole is not None:
+        return from_block(blocks.whole.data[:, None])
+    return blocks
 
 
 def _entries(block: Block) -> int:

@@ -24,6 +24,9 @@ from ..shuffle.entries import from_entries, sampled_heights
 _STRIP = 1 << 21
 _SAMPLE = 1 << 14
 _PEEKS = 32
+_NO_SAMPLE = np.empty(0, np.int64)
+# Up to this many looks through a matrix in memory cost less than sending its entries.
+_MOST_SCANS = 8
 # Entries that a chunk of unknown size is taken to have.
 _PARTITION = 1 << 21
 
@@ -40,8 +43,8 @@ def from_triples(vectors: Sequence[Any], shape: tuple[int, int]) -> Blocks:
             vector.rechunk((sizes,)) if isinstance(vector, da.Array) else vector
             for vector in vectors
         ]
-    sample = _some(vectors[0], _SAMPLE) if isinstance(vectors[0], np.ndarray) else None
-    heights, nnz = _row_blocks(sample, sum(sizes), shape, dtype)
+    sample = _some(vectors[0], _SAMPLE) if isinstance(vectors[0], np.ndarray) else _NO_SAMPLE
+    heights, nnz = sampled_heights(sample, sum(sizes), shape, dtype)
     cuts = edges(heights)
     sources = [
         Task(None, _deal_checked, *(_chunk(vector, n, span) for vector in vectors), cuts, shape)
@@ -72,21 +75,34 @@ def _deal_checked(
 def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> Blocks:
     """The transpose of a sparse matrix, in full-width row blocks."""
     shape = source.shape[1], source.shape[0]
-    if heights is None and block_count(stored_bytes(shape, source.dtype, source.entries)) == 1:
-        whole = Task(None, transposed, source.region(slice(0, shape[1])))
-        count = None if source.nnz is None else np.array([[source.entries]])
-        chunks = shape[:1], shape[1:]
-        return tiled("transpose", chunks, source.dtype, True, lambda *_: whole, [source], nnz=count)
-    if heights is None:
-        heights, nnz = _row_blocks(_column_sample(source), source.entries, shape, source.dtype)
-    else:
+    if heights is not None:
         nnz = spread(source.entries, (heights, shape[1:]))
+    elif block_count(stored_bytes(shape, source.dtype, source.entries)) == 1:
+        heights, nnz = shape[:1], np.array([source.entries])
+        return _by_scanning(source, heights, None if source.nnz is None else nnz)
+    else:
+        heights, nnz = sampled_heights(_column_sample(source), source.entries, shape, source.dtype)
+    if source.at_hand and len(heights) <= _MOST_SCANS:
+        return _by_scanning(source, heights, nnz)
     cuts = edges(heights)
     sources = [
         Task(None, _deal_reversed, source.region(rows, columns), rows, columns, cuts, shape[1])
         for rows, columns in tiles(merged(source))
     ]
     return from_entries("transpose", sources, heights, shape, source.dtype, [source.graph], nnz)
+
+
+def _by_scanning(source: Blocks, heights: tuple[int, ...], nnz: np.ndarray | None) -> Blocks:
+    """Each task looks through the whole matrix for its columns."""
+    return tiled(
+        "transpose",
+        (heights, source.shape[:1]),
+        source.dtype,
+        True,
+        lambda rows, columns: Task(None, transposed, source.region(columns, rows)),
+        [source],
+        nnz=None if nnz is None else nnz.reshape(-1, 1).astype(np.int64),
+    )
 
 
 def _deal_reversed(
@@ -101,12 +117,12 @@ def _deal_reversed(
         yield by_block(new_rows, new_columns, strip.data, cuts, width)
 
 
-def _column_sample(source: Blocks) -> np.ndarray | None:
+def _column_sample(source: Blocks) -> np.ndarray:
     """Columns of some entries, if they are at hand, or cheap to read and a skew could hurt."""
     if source.whole is not None:
         return _some_columns(source.whole, _SAMPLE)
     if not source.steady or source.nbytes < max(task_room(), 1 << 24):
-        return None
+        return _NO_SAMPLE
     height = max(1, source.shape[0] // (64 * _PEEKS))
     starts = np.linspace(0, source.shape[0] - height, _PEEKS).astype(int).tolist()
     peeks = [source.region(slice(start, start + height)) for start in starts]
@@ -124,9 +140,3 @@ def _some(values: np.ndarray, most: int) -> np.ndarray:
     if len(values) > most:
         values = values[np.random.default_rng(0).integers(len(values), size=most)]
     return values.astype(np.int64)
-
-
-def _row_blocks(
-    sample: np.ndarray | None, entries: int, shape: tuple[int, int], dtype: np.dtype
-) -> tuple[tuple[int, ...], np.ndarray]:
-    return sampled_heights(np.empty(0, int) if sample is None else sample, entries, shape, dtype)

@@ -56,12 +56,12 @@ def norm(A: Any, ord: Any = "fro", axis: int | None = None, keepdims: bool = Fal
 
 
 def _line_norms(A: Matrix, kind: Any, axis: int, keepdims: bool) -> da.Array:
-    sizes = abs(A if A.dtype.kind in "fc" else A.astype(float))
+    A = A if A.dtype.kind in "fc" else A.astype(float)
     if kind == 1:
-        return sizes.sum(axis, keepdims=keepdims)
+        return abs(A).sum(axis, keepdims=keepdims)
     if kind in ("max", np.inf):
-        return sizes.max(axis, keepdims=keepdims)
-    return da.sqrt((sizes.astype(float) ** 2).sum(axis, keepdims=keepdims)).astype(sizes.dtype)
+        return abs(A).max(axis, keepdims=keepdims)
+    return da.sqrt(((abs(A) if A.dtype.kind == "c" else A) ** 2).sum(axis, keepdims=keepdims))
 
 
 def _spectral_norm(A: Matrix) -> da.Array:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from .csr import Block, canonical, index_dtype, row_slice, value_dtype, wrap
-from .selection import cut_columns, take_rows
+from .selection import cut_columns, side_by_side, take_columns, take_rows
 from .transpose import unturned
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -56,7 +56,7 @@ def rewrap(result: sp.csr_array) -> sp.csr_array:
 def take(block: Block, positions: np.ndarray, axis: int, out: Any = None) -> Block:
     """The rows or columns at ``positions``, which are in range."""
     if not isinstance(block, np.ndarray):
-        return take_rows(block, positions) if axis == 0 else rewrap(block[:, positions])
+        return (take_columns if axis else take_rows)(block, positions)
     if axis == 0 and not block.flags.c_contiguous:  # np.take would first copy all of it.
         return block[positions]
     return block.take(positions, axis, out, "clip")
@@ -175,7 +175,7 @@ def join(grid: Sequence[Sequence[Block]], out: Any = None) -> Block:
             np.concatenate(row, axis=1, out=whole[top : top + len(row[0])])
             top += len(row[0])
         return whole
-    strips = [_side_by_side(row) for row in grid]
+    strips = [side_by_side(row) for row in grid]
     if len(strips) == 1:
         return strips[0]
     starts = np.cumsum([0, *(len(strip.data) for strip in strips)])
@@ -186,9 +186,3 @@ def join(grid: Sequence[Sequence[Block]], out: Any = None) -> Block:
         np.concatenate([[0], *ends]),
         (sum(strip.shape[0] for strip in strips), strips[0].shape[1]),
     )
-
-
-def _side_by_side(blocks: Sequence[sp.csr_array]) -> sp.csr_array:
-    if len(blocks) == 1:
-        return blocks[0]
-    return rewrap(sp.hstack(blocks, format="csr"))

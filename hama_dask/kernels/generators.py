@@ -9,6 +9,10 @@ import scipy.sparse as sp
 from .blocks import fills
 from .csr import index_dtype, wrap
 from .jit import kernel
+from .selection import without_zeros
+
+# Rows that stay in cache while each band is written to them.
+_STRIP = 256
 
 
 @fills
@@ -31,7 +35,8 @@ def banded_block(
     data, indices = out or (np.empty(sizes.sum(), dtype), np.empty(sizes.sum(), index))
     indptr = np.zeros(shape[0] + 1, index)
     _bands(offsets, origins, steps, values, shape[1], indptr, indices, data)
-    return wrap(data[: indptr[-1]], indices[: indptr[-1]], indptr, shape)
+    block = wrap(data, indices, indptr, shape)
+    return block if values.all() else without_zeros(block)
 
 
 @kernel
@@ -54,14 +59,22 @@ def _bands(
         while high and offsets[high - 1] + top >= width:
             high -= 1
         # The same bands cross every row down to here.
-        bottom = min(height, -offsets[low - 1]) if low else height
+        bottom = min(height, top + _STRIP)
+        bottom = min(bottom, -offsets[low - 1]) if low else bottom
         bottom = min(bottom, width - offsets[high - 1]) if high else bottom
-        for i in range(top, bottom):
-            for k in range(np.uint64(low), np.uint64(high)):
-                value = values[np.uint64(origins[k] + steps[k] * i)]
-                indices[at], data[at] = i + offsets[k], value
-                at += np.uint64(value != 0)
-            indptr[np.uint64(i + 1)] = at
+        size, each = np.uint64(bottom - top), np.uint64(max(high - low, 0))
+        for k in range(low, high):
+            line, step = values[origins[k] + steps[k] * top :], np.uint64(steps[k])
+            first, column = at + np.uint64(k - low), top + offsets[k]
+            for i in range(size):
+                indices[first + i * each], data[first + i * each] = (
+                    column + np.int64(i),
+                    line[i * step],
+                )
+        ends = indptr[top + 1 :]
+        for i in range(size):
+            ends[i] = at + i * each + each
+        at += size * each
         top = bottom
 
 

@@ -1,5 +1,6 @@
-"""Rows, columns and entries taken from a sparse block. Stored zeros are kept."""
+"""Rows, columns and entries of sparse blocks, taken or put together. Stored zeros are kept."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 from .csr import index_dtype, trimmed, wrap
 from .jit import inlined_kernel, kernel
 from .prefetch import prefetch
+from .transpose import transposed
 from .views import ONE, ZERO, Csr, frozen, raw, unsigned
 
 Index: TypeAlias = np.uint64
@@ -30,6 +32,45 @@ def take_rows(block: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
     data, indices = np.empty(count, block.dtype), np.empty(count, index_dtype(*shape, count))
     _copy_rows(source, starts, ends, unsigned(indices), raw(data))
     return wrap(data, indices, ends, shape)
+
+
+def take_columns(block: sp.csr_array, columns: np.ndarray) -> sp.csr_array:
+    """The columns at positions that are in range."""
+    if not len(columns):
+        return cut_columns(block, slice(0, 0))
+    shape, steps = (block.shape[0], len(columns)), np.arange(len(columns) + 1)
+    choice = wrap(np.ones(len(columns), bool), columns, steps, (len(columns), block.shape[1]))
+    source, places = _source(block), _source(transposed(choice))[:2]
+    count = _count_copies(source[1], places[0])
+    index = index_dtype(*shape, count)
+    data, indices = np.empty(count + 1, block.dtype), np.empty(count + 1, index)
+    indptr = np.zeros(shape[0] + 1, index)
+    _copy_columns(source, *places, (unsigned(indptr), unsigned(indices), raw(data)))
+    taken = wrap(data[:count], indices[:count], indptr, shape)
+    taken.has_sorted_indices = False
+    taken.sort_indices()
+    return wrap(taken.data, taken.indices, indptr, shape)
+
+
+def side_by_side(blocks: Sequence[sp.csr_array]) -> sp.csr_array:
+    """One block from several of one height and dtype."""
+    if len(blocks) == 1:
+        return blocks[0]
+    shape = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
+    count = sum(len(block.data) for block in blocks)
+    index = index_dtype(*shape, count)
+    data, indices = np.empty(count, blocks[0].dtype), np.empty(count, index)
+    # Each row's start is its cursor, and so moves to where the next one starts.
+    indptr, left = np.zeros(shape[0] + 1, index), 0
+    for block in blocks:
+        indptr[1:] += block.indptr[:-1]
+    for block in blocks:
+        if len(block.data):
+            _append(
+                _source(block), Index(left), (unsigned(indptr)[1:], unsigned(indices), raw(data))
+            )
+        left += block.shape[1]
+    return wrap(data, indices, indptr, shape)
 
 
 def cut_columns(block: sp.csr_array, columns: slice) -> sp.csr_array:
@@ -101,6 +142,43 @@ def _copy_rows(
         shift = starts[n] - ends[n]
         for at in range(ends[n], ends[n + ONE]):
             indices[at], data[at] = columns[at + shift], values[at + shift]
+
+
+@inlined_kernel
+def _count_copies(columns: np.ndarray, starts: np.ndarray) -> Index:
+    count = ZERO
+    for p in range(len(columns)):
+        count += starts[columns[p] + ONE] - starts[columns[p]]
+    return count
+
+
+@inlined_kernel
+def _copy_columns(source: Csr, starts: np.ndarray, places: np.ndarray, result: Csr) -> None:
+    """Column j goes to ``places[starts[j] : starts[j + 1]]``. The result has one spare entry."""
+    indptr, indices, data = source
+    at, last = ZERO, Index(len(places)) - ONE
+    for i in range(len(indptr) - 1):
+        for p in range(indptr[i], indptr[i + 1]):
+            start, stop = Index(starts[indices[p]]), Index(starts[indices[p] + ONE])
+            # Whether a column is wanted is a toss-up, so its first copy takes no branch.
+            result[1][at], result[2][at] = places[min(start, last)], data[p]
+            at += Index(start < stop)
+            for q in range(start + ONE, stop):
+                result[1][at], result[2][at] = places[q], data[p]
+                at += ONE
+        result[0][i + 1] = at
+
+
+@inlined_kernel
+def _append(source: Csr, left: Index, result: Csr) -> None:
+    indptr, indices, data = source
+    cursors = result[0]
+    for i in range(len(cursors)):
+        at = Index(cursors[i])
+        for p in range(indptr[i], indptr[i + 1]):
+            result[1][at], result[2][at] = left + indices[p], data[p]
+            at += ONE
+        cursors[i] = at
 
 
 @inlined_kernel

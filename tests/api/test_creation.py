@@ -102,3 +102,14 @@ def test_random_values_and_positions_are_uniform():
 def test_bad_arguments_are_refused_at_once(work, message):
     with pytest.raises(hd.HamaError, match=message):
         work()
+
+
+@pytest.mark.parametrize("shape", [(700, 900), (900, 300)])
+def test_long_diagonals(rng, shape):
+    offsets = [-650, -3, 0, 1, 280]
+    lines = [rng.integers(3, size=len(np.empty(shape).diagonal(k))) * 1.0 for k in offsets]
+    expected = sp.diags_array(lines, offsets=offsets, shape=shape).toarray()
+    for chunks in None, (400, 250):
+        result = hd.diags(lines, offsets, shape, chunks=chunks).compute()
+        assert result.nnz == np.count_nonzero(expected)
+        np.testing.assert_array_equal(result.toarray(), expected)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
-from hama_dask.kernels.spmm import add_sparse_product
+from hama_dask.kernels.spmm import _is_ragged, add_sparse_product
 from hama_dask.kernels.transpose import transposed
 from hama_dask.kernels.views import is_scattered
 from tests.support import random_sparse, random_values
@@ -26,3 +27,12 @@ def test_a_scattered_block_is_transposed_alike(rng):
     a = random_sparse(rng, (500, 20_000), 0.002)
     assert is_scattered(a, 128)
     assert (transposed(a) != a.T).nnz == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int8])
+def test_uneven_rows_times_a_vector(rng, dtype):
+    a = sp.vstack([random_sparse(rng, (n, 90), d, dtype) for n, d in [(20_001, 0.05), (9, 0.9)]])
+    x, out = random_values(rng, (90, 1), dtype), np.ones((a.shape[0], 1), dtype)
+    assert _is_ragged(a)
+    add_sparse_product(a, x, out, True)
+    np.testing.assert_allclose(out, a @ x, atol=1e-13)
