@@ -102,9 +102,9 @@ def write(
     Parameters
     ----------
     A : Matrix or array
-        Whatever :func:`asmatrix` takes, or a vector, which is written as one column.
+        Whatever :func:`asmatrix` takes, or a vector. Only .npy and .npz keep that 1-D.
     path : str or path
-        A path or an fsspec URL, ending in .zarr, .mtx, .npz, .npy, .csv or .tsv. Text may be
+        A path or an fsspec URL, ending in .zarr, .mtx, .npz, .npy, .csv, .tsv or .txt. Text may be
         compressed: .mtx.gz, .csv.bz2 and so on.
     overwrite : bool
         Whether to replace a file, or a Zarr store of one matrix. No other folder is replaced.
@@ -123,7 +123,7 @@ def write(
     ['x' 'y'] [3 4]
     """
     where = locate(path, storage_options)
-    kind, matrix = _checked(where, overwrite), _as_matrix(A)
+    kind, (matrix, vector) = _checked(where, overwrite), _as_matrix(A)
     if kind == "store":
         labels = _labels(matrix, row_labels, column_labels)
         with progress.showing("Writing"):
@@ -138,7 +138,11 @@ def write(
         )
     if kind == "csv" and (matrix.dtype.kind == "c" or 0 in matrix.shape):
         raise InputError(f"{where.name} cannot hold a complex or empty matrix; write .mtx or .npy")
-    options = {"separator": "\t" if where.suffix == "tsv" else ","} if kind == "csv" else {}
+    options: dict[str, Any] = {}
+    if kind == "csv":
+        options["separator"] = {"csv": ",", "tsv": "\t", "txt": " "}[where.suffix]
+    elif kind in ("npy", "npz"):
+        options["vector"] = vector
     with progress.showing("Writing"), new_file(where, overwrite) as stream:
         formats.writer(kind).write(matrix.blocks, stream, **options)
 
@@ -154,15 +158,16 @@ def _checked(where: Location, overwrite: bool) -> str:
     return kind
 
 
-def _as_matrix(A: Any) -> Matrix:
+def _as_matrix(A: Any) -> tuple[Matrix, bool]:
+    """A vector becomes one column. Also gives whether it was one."""
     if isinstance(A, list | tuple) and not (A and np.iterable(A[0])):
         A = np.asarray(A)
-    if getattr(A, "ndim", 2) == 1:
+    if vector := getattr(A, "ndim", 2) == 1:
         if sp.issparse(A):
             A = A.reshape((-1, 1))
         else:
             A = (A if isinstance(A, da.Array) else np.asanyarray(A))[:, None]
-    return asmatrix(A)
+    return asmatrix(A), vector
 
 
 def _labels(matrix: Matrix, *given: Any) -> Labels:

@@ -28,7 +28,7 @@ class _Commands(click.Group):
             raise click.ClickException(" ".join(str(error).split()) or repr(error)) from error
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="hama-dask")
 def main() -> None:
     """Matrix algebra and sparse solvers on Dask."""

@@ -6,7 +6,7 @@ import click
 
 
 def read_vectors(path: str, size: int, shape: tuple[int, int]) -> Any:
-    """The columns in a file, checked against the matrix before any long work."""
+    """The vector or columns in a file, checked against the matrix before any long work."""
     import hama_dask as hd
 
     found = hd.read(path)
@@ -16,7 +16,8 @@ def read_vectors(path: str, size: int, shape: tuple[int, int]) -> Any:
             f"{path} is {found.shape[0]:,} × {found.shape[1]:,}, but the "
             f"{shape[0]:,} × {shape[1]:,} matrix needs {size:,} rows"
         )
-    return found.to_dense().persist().to_dask()
+    columns = found.to_dense().persist().to_dask()
+    return columns[:, 0] if found.shape[1] == 1 else columns
 
 
 def partitioned(path: str, matrix: Any, parts: int | None, scheme: str) -> Any:

@@ -8,6 +8,11 @@ from typing import Any
 import click
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+header = click.option(
+    "--header/--no-header",
+    default=None,
+    help="Whether text starts with column names, where that cannot be seen.",
+)
 
 
 def on_dask(command: Callable[..., None]) -> Callable[..., None]:
@@ -53,3 +58,17 @@ def layout(command: Callable[..., None]) -> Callable[..., None]:
         help="auto, rows, columns, cartesian or hypergraph.",
     )
     return parts(scheme(command))
+
+
+def stopping(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a solver's command ``--rtol``, ``--atol``, ``--maxiter`` and ``--checkpoint``."""
+    for option in (
+        click.option(
+            "--checkpoint", metavar="URL", help="A folder to save progress in, and resume from."
+        ),
+        click.option("--maxiter", type=click.IntRange(0), help="By default 10 for each unknown."),
+        click.option("--atol", type=float, default=0.0, help="By default 0."),
+        click.option("--rtol", type=float, help="By default 1e-8, or 1e-4 in single precision."),
+    ):
+        command = option(command)
+    return command

@@ -1,4 +1,4 @@
-"""Writing the matrix that a command makes."""
+"""Writing what a command makes, and saying so."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +12,29 @@ out = click.option(
     metavar="PATH",
     help="Where to write; the suffix gives the format.",
 )
+solution = click.option(
+    "--out", "-o", metavar="PATH", help="Where to write x; the suffix gives the format."
+)
 
 
-def save(make: Callable[[], Any], path: str, overwrite: bool) -> None:
-    """Check the path before any long work, write the matrix, and say so."""
+def save(make: Callable[[], Any], path: str | None, overwrite: bool) -> None:
+    """Check the path before any long work; make a matrix or a vector; write it, given a path."""
     from ..api.files import check_output, write
 
-    check_output(path, overwrite)
-    matrix = make()
-    write(matrix, path, overwrite=overwrite)
-    kind = "sparse" if matrix.is_sparse else "dense"
-    click.echo(f"Wrote {path}: {matrix.shape[0]:,} × {matrix.shape[1]:,}, {kind} {matrix.dtype}")
+    if path is not None:
+        check_output(path, overwrite)
+    made = make()
+    if path is not None:
+        write(made, path, overwrite=overwrite)
+        kind = "sparse" if getattr(made, "is_sparse", False) else "dense"
+        shape = " × ".join(f"{size:,}" for size in (*made.shape, 1)[:2])
+        click.echo(f"Wrote {path}: {shape}, {kind} {made.dtype}")
+
+
+def report(result: Any, seconds: float) -> None:
+    """Say how a solver ended."""
+    aid = f" (preconditioner: {result.preconditioner})" if result.preconditioner else ""
+    click.echo(
+        f"Converged in {result.iterations:,} iterations of {result.method}{aid}: "
+        f"‖b - Ax‖ / ‖b‖ = {result.relative_residual:.3g}, {seconds:.2f} s in all"
+    )

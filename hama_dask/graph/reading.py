@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..blocks import progress
 from ..errors import InputError
 from ..matrix import Matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    #: :func:`hama_dask.write` keeps its labels in a store.
     adjacency: Matrix
     #: The id or name of the vertex at each position, ascending.
     labels: np.ndarray = field(repr=False)
@@ -32,6 +34,8 @@ def read_edges(
     directed: bool = True,
     duplicates: str = "first",
     storage_options: dict[str, Any] | None = None,
+    *,
+    header: bool | None = None,
 ) -> Graph:
     """Read a list of edges: source, target, and maybe a weight, which is otherwise 1.
 
@@ -46,8 +50,13 @@ def read_edges(
         The weight of an edge that is listed more than once.
     storage_options : dict, optional
         For fsspec.
+    header : bool, optional
+        Whether a text file starts with column names. Where that cannot be seen, it must be given.
     """
+    from ..api.files import StoredMatrix
     from ..io import edges
+    from ..io.stored import Stored
 
-    blocks, labels = edges.read_edges(path, directed, duplicates, storage_options)
-    return Graph(Matrix(blocks), labels)
+    with progress.showing("Reading"):
+        blocks, labels = edges.read_edges(path, directed, duplicates, storage_options, header)
+    return Graph(StoredMatrix(Stored(blocks, lambda axis: labels)), labels)

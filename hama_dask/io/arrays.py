@@ -20,6 +20,7 @@ from ..errors import FormatError
 from ..kernels.blocks import cut, fills
 from ..kernels.csr import canonical, value_dtype
 from .file import Location
+from .formats import format_of
 from .limits import checked_dtype, matrix_shape, refuse_absurd
 
 #: A range along each axis.
@@ -71,7 +72,7 @@ def dense_blocks(where: Location, array: Array) -> Blocks:
     refuse_absurd(where, shape, stored_bytes(shape, dtype, None))
     chunks = aligned_chunks(shape, dtype, array.chunks and (*array.chunks, 1)[:2])
     window = partial(_window, _read_dense, array)
-    return tiled("read", chunks, dtype, False, window, window=window)
+    return tiled(_label(where), chunks, dtype, False, window, window=window)
 
 
 @fills
@@ -116,42 +117,41 @@ class Compressed:
 
     def cuts(self, pointers: Iterable[np.ndarray]) -> Marks:
         """Where blocks of about equal bytes start, from all of indptr in slices."""
-        goals, weigh = self._goals()
-        rows, starts, top, last = [[0]], [[0]], 0, 0
+        goals, rows, starts, top, last = self._goals(), [0], [0], 0, 0
         for ends in pointers:
-            ends = ends.astype(np.int64, copy=False)
             if ends[0] < last or (not top and ends[0]) or (ends[1:] < ends[:-1]).any():
                 raise self.where.error("indptr must start at 0 and never decrease")
-            found = np.searchsorted(weigh(np.arange(top, top + len(ends)), ends), goals)
-            found = found[found < len(ends)]
-            rows.append((top + found).tolist())
-            starts.append(ends[found].tolist())
-            goals, top, last = goals[len(found) :], top + len(ends), int(ends[-1])
+            last = int(ends[-1])
+            if reached := np.searchsorted(goals, self._weigh(top + len(ends) - 1, last), "right"):
+                weights = self._weigh(np.arange(top, top + len(ends)), ends.astype(np.int64))
+                found = np.searchsorted(weights, goals[:reached])
+                rows += (top + found).tolist()
+                starts += ends[found].tolist()
+            goals, top = goals[reached:], top + len(ends)
         if last > self.data.shape[0]:
             raise self.where.error(f"indptr ends at {last}, past the {self.data.shape[0]} values")
-        marks = np.array([np.concatenate([*rows, [top - 1]]), np.concatenate([*starts, [last]])])
-        return self._distinct(*marks.astype(np.int64))
+        return self._distinct(*np.array([[*rows, top - 1], [*starts, last]], np.int64))
 
     def cuts_among(self, rows: np.ndarray, starts: np.ndarray) -> Marks | None:
         """The same from some known places, if they are close enough together."""
-        goals, weigh = self._goals()
-        weights = weigh(rows, starts)
+        goals, weights = self._goals(), self._weigh(rows, starts)
         if len(goals) and np.diff(weights).max() > goals[0] / 2:
             return None
         found = [0, *np.searchsorted(weights, goals), len(rows) - 1]
         return self._distinct(rows[found], starts[found])
 
-    def _goals(self) -> tuple[np.ndarray, Any]:
-        def weigh(rows: Any, starts: Any) -> Any:
-            return starts * (self.data.dtype.itemsize + 4) + rows * 4
+    def _weigh(self, rows: Any, entries: Any) -> Any:
+        return entries * (self.data.dtype.itemsize + 4) + rows * 4
 
-        total = weigh(self.shape[0], self.data.shape[0])
+    def _goals(self) -> np.ndarray:
+        """The bytes that should lie above each cut."""
+        total = self._weigh(self.shape[0], self.data.shape[0])
         count = block_count(total)
-        return np.arange(1, count) * (total / count), weigh
+        return np.arange(1, count) * (total / count)
 
     def _distinct(self, rows: np.ndarray, starts: np.ndarray) -> Marks:
         kept = np.unique(rows, return_index=True)[1] if rows[-1] else [0, 0]
-        largest = int(np.diff(starts).max()) * (self.data.dtype.itemsize + 4)
+        largest = self._weigh(0, int(np.diff(starts).max()))
         require(largest, max(budget(), ALWAYS_ALLOWED), f"{self.where.name}: its fullest row")
         return rows[kept], starts[kept]
 
@@ -205,8 +205,12 @@ def compressed_blocks(
     chunks = tuple(np.diff(cuts).tolist()), (source.shape[1],)
     window, nnz = partial(_window, Compressed.read, source), np.diff(starts)[:, None]
     counts: dict[str, Any] = {"nnz": nnz, "exact": marks is not None, "bounded": True}
-    blocks = tiled("read", chunks, dtype, True, window, window=window, **counts)
+    blocks = tiled(_label(where), chunks, dtype, True, window, window=window, **counts)
     return blocks if layout == "csr" else transpose(blocks)
+
+
+def _label(where: Location) -> str:
+    return f"read-{format_of(where.suffix) or 'array'}".replace("hdf5", "hdf")  # Dask drops digits.
 
 
 def _window(read: Any, source: Any, rows: slice, columns: slice) -> Node:

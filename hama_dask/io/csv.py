@@ -66,7 +66,8 @@ def _layout(file: File, header: bool | None) -> _Layout:
         raise error_at(
             file,
             top[0].start,
-            "this may be a row, or columns numbered by pandas; pass header=False or header=True",
+            "this may be a row, or columns numbered by pandas; pass header=False or header=True "
+            "(--no-header or --header in convert)",
         )
     first = body[0][: _filled(body[0])]
     labelled = (

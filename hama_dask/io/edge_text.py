@@ -40,13 +40,15 @@ class EdgeText:
     body: int
     #: Whether the first lines show that the vertices have names, not integers.
     named: bool
+    #: The names on the first line, if only the rest of the file can tell that it is no header.
+    doubtful: tuple[str, ...] = ()
 
     def edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
         for batch in batches(self.file, span, self.table, capacity, names):
             yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
 
 
-def describe(file: File) -> EdgeText:
+def describe(file: File, header: bool | None) -> EdgeText:
     """What the first lines say of the rest."""
     _refuse_others(file)
     top = top_lines(file, "#%")
@@ -55,10 +57,12 @@ def describe(file: File) -> EdgeText:
     if not filled:
         return EdgeText(file, table, 0, False)
     titles = next((k for k, (_, row) in enumerate(filled) if _names_the_ends(row)), 0)
-    if not any(any(row[1:]) for _, row in filled[:titles]):  # A title has one field.
+    if header is not False and not any(
+        any(row[1:]) for _, row in filled[:titles]
+    ):  # A title has one field.
         del filled[:titles]
     rows = [row for _, row in filled]
-    headed = _is_header(rows)
+    headed = _is_header(rows) if header is None else bool(header)
     body = rows[headed:]
     columns = _columns(rows[0] if headed else [], body)
     weights = [row[k] for row in body for k in columns[2:] if k < len(row)]
@@ -70,14 +74,20 @@ def describe(file: File) -> EdgeText:
         point="," if table.separator != "," and has_decimal_commas(weights) else ".",
     )
     named = not all(_INTEGER.fullmatch(f) for r in body for k in columns[:2] for f in r[k : k + 1])
-    return EdgeText(file, table, filled[0][0].stop if headed else 0, named)
+    unsure = header is None and not headed and len(rows) > 1 and not any(map(is_number, rows[0]))
+    doubtful = tuple(rows[0][:2]) if unsure and len(set(rows[0][:2])) == 2 else ()
+    return EdgeText(file, table, filled[0][0].stop if headed else 0, named, doubtful)
 
 
 def _refuse_others(file: File) -> None:
     line = next(lines(file), Line(0, 0, ""))
     words = line.text.lower().split()
     if "matrixmarket" in "".join(words[:1]):
-        raise error_at(file, line.start, "this is Matrix Market, not an edge list; use hd.read")
+        raise error_at(
+            file,
+            line.start,
+            "this is Matrix Market, not an edge list; name it .mtx and open it with hd.read",
+        )
     if words[:2] == ["%", "bip"]:
         cause = "marks a bipartite graph, whose two sides share ids; renumber one side"
         raise error_at(file, line.start, f"{quoted(line.text)} {cause} and drop this line")

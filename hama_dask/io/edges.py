@@ -1,6 +1,7 @@
 """Edge lists as adjacency matrices. One pass finds the vertices, and a second routes the edges."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,8 @@ from .edge_text import Edges, describe
 from .file import File, Location, Path, locate
 from .formats import format_of
 from .lines import byte_spans
-from .small import Scan, scanner, whole_if_small
+from .small import scanner, whole_if_small
+from .table import quoted
 
 #: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.
 Reader = Callable[[Names | None], Iterable[Edges]]
@@ -35,45 +37,58 @@ _BUILDERS = {"first": firsts, "sum": summed, "min": least}
 _LABEL_BYTES = {False: 40, True: 200}
 
 
+@dataclass(frozen=True)
+class _Source:
+    where: Location
+    readers: list[Reader]
+    named: bool
+    #: About its size, once decompressed.
+    nbytes: int
+    doubtful: tuple[str, ...] = ()
+
+
 def read_edges(
     path: Path,
     directed: bool = True,
     duplicates: str = "first",
     storage_options: dict[str, Any] | None = None,
+    header: bool | None = None,
 ) -> tuple[Blocks, np.ndarray]:
     """The float64 adjacency matrix, and the sorted integers or names of its vertices."""
     if duplicates not in tuple(_BUILDERS):
         raise InputError(f"duplicates must be 'first', 'sum' or 'min', not {duplicates!r}")
     where = locate(path, storage_options)
     tabled = format_of(where.suffix) == "parquet"
-    readers, named, nbytes = _parquet_readers(where) if tabled else _text_readers(where)
-    find = partial(_vertices, readers, directed, scanner(nbytes))
+    if tabled and header is not None:
+        raise InputError(f"{where.name}: header does not apply to this format")
+    source = _parquet_source(where) if tabled else _text_source(where, header)
     try:
-        labels, finder, sample, count = find(named)
+        labels, finder, sample, count = _vertices(source, directed)
     except FormatError:
-        if named or tabled:
+        if source.named or tabled:
             raise
-        labels, finder, sample, count = find(True)  # The first name may come late.
+        # The first name may come late.
+        labels, finder, sample, count = _vertices(replace(source, named=True), directed)
     shape, dtype = (len(labels), len(labels)), np.dtype(float)
     heights, nnz = sampled_heights(finder[1](sample), count, shape, dtype)
     key = new_name("vertices"), 0
     graph = extend([], {key[0]: {key: DataNode(key, finder)}})
     shared = TaskRef(key), constant(edges(heights)), directed
-    sources = [Task(None, _deal, constant(reader), *shared) for reader in readers]
+    sources = [Task(None, _deal, constant(reader), *shared) for reader in source.readers]
     build = _BUILDERS[duplicates]
     blocks = from_entries("read-edges", sources, heights, shape, dtype, [graph], nnz, build=build)
-    return whole_if_small(nbytes, blocks), labels
+    return whole_if_small(source.nbytes, blocks), labels
 
 
-def _text_readers(where: Location) -> tuple[list[Reader], bool, int]:
-    """Readers of shares of the file, whether it is known to have names, and about its size."""
-    text = describe(file := File(where))
+def _text_source(where: Location, header: bool | None) -> _Source:
+    text = describe(file := File(where), header)
     spans, length = byte_spans(file, text.body, block_count(file.size)), batch_length()
+    readers: list[Reader] = [partial(text.edges, span, length) for span in spans]
     nbytes = file.size * (4 if where.compression else 1)
-    return [partial(text.edges, span, length) for span in spans], text.named, nbytes
+    return _Source(where, readers, text.named, nbytes, text.doubtful)
 
 
-def _parquet_readers(where: Location) -> tuple[list[Reader], bool, int]:
+def _parquet_source(where: Location) -> _Source:
     table = parquet.open_table(where)
     chosen = parquet.triple_columns(where, list(table.dtypes), weights_optional=True)
     kinds = [table.dtypes[name].kind for name in chosen]
@@ -82,7 +97,7 @@ def _parquet_readers(where: Location) -> tuple[list[Reader], bool, int]:
             f"{', '.join(chosen)} must be integers or names, and weights real numbers"
         )
     readers: list[Reader] = [partial(_parquet_edges, share, chosen) for share in table.shares]
-    return readers, "O" in kinds[:2], table.nbytes
+    return _Source(where, readers, "O" in kinds[:2], table.nbytes)
 
 
 def _parquet_edges(share: parquet.Share, chosen: list[str], names: Names | None) -> Iterator[Edges]:
@@ -106,18 +121,23 @@ def _numbered(strings: Any, names: Names) -> np.ndarray:
     return names.numbers(padded, ends[:-1], ends[1:])
 
 
-def _vertices(
-    readers: list[Reader], directed: bool, scan: Scan, named: bool
-) -> tuple[np.ndarray, Finder, np.ndarray, int]:
+def _vertices(source: _Source, directed: bool) -> tuple[np.ndarray, Finder, np.ndarray, int]:
     """The labels, how to find them, the sources of a sample of entries, and how many there are."""
     limit, threads = max(budget(), ALWAYS_ALLOWED), thread_count()
     # Each task holds up to all the labels, so there are no more tasks than threads.
-    groups = [constant(readers[k::threads]) for k in range(min(threads, len(readers)))]
-    look = _scan_names if named else _scan_ids
-    scans = scan("find-vertices", [Task(None, look, group, directed, limit) for group in groups])
-    if named:
+    groups = [source.readers[k::threads] for k in range(min(threads, len(source.readers)))]
+    look = partial(_scan_names, source.doubtful) if source.named else _scan_ids
+    tasks = [Task(None, look, constant(group), directed, limit) for group in groups]
+    scans = scanner(source.nbytes)("find-vertices", tasks)
+    if source.named:
+        if source.doubtful and sum(mentions for _, _, mentions in scans) == 2:
+            words = " or ".join(map(quoted, source.doubtful))
+            raise source.where.error(
+                f"the first line may be a header, since no other has {words}; "
+                "pass header=True or header=False (--header or --no-header in a command)"
+            )
         names = scans[0][0] if scans else Names()
-        for others, sample in scans[1:]:
+        for others, sample, _ in scans[1:]:
             sample.rows = names.merge(others)[sample.rows]
             _require_labels(len(names), True, limit)
         labels, positions = names.ordered()
@@ -125,7 +145,7 @@ def _vertices(
     else:
         labels = _union([ids for ids, _ in scans], limit)
         finder = None, Positions(labels)
-    return labels, finder, *RowSample.joined([sample for _, sample in scans])
+    return labels, finder, *RowSample.joined([scan[1] for scan in scans])
 
 
 def _scan_ids(readers: list[Reader], directed: bool, limit: int) -> tuple[np.ndarray, RowSample]:
@@ -138,11 +158,16 @@ def _scan_ids(readers: list[Reader], directed: bool, limit: int) -> tuple[np.nda
     return _union(found, limit), sample
 
 
-def _scan_names(readers: list[Reader], directed: bool, limit: int) -> tuple[Names, RowSample]:
-    names, sample = Names(), RowSample()
-    for _ in _sampled(readers, names, directed, sample):
+def _scan_names(
+    watched: tuple[str, ...], readers: list[Reader], directed: bool, limit: int
+) -> tuple[Names, RowSample, int]:
+    """Also gives how often the ``watched`` names came."""
+    names, sample, mentions = Names(), RowSample(), 0
+    names.numbers_of(watched)
+    for batch in _sampled(readers, names, directed, sample):
+        mentions += sum(int(np.count_nonzero(ends < len(watched))) for ends in batch[:2])
         _require_labels(len(names), True, limit)
-    return names, sample
+    return names, sample, mentions
 
 
 def _sampled(

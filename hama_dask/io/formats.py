@@ -14,7 +14,7 @@ _SUFFIXES = {
     "npz": ("npz",),
     "hdf5": ("h5ad", "h5", "hdf5", "hdf"),
     "parquet": ("parquet", "pq", "parq"),
-    "csv": ("csv", "tsv"),
+    "csv": ("csv", "tsv", "txt"),
 }
 _WRITERS = {"store": "store", "mtx": "mtx_writing", "npy": "npy", "npz": "npz", "csv": "csv"}
 _TEXT = ("mtx", "csv")

@@ -2,30 +2,37 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from math import prod
-from operator import add, itemgetter, mul
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
 from ..errors import import_extra
-from .arrays import Ranges, touched
+from .arrays import Array, Ranges, touched
 from .file import File, Location
+from .npy import RawArray, read_into
 from .stored import Stored
 from .tree import choose_key, tree_blocks, tree_labels
 
 # HDF5's numbers for two of its filters.
 _GZIP, _SHUFFLE = 1, 2
+# Each task carries the places of all chunks.
+_MOST_CHUNKS = 1 << 17
 
 
 def read(where: Location, key: str | None = None) -> Stored:
     file = File(where)
     with _opened(file) as root:
+        if root.mode != "r":  # The caller has it open for writing.
+            root.flush()
+            file = File(where)
         key = choose_key(where, root, key)
         return Stored(
-            tree_blocks(where, root, key, partial(_Dataset, file)), partial(_labels, file, key)
+            tree_blocks(where, root, key, partial(_array, file, root)), partial(_labels, file, key)
         )
 
 
@@ -43,51 +50,93 @@ def _opened(file: File) -> Iterator[Any]:
             raise file.error(f"the file is damaged ({error})") from error
 
 
+def _array(file: File, root: Any, dataset: Any) -> Array:
+    """A dataset for tasks to read.
+
+    h5py lets one thread read at a time, so where the layout is a common one, it only says where the
+    values are.
+    """
+    h5py, shape, dtype = import_extra("h5py", "hdf5"), dataset.shape or (), dataset.dtype
+    general = _Dataset(file, dataset.name, shape, dtype, dataset.chunks)
+    direct = dataset.file == root and not root.userblock_size
+    if not (direct and dtype.kind in "iuf" and dataset.id.get_type() == h5py.h5t.py_create(dtype)):
+        return general
+    if dataset.chunks is None:
+        start = dataset.id.get_offset()
+        return general if start is None else RawArray(file, start, shape, dtype)
+    settings = dataset.id.get_create_plist()
+    filters = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
+    places = _places(dataset) if filters in ([], [_GZIP], [_SHUFFLE, _GZIP]) else None
+    return (
+        general if places is None else _Chunks(file, places, filters, shape, dtype, dataset.chunks)
+    )
+
+
+def _places(dataset: Any) -> np.ndarray | None:
+    """Each chunk's offset and length in the file, if all are there and have all the filters."""
+    grid = [-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True)]
+    if not 0 < prod(grid) <= _MOST_CHUNKS or not hasattr(dataset.id, "chunk_iter"):
+        return None
+    found: list[Any] = []
+    dataset.id.chunk_iter(found.append)
+    corners = np.array([chunk.chunk_offset for chunk in found])
+    if (
+        len(found) != prod(grid)
+        or any(c.filter_mask for c in found)
+        or (corners >= dataset.shape).any()
+    ):
+        return None
+    places = np.zeros((*grid, 2), np.int64)
+    places[*(corners // dataset.chunks).T] = [(c.byte_offset, c.size) for c in found]
+    return places
+
+
+@dataclass
 class _Dataset:
     """A dataset that each read opens afresh, since h5py's own do not pickle."""
 
-    def __init__(self, source: File, dataset: Any) -> None:
-        self.source, self.name = source, dataset.name
-        self.shape, self.dtype, self.chunks = dataset.shape or (), dataset.dtype, dataset.chunks
-        self.filters = _inflatable(dataset)
+    source: File
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    chunks: tuple[int, ...] | None
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         with _opened(self.source) as root:
-            dataset = root[self.name]
-            if self.filters:
-                self._inflate(dataset, ranges, out)
-            elif out.flags.c_contiguous:
-                dataset.read_direct(out, ranges)
-            else:
-                out[...] = dataset[ranges]
+            out[...] = root[self.name][ranges]
 
-    def _inflate(self, dataset: Any, ranges: Ranges, out: np.ndarray) -> None:
-        """h5py would hold its one lock meanwhile, and leave the other threads idle."""
+
+@dataclass
+class _Chunks:
+    """A dataset whose chunks, plain or gzipped, are at known places."""
+
+    source: File
+    places: np.ndarray
+    filters: list[int]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    chunks: Any
+
+    def fill(self, ranges: Ranges, out: np.ndarray) -> None:
+        with self.source.open() as stream:
+            for position, inside, outside in touched(ranges, self.chunks):
+                (start, length), target = self.places[position].tolist(), out[outside]
+                stream.seek(start)
+                if not self.filters and length == target.nbytes and target.flags.c_contiguous:
+                    read_into(stream, target)
+                else:
+                    target[...] = self._decoded(stream.read(length))[inside]
+
+    def _decoded(self, content: bytes) -> np.ndarray:
         size = prod(self.chunks) * self.dtype.itemsize
-        for position, inside, outside in touched(ranges, self.chunks):
-            corner = tuple(map(mul, position, self.chunks))
-            skipped, packed = dataset.id.read_direct_chunk(corner)
-            if skipped:  # HDF5 may store a chunk without its filters.
-                whole = map(slice, corner, map(add, corner, self.chunks))
-                out[outside] = dataset[tuple(whole)][inside]
-                continue
-            raw = np.frombuffer(isal_zlib.decompress(packed, bufsize=size), np.uint8)
-            if len(raw) != size:
-                raise EOFError(f"a chunk of {self.name} has the wrong size")
-            if _SHUFFLE in self.filters:
-                raw = np.stack(list(raw.reshape(self.dtype.itemsize, -1)), axis=1)
-            out[outside] = raw.view(self.dtype).reshape(self.chunks)[inside]
-
-
-def _inflatable(dataset: Any) -> list[int]:
-    """A dataset's filters, if all its chunks are there and hold gzipped numbers as NumPy's."""
-    h5py, settings = import_extra("h5py", "hdf5"), dataset.id.get_create_plist()
-    filters = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
-    if filters not in ([_GZIP], [_SHUFFLE, _GZIP]) or dataset.dtype.kind not in "iuf":
-        return []
-    count = prod(-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True))
-    usual = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-    return filters if usual and dataset.id.get_num_chunks() == count else []
+        if self.filters:
+            content = isal_zlib.decompress(content, bufsize=size)
+        if len(content) != size:
+            raise EOFError("a chunk has the wrong size")
+        raw = np.frombuffer(content, np.uint8)
+        if _SHUFFLE in self.filters:
+            raw = np.stack(list(raw.reshape(self.dtype.itemsize, -1)), axis=1)
+        return raw.view(self.dtype).reshape(self.chunks)
 
 
 def _labels(file: File, key: str, axis: int) -> np.ndarray | None:

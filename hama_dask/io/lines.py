@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -70,14 +71,19 @@ def buffers(file: File, span: Span) -> Iterator[tuple[int, bytearray, int, int]]
     skipping = span[0] > 0  # the line that began before the span
     size = _BUFFER if file.where.compression else min(_BUFFER, file.size + 1)
     buffer, held = bytearray(size + SLACK), 0
-    with file.open() as stream:
+    ahead: Future[bytes] | None = None
+    with file.open() as stream, ThreadPoolExecutor(1) as pool:
         stream.seek(offset)
         while True:
             if held == len(buffer) - SLACK:
                 if held >= _LONGEST_LINE:
                     raise error_at(file, offset, f"the line is over {_LONGEST_LINE >> 20} MiB long")
                 buffer = buffer + bytes(held)
-            count = stream.readinto(memoryview(buffer)[held:-SLACK])  # type: ignore[attr-defined]
+            if ahead is None:
+                count = stream.readinto(memoryview(buffer)[held:-SLACK])  # type: ignore[attr-defined]
+            else:
+                count = len(ahead.result())
+                buffer[held : held + count], ahead = ahead.result(), None
             held += count
             if not count:
                 buffer[held] = 10
@@ -90,6 +96,9 @@ def buffers(file: File, span: Span) -> Iterator[tuple[int, bytearray, int, int]]
             start = _next_line(buffer, 0) if skipping and stop else 0
             skipping &= not stop
             if start < stop:
+                # Decompress while the caller parses, unless it may only want the first lines.
+                if file.where.compression and count and offset > span[0]:
+                    ahead = pool.submit(stream.read, len(buffer) - SLACK - (held - stop))
                 yield offset, buffer, start, stop
             if last or not count:
                 return

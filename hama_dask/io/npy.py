@@ -110,8 +110,8 @@ class RawArray:
                     rows[:] = read_into(stream, strip[: len(rows)])[:, ranges[1]]
 
 
-def write(blocks: Blocks, stream: BinaryIO) -> None:
-    """Write a dense matrix."""
-    write_header(stream, blocks.shape, blocks.dtype)
+def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
+    """Write a dense matrix, or its one column as a ``vector``."""
+    write_header(stream, blocks.shape[:1] if vector else blocks.shape, blocks.dtype)
     for strip in dense_strips(blocks, axis=0):
         stream.write(raw_bytes(strip))

@@ -135,7 +135,7 @@ def _rows(source: Compressed, start: int, parcels: Iterable[Parcel]) -> sp.csr_a
     return source.block(data, indices, np.concatenate([[start], ends], dtype=np.int64))
 
 
-def write(blocks: Blocks, stream: BinaryIO) -> None:
+def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
     """Write an uncompressed archive: values that are not round numbers barely shrink."""
     with zipfile.ZipFile(stream, "w") as archive:
 
@@ -144,7 +144,7 @@ def write(blocks: Blocks, stream: BinaryIO) -> None:
 
         if not blocks.sparse:
             with entry("arr_0") as out:
-                npy.write(blocks, out)
+                npy.write(blocks, out, vector)
             return
         for name, value in ("format", b"csr"), ("shape", blocks.shape), ("_is_array", True):
             with entry(name) as out:

@@ -41,7 +41,7 @@ def write_dense(blocks: Blocks, where: Location) -> Chunked:
     ]
     targets = [Task(None, _write_seam, *shared)] * ceil(len(seams) / _SEAM)
     nbytes = len(seams) * np.prod(array.chunks, dtype=float) * blocks.dtype.itemsize
-    deliver("write-seam", blocks.graph, sources, targets, min(nbytes, blocks.nbytes))
+    deliver("write-chunks", blocks.graph, sources, targets, min(nbytes, blocks.nbytes))
     return array
 
 
@@ -117,7 +117,7 @@ def _write_seam(parcels: Iterable[Parcel], array: Chunked, cuts: list[list[int]]
     for parcel in parcels:
         for place, share in zip(parcel[::2], parcel[1::2], strict=True):
             shares[int(place[2])].append((place[:2], share))
-    for number, parts in shares.items():
+    for number, found in shares.items():
         i, j = divmod(number, len(cuts[1]) - 1)
         shape = cuts[0][i + 1] - cuts[0][i], cuts[1][j + 1] - cuts[1][j]
-        array.put((i, j), fill_tile(shape, array.dtype, parts))
+        array.put((i, j), fill_tile(shape, array.dtype, found))

@@ -49,7 +49,7 @@ def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]
             where.fs.mkdir((where / name).path)
     sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
     plan = partial(_plan, where, blocks.shape[1], blocks.dtype, blocks.edges[0], longest)
-    stages, closed = exchange(sources, bytes_to_hold(blocks), plan)
+    stages, closed = exchange("write-chunks", sources, bytes_to_hold(blocks), plan)
     tasks = [Task(None, _write, TaskRef(closed), k) for k in numbers]
     tasks.append(Task(None, verdict, TaskRef(closed)))
     layout = execute("write-chunks", blocks.graph, stages, tasks)[-1]

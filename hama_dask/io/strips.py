@@ -27,7 +27,7 @@ _WASTE = 4
 
 
 def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
-    """Runs of rows (axis 0) or of columns (axis 1); or parts of one, if it exceeds a block."""
+    """Whole rows (axis 0) or columns (axis 1); or stretches of one, if it exceeds a block."""
     if 0 in blocks.shape:
         return
     count = block_count(blocks.nbytes)
@@ -54,10 +54,10 @@ def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
         return
     blocks = row_blocks(blocks)
     if _rereadable(blocks) and blocks.exact and blocks.nnz is not None:
-        pieces = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
+        strips = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
 
         def reread(*names: str) -> Iterator[list[np.ndarray]]:
-            return _in_turn([Task(None, _named, p, constant(names)) for p in pieces])
+            return _in_turn([Task(None, _named, p, constant(names)) for p in strips])
 
         yield reread, blocks.nnz[:, 0].tolist()
         return
@@ -74,7 +74,7 @@ def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
 
 
 def _rereadable(blocks: Blocks) -> bool:
-    """Whether any piece can be made by itself, so that none need wait in scratch."""
+    """Whether any region can be made by itself, so that none need wait in scratch."""
     stored = blocks.stored
     if stored.window is None or stored.in_memory or 0 in stored.shape:
         return False
@@ -84,7 +84,7 @@ def _rereadable(blocks: Blocks) -> bool:
 def _in_turn(nodes: list[Node]) -> Iterator[Any]:
     step = min(thread_count(), _AT_ONCE)
     for start in progress.counted("Fetching", range(0, len(nodes), step)):
-        yield from run("fetch", nodes[start : start + step], [])
+        yield from run("read-strip", nodes[start : start + step], [])
 
 
 def _named(block: Block, names: tuple[str, ...]) -> list[np.ndarray]:

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from .csr import index_dtype, wrap
 from .jit import kernel
+from .prefetch import prefetch
 from .views import frozen
 
 #: Rows counted from the top of one block, columns, and values.
 Entries = tuple[np.ndarray, ...]
 
 _GUIDE_BITS = 12
+_AHEAD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +58,11 @@ def by_block(
     # Contiguous, read-only and of few types, so that the kernels compile for few.
     rows = frozen(rows.astype(index_dtype(int(cuts[-1])), copy=False))
     if _never_falls(rows):
-        starts, rows = np.searchsorted(rows, cuts.astype(rows.dtype)), rows.copy()
+        starts, local = np.searchsorted(rows, cuts.astype(rows.dtype)), np.empty(len(rows), index)
         for block in np.flatnonzero(np.diff(starts)).tolist():
-            rows[starts[block] : starts[block + 1]] -= int(cuts[block])
-        arrays = rows.astype(index, copy=False), columns.astype(index), values.copy()
-        return Dealt(arrays, starts, cuts)
+            span = slice(starts[block], starts[block + 1])
+            np.subtract(rows[span], int(cuts[block]), out=local[span])
+        return Dealt((local, columns.astype(index), values.copy()), starts, cuts)
     columns, values = frozen(columns.astype(index, copy=False)), frozen(values)
     # A row's leading bits say where to start looking for its block.
     shift = max(0, int(cuts[-1]).bit_length() - _GUIDE_BITS)
@@ -197,7 +199,11 @@ def _fill_rows(
     indices: np.ndarray,
     data: np.ndarray,
 ) -> None:
+    last = len(rows) - 1
     for k in range(len(rows)):
+        soon = places[np.uint64(rows[min(k + _AHEAD, last)])]
+        prefetch(indices, soon)
+        prefetch(data, soon)
         row = np.uint64(rows[k])
         place = places[row]
         places[row] = place + 1

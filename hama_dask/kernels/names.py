@@ -15,7 +15,7 @@ Array = np.ndarray
 _U = np.uint64
 _I: Any = np.int64
 _GOLDEN, _LOW = _U(0x9E3779B97F4A7C15), _U(2**32 - 1)
-_AHEAD = 16
+_AHEAD = 8
 
 
 class Names:
@@ -115,7 +115,11 @@ def _number(
     given, own = _I(text.ctypes.data), _I(kept.ctypes.data)
     size, last = _U(len(table)), len(starts) - 1
     for k in range(done, len(starts)):
-        prefetch(table, high_product(hashes[min(k + _AHEAD, last)], size))
+        # A name costs three misses of the cache, each of which needs the one before.
+        prefetch(table, high_product(hashes[min(k + 3 * _AHEAD, last)], size))
+        prefetch(ends, table[high_product(hashes[min(k + 2 * _AHEAD, last)], size)] & _LOW)
+        soon = table[high_product(hashes[min(k + _AHEAD, last)], size)] & _LOW
+        prefetch(kept, ends[max(soon, _U(1)) - _U(1)])
         slot, tag = high_product(hashes[k], size), (hashes[k] >> _U(8)) << _U(32)
         start, length = starts[k], stops[k] - starts[k]
         while table[slot] != 0:

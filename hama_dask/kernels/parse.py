@@ -60,6 +60,15 @@ def _digits(at: int, value: np.uint64) -> tuple[int, np.uint64]:
 
 
 @kernel
+def _short_digits(at: int) -> tuple[int, np.uint64]:
+    """The same where there is often one digit: a branch lets the processor run ahead."""
+    digit = _U(_byte(at) - 48)
+    if digit < _U(10) and _U(_byte(at + 1) - 48) >= _U(10):
+        return at + 1, digit
+    return _digits(at, _U(0))
+
+
+@kernel
 def _leading_digits(at: int, end: int) -> tuple[np.uint64, int, bool]:
     """The first 19 significant digits, how many follow them, and whether those are all zero."""
     value, dropped, exact = _U(0), 0, True
@@ -109,7 +118,7 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
     negative = first == 45
     at += negative | (first == 43)
     sign = _U(negative) << _U(63)
-    end, w = _digits(at, _U(0))
+    end, w = _short_digits(at)
     count, q = end - at, 0
     if _byte(end) == point:
         fraction = end + 1
@@ -128,7 +137,7 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
     if _byte(end) | 33 == 101:  # e, E, d or D
         mark = _byte(end + 1)
         start = end + 1 + ((mark == 45) | (mark == 43))
-        end, exponent = _digits(start, _U(0))
+        end, exponent = _short_digits(start)
         if end == start or end - start > 8:
             return 0, w
         q += -_I(exponent) if mark == 45 else _I(exponent)

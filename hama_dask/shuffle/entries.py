@@ -22,7 +22,7 @@ from .route import Audit, Merge, exchange, route, taking
 Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]
 
 # Handling a smaller parcel costs more than passing its entries through scratch once more.
-_LEAST_PARCEL, _FEW_BLOCKS = 64 << 10, 32
+_LEAST_PARCEL, _FEW_BLOCKS = 16 << 10, 32
 # A stream's sample has up to this many rows, or more if it would miss too many in a run.
 _SAMPLE, _WIDEST_STRIDE = 1 << 11, 1 << 11
 
@@ -54,19 +54,21 @@ def from_entries(
     chunks = heights, (shape[1],)
     # Every source sends to every block, so parcels grow as the square of the blocks.
     if nbytes and len(heights) > _FEW_BLOCKS and nbytes / len(heights) ** 2 < _LEAST_PARCEL:
-        stages, sources = _relayed(sources, chunks, nbytes, audit)
+        stages, sources = _relayed(label, sources, chunks, nbytes, audit)
         graphs, audit = [extend(graphs, stages)], None
     blocks = routed_rows(label, sources, merges, chunks, dtype, nnz, graphs, nbytes, audit)
     return replace(blocks, sparse=True)
 
 
 def _relayed(
-    sources: Sequence[Task], chunks: Chunks, nbytes: int, audit: Audit | None
+    label: str, sources: Sequence[Task], chunks: Chunks, nbytes: int, audit: Audit | None
 ) -> tuple[dict[str, Layer], list[Task]]:
     """A first exchange, to groups of blocks, and the sources that deal each group to its blocks."""
     cuts, count = edges(chunks[0]), len(chunks[0])
     step = max(2, min(isqrt(count), count // (2 * thread_count())))
-    stages, post = exchange([Task(None, _coarser, task, step) for task in sources], nbytes, audit)
+    stages, post = exchange(
+        f"{label}-to-groups", [Task(None, _coarser, task, step) for task in sources], nbytes, audit
+    )
     batch = nbytes // count
     relays = [
         Task(None, _relay, first, constant(cuts[first : first + step + 1]), chunks[1][0], batch)

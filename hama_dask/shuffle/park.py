@@ -49,7 +49,9 @@ class _Parked:
         self.batch = Batch((0, 0), dict(enumerate(parcels)), name, room)
 
     def read(self, rows: slice, columns: slice) -> Block:
-        return join([[cut(self._strip(k), part, columns)] for k, part in overlaps(self.cuts, rows)])
+        return join(
+            [[cut(self._strip(k), inside, columns)] for k, inside in overlaps(self.cuts, rows)]
+        )
 
     def _strip(self, number: int) -> Block:
         parcel = self.batch.get(number)
@@ -77,7 +79,7 @@ def _window(
         return Task(None, empty_block, shape, dtype, sparse)
     across = overlaps(edges[1], columns)
     grid = [
-        List(*(Task(None, _fetch, TaskRef((held, i, j)), down, part) for j, part in across))
+        List(*(Task(None, _fetch, TaskRef((held, i, j)), down, inside) for j, inside in across))
         for i, down in overlaps(edges[0], rows)
     ]
     return Task(None, join, List(*grid))

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -24,10 +25,13 @@ Order = tuple[int, int]
 NOTE = -1
 
 # Bytes that a target asks of all workers at a time.
-_PAGE = 8 << 20
+_PAGE = 4 << 20
 
 _lock = threading.Lock()
-_in_memory: "weakref.WeakSet[Batch]" = weakref.WeakSet()
+# The bytes of this process's batches in memory, and of those since freed. Freeing may interrupt
+# the holder of the lock, so it only leaves a note.
+_held = 0
+_freed: list[int] = []
 # A file for each batch would run out of descriptors, so each thread has one an exchange.
 _files: "weakref.WeakValueDictionary[tuple[str, int], Scratch]" = weakref.WeakValueDictionary()
 
@@ -41,8 +45,8 @@ class Batch:
         self.nbytes = sum(a.nbytes for parcel in parcels.values() for a in parcel)
         self.parcels: dict[int, Parcel] | None = parcels
         with _lock:
-            if not self.nbytes or self.nbytes + sum(b.nbytes for b in _in_memory) <= room:
-                _in_memory.add(self)
+            if _hold(self.nbytes, room):
+                weakref.finalize(self, _freed.append, self.nbytes)
                 return
             self.scratch = _files.get((name, threading.get_ident())) or Scratch()
             _files[name, threading.get_ident()] = self.scratch
@@ -59,6 +63,15 @@ class Batch:
         return self.scratch.read(self.records[target - self.first])
 
 
+def _hold(nbytes: int, room: int) -> bool:
+    global _held
+    while _freed:
+        _held -= _freed.pop()
+    fits = not nbytes or _held + nbytes <= room
+    _held += fits * nbytes
+    return fits
+
+
 @dataclass(frozen=True)
 class Receipt:
     """What is left of a source once its parcels are put away."""
@@ -69,7 +82,7 @@ class Receipt:
 
 def send(name: str, source: int, room: int, output: Any) -> Receipt:
     """Put away a source's output: one mapping from targets to parcels, or a stream of them."""
-    depot.sweep()
+    _make_room_for(name)
     batches: list[Batch] = []
     notes = []
     with abandoned_on_error(name):
@@ -81,6 +94,12 @@ def send(name: str, source: int, room: int, output: Any) -> Receipt:
                 batches.append(Batch((source, len(batches)), parcels, name, room))
             del given, parcels  # before the next batch is made
     return Receipt(depot.keep(batches), notes)
+
+
+@lru_cache(16)
+def _make_room_for(exchange: str) -> None:
+    """Once is enough, and each time asks the scheduler about all that is kept."""
+    depot.sweep()
 
 
 @contextmanager

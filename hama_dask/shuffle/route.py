@@ -1,4 +1,4 @@
-"""An all-to-all exchange within the budget: split, wait for all, merge.
+"""An all-to-all exchange within the budget: send, wait for all, merge.
 
 Each source leaves its parcels on its own worker, in memory or in scratch, and each target fetches
 its share from there. So the graph has one task a source and one a target, and a parcel is written
@@ -13,6 +13,7 @@ from typing import Any
 
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
+from dask.utils import key_split
 
 from ..blocks import progress
 from ..blocks.budget import holding_room
@@ -49,12 +50,13 @@ def route(
     """
     if reach is not None:
         sources = [task for task, some in zip(sources, reach, strict=True) if len(list(some))]
-    stages, post = exchange(sources, nbytes, audit)
+    name = next(iter(targets))[0]
+    stages, post = exchange(key_split(name), sources, nbytes, audit)
     merges = {
         key: keyed(key, taking(merge, post, number))
         for number, (key, merge) in enumerate(targets.items())
     }
-    return {**stages, next(iter(targets))[0]: merges}
+    return {**stages, name: merges}
 
 
 def taking(merge: Merge | Task | TaskRef, post: Key, number: int) -> Task:
@@ -65,17 +67,17 @@ def taking(merge: Merge | Task | TaskRef, post: Key, number: int) -> Task:
 
 
 def exchange(
-    sources: Sequence[Task], nbytes: float | None = None, audit: Audit | None = None
+    label: str, sources: Sequence[Task], nbytes: float | None = None, audit: Audit | None = None
 ) -> tuple[dict[str, Layer], Key]:
     """The stages that run the sources, and the key of ``(post, what the audit gave)``."""
-    split, wait = new_name("split"), new_name("exchange")
+    name, wait = new_name(f"{label}-send"), new_name(f"exchange-for-{label}")
     room = sys.maxsize if nbytes == 0 else holding_room(nbytes)
-    splits = {
-        (split, s): Task((split, s), send, split, s, room, task) for s, task in enumerate(sources)
+    sends = {
+        (name, s): Task((name, s), send, name, s, room, task) for s, task in enumerate(sources)
     }
     key = wait, 0
-    barrier = Task(key, _close, split, audit, List(*map(TaskRef, splits)))
-    return {split: splits, wait: {key: barrier}}, key
+    barrier = Task(key, _close, name, audit, List(*map(TaskRef, sends)))
+    return {name: sends, wait: {key: barrier}}, key
 
 
 def bytes_to_hold(blocks: Blocks) -> float | None:
@@ -111,7 +113,7 @@ def deliver(
     nbytes: float,
 ) -> None:
     """Run an exchange now, for what its tasks do."""
-    stages, post = exchange(sources, nbytes)
+    stages, post = exchange(label, sources, nbytes)
     tasks = [taking(target, post, number) for number, target in enumerate(targets)]
     execute(label, graph, stages, [*tasks, Task(None, verdict, TaskRef(post))])
 
@@ -124,7 +126,7 @@ def collect(
 
     Gives a function from a target number to its parcels, and the notes.
     """
-    stages, key = exchange(sources, nbytes, list)
+    stages, key = exchange("write", sources, nbytes, list)
     client = current_client()
     if client is None:
         held = execute("collect", graph, stages, [Task(None, tuple, TaskRef(key))])

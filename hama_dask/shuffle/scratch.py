@@ -78,15 +78,15 @@ class Scratch:
     def append(self, *arrays: np.ndarray) -> int:
         """Write a record, and give its number."""
         header = json.dumps([(a.dtype.str, a.shape) for a in arrays]).encode()
-        parts = [len(header).to_bytes(4, "little") + header]
-        parts += [np.ascontiguousarray(a).reshape(-1).view(np.uint8).data for a in arrays]  # type: ignore[misc]
+        contents = [len(header).to_bytes(4, "little") + header]
+        contents += [np.ascontiguousarray(a).reshape(-1).view(np.uint8).data for a in arrays]  # type: ignore[misc]
         with self._lock:
             self._check()
             try:
                 self._file.seek(self._ends[-1])
-                for part in parts:
-                    self._file.write(part)
-                    self._file.write(bytes(-len(part) % _ALIGN))
+                for content in contents:
+                    self._file.write(content)
+                    self._file.write(bytes(-len(content) % _ALIGN))
                 self._file.flush()
             except OSError as error:
                 self._discard()

@@ -30,7 +30,8 @@ def test_a_chain_of_formats(rng, tmp_path):
 def test_labels_are_kept_and_faults_are_one_line(tmp_path):
     paths = tmp_path / "a.csv", tmp_path / "a.zarr"
     paths[0].write_text("x,y\n1,0\n")
-    assert convert(*paths, "--sparse").exit_code == 0
+    wrote = f"Wrote {paths[1]}: 1 × 2, sparse float64\n"
+    assert convert(paths[0], "--out", paths[1], "--sparse").output == wrote
     assert "--overwrite" in convert(*paths).output
     paths[0].write_text("x,y\n1,0\n1,z\n")
     result = convert(*paths, "--overwrite")

@@ -4,6 +4,7 @@ import networkx as nx
 import pytest
 from click.testing import CliRunner
 
+import hama_dask as hd
 from hama_dask.cli import main
 
 EDGES = [("a, b", "=c()", 2), ("=c()", "Zoë", 1), ("Zoë", "a, b", 1), ("a, b", "Zoë", 5)]
@@ -27,6 +28,15 @@ def test_prints_the_top_and_writes_all_with_names_kept_as_text(rank):
         found = {row["vertex"]: float(row["rank"]) for row in csv.DictReader(file)}
     expected["'=c()"] = expected.pop("=c()")
     assert found == pytest.approx(expected)
+
+
+def test_a_stored_graph_keeps_its_names(rank):
+    adjacency = hd.graph.read_edges("g.tsv").adjacency
+    hd.write(adjacency, "g.zarr")
+    hd.write(adjacency, "g.mtx")
+    want = rank("g.tsv").output.splitlines()[1:]
+    assert rank("g.zarr").output.splitlines()[1:] == want
+    assert rank("g.mtx").output.splitlines()[2] == want[0].replace("Zoë", "1")
 
 
 def test_errors_are_one_line(rank, tmp_path):

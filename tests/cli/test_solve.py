@@ -40,6 +40,21 @@ def test_it_solves_for_the_given_right_hand_side(a, form, rng):
     np.testing.assert_allclose(a @ scipy.io.mmread("x.mtx"), b, atol=1e-7)
 
 
+def test_vectors_as_numpy_saves_and_loads_them(a, rng):
+    np.savetxt("b.txt", b := rng.standard_normal(63))
+    for name, load in ("x.npy", np.load), ("x.txt", np.loadtxt):
+        assert "‖b - Ax‖ / ‖b‖ = " in run("solve", "a.mtx", "--rhs", "b.txt", "-o", name).stdout
+        np.testing.assert_allclose(a @ load(name), b, atol=1e-7, strict=True)
+
+
+def test_lstsq(a, rng):
+    tall, b = a[:, :40], rng.standard_normal(63)
+    scipy.io.mmwrite("tall.mtx", tall)
+    np.save("b.npy", b)
+    run("lstsq", "tall.mtx", "--rhs", "b.npy", "-o", "x.npy")
+    np.testing.assert_allclose(np.load("x.npy"), np.linalg.lstsq(tall.toarray(), b)[0], atol=1e-5)
+
+
 def test_it_runs_on_a_cluster(a, _two_workers):
     address = _two_workers.scheduler.address
     command = "solve", "a.mtx", "-o", "x.mtx", "--parts", 2, "--scheduler", address
@@ -99,4 +114,6 @@ def test_info(a):
     lines = run("info", "a.mtx", "--parts", 2, "--scheme", "rows").stdout.splitlines()
     assert lines[:3] == ["shape      63 × 63", "kind       sparse float64", f"entries    {a.nnz}"]
     assert "volume     14 words in 2 messages" in lines
-    assert run("info", "a.mtx").stdout.splitlines() == lines[:4]
+    assert run("info", "a.mtx").stdout.splitlines() == [*lines[:4], "symmetric  yes"]
+    hd.write(sp.triu(a), "u.mtx")
+    assert "symmetric  no" in run("info", "u.mtx").stdout

@@ -86,6 +86,8 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         ('"1","20","0.5"\n"20","3","0"\n', WEIGHTED),
         ('to,x,from\n"a ""b""",,c\nc ,"1,2", a "b"\n', {("c", 'a "b"'): 1, ('a "b"', "c"): 1}),
         ('\ufeffa,é,1\n% note\né\xa0," a",\u22122\na,é,5\n', {("a", "é"): 1, ("é", "a"): -2}),
+        ("ann,bob\nbob,cy\n", {("ann", "bob"): 1, ("bob", "cy"): 1}),
+        ("user,friend\nann,bob\nbob,cy\n", "may be a header.*'user' or 'friend'"),
         ("007 7\n", {("007", "7"): 1}),
         ("1 2\n" * 99 + "2 x\n", {("1", "2"): 1, ("2", "x"): 1}),
         (f"1 {2**64}\n", {("1", str(2**64)): 1}),
@@ -116,3 +118,10 @@ def test_integer_labels_stay_integers(tmp_path):
     np.testing.assert_array_equal(read_edges(tmp_path / "e.txt")[1], [-9, 5], strict=True)
     with pytest.raises(hd.InputError, match="duplicates"):
         read_edges(tmp_path / "e.txt", duplicates="last")
+
+
+def test_the_caller_says_whether_there_is_a_header(tmp_path):
+    (path := tmp_path / "e.csv").write_text("to,from\nann,bob\n")
+    assert found(path, header=False) == {("to", "from"): 1, ("ann", "bob"): 1}
+    path.write_text("user,friend\nann,bob\n")
+    assert found(path, header=True) == {("ann", "bob"): 1}

@@ -143,6 +143,12 @@ def test_faults_are_named(tmp_path, text, message, suffix):
         hd.read(path)
 
 
+def test_a_compressed_file_of_many_buffers(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("hama_dask.io.lines._BUFFER", 20)
+    hd.write(a := random_sparse(rng, (50, 50), 0.2), tmp_path / "a.mtx.gz")
+    np.testing.assert_array_equal(dense(hd.read(tmp_path / "a.mtx.gz").compute()), dense(a))
+
+
 def test_absurd_row_counts_are_refused(tmp_path):
     (tmp_path / "a.mtx").write_text(BANNER + f"{10**13} {10**13} 1\n1 1 1\n")
     with pytest.raises(hd.BudgetError, match="nearly empty rows"):

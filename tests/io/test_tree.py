@@ -108,18 +108,52 @@ def test_gzipped_hdf5(rng, tmp_path, shuffle):
     options = {"chunks": (32, 16), "compression": "gzip", "shuffle": shuffle}
     with h5py.File(path, "w") as file:
         file.create_dataset("a", data=a, **options)
-        file["a"].id.write_direct_chunk((32, 16), a[32:64, 16:32].tobytes(), filter_mask=3)
+        file.create_dataset("plain", data=a, chunks=(32, 16 if shuffle else 70))
+        file.create_dataset("mixed", data=a, **options)
+        file["mixed"].id.write_direct_chunk((32, 16), a[32:64, 16:32].tobytes(), filter_mask=3)
         file.create_dataset("holes", a.shape, "i2", fillvalue=7, **options)[:40] = 1
         holes, first = file["holes"][:], file["a"].id.get_chunk_info(0).byte_offset
     with small_blocks():
-        assert_same(hd.read(path, "a"), a.astype(float))
-        assert_same(hd.read(path, "a")[5:290, 9:], a[5:290, 9:].astype(float))
+        for key in "a", "plain", "mixed":
+            assert_same(hd.read(path, key), a.astype(float))
+            assert_same(hd.read(path, key)[5:290, 9:], a[5:290, 9:].astype(float))
         assert_same(hd.read(path, "holes"), holes)
     with open(path, "r+b") as file:
         file.seek(first + 999)
         file.write(b"junk")
     with pytest.raises(hd.FormatError, match="damaged"):
         hd.read(path, "a").compute()
+
+
+@pytest.mark.parametrize("chunks", [None, (7, 20)])
+def test_hdf5_values_that_are_not_where_they_seem(rng, tmp_path, chunks):
+    a = rng.random((30, 20))
+    with h5py.File(tmp_path / "a.h5", "w", userblock_size=512) as file:
+        file.create_dataset("a", data=a, chunks=chunks)
+    assert_same(hd.read(tmp_path / "a.h5"), a)
+    with h5py.File(tmp_path / "b.h5", "w") as file:
+        file.create_dataset("b", data=2 * a, chunks=chunks)
+        assert_same(hd.read(tmp_path / "b.h5"), 2 * a)  # not yet flushed
+    with h5py.File(tmp_path / "c.h5", "w") as file:
+        file["link"] = h5py.ExternalLink("b.h5", "b")
+    assert_same(hd.read(tmp_path / "c.h5", "link"), 2 * a)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compressors": [zarr.codecs.BloscCodec(), zarr.codecs.GzipCodec()]},
+        {"compressors": None, "serializer": zarr.codecs.BytesCodec(endian="big")},
+        {"filters": zarr.codecs.TransposeCodec(order=(1, 0))},
+        {"shards": (14, 14)},
+        {"zarr_format": 2, "order": "F"},
+        {"zarr_format": 2, "dtype": ">i4", "fill_value": None},
+    ],
+)
+def test_layouts_of_other_stores(rng, tmp_path, options):
+    a, options = rng.integers(0, 999, (30, 20), np.int32), {"dtype": "i4", **options}
+    zarr.create_array(tmp_path / "a.zarr", shape=a.shape, chunks=(7, 7), **options)[:] = a
+    assert_same(hd.read(tmp_path / "a.zarr"), a)
 
 
 def test_a_missing_chunk_of_another_store_is_its_fill_value(tmp_path):

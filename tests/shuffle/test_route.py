@@ -63,7 +63,7 @@ def test_an_error_releases_scratch(anywhere):
 
 def test_parcels_of_a_lost_worker_are_made_again():
     with loopback_client() as client, dask.config.set({"hama.memory": "1kB"}, scheduler=client):
-        stages, key = exchange([Task(None, sent, s) for s in range(SOURCES)])
+        stages, key = exchange("take", [Task(None, sent, s) for s in range(SOURCES)])
         closed = client.compute(
             Delayed(key, extend([], stages), layer=key[0]), optimize_graph=False
         )

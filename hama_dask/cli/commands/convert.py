@@ -1,23 +1,25 @@
-"""``hama-dask convert``."""
+from typing import Any
 
 import click
 
-from .. import options
+from .. import options, results
 
 
 @click.command()
 @click.argument("source")
-@click.argument("target")
+@click.argument("target", required=False)
+@click.option("--out", "-o", metavar="PATH", help="TARGET, as the other commands take it.")
 @click.option("--key", help="Which matrix of SOURCE, such as layers/counts.")
 @click.option("--format", "format_", metavar="NAME", help="SOURCE's format, if not its suffix.")
 @click.option("--shape", nargs=2, type=int, metavar="ROWS COLUMNS", help="For Parquet triples.")
-@click.option("--header/--no-header", default=None, help="Whether a CSV file names its columns.")
+@options.header
 @click.option("--dense/--sparse", default=None, help="Store it this way, whatever SOURCE is.")
 @options.overwrite
 @options.on_dask
 def convert(
     source: str,
-    target: str,
+    target: str | None,
+    out: str | None,
     key: str | None,
     format_: str | None,
     shape: tuple[int, int] | None,
@@ -27,15 +29,19 @@ def convert(
 ) -> None:
     """Copy a matrix to another format, within the memory budget.
 
-    SOURCE is .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet or .csv. TARGET is .zarr, .mtx, .npz
-    or .npy. Either may be a URL, and text may be compressed.
+    SOURCE is .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet or .csv. TARGET is .zarr, .mtx, .npz,
+    .npy or .csv. Either may be a URL, and text may be compressed.
     """
-    from ...api.files import StoredMatrix, check_output, read, write
+    if (target is None) == (out is None):
+        raise click.UsageError("give one TARGET")
+    from ...api.files import StoredMatrix, read
     from ...io.stored import Stored
 
-    check_output(target, overwrite)
-    matrix = read(source, key, format_, shape=shape, header=header)
-    if dense is not None:
+    def converted() -> Any:
+        matrix = read(source, key, format_, shape=shape, header=header)
+        if dense is None:
+            return matrix
         changed = matrix.to_dense() if dense else matrix.to_sparse()
-        matrix = StoredMatrix(Stored(changed.blocks, matrix.labels))
-    write(matrix, target, overwrite)
+        return StoredMatrix(Stored(changed.blocks, matrix.labels))
+
+    results.save(converted, out if target is None else target, overwrite)

@@ -8,20 +8,24 @@ from .. import options
 @options.layout
 @options.on_dask
 def info(matrix: str, parts: int | None, scheme: str) -> None:
-    """Describe MATRIX.
+    """Check and describe MATRIX.
 
-    With --parts or --scheme, also say what a product with that layout costs.
+    Symmetry is tested if it takes under an eighth of the budget. With --parts or --scheme, also
+    say what a product with that layout costs.
     """
     from dask.utils import format_bytes
 
     import hama_dask as hd
 
+    from ...blocks.budget import budget
     from ...blocks.grid import stored_bytes
     from ...blocks.running import evaluate
 
-    A = hd.read(matrix)
+    A: hd.Matrix = hd.read(matrix)
+    held = A.blocks.nbytes < budget() // 8
+    A = A.persist() if held else A
     op = hd.partition(A, parts, scheme) if parts or scheme != "auto" else None
-    if op is None:
+    if op is None and not held:
         # Reads every value, so a damaged file does not pass as sound.
         hd.norm(A, "max").compute(scheduler=evaluate)
     entries = A.nnz if op is None else op.nnz
@@ -31,6 +35,9 @@ def info(matrix: str, parts: int | None, scheme: str) -> None:
         "entries": f"{entries:,}",
         "in memory": format_bytes(stored_bytes(A.shape, A.dtype, entries if A.is_sparse else None)),
     }
+    if held and A.shape[0] == A.shape[1]:
+        same = hd.norm(A != A.H, "max").compute(scheduler=evaluate) == 0
+        facts["Hermitian" if A.dtype.kind == "c" else "symmetric"] = "yes" if same else "no"
     if op is not None:
         facts |= {
             "layout": f"{op.scheme}, {op.parts:,} parts, imbalance {op.cost.imbalance:.1%}",

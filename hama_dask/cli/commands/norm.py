@@ -20,8 +20,5 @@ def norm(matrix: str, kind: str) -> None:
 
     from ...blocks.running import evaluate
 
-    click.echo(
-        hd.norm(hd.read(matrix), kind if kind in ("fro", "max") else float(kind)).compute(
-            scheduler=evaluate
-        )
-    )
+    order = kind if kind in ("fro", "max") else float(kind)
+    click.echo(hd.norm(hd.read(matrix), order).compute(scheduler=evaluate))

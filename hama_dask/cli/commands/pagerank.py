@@ -7,6 +7,7 @@ import click
 from .. import options
 
 _BATCH = 1 << 16
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
 
 
 @click.command()
@@ -26,6 +27,7 @@ _BATCH = 1 << 16
     show_default=True,
     help="The weight of an edge that is listed more than once.",
 )
+@options.header
 @options.overwrite
 @options.on_dask
 def pagerank(
@@ -35,10 +37,15 @@ def pagerank(
     undirected: bool,
     unweighted: bool,
     duplicates: str,
+    header: bool | None,
     overwrite: bool,
     **settings: Any,
 ) -> None:
-    """Rank the vertices of the edge list EDGES, highest first."""
+    """Rank the vertices of the edge list EDGES, highest first.
+
+    EDGES may also be an adjacency matrix in .mtx, .zarr, .npz, .npy or .h5. Its vertices are its
+    row labels, or else the rows' numbers from 0.
+    """
     import numpy as np
 
     import hama_dask as hd
@@ -47,30 +54,47 @@ def pagerank(
     from ...io.output import check_file, new_file
 
     if out is not None:
-        delimiter, where = _delimiter(out), locate(out)
+        where = locate(out)
+        if where.suffix not in _SEPARATORS:
+            raise click.ClickException(f"--out must name a .csv or .tsv file, not {out}")
         check_file(where, overwrite)
-    graph = hd.graph.read_edges(edges, not undirected, duplicates)
+    graph, labels = _graph(edges, undirected, duplicates, header)
     ranks = hd.graph.pagerank(graph, weighted=not unweighted, **settings).compute()
     order = np.argsort(-ranks, kind="stable")
     click.echo(f"{edges}: {len(ranks):,} vertices")
     for at in order[:top]:
-        name = str(graph.labels[at])
+        name = str(labels[at])
         click.echo(f"{ranks[at]:.6e}  {name if name.isprintable() else ascii(name)}")
     if out is not None:
+        separator = _SEPARATORS[where.suffix]
         with new_file(where, overwrite) as stream:
-            stream.write(_lines([("vertex", "rank")], delimiter))
+            stream.write(_lines([("vertex", "rank")], separator))
             for start in range(0, len(order), _BATCH):
                 batch = order[start : start + _BATCH]
-                names = map(_inert, graph.labels[batch].tolist())
-                stream.write(_lines(zip(names, ranks[batch].tolist(), strict=True), delimiter))
+                names = map(_inert, labels[batch].tolist())
+                stream.write(_lines(zip(names, ranks[batch].tolist(), strict=True), separator))
         click.echo(f"Wrote {out}")
 
 
-def _delimiter(path: str) -> str:
-    suffixes = path.lower().split(".")[1:][-2:]
-    if not {"csv", "tsv"} & set(suffixes):
-        raise click.ClickException(f"--out must name a .csv or .tsv file, not {path}")
-    return "\t" if "tsv" in suffixes else ","
+def _graph(path: str, undirected: bool, duplicates: str, header: bool | None) -> tuple[Any, Any]:
+    """The adjacency matrix in a file, and the labels of its vertices."""
+    import numpy as np
+
+    import hama_dask as hd
+
+    from ...io.file import locate
+    from ...io.formats import format_of
+
+    if format_of(locate(path).suffix) in (None, "csv", "parquet"):
+        graph = hd.graph.read_edges(path, not undirected, duplicates, header=header)
+        return graph.adjacency, graph.labels
+    if undirected or duplicates != "first" or header is not None:
+        raise click.UsageError("--undirected, --duplicates and --header are for edge lists")
+    A = hd.read(path)
+    if A.row_labels is not None:
+        return A, A.row_labels
+    click.echo("The matrix has no labels, so vertices are numbered from 0.")
+    return A, np.arange(A.shape[0])
 
 
 def _inert(label: int | str) -> int | str:
@@ -78,7 +102,7 @@ def _inert(label: int | str) -> int | str:
     return f"'{label}" if isinstance(label, str) and label.startswith(tuple("=+-@\t\r")) else label
 
 
-def _lines(rows: Any, delimiter: str) -> bytes:
+def _lines(rows: Any, separator: str) -> bytes:
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

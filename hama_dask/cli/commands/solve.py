@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
-from .. import operands, options
+from .. import operands, options, results
 
 
 @click.command()
 @click.argument("matrix")
 @click.option("--rhs", metavar="PATH", help="The right-hand side b; by default A·1.")
-@click.option("--out", "-o", metavar="PATH", help="Where to write x; the suffix gives the format.")
+@results.solution
 @click.option(
     "--method",
     default="auto",
@@ -24,10 +24,7 @@ from .. import operands, options
     metavar="NAME",
     help="jacobi, ilu, chebyshev or none.",
 )
-@click.option("--rtol", type=float, help="By default 1e-8, or 1e-4 in single precision.")
-@click.option("--atol", type=float, default=0.0, help="By default 0.")
-@click.option("--maxiter", type=click.IntRange(0), help="By default 10n.")
-@click.option("--checkpoint", metavar="URL", help="A folder to save progress in, and resume from.")
+@options.stopping
 @options.layout
 @options.overwrite
 @options.on_dask
@@ -35,7 +32,6 @@ def solve(
     matrix: str,
     rhs: str | None,
     out: str | None,
-    preconditioner: str,
     parts: int | None,
     scheme: str,
     overwrite: bool,
@@ -49,27 +45,20 @@ def solve(
 
     import hama_dask as hd
 
-    from ...api.files import check_output
+    def solution() -> Any:
+        start, A = time.perf_counter(), hd.read(matrix)
+        if A.shape[0] != A.shape[1]:
+            raise hd.ShapeError(
+                f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix, "
+                "and lstsq takes any"
+            )
+        b = None if rhs is None else operands.read_vectors(rhs, A.shape[0], A.shape)
+        op = operands.partitioned(matrix, A, parts, scheme)
+        if b is None:
+            click.echo("No --rhs, so b = A·1: the exact solution is all ones.")
+            b = op @ np.ones(A.shape[1], A.dtype if A.dtype.kind in "fc" else float)
+        result = hd.solve(op, b, **settings)
+        results.report(result, time.perf_counter() - start)
+        return result.x
 
-    if out is not None:
-        check_output(out, overwrite)
-    start, A = time.perf_counter(), hd.read(matrix)
-    if A.shape[0] != A.shape[1]:
-        raise hd.ShapeError(
-            f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix"
-        )
-    b = None if rhs is None else operands.read_vectors(rhs, A.shape[0], A.shape)
-    op = operands.partitioned(matrix, A, parts, scheme)
-    if b is None:
-        click.echo("No --rhs, so b = A·1: the exact solution is all ones.")
-        b = op @ np.ones(A.shape[1], A.dtype if A.dtype.kind in "fc" else float)
-    chosen = None if preconditioner.lower() == "none" else preconditioner
-    result = hd.solve(op, b, preconditioner=chosen, **settings)
-    click.echo(
-        f"Converged in {result.iterations:,} iterations of {result.method} "
-        f"(preconditioner: {result.preconditioner or 'none'}): "
-        f"‖b - Ax‖ = {result.residual:.3g}, {time.perf_counter() - start:.2f} s in all"
-    )
-    if out is not None:
-        hd.write(result.x, out, overwrite=overwrite)
-        click.echo(f"Wrote {out}")
+    results.save(solution, out, overwrite)

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from .. import operands, options, results
@@ -25,14 +27,14 @@ def spmv(
 
     import hama_dask as hd
 
-    def product() -> hd.Matrix:
+    def product() -> Any:
         A = hd.read(matrix)
         size = A.shape[0 if transpose else 1]
         x = None if vector is None else operands.read_vectors(vector, size, A.shape)
         op = operands.partitioned(matrix, A, parts, scheme)
         if x is None:
             click.echo("No VECTOR, so x is all ones.")
-            x = np.ones((size, 1), np.result_type(A.dtype, np.int8))
-        return hd.asmatrix((op.T if transpose else op) @ x)
+            x = np.ones(size, np.result_type(A.dtype, np.int8))
+        return (op.T if transpose else op) @ x
 
     results.save(product, out, overwrite)

@@ -1,0 +1,37 @@
+import time
+from typing import Any
+
+import click
+
+from .. import operands, options, results
+
+
+@click.command()
+@click.argument("matrix")
+@click.option("--rhs", metavar="PATH", required=True, help="The right-hand side b.")
+@results.solution
+@click.option("--damp", type=float, default=0.0, help="Add damp²‖x‖² to what is minimised.")
+@options.stopping
+@options.layout
+@options.overwrite
+@options.on_dask
+def lstsq(
+    matrix: str,
+    rhs: str,
+    out: str | None,
+    parts: int | None,
+    scheme: str,
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Minimise ‖b - MATRIX · x‖, for a matrix of any shape."""
+    import hama_dask as hd
+
+    def solution() -> Any:
+        start, A = time.perf_counter(), hd.read(matrix)
+        b = operands.read_vectors(rhs, A.shape[0], A.shape)
+        result = hd.lstsq(operands.partitioned(matrix, A, parts, scheme), b, **settings)
+        results.report(result, time.perf_counter() - start)
+        return result.x
+
+    results.save(solution, out, overwrite)
