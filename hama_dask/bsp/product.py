@@ -18,8 +18,9 @@ from .operator import Operator
 from .part import Part, View, sides
 
 Array = np.ndarray
-#: The sums for a part's own entries of the result, and for those that it borrows.
-Sums = tuple[Array, Array]
+#: A part's sums for its own entries of the result, for those that it borrows, and a copy of those
+#: for the entries that it lends.
+Sums = tuple[Array, Array, Array]
 
 
 def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool) -> da.Array:
@@ -54,18 +55,17 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool
     def step(function: Any, setting: Any, *inputs: Any) -> list[Node]:
         return [Task(None, function, setting, *own) for own in zip(parts, *inputs, strict=True)]
 
-    # The last step fills the rooms: that which makes the segments, or that which reorders them.
+    # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
     rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, dtype)
-    nowhere = [None] * len(parts)
-    out = rooms if outward.direct else nowhere
+    out = rooms if outward.direct else [None] * len(parts)
     segments = stage("segment", dealer.deal(x, source, dtype, copy))
     lent = messages("fan-out", _lend, source, segments, inward.borrowers)
+    sums = step(_multiply, how, segments, lent, out)
     if any(outward.lenders):
-        sums = stage("multiply", step(_multiply, how, segments, lent, nowhere))
+        sums = stage("multiply", sums)
         returned = messages("fan-in", _partial_sums, target, sums, outward.lenders)
-        label, totals = "add", step(_add, target, sums, returned, out)
+        label, totals = "add", step(_add, target, sums, returned)
     else:
-        sums = step(_multiply, how, segments, lent, out)
         label, totals = "multiply", [Task(None, getitem, node, 0) for node in sums]
     result = dealer.collect(label, totals, target, dtype, tail, rooms)
     return joined(result) if dealer.on_threads else result
@@ -88,17 +88,18 @@ def _multiply(
     with np.errstate(all="ignore"), single_threaded_blas() if crowded else nullcontext():
         part.multiply_leads(x, y, transposed)
         part.multiply_rest((x, borrowed), (y, partial), transposed)
-    return (np.conjugate(y, y), np.conjugate(partial, partial)) if conjugated else (y, partial)
+    if conjugated:
+        y, partial = np.conjugate(y, y), np.conjugate(partial, partial)
+    return y, partial, take(y, halo.lent.positions)
 
 
 def _partial_sums(part: Part, side: Side, sums: Sums, owner: int) -> Array:
-    return sums[1][part.halo(side).borrowed.partners[owner]].copy()
+    return sums[1][part.halo(side).borrowed.partners[owner]]
 
 
-def _add(side: Side, part: Part, sums: Sums, received: list[Array], y: Array | None) -> Array:
-    y = np.empty_like(sums[0]) if y is None else y
-    y[...] = sums[0]  # Not added in place, since Dask may run this task again.
-    lent = part.halo(side).lent
+def _add(side: Side, part: Part, sums: Sums, received: list[Array]) -> Array:
+    y, lent = np.require(sums[0], requirements="W"), part.halo(side).lent
+    move(sums[2], None, y, lent.positions)  # Dask may have run this task on y before.
     for values, borrower in zip(received, lent.partners, strict=True):
         move(values, None, y, lent.of(borrower), add=True)
     return y

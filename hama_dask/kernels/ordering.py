@@ -34,8 +34,15 @@ def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
 
 def inverse(order: Array) -> Array:
     rank = np.empty_like(order)
-    rank[order] = np.arange(len(order), dtype=order.dtype)
+    number(order, 0, rank)
     return rank
+
+
+@kernel
+def number(order: Array, first: int, rank: Array) -> None:
+    """rank[order] ← first, first + 1, …"""
+    for k in range(len(order)):
+        rank[np.uint64(order[k])] = first + k
 
 
 def by_degree(degrees: Array) -> Array:

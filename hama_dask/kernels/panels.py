@@ -15,6 +15,7 @@ from numba.core import types
 from numba.extending import intrinsic, overload
 
 from .lanes import Lanes, load, pack, store, zeros
+from .prefetch import prefetch_stream
 
 _BYTES = 64
 _inlined = partial(overload, strict=False, jit_options={"_nrt": False, "forceinline": True})
@@ -50,6 +51,10 @@ def inner(a: Any, b: Any) -> Any:
     """In kernels: a·b in double precision for numbers, and 0 for rows of panels."""
 
 
+def prefetch_four(vector: Any, i: Any) -> None:
+    """In kernels: ``prefetch_stream`` for four entries of a vector, or rows of a panel, from i."""
+
+
 def _is_panel(kind: Any) -> bool:
     return getattr(kind, "instance_class", None) is Panel
 
@@ -71,18 +76,21 @@ def _add(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def _scale(typing: Any, factor: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def times(numbers: list[Any], source: Any, lanes: Any) -> Any:
-            factors = pack(context, builder, row, numbers * (row.count // len(numbers)), source)
-            return _arithmetic(builder, "mul", row, factors, lanes)
+        def repeated(value: Any, source: Any) -> Any:
+            return pack(context, builder, row, [value] * row.count, source)
 
         number, lanes = arguments
         if not isinstance(factor, types.Complex):
-            return times([number], factor, lanes)
+            return _arithmetic(builder, "mul", row, repeated(number, factor), lanes)
         z, real = context.make_complex(builder, factor, number), factor.underlying_float
         order = ir.VectorType(ir.IntType(32), row.count)([k ^ 1 for k in range(row.count)])
-        swapped = builder.shuffle_vector(lanes, lanes, order)
-        turned = times([builder.fneg(z.imag), z.imag], real, swapped)
-        return _arithmetic(builder, "add", row, times([z.real], real, lanes), turned)
+        signs = lanes.type([-1.0, 1.0] * (row.count // 2))
+        turned = builder.fmul(builder.shuffle_vector(lanes, lanes, order), signs)  # i·lanes
+        terms = (
+            _arithmetic(builder, "mul", row, repeated(part, real), vector)
+            for part, vector in ((z.real, lanes), (z.imag, turned))
+        )
+        return _arithmetic(builder, "add", row, *terms)
 
     return row(factor, row), generate
 
@@ -123,3 +131,12 @@ def _zero_of(vector: Any) -> Any:
 @_inlined(inner)
 def _inner(a: Any, b: Any) -> Any:
     return (lambda a, b: 0.0) if isinstance(a, Lanes) else (lambda a, b: a * 1.0 * b)
+
+
+@_inlined(prefetch_four)
+def _prefetch_four(vector: Any, i: Any) -> Any:
+    def each_row(vector: Any, i: Any) -> None:
+        for k in range(np.uint64(4)):
+            prefetch_stream(vector.flat, (i + k) * vector.stride)
+
+    return each_row if _is_panel(vector) else lambda vector, i: prefetch_stream(vector, i)

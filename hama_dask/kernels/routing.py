@@ -50,9 +50,7 @@ def deal(
 def distinct(columns: Array, seen: Array) -> Array:
     """Each of ``columns`` once. ``seen`` has a flag for every column, and is left all false."""
     found = np.empty(min(len(columns) + 1, len(seen) + 1), columns.dtype)
-    found = found[: _distinct(columns, seen, found)].copy()
-    seen[found] = False
-    return found
+    return found[: _distinct(columns, seen, found)].copy()
 
 
 def count_columns(block: sp.csr_array) -> Array:
@@ -140,6 +138,8 @@ def _distinct(columns: Array, seen: Array, found: Array) -> np.uint64:
         found[count] = j
         count += np.uint64(not seen[np.uint64(j)])
         seen[np.uint64(j)] = True
+    for j in found[:count]:
+        seen[np.uint64(j)] = False
     return count
 
 

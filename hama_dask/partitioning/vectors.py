@@ -32,6 +32,8 @@ def free_owners(lines: Sharing, count: int, home: Array | None) -> Array:
         for _ in range(_PASSES):
             if not _improve(*state):
                 break
+        # Lines that every part holds are alike, so each part may as well own a stretch of them.
+        chosen[np.searchsorted(counts[shared], count) :].sort()
         owner[shared] = chosen
     return _place_empty(owner, count, home)
 

@@ -12,6 +12,7 @@ from ...kernels.formats.choice import Encoder
 from ...kernels.formats.dense import Dense
 from ...kernels.formats.piece import Blank, Piece, Strip
 from ...kernels.formats.tiles import Tiles
+from ...kernels.ordering import number
 from ...kernels.routing import Parcel, diagonal_of, localise
 from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo
@@ -71,7 +72,7 @@ class _PartBuilder:
     def add_sparse(self, parcels: list[Parcel]) -> None:
         """Encode parcels whose owned rows all come after those added so far."""
         owned = len(self.u.owned)
-        rows = [self.local_row[parcel[0]] for parcel in parcels]
+        rows = [self.local_row.take(parcel[0]) for parcel in parcels]
         if self.diagonal is not None:
             for local, parcel in zip(rows, parcels, strict=True):
                 self.diagonal[local] = diagonal_of(parcel)
@@ -159,7 +160,7 @@ class _PartBuilder:
 
 def _local_numbers(halo: Halo, size: int) -> Array:
     """Global index to local. Only the pages of entries that the part holds are ever touched."""
-    held = halo.held
     local = np.empty(size, index_dtype(size))
-    local[held] = np.arange(len(held), dtype=local.dtype)
+    number(halo.owned, 0, local)
+    number(halo.borrowed.positions, len(halo.owned), local)
     return local

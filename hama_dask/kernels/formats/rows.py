@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
-from ..panels import inner, zero_of
-from ..prefetch import prefetch_stream
+from ..panels import inner, prefetch_four, zero_of
+from ..prefetch import prefetch
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
 
@@ -20,7 +20,7 @@ u64 = np.uint64
 #: How many columns a 16-bit offset spans.
 NARROW = 1 << 16
 _WINDOW = 256  # A row's place in it is one byte.
-_AHEAD = 1024
+_AHEAD, _ROWS_AHEAD = 512, 768
 
 
 @dataclass
@@ -41,6 +41,8 @@ class Rows(Piece):
     offsets: Array
     values: Array
     mirrored: bool
+    #: How far to the right of the diagonal the band extends, if that is known.
+    reach: int = 0
 
     @classmethod
     def encode(cls, strip: Strip, width: int, bias: int | None, mirrored: bool) -> "Rows":
@@ -66,10 +68,11 @@ class Rows(Piece):
         values = np.empty(strip.nnz, strip.values.dtype)
         piece = cls(first, slope, bias, rows, *groups, offsets, values, mirrored)
         _encode(*piece._fields(), strip.indptr, strip.columns, strip.values)
+        piece.reach = slope and max(0, bias + int(offsets.max(initial=0)))
         return piece
 
     def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
-        return _product(*self._fields(), gather, scatter, dot, x, y)
+        return _product(*self._fields(), self.reach, gather, scatter, dot, x, y)
 
     def _fields(self) -> tuple[Any, ...]:
         groups = self.first, self.rows, self.lengths, self.counts
@@ -83,7 +86,7 @@ class Rows(Piece):
 
 
 def out_of_reach(strip: Strip, bias: int) -> Array:
-    """1 for each entry that a 16-bit offset from row + ``bias`` cannot reach, else 0."""
+    """1 for each entry of sorted rows that a 16-bit offset from row + ``bias`` cannot reach."""
     marks = np.zeros(len(strip.values), np.uint8)
     _mark_far(strip.indptr, strip.columns, int(strip.rows[0]) + bias, marks)
     return marks
@@ -96,8 +99,11 @@ def _wide(count: int) -> type:
 @kernel
 def _mark_far(indptr: Array, columns: Array, base: int, marks: Array) -> None:
     for i in range(len(indptr) - 1):
-        for k in range(u64(indptr[i]), u64(indptr[i + 1])):
-            marks[k] = u64(columns[k] - (base + i)) >= u64(NARROW)
+        start, end = np.int64(indptr[i]), np.int64(indptr[i + 1])
+        while start < end and columns[u64(start)] < base + i:
+            marks[u64(start)], start = 1, start + 1
+        while start < end and columns[u64(end - 1)] >= base + i + NARROW:
+            marks[u64(end - 1)], end = 1, end - 1
 
 
 @kernel
@@ -135,21 +141,25 @@ def _decode(first: int, rows: Array, lengths: Array, counts: Array, out: Array) 
 @fusing_kernel
 def _product(
     first: int, rows: Array, lengths: Array, counts: Array,
-    slope: int, bias: int, offsets: Array, values: Array,
+    slope: int, bias: int, offsets: Array, values: Array, reach: int,
     gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
     total, zero = 0.0, zero_of(y)
     own = scatter is not None or dot
-    if gather is not None and scatter is not None:
-        for row in range(u64(first), u64(first + len(rows))):
-            y[row] = zero
+    # Rows out of order defeat the processor's own prefetching of the vectors.
+    own_lead, far_lead = u64(first + _ROWS_AHEAD), u64(first + reach + _ROWS_AHEAD)
     one, two, three, four = u64(1), u64(2), u64(3), u64(4)
     tilt, shift = u64(slope), u64(bias)  # A sum may wrap; adding the offset wraps it back.
     r = at = u64(0)
     for g in range(len(counts)):
         end, length = r + u64(counts[g]), u64(lengths[g])
         top = u64(first) + r // u64(_WINDOW) * u64(_WINDOW)
+        if gather is not None and scatter is not None and not r % u64(_WINDOW):
+            for row in range(top, min(top + u64(_WINDOW), u64(first + len(rows)))):
+                y[row] = zero
         while r + four <= end:
+            prefetch_four(x, r + (own_lead if gather is None else far_lead))
+            prefetch_four(y, r + (own_lead if scatter is None else far_lead))
             i0, i1 = top + u64(rows[r]), top + u64(rows[r + one])
             i2, i3 = top + u64(rows[r + two]), top + u64(rows[r + three])
             b0, b1 = tilt * i0 + shift, tilt * i1 + shift
@@ -158,7 +168,7 @@ def _product(
             s0 = s1 = s2 = s3 = zero
             stop = at + four * length
             while at < stop:
-                prefetch_stream(values, at + u64(_AHEAD))
+                prefetch(values, at + u64(_AHEAD))
                 j0, j1 = b0 + u64(offsets[at]), b1 + u64(offsets[at + one])
                 j2, j3 = b2 + u64(offsets[at + two]), b3 + u64(offsets[at + three])
                 a0, a1, a2, a3 = values[at], values[at + one], values[at + two], values[at + three]

@@ -10,14 +10,14 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..panels import inner, zero_of
-from ..prefetch import prefetch
+from ..prefetch import prefetch_stream
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
 
 Array = np.ndarray
 u64 = np.uint64
 _TALLEST = 3
-_AHEAD = 512
+_AHEAD = 1024
 
 
 @dataclass
@@ -141,7 +141,7 @@ def _product(
         if gather is not None and scatter is not None:
             y[i] = y[i1] = y[i2] = zero
         while term < end:
-            prefetch(values, at + u64(_AHEAD))
+            prefetch_stream(values, at + u64(_AHEAD))
             j = left + u64(offsets[term])
             xj = x[j] if gather is not None else zero
             yj = y[j] if scatter is not None else zero

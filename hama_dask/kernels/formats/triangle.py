@@ -55,11 +55,15 @@ def _unfold(
 def _match(
     first: int, indptr: Array, columns: Array, values: Array, cursor: Array, marks: Array
 ) -> None:
+    lower = paired = 0
     for i in range(len(cursor)):
+        if lower - 2 * paired > len(marks) >> 5:  # Far from symmetric, so the rest stay STRAY.
+            return
         row = first + i
         k, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
         while k < end and columns[k] < row:
             if columns[k] >= first:
+                lower += 1
                 # Rows come in order, so each earlier row's cursor only moves forward.
                 j = np.uint64(columns[k] - first)
                 m, stop = np.uint64(cursor[j]), np.uint64(indptr[j + np.uint64(1)])
@@ -67,6 +71,7 @@ def _match(
                     m += np.uint64(1)
                 if m < stop and columns[m] == row and values[m] == values[k]:
                     marks[k], marks[m] = KEPT, IMPLIED
+                    paired += 1
                     m += np.uint64(1)
                 cursor[j] = m
             k += np.uint64(1)
