@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from ..errors import import_extra
 from .arrays import Array, Ranges, touched
-from .file import File, Location
+from .file import File, Location, locate
 from .npy import RawArray, read_into
 from .stored import Stored
 from .tree import choose_key, tree_blocks, tree_labels
@@ -56,10 +56,12 @@ def _array(file: File, root: Any, dataset: Any) -> Array:
     h5py lets one thread read at a time, so where the layout is a common one, it only says where the
     values are.
     """
+    if dataset.file != root:  # A link leads to another file, in which it has another name.
+        file = File(locate(dataset.file.filename))
     h5py, shape, dtype = import_extra("h5py", "hdf5"), dataset.shape or (), dataset.dtype
     general = _Dataset(file, dataset.name, shape, dtype, dataset.chunks)
-    direct = dataset.file == root and not root.userblock_size
-    if not (direct and dtype.kind in "iuf" and dataset.id.get_type() == h5py.h5t.py_create(dtype)):
+    usual = dtype.kind in "iufc" and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    if not usual or dataset.file.userblock_size:
         return general
     if dataset.chunks is None:
         start = dataset.id.get_offset()

@@ -135,6 +135,7 @@ def test_hdf5_values_that_are_not_where_they_seem(rng, tmp_path, chunks):
         file.create_dataset("b", data=2 * a, chunks=chunks)
         assert_same(hd.read(tmp_path / "b.h5"), 2 * a)  # not yet flushed
     with h5py.File(tmp_path / "c.h5", "w") as file:
+        file["b"] = a
         file["link"] = h5py.ExternalLink("b.h5", "b")
     assert_same(hd.read(tmp_path / "c.h5", "link"), 2 * a)
 
