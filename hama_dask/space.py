@@ -72,7 +72,7 @@ class Space(Protocol):
         """As ``total``, but the maximum."""
 
     def multiply(self, v: Vector, u: Vector) -> None:
-        """u ← Av. Communicates.
+        """u ← Av, for one vector. Communicates.
 
         Both have one dtype, which can hold the matrix's values. Neither may be one of the
         program's inputs: a product may conjugate its operand for a moment.

@@ -66,7 +66,8 @@ def eigsh(
         Each pair meets ‖Av - λv‖ ≤ max(rtol·|λ|, 1e-12·‖A‖). By default 1e-10, or 1e-6 for a
         matrix in single precision.
     maxiter : int, optional
-        The most Lanczos steps; by default 10n, but at least 10,000.
+        The most Lanczos steps; by default 10n, but at least 10,000. Where convergence is slow, a
+        step takes up to 255 products.
     seed : int
         Seeds the start vectors.
     callback : callable, optional

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from ..kernels.csr import index_dtype, wrap
 from ..kernels.formats.piece import Triples
-from ..kernels.gathering import count_inside, place_inside
+from ..kernels.triples import count_inside, place_inside
 from ..partitioning.plan import Halo
 from .messages.links import Endpoint
 from .messages.records import RecordExchange, by_partner, lent_places

@@ -34,6 +34,8 @@ class Checkpoints:
 
 
 class Peer:
+    """``Space`` documents the methods that programs call. The rest are for the host."""
+
     def __init__(
         self,
         shape: tuple[int, int],

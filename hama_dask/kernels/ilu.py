@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import kernel
+from .jit import fusing_kernel, kernel
 
 Array = np.ndarray
 # A row of U this many times longer than the row that it updates is searched, not walked.
@@ -89,7 +89,7 @@ def factor(
     return True
 
 
-@kernel
+@fusing_kernel
 def substitute(
     lower: Array, left: Array, l_values: Array, upper: Array, right: Array, u_values: Array,
     inverse: Array, r: Array, z: Array,

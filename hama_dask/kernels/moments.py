@@ -67,7 +67,8 @@ def _strips(block: Block, shift: Array) -> Iterator[tuple[slice, Array]]:
         span = slice(top, min(top + height, rows))
         strip = densify(cut(block, span, slice(0, width)))
         if shift.any() or strip.dtype != room.dtype:
-            _subtract(strip, shift, strip := room[: len(strip)])
+            _subtract(strip, shift, room)
+            strip = room[: len(strip)]
         yield span, strip
 
 

@@ -63,6 +63,29 @@ class _Ritz(NamedTuple):
         return float((self.residuals / self.tolerances)[: self.need or 1].max())
 
 
+class _Copies:
+    """The components in the basis that further copies of some eigenvalues would at least have."""
+
+    def __init__(self, images: Array, size: int, n: int) -> None:
+        self.images, self.components = images, np.zeros((size + 1, len(images)))
+        self.components[0] = _RISK / math.sqrt(n)
+        self._impossible = np.zeros(len(images), bool)
+        #: Whether there were some to look for, and each would have been too long by now.
+        self.ruled_out = False
+
+    def step(self, row: Array, beta: float) -> bool:
+        """Follow the recurrence in this row of T. Gives whether that has just ruled them out."""
+        j, known = len(row), self.ruled_out
+        earlier = self.components[:j]
+        self.components[j] = (self.images * earlier[-1] - row @ earlier) / (beta or 1e-99)
+        self._impossible |= np.linalg.norm(self.components[: j + 1], axis=0) > 1
+        self.ruled_out = bool(len(self.images) and self._impossible.all())
+        return self.ruled_out and not known
+
+    def rotate(self, mixing: Array) -> None:
+        self.components[: mixing.shape[1]] = mixing.T @ self.components
+
+
 class Lanczos:
     """Leaves the wanted eigenvectors at the start of ``basis``. ``gram`` says that A is BᴴB."""
 
@@ -119,19 +142,18 @@ class Lanczos:
         """Lock more pairs, or change the filter; or else give a reason to end."""
         space, basis, wanted, first = self.space, self.basis, self.wanted, len(self.values)
         size, missing = min(wanted.capacity - 1, self.n) - first, wanted.k - first
-        fresh, self.warm = not self.warm, not missing <= 0 and self.warm
+        fresh, self.warm = not self.warm, self.warm and missing > 0
         space.each(np.copyto, basis[first], self.start)
         if fresh or not basis.extend(first)[1]:
             self._randomise(first)
         t = np.zeros((size + 1, size + 1))
         suspects = self.filter.image(self._suspects()) if fresh and not missing else np.empty(0)
-        ghosts = np.zeros((size + 1, len(suspects)))
-        ghosts[0], cleared = _RISK / math.sqrt(self.n), np.zeros(len(suspects), bool)
+        copies = _Copies(suspects, size, self.n)
         # Looking at the Ritz values should cost a small part of the steps between.
         stride = 1 + int(
             (size**3 + 1e5) * 10 / (max(space.shape) * (size + 8 * self.filter.degree))
         )
-        j, wait, residual, shown = 0, stride, None, False
+        j, wait, residual = 0, stride, None
         while True:
             self.filter.apply(
                 space, self.product, basis[first + j], basis[first + j + 1], self.spare
@@ -144,17 +166,13 @@ class Lanczos:
             elif not beta:
                 self._randomise(first + j + 1)
             t[j, j], t[j, j + 1], t[j + 1, j] = h[-1].real, beta, beta
-            ghosts[j + 1] = (suspects * ghosts[j] - t[j, : j + 1] @ ghosts[: j + 1]) / (
-                beta or 1e-99
-            )
+            wait = 0 if copies.step(t[j, : j + 1], beta) else wait - 1
             j += 1
-            cleared |= np.linalg.norm(ghosts[: j + 1], axis=0) > 1
-            settled, shown = shown, bool(len(cleared) and cleared.all())
             self._step(beta * abs(self.filter.half) if residual is None else residual)
             if self._products > wanted.most_products:
                 return Reason.STALL
-            late, wait = len(space.history) > wanted.maxiter, wait - 1
-            if j < missing or not (j == size or wait <= 0 or late or (shown and not settled)):
+            late = len(space.history) > wanted.maxiter
+            if j < missing or not (j == size or wait <= 0 or late):
                 continue
 
             ritz = self._ritz(t[:j, :j], beta, fresh and j >= min(size, 20))
@@ -162,7 +180,7 @@ class Lanczos:
             if abs(ritz.images).max() > 1e6 and self.filter.degree > 1:  # A bound was wrong.
                 self.filter, self._may_filter, self.warm = Filter(), False, False
                 return None
-            if not ritz.need and (ritz.shortfall <= 1 or shown):
+            if not ritz.need and (ritz.shortfall <= 1 or copies.ruled_out):
                 return Reason.CONVERGED
             if ritz.shortfall <= 1:
                 self._lock(ritz, ritz.need)
@@ -173,7 +191,7 @@ class Lanczos:
             # A step seldom gains more than two digits.
             wait = max(stride, int(math.log10(min(ritz.shortfall, 1e12)) / 2))
             if j == size:
-                j = self._restart(ritz, t, ghosts)
+                j = self._restart(ritz, t, copies)
                 if ritz.need and ritz.shortfall > 1e3 and self._sharpen(ritz):
                     return None
 
@@ -216,21 +234,18 @@ class Lanczos:
             admitted &= values >= _GRADE * values[0]
         return _Ritz(values, images, vectors, residuals, tolerances, int(admitted.sum()))
 
-    def _restart(self, ritz: _Ritz, t: Array, ghosts: Array) -> int:
+    def _restart(self, ritz: _Ritz, t: Array, copies: _Copies) -> int:
         """Keep the best Ritz vectors and the last Lanczos vector. Gives how many are Ritz's."""
         size, first = len(ritz.values), len(self.values)
         keep = min(size - 1, ritz.need + max(1, 2 * (size - ritz.need) // 5))
         mixing = np.zeros((size + 1, keep + 1))
         mixing[:size, :keep], mixing[size, keep] = ritz.vectors[:, :keep], 1
         self.basis.rotate(first, mixing)
-        ghosts[: keep + 1] = mixing.T @ ghosts
+        copies.rotate(mixing)
         coupling = t[size, size - 1] * ritz.vectors[-1, :keep]
         t[...] = 0
-        t[:keep, :keep], t[keep, :keep], t[:keep, keep] = (
-            np.diag(ritz.images[:keep]),
-            coupling,
-            coupling,
-        )
+        t[:keep, :keep] = np.diag(ritz.images[:keep])
+        t[keep, :keep] = t[:keep, keep] = coupling
         if ritz.need:
             self.basis.combine(np.ones(ritz.need), self.start, first)
             self.warm = True
