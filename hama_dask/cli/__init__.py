@@ -1,5 +1,6 @@
 """The ``hama-dask`` command. Each module in ``commands`` holds the command of its name."""
 
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -11,6 +12,16 @@ from . import commands
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # The libraries' objects are never garbage, and searching them as they load and again at
+        # exit takes a quarter of a short command. `options.on_dask` resumes once they are loaded.
+        gc.disable()
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()
+            gc.enable()
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
 

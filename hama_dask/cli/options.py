@@ -1,6 +1,8 @@
 """Options that the commands share."""
 
 import functools
+import gc
+import importlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -26,6 +28,10 @@ def on_dask(command: Callable[..., None]) -> Callable[..., None]:
     def run(scheduler: str | None, memory: str | None, **arguments: Any) -> None:
         import dask
 
+        importlib.import_module("hama_dask.api.files")
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         with ExitStack() as stack:
             if memory is not None:
                 stack.enter_context(dask.config.set({"hama.memory": memory}))
