@@ -68,11 +68,11 @@ class Dealer:
         blanks = [_blank(size, x.shape[1:], dtype) for size in outline.sizes]
         if outline.direct:
             return [chunks[at[0]] if at else blanks[p] for p, at in enumerate(outline.sources)]
-        refs, selections = self.flow.stage("vector", chunks), self.operator.chunks[side]
+        refs, selections = self.flow.stage("read-vector", chunks), self.operator.chunks[side]
         pairs = [(p, c) for p, sources in enumerate(outline.sources) for c in sources]
         shares = [Task(None, self._share, selections[c], refs[c], p) for p, c in pairs]
         inboxes: list[list[Node]] = [[] for _ in parts]
-        sent = shares if self.on_threads else self.flow.stage("deal", shares)
+        sent = shares if self.on_threads else self.flow.stage("deal-vector", shares)
         for (p, _), share in zip(pairs, sent, strict=True):
             inboxes[p].append(share)
         return [
@@ -91,7 +91,7 @@ class Dealer:
     ) -> da.Array:
         """The vector in the user's order. ``label`` names the tasks that make the segments.
 
-        ``rooms`` are where chunks that must be put together go.
+        Chunks that have to be put together from several segments fill ``rooms``.
         """
         outline = self.operator.outlines[side]
         owners = [p for p, size in enumerate(outline.sizes) if size]
@@ -104,7 +104,10 @@ class Dealer:
             made = {p: Task(None, np.ascontiguousarray, segments[p]) for p in owners}
             inboxes = self._to_chunks(self.beside_parts(label, made), side)
             rooms = rooms or [_blank(size, tail, dtype) for size in outline.chunks]
-            label, puts = "reorder", zip(self.operator.chunks[side], inboxes, rooms, strict=True)
+            label, puts = (
+                "reorder-vector",
+                zip(self.operator.chunks[side], inboxes, rooms, strict=True),
+            )
             nodes = [Task(None, _put, *arguments) for arguments in puts]
         name = self.flow.stage(label, nodes, workers, axes=1 + len(tail))[0].key[0]
         chunks = outline.chunks, *((count,) for count in tail)
@@ -124,7 +127,7 @@ class Dealer:
         """Empty arrays. On threads they lie end to end, so that ``joined`` copies nothing."""
         if not self.on_threads:
             return [_blank(size, tail, dtype) for size in sizes]
-        [whole] = self.flow.stage("allocate", [_blank(sum(sizes), tail, dtype)])
+        [whole] = self.flow.stage("allocate-result", [_blank(sum(sizes), tail, dtype)])
         return [Task(None, getitem, whole, span) for span in spans(tuple(sizes))]
 
     def _to_chunks(self, segments: dict[int, TaskRef], side: Side) -> list[Node]:
@@ -136,7 +139,7 @@ class Dealer:
         }
         inboxes: list[list[Node]] = [[] for _ in outline.chunks]
         for (_, c), share in (
-            shares if self.on_threads else self.beside_parts("collect", shares)
+            shares if self.on_threads else self.beside_parts("collect-vector", shares)
         ).items():
             inboxes[c].append(share)
         return [List(*inbox) for inbox in inboxes]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ..blocks.graphs import new_name
 from ..partitioning.plan import Outline
 from .cluster.watch import Watch
 from .messages.exchange import gather_steps
@@ -19,7 +20,7 @@ def worker_threads(client: Any) -> dict[str, int]:
         if running:
             return dict(sorted(running.items()))
         with Watch(client) as watch:
-            watch.wait(watch.own([client.submit(int, pure=False)]))
+            watch.wait(watch.own([client.submit(int, key=new_name("wait-for-worker"))]))
 
 
 def assign(

@@ -58,13 +58,13 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool
     # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
     rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, dtype)
     out = rooms if outward.direct else [None] * len(parts)
-    segments = stage("segment", dealer.deal(x, source, dtype, copy))
+    segments = stage("take-segment", dealer.deal(x, source, dtype, copy))
     lent = messages("fan-out", _lend, source, segments, inward.borrowers)
     sums = step(_multiply, how, segments, lent, out)
     if any(outward.lenders):
         sums = stage("multiply", sums)
         returned = messages("fan-in", _partial_sums, target, sums, outward.lenders)
-        label, totals = "add", step(_add, target, sums, returned)
+        label, totals = "add-partial-sums", step(_add, target, sums, returned)
     else:
         label, totals = "multiply", [Task(None, getitem, node, 0) for node in sums]
     result = dealer.collect(label, totals, target, dtype, tail, rooms)

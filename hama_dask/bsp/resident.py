@@ -72,7 +72,7 @@ def _dealt(
         p: Task(None, _bundle, head, p, List(*(refs[p] for refs in dealt)))
         for p in range(len(operator.parts))
     }
-    bundles = list(dealer.beside_parts("input", nodes).values())
+    bundles = list(dealer.beside_parts("take-input", nodes).values())
     dealer.flow.run(hold=bundles)
     return bundles
 

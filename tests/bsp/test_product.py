@@ -6,7 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import wait
+from distributed import Client, wait
 
 import hama_dask as hd
 from tests.bsp.systems import eventually, laplacian, transfers
@@ -23,6 +23,41 @@ def test_words_between_parts_equal_the_volume(anywhere, rng, scheme, vectors):
         messages = (anywhere or dask.threaded).get(graph, keys)
         assert sum(message.size for message in messages) == op.cost.volume * x[0].size > 0
         assert len(messages) == op.cost.messages
+
+
+@pytest.mark.parametrize("options", [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 3}])
+def test_each_computation_gives_an_array_of_its_own(options, rng):
+    A, x = laplacian(9), rng.random((81, 2))
+    y = hd.partition(A, 4, **options) @ x
+    for lazy in y, y.persist():
+        lazy.compute()[:] = 0
+        np.testing.assert_allclose(lazy.compute(), A @ x)
+
+
+def test_a_task_of_the_fan_in_may_run_twice(rng):
+    A, x = laplacian(9), rng.random(81)
+    y = hd.partition(A, 3, "columns") @ x
+    graph = dict(y.__dask_graph__())
+    for key, expected in zip(
+        y.__dask_keys__(), np.split(A @ x, np.cumsum(y.chunks[0])), strict=False
+    ):
+        needs = list(graph[key].dependencies)
+        inputs = dict(zip(needs, dask.get(graph, needs), strict=True))
+        for _ in range(2):
+            np.testing.assert_allclose(graph[key](inputs), expected)
+
+
+def test_results_say_when_their_client_is_closed(cluster, rng):
+    with (
+        Client(cluster.scheduler.address, set_as_default=False) as client,
+        dask.config.set(scheduler=client),
+        client.as_current(),
+    ):
+        op = hd.partition(laplacian(9), 2)
+        results = op @ rng.random(81), hd.solve(op, rng.random(81)).x + 1
+    for result in results:
+        with pytest.raises(hd.ClusterError, match="client is now closed"):
+            result.compute(scheduler="threads")
 
 
 def test_only_planned_words_pass_between_workers(cluster, rng):

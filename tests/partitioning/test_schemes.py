@@ -52,6 +52,12 @@ def test_auto_cuts_a_mesh_into_compact_regions_rather_than_thin_slabs(monkeypatc
     np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-12)
 
 
+def test_auto_does_not_search_where_the_vectors_outweigh_the_exchange(rng):
+    places = rng.integers(400_000, size=(2, 40_000))
+    op = hd.partition(sp.coo_array((rng.random(40_000), places), (400_000,) * 2), 2)
+    assert op.scheme == "rows"
+
+
 def test_auto_splits_a_row_that_outweighs_a_part():
     size = 3000
     arrow = sp.vstack([np.ones((1, size)), sp.eye_array(size, format="csr")[1:]])

@@ -23,7 +23,7 @@ from ..placement import assign, neighbours, number_peers, worker_threads
 from ..reporter import Reporter
 from .connections import timeout
 from .copies import URGENT
-from .host_task import STALL_REPORTS, HostTask, offer_key, prepare
+from .host_task import STALL_REPORTS, HostTask, listen_for_peers, offer_key
 from .results import secure
 from .saving import Saver, head_of
 from .watch import Setback, Watch
@@ -100,7 +100,7 @@ class _Attempt:
 
     def _prepare(self) -> None:
         known = _prepared.get(self.client, set())
-        submit = partial(self.client.submit, prepare, pure=False, priority=URGENT)
+        submit = partial(self.client.submit, listen_for_peers, pure=False, priority=URGENT)
         self.watch.wait(self.watch.own(submit(workers=[w]) for w in self.watch.needed - known))
         _prepared[self.client] = (known & self.threads.keys()) | self.watch.needed
 
@@ -125,9 +125,9 @@ class _Attempt:
             inputs = Task(None, Bundle.merge, List(*(owner.inputs[p] for p in own)))
             resumed = {saved[p].key: saved[p] for p in own if saved}.values()
             nodes.append(Task(None, host_task, parts, inputs, List(*resumed)))
-        refs = flow.stage("peers", nodes)
+        refs = flow.stage("run-peers", nodes)
         flow.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
-        heads = flow.stage("outcome", [Task(None, head_of, refs[0])])
+        heads = flow.stage("report-outcome", [Task(None, head_of, refs[0])])
         flow.place(heads, self.placement[:1], priority=URGENT)
         *hosts, head = self.watch.own(flow.submit([*refs, *heads]))
         self.hosts = dict(zip(shares, hosts, strict=True))

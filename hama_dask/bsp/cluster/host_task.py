@@ -59,7 +59,7 @@ class HostTask:
             monitor.withdraw_offer()
 
 
-def prepare() -> None:
+def listen_for_peers() -> None:
     """A task that readies its worker for hosts."""
     listen(get_worker())
 

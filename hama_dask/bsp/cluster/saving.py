@@ -58,7 +58,9 @@ class Saver:
         """Before an attempt: forget what a lost worker has left incomplete."""
         self._draft = _dropped(self._draft)
         if self._saved is not None:
-            found = self.client.map(bool, self._saved[0].originals, pure=False, priority=URGENT)
+            found = self.client.map(
+                check_checkpoint, self._saved[0].originals, pure=False, priority=URGENT
+            )
             if not all(watch.fetch(watch.own(found))):
                 self._saved = _dropped(self._saved)
 
@@ -78,6 +80,10 @@ class Saver:
         with suppress(ClusterError):  # If that is serious, the attempt will find out too.
             [head] = flow.run(fetch=[Task(None, Bundle.head, bundles[0])])
             keeper.save(flow, head, bundles)
+
+
+def check_checkpoint(bundle: Bundle | None) -> bool:
+    return bundle is not None
 
 
 def head_of(outcome: Any) -> Bundle | None:

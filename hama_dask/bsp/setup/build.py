@@ -52,7 +52,11 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
 def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     blocks, flow, shared = search.blocks, trial.flow, search.request.shared
     chunks = [even_chunks(size, block_count(8 * size)) for size in blocks.shape]
-    plans = flow.call("plan", _plans, trial.distribution, search.ordering, constant(chunks), shared)
+    plans = flow.call(
+        "plan-exchange", _plans, trial.distribution, search.ordering, constant(chunks), shared
+    )
+    if not search.roomy:  # Planning and routing must not fill memory at the same time.
+        flow.run(hold=[plans])
     loads = trial.loads
     count, total = len(loads), sum(loads) or 1
     batch = math.inf if search.reordered else min(_BATCH, task_room() / 32)
@@ -69,10 +73,10 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
         for load in loads
     )
     builders = flow.stage(
-        "halo", (Task(None, _Assembler, recipe, plans, p) for p, recipe in enumerate(recipes))
+        "plan-part", (Task(None, _Assembler, recipe, plans, p) for p, recipe in enumerate(recipes))
     )
     splits = zip(trial.rules, search.refs, search.tops, strict=True)
-    name = new_name("part")
+    name = new_name("build-part")
     targets = {(name, p): builder for p, builder in enumerate(builders)}
     senders = [Task(None, _split, *arguments) for arguments in splits]
     # Parcels and the pieces made of them are in memory together.
@@ -83,7 +87,7 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
 
     selections = {
         side: flow.stage(
-            "chunk-plan", (Task(None, _chunk, plans, side, c) for c in range(len(sizes)))
+            "plan-chunk", (Task(None, _chunk, plans, side, c) for c in range(len(sizes)))
         )
         for side, sizes in zip(_SIDES, chunks, strict=True)
     }

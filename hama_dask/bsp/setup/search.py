@@ -37,7 +37,7 @@ _WORTH_TRYING, _CHEAP = 0.3, 1 << 19
 # One solve must win the trials back by itself, so it puts up with this exchange and imbalance.
 _TOLERATED = 1.5, 0.25
 # Bytes for each row or column that a part holds.
-_PLANNING = 40
+_PLANNING = 32
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
 # Refining takes a few microseconds an entry, on one thread.
@@ -102,7 +102,7 @@ class Search:
         self.ordering: Node = constant(Ordering())
         self.local = self.scored = False
         if self.reordered:
-            self.ordering = self.flow.call("reorder", reorder, self._pattern())
+            self.ordering = self.flow.call("find-order", reorder, self._pattern())
             local = Task(None, getattr, self.ordering, "local")
             [self.local] = self.flow.run(hold=[self.ordering], fetch=[local])
 
@@ -120,7 +120,7 @@ class Search:
                 constant(cut(blocks.whole, rows, slice(0, blocks.shape[1])))
                 for rows in spans(blocks.chunks[0])
             )
-            self.refs = self.flow.stage("block", cuts, homes)
+            self.refs = self.flow.stage("send-block", cuts, homes)
         if parking:
             return [
                 ref
@@ -217,7 +217,9 @@ class Search:
         found = flow.call(
             scheme, _by_block, method, pattern, constant(settings), constant(self.tops)
         )
-        rules = flow.stage("rule", (Task(None, getitem, found, k) for k in range(len(self.refs))))
+        rules = flow.stage(
+            "assign-entries", (Task(None, getitem, found, k) for k in range(len(self.refs)))
+        )
         return self._score(scheme, flow, rules)
 
     def _rows(self) -> Trial:
@@ -235,7 +237,7 @@ class Search:
         owners = rechunk(owners, self.blocks.chunks)
         flow = self.flow.branch(owners.graph)
         labels = flow.stage(
-            "labels",
+            "check-owners",
             (
                 Task(None, given_labels, ref, owners.ref(i, 0), top)
                 for i, (ref, top) in enumerate(zip(self.refs, self.tops, strict=True))
@@ -245,19 +247,23 @@ class Search:
         needed = 1 + int(max(flow.run(labels, [Task(None, highest, ref) for ref in labels])))
         parts = count_parts(self.request.parts, needed)
         return self._score(
-            "given", flow, flow.stage("rule", (Task(None, Labels, parts, ref) for ref in labels))
+            "given",
+            flow,
+            flow.stage("assign-entries", (Task(None, Labels, parts, ref) for ref in labels)),
         )
 
     def _try(self, scheme: str, make: Callable[..., Layout], *arguments: Any) -> Trial:
         flow = self.flow.branch()
-        return self._score(scheme, flow, [flow.call("layout", make, *arguments)] * len(self.refs))
+        return self._score(scheme, flow, [flow.call("lay-out", make, *arguments)] * len(self.refs))
 
     def _score(self, scheme: str, flow: Flow, rules: list[TaskRef]) -> Trial:
         shape = self.blocks.shape
         per_block = zip(self.refs, self.tops, rules, strict=True)
         nodes = (Task(None, footprints, *arguments) for arguments in per_block)
-        prints = flow.fold("footprints", partial(_unite, shape, self.budget), nodes)
-        found = flow.call("distribute", distribute, prints, rules[0], shape, self.request.shared)
+        prints = flow.fold("score-layout", partial(_unite, shape, self.budget), nodes)
+        found = flow.call(
+            "distribute-vectors", distribute, prints, rules[0], shape, self.request.shared
+        )
         held = list({ref.key: ref for ref in rules}.values())
         # Short of room, only the first is kept; another is made again if it is chosen.
         held += [found] if self.roomy or not self.scored else []
@@ -267,12 +273,12 @@ class Search:
 
     @cached_property
     def _column_counts(self) -> TaskRef:
-        counts = self.flow.fold("column-counts", sum, self._each_block(schemes.column_counts))
+        counts = self.flow.fold("count-columns", sum, self._each_block(schemes.column_counts))
         self.flow.run(hold=[counts])
         return counts
 
     def _pattern(self) -> Node:
-        strips = self.flow.stage("pattern", self._each_block(Pattern.of))
+        strips = self.flow.stage("take-pattern", self._each_block(Pattern.of))
         return Task(None, Pattern.join, List(*strips))
 
     def _each_block(self, function: Callable[..., Any]) -> list[Task]:

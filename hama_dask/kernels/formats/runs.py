@@ -18,8 +18,8 @@ from .triangle import unfold
 
 Array = np.ndarray
 u64 = np.uint64
-#: How a row compares with the one before.
-UNLIKE, SHIFTED, SAME = 0, 1, 2
+#: How a row compares with the one before; 0 is unlike it.
+SHIFTED, SAME = 1, 2
 # Bounds the terms that a single-precision dot product adds before it goes into a double.
 _LONGEST = 1024
 _AHEAD = 512
@@ -63,7 +63,7 @@ class Runs(Piece):
 
 
 def compare_rows(strip: Strip) -> Array:
-    """UNLIKE, SHIFTED or SAME for each row."""
+    """0, SHIFTED or SAME for each row."""
     likeness = np.zeros(len(strip.rows), np.uint8)
     _compare(strip.indptr, strip.columns, strip.values, likeness)
     return likeness

@@ -1,8 +1,10 @@
 """``checkpoint=URL``."""
 
 import json
+import shutil
 import zipfile
 from functools import partial
+from pathlib import Path
 
 import dask
 import numpy as np
@@ -15,7 +17,7 @@ from hama_dask.bsp.checkpoint import archive, keeper
 from hama_dask.bsp.cluster import attempts
 from hama_dask.bsp.peer import Peer
 from tests.bsp.chaos import often
-from tests.bsp.systems import assert_solves, smoothed, smoothing, system
+from tests.bsp.systems import assert_solves, laplacian, smoothed, smoothing, system
 
 
 def solve(A, b, folder, **options):
@@ -131,6 +133,20 @@ def test_another_method_takes_only_the_iterate(rng, tmp_path, crash):
     assert start == reached + 1
     assert r.history[start] < r.history[0] / 10
     assert_solves(A, b, r.x)
+
+
+@pytest.mark.parametrize(("run", "reached"), [("interrupted", 12), ("ended", 10)])
+def test_files_of_format_version_1_resume(tmp_path, run, reached):
+    """Never write these files anew: users hold ones like them."""
+    shutil.copy(Path(__file__).parent / "version-1" / run / "checkpoint.npz", tmp_path)
+    A, b = laplacian(8), np.arange(64.0) % 7 - 2
+    r, start = solve(hd.partition(A, 3), b, tmp_path)
+    assert start == reached + 1
+    assert_solves(A, b, r.x)
+    # Only an interrupted run keeps its recurrence, and so takes the usual steps.
+    usual = hd.solve(A, b, "cg", "jacobi").history
+    same = len(usual) if run == "interrupted" else start
+    np.testing.assert_allclose(r.history[:same], usual[:same], rtol=1e-3, atol=1e-9)
 
 
 def test_a_url(rng):
