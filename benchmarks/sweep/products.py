@@ -3,6 +3,8 @@
 Partitioning has no peer. "hd.partition(A), then 100 products" shows whether it pays.
 """
 
+from functools import partial
+
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
@@ -78,8 +80,10 @@ def _lazy(x):
     """As fast as dask.array gets: if sparse, a GCXS row block for each core."""
     if x.kind in DENSE:
         return x.lazy
-    whole, rows = sparse.GCXS.from_scipy_sparse(x.a), -(-x.a.shape[0] // CPU_COUNT)
-    return x.hold(da.from_array(whole, (rows, -1), name=False, asarray=False))
+    rows = -(-x.a.shape[0] // CPU_COUNT)
+    blocks = (x.a[top : top + rows] for top in range(0, x.a.shape[0], rows))
+    wrap = partial(da.from_array, chunks=-1, name=False, asarray=False)
+    return x.hold(da.concatenate([wrap(sparse.GCXS.from_scipy_sparse(b)) for b in blocks]))
 
 
 def _adjoint(A, y):

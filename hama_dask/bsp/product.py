@@ -8,10 +8,11 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Node, constant
+from ..blocks.graphs import Node, constant, edges
 from ..blocks.pinning import unfused
 from ..kernels.blas import single_threaded_blas
 from ..kernels.moving import move, take
+from ..partitioning.plan import Outline
 from ..space import Side
 from .dealer import Dealer, joined
 from .operator import Operator
@@ -58,7 +59,9 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool
     # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
     rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, dtype)
     out = rooms if outward.direct else [None] * len(parts)
-    segments = stage("take-segment", dealer.deal(x, source, dtype, copy))
+    segments = dealer.deal(x, source, dtype, copy)
+    if not _in_step(x, inward, dtype):  # A stage costs a trip through the scheduler.
+        segments = stage("take-segment", segments)
     lent = messages("fan-out", _lend, source, segments, inward.borrowers)
     sums = step(_multiply, how, segments, lent, out)
     if any(outward.lenders):
@@ -69,6 +72,14 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool
         label, totals = "multiply", [Task(None, getitem, node, 0) for node in sums]
     result = dealer.collect(label, totals, target, dtype, tail, rooms)
     return joined(result) if dealer.on_threads else result
+
+
+def _in_step(x: Array | da.Array, outline: Outline, dtype: np.dtype) -> bool:
+    """Whether each segment is a view of one chunk, which every task may as well take itself."""
+    if not isinstance(x, da.Array) or not isinstance(x._meta, np.ndarray) or x.dtype != dtype:
+        return False
+    whole_rows = x.numblocks[1:] in ((), (1,))
+    return outline.direct and whole_rows and set(edges(x.chunks[0])) <= set(edges(outline.chunks))
 
 
 def _lend(part: Part, side: Side, x: Array, borrower: int) -> Array:
