@@ -12,7 +12,7 @@ import numpy as np
 from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
 from ..panels import inner, zero_of
-from ..prefetch import prefetch
+from ..prefetch import prefetch_stream
 from .piece import Piece, Strip, Triples
 from .triangle import unfold
 
@@ -22,7 +22,7 @@ u64 = np.uint64
 SHIFTED, SAME = 1, 2
 # Bounds the terms that a single-precision dot product adds before it goes into a double.
 _LONGEST = 1024
-_AHEAD = 512
+_AHEAD = 1024
 
 
 @dataclass
@@ -144,7 +144,7 @@ def _product(
                 for t in range(first, last):
                     j = u64(columns[t]) + done
                     if constant is None:
-                        prefetch(values, at + u64(_AHEAD))
+                        prefetch_stream(values, at + u64(_AHEAD))
                         a = load(values, at, y)
                         at += u64(LANES)
                     else:
