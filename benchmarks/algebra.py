@@ -171,27 +171,6 @@ def top(large):
         report(name, lambda A=A, B=B: hd.matmul(A, B.T, top_k=10).compute(), peer)
 
 
-def small(large):
-    print_header("100 × 100", "dense, ms", "sparse, ms")
-    a, x = RNG.random((100, 100)), RNG.random(100)
-    works = {
-        "A + A.T": lambda A: A + A.T,
-        "A * A": lambda A: A * A,
-        "A @ A": lambda A: A @ A,
-        "A.T @ A": lambda A: A.T @ A,
-        "x @ A": lambda A: x @ A,
-        "top_k": lambda A: hd.matmul(A, A.T, top_k=3),
-        "norm 1": lambda A: hd.norm(A, 1),
-        "trace": lambda A: A.trace(),
-        "A[rows]": lambda A: A[[5, 1, 70]],
-        "vstack": lambda A: hd.vstack([A, A]),
-    }
-    arrays = a, sp.csr_array(a * (a < 0.1))
-    for name, work in works.items():
-        times = [best_time(lambda w=work, v=v: w(hd.asmatrix(v)).compute(), 20) for v in arrays]
-        print_row(name, *map(milliseconds, times))
-
-
 def kept(lazy):
     lazy = lazy.persist()
     wait(lazy)
@@ -241,21 +220,7 @@ def on_cluster(large):
         )
 
 
-def sparse_on_cluster(large):
-    """dask.array is left out: with sparse.COO chunks it ran for over a minute on the first case."""
-    print_header("Two workers, sparse", "ms", "SciPy in one process")
-    with loopback_cluster():
-        for name in "triangles", "power-law":
-            a = sparse_input(name)
-            A, X = kept(hd.asmatrix(a, (a.shape[0] // 4, -1))), RNG.random((a.shape[1], 8))
-            Y = kept(da.from_array(X, -1))
-            for label, lazy, local in ("square", A, a), ("× 8 columns", Y, X):
-                ours = cluster_time(partial(hd.matmul, A, lazy))
-                alone = best_time(partial(a.__matmul__, local), 3)
-                print_row(f"{name} {label}", milliseconds(ours), versus(alone, ours))
-
-
-WORKS = dense, gram, passes, sparse_passes, spgemm, spmm, top, small, on_cluster, sparse_on_cluster
+WORKS = dense, gram, passes, sparse_passes, spgemm, spmm, top, on_cluster
 
 
 def main():

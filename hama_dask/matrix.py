@@ -221,7 +221,9 @@ class Matrix(DaskMethodsMixin):
         if not self.is_sparse:
             return np.asarray(self.compute(), dtype)
         # SciPy's operators hand over to ours only if they are given an opaque object here.
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse._"):
+        caller = sys._getframe(1)
+        in_scipy = caller.f_globals.get("__name__", "").startswith("scipy.sparse._")
+        if not in_scipy or caller.f_code.co_name == "__init__":
             raise UnsupportedTypeError(
                 "a sparse Matrix is not a NumPy array; use @ and its methods, .compute() for a "
                 "SciPy array, or .to_dense()"

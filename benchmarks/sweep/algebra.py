@@ -16,7 +16,9 @@ from benchmarks.sweep.inputs import DENSE, SPARSE
 ALL = SPARSE + DENSE
 #: One kind of each sort, for calls whose paths other cases take on the awkward kinds.
 PLAIN = "float32", "dense-float32"
-SHAPES = *PLAIN, "hypersparse", "huge-row", "1000-chunks", "dense-rectangular", "dense-huge-row"
+#: Kinds with awkward rows; and the same, with many chunks.
+SHAPES = *PLAIN, "hypersparse", "huge-row", "dense-rectangular", "dense-huge-row"
+CHUNKED = *PLAIN, "hypersparse", "1000-chunks"
 #: Scales for calls that write a matrix, and for those that multiply two.
 WRITING, MULTIPLYING = 0.3, 0.05
 
@@ -127,7 +129,7 @@ source("csc", ("float32", "rectangular"), lambda x: x.a.tocsc())
 source("coo", ("float32",), lambda x: x.a.tocoo())
 source("sparse.COO", ("float32",), _pydata)
 source("ndarray", ("dense-float32", "dense-huge-row"), lambda x: x.a)
-source("dask array", ("dense-float32", "dense-1000-chunks"), lambda x: x.lazy)
+source("dask array", ("dense-float32",), lambda x: x.lazy)
 source("zarr array", ("dense-float32",), _zarr)
 
 
@@ -230,13 +232,13 @@ generated(
 # Entry by entry
 
 writing("A + B", ALL, lambda A, B: A + B, operands="ab")
-writing("A - 2 * B", (*PLAIN, "complex", "dense-complex"), lambda A, B: A - 2 * B, operands="ab")
-writing("A * B", SHAPES, lambda A, B: A * B, operands="ab")
+writing("A - 2 * B", (*PLAIN, "complex"), lambda A, B: A - 2 * B, operands="ab")
+writing("A * B", (*PLAIN, "huge-row"), lambda A, B: A * B, operands="ab")
 writing("A / B", ("dense-float32",), lambda A, B: A / (B + 1), operands="ab")
-writing("A + A.T", (*PLAIN, "huge-row", "dense-1000-chunks"), lambda A: A + A.T)
-writing("A * v", SHAPES[:5], lambda A, v: A * v, operands="av", scipy=lambda a, v: (a * v).tocsr())
-writing("A - A.mean(axis=0)", DENSE[::2], lambda A: A - A.mean(axis=0))
-operation("2 * A", SHAPES, lambda A: 2 * A)
+writing("A + A.T", (*PLAIN, "huge-row"), lambda A: A + A.T)
+writing("A * v", SHAPES[:3], lambda A, v: A * v, operands="av", scipy=lambda a, v: (a * v).tocsr())
+writing("A - A.mean(axis=0)", DENSE[:3:2], lambda A: A - A.mean(axis=0))
+operation("2 * A", CHUNKED, lambda A: 2 * A)
 operation("-A", PLAIN, lambda A: -A)
 operation("A ** 2", PLAIN, lambda A: A**2)
 writing("abs(A)", ("complex", "dense-complex"), abs)
@@ -254,7 +256,7 @@ def _weighted(a, b):
 
 writing(
     "hd.add(A, B, A, B, weights=w)",
-    (*PLAIN, "rectangular", "dense-complex"),
+    (*PLAIN, "rectangular"),
     lambda A, B: hd.add(A, B, A, B, weights=[2, 3, -1, 0.5]),
     operands="ab",
     **dict.fromkeys(["numpy", "scipy", "lazy"], _weighted),
@@ -294,9 +296,9 @@ writing(
     lazy=lambda a: a.T.map_blocks(np.conj, order="C"),
 )
 operation("A[i:j]", PLAIN, lambda A: A[9:-9], **_copied(lambda a: a[9:-9]))
-writing("A[i:j, k:l]", SHAPES, _middle, **_copied(_middle))
+writing("A[i:j, k:l]", CHUNKED, _middle, **_copied(_middle))
 writing("A[::2]", (*PLAIN, "dense-rectangular"), lambda A: A[::2], **_copied(lambda a: a[::2]))
-writing("A[rows]", SHAPES[:-1], lambda A, rows: A[rows], operands="ar")
+writing("A[rows]", SHAPES[:3], lambda A, rows: A[rows], operands="ar")
 writing("A[:, columns]", SHAPES, lambda A, columns: A[:, columns], operands="ac")
 writing(
     "A[rows, columns]",
@@ -306,9 +308,9 @@ writing(
     lazy=lambda a, rows, columns: a.vindex[rows, columns],
 )
 operation("A[:, j]", PLAIN, lambda A: A[:, 7], **_copied(lambda a: a[:, 7]))
-operation("A.diagonal()", SHAPES[:5], lambda A: A.diagonal(), numpy=np.diag, lazy=da.diagonal)
+operation("A.diagonal()", CHUNKED, lambda A: A.diagonal(), numpy=np.diag, lazy=da.diagonal)
 operation("A.trace()", PLAIN, lambda A: A.trace())
-writing("hd.vstack([A, B])", SHAPES, lambda *pair: hd.vstack(pair), operands="ab", **_stacked(0))
+writing("hd.vstack([A, B])", PLAIN, lambda *pair: hd.vstack(pair), operands="ab", **_stacked(0))
 writing("hd.hstack([A, B])", SHAPES, lambda *pair: hd.hstack(pair), operands="ab", **_stacked(1))
 writing(
     "hd.stack([A, B])",
@@ -328,7 +330,7 @@ def unstack(x):
     return Sides(lambda: hd.add(*hd.unstack(lazy if x.on_workers else array, 2)), peers, agree)
 
 
-@case("A.rechunk(chunks)", ("dense-float32", "dense-1000-chunks", "1000-chunks"), WRITING)
+@case("A.rechunk(chunks)", ("dense-float32", "float32"), WRITING)
 def rechunk(x):
     A, a = x.A, x.a
     chunks = tuple(size // 3 + 1 for size in a.shape)
@@ -362,13 +364,13 @@ def to_dask(x):
     return Sides(ours, peer, lambda ours, theirs: agree(ours().tocsr(), theirs.tocsr()))
 
 
-writing("(A + B).nnz", ("float32", "1000-chunks"), lambda A, B: (A + B).nnz, operands="ab")
+writing("(A + B).nnz", ("float32",), lambda A, B: (A + B).nnz, operands="ab")
 
 # Reductions
 
-operation("A.sum()", (*PLAIN, "1000-chunks", "dense-complex"), lambda A: A.sum())
-operation("A.sum(axis=0)", ALL, lambda A: A.sum(axis=0))
-operation("A.sum(axis=1)", ALL, lambda A: A.sum(axis=1))
+operation("A.sum()", (*PLAIN, "dense-complex"), lambda A: A.sum())
+operation("A.sum(axis=0)", (*SHAPES, "dense-1000-chunks"), lambda A: A.sum(axis=0))
+operation("A.sum(axis=1)", (*CHUNKED, "dense-rectangular"), lambda A: A.sum(axis=1))
 operation("A.mean(axis=0)", PLAIN, lambda A: A.mean(axis=0))
 writing("A.max(axis=1)", PLAIN, lambda A: A.max(axis=1))
 operation("A.min()", PLAIN, lambda A: A.min())
@@ -379,10 +381,10 @@ writing(
     scipy=partial(sp.linalg.norm, axis=1),
     **dict.fromkeys(["numpy", "lazy"], partial(np.linalg.norm, axis=1)),
 )
-for order in "fro", 1, np.inf:
+for order, kinds in ("fro", (*PLAIN, "complex")), (1, ALL[:-1]), (np.inf, (*PLAIN, "huge-row")):
     operation(
         f"hd.norm(A, {order!r})",
-        ALL,
+        kinds,
         partial(hd.norm, ord=order),
         numpy=partial(scipy.linalg.norm, ord=order, check_finite=False),
         scipy=partial(sp.linalg.norm, ord=order),
@@ -406,8 +408,8 @@ def spectral_norm(x):
 # Products
 
 operation("A @ x", ALL, lambda A, v: A @ v, operands="av")
-operation("x @ A", ALL, lambda A, u: u @ A, operands="au")
-writing("A @ X", ALL[:-2], lambda A, V: A @ V, operands="aV")
+operation("x @ A", (*SHAPES, "rectangular"), lambda A, u: u @ A, operands="au")
+writing("A @ X", (*SHAPES[:5], "complex"), lambda A, V: A @ V, operands="aV")
 writing("X @ A", (*PLAIN, "rectangular"), lambda A, U: U @ A, operands="aU")
 multiplying = partial(operation, scale=MULTIPLYING)
 multiplying(
@@ -415,6 +417,7 @@ multiplying(
     ("float32", "complex", "1000-chunks", *DENSE[:2], DENSE[-1]),
     lambda A, B: A @ B,
     operands="ab",
+    lazy=lambda a, b: a.rechunk("auto") @ b.rechunk("auto"),  # Or it takes 32,768 tasks.
 )
 writing("A @ A", ("huge-row", "hypersparse"), lambda A: A @ A)
 multiplying("A.T @ A", ("rectangular", *PLAIN), lambda A: A.T @ A)

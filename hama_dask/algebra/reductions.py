@@ -10,8 +10,8 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.filling import array_of
-from ..blocks.graphs import Node, Stages, constant, deferred
-from ..blocks.grid import Blocks, spans
+from ..blocks.graphs import Node, Stages, constant, deferred, edges
+from ..blocks.grid import Blocks, overlaps, spans
 from ..blocks.machine import thread_count
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.sources import from_block
@@ -146,26 +146,21 @@ def _line_sums(
     """The operand as used, the result's chunks and a node for each. No dtype means magnitudes."""
     kept, itemsize = 1 - axis, (dtype or _FLOAT).itemsize
     blocks, sizes, alone = _line_chunks(blocks, kept, itemsize)
-    nodes, every = [], tiles(blocks)
-    for span in spans(sizes):
-        shares = [share for tile in every if (share := _clipped(tile, kept, span))]
+    nodes, cuts = [], edges(sizes).tolist()
+    crossing: list[list[Tile]] = [[] for _ in sizes]
+    for tile in tiles(blocks):
+        for number, within in overlaps(cuts, tile[kept]):
+            span = slice(cuts[number] + within.start, cuts[number] + within.stop)
+            crossing[number].append((span, tile[1]) if kept == 0 else (tile[0], span))
+    for span, shares in zip(spans(sizes), crossing, strict=True):
         regions = [blocks.region(*share) for share in shares]
         steps = [
             List(deferred(region), constant(share[kept].start - span.start))
             for region, share in zip(regions, shares, strict=True)
         ]
         groups = [list(range(len(steps)))] if alone else batches(blocks, regions)
-        sums = [
-            Task(
-                None,
-                _add_lines,
-                List(*(steps[n] for n in batch)),
-                axis,
-                span.stop - span.start,
-                dtype,
-            )
-            for batch in groups or [[]]
-        ]
+        add = partial(_add_lines, axis, span.stop - span.start, dtype)
+        sums = [Task(None, add, List(*(steps[n] for n in batch))) for batch in groups or [[]]]
         nodes.append(stages.reduce(("line-sums", "add-lines"), sums, add_up))
     return blocks, sizes, nodes
 
@@ -173,7 +168,7 @@ def _line_sums(
 def _line_chunks(blocks: Blocks, axis: int, itemsize: int) -> tuple[Blocks, tuple[int, ...], bool]:
     """The operand, the chunks of its line sums, and whether each is too long to make in shares."""
     sizes = working_chunks(blocks, blocks.nbytes)[axis]
-    if blocks.steady:
+    if blocks.steady and len(sizes) > thread_count():
         sizes = coalesced(sizes, _SHORT / itemsize)
     nbytes = max(sizes) * itemsize
     # Partial sums wait in the tree, and more of them for lazy blocks.
@@ -183,14 +178,7 @@ def _line_chunks(blocks: Blocks, axis: int, itemsize: int) -> tuple[Blocks, tupl
     return reusable(blocks), even_chunks(sum(sizes), max(count, thread_count())), True
 
 
-def _clipped(tile: Tile, axis: int, span: slice) -> Tile | None:
-    share = slice(max(tile[axis].start, span.start), min(tile[axis].stop, span.stop))
-    if share.start >= share.stop:
-        return None
-    return (share, tile[1]) if axis == 0 else (tile[0], share)
-
-
-def _add_lines(steps: list[Any], axis: int, size: int, dtype: np.dtype | None) -> np.ndarray:
+def _add_lines(axis: int, size: int, dtype: np.dtype | None, steps: list[Any]) -> np.ndarray:
     out = np.zeros(size, dtype or _FLOAT)
     for load, start in steps:
         block = load()

@@ -32,6 +32,8 @@ Multiplier = Callable[[int, Step, Node, Node], Node]
 
 # Picking rows costs more than sending all of a B this small.
 _TINY = 1 << 16
+# A task on a cluster costs about as much as sending this many bytes.
+_TASK_BYTES = 2 << 20
 # Sending a byte through scratch takes about as long as reading this many.
 _EXCHANGE_COST = 4
 
@@ -83,6 +85,8 @@ def _widely_needed(job: Job, plan: Plan) -> bool:
     """Whether one copy of B for each worker beats picking rows for each block."""
     if not job.a.steady and not fits(job.a):
         return True  # The blocks of A would wait in memory for their rows.
+    if job.b.nbytes * process_count() < _TASK_BYTES * len(plan.heights) * job.b.grid[0]:
+        return True  # Picking takes a task for each pair of blocks.
     return plan.demand is not None and plan.demand.sum() > 2 * process_count()
 
 

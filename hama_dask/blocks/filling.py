@@ -44,7 +44,7 @@ def _placed(block: np.ndarray, view: np.ndarray) -> np.ndarray:
     return view
 
 
-class _Array(da.Array):
+class ResultArray(da.Array):
     """A dask vector or scalar of ours. On threads, ``compute`` needs no optimising or joining."""
 
     _made = ""
@@ -58,6 +58,9 @@ class _Array(da.Array):
         views = [out[span] for span in spans(self.chunks[0])] if self.ndim else [out]
         evaluate(filling(self.dask, dict(zip(keys, views, strict=True))), keys, get)
         return out if self.ndim else out[()]
+
+    def __format__(self, spec: str) -> str:
+        return format(self.compute(), spec) if spec and not self.ndim else super().__format__(spec)
 
 
 def array_of(
@@ -73,6 +76,6 @@ def array_of(
     keys: list[Key] = [(name,)] if sizes is None else [(name, i) for i in range(len(sizes))]
     layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
     graph = extend(inputs, {**stages, name: layer})
-    array = dask_array(graph, name, () if sizes is None else (sizes,), dtype, kind=_Array)
+    array = dask_array(graph, name, () if sizes is None else (sizes,), dtype, kind=ResultArray)
     array._made = name
     return array

@@ -18,6 +18,7 @@ def test_a_vector_of_ours_is_a_dask_array_like_any_other(rng):
     assert_matches(plain @ v, sums.sum())
     assert_matches(np.concatenate([plain, v]), np.concatenate([np.ones(9), sums]))
     assert_matches(pickle.loads(pickle.dumps(v)), sums)
+    assert f"{hd.norm(a):.3e}" == f"{np.linalg.norm(a):.3e}"
     v[2] = sums[2] = 0
     assert_matches(v, sums)
 
