@@ -156,11 +156,12 @@ class Compressed:
         return rows[kept], starts[kept]
 
     def block(self, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> sp.csr_array:
-        """Some rows as a checked, canonical block."""
+        """Some rows as a checked, canonical block, which takes over their arrays."""
         matrix = sp.csr_array((len(indptr) - 1, self.shape[1]))
         matrix.data = data.astype(value_dtype(data.dtype), copy=False)
         matrix.indices = indices.astype(indices.dtype.newbyteorder("="), copy=False)
-        matrix.indptr = indptr - indptr[0]
+        matrix.indptr = indptr.astype(indptr.dtype.newbyteorder("="), copy=False)
+        matrix.indptr -= indptr[0]
         try:
             return canonical(matrix)
         except FormatError as error:

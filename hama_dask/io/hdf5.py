@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from math import prod
 from operator import itemgetter
 from typing import Any
@@ -121,13 +122,22 @@ class _Chunks:
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         with self.source.open() as stream:
+            if len(self.shape) == 1 and not self.filters:
+                self._fill_vector(stream, ranges[0], out)
+                return
             for position, inside, outside in touched(ranges, self.chunks):
-                (start, length), target = self.places[position].tolist(), out[outside]
+                start, length = self.places[position].tolist()
                 stream.seek(start)
-                if not self.filters and length == target.nbytes and target.flags.c_contiguous:
-                    read_into(stream, target)
-                else:
-                    target[...] = self._decoded(stream.read(length))[inside]
+                out[outside] = self._decoded(stream.read(length))[inside]
+
+    def _fill_vector(self, stream: Any, span: slice, out: np.ndarray) -> None:
+        """Chunks that follow each other in the file are read as one."""
+        [step], size, first = self.chunks, self.dtype.itemsize, span.start // self.chunks[0]
+        gaps = np.diff(self.places[first : -(-span.stop // step), 0]) != step * size
+        breaks = (first + 1 + np.flatnonzero(gaps)) * step
+        for start, stop in pairwise([span.start, *breaks.tolist(), span.stop]):
+            stream.seek(int(self.places[start // step, 0]) + start % step * size)
+            read_into(stream, out[start - span.start : stop - span.start])
 
     def _decoded(self, content: bytes) -> np.ndarray:
         size = prod(self.chunks) * self.dtype.itemsize

@@ -5,6 +5,7 @@ aside; then each block's task writes the chunks that start in it, finishing the 
 of the blocks that follow.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +28,8 @@ from .file import Location
 
 # Places that the metadata records, so that opening the store need not read indptr.
 _MARKS, _MARKS_A_BLOCK = 256, 8
+# Row pointers widened at a time, so that they stay in cache.
+_POINTERS = 1 << 16
 _INDPTR = CSR_ARRAYS.index("indptr")
 
 
@@ -67,9 +70,14 @@ def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> di
     for which, array in enumerate([block.data, block.indices, block.indptr[1 if number else 0 :]]):
         parcels[_target(number, which, True)] = (array[:longest],)
         parcels[_target(number, which, False)] = (array[longest:],)
-    weights = 3 * block.indptr.astype(np.int64) + np.arange(len(block.indptr))
-    rows = np.unique(np.searchsorted(weights, np.linspace(0, weights[-1], marks + 1)))
-    return {**parcels, NOTE: (rows, block.indptr[rows].astype(np.int64))}
+    indptr = block.indptr
+
+    def weigh(row: int) -> int:
+        return 3 * int(indptr[row]) + row
+
+    goals = np.linspace(0, weigh(len(indptr) - 1), marks + 1).tolist()
+    rows = np.unique([bisect_left(range(len(indptr)), goal, key=weigh) for goal in goals])
+    return {**parcels, NOTE: (rows, indptr[rows].astype(np.int64))}
 
 
 def _plan(
@@ -130,6 +138,10 @@ def _run(
             [(values,)] = post.parcels(_target(block, which, head))
             wanted = values[max(0, start - at) : stop - at]
             at += len(values)
-            yield wanted + np.int64(layout.starts[0][block]) if which == _INDPTR else wanted
+            if which != _INDPTR:
+                yield wanted
+                continue
+            for first in range(0, len(wanted), _POINTERS):
+                yield wanted[first : first + _POINTERS] + np.int64(layout.starts[0][block])
         if at >= stop:
             return

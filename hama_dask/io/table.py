@@ -73,6 +73,8 @@ class Table:
 
     def numbers(self, fields: list[str], names: Names | None) -> np.ndarray:
         """A line's row in a batch. A ValueError says what is wrong with the line."""
+        if not any(fields):  # A spreadsheet's empty row, or one in which pandas had no values.
+            raise ValueError("every field is empty; remove the line, or write 0 or nan there")
         need, count = len(self.slots), len(self.integers)
         if len(fields) < need or (any(fields[need:]) and not self.ragged):
             raise ValueError(f"expected {need} field(s), found {len(fields)}")

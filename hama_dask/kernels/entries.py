@@ -87,7 +87,7 @@ def grouped(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype)
     indptr = np.zeros(shape[0] + 2, index)
     for parcel in parcels:
         _count_rows(parcel[0], indptr[2:])
-    np.cumsum(indptr, out=indptr)
+    _accumulate(indptr)
     data, indices = np.empty(count, dtype), np.empty(count, index)
     ends = [row for rows, _, _ in parcels for row in (*rows[:1], *rows[-1:])]
     if (
@@ -191,6 +191,14 @@ def _count_rows(rows: np.ndarray, counts: np.ndarray) -> None:
 
 
 @kernel
+def _accumulate(counts: np.ndarray) -> None:
+    total = 0
+    for k in range(len(counts)):
+        total += counts[k]
+        counts[k] = total
+
+
+@kernel
 def _fill_rows(
     rows: np.ndarray,
     columns: np.ndarray,
@@ -217,8 +225,11 @@ def _ascending(indptr: np.ndarray, indices: np.ndarray) -> bool:
     descents = 0
     for k in range(len(indices) - 1):
         descents += indices[np.uint64(k + 1)] <= indices[np.uint64(k)]
+    if descents == 0:
+        return True
     for row in range(1, len(indptr) - 1):
-        start = indptr[row]
-        if 0 < start < indptr[row + 1]:
-            descents -= indices[start] <= indices[start - 1]
+        start = indptr[np.uint64(row)]
+        at = np.uint64(min(max(start, 1), len(indices) - 1))
+        first = (start > 0) & (start < indptr[np.uint64(row + 1)])
+        descents -= first & (indices[at] <= indices[at - np.uint64(1)])
     return descents == 0

@@ -19,7 +19,9 @@ from tests.io.limits import file_size_limit
 from tests.shuffle.watching import assert_scratch_goes
 from tests.support import random_sparse, random_values
 
+# Never write these again: they stand for the stores that users have.
 RELEASED = Path(__file__).parent / "stores"
+IN_THEM = np.array([[1.5, 0, -2], [0, 0, 0], [0, 4, 0.25], [8, 0, 0]])
 
 
 @pytest.fixture(params=["sparse", "dense"])
@@ -111,12 +113,27 @@ def test_labels(a, tmp_path):
 
 
 def test_stores_of_version_1_still_open():
-    want = np.array([[1.5, 0, -2], [0, 0, 0], [0, 4, 0.25], [8, 0, 0]])
-    assert_same(hd.read(RELEASED / "dense-1.zarr"), want)
+    assert_same(hd.read(RELEASED / "dense-1.zarr"), IN_THEM)
     A = hd.read(RELEASED / "sparse-1.zarr")
-    assert_same(A, sp.csr_array(want))
+    assert_same(A, sp.csr_array(IN_THEM))
     assert A.row_labels.tolist() == ["a", "b", "c", "é"]
     assert A.column_labels.tolist() == [10, 20, 30]
+    A = hd.read(RELEASED / "dense-chunks-1.zarr")
+    assert_same(A, (IN_THEM * (1 - 2j)).astype("c8"))
+    assert A.row_labels is None and A.column_labels.tolist() == ["x", "y", "z"]
+    assert_same(hd.read(RELEASED / "sparse-chunks-1.zarr"), sp.csr_array(4 * IN_THEM, dtype="i2"))
+
+
+@pytest.mark.parametrize("name", ["dense-1.zarr", "sparse-1.zarr"])
+def test_what_we_write_is_still_version_1(tmp_path, name):
+    def contents(store):
+        found = {path.relative_to(store): path.read_bytes() for path in chunk_files(store)}
+        top = json.loads((store / "zarr.json").read_text())
+        del top["attributes"]["hama_dask"]["id"]
+        return top, found
+
+    hd.write(hd.read(RELEASED / name), tmp_path / name)
+    assert contents(tmp_path / name) == contents(RELEASED / name)
 
 
 def test_a_newer_version_is_refused(tmp_path):

@@ -103,12 +103,16 @@ def test_plain_hdf5(rng, tmp_path):
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_gzipped_hdf5(rng, tmp_path, shuffle):
+def test_chunked_hdf5(rng, tmp_path, shuffle):
     a, path = rng.random((300, 70)).astype(">f8"), tmp_path / "a.h5"
     options = {"chunks": (32, 16), "compression": "gzip", "shuffle": shuffle}
     with h5py.File(path, "w") as file:
         file.create_dataset("a", data=a, **options)
         file.create_dataset("plain", data=a, chunks=(32, 16 if shuffle else 70))
+        vector = file.create_dataset("vector", (300,), a.dtype, chunks=(32,))
+        vector[160:] = a[160:, 0]
+        file.flush()
+        vector[:160] = a[:160, 0]
         file.create_dataset("mixed", data=a, **options)
         file["mixed"].id.write_direct_chunk((32, 16), a[32:64, 16:32].tobytes(), filter_mask=3)
         file.create_dataset("holes", a.shape, "i2", fillvalue=7, **options)[:40] = 1
@@ -117,6 +121,7 @@ def test_gzipped_hdf5(rng, tmp_path, shuffle):
         for key in "a", "plain", "mixed":
             assert_same(hd.read(path, key), a.astype(float))
             assert_same(hd.read(path, key)[5:290, 9:], a[5:290, 9:].astype(float))
+        assert_same(hd.read(path, "vector")[5:290], a[5:290, :1].astype(float))
         assert_same(hd.read(path, "holes"), holes)
     with open(path, "r+b") as file:
         file.seek(first + 999)
