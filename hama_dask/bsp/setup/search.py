@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
+from dask.utils import format_bytes
 
 from ...algebra.rechunk import rechunk
-from ...blocks.budget import budget, holding_room, require
+from ...blocks.budget import budget, holding_room
 from ...blocks.graphs import Node, constant
 from ...blocks.grid import Blocks, spans, stored_bytes
 from ...blocks.machine import thread_count
@@ -204,7 +205,7 @@ class Search:
                 f'scheme="hypergraph" takes at most {hypergraph.MOST_ENTRIES:,} entries, but the '
                 f'matrix has {self.entries:,}; use "auto"'
             )
-        require(hypergraph.BYTES_AN_ENTRY * self.entries, self.budget, 'scheme="hypergraph"')
+        _require(hypergraph.BYTES_AN_ENTRY * self.entries, self.budget, 'scheme="hypergraph"')
         if self.parts == 1 or not self.entries:
             return self._rows()
         return self._label_entries("hypergraph", hypergraph.partitioned)
@@ -296,7 +297,15 @@ def _unite(
 def _require_planning(lines: int, shape: tuple[int, int], limit: int) -> None:
     """One task distributes the vectors. ``lines`` counts each row and column once for each part."""
     what = f"planning the vectors of a {shape[0]:,} × {shape[1]:,} matrix"
-    require(_PLANNING * lines, max(limit, 16 << 20), what)
+    _require(_PLANNING * lines, max(limit, 16 << 20), what)
+
+
+def _require(need: int, limit: int, what: str) -> None:
+    if need > limit:
+        raise BudgetError(
+            f"{what} needs {format_bytes(need)}, but the budget (hama.memory) is "
+            f"{format_bytes(limit)}. One process does this, so more workers will not help"
+        )
 
 
 def _by_block(
