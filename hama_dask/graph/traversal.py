@@ -19,7 +19,7 @@ from ..kernels.levels import levels_from
 from ..matrix import Matrix
 from ..solvers import components as forests
 from ..solvers.paths import paths
-from .adjacency import adjacency, joined, kept, measure, position
+from .adjacency import adjacency, edges, joined, kept, measure, position
 
 # A part with fewer entries spends more time on exchanges than it saves.
 _SMALLEST_PART = 1 << 20
@@ -80,31 +80,41 @@ def components(A: Any) -> da.Array:
 
 
 def _suits_one_task(matrix: Matrix) -> bool:
-    if (process_count() > 1 or thread_count() > _ALONE) and _parts(matrix.blocks.entries) > 1:
+    n = matrix.shape[0]
+    if (process_count() > 1 or thread_count() > _ALONE) and _parts(matrix.blocks.entries, n) > 1:
         return False
-    return measure(matrix)[1] + 16 * matrix.shape[0] <= holding_room()
+    return measure(matrix)[1] + 16 * n <= holding_room()
 
 
 def _search(matrix: Operand, source: int, weighted: bool) -> da.Array:
     n = matrix.shape[0]
     require_room(_NODE_BYTES * n, "a search")
     operator = _laid_out(matrix)
+    plain, entries = operator.scheme == "plain", sum(operator.loads)
     # Pieces become CSR by way of triples, and a copy of those.
-    decoding = 3 * sum(operator.loads) * (8 + operator.dtype.itemsize)
-    in_memory = operator.scheme == "plain" or decoding + _NODE_BYTES * n < spare_bytes(operator)
-    return resident.run(operator, partial(paths, source, weighted, in_memory), {})["labels"]
+    decoding = 3 * entries * (8 + operator.dtype.itemsize)
+    in_memory = plain or decoding + _NODE_BYTES * n < spare_bytes(operator)
+    search = partial(paths, source, weighted, in_memory)
+    joinable = isinstance(matrix, Matrix) and plain and len(operator.parts) > 1
+    if joinable and 2 * operator.nbytes + _NODE_BYTES * n <= holding_room():
+        # Paths that keep crossing between parts take a superstep for each crossing.
+        if found := resident.run(operator, partial(search, entries), {}):
+            return found["labels"]
+        operator = lay_out_plainly(edges(matrix), 1)
+    return resident.run(operator, partial(search, None), {})["labels"]
 
 
 def _laid_out(matrix: Operand) -> Operator:
     """The rows as they stand, if they fit: partitioning takes longer than a traversal."""
     if isinstance(matrix, Matrix):
         entries, joining = measure(matrix)
-        for parts in (_parts(entries), thread_count()):
+        for parts in (_parts(entries, matrix.shape[0]), thread_count()):
             nbytes = joining + parts * matrix.shape[0] * _NODE_BYTES
             if nbytes / min(parts, process_count()) <= holding_room():
                 return lay_out_plainly(matrix.blocks, parts)
     return laid_out(matrix, True, 1)
 
 
-def _parts(entries: int) -> int:
-    return max(1, min(thread_count(), entries // _SMALLEST_PART))
+def _parts(entries: int, n: int) -> int:
+    # Each part labels every vertex, and graphs of low degree tend to have long paths.
+    return max(1, min(thread_count(), entries // max(_SMALLEST_PART, 3 * n)))

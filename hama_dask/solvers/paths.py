@@ -23,6 +23,8 @@ Array = np.ndarray
 # This many edges take longer than an exchange.
 _QUANTUM = 1 << 16
 _OFFERS = 256
+# Supersteps within which a search that parts can share has grown to a quantum.
+_TRIAL = 16
 
 
 def lightest(space: Space, blocks: list[Any] | None = None) -> float:
@@ -40,8 +42,13 @@ def lightest(space: Space, blocks: list[Any] | None = None) -> float:
     return least
 
 
-def paths(source: int, weighted: bool, in_memory: bool, space: Space) -> dict[str, Any]:
-    """Unless ``in_memory``, each superstep reads all entries, a piece at a time."""
+def paths(
+    source: int, weighted: bool, in_memory: bool, entries: int | None, space: Space
+) -> dict[str, Any]:
+    """Unless ``in_memory``, each superstep reads all entries, a piece at a time.
+
+    Given the graph's ``entries``, it gives up, with no labels, if one part would be faster.
+    """
     blocks = space.local_rows() if in_memory else None
     negative = weighted and lightest(space, blocks) < 0
     owned = space.indices("u")
@@ -74,6 +81,8 @@ def paths(source: int, weighted: bool, in_memory: bool, space: Space) -> dict[st
             raise InputError(f"a negative cycle can be reached from vertex {source}")
         if not counts[WAITING]:
             break
+        if entries is not None and _keeps_crossing(space, parts, entries):
+            return {}
         space.step(float(counts[WAITING]), labels=labels)
         if blocks is None:
             for part, pieces in zip(parts, space.entries(), strict=True):
@@ -82,6 +91,14 @@ def paths(source: int, weighted: bool, in_memory: bool, space: Space) -> dict[st
             for part, (block, _) in zip(parts, blocks, strict=True):
                 part.advance(block)
     return {"labels": Vector(space.each(_distances if weighted else _levels, labels), "u")}
+
+
+def _keeps_crossing(space: Space, parts: list["_Search"], entries: int) -> bool:
+    """Whether parts have only waited for each other so far, or have had much to do again."""
+    steps = len(space.history)
+    if steps == _TRIAL:
+        return not space.largest(lambda: int(any(part.busy for part in parts)))
+    return steps > _TRIAL + 1.25 * entries / _QUANTUM
 
 
 def _distances(labels: Array) -> Array:
@@ -121,6 +138,8 @@ class _Search:
             total=total,
             split=split,
         )
+        #: Whether a superstep has ever ended with rows still waiting.
+        self.busy = False
         self.owned_labels = labels[first : first + len(vertices)]
         trail = "trail", np.int64, (2 if negative else 0,)
         self.record = np.dtype([("at", index), ("label", labels.dtype), trail])
@@ -163,6 +182,7 @@ class _Search:
     def advance(self, block: sp.csr_array) -> None:
         weights = block.data if self.weighted else None
         advance(self.frontier, block.indptr, block.indices, weights, _QUANTUM, *self._room)
+        self.busy |= bool(self.frontier.counts[WAITING])
 
     def sweep(self, pieces: Iterable[Triples]) -> None:
         """Relax all waiting rows, from entries in any order."""

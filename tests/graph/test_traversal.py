@@ -20,9 +20,9 @@ def levels(A, source):
 @pytest.fixture(params=["plain", "rows", "2D", "transposed", "swept"])
 def arrange(request, monkeypatch):
     """Gives a matrix in one of the forms that a traversal meets, in several parts."""
-    monkeypatch.setattr(traversal, "_SMALLEST_PART", 1)
-    monkeypatch.setattr(traversal, "thread_count", lambda: 3)
-    monkeypatch.setattr(traversal, "_ALONE", 1)
+    monkeypatch.setattr(traversal, "_parts", lambda *_: 3)
+    monkeypatch.setattr(traversal, "_ALONE", 0)
+    monkeypatch.setattr(paths, "_TRIAL", 10**6)
     monkeypatch.setattr(paths, "_QUANTUM", 20)
     if request.param == "swept":
         monkeypatch.setattr(traversal, "spare_bytes", lambda operator: 0)
@@ -87,6 +87,18 @@ def test_a_long_path_takes_few_supersteps(monkeypatch):
             steps.clear()
             np.testing.assert_array_equal(search(graph, 0), np.arange(100_000))
             assert steps.count(0) < 20
+
+
+def test_a_path_that_keeps_crossing_between_parts(monkeypatch, anywhere, rng):
+    monkeypatch.setattr(traversal, "_parts", lambda *_: 2)
+    layouts, lay_out = [], traversal.lay_out_plainly
+    monkeypatch.setattr(
+        traversal, "lay_out_plainly", lambda *a: layouts.append(a[1]) or lay_out(*a)
+    )
+    order = rng.permutation(50_000)
+    path = sp.csr_array((np.ones(49_999), (order[:-1], order[1:])), (50_000, 50_000))
+    np.testing.assert_array_equal(hd.graph.shortest_paths(path, order[0]), np.argsort(order))
+    assert layouts == [2, 1]
 
 
 def test_a_graph_larger_than_the_budget():
