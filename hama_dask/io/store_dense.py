@@ -9,6 +9,7 @@ from dask.task_spec import Task
 
 from ..blocks.graphs import Chunks, constant
 from ..blocks.grid import Blocks, spans
+from ..blocks.running import run
 from ..blocks.sizes import block_count
 from ..shuffle.route import Parcel, deliver
 from ..shuffle.tiles import deal_tile, fill_tile
@@ -39,6 +40,9 @@ def write_dense(blocks: Blocks, where: Location) -> Chunked:
         for columns in spans(tiling[1])
         if rows.start < rows.stop and columns.start < columns.stop
     ]
+    if not seams:
+        run("write-chunks", sources, [blocks])
+        return array
     targets = [Task(None, _write_seam, *shared)] * ceil(len(seams) / _SEAM)
     nbytes = len(seams) * np.prod(array.chunks, dtype=float) * blocks.dtype.itemsize
     deliver("write-chunks", blocks.graph, sources, targets, min(nbytes, blocks.nbytes))

@@ -53,7 +53,9 @@ def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]
     sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
     plan = partial(_plan, where, blocks.shape[1], blocks.dtype, blocks.edges[0], longest)
     stages, closed = exchange("write-chunks", sources, bytes_to_hold(blocks), plan)
-    tasks = [Task(None, _write, TaskRef(closed), k) for k in numbers]
+    # A task that depends on a block runs where that is, and so where its parcels are.
+    anchors = [[blocks.ref(k, 0)] if blocks.in_memory else [] for k in numbers]
+    tasks = [Task(None, _write, TaskRef(closed), k, *anchors[k]) for k in numbers]
     tasks.append(Task(None, verdict, TaskRef(closed)))
     layout = execute("write-chunks", blocks.graph, stages, tasks)[-1]
     for array in layout.arrays:
@@ -106,7 +108,7 @@ def _chunk_length(size: int, longest: int) -> int:
     return max(1, min(1 << length.bit_length() - 1, longest, size))
 
 
-def _write(closed: tuple[Post, _Layout], number: int) -> None:
+def _write(closed: tuple[Post, _Layout], number: int, *anchor: Any) -> None:
     post, layout = closed
     for which, array in enumerate(layout.arrays):
         [length], (start, stop) = array.chunks, layout.starts[which][number : number + 2].tolist()

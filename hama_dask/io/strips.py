@@ -36,10 +36,12 @@ def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
     chunks = (along, across) if axis == 0 else (across, along)
     tiles = [(rows, columns) for rows in spans(chunks[0]) for columns in spans(chunks[1])]
     order = sorted(range(len(tiles)), key=lambda k: tiles[k][axis].start)
-    if _rereadable(blocks) and max(blocks.chunks[axis]) <= _WASTE * along[0]:
-        yield from _in_turn([blocks.region(*tiles[k]) for k in order])
-    elif blocks.whole is not None:
+    thin = max(blocks.chunks[axis]) <= _WASTE * along[0]
+    if blocks.whole is not None:
         yield from (blocks.whole[tiles[k]] for k in order)
+    elif thin and (blocks.stored.in_memory or _rereadable(blocks)):
+        inputs = [blocks] if blocks.stored.in_memory else []
+        yield from _in_turn([blocks.region(*tiles[k]) for k in order], inputs)
     else:
         sources = tile_sources(blocks, chunks)
         with collect(blocks.graph, sources, bytes_to_hold(blocks)) as (fetch, _):
@@ -57,7 +59,7 @@ def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
         strips = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
 
         def reread(*names: str) -> Iterator[list[np.ndarray]]:
-            return _in_turn([Task(None, _named, p, constant(names)) for p in strips])
+            return _in_turn([Task(None, _named, p, constant(names)) for p in strips], [])
 
         yield reread, blocks.nnz[:, 0].tolist()
         return
@@ -81,10 +83,10 @@ def _rereadable(blocks: Blocks) -> bool:
     return not dependencies(stored.window(*(slice(0, size) for size in stored.shape)))
 
 
-def _in_turn(nodes: list[Node]) -> Iterator[Any]:
+def _in_turn(nodes: list[Node], inputs: list[Blocks]) -> Iterator[Any]:
     step = min(thread_count(), _AT_ONCE)
     for start in progress.counted("Fetching", range(0, len(nodes), step)):
-        yield from run("read-strip", nodes[start : start + step], [])
+        yield from run("read-strip", nodes[start : start + step], inputs)
 
 
 def _named(block: Block, names: tuple[str, ...]) -> list[np.ndarray]:

@@ -115,7 +115,7 @@ def deliver(
     """Run an exchange now, for what its tasks do."""
     stages, post = exchange(label, sources, nbytes)
     tasks = [taking(target, post, number) for number, target in enumerate(targets)]
-    execute(label, graph, stages, [*tasks, Task(None, verdict, TaskRef(post))])
+    execute(label, graph, stages, tasks)
 
 
 @contextmanager
