@@ -28,14 +28,17 @@ from benchmarks.sweep.case import SIZES, all_cases
 def timed(work, x, seconds, checked):
     """The best time of a call, and its computed result if that is to be ``checked``."""
     time.sleep(0.03)  # The threads of BLAS spin for a while after the last side's work.
-    times, result = [], None
+    times, held = [], [None]
+    # Each result goes before the next call, which then reuses its memory: fresh pages are slow.
     while len(times) < 2 or (len(times) < 6 and sum(times[1:]) < seconds):
-        start = time.perf_counter()
-        held = [x.finish(work())]
-        times.append(time.perf_counter() - start)
-        if checked and len(times) == 1:
-            [result] = dask.compute(held[0]) if x.on_workers else held
         x.release(held)
+        start = time.perf_counter()
+        held.append(x.finish(work()))
+        times.append(time.perf_counter() - start)
+    result = held[0] if checked else None
+    if x.on_workers:
+        [result] = dask.compute(result)
+    x.release(held)
     return min(times), result
 
 
