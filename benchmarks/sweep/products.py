@@ -37,7 +37,7 @@ partitioning(', 4, "cartesian"', (*FEW, "dense-float32"), 0.3, parts=4, scheme="
 partitioning(', 4, "hypergraph"', ["rectangular"], 0.002, parts=4, scheme="hypergraph")
 partitioning(', vectors="free"', ("float32", "huge-row"), 0.3, vectors="free")
 partitioning(", 64", FEW, 0.3, parts=64)
-partitioning(", 1000", FEW[:1], 0.3, parts=1000)
+partitioning(", 256", FEW[:1], 0.3, parts=256)
 
 
 @case("hd.partition(A, owners=rows)", FEW[:2], 0.3)
@@ -112,7 +112,7 @@ def linear_operator(x):
     return Sides(lambda: ours.matvec(v), {"SciPy": lambda: theirs.matvec(v)})
 
 
-@case("hd.partition(A), then 100 products", ("float32", "rectangular"), 0.5)
+@case("hd.partition(A), then 100 products", FEW[:1], 0.5)
 def many_products(x):
     A, a, v = x.A, x.a, x.random(x.a.shape[1])
 
