@@ -94,12 +94,13 @@ def _plain(a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool) ->
 @inlined_kernel
 def _add_lanes(total: Any, operands: Any, at: tuple[Index, ...], fresh: bool) -> None:
     """Some entries' share of as many columns of ``out`` as ``total``, which is zero, has lanes."""
-    (indices, data, x, out), (start, stop, width, column, place) = operands, at
+    (indices, data, x, out), (p, stop, width, column, place) = operands, at
     if not fresh:
         total = load(out, place, total)
-    for p in range(start, stop):
+    while p < stop:  # LLVM unrolls this better than it does a range.
         row = load(x, indices[p] * width + column, total)
         total = multiply_add(repeat(data[p], total), row, total)
+        p += ONE
     store(out, place, total)
 
 
