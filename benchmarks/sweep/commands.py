@@ -100,7 +100,8 @@ COMMANDS = [
     ),
     (
         "random N N --density D -o ours.npz", "float32", TEXT, lambda x: None,
-        "import scipy.sparse as sp; " + saved("sp.random_array(({N}, {N}), density={D}).tocsr()"),
+        "import scipy.sparse as sp; "
+        + saved("sp.random_array(({N}, {N}), density={D}, rng=0).tocsr()"),
         same_kind,
     ),
     (
