@@ -54,6 +54,7 @@ class Matrix(DaskMethodsMixin):
     """
 
     ndim = 2
+    __pandas_priority__ = 5000  # Or a DataFrame would combine each column with the whole matrix.
     __dask_scheduler__ = staticmethod(dask.threaded.get)
     _terms: operators.Terms | None = None
 
@@ -330,10 +331,7 @@ def asmatrix(obj: Any, chunks: Any = None) -> Matrix:
 
 
 def _is_array(obj: Any) -> bool:
-    arrays = Matrix | np.ndarray | da.Array | list | tuple
-    return (
-        isinstance(obj, arrays) or sp.issparse(obj) or is_pydata(obj) or sources.is_sliceable(obj)
-    )
+    return isinstance(obj, list | tuple) or sp.issparse(obj) or hasattr(obj, "__array__")
 
 
 def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
@@ -344,7 +342,8 @@ def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
         return asmatrix(obj), False
     if sp.issparse(obj) or is_pydata(obj):
         obj = obj.todense()
-    vector = obj if isinstance(obj, np.ndarray) else da.asarray(obj)
+    lazy = dask.is_dask_collection(obj) or sources.is_sliceable(obj)
+    vector = da.asarray(obj) if lazy else np.asanyarray(obj)
     return asmatrix(vector[:, None] if axis == 1 else vector[None, :]), True
 
 

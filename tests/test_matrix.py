@@ -130,3 +130,14 @@ def test_a_key_means_the_same_task_in_a_matrix_and_in_its_dask_arrays():
 def test_names_from_scipy_point_to_ours():
     with pytest.raises(AttributeError, match=r"^'Matrix' object .* use A.to_dense\(\)"):
         (hd.eye(2) @ hd.eye(2)).toarray()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_pandas_operands_are_arrays(rng, sparse):
+    pd = pytest.importorskip("pandas")
+    a, b = rng.random((2, 4, 4))
+    A = hd.asmatrix(sp.csr_array(a) if sparse else a)
+    np.testing.assert_allclose((A + pd.DataFrame(b)).compute(), a + b)
+    np.testing.assert_allclose((pd.DataFrame(b) - A).compute(), b - a)
+    np.testing.assert_allclose((pd.Series(b[0]) * A).to_dense().compute(), b[0] * a)
+    np.testing.assert_allclose((A @ pd.Series(b[0])).compute(), a @ b[0])
