@@ -78,7 +78,7 @@ def _aligned(
             b.nbytes,
         ),
     )
-    if lead.sparse and not sparse:
+    if lead.sparse and (not sparse or any(map(_dense_to_make, operands))):
         chunks = dense_chunks(lead, dtype)
     else:
         nbytes = sum(
@@ -91,6 +91,11 @@ def _aligned(
         for number, blocks in ready.items()
     }
     return [ready[id(blocks)] for blocks in operands], chunks
+
+
+def _dense_to_make(blocks: Blocks) -> bool:
+    """Whether a matrix is dense, and its regions are more than views."""
+    return not (blocks.sparse or blocks.stored.at_hand or blocks.fused == 0)
 
 
 def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) -> Blocks:
@@ -162,7 +167,8 @@ def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]
     nnz = _count(np.max, [left, right], chunks) if sparse else None
     make = partial(_combination_of_regions, ufunc, dtype, left, right)
     label = f"{ufunc.__name__}-entries"
-    return derived(label, chunks, dtype, sparse, make, [left, right], nnz=nnz)
+    sifts = sparse and any(map(_dense_to_make, (left, right)))
+    return derived(label, chunks, dtype, sparse, make, [left, right], nnz=nnz, sifts=sifts)
 
 
 def _combination_of_regions(

@@ -72,16 +72,23 @@ def extreme(blocks: Blocks, axis: int | None, name: str) -> da.Array:
     grid = [[(rows, columns) for columns in across] for rows in down]
     lines: Any = [chain(*grid)] if axis is None else grid if axis else zip(*grid, strict=True)
     combine = partial(reduce, np.maximum if name == "max" else np.minimum)
-    nodes = [
-        stages.reduce(
-            (f"{name}-of-blocks", f"{name}-of-several"),
-            [Task(None, _extreme, blocks.region(*tile), axis, name) for tile in line],
-            combine,
-        )
-        for line in lines
-    ] or [Task(None, np.empty, 0, blocks.dtype)]
+
+    def of_line(line: Sequence[Tile]) -> Node:
+        regions = [blocks.region(*tile) for tile in line]
+        steps = [deferred(Task(None, _extreme, region, axis, name)) for region in regions]
+        found = [
+            Task(None, _in_turn, combine, List(*(steps[number] for number in batch)))
+            for batch in batches(blocks, regions)
+        ]
+        return stages.reduce((f"{name}-of-blocks", f"{name}-of-several"), found, combine)
+
+    nodes = list(map(of_line, lines)) or [Task(None, np.empty, 0, blocks.dtype)]
     sizes = None if axis is None else tuple(filter(None, chunks[1 - axis])) or (0,)
     return array_of(name, nodes, sizes, blocks.dtype, [blocks.graph], stages)
+
+
+def _in_turn(combine: Callable, steps: list[Callable]) -> Any:
+    return combine(step() for step in steps)
 
 
 def _extreme(block: Block, axis: int | None, name: str) -> Any:

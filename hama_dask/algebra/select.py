@@ -69,9 +69,10 @@ def _range(blocks: Blocks, rows: slice, columns: slice) -> Blocks:
     chunks = tuple(tuple(p.stop - p.start for _, p in axis) or (0,) for axis in (down, across))
     nnz = None
     if blocks.nnz is not None:
-        margins = zip(chunks, (rows, columns), blocks.shape, strict=True)
-        padded = tuple((span.start, *sizes, size - span.stop) for sizes, span, size in margins)
-        nnz = recount(blocks, padded)[1:-1, 1:-1]  # type: ignore[index]
+        padded = (rows.start, *chunks[0], blocks.shape[0] - rows.stop), blocks.chunks[1]
+        counts = recount(blocks, padded)[1:-1, [j for j, _ in across] or [0]]  # type: ignore[index]
+        # A few columns, such as the commonest words, may hold most of a block's entries.
+        nnz = np.minimum(counts, np.outer(np.array(chunks[0], float), chunks[1])).astype(np.int64)
     make = partial(_shifted, blocks, rows.start, columns.start)
     return derived("slice", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
 
@@ -83,15 +84,17 @@ def _shifted(blocks: Blocks, top: int, left: int, rows: slice, columns: slice) -
 
 
 def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
-    blocks = blocks if blocks.at_hand and not blocks.sparse else row_blocks(blocks)
-    growth = len(columns) / blocks.shape[1]
+    viewed = blocks.at_hand and not blocks.sparse
+    blocks = blocks if viewed else row_blocks(blocks)
+    growth = max(1, len(columns) / blocks.shape[1])
     chunks: Chunks = blocks.chunks[0], (len(columns),)
-    if growth > 2 or (blocks.at_hand and not blocks.sparse):
-        cut_up = dense_row_chunks if blocks.at_hand and not blocks.sparse else row_chunks
-        chunks = cut_up((blocks.shape[0], len(columns)), max(growth, 1) * blocks.nbytes)
+    if growth > 2 or viewed:
+        cut_up = dense_row_chunks if viewed else row_chunks
+        chunks = cut_up((blocks.shape[0], len(columns)), growth * blocks.nbytes)
     nnz = spread(growth * blocks.entries, chunks) if blocks.sparse else None
     make = partial(_columns_of_region, blocks, columns)
-    return derived("take-columns", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
+    known = {"nnz": nnz, "sifts": not viewed}
+    return derived("take-columns", chunks, blocks.dtype, blocks.sparse, make, [blocks], **known)
 
 
 def _columns_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:

@@ -56,6 +56,8 @@ class Blocks:
     forecast: bool = False
     #: Whether no block has more entries than ``nnz`` says, and each is likely to have as many.
     bounded: bool = False
+    #: Whether ``window`` may read far more than it gives, and so must go a block row at a time.
+    sifts: bool = False
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -135,9 +137,20 @@ class Blocks:
             return Task(None, cut, constant(self.whole), rows, columns)
         if self.at_hand:
             return constant(cut(self.whole, rows, columns))
-        if self.window is not None:
-            return self.window(rows, columns)
-        return assemble(self.edges, self.ref, rows, columns)
+        if self.window is None:
+            return assemble(self.edges, self.ref, rows, columns)
+        # Sparse rows are made whole, however few of their columns are wanted.
+        if self.sifts or (self.sparse and extent(rows, columns)[1] < self.shape[1]):
+            return _by_block_rows(self.window, self.edges[0], rows, columns)
+        return self.window(rows, columns)
+
+
+def _by_block_rows(window: Window, tops: list[int], rows: slice, columns: slice) -> Node:
+    strips = [
+        window(slice(tops[i] + span.start, tops[i] + span.stop), columns)
+        for i, span in overlaps(tops, rows)
+    ]
+    return strips[0] if len(strips) == 1 else Task(None, join, List(*map(List, strips)))
 
 
 def stored_bytes(shape: tuple[int, int], dtype: np.dtype, nnz: float | None) -> int:
@@ -223,6 +236,8 @@ def derived(
     fused = 1 + sum(blocks.stored.fused for blocks in inputs)
     if fused <= MOST_FUSED and all(blocks.steady for blocks in inputs):
         known.update(window=make, fused=fused)
+    if not sparse and any(blocks.dtype.itemsize >= 4 * dtype.itemsize for blocks in inputs):
+        known.update(sifts=True)
     return tiled(label, chunks, dtype, sparse, make, inputs, **known)
 
 

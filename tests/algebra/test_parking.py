@@ -1,5 +1,6 @@
 """Lazy operands far over the budget are not held in memory while they wait to be used."""
 
+import tracemalloc
 import weakref
 from dataclasses import replace
 
@@ -60,3 +61,33 @@ def test_two_regrouped_operands_are_made_in_step(rng, direct):
     a, b = (sp.csr_array((values, at), (3000, 3000)) for *at, values in triples)
     assert total == pytest.approx(np.linalg.norm((a - b).data))
     assert max(held) < 10 < len(A.chunks[0]) / 3
+
+
+SMALL_RESULTS = {
+    "a range of sparse columns": (0.1, lambda A, eye: A[:, :3]),
+    "chosen sparse columns": (0.1, lambda A, eye: A[:, [0, -1]].T),
+    "chosen dense columns": (None, lambda A, eye: A[:, ::300].T @ A[:, ::300]),
+    "sparse times dense": (None, lambda A, eye: eye(A.shape[0]) * A),
+}
+
+
+@pytest.mark.parametrize("work", SMALL_RESULTS)
+def test_a_small_result_of_a_large_matrix_is_made_a_few_blocks_at_a_time(work):
+    density, make = SMALL_RESULTS[work]
+    with dask.config.set({"hama.memory": "4MB", "num_workers": 2}):
+        A = hd.random((4000, 4000) if density else (1500, 1500), density, seed=1)
+        result = make(A, hd.eye)
+        result.compute()  # Compiling takes memory too.
+        tracemalloc.start()
+        try:
+            found, peak = result.compute(), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < 4e6 < A.blocks.nbytes / 4
+    assert abs(found - make(A.compute(), sp.eye_array)).max() < 1e-9
+
+
+@pytest.mark.parametrize("columns", [slice(20), [*range(20), 99_999]])
+def test_a_few_full_columns_are_not_taken_for_an_even_share(rng, columns):
+    a = sp.hstack([sp.csr_array(rng.random((300, 20))), sp.csr_array((300, 99_980))], "csr")
+    assert hd.asmatrix(a, (7, -1))[:, columns].blocks.entries >= a.nnz
