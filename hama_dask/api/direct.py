@@ -46,10 +46,20 @@ def eigenpairs(matrix: Operand, k: int, which: str, dtype: np.dtype) -> dict[str
     n, wide = matrix.shape[0], np.result_type(dtype, np.float64)
     whole = densify((matrix if isinstance(matrix, Matrix) else matrix @ np.eye(n)).compute())
     ranks = {"LM": None, "LA": (n - k, n - 1), "SA": (0, k - 1)}[which]
-    values, vectors = scipy.linalg.eigh(np.asarray(whole, wide), subset_by_index=ranks)
+    values, vectors = _eigh(np.asarray(whole, wide), ranks)
     kept = np.sort(np.argsort(abs(values))[-k:])
     vectors = _small(_signed(vectors[:, kept]), dtype)
     return {"reason": Reason.CONVERGED, "values": values[kept], "vectors": vectors}
+
+
+def _eigh(square: Array, ranks: tuple[int, int] | None) -> tuple[Array, Array]:
+    """The eigenpairs from the first rank to the last, or all."""
+    values, vectors = scipy.linalg.eigh(square, subset_by_index=ranks)
+    if ranks is None or len(values) > ranks[1] - ranks[0]:
+        return values, vectors
+    # LAPACK may find too few where the ranks cut through a cluster.
+    values, vectors = scipy.linalg.eigh(square)
+    return values[ranks[0] : ranks[1] + 1], vectors[:, ranks[0] : ranks[1] + 1]
 
 
 def gram_pays(blocks: Blocks, k: int) -> bool:
@@ -113,8 +123,8 @@ def _largest(gram: Array, k: int, rtol: float) -> tuple[Array, Array] | None:
     """The roots of its k largest eigenvalues, descending, and their vectors."""
     if not np.isfinite(gram).all():
         return None
-    values, vectors = scipy.linalg.eigh(gram, subset_by_index=(len(gram) - k, len(gram) - 1))
-    if len(values) < k or values[0] < max(values[-1] * 1e-14 / max(rtol, 1e-10), _TINY):
+    values, vectors = _eigh(gram, (len(gram) - k, len(gram) - 1))
+    if values[0] < max(values[-1] * 1e-14 / max(rtol, 1e-10), _TINY):
         return None
     return np.sqrt(values[::-1]), _signed(vectors[:, ::-1])
 
