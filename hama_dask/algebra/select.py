@@ -118,6 +118,8 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
             [blocks],
             nnz=nnz,
         )
+    if (rows[1:] > rows[:-1]).all():
+        return _keep_rows(blocks, rows)
     cuts, name = edges(chunks[0]), new_name("take-rows")
     sources, reach = [], []
     for i, places in _grouped(np.searchsorted(blocks.edges[0], rows, "right") - 1):
@@ -128,6 +130,25 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
     graph = extend([blocks.graph], route(sources, targets, reach, nbytes))
     return Blocks(graph, name, chunks, blocks.dtype, blocks.sparse, nnz)
+
+
+def _keep_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
+    """Ascending rows, as a mask or a step gives: each block keeps its own, and nothing moves."""
+    heights = np.diff(np.searchsorted(rows, blocks.edges[0]))
+    used, nnz = np.flatnonzero(heights), None
+    if blocks.nnz is not None:
+        shares = heights[used] / np.array(blocks.chunks[0])[used]
+        nnz = np.ceil(blocks.nnz[used] * shares[:, None]).astype(np.int64)
+    chunks = tuple(heights[used].tolist()), blocks.chunks[1]
+    make = partial(_rows_of_region, blocks, rows)
+    known = {"nnz": nnz, "sifts": True}
+    return derived("keep-rows", chunks, blocks.dtype, blocks.sparse, make, [blocks], **known)
+
+
+def _rows_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
+    wanted = positions[rows]
+    span = slice(int(wanted[0]), int(wanted[-1]) + 1)
+    return Task(None, take, blocks.region(span, columns), constant(wanted - span.start), 0)
 
 
 def _grouped(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:

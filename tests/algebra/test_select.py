@@ -47,6 +47,17 @@ def test_rows_shuffled_between_blocks(anywhere, rng, sparse):
         assert_matches(A[100:700, 5:][::-3, [7, 2]], a[100:700, 5:][::-3, [7, 2]])
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+def test_ascending_rows_stay_in_their_blocks(anywhere, rng, sparse):
+    a, mask = random_sparse(rng, (900, 80), 0.5).toarray(), rng.random(900) < 0.3
+    mask[250:650] = False
+    with dask.config.set({"hama.memory": "2MB"}):
+        kept = in_form(a, sparse, "lazy", (150, 80))[mask]
+        assert not any(name.startswith("exchange") for name in kept.blocks.graph.layers)
+        assert_matches(kept, a[mask])
+        assert_matches(kept[5:-5, 3:].T @ kept[5:-5], a[mask][5:-5, 3:].T @ a[mask][5:-5])
+
+
 @pytest.mark.parametrize(
     ("key", "message"),
     [
