@@ -141,3 +141,14 @@ def test_pandas_operands_are_arrays(rng, sparse):
     np.testing.assert_allclose((pd.DataFrame(b) - A).compute(), b - a)
     np.testing.assert_allclose((pd.Series(b[0]) * A).to_dense().compute(), b[0] * a)
     np.testing.assert_allclose((A @ pd.Series(b[0])).compute(), a @ b[0])
+
+
+def test_long_dense_rows_are_cut_and_still_work_as_rows(anywhere, rng):
+    a, x = rng.random((2, 40_000)), rng.random(40_000)
+    with dask.config.set({"hama.memory": "4MB"}):
+        A = hd.asmatrix(a)
+        assert len(A.chunks[1]) > 1
+        np.testing.assert_allclose((A * x + A[::-1]).compute(), a * x + a[::-1])
+        np.testing.assert_allclose((A[:, ::7] @ x[::7]).compute(), a[:, ::7] @ x[::7])
+        np.testing.assert_allclose((x @ A.T).compute(), a @ x)
+    np.testing.assert_allclose((hd.partition(A, 2) @ x).compute(), a @ x)

@@ -7,7 +7,7 @@ from dask.task_spec import Task
 
 from ..blocks.graphs import Chunks, Node
 from ..blocks.grid import Blocks, derived, tiled
-from ..blocks.sizes import block_count, even_chunks, quantile_chunks, task_room
+from ..blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
 from ..blocks.sources import from_block
 from ..blocks.tiling import recount
 from ..kernels.transpose import laid_out
@@ -45,7 +45,8 @@ def row_blocks(blocks: Blocks) -> Blocks:
     if blocks.grid[1] == 1 and count / 2 < blocks.grid[0] <= max(4 * count, 32):
         return blocks
     if blocks.whole is not None:
-        return from_block(blocks.whole)
+        chunks = None if blocks.sparse else row_chunks(blocks.shape, blocks.nbytes)
+        return from_block(blocks.whole, chunks)
     return rechunk(blocks, (_even_rows(blocks, count), (blocks.shape[1],)))
 
 

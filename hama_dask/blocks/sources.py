@@ -17,7 +17,7 @@ from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
 from ..kernels.csr import Block, block_nbytes, value_dtype
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
-from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks, row_chunks
+from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
 
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
@@ -26,14 +26,14 @@ def from_memory(obj: Any, chunks: Any = None) -> Blocks:
 
 
 def from_block(whole: Block, chunks: Any = None) -> Blocks:
-    """Blocks cut from one, which needs no checking. They are row blocks unless ``chunks`` says."""
+    """Blocks cut from one, which needs no checking. By default only long dense rows are cut."""
     sparse = sp.issparse(whole)
     if chunks is not None:
         chunks = parse_chunks(chunks, whole.shape, whole.dtype)
     elif sparse:
         chunks = balanced_chunks(whole.indptr, block_count(block_nbytes(whole))), (whole.shape[1],)
     else:
-        chunks = row_chunks(whole.shape, whole.nbytes)
+        chunks = dense_row_chunks(whole.shape, whole.nbytes)
     name, across = new_name("matrix"), spans(chunks[1])
     grid = [[cut(whole, rows, columns) for columns in across] for rows in spans(chunks[0])]
     layer = {
