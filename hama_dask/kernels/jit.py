@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -15,6 +16,8 @@ import numba
 from numba.core.serialize import dumps
 
 Kernel = Callable[..., Any]
+
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class _SignatureFiles:
@@ -29,14 +32,8 @@ class _SignatureFiles:
         self.folder = Path(folder)
 
     def _path(self, key: Any) -> Path:
-        # A kernel holds the code of those that it calls, so their sources count too.
-        called: list[Any] = [
-            getattr(v, "py_func", None) for v in self.function.__globals__.values()
-        ]
-        functions = [self.function, *(f for f in called if hasattr(f, "__code__"))]
         digest = hashlib.sha256(repr((key, numba.__version__, sys.version)).encode())
-        for source in sorted({__file__, *(f.__code__.co_filename for f in functions)}):
-            digest.update(Path(source).read_bytes())
+        digest.update(_fingerprint(Path(self.function.__code__.co_filename)))
         module = self.function.__module__.rpartition(".")[2]
         return self.folder / f"{module}.{self.function.__name__}.{digest.hexdigest()[:24]}.nbc"
 
@@ -54,6 +51,21 @@ class _SignatureFiles:
             os.replace(draft, self._path(key))
         except OSError:  # A full disk only costs the next process a compilation.
             draft.unlink(missing_ok=True)
+
+
+@cache
+def _fingerprint(source: Path) -> bytes:
+    """Of a file and those of ours that it imports: a kernel holds their code and constants."""
+    text = source.read_text("utf-8")
+    digest = hashlib.sha256(text.encode())
+    for dots, module, names in _RELATIVE_IMPORT.findall(text):
+        start = source.parents[len(dots) - 1].joinpath(*module.split("."))
+        for stem in (
+            [start / name for name in re.findall(r"\w+", names)] if start.is_dir() else [start]
+        ):
+            if (file := stem.with_suffix(".py")).exists():
+                digest.update(_fingerprint(file))
+    return digest.digest()
 
 
 @cache
