@@ -54,6 +54,7 @@ def cells(runs):
         spread(ratios(threads).values()),
         "all" if len(losses) == len(threads) > 1 else ", ".join(losses),
         growth(runs[False, "medium"], threads),
+        typical(runs[True, "tiny"]),
         typical(workers),
         spread(ratios(workers).values()),
         spread(ratios(workers, "dask.array").values()),
@@ -68,7 +69,7 @@ def main(path):
     for topic in TOPICS:
         print_header(
             *(topic.capitalize(), "Tiny, ms", "Large, ms", "Speed-up", "Loses on", "Growth"),
-            *("Workers, ms", "Speed-up", "Over dask.array"),
+            *("Workers: tiny", "Large", "Speed-up", "Over dask.array"),
         )
         for case in all_cases():
             if case.topic == topic:
