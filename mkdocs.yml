@@ -32,13 +32,8 @@ nav:
       - memory.md
       - cluster.md
       - command-line.md
-  - Performance:
-      - performance.md
-      - performance/algebra.md
-      - performance/files.md
-      - performance/methods.md
-      - performance/cluster.md
-      - scaling.md
+  - performance.md
+  - scaling.md
   - api.md
   - design.md
   - contributing.md
