@@ -56,17 +56,18 @@ def main():
         auto, best = trial(matrix, parts), (unrefined, "")
         if not arguments.no_hypergraph:
             best = trial(matrix, parts, scheme="hypergraph")
+            of_unrefined.append(best[0] / unrefined)
         print_row(name, parts, f"{rows:,}", f"{cyclic:,}", auto[1], best[1], f"{unrefined:,}")
         if name == "west0479" and not arguments.no_hypergraph:
             kept = trial(stored, parts, scheme="hypergraph")[1]
             print_row(f"{name}, stored zeros kept", parts, "", "", "", kept, "")
         of_rows += [auto[0] / rows] * (parts == 64)
-        of_unrefined.append(best[0] / unrefined)
     for label, ratios in (
         ("auto / rows at 64 parts", of_rows),
         ("hypergraph / unrefined", of_unrefined),
     ):
-        print(f"\nGeometric mean of {label}: {np.exp(np.log(ratios or [np.nan]).mean()):.2f}")
+        if ratios:
+            print(f"\nGeometric mean of {label}: {np.exp(np.log(ratios).mean()):.2f}")
 
 
 if __name__ == "__main__":
