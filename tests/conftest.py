@@ -1,3 +1,5 @@
+import signal
+
 import dask
 import numpy as np
 import pytest
@@ -31,3 +33,9 @@ def cluster(_two_workers):
 def anywhere(request):
     """Run the test once on threads and once on two worker processes."""
     return request.getfixturevalue("cluster") if request.param == "cluster" else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hear_ctrl_c():
+    """A shell's background jobs ignore SIGINT, and some tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
