@@ -18,13 +18,13 @@ from .api.files import write as write
 from .api.norm import norm as norm
 from .api.partition import PartitionedMatrix as PartitionedMatrix
 from .api.partition import partition as partition
+from .api.pca import pca as pca
 from .api.result import Result as Result
 from .api.solve import iterate as iterate
 from .api.solve import lstsq as lstsq
 from .api.solve import solve as solve
 from .api.spectral import eigsh as eigsh
-from .api.spectral import pca as pca
-from .api.spectral import svds as svds
+from .api.svds import svds as svds
 from .errors import BudgetError as BudgetError
 from .errors import ClusterError as ClusterError
 from .errors import ConvergenceError as ConvergenceError

@@ -65,7 +65,7 @@ def _line_norms(A: Matrix, kind: Any, axis: int, keepdims: bool) -> da.Array:
 
 
 def _spectral_norm(A: Matrix) -> da.Array:
-    from .spectral import svds
+    from .svds import svds
 
     largest = reductions.norm(A.blocks, "max").persist()
     size = float(largest)

@@ -1,6 +1,6 @@
-"""A few eigenvalues, singular values or principal components, on the resident runner."""
+"""A few eigenvalues, and the Lanczos run that ``svds`` and ``pca`` share with them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,7 @@ import dask.array as da
 import numpy as np
 
 from ..bsp import resident
-from ..errors import ConvergenceError, InputError, ShapeError
-from ..matrix import Matrix
+from ..errors import ConvergenceError, InputError
 from ..solvers import spectral
 from ..solvers.lanczos import Wanted
 from ..solvers.stopping import Reason
@@ -22,26 +21,6 @@ _ADVICE = ADVICE | {
     "rule out repeated values. Raise maxiter, or loosen rtol. The smallest eigenvalues of an "
     "ill-conditioned matrix may need a factorisation instead, as in SciPy's eigsh with sigma=0",
 }
-
-
-@dataclass(frozen=True)
-class PrincipalComponents:
-    """(A - mean) / scale ≈ scores @ components. The names are scikit-learn's, less the final _."""
-
-    #: Of shape (rows, k): each row's coordinates.
-    scores: da.Array
-    #: Of shape (k, columns), with orthonormal rows. The largest entry of each is positive.
-    components: da.Array
-    #: The variance of each score, over rows - 1; descending.
-    explained_variance: da.Array
-    explained_variance_ratio: da.Array
-    singular_values: da.Array
-    mean: da.Array
-    scale: da.Array
-
-    def __repr__(self) -> str:
-        shapes = (f"{name} {array.shape}" for name, array in vars(self).items())
-        return f"PrincipalComponents({', '.join(shapes)})"
 
 
 def eigsh(
@@ -98,89 +77,14 @@ def eigsh(
             'semidefinite matrix, which="SA" gives the same eigenvalues'
         )
     arguments.one_of(which, ("LM", "LA", "SA"), "which")
-    job = _Job("eigsh", A, k, rtol, maxiter, seed)
+    job = SpectralCall("eigsh", A, k, rtol, maxiter, seed)
     found = job.run(spectral.eigenpairs, which, callback)
     if found["reason"] is Reason.STALL:
         found = direct.eigenpairs(job.matrix, job.k, which, job.dtype)
     return job.checked(found, (job.small(found["values"]), found["vectors"]))
 
 
-def svds(
-    A: Any,
-    k: int = 6,
-    rtol: float | None = None,
-    maxiter: int | None = None,
-    seed: int = 0,
-    callback: Callback | None = None,
-) -> tuple[da.Array, da.Array, da.Array]:
-    """The k largest singular values, descending, and their vectors: A ≈ (U * s) @ Vt.
-
-    Each triplet's residual is at most max(rtol, 1e-10)·‖A‖. k may be as large as the shorter
-    side. The other arguments are those of :func:`eigsh`.
-
-    Examples
-    --------
-    >>> import hama_dask as hd
-    >>> U, s, Vt = hd.svds([[3, 0], [0, -4], [0, 0]], k=2)
-    >>> s.compute().round(8)
-    array([4., 3.])
-    """
-    job = _Job("svds", A, k, rtol, maxiter, seed)
-    found = job.by_gram(direct.singular_triplets)
-    found = found or job.run(spectral.singular_triplets, "LA", callback)
-    vt = found["v"].T.conj() if job.dtype.kind == "c" else found["v"].T
-    return job.checked(found, (found["u"], job.small(found["values"]), vt))
-
-
-def pca(
-    A: Any,
-    k: int,
-    scale: bool = False,
-    rtol: float | None = None,
-    maxiter: int | None = None,
-    seed: int = 0,
-    callback: Callback | None = None,
-) -> PrincipalComponents:
-    """The first k principal components of a real matrix whose rows are the observations.
-
-    Columns are centred inside each product, so a sparse matrix stays sparse. With ``scale`` they
-    are also divided by their standard deviations, as by scikit-learn's ``StandardScaler``. The
-    other arguments are those of :func:`svds`.
-
-    Examples
-    --------
-    >>> import hama_dask as hd
-    >>> p = hd.pca([[1, 1], [2, 2], [3, 3]], k=1)
-    >>> p.explained_variance.compute().round(8), p.components.compute().round(4)
-    (array([2.]), array([[0.7071, 0.7071]]))
-    """
-    job = _Job("pca", A, k, rtol, maxiter, seed)
-    rows = job.matrix.shape[0]
-    if job.dtype.kind == "c":
-        raise InputError("pca needs real values; centre a complex matrix yourself, and use svds")
-    if rows < 2:
-        raise ShapeError(
-            f"pca needs at least two rows, but the matrix has shape {job.matrix.shape}"
-        )
-    if not isinstance(scale, bool | np.bool_):
-        raise InputError(f"scale must be True or False, not {scale!r}")
-    found = job.by_gram(direct.principal_components, bool(scale))
-    found = found or job.run(spectral.principal_components, "LA", callback, bool(scale))
-    with np.errstate(over="ignore"):
-        variance = job.small(found["values"] ** 2 / (rows - 1))
-    result = PrincipalComponents(
-        found["scores"],
-        found["components"].T,
-        variance,
-        job.small(found["ratios"]),
-        job.small(found["values"]),
-        found["mean"],
-        found["scale"],
-    )
-    return job.checked(found, result)
-
-
-class _Job:
+class SpectralCall:
     """Arguments that are checked before any work is done."""
 
     def __init__(
@@ -197,14 +101,6 @@ class _Job:
         most = max(10 * self.n, 10_000) if maxiter is None else maxiter
         self.maxiter = arguments.whole(most, "maxiter", 0)
         self.seed = arguments.whole(seed, "seed", 0) % (1 << 30)
-
-    def by_gram(self, method: Any, *more: Any) -> dict[str, Any] | None:
-        """The result of a direct method, where that pays and succeeds."""
-        if not isinstance(self.matrix, Matrix) or not direct.gram_pays(self.matrix.blocks, self.k):
-            return None
-        nbytes = self.k * max(self.matrix.shape) * self.dtype.itemsize
-        require_room(nbytes, f"{self.name} with k={self.k}")
-        return method(self.matrix.blocks, self.k, self.rtol, self.dtype, *more)
 
     def run(self, method: Any, which: str, callback: Callback | None, *more: Any) -> dict[str, Any]:
         k, n = self.k, self.n

@@ -7,14 +7,14 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import hama_dask as hd
-from hama_dask.api import direct
+from hama_dask.api import direct, gram
 from tests.solvers.problems import LAYOUTS, grid, interrupt, laplacian, shared_matrix
 from tests.support import random_sparse, random_values
 
 
 @pytest.fixture(autouse=True)
 def lanczos_only(monkeypatch):
-    monkeypatch.setattr(direct, "gram_pays", lambda *_: False)
+    monkeypatch.setattr(gram, "gram_pays", lambda *_: False)
     monkeypatch.setattr(direct, "products_worth_trying", lambda *_: np.inf)
 
 
