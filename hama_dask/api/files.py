@@ -13,7 +13,7 @@ from ..errors import InputError, ShapeError
 from ..io import formats
 from ..io.file import Location, Path, locate
 from ..io.output import check_file, new_file
-from ..io.stored import Labels, Stored
+from ..io.stored import LabelReader, Stored
 from ..matrix import Matrix, asmatrix
 
 
@@ -170,7 +170,7 @@ def _as_matrix(A: Any) -> tuple[Matrix, bool]:
     return asmatrix(A), vector
 
 
-def _labels(matrix: Matrix, *given: Any) -> Labels:
+def _labels(matrix: Matrix, *given: Any) -> LabelReader:
     found: list[np.ndarray | None] = []
     for name, labels, size in zip(
         ("row_labels", "column_labels"), given, matrix.shape, strict=True

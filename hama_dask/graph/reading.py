@@ -54,9 +54,9 @@ def read_edges(
         Whether a text file starts with column names. Where that cannot be seen, it must be given.
     """
     from ..api.files import StoredMatrix
-    from ..io import edges
+    from ..io import edge_list
     from ..io.stored import Stored
 
     with progress.showing("Reading"):
-        blocks, labels = edges.read_edges(path, directed, duplicates, storage_options, header)
+        blocks, labels = edge_list.read_edges(path, directed, duplicates, storage_options, header)
     return Graph(StoredMatrix(Stored(blocks, lambda axis: labels)), labels)

@@ -16,7 +16,22 @@ _SUFFIXES = {
     "parquet": ("parquet", "pq", "parq"),
     "csv": ("csv", "tsv", "txt"),
 }
-_WRITERS = {"store": "store", "mtx": "mtx_writing", "npy": "npy", "npz": "npz", "csv": "csv"}
+_READERS = {
+    "store": "zarr.store",
+    "mtx": "text.mtx",
+    "npy": "numpy.npy",
+    "npz": "numpy.npz",
+    "hdf5": "hdf5.reading",
+    "parquet": "parquet",
+    "csv": "text.dense",
+}
+_WRITERS = {
+    "store": "zarr.store",
+    "mtx": "text.mtx_writing",
+    "npy": "numpy.npy",
+    "npz": "numpy.npz",
+    "csv": "text.dense",
+}
 _TEXT = ("mtx", "csv")
 
 
@@ -48,7 +63,7 @@ def format_to_write(where: Location) -> str:
 
 def reader(name: str) -> Callable[..., Any]:
     """Modules load on first use, since some bring large libraries."""
-    return importlib.import_module(f".{name}", __package__).read
+    return importlib.import_module(f".{_READERS[name]}", __package__).read
 
 
 def writer(name: str) -> Any:

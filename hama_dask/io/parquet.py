@@ -12,9 +12,9 @@ import numpy as np
 from ..blocks.sizes import block_count
 from ..errors import import_extra
 from ..shuffle.entries import batch_length
+from .eager import scanner, whole_if_small
 from .file import File, Location
 from .limits import checked_dtype, matrix_shape
-from .small import scanner, whole_if_small
 from .stored import Stored
 from .triples import from_batches
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..blocks.grid import Blocks
 
 #: The labels along axis 0 or 1, or None. Reading them waits until they are wanted.
-Labels = Callable[[int], np.ndarray | None]
+LabelReader = Callable[[int], np.ndarray | None]
 
 
 def no_labels(axis: int) -> None:
@@ -18,4 +18,4 @@ def no_labels(axis: int) -> None:
 @dataclass(frozen=True)
 class Stored:
     blocks: Blocks
-    labels: Labels = no_labels
+    labels: LabelReader = no_labels

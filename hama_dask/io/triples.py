@@ -11,9 +11,9 @@ from ..errors import FormatError
 from ..kernels.csr import check_range
 from ..kernels.entries import Dealt, by_block
 from ..shuffle.entries import RowSample, from_entries, sampled_heights
+from .eager import Scan
 from .file import Location
 from .limits import refuse_empty_rows
-from .small import Scan
 
 #: Gives batches of the first 1, 2 or 3 of: rows, columns, values.
 Reader = Callable[[int], Iterable[tuple[np.ndarray, ...]]]

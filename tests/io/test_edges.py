@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hama_dask as hd
-from hama_dask.io.edges import read_edges
+from hama_dask.io.edge_list import read_edges
 from tests.io.checks import small_blocks
 from tests.support import shared, shared_names
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hama_dask as hd
-from hama_dask.io import lines
 from hama_dask.io.file import File, locate
-from hama_dask.io.table import INT64
+from hama_dask.io.text import lines
+from hama_dask.io.text.table import INT64
 from hama_dask.kernels.parse import count_lines, parse_lines
 from hama_dask.kernels.words import SLACK
 

@@ -40,10 +40,12 @@ class Checkpoint:
     recipe: str
 
     @classmethod
-    def at(cls, url: Any, problem: str, recipe: str) -> "Checkpoint | None":
+    def at(
+        cls, url: Any, problem: str, recipe: str, storage_options: dict[str, Any] | None = None
+    ) -> "Checkpoint | None":
         if url == "":
             raise InputError("checkpoint must name a folder, but is empty")
-        return None if url is None else cls(locate(url), problem, recipe)
+        return None if url is None else cls(locate(url, storage_options), problem, recipe)
 
 
 class Keeper:

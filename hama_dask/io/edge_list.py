@@ -20,12 +20,12 @@ from ..kernels.names import Names
 from ..kernels.words import SLACK
 from ..shuffle.entries import RowSample, batch_length, from_entries, sampled_heights
 from . import parquet
-from .edge_text import Edges, describe
+from .eager import scanner, whole_if_small
 from .file import File, Location, Path, locate
 from .formats import format_of
-from .lines import byte_spans
-from .small import scanner, whole_if_small
-from .table import quoted
+from .text.edge_columns import Edges, describe
+from .text.lines import byte_spans
+from .text.table import quoted
 
 #: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.
 Reader = Callable[[Names | None], Iterable[Edges]]

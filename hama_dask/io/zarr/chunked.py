@@ -16,9 +16,9 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from ..kernels.transpose import laid_out
-from .arrays import Ranges, touched
-from .file import File, Location
+from ...kernels.transpose import laid_out
+from ..arrays import Ranges, touched
+from ..file import File, Location
 
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}

@@ -13,11 +13,11 @@ import numpy as np
 from dask.task_spec import Task
 from isal import isal_zlib
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.sizes import block_count, even_chunks
+from ...blocks.budget import ALWAYS_ALLOWED, budget, require
+from ...blocks.sizes import block_count, even_chunks
+from ..eager import Scan
+from ..file import File
 from . import npy
-from .file import File
-from .small import Scan
 
 _CHECKED_AT_ONCE = 1 << 18
 

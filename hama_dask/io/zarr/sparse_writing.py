@@ -15,16 +15,16 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
-from ..algebra.rechunk import row_blocks
-from ..blocks.graphs import edges
-from ..blocks.grid import Blocks
-from ..blocks.sizes import task_room
-from ..kernels.csr import index_dtype
-from ..shuffle.post import Post
-from ..shuffle.route import NOTE, bytes_to_hold, exchange, execute, verdict
-from .arrays import CSR_ARRAYS
+from ...algebra.rechunk import row_blocks
+from ...blocks.graphs import edges
+from ...blocks.grid import Blocks
+from ...blocks.sizes import task_room
+from ...kernels.csr import index_dtype
+from ...shuffle.post import Post
+from ...shuffle.route import NOTE, bytes_to_hold, exchange, execute, verdict
+from ..arrays import CSR_ARRAYS
+from ..file import Location
 from .chunked import Chunked
-from .file import Location
 
 # Places that the metadata records, so that opening the store need not read indptr.
 _MARKS, _MARKS_A_BLOCK = 256, 8

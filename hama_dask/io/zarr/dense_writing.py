@@ -7,14 +7,14 @@ from math import ceil
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.graphs import Chunks, constant
-from ..blocks.grid import Blocks, spans
-from ..blocks.running import run
-from ..blocks.sizes import block_count
-from ..shuffle.route import Parcel, deliver
-from ..shuffle.tiles import deal_tile, fill_tile
+from ...blocks.graphs import Chunks, constant
+from ...blocks.grid import Blocks, spans
+from ...blocks.running import run
+from ...blocks.sizes import block_count
+from ...shuffle.route import Parcel, deliver
+from ...shuffle.tiles import deal_tile, fill_tile
+from ..file import Location
 from .chunked import Chunked
-from .file import Location
 
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_BEFORE_GROWING = 4096

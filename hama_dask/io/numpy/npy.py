@@ -8,13 +8,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from ..algebra.transpose import transpose
-from ..blocks.grid import Blocks
-from .arrays import Ranges, dense_blocks
-from .file import File, Location
-from .limits import checked_dtype, matrix_shape
-from .stored import Stored
-from .strips import dense_strips
+from ...algebra.transpose import transpose
+from ...blocks.grid import Blocks
+from ..arrays import Ranges, dense_blocks
+from ..file import File, Location
+from ..in_order import dense_in_order
+from ..limits import checked_dtype, matrix_shape
+from ..stored import Stored
 
 _STRIP = 4 << 20
 # Skipping fewer bytes than this between rows costs more than reading them.
@@ -113,5 +113,5 @@ class RawArray:
 def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
     """Write a dense matrix, or its one column as a ``vector``."""
     write_header(stream, blocks.shape[:1] if vector else blocks.shape, blocks.dtype)
-    for strip in dense_strips(blocks, axis=0):
+    for strip in dense_in_order(blocks, axis=0):
         stream.write(raw_bytes(strip))

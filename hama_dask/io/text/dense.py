@@ -10,17 +10,17 @@ from typing import BinaryIO
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.graphs import constant, extend, new_name
-from ..blocks.grid import Blocks
-from ..blocks.sizes import block_count
-from ..shuffle.entries import routed_rows
-from ..shuffle.route import Parcel
-from .file import File, Location
+from ...blocks.graphs import constant, extend, new_name
+from ...blocks.grid import Blocks
+from ...blocks.sizes import block_count
+from ...shuffle.entries import routed_rows
+from ...shuffle.route import Parcel
+from ..eager import Scan, scanner, whole_if_small
+from ..file import File, Location
+from ..in_order import dense_in_order
+from ..stored import Stored
 from .lines import Span, byte_spans, error_at, lines
 from .printer import dense_jobs, write_text
-from .small import Scan, scanner, whole_if_small
-from .stored import Stored
-from .strips import dense_strips
 from .table import (
     Table,
     batches,
@@ -171,4 +171,4 @@ def _labels(file: File, layout: _Layout, axis: int) -> np.ndarray | None:
 
 def write(blocks: Blocks, stream: BinaryIO, separator: str) -> None:
     """Write a dense, real matrix, with no header."""
-    write_text(dense_jobs(dense_strips(blocks, axis=0), blocks.shape[1], separator), stream)
+    write_text(dense_jobs(dense_in_order(blocks, axis=0), blocks.shape[1], separator), stream)

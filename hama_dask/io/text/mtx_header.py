@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import FormatError
-from .file import File
+from ...errors import FormatError
+from ..file import File
 from .lines import Line, error_at, lines
-from .table import INT64, Table, quoted, whole_number
+from .table import INT64, Table, parse_integer, quoted
 
 _FIELDS = {
     "real": np.float64,
@@ -101,7 +101,7 @@ def _sizes(line: str, vector: bool, sparse: bool, symmetry: str) -> tuple[tuple[
         found = quoted(line) if line else "the end of the file"
         raise ValueError(f"expected a size line of {', '.join(names)}; found {found}")
     sizes = {
-        name: whole_number(field, f"number of {name}", 0, 2**62)
+        name: parse_integer(field, f"number of {name}", 0, 2**62)
         for name, field in zip(names, line.split(), strict=True)
     }
     rows, columns = sizes["rows"], sizes.get("columns", 1)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks.grid import Blocks
-from ..errors import HamaError
-from .arrays import CSR_ARRAYS, compressed_blocks, dense_blocks
+from ...blocks.grid import Blocks
+from ...errors import HamaError
+from ..arrays import CSR_ARRAYS, compressed_blocks, dense_blocks
+from ..file import File, Location
+from ..output import check_free, leftovers, new_folder
+from ..stored import LabelReader, Stored
 from .chunked import Chunked, write_metadata
-from .file import File, Location
-from .output import check_free, leftovers, new_folder
-from .store_dense import write_dense
-from .store_sparse import write_sparse
-from .stored import Labels, Stored
+from .dense_writing import write_dense
+from .sparse_writing import write_sparse
 
 VERSION = 1
 
@@ -40,7 +40,7 @@ def read(where: Location, key: str | None = None) -> Stored:
             if isinstance(error, HamaError):
                 raise
             raise node.error(f"its metadata is damaged ({error!r})") from error
-    from .zarr_tree import read_tree
+    from .foreign import read_tree
 
     return read_tree(where, key, _guard(where))
 
@@ -103,7 +103,7 @@ def _read_labels(where: Location, guard: File, kept: list[str], axis: int) -> np
         return None
     import zarr
 
-    from .zarr_tree import as_store, load_whole
+    from .foreign import as_store, load_whole
 
     guard.check()
     folder = where / _LABELS[axis]
@@ -117,7 +117,7 @@ def _read_labels(where: Location, guard: File, kept: list[str], axis: int) -> np
 def _write_labels(where: Location, labels: np.ndarray) -> None:
     import zarr
 
-    from .zarr_tree import as_store
+    from .foreign import as_store
 
     zarr.create_array(
         as_store(where),
@@ -147,7 +147,7 @@ def check(where: Location, overwrite: bool) -> None:
         raise FileExistsError(refusal)
 
 
-def write(blocks: Blocks, where: Location, overwrite: bool, labels: Labels) -> None:
+def write(blocks: Blocks, where: Location, overwrite: bool, labels: LabelReader) -> None:
     ours: dict[str, Any] = {"version": VERSION, "id": uuid.uuid4().hex, "complete": False}
     mark = partial(write_metadata, metadata={"node_type": "group"}, attributes={_OURS: dict(ours)})
     with new_folder(where, mark, partial(check, where, overwrite)) as draft:

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.budget import holding_room
-from ..blocks.graphs import constant, edges
-from ..blocks.grid import Blocks, stored_bytes
-from ..blocks.sizes import block_count, even_chunks
-from ..kernels.entries import by_block
-from ..shuffle.entries import batch_length, from_entries, routed_rows, sampled_heights
-from ..shuffle.route import NOTE, Parcel
-from ..shuffle.tiles import deal_tile, fill_tile
-from .file import File, Location
-from .limits import refuse_empty_rows
+from ...blocks.budget import holding_room
+from ...blocks.graphs import constant, edges
+from ...blocks.grid import Blocks, stored_bytes
+from ...blocks.sizes import block_count, even_chunks
+from ...kernels.entries import by_block
+from ...shuffle.entries import batch_length, from_entries, routed_rows, sampled_heights
+from ...shuffle.route import NOTE, Parcel
+from ...shuffle.tiles import deal_tile, fill_tile
+from ..eager import Scan, scanner, whole_if_small
+from ..file import File, Location
+from ..limits import refuse_empty_rows
+from ..stored import Stored
 from .lines import Span, buffers, byte_spans
 from .mtx_header import Header, read_header
-from .small import Scan, scanner, whole_if_small
-from .stored import Stored
 from .table import batches, count_rows
 
 Deal = Callable[[Header, np.ndarray, int, np.ndarray], Iterator[Mapping[int, Parcel]]]

@@ -11,11 +11,11 @@ import zarr
 from zarr.buffer.cpu import NDBuffer
 from zarr.storage import FsspecStore, LocalStore
 
-from ..errors import HamaError
-from .arrays import Ranges, load, touched
-from .file import File, Location
-from .stored import Stored
-from .tree import choose_key, tree_blocks, tree_labels
+from ...errors import HamaError
+from ..arrays import Ranges, load, touched
+from ..file import File, Location
+from ..stored import Stored
+from ..tree import choose_key, tree_blocks, tree_labels
 
 
 def read_tree(where: Location, key: str | None, guard: File) -> Stored:

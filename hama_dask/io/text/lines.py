@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..errors import FormatError
-from ..kernels.words import SLACK
-from .file import File
+from ...errors import FormatError
+from ...kernels.words import SLACK
+from ..file import File
 
 #: The lines that start in a range of bytes; to the end of the file, if it has no stop.
 Span = tuple[int, int | None]

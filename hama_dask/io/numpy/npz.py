@@ -11,24 +11,24 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ..algebra.transpose import transpose
-from ..blocks.graphs import constant, edges
-from ..blocks.grid import Blocks, spans, stored_bytes
-from ..blocks.sizes import block_count, even_chunks
-from ..blocks.sources import from_memory
-from ..errors import FormatError
-from ..kernels.csr import index_dtype
-from ..shuffle.entries import batch_length, routed_rows
-from ..shuffle.route import Parcel
+from ...algebra.transpose import transpose
+from ...blocks.graphs import constant, edges
+from ...blocks.grid import Blocks, spans, stored_bytes
+from ...blocks.sizes import block_count, even_chunks
+from ...blocks.sources import from_memory
+from ...errors import FormatError
+from ...kernels.csr import index_dtype
+from ...shuffle.entries import batch_length, routed_rows
+from ...shuffle.route import Parcel
+from ..arrays import CSR_ARRAYS, POINTERS_AT_ONCE, Array, Compressed, compressed_blocks, load
+from ..eager import Scan, scanner, whole_if_small
+from ..file import File, Location
+from ..in_order import sparse_in_order
+from ..limits import checked_dtype, matrix_shape
+from ..stored import Stored
+from ..triples import Reader, from_batches
 from . import npy
-from .arrays import CSR_ARRAYS, POINTERS_AT_ONCE, Array, Compressed, compressed_blocks, load
-from .file import File, Location
-from .limits import checked_dtype, matrix_shape
 from .npz_members import Member, member, verify
-from .small import Scan, scanner, whole_if_small
-from .stored import Stored
-from .strips import sparse_strips
-from .triples import Reader, from_batches
 
 
 def read(where: Location, key: str | None = None) -> Stored:
@@ -149,7 +149,7 @@ def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
         for name, value in ("format", b"csr"), ("shape", blocks.shape), ("_is_array", True):
             with entry(name) as out:
                 np.save(out, np.array(value))
-        with sparse_strips(blocks) as (each, counts):
+        with sparse_in_order(blocks) as (each, counts):
             offsets = edges(counts)
             index = index_dtype(*blocks.shape, offsets[-1])
             for name, dtype in ("data", blocks.dtype), ("indices", index):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..kernels.names import Names
-from .file import File
+from ...kernels.names import Names
+from ..file import File
 from .lines import Line, Span, error_at, lines
 from .table import (
     INT64,

@@ -6,11 +6,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..blocks.grid import Blocks
-from ..kernels.printing import printed
-from .arrays import CSR_ARRAYS
+from ...blocks.grid import Blocks
+from ...kernels.printing import printed
+from ..arrays import CSR_ARRAYS
+from ..in_order import dense_in_order, sparse_in_order
 from .printer import JOB_LENGTH, Job, dense_jobs, printed_dtype, write_text
-from .strips import dense_strips, sparse_strips
 
 _FIELDS = {"f": "real", "c": "complex", "i": "integer", "u": "unsigned-integer"}
 
@@ -20,12 +20,12 @@ def write(blocks: Blocks, stream: BinaryIO) -> None:
     layout = "coordinate" if blocks.sparse else "array"
     stream.write(f"%%MatrixMarket matrix {layout} {_FIELDS[kind]} general\n".encode())
     if blocks.sparse:
-        with sparse_strips(blocks) as (each, counts):
+        with sparse_in_order(blocks) as (each, counts):
             stream.write(f"{rows} {columns} {sum(counts)}\n".encode())
             write_text(_sparse_jobs(each(*CSR_ARRAYS)), stream)
     else:
         stream.write(f"{rows} {columns}\n".encode())
-        strips = (strip.T for strip in dense_strips(blocks, axis=1))
+        strips = (strip.T for strip in dense_in_order(blocks, axis=1))
         write_text(dense_jobs(strips, 2 if kind == "c" else 1, " "), stream)
 
 

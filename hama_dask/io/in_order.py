@@ -26,7 +26,7 @@ _AT_ONCE = 4
 _WASTE = 4
 
 
-def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
+def dense_in_order(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
     """Whole rows (axis 0) or columns (axis 1); or stretches of one, if it exceeds a block."""
     if 0 in blocks.shape:
         return
@@ -49,7 +49,7 @@ def dense_strips(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def sparse_strips(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
+def sparse_in_order(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
     """A function that gives the named arrays of each row block in turn, and their entries."""
     if (whole := blocks.whole) is not None:
         yield (lambda *names: iter([_named(whole, names)])), [len(whole.data)]

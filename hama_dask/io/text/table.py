@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..kernels.names import Names
-from ..kernels.parse import count_lines, parse_lines
-from .file import File
+from ...kernels.names import Names
+from ...kernels.parse import count_lines, parse_lines
+from ..file import File
 from .lines import Line, Span, buffers, error_at, line_at, lines
 
 INT64 = (-(2**63), 2**63 - 1, 0)
@@ -82,7 +82,7 @@ class Table:
         row = np.empty(self.width, np.uint64)
         if names is None:
             integers = [
-                (whole_number(field, name, low, high) - offset) % 2**64
+                (parse_integer(field, name, low, high) - offset) % 2**64
                 for field, (name, low, high, offset) in zip(fields, self.integers, strict=False)
             ]
             row[:count] = np.array(integers, np.uint64)
@@ -108,7 +108,7 @@ def is_number(field: str) -> bool:
     return _NUMBER.fullmatch(field.replace("\N{MINUS SIGN}", "-")) is not None
 
 
-def whole_number(field: str, name: str, low: int, high: int) -> int:
+def parse_integer(field: str, name: str, low: int, high: int) -> int:
     """An integer, however it is spelled, or a ValueError."""
     try:
         value = Decimal(_spelling(field))

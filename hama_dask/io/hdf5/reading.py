@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
-from ..errors import import_extra
-from .arrays import Array, Ranges, touched
-from .file import File, Location, locate
-from .npy import RawArray, read_into
-from .stored import Stored
-from .tree import choose_key, tree_blocks, tree_labels
+from ...errors import import_extra
+from ..arrays import Array, Ranges, touched
+from ..file import File, Location, locate
+from ..numpy.npy import RawArray, read_into
+from ..stored import Stored
+from ..tree import choose_key, tree_blocks, tree_labels
 
 # HDF5's numbers for two of its filters.
 _GZIP, _SHUFFLE = 1, 2

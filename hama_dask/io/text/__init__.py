@@ -1,0 +1,1 @@
+"""Text formats: delimited tables, edge lists and Matrix Market."""

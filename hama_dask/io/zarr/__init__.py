@@ -1,0 +1,1 @@
+"""Zarr: our own store, and those that other tools wrote."""
