@@ -140,6 +140,7 @@ def partition(
     block_size: int | None = None,
     imbalance: float = 0.03,
     seed: int = 0,
+    like: PartitionedMatrix | None = None,
 ) -> PartitionedMatrix:
     """Lay a matrix out for many products, on this machine's threads or the current cluster.
 
@@ -166,6 +167,9 @@ def partition(
         How far ``"auto"`` and ``"hypergraph"`` may let the largest part exceed the mean.
     seed : int
         Seeds the schemes that make random choices.
+    like : PartitionedMatrix, optional
+        A matrix of the same shape. The result lays its vectors out in the same way, on the same
+        workers, so the two can be added and used in one solver. It replaces all other options.
 
     Examples
     --------
@@ -177,6 +181,11 @@ def partition(
     if isinstance(A, PartitionedMatrix):
         raise InputError("this matrix is partitioned already; pass the original to lay it out anew")
     matrix = asmatrix(A)
+    if like is not None:
+        unset = all(option is None for option in (parts, owners, grid, block_size))
+        if not unset or (scheme, vectors) != ("auto", "auto"):
+            raise InputError("like fixes the layout, so it goes with no other option")
+        return PartitionedMatrix(lay_out(matrix.blocks, _request_like(like, matrix.shape)))
     arguments.one_of(scheme, SCHEMES, "scheme")
     arguments.one_of(vectors, ("auto", "shared", "free"), "vectors")
     if scheme == "hypergraph":
@@ -212,6 +221,14 @@ def partition(
         seed=arguments.whole(seed, "seed", 0),
     )
     return PartitionedMatrix(lay_out(matrix.blocks, request))
+
+
+def _request_like(like: Any, shape: tuple[int, int]) -> Request:
+    if not isinstance(like, PartitionedMatrix):
+        raise InputError(f"like must be a result of partition, not a {type(like).__name__}")
+    if like.shape != shape:
+        raise ShapeError(f"like has shape {like.shape}, but the matrix has {shape}")
+    return Request(like.operator.shared, like=like.operator)
 
 
 def _checked_grid(grid: Any, parts: int | None) -> tuple[int, int]:

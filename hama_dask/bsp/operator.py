@@ -38,6 +38,10 @@ class Operator:
     #: For each side, the ``Selection`` that deals each chunk of a vector to the parts.
     chunks: dict[Side, list[TaskRef]]
     outlines: dict[Side, Outline]
+    #: Two sides, of any operators, have equal tokens where they are known to lay vectors out alike.
+    layouts: dict[Side, str]
+    #: Whether parts number their entries in an order of their own, and not ascending.
+    reordered: bool = False
     #: The fields above describe the stored matrix. Only the runners apply this.
     view: View = field(default_factory=View)
     #: Of one that was made on threads: its parts on each cluster that it has been used on.

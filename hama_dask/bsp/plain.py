@@ -61,6 +61,7 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
     words, imbalance = n * (count - 1), max(loads) * count / max(1, sum(loads)) - 1
     others = [[q for q in range(count) if q != p] for p in range(count)]
     own, alone = [[p] for p in range(count)], [list[int]() for _ in range(count)]
+    rows = Outline(heights, True, list(heights), own, alone, alone)
     return Operator(
         shape=blocks.shape,
         dtype=blocks.dtype,
@@ -75,10 +76,8 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
         flow=flow,
         parts=refs,
         chunks={"u": [], "v": []},
-        outlines={
-            "u": Outline(heights, True, list(heights), own, alone, alone),
-            "v": Outline(heights, True, list(heights), own, others, others),
-        },
+        outlines={"u": rows, "v": Outline(heights, True, list(heights), own, others, others)},
+        layouts={"u": rows.new_token(), "v": rows.new_token()},
     )
 
 

@@ -79,15 +79,24 @@ class Distribution:
 
 
 def distribute(
-    prints: dict[int, Footprint], rule: Layout | Labels, shape: tuple[int, int], shared: bool
+    prints: dict[int, Footprint],
+    rule: Layout | Labels,
+    shape: tuple[int, int],
+    shared: bool,
+    owners: Sequence[Array] = (),
 ) -> Distribution:
-    """Distribute the vectors, given the footprint of every part under ``rule``."""
+    """Distribute the vectors, given the footprint of every part under ``rule``.
+
+    ``owners`` may give the owners of u and of v, which are then not chosen.
+    """
     count = rule.parts
     held = sorted(prints.items())
     rows = Sharing.of([(p, f.rows) for p, f in held], shape[0])
     columns = Sharing.of([(p, f.columns) for p, f in held], shape[1])
     row_home, column_home = rule.homes
-    if shared:
+    if owners:
+        u_owner, v_owner = owners
+    elif shared:
         home = column_home if row_home is None else row_home
         u_owner = v_owner = shared_owners(rows, columns, count, home, rule.diagonal)
     else:

@@ -1,5 +1,7 @@
 """The exchange plan: each part's numbering of a vector, and what it trades with whom."""
 
+import hashlib
+import uuid
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -50,6 +52,12 @@ class Outline:
     sources: list[list[int]]
     borrowers: list[list[int]]
     lenders: list[list[int]]
+
+    def new_token(self) -> str:
+        """A name for this layout. Stretches of equal sizes get equal names."""
+        if not self.direct:
+            return f"dealt-{uuid.uuid4().hex}"
+        return f"stretches-{hashlib.sha256(repr(self.sizes).encode()).hexdigest()[:32]}"
 
 
 @dataclass(frozen=True)

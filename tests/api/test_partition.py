@@ -218,3 +218,57 @@ def test_bad_arguments_are_named(options, message):
 def test_an_operand_of_the_wrong_shape_is_refused_at_once(x):
     with pytest.raises(hd.ShapeError, match=r"needs \(4,\) or \(4, k\)"):
         hd.partition(sp.csr_array(np.eye(3, 4))) @ x
+
+
+@pytest.mark.parametrize("shape", [(40, 40), (31, 50)])
+@pytest.mark.parametrize(
+    "options", [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 2}, {"vectors": "free"}]
+)
+def test_a_matrix_takes_the_vector_layout_of_another(anywhere, shape, options, rng):
+    k = hd.partition(random_sparse(rng, shape, 0.1), 4, **options)
+    for like in k, k.T:
+        a = random_sparse(rng, like.shape, 0.2)
+        op = hd.partition(hd.asmatrix(a, (7, -1)), like=like)
+        assert_multiplies(op, a, rng)
+        mine, theirs = op.owners(), like.owners()
+        np.testing.assert_array_equal(mine.u, theirs.u)
+        np.testing.assert_array_equal(mine.v, theirs.v)
+        by_hand = cost_by_hand(sp.coo_array(mine.entries.compute()), mine.u, mine.v, 4)
+        assert by_hand.items() <= vars(op.cost).items()
+        new, old = op.operator, like.operator
+        assert new.layouts == {side: old.layouts[old.view.side(side)] for side in "uv"}
+        assert new.flow.holders(new.parts) == old.flow.holders(old.parts)
+
+
+def test_like_keeps_the_local_order_of_a_reordered_matrix(rng):
+    order = rng.permutation(90_000)
+    a = hd.gallery.poisson((300, 300)).compute()[order][:, order]
+    k, m = hd.partition(a, 2), sp.csr_array(sp.triu(a @ a))
+    op = hd.partition(m, like=k)
+    assert k.scheme == "reordered rows"
+    assert_multiplies(op, m, rng)
+    for mine, theirs in zip(op.operator.parts, k.operator.parts, strict=True):
+        mine, theirs = op.operator.flow.value(mine), k.operator.flow.value(theirs)
+        np.testing.assert_array_equal(mine.u.owned, theirs.u.owned)
+        np.testing.assert_array_equal(mine.v.owned, theirs.v.owned)
+
+
+def test_layout_tokens_are_equal_only_for_equal_layouts(rng):
+    a = random_sparse(rng, (40, 40), 0.2)
+    rows, again, fewer, cyclic = (
+        hd.partition(a, *how, block_size=size).operator.layouts
+        for *how, size in [(4, "rows", None), (4, "rows", None), (3, "rows", None), (4, 2)]
+    )
+    assert rows == again
+    assert (rows["u"], cyclic["u"]) == (rows["v"], cyclic["v"])
+    assert len({rows["u"], fewer["u"], cyclic["u"]}) == 3
+
+
+def test_like_refuses_another_shape_and_other_options():
+    op = hd.partition(np.eye(3))
+    with pytest.raises(hd.ShapeError, match="like has shape"):
+        hd.partition(np.eye(4), like=op)
+    with pytest.raises(hd.InputError, match="no other option"):
+        hd.partition(np.eye(3), 2, like=op)
+    with pytest.raises(hd.InputError, match="result of partition"):
+        hd.partition(np.eye(3), like=np.eye(3))

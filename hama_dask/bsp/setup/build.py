@@ -1,6 +1,7 @@
 """Partitioning a matrix: choose a layout, plan the exchange, and route the entries, once."""
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -43,6 +44,8 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
     with may_block(), progress.showing("Partitioning"):
         client = current_client()
         threads = {} if client is None else worker_threads(client)
+        if request.like is not None:
+            request = replace(request, like=request.like.here(), shared=request.like.shared)
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
         search = Search(row_blocks(blocks), request)
@@ -52,6 +55,9 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
 def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     blocks, flow, shared = search.blocks, trial.flow, search.request.shared
     chunks = [even_chunks(size, block_count(8 * size)) for size in blocks.shape]
+    like = search.request.like
+    if like is not None:
+        chunks = [like.outlines[like.view.side(side)].chunks for side in _SIDES]
     plans = flow.call(
         "plan-exchange", _plans, trial.distribution, search.ordering, constant(chunks), shared
     )
@@ -83,7 +89,8 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     flow.add_layers(route(senders, targets, nbytes=_CROWDING * search.nbytes))
     parts = [TaskRef(key) for key in targets]
     if threads:
-        flow.place(parts, assign([()] * count, threads))
+        holders = [[]] * count if like is None else like.flow.holders(like.parts)
+        flow.place(parts, assign(holders, threads, balance=False))
 
     selections = {
         side: flow.stage(
@@ -96,6 +103,11 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
     outlines, *found = flow.run(held, [Task(None, _outlines, plans), *facts])
     sizes, streamed = zip(*found, strict=True)
     flow.keep_only(held)
+    layouts = {side: outlines[side].new_token() for side in _SIDES}
+    if like is not None:
+        layouts = {side: like.layouts[like.view.side(side)] for side in _SIDES}
+    elif shared:
+        layouts["v"] = layouts["u"]
     return Operator(
         shape=blocks.shape,
         dtype=blocks.dtype,
@@ -111,6 +123,8 @@ def _build(search: Search, trial: Trial, threads: dict[str, int]) -> Operator:
         parts=parts,
         chunks=selections,
         outlines=outlines,
+        layouts=layouts,
+        reordered=search.reordered,
     )
 
 

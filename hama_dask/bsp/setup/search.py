@@ -1,6 +1,6 @@
 """Trying layouts on a matrix's blocks, and choosing one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import attrgetter, getitem
@@ -17,7 +17,7 @@ from ...blocks.grid import Blocks, spans, stored_bytes
 from ...blocks.machine import thread_count
 from ...errors import BudgetError, InputError
 from ...kernels.blocks import cut
-from ...kernels.ordering import SCATTERED
+from ...kernels.ordering import SCATTERED, inverse
 from ...partitioning import hypergraph, schemes
 from ...partitioning.distribution import Cost, cheapest, distribute
 from ...partitioning.layout import Labels, Layout, given_labels, squarest
@@ -26,7 +26,10 @@ from ...partitioning.propagation import grown_rows, propagated
 from ...partitioning.schemes import Survey
 from ...partitioning.sharing import Footprint, footprints, unite
 from ...shuffle.park import park
+from ...space import Side
 from ..flow import Flow
+from ..operator import Operator
+from ..part import Part
 from ..placement import assign, worker_threads
 
 #: More parts than any cluster has cores; their bookkeeping alone would take minutes.
@@ -61,6 +64,8 @@ class Request:
     reuse: bool = True
     #: Where it is meant for one linear solve: the most iterations that this may take.
     maxiter: int | None = None
+    #: A matrix of the same shape whose vector layouts to take. Other choices are then ignored.
+    like: Operator | None = None
 
 
 @dataclass(frozen=True)
@@ -97,9 +102,8 @@ class Search:
         #: Whether one process has room to gather the pattern, and to encode its parts whole.
         self.roomy = blocks.sparse and 4 * self.nbytes + 40 * sum(blocks.shape) < self.budget
         brief = request.maxiter is not None and min(request.maxiter, steps) < _REORDERING
-        self.reordered = (
-            self.roomy and not brief and misses > SCATTERED * (self.entries + blocks.shape[0])
-        )
+        scattered = misses > SCATTERED * (self.entries + blocks.shape[0])
+        self.reordered = self.roomy and not brief and scattered and request.like is None
         self.ordering: Node = constant(Ordering())
         self.local = self.scored = False
         if self.reordered:
@@ -132,6 +136,8 @@ class Search:
 
     def choose(self) -> Trial:
         request = self.request
+        if request.like is not None:
+            return self._like(request.like)
         if isinstance(request.owners, Blocks):
             return self._given_entries(request.owners)
         if request.owners is not None:
@@ -141,6 +147,22 @@ class Search:
         if request.scheme == "hypergraph":
             return self._hypergraph()
         return {"rows": self._rows, "columns": self._columns, "auto": self._auto}[request.scheme]()
+
+    def _like(self, like: Operator) -> Trial:
+        """Each row goes to the part of ``like`` that owns its entry of u."""
+        flow, owners, orders = self.flow.branch(like.flow.graph), [], []
+        for side in like.view.side("u"), like.view.side("v"):
+            outline = like.outlines[side]
+            owned = (Task(None, _owned, part, side) for part in like.parts)
+            order = None
+            if not outline.direct:
+                order = flow.call("take-order", np.concatenate, List(*flow.stage("owned", owned)))
+            owners.append(flow.call("take-owners", _owners, constant(outline.sizes), order))
+            orders.append(order)
+        self.ordering = Task(None, Ordering, *orders)
+        self.reordered = like.reordered
+        rule = flow.call("lay-out", Layout, len(like.parts), owners[0])
+        return self._score("like", flow, [rule] * len(self.refs), owners)
 
     def _auto(self) -> Trial:
         request, trials = self.request, []
@@ -257,13 +279,21 @@ class Search:
         flow = self.flow.branch()
         return self._score(scheme, flow, [flow.call("lay-out", make, *arguments)] * len(self.refs))
 
-    def _score(self, scheme: str, flow: Flow, rules: list[TaskRef]) -> Trial:
+    def _score(
+        self, scheme: str, flow: Flow, rules: list[TaskRef], owners: Sequence[Node] = ()
+    ) -> Trial:
         shape = self.blocks.shape
         per_block = zip(self.refs, self.tops, rules, strict=True)
         nodes = (Task(None, footprints, *arguments) for arguments in per_block)
         prints = flow.fold("score-layout", partial(_unite, shape, self.budget), nodes)
         found = flow.call(
-            "distribute-vectors", distribute, prints, rules[0], shape, self.request.shared
+            "distribute-vectors",
+            distribute,
+            prints,
+            rules[0],
+            shape,
+            self.request.shared,
+            List(*owners),
         )
         held = list({ref.key: ref for ref in rules}.values())
         # Short of room, only the first is kept; another is made again if it is chosen.
@@ -284,6 +314,15 @@ class Search:
 
     def _each_block(self, function: Callable[..., Any]) -> list[Task]:
         return [Task(None, function, ref) for ref in self.refs]
+
+
+def _owned(part: Part, side: Side) -> np.ndarray:
+    return part.halo(side).owned
+
+
+def _owners(sizes: list[int], order: np.ndarray | None) -> np.ndarray:
+    owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    return owners if order is None else owners[inverse(order)]
 
 
 def _unite(
