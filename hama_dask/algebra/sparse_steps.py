@@ -12,6 +12,7 @@ from ..errors import BudgetError
 from ..kernels import sums
 from ..kernels.blocks import cut, empty_block, join, take
 from ..kernels.csr import block_nbytes, wrap
+from ..kernels.routing import distinct_columns, places_among
 from ..kernels.spgemm import KEEP_ALL, Pruning, TooManyEntries, multiply, prune
 from ..kernels.transpose import transposed
 
@@ -100,13 +101,7 @@ class Step:
 
 def needed_rows(a: Csr) -> np.ndarray:
     """The columns in which a block of A has entries."""
-    low, high = a.indices.min(initial=a.shape[1]), a.indices.max(initial=-1)
-    if not 0 <= high - low < 16 * len(a.indices):
-        ordered = np.sort(a.indices)  # Several times quicker than the hashing of np.unique.
-        return ordered[np.diff(ordered, prepend=-1) > 0]
-    used = np.zeros(high - low + 1, bool)
-    used[a.indices - low] = True
-    return np.flatnonzero(used).astype(a.indices.dtype) + low
+    return distinct_columns(a.indices)
 
 
 def within(needed: np.ndarray, span: slice) -> np.ndarray:
@@ -122,13 +117,4 @@ def rows_of(b: Csr, needed: np.ndarray, first: int) -> Csr:
 
 def _renumbered(a: Csr, needed: np.ndarray) -> Csr:
     """A block over only the columns that it uses."""
-    low, span = needed[0], needed[-1] - needed[0] + 1
-    if span == len(needed):
-        indices = a.indices - low
-    elif span < 8 * len(a.indices):
-        numbers = np.empty(span, a.indices.dtype)
-        numbers[needed - low] = np.arange(len(needed))
-        indices = numbers[a.indices - low]
-    else:
-        indices = np.searchsorted(needed, a.indices)
-    return wrap(a.data, indices, a.indptr, (a.shape[0], len(needed)))
+    return wrap(a.data, places_among(needed, a.indices), a.indptr, (a.shape[0], len(needed)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import dask.threaded
 from dask.callbacks import Callback
 from dask.core import get as get_in_turn
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -41,9 +42,10 @@ class HeldLayer(MaterializedLayer):
 class Flow:
     """Stages are layers whose keys are ``(name, number)``; callers hold ``TaskRef``s to them."""
 
-    def __init__(self, *graphs: HighLevelGraph) -> None:
+    def __init__(self, *graphs: HighLevelGraph, local: bool = False) -> None:
+        """With ``local``, tasks run on this process's threads even if there is a cluster."""
         self.graph = extend(graphs, {})
-        self._client = current_client()
+        self._client: Any = None if local else current_client()
         #: The future of each key that is held on a cluster.
         self.futures: dict[Key, Any] = {}
 
@@ -73,6 +75,9 @@ class Flow:
         flow._client = self.client
         flow.graph, flow.futures = extend([self.graph, *graphs], {}), dict(self.futures)
         return flow
+
+    def include(self, graph: HighLevelGraph) -> None:
+        self.graph = extend([self.graph, graph], {})
 
     def add_layers(self, layers: Mapping[str, Layer]) -> None:
         self.graph = extend([self.graph], layers)
@@ -109,8 +114,13 @@ class Flow:
         self.add_layers(stages)
         return self.stage(label, [root])[0]
 
-    def run(self, hold: Sequence[TaskRef] = (), fetch: Sequence[Node] = ()) -> list[Any]:
-        """Compute. The whole stages of ``hold`` stay where they were made; ``fetch`` comes here."""
+    def run(
+        self, hold: Sequence[TaskRef] = (), fetch: Sequence[Node] = (), wait: bool = False
+    ) -> list[Any]:
+        """Compute. The whole stages of ``hold`` stay where they were made; ``fetch`` comes here.
+
+        A cluster may still be working on ``hold`` when this returns, unless told to ``wait``.
+        """
         held, fetched = [ref.key for ref in hold], self.stage("fetch", fetch)
         if self.client is None:
             keys = [*held, *(ref.key for ref in fetched)]
@@ -121,6 +131,7 @@ class Flow:
             with Watch(self.client) as watch, progress.tasks("Computing"):
                 results = watch.own(self.submit([*hold, *fetched]))
                 values = watch.fetch(results[len(held) :])
+                watch.wait(results if wait else ())
                 del watch.owned[: len(held)]
             self.futures.update(zip(held, results, strict=False))
         self._replace(dict(zip(held, results, strict=False)))
@@ -181,14 +192,17 @@ class Flow:
 
 def _evaluate(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
     stages = [key[0] for key, node in tasks.items() if type(node) is not DataNode]
+    get = scheduler() if current_client() is None else dask.threaded.get
     # With one task a stage there is nothing to share among threads, and they cost a millisecond.
-    if len(set(stages)) == len(stages) and in_process(scheduler()) and not Callback.active:
+    if len(set(stages)) == len(stages) and in_process(get) and not Callback.active:
         return list(get_in_turn(tasks, keys))
-    return evaluate(tasks, keys)
+    return evaluate(tasks, keys, get)
+
+
+def in_worker_task() -> bool:
+    return getattr(thread_state, "execution_state", None) is not None
 
 
 def may_block() -> AbstractContextManager[Any]:
     """Around work that waits for tasks. Inside a worker's task, it gives up the task's thread."""
-    if getattr(thread_state, "execution_state", None) is None:
-        return nullcontext()
-    return worker_client()
+    return worker_client() if in_worker_task() else nullcontext()

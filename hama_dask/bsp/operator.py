@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from dask.task_spec import TaskRef
 
+from ..blocks.graphs import constant, keyed
 from ..blocks.machine import current_client
 from ..errors import InputError
 from ..partitioning.distribution import Cost
@@ -61,11 +62,22 @@ class Operator:
                 "make that current, or call partition again"
             )
         if client not in self._copies:
-            flow = Flow(self.flow.graph)
-            flow.place(self.parts, assign([()] * len(self.parts), worker_threads(client)))
-            flow.run(hold=[*self.parts, *self.chunks["u"], *self.chunks["v"]])
-            self._copies[client] = flow
+            homes = assign([()] * len(self.parts), worker_threads(client))
+            self._copies[client] = self.sent_to(homes)
         return replace(self, flow=self._copies[client])
+
+    def sent_to(self, homes: list[str]) -> Flow:
+        """Of one whose parts are in this process: a flow that holds them on these workers."""
+        held = [*self.parts, *self.chunks["u"], *self.chunks["v"]]
+        layers: dict[str, Any] = {}
+        for ref in held:
+            task = keyed(ref.key, constant(self.flow.value(ref)))
+            layers.setdefault(ref.key[0], {})[ref.key] = task
+        flow = Flow()
+        flow.add_layers(layers)
+        flow.place(self.parts, homes)
+        flow.run(hold=held, wait=True)
+        return flow
 
     def turned(self, conjugate: bool) -> "Operator":
         conjugated = self.view.conjugated != (conjugate and self.dtype.kind == "c")

@@ -1,13 +1,20 @@
 """Orders of rows and columns that keep a product in cache."""
 
 import numpy as np
+import scipy.sparse as sp
 
+from .csr import wrap
 from .jit import kernel
 from .prefetch import prefetch
+from .views import frozen, raw
 
 Array = np.ndarray
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
 _AHEAD = 6
+# Rows up to this long are sorted by counting the smaller columns, which takes no branches.
+_SHORT_ROW = 96
+# They are compared this many at a time, so that the loop has a fixed length and vectorises.
+_GROUP = 16
 #: The :func:`scatter` above which reading x, not the matrix, bounds a product.
 SCATTERED = 0.3
 
@@ -28,7 +35,8 @@ def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
             rows = [columns[indptr[i] : indptr[i + 1]][:256] for i in order[first:last]]
             window = rank[np.concatenate(rows)]
         if len(window):
-            shares.append(len(np.unique(window >> 3)) / len(window))
+            lines = np.sort(window >> 3)
+            shares.append((1 + np.count_nonzero(lines[1:] != lines[:-1])) / len(window))
     return sum(shares) / max(len(shares), 1)
 
 
@@ -50,14 +58,14 @@ def by_degree(degrees: Array) -> Array:
     return np.argsort(~np.minimum(degrees, 65535).astype(np.uint16), kind="stable")
 
 
-def breadth_first(indptr: Array, columns: Array) -> Array:
+def breadth_first(indptr: Array, columns: Array, from_far_end: bool = True) -> Array:
     """Cuthill-McKee order, without its sort by degree, of a square pattern.
 
-    A first search finds a far end of each component, and the second starts there.
+    With ``from_far_end``, a first search finds a far end of each component to start from.
     """
     size = len(indptr) - 1
     starts = np.arange(size, dtype=columns.dtype)
-    for _ in range(2):
+    for _ in range(1 + from_far_end):
         order = np.empty(size + 1, columns.dtype)
         _search(indptr, columns, starts, np.zeros(size, bool), order)
         starts = order[size - 1 :: -1].copy() if size else order[:0]
@@ -84,3 +92,65 @@ def _search(indptr: Array, columns: Array, starts: Array, seen: Array, queue: Ar
                 queue[np.uint64(tail)] = j
                 tail += not seen[j]
                 seen[j] = True
+
+
+def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array:
+    """Some rows of a block, in which column j has moved to ``rank[j]``."""
+    index = block.indices.dtype
+    rows, rank = (frozen(array.astype(index, copy=False)) for array in (rows, rank))
+    indptr = np.zeros(len(rows) + 1, index)
+    longest = _count_taken(frozen(block.indptr), rows, indptr)
+    columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
+    source = frozen(block.indptr), frozen(block.indices), frozen(raw(block.data))
+    keys = np.empty(_SHORT_ROW + _GROUP, index)
+    _permute(*source, rows, rank, indptr, columns, raw(values), keys)
+    taken = wrap(values, columns, indptr, (len(rows), block.shape[1]))
+    if longest > _SHORT_ROW:
+        taken.has_sorted_indices = False
+        taken.sort_indices()
+    return taken
+
+
+@kernel
+def _count_taken(indptr: Array, rows: Array, new_indptr: Array) -> int:
+    total = longest = 0
+    for r in range(len(rows)):
+        i = np.uint64(rows[r])
+        length = indptr[i + np.uint64(1)] - indptr[i]
+        total, longest = total + length, max(longest, length)
+        new_indptr[r + 1] = total
+    return longest
+
+
+@kernel
+def _permute(
+    indptr: Array, columns: Array, values: Array, rows: Array, rank: Array,
+    new_indptr: Array, new_columns: Array, new_values: Array, keys: Array,
+) -> None:  # fmt: skip
+    for r in range(len(rows)):
+        if r + 2 * _AHEAD < len(rows):
+            prefetch(indptr, rows[r + 2 * _AHEAD])
+            ahead = indptr[np.uint64(rows[r + _AHEAD])]
+            prefetch(columns, ahead)
+            prefetch(columns, ahead + 15)
+            for step in range(0, 24, 8):
+                prefetch(values, ahead + step)
+        start, at = np.uint64(indptr[np.uint64(rows[r])]), np.uint64(new_indptr[r])
+        length = np.uint64(new_indptr[r + 1] - new_indptr[r])
+        if length > _SHORT_ROW:
+            for k in range(length):
+                new_columns[at + k] = rank[np.uint64(columns[start + k])]
+                new_values[at + k] = values[start + k]
+            continue
+        for k in range(length):
+            keys[k] = rank[np.uint64(columns[start + k])]
+        for k in range(np.uint64(_GROUP)):
+            keys[length + k] = len(rank)
+        for k in range(length):
+            key, smaller, group = keys[k], np.int32(0), np.uint64(0)
+            while group < length:
+                for m in range(np.uint64(_GROUP)):
+                    smaller = np.int32(smaller + np.int32(keys[group + m] < key))
+                group += np.uint64(_GROUP)
+            place = at + np.uint64(smaller)
+            new_columns[place], new_values[place] = key, values[start + k]

@@ -7,11 +7,14 @@ import scipy.sparse as sp
 
 from .csr import index_dtype
 from .jit import kernel
+from .views import frozen
 
 Array = np.ndarray
 #: What a block gives a part. Sparse: the global numbers of some rows, then their CSR ``indptr``,
 #: global columns and values. Dense: global rows, global columns, and the values where they cross.
 Parcel = tuple[Array, ...]
+_Rows = tuple[Array, Array, Array, Array]
+_ROWS_AT_ONCE = 64
 
 
 def cut_rows(block: sp.csr_array, top: int, start: int, stop: int) -> Parcel:
@@ -51,6 +54,70 @@ def distinct(columns: Array, seen: Array) -> Array:
     """Each of ``columns`` once. ``seen`` has a flag for every column, and is left all false."""
     found = np.empty(min(len(columns) + 1, len(seen) + 1), columns.dtype)
     return found[: _distinct(columns, seen, found)].copy()
+
+
+def distinct_columns(columns: Array) -> Array:
+    """Each of ``columns`` once, ascending, in memory that follows their number."""
+    if not len(columns):
+        return columns.copy()
+    low, high = columns.min(), columns.max()
+    if high - low >= 16 * len(columns):
+        ordered = np.sort(columns)  # Several times quicker than the hashing of np.unique.
+        return ordered[np.diff(ordered, prepend=-1) > 0]
+    used = np.zeros(high - low + 1, bool)
+    used[columns - low] = True
+    return np.flatnonzero(used).astype(columns.dtype) + low
+
+
+def places_among(known: Array, columns: Array) -> Array:
+    """Where each of ``columns`` stands in ``known``, which ascends and has them all."""
+    low, span = known[0], known[-1] - known[0] + 1
+    if span == len(known):
+        return columns - low
+    if span >= 8 * len(columns):
+        return np.searchsorted(known, columns).astype(columns.dtype)
+    numbers = np.empty(span, columns.dtype)
+    numbers[known - low] = np.arange(len(known))
+    return numbers[columns - low]
+
+
+def columns_outside(block: sp.csr_array, rows: slice, owned: slice) -> Array:
+    """The ``distinct_columns`` of some rows that lie outside the range ``owned``."""
+    indptr = frozen(block.indptr[rows.start : rows.stop + 1])
+    found = np.empty(indptr[-1] - indptr[0], block.indices.dtype)  # Unused pages cost nothing.
+    count = _outside(indptr, frozen(block.indices), owned.start, owned.stop, found)
+    return distinct_columns(found[:count])
+
+
+def split_by_owned(
+    parcels: Sequence[Parcel], owned: slice, first: int, diagonal: Array, dtype: np.dtype
+) -> tuple[_Rows, _Rows]:
+    """Consecutive CSR strips, whose local rows begin at ``first``, as two sparse parcels.
+
+    The first has every row, with its entries in the columns ``owned``, counted from their start.
+    The second has the other entries, with global columns. Unless ``diagonal`` is empty, it gets
+    the entries whose local row and column are equal.
+    """
+    height = sum(len(indptr) - 1 for indptr, _, _ in parcels)
+    count = sum(len(columns) for _, columns, _ in parcels)
+    index = np.result_type(index_dtype(count), *(columns for _, columns, _ in parcels))
+    near, far = (
+        (np.zeros(height + 1, index), np.empty(count, index), np.empty(count, dtype))
+        for _ in range(2)
+    )
+    far_rows, row, lines = np.empty(height, np.int64), 0, 0
+    for parcel in parcels:
+        ranges = owned.start, owned.stop, first + row
+        lines += _split(
+            *map(frozen, parcel), *ranges, diagonal,
+            near[0][row:], *near[1:], far_rows[lines:], far[0][lines:], *far[1:],
+        )  # fmt: skip
+        row += len(parcel[0]) - 1
+    kept, left = near[0][-1], far[0][lines]
+    return (
+        (np.arange(first, first + height), near[0], near[1][:kept], near[2][:kept]),
+        (far_rows[:lines], far[0][: lines + 1], far[1][:left], far[2][:left]),
+    )
 
 
 def count_columns(block: sp.csr_array) -> Array:
@@ -180,3 +247,61 @@ def _diagonal(rows: Array, bounds: Array, columns: Array, values: Array, out: Ar
             k += np.uint64(1)
         if k < end and columns[k] == rows[i]:
             out[i] = values[k]
+
+
+@kernel
+def _outside(indptr: Array, columns: Array, low: int, high: int, found: Array) -> np.uint64:
+    count, one = np.uint64(0), np.uint64(1)
+    for i in range(len(indptr) - 1):
+        start, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+        while start < end and columns[start] < low:
+            found[count] = columns[start]
+            count, start = count + one, start + one
+        while start < end and columns[end - one] >= high:
+            found[count] = columns[end - one]
+            count, end = count + one, end - one
+    return count
+
+
+@kernel
+def _split(
+    indptr: Array, columns: Array, values: Array, low: int, high: int, first: int, diagonal: Array,
+    near_indptr: Array, near_columns: Array, near_values: Array,
+    far_rows: Array, far_indptr: Array, far_columns: Array, far_values: Array,
+) -> int:  # fmt: skip
+    one, lines = np.uint64(1), 0
+    near, far = np.uint64(near_indptr[0]), np.uint64(far_indptr[0])
+    for top in range(0, len(indptr) - 1, _ROWS_AT_ONCE):
+        bottom = min(top + _ROWS_AT_ONCE, len(indptr) - 1)
+        begin, count = np.uint64(indptr[top]), np.uint64(indptr[bottom] - indptr[top])
+        # Most rows have only owned columns, and many of those are copied faster as one.
+        strays = False
+        for k in range(count):
+            column = columns[begin + k]
+            near_columns[near + k] = column - low
+            strays |= (column < low) | (column >= high)
+        if not strays:
+            for k in range(count):
+                near_values[near + k] = values[begin + k]
+            for i in range(top, bottom):
+                near_indptr[i + 1] = near + np.uint64(indptr[i + 1]) - begin
+            near += count
+        for i in range(top, bottom if strays else top):
+            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                if low <= columns[k] < high:
+                    near_columns[near], near_values[near] = columns[k] - low, values[k]
+                    near += one
+                else:
+                    far_columns[far], far_values[far] = columns[k], values[k]
+                    far += one
+            near_indptr[i + 1] = near
+            if far > np.uint64(far_indptr[lines]):
+                far_rows[lines], far_indptr[lines + 1] = first + i, far
+                lines += 1
+        for i in range(top, bottom if len(diagonal) else top):
+            at, end, own = np.uint64(indptr[i]), np.uint64(indptr[i + 1]), low + first + i
+            while at < end and columns[at] < own:
+                at += one
+            if at < end and columns[at] == own:
+                diagonal[first + i] = values[at]
+    return lines

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .layout import Labels, Layout
+from .layout import EntryParts, Layout
 from .sharing import Footprint, Sharing
 from .vectors import free_owners, shared_owners
 
@@ -80,7 +80,7 @@ class Distribution:
 
 def distribute(
     prints: dict[int, Footprint],
-    rule: Layout | Labels,
+    rule: Layout | EntryParts,
     shape: tuple[int, int],
     shared: bool,
     owners: Sequence[Array] = (),
@@ -105,10 +105,13 @@ def distribute(
     u, v = Traffic(u_owner, *rows.others(u_owner)), Traffic(v_owner, *columns.others(v_owner))
     (h_fanin, to_u), (h_fanout, from_v) = u.measure(count), v.measure(count)
     loads = [prints[p].load if p in prints else 0 for p in range(count)]
-    work, total = max(loads), sum(loads)
-    imbalance = work * count / total - 1 if total else 0.0
-    cost = Cost(len(u.lines) + len(v.lines), h_fanout, h_fanin, to_u + from_v, imbalance, work)
+    volume, messages = len(u.lines) + len(v.lines), to_u + from_v
+    cost = Cost(volume, h_fanout, h_fanin, messages, imbalance_of(loads), max(loads))
     return Distribution(u, v, cost, loads)
+
+
+def imbalance_of(loads: Sequence[int]) -> float:
+    return max(loads) * len(loads) / sum(loads) - 1 if sum(loads) else 0.0
 
 
 def cheapest(costs: Sequence[Cost], imbalance: float, ceiling: int) -> int:

@@ -85,7 +85,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Labels:
+class EntryParts:
     """The part of each entry of one sparse block."""
 
     parts: int
@@ -105,21 +105,26 @@ def submatrix(block: Array, rows: Array, columns: Array) -> Array:
     return block[as_slice(rows)][:, as_slice(columns)]
 
 
-def contiguous(weights: Array, parts: int, order: Array | None = None) -> Array:
-    """The part of each line, when lines in ``order`` are cut into stretches of equal weight."""
-    if order is not None:
-        owner = np.empty(len(order), np.int32)
-        owner[order] = contiguous(weights[order], parts)
-        return owner
+def contiguous(weights: Array, parts: int) -> Array:
+    """The part of each line, when the lines are cut into stretches of equal weight."""
+    return np.repeat(np.arange(parts, dtype=np.int32), np.diff(balanced_cuts(weights, parts)))
+
+
+def balanced_cuts(weights: Array, parts: int) -> Array:
+    """The first line of each of ``parts`` stretches of equal weight, and the number of lines."""
     if not len(weights):
-        return np.empty(0, np.int32)
-    weights = weights if weights.any() else np.ones(len(weights), np.int64)
-    ends = np.cumsum(weights, dtype=np.int64)
+        return np.zeros(parts + 1, np.int64)
+    before = np.zeros(len(weights) + 1, np.int64)
+    np.cumsum(weights if weights.any() else np.ones_like(weights), out=before[1:])
+    inner = cuts_at(before, np.arange(1, parts) * (before[-1] / parts))
+    return np.concatenate([[0], inner, [len(weights)]])
+
+
+def cuts_at(before: Array, targets: Array) -> Array:
+    """Where to cut for each target weight, given the weight ``before`` each line and the end."""
+    ends = np.searchsorted(before, np.ceil(targets).astype(before.dtype)).clip(1, len(before) - 1)
     # A line that straddles a cut goes to the side of its middle.
-    targets = np.arange(1, parts) * (ends[-1] / parts)
-    cuts = np.searchsorted(ends, np.ceil(targets).astype(np.int64)).clip(max=len(ends) - 1)
-    cuts += ends[cuts] - weights[cuts] / 2 < targets
-    return np.repeat(np.arange(parts, dtype=np.int32), np.diff([0, *cuts, len(weights)]))
+    return ends - (before[ends - 1] / 2 + before[ends] / 2 >= targets)
 
 
 def cyclic(size: int, parts: int, block_size: int) -> Array:

@@ -48,23 +48,44 @@ class Ordering:
     #: Whether neighbours are near in this order, so that its stretches make good parts.
     local: bool = False
 
+    @property
+    def found(self) -> bool:
+        return self.rows is not None
 
-def reorder(pattern: Pattern) -> Ordering:
-    """An order for a scattered matrix: breadth first on a mesh, heaviest first on a skewed one."""
+
+def reorder(pattern: Pattern, narrow: bool) -> Ordering:
+    """An order for a scattered matrix: breadth first on a mesh, heaviest first on a skewed one.
+
+    With ``narrow``, a mesh is searched twice, which about halves its band.
+    """
     rows = np.diff(pattern.indptr)
-    sample = pattern.columns[:: max(1, len(pattern.columns) // (2 * pattern.width))]
-    columns = np.bincount(sample, minlength=pattern.width) * (len(pattern.columns) / len(sample))
     square = pattern.height == pattern.width
-    if _skewed(rows) or _skewed(columns):
+    columns = _column_degrees(pattern) if _skewed(rows) or _repeats_columns(pattern) else None
+    if columns is not None and (_skewed(rows) or _skewed(columns)):
         if square:
             order = by_degree(rows + columns)
             return Ordering(order, order)
         return Ordering(by_degree(rows), by_degree(columns))
     if square:
-        order = breadth_first(pattern.indptr, pattern.columns)
+        order = breadth_first(pattern.indptr, pattern.columns, narrow)
         if scatter(pattern.indptr, pattern.columns, order) < 2 * SCATTERED:
             return Ordering(order, order, local=True)
     return Ordering()
+
+
+def _repeats_columns(pattern: Pattern) -> bool:
+    """Whether a small sample meets the same column clearly more often than chance would."""
+    sample = np.sort(
+        pattern.columns[:: max(1, int(len(pattern.columns) / pattern.width**0.5 / 32))]
+    )
+    lengths = np.diff(np.flatnonzero(np.diff(sample, prepend=-1, append=-1)))
+    return bool(lengths @ (lengths - 1) > 1.4 * len(sample) ** 2 / pattern.width)
+
+
+def _column_degrees(pattern: Pattern) -> Array:
+    """The entries of each column, estimated from about two of each."""
+    sample = pattern.columns[:: max(1, len(pattern.columns) // (2 * pattern.width))]
+    return np.bincount(sample, minlength=pattern.width) * (len(pattern.columns) / len(sample))
 
 
 def _skewed(degrees: Array) -> bool:

@@ -53,6 +53,15 @@ class Outline:
     borrowers: list[list[int]]
     lenders: list[list[int]]
 
+    @classmethod
+    def of_stretches(
+        cls, sizes: list[int], borrowers: list[list[int]], lenders: list[list[int]]
+    ) -> "Outline":
+        """Where parts own stretches, in order. Each that is not empty is then a chunk."""
+        ranks = accumulate(map(bool, sizes))
+        sources = [[rank - 1] * bool(size) for rank, size in zip(ranks, sizes, strict=True)]
+        return cls(tuple(filter(None, sizes)) or (0,), True, sizes, sources, borrowers, lenders)
+
     def new_token(self) -> str:
         """A name for this layout. Stretches of equal sizes get equal names."""
         if not self.direct:
@@ -61,7 +70,7 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExchangePlan:
     halos: list[Halo]
     #: For each chunk, its places by part; none if the outline is direct.
     chunks: list[Selection]
@@ -88,17 +97,27 @@ class Numbering:
         else:
             self._deal_from(count, order, chunks)
 
+    @classmethod
+    def of_stretches(cls, cuts: Array, order: Array, chunks: tuple[int, ...]) -> "Numbering":
+        """Where part p owns ``order[cuts[p]:cuts[p + 1]]``."""
+        owner = np.empty(len(order), np.int32)
+        for part, (start, stop) in enumerate(pairwise(cuts)):
+            owner[order[start:stop]] = part
+        return cls(owner, len(cuts) - 1, order, chunks)
+
     def place(self, lines: Array) -> Array:
         """Where some entries come in the list of all parts' entries."""
         return lines if self.direct else self._places[lines]
 
+    def renamed(self, halo: Halo, part: int) -> Halo:
+        """A halo whose indices are such places, with the global indices instead."""
+        borrowed = Selection(self._listed[halo.borrowed.positions], halo.borrowed.partners)
+        return Halo(self.owned[part], halo.lent, borrowed, self.chunked[part])
+
     def _take_ranges(self, count: int) -> None:
         self.starts = np.searchsorted(self.owner, np.arange(count + 1, dtype=self.owner.dtype))
         self.owned = [np.arange(a, b, dtype=self.index) for a, b in pairwise(self.starts)]
-        self.chunks = tuple(len(own) for own in self.owned if len(own)) or (0,)
         self.by_chunk: list[Selection] = []
-        ranks = accumulate(bool(len(own)) for own in self.owned)
-        self.sources = [[r - 1] * bool(len(own)) for r, own in zip(ranks, self.owned, strict=True)]
 
     def _deal_from(self, count: int, order: Array | None, chunks: tuple[int, ...]) -> None:
         listed = Selection.by_label(self.owner, order)
@@ -106,9 +125,9 @@ class Numbering:
         spans = [listed.partners.get(part, slice(0, 0)) for part in range(count)]
         self.owned = [listed.positions[span].copy() for span in spans]
         self.starts = np.cumsum([0, *map(len, self.owned)])
-        self._places = inverse(listed.positions)
+        self._listed, self._places = listed.positions, inverse(listed.positions)
         edges = np.cumsum([0, *chunks]).astype(self.index)
-        self.chunks, self.sources = chunks, []
+        self.chunks, self.sources = chunks, list[list[int]]()
         self.by_chunk = [Selection.by_label(self.owner[a:b]) for a, b in pairwise(edges)]
         for part, span in enumerate(spans):
             own = ascending.positions[span]
@@ -118,7 +137,7 @@ class Numbering:
             self.sources.append(list(within))
 
 
-def plan(traffic: Traffic, numbering: Numbering) -> Plan:
+def plan_exchange(traffic: Traffic, numbering: Numbering) -> ExchangePlan:
     count, index = len(numbering.owned), numbering.index
     # Both ends list a message's words in the owner's local order.
     places = numbering.place(traffic.lines)
@@ -131,9 +150,12 @@ def plan(traffic: Traffic, numbering: Numbering) -> Plan:
     borrowed = _per_part(users, owners, lines, count)
     halos = list(map(Halo, numbering.owned, lent, borrowed, numbering.chunked))
     sizes = [len(own) for own in numbering.owned]
-    partners = ([list(s.partners) for s in side] for side in (lent, borrowed))
-    outline = Outline(numbering.chunks, numbering.direct, sizes, numbering.sources, *partners)
-    return Plan(halos, numbering.by_chunk, outline)
+    borrowers, lenders = ([list(s.partners) for s in side] for side in (lent, borrowed))
+    if numbering.direct:
+        outline = Outline.of_stretches(sizes, borrowers, lenders)
+    else:
+        outline = Outline(numbering.chunks, False, sizes, numbering.sources, borrowers, lenders)
+    return ExchangePlan(halos, numbering.by_chunk, outline)
 
 
 def _per_part(parts: Array, partners: Array, items: Array, count: int) -> list[Selection]:

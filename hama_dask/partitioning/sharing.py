@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from ..kernels.csr import Block, index_dtype
 from ..kernels.jit import kernel
 from ..kernels.routing import distinct
-from .layout import Labels, Layout
+from .layout import EntryParts, Layout
 
 Array = np.ndarray
 
@@ -26,7 +26,7 @@ class Footprint:
         return self.rows.nbytes + self.columns.nbytes
 
 
-def footprints(block: Block, top: int, rule: Layout | Labels) -> dict[int, Footprint]:
+def footprints(block: Block, top: int, rule: Layout | EntryParts) -> dict[int, Footprint]:
     """The footprint of each part in a block that begins at row ``top``."""
     seen, index = np.zeros(block.shape[1], bool), index_dtype(top + block.shape[0], block.shape[1])
     found = {}

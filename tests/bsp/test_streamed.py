@@ -109,6 +109,6 @@ def test_a_matrix_that_fits_is_not_streamed(rng):
 def test_vectors_that_cannot_fit_are_refused_at_once():
     with (
         dask.config.set({"hama.memory": "100MB"}),
-        pytest.raises(hd.BudgetError, match=r"needs 1\.61 GiB.* 95\.37 MiB"),
+        pytest.raises(hd.BudgetError, match=r"needs 411\.99 MiB.* 95\.37 MiB"),
     ):
         hd.partition(hd.gallery.poisson((300, 300, 300)))

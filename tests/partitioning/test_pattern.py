@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.bsp.setup.search import Request, Search
+from hama_dask.bsp.setup.build import lay_out
+from hama_dask.bsp.setup.search import Request
 
 
 def test_a_shuffled_mesh_is_reordered_unseen(anywhere, rng):
@@ -29,7 +30,7 @@ def test_a_short_solve_does_not_pay_for_reordering(shift, maxiter, pays, rng):
     order = rng.permutation(90_000)
     a = (hd.gallery.poisson((300, 300)).compute() + shift * sp.eye_array(90_000))[order][:, order]
     request = Request(shared=True, reuse=False, maxiter=maxiter)
-    assert Search(hd.asmatrix(a).blocks, request).reordered == pays
+    assert lay_out(hd.asmatrix(a).blocks, request).reordered == pays
 
 
 @pytest.mark.parametrize("rows", [None, 100_000])

@@ -1,8 +1,9 @@
 """Building a part from the parcels that the blocks send it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,8 +13,8 @@ from ...kernels.formats.choice import Encoder
 from ...kernels.formats.dense import Dense
 from ...kernels.formats.piece import Blank, Piece, Strip
 from ...kernels.formats.tiles import Tiles
-from ...kernels.ordering import number
-from ...kernels.routing import Parcel, diagonal_of, localise
+from ...kernels.ordering import inverse, number
+from ...kernels.routing import Parcel, diagonal_of, localise, places_among, split_by_owned
 from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo
 from ...shuffle.depot import keep
@@ -36,27 +37,50 @@ class Recipe:
 
 
 def assemble(recipe: Recipe, u: Halo, v: Halo, parcels: Iterable[Parcel]) -> Part:
+    """A part of any layout. Its parcels have global rows and columns."""
+    builder = _PartBuilder(recipe, u, v)
+    numbers = _local_numbers(u, recipe.shape[0]), _local_numbers(v, recipe.shape[1])
+    if recipe.sparse:
+        for batch in _batches(parcels, recipe.batch):
+            builder.add_sparse(batch, *numbers)
+    else:
+        for rows, columns, values in parcels:
+            builder.add_dense(numbers[0][rows], numbers[1][columns], values)
+    return builder.finish()
+
+
+def assemble_stretch(
+    recipe: Recipe, u: Halo, v: Halo, owned: slice, parcels: Iterable[Parcel]
+) -> Part:
+    """A part that owns the columns ``owned``. Its parcels are its whole rows, in order."""
     builder = _PartBuilder(recipe, u, v)
     if recipe.sparse:
-        batch: list[Parcel] = []
-        for parcel in parcels:
-            batch.append(parcel)
-            del parcel  # The batch is emptied as soon as it has been copied.
-            if sum(array.nbytes for waiting in batch for array in waiting) >= recipe.batch:
-                builder.add_sparse(batch)
-        builder.add_sparse(batch)
-    else:
-        for parcel in parcels:
-            builder.add_dense(*parcel)
+        for batch in _batches(parcels, recipe.batch):
+            builder.add_whole_rows(batch, owned)
+        return builder.finish()
+    top, across = 0, inverse(v.held) if len(u.owned) else v.held
+    for (values,) in parcels:
+        builder.add_dense(np.arange(top, top + len(values), dtype=across.dtype), across, values)
+        top += len(values)
     return builder.finish()
+
+
+def _batches(parcels: Iterable[Parcel], nbytes: float) -> Iterator[list[Parcel]]:
+    """Lists of about ``nbytes``, which the caller empties as soon as it has copied them."""
+    batch: list[Parcel] = []
+    for parcel in parcels:
+        batch.append(parcel)
+        del parcel
+        if sum(array.nbytes for waiting in batch for array in waiting) >= nbytes:
+            yield batch
+    if batch:
+        yield batch
 
 
 class _PartBuilder:
     def __init__(self, recipe: Recipe, u: Halo, v: Halo) -> None:
         self.recipe, self.u, self.v = recipe, u, v
         self.dtype = np.dtype(np.uint8) if recipe.dtype == bool else recipe.dtype
-        self.local_row = _local_numbers(u, recipe.shape[0])
-        self.local_column = _local_numbers(v, recipe.shape[1])
         self.encoder = Encoder(len(v.owned), recipe.shared)
         self.room = recipe.room
         self.saved = 0  # Bytes, against CSR.
@@ -69,14 +93,29 @@ class _PartBuilder:
         height = len(u.owned) + len(u.borrowed.positions)
         self.diagonal = np.zeros(height, self.dtype) if recipe.shared else None
 
-    def add_sparse(self, parcels: list[Parcel]) -> None:
+    def add_whole_rows(self, parcels: list[Parcel], owned: slice) -> None:
+        """Encode the next rows, given as CSR strips."""
+        diagonal = np.empty(0, self.dtype) if self.diagonal is None else self.diagonal
+        near, far = (
+            Strip(*arrays, ascending=True)
+            for arrays in split_by_owned(parcels, owned, self.covered, diagonal, self.dtype)
+        )
+        self.saved += sum(array.nbytes for parcel in parcels for array in parcel)
+        parcels.clear()
+        self.covered += len(near.rows)
+        self._add_own(near)
+        if far.nnz:
+            far.columns = places_among(self.v.borrowed.positions, far.columns)
+            self._add_tiles(far, (False, True))
+
+    def add_sparse(self, parcels: list[Parcel], local_row: Array, local_column: Array) -> None:
         """Encode parcels whose owned rows all come after those added so far."""
         owned = len(self.u.owned)
-        rows = [self.local_row.take(parcel[0]) for parcel in parcels]
+        rows = [local_row.take(parcel[0]) for parcel in parcels]
         if self.diagonal is not None:
             for local, parcel in zip(rows, parcels, strict=True):
                 self.diagonal[local] = diagonal_of(parcel)
-        every = np.concatenate([np.empty(0, self.local_row.dtype), *rows])
+        every = np.concatenate(rows)
         first = self.covered
         self.covered = max(first, int(every.max(where=every < owned, initial=-1)) + 1)
         foreign = np.sort(every[every >= owned])
@@ -87,37 +126,52 @@ class _PartBuilder:
             slot[away] = len(lines[0]) + np.searchsorted(foreign, local[away])
         height = len(lines[0]) + len(lines[1])
         indptr, columns, values = localise(
-            parcels, slots, height, self.local_column, len(self.v.owned), self.dtype
+            parcels, slots, height, local_column, len(self.v.owned), self.dtype
         )
         self.saved += columns.nbytes + values.nbytes + 4 * len(lines[0])
         parcels.clear()
         for row, column in QUADRANTS:
             top = column * height + row * len(lines[0])
             strip = Strip(lines[row], indptr[top : top + len(lines[row]) + 1], columns, values)
-            strips = [strip]
-            if not row and not column and len(strip.rows):
-                lead, strips = self.encoder.encode(strip)
-                self.leads.append(self._place(lead))
-            for strip in strips:
+            if row or column:
                 self._add_tiles(strip, (row, column))
+            elif len(strip.rows):
+                self._add_own(strip)
+
+    def _add_own(self, strip: Strip) -> None:
+        """Add entries whose rows and columns the part both owns."""
+        lead, left_over = self.encoder.encode(strip)
+        self.leads.append(self._place(lead))
+        for entries in left_over:
+            self._add_tiles(entries, (False, False))
 
     def _add_tiles(self, strip: Strip, quadrant: Quadrant) -> None:
         if strip.nnz:
             width = len(self.v.borrowed.positions if quadrant[1] else self.v.owned)
             self._add(Tiles.encode(strip, width), quadrant, strip.rows[np.diff(strip.indptr) > 0])
 
-    def add_dense(self, rows: Array, columns: Array, values: Array) -> None:
-        down, across = self.local_row[rows], self.local_column[columns]
+    def add_dense(self, down: Array, across: Array, values: Array) -> None:
+        """Add the values where some local rows and columns cross."""
         if self.diagonal is not None:
+            rows, columns = self._held[0][down], self._held[1][across]
             _, i, j = np.intersect1d(rows, columns, assume_unique=True, return_indices=True)
             self.diagonal[down[i]] = values[i, j]
         top, left = len(self.u.owned), len(self.v.owned)
         for row, column in QUADRANTS:
             i, j = np.flatnonzero((down >= top) == row), np.flatnonzero((across >= left) == column)
             if len(i) and len(j):
-                block = np.array(submatrix(values, i, j), self.dtype, order="C")
+                block = submatrix(values, i, j)
+                # Local numbers must ascend, and those of borrowed lines go by their owners.
+                if (np.diff(down[i]) < 0).any() or (np.diff(across[j]) < 0).any():
+                    i, j = i[np.argsort(down[i])], j[np.argsort(across[j])]
+                    block = values[np.ix_(i, j)]
+                block = np.array(block, self.dtype, order="C")
                 piece = Dense(down[i] - row * top, across[j] - column * left, block)
                 self._add(piece, (row, column), piece.rows)
+
+    @cached_property
+    def _held(self) -> tuple[Array, Array]:
+        return self.u.held, self.v.held
 
     def _add(self, piece: Piece, quadrant: Quadrant, rows: Array) -> None:
         self.rest.setdefault(quadrant, []).append(self._place(piece))
@@ -139,7 +193,7 @@ class _PartBuilder:
         owned = len(self.u.owned)
         if self.covered < owned:
             self.leads.append(Blank(self.covered, owned, self.dtype))
-        touched = np.flatnonzero(self.touched).astype(self.local_row.dtype)
+        touched = np.flatnonzero(self.touched).astype(index_dtype(self.recipe.shape[0]))
         fused = self.recipe.shared and 4 * len(touched) <= owned
         diagonal = self.diagonal
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():

@@ -84,8 +84,9 @@ def _sorted(strip: Strip, width: int) -> Strip:
     span = strip.span
     indptr = strip.indptr - span.start if span.start else strip.indptr
     block = wrap(strip.values[span], strip.columns[span], indptr, (len(strip.rows), width))
-    del block._has_sorted_indices
-    block.sort_indices()
+    if not strip.ascending:
+        del block._has_sorted_indices
+        block.sort_indices()
     return Strip(strip.rows, block.indptr, block.indices, block.data)
 
 

@@ -82,6 +82,8 @@ class Strip:
     indptr: Array
     columns: Array  # local
     values: Array
+    #: Whether each row's columns are known to ascend.
+    ascending: bool = False
 
     @property
     def span(self) -> slice:

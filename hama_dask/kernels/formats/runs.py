@@ -82,11 +82,14 @@ def _compare(indptr: Array, columns: Array, values: Array, likeness: Array) -> N
     for i in range(1, len(likeness)):
         before, first, count = u64(indptr[i - 1]), u64(indptr[i]), u64(indptr[i + 1] - indptr[i])
         if first - before == count:
-            shifted = same = True
-            for k in range(count):
-                shifted &= columns[first + k] == columns[before + k] + 1
-                same &= values[first + k] == values[before + k]
-            likeness[i] = shifted * (SHIFTED + same)
+            k = u64(0)
+            while k < count and columns[first + k] == columns[before + k] + 1:
+                k += u64(1)
+            if k == count:
+                k = u64(0)
+                while k < count and values[first + k] == values[before + k]:
+                    k += u64(1)
+                likeness[i] = SAME if k == count else SHIFTED
 
 
 @kernel

@@ -20,9 +20,7 @@ def match(strip: Strip) -> Array:
 
 def halve_diagonal(lower: Strip) -> None:
     """Turn the KEPT entries, in place, into L."""
-    last = lower.indptr[1:] - 1
-    on_diagonal = (last >= lower.indptr[:-1]) & (lower.columns[last] == lower.rows)
-    lower.values[last[on_diagonal]] /= 2
+    _halve(int(lower.rows[0]), lower.indptr, lower.columns, lower.values)
 
 
 def unfold(lower: Triples) -> Triples:
@@ -31,6 +29,14 @@ def unfold(lower: Triples) -> Triples:
     whole = tuple(np.empty(count, array.dtype) for array in lower)
     count = _unfold(*lower, *whole)
     return whole[0][:count], whole[1][:count], whole[2][:count]
+
+
+@kernel
+def _halve(first: int, indptr: Array, columns: Array, values: Array) -> None:
+    for i in range(len(indptr) - 1):
+        last = np.uint64(indptr[i + 1] - 1)
+        if indptr[i] < indptr[i + 1] and columns[last] == first + i:
+            values[last] /= 2
 
 
 @kernel

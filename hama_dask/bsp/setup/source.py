@@ -1,0 +1,155 @@
+"""The matrix that is being laid out, opened for several passes over its row blocks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import List, Task, TaskRef
+
+from ...blocks.budget import budget, holding_room
+from ...blocks.graphs import Node, constant
+from ...blocks.grid import Blocks, spans, stored_bytes
+from ...kernels.blocks import cut, join
+from ...kernels.csr import Block
+from ...partitioning import schemes
+from ...partitioning.census import Census
+from ...partitioning.layout import cuts_at
+from ...partitioning.pattern import Pattern
+from ...partitioning.stretches import even_cuts
+from ...shuffle.park import park
+from ..flow import Flow, in_worker_task
+from ..placement import assign, worker_threads
+
+
+@dataclass(frozen=True)
+class RowBlocks:
+    """Full-width blocks in ``flow``. Block k has the rows ``edges[k]:edges[k + 1]``."""
+
+    flow: Flow
+    refs: list[TaskRef]
+    edges: list[int]
+
+
+class Source:
+    """Making one runs the first pass, which takes the census."""
+
+    def __init__(self, blocks: Blocks, alone: bool = True) -> None:
+        """``alone`` says that no other matrix takes part, which the cluster might hold."""
+        self.budget, self.shape = budget(), blocks.shape
+        held = self._open(blocks, alone and not in_worker_task())
+        #: For each block: its census, and where its rows end.
+        self._looks = self.flow.stage("take-census", self.each_block(_look, self.tops))
+        censuses = [Task(None, _census, look) for look in self._looks]
+        self._censuses: list[Census] = self.flow.run([*held, *self._looks], censuses)
+        self.census = Census.join(self._censuses)
+        self.entries = self.census.entries
+        self.nbytes = stored_bytes(
+            blocks.shape, blocks.dtype, self.entries if blocks.sparse else None
+        )
+        #: Whether one process has room to gather the matrix, and to encode its parts whole.
+        self.roomy = self._has_room(self.nbytes)
+
+    def _has_room(self, nbytes: int) -> bool:
+        return self.blocks.sparse and 4 * nbytes + 40 * sum(self.shape) < self.budget
+
+    def _open(self, blocks: Blocks, may_stay: bool) -> list[TaskRef]:
+        """Gives the tasks to hold, so that blocks are made only once."""
+        fits = 4 * blocks.nbytes < self.budget
+        parking = not fits and not blocks.steady and not holding_room(blocks.nbytes)
+        self.blocks = blocks = park(blocks) if parking else blocks
+        # Encoding a matrix here takes less time than sending it, and makes it smaller to send.
+        here = may_stay and blocks.whole is not None and self._has_room(blocks.nbytes)
+        self.flow, self.tops = Flow(blocks.graph, local=here), blocks.edges[0][:-1]
+        self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
+        if blocks.whole is not None and self.flow.client is not None:
+            # Sent where row blocks will want them, rather than wherever is idle.
+            homes = assign([()] * len(self.refs), worker_threads(self.flow.client))
+            cuts = (
+                constant(cut(blocks.whole, rows, slice(0, blocks.shape[1])))
+                for rows in spans(blocks.chunks[0])
+            )
+            self.refs = self.flow.stage("send-block", cuts, homes)
+        if parking:
+            return [
+                ref
+                for name in blocks.graph.dependencies[blocks.name]
+                for ref in self.flow.refs(name)
+            ]
+        return self.refs if fits else []
+
+    @property
+    def rows(self) -> RowBlocks:
+        return RowBlocks(self.flow, self.refs, self.blocks.edges[0])
+
+    def each_block(self, function: Callable[..., Any], *more: Sequence[Any]) -> list[Task]:
+        """A task for each block, which also gets that block's item of each of ``more``."""
+        return [Task(None, function, *own) for own in zip(self.refs, *more, strict=True)]
+
+    def balanced_cuts(self, parts: int) -> np.ndarray:
+        """The first row of each of ``parts`` stretches with equal entries, and the height."""
+        if parts == 1 or not (self.blocks.sparse and self.entries):
+            return even_cuts(self.shape[0], parts)
+        before = np.cumsum([0, *(census.entries for census in self._censuses)])
+        targets = np.arange(1, parts) * (self.entries / parts)
+        holders = np.searchsorted(before, np.ceil(targets)) - 1
+        found = self.flow.branch().run(
+            fetch=[
+                Task(None, _cuts, self._looks[k], targets[holders == k] - before[k], self.tops[k])
+                for k in np.unique(holders)
+            ]
+        )
+        return np.concatenate([[0], *found, [self.shape[0]]])
+
+    @cached_property
+    def row_counts(self) -> TaskRef:
+        """The entries of each row, in one array."""
+        counts = (Task(None, _row_counts, look) for look in self._looks)
+        return self._held(self.flow.fold("count-rows", np.concatenate, counts))
+
+    @cached_property
+    def column_counts(self) -> TaskRef:
+        counts = self.each_block(schemes.column_counts)
+        return self._held(self.flow.fold("count-columns", sum, counts))
+
+    def pattern(self) -> Node:
+        if self._whole_is_here:
+            return constant(Pattern.of(self.blocks.whole))
+        strips = self.flow.stage("take-pattern", self.each_block(Pattern.of))
+        return Task(None, Pattern.join, List(*strips))
+
+    def whole(self) -> Node:
+        """The matrix as one block."""
+        if self._whole_is_here:
+            return constant(self.blocks.whole)
+        return self.flow.call("join-blocks", join, List(*map(List, self.refs)))
+
+    @property
+    def _whole_is_here(self) -> bool:
+        return self.blocks.whole is not None and self.flow.client is None
+
+    def _held(self, ref: TaskRef) -> TaskRef:
+        self.flow.run(hold=[ref])
+        return ref
+
+
+#: A block's census, and its ``indptr``; or for a dense block, its shape.
+_Look = tuple[Census, Any]
+
+
+def _look(block: Block, top: int) -> _Look:
+    return Census.of(block, top), block.indptr if sp.issparse(block) else block.shape
+
+
+def _census(look: _Look) -> Census:
+    return look[0]
+
+
+def _cuts(look: _Look, targets: np.ndarray, top: int) -> np.ndarray:
+    return top + cuts_at(look[1], targets)
+
+
+def _row_counts(look: _Look) -> np.ndarray:
+    return np.full(*look[1]) if isinstance(look[1], tuple) else np.diff(look[1])

@@ -1,0 +1,54 @@
+"""What a first look at a block of rows tells about how to lay the matrix out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels.csr import Block
+from ..kernels.ordering import SCATTERED, scatter
+
+# A vector this short stays in cache, whatever the order in which it is read.
+_CACHED = 1 << 16
+
+
+@dataclass(frozen=True)
+class Census:
+    entries: int
+    #: The entries of the longest row.
+    longest: int
+    #: About how many cache lines of x a product reads.
+    misses: float = 0.0
+    #: In sample rows, the largest sum of the other entries over the diagonal one, in magnitude.
+    #: It only serves to decide on reordering, so it is 0 for a block in a good order.
+    coupling: float = 0.0
+
+    @classmethod
+    def of(cls, block: Block, top: int) -> "Census":
+        if not sp.issparse(block):
+            return cls(block.size, block.shape[1])
+        entries, longest = len(block.indices), int(np.diff(block.indptr).max(initial=0))
+        share = scatter(block.indptr, block.indices) if block.shape[1] > _CACHED else 0.0
+        coupling = _coupling(block, top) if share > SCATTERED else 0.0
+        return cls(entries, longest, share * entries, coupling)
+
+    @classmethod
+    def join(cls, some: list["Census"]) -> "Census":
+        entries, longest, misses, coupling = zip(*(vars(c).values() for c in some), strict=True)
+        return cls(sum(entries), max(longest), sum(misses), max(coupling))
+
+    @property
+    def solver_steps(self) -> float:
+        """About how many steps a Jacobi-preconditioned solve takes, by Gershgorin's discs."""
+        if self.coupling >= 1:
+            return np.inf
+        return 10 * np.sqrt((1 + self.coupling) / (1 - self.coupling))
+
+
+def _coupling(block: sp.csr_array, top: int) -> float:
+    rows = np.arange(0, block.shape[0], max(1, block.shape[0] // 256))
+    sample = block[rows].tocoo()
+    sizes, own = np.abs(sample.data.astype(complex)), sample.col == rows[sample.row] + top
+    diagonal, others = (np.bincount(sample.row, sizes * mask, len(rows)) for mask in (own, ~own))
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(others / diagonal, nan=np.inf, posinf=np.inf).max())
