@@ -36,5 +36,8 @@ from .errors import ShapeError as ShapeError
 from .errors import UnsupportedTypeError as UnsupportedTypeError
 from .matrix import Matrix as Matrix
 from .matrix import asmatrix as asmatrix
+from .matrix.numpy_functions import kron as kron
+from .matrix.numpy_functions import tril as tril
+from .matrix.numpy_functions import triu as triu
 
 __version__: str

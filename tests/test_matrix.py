@@ -127,11 +127,6 @@ def test_a_key_means_the_same_task_in_a_matrix_and_in_its_dask_arrays():
         assert graph[key].dependencies == optimized[key].dependencies
 
 
-def test_names_from_scipy_point_to_ours():
-    with pytest.raises(AttributeError, match=r"^'Matrix' object .* use A.to_dense\(\)"):
-        (hd.eye(2) @ hd.eye(2)).toarray()
-
-
 @pytest.mark.parametrize("sparse", [False, True])
 def test_pandas_operands_are_arrays(rng, sparse):
     pd = pytest.importorskip("pandas")

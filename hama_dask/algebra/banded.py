@@ -14,6 +14,8 @@ from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.sizes import parse_chunks, row_chunks
 from ..blocks.sources import from_block, from_dask
 from ..kernels.generators import banded_block
+from .reuse import reusable
+from .snapshot import snapshot
 
 
 def length(shape: tuple[int, int], offset: int) -> int:
@@ -29,7 +31,7 @@ def from_diagonals(
 ) -> Blocks:
     """Each offset has a vector of its diagonal's length, or one value to repeat."""
     lines = {
-        offset: _column(diagonals[offset], length(shape, offset))
+        offset: _column(diagonals[offset], length(shape, offset), 0.3 / len(diagonals))
         for offset in sorted(diagonals)
         if length(shape, offset) > 0
     }
@@ -43,16 +45,13 @@ def from_diagonals(
     make = partial(_block, lines, dtype)
     inputs = [line for line in lines.values() if isinstance(line, Blocks)]
     exact = all(isinstance(line, np.ndarray) and line.all() for line in diagonals.values())
-    window = make if all(line.steady for line in inputs) else None
-    return tiled(
-        "diagonals", chunks, dtype, True, make, inputs, nnz=nnz, exact=exact, window=window
-    )
+    return tiled("diagonals", chunks, dtype, True, make, inputs, nnz=nnz, exact=exact, window=make)
 
 
-def _column(line: Any, size: int) -> Any:
+def _column(line: Any, size: int, share: float) -> Any:
     if isinstance(line, da.Array):
-        return from_dask(da.broadcast_to(line, (size,))[:, None])
-    return line.reshape(()) if line.size == 1 else from_block(line[:, None])
+        return reusable(from_dask(da.broadcast_to(line, (size,))[:, None]))
+    return line.reshape(()).copy() if line.size == 1 else snapshot(from_block(line[:, None]), share)
 
 
 def _crossing(offset: int, rows: slice, columns: slice) -> tuple[int, int]:

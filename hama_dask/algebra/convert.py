@@ -11,6 +11,7 @@ from dask.task_spec import Task
 from ..blocks.filling import array_of, can_fill
 from ..blocks.graphs import Chunks, Node, constant, dask_array
 from ..blocks.grid import Blocks, derived, extent, spans, spread, stored_bytes, tiled
+from ..blocks.sharing import sharing_read
 from ..blocks.sizes import block_count
 from ..blocks.tiling import merged, subdivided, working_chunks
 from ..kernels.blocks import densify, empty_block, fills, recast
@@ -56,20 +57,21 @@ def _converted(blocks: Blocks, dtype: np.dtype, sparse: bool, rows: slice, colum
     return Task(None, recast, blocks.region(rows, columns), dtype, sparse)
 
 
-def to_dask(blocks: Blocks) -> da.Array:
+def to_dask(blocks: Blocks, csr: bool = False) -> da.Array:
     """A dask array of ndarray or ``sparse.COO`` chunks. Dask mishandles ``csr_array`` ones."""
     if not blocks.sparse:
         return dask_array(blocks.graph, blocks.name, blocks.chunks, blocks.dtype)
-    coo = tiled(
-        "to-coo",
+    export = _csr_matrix if csr else _coo
+    chunks = tiled(
+        "to-csr" if csr else "to-coo",
         blocks.chunks,
         blocks.dtype,
         True,
-        lambda rows, columns: Task(None, _coo, blocks.region(rows, columns)),
+        lambda rows, columns: Task(None, export, blocks.region(rows, columns)),
         [blocks],
     )
-    meta = _coo(empty_block((0, 0), blocks.dtype))
-    return dask_array(coo.graph, coo.name, coo.chunks, coo.dtype, meta)
+    meta = export(empty_block((0, 0), blocks.dtype))
+    return dask_array(chunks.graph, chunks.name, chunks.chunks, chunks.dtype, meta)
 
 
 def to_vector(label: str, blocks: Blocks) -> da.Array:
@@ -84,7 +86,8 @@ def to_vector(label: str, blocks: Blocks) -> da.Array:
         if blocks.sparse or blocks.grid[1 - axis] > 1 or not can_fill(task):
             task = Task(None, densify, blocks.region(*tile))
         function = constant((task.func, can_fill(task), extent(*tile)))
-        nodes.append(Task(None, _raveled, function, *task.args, **task.kwargs))
+        node = Task(None, _raveled, function, *task.args, **task.kwargs)
+        nodes.append(sharing_read(node, blocks.graph) or node)
     return array_of(label, nodes, blocks.chunks[axis], blocks.dtype, [blocks.graph], {})
 
 
@@ -102,3 +105,8 @@ def _coo(block: sp.csr_array) -> Any:
 
     coords = np.stack([entry_rows(block), block.indices], dtype=np.intp)
     return sparse.COO(coords, block.data.copy(), block.shape, has_duplicates=False, sorted=True)
+
+
+def _csr_matrix(block: sp.csr_array) -> sp.csr_matrix:
+    """A copy, since scanpy changes chunks in place."""
+    return sp.csr_matrix(block, copy=True)

@@ -8,19 +8,13 @@ from ..blocks.grid import Blocks, stored_bytes
 
 # What to write for the names that NumPy and SciPy have.
 _INSTEAD = {
-    **dict.fromkeys(["toarray", "todense"], "A.to_dense().compute()"),
-    **dict.fromkeys(["tocsr", "data", "indices", "indptr"], "A.compute(), a SciPy array if sparse"),
-    **{f"to{name}": f"A.compute().to{name}()" for name in ("csc", "coo")},
-    **{name: f"A.to_dask().{name}()" for name in ("std", "var", "argmax", "argmin")},
-    "dot": "A @ B",
-    "multiply": "A * B",
-    "power": "A ** n",
+    "todense": "A.toarray()",
+    **{name: f"A.tocsr().{name}" for name in ("data", "indices", "indptr")},
+    **{f"to{name}": f"A.tocsr().to{name}()" for name in ("csc", "coo", "lil", "dok")},
     "conjugate": "A.conj()",
-    "copy": "A itself, which never changes",
-    "size": "A.shape or A.nnz",
-    "count_nonzero": "(A != 0).sum()",
-    "any": "(A != 0).max()",
-    "all": "(A != 0).min()",
+    "copy": "A, which never changes",
+    "size": "A.nnz",
+    "getnnz": "A.count_nonzero(axis=None)",
 }
 
 

@@ -13,6 +13,7 @@ from ..blocks.graphs import Chunks, Node
 from ..blocks.grid import Blocks, derived, extent, stored_bytes, tiled
 from ..blocks.sizes import row_chunks
 from ..blocks.tiling import merged, recount, working_chunks
+from ..errors import InputError
 from ..kernels import sums
 from ..kernels.blocks import cast, densify, fills, rewrap, with_values
 from ..kernels.csr import Block, value_dtype
@@ -25,7 +26,7 @@ from .rechunk import alignable, regrouped
 from .reuse import reusable
 from .transpose import transpose
 
-#: What two sparse blocks can be combined by: each gives zero where neither has an entry.
+#: The functions of two sparse blocks that have a kernel of their own.
 SPARSE_PAIRS: dict[np.ufunc, Callable[[Block, Block], Block]] = {
     np.multiply: merged_product,
     np.not_equal: operator.ne,
@@ -188,6 +189,46 @@ def _combine(ufunc: np.ufunc, dtype: np.dtype, a: Block, b: Block, out: Any = No
     pattern = a if sp.issparse(a) else b
     values = ufunc(*(x.data if x is pattern else values_at(pattern, x) for x in (a, b)))
     return without_zeros(with_values(pattern, values))
+
+
+def general(
+    function: Callable[..., Any], name: str, operands: Sequence[Any], shape: tuple[int, int]
+) -> Blocks:
+    """Any function of the entries of scalars and matrices. It is sparse if all matrices are."""
+    matrices = [x for x in operands if isinstance(x, Blocks)]
+    scalars = [None if isinstance(x, Blocks) else x for x in operands]
+    function = partial(_with_scalars, function, scalars)
+    with np.errstate(all="ignore"):
+        at_zero = function(*(np.zeros(1, x.dtype) for x in matrices))
+    sparse, dtype = all(x.sparse for x in matrices), value_dtype(at_zero.dtype)
+    if sparse and (at_zero.any() or any(x.shape != shape for x in matrices)):
+        raise InputError(f"{name} would fill a sparse matrix; call to_dense() first")
+    if all(x.flipped is not None for x in matrices):
+        return transpose(general(function, name, [x.stored for x in matrices], shape[::-1]))
+    matrices, chunks = _aligned([stretch(x, shape) for x in matrices], sparse, dtype)
+    nnz = _count(np.sum, matrices, chunks) if sparse else None
+    make = partial(_function_of_regions, function, dtype, matrices)
+    return derived(name, chunks, dtype, sparse, make, matrices, nnz=nnz)
+
+
+def _with_scalars(function: Callable[..., Any], scalars: list[Any], *arrays: np.ndarray) -> Any:
+    """``function`` of the scalars, with the arrays in the places of those that are None."""
+    rest = iter(arrays)
+    return function(*(next(rest) if scalar is None else scalar for scalar in scalars))
+
+
+def _function_of_regions(
+    function: Callable, dtype: np.dtype, operands: list[Blocks], rows: slice, columns: slice
+) -> Node:
+    regions = List(*(blocks.region(rows, columns) for blocks in operands))
+    return Task(None, _function_of_blocks, function, dtype, regions)
+
+
+def _function_of_blocks(function: Callable, dtype: np.dtype, blocks: list[Block]) -> Block:
+    if not all(map(sp.issparse, blocks)):
+        return cast(function(*map(densify, blocks)), dtype)
+    pattern, values = sums.on_one_pattern(blocks)
+    return without_zeros(with_values(pattern, cast(function(*values), dtype)))
 
 
 def stretch(line: Blocks, shape: tuple[int, int], cut_up: bool = True) -> Blocks:

@@ -11,13 +11,17 @@ from .convert import to_vector
 from .select import pick, select
 
 
-def index(blocks: Blocks, key: Any) -> Blocks | da.Array:
-    """A matrix if both axes are kept; a dask vector or scalar if not."""
+def both_axes(key: Any) -> list[Any]:
+    """An index of the rows and one of the columns."""
     axes = [at for at in (key if isinstance(key, tuple) else (key,)) if at is not ...]
     if len(axes) > 2:
         raise PositionError(f"a matrix takes at most 2 indices, not {len(axes)}")
     rest = [slice(None)] * (2 - len(axes))
-    axes = rest + axes if isinstance(key, tuple) and key and key[0] is ... else axes + rest
+    return rest + axes if isinstance(key, tuple) and key and key[0] is ... else axes + rest
+
+
+def index(blocks: Blocks, axes: list[Any]) -> tuple[Blocks, Any, Any] | da.Array:
+    """If both axes are kept, a matrix and its rows and columns. If not, a dask array."""
     shapes: list[tuple[int, ...]] = [getattr(at, "shape", ()) for at in axes]
     crossed = len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] == shapes[1][0] == 1
     if crossed:  # as np.ix_ gives them
@@ -28,7 +32,7 @@ def index(blocks: Blocks, key: Any) -> Blocks | da.Array:
     down, across = (slice(at, at + 1) if isinstance(at, int) else at for at in (rows, columns))
     chosen = select(blocks, down, across)
     line = isinstance(rows, int) or isinstance(columns, int)
-    return to_vector("take-line", chosen) if line else chosen
+    return to_vector("take-line", chosen) if line else (chosen, down, across)
 
 
 def _entries(blocks: Blocks, rows: Any, columns: Any) -> da.Array:

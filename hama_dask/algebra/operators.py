@@ -53,6 +53,7 @@ def unary(ufunc: np.ufunc, blocks: Blocks) -> Blocks:
 
 def with_scalar(ufunc: np.ufunc, blocks: Blocks, scalar: Any, reflected: bool) -> Blocks:
     """The same, for ``ufunc`` of each entry and a scalar, which is first if ``reflected``."""
+    scalar = scalar[()] if isinstance(scalar, np.ndarray) else scalar  # The caller may change it.
     if ufunc in (np.add, np.subtract, np.multiply, np.power):
         scalar = typed_weights([scalar], [blocks.dtype])[0]
     if ufunc is np.subtract and scalar.dtype.kind == "b":
@@ -75,12 +76,13 @@ def binary(ufunc: np.ufunc, a: Blocks, b: Blocks, shape: tuple[int, int]) -> Blo
     """``ufunc`` of the entries of two matrices, but for sums. One may be a row or a column."""
     if ufunc is np.divide and b.sparse:
         raise InputError("dividing by a sparse matrix divides by zero; call to_dense() on it first")
-    if a.sparse and b.sparse and ufunc not in elementwise.SPARSE_PAIRS:
-        advice = "count differences by (A != B).nnz, or " if ufunc is np.equal else ""
+    if a.sparse and b.sparse and ufunc is np.equal:
         raise InputError(
-            f"{ufunc.__name__} of two sparse matrices is not supported, as it may fill the result; "
-            f"{advice}call to_dense() on one first"
+            "== would fill a sparse matrix; count differences by (A != B).nnz, or call to_dense() "
+            "on one first"
         )
+    if a.sparse and b.sparse and ufunc not in elementwise.SPARSE_PAIRS:
+        return elementwise.general(ufunc, ufunc.__name__, [a, b], shape)
     if a.sparse != b.sparse and ufunc not in (np.multiply, np.divide):
         a, b = (convert(x, x.dtype, False) for x in (a, b))
     return elementwise.combine(ufunc, a, b, shape)

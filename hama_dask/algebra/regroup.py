@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
-from ..blocks.graphs import Node, constant, edges
+from ..blocks.graphs import Node, edges
 from ..blocks.grid import Blocks, spans, spread, stored_bytes, tiled
 from ..blocks.running import run
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
-from ..blocks.sources import settled_graph
+from ..blocks.sources import from_memory, settled_graph
 from ..blocks.tiling import merged, tiles
 from ..errors import ShapeError
 from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
@@ -20,6 +20,7 @@ from ..kernels.entries import Entries, by_block
 from ..kernels.selection import entry_rows
 from ..kernels.transpose import transposed
 from ..shuffle.entries import from_entries, sampled_heights
+from .snapshot import snapshot
 
 _STRIP = 1 << 21
 _SAMPLE = 1 << 14
@@ -45,19 +46,24 @@ def from_triples(vectors: Sequence[Any], shape: tuple[int, int]) -> Blocks:
         ]
     sample = _some(vectors[0], _SAMPLE) if isinstance(vectors[0], np.ndarray) else _NO_SAMPLE
     heights, nnz = sampled_heights(sample, sum(sizes), shape, dtype)
+    vectors = [x if isinstance(x, da.Array) else _copied(x, sizes) for x in vectors]
     cuts = edges(heights)
     sources = [
         Task(None, _deal_checked, *(_chunk(vector, n, span) for vector in vectors), cuts, shape)
         for n, span in enumerate(spans(sizes))
     ]
-    graphs = [settled_graph(vector) for vector in vectors if isinstance(vector, da.Array)]
+    graphs = [settled_graph(x) if isinstance(x, da.Array) else x.graph for x in vectors]
     return from_entries("triples", sources, heights, shape, dtype, graphs, nnz)
 
 
-def _chunk(vector: np.ndarray | da.Array, number: int, span: slice) -> Node:
-    return (
-        TaskRef((vector.name, number)) if isinstance(vector, da.Array) else constant(vector[span])
-    )
+def _copied(vector: np.ndarray, sizes: tuple[int, ...]) -> Blocks:
+    return snapshot(from_memory(vector[:, None], (sizes, 1)), 0.1)
+
+
+def _chunk(vector: Blocks | da.Array, number: int, span: slice) -> Node:
+    if isinstance(vector, da.Array):
+        return TaskRef((vector.name, number))
+    return Task(None, np.ravel, vector.region(span))
 
 
 def _deal_checked(

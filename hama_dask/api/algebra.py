@@ -11,12 +11,14 @@ import scipy.sparse as sp
 from ..algebra import elementwise
 from ..algebra.arguments import parse_axis, typed_weights, whole_number
 from ..algebra.operators import require_same_shape
-from ..algebra.stack import concatenate
 from ..blocks.sources import is_sliceable, require_known_chunks
 from ..errors import InputError, ShapeError
-from ..kernels.blocks import is_pydata
+from ..kernels.blocks import is_pydata, require_matrix
 from ..kernels.spgemm import Pruning
-from ..matrix import Matrix, asmatrix, multiply
+from ..matrix import Matrix, as_operand, asmatrix, multiply
+from ..matrix.core import common_axes
+from ..matrix.inputs import unwrapped
+from ..matrix.numpy_functions import concatenate
 
 
 def add(*matrices: Any, weights: Sequence[complex] | None = None) -> Matrix:
@@ -47,7 +49,8 @@ def add(*matrices: Any, weights: Sequence[complex] | None = None) -> Matrix:
         raise ShapeError(f"weights must hold one number for each of the {len(terms)} matrices")
     given = [True] * len(terms) if weights is None else list(weights)
     typed = typed_weights(given, [term.dtype for term in terms])
-    return Matrix(elementwise.add([term.blocks for term in terms], typed))
+    total = elementwise.add([term.blocks for term in terms], typed)
+    return Matrix(total, common_axes(terms, total.shape))
 
 
 def matmul(
@@ -70,7 +73,8 @@ def matmul(
         is "blocks", whose tiles become block rows where that moves less. Products with a sparse
         operand always go by rows.
     top_k : int, optional
-        Keep the largest ``top_k`` nonzero values of each row. Ties go to the lower column.
+        Keep the largest ``top_k`` nonzero values of each row. Ties go to the lower column, and
+        NaN is never kept.
     threshold : float, optional
         Keep only values greater than this.
     mask : Matrix or array, optional
@@ -96,10 +100,10 @@ def matmul(
         raise InputError(f"threshold must be a real number, not {threshold!r}")
     pruning = Pruning(None if top_k is None else whole_number(top_k, "top_k"), threshold)
     if pruning or mask is not None:
-        A, B = asmatrix(A), asmatrix(B)
+        A, B = _matrices([A, B], "matmul")
     if pruning and np.result_type(A.dtype, B.dtype).kind == "c":
         raise InputError("top_k and threshold need real values: complex ones have no order")
-    allowed = None if mask is None else asmatrix(mask).blocks
+    allowed = None if mask is None else _matrices([mask], "matmul")[0].blocks
     return multiply(A, B, method=method, pruning=pruning, mask=allowed)
 
 
@@ -111,7 +115,7 @@ def vstack(matrices: Iterable[Any]) -> Matrix:
     >>> vstack([np.ones((2, 3)), np.zeros((1, 3))]).shape
     (3, 3)
     """
-    return _concatenate(_matrices(matrices, "vstack"), 0)
+    return concatenate(_matrices(matrices, "vstack"), 0)
 
 
 def hstack(matrices: Iterable[Any]) -> Matrix:
@@ -122,7 +126,7 @@ def hstack(matrices: Iterable[Any]) -> Matrix:
     >>> hstack([np.ones((2, 3)), np.zeros((2, 1))]).shape
     (2, 4)
     """
-    return _concatenate(_matrices(matrices, "hstack"), 1)
+    return concatenate(_matrices(matrices, "hstack"), 1)
 
 
 def stack(matrices: Iterable[Any], axis: int = 0) -> da.Array:
@@ -160,7 +164,7 @@ def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
     >>> add(*unstack(answers, axis=2)).sum().compute()
     np.float64(30.0)
     """
-    array = array3d
+    array = unwrapped(array3d)
     if is_sliceable(array):
         array = da.from_array(array, name=False)
     elif not (isinstance(array, da.Array) or is_pydata(array) or sp.issparse(array)):
@@ -180,17 +184,11 @@ def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
 def _matrices(objects: Iterable[Any], name: str) -> list[Matrix]:
     if isinstance(objects, Matrix) or not np.iterable(objects):
         raise InputError(f"{name} takes a list of matrices, not one {type(objects).__name__}")
-    matrices = [asmatrix(obj) for obj in objects]
+    matrices = []
+    for obj in objects:
+        matrix, is_vector = as_operand(obj, 0)
+        require_matrix(matrix.shape[is_vector:])
+        matrices.append(matrix)
     if not matrices:
         raise InputError(f"{name} needs at least one matrix")
     return matrices
-
-
-def _concatenate(matrices: list[Matrix], axis: int) -> Matrix:
-    for matrix in matrices:
-        if matrix.shape[1 - axis] != matrices[0].shape[1 - axis]:
-            raise ShapeError(
-                f"cannot stack shapes {matrices[0].shape} and {matrix.shape}: "
-                f"their numbers of {('columns', 'rows')[axis]} differ"
-            )
-    return Matrix(concatenate([matrix.blocks for matrix in matrices], axis))

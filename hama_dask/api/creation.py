@@ -16,6 +16,7 @@ from ..kernels.blocks import fills
 from ..kernels.csr import check_range, value_dtype
 from ..kernels.generators import random_dense, random_rows
 from ..matrix import Matrix, asmatrix
+from ..matrix.inputs import unwrapped
 
 
 def from_triples(
@@ -94,7 +95,7 @@ def _full(value: np.ndarray, rows: slice, columns: slice, out: Any = None) -> np
 def _typed(values: Any, dtype: Any) -> np.ndarray:
     dtype = value_dtype(np.asarray(values).dtype if dtype is None else dtype)
     try:
-        return np.asarray(values, dtype)
+        return np.array(values, dtype)
     except (OverflowError, TypeError, ValueError) as error:
         raise InputError(f"cannot use the values as {dtype}: {error}") from error
 
@@ -155,6 +156,7 @@ def diags(
         diagonals
     ):
         raise ShapeError(f"there must be one diagonal for each of the distinct offsets {offsets}")
+    diagonals = map(unwrapped, diagonals)
     lines = [line if isinstance(line, da.Array) else np.asarray(line) for line in diagonals]
     dtype = value_dtype(np.result_type(*(line.dtype for line in lines)) if dtype is None else dtype)
     for line in lines:

@@ -1,7 +1,6 @@
 """Reading and writing matrices."""
 
 import inspect
-from functools import cached_property
 from typing import Any
 
 import dask.array as da
@@ -13,26 +12,8 @@ from ..errors import InputError, ShapeError
 from ..io import formats
 from ..io.file import Location, Path, locate
 from ..io.output import check_file, new_file
-from ..io.stored import LabelReader, Stored
-from ..matrix import Matrix, asmatrix
-
-
-class StoredMatrix(Matrix):
-    """A matrix from :func:`read`, with any labels that its file has. Operations drop them."""
-
-    def __init__(self, stored: Stored) -> None:
-        super().__init__(stored.blocks)
-        self.labels = stored.labels
-
-    @cached_property
-    def row_labels(self) -> np.ndarray | None:
-        """A string or integer for each row, or None."""
-        return self.labels(0)
-
-    @cached_property
-    def column_labels(self) -> np.ndarray | None:
-        """A string or integer for each column, or None."""
-        return self.labels(1)
+from ..io.stored import LabelReader
+from ..matrix import Matrix, asmatrix, from_stored
 
 
 def read(
@@ -43,7 +24,7 @@ def read(
     shape: tuple[int, int] | None = None,
     header: bool | None = None,
     storage_options: dict[str, Any] | None = None,
-) -> StoredMatrix:
+) -> Matrix:
     """Open a matrix in a file. Its values are read by the tasks that need them.
 
     Parameters
@@ -83,7 +64,7 @@ def read(
     if not isinstance(key, str | None):
         raise InputError(f"key must be a string, not {key!r}")
     with progress.showing("Reading"):
-        return StoredMatrix(reader(where, **given))
+        return from_stored(reader(where, **given))
 
 
 def write(
@@ -109,7 +90,7 @@ def write(
     overwrite : bool
         Whether to replace a file, or a Zarr store of one matrix. No other folder is replaced.
     row_labels, column_labels : sequence of str or int, optional
-        Kept in a Zarr store. By default, those of a matrix that came straight from :func:`read`.
+        Kept in a Zarr store. By default, those of the matrix.
     storage_options : dict, optional
         Passed to fsspec.
 

@@ -9,13 +9,14 @@ import numpy as np
 from ..algebra import reductions
 from ..algebra.arguments import parse_axis
 from ..errors import InputError
+from ..kernels.statistics import Length
 from ..matrix import Matrix, as_operand
 
 
 def norm(A: Any, ord: Any = "fro", axis: int | None = None, keepdims: bool = False) -> da.Array:
     """A norm of a matrix or a vector, with NumPy's meanings.
 
-    Without ``axis``, no step overflows unless the answer does.
+    No step overflows unless the answer does.
 
     Parameters
     ----------
@@ -61,7 +62,9 @@ def _line_norms(A: Matrix, kind: Any, axis: int, keepdims: bool) -> da.Array:
         return abs(A).sum(axis, keepdims=keepdims)
     if kind in ("max", np.inf):
         return abs(A).max(axis, keepdims=keepdims)
-    return da.sqrt(((abs(A) if A.dtype.kind == "c" else A) ** 2).sum(axis, keepdims=keepdims))
+    axis = parse_axis(axis)
+    lengths = reductions.reduced(A.blocks, axis, Length(reductions.real_dtype(A.blocks)))
+    return da.expand_dims(lengths, axis) if keepdims else lengths
 
 
 def _spectral_norm(A: Matrix) -> da.Array:

@@ -142,7 +142,16 @@ class Blocks:
         # Sparse rows are made whole, however few of their columns are wanted.
         if self.sifts or (self.sparse and extent(rows, columns)[1] < self.shape[1]):
             return _by_block_rows(self.window, self.edges[0], rows, columns)
-        return self.window(rows, columns)
+        return self._own_read(rows, columns) or self.window(rows, columns)
+
+    def _own_read(self, rows: slice, columns: slice) -> Task | None:
+        """The task of the block with just this range, if it reads that block from outside."""
+        i, j = (bisect_right(self.edges[n], at.start) - 1 for n, at in enumerate((rows, columns)))
+        bounds = [rows.start, rows.stop], [columns.start, columns.stop]
+        if self.fused != 1 or bounds != (self.edges[0][i : i + 2], self.edges[1][j : j + 2]):
+            return None
+        task = self.graph[self.key(i, j)]
+        return task if isinstance(task, Task) and not task.dependencies else None
 
 
 def _by_block_rows(window: Window, tops: list[int], rows: slice, columns: slice) -> Node:

@@ -9,8 +9,9 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from .graphs import Chunks, Node, dependencies, edges
-from .grid import Blocks, spans, tiled
+from .grid import Blocks, extent, spans, tiled
 from .machine import current_client, thread_count, threads_per_process
+from .sharing import sharing_read
 from .sizes import balanced_chunks, block_count, dense_row_chunks, even_chunks, task_room
 
 Tile = tuple[slice, slice]
@@ -91,12 +92,20 @@ def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:
     return np.ceil(counts).astype(np.int64)
 
 
-def tiles(blocks: Blocks, nbytes: float | None = None) -> list[Tile]:
-    """The working blocks that may store something."""
+def tiles(blocks: Blocks, nbytes: float | None = None, empty: bool = False) -> list[Tile]:
+    """The working blocks that may store something; with ``empty``, all that have an area."""
     rows, columns = map(spans, working_chunks(blocks, nbytes or blocks.nbytes))
-    return [
-        (down, across) for down in rows for across in columns if not blocks.is_empty(down, across)
-    ]
+    every = ((down, across) for down in rows for across in columns if all(extent(down, across)))
+    return [tile for tile in every if empty or not blocks.is_empty(*tile)]
+
+
+def shared_batches(blocks: Blocks, regions: list[Node]) -> tuple[list[Node], list[list[int]]]:
+    """The regions and their ``batches``. Those that can share a read get a task each."""
+    shared = [sharing_read(region, blocks.graph) for region in regions]
+    if 2 * sum(node is None for node in shared) > len(regions):
+        return regions, batches(blocks, regions)
+    nodes = [old if new is None else new for old, new in zip(regions, shared, strict=True)]
+    return nodes, [[number] for number in range(len(nodes))]
 
 
 def batches(blocks: Blocks, regions: Sequence[Node]) -> list[list[int]]:

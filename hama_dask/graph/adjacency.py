@@ -1,24 +1,24 @@
 """The arguments that graph functions share, and the forms in which they take a graph."""
 
 import numbers
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from dask.task_spec import Task
 
 from ..algebra.rechunk import row_blocks
+from ..algebra.structured import positional
 from ..algebra.transpose import transpose
 from ..api.operands import Operand, operand
 from ..blocks import progress
 from ..blocks.graphs import Node, constant
-from ..blocks.grid import Blocks, assemble, derived
+from ..blocks.grid import Blocks, assemble
 from ..errors import InputError, UnsupportedTypeError
 from ..kernels.blocks import with_values
 from ..matrix import Matrix
+from ..matrix.inputs import axes_of
+from ..matrix.labels import AxisLabels, known
 from .reading import Graph
 
 
@@ -34,6 +34,12 @@ def adjacency(A: Any, weighted: bool = False) -> Operand:
     if not matrix.operator.sparse:
         raise InputError("a partitioned graph must be sparse: partition A.to_sparse()")
     return matrix
+
+
+def vertex_labels(A: Any) -> AxisLabels:
+    if isinstance(A, Graph):
+        return known(A.labels)
+    return (A.axes if isinstance(A, Matrix) else axes_of(A))[0]
 
 
 def position(vertex: Any, n: int, name: str) -> int:
@@ -57,23 +63,7 @@ def pattern(blocks: Blocks) -> Matrix:
     """1 for each entry."""
     if blocks.flipped is not None:
         return Matrix(transpose(pattern(blocks.flipped).blocks))
-    return Matrix(mapped("pattern", blocks, np.int8, _ones, exact=blocks.exact))
-
-
-def mapped(
-    label: str, blocks: Blocks, dtype: Any, change: Callable[..., Any], **known: Any
-) -> Blocks:
-    """``change(region, top, left)`` of each region, which gives it no new entries."""
-    make = partial(_changed_region, blocks, change)
-    return derived(
-        label, blocks.chunks, np.dtype(dtype), True, make, [blocks], nnz=blocks.nnz, **known
-    )
-
-
-def _changed_region(
-    blocks: Blocks, change: Callable[..., Any], rows: slice, columns: slice
-) -> Task:
-    return Task(None, change, blocks.region(rows, columns), rows.start, columns.start)
+    return Matrix(positional("pattern", blocks, np.int8, _ones, exact=blocks.exact))
 
 
 def _ones(block: sp.csr_array, top: int, left: int) -> sp.csr_array:

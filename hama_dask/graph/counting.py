@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
+from ..algebra.structured import positional
 from ..api import arguments
 from ..api.algebra import matmul
 from ..blocks.budget import holding_room
@@ -21,7 +22,7 @@ from ..kernels import triangles as forward
 from ..kernels.csr import index_dtype, wrap
 from ..kernels.ordering import inverse
 from ..matrix import Matrix
-from .adjacency import adjacency, edges, joined, kept, mapped, measure, pattern, position
+from .adjacency import adjacency, edges, joined, kept, measure, pattern, position
 
 _INT = np.dtype(np.int64)
 
@@ -113,7 +114,7 @@ def _masked_product(ones: Matrix) -> int:
     degree = (ones.sum(axis=0) + ones.sum(axis=1)).compute()
     rank = inverse(np.argsort(degree, kind="stable").astype(index_dtype(len(degree))))
     up, down = (
-        Matrix(mapped("orient-edges", ones.blocks, bool, partial(_rising, order)))
+        Matrix(positional("orient-edges", ones.blocks, bool, partial(_rising, order)))
         for order in (rank, -rank)
     )
     L = (up + down.T).astype(index_dtype(len(degree)))

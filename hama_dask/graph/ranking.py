@@ -1,7 +1,6 @@
 """PageRank."""
 
 import math
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,10 @@ import numpy as np
 from ..api import arguments
 from ..api.operands import Callback, laid_out, require_room
 from ..bsp import resident
-from ..errors import ConvergenceError, InputError, ShapeError, UnsupportedTypeError
+from ..errors import ConvergenceError, InputError, ShapeError
+from ..matrix.labels import AxisLabels
 from ..solvers import pagerank as power_method
-from .adjacency import adjacency, edges, pattern
+from .adjacency import adjacency, edges, pattern, position, vertex_labels
 
 _MOST_STEPS = 100_000
 
@@ -38,8 +38,9 @@ def pagerank(
         Take exactly this many steps from equal ranks, instead of going on until ``tol`` is met.
     weighted : bool
         Whether edges are followed in proportion to their weights, or equally.
-    personalization : array, optional
-        A weight for each vertex, in proportion to which jumps land. By default they are equal.
+    personalization : array, dict or pandas Series, optional
+        Weights in proportion to which jumps land; by default, equal. An array has one at each
+        position. The others give them by label, or by position if the graph has no labels.
     tol : float
         Stop when a step changes the ranks by less than this, in the 1-norm. The error is then at
         most ``tol * damping / (1 - damping)``.
@@ -61,11 +62,8 @@ def pagerank(
         _steps(damping, tol) if iterations is None else arguments.whole(iterations, "iterations", 0)
     )
     inputs: dict[str, resident.Input] = {}
-    if isinstance(personalization, Mapping):
-        raise UnsupportedTypeError(
-            "personalization must be an array with a weight at each vertex's position; "
-            "Graph.position finds that of an id or name"
-        )
+    if hasattr(personalization, "items"):
+        personalization = _by_name(personalization, vertex_labels(A), n)
     if personalization is not None:
         targets = arguments.vectors(personalization, n, "personalization", matrix.shape)
         if targets.ndim != 1 or targets.dtype.kind == "c":
@@ -84,6 +82,18 @@ def pagerank(
             found["rank"],
         )
     return found["rank"]
+
+
+def _by_name(weights: Any, labels: AxisLabels, n: int) -> np.ndarray:
+    """An array from weights by label. Vertices that are left out get none."""
+    names, values = list(weights.keys()), np.array([value for _, value in weights.items()])
+    if labels.values is None:
+        at = np.array([position(name, n, "a key of personalization") for name in names], int)
+    else:
+        at = labels.positions(names, "vertex")
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"personalization must hold real numbers, not {values.dtype}")
+    return np.bincount(at, values, n)
 
 
 def _steps(damping: float, tol: float) -> int:

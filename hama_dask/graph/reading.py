@@ -8,7 +8,7 @@ import numpy as np
 
 from ..blocks import progress
 from ..errors import InputError
-from ..matrix import Matrix
+from ..matrix import Matrix, from_stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +53,9 @@ def read_edges(
     header : bool, optional
         Whether a text file starts with column names. Where that cannot be seen, it must be given.
     """
-    from ..api.files import StoredMatrix
     from ..io import edge_list
     from ..io.stored import Stored
 
     with progress.showing("Reading"):
         blocks, labels = edge_list.read_edges(path, directed, duplicates, storage_options, header)
-    return Graph(StoredMatrix(Stored(blocks, lambda axis: labels)), labels)
+    return Graph(from_stored(Stored(blocks, lambda axis: labels)), labels)

@@ -186,3 +186,15 @@ def join(grid: Sequence[Sequence[Block]], out: Any = None) -> Block:
         np.concatenate([[0], *ends]),
         (sum(strip.shape[0] for strip in strips), strips[0].shape[1]),
     )
+
+
+def block_arrays(block: Block) -> tuple[np.ndarray, ...]:
+    """The arrays that make up a block, to send or set aside."""
+    return (block,) if isinstance(block, np.ndarray) else (block.data, block.indices, block.indptr)
+
+
+def block_from_arrays(arrays: Sequence[np.ndarray], width: int) -> Block:
+    if len(arrays) == 1:
+        return arrays[0]
+    data, indices, indptr = arrays
+    return wrap(data, indices, indptr, (len(indptr) - 1, width))

@@ -201,10 +201,8 @@ def _sort(
 
 @inlined_kernel
 def _worse(sums: np.ndarray, j: Index, other: Index) -> Any:
-    """The order of ``top_k``: NaN ranks above all, as in a sort, and ties go to the left."""
+    """The order of ``top_k``: ties go to the left."""
     x, y = sums[j], sums[other]
-    if x != x or y != y:
-        return x == x or (y != y and j > other)
     return x < y or (x == y and j > other)
 
 
@@ -223,7 +221,7 @@ def _keep_best(
     for s in range(count):
         j = found[s]
         value, seen[j] = sums[j], 0
-        if value < bar or value == 0 or (value != value and floor > -np.inf):
+        if not value >= bar or value == 0:  # This drops NaN too.
             sums[j] = 0
         elif kept < size:  # The worst column rises to the root.
             at = kept

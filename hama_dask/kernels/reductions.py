@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from .csr import Block
 from .jit import kernel, summing_kernel
@@ -10,7 +12,7 @@ from .transpose import contiguous_rows
 from .views import ONE, Csr, csr_arrays, flat, frozen, is_turned
 
 # Squares below this may have lost digits, or vanished.
-_TINY = 1e-280
+TINY_SQUARES = 1e-280
 
 
 def add_line_sums(block: Block, axis: int, absolute: bool, out: np.ndarray) -> None:
@@ -47,7 +49,7 @@ def frobenius(block: Block) -> float:
     memory, stride = flat(values)
     arguments = frozen(memory), stride, *values.shape
     squares = _squares(*arguments, 1.0)
-    if _TINY < squares < np.inf or np.isnan(squares):
+    if TINY_SQUARES < squares < np.inf or np.isnan(squares):
         return float(np.sqrt(squares))
     scale = 2.0**600 if squares < 1 else 2.0**-600
     return float(np.sqrt(_squares(*arguments, scale))) / scale
@@ -81,11 +83,16 @@ def _values(block: Block) -> np.ndarray:
     return values.reshape(1, -1) if values.flags.c_contiguous else values
 
 
-@kernel
 def _term(value: Any, signed: bool | None) -> Any:
-    if signed is None:
-        return abs(value + 0.0)
-    return value
+    raise NotImplementedError("only kernels call this")
+
+
+@overload(_term)
+def _typed_term(value, signed):  # type: ignore[no-untyped-def]
+    """Chosen by type: one function with both branches would turn integers into floats."""
+    if isinstance(signed, types.NoneType):
+        return lambda value, signed: abs(value + 0.0)
+    return lambda value, signed: value
 
 
 @summing_kernel

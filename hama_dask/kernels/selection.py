@@ -103,6 +103,13 @@ def without_zeros(block: sp.csr_array) -> sp.csr_array:
     return wrap(block.data, block.indices, block.indptr, block.shape)
 
 
+def kept_entries(block: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
+    """The entries at which a mask is true."""
+    places = np.flatnonzero(kept)
+    indptr = np.searchsorted(places, block.indptr)
+    return wrap(block.data[places], block.indices[places], indptr, block.shape)
+
+
 def _source(block: sp.csr_array) -> Csr:
     return frozen(unsigned(block.indptr)), frozen(unsigned(block.indices)), frozen(raw(block.data))
 

@@ -47,6 +47,19 @@ def add(blocks: Sequence[Block], weights: np.ndarray, out: np.ndarray | None = N
     return _add_dense(dense, scales, np.empty(dense[0].shape, dtype) if out is None else out)
 
 
+def on_one_pattern(blocks: Sequence[sp.csr_array]) -> tuple[sp.csr_array, list[np.ndarray]]:
+    """The places at which any of a few blocks has an entry, and each block's values at those."""
+    if len(blocks) == 1:
+        return blocks[0], [blocks[0].data]
+    # Each block adds a bit of its own, so the sum says which blocks have an entry at each place.
+    bits = [with_values(x, np.full(len(x.data), 1 << n, np.int8)) for n, x in enumerate(blocks)]
+    pattern = add(bits, np.ones(len(blocks), np.int8))
+    values = [np.zeros(len(pattern.data), block.dtype) for block in blocks]
+    for n, block in enumerate(blocks):
+        values[n][pattern.data & (1 << n) != 0] = block.data
+    return pattern, values
+
+
 def _scaled(block: Block, weight: Any) -> Block:
     if weight == 1:
         return block

@@ -135,7 +135,7 @@ def test_dtypes_that_numpy_treats_specially(kind):
         (lambda A: A >= 0, "to_dense"),
         (lambda A: np.cos(A), "to_dense"),
         (lambda A: bool(A != A), "neither true nor false"),
-        (lambda A: np.dot(A, np.ones(3)), "use @"),
+        (lambda A: np.inner(A, np.ones(3)), "use @"),
         (lambda A: np.asarray(A), "compute"),
         (lambda A: sp.csr_matrix((2, 3)) * A, "use @"),
         (lambda A: hd.add([A, A]), "one by one"),

@@ -107,3 +107,28 @@ def test_norms_of_vectors_and_of_lines(rng, order):
     assert_matches(hd.norm(a[1], order, keepdims=True), np.linalg.norm(a[1], order, keepdims=True))
     for axis in 0, 1:
         assert_matches(hd.norm(A, order, axis, True), np.linalg.norm(a, order, axis, True))
+
+
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array])
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_long_integers_keep_every_digit(kind, dtype):
+    a = np.array([[1700000000000000001, 2, 0], [0, 1700000000000000003, 4]], dtype)
+    A, ones = hd.asmatrix(kind(a), (1, 2)), np.ones(3, dtype)
+    for axis in None, 0, 1:
+        assert_matches(A.sum(axis), a.sum(axis))
+        assert_matches(A.max(axis), a.max(axis))
+    assert_matches(A.trace(), a.trace())
+    assert_matches(A @ ones, a @ ones)
+    assert_matches(ones[:2] @ A, ones[:2] @ a)
+    assert_matches(A @ hd.eye(3, dtype=dtype) + A + A * 2, 4 * a)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_norms_of_lines_neither_overflow_nor_vanish(sparse, unit):
+    scales = np.array([1e200, 1e-200, 1, 0, 1e-310])
+    A = in_form(np.outer(scales, [3, 0, 4]) * unit, sparse, "lazy", 2)
+    for found in hd.norm(A, axis=1), hd.norm(A.T.rechunk(3), axis=0):
+        np.testing.assert_allclose(found, 5 * scales, rtol=1e-12)
+    single = in_form(np.float32([[3e30, 4e30]]), sparse, "memory", None)
+    np.testing.assert_allclose(hd.norm(single, axis=1), [5e30], rtol=1e-6)

@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import hama_dask as hd
@@ -60,3 +61,24 @@ def test_edge_cases(monkeypatch):
 def test_bad_input(A, options, cause):
     with pytest.raises(ValueError, match=cause):
         hd.graph.pagerank(A, **options)
+
+
+def test_personalization_goes_by_name(tmp_path):
+    (tmp_path / "e.txt").write_text("30 10\n10 20\n20 30\n20 5\n")
+    g, G = (
+        hd.graph.read_edges(tmp_path / "e.txt"),
+        nx.DiGraph([(30, 10), (10, 20), (20, 30), (20, 5)]),
+    )
+    weights = {30: 1.0, 5: 3.0, 20: 0.5, 10: 0.0}
+    expected = nx.pagerank(G, personalization=weights, tol=1e-13, max_iter=999)
+    for graph, given in (
+        (g, weights),
+        (g.adjacency, pd.Series(weights)),
+        (g, pd.Series(weights)[:3]),
+    ):
+        found = hd.graph.pagerank(graph, personalization=given)
+        np.testing.assert_allclose(found, [expected[v] for v in g.labels], atol=1e-9)
+    by_position = hd.graph.pagerank(g.adjacency.compute(), personalization={3: 1, 0: 3, 2: 0.5})
+    np.testing.assert_allclose(by_position, found)
+    with pytest.raises(hd.InputError, match="no vertex has the label 0"):
+        hd.graph.pagerank(g, personalization=pd.Series([1, 2, 3, 4]))

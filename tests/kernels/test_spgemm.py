@@ -46,9 +46,9 @@ def test_room_grows_when_the_guess_is_low(rng):
     check(random_sparse(rng, (400, 30), 0.05), random_sparse(rng, (30, 900), 0.2), guess=1)
 
 
-def test_nan_ranks_first_but_passes_no_threshold():
+def test_pruning_never_keeps_nan():
     row = sp.csr_array([[5.0, np.nan, 7, -np.inf, np.nan, np.inf]])
-    assert prune(row, Pruning(3)).indices.tolist() == [1, 4, 5]
-    assert prune(row, Pruning(1)).indices.tolist() == [1]
-    assert prune(row, Pruning(9)).nnz == 6
+    assert prune(row, Pruning(3)).indices.tolist() == [0, 2, 5]
+    assert prune(row, Pruning(1)).indices.tolist() == [5]
+    assert prune(row, Pruning(9)).nnz == 4
     assert prune(row, Pruning(None, 5)).indices.tolist() == [2, 5]

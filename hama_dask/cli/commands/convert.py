@@ -34,14 +34,12 @@ def convert(
     """
     if (target is None) == (out is None):
         raise click.UsageError("give one TARGET")
-    from ...api.files import StoredMatrix, read
-    from ...io.stored import Stored
+    from ...api.files import read
 
     def converted() -> Any:
         matrix = read(source, key, format_, shape=shape, header=header)
         if dense is None:
             return matrix
-        changed = matrix.to_dense() if dense else matrix.to_sparse()
-        return StoredMatrix(Stored(changed.blocks, matrix.labels))
+        return matrix.to_dense() if dense else matrix.to_sparse()
 
     results.save(converted, out if target is None else target, overwrite)

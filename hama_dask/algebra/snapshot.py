@@ -1,0 +1,47 @@
+"""Copies of callers' arrays, so that reusing a buffer does not change a lazy result."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from dask.task_spec import Task
+
+from ..blocks.budget import budget
+from ..blocks.graphs import Node, constant
+from ..blocks.grid import Blocks, overlaps, spans, tiled
+from ..blocks.machine import current_client
+from ..blocks.sizes import even_chunks
+from ..blocks.sources import from_block
+from ..kernels.blocks import block_arrays, block_from_arrays, cut, join
+from ..kernels.csr import Block
+from ..shuffle.scratch import Scratch
+from .transpose import transpose
+
+_SMALL, _STRIP = 4 << 20, 1 << 20
+
+
+def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
+    """A copy of a matrix in memory: in scratch, if it is over this ``share`` of the budget."""
+    whole, (rows, columns) = blocks.whole, blocks.shape
+    assert whole is not None
+    if blocks.nbytes <= _SMALL or blocks.nbytes <= share * budget() or current_client():
+        return from_block(whole.copy() if blocks.sparse else np.copy(whole), blocks.chunks)
+    if not blocks.sparse and columns * blocks.dtype.itemsize > _STRIP and columns > rows:
+        return transpose(snapshot(from_block(whole.T), share))
+    scratch, heights = Scratch(), even_chunks(rows, blocks.nbytes // _STRIP)
+    for span in spans(heights):
+        scratch.append(*block_arrays(cut(whole, span, slice(0, columns))))
+    make = partial(_window, scratch, np.cumsum([0, *heights]).tolist(), columns)
+    known: dict[str, Any] = {"nnz": blocks.nnz, "exact": blocks.exact, "window": make}
+    return tiled("copy", blocks.chunks, blocks.dtype, blocks.sparse, make, **known)
+
+
+def _window(scratch: Scratch, tops: list[int], width: int, rows: slice, columns: slice) -> Node:
+    return Task(None, _read, constant((scratch, overlaps(tops, rows))), width, columns)
+
+
+def _read(strips: tuple[Scratch, list[tuple[int, slice]]], width: int, columns: slice) -> Block:
+    scratch, wanted = strips
+    return join(
+        [[cut(block_from_arrays(scratch.read(k), width), rows, columns)] for k, rows in wanted]
+    )

@@ -1,0 +1,104 @@
+"""The blocks and labels of whatever users hold: arrays, frames, DataArrays and AnnData."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..algebra.rechunk import rechunk
+from ..algebra.select import select
+from ..algebra.snapshot import snapshot
+from ..blocks import sources
+from ..blocks.grid import Blocks
+from ..blocks.sizes import parse_chunks
+from ..errors import InputError
+from ..io import formats
+from ..io.file import locate
+from ..io.tree import tree_blocks
+from .labels import NO_AXES, Axes, of_index
+
+
+def is_from(obj: Any, package: str, *names: str) -> bool:
+    """As ``isinstance``, for a package that may be absent, or slow to import."""
+    return any(
+        kind.__module__.partition(".")[0] == package and kind.__name__ in names
+        for kind in type(obj).__mro__
+    )
+
+
+def is_anndata(obj: Any) -> bool:
+    return is_from(obj, "anndata", "AnnData", "Raw", "CSRDataset", "CSCDataset")
+
+
+def unwrapped(obj: Any) -> Any:
+    """The array inside a DataArray or a dask frame, without loading it."""
+    if is_from(obj, "xarray", "DataArray", "Variable"):
+        # xarray has no public way to ask whether the values are still in their file.
+        return obj.data if obj._in_memory or obj.chunks else obj.chunk("auto").data
+    if is_from(obj, "dask", "DataFrame", "Series"):
+        return obj.to_dask_array(lengths=True)
+    return obj
+
+
+def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
+    """With ``copy``, later changes to an array in memory do not reach the blocks."""
+    obj = unwrapped(obj)
+    if sources.is_sliceable(obj):
+        return sources.from_sliceable(obj, chunks)
+    if isinstance(obj, da.Array):
+        blocks = sources.from_dask(obj)
+    elif is_anndata(obj):
+        blocks = _annotated(obj, copy) if hasattr(obj, "var_names") else _backed(obj)
+    else:
+        blocks = sources.from_memory(obj, chunks)
+        return snapshot(blocks) if copy else blocks
+    if chunks is None:
+        return blocks
+    return rechunk(blocks, parse_chunks(chunks, blocks.shape, blocks.dtype))
+
+
+def axes_of(obj: Any) -> Axes:
+    if is_anndata(obj) and hasattr(obj, "var_names"):
+        rows, columns = obj.obs_names, obj.var_names
+    elif is_from(obj, "pandas", "DataFrame"):
+        rows, columns = obj.axes
+    elif is_from(obj, "xarray", "DataArray"):
+        rows, columns = (obj.indexes.get(name) for name in obj.dims)
+    else:
+        return NO_AXES
+    return of_index(rows), of_index(columns)
+
+
+def _annotated(adata: Any, copy: bool) -> Blocks:
+    if getattr(adata, "isbacked", False) and adata.is_view:
+        # Its X would load the selection. AnnData has no public record of what was selected.
+        whole = blocks_of(adata._adata_ref.X)
+        rows, columns = map(_positions, whole.shape, (adata._oidx, adata._vidx))
+        return select(whole, rows, columns)
+    if (X := adata.X) is None:
+        raise InputError("this AnnData has no X; give one of its layers instead")
+    return blocks_of(X, copy=copy)
+
+
+def _positions(size: int, index: Any) -> np.ndarray:
+    return np.arange(size)[index].ravel()
+
+
+def _backed(dataset: Any) -> Blocks:
+    """A sparse matrix that AnnData has left in its HDF5 file or Zarr store."""
+    group = dataset.group
+    if dataset.backend == "hdf5":
+        return formats.reader("hdf5")(locate(group.file.filename), key=group.name).blocks
+    where = locate(f"memory://{group.path}")  # Only its name is used, in errors.
+    return tree_blocks(where, group, "", _ZarrArray)
+
+
+class _ZarrArray:
+    """An array that the caller has opened, in a store of any kind."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.chunks = array, array.chunks
+        self.shape, self.dtype = array.shape, array.dtype
+
+    def fill(self, ranges: tuple[slice, ...], out: np.ndarray) -> None:
+        out[...] = self.array[ranges]

@@ -1,0 +1,110 @@
+"""The methods that reduce a matrix to a dask vector or scalar. Missing entries count as zeros."""
+
+from numbers import Real
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..algebra import convert, elementwise, reductions, select
+from ..algebra.arguments import parse_axis, whole_number
+from ..blocks.grid import Blocks
+from ..errors import InputError
+from ..kernels.csr import value_dtype
+
+Axis = int | tuple[int, ...] | None
+
+
+class Reductions:
+    blocks: Blocks
+
+    def sum(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> da.Array:
+        """The sum of all entries, of each column (``axis=0``) or of each row (``axis=1``)."""
+        found = reductions.total(self._typed(dtype), _one(axis), False)
+        return _shaped(found, axis, keepdims, dtype)
+
+    def mean(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> da.Array:
+        """As :meth:`sum`, divided by the count. Missing entries count as zeros."""
+        found = reductions.total(self._typed(dtype), _one(axis), True)
+        return _shaped(found, axis, keepdims, dtype)
+
+    def var(
+        self, axis: Axis = None, ddof: float = 0, *, dtype: Any = None, keepdims: bool = False
+    ) -> da.Array:
+        """The sum of squared deviations from the mean, over the count less ``ddof``."""
+        if not isinstance(ddof, Real):
+            raise InputError(f"ddof must be a number, not {ddof!r}")
+        parts = [self._typed(dtype)]
+        if parts[0].dtype.kind == "c":
+            parts = [elementwise.apply(f, parts[0]) for f in (elementwise.real, elementwise.imag)]
+        found = [reductions.variance(part, _one(axis), ddof) for part in parts]
+        return _shaped(sum(found[1:], found[0]), axis, keepdims)
+
+    def std(
+        self, axis: Axis = None, ddof: float = 0, *, dtype: Any = None, keepdims: bool = False
+    ) -> da.Array:
+        """The square root of :meth:`var`."""
+        return da.sqrt(self.var(axis, ddof, dtype=dtype, keepdims=keepdims))
+
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """The largest entry, of all or along an axis. Missing entries count as zeros."""
+        return _shaped(reductions.extreme(self.blocks, _one(axis), "max"), axis, keepdims)
+
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """As :meth:`max`, for the least."""
+        return _shaped(reductions.extreme(self.blocks, _one(axis), "min"), axis, keepdims)
+
+    def argmax(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """Where :meth:`max` first occurs. With no axis, the position counts along the rows."""
+        return _shaped(reductions.extreme(self.blocks, _one(axis), "argmax"), axis, keepdims)
+
+    def argmin(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """As :meth:`argmax`, for the least."""
+        return _shaped(reductions.extreme(self.blocks, _one(axis), "argmin"), axis, keepdims)
+
+    def count_nonzero(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """How many values are not zero. Unlike ``nnz``, it leaves out stored zeros."""
+        return _shaped(reductions.total(self._typed(bool), _one(axis), False), axis, keepdims)
+
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """Whether some entry is not zero."""
+        return self.count_nonzero(axis, keepdims=keepdims) > 0
+
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
+        """Whether no entry is zero."""
+        count = reductions.reduced_count(self.blocks, _one(axis))
+        return self.count_nonzero(axis, keepdims=keepdims) == count
+
+    def diagonal(self, k: int = 0) -> da.Array:
+        """The entries (i, i + k)."""
+        return select.diagonal(self.blocks, whole_number(k, "k", -(2**62)))
+
+    def trace(self, offset: int = 0) -> da.Array:
+        """The sum of the entries (i, i + offset)."""
+        return self.diagonal(offset).sum()
+
+    def max_abs_row_sum(self) -> da.Array:
+        """The infinity norm."""
+        return reductions.norm(self.blocks, np.inf)
+
+    def max_abs_column_sum(self) -> da.Array:
+        """The 1-norm."""
+        return reductions.norm(self.blocks, 1)
+
+    def _typed(self, dtype: Any) -> Blocks:
+        if dtype is None:
+            return self.blocks
+        return convert.convert(self.blocks, value_dtype(dtype), self.blocks.sparse)
+
+
+def _one(axis: Axis) -> int | None:
+    """The axis to reduce, or None for both."""
+    if isinstance(axis, tuple) and axis:
+        axes = set(map(parse_axis, axis))
+        return axes.pop() if len(axes) == 1 else None
+    return None if axis is None else parse_axis(axis)
+
+
+def _shaped(result: da.Array, axis: Axis, keepdims: bool, dtype: Any = None) -> da.Array:
+    result = result if dtype is None else result.astype(dtype)
+    return da.expand_dims(result, (0, 1) if not result.ndim else _one(axis)) if keepdims else result
