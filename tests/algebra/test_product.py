@@ -86,7 +86,7 @@ def test_nan_spreads_only_through_stored_entries():
     [
         (lambda A: A @ A, r"\(2, 3\) and \(2, 3\)"),
         (lambda A: A @ np.ones(2), r"\(2, 3\) and \(2,\)"),
-        (lambda A: np.ones((1, 1, 2)) @ A, "inner sizes"),
+        (lambda A: np.ones((1, 1, 7)) @ A, "inner sizes"),
         (lambda A: hd.matmul(A, A.T, "fast"), "method"),
         (lambda A: hd.matmul(A, A.T, top_k=-1), "top_k"),
         (lambda A: hd.matmul(A, A.T, threshold=np.nan), "threshold"),
