@@ -28,7 +28,7 @@ ROWS, COLUMNS, INNER = range(3)
 
 
 @dataclass(frozen=True)
-class Plan:
+class DensePlan:
     """C(i, j) is the sum over ``groups``; a task takes the panels of one group in turn."""
 
     a: Blocks
@@ -40,14 +40,15 @@ class Plan:
     symmetric: bool
 
 
-def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1) -> Plan:
+def plan_product(
+    a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1
+) -> DensePlan:
     """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile."""
     sizes = a.shape[0], b.shape[1], a.shape[1]
     gram = a.stored.name == b.stored.name and (a.flipped is None) != (b.flipped is None)
-    work = prod(sizes) + _MOVE * (a.entries + b.entries + sizes[ROWS] * sizes[COLUMNS])
-    if work < _TASK_WORK / 8:
-        return Plan(a, b, sizes[:1], sizes[1:2], [[slice(0, sizes[INNER])]], gram)
-    room = max(task_room(), _LEAST_ROOM) / dtype.itemsize
+    if is_small(a, b):
+        return DensePlan(a, b, sizes[:1], sizes[1:2], [[slice(0, sizes[INNER])]], gram)
+    room = _room(dtype)
     tile = min(room / (3.5 if dtype.kind in "fc" else 24), _LARGEST_TILE / dtype.itemsize) / shrink
     streamed = _streamed(a, b, tile, by_rows)
     if streamed is None and not gram and (thin := _beside_thin(a, b, dtype, by_rows)):
@@ -55,7 +56,7 @@ def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: i
     if streamed is None:
         a = reusable(a)
         b = transpose(a) if gram else reusable(b)
-        threads = max(1, min(thread_count(), int(work / _TASK_WORK)))
+        threads = max(1, min(thread_count(), int(_work(a, b) / _TASK_WORK)))
         if 1 in sizes[:INNER] and _viewed(a, b, dtype):
             threads = 1  # BLAS shares a vector's product among its own threads at less cost.
         held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
@@ -68,10 +69,26 @@ def plan_product(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: i
         else:
             a, b = (apart(a, [b]), reusable(b)) if axis == ROWS else (reusable(a), apart(b, [a]))
         chunks = [along if n == axis else (size,) for n, size in enumerate(sizes)]
-    depth = _depth(a, b, max(chunks[ROWS]) + max(chunks[COLUMNS]), room, dtype)
-    groups = [_panels(span, depth) for span in spans(chunks[INNER])]
+    across = max(chunks[ROWS]) + max(chunks[COLUMNS])
+    depth = sizes[INNER] if _viewed(a, b, dtype) else panel_depth(across, dtype)
+    groups = [panels(span, depth) for span in spans(chunks[INNER])]
     symmetric = gram and chunks[ROWS] == chunks[COLUMNS]
-    return Plan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric)
+    return DensePlan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric)
+
+
+def is_small(a: Blocks, b: Blocks) -> bool:
+    """Whether a product is too little work to share among tasks."""
+    return _work(a, b) < _TASK_WORK / 8
+
+
+def _work(a: Blocks, b: Blocks) -> float:
+    result = a.shape[0] * b.shape[1]
+    return result * a.shape[1] + _MOVE * (a.entries + b.entries + result)
+
+
+def _room(dtype: np.dtype) -> float:
+    """How many values one task may hold."""
+    return max(task_room(), _LEAST_ROOM) / dtype.itemsize
 
 
 def _travels(blocks: Blocks) -> bool:
@@ -89,18 +106,18 @@ def _bound(blocks: Blocks) -> bool:
     return _travels(blocks) and (current_client() is not None or not blocks.steady)
 
 
-def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> Plan | None:
+def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan | None:
     """A task for each block of one operand, if the other is a few vectors, which can go to it."""
     if b.shape[1] <= _THIN < a.shape[0] and _bound(a) and fits(b):
         rows, inner = merged(a).chunks
         if max(rows) * b.shape[1] * dtype.itemsize < task_room() / 10:
             groups = [[span] for span in spans(inner) if span.start < span.stop]
-            return Plan(apart(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
+            return DensePlan(apart(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
     elif a.shape[0] <= _THIN < b.shape[1] and not by_rows:
         plan = _beside_thin(transpose(b), transpose(a), dtype, by_rows)
         if plan is not None:
             a, b = transpose(plan.b), transpose(plan.a)
-            return Plan(a, b, plan.columns, plan.rows, plan.groups, False)
+            return DensePlan(a, b, plan.columns, plan.rows, plan.groups, False)
     return None
 
 
@@ -155,14 +172,13 @@ def _counts(
             counts[1 - axis] = counts[axis]
 
 
-def _depth(a: Blocks, b: Blocks, across: int, room: float, dtype: np.dtype) -> int:
-    """How much of the inner dimension to take at once."""
-    if _viewed(a, b, dtype):
-        return a.shape[1]
-    return max(1, int(min(room / 5 / across, max(_DEPTH, _PANEL / dtype.itemsize / across))))
+def panel_depth(across: int, dtype: np.dtype) -> int:
+    """How much of the inner dimension to take at once, for tiles of this height plus width."""
+    enough = max(_DEPTH, _PANEL / dtype.itemsize / across)
+    return max(1, int(min(_room(dtype) / 5 / across, enough)))
 
 
-def _panels(span: slice, depth: int) -> list[slice]:
+def panels(span: slice, depth: int) -> list[slice]:
     size = span.stop - span.start
-    panels = spans(even_chunks(size, ceil(size / depth)))
-    return [slice(span.start + panel.start, span.start + panel.stop) for panel in panels]
+    cuts = spans(even_chunks(size, ceil(size / depth)))
+    return [slice(span.start + cut.start, span.start + cut.stop) for cut in cuts]

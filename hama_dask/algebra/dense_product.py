@@ -16,16 +16,16 @@ from ..blocks.grid import Blocks, extent, spans
 from ..kernels.blas import single_threaded_blas
 from ..kernels.blocks import fills
 from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror
-from .dense_plan import Plan, plan_product
+from .dense_plan import DensePlan, plan_product
 from .reductions import add_up
 from .transpose import reverse
 
 
-def dense_product(a: Blocks, b: Blocks, method: str = "auto", shrink: int = 1) -> Blocks:
-    """``a @ b`` in square tiles, or in whole block rows if ``method`` is "rows"."""
+def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) -> Blocks:
+    """``a @ b`` in square tiles, or in whole block rows."""
     dtype = np.result_type(a.dtype, b.dtype)
-    plan = plan_product(a, b, dtype, method == "rows", shrink)
-    label = "multiply-rows" if method == "rows" else "multiply-blocks"
+    plan = plan_product(a, b, dtype, by_rows, shrink)
+    label = "multiply-rows" if by_rows else "multiply-blocks"
     name, stages = new_name(label if len(plan.groups) == 1 else "sum-products"), Stages()
     layer: dict[Key, Task] = {}
     across = spans(plan.columns)
@@ -34,17 +34,29 @@ def dense_product(a: Blocks, b: Blocks, method: str = "auto", shrink: int = 1) -
             if plan.symmetric and i > j:
                 node = Task(None, reverse, TaskRef((name, j, i)))
             else:
-                products = [_product(plan, rows, columns, group, dtype) for group in plan.groups]
+                products = [
+                    product_task(plan, rows, columns, group, dtype) for group in plan.groups
+                ]
                 node = stages.reduce((label, "sum-products"), products, add_up)
             if plan.symmetric and i == j and i % 2 and len(plan.groups) == 1:
                 # A triangle is half the work of a tile, so two in a row keep the threads even.
-                node = Task(None, node.func, *node.args, after=TaskRef((name, i - 1, j - 1)))
+                node = product_task(
+                    plan, rows, columns, plan.groups[0], dtype, TaskRef((name, i - 1, j - 1))
+                )
             layer[name, i, j] = keyed((name, i, j), node)
     graph = extend([plan.a.graph, plan.b.graph], {**stages, name: layer})
     return Blocks(graph, name, (plan.rows, plan.columns), dtype, False)
 
 
-def _product(plan: Plan, rows: slice, columns: slice, group: list[slice], dtype: np.dtype) -> Node:
+def product_task(
+    plan: DensePlan,
+    rows: slice,
+    columns: slice,
+    group: list[slice],
+    dtype: np.dtype,
+    after: TaskRef | None = None,
+) -> Node:
+    """A tile's product over one group of panels. It does not start before ``after`` is done."""
     diagonal = plan.symmetric and rows == columns
     pairs = [
         deferred(
@@ -53,7 +65,7 @@ def _product(plan: Plan, rows: slice, columns: slice, group: list[slice], dtype:
         for inner in group
     ]
     alone = len(plan.rows) == len(plan.columns) == len(plan.groups) == 1
-    return Task(None, _multiply, List(*pairs), extent(rows, columns), dtype, diagonal, alone)
+    return Task(None, _multiply, List(*pairs), extent(rows, columns), dtype, diagonal, alone, after)
 
 
 @fills

@@ -1,5 +1,7 @@
 """The matrix product: which of the three kinds to build."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
@@ -13,11 +15,17 @@ from .dense_product import dense_product
 from .generate import zeros
 from .mixed_product import mixed_product
 from .rechunk import alignable, row_blocks
-from .sparse_plan import Job
+from .sparse_plan import ProductSpec
 from .sparse_product import sparse_product
+from .staged_product import by_blocks, by_rows
 
 # Pruning a dense tile takes this many times its bytes.
 _PRUNING_ROOM = 8
+_DENSE_METHODS: dict[str, Callable[[Blocks, Blocks], Blocks]] = {
+    "auto": dense_product,
+    "blocks": by_blocks,
+    "rows": by_rows,
+}
 
 
 def product(
@@ -28,32 +36,34 @@ def product(
     mask: Blocks | None = None,
 ) -> Blocks:
     """``a @ b``: sparse if both are, or if anything is pruned."""
-    job = Job(a, b, pruning, mask and to_sparse(mask))
+    spec = ProductSpec(a, b, pruning, mask and to_sparse(mask))
     pruned = bool(pruning) or mask is not None
     if 0 in (*a.shape, *b.shape):
         sparse = pruned or (a.sparse and b.sparse)
-        return zeros(job.shape, job.dtype, sparse)
+        return zeros(spec.shape, spec.dtype, sparse)
     if a.sparse and b.sparse:
-        return sparse_product(job)
+        return sparse_product(spec)
     if a.sparse or b.sparse:
         full = mixed_product(a, b)
+    elif pruned:
+        full = dense_product(a, b, True, _PRUNING_ROOM)
     else:
-        full = dense_product(a, b, "rows", _PRUNING_ROOM) if pruned else dense_product(a, b, method)
-    return _pruned(row_blocks(full), job) if pruned else full
+        full = _DENSE_METHODS[method](a, b)
+    return _pruned(row_blocks(full), spec) if pruned else full
 
 
-def _pruned(full: Blocks, job: Job) -> Blocks:
-    mask = job.mask and alignable(row_blocks(job.mask), full.chunks)
+def _pruned(full: Blocks, spec: ProductSpec) -> Blocks:
+    mask = spec.mask and alignable(row_blocks(spec.mask), full.chunks)
     return tiled(
         "prune",
         full.chunks,
         full.dtype,
         True,
         lambda rows, _: Task(
-            None, _keep, full.region(rows), job.pruning, mask and mask.region(rows)
+            None, _keep, full.region(rows), spec.pruning, mask and mask.region(rows)
         ),
         [full, *([mask] if mask else [])],
-        nnz=spread(job.most_entries, full.chunks),
+        nnz=spread(spec.most_entries, full.chunks),
     )
 
 

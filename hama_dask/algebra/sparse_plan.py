@@ -25,7 +25,7 @@ _BINS = 32
 
 
 @dataclass(frozen=True)
-class Job:
+class ProductSpec:
     """``a @ b`` and what to keep of it."""
 
     a: Blocks
@@ -54,7 +54,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SparsePlan:
     heights: tuple[int, ...]
     #: Entries expected in each block.
     nnz: np.ndarray
@@ -65,44 +65,49 @@ class Plan:
     reach: np.ndarray | None = None
 
 
-def plan_product(job: Job, multiply: Callable[[Job], Blocks]) -> Plan:
+def plan_product(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -> SparsePlan:
     """A plan for operands in row blocks. It samples them, unless the result must be modest."""
-    a, b = job.a, job.b
+    a, b = spec.a, spec.b
     work = a.entries * b.entries / max(b.shape[0], 1)
     cheap = a.whole is not None and b.whole is not None and a.entries > 1 << 12
-    if not a.steady or not b.steady or b.flipped or (job.is_modest(job.most_entries) and not cheap):
+    if (
+        not a.steady
+        or not b.steady
+        or b.flipped
+        or (spec.is_modest(spec.most_entries) and not cheap)
+    ):
         shares = np.array(a.chunks[0]) if a.nnz is None else a.nnz.sum(axis=1)
         profile = np.array(a.edges[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
-        heights, nnz = _blocks(job, *profile, min(work, job.most_entries))
-        return Plan(heights, nnz, False)
+        heights, nnz = _blocks(spec, *profile, min(work, spec.most_entries))
+        return SparsePlan(heights, nnz, False)
     sample = survey(a, b)
-    entries = min(sample.work.sum(), job.most_entries)
-    tried = not job.is_modest(entries) and sample.work.any()
+    entries = min(sample.work.sum(), spec.most_entries)
+    tried = not spec.is_modest(entries) and sample.work.any()
     if tried:
-        entries = min(entries, sample.work.sum() * _yield(job, sample, multiply))
+        entries = min(entries, sample.work.sum() * _yield(spec, sample, multiply))
     positions = np.array([0, *(sample.rows + 1), a.shape[0]])
-    heights, nnz = _blocks(job, positions, np.cumsum([0, *sample.work, 0]), entries)
-    return Plan(heights, nnz, bool(tried), *_demand(sample, heights, b))
+    heights, nnz = _blocks(spec, positions, np.cumsum([0, *sample.work, 0]), entries)
+    return SparsePlan(heights, nnz, bool(tried), *_demand(sample, heights, b))
 
 
-def _yield(job: Job, sample: Survey, multiply: Callable[[Job], Blocks]) -> float:
+def _yield(spec: ProductSpec, sample: Survey, multiply: Callable[[ProductSpec], Blocks]) -> float:
     """Entries kept for each multiplication, on rows drawn by their share of the work."""
     marks = (np.arange(_TRIAL_ROWS) + 0.5) * sample.work.sum() / _TRIAL_ROWS
     rows, draws = np.unique(
         sample.rows[np.searchsorted(sample.work.cumsum(), marks)], return_counts=True
     )
-    a = gather(select(job.a, rows, slice(0, job.a.shape[1])))
-    mask = None if job.mask is None else select(job.mask, rows, slice(0, job.shape[1]))
-    work = np.add.reduceat(row_lengths(job.b, a.indices), a.indptr[:-1])
-    trial = multiply(Job(from_block(a), job.b, job.pruning, mask))
+    a = gather(select(spec.a, rows, slice(0, spec.a.shape[1])))
+    mask = None if spec.mask is None else select(spec.mask, rows, slice(0, spec.shape[1]))
+    work = np.add.reduceat(row_lengths(spec.b, a.indices), a.indptr[:-1])
+    trial = multiply(ProductSpec(from_block(a), spec.b, spec.pruning, mask))
     return float(np.average(np.diff(gather(trial).indptr) / work, weights=draws))
 
 
 def _blocks(
-    job: Job, positions: np.ndarray, work: np.ndarray, entries: float
+    spec: ProductSpec, positions: np.ndarray, work: np.ndarray, entries: float
 ) -> tuple[tuple[int, ...], np.ndarray]:
     """Heights and expected entries, given the work above some rows."""
-    a, nbytes = job.a, stored_bytes(job.shape, job.dtype, entries)
+    a, nbytes = spec.a, stored_bytes(spec.shape, spec.dtype, entries)
     count = max(block_count(nbytes), block_count(a.nbytes))
     if work[-1] > 2 * _TASK_WORK:
         count = max(count, min(_SLACK * thread_count(), int(work[-1] / _TASK_WORK)))

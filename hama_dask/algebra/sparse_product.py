@@ -24,7 +24,7 @@ from .parking import apart, fits, parked
 from .rechunk import alignable, row_blocks
 from .reuse import computed, reusable
 from .row_join import joined_rows, multiply_joined
-from .sparse_plan import Job, Plan, plan_product
+from .sparse_plan import ProductSpec, SparsePlan, plan_product
 from .sparse_steps import Step, needed_rows, rows_of
 
 #: Gives a block's task from its number, its step, and nodes for its rows of A and of the mask.
@@ -38,18 +38,18 @@ _TASK_BYTES = 2 << 20
 _EXCHANGE_COST = 4
 
 
-def sparse_product(job: Job) -> Blocks:
-    """``job.a @ job.b``. Lazy operands are computed now if the result could be large."""
-    a, b = job.a, job.b
-    if a.flipped is not None and not fits(a) and job.is_modest(job.shape[0] * job.shape[1] / 3):
-        return _long_inner(job)
-    look = not job.is_modest(job.most_entries)
+def sparse_product(spec: ProductSpec) -> Blocks:
+    """``spec.a @ spec.b``. Lazy operands are computed now if the result could be large."""
+    a, b = spec.a, spec.b
+    if a.flipped is not None and not fits(a) and spec.is_modest(spec.shape[0] * spec.shape[1] / 3):
+        return _long_inner(spec)
+    look = not spec.is_modest(spec.most_entries)
     ready = _ready(a, look)
-    if job.pruning and b.flipped is not None and not fits(b) and not b.flipped.at_hand:
-        return _by_columns(replace(job, a=ready))
+    if spec.pruning and b.flipped is not None and not fits(b) and not b.flipped.at_hand:
+        return _by_columns(replace(spec, a=ready))
     right = ready if b is a else _ready(b, look)
-    job = replace(job, a=apart(ready, [right]), b=right)
-    return _by_rows(job, plan_product(job, _trial))
+    spec = replace(spec, a=apart(ready, [right]), b=right)
+    return _by_rows(spec, plan_product(spec, _trial))
 
 
 def _ready(blocks: Blocks, look: bool) -> Blocks:
@@ -63,38 +63,42 @@ def _ready(blocks: Blocks, look: bool) -> Blocks:
     return computed(row_blocks(blocks))
 
 
-def _trial(job: Job) -> Blocks:
-    return _by_rows(job, Plan(job.shape[:1], np.ones((1, 1), np.int64), False))
+def _trial(spec: ProductSpec) -> Blocks:
+    return _by_rows(spec, SparsePlan(spec.shape[:1], np.ones((1, 1), np.int64), False))
 
 
-def _by_rows(job: Job, plan: Plan) -> Blocks:
-    b, stages, client = job.b, Stages(), current_client()
-    if b.at_hand or b.nbytes < _TINY or (fits(b) and (client is None or _widely_needed(job, plan))):
-        return _blocks(job, plan, stages, _shared(b, stages))
-    job = replace(job, b=reusable(row_blocks(b)))
-    if client is not None and job.b.window is None:
-        multiplier = _picked(job.b, stages)
-    elif not job.b.in_memory and _thinly_needed(job, plan):
-        multiplier = _joined(job, plan, stages)
+def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
+    b, stages, client = spec.b, Stages(), current_client()
+    if (
+        b.at_hand
+        or b.nbytes < _TINY
+        or (fits(b) and (client is None or _widely_needed(spec, plan)))
+    ):
+        return _blocks(spec, plan, stages, _shared(b, stages))
+    spec = replace(spec, b=reusable(row_blocks(b)))
+    if client is not None and spec.b.window is None:
+        multiplier = _picked(spec.b, stages)
+    elif not spec.b.in_memory and _thinly_needed(spec, plan):
+        multiplier = _joined(spec, plan, stages)
     else:
-        multiplier = _streamed(job.b, Step.with_row_panels)
-    return _blocks(job, plan, stages, multiplier)
+        multiplier = _streamed(spec.b, Step.with_row_panels)
+    return _blocks(spec, plan, stages, multiplier)
 
 
-def _widely_needed(job: Job, plan: Plan) -> bool:
+def _widely_needed(spec: ProductSpec, plan: SparsePlan) -> bool:
     """Whether one copy of B for each worker beats picking rows for each block."""
-    if not job.a.steady and not fits(job.a):
+    if not spec.a.steady and not fits(spec.a):
         return True  # The blocks of A would wait in memory for their rows.
-    if job.b.nbytes * process_count() < _TASK_BYTES * len(plan.heights) * job.b.grid[0]:
+    if spec.b.nbytes * process_count() < _TASK_BYTES * len(plan.heights) * spec.b.grid[0]:
         return True  # Picking takes a task for each pair of blocks.
     return plan.demand is not None and plan.demand.sum() > 2 * process_count()
 
 
-def _thinly_needed(job: Job, plan: Plan) -> bool:
+def _thinly_needed(spec: ProductSpec, plan: SparsePlan) -> bool:
     """Whether the rows that blocks need are so few and far apart that they are best sent."""
     if plan.demand is None or plan.reach is None:
         return False
-    crowded = plan.demand.max() * job.b.nbytes > task_room() / 4
+    crowded = plan.demand.max() * spec.b.nbytes > task_room() / 4
     return not crowded and plan.reach.sum() > _EXCHANGE_COST * (1 + plan.demand.sum())
 
 
@@ -116,9 +120,9 @@ def _picked(b: Blocks, stages: Stages) -> Multiplier:
     return multiplier
 
 
-def _joined(job: Job, plan: Plan, stages: Stages) -> Multiplier:
+def _joined(spec: ProductSpec, plan: SparsePlan, stages: Stages) -> Multiplier:
     assert plan.demand is not None
-    rows = joined_rows(job.a, plan.heights, job.b, plan.demand.sum() * job.b.nbytes, stages)
+    rows = joined_rows(spec.a, plan.heights, spec.b, plan.demand.sum() * spec.b.nbytes, stages)
     return lambda i, step, a, mask: Task(None, multiply_joined, step, a, rows[i], mask)
 
 
@@ -128,49 +132,49 @@ def _streamed(stored: Blocks, method: Callable[..., Any]) -> Multiplier:
     return lambda _, step, a, mask: Task(None, method, step, a, panels, mask)
 
 
-def _by_columns(job: Job) -> Blocks:
+def _by_columns(spec: ProductSpec) -> Blocks:
     """Pruned ``a @ b.T`` for a b beyond memory, which is read as it is stored."""
-    stored = parked(row_blocks(job.b.stored))
-    job = replace(job, b=replace(job.b, graph=stored.graph))
+    stored = parked(row_blocks(spec.b.stored))
+    spec = replace(spec, b=replace(spec.b, graph=stored.graph))
     return _blocks(
-        job, plan_product(job, _trial), Stages(), _streamed(stored, Step.with_column_panels)
+        spec, plan_product(spec, _trial), Stages(), _streamed(stored, Step.with_column_panels)
     )
 
 
-def _step(job: Job, guess: int) -> Step:
-    room = NEGLIGIBLE if job.shape[0] * job.shape[1] < 1 << 20 else max(task_room(), NEGLIGIBLE)
-    return Step(job.dtype, job.pruning, guess, room, job.shape)
+def _step(spec: ProductSpec, guess: int) -> Step:
+    room = NEGLIGIBLE if spec.shape[0] * spec.shape[1] < 1 << 20 else max(task_room(), NEGLIGIBLE)
+    return Step(spec.dtype, spec.pruning, guess, room, spec.shape)
 
 
-def _blocks(job: Job, plan: Plan, stages: Stages, multiplier: Multiplier) -> Blocks:
-    chunks = plan.heights, job.shape[1:]
-    a, mask = job.a, job.mask and alignable(row_blocks(job.mask), chunks)
+def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Multiplier) -> Blocks:
+    chunks = plan.heights, spec.shape[1:]
+    a, mask = spec.a, spec.mask and alignable(row_blocks(spec.mask), chunks)
     if mask is not None:
-        a, mask = apart(a, [mask]), apart(mask, [a, job.b])
-    step, nnz = _step(job, 0), plan.nnz.copy()
+        a, mask = apart(a, [mask]), apart(mask, [a, spec.b])
+    step, nnz = _step(spec, 0), plan.nnz.copy()
     nodes = []
     for i, rows in enumerate(spans(plan.heights)):
-        if a.is_empty(rows, slice(0, a.shape[1])) or not job.b.entries:
+        if a.is_empty(rows, slice(0, a.shape[1])) or not spec.b.entries:
             nnz[i] = 0
-            nodes.append(Task(None, empty_block, (plan.heights[i], job.shape[1]), job.dtype))
+            nodes.append(Task(None, empty_block, (plan.heights[i], spec.shape[1]), spec.dtype))
         else:
             own = replace(step, guess=int(nnz[i, 0]))
             nodes.append(multiplier(i, own, a.region(rows), mask and mask.region(rows)))
-    inputs, tasks = [a, job.b, *([mask] if mask else [])], iter(nodes)
+    inputs, tasks = [a, spec.b, *([mask] if mask else [])], iter(nodes)
     known = {"nnz": nnz, "forecast": plan.tried}
     return tiled(
-        "multiply-rows", chunks, job.dtype, True, lambda *_: next(tasks), inputs, stages, **known
+        "multiply-rows", chunks, spec.dtype, True, lambda *_: next(tasks), inputs, stages, **known
     )
 
 
-def _long_inner(job: Job) -> Blocks:
+def _long_inner(spec: ProductSpec) -> Blocks:
     """``x.T @ y`` with a small result: the sum of the products of matching row blocks."""
-    x, stages = row_blocks(job.a.stored), Stages()
-    y = alignable(row_blocks(job.b), (x.chunks[0], job.shape[1:]))
+    x, stages = row_blocks(spec.a.stored), Stages()
+    y = alignable(row_blocks(spec.b), (x.chunks[0], spec.shape[1:]))
     if y.name != x.name:
         x, y = apart(x, [y], x.chunks), apart(y, [x], x.chunks)
-    step = _step(job, 0)
-    mask = job.mask and stages.add("collect", job.mask.region(slice(0, job.shape[0])))
+    step = _step(spec, 0)
+    mask = spec.mask and stages.add("collect", spec.mask.region(slice(0, spec.shape[0])))
     products = [
         Task(
             None,
@@ -183,6 +187,6 @@ def _long_inner(job: Job) -> Blocks:
         for rows in spans(x.chunks[0])
     ]
     total = stages.reduce(("multiply-blocks", "sum-products"), products, step.summed)
-    node, chunks = Task(None, prune, total, job.pruning), (job.shape[:1], job.shape[1:])
-    inputs, nnz = [x, y, *([job.mask] if job.mask else [])], spread(job.most_entries, chunks)
-    return tiled("product", chunks, job.dtype, True, lambda *_: node, inputs, stages, nnz=nnz)
+    node, chunks = Task(None, prune, total, spec.pruning), (spec.shape[:1], spec.shape[1:])
+    inputs, nnz = [x, y, *([spec.mask] if spec.mask else [])], spread(spec.most_entries, chunks)
+    return tiled("product", chunks, spec.dtype, True, lambda *_: node, inputs, stages, nnz=nnz)

@@ -69,9 +69,9 @@ def matmul(
     A, B : Matrix or array
         Dense or sparse, in any chunks. One may be a vector.
     method : {"auto", "blocks", "rows"}
-        For dense operands: make the result in square tiles, or a block row at a time. "auto"
-        is "blocks", whose tiles become block rows where that moves less. Products with a sparse
-        operand always go by rows.
+        For dense operands. "blocks" and "rows" are Hama's two methods, with their stages as
+        separate tasks: collect, multiply and sum for each tile, or one block row after another.
+        "auto" fuses the stages, and is the fastest. Sparse or pruned products always go by rows.
     top_k : int, optional
         Keep the largest ``top_k`` nonzero values of each row. Ties go to the lower column, and
         NaN is never kept.

@@ -1,6 +1,10 @@
+import tracemalloc
+
 import dask
 import numpy as np
 import pytest
+from dask.callbacks import Callback
+from dask.utils import key_split
 
 import hama_dask as hd
 from hama_dask.kernels import gemm
@@ -13,7 +17,7 @@ def tasks(matrix, label):
     return sum(len(layer) for name, layer in layers.items() if name.startswith(label))
 
 
-@pytest.mark.parametrize("method", ["blocks", "rows"])
+@pytest.mark.parametrize("method", ["auto", "blocks", "rows"])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128, np.int64])
 def test_tiles_follow_the_budget_and_not_the_chunks(rng, method, dtype):
     a, b = random_values(rng, (500, 300), dtype), random_values(rng, (300, 450), dtype)
@@ -54,6 +58,37 @@ def test_a_gram_matrix_takes_one_triangle(rng, monkeypatch, form, memory):
             work.clear()
             np.testing.assert_allclose(result.compute(), expected, atol=1e-10)
             assert sum(work) == a.size * len(expected) / 2
+
+
+def test_blocks_collects_multiplies_and_sums(anywhere, rng):
+    a, b = rng.random((4, 6)), rng.random((6, 4))
+    C = hd.matmul(hd.asmatrix(a, 2), hd.asmatrix(b, 2), "blocks")
+    stages = "collect-blocks", "multiply-blocks", "sum-products"
+    assert [tasks(C, stage) for stage in stages] == [12, 12, 4]
+    assert_matches(C, a @ b)
+
+
+def test_rows_finishes_a_block_row_before_it_starts_the_next(rng):
+    a, b, order = rng.random((6, 4)), rng.random((4, 4)), []
+    C = hd.matmul(hd.asmatrix(a, 2), hd.asmatrix(b, 2), "rows")
+    with Callback(pretask=lambda key, *_: order.append(key_split(key))):
+        np.testing.assert_allclose(C.compute(), a @ b)
+    order = [stage for stage in order if stage in ("multiply-rows", "sum-row")]
+    assert order == ["multiply-rows", "multiply-rows", "sum-row"] * 3
+
+
+@pytest.mark.parametrize("method", ["blocks", "rows"])
+def test_named_methods_keep_to_the_budget(method):
+    with dask.config.set({"hama.memory": "8MB", "num_workers": 2}):
+        A = hd.random((1200, 1200), seed=1)
+        C = hd.matmul(A, A.T + 1, method)
+        expected = float(hd.matmul(A, A.T + 1).sum().compute())
+        tracemalloc.start()
+        try:
+            assert float(C.sum().compute()) == pytest.approx(expected)
+            assert tracemalloc.get_traced_memory()[1] < 8e6
+        finally:
+            tracemalloc.stop()
 
 
 def test_large_integers_are_exact(rng):
