@@ -1,8 +1,8 @@
 """The product of sparse matrices: each task makes a row block of C from one of A.
 
 What differs is how the rows of B reach it. A process that can hold B shares it among its tasks.
-On a cluster the holders of B pick out the rows that each task needs. Beyond memory, each task
-reads the panels that it needs, or is sent its rows if they lie thinly over many panels.
+Otherwise each task reads the panels that it needs, or is sent its rows if they lie thinly over many
+panels.
 """
 
 from collections.abc import Callable
@@ -14,26 +14,23 @@ from dask.task_spec import List, Task
 
 from ..blocks.graphs import Node, Stages, deferred
 from ..blocks.grid import Blocks, spans, spread, tiled
-from ..blocks.machine import current_client, process_count
+from ..blocks.machine import current_client
 from ..blocks.sizes import task_room
 from ..kernels.blocks import empty_block
 from ..kernels.spgemm import prune
 from ..kernels.transpose import transposed
+from ..shuffle.park import park
 from .gather import NEGLIGIBLE
 from .parking import apart, fits, parked
 from .rechunk import alignable, row_blocks
 from .reuse import computed, reusable
 from .row_join import joined_rows, multiply_joined
 from .sparse_plan import ProductSpec, SparsePlan, plan_product
-from .sparse_steps import Step, needed_rows, rows_of
+from .sparse_steps import Step
 
 #: Gives a block's task from its number, its step, and nodes for its rows of A and of the mask.
 Multiplier = Callable[[int, Step, Node, Node], Node]
 
-# Picking rows costs more than sending all of a B this small.
-_TINY = 1 << 16
-# A task on a cluster costs about as much as sending this many bytes.
-_TASK_BYTES = 2 << 20
 # Sending a byte through scratch takes about as long as reading this many.
 _EXCHANGE_COST = 4
 
@@ -68,38 +65,33 @@ def _trial(spec: ProductSpec) -> Blocks:
 
 
 def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
-    b, stages, client = spec.b, Stages(), current_client()
-    if (
-        b.at_hand
-        or b.nbytes < _TINY
-        or (fits(b) and (client is None or _widely_needed(spec, plan)))
-    ):
-        return _blocks(spec, plan, stages, _shared(b, stages))
-    spec = replace(spec, b=reusable(row_blocks(b)))
-    if client is not None and spec.b.window is None:
-        multiplier = _picked(spec.b, stages)
-    elif not spec.b.in_memory and _thinly_needed(spec, plan):
-        multiplier = _joined(spec, plan, stages)
-    else:
-        multiplier = _streamed(spec.b, Step.with_row_panels)
-    return _blocks(spec, plan, stages, multiplier)
-
-
-def _widely_needed(spec: ProductSpec, plan: SparsePlan) -> bool:
-    """Whether one copy of B for each worker beats picking rows for each block."""
-    if not spec.a.steady and not fits(spec.a):
-        return True  # The blocks of A would wait in memory for their rows.
-    if spec.b.nbytes * process_count() < _TASK_BYTES * len(plan.heights) * spec.b.grid[0]:
-        return True  # Picking takes a task for each pair of blocks.
-    return plan.demand is not None and plan.demand.sum() > 2 * process_count()
+    stages = Stages()
+    if spec.b.at_hand or fits(spec.b):
+        return _blocks(spec, plan, stages, _shared(spec.b, stages))
+    b = reusable(row_blocks(spec.b))
+    # A task that depended on such blocks would have them all copied to its worker at once.
+    on_workers = b.window is None and current_client() is not None
+    if (on_workers or not b.in_memory) and _thinly_needed(spec, plan):
+        spec = replace(spec, b=b)
+        return _blocks(spec, plan, stages, _joined(spec, plan, stages))
+    spec = replace(spec, b=park(b) if on_workers else b)
+    return _blocks(spec, plan, stages, _streamed(spec.b, Step.with_row_panels))
 
 
 def _thinly_needed(spec: ProductSpec, plan: SparsePlan) -> bool:
     """Whether the rows that blocks need are so few and far apart that they are best sent."""
     if plan.demand is None or plan.reach is None:
-        return False
+        share = _share_needed(spec, plan)
+        return (
+            spec.a.exact and _EXCHANGE_COST * share < 1 and share * spec.b.nbytes < task_room() / 4
+        )
     crowded = plan.demand.max() * spec.b.nbytes > task_room() / 4
     return not crowded and plan.reach.sum() > _EXCHANGE_COST * (1 + plan.demand.sum())
+
+
+def _share_needed(spec: ProductSpec, plan: SparsePlan) -> float:
+    """The rows of B that all blocks together need, over all of B."""
+    return spec.a.entries / spec.b.shape[0] if plan.demand is None else plan.demand.sum()
 
 
 def _shared(b: Blocks, stages: Stages) -> Multiplier:
@@ -108,21 +100,10 @@ def _shared(b: Blocks, stages: Stages) -> Multiplier:
     return lambda _, step, a, mask: Task(None, step.with_whole, a, whole, mask)
 
 
-def _picked(b: Blocks, stages: Stages) -> Multiplier:
-    ranges = [rows for rows in spans(b.chunks[0]) if rows.start < rows.stop]
-
-    def multiplier(_: int, step: Step, a: Node, mask: Node) -> Node:
-        needed = stages.add("find-needed-rows", Task(None, needed_rows, a))
-        picks = (Task(None, rows_of, b.region(rows), needed, rows.start) for rows in ranges)
-        strips = List(*(stages.add("pick-rows", pick) for pick in picks))
-        return Task(None, step.with_rows, a, needed, strips, mask)
-
-    return multiplier
-
-
 def _joined(spec: ProductSpec, plan: SparsePlan, stages: Stages) -> Multiplier:
-    assert plan.demand is not None
-    rows = joined_rows(spec.a, plan.heights, spec.b, plan.demand.sum() * spec.b.nbytes, stages)
+    rows = joined_rows(
+        spec.a, plan.heights, spec.b, _share_needed(spec, plan) * spec.b.nbytes, stages
+    )
     return lambda i, step, a, mask: Task(None, multiply_joined, step, a, rows[i], mask)
 
 

@@ -97,19 +97,20 @@ def test_rows_of_b_that_do_not_fit_are_taken_in_batches(rng, pruning):
     np.testing.assert_array_equal(c.toarray(), pruned((a @ b).toarray(), pruning.top_k))
 
 
-def test_only_the_needed_rows_of_b_move(cluster, rng):
+@pytest.mark.parametrize("entries", [1000, 400_000])
+def test_no_worker_is_sent_the_blocks_of_a_b_that_is_too_large_for_it(cluster, entries, rng):
     n = 200_000
-    B = hd.random((n, n), 10 / n, seed=2, chunks=(n // 4, n)).persist()
-    a = random_sparse(rng, (50, n), 20 / n)
-    expected = a @ B.compute()
+    B = hd.random((n, n), 10 / n, seed=2, chunks=(n // 8, n)).persist()
+    a = random_sparse(rng, (500, n), entries / 500 / n)
+    expected = (a @ B.compute()).sum(axis=0)
 
     def received():
         logs = cluster.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
-        return sum(entry["total"] for log in logs.values() for entry in log)
+        return {key[0] for log in logs.values() for entry in log for key in entry["keys"]}
 
-    before = received()
-    assert abs((hd.asmatrix(a) @ B).compute() - expected).max() < 1e-12
-    assert received() - before < B.blocks.nbytes / 20
+    with dask.config.set({"hama.memory": "60MB"}):
+        np.testing.assert_allclose((hd.asmatrix(a) @ B).sum(axis=0).compute(), expected)
+    assert B.blocks.name not in received()
 
 
 @pytest.mark.parametrize("form", ["memory", "lazy"])
