@@ -10,6 +10,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from ..dask_compat import UnfusedTask, stop_fusion
 from ..errors import InputError
 
 Key = tuple[Any, ...]
@@ -32,7 +33,7 @@ def constant(value: Any) -> Node:
 
 def keyed(key: Key, node: Node) -> Task:
     """A nested node as a task of its own."""
-    if type(node) in (Task, _Unfused):
+    if type(node) in (Task, UnfusedTask):
         return Task(key, node.func, *node.args, **node.kwargs)
     return Task(key, _identity, node)
 
@@ -80,17 +81,6 @@ class Stages(dict[str, Any]):
         return nodes[0]
 
 
-class _Unfused(Task):
-    """A task that ``dask.array`` leaves as it is.
-
-    Fusion gives a key other dependencies in one computation than in the next, and a cluster that
-    still knows the first can then hang.
-    """
-
-    __slots__ = ()
-    block_fusion = True
-
-
 def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> HighLevelGraph:
     """The ``inputs`` with ``stages`` on top. A stage may use the inputs and other stages."""
     layers: dict[str, Any] = {}
@@ -105,8 +95,7 @@ def extend(inputs: Iterable[HighLevelGraph], stages: Mapping[str, Layer]) -> Hig
         # Other libraries do not always name a layer after its keys.
         dependencies[name] = names if names <= known else set(layers)
         for task in tasks.values():
-            if type(task) is Task:
-                task.__class__ = _Unfused
+            stop_fusion(task)
         layers[name] = MaterializedLayer(tasks)
     return HighLevelGraph(layers, dependencies)
 

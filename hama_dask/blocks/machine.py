@@ -8,6 +8,8 @@ import dask
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
+from ..dask_compat import check_cluster
+
 # Planning one operation asks about the workers many times, so an answer is kept for these seconds.
 _FRESH = 0.05
 _answers: WeakKeyDictionary[Any, tuple[float, list[dict[str, Any]]]] = WeakKeyDictionary()
@@ -15,8 +17,16 @@ _answers: WeakKeyDictionary[Any, tuple[float, list[dict[str, Any]]]] = WeakKeyDi
 
 def current_client() -> Any:
     """The ``distributed.Client`` that Dask would compute on, or None."""
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if hasattr(owner, "scheduler_info") else None
+    return client_behind(get_scheduler())
+
+
+def client_behind(get: Any) -> Any:
+    """The client whose ``get`` function this is, once its cluster is known to suit us, or None."""
+    owner = getattr(get, "__self__", None)
+    if not hasattr(owner, "scheduler_info"):
+        return None
+    check_cluster(owner)
+    return owner
 
 
 def workers() -> list[dict[str, Any]]:

@@ -7,10 +7,8 @@ import dask.array as da
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
+from ..dask_compat import PINNED, set_optimizer
 from .graphs import Key
-
-#: The annotation of tasks that idle workers should not steal.
-PINNED = "hama_pinned"
 
 
 def prefer(graph: HighLevelGraph, workers: Mapping[Key, str], **more: Any) -> None:
@@ -22,7 +20,7 @@ def prefer(graph: HighLevelGraph, workers: Mapping[Key, str], **more: Any) -> No
 
 def unfused(array: da.Array) -> da.Array:
     """The array, spared the fusion that would drop its tasks' annotations."""
-    array.__dict__["__dask_optimize__"] = cull
+    set_optimizer(array, cull)
     return array
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import dask
-from dask.callbacks import Callback
 
+from ..dask_compat import count_pending, has_callbacks
 from .machine import current_client
 
 #: Gives the share of the work that is done, or words about it, or None if it knows nothing yet.
@@ -18,7 +18,6 @@ Gauge = Callable[[], float | str | None]
 Item = TypeVar("Item")
 
 _DELAY, _REFRESH = 1.0, 0.25
-_PENDING = "waiting", "queued", "processing", "no-worker"
 
 
 @dataclass(eq=False)
@@ -36,7 +35,7 @@ def visible() -> bool:
     if threading.current_thread() is not threading.main_thread():
         return False
     # A Dask callback that is active is the caller's own progress bar or profiler.
-    if not dask.config.get("hama.progress", True) or Callback.active:
+    if not dask.config.get("hama.progress", True) or has_callbacks():
         return False
     return "ipykernel" in type(sys.stderr).__module__ or bool(sys.stderr and sys.stderr.isatty())
 
@@ -99,23 +98,12 @@ def _cluster_gauge(client: Any) -> Gauge:
     def gauge() -> float | None:
         nonlocal most
         with suppress(Exception):  # The work itself reports a scheduler that fails.
-            pending = client.run_on_scheduler(_count_pending, client.id)
+            pending = client.run_on_scheduler(count_pending, client.id)
             most = max(most, pending)
             return 1 - pending / most if most else None
         return None
 
     return gauge
-
-
-def _count_pending(client: str, dask_scheduler: Any) -> int:
-    """The unfinished tasks that a client waits for."""
-    found, todo = set(), list(dask_scheduler.clients[client].wants_what)
-    while todo:
-        task = todo.pop()
-        if task.state in _PENDING and task not in found:
-            found.add(task)
-            todo += task.dependencies
-    return len(found)
 
 
 def _paint(label: str, ended: threading.Event) -> None:

@@ -14,14 +14,16 @@ from dask.utils import ensure_dict
 from . import progress
 from .graphs import Key, Node, Stages, extend
 from .grid import Blocks
-from .machine import current_client
+from .machine import client_behind, current_client
 from .sources import from_persisted
 
 Get = Callable[..., Any]
 
 
 def scheduler(choice: Any = None) -> Get:
-    return get_scheduler(scheduler=choice) or dask.threaded.get
+    get = get_scheduler(scheduler=choice) or dask.threaded.get
+    client_behind(get)  # Refuses a cluster that could not run our tasks.
+    return get
 
 
 def evaluate(graph: Any, keys: Any, get: Get | None = None, **options: Any) -> Any:

@@ -12,6 +12,7 @@ from dask.array.core import normalize_chunks
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
+from ..dask_compat import chunk_like, is_unfused
 from ..errors import ShapeError, import_extra
 from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
 from ..kernels.csr import Block, block_nbytes, value_dtype
@@ -53,7 +54,7 @@ def from_dask(array: da.Array) -> Blocks:
     require_matrix(array.shape)
     require_known_chunks(array)
     dtype = value_dtype(array.dtype)
-    sparse = sp.issparse(array._meta) or is_pydata(array._meta)
+    sparse = sp.issparse(chunk_like(array)) or is_pydata(chunk_like(array))
     chunks = tuple(tuple(map(int, axis)) for axis in array.chunks)
     name, graph = new_name("matrix"), settled_graph(array)
     block = partial(_checked_chunk, array.name, chunks, dtype, sparse)
@@ -81,7 +82,7 @@ def settled_graph(array: da.Array) -> HighLevelGraph:
         name: layer
         for name, layer in graph.layers.items()
         if isinstance(layer, MaterializedLayer)
-        and (holds_data(layer) or any(getattr(t, "block_fusion", False) for t in layer.values()))
+        and (holds_data(layer) or any(map(is_unfused, layer.values())))
     }
     kept = {key for layer in ours.values() for key in layer}
     rest = {k: t.copy() if type(t) is Task else t for k, t in optimized.items() if k not in kept}

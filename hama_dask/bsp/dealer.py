@@ -19,6 +19,7 @@ from dask.task_spec import List, Task, TaskRef
 from ..blocks.graphs import Node, constant, dask_array
 from ..blocks.grid import overlaps, spans
 from ..blocks.pinning import unfused
+from ..dask_compat import set_finalizer
 from ..kernels.moving import move, take
 from ..partitioning.selection import Selection
 from ..space import Side
@@ -151,7 +152,7 @@ class Dealer:
 
 def joined(array: da.Array) -> da.Array:
     """The array, whose chunks fill ``Dealer.rooms``, spared the copy that joins them."""
-    array.__dict__["__dask_postcompute__"] = partial(tuple, (_whole, ()))
+    set_finalizer(array, partial(tuple, (_whole, ())))
     return array
 
 

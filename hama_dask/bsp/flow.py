@@ -7,18 +7,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dask.threaded
-from dask.callbacks import Callback
 from dask.core import get as get_in_turn
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import worker_client
-from distributed.utils import thread_state
 
 from ..blocks import progress
 from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
 from ..blocks.running import evaluate, in_process, needed, scheduler
+from ..dask_compat import client_of, has_callbacks, task_worker
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
@@ -30,7 +29,7 @@ class HeldLayer(MaterializedLayer):
     """Computed values, or their futures. Dask culls every layer before it computes."""
 
     def cull(self, *args: Any, **options: Any) -> Any:
-        client = getattr(next(iter(self.values())), "_client", None)
+        client = client_of(next(iter(self.values())))
         if client is not None and client.status in ("closing", "closed"):
             raise ClusterError(
                 "this result was held by a cluster whose client is now closed; "
@@ -194,15 +193,11 @@ def _evaluate(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
     stages = [key[0] for key, node in tasks.items() if type(node) is not DataNode]
     get = scheduler() if current_client() is None else dask.threaded.get
     # With one task a stage there is nothing to share among threads, and they cost a millisecond.
-    if len(set(stages)) == len(stages) and in_process(get) and not Callback.active:
+    if len(set(stages)) == len(stages) and in_process(get) and not has_callbacks():
         return list(get_in_turn(tasks, keys))
     return evaluate(tasks, keys, get)
 
 
-def in_worker_task() -> bool:
-    return getattr(thread_state, "execution_state", None) is not None
-
-
 def may_block() -> AbstractContextManager[Any]:
     """Around work that waits for tasks. Inside a worker's task, it gives up the task's thread."""
-    return worker_client() if in_worker_task() else nullcontext()
+    return nullcontext() if task_worker() is None else worker_client()

@@ -10,6 +10,7 @@ from dask.task_spec import List, Task
 
 from ..blocks.graphs import Node, constant, edges
 from ..blocks.pinning import unfused
+from ..dask_compat import chunk_like
 from ..kernels.blas import single_threaded_blas
 from ..kernels.moving import move, take
 from ..partitioning.plan import Outline
@@ -76,7 +77,7 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool
 
 def _in_step(x: Array | da.Array, outline: Outline, dtype: np.dtype) -> bool:
     """Whether each segment is a view of one chunk, which every task may as well take itself."""
-    if not isinstance(x, da.Array) or not isinstance(x._meta, np.ndarray) or x.dtype != dtype:
+    if not isinstance(x, da.Array) or not isinstance(chunk_like(x), np.ndarray) or x.dtype != dtype:
         return False
     whole_rows = x.numblocks[1:] in ((), (1,))
     return outline.direct and whole_rows and set(edges(x.chunks[0])) <= set(edges(outline.chunks))

@@ -5,6 +5,7 @@ spares the copy that a read would cost. Meanwhile another thread brings the next
 """
 
 import copy
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +15,9 @@ from functools import cache
 import numpy as np
 from dask.system import CPU_COUNT
 
+from ..dask_compat import task_worker
 from ..kernels.formats.piece import Piece, Triples
-from ..shuffle.depot import Ticket, this_worker
+from ..shuffle.depot import Ticket
 from ..shuffle.scratch import Record, Scratch
 from .messages.links import check_stop
 
@@ -28,6 +30,10 @@ _FASTEST_DISK = 12e9
 @cache
 def _readers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CPU_COUNT, "hama-read-ahead")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child has the pool, but not its threads.
+    os.register_at_fork(after_in_child=_readers.cache_clear)
 
 
 @dataclass
@@ -82,7 +88,7 @@ def _map(file: Scratch, number: int) -> tuple[Record, bool]:
 
 def local_file(ticket: Ticket) -> Scratch:
     """In a task: a part's file, copied a record at a time if it is on another worker."""
-    if ticket.address is None or ticket.address == this_worker().contact_address:
+    if ticket.address is None or ticket.address == task_worker().contact_address:
         return ticket.apply(_itself)
     file = Scratch()
     for number in range(ticket.apply(len)):

@@ -17,8 +17,8 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 from isal import igzip, isal_zlib
 
+from ..dask_compat import task_worker
 from ..errors import ClusterError, FormatError, InputError, MissingExtraError, import_extra
-from ..shuffle.depot import this_worker
 
 _BAD_DATA = OSError, gzip.BadGzipFile
 _DAMAGE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
@@ -73,7 +73,7 @@ class Location:
 
     def changed(self, missing: bool) -> Exception:
         """The error for a task that does not find what was there when the matrix was opened."""
-        worker = this_worker()
+        worker = task_worker()
         state = "is missing" if missing else "has changed"
         if worker is None:
             return self.error(f"it {state} since it was opened; read it again")

@@ -1,4 +1,7 @@
-"""How every kernel is compiled: without the GIL, and cached on disk."""
+"""How every kernel is compiled: without the GIL, and cached on disk.
+
+Every use of Numba's insides is here. ``tests/kernels/test_jit.py`` fails if one stops working.
+"""
 
 import hashlib
 import os
@@ -14,6 +17,8 @@ from typing import Any
 
 import numba
 from numba.core.serialize import dumps
+
+from ..errors import HamaError
 
 Kernel = Callable[..., Any]
 
@@ -74,6 +79,15 @@ def _announce() -> None:
         print("hama_dask: compiling kernels for this machine, once.", file=sys.stderr, flush=True)
 
 
+def _replace_store(cache: Any, function: Kernel) -> None:
+    if not hasattr(cache, "_cache_file"):  # Setting it would then do nothing, silently.
+        raise HamaError(
+            f"hama_dask does not work with Numba {numba.__version__}, whose cache has changed; "
+            "install a later hama_dask, or an earlier Numba"
+        )
+    cache._cache_file = _SignatureFiles(function, cache.cache_path)
+
+
 def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
     def compile_lazily(function: Kernel) -> Kernel:
         compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
@@ -81,7 +95,7 @@ def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
         )
         with suppress(RuntimeError):  # No folder is writable.
             compiled.enable_caching()
-            compiled._cache._cache_file = _SignatureFiles(function, compiled._cache.cache_path)
+            _replace_store(compiled._cache, function)
         return compiled
 
     return compile_lazily

@@ -1,6 +1,5 @@
 """The ``Matrix`` class, and how its operators take their operands."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -29,6 +28,7 @@ from ..kernels.csr import value_dtype
 from . import inputs, labels
 from .collection import Collection
 from .labels import NO_AXES, Axes, AxisLabels, in_order_of
+from .not_an_array import NotAnArray, refuse
 from .reductions import Reductions
 
 
@@ -287,17 +287,10 @@ class Matrix(Reductions, Collection):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if not self.is_sparse:
             return np.asarray(self.compute(), dtype)
-        # SciPy's operators hand over to ours only if they are given an opaque object here.
-        caller = sys._getframe(1)
-        in_scipy = caller.f_globals.get("__name__", "").startswith("scipy.sparse._")
-        if not in_scipy or caller.f_code.co_name == "__init__":
-            raise UnsupportedTypeError(
-                "a sparse Matrix is not a NumPy array; use @ and its methods, .compute() for a "
-                "SciPy array, or .to_dense()"
-            )
-        boxed = np.empty((), object)
-        boxed[()] = self
-        return boxed
+        if dtype is not None:
+            refuse()
+        # SciPy's operators hand over to ours only if they find an opaque object here.
+        return np.array(NotAnArray(), object)
 
     if not TYPE_CHECKING:  # A checker would take any name for an attribute.
 

@@ -6,23 +6,27 @@ kept it: the depot asks the scheduler about that. If the worker is lost, that ta
 """
 
 import asyncio
-import sys
+import pickle
 import uuid
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ..dask_compat import (
+    add_handler,
+    all_present,
+    as_reply,
+    call_handler,
+    extension,
+    report_lost,
+    start_on_loop,
+    task_states,
+    task_worker,
+)
+
 _NAME = "hama_depot"
 _SWEEP_SECONDS = 0.1
-
-
-def this_worker() -> Any:
-    """The ``distributed.Worker`` whose task is running, or None."""
-    if "distributed" in sys.modules:
-        with suppress(ValueError):
-            return sys.modules["distributed"].get_worker()
-    return None
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Ticket:
         """In a task: ``function(object, *args)``, run where the object is."""
         if self.address is None:
             return function(self.held, *args)
-        worker = this_worker()
+        worker = task_worker()
         if self.address == worker.contact_address and self.token in _items(worker):
             return function(_items(worker)[self.token][0], *args)
         return _request([self], _apply, self.token, function, args)
@@ -46,7 +50,7 @@ class Ticket:
 
 def keep(obj: Any) -> Ticket:
     """In a task: leave ``obj`` here. The ticket must be part of that task's result."""
-    worker = this_worker()
+    worker = task_worker()
     if worker is None:
         return Ticket(None, "", None, obj)
     return _wait(worker, _keep(worker, obj, worker.get_current_task()))
@@ -61,7 +65,7 @@ def combine(tickets: Sequence[Ticket], function: Callable[[list[Any]], Any]) -> 
         return [keep(function([ticket.held for ticket in tickets]))]
     return [
         _request(
-            group, _combine, [t.token for t in group], function, this_worker().get_current_task()
+            group, _combine, [t.token for t in group], function, task_worker().get_current_task()
         )
         for group in homes.values()
     ]
@@ -69,9 +73,9 @@ def combine(tickets: Sequence[Ticket], function: Callable[[list[Any]], Any]) -> 
 
 def sweep() -> None:
     """In a task: drop what is no longer wanted now, so that its memory can be used."""
-    worker = this_worker()
+    worker = task_worker()
     if worker is not None and _items(worker):
-        _wait(worker, worker.extensions[_NAME].sweep())
+        _wait(worker, extension(worker, _NAME).sweep())
 
 
 class _Lost(Exception):
@@ -85,21 +89,18 @@ class _Depot:
         self.worker = worker
         self.items: dict[str, tuple[Any, Any]] = {}  # token: (object, key that keeps it alive)
         self.janitor: asyncio.Task[None] | None = None
-        worker.extensions[_NAME] = self
-        worker.handlers[_NAME] = self.serve
+        add_handler(worker, _NAME, self.serve, owner=self)
 
     async def serve(self, request: bytes) -> Any:
-        from distributed.protocol import pickle, to_serialize
-
         operation, args = pickle.loads(request)
         try:
-            return to_serialize(_Reply(await operation(self.worker, *args)))
+            return as_reply(_Reply(await operation(self.worker, *args)))
         except _Lost:
             return None
 
     async def sweep(self) -> None:
         keys = {token: key for token, (_, key) in self.items.items()}
-        states = await self.worker.scheduler.get_task_status(keys=list(set(keys.values())))
+        states = await task_states(self.worker, set(keys.values()))
         for token, key in keys.items():
             if states[key] not in ("processing", "memory"):
                 self.items.pop(token, None)
@@ -122,7 +123,8 @@ class _Reply:
 
 
 def _items(worker: Any) -> dict[str, tuple[Any, Any]]:
-    return worker.extensions[_NAME].items if _NAME in worker.extensions else {}
+    depot = extension(worker, _NAME)
+    return {} if depot is None else depot.items
 
 
 def _find(worker: Any, token: str) -> Any:
@@ -132,7 +134,7 @@ def _find(worker: Any, token: str) -> Any:
 
 
 async def _keep(worker: Any, obj: Any, key: Any) -> Ticket:
-    depot = worker.extensions.get(_NAME) or _Depot(worker)
+    depot = extension(worker, _NAME) or _Depot(worker)
     token = uuid.uuid4().hex
     depot.items[token] = obj, key
     if depot.janitor is None or depot.janitor.done():
@@ -149,54 +151,32 @@ async def _apply(worker: Any, token: str, function: Any, args: tuple[Any, ...]) 
 
 
 def _wait(worker: Any, work: Coroutine[Any, Any, Any]) -> Any:
-    return asyncio.run_coroutine_threadsafe(work, worker.loop.asyncio_loop).result()
+    return start_on_loop(worker, work).result()
 
 
 def _request(tickets: Sequence[Ticket], operation: Any, *args: Any) -> Any:
     """Run an operation on the tickets' worker. If they are lost, have them made again."""
     from distributed import Reschedule
-    from distributed.protocol.pickle import dumps
 
-    worker = this_worker()
-    reply = _wait(worker, _ask(worker, tickets[0].address, dumps((operation, args))))
+    worker = task_worker()
+    reply = _wait(worker, _ask(worker, tickets[0].address, pickle.dumps((operation, args))))
     if reply is not None:
         return reply.value
-    _wait(worker, _report(worker, dumps(_release), dumps(([ticket.key for ticket in tickets],))))
+    _wait(worker, report_lost(worker, [ticket.key for ticket in tickets]))
     raise Reschedule
 
 
 async def _ask(worker: Any, address: str | None, request: bytes) -> _Reply | None:
-    async def send() -> _Reply | None:
-        from distributed.protocol import Serialize
-
-        reply = await getattr(worker.rpc(address), _NAME)(request=request)
-        # Between workers of one process, a reply arrives still marked for serializing.
-        return reply.data if isinstance(reply, Serialize) else reply
-
-    async def gone() -> bool:
-        return not await worker.scheduler.ncores(workers=[address])
-
     # Dask keeps dialling a dead worker for half a minute; the scheduler knows sooner.
-    call = asyncio.ensure_future(send())
+    call = asyncio.ensure_future(call_handler(worker, address, _NAME, request=request))
     while not (await asyncio.wait([call], timeout=0.5))[0]:
-        if await gone():
+        if not await all_present(worker, [address]):
             call.cancel()
             return None
     try:
         return call.result()
     except OSError:
         await asyncio.sleep(1)
-        if await gone():
+        if not await all_present(worker, [address]):
             return None
         raise
-
-
-async def _report(worker: Any, function: bytes, args: bytes) -> None:
-    await worker.scheduler.run_function(function=function, args=args)
-
-
-def _release(keys: list[Any], dask_scheduler: Any) -> None:
-    """Treat results as lost, as the scheduler does when their worker dies."""
-    tasks = dask_scheduler.tasks
-    lost = {key: "released" for key in keys if key in tasks and tasks[key].state == "memory"}
-    dask_scheduler.transitions(lost, stimulus_id=f"hama-lost-{uuid.uuid4().hex}")

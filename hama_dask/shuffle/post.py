@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..dask_compat import task_worker
 from . import depot
 from .scratch import Scratch
 
@@ -108,7 +109,7 @@ def abandoned_on_error(name: str) -> Iterator[None]:
     try:
         yield
     except Exception:
-        if depot.this_worker() is None:
+        if task_worker() is None:
             with _lock:
                 files = [_files.pop(key) for key, _ in list(_files.items()) if key[0] == name]
             for scratch in files:

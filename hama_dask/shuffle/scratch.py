@@ -15,7 +15,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from .depot import this_worker
+from ..dask_compat import task_worker
 
 Record = tuple[np.ndarray, ...]
 
@@ -28,7 +28,7 @@ _EAGER: dict[str, Any] = (
 
 def scratch_folder() -> str:
     """Dask's local directory for this process."""
-    worker = this_worker()
+    worker = task_worker()
     if worker is not None:
         return worker.local_directory
     return os.fspath(dask.config.get("temporary-directory", None) or tempfile.gettempdir())

@@ -101,7 +101,7 @@ def test_a_matrix_from_before_a_restart_is_named(rng):
     with in_process() as client, client.as_current():
         op = hd.partition(A, 2)
         client.restart(wait_for_workers=False)
-        with pytest.raises(hd.ClusterError, match="no longer holds this matrix"):
+        with pytest.raises(hd.ClusterError, match=r"no longer holds this matrix|has restarted"):
             hd.solve(op, b)
 
 

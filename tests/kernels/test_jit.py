@@ -3,7 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import hama_dask
+from hama_dask.kernels import jit
 
 FILES = {
     "__init__.py": "",
@@ -29,3 +32,8 @@ def test_a_kernel_is_cached_until_anything_that_it_imports_changes(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=os.environ | settings).split()
 
     assert [run(2), run(2), run(3)] == [[b"20", b"0"], [b"20", b"1"], [b"30", b"0"]]
+
+
+def test_a_numba_whose_cache_has_changed_is_refused():
+    with pytest.raises(hama_dask.HamaError, match="does not work with Numba"):
+        jit._replace_store(object(), print)

@@ -5,14 +5,13 @@ Neither key depends on the other. The task of each fetches whichever copy it can
 Dask runs it again after a loss, it heals from its backup.
 """
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
 from distributed import get_worker
-from distributed.utils_comm import gather_from_workers
 
 from ...blocks.graphs import Key, new_name
+from ...dask_compat import find_value
 from ...errors import ClusterError
 from .connections import on_loop
 
@@ -97,19 +96,6 @@ class _Fetch:
 
     async def _fetch(self, worker: Any) -> Any:
         for key in self.places * 2:  # A copy may move while we look.
-            if key in worker.data:
-                return worker.data[key]
-            if (value := await _gather(worker, key)) is not None:
+            if (value := await find_value(worker, key)) is not None:
                 return value
         return None
-
-
-async def _gather(worker: Any, key: Key) -> Any:
-    who_has = await worker.scheduler.who_has(keys=[key])
-    call = asyncio.ensure_future(gather_from_workers(who_has, worker.rpc, who=worker.address))
-    # Dask would dial a worker that has just died for half a minute.
-    while not (await asyncio.wait([call], timeout=0.5))[0]:
-        if set(who_has[key]) - set(await worker.scheduler.ncores(workers=who_has[key])):
-            call.cancel()
-            return None
-    return call.result()[0].get(key)

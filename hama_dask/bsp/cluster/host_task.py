@@ -6,6 +6,7 @@ from typing import Any
 
 from distributed import get_worker, secede
 
+from ...dask_compat import still_wanted
 from ...errors import HamaError
 from ..bundle import Bundle
 from ..host import Host, Job
@@ -14,7 +15,6 @@ from ..part import Part
 from .connections import Connector, listen
 from .copies import offered
 from .plugin import TOPIC
-from .watch import still_wanted
 
 #: Seconds between a stalled host task's reports.
 STALL_REPORTS = 1.0
@@ -74,7 +74,7 @@ class _Monitor:
         self.generation, self.complained, self.patience = 0, 0.0, host_task.patience
 
     def __call__(self) -> None:
-        if not still_wanted() or self.worker.status.name.startswith("clos"):
+        if not still_wanted():
             raise Stopped
         if self.reported is not None and (fresh := self.host.history[self.reported :]):
             self._tell("residuals", self.reported, [float(r) for r in fresh])

@@ -1,4 +1,4 @@
-"""What we ask of Dask's scheduler beyond a task graph. The insides of it that we use are all here.
+"""What we ask of Dask's scheduler beyond a task graph.
 
 Annotations cannot keep a task beside its part: fusion drops them, they go stale when the part
 moves, and a task that may run elsewhere after a loss may also be stolen.
@@ -11,7 +11,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
 from ...blocks.graphs import Key
-from ...blocks.pinning import PINNED
+from ...dask_compat import holders_of, pin, protect_if_pinned, release, restrict
 from ..part import Part
 from .copies import backup_worker, original_of
 
@@ -46,17 +46,14 @@ class SchedulerHelper(SchedulerPlugin):
     def update_graph(self, scheduler: Any, *, tasks: list[Key], **_: Any) -> None:
         for key in tasks:
             if (part := scheduler.tasks[key]).type == _PART and part.who_has:
-                holders = {worker.address for worker in part.who_has}
                 # Should its file be lost, it is made again where its tasks run.
-                part.worker_restrictions, part.loose_restrictions = set(holders), True
+                restrict(part, holders := holders_of(part))
                 for task in part.dependents:
-                    _pin(task, holders)
+                    pin(task, holders)
 
     def transition(self, key: Key, start: str, finish: str, *_: Any, **__: Any) -> None:
         if finish == "processing":
-            task, stealing = self.scheduler.tasks[key], self.scheduler.extensions.get("stealing")
-            if stealing is not None and PINNED in (task.annotations or ()):
-                stealing.remove_key_from_stealable(task)
+            protect_if_pinned(self.scheduler, self.scheduler.tasks[key])
         elif finish == "memory" and original_of(key):
             self.backups.add(key)
             self.unchecked.add(key)
@@ -77,14 +74,5 @@ class SchedulerHelper(SchedulerPlugin):
                 home, *others = backup.who_has | original.who_has
                 if not others and self.running - {home}:
                     workers = sorted(worker.address for worker in {home, *self.running})
-                    backup.worker_restrictions = {backup_worker(home.address, workers)}
-                    scheduler.transitions({key: "released"}, "hama-dask-separate-copies")
-
-
-def _pin(task: Any, holders: set[str]) -> None:
-    """Have a task that is not yet placed prefer ``holders``, unless it must run elsewhere."""
-    bound = task.worker_restrictions or task.host_restrictions or task.resource_restrictions
-    if task.state == "released" and (task.loose_restrictions or not bound):
-        task.worker_restrictions = holders & (task.worker_restrictions or set()) or set(holders)
-        task.loose_restrictions = True
-        task.annotations = {**(task.annotations or {}), PINNED: True}
+                    restrict(backup, {backup_worker(home.address, workers)})
+                    release([key], scheduler)

@@ -13,11 +13,16 @@ from functools import partial
 from typing import Any
 
 from distributed import KilledWorker
-from distributed.comm import connect
 from distributed.scheduler import NoWorkerError
-from distributed.utils import thread_state
 
 from ...blocks.graphs import new_name
+from ...dask_compat import (
+    connection_of,
+    dial,
+    fetching_from,
+    start_on_loop,
+    still_wanted,
+)
 from ...errors import ClusterError, InputError
 from .connections import timeout
 from .plugin import TOPIC, SchedulerHelper
@@ -95,7 +100,7 @@ class Watch:
         if not futures:
             return []
         self.wait(futures)
-        values = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        values = start_on_loop(self.client, gather())
         self._wake_after(values)  # If we give up, it ends when the futures are released.
         while not values.done():
             self.wait(futures)
@@ -147,8 +152,7 @@ class Watch:
         if gone := self.needed & self._left:
             raise Setback(f"worker {min(gone)} left the cluster")
         if self._probe is None and now > self._probed + timeout("tcp"):
-            loop = self.client.loop.asyncio_loop
-            self._probe = asyncio.run_coroutine_threadsafe(_find_cut(self.client), loop)
+            self._probe = start_on_loop(self.client, _find_cut(self.client))
         elif self._probe is not None and self._probe.done():
             if not self._probe.exception() and (cut := self._probe.result()):
                 raise ClusterError(
@@ -156,15 +160,6 @@ class Watch:
                     "scheduler; check the network and firewalls between them"
                 )
             self._probe, self._probed = None, now
-
-
-def still_wanted() -> bool:
-    """False in a worker's task that was cancelled, which Dask only marks."""
-    worker = getattr(thread_state, "execution_state", {}).get("worker")
-    if worker is None or not hasattr(thread_state, "key"):
-        return True
-    task = worker.state.tasks.get(thread_state.key)
-    return task is not None and task.state not in ("cancelled", "released")
 
 
 def _disconnected(client: Any) -> ClusterError:
@@ -180,10 +175,10 @@ def _subscribe(client: Any) -> dict[str, Any]:
         raise _disconnected(client)
     with _lock:
         connection, inboxes = _subscriptions.get(client, (None, {}))
-        if connection != id(client.scheduler_comm):
+        if connection != connection_of(client):
             client.register_plugin(SchedulerHelper())
             client.subscribe_topic(TOPIC, partial(_deliver, inboxes))
-            _subscriptions[client] = id(client.scheduler_comm), inboxes
+            _subscriptions[client] = connection_of(client), inboxes
     return inboxes
 
 
@@ -213,12 +208,12 @@ async def _find_cut(client: Any) -> tuple[str, str] | None:
 
 async def _unreachable(suspects: dict[str, list[str]] | None, dask_worker: Any) -> list[str]:
     async def call(address: str) -> None:
-        await (await connect(address, **dask_worker.connection_args)).close()
+        await (await dial(dask_worker, address)).close()
 
     if suspects is None:
         others = set()
         for _ in range(20):  # Dask rests for up to a second between tries.
-            others |= dask_worker.state.in_flight_workers.keys()
+            others |= fetching_from(dask_worker)
             await asyncio.sleep(0.06)
     else:
         others = set(suspects.get(dask_worker.address, ()))

@@ -12,6 +12,7 @@ from dask.task_spec import List, Task, TaskRef
 from ...blocks.budget import budget, holding_room
 from ...blocks.graphs import Node, constant
 from ...blocks.grid import Blocks, spans, stored_bytes
+from ...dask_compat import task_worker
 from ...kernels.blocks import cut, join
 from ...kernels.csr import Block
 from ...partitioning import schemes
@@ -20,7 +21,7 @@ from ...partitioning.layout import cuts_at
 from ...partitioning.pattern import Pattern
 from ...partitioning.stretches import even_cuts
 from ...shuffle.park import park
-from ..flow import Flow, in_worker_task
+from ..flow import Flow
 from ..placement import assign, worker_threads
 
 
@@ -39,7 +40,7 @@ class Source:
     def __init__(self, blocks: Blocks, alone: bool = True) -> None:
         """``alone`` says that no other matrix takes part, which the cluster might hold."""
         self.budget, self.shape = budget(), blocks.shape
-        held = self._open(blocks, alone and not in_worker_task())
+        held = self._open(blocks, alone and task_worker() is None)
         #: For each block: its census, and where its rows end.
         self._looks = self.flow.stage("take-census", self.each_block(_look, self.tops))
         censuses = [Task(None, _census, look) for look in self._looks]
