@@ -11,7 +11,7 @@ from dask.utils import format_bytes
 from ..blocks.grid import Blocks
 from ..bsp.operator import Operator
 from ..bsp.ownership import entry_owners, vector_owners
-from ..bsp.product import product
+from ..bsp.product import Supersteps, product, supersteps
 from ..bsp.setup.build import lay_out
 from ..bsp.setup.search import MOST_PARTS, Request, count_parts
 from ..errors import InputError, ShapeError
@@ -99,6 +99,18 @@ class PartitionedMatrix:
 
     def __rmatmul__(self, x: Any) -> da.Array:
         return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
+
+    def supersteps(self, x: Any) -> Supersteps:
+        """The fan-out, multiply and fan-in tasks of ``self @ x``, as ``dask.delayed`` values.
+
+        Examples
+        --------
+        >>> steps = partition([[1, 2], [0, 3]], parts=2, scheme="rows").supersteps([10, 20])
+        >>> steps.fan_out[1, 0].compute(), steps.result.compute()
+        (array([20]), array([50, 60]))
+        """
+        x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
+        return supersteps(self.operator, x, np.result_type(self.dtype, value_dtype(x.dtype)))
 
     def owners(self) -> Owners:
         """The part of every matrix and vector entry."""

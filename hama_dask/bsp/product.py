@@ -1,12 +1,14 @@
 """The graph runner: one product as lazy fan-out, multiply and fan-in tasks."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import List, Task
+from dask.delayed import Delayed
+from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.graphs import Node, constant, edges
 from ..blocks.pinning import unfused
@@ -20,59 +22,117 @@ from .operator import Operator
 from .part import Part, View, sides
 
 Array = np.ndarray
-#: A part's sums for its own entries of the result, for those that it borrows, and a copy of those
-#: for the entries that it lends.
-Sums = tuple[Array, Array, Array]
+Pair = tuple[int, int]
+
+
+class Sums(NamedTuple):
+    """What one part's multiplication gives."""
+
+    #: For the entries of the result that it owns, and for those that it borrows.
+    own: Array
+    partial: Array
+    #: A copy of ``own`` at the entries that it lends, so that adding to them can be repeated.
+    lent: Array
+
+
+@dataclass(frozen=True)
+class Supersteps:
+    """The tasks of one product, as ``dask.delayed`` values."""
+
+    #: The words of x that one part sends another, by (from, to).
+    fan_out: dict[Pair, Delayed]
+    #: For each part: its ``own`` sums and the ``partial`` sums that it has for other parts.
+    multiply: list[Delayed]
+    #: The partial sums that one part sends to their owner, by (from, to).
+    fan_in: dict[Pair, Delayed]
+    #: The product, made of the tasks above.
+    result: da.Array
 
 
 def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool) -> da.Array:
-    """Ax, as ``dtype``. Each task that crosses between parts holds only planned words.
+    """Ax, as ``dtype``. Without ``copy``, x must not change before the product is computed."""
+    return _Product(operator, x, dtype, copy, fused=True).result
 
-    Without ``copy``, x must not change before the product is computed.
+
+def supersteps(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> Supersteps:
+    built = _Product(operator, x, dtype, copy=True, fused=False)
+    graph = built.dealer.flow.graph
+
+    def delayed(ref: TaskRef) -> Delayed:
+        return Delayed(ref.key, graph, layer=ref.key[0])
+
+    fan_out, fan_in = (
+        {pair: delayed(ref) for pair, ref in refs.items()} for refs in (built.fan_out, built.fan_in)
+    )
+    return Supersteps(fan_out, list(map(delayed, built.sums)), fan_in, built.result)
+
+
+class _Product:
+    """Builds the graph. Each task that crosses between parts holds only planned words.
+
+    If ``fused`` and there is no fan-in, the tasks of the result do the multiplying.
     """
-    if dtype.kind == "b":
-        return unfused(product(operator, x, np.dtype(np.int64), copy).astype(dtype))
-    # BLAS's own threads would fight those of the other parts.
-    crowded = not operator.sparse and len(operator.parts) > 1
-    how, tail = constant((operator.view, crowded)), x.shape[1:]
-    source, target = sides(operator.view.transposed)
-    dealer, parts = Dealer(operator), operator.parts
-    inward, outward = operator.outlines[source], operator.outlines[target]
 
-    def stage(label: str, nodes: list[Node]) -> list[Node]:
-        return list(dealer.beside_parts(label, dict(enumerate(nodes))).values())
+    def __init__(
+        self, operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool, fused: bool
+    ) -> None:
+        self.dealer, self.parts = Dealer(operator), operator.parts
+        dealer, tail = self.dealer, x.shape[1:]
+        working = np.dtype(np.int64) if dtype.kind == "b" else dtype
+        source, target = sides(operator.view.transposed)
+        inward, outward = operator.outlines[source], operator.outlines[target]
+        # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
+        rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, working)
+        out = rooms if outward.direct and fused else [None] * len(self.parts)
+        segments = dealer.deal(x, source, working, copy)
+        if not _in_step(x, inward, working):  # A stage costs a trip through the scheduler.
+            segments = self._stage("take-segment", segments)
 
-    def messages(label: str, cut: Any, side: Side, values: Any, partners: Any) -> list[List]:
-        """A task for each message, beside its sender. Gives what each part receives."""
+        self.fan_out = self._messages("fan-out", _lend, source, segments, inward.borrowers)
+        # BLAS's own threads would fight those of the other parts.
+        how = constant((operator.view, not operator.sparse and len(self.parts) > 1))
+        self.sums = self._each_part(_multiply, how, segments, self._inboxes(self.fan_out), out)
+        self.fan_in: dict[Pair, TaskRef] = {}
+        if fused and not any(outward.lenders):
+            label, totals = "multiply", [Task(None, getitem, node, 0) for node in self.sums]
+        else:
+            self.sums = self._stage("multiply", self.sums)
+            self.fan_in = self._messages(
+                "fan-in", _partial_sums, target, self.sums, outward.lenders
+            )
+            label = "add-partial-sums"
+            totals = self._each_part(_add, (target, fused), self.sums, self._inboxes(self.fan_in))
+
+        self.result = dealer.collect(label, totals, target, working, tail, rooms)
+        if working != dtype:
+            self.result = unfused(self.result.astype(dtype))
+        elif dealer.on_threads:
+            self.result = joined(self.result)
+
+    def _stage(self, label: str, nodes: list[Node]) -> list[Node]:
+        return list(self.dealer.beside_parts(label, dict(enumerate(nodes))).values())
+
+    def _each_part(self, function: Any, setting: Any, *inputs: Any) -> list[Node]:
+        return [
+            Task(None, function, setting, *own) for own in zip(self.parts, *inputs, strict=True)
+        ]
+
+    def _messages(
+        self, label: str, cut: Any, side: Side, values: list[Node], partners: list[list[int]]
+    ) -> dict[Pair, TaskRef]:
+        """A task for each message, beside its sender."""
         nodes = {
-            (p, q): Task(None, cut, parts[p], side, values[p], q)
+            (p, q): Task(None, cut, self.parts[p], side, values[p], q)
             for p, receivers in enumerate(partners)
             for q in receivers
         }
-        inboxes: list[list[Any]] = [[] for _ in parts]
-        for (_, q), ref in dealer.beside_parts(label, nodes).items():
-            inboxes[q].append(ref)
+        return self.dealer.beside_parts(label, nodes)
+
+    def _inboxes(self, messages: dict[Pair, TaskRef]) -> list[List]:
+        inboxes: list[list[TaskRef]] = [[] for _ in self.parts]
+        for (_, receiver), ref in messages.items():
+            inboxes[receiver].append(ref)
         return [List(*inbox) for inbox in inboxes]
-
-    def step(function: Any, setting: Any, *inputs: Any) -> list[Node]:
-        return [Task(None, function, setting, *own) for own in zip(parts, *inputs, strict=True)]
-
-    # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
-    rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, dtype)
-    out = rooms if outward.direct else [None] * len(parts)
-    segments = dealer.deal(x, source, dtype, copy)
-    if not _in_step(x, inward, dtype):  # A stage costs a trip through the scheduler.
-        segments = stage("take-segment", segments)
-    lent = messages("fan-out", _lend, source, segments, inward.borrowers)
-    sums = step(_multiply, how, segments, lent, out)
-    if any(outward.lenders):
-        sums = stage("multiply", sums)
-        returned = messages("fan-in", _partial_sums, target, sums, outward.lenders)
-        label, totals = "add-partial-sums", step(_add, target, sums, returned)
-    else:
-        label, totals = "multiply", [Task(None, getitem, node, 0) for node in sums]
-    result = dealer.collect(label, totals, target, dtype, tail, rooms)
-    return joined(result) if dealer.on_threads else result
 
 
 def _in_step(x: Array | da.Array, outline: Outline, dtype: np.dtype) -> bool:
@@ -102,16 +162,18 @@ def _multiply(
         part.multiply_rest((x, borrowed), (y, partial), transposed)
     if conjugated:
         y, partial = np.conjugate(y, y), np.conjugate(partial, partial)
-    return y, partial, take(y, halo.lent.positions)
+    return Sums(y, partial, take(y, halo.lent.positions))
 
 
 def _partial_sums(part: Part, side: Side, sums: Sums, owner: int) -> Array:
-    return sums[1][part.halo(side).borrowed.partners[owner]]
+    return sums.partial[part.halo(side).borrowed.partners[owner]]
 
 
-def _add(side: Side, part: Part, sums: Sums, received: list[Array]) -> Array:
-    y, lent = np.require(sums[0], requirements="W"), part.halo(side).lent
-    move(sums[2], None, y, lent.positions)  # Dask may have run this task on y before.
+def _add(how: tuple[Side, bool], part: Part, sums: Sums, received: list[Array]) -> Array:
+    side, in_place = how
+    y = np.require(sums.own, requirements="W") if in_place else sums.own.copy()
+    lent = part.halo(side).lent
+    move(sums.lent, None, y, lent.positions)  # Dask may have run this task on y before.
     for values, borrower in zip(received, lent.partners, strict=True):
         move(values, None, y, lent.of(borrower), add=True)
     return y

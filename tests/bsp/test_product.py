@@ -25,6 +25,26 @@ def test_words_between_parts_equal_the_volume(anywhere, rng, scheme, vectors):
         assert len(messages) == op.cost.messages
 
 
+@pytest.mark.parametrize("scheme", ["rows", "columns", "cartesian"])
+def test_supersteps_hold_the_words_that_the_owners_imply(anywhere, rng, scheme):
+    a, x = random_sparse(rng, (40, 40), 0.1), rng.standard_normal(40)
+    op = hd.partition(a, 4, scheme)
+    steps, owners = op.supersteps(x), op.owners()
+    out, sums, back, y = dask.compute(steps.fan_out, steps.multiply, steps.fan_in, steps.result)
+    np.testing.assert_allclose(y, a @ x)
+    assert len(out) + len(back) == op.cost.messages
+    marks = owners.entries.compute()
+    shares = [a * (marks == p + 1) for p in range(4)]
+    for (p, q), words in out.items():
+        used = np.unique(shares[q].nonzero()[1])
+        np.testing.assert_array_equal(words, x[used[owners.v[used] == p]])
+    for (p, q), words in back.items():
+        rows = np.unique(shares[p].nonzero()[0])
+        np.testing.assert_allclose(words, (shares[p] @ x)[rows[owners.u[rows] == q]])
+    for p, found in enumerate(sums):
+        np.testing.assert_allclose(found.own, (shares[p] @ x)[owners.u == p])
+
+
 @pytest.mark.parametrize("options", [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 3}])
 def test_each_computation_gives_an_array_of_its_own(options, rng):
     A, x = laplacian(9), rng.random((81, 2))
