@@ -51,12 +51,26 @@ def reads(sparse, dense):
     zarr.create_array("dense.zarr", data=dense)
     hd.write(sparse, "our-sparse.zarr")
     hd.write(dense, "our-dense.zarr")
-    by_h5py = [mock.patch.object(reading, "_array", lambda f, r, d: reading._Dataset(f, d.name, d.shape, d.dtype, d.chunks))]
+    by_h5py = [
+        mock.patch.object(
+            reading,
+            "_array",
+            lambda f, r, d: reading._Dataset(f, d.name, d.shape, d.dtype, d.chunks),
+        )
+    ]
     by_zarr = [
         mock.patch.object(foreign, "_compressors", lambda array: None),
         mock.patch.object(store, "_read_ours", lambda *arguments: None),
     ]
-    for path in "plain.h5ad gzip.h5ad dense.h5 cells.zarr dense.zarr our-sparse.zarr our-dense.zarr".split():
+    for path in [
+        "plain.h5ad",
+        "gzip.h5ad",
+        "dense.h5",
+        "cells.zarr",
+        "dense.zarr",
+        "our-sparse.zarr",
+        "our-dense.zarr",
+    ]:
         ours = best(partial(column_sums, path))
         for patch in by_h5py + by_zarr:
             patch.start()

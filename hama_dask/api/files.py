@@ -10,10 +10,15 @@ import scipy.sparse as sp
 from ..blocks import progress
 from ..errors import InputError, ShapeError
 from ..io import formats
+from ..io.annotated import checked_key
 from ..io.file import Location, Path, locate
+from ..io.filesystems import reaching
 from ..io.output import check_file, new_file
 from ..io.stored import LabelReader
 from ..matrix import Matrix, asmatrix, from_stored
+
+# The formats that keep labels, and that AnnData uses.
+_LABELLED = ("store", "h5ad")
 
 
 def read(
@@ -23,24 +28,39 @@ def read(
     *,
     shape: tuple[int, int] | None = None,
     header: bool | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    index_col: int | str | None = None,
+    comment: str | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> Matrix:
     """Open a matrix in a file. Its values are read by the tasks that need them.
 
+    A text file's layout is found from the file. Where it could be read in two ways, the error
+    names the line and the option below that settles it.
+
     Parameters
     ----------
     path : str or path
-        A path or an fsspec URL, ending in .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet or .csv.
-        Text may be compressed: .mtx.gz, .csv.bz2 and so on.
+        A path or an fsspec URL, ending in .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet, .csv, .mat
+        or .hb; or a 10x Genomics folder. Text may be compressed: .mtx.gz, .csv.bz2 and so on.
     key : str, optional
-        Which matrix of a Zarr, HDF5 or .npz file, such as ``"layers/counts"``; by default ``"X"``
-        or the only one. For Parquet, the columns, as in ``"row,col,value"``.
+        Which matrix of a Zarr, HDF5, MATLAB or .npz file, such as ``"layers/counts"``; by default
+        ``"X"`` or the only one. For triples in Parquet or CSV, the columns: ``"row,col,value"``.
     format : str, optional
         The suffix to assume, such as ``"mtx"``.
     shape : (int, int), optional
-        For Parquet triples. By default, the least that holds the entries.
+        For triples. By default, the least that holds the entries.
     header : bool, optional
-        Whether a CSV file starts with column names, where that cannot be seen.
+        Whether a text table starts with column names.
+    sep : str, optional
+        The one character between fields, or ``"whitespace"`` for any run of blanks and tabs.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    index_col : int, str or False, optional
+        The position or name of the column of row labels; False if there is none.
+    comment : str, optional
+        One or two characters, each of which starts a comment line; ``""`` if none does.
     storage_options : dict, optional
         Passed to fsspec: credentials, an endpoint.
 
@@ -48,6 +68,7 @@ def read(
     -------
     Matrix
         It also has ``row_labels`` and ``column_labels``, which are None if the file has none.
+        Single-cell data comes as cells by genes.
 
     Raises
     ------
@@ -55,15 +76,16 @@ def read(
         If the file breaks its format. A fault deep in a large file is raised by the computation
         that meets it.
     """
-    where = locate(path, storage_options)
-    reader = formats.reader(formats.format_to_read(where, format))
-    options = {"key": key, "shape": shape, "header": header}
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - inspect.signature(reader).parameters.keys():
-        raise InputError(f"{where.name}: {name} does not apply to this format")
     if not isinstance(key, str | None):
         raise InputError(f"key must be a string, not {key!r}")
-    with progress.showing("Reading"):
+    where = locate(path, storage_options)
+    options = {"key": key, "shape": shape, "index_col": index_col}
+    options |= {"header": header, "sep": sep, "decimal": decimal, "comment": comment}
+    given = {name: value for name, value in options.items() if value is not None}
+    with reaching(where.name), progress.showing("Reading"):
+        reader = formats.module(formats.format_to_read(where, format), "reader").read
+        for name in given.keys() - inspect.signature(reader).parameters.keys():
+            raise InputError(f"{where.name}: {name} does not apply to this format")
         return from_stored(reader(where, **given))
 
 
@@ -72,6 +94,7 @@ def write(
     path: Path,
     overwrite: bool = False,
     *,
+    key: str | None = None,
     row_labels: Any = None,
     column_labels: Any = None,
     storage_options: dict[str, Any] | None = None,
@@ -85,12 +108,16 @@ def write(
     A : Matrix or array
         Whatever :func:`asmatrix` takes, or a vector. Only .npy and .npz keep that 1-D.
     path : str or path
-        A path or an fsspec URL, ending in .zarr, .mtx, .npz, .npy, .csv, .tsv or .txt. Text may be
-        compressed: .mtx.gz, .csv.bz2 and so on.
+        A path or an fsspec URL, ending in .zarr, .h5ad, .mtx, .npz, .npy, .parquet, .csv, .tsv or
+        .txt. Text may be compressed: .mtx.gz, .csv.bz2 and so on.
     overwrite : bool
-        Whether to replace a file, or a Zarr store of one matrix. No other folder is replaced.
+        Whether to replace a file, a Zarr store of one matrix, or the matrix at ``key``. No other
+        folder is replaced.
+    key : str, optional
+        Add the matrix to the AnnData file or store at ``path``, as ``"X"`` or under ``layers``,
+        ``obsm``, ``varm``, ``obsp`` or ``varp``: for example ``"layers/norm"``.
     row_labels, column_labels : sequence of str or int, optional
-        Kept in a Zarr store. By default, those of the matrix.
+        Kept in .zarr and .h5ad. By default, the matrix's own.
     storage_options : dict, optional
         Passed to fsspec.
 
@@ -104,39 +131,66 @@ def write(
     ['x' 'y'] [3 4]
     """
     where = locate(path, storage_options)
-    kind, (matrix, vector) = _checked(where, overwrite), _as_matrix(A)
-    if kind == "store":
+    with reaching(where.name), progress.showing("Writing"):
+        (kind, key), (matrix, vector) = _checked(where, overwrite, key), _as_matrix(A)
+        if kind not in _LABELLED:
+            if row_labels is not None or column_labels is not None:
+                raise InputError(f"{where.name} cannot hold labels; write .zarr or .h5ad")
+            _write_stream(kind, matrix, vector, where, overwrite)
+            return
         labels = _labels(matrix, row_labels, column_labels)
-        with progress.showing("Writing"):
-            formats.writer(kind).write(matrix.blocks, where, overwrite, labels)
-        return
-    if row_labels is not None or column_labels is not None:
-        raise InputError(f"{where.name} cannot hold labels; write a .zarr store")
+        if key is None:
+            formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels)
+        else:
+            formats.module(kind, "adder").write_key(matrix.blocks, where, key, overwrite, labels)
+
+
+def _write_stream(
+    kind: str, matrix: Matrix, vector: bool, where: Location, overwrite: bool
+) -> None:
+    """Write a format that is one stream of bytes, and has no labels."""
     if kind in ("npy", "csv") and matrix.is_sparse:
         raise InputError(
             f"{where.name} cannot hold a sparse matrix; write .npz, .zarr or .mtx, "
             "or make it dense first (to_dense(), or --dense in convert)"
         )
-    if kind == "csv" and (matrix.dtype.kind == "c" or 0 in matrix.shape):
-        raise InputError(f"{where.name} cannot hold a complex or empty matrix; write .mtx or .npy")
+    if kind in ("csv", "parquet") and matrix.dtype.kind == "c":
+        raise InputError(f"{where.name} cannot hold a complex matrix; write .mtx or .npz")
+    if kind == "csv" and 0 in matrix.shape:
+        raise InputError(f"{where.name} cannot hold an empty matrix; write .mtx or .npy")
     options: dict[str, Any] = {}
     if kind == "csv":
         options["separator"] = {"csv": ",", "tsv": "\t", "txt": " "}[where.suffix]
     elif kind in ("npy", "npz"):
         options["vector"] = vector
-    with progress.showing("Writing"), new_file(where, overwrite) as stream:
-        formats.writer(kind).write(matrix.blocks, stream, **options)
+    elif kind == "parquet":
+        matrix = matrix.to_sparse()
+    with new_file(where, overwrite) as stream:
+        formats.module(kind, "writer").write(matrix.blocks, stream, **options)
 
 
-def check_output(path: Path, overwrite: bool = False) -> None:
+def check_output(path: Path, overwrite: bool = False, key: str | None = None) -> None:
     """Raise now what :func:`write` would raise about ``path``, before any long work."""
-    _checked(locate(path), overwrite)
+    where = locate(path)
+    with reaching(where.name):
+        _checked(where, overwrite, key)
 
 
-def _checked(where: Location, overwrite: bool) -> str:
+def _checked(where: Location, overwrite: bool, key: str | None) -> tuple[str, str | None]:
+    """The format to write, and the key in an existing file to write at."""
     kind = formats.format_to_write(where)
-    (formats.writer(kind).check if kind == "store" else check_file)(where, overwrite)
-    return kind
+    if kind == "h5ad" and key == "X" and not where.fs.exists(where.path):
+        key = None
+    if key is None:
+        (formats.module(kind, "writer").check if kind in _LABELLED else check_file)(
+            where, overwrite
+        )
+    elif kind in _LABELLED:
+        key = checked_key(where, key)
+        formats.module(kind, "adder").check_key(where, key, overwrite)
+    else:
+        raise InputError(f"{where.name}: key applies only to AnnData's .h5ad and .zarr")
+    return kind, key
 
 
 def _as_matrix(A: Any) -> tuple[Matrix, bool]:

@@ -36,14 +36,23 @@ def read_edges(
     storage_options: dict[str, Any] | None = None,
     *,
     header: bool | None = None,
+    source: int | str | None = None,
+    target: int | str | None = None,
+    weight: int | str | None = None,
+    ids: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    comment: str | None = None,
 ) -> Graph:
     """Read a list of edges: source, target, and maybe a weight, which is otherwise 1.
+
+    Where a file could be read in two ways, the error names the line and the option that settles it.
 
     Parameters
     ----------
     path : path or URL
-        SNAP, KONECT, CSV or TSV text, compressed or not, or Parquet. Comments, a header and any
-        further columns are skipped. Vertices are integers, however sparse, or names.
+        SNAP, KONECT, NetworkX, CSV or TSV text, compressed or not, or Parquet. Comments, a header
+        and further columns are skipped. Vertices are integers, however sparse, or names.
     directed : bool
         If false, each edge is stored both ways.
     duplicates : {"first", "sum", "min"}
@@ -51,11 +60,22 @@ def read_edges(
     storage_options : dict, optional
         For fsspec.
     header : bool, optional
-        Whether a text file starts with column names. Where that cannot be seen, it must be given.
+        Whether a text file starts with column names.
+    source, target, weight : str or int, optional
+        The name of each column, or its position from 0. ``weight=False`` makes every weight 1.
+    ids : {"integers", "names"}, optional
+        What the vertices are. By default integers, if all are written as such.
+    sep, decimal, comment : str, optional
+        As in :func:`hama_dask.read`.
     """
     from ..io import edge_list
+    from ..io.filesystems import reaching
     from ..io.stored import Stored
 
-    with progress.showing("Reading"):
-        blocks, labels = edge_list.read_edges(path, directed, duplicates, storage_options, header)
+    options: dict[str, Any] = {"source": source, "target": target, "weight": weight, "ids": ids}
+    options |= {"header": header, "sep": sep, "decimal": decimal, "comment": comment}
+    with reaching(str(path)), progress.showing("Reading"):
+        blocks, labels = edge_list.read_edges(
+            path, directed, duplicates, storage_options, **options
+        )
     return Graph(from_stored(Stored(blocks, lambda axis: labels)), labels)

@@ -211,7 +211,7 @@ def compressed_blocks(
 
 
 def _label(where: Location) -> str:
-    return f"read-{format_of(where.suffix) or 'array'}".replace("hdf5", "hdf")  # Dask drops digits.
+    return f"read-{format_of(where.suffix) or 'array'}".replace("5", "")  # Dask drops digits.
 
 
 def _window(read: Any, source: Any, rows: slice, columns: slice) -> Node:

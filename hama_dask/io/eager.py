@@ -10,6 +10,8 @@ from ..blocks.budget import budget
 from ..blocks.grid import Blocks
 from ..blocks.running import run
 from ..blocks.sources import from_memory
+from ..errors import FormatError, ShapeError, UnsupportedTypeError
+from .file import Location
 
 #: Gives the values of tasks that look through a file before its matrix can be laid out.
 Scan = Callable[[str, Sequence[Task]], list[Any]]
@@ -34,3 +36,11 @@ def whole_if_small(nbytes: int, blocks: Blocks) -> Blocks:
 
 def _is_small(nbytes: int) -> bool:
     return nbytes <= _SMALL and nbytes <= budget() // 8
+
+
+def checked_whole(where: Location, matrix: Any) -> Blocks:
+    """A matrix that a library has read whole from a file."""
+    try:
+        return from_memory(matrix)
+    except (FormatError, ShapeError, UnsupportedTypeError) as error:
+        raise where.error(str(error)) from None

@@ -1,8 +1,11 @@
 """Edge lists as adjacency matrices. One pass finds the vertices, and a second routes the edges."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,18 +23,24 @@ from ..kernels.names import Names
 from ..kernels.words import SLACK
 from ..shuffle.entries import RowSample, batch_length, from_entries, sampled_heights
 from . import parquet
+from .columns import Chosen, Column, advice, edge_columns
 from .eager import scanner, whole_if_small
 from .file import File, Location, Path, locate
 from .formats import format_of
-from .text.edge_columns import Edges, describe
+from .text.edges import Edges, EdgeText, describe_edges
+from .text.fields import shown
+from .text.layout import TextOptions
 from .text.lines import byte_spans
-from .text.table import quoted
 
 #: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.
 Reader = Callable[[Names | None], Iterable[Edges]]
 #: The ``Names`` to read with, and a function from the ends that readers then give to positions.
 Finder = tuple[Names | None, Callable[[np.ndarray], np.ndarray]]
+#: The labels, how to find them, the sources of a sample of entries, and how many there are.
+Vertices = tuple[np.ndarray, Finder, np.ndarray, int]
 
+_DIGITS = re.compile(r"[-+]?\d+(\.0*)?")
+_KINDS = {"i": "integers", "u": "integers", "f": "reals", "b": "reals"}
 _BUILDERS = {"first": firsts, "sum": summed, "min": least}
 # What a label costs with the tables that find it: an integer, and a short name.
 _LABEL_BYTES = {False: 40, True: 200}
@@ -44,6 +53,7 @@ class _Source:
     named: bool
     #: About its size, once decompressed.
     nbytes: int
+    #: The names on a first line that is a header if no other line has them.
     doubtful: tuple[str, ...] = ()
 
 
@@ -52,23 +62,35 @@ def read_edges(
     directed: bool = True,
     duplicates: str = "first",
     storage_options: dict[str, Any] | None = None,
-    header: bool | None = None,
+    *,
+    source: Column | None = None,
+    target: Column | None = None,
+    weight: Column | None = None,
+    ids: str | None = None,
+    **text_options: Any,
 ) -> tuple[Blocks, np.ndarray]:
     """The float64 adjacency matrix, and the sorted integers or names of its vertices."""
     if duplicates not in tuple(_BUILDERS):
         raise InputError(f"duplicates must be 'first', 'sum' or 'min', not {duplicates!r}")
-    where = locate(path, storage_options)
-    tabled = format_of(where.suffix) == "parquet"
-    if tabled and header is not None:
-        raise InputError(f"{where.name}: header does not apply to this format")
-    source = _parquet_source(where) if tabled else _text_source(where, header)
-    try:
-        labels, finder, sample, count = _vertices(source, directed)
-    except FormatError:
-        if source.named or tabled:
-            raise
-        # The first name may come late.
-        labels, finder, sample, count = _vertices(replace(source, named=True), directed)
+    if ids not in (None, "integers", "names"):
+        raise InputError(f"ids must be 'integers' or 'names', not {ids!r}")
+    where, chosen = locate(path, storage_options), Chosen(source, target, weight)
+    if format_of(where.suffix) == "parquet" or (where.local and where.fs.isdir(where.path)):
+        for name in (name for name, value in text_options.items() if value is not None):
+            raise InputError(f"{where.name}: {name} does not apply to this format")
+        edge_source = _parquet_source(where, chosen, ids)
+        vertices = _vertices(edge_source, directed)
+    else:
+        text = describe_edges(File(where), TextOptions(**text_options), chosen, ids)
+        edge_source = _text_source(text)
+        vertices = _vertices(edge_source, directed) if ids else _names_or_integers(text, directed)
+    return _adjacency(edge_source, vertices, directed, duplicates)
+
+
+def _adjacency(
+    source: _Source, vertices: Vertices, directed: bool, duplicates: str
+) -> tuple[Blocks, np.ndarray]:
+    labels, finder, sample, count = vertices
     shape, dtype = (len(labels), len(labels)), np.dtype(float)
     heights, nnz = sampled_heights(finder[1](sample), count, shape, dtype)
     key = new_name("vertices"), 0
@@ -80,24 +102,51 @@ def read_edges(
     return whole_if_small(source.nbytes, blocks), labels
 
 
-def _text_source(where: Location, header: bool | None) -> _Source:
-    text = describe(file := File(where), header)
-    spans, length = byte_spans(file, text.body, block_count(file.size)), batch_length()
+def _text_source(text: EdgeText) -> _Source:
+    file, length = text.file, batch_length()
+    spans = [] if text.body is None else byte_spans(file, text.body, block_count(file.size))
     readers: list[Reader] = [partial(text.edges, span, length) for span in spans]
-    nbytes = file.size * (4 if where.compression else 1)
-    return _Source(where, readers, text.named, nbytes, text.doubtful)
+    nbytes = file.size * (4 if file.where.compression else 1)
+    return _Source(file.where, readers, text.named, nbytes, text.doubtful)
 
 
-def _parquet_source(where: Location) -> _Source:
+def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
+    """Ids are integers if all are, and else names; a few words among integers seem typos."""
+    if not text.named:
+        with suppress(FormatError):  # A name may come late. Any other fault will be met again.
+            return _vertices(_text_source(text), directed)
+    vertices = _vertices(_text_source(replace(text, named=True)), directed)
+    labels = vertices[0]
+    few = max(1, len(labels) // 10)
+    words = list(
+        islice((name for name in reversed(labels) if not _DIGITS.fullmatch(name)), few + 1)
+    )
+    if 0 < len(words) <= few < len(labels) - 1:
+        as_integers = replace(text, named=False, table=replace(text.table, plain_integers=False))
+        try:
+            _vertices(_text_source(as_integers), directed)
+        except FormatError as error:  # It names the line.
+            options = advice("ids='names'")
+            raise FormatError(f"{error}, though most ids are. Mend it, or {options}") from None
+    return vertices
+
+
+def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _Source:
     table = parquet.open_table(where)
-    chosen = parquet.triple_columns(where, list(table.dtypes), weights_optional=True)
-    kinds = [table.dtypes[name].kind for name in chosen]
-    if not (set(kinds[:2]) <= set("iuO") and set(kinds[2:]) <= set("biuf")):
+    names = list(table.dtypes)
+    kinds = [_KINDS.get(dtype.kind, "text") for dtype in table.dtypes.values()]
+    try:
+        columns = [names[k] for k in edge_columns(names, kinds, chosen, table.ordered)]
+    except ValueError as error:
+        raise where.error(str(error)) from None
+    found = [table.dtypes[name].kind for name in columns]
+    ends = set("iu" if ids == "integers" else "iuO")
+    if not (set(found[:2]) <= ends and set(found[2:]) <= set("biuf")):
         raise where.error(
-            f"{', '.join(chosen)} must be integers or names, and weights real numbers"
+            f"{', '.join(columns)} must be {ids or 'integers or names'}, and weights real numbers"
         )
-    readers: list[Reader] = [partial(_parquet_edges, share, chosen) for share in table.shares]
-    return _Source(where, readers, "O" in kinds[:2], table.nbytes)
+    readers: list[Reader] = [partial(_parquet_edges, share, columns) for share in table.shares]
+    return _Source(where, readers, ids == "names" or "O" in found[:2], table.nbytes)
 
 
 def _parquet_edges(share: parquet.Share, chosen: list[str], names: Names | None) -> Iterator[Edges]:
@@ -121,8 +170,7 @@ def _numbered(strings: Any, names: Names) -> np.ndarray:
     return names.numbers(padded, ends[:-1], ends[1:])
 
 
-def _vertices(source: _Source, directed: bool) -> tuple[np.ndarray, Finder, np.ndarray, int]:
-    """The labels, how to find them, the sources of a sample of entries, and how many there are."""
+def _vertices(source: _Source, directed: bool) -> Vertices:
     limit, threads = max(budget(), ALWAYS_ALLOWED), thread_count()
     # Each task holds up to all the labels, so there are no more tasks than threads.
     groups = [source.readers[k::threads] for k in range(min(threads, len(source.readers)))]
@@ -131,10 +179,10 @@ def _vertices(source: _Source, directed: bool) -> tuple[np.ndarray, Finder, np.n
     scans = scanner(source.nbytes)("find-vertices", tasks)
     if source.named:
         if source.doubtful and sum(mentions for _, _, mentions in scans) == 2:
-            words = " or ".join(map(quoted, source.doubtful))
+            words = " or ".join(map(shown, source.doubtful))
             raise source.where.error(
                 f"the first line may be a header, since no other has {words}; "
-                "pass header=True or header=False (--header or --no-header in a command)"
+                + advice("header=True", "header=False")
             )
         names = scans[0][0] if scans else Names()
         for others, sample, _ in scans[1:]:

@@ -4,6 +4,8 @@ import gzip
 import lzma
 import os
 import posixpath
+import tarfile
+import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import fsspec
+from fsspec.archive import AbstractArchiveFileSystem
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
@@ -19,6 +22,7 @@ from isal import igzip, isal_zlib
 
 from ..dask_compat import task_worker
 from ..errors import ClusterError, FormatError, InputError, MissingExtraError, import_extra
+from .filesystems import downloaded, for_threads, is_http, reaching, serves_ranges
 
 _BAD_DATA = OSError, gzip.BadGzipFile
 _DAMAGE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
@@ -36,25 +40,48 @@ class Location:
 
     def __truediv__(self, name: str) -> "Location":
         name = name.strip("/")
-        return Location(self.fs, f"{self.path}/{name}", f"{self.name}/{name}")
+        member, chained, archive = self.name.partition("::")
+        shown = f"{member}/{name}{chained}{archive}" if "://" in member else f"{self.name}/{name}"
+        return Location(self.fs, self.paths.join(self.path, name), shown)
 
     @property
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
     @property
+    def paths(self) -> Any:
+        """The module that splits and joins this file system's paths."""
+        return os.path if self.local else posixpath
+
+    @property
     def compression(self) -> str | None:
         return infer_compression(self._bare_name)
 
     @property
+    def sequential(self) -> bool:
+        """Whether reaching a byte may mean decompressing all those before it."""
+        return self.compression is not None or isinstance(self.fs, AbstractArchiveFileSystem)
+
+    @property
     def suffix(self) -> str:
         """Such as "mtx", also for a.mtx.gz."""
-        name = posixpath.splitext(self._bare_name)[0] if self.compression else self._bare_name
-        return posixpath.splitext(name)[1][1:].lower()
+        name = self.paths.splitext(self._bare_name)[0] if self.compression else self._bare_name
+        return self.paths.splitext(name)[1][1:].lower()
 
     @property
     def _bare_name(self) -> str:
-        return self.name.partition("?")[0] if "://" in self.name else self.name
+        """The name without a URL's query, or the archive that a chained URL ends with."""
+        if "://" not in self.name:
+            return self.name
+        name = next(link for link in self.name.split("::") if "://" in link or "." in link)
+        before_query = name.partition("?")[0]
+        return before_query if posixpath.splitext(before_query)[1] else name
+
+    def files(self) -> list[str]:
+        """The files in and under this folder, by their relative paths with ``/``, sorted."""
+        self.fs.invalidate_cache()
+        found = (self.paths.relpath(path, self.path) for path in self.fs.find(self.path))
+        return sorted(name.replace(self.paths.sep, "/") for name in found)
 
     @contextmanager
     def open(self, mode: str, path: str | None = None) -> Iterator[Any]:
@@ -98,16 +125,19 @@ def locate(path: Path, storage_options: dict[str, Any] | None = None) -> Locatio
         import_extra("s3fs", "s3")
     try:
         if "://" in name:
-            fs, inner = fsspec.url_to_fs(name, **(storage_options or {}))
+            with reaching(name):
+                fs, inner = fsspec.url_to_fs(name, **(storage_options or {}))
         else:
             fs, inner = LocalFileSystem(), os.path.expanduser(name)
     except ImportError as error:
         raise MissingExtraError(f"cannot open {name}: {error}") from error
     except ValueError as error:
         raise InputError(f"cannot open {name}: {error}") from error
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, gzip.BadGzipFile) as error:
+        raise FormatError(f"{name}: the archive is cut short or damaged ({error})") from error
     if isinstance(fs, LocalFileSystem):
         inner = os.path.realpath(inner)
-    return Location(fs, inner.rstrip("/") or "/", name.rstrip("/") or name)
+    return Location(for_threads(fs), inner.rstrip("/") or inner, name.rstrip("/") or name)
 
 
 class File:
@@ -121,6 +151,24 @@ class File:
             raise where.error("this is a folder or a pipe, not a file")
         self.size: int = info["size"]
         self.stamp = _stamp(info)
+        #: Names this reading's local copies of a file whose server only sends it whole.
+        self._token: str | None = None
+        if is_http(where.fs) and not serves_ranges(where.fs, where.path, info["size"]):
+            self._token = uuid.uuid4().hex
+            self.size = os.path.getsize(downloaded(where.fs, where.path, self._token))
+
+    @property
+    def sequential(self) -> bool:
+        """Whether one task should read it all, since reading by ranges would repeat work."""
+        return self.where.sequential or self._token is not None
+
+    def _readable(self) -> Location:
+        if self._token is None:
+            return self.where
+        copy = downloaded(self.where.fs, self.where.path, self._token)
+        if os.path.getsize(copy) != self.size:
+            raise self.where.changed(missing=False)
+        return Location(LocalFileSystem(), copy, self.where.name)
 
     def error(self, cause: str) -> FormatError:
         return self.where.error(cause)
@@ -128,7 +176,8 @@ class File:
     def check(self) -> None:
         self.where.fs.invalidate_cache(self.where.path)
         try:
-            stamp = _stamp(self.where.fs.info(self.where.path))
+            with reaching(self.where.name):
+                stamp = _stamp(self.where.fs.info(self.where.path))
         except (FileNotFoundError, NotADirectoryError):
             raise self.where.changed(missing=True) from None
         if stamp != self.stamp:
@@ -139,7 +188,7 @@ class File:
         """The file's bytes, decompressed if its name says so."""
         self.check()
         try:
-            with self.where.open("rb") as stream:
+            with reaching(self.where.name), self._readable().open("rb") as stream:
                 yield stream
         except _DAMAGE as error:
             # Decompressors report bad data as an OSError with no number.
@@ -153,5 +202,6 @@ def _stamp(info: dict[str, Any]) -> tuple[Any, ...]:
         info["size"],
         info.get("mtime"),
         info.get("ETag"),
+        info.get("CRC"),
         None if "mtime" in info else info.get("created"),
     )

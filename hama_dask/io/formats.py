@@ -1,76 +1,85 @@
 """Which format a file has, and the module that reads or writes it."""
 
 import importlib
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import FormatError
-from .file import Location
+from . import unsupported
+from .file import File, Location
 
-_SUFFIXES = {
-    "store": ("zarr",),
-    "mtx": ("mtx", "mm"),
-    "npy": ("npy",),
-    "npz": ("npz",),
-    "hdf5": ("h5ad", "h5", "hdf5", "hdf"),
-    "parquet": ("parquet", "pq", "parq"),
-    "csv": ("csv", "tsv", "txt"),
+
+class _Format(NamedTuple):
+    suffixes: tuple[str, ...]
+    #: The names of modules. They load on first use, since some bring large libraries.
+    reader: str
+    writer: str | None = None
+    #: The module that adds a matrix to an AnnData file or store.
+    adder: str | None = None
+
+
+_FORMATS = {
+    "store": _Format(("zarr",), "zarr.store", "zarr.store", "zarr.adding"),
+    "mtx": _Format(("mtx", "mm"), "text.mtx", "text.mtx_writing"),
+    "npy": _Format(("npy",), "numpy.npy", "numpy.npy"),
+    "npz": _Format(("npz",), "numpy.npz", "numpy.npz"),
+    "h5ad": _Format(("h5ad",), "hdf5.reading", "hdf5.writing", "hdf5.writing"),
+    "hdf5": _Format(("h5", "hdf5", "hdf", "loom", "nc"), "hdf5.reading"),
+    "parquet": _Format(("parquet", "pq", "parq"), "parquet", "parquet"),
+    "csv": _Format(("csv", "tsv", "txt"), "text.dense", "text.dense"),
+    "matlab": _Format(("mat",), "matlab"),
+    "boeing": _Format(
+        ("hb", "rb", "rua", "rra", "rsa", "rza", "iua", "cua", "csa", "pua", "psa"),
+        "text.harwell_boeing",
+    ),
+    "tenx": _Format(("10x",), "text.tenx"),
 }
-_READERS = {
-    "store": "zarr.store",
-    "mtx": "text.mtx",
-    "npy": "numpy.npy",
-    "npz": "numpy.npz",
-    "hdf5": "hdf5.reading",
-    "parquet": "parquet",
-    "csv": "text.dense",
-}
-_WRITERS = {
-    "store": "zarr.store",
-    "mtx": "text.mtx_writing",
-    "npy": "numpy.npy",
-    "npz": "numpy.npz",
-    "csv": "text.dense",
-}
-_TEXT = ("mtx", "csv")
 
 
 def format_of(suffix: str) -> str | None:
-    return next((name for name, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+    return next((name for name, found in _FORMATS.items() if suffix in found.suffixes), None)
 
 
 def format_to_read(where: Location, given: str | None) -> str:
     suffix = str(given).lower().lstrip(".").partition(".")[0] if given else where.suffix
     name = format_of(suffix)
     if name is None and not given and where.fs.isdir(where.path):
-        name = "store"  # such as cells.zarr/X
-    if name is None:
-        raise where.error(
-            f"unknown format {suffix!r}; name the file, or give a format, as one of "
-            "zarr, mtx, npy, npz, h5ad, h5, parquet, csv"
-        )
-    return _compressible(where, name)
+        name = _format_of_folder(where)
+    if name is not None:
+        return _compressible(where, name)
+    if not given:
+        file, other = File(where), unsupported.format_of_suffix(suffix)
+        if refusal := unsupported.refusal(file) or (other and unsupported.named(file, other)):
+            raise refusal
+    raise where.error(
+        f"unknown format {suffix!r}; name the file, or give a format, as one of "
+        "zarr, mtx, npy, npz, h5ad, h5, parquet, csv, mat, hb"
+    )
+
+
+def _format_of_folder(where: Location) -> str:
+    """A folder such as cells.zarr/X is a store, unless its files say otherwise."""
+    if module("tenx", "reader").matrices_in(where):
+        return "tenx"
+    names = where.fs.ls(where.path, detail=False)
+    return "parquet" if any(name.endswith(".parquet") for name in names) else "store"
 
 
 def format_to_write(where: Location) -> str:
     name = format_of(where.suffix)
-    if name is None or name not in _WRITERS:
+    if name is None or _FORMATS[name].writer is None:
         raise FormatError(
-            f"cannot write {where.name}: end the name with .zarr, .mtx, .npz, .npy or .csv"
+            f"cannot write {where.name}: end the name with .zarr, .h5ad, .mtx, .npz, .npy, "
+            ".parquet or .csv"
         )
     return _compressible(where, name)
 
 
-def reader(name: str) -> Callable[..., Any]:
-    """Modules load on first use, since some bring large libraries."""
-    return importlib.import_module(f".{_READERS[name]}", __package__).read
-
-
-def writer(name: str) -> Any:
-    return importlib.import_module(f".{_WRITERS[name]}", __package__)
+def module(name: str, role: str) -> Any:
+    """A format's "reader", "writer" or "adder"."""
+    return importlib.import_module(f".{getattr(_FORMATS[name], role)}", __package__)
 
 
 def _compressible(where: Location, name: str) -> str:
-    if where.compression and name not in _TEXT:
+    if where.compression and not _FORMATS[name].reader.startswith("text."):
         raise where.error("only text formats (.mtx, .csv) may be compressed")
     return name

@@ -1,6 +1,6 @@
-"""A matrix brought to this process in order, a strip at a time, for formats that are one stream."""
+"""A matrix brought to this process in order, a few rows at a time, for single-stream formats."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -73,6 +73,23 @@ def sparse_in_order(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
             )
 
         yield fetched, counts
+
+
+def triples_in_order(
+    row_blocks: Iterable[list[np.ndarray]], length: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The rows, columns and values in the CSR arrays of row blocks, ``length`` at a time."""
+    top = 0
+    for data, indices, indptr in row_blocks:
+        for start in range(0, len(data), length):
+            stop = min(start + length, len(data))
+            first, last = np.searchsorted(
+                indptr, np.array([start, stop - 1], indptr.dtype), "right"
+            )
+            counts = np.diff(indptr[first - 1 : last + 1].clip(start, stop))
+            rows = np.repeat(np.arange(top + first - 1, top + last), counts)
+            yield rows, indices[start:stop], data[start:stop]
+        top += len(indptr) - 1
 
 
 def _rereadable(blocks: Blocks) -> bool:

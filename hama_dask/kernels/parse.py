@@ -12,6 +12,11 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from .jit import kernel
 from .words import high_product, word_at
 
+#: Slots of fields that are passed over: any text, or any that is not a number.
+SKIPPED, WORDS = -1, -2
+#: The flags of ``parse_lines``.
+NAMED, RAGGED, MISSING, PLAIN_INTEGERS, DOUBTED_COMMENTS, WEIGHT_ATTRIBUTE = 1, 2, 4, 8, 16, 32
+
 _U = np.uint64
 _I: Any = np.int64
 _LEAST, _MOST = -342, 308
@@ -20,6 +25,8 @@ _INF, _NAN, _SIGN = _U(0x7FF << 52), _U(0xFFF << 51), _U(1 << 63)
 _UNSURE = _U(2**64 - 1)
 _NO_VALUE = _U(int.from_bytes(b"#N/A", "little"))
 _BYTE_ORDER_MARK, _NO_BREAK_SPACE = _U(0xBFBBEF), _U(0xA0C2)
+_NA, _ONE = _U(int.from_bytes(b"NA", "little")), _U(0x3FF << 52)
+_WEIGHT_KEY = tuple(_U(int.from_bytes(word, "little")) for word in (b"{'weight", b"ight': "))
 _LOWER = _U(0x202020)
 _NAN_TEXT, _INF_TEXT = (_U(int.from_bytes(word, "little")) for word in (b"nan", b"inf"))
 
@@ -205,7 +212,8 @@ def _text_field(at: int, separator: int) -> tuple[int, int, int]:
             break
         last += 1
     if quoted:
-        return first, last, 0 if _ends_line(last) else last + 1
+        escaped = _byte(last - 1) == 92  # R puts a backslash before a quote inside quotes.
+        return first, last, 0 if _ends_line(last) or escaped else last + 1
     while last > first and (_byte(last - 1) == 32 or _byte(last - 1) == 9):
         last -= 1
     return first, last, last
@@ -222,11 +230,60 @@ def _is_bare(first: int, last: int) -> bool:
 
 
 @kernel
-def count_lines(text: np.ndarray, separator: int, comments: tuple[int, int]) -> int:
-    """How many lines are neither blank nor comments. The text ends with a line break."""
+def _is_plain_integer(at: int, end: int) -> bool:
+    """Whether an integer is spelled as no name would be. 007, +1 and 2E3 are not."""
+    at += _byte(at) == 45
+    digits, _ = _digits(at, _U(0))
+    if digits == at or (_byte(at) == 48 and digits > at + 1):
+        return False
+    stop = _digits(digits + 1, _U(0))[0] if _byte(digits) == 46 else digits
+    if stop == end:
+        return True
+    return (
+        digits == at + 1
+        and stop != digits + 1
+        and _byte(stop) | 32 == 101
+        and _byte(stop + 1) == 43
+    )
+
+
+@kernel
+def _other_value(at: int, separator: int, flags: int) -> tuple[int, np.uint64]:
+    """As ``_number``, for a missing value or NetworkX's ``{}`` and ``{'weight': 2.5}``."""
+    if flags & MISSING:
+        if _byte(at) == separator or _ends_line(at):
+            return at, _NAN
+        if word_at(at) & _U(0xFFFF) == _NA:
+            return at + 2, _NAN
+    if flags & WEIGHT_ATTRIBUTE and _byte(at) == 123:
+        if _byte(at + 1) == 125:
+            return at + 2, _ONE
+        if word_at(at) == _WEIGHT_KEY[0] and word_at(at + 4) << _U(8) == _WEIGHT_KEY[1] << _U(8):
+            end, bits = _number(at + 11, False, 46)
+            if end != 0 and _byte(end) == 125:
+                return end + 1, bits
+    return 0, _U(0)
+
+
+@kernel
+def _has_only_separators(at: int, separator: int) -> bool:
+    while _byte(at) == separator or _byte(at) == 32 or _byte(at) == 9:
+        at += 1
+    return _ends_line(at)
+
+
+@kernel
+def count_lines(
+    text: np.ndarray, separator: int, comments: tuple[int, int], skip_empty: bool
+) -> int:
+    """How many lines are neither blank nor comments. The text ends with a line break.
+
+    With ``skip_empty``, a line of nothing but separators is blank.
+    """
     first, second = np.uint8(comments[0]), np.uint8(comments[1])
+    third = np.uint8(separator) if skip_empty else first
     count = 1
-    doubtful = text[0] <= 32 or text[0] == first or text[0] == second
+    doubtful = text[0] <= 32 or text[0] == first or text[0] == second or text[0] == third
     for start in range(0, len(text) - 1, 192):  # Counts that fit a byte vectorise best.
         before, after = text[start : start + 192], text[start + 1 : start + 193]
         starts = odd = np.uint8(0)
@@ -234,7 +291,8 @@ def count_lines(text: np.ndarray, separator: int, comments: tuple[int, int]) -> 
             a, b = before[k], after[k]
             begins = ((a == 10) | (a == 13)) & (b != 10) & (b != 13)
             starts = np.uint8(starts + begins)
-            odd = np.uint8(odd + (begins & ((b <= 32) | (b == first) | (b == second))))
+            marked = (b <= 32) | (b == first) | (b == second) | (b == third)
+            odd = np.uint8(odd + (begins & marked))
         count += _I(starts)
         doubtful |= odd > 0
         if doubtful:
@@ -243,7 +301,8 @@ def count_lines(text: np.ndarray, separator: int, comments: tuple[int, int]) -> 
         at, count = _I(text.ctypes.data), 0
         end = at + len(text)
         while at < end:
-            count += not _is_blank_or_comment(_skip_blanks(at, separator), comments)
+            empty = skip_empty and _has_only_separators(at, separator)
+            count += not (empty or _is_blank_or_comment(_skip_blanks(at, separator), comments))
             at = _next_line(at)
     return count
 
@@ -257,43 +316,58 @@ def parse_lines(
     filled: int,
     slots: np.ndarray,
     bounds: np.ndarray,
-    named: bool,
     separator: int,
     comments: tuple[int, int],
     point: int,
-    ragged: bool,
+    flags: int,
 ) -> tuple[int, int]:
     """Read the lines of ``text[start:stop]`` into the rows of ``out``, from row ``filled`` on.
 
     The text ends with a line break. A line's field f goes to column k = ``slots[f]``, or is passed
-    over if that is -1; so are any further fields, if ``ragged``. Column k is an integer from
-    ``bounds[k, 0]`` to ``bounds[k, 1]``, stored less ``bounds[k, 2]``; or if ``named`` a name,
+    over if that is negative; so are any further fields, if ``RAGGED``. Column k is an integer from
+    ``bounds[k, 0]`` to ``bounds[k, 1]``, stored less ``bounds[k, 2]``; or if ``NAMED`` a name,
     stored as its offset · 2³² + its length. Columns past ``bounds`` are floats, stored as their
-    bits. Fields are parted by the byte ``separator``, or by blanks if that is -1.
+    bits. Fields are parted by the byte ``separator``, or by blanks if that is -1. With
+    ``DOUBTED_COMMENTS`` it stops at a comment. ``io.text.table.Table`` explains the other flags.
 
     Gives the offset of the first line not read, and the rows now filled.
     """
     base = _I(text.ctypes.data)
     at, end = base + start, base + stop
     fields, integers = len(slots), len(bounds)
+    names, plain = integers if flags & NAMED else 0, flags & PLAIN_INTEGERS != 0
+    bare_point = -1 if point == separator else point  # Such numbers stand in quotes.
     while at < end and filled < len(out):
         line = at
         at = _skip_blanks(at, separator)
         if _is_blank_or_comment(at, comments):
+            if flags & DOUBTED_COMMENTS and not _ends_line(at):
+                return line - base, filled
             at = _next_line(at)
             continue
+        if _byte(at) == separator and _has_only_separators(at, separator):
+            return line - base, filled
         for field in range(fields):
             slot = slots[field]
-            if slot < 0 or (named and slot < integers):
+            if slot < names:
                 first, last, after = _text_field(at, separator)
                 if after == 0 or (slot >= 0 and not _is_bare(first, last)):
+                    return line - base, filled
+                if slot == WORDS and (_byte(first) < 65 or _number(first, False, point)[0] != 0):
                     return line - base, filled
                 value = (first - base) << 32 | (last - first)
             else:
                 after, bits = _digits(at, _U(0)) if slot < integers else (at, _U(0))
-                if not (0 < after - at < 19 and _byte(after) <= 44 and _byte(after) != point):
+                short = 0 < after - at < 19 and (_byte(at) != 48 or after - at == 1)
+                if not (short and (_byte(after) <= 44 or _byte(after) == separator)):
                     quoted = _byte(at) == 34
-                    after, bits = _number(at + quoted, slot < integers, point)
+                    mark = 46 if slot < integers else point if quoted else bare_point
+                    after, bits = _number(at + quoted, slot < integers, mark)
+                    if slot >= integers:
+                        if after == 0 and not quoted:
+                            after, bits = _other_value(at, separator, flags)
+                    elif after != 0 and plain and not _is_plain_integer(at + quoted, after):
+                        after = 0
                     if after == 0 or (quoted and _byte(after) != 34):
                         return line - base, filled
                     after += quoted
@@ -313,7 +387,7 @@ def parse_lines(
                 at = _skip_blanks(at + 1, separator)
             elif separator >= 0 or at == after:
                 return line - base, filled
-            if field == fields - 1 and not ragged and not _ends_line(at):
+            if field == fields - 1 and not flags & RAGGED and not _ends_line(at):
                 return line - base, filled
         at = _next_line(at)
         filled += 1

@@ -37,16 +37,22 @@ _POWERS = np.array([_power_of_ten(k) for k in range(_LEAST, _MOST + 1)], np.uint
 
 
 def printed(
-    words: Array, width: int, first: int, integers: int, unsigned: bool, separator: str
+    words: Array,
+    width: int,
+    first: int,
+    integers: int,
+    unsigned: bool,
+    separator: str,
+    marked: bool,
 ) -> memoryview:
     """Lines of ``width`` numbers, from field ``first`` of a line on.
 
-    A line has ``integers`` 64-bit integers, and then float64s. With a
-    separator other than a blank, whole floats end in ".0", from which readers guess their type.
+    A line has ``integers`` 64-bit integers, and then float64s. If ``marked``, whole floats end in
+    ".0", from which readers guess their type.
     """
     bits = frozen(words).reshape(-1).view(np.uint64)
     text = np.empty(len(bits) * _WIDEST + SLACK, np.uint8)
-    return text[: _print(bits, width, first, integers, unsigned, ord(separator), text)].data
+    return text[: _print(bits, width, first, integers, unsigned, ord(separator), marked, text)].data
 
 
 @kernel
@@ -147,8 +153,9 @@ def _put_float(text: Array, at: int, bits: np.uint64, marked: bool) -> int:
 
 @kernel
 def _print(
-    words: Array, width: int, field: int, integers: int, unsigned: bool, separator: int, text: Array
-) -> int:
+    words: Array, width: int, field: int, integers: int, unsigned: bool, separator: int,
+    marked: bool, text: Array,
+) -> int:  # fmt: skip
     base, at = _I(text.ctypes.data), 0
     for bits in words:
         if field < integers:
@@ -157,7 +164,7 @@ def _print(
             at += negative
             at += _put_integer(base + at, _U(0) - bits if negative else bits)
         else:
-            at = _put_float(text, at, bits, separator != 32)
+            at = _put_float(text, at, bits, marked)
         field = field + 1 if field + 1 < width else 0
         text[_U(at)] = separator if field else 10
         at += 1

@@ -34,6 +34,10 @@ def scratch_folder() -> str:
     return os.fspath(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
+class ScratchError(OSError):
+    """Scratch data could not be written."""
+
+
 class Scratch:
     """A file of numbered records, each a tuple of arrays that is written once.
 
@@ -129,7 +133,7 @@ class Scratch:
             raise self._explain(self._failure)
 
     def _explain(self, error: OSError) -> OSError:
-        return OSError(
+        return ScratchError(
             error.errno,
             f"cannot write scratch data in {self.folder}: {error.strerror or error}; free some "
             "space, raise hama.memory, or set Dask's temporary-directory to a larger disk",

@@ -16,7 +16,7 @@ from tests.support import random_sparse
         ("taken.mtx", FileExistsError, "overwrite"),
         ("absent/a.zarr", FileNotFoundError, "no folder"),
         ("a.xlsx", hd.FormatError, "end the name"),
-        ("a.h5ad", hd.FormatError, "end the name"),
+        ("a.h5", hd.FormatError, "end the name"),
         ("a.npy.gz", hd.FormatError, "compressed"),
     ],
 )
@@ -39,7 +39,7 @@ def test_formats_and_their_options(tmp_path):
     with pytest.raises(hd.FormatError, match="unknown format 'dat'"):
         hd.read(tmp_path / "a[1].dat")
     with pytest.raises(hd.InputError, match="key does not apply"):
-        hd.read(tmp_path / "a[1].dat", "X", "csv")
+        hd.read(tmp_path / "a[1].dat", "X", "mtx")
 
 
 @pytest.mark.parametrize("suffix", ["zarr", "mtx", "npz"])

@@ -22,7 +22,7 @@ def by_kernel(fields, bounds):
     """The bits of each field, or None where the kernel leaves it to Python."""
     raw = np.frombuffer(bytearray("\n".join(fields).encode() + b"\n" + b"7" * SLACK), np.uint8)
     out, at, row, left = np.zeros((len(fields), 1), np.int64), 0, 0, set()
-    rules = np.zeros(1, np.int64), bounds, False, -1, (35, 35), 46, False
+    rules = np.zeros(1, np.int64), bounds, -1, (35, 35), 46, 0
     while True:
         at, row = parse_lines(raw, at, len(raw) - SLACK, out, row, *rules)
         if row == len(fields):
@@ -84,7 +84,7 @@ def test_lines_are_counted_but_for_blank_ones_and_comments(texts):
     content = "".join(texts) + "\n"
     raw = np.frombuffer(bytearray(content.encode() + bytes(SLACK)), np.uint8)[:-SLACK]
     want = sum(line.strip()[:1] not in "#" for line in content.splitlines())
-    assert count_lines(raw, -1, (35, 35)) == want
+    assert count_lines(raw, -1, (35, 35), True) == want
 
 
 GOOD = {

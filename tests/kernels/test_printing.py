@@ -10,7 +10,9 @@ from hama_dask.kernels.printing import printed
 def text(values, width=1, first=0, separator=" "):
     integers = width * (values.dtype.kind in "iu")
     unsigned = values.dtype.kind == "u"
-    return bytes(printed(values, width, first, integers, unsigned, separator)).decode()
+    return bytes(
+        printed(values, width, first, integers, unsigned, separator, separator != " ")
+    ).decode()
 
 
 def test_floats_get_the_digits_of_repr(rng):

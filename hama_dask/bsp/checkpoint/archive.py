@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import FormatError, InputError
 from ...io.file import Location
+from ...io.filesystems import reaching
 from ...io.output import beside, new_file
 from ..messages.exchange import raw
 
@@ -33,19 +34,22 @@ class Archive:
 
     def __init__(self, folder: Location) -> None:
         self.url, self.fs, self.folder = folder.name, folder.fs, folder.path
-        self.file = Location(self.fs, posixpath.join(folder.path, _FILE), f"{self.url}/{_FILE}")
+        self.file = folder / _FILE
 
     def prepare(self) -> None:
         """Find out now, not hours later, whether we can write. Clears drafts left by a crash."""
         try:
-            if self.fs.isfile(self.folder):
-                raise NotADirectoryError("it is a file, and a checkpoint needs a folder")
-            self.fs.makedirs(self.folder, exist_ok=True)
-            self.fs.pipe_file(beside(self.file, "partial"), b"")
-            self.fs.invalidate_cache()
-            for path in self.fs.ls(self.folder, detail=False):
-                if fnmatch(posixpath.basename(path), f".{_FILE}.*.partial"):
-                    self.fs.rm_file(path)
+            with reaching(self.url):
+                if self.fs.isfile(self.folder):
+                    raise NotADirectoryError("it is a file, and a checkpoint needs a folder")
+                # Object stores need no folders, and asking for one would create a mistyped bucket.
+                if not self.fs.async_impl:
+                    self.fs.makedirs(self.folder, exist_ok=True)
+                self.fs.pipe_file(beside(self.file, "partial"), b"")
+                self.fs.invalidate_cache()
+                for path in self.fs.ls(self.folder, detail=False):  # fsspec lists with "/".
+                    if fnmatch(posixpath.basename(path), f".{_FILE}.*.partial"):
+                        self.fs.rm_file(path)
         except OSError as error:
             raise InputError(f"cannot write a checkpoint to {self.url}: {error}") from error
 
@@ -57,11 +61,17 @@ class Archive:
     def read(self) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]] | None]:
         """The header and the arrays, if there is a checkpoint. Using them wrongly means damage."""
         self.fs.invalidate_cache(self.folder)
-        if not self.fs.exists(self.file.path):
+        with reaching(self.url):
+            exists = self.fs.exists(self.file.path)
+        if not exists:
             yield None
             return
         try:
-            with self.fs.open(self.file.path, "rb") as file, np.lib.npyio.NpzFile(file) as members:
+            with (
+                reaching(self.url),
+                self.file.open("rb") as file,
+                np.lib.npyio.NpzFile(file) as members,
+            ):
                 header = json.loads(bytes(members[_HEADER]))
                 if header["format"] != FORMAT:
                     raise ValueError("it is in another format")
@@ -80,7 +90,7 @@ class Archive:
             ) from error
 
     def remove(self) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), reaching(self.url):
             self.fs.rm_file(self.file.path)
 
 

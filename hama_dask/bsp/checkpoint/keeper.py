@@ -7,6 +7,7 @@ and written by the caller's process, so workers need neither its folder nor its 
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,7 +92,8 @@ class Keeper:
         if results["reason"] in _WORTH_RESUMING:
             self._write({"history": results["history"]}, {"x0": (results["x"], "v")})
         elif self._written:  # It would only lead the next run astray.
-            self.archive.remove()
+            with self._warning_on_failure():
+                self.archive.remove()
 
     def _require_same(self, system: dict[str, Any]) -> None:
         if other := [what for what, ours in self.system.items() if system[what] != ours]:
@@ -114,9 +116,14 @@ class Keeper:
         }
         streams = {name: Stream(a.shape, a.dtype, [a]) for name, a in arrays.items()}
         streams |= {name: Stream(x.shape, x.dtype, _chunks(x)) for name, (x, _) in vectors.items()}
-        try:
+        with self._warning_on_failure():
             self.archive.write(header, streams)
             self._written = True
+
+    @contextmanager
+    def _warning_on_failure(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:  # The run is worth more than its checkpoint.
             message = f"could not write the checkpoint in {self.archive.url}: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)

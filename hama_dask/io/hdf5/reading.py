@@ -1,9 +1,12 @@
 """HDF5 datasets, and the matrices in .h5ad files."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from math import prod
 from operator import itemgetter
@@ -17,7 +20,8 @@ from ..arrays import Array, Ranges, touched
 from ..file import File, Location, locate
 from ..numpy.npy import RawArray, read_into
 from ..stored import Stored
-from ..tree import choose_key, tree_blocks, tree_labels
+from ..tree import choose_key, tree_blocks
+from ..tree_labels import tree_labels
 
 # HDF5's numbers for two of its filters.
 _GZIP, _SHUFFLE = 1, 2
@@ -27,7 +31,7 @@ _MOST_CHUNKS = 1 << 17
 
 def read(where: Location, key: str | None = None) -> Stored:
     file = File(where)
-    with _opened(file) as root:
+    with opened(file) as root:
         if root.mode != "r":  # The caller has it open for writing.
             root.flush()
             file = File(where)
@@ -38,9 +42,11 @@ def read(where: Location, key: str | None = None) -> Stored:
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def opened(file: File) -> Iterator[Any]:
     h5py = import_extra("h5py", "hdf5")
     with file.open() as stream:
+        if stream.read(3) == b"CDF":
+            raise file.error("this is netCDF 3; save it with xarray as netCDF 4 or Zarr")
         # By name, h5py shares the file with a caller who has it open, and reads it faster.
         try:
             with h5py.File(file.where.path if file.where.local else stream, "r") as root:
@@ -51,6 +57,29 @@ def _opened(file: File) -> Iterator[Any]:
             raise file.error(f"the file is damaged ({error})") from error
 
 
+def _require_readable(file: File, dataset: Any) -> None:
+    """Refuse a dataset whose values are out of reach: HDF5 might crash, or give fill values."""
+    h5py, settings = import_extra("h5py", "hdf5"), dataset.id.get_create_plist()
+    if (dataset.is_virtual or dataset.external) and not file.where.local:
+        raise file.error(
+            f"{dataset.name} is a virtual or external dataset, whose values are in other files, so "
+            "it cannot be read through a URL; read it from a local folder that has them all"
+        )
+    for source in dataset.virtual_sources() if dataset.is_virtual else ():
+        name, folder = source.file_name, os.path.dirname(file.where.path)
+        places = name, os.path.join(folder, name), os.path.join(folder, os.path.basename(name))
+        if name != "." and "%" not in name and not any(map(os.path.exists, places)):
+            raise file.error(f"the virtual dataset {dataset.name} needs {name}, which is missing")
+    for number, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number) and find_spec("hdf5plugin"):
+            import_module("hdf5plugin")  # Importing it registers its filters.
+        if not h5py.h5z.filter_avail(number):
+            raise file.error(
+                f"{dataset.name} needs HDF5 filter {number} {name.decode(errors='replace')!r}, "
+                "which is not installed; most filters come with: pip install hdf5plugin"
+            )
+
+
 def _array(file: File, root: Any, dataset: Any) -> Array:
     """A dataset for tasks to read.
 
@@ -58,7 +87,10 @@ def _array(file: File, root: Any, dataset: Any) -> Array:
     values are.
     """
     if dataset.file != root:  # A link leads to another file, in which it has another name.
+        if not file.where.local:
+            raise file.error("a link to another file cannot be followed through a URL")
         file = File(locate(dataset.file.filename))
+    _require_readable(file, dataset)
     h5py, shape, dtype = import_extra("h5py", "hdf5"), dataset.shape or (), dataset.dtype
     general = _Dataset(file, dataset.name, shape, dtype, dataset.chunks)
     usual = dtype.kind in "iufc" and dataset.id.get_type() == h5py.h5t.py_create(dtype)
@@ -105,8 +137,9 @@ class _Dataset:
     chunks: tuple[int, ...] | None
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
-        with _opened(self.source) as root:
-            out[...] = root[self.name][ranges]
+        with opened(self.source) as root:
+            _require_readable(self.source, dataset := root[self.name])
+            out[...] = dataset[ranges]
 
 
 @dataclass
@@ -152,5 +185,5 @@ class _Chunks:
 
 
 def _labels(file: File, key: str, axis: int) -> np.ndarray | None:
-    with _opened(file) as root:
+    with opened(file) as root:
         return tree_labels(root, key, axis, itemgetter(()))

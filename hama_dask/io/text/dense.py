@@ -1,11 +1,9 @@
-"""Dense matrices as delimited text, a row a line."""
+"""Matrices as delimited text: dense with a row on each line, or sparse with an entry on each."""
 
-import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
-from typing import BinaryIO
+from itertools import accumulate, chain
+from typing import Any, BinaryIO
 
 import numpy as np
 from dask.task_spec import Task
@@ -13,116 +11,80 @@ from dask.task_spec import Task
 from ...blocks.graphs import constant, extend, new_name
 from ...blocks.grid import Blocks
 from ...blocks.sizes import block_count
-from ...shuffle.entries import routed_rows
+from ...errors import InputError
+from ...kernels.parse import SKIPPED
+from ...shuffle.entries import batch_length, routed_rows
 from ...shuffle.route import Parcel
+from ..columns import Column
 from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
 from ..in_order import dense_in_order
+from ..limits import matrix_shape
 from ..stored import Stored
+from ..triples import from_batches
+from .dense_layout import YEARS, dense_layout
+from .edges import EdgeText, describe_triples
+from .layout import TextOptions
 from .lines import Span, byte_spans, error_at, lines
 from .printer import dense_jobs, write_text
-from .table import (
-    Table,
-    batches,
-    count_rows,
-    has_decimal_commas,
-    is_number,
-    separator_of,
-    top_lines,
-)
-
-# A field that is a number, or a mistyped or missing one, and so no column's name.
-_NOT_A_NAME = re.compile(r"[-+−$€£(]?\.?\d.*|n/?a|#.*|null|none|true|false|[-?]|", re.I)
-_MOST_TITLES = 12
+from .table import Table, batches, count_rows
 
 
-@dataclass(frozen=True)
-class _Layout:
-    table: Table
-    body: int
-    names: list[str] | None
-
-
-def read(where: Location, header: bool | None = None) -> Stored:
-    file = File(where)
-    layout = _layout(file, header)
+def read(
+    where: Location,
+    key: str | None = None,
+    shape: tuple[int, int] | None = None,
+    index_col: Column | None = None,
+    header: bool | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    comment: str | None = None,
+) -> Stored:
+    file, options = File(where), TextOptions(header, sep, decimal, comment)
     size = file.size * (8 if where.compression else 1)
-    blocks = whole_if_small(size, _blocks(file, layout, scanner(size)))
-    return Stored(blocks, partial(_labels, file, layout))
-
-
-def _layout(file: File, header: bool | None) -> _Layout:
-    """What the first lines say of the rest. Above the numbers may be titles, and then a header."""
-    top = top_lines(file, "#")
-    if not top:
-        raise file.error("the file is empty")
-    table = Table(0, separator=separator_of(top))
-    rows = [table.split(file, line) for line in top]
-    above = _lines_above(rows, header)
-    if above == len(top):
-        raise error_at(file, top[-1].start, "no line of numbers has come yet")
-    names, body = (rows[above - 1] if above else None), rows[above:]
-    if header is None and names is None and _looks_numbered(body):
-        raise error_at(
-            file,
-            top[0].start,
-            "this may be a row, or columns numbered by pandas; pass header=False or header=True "
-            "(--no-header or --header in convert)",
-        )
-    first = body[0][: _filled(body[0])]
-    labelled = (
-        names is not None
-        and len(first) > 1
-        and (
-            (not names[0] and all(names[1:]) and len(names) == len(body[0]))
-            or not any(_NOT_A_NAME.fullmatch(row[0]) or is_number(row[0]) for row in body)
-        )
+    if key is not None or shape is not None:
+        if index_col is not None:
+            raise InputError("index_col does not apply to triples")
+        text = describe_triples(file, options, key)
+        return Stored(whole_if_small(size, _sparse_blocks(text, shape, scanner(size))))
+    layout, labels = dense_layout(file, options, index_col)
+    literal = index_col is False or sep is not None
+    table = layout.table(
+        layout.width - (labels is not None),
+        [k for k in range(layout.width) if k != labels],
+        leading=() if labels is None else (*range(labels), SKIPPED),
+        empty_rows="skip" if labels is not None else "read" if literal else "refuse",
     )
-    width = len(first) - labelled
-    if names is not None:
-        names = names[: _filled(names)]
-        names = names[1:] if labelled and len(names) > width else names
-        if len(names) > max(width, 1) and table.separator is not None:
-            cause = f"expected {len(names)} numbers, as in the header, but found {width}"
-            raise error_at(file, top[above].start, cause)
-    comma = table.separator != "," and any(map(has_decimal_commas, body))
-    table = replace(
-        table, width=max(width, 1), leading=(-1,) * labelled, point="," if comma else "."
+    body = layout.body(table, named=False) or 0
+    names = layout.names and [str(name) for k, name in enumerate(layout.names) if k != labels]
+    blocks = whole_if_small(size, _blocks(file, table, body, scanner(size)))
+    return Stored(blocks, partial(_labels, file, table, body, names))
+
+
+def _sparse_blocks(text: EdgeText, shape: Any, scan: Scan) -> Blocks:
+    where = text.file.where
+    spans = (
+        [] if text.body is None else byte_spans(text.file, text.body, block_count(text.file.size))
     )
-    return _Layout(table, top[above].start, names if names and len(names) == width else None)
+    readers = [partial(_triples, text, span, batch_length()) for span in spans]
+    sizes = (None, None) if shape is None else matrix_shape(where, shape)
+    return from_batches("read-csv", where, readers, np.dtype(float), sizes, scan)
 
 
-def _filled(fields: list[str]) -> int:
-    """How many fields there are, but for empty ones at the end."""
-    return max((k + 1 for k, field in enumerate(fields) if field), default=0)
+def _triples(text: EdgeText, span: Span, length: int, count: int) -> Iterator[Parcel]:
+    for batch in text.edges(span, length, None):
+        yield (batch if len(batch) == 3 else (*batch, np.ones(len(batch[0]))))[:count]
 
 
-def _lines_above(rows: list[list[str]], header: bool | None) -> int:
-    if header is False:
-        return 0
-    count = 0
-    for row in rows[:_MOST_TITLES]:
-        named = not any(map(is_number, row)) and not all(map(_NOT_A_NAME.fullmatch, row))
-        # pandas leaves the corner empty, whatever the columns are called.
-        cornered = not count and not row[0] and row[1:] == list(map(str, range(len(row) - 1)))
-        if not (named or (cornered and len(row) > 1) or (count and not any(row))):
-            break
-        count += 1
-    return max(count, 1) if header else count
-
-
-def _looks_numbered(rows: list[list[str]]) -> bool:
-    numbered = len(rows[0]) > 1 and rows[0] == list(map(str, range(len(rows[0]))))
-    return numbered and len(rows) > 1 and all(not f.lstrip("-").isdigit() for f in rows[1])
-
-
-def _blocks(file: File, layout: _Layout, scan: Scan) -> Blocks:
-    table, dtype = layout.table, np.dtype(float)
-    spans = byte_spans(file, layout.body, block_count(file.size))
+def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:
+    dtype = np.dtype(float)
+    spans = byte_spans(file, body, block_count(file.size))
     counts = scan("count-rows", [Task(None, count_rows, file, span, table) for span in spans])
+    if not any(counts):
+        raise file.error("no line of numbers has come yet")
     nbytes = 8 * sum(counts) * table.width
     most = max(1, -(-sum(counts) // block_count(nbytes)))
-    if file.where.compression or max(counts) > 2 * most:  # Each span then makes several blocks.
+    if file.sequential or max(counts) > 2 * most:  # Each span then makes several blocks.
         heights = [[min(most, count - top) for top in range(0, count, most)] for count in counts]
         firsts = accumulate(map(len, heights), initial=0)
         sources = [
@@ -160,15 +122,34 @@ def _only(parcels: Iterable[Parcel]) -> np.ndarray:
     return block
 
 
-def _labels(file: File, layout: _Layout, axis: int) -> np.ndarray | None:
+def _labels(
+    file: File, table: Table, body: int, names: list[str] | None, axis: int
+) -> np.ndarray | None:
     if axis == 1:
-        return None if layout.names is None else np.array(layout.names, object)
-    if not layout.table.leading:
+        return None if names is None else np.array(names, object)
+    if not table.leading:
         return None
-    rows = (layout.table.split(file, line) for line in lines(file, (layout.body, None)))
-    return np.array([row[0] for row in rows if row], object)
+    labels = []
+    for line in lines(file, (body, None)):
+        try:
+            if (fields := table.fields(line.text, named=False)) is not None:
+                labels.append(str(fields[len(table.leading) - 1]))
+        except (ValueError, IndexError) as error:
+            raise error_at(file, line.start, error) from None
+    return np.array(labels, object)
 
 
 def write(blocks: Blocks, stream: BinaryIO, separator: str) -> None:
     """Write a dense, real matrix, with no header."""
-    write_text(dense_jobs(dense_in_order(blocks, axis=0), blocks.shape[1], separator), stream)
+    strips = dense_in_order(blocks, axis=0)
+    first = next(strips)
+    if blocks.dtype.kind != "f" and _may_seem_labelled(first):
+        stream.write(b"+")  # No header or index starts so, and every reader of numbers allows it.
+    write_text(dense_jobs(chain([first], strips), blocks.shape[1], separator, True), stream)
+
+
+def _may_seem_labelled(top: np.ndarray) -> bool:
+    """Whether integers that start like this could be taken for a header or for row numbers."""
+    if int(top[0, 0]) in YEARS:
+        return top.shape[1] > 1 and int(top[0, 1]) in YEARS
+    return bool(top[0, 0] == 0 and (min(top.shape) < 2 or top[0, 1] == 1 or top[1, 0] == 1))

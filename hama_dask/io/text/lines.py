@@ -55,7 +55,7 @@ def error_at(file: File, offset: int, cause: object) -> FormatError:
 
 def byte_spans(file: File, start: int, count: int) -> list[Span]:
     """Shares of the file from ``start`` on. A compressed file can only be read as one."""
-    if file.where.compression:
+    if file.sequential:
         return [(start, None)]
     return list(pairwise(start + (file.size - start) * k // count for k in range(count + 1)))
 

@@ -46,7 +46,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
     if header.sparse:
         refuse_empty_rows(file.where, shape, dtype, mirrored)
     sample = np.empty(0, np.int64)
-    if file.where.compression and loose > holding_room() // 4:
+    if file.sequential and loose > holding_room() // 4:
         [sample] = scan("sample-rows", [Task(None, _survey, file, header)])
     count = block_count(loose)
     shares = byte_spans(file, header.body, count)
@@ -61,7 +61,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
         ]
 
     if header.sparse:
-        if count > 1 and not file.where.compression:
+        if count > 1 and not file.sequential:
             sample = _sample(file, header, count)
         heights, nnz = sampled_heights(sample, mirrored, shape, dtype)
         tasks = sources(_deal_entries, heights, [0] * len(shares))

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...errors import FormatError
 from ..file import File
+from .fields import parse_integer, shown
 from .lines import Line, error_at, lines
-from .table import INT64, Table, parse_integer, quoted
+from .table import INT64, Table
 
 _FIELDS = {
     "real": np.float64,
@@ -52,7 +53,7 @@ class Header:
         if self.dtype.kind != "f" and self.field != "complex":
             integers.append(("value", *(INT64 if self.field == "integer" else (0, 2**64 - 1, 0))))
         values = {"pattern": 0, "complex": 2}.get(self.field, 1)
-        return Table(self.indices + values, tuple(integers), comments="%")
+        return Table(self.indices + values, tuple(integers))
 
 
 def read_header(file: File) -> Header:
@@ -83,13 +84,13 @@ def read_header(file: File) -> Header:
 def _banner(line: str) -> list[str]:
     first, *words = line.lower().lstrip(" \t%").split() or [""]
     if first != "matrixmarket" or "%" not in line or len(words) != 4:
-        found = f"found {quoted(line)}" if line else "the file is empty"
+        found = f"found {shown(line)}" if line else "the file is empty"
         raise ValueError(
             f"expected a banner such as '%%MatrixMarket matrix coordinate real general'; {found}"
         )
     for word, known in zip(words, _WORDS, strict=True):
         if word not in known:
-            raise ValueError(f"the banner says {quoted(word)}, not one of {', '.join(known)}")
+            raise ValueError(f"the banner says {shown(word)}, not one of {', '.join(known)}")
     if words[1:3] == ["array", "pattern"] or words[2:] == ["unsigned-integer", "skew-symmetric"]:
         raise ValueError(f"the banner's words do not go together: {' '.join(words[1:])}")
     return words
@@ -98,7 +99,7 @@ def _banner(line: str) -> list[str]:
 def _sizes(line: str, vector: bool, sparse: bool, symmetry: str) -> tuple[tuple[int, int], int]:
     names = ["rows", *(() if vector else ["columns"]), *(["entries"] if sparse else ())]
     if len(line.split()) != len(names):
-        found = quoted(line) if line else "the end of the file"
+        found = shown(line) if line else "the end of the file"
         raise ValueError(f"expected a size line of {', '.join(names)}; found {found}")
     sizes = {
         name: parse_integer(field, f"number of {name}", 0, 2**62)

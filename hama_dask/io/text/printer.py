@@ -39,7 +39,9 @@ def printed_dtype(dtype: np.dtype) -> np.dtype:
     return dtype if dtype == np.uint64 else np.dtype(np.int64)
 
 
-def dense_jobs(strips: Iterable[np.ndarray], width: int, separator: str) -> Iterator[Job]:
+def dense_jobs(
+    strips: Iterable[np.ndarray], width: int, separator: str, marked: bool
+) -> Iterator[Job]:
     """The values of one strip after another, row by row, in lines of ``width`` numbers."""
     done = 0
     for strip in strips:
@@ -48,11 +50,13 @@ def dense_jobs(strips: Iterable[np.ndarray], width: int, separator: str) -> Iter
         for top in range(0, rows, height):
             for left in range(0, columns, JOB_LENGTH):
                 values = strip[top : top + height, left : left + JOB_LENGTH]
-                yield partial(_dense_text, values, width, done % width, separator)
+                yield partial(_dense_text, values, width, done % width, separator, marked)
                 done += values.size * (2 if strip.dtype.kind == "c" else 1)
 
 
-def _dense_text(values: np.ndarray, width: int, first: int, separator: str) -> memoryview:
+def _dense_text(
+    values: np.ndarray, width: int, first: int, separator: str, marked: bool
+) -> memoryview:
     values = np.ascontiguousarray(values, printed_dtype(values.dtype))
     integers = width if values.dtype.kind in "iu" else 0
-    return printed(values, width, first, integers, values.dtype.kind == "u", separator)
+    return printed(values, width, first, integers, values.dtype.kind == "u", separator, marked)

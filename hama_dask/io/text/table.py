@@ -1,28 +1,30 @@
-"""Tables of numbers in text files: what their first lines say, and their values in batches."""
+"""The lines of a text file as rows of numbers. Each fits the table's layout, or is an error."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
+from ...kernels import parse
 from ...kernels.names import Names
-from ...kernels.parse import count_lines, parse_lines
+from ...kernels.parse import WORDS
+from ..columns import advice
 from ..file import File
-from .lines import Line, Span, buffers, error_at, line_at, lines
+from .fields import PLAIN_INTEGER, is_missing, is_number, parse_integer, parse_real, shown, split
+from .lines import Span, buffers, error_at, line_at
 
 INT64 = (-(2**63), 2**63 - 1, 0)
 
-# The lines that decide a layout: fewer, if they are this long.
-_TOP, _TOP_BYTES = 50, 1 << 20
-_BLANKS = " \t\N{NO-BREAK SPACE}"
 _CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+e[-+]?\d+)", re.I)
-_FIELD = re.compile(r'"([^"]*)"(?![^ \t])|([^ \t]+)')
-_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
+_PERCENT_ENCODED = re.compile(r"%[2-9A-F][0-9A-F]")
+
+
+def is_marked(text: str, marks: str) -> bool:
+    """Whether a line starts like a comment, which a spreadsheet's #N/A does not."""
+    return text.startswith(tuple(marks)) and not _CELL_ERROR.match(text)
 
 
 @dataclass(frozen=True)
@@ -32,135 +34,132 @@ class Table:
     width: int
     #: For each integer: its name, its least and greatest value, and what to take off it.
     integers: tuple[tuple[str, int, int, int], ...] = ()
+    #: Which number each of the first fields is, or ``SKIPPED`` or ``WORDS``. The rest are in order.
+    leading: tuple[int, ...] = ()
     separator: str | None = None
-    #: One or two characters that start a comment.
-    comments: str = "#"
     #: The decimal mark.
     point: str = "."
-    #: Which number each of the first fields is, or -1 to pass it over. The rest come in order.
-    leading: tuple[int, ...] = ()
-    #: Whether more fields may follow the numbers.
+    #: Up to two characters that start a comment.
+    comments: str = "%"
+    #: Whether those are only a guess, so that a comment which would also be a valid row is refused.
+    guessed_comments: bool = False
+    #: Whether more fields may follow the last that is needed.
     ragged: bool = False
+    #: Whether an empty field, NA and the like are NaN. If not, they are errors.
+    missing: bool = False
+    #: Whether an integer must be spelled in a way that no name would be.
+    plain_integers: bool = False
+    #: The last field is a dictionary from NetworkX, with the number under this key.
+    attribute: str | None = None
+    #: What becomes of a line with nothing but separators.
+    empty_rows: Literal["skip", "read", "refuse"] = "skip"
+    #: What to add to the error about a line with too many or too few fields.
+    hint: str = ""
 
     @cached_property
     def slots(self) -> np.ndarray:
         """As ``leading``, for all fields."""
-        rest = np.arange(max(self.leading, default=-1) + 1, self.width)
+        rest = np.arange(max([-1, *self.leading]) + 1, self.width)
         return np.concatenate([np.array(self.leading, np.int64), rest])
 
     @property
     def marks(self) -> tuple[int, tuple[int, int]]:
         """The separator and the comment characters, as the kernels take them."""
-        comments = ord(self.comments[0]), ord(self.comments[-1])
-        return ord(self.separator) if self.separator else -1, comments
+        first, last = (
+            map(ord, self.comments[:1] + self.comments[-1:]) if self.comments else (-1, -1)
+        )
+        return ord(self.separator) if self.separator else -1, (first, last)
 
-    def split(self, file: File, line: Line) -> list[str]:
-        """A line's fields; none, if it is blank or a comment."""
-        text = line.text.strip(" " if self.separator == "\t" else " \t")
-        if not text or _is_comment(text, self.comments):
-            return []
-        if self.separator is None:
-            return [inside or bare for inside, bare in _FIELD.findall(text)]
-        if '"' not in text:
-            return [field.strip(_BLANKS) for field in text.split(self.separator)]
+    def flags(self, named: bool) -> int:
+        doubted = self.guessed_comments and self._starts_with_name(named)
+        return (
+            parse.NAMED * named
+            + parse.RAGGED * self.ragged
+            + parse.MISSING * self.missing
+            + parse.PLAIN_INTEGERS * self.plain_integers
+            + parse.DOUBTED_COMMENTS * doubted
+            + parse.WEIGHT_ATTRIBUTE * (self.attribute == "weight")
+        )
+
+    def fields(self, text: str, named: bool) -> list[str] | None:
+        """A line's fields; None if it is blank or a comment. A ValueError says what is wrong."""
+        blanks = " \t".replace(self.separator or "\n", "")
+        if not (text := text.strip(blanks)):
+            return None
+        if is_marked(text, self.comments):
+            if not (self.guessed_comments and self.could_be_row(text, named)):
+                return None
+            if not _PERCENT_ENCODED.match(text):
+                options = advice("comment=''", f"comment={text[0]!r}")
+                raise ValueError(f"{shown(text)} may be data or a comment; {options}")
+        if not text.strip(blanks + (self.separator or "")):
+            if self.empty_rows == "skip":
+                return None
+            if self.empty_rows == "refuse":
+                raise ValueError(
+                    "every field is empty. Remove the line; or if it is a row of missing values, "
+                    + advice("index_col=False")
+                )
+        return split(text, self.separator)
+
+    def could_be_row(self, text: str, named: bool) -> bool:
+        """Whether a line that starts like a comment would also fit the table."""
+        if not self._starts_with_name(named):
+            return False
         try:
-            [fields] = csv.reader(
-                [text], delimiter=self.separator, skipinitialspace=True, strict=True
-            )
-        except csv.Error as error:
-            raise error_at(file, line.start, f"the quotes do not pair up ({error})") from None
-        return [field.strip(_BLANKS) for field in fields]
+            self.numbers(split(text, self.separator), Names() if named else None)
+        except ValueError:
+            return False
+        return True
+
+    def _starts_with_name(self, named: bool) -> bool:
+        return bool(self.slots[0] < (len(self.integers) if named else 0))
 
     def numbers(self, fields: list[str], names: Names | None) -> np.ndarray:
         """A line's row in a batch. A ValueError says what is wrong with the line."""
-        if not any(fields):  # A spreadsheet's empty row, or one in which pandas had no values.
-            raise ValueError("every field is empty; remove the line, or write 0 or nan there")
         need, count = len(self.slots), len(self.integers)
         if len(fields) < need or (any(fields[need:]) and not self.ragged):
-            raise ValueError(f"expected {need} field(s), found {len(fields)}")
-        fields = [fields[k] for k in np.argsort(self.slots)[need - self.width :].tolist()]
-        row = np.empty(self.width, np.uint64)
+            raise ValueError(f"expected {need} field(s), found {len(fields)}{self.hint}")
+        for k in np.flatnonzero(self.slots == WORDS).tolist():
+            if is_number(fields[k]):
+                options = advice("weight=False", f"weight={k}")
+                raise ValueError(
+                    f"{shown(fields[k])} may be a weight, unlike those above; {options}"
+                )
+        places = np.argsort(self.slots)[need - self.width :].tolist()
+        ids, row = [fields[k] for k in places[:count]], np.empty(self.width, np.uint64)
         if names is None:
-            integers = [
-                (parse_integer(field, name, low, high) - offset) % 2**64
-                for field, (name, low, high, offset) in zip(fields, self.integers, strict=False)
-            ]
-            row[:count] = np.array(integers, np.uint64)
-        elif all(fields[:count]):
-            row[:count] = names.numbers_of(fields[:count])
+            row[:count] = np.array(list(map(self._integer, ids, self.integers)), np.uint64)
+        elif all(ids):
+            row[:count] = names.numbers_of(ids)
         else:
             raise ValueError("a vertex has no name")
-        row.view(np.float64)[count:] = [self.real(field) for field in fields[count:]]
+        row.view(np.float64)[count:] = [self._real(fields[k], k) for k in places[count:]]
         return row.view(np.int64)
 
-    def real(self, field: str) -> float:
-        if self.point != "." and "." in field:
-            raise ValueError(f"{quoted(field)} has a point, but other lines have decimal commas")
-        return float(_spelling(field.replace(self.point, ".")))
+    def _integer(self, field: str, rule: tuple[str, int, int, int]) -> int:
+        name, low, high, offset = rule
+        if self.plain_integers and not PLAIN_INTEGER.fullmatch(field):
+            raise ValueError(f"the {name} {shown(field)} is not a plain integer")
+        return (parse_integer(field, name, low, high) - offset) % 2**64
 
-
-def has_decimal_commas(fields: Iterable[str]) -> bool:
-    """Whether some number has a comma that cannot be a thousands separator."""
-    return any(map(_DECIMAL_COMMA.fullmatch, fields))
-
-
-def is_number(field: str) -> bool:
-    return _NUMBER.fullmatch(field.replace("\N{MINUS SIGN}", "-")) is not None
-
-
-def parse_integer(field: str, name: str, low: int, high: int) -> int:
-    """An integer, however it is spelled, or a ValueError."""
-    try:
-        value = Decimal(_spelling(field))
-    except (ArithmeticError, ValueError):
-        value = Decimal("nan")
-    if not value.is_finite() or value != value.to_integral_value():
-        raise ValueError(f"the {name} {quoted(field)} is not an integer")
-    if not low <= value <= high:
-        raise ValueError(f"the {name} {quoted(field)} is not between {low} and {high}")
-    return int(value)
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def _spelling(field: str) -> str:
-    if not field:
-        raise ValueError("a field is empty; write 0 or nan there")
-    if not is_number(field):
-        comma = is_number(field.replace(".", "").replace(",", ""))
-        hint = "; write it with a decimal point and no thousands separators" if comma else ""
-        raise ValueError(f"{quoted(field)} is not a number{hint}")
-    return field.lower().replace("d", "e").replace("\N{MINUS SIGN}", "-")
-
-
-def top_lines(file: File, comments: str) -> list[Line]:
-    """The first lines that are neither blank nor comments."""
-    found: list[Line] = []
-    for line in lines(file):
-        if line.text.strip() and not _is_comment(line.text.lstrip(), comments):
-            found.append(line)
-            if len(found) == _TOP or (len(found) > 2 and line.stop - found[0].start > _TOP_BYTES):
-                break
-    return found
-
-
-def separator_of(top: list[Line]) -> str | None:
-    """What parts the fields: the mark in the last line, or in one of numbers. None for blanks."""
-    for line in top:
-        if re.search(r"\d +[-+.\d]", line.text) and all(map(is_number, line.text.split())):
-            return None
-    for line in reversed(top):
-        bare = re.sub(r'"[^"]*"', "x", line.text).strip(" \t")
-        mark = next((mark for mark in "\t;|," if mark in bare), None)
-        if mark and (line is top[-1] or all(is_number(f.strip()) for f in bare.split(mark))):
-            return mark
-    return None
-
-
-def _is_comment(text: str, marks: str) -> bool:
-    return text[0] in marks and not _CELL_ERROR.match(text)
+    def _real(self, field: str, column: int) -> float:
+        if self.attribute is not None and field.startswith("{") and field.endswith("}"):
+            key = re.escape(repr(self.attribute))
+            found = re.search(rf"[{{ ]{key}: (?:np\.\w+\()?([^,)}}]*)", field)
+            return parse_real(found[1], ".") if found else 1.0
+        if self.missing and is_missing(field):
+            return np.nan
+        try:
+            return parse_real(field, self.point)
+        except ValueError as error:
+            if self.missing and is_number(field):
+                other = "," if self.point == "." else "."
+                options = advice(f"decimal={other!r}")
+                raise ValueError(f"{error}; if {other!r} is its decimal mark, {options}") from None
+            if self.missing and not self.integers and not self.leading and column == 0:
+                raise ValueError(f"{error}; if it is a label, {advice('index_col=0')}") from None
+            raise
 
 
 def batches(
@@ -172,27 +171,26 @@ def batches(
     """
     out, filled = np.empty((max(1, capacity), table.width), np.int64), 0
     limits = [(low, min(high, INT64[1]), offset) for _, low, high, offset in table.integers]
-    bounds = np.array(limits, np.int64).reshape(-1, 3)
-    rules = table.slots, bounds, names is not None, *table.marks, ord(table.point), table.ragged
+    bounds, named = np.array(limits, np.int64).reshape(-1, 3), names is not None
+    rules = table.slots, bounds, *table.marks, ord(table.point), table.flags(named)
     for offset, buffer, at, stop in buffers(file, span):
         text = np.frombuffer(buffer, np.uint8)
         while at < stop:
             before = filled
-            at, filled = parse_lines(text, at, stop, out, filled, *rules)
+            at, filled = parse.parse_lines(text, at, stop, out, filled, *rules)
             if names is not None and filled > before:
                 places = out[before:filled, : len(bounds)]
                 starts = (places >> 32).ravel()
                 found = names.numbers(text, starts, starts + (places & 2**32 - 1).ravel())
                 places[...] = found.reshape(places.shape)
-            if at < stop and filled < len(out):
+            if at < stop and filled < len(out):  # The kernel has left this line to Python.
                 line = line_at(buffer, offset, at)
-                fields = table.split(file, line)
-                if any(fields) or (fields and not table.integers):
-                    try:
+                try:
+                    if (fields := table.fields(line.text, named)) is not None:
                         out[filled] = table.numbers(fields, names)
-                    except ValueError as error:
-                        raise error_at(file, line.start, error) from None
-                    filled += 1
+                        filled += 1
+                except ValueError as error:
+                    raise error_at(file, line.start, error) from None
                 at = line.stop - offset + 1
             if filled == len(out):
                 yield out
@@ -202,8 +200,12 @@ def batches(
 
 
 def count_rows(file: File, span: Span, table: Table) -> int:
-    """How many lines of a span are neither blank nor comments."""
-    return sum(
-        count_lines(np.frombuffer(buffer, np.uint8)[start:stop], *table.marks)
+    """How many lines of a span are rows."""
+    rules = *table.marks, table.empty_rows == "skip"
+    count = sum(
+        parse.count_lines(np.frombuffer(buffer, np.uint8)[start:stop], *rules)
         for _, buffer, start, stop in buffers(file, span)
     )
+    if not count:  # No task will read this span, but its comments may be rows.
+        list(batches(file, span, table, 1))
+    return count

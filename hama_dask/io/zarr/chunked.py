@@ -6,7 +6,6 @@ lets a missing chunk be an error.
 
 import json
 import os
-import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +34,8 @@ class Chunked:
     dtype: np.dtype
     chunks: Any
     guard: File | None = None
+    #: Zarr 2 is only written, into other tools' stores. Its chunks have no checksums.
+    zarr_format: int = 3
 
     @classmethod
     def described(cls, where: Location, metadata: dict[str, Any], guard: File) -> "Chunked | None":
@@ -49,16 +50,27 @@ class Chunked:
 
     def describe(self, attributes: dict[str, Any]) -> None:
         """Write the metadata."""
+        fill = {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.dtype.kind, 0)
+        if self.zarr_format == 2:
+            layout = {"shape": self.shape, "chunks": self.chunks, "dtype": self.dtype.str}
+            plain = {"compressor": None, "filters": None, "order": "C", "dimension_separator": "/"}
+            write_json(self.where / ".zattrs", attributes)
+            write_json(
+                self.where / ".zarray", {"zarr_format": 2, "fill_value": fill, **layout, **plain}
+            )
+            return
         metadata = {
+            "zarr_format": 3,
             "node_type": "array",
             "shape": self.shape,
             "data_type": self.dtype.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
             "chunk_key_encoding": _KEYS,
-            "fill_value": {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.dtype.kind, 0),
+            "fill_value": fill,
             "codecs": _CODECS,
+            "attributes": attributes,
         }
-        write_metadata(self.where, metadata, attributes)
+        write_json(self.where / "zarr.json", metadata)
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         chunks, spare = touched(ranges, self.chunks), None
@@ -86,18 +98,20 @@ class Chunked:
         values = laid_out(values) if values.ndim == 2 else values
         content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
         path = self._path(position)
+        checksum = _checksum(content) if self.zarr_format == 3 else b""
         if not self.where.local:
-            self.where.fs.pipe_file(path, b"".join([content.data, _checksum(content)]))
+            self.where.fs.pipe_file(path, b"".join([content.data, checksum]))
             return
         # Only the last folder: a task that outlives a failed write must not bring the draft back.
         with suppress(FileExistsError):
-            os.mkdir(posixpath.dirname(path))
+            os.mkdir(os.path.dirname(path))
         with open(path, "wb") as file:
             file.write(content.data)
-            file.write(_checksum(content))
+            file.write(checksum)
 
     def _path(self, position: tuple[int, ...]) -> str:
-        return "/".join([self.where.path, "c", *map(str, position)])
+        folders = ["c"] if self.zarr_format == 3 else []
+        return self.where.paths.join(self.where.path, *folders, *map(str, position))
 
     def _contents(self, positions: list[tuple[int, ...]]) -> Iterator[Any]:
         """For each chunk of a remote store, its bytes or the error in getting them."""
@@ -126,9 +140,20 @@ class Chunked:
             raise self.where.error(f"the chunk {name} is damaged: its checksum does not match")
 
 
-def write_metadata(where: Location, metadata: dict[str, Any], attributes: dict[str, Any]) -> None:
-    text = json.dumps({"zarr_format": 3, **metadata, "attributes": attributes})
-    where.fs.pipe_file(f"{where.path}/zarr.json", text.encode())
+def describe_group(where: Location, attributes: dict[str, Any], zarr_format: int) -> None:
+    if zarr_format == 2:
+        write_json(where / ".zattrs", attributes)
+        write_json(where / ".zgroup", {"zarr_format": 2})
+    else:
+        write_json(where / "zarr.json", group_metadata(attributes))
+
+
+def group_metadata(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+
+
+def write_json(where: Location, content: dict[str, Any]) -> None:
+    where.fs.pipe_file(where.path, json.dumps(content).encode())
 
 
 def _checksum(content: Any) -> bytes:

@@ -22,11 +22,11 @@ _CHUNKS_BEFORE_GROWING = 4096
 _SEAM = 8
 
 
-def write_dense(blocks: Blocks, where: Location) -> Chunked:
+def write_dense(blocks: Blocks, where: Location, zarr_format: int) -> Chunked:
     """Each task writes the chunks inside its block, and sends its share of any other to a seam."""
-    array = Chunked(where, blocks.shape, blocks.dtype, _chunk_shape(blocks))
-    if where.local:
-        where.fs.mkdir(f"{where.path}/c")
+    array = Chunked(where, blocks.shape, blocks.dtype, _chunk_shape(blocks), None, zarr_format)
+    if where.local and zarr_format == 3:
+        where.fs.mkdir((where / "c").path)
     if 0 in blocks.shape:
         return array
     cuts = [[*range(0, n, step), n] for n, step in zip(blocks.shape, array.chunks, strict=True)]

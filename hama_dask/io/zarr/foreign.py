@@ -1,5 +1,6 @@
 """Zarr stores that others wrote, in which a missing chunk means the fill value."""
 
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,16 +15,44 @@ from zarr.storage import FsspecStore, LocalStore
 from ...errors import HamaError
 from ..arrays import Ranges, load, touched
 from ..file import File, Location
-from ..stored import Stored
-from ..tree import choose_key, tree_blocks, tree_labels
+from ..filesystems import is_http, reaching
+from ..stored import LabelReader, Stored
+from ..tree import choose_key, tree_blocks
+from ..tree_labels import tree_labels
+from .metadata import metadata_file, read_json
 
 
-def read_tree(where: Location, key: str | None, guard: File) -> Stored:
+def read_tree(where: Location, key: str | None) -> Stored:
+    root = open_root(where)
     with _decoding(where):
-        root = zarr.open(as_store(where), mode="r")
         key = choose_key(where, root, key)
-        blocks = tree_blocks(where, root, key, partial(_Array, where, guard))
-    return Stored(blocks, partial(tree_labels, root, key, whole=partial(load_whole, where, guard)))
+        blocks = tree_blocks(where, root, key, partial(_Array, where))
+    return Stored(blocks, labels_around(where, key))
+
+
+def open_root(where: Location) -> Any:
+    """The array or group at the top of a store."""
+    top = metadata_file(where).where
+    version = 3 if top.path.endswith("zarr.json") else 2
+    with _decoding(where):
+        if "shape" in read_json(top):
+            return zarr.open_array(as_store(where), mode="r", zarr_format=version)
+        # Consolidated metadata may be out of date. Over HTTP, it is the only list of members.
+        consolidated = None if is_http(where.fs) else False
+        return zarr.open_group(
+            as_store(where), mode="r", zarr_format=version, use_consolidated=consolidated
+        )
+
+
+def labels_around(where: Location, key: str) -> LabelReader:
+    """The labels that a store has for the matrix at ``key``, while that stays as it is now."""
+    return partial(_labels, where, key, metadata_file(where / key if key else where))
+
+
+def _labels(where: Location, key: str, guard: File, axis: int) -> np.ndarray | None:
+    guard.check()
+    with _decoding(where):
+        return tree_labels(open_root(where), key, axis, partial(load_whole, where))
 
 
 def as_store(where: Location) -> Any:
@@ -34,17 +63,19 @@ def as_store(where: Location) -> Any:
     )
 
 
-def load_whole(where: Location, guard: File, array: Any) -> np.ndarray:
+def load_whole(where: Location, array: Any) -> np.ndarray:
     """All of an array."""
-    return load(_Array(where, guard, array), *(slice(0, size) for size in array.shape))
+    return load(_Array(where, array), *(slice(0, size) for size in array.shape))
 
 
 class _Array:
-    def __init__(self, where: Location, guard: File, array: Any) -> None:
+    def __init__(self, where: Location, array: Any) -> None:
         layout = {**array.metadata.to_dict(), "attributes": None, "dimension_names": None}
         if "pickle" in repr(layout).lower():
             raise where.error("an array is stored as a pickle, which could run code if read")
-        self.where, self.guard, self.array = where, guard, array
+        self.where, self.array = where, array
+        name = "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"
+        self.guard = File(where / posixpath.join(array.path, name))
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
         self.compressors = _compressors(array) if where.local else None
 
@@ -57,14 +88,14 @@ class _Array:
                 for position, inside, outside in touched(ranges, self.chunks):
                     out[outside] = self._chunk(position)[inside]
         finally:
-            # Without this, a worker that cannot see the store would read it as all fill values.
+            # An array that is gone, rechunked or out of a worker's sight reads as fill values.
             self.guard.check()
 
     def _chunk(self, position: tuple[int, ...]) -> np.ndarray:
         """Read in this thread: zarr would pass every chunk through its one event loop."""
         name = self.array.metadata.encode_chunk_key(position)
         try:
-            with open((self.where / self.array.path / name).path, "rb") as file:
+            with open((self.where / posixpath.join(self.array.path, name)).path, "rb") as file:
                 content = file.read()
         except FileNotFoundError:
             fill = self.array.fill_value
@@ -91,7 +122,8 @@ def _compressors(array: Any) -> list[Any] | None:
 @contextmanager
 def _decoding(where: Location) -> Iterator[None]:
     try:
-        yield
+        with reaching(where.name):
+            yield
     except (HamaError, MemoryError, PermissionError):
         raise
     except Exception as error:  # Each codec has errors of its own.

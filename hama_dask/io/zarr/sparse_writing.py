@@ -41,7 +41,7 @@ class _Layout:
     marks: tuple[list[int], list[int]]
 
 
-def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]:
+def write_sparse(blocks: Blocks, where: Location, zarr_format: int) -> tuple[list[int], list[int]]:
     """Write the three arrays. Gives some rows, and the entries above each."""
     blocks = row_blocks(blocks)
     numbers = range(blocks.grid[0])
@@ -51,7 +51,9 @@ def write_sparse(blocks: Blocks, where: Location) -> tuple[list[int], list[int]]
         for name in CSR_ARRAYS:
             where.fs.mkdir((where / name).path)
     sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
-    plan = partial(_plan, where, blocks.shape[1], blocks.dtype, blocks.edges[0], longest)
+    plan = partial(
+        _plan, where, zarr_format, blocks.shape[1], blocks.dtype, blocks.edges[0], longest
+    )
     stages, closed = exchange("write-chunks", sources, bytes_to_hold(blocks), plan)
     # A task that depends on a block runs where that is, and so where its parcels are.
     anchors = [[blocks.ref(k, 0)] if blocks.in_memory else [] for k in numbers]
@@ -84,6 +86,7 @@ def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> di
 
 def _plan(
     where: Location,
+    zarr_format: int,
     width: int,
     dtype: np.dtype,
     tops: list[int],
@@ -94,7 +97,14 @@ def _plan(
     starts = [offsets, offsets, np.array([0, *np.add(tops[1:], 1)])]
     dtypes = dtype, index_dtype(width), np.dtype(np.int64)
     arrays = [
-        Chunked(where / name, (int(at[-1]),), kind, (_chunk_length(int(at[-1]), longest),))
+        Chunked(
+            where / name,
+            (int(at[-1]),),
+            kind,
+            (_chunk_length(int(at[-1]), longest),),
+            None,
+            zarr_format,
+        )
         for name, at, kind in zip(CSR_ARRAYS, starts, dtypes, strict=True)
     ]
     rows = [0, *(int(tops[k] + row) for k, note in enumerate(notes) for row in note[0][1:])]

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,19 +11,20 @@ import numpy as np
 
 from ...blocks.grid import Blocks
 from ...errors import HamaError
+from ..annotated import encoding_of
 from ..arrays import CSR_ARRAYS, compressed_blocks, dense_blocks
 from ..file import File, Location
-from ..output import check_free, leftovers, new_folder
+from ..output import FolderOutput, check_free
 from ..stored import LabelReader, Stored
-from .chunked import Chunked, write_metadata
+from .chunked import Chunked, describe_group, group_metadata
 from .dense_writing import write_dense
+from .metadata import attributes_of, metadata_file, read_json
 from .sparse_writing import write_sparse
 
 VERSION = 1
 
 _OURS = "hama_dask"
 _LABELS = ("row_labels", "column_labels")
-_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _MATRIX_FILES = re.compile(
     r"zarr\.json|\.z(array|attrs|group|metadata)|\.DS_Store|(c\.)?[\d.]+|c|"
     + "|".join(CSR_ARRAYS + _LABELS)
@@ -30,19 +32,21 @@ _MATRIX_FILES = re.compile(
 
 
 def read(where: Location, key: str | None = None) -> Stored:
-    node = where / key if key else where
-    ours = _attributes(node).get(_OURS)
-    if ours is not None:
-        try:
-            if stored := _read_ours(node, ours):
-                return stored
-        except (KeyError, TypeError, ValueError, IndexError) as error:
-            if isinstance(error, HamaError):
-                raise
-            raise node.error(f"its metadata is damaged ({error!r})") from error
-    from .foreign import read_tree
+    node, stored = where / key if key else where, None
+    ours = attributes_of(node).get(_OURS)
+    try:
+        stored = None if ours is None else _read_ours(node, ours)
+    except (KeyError, TypeError, ValueError, IndexError) as error:
+        if isinstance(error, HamaError):
+            raise
+        raise node.error(f"its metadata is damaged ({error!r})") from error
+    if stored and ours and (ours["labels"] or not key):
+        return stored
+    from .foreign import labels_around, read_tree  # It imports zarr, which takes a while.
 
-    return read_tree(where, key, _guard(where))
+    if stored and key:
+        return Stored(stored.blocks, labels_around(where, key.strip("/")))
+    return read_tree(where, key)
 
 
 def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
@@ -53,10 +57,10 @@ def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
         )
     if not ours["complete"]:
         raise where.error("the store is incomplete: it is being written, or its write was stopped")
-    guard, metadata = _guard(where), _json(where / "zarr.json")
+    guard, metadata = metadata_file(where), read_json(where / "zarr.json")
     dense = metadata["node_type"] == "array"
     folders = [where] if dense else [where / name for name in CSR_ARRAYS]
-    arrays: list[Any] = [Chunked.described(f, _json(f / "zarr.json"), guard) for f in folders]
+    arrays: list[Any] = [Chunked.described(f, read_json(f / "zarr.json"), guard) for f in folders]
     if None in arrays:  # Another tool has copied it, attributes and all.
         return None
     if dense:
@@ -70,34 +74,6 @@ def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
     return Stored(blocks, partial(_read_labels, where, guard, ours["labels"]))
 
 
-def _guard(where: Location) -> File:
-    """The store's top metadata file."""
-    for name in _METADATA:
-        if where.fs.isfile((where / name).path):
-            return File(where / name)
-    if where.fs.exists(where.path):
-        raise where.error("this is not a Zarr store, or its write was stopped: it has no zarr.json")
-    kept = "".join(f"; a stopped write left the old matrix at {p}" for p in leftovers(where, "old"))
-    raise FileNotFoundError(f"{where.name} does not exist{kept}")
-
-
-def _json(where: Location) -> dict[str, Any]:
-    """A metadata file; empty, if there is none."""
-    try:
-        found = json.loads(where.fs.cat_file(where.path))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except ValueError as error:
-        raise where.error(f"the metadata is damaged ({error})") from None
-    if not isinstance(found, dict):
-        raise where.error("the metadata is damaged")
-    return found
-
-
-def _attributes(where: Location) -> dict[str, Any]:
-    return _json(where / "zarr.json").get("attributes") or _json(where / ".zattrs")
-
-
 def _read_labels(where: Location, guard: File, kept: list[str], axis: int) -> np.ndarray | None:
     if _LABELS[axis] not in kept:
         return None
@@ -107,10 +83,10 @@ def _read_labels(where: Location, guard: File, kept: list[str], axis: int) -> np
 
     guard.check()
     folder = where / _LABELS[axis]
-    array = zarr.open_array(as_store(folder), mode="r") if _json(folder / "zarr.json") else None
+    array = zarr.open_array(as_store(folder), mode="r") if read_json(folder / "zarr.json") else None
     if array is None or array.nchunks_initialized < array.nchunks:
         raise folder.error("some of the labels are missing")
-    labels = load_whole(folder, guard, array)
+    labels = load_whole(folder, array)
     return labels if labels.dtype.kind in "iu" else labels.astype(object)
 
 
@@ -140,27 +116,40 @@ def check(where: Location, overwrite: bool) -> None:
     names = [path.rstrip("/").rpartition("/")[2] for path in where.fs.ls(where.path, detail=False)]
     if other := [name for name in names if not _MATRIX_FILES.fullmatch(name)]:
         raise FileExistsError(f"{refusal}: it holds {min(other)!r}")
-    attributes = _attributes(where)
-    shape = (_json(where / "zarr.json") or _json(where / ".zarray")).get("shape", ())
+    attributes = attributes_of(where)
+    shape = (read_json(where / "zarr.json") or read_json(where / ".zarray")).get("shape", ())
     sparse = attributes.get("encoding-type") in ("csr_matrix", "csc_matrix")
     if names and not (_OURS in attributes or sparse or len(shape) in (1, 2)):
         raise FileExistsError(refusal)
 
 
 def write(blocks: Blocks, where: Location, overwrite: bool, labels: LabelReader) -> None:
+    write_node(blocks, where, overwrite, labels, partial(check, where, overwrite))
+
+
+def write_node(
+    blocks: Blocks,
+    where: Location,
+    overwrite: bool,
+    labels: LabelReader,
+    before_replacing: Callable[[], None],
+    outer: Location | None = None,
+    zarr_format: int = 3,
+) -> None:
+    """Write a store of its own, or one inside the ``outer`` store, in that store's format."""
     ours: dict[str, Any] = {"version": VERSION, "id": uuid.uuid4().hex, "complete": False}
-    mark = partial(write_metadata, metadata={"node_type": "group"}, attributes={_OURS: dict(ours)})
-    with new_folder(where, mark, partial(check, where, overwrite)) as draft:
+    marker = json.dumps(group_metadata({_OURS: ours})).encode()
+    with FolderOutput(where, overwrite, marker, before_replacing, outer).draft() as draft:
         ours.update(complete=True, labels=[])
         for axis, name in enumerate(_LABELS):
             if (found := labels(axis)) is not None:
                 _write_labels(draft / name, found)
                 ours["labels"].append(name)
-        if not blocks.sparse:
-            encoding = {"encoding-type": "array", "encoding-version": "0.2.0"}
-            write_dense(blocks, draft).describe({**encoding, _OURS: ours})
-            return
-        ours["rows"], ours["starts"] = write_sparse(blocks, draft)
-        encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
-        attributes = {**encoding, "shape": blocks.shape, _OURS: ours}
-        write_metadata(draft, {"node_type": "group"}, attributes)
+        attributes = {**encoding_of(blocks), **({_OURS: ours} if zarr_format == 3 else {})}
+        if blocks.sparse:
+            ours["rows"], ours["starts"] = write_sparse(blocks, draft, zarr_format)
+            describe_group(draft, attributes, zarr_format)
+        else:
+            write_dense(blocks, draft, zarr_format).describe(attributes)
+        if zarr_format == 2:
+            draft.fs.rm_file((draft / "zarr.json").path)

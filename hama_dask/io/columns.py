@@ -1,0 +1,183 @@
+"""Which columns of a table, in text or Parquet, hold a graph's edges or a matrix's triples."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import InputError
+
+#: A column's name, or its position from 0.
+Column = str | int
+
+
+class Chosen(NamedTuple):
+    """The columns that the caller named. A ``weight`` of False says that there is none."""
+
+    source: Column | None = None
+    target: Column | None = None
+    weight: Column | None = None
+
+
+def _pattern(words: str, ending: str = "") -> re.Pattern[str]:
+    return re.compile(f"({words.replace(' ', '|')}){ending}", re.IGNORECASE)
+
+
+_ID = "[ _]?(node|vertex)?[ _]?(id)?"
+_NTH = "(node|vertex|id)[_\\s]?"
+_SOURCE = _pattern(f"source src from origin start sender {_NTH}[1a] row(_index)?", _ID)
+_TARGET = _pattern(f"target dst to dest(ination)? end receiver {_NTH}[2b] col(umn|_index)?", _ID)
+# Names of the two ends. The first pair outranks the next, which may also be times or places.
+_ENDS = [
+    (_pattern("source src", _ID), _pattern("target dst", _ID)),
+    (_SOURCE, _TARGET),
+    (_pattern("i r rows"), _pattern("j c cols columns")),
+]
+_WEIGHT = _pattern(
+    "weights? wt? values? vals? data cost length dist(ance)? capacity rating count n score amount "
+    "freq(uency)? similarity strength flow"
+)
+_NO_WEIGHT = _pattern(".*(time|date).* ts year type label id key index")
+_TRIPLES = (
+    _pattern("rows? i r row_index row_id source src from"),
+    _pattern("col(umn)?s? j c col_index col_id target dst to"),
+    _pattern("val(ue)?s? data v x weight count"),
+)
+
+
+def advice(*choices: str) -> str:
+    """Options that would settle a doubt, such as ``"header=True"``, and their flags."""
+    names = dict.fromkeys(re.findall(r"(?:^|, )(\w+)=", ", ".join(choices)))
+    flags = ", ".join("--" + name.replace("_", "-") for name in names)
+    flags = flags.replace("--header", "--header or --no-header")
+    return f"pass {' or '.join(choices)} (in a command, {flags})"
+
+
+def position(column: Column, names: Sequence[str], option: str) -> int:
+    """Where a column that an option names is. Commands give positions as text too."""
+    if isinstance(column, str) and column and column in names:
+        if names.count(column) > 1:
+            raise InputError(f"{option}={column!r} names several columns; give its position")
+        return names.index(column)
+    if re.fullmatch("[0-9]+", str(column)) and int(column) < len(names):
+        return int(column)
+    known = f", or one of {_listed(names)}" if any(names) else ""
+    raise InputError(
+        f"{option} must be a position from 0 to {len(names) - 1}{known}, not {column!r}"
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
+def _matching(pattern: re.Pattern[str], names: Sequence[str]) -> list[int]:
+    return [k for k, name in enumerate(names) if pattern.fullmatch(name)]
+
+
+def names_the_ends(names: Sequence[str]) -> bool:
+    """Whether a line surely is a header. Single letters could as well be vertices."""
+    return all(_matching(pattern, names) for pattern in (_SOURCE, _TARGET))
+
+
+def edge_columns(
+    names: Sequence[str], kinds: Sequence[str], chosen: Chosen, ordered: bool = True
+) -> tuple[int, ...]:
+    """The positions of the source, the target and, if there is one, the weight.
+
+    ``kinds`` says whether each column holds "integers", "reals", "text" or "nothing". Unless the
+    columns are ``ordered``, only their names count. A ValueError says what is in doubt.
+    """
+    given = {
+        option: position(column, names, option)
+        for option, column in chosen._asdict().items()
+        if column is not None and column is not False
+    }
+    if len(set(given.values())) < len(given):
+        raise InputError("source, target and weight must be different columns")
+    ends = _ends(names, kinds, given, chosen.weight is not None, ordered)
+    if chosen.weight is not None:
+        return (*ends, given["weight"]) if "weight" in given else ends
+    others = [k for k in range(len(names)) if k not in ends]
+    weights = [k for k in others if names[k].lower() == "weight"]
+    weights = weights or [k for k in others if _WEIGHT.fullmatch(names[k]) and kinds[k] != "text"]
+    if len(weights) == 1:
+        return *ends, *weights
+    after = max(ends) + 1
+    if not weights:
+        if after == len(names) or kinds[after] == "text" or _NO_WEIGHT.fullmatch(names[after]):
+            return ends
+        if kinds[after] == "reals" or not any(names):
+            return *ends, after
+    options = [f"weight={names[k] or k!r}" for k in weights or [after]]
+    raise ValueError(
+        f"it is not clear which column has weights; {advice(*options, 'weight=False')}"
+    )
+
+
+def _ends(
+    names: Sequence[str], kinds: Sequence[str], given: dict[str, int], weighed: bool, ordered: bool
+) -> tuple[int, int]:
+    free = [k for k in range(len(names)) if k not in given.values()]
+    for patterns in _ENDS:
+        sources, targets = (
+            [given[option]] if option in given else [k for k in _matching(p, names) if k in free]
+            for option, p in zip(("source", "target"), patterns, strict=True)
+        )
+        if len(sources) == len(targets) == 1:
+            return sources[0], targets[0]
+    if any(names):  # An unnamed column among named ones is an index.
+        free = [k for k in free if names[k]]
+    order = iter(free)
+    source, target = (given[o] if o in given else next(order, -1) for o in ("source", "target"))
+    rest = list(order)
+    if ordered and min(source, target) >= 0:
+        # Position decides only if the next column could not just as well hold vertices.
+        other_meaning = all(
+            kinds[k] in ("reals", "nothing")
+            or _WEIGHT.fullmatch(names[k])
+            or _NO_WEIGHT.fullmatch(names[k])
+            or (kinds[k] == "text" and kinds[source] == kinds[target] == "integers")
+            or (not any(names) and (kinds[k] != "text" or weighed))
+            for k in rest[:1]
+        )
+        swapped = _TARGET.fullmatch(names[source]) or _SOURCE.fullmatch(names[target])
+        no_ids = rest and any(
+            names[k].lower() not in ("id", "n", "w")
+            and (_WEIGHT.fullmatch(names[k]) or _NO_WEIGHT.fullmatch(names[k]))
+            for k in (source, target)
+        )
+        if other_meaning and not swapped and not no_ids:
+            return source, target
+    last = [k for k in free if kinds[k] != "reals"][-2:] if rest else free
+    example = [names[k] or k for k in (last if len(last) == 2 else [0, -1])]
+    raise ValueError(
+        "it is not clear which columns are the ends of the edges; name them, for example: "
+        + advice(f"source={example[0]!r}, target={example[1]!r}")
+        + (f". The columns are {_listed(names)}" if any(names) else "")
+    )
+
+
+def names_triples(names: Sequence[str]) -> bool:
+    """Whether a header says that its table lists a sparse matrix's entries."""
+    return bool(re.fullmatch(r",?rows?,col(umn)?s?,(val(ue)?s?|data)", ",".join(names), re.I))
+
+
+def triple_columns(names: Sequence[str], key: str | None, ordered: bool = True) -> list[int]:
+    """The positions of rows, columns and any values: by ``key``, by name, or else in order."""
+    if key is not None:
+        chosen = [position(name.strip(), names, "each column in key") for name in key.split(",")]
+        if len(set(chosen)) == len(chosen) in (2, 3):
+            return chosen
+    else:
+        known = [_matching(pattern, names) for pattern in _TRIPLES]
+        rest = [k for k, name in enumerate(names) if name and not any(k in some for some in known)]
+        counts, size = [len(found) for found in known], sum(map(bool, names))
+        if counts == [1, 1, 1]:
+            return [found[0] for found in known]
+        guessed = counts[:size].count(0)
+        if size in (2, 3) and len(rest) == guessed and max(counts) < 2 and (ordered or guessed < 2):
+            return [(found or [rest.pop(0)])[0] for found in known[:size]]
+    raise ValueError(
+        "name the columns of rows, columns and values, as in key='row,col,value'; "
+        f"it has {_listed(names)}"
+    )

@@ -1,0 +1,72 @@
+"""MATLAB's .mat files. SciPy reads versions 4 to 7 whole; version 7.3 is HDF5."""
+
+import zlib
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+from scipy.io.matlab import MatReadError, matfile_version
+
+from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..errors import HamaError
+from .eager import checked_whole
+from .file import File, Location
+from .stored import Stored
+
+_HDF5_MAGIC = b"\x89HDF"
+
+
+def read(where: Location, key: str | None = None) -> Stored:
+    file = File(where)
+    try:
+        with file.open() as stream:
+            if stream.read(4) != _HDF5_MAGIC and matfile_version(stream)[0] < 2:
+                return Stored(checked_whole(where, _load(file, stream, key)))
+    except (MatReadError, ValueError, TypeError, IndexError, zlib.error) as error:
+        if isinstance(error, HamaError):
+            raise
+        raise where.error(
+            f"cannot read it as a MATLAB file ({error}); if it is text, pass format='csv'"
+        ) from error
+    from .hdf5 import reading
+
+    return reading.read(where, key)
+
+
+def _load(file: File, stream: Any, key: str | None) -> Any:
+    listed = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(stream)}
+    key = key and key.strip("/").replace("/", ".")
+    usual = "Problem.A" if "Problem" in listed else "X"
+    variable = (key or usual).partition(".")[0]
+    names = [variable] if variable in listed else list(listed)
+    dense = sum(8 * prod(listed[name][0]) for name in names if listed[name][1] == "double")
+    need, limit = 2 * max(dense, file.size), max(budget(), ALWAYS_ALLOWED)
+    require(need, limit, f"{file.where.name}, which is read whole unless saved with -v7.3,")
+    loaded = scipy.io.loadmat(stream, variable_names=names)
+    found = dict(pair for name in names for pair in _matrices(name, loaded[name]))
+    larger = [name for name, value in found.items() if value.shape != (1, 1)] or list(found)
+    chosen = key or (usual if usual in found else larger[0] if len(larger) == 1 else "")
+    if chosen not in found:
+        problem = f"there is no matrix at key {key!r}" if key else "say which matrix to read"
+        raise file.error(
+            f"{problem}; the keys are {', '.join(found)}" if found else "it holds no matrix"
+        )
+    # MATLAB saves whole numbers in the narrowest type that holds them, whatever their class.
+    kind, matrix = listed.get(chosen, ((), "double"))[1], found[chosen]
+    if kind == "logical":
+        return matrix.astype(bool)
+    if matrix.dtype.kind in "iu" and kind != "sparse":
+        return matrix.astype(kind, copy=False)
+    return matrix
+
+
+def _matrices(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A variable if it is a matrix, or the matrices among the fields of a struct."""
+    if sp.issparse(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc"):
+        yield key, value
+    elif isinstance(value, np.ndarray) and value.size == 1:
+        for name in value.dtype.names or ():
+            yield from _matrices(f"{key}.{name}", value[name].item())

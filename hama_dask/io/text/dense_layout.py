@@ -1,0 +1,165 @@
+"""Which line of a dense text table has the names of its columns, and which column those of rows."""
+
+import re
+from itertools import pairwise
+
+from ..columns import Column, advice, names_triples, position
+from ..file import File
+from .fields import Quoted, is_missing, is_name, is_number, shown
+from .layout import Layout, TextOptions, examine
+from .lines import error_at
+from .separator import Rows
+
+#: A first row of such integers may be a header.
+YEARS = range(1800, 2200)
+
+_INDEX_NAME = re.compile(r"(.*[_ .])?(id|idx|index)|row(_?names?)?|Unnamed: 0", re.IGNORECASE)
+
+
+def dense_layout(
+    file: File, options: TextOptions, index_col: Column | None
+) -> tuple[Layout, int | None]:
+    """The layout, and the position of the column of labels."""
+    layout = examine(file, options, "#", _is_header, literal=index_col is False)
+    if not layout.rows:
+        raise file.error("it has a header but no numbers" if layout.names else "the file is empty")
+    if options.header is None and layout.names is None:
+        _skip_titles(layout)
+    if index_col is False:
+        labels = None
+    elif index_col is None:
+        labels = _label_column(layout)
+    else:
+        labels = position(index_col, layout.names or [""] * layout.width, "index_col")
+    if layout.short_header and labels != 0:  # Then it was a title.
+        layout.names = None
+    if options.header is None and layout.names is None:
+        _doubt_first_row(layout, labels)
+    if index_col is None and labels is None:
+        _doubt_first_column(layout)
+    if labels is not None and layout.width == 1:
+        raise error_at(file, layout.lines[0].start, f"there are only labels; {advice('sep=...')}")
+    return layout, labels
+
+
+def _is_header(row: list[str], below: Rows) -> bool:
+    if not below:
+        return all(map(is_name, row))
+    last = below[-1]
+    values = row[1:] if len(row) == len(last) > 1 else row
+    if all(isinstance(f, Quoted) for f in values) and all(values) and _is_bare_value(last[-1]):
+        return True
+    if not row[0] and len(row) > 1 and all(values):  # pandas leaves the corner empty.
+        labelled = all(is_name(other[0]) for other in below)
+        if _counts_from(0, values) or (labelled and not all(map(is_missing, values))):
+            return True
+    mistyped = len(row) == 1 and row[0][:1].isdigit()
+    return not any(map(is_number, row)) and any(map(is_name, values)) and not mistyped
+
+
+def _is_bare_value(field: str) -> bool:
+    return not isinstance(field, Quoted) and (is_number(field) or field == "NA")
+
+
+def _counts_from(first: int, fields: list[str]) -> bool:
+    return all(field == str(k) for k, field in enumerate(fields, first))
+
+
+def _skip_titles(layout: Layout) -> None:
+    """Above rows that have no labels, a word alone on a line is a title."""
+    rows, count = layout.rows, 0
+    while count < len(rows) - 1 and not any(rows[count][1:]):
+        if not (is_name(rows[count][0]) or (count and not rows[count][0])):
+            break
+        count += 1
+    unlabelled = layout.width > 1 and all(is_number(row[0]) for row in rows[count:])
+    # Above integers, a full-width line may be a label with missing values, unless it is set off.
+    set_off = not all(any(row) and len(row) == layout.width for row in rows[:count])
+    if count and unlabelled and (set_off or not rows[count][0].isdigit()):
+        layout.heading = layout.lines[count - 1]
+        layout.lines, layout.rows = layout.lines[count:], rows[count:]
+
+
+def _label_column(layout: Layout) -> int | None:
+    names, first = layout.names, [row[0] for row in layout.rows if any(row)]
+    if layout.width == 1 or not first:
+        return None
+    if names and not names[0] and all(names[1:]) and not layout.short_header:
+        return 0
+    quoted = all(isinstance(field, Quoted) for field in first)
+    if quoted and any(_is_bare_value(row[-1]) for row in layout.rows) and "," not in first[0]:
+        return 0
+    for k in 0, layout.width - 1:
+        column = layout.column(k)
+        words = list(filter(is_name, column))
+        if words and not any(is_number(f) and not f.isalpha() for f in column):
+            return k
+    for k, (line, row) in enumerate(zip(layout.lines, layout.rows, strict=True)):
+        if is_name(row[0]) and (names or k):
+            what = f"{shown(row[0])} is not a number. If its column has labels"
+            raise layout.doubt(what, "index_col=0", line=line)
+    return _label_column_of_short_header(layout, first, quoted) if layout.short_header else None
+
+
+def _label_column_of_short_header(layout: Layout, first: list[str], quoted: bool) -> int | None:
+    """R writes no name over its row names. But the short line may as well be a title."""
+    line = layout.heading
+    guessed = layout.separator == "," and not (layout.options.sep or layout.options.decimal)
+    if guessed and all(is_number(row.text) or row.text == "NA" for row in layout.lines):
+        what = "the commas below may be decimal marks, or may follow row labels"
+        raise layout.doubt(what, "decimal=','", "index_col=0", line=line)
+    if quoted or _counts_from(1, first) or _counts_from(0, first) or layout.options.header:
+        return 0
+    if len(set(first)) == len(first) and all(field.isdigit() for field in first):
+        what = "this may be a title, or a header with no name over the row labels"
+        raise layout.doubt(what, "index_col=0", "index_col=False", line=line)
+    return None
+
+
+def _doubt_first_row(layout: Layout, labels: int | None) -> None:
+    """Refuse a first row that may be a header."""
+    row, *below = ([f for k, f in enumerate(row) if k != labels] for row in layout.rows)
+    others = [f for f in row if not (is_number(f) or is_missing(f))]
+    if others and (any(map(is_name, others)) or not layout.rows[0][0][:1].isdigit()):
+        what = f"{shown(others[0])} is not a number. If this line is a header"
+        raise layout.doubt(what, "header=True")
+    if not below:
+        return
+    rising = all(f.isascii() and f.isdigit() for f in row)
+    rising = rising and all(a < b for a, b in pairwise(map(float, row)))
+    numbered = _counts_from(0, row) and (len(row) > 1 or layout.file.where.suffix != "txt")
+    years = len(row) > 1 and rising and all(int(f[:9]) in YEARS for f in row)
+    unlike = rising and len(row) > 1 and len(below) > 2 and all(map(_has_fractions, below))
+    # An empty corner may be a missing value, or stand over an index.
+    corner = (
+        not layout.rows[0][0]
+        and all(layout.rows[0][1:])
+        and all(r[0].isdigit() for r in layout.rows[1:])
+    )
+    if labels is not None or numbered or years or unlike or corner:
+        what = "this may be a row, or a header whose names are numbers"
+        raise layout.doubt(what, "header=True", "header=False")
+
+
+def _doubt_first_column(layout: Layout) -> None:
+    """Refuse a first column that may be an index, and a table that may be a list of entries."""
+    names, rows, first = layout.names, layout.rows, layout.column(0)
+    if names and names_triples(names):
+        what = "these may be the entries of a sparse matrix, or three columns of a dense one"
+        raise layout.doubt(what, f"key={','.join(names[-3:])!r}", "index_col=False")
+    if layout.trimmed and not names and (len(rows) == 1 or not all(map(all, rows))):
+        what = "the empty last field may be a missing value. Remove it, or else"
+        raise layout.doubt(what, "index_col=False")
+    if layout.width == 1:
+        return
+    fractions = all(_has_fractions(row[1:]) for row in rows)
+    numbered = _counts_from(0, first) and (len(rows) > 1 or fractions)
+    called_so = names and _INDEX_NAME.fullmatch(names[0]) and all(map(str.isdigit, first))
+    if numbered or called_so or (_counts_from(1, first) and len(rows) > 2 and fractions):
+        what = "the first column may be values, or may only number the rows"
+        raise layout.doubt(what, "index_col=0", "index_col=False")
+
+
+def _has_fractions(fields: list[str]) -> bool:
+    """Whether no number is written as an integer."""
+    return not any(field.lstrip("-").isdigit() for field in fields)

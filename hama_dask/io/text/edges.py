@@ -1,0 +1,185 @@
+"""Edge lists and triples as text: SNAP, KONECT, NetworkX, CSV and TSV."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ...kernels.names import Names
+from ...kernels.parse import SKIPPED, WORDS
+from ..columns import Chosen, edge_columns, names_the_ends, triple_columns
+from ..file import File
+from .fields import PLAIN_INTEGER, Quoted, filled, is_missing, is_name, is_number, shown
+from .layout import Layout, TextOptions, examine
+from .lines import Span, error_at
+from .separator import Rows
+from .table import INT64, Table, batches
+
+#: Sources and targets, and weights if there are any.
+Edges = tuple[np.ndarray, ...]
+
+_ENDS = ("source", *INT64), ("target", *INT64)
+_INDICES = ("row", 0, 2**62 - 1, 0), ("column", 0, 2**62 - 1, 0)
+_ATTRIBUTES = re.compile(r"\{('.*)?\}")
+# Without a header, more columns than this are more likely a matrix or adjacency lists.
+_WIDEST = 8
+
+
+@dataclass(frozen=True)
+class EdgeText:
+    file: File
+    table: Table
+    #: The offset of the first edge, if there is one.
+    body: int | None
+    #: Whether the vertices have names, not integers, as far as the first lines show.
+    named: bool = False
+    #: The names on the first line, if only the rest of the file can tell that it is no header.
+    doubtful: tuple[str, ...] = ()
+
+    def edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
+        for batch in batches(self.file, span, self.table, capacity, names):
+            yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
+
+
+def describe_edges(file: File, options: TextOptions, chosen: Chosen, ids: str | None) -> EdgeText:
+    """What the first lines say of the rest."""
+    wanted = [column for column in chosen if isinstance(column, str) and not column.isdigit()]
+    layout = _examine(file, options, wanted)
+    if not layout.rows:
+        return EdgeText(file, Table(2, _ENDS), None)
+    attribute, last = None, layout.width - 1
+    if (
+        last > 1
+        and chosen.weight is not False
+        and all(map(_ATTRIBUTES.fullmatch, layout.column(last)))
+    ):
+        attribute = chosen.weight if chosen.weight in wanted else "weight"
+        chosen = chosen._replace(weight=last)
+    if chosen.source is None and chosen.target is None:
+        _doubt_columns(layout)
+    names = layout.names or [""] * layout.width
+    kinds = [_kind(layout.column(k)) for k in range(layout.width)]
+    try:
+        columns = edge_columns(names, kinds, chosen)
+    except ValueError as error:
+        raise error_at(file, layout.lines[0].start, error) from None
+    plain = all(PLAIN_INTEGER.fullmatch(f) for k in columns[:2] for f in layout.column(k))
+    named, after = ids == "names" or (ids is None and not plain), max(columns) + 1
+    words = kinds[after : after + 1] == ["text"]
+    told = chosen.source is not None and chosen.target is not None
+    # Free text after the numbers, or the caller's word, allows lines of different lengths.
+    ragged = (told or (words and not named)) and not layout.names and layout.separator is None
+    slots = _slots(
+        columns, after if ragged and not words else after + 1 if ragged else layout.width
+    )
+    if words and len(columns) == 2 and chosen.weight is None and not names[after]:
+        slots[after] = WORDS
+    rules = {"plain_integers": ids is None, "attribute": attribute, "ragged": ragged}
+    table = layout.table(len(columns), columns[2:], integers=_ENDS, leading=tuple(slots), **rules)
+    body = layout.body(table, named)
+    return EdgeText(file, table, body, named, _doubtful_names(layout, columns) if named else ())
+
+
+def describe_triples(file: File, options: TextOptions, key: str | None) -> EdgeText:
+    """The same for rows, columns and values."""
+    wanted = [name.strip() for name in (key or "").split(",") if name.strip()]
+    layout = _examine(file, options, [name for name in wanted if not name.isdigit()])
+    if not layout.rows:
+        return EdgeText(file, Table(2, _INDICES), None)
+    try:
+        columns = triple_columns(layout.names or list(map(str, range(layout.width))), key)
+    except ValueError as error:
+        raise file.error(str(error)) from None
+    slots = tuple(_slots(tuple(columns), layout.width))
+    table = layout.table(len(columns), columns[2:], integers=_INDICES, leading=slots)
+    return EdgeText(file, replace(table, guessed_comments=False), layout.lines[0].start)
+
+
+def _slots(columns: tuple[int, ...], width: int) -> list[int]:
+    return [columns.index(k) if k in columns else SKIPPED for k in range(width)]
+
+
+def _examine(file: File, options: TextOptions, wanted: list[str]) -> Layout:
+    layout = examine(file, options, "#%", partial(_is_header, wanted))
+    for line in layout.comments[:1]:
+        words = line.text.lower().split()
+        if "matrixmarket" in words[0]:
+            cause = "this is Matrix Market, not an edge list; name it .mtx and open it with hd.read"
+            raise error_at(file, line.start, cause)
+        if words[:2] == ["%", "bip"]:
+            cause = "marks a bipartite graph, whose two sides share ids; renumber one side"
+            raise error_at(file, line.start, f"{shown(line.text)} {cause} and drop this line")
+    kept = [pair for pair in zip(layout.lines, layout.rows, strict=True) if any(pair[1])]
+    layout.lines, layout.rows = [line for line, _ in kept], [row for _, row in kept]
+    if layout.rows and layout.width < 2:
+        line = next(line for line, row in kept if filled(row) < 2)
+        raise layout.doubt("expected 2 fields, found 1. If the line is sound", "sep=...", line=line)
+    return layout
+
+
+def _is_header(wanted: list[str], row: list[str], below: Rows) -> bool:
+    if names_the_ends(row) or (wanted and set(wanted) <= set(row)):
+        return True
+    below = [other for other in below if any(other)]
+    if len(row) < 2 or not below or any(is_number(f) and not isinstance(f, Quoted) for f in row):
+        return False
+    if len(row) + 1 == len(below[0]) or not row[0]:  # R and pandas put no name over their index.
+        return all(row[1:]) and all(r[0].isdigit() or isinstance(r[0], Quoted) for r in below)
+    if set(row[:2]) & {field for other in below for field in other[:2]}:
+        return False
+    # Words stand over numbers: over both ends, or over another column.
+    numeric = [
+        is_name(name) and _kind(column) in ("integers", "reals") and not any(map(is_name, column))
+        for k, name in enumerate(row[:_WIDEST])
+        for column in [[other[k] for other in below if k < len(other)]]
+    ]
+    return all(numeric[:2]) or any(numeric[2:])
+
+
+def _kind(column: list[str]) -> str:
+    numbers = [field for field in column if is_number(field)]
+    if numbers:
+        return "integers" if all(f.lstrip("-+").isdigit() for f in numbers) else "reals"
+    if any(map(is_name, column)) or any(f.lower() in ("true", "false") for f in column):
+        return "text"
+    return "nothing" if all(map(is_missing, column)) else "reals"
+
+
+def _doubt_columns(layout: Layout) -> None:
+    """Refuse what may be a matrix, or may have an index before the edges."""
+    rows, width, first = layout.rows, layout.width, layout.column(0)
+    if layout.names:
+        matrix = first == layout.names[1:]
+    else:
+        square = width > 2 and all(len(row) == len(rows) for row in rows)
+        loopless = square and all(
+            re.fullmatch(r"0([.,]0*)?(e\+00)?", r[k]) for k, r in enumerate(rows)
+        )
+        numeric = all(is_number(field) for row in rows[:3] for field in row[:_WIDEST])
+        binary = square and {field for row in rows for field in row} <= {"0", "1"}
+        matrix = loopless or binary or (numeric and width > _WIDEST)
+    if matrix:
+        what = "this looks like an adjacency matrix, which hd.read opens. If it lists edges"
+        raise layout.doubt(what, "source=0, target=1")
+    if layout.names or width < 3:
+        return
+    numbered = any(first == [str(k + start) for k in range(len(first))] for start in (0, 1))
+    quoted = isinstance(first[0], Quoted) and numbered
+    # A path, whose vertices count up too, has each edge end where the next one starts.
+    path = 2 * sum(a[1:2] == b[:1] for a, b in itertools.pairwise(rows)) >= len(rows) - 1
+    counted = numbered and first[0] == "0" and len(rows) > 1 and not path
+    if (quoted or counted) and _kind(layout.column(2)) != "reals":
+        what = "the first column may be sources, or may only number the lines"
+        raise layout.doubt(what, "source=1, target=2", "source=0, target=1")
+
+
+def _doubtful_names(layout: Layout, columns: tuple[int, ...]) -> tuple[str, ...]:
+    row = layout.rows[0]
+    if layout.options.header is not None or layout.names or len(layout.rows) < 2:
+        return ()
+    numbered = row == list(map(str, range(len(row))))  # as pandas names columns by default
+    ends = tuple(str(row[k]) for k in columns[:2] if k < len(row))
+    return ends if (numbered or not any(map(is_number, row))) and len(set(ends)) == 2 else ()

@@ -1,0 +1,259 @@
+"""What the first lines of a text table suggest: its separator, its header and where rows start.
+
+Dense tables, edge lists and triples all start here. The result is only a hypothesis: ``Table``
+holds every line of the file to it. Where the first lines allow two, the error names an option.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...errors import FormatError, InputError
+from .. import unsupported
+from ..columns import advice, names_the_ends
+from ..file import File
+from .fields import Quoted, filled, has_decimal_comma, is_name, is_number, shown, split
+from .lines import Line, error_at, lines
+from .separator import Rows, find_separator, usual_width
+from .table import Table, is_marked
+
+#: Whether a line's fields are surely column names, given the rows below it.
+HeaderTest = Callable[[list[str], Rows], bool]
+
+# The lines that are looked at: fewer, if they are this long.
+_TOP, _TOP_BYTES = 50, 1 << 20
+_MOST_TITLES = 12
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """What the caller said about a text file. None leaves a matter to the file."""
+
+    header: bool | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    comment: str | None = None
+
+    def __post_init__(self) -> None:
+        allowed = {
+            "sep": (r"whitespace|\\s\+|\\t|[\t !#-*,/:-@\[-`{-~]", "one mark, or 'whitespace'"),
+            "decimal": (r"[.,]", "'.' or ','"),
+            "comment": (
+                r"[!#-*,/:-~]{0,2}",
+                "up to two characters, each of which starts a comment",
+            ),
+        }
+        for name, (pattern, meaning) in allowed.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, str) and re.fullmatch(pattern, value)):
+                raise InputError(f"{name} must be {meaning}, not {value!r}")
+        if self.header is not None and type(self.header).__name__ != "bool":
+            raise InputError(f"header must be True or False, not {self.header!r}")
+
+
+@dataclass
+class Layout:
+    file: File
+    options: TextOptions
+    marks: str
+    separator: str | None
+    #: The first lines that hold rows, their fields, and the comments just above them.
+    lines: list[Line]
+    rows: Rows
+    comments: list[Line]
+    #: The fields in a row.
+    width: int = 0
+    #: A name for each field, if there is a header. One that was a field short starts with "".
+    names: list[str] | None = None
+    #: The last line above the rows, if that is a header or a title.
+    heading: Line | None = None
+    #: Whether the header was a field short.
+    short_header: bool = False
+    #: Whether a last column was left out because it is empty in all these lines.
+    trimmed: bool = False
+
+    def column(self, k: int) -> list[str]:
+        return [row[k] for row in self.rows if k < len(row)]
+
+    def doubt(self, what: str, *choices: str, line: Line | None = None) -> FormatError:
+        """The error for a line, by default the first row, that can be read in several ways."""
+        cause = f"{what}: {advice(*choices)}"
+        return error_at(self.file, (line or self.lines[0]).start, cause)
+
+    def table(self, width: int, real_columns: Any, **rules: Any) -> Table:
+        """The rules for every line. The ``real_columns`` show the decimal mark."""
+        commas = (row for line, row in zip(self.lines, self.rows, strict=True) if "," in line.text)
+        if self.separator == ",":
+            commas = (row for row in commas if Quoted in map(type, row))
+        comma = any(
+            has_decimal_comma(row[k]) for row in commas for k in real_columns if k < len(row)
+        )
+        choices = [f"sep={self.separator!r}"] if self.trimmed else ["sep=..."]
+        if not self.trimmed and self.options.sep is None:
+            choices = {None: ["sep=' '"], ",": ["decimal=','"] * (self.width < 3)}.get(
+                self.separator
+            ) or choices
+        return Table(
+            width,
+            separator=self.separator,
+            point=self.options.decimal or ("," if comma else "."),
+            comments=self.marks,
+            guessed_comments=self.options.comment is None,
+            missing=True,
+            hint=f"; if the line is sound, {advice(*choices)}",
+            **rules,
+        )
+
+    def body(self, table: Table, named: bool) -> int | None:
+        """The offset at which rows start, if there are any. What seemed a comment may be one."""
+        if self.heading is not None:
+            return self.heading.stop
+        for line in self.comments if table.guessed_comments else ():
+            text = line.text.strip(" ")
+            prose = self.separator is None and not text.lstrip(self.marks)[:1].strip()
+            if prose or not table.could_be_row(text, named):
+                continue
+            if not names_the_ends(split(text.lstrip(self.marks + " "), self.separator)):
+                return line.start
+        return self.lines[0].start if self.lines else None
+
+
+def examine(
+    file: File, options: TextOptions, marks: str, is_header: HeaderTest, literal: bool = False
+) -> Layout:
+    """``marks`` start comments unless the caller said otherwise.
+
+    If ``literal``, or given a separator, an empty last column is one of missing values.
+    """
+    if refusal := unsupported.refusal(file):
+        raise refusal
+    marks = marks if options.comment is None else options.comment
+    top, comments, stray = _top(file, marks)
+    if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
+        top, options = top[1:], replace(options, sep=options.sep or stated[1])
+    elif options.sep is not None:
+        literal = True
+    layout = Layout(file, options, marks, _separator(file, top, options), top, [], comments)
+    for line in top:
+        try:
+            layout.rows.append(split(line.text, layout.separator))
+        except ValueError as error:
+            raise error_at(file, line.start, error) from None
+    if top:
+        _measure(layout, literal)
+        _find_header(layout, is_header)
+    if stray and not layout.rows and options.comment is None:
+        choices = "comment=''", f"comment={stray.text.lstrip()[0]!r}"
+        raise layout.doubt(f"{shown(stray.text)} may be data or a comment", *choices, line=stray)
+    return layout
+
+
+def _top(file: File, marks: str) -> tuple[list[Line], list[Line], Line | None]:
+    """The first lines but for comments; the comments above; and one that starts like a hashtag."""
+    top: list[Line] = []
+    comments, stray = [], None
+    for line in lines(file):
+        if is_marked(text := line.text.lstrip(" \t"), marks):
+            comments += [] if top else [line]
+            stray = stray or (line if text.lstrip(marks)[:1].strip() or top else None)
+        elif line.text.strip(" "):
+            top.append(line)
+            if len(top) == _TOP or (len(top) > 2 and line.stop - top[0].start > _TOP_BYTES):
+                break
+    return top, comments, stray
+
+
+def _separator(file: File, top: list[Line], options: TextOptions) -> str | None:
+    if options.sep is not None:
+        return {"whitespace": None, r"\s+": None, r"\t": "\t"}.get(options.sep, options.sep)
+    texts = [line.text for line in top if line.text.strip()]
+    try:
+        return find_separator(texts, file.where.suffix, options.decimal) if texts else None
+    except ValueError as error:
+        raise error_at(file, top[0].start, error) from None
+
+
+def _measure(layout: Layout, literal: bool) -> None:
+    """Find the width, without the empty columns that spreadsheets leave at the end."""
+    if layout.separator != "\t":
+        kept = [
+            pair for pair in zip(layout.lines, layout.rows, strict=True) if pair[0].text.strip()
+        ]
+        layout.lines, layout.rows = [line for line, _ in kept], [row for _, row in kept]
+    rows, header = layout.rows, layout.options.header
+    if not rows:
+        return
+    layout.width = usual_width(rows, header)
+    used = max(map(filled, rows))
+    if not literal and 0 < used < layout.width:
+        layout.width, layout.trimmed = used, True
+        layout.rows = [row[:used] for row in rows]
+    if layout.separator is None and layout.options.sep is None:
+        # pandas, told to use one blank, leaves a missing value empty. Blanks may also be padding.
+        top, *exact = (line.text.split(" ") for line in layout.lines)
+        headed = header or any(map(is_name, rows[0]))
+        pairs = (pair for row in exact for pair in zip(top, row, strict=True))
+        even = all(len(row) == len(top) for row in exact)
+        if headed and even and any(name and not field for name, field in pairs):
+            what = "a run of blanks may hide a missing value"
+            raise layout.doubt(what, "sep=' '", "sep='whitespace'")
+
+
+def _find_header(layout: Layout, is_header: HeaderTest) -> None:
+    """Take any titles and the header off the layout's rows."""
+    header, width = layout.options.header, layout.width
+    if header is False or not layout.rows:
+        return
+    _weigh_last_comment(layout, is_header)
+    rows, at = layout.rows, _header_position(layout.rows, width, is_header)
+    if at is None and header:
+        at = next((k for k, row in enumerate(rows) if any(row) and width - len(row) in (0, 1)), 0)
+    if at is None:
+        if len(rows) > 1 and len(rows[0]) == width - 1 and any(rows[0]):
+            what = f"expected {width} fields, found {width - 1}. If this is a header"
+            raise layout.doubt(what, "header=True")
+        return
+    layout.heading, names = layout.lines[at], rows[at]
+    layout.lines, layout.rows = layout.lines[at + 1 :], rows[at + 1 :]
+    if len(names) == width - 1:
+        layout.names, layout.short_header = ["", *names], True
+    elif len(names) >= width >= filled(names):
+        layout.names = names[:width]
+    elif filled(names) > width and layout.separator is not None and layout.rows:
+        cause = f"expected {filled(names)} fields, as in the header, but found {width}"
+        raise error_at(layout.file, layout.lines[0].start, cause)
+
+
+def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | None:
+    """Above a header there may be titles: lines that start with a word and do not fill a row."""
+    found, full = None, False
+    for k, row in enumerate(rows[:_MOST_TITLES]):
+        if is_header(row, rows[k + 1 :]):
+            # Under a full header, words beside a row's label are that row's values.
+            labelled = bool(row[0]) and not is_number(rows[-1][0])
+            if full and (labelled or names_the_ends(rows[found or 0])):
+                break
+            found, full = k, len(row) >= width == filled(row) and all(row[1:width])
+        elif full or (any(row) and not (is_name(row[0]) and filled(row) != width)):
+            break
+    return found
+
+
+def _weigh_last_comment(layout: Layout, is_header: HeaderTest) -> None:
+    """A header whose first name starts with # looks like a comment."""
+    if not layout.comments or layout.options.comment is not None:
+        return
+    line = layout.comments[-1]
+    try:
+        names = split(line.text, layout.separator)
+    except ValueError:
+        return
+    if len(names) != layout.width or is_header(layout.rows[0], layout.rows[1:]):
+        return
+    if layout.options.header:
+        choices = "comment=''", f"comment={names[0][0]!r}"
+        raise layout.doubt("this may be the header or a comment", *choices, line=line)
+    if names[0].lstrip(layout.marks)[:1].strip() and names_the_ends([names[0][1:], *names[1:]]):
+        layout.lines.insert(0, line)
+        layout.rows.insert(0, [names[0][1:], *names[1:]])

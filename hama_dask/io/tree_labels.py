@@ -1,0 +1,73 @@
+"""The names of cells and genes in an HDF5 or Zarr tree: from AnnData, 10x Genomics or Loom."""
+
+import posixpath
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .nodes import attribute, child, is_10x, is_array, is_loom, text
+
+#: Gives all the values of an array of the tree.
+Loader = Callable[[Any], Any]
+
+#: The tables that label the rows and columns of what AnnData keeps at a key, or under one.
+ANNDATA_AXES = {
+    "X": ("obs", "var"),
+    "layers": ("obs", "var"),
+    "raw": ("obs", "raw/var"),
+    "raw.X": ("obs", "raw.var"),
+    "obsm": ("obs", None),
+    "varm": ("var", None),
+    "obsp": ("obs", "obs"),
+    "varp": ("var", "var"),
+}
+# For each axis, the places where versions of the format keep the names.
+_10X = ("barcodes",), ("features/name", "gene_names")
+_LOOM = ("col_attrs/CellID", "col_attrs/obs_names"), ("row_attrs/Gene", "row_attrs/var_names")
+
+
+def tree_labels(root: Any, key: str, axis: int, load: Loader) -> np.ndarray | None:
+    """The names along an axis of the matrix at ``key``."""
+    if is_10x(node := child(root, key)):
+        names = _first(node, _10X[axis], load)
+    elif is_loom(root, key):
+        names = _first(root, _LOOM[axis], load)
+    else:
+        table = ANNDATA_AXES.get(posixpath.dirname(key) or key, (None, None))[axis]
+        names = _index(child(root, table), load) if table else None
+    if names is None:
+        return None
+    names = np.asarray(names)
+    return names if names.dtype.kind in "iu" else np.array(list(map(text, names.tolist())), object)
+
+
+def _first(node: Any, keys: tuple[str, ...], load: Loader) -> Any:
+    return next((load(node[key]) for key in keys if is_array(child(node, key))), None)
+
+
+def _index(table: Any, load: Loader) -> Any:
+    """The index of a data frame, as any version of AnnData stores it."""
+    if table is None:
+        return None
+    if is_array(table):  # Before 0.7, a table was one array of records.
+        return load(table)[table.dtype.names[0]] if table.dtype.names else None
+    name = attribute(table, "_index") or "_index"
+    index = child(table, name)
+    if index is None:
+        return None
+    if is_array(index):
+        codes, categories = index, child(table, f"__categories/{name}")  # as in 0.7
+    elif "categories" in index:
+        codes, categories = index["codes"], index["categories"]
+    else:
+        codes, categories = index, None
+    if categories is None:
+        return _column(codes, load)
+    numbers, names = np.asarray(load(codes)), np.asarray(_column(categories, load))
+    return names[numbers] if (numbers >= 0).all() else np.append(names.astype(object), "")[numbers]
+
+
+def _column(node: Any, load: Loader) -> Any:
+    """A column that can have missing values is a group."""
+    return load(node if is_array(node) else node["values"])

@@ -1,0 +1,109 @@
+"""Writing .h5ad files, and adding matrices to AnnData files and stores."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import hama_dask as hd
+from tests.io.checks import assert_same, small_blocks
+from tests.io.limits import file_size_limit
+from tests.support import random_sparse, random_values
+
+anndata = pytest.importorskip("anndata")
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def load(path):
+    return anndata.read_h5ad(path) if path.suffix == ".h5ad" else anndata.read_zarr(path)
+
+
+@pytest.fixture(params=["c.h5ad", "c2.zarr", "c3.zarr"])
+def path(request, rng, tmp_path):
+    cells = anndata.AnnData(random_sparse(rng, (600, 200), 0.2, np.float32), uns={"note": "kept"})
+    cells.obs_names = [f"cell é{k}" for k in range(600)]
+    cells.obs["batch"] = np.arange(600) % 3
+    path = tmp_path / request.param
+    with anndata.settings.override(zarr_write_format=3 if "3" in path.name else 2):
+        cells.write_h5ad(path) if "h5" in path.name else cells.write_zarr(path)
+    return path
+
+
+def test_anndata_opens_a_new_file(anywhere, rng, tmp_path):
+    x, names = random_sparse(rng, (600, 200), 0.2), [f"é {k}" for k in range(600)]
+    for k, a in enumerate([x, x.toarray()]):
+        with small_blocks():
+            hd.write(hd.asmatrix(a.T).T * 1, tmp_path / f"{k}.h5ad", row_labels=names)
+        cells = load(tmp_path / f"{k}.h5ad")
+        assert_same(cells.X, a)
+        assert list(cells.obs_names) == names and cells.var_names[-1] == "199"
+        assert_same(anndata.read_h5ad(tmp_path / f"{k}.h5ad", backed="r").X[5:90], a[5:90])
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f4", "c16"])
+def test_dtypes_and_empty_matrices(rng, tmp_path, dtype):
+    dense, sparse = random_values(rng, (9, 5), dtype), random_sparse(rng, (9, 5), 0.5, dtype)
+    for a in dense, sparse, dense[:0], sp.csr_array((3, 4), dtype=dtype):
+        hd.write(a, tmp_path / "a.h5ad", overwrite=True)
+        assert_same(hd.read(tmp_path / "a.h5ad"), a)
+        assert_same(load(tmp_path / "a.h5ad").X, a)
+
+
+def test_matrices_are_added_and_the_rest_is_kept(anywhere, rng, path):
+    x, scores = load(path).X, rng.random((600, 3))
+    with small_blocks():
+        hd.write(2 * hd.read(path), path, key="layers/twice")
+        hd.write(scores[:, :2], path, key="obsm/X_pca")
+        with pytest.raises(FileExistsError, match="overwrite"):
+            hd.write(scores, path, key="obsm/X_pca")
+        hd.write(scores, path, key="obsm/X_pca", overwrite=True)
+        hd.write(hd.read(path).to_dense(), path, key="X", overwrite=True)
+    cells = load(path)
+    assert_same(cells.layers["twice"], 2 * x)
+    assert_same(cells.obsm["X_pca"], scores)
+    assert_same(cells.X, x.toarray())
+    assert cells.uns["note"] == "kept" and cells.obs["batch"].sum() == 600
+    assert hd.read(path, "layers/twice").row_labels[-1] == "cell é599"
+    assert os.listdir(path.parent) == [path.name]
+
+
+KILLED = """
+import os, sys, dask.array as da, hama_dask as hd
+def block(x, block_id=None):
+    return os._exit(9) if block_id == (2, 0) else x
+ones = da.ones((600, 200), chunks=200)
+hd.write(ones.map_blocks(block, meta=ones._meta), sys.argv[1], key="X", overwrite=True)
+"""
+
+
+def test_failures_cost_nothing(path):
+    x, ones = load(path).X, np.ones((600, 200))
+    with pytest.raises(hd.ShapeError, match="needs 200 columns"):
+        hd.write(ones[:, 1:], path, key="layers/a")
+    with pytest.raises(hd.InputError, match="not those of obs"):
+        hd.write(ones, path, key="layers/a", row_labels=hd.read(path).row_labels[::-1])
+    for key in "obs", "layers/../obs", "layers", "layers/..":
+        with pytest.raises(hd.InputError, match="key must be"):
+            hd.write(ones, path, key=key, overwrite=True)
+    for limit in [20_000, 500_000] if "h5" in path.name else [20_000]:
+        with file_size_limit(limit), pytest.raises(OSError, match="nothing was replaced"):
+            hd.write(ones, path, key="X", overwrite=True)
+    assert os.listdir(path.parent) == [path.name]
+    if "3" not in path.name:
+        assert subprocess.run([sys.executable, "-c", KILLED, path]).returncode == 9
+    assert_same(load(path).X, x)
+    assert not load(path).layers
+
+
+def test_a_key_needs_anndata(tmp_path):
+    hd.write(np.eye(2), tmp_path / "a.zarr")
+    with pytest.raises(hd.FormatError, match="no obs and var"):
+        hd.write(np.eye(2), tmp_path / "a.zarr", key="layers/a")
+    with pytest.raises(FileNotFoundError, match="existing AnnData"):
+        hd.write(np.eye(2), tmp_path / "a.h5ad", key="layers/a")
+    with pytest.raises(hd.InputError, match="only to AnnData"):
+        hd.write(np.eye(2), tmp_path / "a.npz", key="X")
