@@ -12,6 +12,7 @@ from ..algebra import elementwise
 from ..algebra.arguments import parse_axis, typed_weights, whole_number
 from ..algebra.operators import require_same_shape
 from ..blocks.sources import is_sliceable, require_known_chunks
+from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError
 from ..kernels.blocks import is_pydata, require_matrix
 from ..kernels.spgemm import Pruning
@@ -166,7 +167,7 @@ def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
     """
     array = unwrapped(array3d)
     if is_sliceable(array):
-        array = da.from_array(array, name=False)
+        array = da.from_array(anchored(array), name=False)
     elif not (isinstance(array, da.Array) or is_pydata(array) or sp.issparse(array)):
         array = np.asanyarray(array)
     if array.ndim != 3:

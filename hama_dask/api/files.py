@@ -176,6 +176,10 @@ def check_output(path: Path, overwrite: bool = False, key: str | None = None) ->
         _checked(where, overwrite, key)
 
 
+def keeps_labels(path: Path) -> bool:
+    return formats.format_of(locate(path).suffix) in _LABELLED
+
+
 def _checked(where: Location, overwrite: bool, key: str | None) -> tuple[str, str | None]:
     """The format to write, and the key in an existing file to write at."""
     kind = formats.format_to_write(where)

@@ -19,6 +19,7 @@ from ..kernels.csr import Block, block_nbytes, value_dtype
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
+from .zarr_array import anchored
 
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
@@ -126,7 +127,7 @@ def from_sliceable(array: Any, chunks: Any = None) -> Blocks:
     require_matrix(array.shape)
     dtype, shape = value_dtype(array.dtype), (int(array.shape[0]), int(array.shape[1]))
     chunks = aligned_chunks(shape, dtype, array.chunks) if chunks is None else chunks
-    window = partial(_window, _Dataset(array) if hasattr(array, "file") else array, dtype)
+    window = partial(_window, _Dataset(array) if hasattr(array, "file") else anchored(array), dtype)
     return tiled("read", parse_chunks(chunks, shape, dtype), dtype, False, window, window=window)
 
 

@@ -4,12 +4,35 @@ from typing import Any
 
 import click
 
+from .options import text_options
+
+
+def read_matrix(path: str, **options: Any) -> Any:
+    """The matrix in a file. The command's options for text apply if the file is a text table."""
+    import hama_dask as hd
+
+    return hd.read(path, **{**(text_options() if _is_table(path) else {}), **options})
+
+
+def _is_table(path: str) -> bool:
+    from ..io.file import locate
+    from ..io.formats import format_of
+
+    return format_of(locate(path).suffix) == "csv"
+
 
 def read_vectors(path: str, size: int, shape: tuple[int, int]) -> Any:
     """The vector or columns in a file, checked against the matrix before any long work."""
     import hama_dask as hd
 
-    found = hd.read(path)
+    try:
+        found = read_matrix(path)
+    except hd.FormatError:
+        if not _is_table(path) or "header" in text_options():
+            raise
+        # A first line such as 0 may be a header, and the matrix's size tells whether it is.
+        found = read_matrix(path, header=False)
+        found = read_matrix(path, header=True) if found.shape[0] == size + 1 else found
     found = found.T if found.shape == (1, size) and size > 1 else found
     if found.shape[0] != size:
         raise hd.ShapeError(

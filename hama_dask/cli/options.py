@@ -10,11 +10,38 @@ from typing import Any
 import click
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
-header = click.option(
-    "--header/--no-header",
-    default=None,
-    help="Whether text starts with column names, where that cannot be seen.",
-)
+
+_TEXT = "hama_dask.text"
+
+
+def text_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that describe a text table. ``text_options`` has their values."""
+
+    def keep(context: click.Context, option: click.Parameter, value: Any) -> None:
+        if value is not None:
+            value = column(value) if option.name == "index_col" else value
+            context.meta.setdefault(_TEXT, {})[option.name] = value
+
+    for flag, metavar, meaning in (
+        ("--comment", "MARKS", "What starts a comment in text; '' if nothing does."),
+        ("--index-col", "COLUMN", "The name or position of the row labels in text, or False."),
+        ("--decimal", "MARK", "The decimal mark in text: . or ,"),
+        ("--sep", "MARK", "What parts the fields in text: one character, \\t or whitespace."),
+        ("--header/--no-header", None, "Whether text starts with column names."),
+    ):
+        settings: dict[str, Any] = {"default": None, "expose_value": False, "callback": keep}
+        command = click.option(flag, metavar=metavar, help=meaning, **settings)(command)
+    return command
+
+
+def text_options() -> dict[str, Any]:
+    """Those that were given to the running command."""
+    return click.get_current_context().meta.get(_TEXT, {})
+
+
+def column(text: str | None) -> Any:
+    """A column's name or position, or False for none."""
+    return False if text in ("False", "false") else text
 
 
 def on_dask(command: Callable[..., None]) -> Callable[..., None]:

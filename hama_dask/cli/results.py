@@ -1,7 +1,7 @@
 """Writing what a command makes, and saying so."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -17,15 +17,29 @@ solution = click.option(
 )
 
 
-def save(make: Callable[[], Any], path: str | None, overwrite: bool) -> None:
+class Labelled(NamedTuple):
+    """Vectors whose entries stand for the rows or the columns of a matrix."""
+
+    values: Any
+    matrix: Any
+    #: "row_labels" or "column_labels".
+    labels: str
+
+
+def save(
+    make: Callable[[], Any], path: str | None, overwrite: bool, key: str | None = None
+) -> None:
     """Check the path before any long work; make a matrix or a vector; write it, given a path."""
-    from ..api.files import check_output, write
+    from ..api.files import check_output, keeps_labels, write
 
     if path is not None:
-        check_output(path, overwrite)
-    made = make()
+        check_output(path, overwrite, key)
+    made, labels = make(), None
+    if isinstance(made, Labelled):
+        labels = getattr(made.matrix, made.labels) if path and keeps_labels(path) else None
+        made = made.values
     if path is not None:
-        write(made, path, overwrite=overwrite)
+        write(made, path, overwrite=overwrite, key=key, row_labels=labels)
         kind = "sparse" if getattr(made, "is_sparse", False) else "dense"
         shape = " × ".join(f"{size:,}" for size in (*made.shape, 1)[:2])
         click.echo(f"Wrote {path}: {shape}, {kind} {made.dtype}")

@@ -21,6 +21,7 @@ from ..blocks import progress, sources
 from ..blocks.grid import Blocks
 from ..blocks.machine import process_count
 from ..blocks.sizes import parse_chunks
+from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..io.stored import Stored
 from ..kernels.blocks import is_pydata
@@ -410,7 +411,7 @@ def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
     if sp.issparse(obj) or is_pydata(obj):
         obj = obj.todense()
     lazy = dask.is_dask_collection(obj) or sources.is_sliceable(obj)
-    vector = da.asarray(obj) if lazy else np.asanyarray(obj)
+    vector = da.asarray(anchored(obj)) if lazy else np.asanyarray(obj)
     line = vector[:, None] if axis == 1 else vector[None, :]
     return Matrix(inputs.blocks_of(line, copy=True)), True
 

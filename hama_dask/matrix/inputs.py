@@ -11,6 +11,7 @@ from ..algebra.snapshot import snapshot
 from ..blocks import sources
 from ..blocks.grid import Blocks
 from ..blocks.sizes import parse_chunks
+from ..blocks.zarr_array import anchored
 from ..errors import InputError
 from ..io import formats
 from ..io.file import locate
@@ -88,7 +89,11 @@ def _backed(dataset: Any) -> Blocks:
     """A sparse matrix that AnnData has left in its HDF5 file or Zarr store."""
     group = dataset.group
     if dataset.backend == "hdf5":
-        return formats.reader("hdf5")(locate(group.file.filename), key=group.name).blocks
+        return (
+            formats.module("hdf5", "reader")
+            .read(locate(group.file.filename), key=group.name)
+            .blocks
+        )
     where = locate(f"memory://{group.path}")  # Only its name is used, in errors.
     return tree_blocks(where, group, "", _ZarrArray)
 
@@ -97,7 +102,7 @@ class _ZarrArray:
     """An array that the caller has opened, in a store of any kind."""
 
     def __init__(self, array: Any) -> None:
-        self.array, self.chunks = array, array.chunks
+        self.array, self.chunks = anchored(array), array.chunks
         self.shape, self.dtype = array.shape, array.dtype
 
     def fill(self, ranges: tuple[slice, ...], out: np.ndarray) -> None:

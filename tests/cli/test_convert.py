@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import scipy.io
 import scipy.sparse as sp
 from click.testing import CliRunner
@@ -45,3 +46,27 @@ def test_labels_are_kept_and_faults_are_one_line(tmp_path):
 def test_nothing_heavy_is_imported_for_help():
     code = "import sys, hama_dask.cli.commands.convert; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_text_options_and_labels_reach_every_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("id;7;8\n#5;2,000;0\n6;0;4\n")
+    (tmp_path / "b.csv").write_text("0\n8\n")
+    told = "--header --sep ; --decimal , --index-col id --comment %"
+    assert "--header" in convert("a.csv", "a.zarr").output
+    for line, rows, want in [
+        (f"convert a.csv a.zarr {told}", ["#5", "6"], [[2, 0], [0, 4]]),
+        (f"transpose a.csv -o out.h5ad {told}", ["7", "8"], [[2, 0], [0, 4]]),
+        ("solve a.zarr --rhs b.csv -o out.zarr", ["7", "8"], [[0], [2]]),
+        ("spmv a.zarr -o out.zarr", ["#5", "6"], [[2], [4]]),
+        ("add a.zarr a.zarr -o out.zarr", ["#5", "6"], [[4, 0], [0, 8]]),
+    ]:
+        words = line.split()
+        result = CliRunner().invoke(main, [*words, "--overwrite"])
+        assert result.exit_code == 0, result.output
+        A = hd.read(words[words.index("-o") + 1] if "-o" in words else words[2])
+        assert A.row_labels.tolist() == rows
+        np.testing.assert_allclose(A.compute(), want, atol=1e-9)
+    assert convert("a.zarr", "a.h5ad").exit_code == 0
+    assert convert("out.zarr", "a.h5ad", "--out-key", "layers/twice").exit_code == 0
+    assert hd.read("a.h5ad", "layers/twice").compute().sum() == 12

@@ -50,3 +50,11 @@ def test_errors_are_one_line(rank, tmp_path):
         result = rank(*words)
         assert result.exit_code == 1 and cause in result.output and result.output.count("\n") == 1
     assert rank("signed.csv", "--unweighted").output.count("5.000000e-01") == 2
+
+
+def test_columns_are_chosen_by_name_or_position(rank, tmp_path):
+    rows = "".join(f"{k + 7};{w};{b};{a}\n" for k, (a, b, w) in enumerate(EDGES))
+    (tmp_path / "h.csv").write_text(f"tx;fee;payee;payer\n{rows}", encoding="utf-8")
+    assert "--source" in rank("h.csv").output
+    told = rank("h.csv", "--source", "payer", "--target", "2", "--weight", "fee", "--sep", ";")
+    assert told.output.splitlines()[1:] == rank("g.tsv").output.splitlines()[1:]

@@ -1,6 +1,6 @@
 import click
 
-from .. import options, results
+from .. import operands, options, results
 
 
 @click.command()
@@ -8,13 +8,16 @@ from .. import options, results
 @results.out
 @click.option("--weights", metavar="W1,W2,...", help="One number for each matrix.")
 @options.overwrite
+@options.text_tables
 @options.on_dask
 def add(matrices: tuple[str, ...], out: str, weights: str | None, overwrite: bool) -> None:
     """Add MATRICES of one shape, in one pass."""
     import hama_dask as hd
 
     numbers = None if weights is None else [_number(text) for text in weights.split(",")]
-    results.save(lambda: hd.add(*map(hd.read, matrices), weights=numbers), out, overwrite)
+    results.save(
+        lambda: hd.add(*map(operands.read_matrix, matrices), weights=numbers), out, overwrite
+    )
 
 
 def _number(text: str) -> complex:

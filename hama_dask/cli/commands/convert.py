@@ -9,10 +9,13 @@ from .. import options, results
 @click.argument("source")
 @click.argument("target", required=False)
 @click.option("--out", "-o", metavar="PATH", help="TARGET, as the other commands take it.")
-@click.option("--key", help="Which matrix of SOURCE, such as layers/counts.")
+@click.option("--key", help="Which matrix of SOURCE, such as layers/counts or row,col,value.")
+@click.option(
+    "--out-key", metavar="KEY", help="Add it to the AnnData TARGET, as layers/NAME or so."
+)
 @click.option("--format", "format_", metavar="NAME", help="SOURCE's format, if not its suffix.")
-@click.option("--shape", nargs=2, type=int, metavar="ROWS COLUMNS", help="For Parquet triples.")
-@options.header
+@click.option("--shape", nargs=2, type=int, metavar="ROWS COLUMNS", help="For triples.")
+@options.text_tables
 @click.option("--dense/--sparse", default=None, help="Store it this way, whatever SOURCE is.")
 @options.overwrite
 @options.on_dask
@@ -21,25 +24,26 @@ def convert(
     target: str | None,
     out: str | None,
     key: str | None,
+    out_key: str | None,
     format_: str | None,
     shape: tuple[int, int] | None,
-    header: bool | None,
     dense: bool | None,
     overwrite: bool,
 ) -> None:
     """Copy a matrix to another format, within the memory budget.
 
-    SOURCE is .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet or .csv. TARGET is .zarr, .mtx, .npz,
-    .npy or .csv. Either may be a URL, and text may be compressed.
+    SOURCE is .zarr, .mtx, .npy, .npz, .h5ad, .h5, .parquet, .csv, .mat, .hb or a 10x folder. TARGET
+    is .zarr, .h5ad, .mtx, .npz, .npy, .parquet or .csv. Either may be a URL, and text may be
+    compressed.
     """
     if (target is None) == (out is None):
         raise click.UsageError("give one TARGET")
     from ...api.files import read
 
     def converted() -> Any:
-        matrix = read(source, key, format_, shape=shape, header=header)
+        matrix = read(source, key, format_, shape=shape, **options.text_options())
         if dense is None:
             return matrix
         return matrix.to_dense() if dense else matrix.to_sparse()
 
-    results.save(converted, out if target is None else target, overwrite)
+    results.save(converted, out if target is None else target, overwrite, out_key)

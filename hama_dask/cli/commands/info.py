@@ -1,13 +1,15 @@
 import click
 
-from .. import options
+from .. import operands, options
 
 
 @click.command()
 @click.argument("matrix")
+@click.option("--key", help="Which matrix of the file, such as layers/counts.")
 @options.layout
+@options.text_tables
 @options.on_dask
-def info(matrix: str, parts: int | None, scheme: str) -> None:
+def info(matrix: str, key: str | None, parts: int | None, scheme: str) -> None:
     """Check and describe MATRIX.
 
     Symmetry is tested if it takes under an eighth of the budget. With --parts or --scheme, also
@@ -21,7 +23,7 @@ def info(matrix: str, parts: int | None, scheme: str) -> None:
     from ...blocks.grid import stored_bytes
     from ...blocks.running import evaluate
 
-    A: hd.Matrix = hd.read(matrix)
+    A: hd.Matrix = operands.read_matrix(matrix, key=key)
     held = A.blocks.nbytes < budget() // 8
     A = A.persist() if held else A
     op = hd.partition(A, parts, scheme) if parts or scheme != "auto" else None

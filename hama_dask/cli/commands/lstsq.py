@@ -14,6 +14,7 @@ from .. import operands, options, results
 @options.stopping
 @options.layout
 @options.overwrite
+@options.text_tables
 @options.on_dask
 def lstsq(
     matrix: str,
@@ -28,10 +29,10 @@ def lstsq(
     import hama_dask as hd
 
     def solution() -> Any:
-        start, A = time.perf_counter(), hd.read(matrix)
+        start, A = time.perf_counter(), operands.read_matrix(matrix)
         b = operands.read_vectors(rhs, A.shape[0], A.shape)
         result = hd.lstsq(operands.partitioned(matrix, A, parts, scheme), b, **settings)
         results.report(result, time.perf_counter() - start)
-        return result.x
+        return results.Labelled(result.x, A, "column_labels")
 
     results.save(solution, out, overwrite)

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from .. import options, results
+from .. import operands, options, results
 
 
 @click.command()
@@ -21,6 +21,7 @@ from .. import options, results
 @click.option("--threshold", type=float, help="Keep only values greater than this.")
 @click.option("--mask", metavar="PATH", help="Keep only the positions that this matrix stores.")
 @options.overwrite
+@options.text_tables
 @options.on_dask
 def multiply(
     a: str,
@@ -36,12 +37,14 @@ def multiply(
     import hama_dask as hd
 
     def product() -> hd.Matrix:
-        left = hd.read(a)
-        right = left if b == a else hd.read(b)  # A Gram matrix then takes one triangle.
+        left = operands.read_matrix(a)
+        right = (
+            left if b == a else operands.read_matrix(b)
+        )  # A Gram matrix then takes one triangle.
         return hd.matmul(
             left.T if transpose_a else left,
             right.T if transpose_b else right,
-            mask=None if mask is None else hd.read(mask),
+            mask=None if mask is None else operands.read_matrix(mask),
             **choices,
         )
 

@@ -1,6 +1,6 @@
 import click
 
-from .. import options
+from .. import operands, options
 
 
 @click.command()
@@ -13,6 +13,7 @@ from .. import options
     show_default=True,
     help="1 is the largest absolute column sum, and inf the largest absolute row sum.",
 )
+@options.text_tables
 @options.on_dask
 def norm(matrix: str, kind: str) -> None:
     """Print a norm of MATRIX."""
@@ -21,4 +22,4 @@ def norm(matrix: str, kind: str) -> None:
     from ...blocks.running import evaluate
 
     order = kind if kind in ("fro", "max") else float(kind)
-    click.echo(hd.norm(hd.read(matrix), order).compute(scheduler=evaluate))
+    click.echo(hd.norm(operands.read_matrix(matrix), order).compute(scheduler=evaluate))

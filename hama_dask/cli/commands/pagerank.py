@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from .. import options
+from .. import operands, options
 
 _BATCH = 1 << 16
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
@@ -27,7 +27,11 @@ _SEPARATORS = {"csv": ",", "tsv": "\t"}
     show_default=True,
     help="The weight of an edge that is listed more than once.",
 )
-@options.header
+@click.option("--source", metavar="COLUMN", help="The name or position of the sources.")
+@click.option("--target", metavar="COLUMN", help="The name or position of the targets.")
+@click.option("--weight", metavar="COLUMN", help="The name or position of the weights, or False.")
+@click.option("--ids", type=click.Choice(["integers", "names"]), help="What the vertices are.")
+@options.text_tables
 @options.overwrite
 @options.on_dask
 def pagerank(
@@ -37,7 +41,6 @@ def pagerank(
     undirected: bool,
     unweighted: bool,
     duplicates: str,
-    header: bool | None,
     overwrite: bool,
     **settings: Any,
 ) -> None:
@@ -58,7 +61,11 @@ def pagerank(
         if where.suffix not in _SEPARATORS:
             raise click.ClickException(f"--out must name a .csv or .tsv file, not {out}")
         check_file(where, overwrite)
-    graph, labels = _graph(edges, undirected, duplicates, header)
+    columns = {name: settings.pop(name) for name in ("source", "target", "weight", "ids")}
+    columns["weight"] = options.column(columns["weight"])
+    if unweighted and columns["weight"] is None and _is_edge_list(edges):
+        columns["weight"] = False
+    graph, labels = _graph(edges, undirected, duplicates, columns)
     ranks = hd.graph.pagerank(graph, weighted=not unweighted, **settings).compute()
     order = np.argsort(-ranks, kind="stable")
     click.echo(f"{edges}: {len(ranks):,} vertices")
@@ -76,21 +83,31 @@ def pagerank(
         click.echo(f"Wrote {out}")
 
 
-def _graph(path: str, undirected: bool, duplicates: str, header: bool | None) -> tuple[Any, Any]:
+def _is_edge_list(path: str) -> bool:
+    """A text table is one, unless the command was told where its row labels are."""
+    from ...io.file import locate
+    from ...io.formats import format_of
+
+    listed = format_of(locate(path).suffix) in (None, "csv", "parquet")
+    return listed and "index_col" not in options.text_options()
+
+
+def _graph(
+    path: str, undirected: bool, duplicates: str, columns: dict[str, Any]
+) -> tuple[Any, Any]:
     """The adjacency matrix in a file, and the labels of its vertices."""
     import numpy as np
 
     import hama_dask as hd
 
-    from ...io.file import locate
-    from ...io.formats import format_of
-
-    if format_of(locate(path).suffix) in (None, "csv", "parquet"):
-        graph = hd.graph.read_edges(path, not undirected, duplicates, header=header)
+    if _is_edge_list(path):
+        graph = hd.graph.read_edges(
+            path, not undirected, duplicates, **columns, **options.text_options()
+        )
         return graph.adjacency, graph.labels
-    if undirected or duplicates != "first" or header is not None:
-        raise click.UsageError("--undirected, --duplicates and --header are for edge lists")
-    A = hd.read(path)
+    if undirected or duplicates != "first" or any(v is not None for v in columns.values()):
+        raise click.UsageError("--undirected, --duplicates and the columns are for edge lists")
+    A = operands.read_matrix(path)
     if A.row_labels is not None:
         return A, A.row_labels
     click.echo("The matrix has no labels, so vertices are numbered from 0.")

@@ -27,6 +27,7 @@ from .. import operands, options, results
 @options.stopping
 @options.layout
 @options.overwrite
+@options.text_tables
 @options.on_dask
 def solve(
     matrix: str,
@@ -46,7 +47,7 @@ def solve(
     import hama_dask as hd
 
     def solution() -> Any:
-        start, A = time.perf_counter(), hd.read(matrix)
+        start, A = time.perf_counter(), operands.read_matrix(matrix)
         if A.shape[0] != A.shape[1]:
             raise hd.ShapeError(
                 f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix, "
@@ -59,6 +60,6 @@ def solve(
             b = op @ np.ones(A.shape[1], A.dtype if A.dtype.kind in "fc" else float)
         result = hd.solve(op, b, **settings)
         results.report(result, time.perf_counter() - start)
-        return result.x
+        return results.Labelled(result.x, A, "column_labels")
 
     results.save(solution, out, overwrite)

@@ -12,6 +12,7 @@ from .. import operands, options, results
 @results.out
 @options.layout
 @options.overwrite
+@options.text_tables
 @options.on_dask
 def spmv(
     matrix: str,
@@ -25,16 +26,15 @@ def spmv(
     """Multiply MATRIX by VECTOR, by default all ones."""
     import numpy as np
 
-    import hama_dask as hd
-
     def product() -> Any:
-        A = hd.read(matrix)
+        A = operands.read_matrix(matrix)
         size = A.shape[0 if transpose else 1]
         x = None if vector is None else operands.read_vectors(vector, size, A.shape)
         op = operands.partitioned(matrix, A, parts, scheme)
         if x is None:
             click.echo("No VECTOR, so x is all ones.")
             x = np.ones(size, np.result_type(A.dtype, np.int8))
-        return (op.T if transpose else op) @ x
+        product = (op.T if transpose else op) @ x
+        return results.Labelled(product, A, "column_labels" if transpose else "row_labels")
 
     results.save(product, out, overwrite)

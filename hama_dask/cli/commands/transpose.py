@@ -1,15 +1,15 @@
 import click
 
-from .. import options, results
+from .. import operands, options, results
 
 
 @click.command()
 @click.argument("matrix")
 @results.out
 @options.overwrite
+@options.text_tables
 @options.on_dask
 def transpose(matrix: str, out: str, overwrite: bool) -> None:
     """Write the transpose of MATRIX."""
-    import hama_dask as hd
 
-    results.save(lambda: hd.read(matrix).T, out, overwrite)
+    results.save(lambda: operands.read_matrix(matrix).T, out, overwrite)
