@@ -131,29 +131,38 @@ def _ends(
     source, target = (given[o] if o in given else next(order, -1) for o in ("source", "target"))
     rest = list(order)
     if ordered and min(source, target) >= 0:
-        # Position decides only if the next column could not just as well hold vertices.
-        other_meaning = all(
-            kinds[k] in ("reals", "nothing")
-            or _WEIGHT.fullmatch(names[k])
-            or _NO_WEIGHT.fullmatch(names[k])
-            or (kinds[k] == "text" and kinds[source] == kinds[target] == "integers")
-            or (not any(names) and (kinds[k] != "text" or weighed))
-            for k in rest[:1]
-        )
         swapped = _TARGET.fullmatch(names[source]) or _SOURCE.fullmatch(names[target])
-        no_ids = rest and any(
-            names[k].lower() not in ("id", "n", "w")
-            and (_WEIGHT.fullmatch(names[k]) or _NO_WEIGHT.fullmatch(names[k]))
-            for k in (source, target)
-        )
-        if other_meaning and not swapped and not no_ids:
+        if not swapped and (
+            not rest or _order_decides(names, kinds, source, target, rest, weighed)
+        ):
             return source, target
-    last = [k for k in free if kinds[k] != "reals"][-2:] if rest else free
-    example = [names[k] or k for k in (last if len(last) == 2 else [0, -1])]
+    last = [k for k in free if kinds[k] != "reals"][-2:]
+    example = [names[k] or k for k in (last if len(last) == 2 else [0, len(names) - 1])]
     raise ValueError(
-        "it is not clear which columns are the ends of the edges; name them, for example: "
+        "it is not clear which columns are the ends of the edges; for example, "
         + advice(f"source={example[0]!r}, target={example[1]!r}")
         + (f". The columns are {_listed(names)}" if any(names) else "")
+    )
+
+
+def _order_decides(
+    names: Sequence[str],
+    kinds: Sequence[str],
+    source: int,
+    target: int,
+    rest: list[int],
+    weighed: bool,
+) -> bool:
+    """Whether two columns can be vertices, and the next could not just as well be."""
+    numbered, third = kinds[source] == kinds[target] == "integers", rest[0]
+    if not any(names):
+        return kinds[third] != "text" or numbered or weighed
+    meant = [bool(_WEIGHT.fullmatch(name) or _NO_WEIGHT.fullmatch(name)) for name in names]
+    if any(meant[k] and names[k].lower() not in ("id", "n", "w") for k in (source, target)):
+        return False
+    unlike = kinds[third] in ("reals", "nothing") or (kinds[third] == "text" and numbered)
+    return meant[third] or (
+        unlike and not any(kinds[k] == kinds[third] == "text" for k in rest[1:])
     )
 
 
