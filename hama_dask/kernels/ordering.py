@@ -11,6 +11,7 @@ from .views import frozen, raw
 Array = np.ndarray
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
 _AHEAD = 6
+_FAR_AHEAD = 16
 # Rows up to this long are sorted by counting the smaller columns, which takes no branches.
 _SHORT_ROW = 96
 # They are compared this many at a time, so that the loop has a fixed length and vectorises.
@@ -98,12 +99,12 @@ def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array
     """Some rows of a block, in which column j has moved to ``rank[j]``."""
     index = block.indices.dtype
     rows, rank = (frozen(array.astype(index, copy=False)) for array in (rows, rank))
-    indptr = np.zeros(len(rows) + 1, index)
-    longest = _count_taken(frozen(block.indptr), rows, indptr)
+    starts, indptr = np.empty(len(rows), index), np.zeros(len(rows) + 1, index)
+    longest = _locate(frozen(block.indptr), rows, starts, indptr)
     columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
-    source = frozen(block.indptr), frozen(block.indices), frozen(raw(block.data))
+    source = frozen(block.indices), frozen(raw(block.data))
     keys = np.empty(_SHORT_ROW + _GROUP, index)
-    _permute(*source, rows, rank, indptr, columns, raw(values), keys)
+    _permute(starts, *source, rank, indptr, columns, raw(values), keys)
     taken = wrap(values, columns, indptr, (len(rows), block.shape[1]))
     if longest > _SHORT_ROW:
         taken.has_sorted_indices = False
@@ -112,31 +113,32 @@ def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array
 
 
 @kernel
-def _count_taken(indptr: Array, rows: Array, new_indptr: Array) -> int:
+def _locate(indptr: Array, rows: Array, starts: Array, new_indptr: Array) -> int:
     total = longest = 0
     for r in range(len(rows)):
         i = np.uint64(rows[r])
         length = indptr[i + np.uint64(1)] - indptr[i]
         total, longest = total + length, max(longest, length)
-        new_indptr[r + 1] = total
+        starts[r], new_indptr[r + 1] = indptr[i], total
     return longest
 
 
 @kernel
 def _permute(
-    indptr: Array, columns: Array, values: Array, rows: Array, rank: Array,
-    new_indptr: Array, new_columns: Array, new_values: Array, keys: Array,
+    starts: Array, columns: Array, values: Array, rank: Array,
+    indptr: Array, new_columns: Array, new_values: Array, keys: Array,
 ) -> None:  # fmt: skip
-    for r in range(len(rows)):
-        if r + 2 * _AHEAD < len(rows):
-            prefetch(indptr, rows[r + 2 * _AHEAD])
-            ahead = indptr[np.uint64(rows[r + _AHEAD])]
-            prefetch(columns, ahead)
-            prefetch(columns, ahead + 15)
-            for step in range(0, 24, 8):
-                prefetch(values, ahead + step)
-        start, at = np.uint64(indptr[np.uint64(rows[r])]), np.uint64(new_indptr[r])
-        length = np.uint64(new_indptr[r + 1] - new_indptr[r])
+    for r in range(len(starts)):
+        if r + _FAR_AHEAD < len(starts):
+            first = starts[r + _FAR_AHEAD]
+            last = first + indptr[r + _FAR_AHEAD + 1] - indptr[r + _FAR_AHEAD] - 1
+            prefetch(columns, first)
+            prefetch(columns, last)
+            prefetch(values, first)
+            prefetch(values, (first + last) >> 1)
+            prefetch(values, last)
+        start, at = np.uint64(starts[r]), np.uint64(indptr[r])
+        length = np.uint64(indptr[r + 1] - indptr[r])
         if length > _SHORT_ROW:
             for k in range(length):
                 new_columns[at + k] = rank[np.uint64(columns[start + k])]

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from ..kernels.csr import Block
 from ..kernels.ordering import SCATTERED, scatter
 
-# A vector this short stays in cache, whatever the order in which it is read.
-_CACHED = 1 << 16
+#: A vector this short stays in cache, whatever the order in which it is read.
+CACHED = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Census:
         if not sp.issparse(block):
             return cls(block.size, block.shape[1])
         entries, longest = len(block.indices), int(np.diff(block.indptr).max(initial=0))
-        share = scatter(block.indptr, block.indices) if block.shape[1] > _CACHED else 0.0
+        share = scatter(block.indptr, block.indices) if block.shape[1] > CACHED else 0.0
         coupling = _coupling(block, top) if share > SCATTERED else 0.0
         return cls(entries, longest, share * entries, coupling)
 

@@ -17,6 +17,7 @@ from ...blocks.machine import process_count, thread_count
 from ...errors import BudgetError, InputError
 from ...kernels.ordering import SCATTERED
 from ...partitioning import hypergraph, schemes
+from ...partitioning.census import CACHED
 from ...partitioning.distribution import Cost, cheapest
 from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labels, squarest
 from ...partitioning.pattern import Pattern, reorder
@@ -33,16 +34,18 @@ from .trial import WORD_BYTES, Trial
 MOST_PARTS = 1 << 16
 # A part with fewer entries spends more time meeting the others than multiplying.
 _SMALLEST_PART = 1 << 17
-# Other layouts are tried when exchange costs this share of the work, or trying is this cheap.
-_WORTH_TRYING, _CHEAP = 0.3, 1 << 19
+# Other layouts are tried when exchange costs this share of the work.
+_WORTH_TRYING = 0.3
 # One solve must win the trials back by itself, so it puts up with this exchange and imbalance.
 _TOLERATED = 1.5, 0.25
 # Up to this many rows and columns, one task may choose the owners of free vectors for row blocks.
 _SHORT = 1 << 20
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
-# Refining takes a few microseconds an entry, on one thread.
-_MOST_REFINED = 1 << 21
+# Refining takes a few microseconds an entry, on one thread. So that no matrix takes much longer to
+# lay out than a larger one, only a small one is searched so thoroughly: one with this many entries
+# for each part, but at least and at most these in all.
+_SMALL_PART, _ALWAYS_SMALL, _MOST_REFINED = 1 << 13, 1 << 15, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class Search:
 
     def _auto(self) -> Trial:
         request, trials = self.request, []
-        thorough = self.parts > 1 and request.reuse and self.size < _CHEAP
+        thorough = self.parts > 1 and self._small
         refusals = []
         for candidate in self._candidates(thorough):
             try:
@@ -125,12 +128,14 @@ class Search:
         return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
 
     @property
+    def _small(self) -> bool:
+        most = min(max(_ALWAYS_SMALL, self.parts * _SMALL_PART), _MOST_REFINED)
+        return self.request.reuse and self.entries <= most and self.size <= 4 * most
+
+    @property
     def _refinable(self) -> bool:
-        """Refining costs thousands of products, which only small parts' exchange makes up for."""
-        if not (self.request.reuse and self.source.blocks.sparse):
-            return False
-        most = min(_MOST_REFINED, self.source.budget // 200)
-        return 0 < self.entries <= min(most, self.parts * _SMALLEST_PART) and self.size <= 2 * most
+        fits = 100 * (self.entries + self.size) <= self.source.budget
+        return self._small and self.source.blocks.sparse and self.entries > 0 and fits
 
     def _candidates(self, thorough: bool) -> Iterator[Callable[[], Trial]]:
         """The likeliest first."""
@@ -145,7 +150,8 @@ class Search:
             yield lambda: self._try(
                 "split rows", schemes.heavy_rows_split, self._row_counts, width, parts, heavy
             )
-        if source.roomy and height == width < 2**31 and parts > 2:
+        # Two halves of a mesh that is long enough to be reordered are compact already.
+        if source.roomy and height == width < 2**31 and (parts > 2 or width <= CACHED):
             yield partial(self._try, "grown rows", grown_rows, source.pattern(), parts)
 
     def _good(self, cost: Cost) -> bool:
