@@ -1,15 +1,16 @@
 """Checks on what callers give the algebra."""
 
-import operator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..errors import InputError, ShapeError, UnsupportedTypeError
-from ..kernels.csr import value_dtype
+from ..kernels.csr import index_dtype, value_dtype
 
 _LARGEST = 2**63 - 1
+_STRIP = 1 << 17
 
 
 class PositionError(InputError, IndexError):
@@ -69,12 +70,15 @@ def parse_index(index: Any, size: int, name: str) -> int | slice | np.ndarray:
             start, stop, step = index.indices(size)
         except (TypeError, ValueError) as error:
             raise PositionError(f"cannot use {index} for {name}s: {error}") from error
-        return slice(start, max(start, stop)) if step == 1 else np.arange(start, stop, step)
+        if step == 1:
+            return slice(start, max(start, stop))
+        _require_room(len(range(start, stop, step)), size, name)
+        return np.arange(start, stop, step, dtype=index_dtype(size + abs(step)))
     positions = np.asarray(index)
     if positions.dtype == bool and positions.ndim == 1:
         if len(positions) != size:
             raise PositionError(f"the mask has {len(positions)} values for {size} {name}s")
-        return np.flatnonzero(positions)
+        return _true_places(positions, name)
     if positions.ndim > 1 or (positions.size and positions.dtype.kind not in "iu"):
         raise PositionError(
             f"{name}s are chosen by an integer, a slice, a list of integers or a mask"
@@ -82,7 +86,29 @@ def parse_index(index: Any, size: int, name: str) -> int | slice | np.ndarray:
     for position in (positions.min(), positions.max()) if positions.size else ():
         if not -size <= int(position) < size:
             raise PositionError(f"{name} {position} is out of range for {size} {name}s")
-    positions = positions.astype(np.int64)
+    if not positions.ndim:
+        return int(positions) % size
+    _require_room(len(positions), size, name)
+    positions = positions.astype(index_dtype(size))
     if positions.size and positions.min() < 0:
-        positions = np.where(positions < 0, positions + size, positions)
-    return positions if positions.ndim else operator.index(positions)
+        positions %= size
+    return positions
+
+
+def _require_room(count: int, size: int, name: str) -> None:
+    """Positions are kept, so they may take half of the budget."""
+    need = 2 * count * index_dtype(size).itemsize
+    if need > ALWAYS_ALLOWED:
+        require(need, budget(), f"choosing {count:,} {name}s")
+
+
+def _true_places(mask: np.ndarray, name: str) -> np.ndarray:
+    """As ``np.flatnonzero``, in half of the memory."""
+    count = int(np.count_nonzero(mask))
+    _require_room(count, len(mask), name)
+    places, at = np.empty(count, index_dtype(len(mask))), 0
+    for start in range(0, len(mask), _STRIP):
+        found = np.flatnonzero(mask[start : start + _STRIP])
+        places[at : at + len(found)] = found + start
+        at += len(found)
+    return places

@@ -9,10 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Chunks, Node
-from ..blocks.grid import Blocks, derived, extent, stored_bytes, tiled
-from ..blocks.sizes import row_chunks
-from ..blocks.tiling import merged, recount, working_chunks
+from ..blocks.graphs import Node
+from ..blocks.grid import Blocks, derived
+from ..blocks.tiling import merged, working_chunks
 from ..errors import InputError
 from ..kernels import sums
 from ..kernels.blocks import cast, densify, fills, rewrap, with_values
@@ -20,10 +19,10 @@ from ..kernels.csr import Block, value_dtype
 from ..kernels.merging import merged_product
 from ..kernels.selection import values_at, without_zeros
 from ..kernels.transpose import unturned
-from .convert import convert, dense_chunks
-from .parking import apart
-from .rechunk import alignable, regrouped
-from .reuse import reusable
+from .alignment import aligned, dense_to_make, likely_entries, stretch
+from .convert import convert
+from .long_row import with_long_row
+from .parking import fits
 from .transpose import transpose
 
 #: The functions of two sparse blocks that have a kernel of their own.
@@ -44,59 +43,16 @@ def add(terms: Sequence[Blocks], weights: np.ndarray) -> Blocks:
         return transpose(add([term.stored for term in terms], weights))
     if len(terms) == 1 and not sparse:
         return apply(np.multiply, terms[0], weights[0])
-    terms, chunks = _aligned(terms, sparse, weights.dtype)
-    nnz = _count(np.sum, terms, chunks) if sparse else None
+    terms, chunks = aligned(terms, sparse, weights.dtype)
+    nnz = likely_entries(np.sum, terms, chunks) if sparse else None
     make = partial(_sum_of_regions, terms, weights)
     return derived("add", chunks, weights.dtype, sparse, make, terms, nnz=nnz)
-
-
-def _count(merge: Callable, operands: Sequence[Blocks], chunks: Chunks) -> np.ndarray | None:
-    """An estimate of each block's entries, from those of the sparse operands."""
-    counts = [recount(blocks, chunks) for blocks in operands if blocks.sparse]
-    return None if any(count is None for count in counts) else merge(counts, axis=0)
 
 
 def _sum_of_regions(
     terms: Sequence[Blocks], weights: np.ndarray, rows: slice, columns: slice
 ) -> Node:
     return Task(None, sums.add, List(*(term.region(rows, columns) for term in terms)), weights)
-
-
-def _aligned(
-    operands: Sequence[Blocks], sparse: bool, dtype: np.dtype
-) -> tuple[list[Blocks], Chunks]:
-    """The operands and the chunks to take them in: those of the one that is dearest to recut."""
-    distinct = {id(blocks): blocks for blocks in operands}
-    laid_out = {number: merged(regrouped(blocks)) for number, blocks in distinct.items()}
-    lead = max(
-        laid_out.values(),
-        key=lambda b: (
-            b.sparse == sparse,
-            b.fused > 0,
-            not b.steady,
-            not b.stored.at_hand,
-            not b.flipped,
-            b.nbytes,
-        ),
-    )
-    if lead.sparse and (not sparse or any(map(_dense_to_make, operands))):
-        chunks = dense_chunks(lead, dtype)
-    else:
-        nbytes = sum(
-            lead.nbytes if blocks.sparse != sparse else blocks.nbytes for blocks in operands
-        )
-        chunks = working_chunks(lead, nbytes + (nbytes if sparse else lead.nbytes))
-    ready = {number: alignable(blocks, chunks) for number, blocks in laid_out.items()}
-    ready = {
-        number: apart(blocks, (x for x in ready.values() if x is not blocks), chunks)
-        for number, blocks in ready.items()
-    }
-    return [ready[id(blocks)] for blocks in operands], chunks
-
-
-def _dense_to_make(blocks: Blocks) -> bool:
-    """Whether a matrix is dense, and its regions are more than views."""
-    return not (blocks.sparse or blocks.stored.at_hand or blocks.fused == 0)
 
 
 def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) -> Blocks:
@@ -162,13 +118,16 @@ def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]
         return transpose(combine(ufunc, left.flipped, transpose(right), shape[::-1]))
     dtype = value_dtype(ufunc(np.empty(0, left.dtype), np.empty(0, right.dtype)).dtype)
     sparse = left.sparse or right.sparse
+    line = right if left.sparse else left
+    if sparse and line.shape[0] == 1 < shape[0] and not (fits(line) or line.stored.at_hand):
+        return with_long_row(ufunc, dtype, left, right)
     operands = [stretch(blocks, shape, not sparse) for blocks in (left, right)]
-    (left, right), chunks = _aligned(operands, sparse, dtype)
+    (left, right), chunks = aligned(operands, sparse, dtype)
     # NaN times a missing entry is NaN, so only a range that is empty in both is surely empty.
-    nnz = _count(np.max, [left, right], chunks) if sparse else None
+    nnz = likely_entries(np.max, [left, right], chunks) if sparse else None
     make = partial(_combination_of_regions, ufunc, dtype, left, right)
     label = f"{ufunc.__name__}-entries"
-    sifts = sparse and any(map(_dense_to_make, (left, right)))
+    sifts = sparse and any(map(dense_to_make, (left, right)))
     return derived(label, chunks, dtype, sparse, make, [left, right], nnz=nnz, sifts=sifts)
 
 
@@ -205,8 +164,8 @@ def general(
         raise InputError(f"{name} would fill a sparse matrix; call to_dense() first")
     if all(x.flipped is not None for x in matrices):
         return transpose(general(function, name, [x.stored for x in matrices], shape[::-1]))
-    matrices, chunks = _aligned([stretch(x, shape) for x in matrices], sparse, dtype)
-    nnz = _count(np.sum, matrices, chunks) if sparse else None
+    matrices, chunks = aligned([stretch(x, shape) for x in matrices], sparse, dtype)
+    nnz = likely_entries(np.sum, matrices, chunks) if sparse else None
     make = partial(_function_of_regions, function, dtype, matrices)
     return derived(name, chunks, dtype, sparse, make, matrices, nnz=nnz)
 
@@ -229,26 +188,3 @@ def _function_of_blocks(function: Callable, dtype: np.dtype, blocks: list[Block]
         return cast(function(*map(densify, blocks)), dtype)
     pattern, values = sums.on_one_pattern(blocks)
     return without_zeros(with_values(pattern, cast(function(*values), dtype)))
-
-
-def stretch(line: Blocks, shape: tuple[int, int], cut_up: bool = True) -> Blocks:
-    """One row or column repeated to ``shape``, as views.
-
-    Beside a sparse matrix it should not be ``cut_up``: as dense blocks, it could be millions.
-    """
-    if line.shape == shape:
-        return line
-    line = reusable(line)
-    chunks = row_chunks(shape, stored_bytes(shape, line.dtype, None) if cut_up else 0)
-    make = partial(_stretched_region, line)
-    return tiled("stretch", chunks, line.dtype, False, make, [line], window=make, fused=0)
-
-
-def _stretched_region(line: Blocks, rows: slice, columns: slice) -> Node:
-    own = (
-        slice(0, 1) if size == 1 else span
-        for size, span in zip(line.shape, (rows, columns), strict=True)
-    )
-    return Task(
-        None, np.broadcast_to, Task(None, densify, line.region(*own)), extent(rows, columns)
-    )

@@ -1,6 +1,6 @@
 """Selections from a matrix: ranges, lists of rows or columns, single entries and diagonals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -8,14 +8,16 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
+from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.filling import array_of
 from ..blocks.graphs import Chunks, Node, Stages, constant, edges, extend, new_name
-from ..blocks.grid import Blocks, derived, overlaps, spans, spread, stored_bytes, tiled
-from ..blocks.sizes import block_count, dense_row_chunks, even_chunks, row_chunks
+from ..blocks.grid import Blocks, Window, derived, overlaps, spans, spread, stored_bytes, tiled
+from ..blocks.sizes import block_count, dense_row_chunks, even_chunks, row_chunks, task_room
 from ..blocks.sources import from_block
 from ..blocks.tiling import merged, recount
-from ..kernels.blocks import join, take
-from ..kernels.csr import Block, wrap
+from ..kernels.blocks import block_arrays, block_from_arrays, cut, join, take
+from ..kernels.csr import Block
+from ..kernels.selection import ChosenColumns, places_within, take_columns
 from ..shuffle.route import Parcel, route
 from .rechunk import row_blocks
 from .transpose import transpose
@@ -25,6 +27,9 @@ Selection = slice | np.ndarray
 
 # Finding one entry takes about as long as reading this many bytes.
 _PICK = 512
+# The bytes that it takes to sort one wanted entry to its block, and bring it back.
+_PICKING = 64
+_STRIP = 1 << 17
 
 
 def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
@@ -52,12 +57,18 @@ def _bounded(selection: Selection, size: int | None) -> tuple[slice, Any]:
     if not len(selection):
         return slice(0, 0), None
     first, stop = int(selection[0]), int(selection[-1]) + 1
-    if stop - first == len(selection) and (np.diff(selection) == 1).all():
+    if stop - first == len(selection) and _ascend(selection):
         return slice(first, stop), None
     if size is not None:
         return slice(0, size), selection
-    low = int(selection.min())
-    return slice(low, int(selection.max()) + 1), selection - low
+    low, stop = int(selection.min()), int(selection.max()) + 1
+    if selection.nbytes > task_room() / 16:  # There is no room for a second copy.
+        return slice(0, stop), selection
+    return slice(low, stop), selection - low
+
+
+def _ascend(positions: np.ndarray) -> bool:
+    return bool((positions[1:] > positions[:-1]).all())
 
 
 def _range(blocks: Blocks, rows: slice, columns: slice) -> Blocks:
@@ -85,19 +96,38 @@ def _shifted(blocks: Blocks, top: int, left: int, rows: slice, columns: slice) -
 
 def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
     viewed = blocks.at_hand and not blocks.sparse
+    if not viewed and _too_wide(blocks, columns):
+        return transpose(_take_rows(transpose(blocks), columns))
     blocks = blocks if viewed else row_blocks(blocks)
     growth = max(1, len(columns) / blocks.shape[1])
     chunks: Chunks = blocks.chunks[0], (len(columns),)
     if growth > 2 or viewed:
         cut_up = dense_row_chunks if viewed else row_chunks
         chunks = cut_up((blocks.shape[0], len(columns)), growth * blocks.nbytes)
+    if blocks.sparse:
+        make: Window = partial(_sparse_columns, blocks, ChosenColumns(columns, blocks.shape[1]))
+    else:
+        make = partial(_dense_columns, blocks, columns)
     nnz = spread(growth * blocks.entries, chunks) if blocks.sparse else None
-    make = partial(_columns_of_region, blocks, columns)
     known = {"nnz": nnz, "sifts": not viewed}
     return derived("take-columns", chunks, blocks.dtype, blocks.sparse, make, [blocks], **known)
 
 
-def _columns_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
+def _too_wide(blocks: Blocks, columns: np.ndarray) -> bool:
+    """Whether one dense row, or the sorting of the columns, would crowd the budget."""
+    if blocks.sparse:
+        nbytes = 0 if _ascend(columns) else 6 * columns.nbytes
+    else:
+        nbytes = 8 * blocks.dtype.itemsize * max(blocks.shape[1], len(columns))
+    return nbytes > max(task_room(), ALWAYS_ALLOWED)
+
+
+def _sparse_columns(blocks: Blocks, chosen: ChosenColumns, rows: slice, columns: slice) -> Node:
+    taken = Task(None, take_columns, blocks.region(rows), constant(chosen))
+    return Task(None, cut, taken, slice(0, rows.stop - rows.start), columns)
+
+
+def _dense_columns(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
     return Task(None, take, blocks.region(rows), constant(positions[columns]), 1)
 
 
@@ -118,23 +148,33 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
             [blocks],
             nnz=nnz,
         )
-    if (rows[1:] > rows[:-1]).all():
+    if _ascend(rows):
         return _keep_rows(blocks, rows)
-    cuts, name = edges(chunks[0]), new_name("take-rows")
-    sources, reach = [], []
-    for i, places in _grouped(np.searchsorted(blocks.edges[0], rows, "right") - 1):
-        wanted = constant(rows[places] - blocks.edges[0][i])
-        region = blocks.region(slice(*blocks.edges[0][i : i + 2]))
-        sources.append(Task(None, _send_rows, region, wanted, constant(places), cuts))
-        reach.append(np.flatnonzero(np.diff(np.searchsorted(places, cuts))))
+    cuts, name, stages = edges(chunks[0]), new_name("take-rows"), Stages()
+    wanted = stages.add("chosen-rows", constant(rows))
+    ranges = spans(blocks.chunks[0])
+    sources = [
+        Task(None, _send_rows, blocks.region(ranges[i]), ranges[i], wanted, cuts)
+        for i in _blocks_with(rows, np.array(blocks.edges[0]))
+    ]
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
-    graph = extend([blocks.graph], route(sources, targets, reach, nbytes))
-    return Blocks(graph, name, chunks, blocks.dtype, blocks.sparse, nnz)
+    stages.update(route(sources, targets, nbytes=nbytes + 3 * rows.nbytes))
+    return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, blocks.sparse, nnz)
+
+
+def _blocks_with(rows: np.ndarray, tops: np.ndarray) -> list[int]:
+    """The block rows that hold any of these rows."""
+    used = np.zeros(len(tops) - 1, bool)
+    for start in range(0, len(rows), _STRIP):
+        used[np.searchsorted(tops, rows[start : start + _STRIP], "right") - 1] = True
+        if used.all():
+            break
+    return np.flatnonzero(used).tolist()
 
 
 def _keep_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     """Ascending rows, as a mask or a step gives: each block keeps its own, and nothing moves."""
-    heights = np.diff(np.searchsorted(rows, blocks.edges[0]))
+    heights = np.diff(np.searchsorted(rows, np.array(blocks.edges[0], rows.dtype)))
     used, nnz = np.flatnonzero(heights), None
     if blocks.nnz is not None:
         shares = heights[used] / np.array(blocks.chunks[0])[used]
@@ -148,7 +188,8 @@ def _keep_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
 def _rows_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
     wanted = positions[rows]
     span = slice(int(wanted[0]), int(wanted[-1]) + 1)
-    return Task(None, take, blocks.region(span, columns), constant(wanted - span.start), 0)
+    local = Task(None, np.subtract, constant(wanted), span.start)
+    return Task(None, take, blocks.region(span, columns), local, 0)
 
 
 def _grouped(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
@@ -159,27 +200,27 @@ def _grouped(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
 
 
 def _send_rows(
-    block: Block, rows: np.ndarray, places: np.ndarray, cuts: np.ndarray
-) -> dict[int, Parcel]:
-    parcels = {}
+    block: Block, span: slice, rows: np.ndarray, cuts: np.ndarray
+) -> Iterator[dict[int, Parcel]]:
+    """For each target, the ``rows`` that it gets from this block, and their places."""
+    places, count = places_within(rows, span), 0
+    parcels: dict[int, Parcel] = {}
     for target, group in enumerate(spans(np.diff(np.searchsorted(places, cuts)).tolist())):
         if group.start < group.stop:
-            sent = take(block, rows[group], 0)
-            arrays = (
-                (sent,) if isinstance(sent, np.ndarray) else (sent.data, sent.indices, sent.indptr)
-            )
-            parcels[target] = (places[group], *(array.ravel() for array in arrays))
-    return parcels
+            sent = take(block, rows[places[group]] - span.start, 0)
+            parcels[target] = (places[group], *block_arrays(sent))
+            count += sent.shape[0]
+        if count > block.shape[0]:  # Repeated rows can come to far more than the block.
+            yield parcels
+            parcels, count = {}, 0
+    yield parcels
 
 
 def _receive_rows(width: int, parcels: Iterable[Parcel]) -> Block:
     order, strips = [], []
-    for places, values, *pattern in parcels:
-        shape = len(places), width
+    for places, *arrays in parcels:
         order.append(places)
-        strips.append(
-            [wrap(values, pattern[0], pattern[1], shape) if pattern else values.reshape(shape)]
-        )
+        strips.append([block_from_arrays(arrays, width)])
     return take(join(strips), np.argsort(np.concatenate(order)), 0)
 
 
@@ -195,6 +236,7 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
         pairs = (constant((rows[span], columns[span])) for span in spans(sizes))
         nodes = [Task(None, _entries_at, whole, pair) for pair in pairs]
         return array_of("pick-entries", nodes, sizes, blocks.dtype, [], {})
+    require(_PICKING * len(rows), max(budget(), ALWAYS_ALLOWED), f"picking {len(rows):,} entries")
     blocks = merged(blocks)
     down, across = (
         np.searchsorted(cuts, at, "right") - 1

@@ -9,11 +9,13 @@ import scipy.sparse as sp
 from .csr import index_dtype, trimmed, wrap
 from .jit import inlined_kernel, kernel
 from .prefetch import prefetch
-from .transpose import transposed
 from .views import ONE, ZERO, Csr, frozen, raw, unsigned
 
 Index: TypeAlias = np.uint64
+Finder = tuple[np.ndarray, np.ndarray, Index]
 _AHEAD, _LONG = Index(16), Index(64)
+# A table of this many positions stays in cache.
+_GUIDE = 1 << 18
 
 
 def entry_rows(block: sp.csr_array) -> np.ndarray:
@@ -34,22 +36,51 @@ def take_rows(block: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
     return wrap(data, indices, ends, shape)
 
 
-def take_columns(block: sp.csr_array, columns: np.ndarray) -> sp.csr_array:
+class ChosenColumns:
+    """Positions that are in range, arranged so that each entry soon finds where it goes.
+
+    The memory follows the number of positions, however wide the matrix is.
+    """
+
+    def __init__(self, columns: np.ndarray, width: int) -> None:
+        index = index_dtype(width, len(columns))
+        columns = columns.astype(index, copy=False)
+        self.ascending = bool((columns[1:] >= columns[:-1]).all())
+        #: The place in the result of each sorted column; empty if they came sorted.
+        self.places = np.argsort(columns[:0] if self.ascending else columns).astype(index)
+        self.sorted = columns if self.ascending else columns[self.places]
+        self.shift = (width // max(4 * _GUIDE, len(columns) // 4)).bit_length()
+        #: Where the sorted columns with each value of ``column >> shift`` start.
+        self.guide = np.zeros((width >> self.shift) + 2, index)
+        _fill_guide(frozen(self.sorted), self.shift, self.guide)
+
+
+def take_columns(block: sp.csr_array, columns: np.ndarray | ChosenColumns) -> sp.csr_array:
     """The columns at positions that are in range."""
-    if not len(columns):
+    chosen = ChosenColumns(columns, block.shape[1]) if isinstance(columns, np.ndarray) else columns
+    shape, source = (block.shape[0], len(chosen.sorted)), _source(block)
+    if not shape[1]:
         return cut_columns(block, slice(0, 0))
-    shape, steps = (block.shape[0], len(columns)), np.arange(len(columns) + 1)
-    choice = wrap(np.ones(len(columns), bool), columns, steps, (len(columns), block.shape[1]))
-    source, places = _source(block), _source(transposed(choice))[:2]
-    count = _count_copies(source[1], places[0])
+    finder = frozen(unsigned(chosen.guide)), frozen(unsigned(chosen.sorted)), Index(chosen.shift)
+    count = _count_copies(source[1], finder)
     index = index_dtype(*shape, count)
     data, indices = np.empty(count + 1, block.dtype), np.empty(count + 1, index)
     indptr = np.zeros(shape[0] + 1, index)
-    _copy_columns(source, *places, (unsigned(indptr), unsigned(indices), raw(data)))
-    taken = wrap(data[:count], indices[:count], indptr, shape)
+    _copy_columns(source, finder, (unsigned(indptr), unsigned(indices), raw(data)))
+    if chosen.ascending:
+        return wrap(data[:count], indices[:count], indptr, shape)
+    taken = wrap(data[:count], chosen.places[indices[:count]], indptr, shape)
     taken.has_sorted_indices = False
     taken.sort_indices()
     return wrap(taken.data, taken.indices, indptr, shape)
+
+
+def places_within(positions: np.ndarray, span: slice) -> np.ndarray:
+    """Which of some positions lie in a range. It takes no memory for those that do not."""
+    starts = range(0, len(positions), _GUIDE)
+    strips = (positions[start : start + _GUIDE] for start in starts)
+    found = (np.flatnonzero((strip >= span.start) & (strip < span.stop)) for strip in strips)
+    return np.concatenate([at + start for at, start in zip(found, starts, strict=True)])
 
 
 def side_by_side(blocks: Sequence[sp.csr_array]) -> sp.csr_array:
@@ -93,6 +124,11 @@ def values_at(pattern: sp.csr_array, dense: np.ndarray) -> np.ndarray:
         indptr, dense = frozen(indptr[[0, -1]]), dense[:1]
     _look_up(indptr, indices, raw(dense), raw(values))
     return values
+
+
+def look_up_panel(pattern: sp.csr_array, panel: np.ndarray, left: int, out: np.ndarray) -> None:
+    """As ``values_at`` of one repeated row, for the stretch of it that starts at ``left``."""
+    _look_up_panel(_source(pattern)[1], frozen(raw(panel.ravel())), Index(left), raw(out))
 
 
 def without_zeros(block: sp.csr_array) -> sp.csr_array:
@@ -152,26 +188,46 @@ def _copy_rows(
 
 
 @inlined_kernel
-def _count_copies(columns: np.ndarray, starts: np.ndarray) -> Index:
+def _fill_guide(columns: np.ndarray, shift: int, guide: np.ndarray) -> None:
+    for column in columns:
+        guide[(column >> shift) + 1] += 1
+    for k in range(1, len(guide)):
+        guide[k] += guide[k - 1]
+
+
+@inlined_kernel
+def _copies(finder: Finder, column: Index) -> tuple[Index, Index]:
+    """The range of the sorted columns that equal this one."""
+    guide, columns, shift = finder
+    start, stop = Index(guide[column >> shift]), Index(guide[(column >> shift) + ONE])
+    if shift:
+        start = _first_from(columns, start, stop, column)
+        stop = _first_from(columns, start, stop, column + ONE)
+    return start, stop
+
+
+@inlined_kernel
+def _count_copies(columns: np.ndarray, finder: Finder) -> Index:
     count = ZERO
     for p in range(len(columns)):
-        count += starts[columns[p] + ONE] - starts[columns[p]]
+        start, stop = _copies(finder, Index(columns[p]))
+        count += stop - start
     return count
 
 
 @inlined_kernel
-def _copy_columns(source: Csr, starts: np.ndarray, places: np.ndarray, result: Csr) -> None:
-    """Column j goes to ``places[starts[j] : starts[j + 1]]``. The result has one spare entry."""
+def _copy_columns(source: Csr, finder: Finder, result: Csr) -> None:
+    """Each entry goes to its places among the sorted columns. The result has one spare entry."""
     indptr, indices, data = source
-    at, last = ZERO, Index(len(places)) - ONE
+    at = ZERO
     for i in range(len(indptr) - 1):
         for p in range(indptr[i], indptr[i + 1]):
-            start, stop = Index(starts[indices[p]]), Index(starts[indices[p] + ONE])
+            start, stop = _copies(finder, Index(indices[p]))
             # Whether a column is wanted is a toss-up, so its first copy takes no branch.
-            result[1][at], result[2][at] = places[min(start, last)], data[p]
+            result[1][at], result[2][at] = start, data[p]
             at += Index(start < stop)
             for q in range(start + ONE, stop):
-                result[1][at], result[2][at] = places[q], data[p]
+                result[1][at], result[2][at] = q, data[p]
                 at += ONE
         result[0][i + 1] = at
 
@@ -221,3 +277,11 @@ def _look_up(indptr: np.ndarray, indices: np.ndarray, dense: np.ndarray, out: np
     for i in range(len(indptr) - 1):
         for p in range(indptr[i], indptr[i + 1]):
             out[p] = dense[i, indices[p]]
+
+
+@inlined_kernel
+def _look_up_panel(indices: np.ndarray, panel: np.ndarray, left: Index, out: np.ndarray) -> None:
+    for p in range(len(indices)):
+        at = indices[p] - left  # Unsigned, so one that is too low is far too high.
+        if at < Index(len(panel)):
+            out[p] = panel[at]

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..algebra import convert, describe, elementwise, generate, operators, reductions, structured
+from ..algebra.alignment import stretch
 from ..algebra.arguments import is_scalar, whole_number
 from ..algebra.batched_product import batched_product
 from ..algebra.gather import check_fits, gather
@@ -495,7 +496,7 @@ def _binary(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     axes = common_axes([a, b], matrix.shape)
     if ufunc not in (np.add, np.subtract):
         return Matrix(operators.binary(ufunc, a.blocks, b.blocks, matrix.shape), axes)
-    first, second = (elementwise.stretch(x.blocks, matrix.shape) for x in (a, b))
+    first, second = (stretch(x.blocks, matrix.shape) for x in (a, b))
     terms = operators.plus(first, second, 1 if ufunc is np.add else -1, (a._terms, b._terms))
     result = Matrix(elementwise.add(terms.operands, np.array(terms.weights)), axes)
     result._terms = terms
