@@ -15,10 +15,12 @@ from .api.creation import random as random
 from .api.creation import zeros as zeros
 from .api.files import read as read
 from .api.files import write as write
+from .api.neighbors import kneighbors as kneighbors
 from .api.norm import norm as norm
 from .api.partition import PartitionedMatrix as PartitionedMatrix
 from .api.partition import partition as partition
 from .api.pca import pca as pca
+from .api.qr import qr as qr
 from .api.result import Result as Result
 from .api.solve import iterate as iterate
 from .api.solve import lstsq as lstsq

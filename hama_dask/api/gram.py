@@ -1,18 +1,24 @@
 """``svds`` and ``pca`` from the Gram matrix of a short side, in two passes over the matrix."""
 
+from itertools import chain
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import Task
+from dask.task_spec import List, Task
 
+from ..algebra.parking import parked
 from ..algebra.rechunk import row_blocks
 from ..algebra.transpose import transpose
-from ..blocks.graphs import Stages, constant
+from ..blocks.budget import budget
+from ..blocks.graphs import Stages, constant, deferred
 from ..blocks.grid import Blocks, spans, tiled
+from ..blocks.machine import process_count, threads_per_process
 from ..blocks.running import run
-from ..blocks.sizes import task_room
-from ..kernels.moments import Moments, beyond_rounding, deviation, project
+from ..blocks.sizes import block_count
+from ..blocks.tiling import batches, subdivided
+from ..kernels.gemm import mirror
+from ..kernels.moments import THIN, Moments, beyond_rounding, deviation, project
 from ..matrix import Matrix
 from ..solvers.stopping import Reason
 from .direct import PRODUCT_COST, STEP_COST, as_dask, lapack_cost, ranked_eigh, signed
@@ -22,6 +28,8 @@ from .spectral import SpectralCall
 Array = np.ndarray
 # Sums of squares below this may have lost digits to underflow.
 _TINY = 1e-200
+# Gram matrices may take this share of the budget; and this many wait in a tree for each thread.
+_GRAM_SHARE, _WAITING = 0.7, 16
 
 
 def attempt(job: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
@@ -37,8 +45,14 @@ def gram_pays(blocks: Blocks, k: int) -> bool:
     """Whether forming AᴴA or AAᴴ, whichever is smaller, beats about 5k + 60 Lanczos steps."""
     n, m = sorted(blocks.shape)
     lanczos = min(n + k, 5 * k + 60) * (STEP_COST + 2 * PRODUCT_COST + blocks.entries)
-    # Several partial sums wait to be joined.
-    return m * n * (2 + n / 40) + lapack_cost(n) < lanczos and 128 * n * n < task_room()
+    density = blocks.entries / (m * n)
+    products = m * n * n / 40 * min(1, (density / THIN) ** 2) + 10 * blocks.entries * blocks.sparse
+    return 2 * blocks.entries + products + lapack_cost(n) < lanczos and _most_grams(n, blocks) > 1
+
+
+def _most_grams(n: int, blocks: Blocks) -> int:
+    """How many Gram matrices the budget holds."""
+    return int(_GRAM_SHARE * budget() / (n * n * np.result_type(blocks.dtype, float).itemsize))
 
 
 def singular_triplets(
@@ -46,7 +60,7 @@ def singular_triplets(
 ) -> dict[str, Any] | None:
     """In two passes over the matrix; None where squaring it would cost too many digits."""
     tall = blocks.shape[0] >= blocks.shape[1]
-    blocks = row_blocks(blocks if tall else transpose(blocks))
+    blocks = _for_two_passes(blocks if tall else transpose(blocks))
     moments = _moments(blocks, centred=False)
     if (found := _largest(moments.gram, k, rtol)) is None:
         return None
@@ -63,13 +77,15 @@ def principal_components(
     """As ``singular_triplets``, but None for a wide matrix too."""
     if blocks.shape[0] < blocks.shape[1]:
         return None
-    blocks = row_blocks(blocks)
-    rows, mean, gram = _moments(blocks, centred=True)
+    blocks = _for_two_passes(blocks)
+    moments = _moments(blocks, centred=True)
+    rows, mean, gram = moments.rows, moments.mean, moments.gram
     with np.errstate(all="ignore"):
         squares = beyond_rounding(gram.diagonal(), mean, rows)
         scale = deviation(squares, rows, standardise)
         weights = (squares > 0) / scale
-        gram = gram * weights * weights[:, None]
+        gram *= weights
+        gram *= weights[:, None]
     if squares[squares > 0].min(initial=1) < _TINY or (found := _largest(gram, k, rtol)) is None:
         return None
     values, components = found
@@ -83,11 +99,41 @@ def principal_components(
     }
 
 
+def _for_two_passes(blocks: Blocks) -> Blocks:
+    """Row blocks, computed now if that spares doing their work twice and there is room."""
+    blocks = row_blocks(blocks)
+    cheap = blocks.in_memory or (blocks.steady and blocks.fused <= 1)
+    unknown = blocks.sparse and blocks.nnz is None
+    if cheap or unknown or blocks.nbytes > (1 - _GRAM_SHARE) * budget() * process_count():
+        return blocks
+    return Matrix(blocks).persist().blocks
+
+
 def _moments(blocks: Blocks, centred: bool) -> Moments:
-    stages = Stages()
-    nodes = [Task(None, Moments.of, blocks.region(r), centred) for r in spans(blocks.chunks[0])]
-    root = stages.reduce(("column-products", "add-products"), nodes, Moments.join)
-    return run("add-products", [root], [blocks], stages)[0]
+    """With both triangles of the Gram matrix."""
+    stages, n = Stages(), blocks.shape[1]
+    most = _most_grams(n, blocks)
+    # Lazy blocks each get a Gram matrix of their own, and many of those wait to be joined.
+    in_tree = most > _WAITING * threads_per_process()
+    blocks = blocks if in_tree else parked(blocks)
+    regions = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
+    groups = batches(blocks, regions)
+    if not in_tree:
+        groups = [list(chain(*groups[first::most])) for first in range(min(most, len(groups)))]
+    nodes = [
+        Task(
+            None, Moments.of, List(*(deferred(regions[k]) for k in group)), n, blocks.dtype, centred
+        )
+        for group in groups
+    ]
+    if in_tree:
+        nodes = [stages.reduce(("column-products", "add-products"), nodes, Moments.join)]
+    first, *others = run("add-products", nodes, [blocks], stages)
+    first.gram = np.require(first.gram, requirements="W")
+    mirror(first.absorb(others).gram)
+    if first.gram.dtype.kind == "c":
+        np.conjugate(first.gram, out=first.gram, where=np.tri(n, k=-1, dtype=bool))
+    return first
 
 
 def _largest(gram: Array, k: int, rtol: float) -> tuple[Array, Array] | None:
@@ -101,8 +147,20 @@ def _largest(gram: Array, k: int, rtol: float) -> tuple[Array, Array] | None:
 
 
 def _projected(blocks: Blocks, mean: Array, weights: Array, dtype: np.dtype) -> da.Array:
-    def make(rows: slice, columns: slice) -> Task:
-        return Task(None, project, blocks.region(rows), constant(mean), constant(weights), dtype)
+    return projection(blocks, mean, weights, dtype).persist().to_dask()
 
-    chunks = blocks.chunks[0], (weights.shape[1],)
-    return Matrix(tiled("project", chunks, dtype, False, make, [blocks])).persist().to_dask()
+
+def projection(blocks: Blocks, mean: Array, weights: Array, dtype: np.dtype) -> Matrix:
+    """(blocks - mean) @ weights, lazily. Sparse blocks stay sparse."""
+    blocks = row_blocks(blocks)
+    small = constant(mean), constant(np.ascontiguousarray(weights))
+    count = block_count(blocks.shape[0] * weights.shape[1] * 16)
+    heights = subdivided(
+        blocks.chunks[0], np.array(blocks.chunks[0]) / max(blocks.shape[0], 1) * count
+    )
+
+    def make(rows: slice, columns: slice) -> Task:
+        return Task(None, project, blocks.region(rows), *small, dtype)
+
+    chunks = heights, (weights.shape[1],)
+    return Matrix(tiled("project", chunks, dtype, False, make, [blocks]))

@@ -6,7 +6,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..blocks.budget import budget
+from ..blocks.machine import current_client
 from ..errors import InputError, ShapeError
+from ..matrix import Matrix, as_operand, asmatrix
 from ..solvers import spectral
 from . import gram
 from .operands import Callback
@@ -27,10 +30,35 @@ class PrincipalComponents:
     singular_values: da.Array
     mean: da.Array
     scale: da.Array
+    #: Those of the matrix's columns, if it had any.
+    column_labels: np.ndarray | None = None
+
+    def transform(self, X: Any) -> da.Array:
+        """The scores of other rows, lazily. A sparse matrix stays sparse.
+
+        If both have column labels, the columns of X are chosen by those.
+        """
+        X, is_vector = as_operand(X, 0)
+        own, given = self.column_labels, X.column_labels
+        if own is not None and given is not None and not np.array_equal(own, given):
+            X = X.loc[:, own]
+        if X.shape[1] != len(self.mean) or X.dtype.kind == "c":
+            raise ShapeError(
+                f"the components are of {len(self.mean):,} real columns, but X has "
+                f"{X.shape[1]:,} of {X.dtype}"
+            )
+        components, mean, scale = (
+            np.asarray(x, float) for x in (self.components, self.mean, self.scale)
+        )
+        dtype = np.result_type(self.scores.dtype, X.dtype if X.dtype.kind == "f" else np.float32)
+        scores = gram.projection(X.blocks, mean, (components / scale).T, dtype).to_dask()
+        return scores[0] if is_vector else scores
 
     def __repr__(self) -> str:
-        shapes = (f"{name} {array.shape}" for name, array in vars(self).items())
-        return f"PrincipalComponents({', '.join(shapes)})"
+        arrays = {name: x for name, x in vars(self).items() if isinstance(x, da.Array)}
+        return (
+            f"PrincipalComponents({', '.join(f'{name} {x.shape}' for name, x in arrays.items())})"
+        )
 
 
 def pca(
@@ -69,7 +97,7 @@ def pca(
     found = found or job.run(spectral.principal_components, "LA", callback, bool(scale))
     with np.errstate(over="ignore"):
         variance = job.small(found["values"] ** 2 / (rows - 1))
-    result = PrincipalComponents(
+    arrays = (
         found["scores"],
         found["components"].T,
         variance,
@@ -78,4 +106,17 @@ def pca(
         found["mean"],
         found["scale"],
     )
+    labels = job.matrix.column_labels if isinstance(job.matrix, Matrix) else None
+    scores, components, variance, ratios, values, mean, deviations = map(_brought_here, arrays)
+    result = PrincipalComponents(
+        scores, components, variance, ratios, values, mean, deviations, labels
+    )
     return job.checked(found, result)
+
+
+def _brought_here(array: da.Array) -> da.Array:
+    """The array in this process, if it fits, so that it outlives the cluster that made it."""
+    if current_client() is None or array.nbytes > budget():
+        return array
+    values = array.compute()
+    return asmatrix(values).to_dask() if values.ndim == 2 else da.from_array(values, name=False)

@@ -30,7 +30,7 @@ def add_dense_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, fresh: bool
         sizes = width, height, a.shape[1]
         result = _scalar(not fresh, dtype), out, row_stride(out)
         one = _scalar(1, dtype)
-        _call("gemm", dtype, b_form, a_form, *sizes, one, b, b_stride, a, a_stride, *result)
+        call_routine("gemm", dtype, b_form, a_form, *sizes, one, b, b_stride, a, a_stride, *result)
     elif fresh and dtype.kind in "fc":
         np.matmul(a.astype(dtype, copy=False), b.astype(dtype, copy=False), out=out)
     elif fresh:
@@ -48,7 +48,7 @@ def add_gram_triangle(a: np.ndarray, out: np.ndarray, fresh: bool) -> None:
     a, form, stride = _operand(a, dtype)
     result = _scalar(not fresh, dtype), out, row_stride(out)
     turn = b"T" if form == b"N" else b"N"
-    _call("syrk", dtype, b"L", turn, *a.shape, _scalar(1, dtype), a, stride, *result)
+    call_routine("syrk", dtype, b"L", turn, *a.shape, _scalar(1, dtype), a, stride, *result)
 
 
 def mirror(out: np.ndarray) -> None:
@@ -82,13 +82,14 @@ def _scalar(value: float, dtype: np.dtype) -> np.ndarray:
     return np.full(1, value, dtype)
 
 
-def _call(name: str, dtype: np.dtype, *arguments: Any) -> None:
+def call_routine(name: str, dtype: np.dtype, *arguments: Any, library: str = "blas") -> None:
+    """Call a routine of "blas" or "lapack" for a dtype, without the GIL."""
     boxed = [np.full(1, x, np.intc) if isinstance(x, int) else x for x in arguments]
     pointers = [x if isinstance(x, bytes) else x.ctypes.data for x in boxed]
-    _routine(_PREFIXES[dtype.char] + name, len(pointers))(*pointers)
+    _routine(library, _PREFIXES[dtype.char] + name, len(pointers))(*pointers)
 
 
 @cache
-def _routine(name: str, count: int) -> Callable[..., None]:
-    address = get_cython_function_address("scipy.linalg.cython_blas", name)
+def _routine(library: str, name: str, count: int) -> Callable[..., None]:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(address)

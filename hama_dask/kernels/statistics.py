@@ -101,12 +101,12 @@ class Length(Statistic):
     def of(self, block: Block, axis: int, first: int) -> Array:
         with np.errstate(all="ignore"):
             block = abs(block.astype(complex)) if block.dtype.kind == "c" else block
-            squares = _line_squares(block, axis)
+            squares = line_squares(block, axis)
             lengths = np.sqrt(squares)
             for lost, scale in (squares < TINY_SQUARES, 2.0**600), (squares == np.inf, 2.0**-600):
                 if block.dtype == np.float64 and lost.any():
                     lines = block[lost] if axis else block[:, lost]
-                    lengths[lost] = np.sqrt(_line_squares(lines * scale, axis)) / scale
+                    lengths[lost] = np.sqrt(line_squares(lines * scale, axis)) / scale
         return lengths
 
     def join(self, a: Array, b: Array) -> Array:
@@ -114,7 +114,8 @@ class Length(Statistic):
         return np.where(np.isnan(a) | np.isnan(b), np.nan, np.hypot(a, b)) if a.any() else b
 
 
-def _line_squares(block: Block, axis: int) -> Array:
+def line_squares(block: Block, axis: int) -> Array:
+    """The sums of squares of real values, in double precision."""
     if isinstance(block, np.ndarray):
         return np.einsum(block, [0, 1], block, [0, 1], [1 - axis], dtype=float)
     squares = np.zeros(block.shape[1 - axis])

@@ -1,0 +1,63 @@
+"""Least squares with few columns, from the R factor of [A b], in one pass."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..algebra import qr
+from ..blocks.budget import ALWAYS_ALLOWED, budget
+from ..kernels.householder import triangle
+from ..kernels.shortest_minimiser import nearest_minimiser
+from ..kernels.statistics import Length
+from ..matrix import Matrix, asmatrix
+
+Array = np.ndarray
+# Rough nanoseconds: a factorisation that nobody waits for, and an entry in one step of LSQR.
+_QUICK, _STEP = 2e8, 2.0
+# Ordinary tables take LSQR about as many steps as they have columns, up to this.
+_STEPS = 500
+
+
+class Minimiser(NamedTuple):
+    #: Of shape (columns of A, columns of b). It is NaN if A or b is not finite.
+    x: Array
+    #: ‖b - Ax‖ and ‖b‖, for each column of b.
+    residuals: Array
+    b_norms: Array
+
+
+def has_few_columns(A: Matrix, count: int, dtype: np.dtype) -> bool:
+    """Whether ``minimiser`` fits the budget for ``count`` columns of b, and beats iterating."""
+    (rows, columns), wide = A.shape, np.result_type(dtype, float)
+    width = columns + count
+    if not rows or not columns or qr.least_room(width, wide) > max(budget(), ALWAYS_ALLOWED):
+        return False
+    cost = rows * width * (2 + width / 10) + width**3
+    return cost < max(_QUICK, count * min(columns, _STEPS) * _STEP * A.blocks.entries)
+
+
+def minimiser(A: Matrix, b: Any, damp: float, x0: Any, dtype: np.dtype) -> Minimiser:
+    """Of the x that minimise ‖b - Ax‖² + damp²‖x‖², the nearest to ``x0``, or else the shortest."""
+    (rows, columns), wide = A.shape, np.result_type(dtype, float)
+    b = asmatrix(b[:, None] if b.ndim == 1 else b)
+    r = Matrix(qr.triangle([A.blocks, b.blocks], wide)).compute()
+    shape = columns, b.shape[1]
+    x = np.zeros(shape) if x0 is None else np.asarray(x0).reshape(shape)
+    damped = r
+    if damp:
+        damped = triangle([np.vstack([r, damp * np.eye(columns, r.shape[1])])], wide)
+    if np.isfinite(damped).all() and np.isfinite(x).all():
+        left, right = damped[:columns, :columns], damped[:columns, columns:]
+        x = nearest_minimiser(left, right, x, _noise(A.dtype, rows, columns)).astype(dtype)
+    else:
+        x = np.full(shape, np.nan, dtype)
+    # Q has orthonormal columns, so these are the norms of b - Ax and b themselves.
+    with np.errstate(invalid="ignore"):
+        sides = r[:, columns:] - r[:, :columns] @ x, r[:, columns:]
+    return Minimiser(x, *(Length(np.dtype(float)).of(side, 0, 0) for side in sides))
+
+
+def _noise(dtype: np.dtype, rows: int, columns: int) -> float:
+    """How far rounding, in the data or in the factorisation, moves a column of length 1."""
+    given = np.finfo(dtype).eps if dtype.kind in "fc" else 0
+    return max(2 * float(given), 4 * float(np.finfo(float).eps) * (columns + rows**0.5))
