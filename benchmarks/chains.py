@@ -4,7 +4,7 @@
 
 A chain reads a store, takes one to three steps, and writes the result. It runs in a fresh process,
 after a small rehearsal that compiles its kernels. It must peak within 1.25 times the budget above
-the idle process, or be refused before any work.
+the idle process, whether it is done or refused.
 """
 
 import argparse
@@ -88,10 +88,9 @@ def run(chain, store, out):
         try:
             for step in chain[1:]:
                 result = STEPS[step](result, own)
-        except hd.BudgetError as error:
-            refusal.append(str(error))
-        else:
             hd.write(result, out)
+        except hd.BudgetError as error:
+            refusal.append(f"refused: {error}")
 
     [peak] = peak_memory(work)
     shutil.rmtree(out, ignore_errors=True)
@@ -125,10 +124,7 @@ def main():
                 hd.write(A, Path(name, f"{label} {kind}.zarr"))
         for chain in chains:
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                try:
-                    peak, refusal, seconds = pool.apply(measured, (chain, Path(name), budget))
-                except hd.BudgetError as error:
-                    peak, refusal, seconds = np.inf, [f"too late: {error}"], np.nan
+                peak, refusal, seconds = pool.apply(measured, (chain, Path(name), budget))
             over += peak > LIMIT * budget
             print_row(", ".join(chain), f"{peak / budget:.2f}", f"{seconds:.1f}", *refusal)
     print(f"\n{over} of {len(chains)} chains went over {LIMIT} times the budget.")

@@ -9,14 +9,26 @@ from ..blocks.graphs import Node, Stages, constant, deferred, edges
 from ..blocks.grid import Blocks, overlaps, spans
 from ..blocks.machine import thread_count
 from ..blocks.sizes import even_chunks, task_room
-from ..blocks.tiling import Tile, batches, coalesced, merged, shared_batches, tiles, working_chunks
+from ..blocks.tiling import (
+    Tile,
+    batches,
+    coalesced,
+    merged,
+    shared_batches,
+    subdivided,
+    tiles,
+    working_chunks,
+)
 from ..kernels.statistics import Statistic, Sum
+from .regroup import transposed_rows
 from .reuse import reusable
 
 # States of up to this many bytes are cheaper to keep whole than to split among tasks.
 _SHORT = 1 << 20
 # All but sums make this many arrays of states while they add a block.
 _COPIES = 5
+# Regrouping a sparse matrix by columns costs about as much as this many passes over it.
+_MOST_PASSES = 12
 
 
 def line_states(
@@ -24,6 +36,8 @@ def line_states(
 ) -> tuple[Blocks, tuple[int, ...], list[Node]]:
     """The operand as used, the chunks of its lines, and a node for the states of each chunk."""
     kept, each = 1 - axis, statistic.state.itemsize * (1 if isinstance(statistic, Sum) else _COPIES)
+    if blocks.sparse and axis == 0 and _passes(blocks.shape[1] * each) > _MOST_PASSES:
+        blocks, axis, kept = transposed_rows(blocks), 1, 0
     blocks, sizes, alone = _line_chunks(blocks, kept, each)
     nodes, cuts = [], edges(sizes).tolist()
     crossing: list[list[Tile]] = [[] for _ in sizes]
@@ -63,8 +77,15 @@ def _line_chunks(blocks: Blocks, axis: int, each: int) -> tuple[Blocks, tuple[in
     # Partial states wait in the tree, and more of them for lazy blocks.
     if nbytes <= _SHORT or nbytes <= task_room() / (4 if blocks.steady else 10):
         return blocks, sizes, False
-    count = -(-sum(sizes) * each // max(_SHORT, task_room() // 5))
-    return reusable(blocks), even_chunks(sum(sizes), max(count, thread_count())), True
+    if axis == 0 and blocks.grid[1] == 1:  # Some of a block's rows cost no more than their share.
+        return blocks, subdivided(sizes, np.array([_passes(n * each) for n in sizes])), True
+    count = max(_passes(sum(sizes) * each), thread_count())
+    return reusable(blocks), even_chunks(sum(sizes), count), True
+
+
+def _passes(nbytes: int) -> int:
+    """Among how many tasks to divide states of these bytes."""
+    return -(-nbytes // max(_SHORT, task_room() // 5))
 
 
 def _add_blocks(statistic: Statistic, axis: int, size: int, steps: list[Any]) -> np.ndarray:

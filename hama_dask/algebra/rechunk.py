@@ -5,8 +5,11 @@ from functools import partial
 import numpy as np
 from dask.task_spec import Task
 
+from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.graphs import Chunks, Node
 from ..blocks.grid import Blocks, derived, tiled
+from ..blocks.machine import threads_per_process
+from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
 from ..blocks.sources import from_block
 from ..blocks.tiling import recount
@@ -47,7 +50,21 @@ def row_blocks(blocks: Blocks) -> Blocks:
     if blocks.whole is not None:
         chunks = None if blocks.sparse else row_chunks(blocks.shape, blocks.nbytes)
         return from_block(blocks.whole, chunks)
+    _require_room_for_a_row(blocks)
     return rechunk(blocks, (_even_rows(blocks, count), (blocks.shape[1],)))
+
+
+def _require_room_for_a_row(blocks: Blocks) -> None:
+    """Each thread holds the stretches of a row and the joined row, and perhaps the row before."""
+    rows, limit = max(blocks.shape[0], 1), max(budget(), ALWAYS_ALLOWED)
+    each = (blocks.dtype.itemsize + 4 * blocks.sparse) * 3 * min(rows, threads_per_process()) / rows
+    entries = blocks.entries
+    if blocks.grid[1] == 1 or blocks.in_memory or entries * each <= limit:
+        return
+    if blocks.sparse and not blocks.exact:  # An estimate is no ground for refusing.
+        nodes = [Task(None, getattr, blocks.ref(*at), "nnz") for at in blocks.positions()]
+        entries = sum(run("count-entries", nodes, [blocks]))
+    require(int(entries * each), limit, f"joining rows of {entries // rows:,} entries")
 
 
 def _even_rows(blocks: Blocks, count: int) -> tuple[int, ...]:

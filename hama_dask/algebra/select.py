@@ -20,6 +20,7 @@ from ..kernels.csr import Block
 from ..kernels.selection import ChosenColumns, places_within, take_columns
 from ..shuffle.route import Parcel, route
 from .rechunk import row_blocks
+from .reuse import reusable
 from .transpose import transpose
 
 #: A range with step 1, or checked positions that are not negative.
@@ -29,7 +30,7 @@ Selection = slice | np.ndarray
 _PICK = 512
 # The bytes that it takes to sort one wanted entry to its block, and bring it back.
 _PICKING = 64
-_STRIP = 1 << 17
+_STRIP, _LONG = 1 << 17, 1 << 20
 
 
 def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
@@ -132,6 +133,8 @@ def _dense_columns(blocks: Blocks, positions: np.ndarray, rows: slice, columns: 
 
 
 def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
+    if not blocks.sparse and blocks.shape[1] * blocks.dtype.itemsize > max(task_room() / 16, _LONG):
+        return _take_long_rows(reusable(blocks), rows)
     blocks, width = blocks if blocks.at_hand else row_blocks(blocks), blocks.shape[1]
     entries = blocks.entries * len(rows) / blocks.shape[0] if blocks.sparse else None
     nbytes = stored_bytes((len(rows), width), blocks.dtype, entries)
@@ -160,6 +163,19 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
     stages.update(route(sources, targets, nbytes=nbytes + 3 * rows.nbytes))
     return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, blocks.sparse, nnz)
+
+
+def _take_long_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
+    """Dense rows that are longer than a block, in stretches."""
+    shape = len(rows), blocks.shape[1]
+    chunks = dense_row_chunks(shape, stored_bytes(shape, blocks.dtype, None))
+    make = partial(_row_by_row, blocks, rows)
+    return derived("take-rows", chunks, blocks.dtype, False, make, [blocks])
+
+
+def _row_by_row(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
+    strips = (List(blocks.region(slice(i, i + 1), columns)) for i in positions[rows].tolist())
+    return Task(None, join, List(*strips))
 
 
 def _blocks_with(rows: np.ndarray, tops: np.ndarray) -> list[int]:

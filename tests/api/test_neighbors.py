@@ -26,7 +26,9 @@ def test_against_all_distances(anywhere, rng, metric, density, form):
     seen = random_sparse(rng, (50, 700), 0.3)
     with dask.config.set({"hama.memory": "3MB"}):
         X = in_form(x, density < 1, form, 300)
-        assert_nearest(hd.kneighbors(X, 7, metric=metric), between(x, x) + np.diag([np.inf] * 700), 7)
+        assert_nearest(
+            hd.kneighbors(X, 7, metric=metric), between(x, x) + np.diag([np.inf] * 700), 7
+        )
         found = hd.kneighbors(X, 7, sp.csr_array(q), metric, exclude=seen)
     assert_nearest(found, np.where(seen.toarray(), np.inf, between(q, x)), 7)
 

@@ -56,7 +56,12 @@ def least(a, b, damp=0.0, x0=None):
 @pytest.mark.parametrize("dtype", [np.float32, float])
 def test_a_table_in_ordinary_units(anywhere, rng, dtype):
     n = 5000
-    columns = np.ones(n), rng.lognormal(11, 0.5, n), rng.uniform(1.6e9, 1.7e9, n), rng.random(n) > 0.5
+    columns = (
+        np.ones(n),
+        rng.lognormal(11, 0.5, n),
+        rng.uniform(1.6e9, 1.7e9, n),
+        rng.random(n) > 0.5,
+    )
     a = np.column_stack(columns).astype(dtype)
     b = (a @ [5, 1e-4, 1e-8, 8] + rng.standard_normal(n)).astype(dtype)
     found, lengths = least(a, b), np.linalg.norm(a.astype(float), axis=0)
