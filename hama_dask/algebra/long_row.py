@@ -23,30 +23,26 @@ def with_long_row(ufunc: np.ufunc, dtype: np.dtype, left: Blocks, right: Blocks)
     """Either operand may be the row. Each task reads it a panel at a time."""
     blocks, row = (left, reusable(right)) if left.sparse else (right, reusable(left))
     blocks = apart(merged(regrouped(blocks)), [stretch(row, blocks.shape, False)])
-    make = partial(_region_with_long_row, ufunc, dtype, blocks, row, not left.sparse)
-    label, chunks = f"{ufunc.__name__}-entries", blocks.chunks
-    return derived(label, chunks, dtype, True, make, [blocks, row], nnz=blocks.nnz)
+    # All tasks share these nodes, or the graph would grow as the square of the matrix.
+    ranges = spans(even_chunks(row.shape[1], block_count(row.nbytes / 2)))
+    panels = List(*(List(span, deferred(row.region(slice(0, 1), span))) for span in ranges))
+    combine = partial(_combine_by_panels, ufunc, dtype, row.dtype, not left.sparse)
+    make, label = partial(_region, combine, blocks, panels), f"{ufunc.__name__}-entries"
+    return derived(label, blocks.chunks, dtype, True, make, [blocks, row], nnz=blocks.nnz)
 
 
-def _region_with_long_row(
-    ufunc: np.ufunc, dtype: np.dtype, blocks: Blocks, row: Blocks, reflected: bool,
-    rows: slice, columns: slice,
-) -> Node:  # fmt: skip
-    panels = []
-    for at in spans(even_chunks(columns.stop - columns.start, block_count(row.nbytes / 2))):
-        own = slice(columns.start + at.start, columns.start + at.stop)
-        panels.append(List(at, deferred(row.region(slice(0, 1), own))))
-    region = blocks.region(rows, columns)
-    return Task(None, _combine_by_panels, ufunc, dtype, region, List(*panels), row.dtype, reflected)
+def _region(combine: Any, blocks: Blocks, panels: Node, rows: slice, columns: slice) -> Node:
+    return Task(None, combine, blocks.region(rows, columns), columns.start, panels)
 
 
 def _combine_by_panels(
-    ufunc: np.ufunc, dtype: np.dtype, block: Block, panels: list[Any], kind: Any, reflected: bool
-) -> Block:
-    found = np.empty(len(block.data), kind)
+    ufunc: np.ufunc, dtype: np.dtype, row_dtype: np.dtype, reflected: bool,
+    block: Block, left: int, panels: list[Any],
+) -> Block:  # fmt: skip
+    found = np.empty(len(block.data), row_dtype)
     low, high = block.indices.min(initial=block.shape[1]), block.indices.max(initial=-1)
     for span, load in panels:
-        if span.start <= high and low < span.stop:
-            look_up_panel(block, load(), span.start, found)
+        if span.start - left <= high and low < span.stop - left:
+            look_up_panel(block, load(), span.start - left, found)
     values = ufunc(found, block.data) if reflected else ufunc(block.data, found)
     return without_zeros(with_values(block, cast(values, dtype)))

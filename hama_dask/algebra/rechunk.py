@@ -12,7 +12,7 @@ from ..blocks.machine import threads_per_process
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
 from ..blocks.sources import from_block
-from ..blocks.tiling import recount
+from ..blocks.tiling import recount, subdivided
 from ..kernels.transpose import laid_out
 from .parking import fits, parked, retiled
 from .regroup import transposed_rows
@@ -50,6 +50,11 @@ def row_blocks(blocks: Blocks) -> Blocks:
     if blocks.whole is not None:
         chunks = None if blocks.sparse else row_chunks(blocks.shape, blocks.nbytes)
         return from_block(blocks.whole, chunks)
+    if blocks.grid[1] == 1 and blocks.grid[0] < count and not blocks.steady:
+        # A new block that needed two lazy ones would keep each waiting for its neighbour.
+        weights = np.array(blocks.chunks[0]) if blocks.nnz is None else blocks.nnz[:, 0]
+        heights = subdivided(blocks.chunks[0], np.ceil(count * weights / max(weights.sum(), 1)))
+        return rechunk(blocks, (heights, blocks.chunks[1]))
     _require_room_for_a_row(blocks)
     return rechunk(blocks, (_even_rows(blocks, count), (blocks.shape[1],)))
 

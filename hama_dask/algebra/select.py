@@ -37,10 +37,12 @@ def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
     """Every pair of these rows and these columns."""
     if blocks.flipped is not None:
         return transpose(select(blocks.flipped, columns, rows))
-    # Cutting out the range first spares reading the rest, but in memory it is only a detour.
+    # Cutting out the range first spares reading the rest. But in memory it is only a detour, and
+    # so it is for the columns of sparse rows, which are read whole.
+    whole = blocks.at_hand, blocks.at_hand or (blocks.sparse and blocks.grid[1] == 1)
     (down, rows), (across, columns) = (
-        _bounded(selection, size if blocks.at_hand else None)
-        for selection, size in zip((rows, columns), blocks.shape, strict=True)
+        _bounded(selection, size if keep else None)
+        for selection, size, keep in zip((rows, columns), blocks.shape, whole, strict=True)
     )
     blocks = _range(merged(blocks), down, across)
     if rows is not None:
@@ -161,7 +163,7 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
         for i in _blocks_with(rows, np.array(blocks.edges[0]))
     ]
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
-    stages.update(route(sources, targets, nbytes=nbytes + 3 * rows.nbytes))
+    stages.update(route(sources, targets, nbytes=nbytes + 8 * len(rows)))
     return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, blocks.sparse, nnz)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.budget import budget
+from ..blocks.budget import budget, counted
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, overlaps, spans, tiled
 from ..blocks.machine import current_client
@@ -25,7 +25,10 @@ def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
     whole, (rows, columns) = blocks.whole, blocks.shape
     assert whole is not None
     if blocks.nbytes <= _SMALL or blocks.nbytes <= share * budget() or current_client():
-        return from_block(whole.copy() if blocks.sparse else np.copy(whole), blocks.chunks)
+        copy = whole.copy() if blocks.sparse else np.copy(whole)
+        for array in block_arrays(copy):
+            counted(array)
+        return from_block(copy, blocks.chunks)
     if not blocks.sparse and columns * blocks.dtype.itemsize > _STRIP and columns > rows:
         return transpose(snapshot(from_block(whole.T), share))
     scratch, heights = Scratch(), even_chunks(rows, blocks.nbytes // _STRIP)

@@ -1,9 +1,11 @@
 """The ``hama.memory`` budget: the bytes that one process may use for our work."""
 
 import functools
+import weakref
 from collections import Counter
 
 import dask
+import numpy as np
 from dask.utils import format_bytes, parse_bytes
 
 from ..errors import BudgetError, InputError
@@ -16,6 +18,8 @@ _HELD_SHARE = 0.6
 
 #: One block may take this much whatever the budget says: the interpreter's own use varies more.
 ALWAYS_ALLOWED = 16 << 20
+
+_standing: dict[int, int] = {}
 
 
 def budget() -> int:
@@ -34,8 +38,15 @@ def budget() -> int:
 
 def holding_room(nbytes: float | None = None) -> int:
     """The bytes that a process may hold between tasks; none, if ``nbytes`` cannot all be held."""
-    room = int(_HELD_SHARE * budget())
+    room = max(0, int(_HELD_SHARE * budget()) - sum(_standing.copy().values()))
     return room if nbytes is None or nbytes <= room * process_count() else 0
+
+
+def counted(array: np.ndarray) -> np.ndarray:
+    """Count a copy that a graph keeps against ``holding_room``, for as long as it lives."""
+    _standing[id(array)] = array.nbytes
+    weakref.finalize(array, _standing.pop, id(array), None)
+    return array
 
 
 def require(need: int, limit: int, what: str) -> None:

@@ -105,11 +105,11 @@ def _sift(
 
 
 @inlined_kernel
-def _reaches(scores: Array, left: np.uint64, bar: float) -> bool:
-    reached = False
+def _reaches(scores: Array, left: np.uint64, bar: float) -> np.bool_:
+    count = np.int32(0)  # A count as narrow as the scores vectorises; a flag does not.
     for j in range(np.uint64(_RUN)):
-        reached |= scores[left + j] >= bar
-    return reached
+        count = np.int32(count + np.int32(scores[left + j] >= bar))
+    return count > 0
 
 
 @summing_kernel

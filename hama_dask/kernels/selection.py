@@ -128,7 +128,7 @@ def values_at(pattern: sp.csr_array, dense: np.ndarray) -> np.ndarray:
 
 def look_up_panel(pattern: sp.csr_array, panel: np.ndarray, left: int, out: np.ndarray) -> None:
     """As ``values_at`` of one repeated row, for the stretch of it that starts at ``left``."""
-    _look_up_panel(_source(pattern)[1], frozen(raw(panel.ravel())), Index(left), raw(out))
+    _look_up_panel(_source(pattern)[1], frozen(raw(panel.ravel())), left, raw(out))
 
 
 def without_zeros(block: sp.csr_array) -> sp.csr_array:
@@ -280,8 +280,8 @@ def _look_up(indptr: np.ndarray, indices: np.ndarray, dense: np.ndarray, out: np
 
 
 @inlined_kernel
-def _look_up_panel(indices: np.ndarray, panel: np.ndarray, left: Index, out: np.ndarray) -> None:
+def _look_up_panel(indices: np.ndarray, panel: np.ndarray, left: int, out: np.ndarray) -> None:
     for p in range(len(indices)):
-        at = indices[p] - left  # Unsigned, so one that is too low is far too high.
+        at = Index(np.int64(indices[p]) - left)  # Unsigned, so one that is too low is far too high.
         if at < Index(len(panel)):
             out[p] = panel[at]

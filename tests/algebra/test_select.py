@@ -74,3 +74,29 @@ def test_ascending_rows_stay_in_their_blocks(anywhere, rng, sparse):
 def test_bad_indices_are_refused_at_once(key, message):
     with pytest.raises(IndexError, match=message):
         hd.eye(3, 4)[key]
+
+
+def test_a_few_columns_of_a_huge_width_take_little_memory():
+    A = hd.from_triples([0, 1, 2, 2], [5, 2**40, 7, 2**41], [1, 2, 3, 4], (3, 2**42))
+    assert A[:, [2**41, 5, 5]].toarray().tolist() == [[0, 1, 1], [0, 0, 0], [4, 0, 0]]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_rows_longer_than_the_budget_allows(anywhere, rng, sparse):
+    n = 800_000
+    a = random_sparse(rng, (3, n), 0.05).toarray()
+    order, v = rng.permutation(n), rng.random(n) + 1
+    with dask.config.set({"hama.memory": "8MB"}):
+        A = in_form(a, sparse, "lazy", (1, n if sparse else n // 8))
+        np.testing.assert_array_equal(A[[2, 0, 2]].toarray(), a[[2, 0, 2]])
+        np.testing.assert_array_equal(A[:, order].toarray(), a[:, order])
+        np.testing.assert_array_equal((A / v)[:, 9:-9].toarray(), (a / v)[:, 9:-9])
+        np.testing.assert_allclose(A.var(axis=0), a.var(axis=0))
+
+
+def test_what_cannot_fit_is_refused_at_once():
+    with dask.config.set({"hama.memory": "20MB"}):
+        with pytest.raises(hd.BudgetError, match="choosing 5,000,000 rows"):
+            hd.eye(10**7)[::2]
+        with pytest.raises(hd.BudgetError, match="joining rows"):
+            hd.full((2, 3_000_000), 1.0).to_dask(format="csr")
