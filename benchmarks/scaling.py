@@ -43,20 +43,21 @@ class Machine(NamedTuple):
 ETHERNET = Machine(g=12e-9, l=60e-6, o=12e-6)
 
 
-def _median(space, work, repeat):
+def _median(A, work, repeat):
     """The slowest peer's median time, for runs of ``repeat`` calls that peers start together."""
     times = []
     for _ in range(7):
-        space.total(float)
+        A.comm.total(float)
         start = time.perf_counter()
         for _ in range(repeat):
             work()
         times.append((time.perf_counter() - start) / repeat)
-    return space.largest(lambda: float(np.median(times)))
+    return A.comm.largest(lambda: float(np.median(times)))
 
 
-def _exchanging(space, x):
-    word, link = memoryview(bytearray(8)), space.endpoint.links[1 - space.rank]
+def _exchanging(journal, A, x):
+    A.comm.total(float)  # Links are made when they are first needed.
+    word, link = memoryview(bytearray(8)), A.comm.endpoint.links[1 - A.comm.rank]
 
     def burst(count):
         for move in link.send, link.receive:
@@ -64,21 +65,21 @@ def _exchanging(space, x):
                 move(word)
 
     return {
-        "fan-out": _median(space, partial(space.fan_out, x), 30),
-        "message": _median(space, partial(burst, 100), 3) / 100,
+        "fan-out": _median(A, partial(A.column_exchange.fan_out, x), 30),
+        "message": _median(A, partial(burst, 100), 3) / 100,
     }
 
 
-def _multiplying(space, x):
-    x, y, [part] = x.copy(), x.zeros(), space.parts
+def _multiplying(journal, A, x):
+    x, y, [part] = x.copy(), x.zeros(), A.parts
     v, u = (np.zeros(len(halo.borrowed.positions)) for halo in (part.v, part.u))
 
     def locally():
         part.multiply_leads(x[0], y[0], False)
         part.multiply_rest((x[0], v), (y[0], u), False)
 
-    whole = partial(space.multiply, x, y)
-    return {"work": _median(space, locally, 8), "product": _median(space, whole, 8)}
+    whole = partial(A.apply, x, y)
+    return {"work": _median(A, locally, 8), "product": _median(A, whole, 8)}
 
 
 def _run(op, program):

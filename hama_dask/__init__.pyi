@@ -7,6 +7,7 @@ from .api.algebra import matmul as matmul
 from .api.algebra import stack as stack
 from .api.algebra import unstack as unstack
 from .api.algebra import vstack as vstack
+from .api.composed import PartitionedOperator as PartitionedOperator
 from .api.creation import diags as diags
 from .api.creation import eye as eye
 from .api.creation import from_triples as from_triples
@@ -15,6 +16,7 @@ from .api.creation import random as random
 from .api.creation import zeros as zeros
 from .api.files import read as read
 from .api.files import write as write
+from .api.least_squares import lstsq as lstsq
 from .api.neighbors import kneighbors as kneighbors
 from .api.norm import norm as norm
 from .api.partition import PartitionedMatrix as PartitionedMatrix
@@ -23,8 +25,8 @@ from .api.pca import pca as pca
 from .api.qr import qr as qr
 from .api.result import Result as Result
 from .api.solve import iterate as iterate
-from .api.solve import lstsq as lstsq
 from .api.solve import solve as solve
+from .api.solver import Solver as Solver
 from .api.spectral import eigsh as eigsh
 from .api.svds import svds as svds
 from .errors import BudgetError as BudgetError
@@ -41,5 +43,6 @@ from .matrix import asmatrix as asmatrix
 from .matrix.numpy_functions import kron as kron
 from .matrix.numpy_functions import tril as tril
 from .matrix.numpy_functions import triu as triu
+from .preconditioners.blocks import BlockPreconditioner as BlockPreconditioner
 
 __version__: str

@@ -39,7 +39,7 @@ class MissingExtraError(HamaError, ImportError):
 
 
 class ConvergenceError(HamaError, RuntimeError):
-    """An iterative method missed its tolerance. ``result`` holds the last iterate."""
+    """An iterative method missed its tolerance. ``result`` holds the best iterate."""
 
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)

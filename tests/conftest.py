@@ -39,3 +39,9 @@ def anywhere(request):
 def _hear_ctrl_c():
     """A shell's background jobs ignore SIGINT, and some tests send it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def no_factoring(monkeypatch):
+    """On threads, "auto" treats a small system as it would one that is too large to factor."""
+    monkeypatch.setattr("hama_dask.solvers.linear.choices.Preferences.may_factor", False)

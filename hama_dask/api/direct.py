@@ -1,10 +1,11 @@
 """Spectra by LAPACK, where a dense square of the matrix's shorter side costs less than Lanczos.
 
-Results have the form of those of ``solvers.spectral``. Costs are rough nanoseconds.
+Results have the form of those of ``solvers.eigen.spectral``. Costs are rough nanoseconds.
 """
 
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import scipy.linalg
@@ -13,7 +14,7 @@ from ..blocks.budget import budget
 from ..kernels.blocks import densify
 from ..matrix import Matrix
 from ..solvers.stopping import Reason
-from .operands import Operand
+from .operands import Linear
 
 Array = np.ndarray
 # What a product costs beside its entries, and what a Lanczos step adds to its products.
@@ -31,10 +32,10 @@ def products_worth_trying(n: int, entries: int, itemsize: int) -> float:
     return max(1000, lapack_cost(n) / (PRODUCT_COST + entries))
 
 
-def eigenpairs(matrix: Operand, k: int, which: str, dtype: np.dtype) -> dict[str, Any]:
+def eigenpairs(matrix: Linear, k: int, which: str, dtype: np.dtype) -> dict[str, Any]:
     """Of a Hermitian matrix, which is gathered here."""
     n, wide = matrix.shape[0], np.result_type(dtype, np.float64)
-    whole = densify((matrix if isinstance(matrix, Matrix) else matrix @ np.eye(n)).compute())
+    whole = densify(dask.compute(matrix if isinstance(matrix, Matrix) else matrix @ np.eye(n))[0])
     ranks = {"LM": None, "LA": (n - k, n - 1), "SA": (0, k - 1)}[which]
     values, vectors = ranked_eigh(np.asarray(whole, wide), ranks)
     kept = np.sort(np.argsort(abs(values))[-k:])

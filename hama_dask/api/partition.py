@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
 import numpy as np
-import scipy.sparse as sp
 from dask.utils import format_bytes
 
 from ..blocks.grid import Blocks
+from ..bsp.composition import Composition
 from ..bsp.operator import Operator
 from ..bsp.ownership import entry_owners, vector_owners
-from ..bsp.product import Supersteps, product, supersteps
+from ..bsp.product import Supersteps, supersteps
 from ..bsp.setup.build import lay_out
 from ..bsp.setup.search import MOST_PARTS, Request, count_parts
 from ..errors import InputError, ShapeError
@@ -21,6 +20,7 @@ from ..partitioning import hypergraph
 from ..partitioning.distribution import Cost
 from ..partitioning.layout import whole_numbers
 from . import arguments
+from .composed import PartitionedOperator
 from .creation import from_triples
 
 SCHEMES = "auto", "rows", "columns", "cartesian", "hypergraph"
@@ -37,24 +37,12 @@ class Owners:
     v: np.ndarray
 
 
-class PartitionedMatrix:
+class PartitionedMatrix(PartitionedOperator):
     """A matrix whose entries stay in their parts while vectors move. See :func:`partition`."""
 
-    __array_ufunc__ = None  # NumPy then leaves ``x @ op`` to us.
-    __array_priority__ = 20  # So does dask.array.
-    ndim = 2
-
     def __init__(self, operator: Operator) -> None:
+        super().__init__(Composition.of(operator))
         self.operator, self._transposed = operator, operator.view.transposed
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        rows, columns = self.operator.shape
-        return (columns, rows) if self._transposed else (rows, columns)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.operator.dtype
 
     @property
     def parts(self) -> int:
@@ -89,17 +77,6 @@ class PartitionedMatrix:
         """The conjugate transpose."""
         return PartitionedMatrix(self.operator.turned(conjugate=True))
 
-    def __matmul__(self, x: Any) -> da.Array:
-        return self._times(x, copy=True)
-
-    def _times(self, x: Any, copy: bool) -> da.Array:
-        x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
-        dtype = np.result_type(self.dtype, value_dtype(x.dtype))
-        return product(self.operator, x, dtype, copy)
-
-    def __rmatmul__(self, x: Any) -> da.Array:
-        return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
-
     def supersteps(self, x: Any) -> Supersteps:
         """The fan-out, multiply and fan-in tasks of ``self @ x``, as ``dask.delayed`` values.
 
@@ -120,18 +97,6 @@ class PartitionedMatrix:
         entries = entries if operator.sparse else entries.to_dense()
         u, v = vector_owners(operator, "u"), vector_owners(operator, "v")
         return Owners(entries.T, v, u) if self._transposed else Owners(entries, u, v)
-
-    def aslinearoperator(self) -> "sp.linalg.LinearOperator":
-        """For SciPy's solvers. Each product goes through Dask's scheduler, and comes back here."""
-        from scipy.sparse.linalg import LinearOperator
-
-        def forward(x: np.ndarray) -> np.ndarray:
-            return self._times(x, copy=False).compute()
-
-        def adjoint(y: np.ndarray) -> np.ndarray:
-            return self.H._times(y, copy=False).compute()
-
-        return LinearOperator(self.shape, forward, adjoint, forward, self.dtype, adjoint)
 
     def __repr__(self) -> str:
         place = format_bytes(self.nbytes) + " of memory and on disk" * self.operator.streamed
@@ -190,7 +155,7 @@ def partition(
     >>> (op @ [2, 3, 6, 1]).compute()
     array([38, 12, 24, 11])
     """
-    if isinstance(A, PartitionedMatrix):
+    if isinstance(A, PartitionedOperator):
         raise InputError("this matrix is partitioned already; pass the original to lay it out anew")
     matrix = asmatrix(A)
     if like is not None:

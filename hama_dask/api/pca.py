@@ -10,7 +10,7 @@ from ..blocks.budget import budget
 from ..blocks.machine import current_client
 from ..errors import InputError, ShapeError
 from ..matrix import Matrix, as_operand, asmatrix
-from ..solvers import spectral
+from ..solvers.eigen import spectral
 from . import gram
 from .operands import Callback
 from .spectral import SpectralCall

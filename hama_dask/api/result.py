@@ -24,8 +24,11 @@ ADVICE = {
     Reason.NAN: "NaN or infinity arose. Check the matrix for such values, or for a scale that "
     "overflows",
     Reason.STAGNATION: "the residual stagnated: rounding keeps it from falling. Loosen rtol",
-    Reason.STALL: "the method stalled. The matrix may be singular, so that lstsq suits it "
-    "better, or too hard for these preconditioners; GMRES with a longer restart may help",
+    Reason.STALL: "the method stalled. The matrix may be singular with b not in its range, which "
+    "lstsq allows; or too hard for these preconditioners, and then a longer restart may help",
+    Reason.SINGULAR: "the matrix is singular, and b is not in its range, so there is no solution. "
+    "Look for a missing boundary condition, or loads that do not balance. To drop the part of b "
+    'that no x can explain, pass nullspace= (for example "constant"), or use lstsq',
 }
 
 
@@ -38,7 +41,9 @@ class Stage(NamedTuple):
     reason: Reason
 
     def __str__(self) -> str:
-        name = f"{self.method} with {self.preconditioner or 'no preconditioner'}"
+        name = self.method
+        if name != "direct":
+            name += f" with {self.preconditioner or 'no preconditioner'}"
         return f"{name} ({self.iterations:,} iterations, {self.reason})"
 
 
@@ -50,13 +55,17 @@ class Result:
     all of them together.
     """
 
-    #: The last iterate. It stays where it was computed until you ask for it.
+    #: The answer, or else the best iterate. It stays where it was computed until you ask for it.
     x: da.Array = field(repr=False)
     iterations: int
     #: ‖b - Ax‖, computed afresh from x.
     residual: float
     #: That over ‖b‖, which is what ``rtol`` bounds.
     relative_residual: float
+    #: The largest |rᵢ| / (‖aᵢ‖₁·‖x‖∞ + |bᵢ|): the share by which some equation would have to
+    #: change for x to be exact. It does not depend on the rows' units. None if A has no entries to
+    #: read, and for ``lstsq`` and ``iterate``.
+    backward_error: float | None
     converged: bool
     reason: Reason
     #: What ran last.
@@ -66,12 +75,14 @@ class Result:
     history: np.ndarray = field(repr=False)
     #: The residual that was asked for: max(rtol·‖b‖, atol).
     tolerance: float = field(repr=False)
+    #: The length of the part of b that lies outside the range of a singular A, as far as known.
+    discarded: float = field(repr=False)
     #: All that ran, in order.
     stages: tuple[Stage, ...] = field(repr=False)
 
 
 def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
-    """The result of ``solvers.system.each_system`` for the caller; with ``check``, if converged."""
+    """The result of ``each_system`` for the caller; with ``check``, if converged."""
     ended, reason = found["ended"], found["reason"]
     history = np.zeros(max(outcome["end"] - outcome["first"] for outcome in ended))
     for outcome in ended:
@@ -79,11 +90,14 @@ def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
         history = np.hypot(history, np.pad(own, (0, len(history) - len(own)), "edge"))
     stages = tuple(s for outcome in ended for s in _stages(outcome, method))
     b_norm, tolerance = (math.hypot(*(o[name] for o in ended)) for name in ("b_norm", "tolerance"))
+    errors = [outcome.get("backward_error") for outcome in ended]
     result = Result(
         x=found["x"],
         iterations=len(history) - 1,
         residual=float(history[-1]),
         relative_residual=float(history[-1]) / (b_norm or 1),
+        backward_error=None if None in errors else max(errors),
+        discarded=math.hypot(*(outcome.get("discarded", 0) for outcome in ended)),
         converged=reason is Reason.CONVERGED,
         reason=reason,
         method=stages[-1].method,
@@ -93,7 +107,7 @@ def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
         stages=stages,
     )
     if check and not result.converged:
-        raise ConvergenceError(_complaint(ended, reason, method, result.x.dtype), result)
+        raise ConvergenceError(_complaint(ended, reason, method), result)
     return result
 
 
@@ -102,7 +116,7 @@ def _stages(outcome: dict[str, Any], method: str) -> list[Stage]:
     return [Stage(m, p, steps, Reason(why)) for m, p, steps, why in outcome["stages"] or [whole]]
 
 
-def _complaint(ended: list[dict[str, Any]], reason: Reason, method: str, dtype: np.dtype) -> str:
+def _complaint(ended: list[dict[str, Any]], reason: Reason, method: str) -> str:
     column = next(c for c, outcome in enumerate(ended) if outcome["reason"] == reason)
     outcome, stages = ended[column], _stages(ended[column], method)
     where = f" on column {column} of b" if len(ended) > 1 else ""
@@ -110,9 +124,8 @@ def _complaint(ended: list[dict[str, Any]], reason: Reason, method: str, dtype: 
     reached, asked = (
         outcome[name] / (outcome["b_norm"] or 1) for name in ("residual", "tolerance")
     )
-    single = reason is Reason.STAGNATION and np.finfo(dtype).bits == 32
     return (
         f"{stages[-1].method} stopped{where} after {sum(s.iterations for s in stages):,} "
         f"iterations with relative residual {reached:.3g}, not {asked:.3g}: "
-        f"{ADVICE[reason]}{', or use double precision' * single}.{tried}"
+        f"{ADVICE[reason]}.{tried}"
     )

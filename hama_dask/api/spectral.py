@@ -9,11 +9,11 @@ import numpy as np
 
 from ..bsp import resident
 from ..errors import ConvergenceError, InputError
-from ..solvers import spectral
-from ..solvers.lanczos import Wanted
+from ..solvers.eigen import spectral
+from ..solvers.eigen.lanczos import Wanted
 from ..solvers.stopping import Reason
 from . import arguments, direct
-from .operands import Callback, laid_out, operand, require_room, spare_bytes
+from .operands import Callback, composed, linear_operand, operand, require_room, spare_bytes
 from .result import ADVICE
 
 _ADVICE = ADVICE | {
@@ -91,7 +91,9 @@ class SpectralCall:
         self, name: str, A: Any, k: int, rtol: float | None, maxiter: int | None, seed: int
     ) -> None:
         self.name, self.gram = name, name != "eigsh"
-        self.matrix = matrix = operand(A, not self.gram, "; hd.svds takes any shape")
+        self.matrix = matrix = (operand if name == "pca" else linear_operand)(
+            A, not self.gram, "; hd.svds takes any shape"
+        )
         self.k, self.n = arguments.whole(k, "k", 1), min(matrix.shape)
         if self.k > self.n:
             raise InputError(f"k is {k}, but a matrix of shape {matrix.shape} has only {self.n}")
@@ -109,17 +111,17 @@ class SpectralCall:
         other = ((k + 4) * n + (self.gram and (k + 3) * max(self.matrix.shape) + 10 * n)) * itemsize
         least = 2 * k + 4
         require_room(other + least * n * itemsize, what)
-        operator = laid_out(self.matrix, not self.gram, self.maxiter)
+        operator = composed(self.matrix, not self.gram, self.maxiter)
         require_room(other + least * n * itemsize, what, operator)
 
         # A product's cost, in vectors read. Where that is high, a long basis beats a filter.
-        cost = (1 + self.gram) * sum(operator.loads) / n
+        cost = (1 + self.gram) * operator.entries / n
         costly = cost > 2 * k + 60 or operator.streamed
         capacity = min(3 * k + 60 if costly else 2 * k + 24, n + 1)
         capacity = max(least, min(capacity, int((spare_bytes(operator) - other) / n / itemsize)))
         wanted = Wanted(k, which, self.rtol, self.maxiter, capacity, 41 if costly else 5, self.seed)
         if not self.gram:
-            most = direct.products_worth_trying(n, sum(operator.loads), itemsize)
+            most = direct.products_worth_trying(n, operator.entries, itemsize)
             wanted = replace(wanted, most_products=most)
         return resident.run(operator, partial(method, wanted, self.dtype, *more), {}, callback)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import dask.array as da
 
-from ..solvers import spectral
+from ..solvers.eigen import spectral
 from . import gram
 from .operands import Callback
 from .spectral import SpectralCall

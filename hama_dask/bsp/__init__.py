@@ -6,6 +6,7 @@
 The graph runner is ``product``: one product as lazy tasks.
 
 The resident runner is ``resident``: a whole method as one program. Each process has a ``host``,
-whose threads are each a ``peer`` and trade ``messages``. ``cluster`` adds what workers need, and
-``checkpoint`` saves a run in a file.
+whose threads are each a ``peer``. A run may take a ``composition`` of several matrices, and leave
+what it built on a ``shelf``. ``cluster`` adds what workers need, and ``checkpoint`` saves a run in
+a file.
 """

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..space import Side
+from ..operators.vector import Side
 
 Array = np.ndarray
 
@@ -19,7 +19,7 @@ class Bundle:
     values: dict[str, Any] = field(default_factory=dict)
     #: The side, dtype and leading shape of each vector.
     vectors: dict[str, tuple[Side, np.dtype, tuple[int, ...]]] = field(default_factory=dict)
-    #: By name and part. Several vectors are one a row, as ``space.Vector`` has them.
+    #: By name and part. Several vectors are one a row, not one a column.
     segments: dict[tuple[str, int], Array] = field(default_factory=dict)
 
     @classmethod

@@ -21,8 +21,8 @@ from ..blocks.grid import overlaps, spans
 from ..blocks.pinning import unfused
 from ..dask_compat import set_finalizer
 from ..kernels.moving import move, take
+from ..operators.vector import Side
 from ..partitioning.selection import Selection
-from ..space import Side
 from .bundle import Bundle
 from .flow import Flow
 from .operator import Operator

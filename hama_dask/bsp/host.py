@@ -4,23 +4,17 @@ import math
 import queue
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..kernels.blas import single_threaded_blas
+from ..operators.links import Channel, Endpoint, Link, QueueLink, stop_with
 from .bundle import Bundle
-from .messages.links import Channel, Endpoint, Link, QueueLink, stop_with
-from .part import Part, View
-from .peer import Checkpoints, Peer
+from .peer import Checkpoints, Holding, Job, Peer
 
-#: Takes a ``Space`` and named input Vectors, which it leaves unchanged; gives named results.
-Program = Callable[..., dict[str, Any]]
 _TICK = 0.05
 
 
@@ -29,47 +23,39 @@ def checkpoint_interval(nbytes: int) -> float:
     return 50 * (0.035 + nbytes / 1e9)
 
 
-@dataclass(frozen=True)
-class Job:
-    """What every peer of one attempt is told."""
-
-    shape: tuple[int, int]
-    dtype: np.dtype
-    view: View
-    program: Program
-    #: The peer of each part. Peers are numbered from 0, and each has a part.
-    peer_of: list[int]
-    #: For each peer of this process, the peers that it exchanges with.
-    neighbours: dict[int, list[int]]
-    #: The seconds between checkpoints, given a peer's bytes of state; None for no checkpoints.
-    interval: Callable[[int], float] | None = None
-
-
 class Host:
     """The peers of one process. The calling thread only watches over them."""
 
-    def __init__(self, job: Job, parts: dict[int, Part]) -> None:
-        self.job, self.stop = job, threading.Event()
-        self.peers: dict[int, Peer] = {}
+    def __init__(self, job: Job, holdings: list[Holding]) -> None:
+        self.job, self.holdings, self.stop = job, holdings, threading.Event()
+        self.ranks = sorted({job.peer_of[holding.number] for holding in holdings})
         #: The latest checkpoint that all our peers have added to, and how many there have been.
         self.checkpoint: tuple[int, Bundle] = 0, Bundle()
         self._draft, self._drafted, self._lock = Bundle(), 0, threading.Lock()
-        channels: dict[tuple[int, int], Channel] = defaultdict(Channel)
-        for rank, neighbours in job.neighbours.items():
-            endpoint = Endpoint(self.stop)
-            for other in job.neighbours.keys() & neighbours:
-                endpoint.links[other] = QueueLink(
-                    endpoint, channels[rank, other], channels[other, rank]
-                )
-            own = {p: part for p, part in parts.items() if job.peer_of[p] == rank}
-            checkpoints = Checkpoints(job.interval, self._save) if job.interval else None
-            self.peers[rank] = Peer(
-                job.shape, job.dtype, job.view, own, job.peer_of, endpoint, checkpoints
+        self._channels: dict[tuple[int, int], Channel] = {}
+        self._dial: Callable[[Endpoint, int], Link] | None = None
+        checkpoints = Checkpoints(job.interval, self._save) if job.interval else None
+        self.peers = {
+            rank: Peer(
+                job,
+                [holding for holding in holdings if job.peer_of[holding.number] == rank],
+                Endpoint(rank, self.stop, self._connect),
+                checkpoints,
             )
+            for rank in self.ranks
+        }
 
     @property
     def history(self) -> list[float]:
-        return next(iter(self.peers.values())).history
+        return self.peers[self.ranks[0]].history
+
+    def _connect(self, endpoint: Endpoint, other: int) -> Link:
+        if other not in self.peers:
+            assert self._dial is not None
+            return self._dial(endpoint, other)
+        pairs = (endpoint.rank, other), (other, endpoint.rank)
+        outward, inward = (self._channels.setdefault(pair, Channel()) for pair in pairs)
+        return QueueLink(endpoint, outward, inward)
 
     def stalled(self, seconds: float) -> bool:
         """Whether all our peers have done nothing but wait for this long."""
@@ -81,11 +67,11 @@ class Host:
         inputs: Bundle,
         resumed: Bundle,
         watch: Callable[[], None],
-        connect: Callable[[Endpoint, int, int], Link] | None = None,
+        dial: Callable[[Endpoint, int], Link] | None = None,
     ) -> Bundle:
         """Run the program. ``watch`` is called often; if it raises, the peers stop."""
         ended: queue.SimpleQueue[Bundle | BaseException] = queue.SimpleQueue()
-        work = partial(self._work, inputs, resumed, connect, ended)
+        work, self._dial = partial(self._work, inputs, resumed, ended), dial
         threads = [
             threading.Thread(target=work, args=[peer], name=f"hama-peer-{rank}", daemon=True)
             for rank, peer in self.peers.items()
@@ -110,26 +96,21 @@ class Host:
                 deadline = time.monotonic() + 1  # One that is compiling ends by itself afterwards.
                 for thread in filter(threading.Thread.is_alive, threads):
                     thread.join(max(0, deadline - time.monotonic()))
+                # Peers refer back to us, so only the collector would free these otherwise.
+                self.holdings, self._channels = [], {}
         return result
 
     def _work(
         self,
         inputs: Bundle,
         resumed: Bundle,
-        connect: Callable[[Endpoint, int, int], Link] | None,
         ended: "queue.SimpleQueue[Bundle | BaseException]",
         peer: Peer,
     ) -> None:
         stop_with(self.stop)
         try:
-            # All dial upwards before they wait for a call, so no two wait for each other.
-            for other in sorted(self.job.neighbours[peer.rank], reverse=True):
-                if other not in peer.endpoint.links:
-                    assert connect is not None
-                    peer.endpoint.links[other] = connect(peer.endpoint, peer.rank, other)
-            peer.resume(resumed.detached())
             with np.errstate(all="ignore"):
-                ended.put(peer.bundle(self.job.program(peer, **peer.unbundle(inputs))))
+                ended.put(peer.run(inputs, resumed.detached()))
         except BaseException as error:
             # Reported before the links close, so that it arrives ahead of the errors it causes.
             ended.put(error)

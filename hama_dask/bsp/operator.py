@@ -10,11 +10,11 @@ from dask.task_spec import TaskRef
 from ..blocks.graphs import constant, keyed
 from ..blocks.machine import current_client
 from ..errors import InputError
+from ..operators.local_matrix import View
+from ..operators.vector import Side
 from ..partitioning.distribution import Cost
 from ..partitioning.plan import Outline
-from ..space import Side
 from .flow import Flow
-from .part import View
 from .placement import assign, worker_threads
 
 
@@ -51,6 +51,11 @@ class Operator:
     def __reduce__(self) -> tuple[Any, ...]:
         return Operator, tuple(getattr(self, f.name) for f in fields(self) if f.name != "_copies")
 
+    @property
+    def name(self) -> str:
+        """Equal for all views of one stored matrix."""
+        return self.parts[0].key[0]
+
     def here(self) -> "Operator":
         """The operator, with its parts where work now runs."""
         client = current_client()
@@ -80,5 +85,4 @@ class Operator:
         return flow
 
     def turned(self, conjugate: bool) -> "Operator":
-        conjugated = self.view.conjugated != (conjugate and self.dtype.kind == "c")
-        return replace(self, view=View(not self.view.transposed, conjugated))
+        return replace(self, view=self.view.turned(conjugate and self.dtype.kind == "c"))

@@ -8,7 +8,7 @@ from dask.task_spec import Task
 
 from ..blocks.graphs import constant, dask_array
 from ..kernels.raster import Raster
-from ..space import Side
+from ..operators.vector import Side
 from .dealer import Dealer
 from .operator import Operator
 from .part import Part

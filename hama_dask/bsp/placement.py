@@ -1,13 +1,11 @@
-"""Which worker holds which part, and which peers must be linked."""
+"""Which worker holds which part, and which peer runs it."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ..blocks.graphs import new_name
-from ..partitioning.plan import Outline
 from .cluster.watch import Watch
-from .messages.exchange import gather_steps
 
 
 def worker_threads(client: Any) -> dict[str, int]:
@@ -59,16 +57,3 @@ def number_peers(workers: Sequence[str], threads: dict[str, int]) -> tuple[list[
             peer_of[part] = len(homes) + k * peers // len(own)
         homes += [worker] * peers
     return peer_of, homes
-
-
-def neighbours(peer_of: Sequence[int], outlines: Sequence[Outline]) -> dict[int, list[int]]:
-    """For each peer, those that it trades vector entries or partial scalars with."""
-    peers = max(peer_of) + 1
-    linked = {
-        rank: {other for *pair, _ in gather_steps(rank, peers) for other in pair}
-        for rank in range(peers)
-    }
-    for outline in outlines:
-        for part, rank in enumerate(peer_of):
-            linked[rank].update(peer_of[q] for q in outline.borrowers[part] + outline.lenders[part])
-    return {rank: sorted(others) for rank, others in linked.items()}

@@ -32,6 +32,9 @@ class PlainPart(Part):
     block: Any = None
     top: int = 0
 
+    def as_rows(self) -> tuple[sp.csr_array, int]:
+        return self.block, self.top
+
     @property
     def nbytes(self) -> int:
         return block_nbytes(self.block)

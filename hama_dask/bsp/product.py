@@ -15,11 +15,12 @@ from ..blocks.pinning import unfused
 from ..dask_compat import chunk_like
 from ..kernels.blas import single_threaded_blas
 from ..kernels.moving import move, take
+from ..operators.local_matrix import View, sides
+from ..operators.vector import Side
 from ..partitioning.plan import Outline
-from ..space import Side
 from .dealer import Dealer, joined
 from .operator import Operator
-from .part import Part, View, sides
+from .part import Part
 
 Array = np.ndarray
 Pair = tuple[int, int]
@@ -150,7 +151,7 @@ def _lend(part: Part, side: Side, x: Array, borrower: int) -> Array:
 def _multiply(
     how: tuple[View, bool], part: Part, x: Array, received: list[Array], y: Array | None
 ) -> Sums:
-    part, ((transposed, conjugated), crowded) = part.opened(), how
+    part, ((transposed, conjugated, _), crowded) = part.opened(), how
     halo = part.halo(sides(transposed)[1])
     y = np.empty((len(halo.owned), *x.shape[1:]), x.dtype) if y is None else y
     partial = np.empty((len(halo.borrowed.positions), *x.shape[1:]), x.dtype)

@@ -17,9 +17,9 @@ from dask.system import CPU_COUNT
 
 from ..dask_compat import task_worker
 from ..kernels.formats.piece import Piece, Triples
+from ..operators.links import check_stop
 from ..shuffle.depot import Ticket
 from ..shuffle.scratch import Record, Scratch
-from .messages.links import check_stop
 
 Array = np.ndarray
 # Each thread reads ahead for itself, so at most one piece a thread is waiting.
@@ -62,6 +62,9 @@ class Streamed(Piece):
 
     def triples(self) -> Triples:
         return self._load(None).triples()
+
+    def with_magnitudes(self, power: int) -> Piece:
+        return self._load(self.following).with_magnitudes(power)
 
     def _load(self, following: int | None) -> Piece:
         assert self.file is not None, "the part was not opened"

@@ -101,7 +101,7 @@ def stopping(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--maxiter", type=click.IntRange(0), help="By default 10 for each unknown."),
         click.option("--atol", type=float, default=0.0, help="By default 0."),
-        click.option("--rtol", type=float, help="By default 1e-8, or 1e-4 in single precision."),
+        click.option("--rtol", type=float, help="By default 1e-8."),
     ):
         command = option(command)
     return command

@@ -10,10 +10,11 @@ import numpy as np
 from ..api import arguments
 from ..api.operands import Callback, laid_out, require_room
 from ..bsp import resident
+from ..bsp.inputs import Input
 from ..errors import ConvergenceError, InputError, ShapeError
 from ..matrix.labels import AxisLabels
-from ..solvers import pagerank as power_method
 from .adjacency import adjacency, edges, pattern, position, vertex_labels
+from .programs import pagerank as power_method
 
 _MOST_STEPS = 100_000
 
@@ -61,7 +62,7 @@ def pagerank(
     most = (
         _steps(damping, tol) if iterations is None else arguments.whole(iterations, "iterations", 0)
     )
-    inputs: dict[str, resident.Input] = {}
+    inputs: dict[str, Input] = {}
     if hasattr(personalization, "items"):
         personalization = _by_name(personalization, vertex_labels(A), n)
     if personalization is not None:

@@ -17,9 +17,9 @@ from ..bsp.plain import lay_out_plainly
 from ..kernels.csr import index_dtype
 from ..kernels.levels import levels_from
 from ..matrix import Matrix
-from ..solvers import components as forests
-from ..solvers.paths import paths
 from .adjacency import adjacency, edges, joined, kept, measure, position
+from .programs import components as forests
+from .programs.paths import paths
 
 # A part with fewer entries spends more time on exchanges than it saves.
 _SMALLEST_PART = 1 << 20

@@ -9,14 +9,27 @@ Array = np.ndarray
 
 @kernel
 def count_inside(rows: Array, columns: Array, width: int, counts: Array) -> int:
-    """Count each row's entries within ``len(counts)`` × ``width``. Gives those outside both."""
-    beyond = 0
+    """Count each row's entries within ``len(counts)`` × ``width``. Gives how many lie outside."""
+    outside = 0
     for k in range(len(rows)):
-        if rows[k] >= len(counts):
-            beyond += columns[k] >= width
-        elif columns[k] < width:
+        if rows[k] < len(counts) and columns[k] < width:
             counts[np.uint64(rows[k])] += 1
-    return beyond
+        else:
+            outside += 1
+    return outside
+
+
+@kernel
+def take_outside(
+    rows: Array, columns: Array, values: Array, height: int, width: int,
+    new_rows: Array, new_columns: Array, new_values: Array,
+) -> None:  # fmt: skip
+    """Copy the entries that were not counted."""
+    at = 0
+    for k in range(len(rows)):
+        if rows[k] >= height or columns[k] >= width:
+            new_rows[at], new_columns[at], new_values[at] = rows[k], columns[k], values[k]
+            at += 1
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Vector updates, each in one sweep. Reductions accumulate in double precision."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -105,6 +104,16 @@ def dot_and_norm(x: Array, y: Array) -> tuple[Any, float]:
 
 
 @summing_kernel
+def two_dots(x: Array, y: Array, z: Array) -> tuple[Any, Any]:
+    """xᴴy and xᴴz."""
+    first = second = 0.0
+    for i in range(len(x)):
+        first += np.conj(x[i]) * 1.0 * y[i]
+        second += np.conj(x[i]) * 1.0 * z[i]
+    return first, second
+
+
+@summing_kernel
 def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> None:
     """z ← first·x + second·y + third·z."""
     a, b, c = z.dtype.type(first), z.dtype.type(second), z.dtype.type(third)
@@ -112,13 +121,12 @@ def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> 
         z[i] = a * x[i] + b * y[i] + c * z[i]
 
 
-def each_row(move: Callable[..., None], source: Array, positions: Array, out: Array) -> None:
-    """``gather``, ``scatter`` or the like for one vector, or for several held one a row."""
-    if source.ndim == 1:
-        move(source, positions, out)
-    else:
-        for row, target in zip(source, out, strict=True):
-            move(row, positions, target)
+@summing_kernel
+def combine(alpha: Any, x: Array, beta: Any, y: Array) -> None:
+    """y ← alpha·x + beta·y."""
+    a, b = y.dtype.type(alpha), y.dtype.type(beta)
+    for i in range(len(y)):
+        y[i] = a * x[i] + b * y[i]
 
 
 @kernel

@@ -1,1 +1,1 @@
-"""Preconditioners, one a file, written against ``space.py`` alone."""
+"""Preconditioners, one a file, written against ``operators`` alone."""

@@ -10,46 +10,45 @@ import numpy as np
 
 from ..kernels.krylov import chebyshev_step
 from ..kernels.vectors import fill_random, squared_norm
-from ..space import Space, Vector
-from .base import Preconditioner
+from ..operators.linop import LinOp
+from ..operators.vector import Vector
 from .jacobi import Jacobi
+from .setting import Setting
 
 _STEPS, _POWER_STEPS = 5, 12
 # The interval that is damped, as multiples of the estimated spectral radius.
 _LOW, _HIGH = 0.03, 1.15
 
 
-class Chebyshev(Preconditioner):
-    diagonal = False
-
-    def __init__(self, space: Space, dtype: np.dtype, definite: bool) -> None:
-        super().__init__(space, dtype, definite)
-        self.jacobi = Jacobi(space, dtype, definite)
-        self.d, self.q = space.zeros("u", dtype), space.zeros("u", dtype)
+class Chebyshev(LinOp):
+    def __init__(self, A: LinOp, setting: Setting) -> None:
+        super().__init__(A.range, A.domain, setting.dtype)
+        self.A, self.jacobi = A, Jacobi(A, setting)
+        self.d, self.q = A.range.zeros(setting.dtype), A.range.zeros(setting.dtype)
         self.radius = self._spectral_radius() or 1.0
 
     def _spectral_radius(self) -> float:
-        space, x, y = self.space, self.d, self.q
-        space.each(fill_random, space.indices("u"), 0, x)
+        comm, x, y = self.comm, self.d, self.q
+        comm.each(fill_random, self.range.indices, 0, x)
         for _ in range(_POWER_STEPS):
-            space.multiply(x, y)
+            self.A.apply(x, y)
             self.jacobi.apply(y, y)
-            size = math.sqrt(space.total(squared_norm, y))
+            size = math.sqrt(comm.total(squared_norm, y))
             if not size:
                 break
-            space.each(np.multiply, y, 1 / size, x)
+            comm.each(np.multiply, y, 1 / size, x)
         return size
 
     def apply(self, r: Vector, z: Vector) -> None:
-        space, d, q = self.space, self.d, self.q
+        comm, d, q = self.comm, self.d, self.q
         centre, half = self.radius * (_HIGH + _LOW) / 2, self.radius * (_HIGH - _LOW) / 2
         self.jacobi.apply(r, z)
-        space.each(np.multiply, z, 1 / centre, d)
-        space.each(np.copyto, z, d)
+        comm.each(np.multiply, z, 1 / centre, d)
+        comm.each(np.copyto, z, d)
         rho = half / centre
         for _ in range(_STEPS - 1):
-            space.multiply(z, q)
+            self.A.apply(z, q)
             previous, rho = rho, 1 / (2 * centre / half - rho)
-            space.each(
-                chebyshev_step, rho * previous, d, 2 * rho / half, r, q, self.jacobi.scale, z
+            comm.each(
+                chebyshev_step, rho * previous, d, 2 * rho / half, r, q, self.jacobi.factors, z
             )

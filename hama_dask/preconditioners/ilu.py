@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels import ilu
-from ..space import Space, Vector
-from .base import Preconditioner
+from ..operators.linop import LinOp
+from ..operators.vector import Vector
+from .setting import Setting
 
 # The last makes any row of up to a million entries dominant.
 _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
@@ -19,21 +20,20 @@ _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
 _CACHED = 1 << 18
 
 
-class IncompleteLU(Preconditioner):
-    diagonal = False
-
-    def __init__(self, space: Space, dtype: np.dtype, definite: bool) -> None:
-        super().__init__(space, dtype, definite)
-        blocks = space.diagonal_blocks()
-        self.factors = [_factor(blocks.pop(0), dtype, definite) for _ in range(len(blocks))]
+class IncompleteLU(LinOp):
+    def __init__(self, A: LinOp, setting: Setting) -> None:
+        super().__init__(A.range, A.domain, setting.dtype)
+        blocks, how = A.rows().inner, (setting.dtype, setting.definite)
+        self._triangles = [_factor(blocks.pop(0), *how) for _ in range(len(blocks))]
 
     def apply(self, r: Vector, z: Vector) -> None:
-        for factors, source, target in zip(self.factors, r, z, strict=True):
+        for factors, source, target in zip(self._triangles, r, z, strict=True):
             ilu.substitute(*factors, source, target)
 
 
 def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[np.ndarray]:
     size = block.shape[0]
+    block.sort_indices()
     index = np.uint32 if max(size, block.nnz) < 1 << 32 else np.uint64
     pointers = np.zeros((2, size + 1), index)
     ilu.count_triangles(block.indptr, block.indices, *pointers)

@@ -2,34 +2,47 @@
 
 import numpy as np
 
-from ..space import Space, Vector
-from .base import Preconditioner
+from ..operators.composed import Diagonal
+from ..operators.linop import LinOp
+from .setting import Setting
+
+Array = np.ndarray
 
 
-class Jacobi(Preconditioner):
-    """Rows whose diagonal entry is zero are left unscaled."""
+class Jacobi(Diagonal):
+    """A row with a zero on the diagonal takes the diagonal of the Schur complement."""
 
-    def __init__(self, space: Space, dtype: np.dtype, definite: bool) -> None:
-        super().__init__(space, dtype, definite)
-        diagonal = space.diagonal()
-        highest, lowest, imaginary = space.largest(extremes, diagonal)
+    def __init__(self, A: LinOp, setting: Setting) -> None:
+        super().__init__(A.range)
+        #: A positive factor of M⁻¹ that ``apply`` leaves out. Krylov methods do not notice it.
+        self.omitted = 1.0
+        if not A.has_entries:
+            return
+        if setting.definite and setting.inverse_scale is not None and 1e-9 < setting.unit < 1e9:
+            self.factors, self.omitted = (
+                setting.inverse_scale.astype(setting.dtype),
+                1 / setting.unit,
+            )
+            return
+        diagonal = A.diagonal()
+        highest, lowest, imaginary = A.comm.largest(_extremes, diagonal)
         # A positive multiple of I changes no iterate, and would cost a vector read a sweep.
         # Far from 1 it is still worth that, since it keeps squares in range.
         if not imaginary and 1e-9 < highest == -lowest < 1e9:
-            self.factor = 1 / highest
+            self.omitted = 1 / highest
         else:
-            self.scale = Vector(space.each(_invert, diagonal, dtype, definite), diagonal.side)
+            self.factors = A.range.make(_invert, diagonal, setting.inverse_scale or 1.0, setting)
 
 
-def extremes(diagonal: np.ndarray) -> tuple[float, float, float]:
+def _extremes(diagonal: Array) -> tuple[float, float, float]:
     """The highest real part, minus the lowest, and whether any entry is not real."""
     real = diagonal.real.astype(np.float64, copy=False)
     return real.max(initial=-np.inf), -real.min(initial=np.inf), float(diagonal.imag.any())
 
 
-def _invert(diagonal: np.ndarray, dtype: np.dtype, definite: bool) -> np.ndarray:
-    diagonal = diagonal.astype(dtype)
-    if definite:
-        np.abs(diagonal, out=diagonal)
-    diagonal[diagonal == 0] = 1
-    return np.reciprocal(diagonal, out=diagonal)
+def _invert(diagonal: Array, inverse_scale: Array | float, setting: Setting) -> Array:
+    inverse = np.empty(len(diagonal), setting.dtype)
+    inverse[...] = inverse_scale / setting.unit
+    if not setting.definite:
+        np.divide(1, diagonal, out=inverse, where=diagonal != 0, dtype=setting.dtype)
+    return inverse

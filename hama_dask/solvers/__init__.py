@@ -1,1 +1,1 @@
-"""Iterative methods, one a file, written against ``space.py`` alone."""
+"""Iterative methods, one a file, written against ``operators`` alone."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..kernels import basis as sweeps
 from ..kernels.vectors import fill_random, squared_norm
-from ..space import Side, Space, Vector
+from ..operators.vector import IndexMap, Vector
 
 Array = np.ndarray
 # A vector that shrinks to this share of its length has lost digits, and is projected again.
@@ -20,8 +20,8 @@ _CANCELLED = 0.01
 
 
 class Basis:
-    def __init__(self, space: Space, side: Side, dtype: np.dtype, capacity: int) -> None:
-        self.space, self.vectors = space, space.zeros(side, dtype, capacity)
+    def __init__(self, index_map: IndexMap, dtype: np.dtype, capacity: int) -> None:
+        self.comm, self.vectors = index_map.comm, index_map.zeros(dtype, capacity)
         self._rows = [self.vectors.rows(i) for i in range(capacity)]
         #: VᴴV - I.
         self._error = np.zeros((capacity, capacity), np.result_type(dtype, np.float64))
@@ -35,26 +35,24 @@ class Basis:
         Gives its components along them, and the length of the rest. If that is 0, it lay in their
         span and is now meaningless.
         """
-        space, w = self.space, self[count]
+        comm, w = self.comm, self[count]
         components = np.zeros(count, self._error.dtype)
-        length = 0.0 if count else math.sqrt(space.total(squared_norm, w))
+        length = 0.0 if count else math.sqrt(comm.total(squared_norm, w))
         for _ in range(3 if count else 0):
             change = self._project(count)
-            length = math.sqrt(
-                space.total(sweeps.subtract, self.vectors, change.astype(w.dtype), w)
-            )
+            length = math.sqrt(comm.total(sweeps.subtract, self.vectors, change.astype(w.dtype), w))
             components += change
             if not length <= _CANCELLED * np.linalg.norm(change):
                 break
         else:
             length = 0.0 if count else length
         if length:
-            space.each(np.multiply, w, 1 / length, w)
+            comm.each(np.multiply, w, 1 / length, w)
         return components, length
 
     def _project(self, count: int) -> Array:
         error = self._error
-        previous, products = self.space.total(self._products, self.vectors, count)[:, :count]
+        previous, products = self.comm.total(self._products, self.vectors, count)[:, :count]
         previous[-1] -= 1
         error[:count, count - 1], error[count - 1, :count] = previous, previous.conj()
         return products - error[:count, :count] @ products
@@ -66,19 +64,18 @@ class Basis:
 
     def extend_randomly(self, count: int, seed: int) -> None:
         """Make vector ``count`` a random one, orthonormal to those before it."""
-        space = self.space
-        space.each(fill_random, space.indices(self.vectors.side), seed, self[count])
+        self.comm.each(fill_random, self.vectors.map.indices, seed, self[count])
         self.extend(count)
 
     def rotate(self, first: int, mixing: Array) -> None:
         """Replace the vectors from ``first`` on by the combinations in ``mixing``'s columns."""
         old, new = (slice(first, first + size) for size in mixing.shape)
-        self.space.each(sweeps.rotate, self.vectors.rows(old), mixing)
+        self.comm.each(sweeps.rotate, self.vectors.rows(old), mixing)
         self._error[:, new] = self._error[:, old] @ mixing
         self._error[new] = mixing.conj().T @ self._error[old]
 
     def combine(self, weights: Array, out: Vector, first: int = 0) -> None:
         """out ← Σ weights[i]·(vector first + i)."""
-        self.space.each(np.ndarray.fill, out, 0)
+        self.comm.each(np.ndarray.fill, out, 0)
         rows = self.vectors.rows(slice(first, None))
-        self.space.each(sweeps.subtract, rows, -weights.astype(out.dtype), out)
+        self.comm.each(sweeps.subtract, rows, -weights.astype(out.dtype), out)

@@ -3,9 +3,9 @@
 import enum
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..space import Space
+from ..operators.journal import Journal
 
 # After growing this much, an iterate holds no correct digit of the solution.
 _DIVERGED = 2.0**52
@@ -23,6 +23,9 @@ class Reason(enum.StrEnum):
     NAN = "NaN"
     STAGNATION = "stagnation"
     STALL = "stall"
+    SINGULAR = "singular"
+    #: Only of a stage that gave way to a choice that promised to be faster.
+    SLOW = "too slow"
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,60 @@ class Stopping:
     rtol: float
     atol: float
     maxiter: int
+    #: Whether the caller named ``rtol``. If not, an answer as good as rounding allows will do.
+    strict: bool = True
+
+
+class Reading(NamedTuple):
+    """What is known of an iterate's residual."""
+
+    #: Its length, which goes into the history.
+    residual: float
+    #: Its length in the norm by which stalls and divergence are judged.
+    progress: float
+    #: Whether it is small enough.
+    met: bool
+
+
+class Gauge:
+    """Turns a method's estimate of its residual into a reading. This one takes it as it is."""
+
+    def __init__(self, tolerance: float, reference: float) -> None:
+        self.tolerance = tolerance
+        #: The progress at the start, or that of a zero iterate if that is larger.
+        self.reference = reference
+
+    def read(self, estimate: float) -> Reading:
+        return Reading(estimate, estimate, estimate <= self.tolerance)
+
+    def suspect_singular(self) -> None:
+        """The method's residual now lies almost wholly in the matrix's null space."""
+
+    def objection(self) -> Reason | None:
+        """A reason of its own to stop after the last reading."""
+        return None
 
 
 class Monitor:
     """Judges a method's residuals, which are those of the system divided by ``unit``.
 
-    They go into the space's history from place ``first`` on.
+    They go into the journal's history from place ``first`` on.
     """
 
     def __init__(
-        self, space: Space, stopping: Stopping, b_norm: float, unit: float, first: int
+        self, journal: Journal, stopping: Stopping, b_norm: float, unit: float = 1, first: int = 0
     ) -> None:
-        self.space, self.stopping, self.unit, self.first = space, stopping, unit, first
+        self.journal, self.stopping, self.unit, self.first = journal, stopping, unit, first
         self.tolerance = max(stopping.rtol * b_norm, stopping.atol / unit)
         self.b_norm = b_norm
+        self.gauge = Gauge(self.tolerance, b_norm)
         #: What a checkpoint keeps beside the method's own state.
-        self.kept: dict[str, Any] = {}
+        self.saved: dict[str, Any] = {}
         self.allow(math.inf, math.inf)
 
     @property
     def iterations(self) -> int:
-        return len(self.space.history) - self.first - 1
+        return len(self.journal.history) - self.first - 1
 
     def allow(self, patience: float, most: float) -> None:
         """Call it a stall after ``most`` more steps, or ``patience`` that halve no residual."""
@@ -61,23 +97,30 @@ class Monitor:
 
     def start(self, residual: float) -> Reason | None:
         """Judge the first iterate, and record it unless an earlier attempt has."""
+        self.gauge.reference = max(self.gauge.reference, residual)
         return self.step(residual) if self.iterations < 0 else self.judge(residual)
 
-    def step(self, residual: float, **state: Any) -> Reason | None:
+    def step(self, estimate: float, **state: Any) -> Reason | None:
         """Record one more iterate, and judge it. ``state`` is what a checkpoint keeps."""
-        self.space.step(residual * self.unit, **(self.kept | state))
-        if residual < 0.5 * self._mark:
-            self._mark = residual
+        reading = self.gauge.read(estimate)
+        self.journal.step(reading.residual * self.unit, **(self.saved | state))
+        if self.iterations == 0:
+            self.gauge.reference = max(self.gauge.reference, reading.progress)
+        if reading.progress < 0.5 * self._mark:
+            self._mark = reading.progress
             self._deadline = min(self.iterations + self._patience, self._end)
-        return self.judge(residual)
+        return self.verdict(reading) or self.gauge.objection()
 
-    def judge(self, residual: float) -> Reason | None:
+    def judge(self, estimate: float) -> Reason | None:
         """Why to stop at this residual, or None to go on."""
-        if not math.isfinite(residual):
+        return self.verdict(self.gauge.read(estimate))
+
+    def verdict(self, reading: Reading) -> Reason | None:
+        if not math.isfinite(reading.progress):
             return Reason.NAN
-        if residual <= self.tolerance:
+        if reading.met:
             return Reason.CONVERGED
-        if residual > _DIVERGED * max(self.b_norm, self.space.history[self.first] / self.unit):
+        if reading.progress > _DIVERGED * self.gauge.reference:
             return Reason.DIVERGENCE
         iterations = self.iterations
         if iterations >= self.stopping.maxiter:

@@ -10,7 +10,7 @@ from tests.solvers.problems import assert_solved, dominant, grid
 def test_the_limit_leaves_an_iterate_to_go_on_from(rng):
     A, b = grid(12, 11), rng.standard_normal(132)
     with pytest.raises(hd.ConvergenceError, match="Raise maxiter") as caught:
-        hd.solve(A, b, maxiter=20)
+        hd.solve(A, b, "cg", "jacobi", maxiter=20)
     last = caught.value.result
     assert (last.reason, last.iterations, last.converged) == ("limit", 20, False)
     assert last.residual == pytest.approx(np.linalg.norm(b - A @ last.x.compute()))
@@ -25,7 +25,7 @@ def test_a_tolerance_below_rounding_stagnates(rng):
 
 
 def test_atol_is_an_absolute_tolerance(rng):
-    result = hd.solve(grid(12, 11), 1e6 * rng.standard_normal(132), rtol=0, atol=1)
+    result = hd.solve(grid(12, 11), 1e6 * rng.standard_normal(132), "cg", rtol=0, atol=1)
     assert result.residual <= 1 < result.history[-2]
 
 
@@ -54,7 +54,7 @@ def test_wrong_shapes(shape, b, x0):
 
 
 @pytest.mark.parametrize(
-    "option", [{"method": "lu"}, {"preconditioner": "amg"}, {"rtol": -1}, {"maxiter": 1.5}]
+    "option", [{"method": "lu"}, {"preconditioner": "sor"}, {"rtol": -1}, {"maxiter": 1.5}]
 )
 def test_bad_options_are_named(option):
     with pytest.raises(hd.InputError, match=next(iter(option))):
@@ -78,7 +78,9 @@ def test_the_callers_arrays_are_unchanged(rng):
 
 def test_the_callback_hears_of_each_iteration(anywhere, rng):
     heard = []
-    result = hd.solve(grid(9, 8), rng.standard_normal(72), callback=lambda *a: heard.append(a))
+    result = hd.solve(
+        grid(9, 8), rng.standard_normal(72), "cg", callback=lambda *a: heard.append(a)
+    )
     assert [iteration for iteration, _ in heard] == list(range(1, result.iterations + 1))
     assert [residual for _, residual in heard][:-1] == result.history[1:-1].tolist()
 

@@ -26,20 +26,20 @@ def assert_solves(A, b, x, rtol=1e-8):
 
 
 def run(op, program, x, callback=None):
-    """Run ``program(space, x)`` on the peers of a partitioned matrix."""
+    """Run ``program(journal, A, x)`` on the peers of a partitioned matrix."""
     return resident.run(op.operator, program, {"x": (x, "v", x.dtype)}, callback)
 
 
-def smoothing(steps, pause, space, x):
+def smoothing(steps, pause, journal, A, x):
     """x ← x - Ax/8, slowly enough to be interrupted. Says at which step its last attempt began."""
-    x = space.resumed.pop("x", None) or x.copy()
-    y, began = x.zeros(), len(space.history)
-    while len(space.history) < steps:
-        space.multiply(x, y)
-        space.each(_smooth, x, y)
+    x = journal.resumed.pop("x", None) or x.copy()
+    y, began = x.zeros(), len(journal.history)
+    while len(journal.history) < steps:
+        A.apply(x, y)
+        A.comm.each(_smooth, x, y)
         time.sleep(pause)
-        space.step(space.total(np.vdot, x, x), x=x)
-    return {"x": x, "began": began, "peers": max(space.peer_of) + 1, "history": space.history}
+        journal.step(A.comm.total(np.vdot, x, x), x=x)
+    return {"x": x, "began": began, "peers": max(A.comm.peer_of) + 1, "history": journal.history}
 
 
 def _smooth(x, y):

@@ -12,7 +12,7 @@ from distributed.comm import inproc
 
 import hama_dask as hd
 from hama_dask.bsp.cluster import attempts
-from hama_dask.bsp.placement import assign, neighbours, number_peers
+from hama_dask.bsp.placement import assign
 from tests.bsp.chaos import often
 from tests.bsp.systems import assert_solves, laplacian, run, smoothed, smoothing, system
 from tests.support import loopback_client
@@ -31,12 +31,16 @@ def test_parts_follow_threads_and_stay_where_they_are():
     assert set(after) == {"a", "c"}
 
 
+def _most_links(journal, A, x):
+    A.apply_dot(x.copy(), x.zeros())
+    return {"links": A.comm.largest(len, A.comm.endpoint.links)}
+
+
 def test_links_and_tasks_follow_neighbours():
     count = 64
     op = hd.partition(laplacian(count), count, "rows")
-    peer_of, _ = number_peers([""] * count, {"": count})
-    linked = neighbours(peer_of, list(op.operator.outlines.values()))
-    assert max(map(len, linked.values())) <= 4 + 2 * 6
+    with dask.config.set(num_workers=count):
+        assert run(op, _most_links, np.ones(count**2))["links"] <= 4 + 2 * 6
     assert op.cost.messages <= 4 * count
     assert len((op @ np.ones(count**2)).__dask_graph__()) <= 12 * count
 

@@ -39,17 +39,18 @@ class _Meter:
         self.link.send(data)
 
 
-def _metered_products(space, x):
-    meters = space.endpoint.links = {
-        rank: _Meter(link) for rank, link in space.endpoint.links.items()
+def _metered_products(journal, A, x):
+    A.apply(x.copy(), A.range.zeros(x.dtype))  # Links are made when they are first needed.
+    meters = A.comm.endpoint.links = {
+        rank: _Meter(link) for rank, link in A.comm.endpoint.links.items()
     }
-    x, y, sent = x.copy(), space.zeros("u", x.dtype), []
-    space.multiply(x, y)
+    x, y, sent = x.copy(), A.range.zeros(x.dtype), []
+    A.apply(x, y)
     sent.append(sum(meter.sent for meter in meters.values()))
-    space.multiply_adjoint(y, x)
+    A.apply_adjoint(y, x)
     sent.append(sum(meter.sent for meter in meters.values()) - sent[0])
     once = iter([np.array(sent)])
-    return {"x": x, "bytes": space.total(lambda: next(once, np.zeros(2, int)))}
+    return {"x": x, "bytes": A.comm.total(lambda: next(once, np.zeros(2, int)))}
 
 
 @pytest.mark.parametrize("vectors", ["shared", "free"])
@@ -115,13 +116,13 @@ def test_both_runners_give_the_same_bits(cluster, rng):
     np.testing.assert_array_equal(here, there)
 
 
-def _failing(rank, space, x):
+def _failing(rank, journal, A, x):
     x, y = x.copy(), x.zeros()
-    space.multiply(x, y)
-    if space.rank == rank:
+    A.apply(x, y)
+    if A.comm.rank == rank:
         raise OSError("the disk is on fire")
     while True:
-        space.multiply(x, y)
+        A.apply(x, y)
 
 
 @pytest.mark.parametrize("rank", [0, 1])

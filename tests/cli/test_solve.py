@@ -72,7 +72,7 @@ def test_it_runs_on_a_cluster(a, _two_workers):
         (["short.mtx"], "square"),
         (["a.mtx", "--rhs", "short.mtx"], "needs 63 rows"),
         (["a.mtx", "--rhs", "nan.mtx"], "NaN"),
-        (["a.mtx", "--maxiter", 2], "maxiter"),
+        (["a.mtx", "--method", "cg", "--maxiter", 2], "maxiter"),
         (["a.mtx", "--method", "magic"], "'cg'"),
         (["a.mtx", "--scheme", "magic"], "'rows'"),
         (["a.mtx", "--rtol", -1], "rtol"),

@@ -80,7 +80,7 @@ def test_hubs_with_more_edges_than_one_batch_of_offers(rng):
 
 def test_a_long_path_takes_few_supersteps(monkeypatch):
     steps = []
-    monkeypatch.setattr(Peer, "step", lambda peer, *a, **state: steps.append(peer.rank))
+    monkeypatch.setattr(Peer, "step", lambda peer, *a, **state: steps.append(peer.comm.rank))
     path = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(100_000, 100_000))
     for graph in (path, hd.partition(path, parts=4)):
         for search in (hd.graph.bfs, hd.graph.shortest_paths):

@@ -70,9 +70,7 @@ def interrupt(monkeypatch, at):
     run, step, seconds = Host.run, Peer.step, []
 
     def run_twice(host, inputs, resumed, watch):
-        states, parts = [], {}
-        for peer in host.peers.values():
-            parts.update(zip(peer.numbers, peer.parts, strict=True))
+        states, holdings = [], host.holdings
         barrier = threading.Barrier(len(host.peers))
 
         def fail(peer, residual, **state):
@@ -85,7 +83,7 @@ def interrupt(monkeypatch, at):
         with monkeypatch.context() as patch, pytest.raises(Interrupted):
             patch.setattr(Peer, "step", fail)
             run(host, inputs, resumed, watch)
-        second = Host(host.job, dict(sorted(parts.items())))
+        second = Host(host.job, holdings)
         result = run(second, inputs, Bundle.merge(states), watch)
         seconds.append(len(second.history) - at)
         return result

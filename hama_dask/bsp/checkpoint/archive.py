@@ -14,7 +14,7 @@ from ...errors import FormatError, InputError
 from ...io.file import Location
 from ...io.filesystems import reaching
 from ...io.output import beside, new_file
-from ..messages.exchange import raw
+from ...operators.links import raw
 
 FORMAT, VERSION = "hama_dask checkpoint", 1
 _FILE, _HEADER = "checkpoint.npz", "header.json"

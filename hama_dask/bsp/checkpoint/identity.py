@@ -1,39 +1,82 @@
 """Telling one linear system from another, however each is partitioned or stored."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ...blocks.graphs import constant
+from ...errors import InputError
 from ...kernels.digest import digest
+from ...operators.formula import Added, Formula, Multiplied, Stored
+from ...operators.local_matrix import View
+from ...operators.vector import Side
 from ..bundle import Bundle
 from ..dealer import Dealer
-from ..part import Part, View
+from ..part import Part
+from ..work import Work
 
 
-def identify(dealer: Dealer, inputs: list[TaskRef]) -> dict[str, Any]:
+def identify(work: Work, inputs: list[TaskRef]) -> dict[str, Any]:
     """Facts that differ between systems. ``inputs`` are the parts' bundles, which hold b."""
-    operator, view = dealer.operator, constant(dealer.operator.view)
-    dealer = Dealer(operator, dealer.flow)
-    pairs = enumerate(zip(operator.parts, inputs, strict=True))
-    nodes = {p: Task(None, _digests, part, view, bundle, p) for p, (part, bundle) in pairs}
-    [found] = dealer.flow.run(fetch=[List(*dealer.beside_parts("identify", nodes).values())])
-    matrices, vectors, dtypes = zip(*found, strict=True)
+    frame, matrix = work.dealer.operator, work.operators["A"]
+    dealer, leaves = Dealer(frame, work.dealer.flow), list(_leaves(matrix.formula))
+    nodes = {
+        p: List(
+            Task(None, _vector_digest, part, frame.view.side("u"), bundle, p),
+            *(
+                Task(None, _matrix_digest, work.stored[leaf.name].parts[p], constant(leaf.view))
+                for leaf in leaves
+            ),
+        )
+        for p, (part, bundle) in enumerate(zip(frame.parts, inputs, strict=True))
+    }
+    tasks = {p: Task(None, tuple, node) for p, node in nodes.items()}
+    [found] = dealer.flow.run(fetch=[List(*dealer.beside_parts("identify", tasks).values())])
+    vectors, *matrices = zip(*found, strict=True)
+    digests = (f"{sum(of_parts) % 2**64:016x}" for of_parts in matrices)
     return {
-        "shape": list(operator.shape[:: -1 if operator.view.transposed else 1]),
-        "matrix": f"{sum(matrices) % 2**64:016x}",
-        "right-hand side": f"{sum(vectors) % 2**64:016x}",
-        "precision": dtypes[0],
+        "shape": list(matrix.shape),
+        "matrix": _spelled(matrix.formula, digests),
+        "right-hand side": f"{sum(value for value, _ in vectors) % 2**64:016x}",
+        "precision": vectors[0][1],
     }
 
 
-def _digests(part: Part, view: View, inputs: Bundle, number: int) -> tuple[int, int, str]:
-    matrix, down, across = 0, part.u.held, part.v.held
+def _leaves(formula: Formula) -> Iterator[Stored]:
+    match formula:
+        case Stored():
+            yield formula
+        case Added(terms):
+            yield from (leaf for _, term in terms for leaf in _leaves(term))
+        case Multiplied(left, right):
+            yield from (*_leaves(left), *_leaves(right))
+        case _:
+            raise InputError(
+                "checkpoint= needs a matrix, since it cannot tell one LinearOperator from another"
+            )
+
+
+def _spelled(formula: Formula, digests: Iterator[str]) -> str:
+    """The formula, with the next digest in place of each of its ``_leaves``."""
+    match formula:
+        case Added(terms):
+            return f"({' + '.join(f'{c!r} * {_spelled(term, digests)}' for c, term in terms)})"
+        case Multiplied(left, right):
+            return f"({_spelled(left, digests)} @ {_spelled(right, digests)})"
+    return next(digests)
+
+
+def _matrix_digest(part: Part, view: View) -> int:
+    total, down, across = 0, part.u.held, part.v.held
     for i, j, values in part.opened().triples():
         rows, columns = (across[j], down[i]) if view.transposed else (down[i], across[j])
-        matrix += digest(rows, columns, values.conj() if view.conjugated else values)
-    side, dtype, _ = inputs.vectors["b"]
-    owned, b = part.halo(view.side(side)).owned, np.atleast_2d(inputs.segment("b", number))
-    vector = sum(digest(owned, np.full(len(owned), k), column) for k, column in enumerate(b))
-    return matrix, vector, np.dtype(dtype).name
+        total += digest(rows, columns, values.conj() if view.conjugated else values)
+    return total
+
+
+def _vector_digest(part: Part, side: Side, inputs: Bundle, number: int) -> tuple[int, str]:
+    owned, b = part.halo(side).owned, np.atleast_2d(inputs.segment("b", number))
+    total = sum(digest(owned, np.full(len(owned), k), column) for k, column in enumerate(b))
+    return total, b.dtype.name

@@ -18,11 +18,12 @@ from dask.task_spec import TaskRef
 from ...blocks.graphs import Node
 from ...errors import InputError
 from ...io.file import Location, locate
+from ...operators.vector import Side
 from ...solvers.stopping import Reason
-from ...space import Side
 from ..bundle import Bundle
 from ..dealer import Dealer
 from ..flow import Flow
+from ..work import Work
 from .archive import Archive, Stream
 from .identity import identify
 
@@ -52,11 +53,11 @@ class Checkpoint:
 class Keeper:
     """Reads and writes one run's checkpoint."""
 
-    def __init__(self, checkpoint: Checkpoint, dealer: Dealer, inputs: list[TaskRef]) -> None:
-        self.checkpoint, self.operator = checkpoint, dealer.operator
+    def __init__(self, checkpoint: Checkpoint, work: Work, inputs: list[TaskRef]) -> None:
+        self.checkpoint, self.operator = checkpoint, work.dealer.operator
         self.archive = Archive(checkpoint.folder)
         self.archive.prepare()
-        self.system = {**identify(dealer, inputs), "problem": checkpoint.problem}
+        self.system = {**identify(work, inputs), "problem": checkpoint.problem}
         self._next, self._written = 0.0, False
 
     @property

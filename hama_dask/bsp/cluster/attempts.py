@@ -11,16 +11,15 @@ from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
 
-from ...blocks.graphs import constant
 from ...errors import ClusterError
+from ...operators.links import LinkBroken
 from ..bundle import Bundle
 from ..dealer import Dealer
-from ..host import Job, Program, checkpoint_interval
-from ..messages.links import LinkBroken
+from ..host import checkpoint_interval
 from ..operator import Operator
-from ..part import Part
-from ..placement import assign, neighbours, number_peers, worker_threads
+from ..placement import assign, number_peers, worker_threads
 from ..reporter import Reporter
+from ..work import Work
 from .connections import timeout
 from .copies import URGENT
 from .host_task import STALL_REPORTS, HostTask, listen_for_peers, offer_key
@@ -41,7 +40,7 @@ _prepared: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionar
 @dataclass
 class ClusterRun:
     dealer: Dealer
-    program: Program
+    work: Work
     #: For each part, its bundle of inputs, and that of the state to start from, if any.
     inputs: list[TaskRef]
     start: list[TaskRef]
@@ -78,7 +77,7 @@ class _Attempt:
 
     def run(self) -> dict[str, Any]:
         owner, watch = self.owner, self.watch
-        held = [*self.operator.parts, *owner.inputs, *owner.start]
+        held = [*owner.work.held, *owner.inputs, *owner.start]
         # Dask rebuilds these by itself when they are lost.
         watch.wait([self.flow.futures[ref.key] for ref in held])
         owner.saver.check(watch)
@@ -96,7 +95,7 @@ class _Attempt:
 
     def _assign(self, holders: list[list[str]], threads: dict[str, int]) -> list[str]:
         # A streamed part's file would have to be copied for every run.
-        return assign(holders, threads, balance=not self.operator.streamed)
+        return assign(holders, threads, balance=not self.owner.work.streamed)
 
     def _prepare(self) -> None:
         known = _prepared.get(self.client, set())
@@ -105,26 +104,24 @@ class _Attempt:
         _prepared[self.client] = (known & self.threads.keys()) | self.watch.needed
 
     def _launch(self) -> tuple[dict[str, TaskRef], Any]:
-        operator, owner, flow = self.operator, self.owner, self.flow
+        owner, flow = self.owner, self.flow
         peer_of, homes = number_peers(self.placement, self.threads)
-        linked = neighbours(peer_of, list(operator.outlines.values()))
         token = secrets.token_hex(16)
         shares = defaultdict(list)
         for part, worker in enumerate(self.placement):
             shares[worker].append(part)
         self.ranks = {worker: peer_of[own[0]] for worker, own in shares.items()}
         saved = owner.saver.bundles(flow) or owner.start
-        facts = operator.shape, operator.dtype, operator.view, owner.program, peer_of
+        job = owner.work.job(peer_of, checkpoint_interval)
+        host_task = HostTask(
+            job, token, self.watch.name, homes, owner.report.wanted, timeout("tcp")
+        )
         nodes = []
         for own in shares.values():
-            job = Job(*facts, {peer_of[p]: linked[peer_of[p]] for p in own}, checkpoint_interval)
-            host_task = HostTask(
-                job, token, self.watch.name, homes, owner.report.wanted, timeout("tcp")
-            )
-            parts = Task(None, _by_number, constant(own), List(*(operator.parts[p] for p in own)))
+            holdings = List(*map(owner.work.holding, own))
             inputs = Task(None, Bundle.merge, List(*(owner.inputs[p] for p in own)))
             resumed = {saved[p].key: saved[p] for p in own if saved}.values()
-            nodes.append(Task(None, host_task, parts, inputs, List(*resumed)))
+            nodes.append(Task(None, host_task, holdings, inputs, List(*resumed)))
         refs = flow.stage("run-peers", nodes)
         flow.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
         heads = flow.stage("report-outcome", [Task(None, head_of, refs[0])])
@@ -179,7 +176,3 @@ class _Attempt:
 
 def _most_parts(placement: list[str], threads: dict[str, int]) -> int:
     return max(Counter(number_peers(placement, threads)[0]).values())
-
-
-def _by_number(numbers: list[int], parts: list[Part]) -> dict[int, Part]:
-    return dict(zip(numbers, parts, strict=True))

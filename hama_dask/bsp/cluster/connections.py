@@ -19,7 +19,7 @@ from dask.utils import parse_timedelta
 from distributed.comm import connect
 from distributed.comm.tcp import TCP
 
-from ..messages.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink
+from ...operators.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink
 
 _OPERATION = "hama_dask_link"
 _WELCOME = b"\x01"
@@ -64,12 +64,11 @@ def on_loop(worker: Any, work: Coroutine[Any, Any, Any], endpoint: Endpoint | No
 class Connector:
     """One attempt's calls on one worker. Only those who know its ``token`` get through."""
 
-    def __init__(
-        self, worker: Any, token: str, homes: list[str], expected: list[tuple[int, int]]
-    ) -> None:
+    def __init__(self, worker: Any, token: str, homes: list[str], ranks: list[int]) -> None:
+        """``homes`` has the worker of each peer, and ``ranks`` are the peers that are here."""
         self.worker, self.token, self.homes = worker, token, homes
         self._calls: dict[tuple[int, int], queue.SimpleQueue[Any]] = {
-            pair: queue.SimpleQueue() for pair in expected
+            (caller, rank): queue.SimpleQueue() for rank in ranks for caller in range(rank)
         }
 
     def __enter__(self) -> "Connector":
@@ -100,9 +99,9 @@ class Connector:
                 line.send(_WELCOME)
             waiting.put(line)
 
-    def connect(self, endpoint: Endpoint, rank: int, other: int) -> Link:
-        """The link from peer ``rank``, which is here, to ``other``. The lower one dials."""
-        if rank < other:
+    def connect(self, endpoint: Endpoint, other: int) -> Link:
+        """The link from a peer that is here to ``other``. The lower one dials."""
+        if (rank := endpoint.rank) < other:
             return self._dial(endpoint, rank, other)
         line = endpoint.take(self._calls[other, rank])
         link = self._link(endpoint, line, other)

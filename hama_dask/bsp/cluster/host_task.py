@@ -8,10 +8,10 @@ from distributed import get_worker, secede
 
 from ...dask_compat import still_wanted
 from ...errors import HamaError
+from ...operators.links import LinkBroken, Stopped
 from ..bundle import Bundle
-from ..host import Host, Job
-from ..messages.links import LinkBroken, Stopped
-from ..part import Part
+from ..host import Host
+from ..peer import Holding, Job
 from .connections import Connector, listen
 from .copies import offered
 from .plugin import TOPIC
@@ -34,19 +34,18 @@ class HostTask:
     patience: float
 
     def __call__(
-        self, parts: dict[int, Part], inputs: Bundle, resumed: list[Bundle | None]
+        self, holdings: list[Holding], inputs: Bundle, resumed: list[Bundle | None]
     ) -> Bundle | LinkBroken:
-        parts = {number: part.opened() for number, part in parts.items()}
+        holdings = [holding.opened() for holding in holdings]
         # Otherwise two runs could each hold the thread that the other needs.
         secede()
-        worker, local = get_worker(), self.job.neighbours
+        worker = get_worker()
         if not all(resumed):
             return LinkBroken("the checkpoint was lost")
-        host, start = Host(self.job, parts), Bundle.merge(list(filter(None, resumed)))
+        host, start = Host(self.job, holdings), Bundle.merge(list(filter(None, resumed)))
         monitor = _Monitor(self, worker, host)
-        calls = [(o, r) for r, others in local.items() for o in others if o < r and o not in local]
         try:
-            with Connector(worker, self.token, self.homes, calls) as connector:
+            with Connector(worker, self.token, self.homes, host.ranks) as connector:
                 return host.run(inputs, start, monitor, connector.connect)
         except (LinkBroken, Stopped) as error:
             # Not raised: it is no fault of this worker's, and needs no trace in its log.
@@ -69,7 +68,7 @@ class _Monitor:
 
     def __init__(self, host_task: HostTask, worker: Any, host: Host) -> None:
         self.name, self.worker, self.host = host_task.name, worker, host
-        self.rank = min(host_task.job.neighbours)
+        self.rank = host.ranks[0]
         self.reported = None if self.rank else host_task.report_from
         self.generation, self.complained, self.patience = 0, 0.0, host_task.patience
 

@@ -15,11 +15,12 @@ from ...kernels.formats.piece import Blank, Piece, Strip
 from ...kernels.formats.tiles import Tiles
 from ...kernels.ordering import inverse, number
 from ...kernels.routing import Parcel, diagonal_of, localise, places_among, split_by_owned
+from ...operators.local_matrix import QUADRANTS, Quadrant
 from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo
 from ...shuffle.depot import keep
 from ...shuffle.scratch import Scratch
-from ..part import QUADRANTS, Part, Quadrant
+from ..part import Part
 from ..streamed import Streamed
 
 Array = np.ndarray

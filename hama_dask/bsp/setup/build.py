@@ -14,9 +14,9 @@ from ...blocks.graphs import new_name
 from ...blocks.grid import Blocks
 from ...blocks.machine import current_client, process_count
 from ...blocks.sizes import block_count, even_chunks, task_room
+from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ...shuffle.route import route
-from ...space import Side
 from ..flow import may_block
 from ..operator import Operator
 from ..placement import assign, worker_threads

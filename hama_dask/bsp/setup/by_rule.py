@@ -16,13 +16,13 @@ from ...blocks.graphs import Node, constant
 from ...errors import BudgetError
 from ...kernels.csr import Block
 from ...kernels.routing import Parcel
+from ...operators.vector import Side
 from ...partitioning.distribution import Distribution, distribute
 from ...partitioning.layout import EntryParts, Layout
 from ...partitioning.pattern import Ordering
 from ...partitioning.plan import ExchangePlan, Halo, Numbering, Outline, plan_exchange
 from ...partitioning.selection import Selection
 from ...partitioning.sharing import Footprint, footprints, unite
-from ...space import Side
 from ..flow import Flow
 from ..part import Part
 from .assembly import Recipe, assemble

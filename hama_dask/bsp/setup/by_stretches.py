@@ -21,10 +21,10 @@ from ...blocks.grid import overlaps, spans
 from ...kernels.csr import Block, index_dtype, row_slice
 from ...kernels.ordering import inverse, permuted_rows
 from ...kernels.routing import Parcel
+from ...operators.vector import Side
 from ...partitioning.plan import Halo, Numbering, Outline
 from ...partitioning.selection import Selection
 from ...partitioning.stretches import Borrowing, stretch_cost
-from ...space import Side
 from ..part import Part
 from .assembly import Recipe, assemble_stretch
 from .source import RowBlocks, Source

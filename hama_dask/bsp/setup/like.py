@@ -7,9 +7,9 @@ from dask.task_spec import List, Task
 
 from ...blocks.graphs import constant
 from ...kernels.ordering import inverse
+from ...operators.vector import Side
 from ...partitioning.layout import Layout
 from ...partitioning.pattern import Ordering
-from ...space import Side
 from ..operator import Operator
 from ..part import Part
 from .by_rule import require_planning, try_rules

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from dask.task_spec import Task
 
 from ...blocks.graphs import Node
+from ...operators.vector import Side
 from ...partitioning.distribution import Cost
-from ...space import Side
 from ..flow import Flow
 from .assembly import Recipe
 

@@ -15,14 +15,14 @@ from .. import operands, options, results
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="cg, minres, bicgstab, gmres or jacobi.",
+    help="cg, minres, bicgstab, gmres, jacobi or direct.",
 )
 @click.option(
     "--preconditioner",
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="jacobi, ilu, chebyshev or none.",
+    help="amg, jacobi, ilu, chebyshev or none.",
 )
 @options.stopping
 @options.layout

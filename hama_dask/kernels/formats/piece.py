@@ -1,5 +1,6 @@
 """What every local format offers."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,15 @@ class Piece:
         """The entries that were encoded."""
         raise NotImplementedError
 
+    def with_magnitudes(self, power: int) -> "Piece":
+        """A copy with each stored value's absolute value, to this power."""
+        piece = copy.copy(self)
+        for name in ("values", "common"):
+            if (values := getattr(self, name, None)) is not None:
+                size = np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64))
+                setattr(piece, name, size if power == 1 else size.astype(np.float64) ** power)
+        return piece
+
     @property
     def arrays(self) -> dict[str, Array]:
         return {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
@@ -72,6 +82,21 @@ class Blank(Piece):
 
     def triples(self) -> Triples:
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, self.dtype)
+
+
+@dataclass
+class Magnitudes(Piece):
+    """``piece.with_magnitudes(power)``, made for each product so that only one is in memory."""
+
+    piece: Piece
+    power: int
+    mirrored: bool
+
+    def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
+        return self.piece.with_magnitudes(self.power).multiply(x, y, dot)
+
+    def multiply_transposed(self, x: Array, y: Array) -> None:
+        self.piece.with_magnitudes(self.power).multiply_transposed(x, y)
 
 
 @dataclass

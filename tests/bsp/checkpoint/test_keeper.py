@@ -49,8 +49,8 @@ def test_a_run_that_ended_goes_on_with_other_parts(anywhere, rng, tmp_path):
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["checkpoint.npz"]
 
 
-def _smoothing(steps, space, b):
-    return {**smoothing(steps, 0.003, space, b), "reason": "limit"}
+def _smoothing(steps, journal, A, b):
+    return {**smoothing(steps, 0.003, journal, A, b), "reason": "limit"}
 
 
 def test_an_interrupted_run_goes_on_elsewhere(anywhere, rng, tmp_path, monkeypatch):

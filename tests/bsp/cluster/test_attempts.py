@@ -12,7 +12,7 @@ from distributed import futures_of
 
 import hama_dask as hd
 from hama_dask.bsp.cluster import attempts
-from hama_dask.bsp.messages.links import SocketLink
+from hama_dask.operators.links import SocketLink
 from tests.bsp.chaos import mortal_client, often, trial
 from tests.bsp.systems import (
     assert_solves,
@@ -91,7 +91,7 @@ def test_a_kill_at_a_random_moment(mortal, job, seed):
     assert trial(mortal, job, seed).right
 
 
-def _dying(space, x):
+def _dying(journal, A, x):
     os._exit(1)
 
 
@@ -102,18 +102,19 @@ def test_a_program_that_kills_every_worker_is_given_up(mortal, rng, monkeypatch)
         run(hd.partition(A, 1), _dying, x)
 
 
-def _sockets(space):
-    return [link for link in space.endpoint.links.values() if isinstance(link, SocketLink)]
+def _sockets(A):
+    return [link for link in A.comm.endpoint.links.values() if isinstance(link, SocketLink)]
 
 
-def _sabotaged(harm, marker, space, x):
+def _sabotaged(harm, marker, journal, A, x):
     """Harms the first peer's links: in the first attempt, or with no ``marker`` in all."""
-    if space.rank == 0 and not (marker and marker.exists()):
+    A.comm.total(float)  # Links are made when they are first needed.
+    if A.comm.rank == 0 and not (marker and marker.exists()):
         if marker:
             marker.touch()
-        for link in _sockets(space):
+        for link in _sockets(A):
             harm(link)
-    return smoothing(5, 0, space, x)
+    return smoothing(5, 0, journal, A, x)
 
 
 def _cut(link):
@@ -145,12 +146,12 @@ def test_a_link_that_always_fails_is_named(cluster, rng, monkeypatch, harm, caus
     eventually(lambda: not any("peers" in str(key) for key in scheduler_keys(cluster) - keys))
 
 
-def _slow_once(marker, space, x):
-    if space.rank == 0:
+def _slow_once(marker, journal, A, x):
+    if A.comm.rank == 0:
         with marker.open("a") as file:
             file.write(".")
         time.sleep(0.6)
-    return smoothing(2, 0, space, x)
+    return smoothing(2, 0, journal, A, x)
 
 
 def test_a_slow_peer_is_not_taken_for_a_cut_link(cluster, rng, tmp_path, monkeypatch):

@@ -20,11 +20,12 @@ def _listening():
     return {s.laddr for s in sockets if s.status == psutil.CONN_LISTEN}
 
 
-def _inspecting(space, x):
-    remote = [link for rank, link in space.endpoint.links.items() if rank != space.rank]
+def _inspecting(journal, A, x):
+    A.comm.total(float)  # Links are made when they are first needed.
+    remote = [link for rank, link in A.comm.endpoint.links.items() if rank != A.comm.rank]
     secure = [isinstance(link.socket, ssl.SSLSocket) for link in remote]
-    counts = space.total(lambda: (len(secure), sum(secure)))
-    return {**smoothing(3, 0, space, x), "links": counts, "listening": _listening()}
+    counts = A.comm.total(lambda: (len(secure), sum(secure)))
+    return {**smoothing(3, 0, journal, A, x), "links": counts, "listening": _listening()}
 
 
 def test_peers_speak_tls_on_the_workers_own_ports(rng):
@@ -38,9 +39,9 @@ def test_peers_speak_tls_on_the_workers_own_ports(rng):
     assert found["listening"] <= before
 
 
-def _flooding(space, x):
+def _flooding(journal, A, x):
     """Both ends send more than the sockets hold before either reads."""
-    table = space.total(lambda: np.full(3_000_000, space.rank + 1.0))
+    table = A.comm.total(lambda: np.full(3_000_000, A.comm.rank + 1.0))
     return {"range": (table.min(), table.max())}
 
 

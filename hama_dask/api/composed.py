@@ -1,0 +1,147 @@
+"""Sums, scalings and products of partitioned matrices, which are applied and never formed."""
+
+import numbers
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+
+from ..bsp.composition import Composition
+from ..bsp.product import product
+from ..bsp.setup.build import lay_out
+from ..bsp.setup.search import Request
+from ..errors import InputError, ShapeError
+from ..kernels.csr import value_dtype
+from ..matrix import Matrix, asmatrix
+from ..operators.formula import Added, Formula, Multiplied, Stored
+from . import arguments
+
+
+class PartitionedOperator:
+    """What a partitioned matrix, and any sum, scaling or product of such matrices, can do.
+
+    ``M + 0.1 * K``, ``K.T @ K`` and ``K - 2 * hd.eye(n)`` move no entries and form no new matrix.
+    They multiply vectors with ``@``, and every solver takes them.
+    """
+
+    __array_ufunc__ = None  # NumPy then leaves ``x @ op`` to us.
+    __array_priority__ = 20  # So does dask.array.
+    ndim = 2
+
+    def __init__(self, composition: Composition) -> None:
+        self.composition = composition
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.composition.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.composition.dtype
+
+    @property
+    def T(self) -> "PartitionedOperator":
+        """The transpose."""
+        return PartitionedOperator(self.composition.turned(conjugate=False))
+
+    @property
+    def H(self) -> "PartitionedOperator":
+        """The conjugate transpose."""
+        return PartitionedOperator(self.composition.turned(conjugate=True))
+
+    def __matmul__(self, x: Any) -> Any:
+        if not isinstance(x, PartitionedOperator):
+            return self._times(x, copy=True)
+        if self.shape[1] != x.shape[0]:
+            raise ShapeError(f"cannot multiply shapes {self.shape} and {x.shape}")
+        return PartitionedOperator(self.composition.times(x.composition))
+
+    def __rmatmul__(self, x: Any) -> da.Array:
+        return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
+
+    def _times(self, x: Any, copy: bool) -> da.Array:
+        x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
+        dtype = np.result_type(self.dtype, value_dtype(x.dtype))
+        return _applied(self.composition, self.composition.formula, x, dtype, copy)
+
+    def __add__(self, other: Any) -> "PartitionedOperator":
+        return self._sum(1, 1, other)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> "PartitionedOperator":
+        return self._sum(1, -1, other)
+
+    def __rsub__(self, other: Any) -> "PartitionedOperator":
+        return self._sum(-1, 1, other)
+
+    def _sum(self, own: int, theirs: int, other: Any) -> "PartitionedOperator":
+        if isinstance(other, numbers.Number):
+            if other == 0:  # This is where the built-in sum starts.
+                return self * own
+            raise InputError(f"to shift the diagonal, add {other!r} * hd.eye({self.shape[0]})")
+        other = alike(other, self.composition, "the other term")
+        return PartitionedOperator(Composition.sum([(own, self.composition), (theirs, other)]))
+
+    def __mul__(self, factor: Any) -> "PartitionedOperator":
+        if isinstance(factor, np.generic | np.ndarray) and not factor.ndim:
+            factor = factor.item()
+        if not isinstance(factor, int | float | complex):
+            return NotImplemented
+        return PartitionedOperator(Composition.sum([(factor, self.composition)]))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> "PartitionedOperator":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "PartitionedOperator":
+        return self * -1
+
+    def aslinearoperator(self) -> "sp.linalg.LinearOperator":
+        """For SciPy's solvers. Each product goes through Dask's scheduler, and comes back here."""
+        from scipy.sparse.linalg import LinearOperator
+
+        def forward(x: np.ndarray) -> np.ndarray:
+            return self._times(x, copy=False).compute()
+
+        def adjoint(y: np.ndarray) -> np.ndarray:
+            return self.H._times(y, copy=False).compute()
+
+        return LinearOperator(self.shape, forward, adjoint, forward, self.dtype, adjoint)
+
+    def __repr__(self) -> str:
+        count = len(self.composition.stored)
+        return (
+            f"<PartitionedOperator {self.shape[0]:,} × {self.shape[1]:,} {self.dtype}, "
+            f"composed of {count} partitioned {'matrix' if count == 1 else 'matrices'}>"
+        )
+
+
+def alike(other: Any, like: Composition, name: str) -> Composition:
+    """An operator of the same shape. A plain matrix is partitioned so that its vectors fit."""
+    matrix: Matrix | PartitionedOperator
+    matrix = other if isinstance(other, PartitionedOperator) else asmatrix(other)
+    if matrix.shape != like.shape:
+        raise ShapeError(f"{name} has shape {matrix.shape}, but needs {like.shape}")
+    if isinstance(matrix, PartitionedOperator):
+        like.require_layouts(matrix.composition.layouts)
+        return matrix.composition
+    shared = like.layouts[0] == like.layouts[1]
+    return Composition.of(lay_out(matrix.blocks, Request(shared, like=like.frame)))
+
+
+def _applied(whole: Composition, formula: Formula, x: Any, dtype: np.dtype, copy: bool) -> da.Array:
+    match formula:
+        case Stored():
+            return product(replace(whole.stored[formula.name], view=formula.view), x, dtype, copy)
+        case Added(terms):
+            images = [(c, _applied(whole, term, x, dtype, copy)) for c, term in terms]
+            first, *others = (image if c == 1 else c * image for c, image in images)
+            return sum(others, first)
+    assert isinstance(formula, Multiplied)
+    return _applied(
+        whole, formula.left, _applied(whole, formula.right, x, dtype, copy), dtype, copy
+    )

@@ -1,0 +1,51 @@
+"""Least squares."""
+
+from functools import partial
+from typing import Any
+
+from ..bsp.checkpoint.keeper import Checkpoint
+from ..solvers.linear.lsqr import lsqr
+from . import arguments
+from .operands import Callback, linear_operand
+from .result import Result, conclude
+from .right_hand_side import Location, RightHandSide
+
+
+def lstsq(
+    A: Any,
+    b: Any,
+    damp: float = 0,
+    x0: Any = None,
+    rtol: float | None = None,
+    atol: float = 0,
+    maxiter: int | None = None,
+    check: bool = True,
+    callback: Callback | None = None,
+    checkpoint: Location | None = None,
+    *,
+    storage_options: dict[str, Any] | None = None,
+) -> Result:
+    """Minimise ‖b - Ax‖² + damp²‖x‖² by LSQR, for a matrix of any shape and rank.
+
+    It stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖.
+    With damping, A and r in these tests stand for [A; damp·I] and [b - Ax; -damp·x]. Of many
+    minimisers it finds the one nearest to ``x0``, so by default the shortest.
+
+    The other arguments are those of :func:`solve`. ``maxiter`` defaults to ten times the number
+    of columns, but at least 1,000.
+
+    Examples
+    --------
+    >>> import hama_dask as hd
+    >>> hd.lstsq([[1, 0], [1, 1], [1, 2]], [0, 2, 1]).x.compute().round(8)
+    array([0.5, 0.5])
+    """
+    damp = arguments.non_negative(damp, "damp")
+    rhs = RightHandSide(matrix := linear_operand(A, False), b, "b", x0)
+    stopping = rhs.stopping(rtol, atol, maxiter, 1000)
+    saved = Checkpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr", storage_options)
+    short_vectors = 4 * matrix.shape[1] / max(1, matrix.shape[0])
+    operator = rhs.lay_out("least squares", False, 1 + short_vectors, stopping)
+    return conclude(
+        rhs.run(operator, partial(lsqr, damp, stopping), callback, saved), "lsqr", check
+    )

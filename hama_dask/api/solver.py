@@ -1,0 +1,120 @@
+"""A solver that keeps its set-up, for many right-hand sides that come one after another."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..bsp import resident
+from ..bsp.shelf import Shelves
+from ..operators.formula import Stored
+from ..solvers.linear import chain
+from .composed import PartitionedOperator, alike
+from .equations import Equations
+from .operands import Callback, require_room
+from .partition import PartitionedMatrix
+from .result import Result
+from .right_hand_side import Location, RightHandSide
+
+
+class Solver:
+    """Solves Ax = b for one b after another, and sets up only once.
+
+    It partitions and analyses A and makes the preconditioner at once. All that stays on the
+    workers until the solver is dropped, and is made again if a worker is lost.
+
+    The arguments are those of :func:`solve`. ``rtol``, ``atol`` and ``maxiter`` become the
+    defaults of this solver's calls. ``print(solver)`` shows what was chosen.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hama_dask as hd
+    >>> K = hd.partition(hd.gallery.poisson((30, 30)))
+    >>> solver, u = hd.Solver(hd.eye(900) + 0.1 * K), np.ones(900)
+    >>> for _ in range(3):
+    ...     u = solver.solve(u, x0=u).x
+    >>> round(float(u.mean().compute()), 2)
+    0.97
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        method: str = "auto",
+        preconditioner: Any = "auto",
+        *,
+        rtol: float | None = None,
+        atol: float = 0,
+        maxiter: int | None = None,
+        restart: int | None = None,
+        nullspace: Any = None,
+        near_nullspace: Any = None,
+    ) -> None:
+        self._defaults = rtol, atol, maxiter
+        self._equations = Equations(A, method, preconditioner, restart, nullspace, near_nullspace)
+        self._prepare(None)
+
+    def _prepare(self, older: Shelves | None) -> None:
+        equations = self._equations
+        equations.lay_out(10**9, reused=True)
+        equations.matrix = self.operator  # The caller's own matrix need not stay in memory.
+        self._shelves = Shelves(equations.vectors, older)
+        program = partial(chain.prepare, equations.preferences, **equations.values)
+        options: dict[str, Any] = {"operators": equations.operators, "shelves": self._shelves}
+        self._note(resident.run(equations.operator, program, {}, **options))
+
+    def _note(self, found: dict[str, Any]) -> None:
+        self._description = found["description"]
+        # If the set-up is ever lost, it is made again with no new trial.
+        preferences = self._equations.preferences
+        self._equations.preferences = replace(preferences, start=found["choice"])
+
+    @property
+    def operator(self) -> PartitionedOperator:
+        """A, partitioned."""
+        composition = self._equations.operator
+        if isinstance(composition.formula, Stored):
+            return PartitionedMatrix(composition.frame)
+        return PartitionedOperator(composition)
+
+    def solve(
+        self,
+        b: Any,
+        x0: Any = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        maxiter: int | None = None,
+        check: bool = True,
+        callback: Callback | None = None,
+        checkpoint: Location | None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
+    ) -> Result:
+        """As :func:`solve`, with no set-up."""
+        equations = self._equations
+        rhs = RightHandSide(equations.matrix, b, "b", x0)
+        pairs = zip((rtol, atol, maxiter), self._defaults, strict=True)
+        stopping = equations.stopping(
+            rhs, *(own if given is None else given for given, own in pairs)
+        )
+        saved = equations.checkpoint(checkpoint, storage_options)
+        require_room(rhs.nbytes(2), "solving", equations.operator)
+        result, found = equations.solve(rhs, stopping, check, callback, saved, self._shelves)
+        self._note(found)
+        return result
+
+    def with_values(self, A: Any) -> "Solver":
+        """A solver for a matrix with the same pattern and new values. This one stays as it is.
+
+        It keeps the layout, the choice of method, and multigrid's aggregates. Another pattern
+        gives right answers too, but perhaps in more steps.
+        """
+        solver = copy.copy(self)
+        solver._equations = equations = copy.copy(self._equations)
+        equations.matrix = PartitionedOperator(alike(A, equations.operator, "the new matrix"))
+        solver._prepare(self._shelves)
+        return solver
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"Solver for {self.operator!r}", *self._description])

@@ -1,0 +1,39 @@
+"""Dealing a resident run's input vectors to the parts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from ..blocks.graphs import constant
+from ..operators.vector import Side
+from .bundle import Bundle
+from .dealer import Dealer
+
+Array = np.ndarray
+#: A vector (or several, one a column), the side that it lies on, and the dtype to work in.
+Input = tuple[Array | da.Array, Side, np.dtype]
+
+
+def dealt(
+    dealer: Dealer, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+) -> list[TaskRef]:
+    """A held bundle for each part."""
+    operator = dealer.operator
+    kinds = {name: (side, dtype, x.shape[1:]) for name, (x, side, dtype) in inputs.items()}
+    segments = [dealer.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
+    head = constant(Bundle(values or {}, kinds))
+    nodes = {
+        p: Task(None, _bundle, head, p, List(*(refs[p] for refs in segments)))
+        for p in range(len(operator.parts))
+    }
+    bundles = list(dealer.beside_parts("take-input", nodes).values())
+    dealer.flow.run(hold=bundles)
+    return bundles
+
+
+def _bundle(head: Bundle, part: int, segments: list[Array]) -> Bundle:
+    named = zip(head.vectors, (np.ascontiguousarray(x.T) for x in segments), strict=True)
+    return Bundle(head.values, head.vectors, {(name, part): segment for name, segment in named})

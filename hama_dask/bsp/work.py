@@ -1,0 +1,64 @@
+"""A resident run's program, and the held tasks that its peers need."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from dask.task_spec import List, Task, TaskRef
+
+from ..errors import InputError
+from .composition import Composition
+from .dealer import Dealer
+from .part import Part
+from .peer import Holding, Job, Program
+from .shelf import Shelf, Shelves
+
+
+class Work:
+    def __init__(
+        self, program: Program, operators: Mapping[str, Composition], shelves: Shelves | None
+    ) -> None:
+        """``operators`` are the program's, by argument name. Vectors lie on the sides of "A"."""
+        self.program, self.operators = program, operators
+        self.stored = {n: m.here() for A in operators.values() for n, m in A.stored.items()}
+        self.streamed = any(A.streamed for A in operators.values())
+        if len({len(matrix.parts) for matrix in self.stored.values()}) > 1:
+            raise InputError("these matrices have different numbers of parts; use like=")
+        #: Its flow holds the parts of every matrix, and the shelves.
+        self.dealer = dealer = Dealer(operators["A"].frame)
+        stages = [] if shelves is None else shelves.beside(dealer.operator)
+        self._shelves = [refs for _, refs in stages]
+        for flow in *(matrix.flow for matrix in self.stored.values()), *(f for f, _ in stages):
+            dealer.flow = dealer.flow.branch(flow.graph)
+            dealer.flow.futures.update(flow.futures)
+
+    @property
+    def held(self) -> list[TaskRef]:
+        stages = *(matrix.parts for matrix in self.stored.values()), *self._shelves
+        return [ref for refs in stages for ref in refs]
+
+    def job(self, peer_of: list[int], interval: Callable[[int], float] | None) -> Job:
+        formulas = {name: A.formula for name, A in self.operators.items()}
+        return Job(self.program, formulas, peer_of, secrets.randbits(62), interval)
+
+    def holding(self, number: int) -> Task:
+        """The task of a part's ``Holding``."""
+        parts, shelves = (List(*refs) for refs in self._refs(number))
+        return Task(None, partial(_holding, number, list(self.stored)), parts, shelves)
+
+    def holdings_here(self) -> list[Holding]:
+        """Of all parts, where they are held in this process."""
+        value, names = self.dealer.flow.value, list(self.stored)
+        refs = map(self._refs, range(len(self.dealer.operator.parts)))
+        return [
+            _holding(number, names, list(map(value, parts)), list(map(value, shelves)))
+            for number, (parts, shelves) in enumerate(refs)
+        ]
+
+    def _refs(self, number: int) -> tuple[list[TaskRef], list[TaskRef]]:
+        parts = [matrix.parts[number] for matrix in self.stored.values()]
+        return parts, [refs[number] for refs in self._shelves]
+
+
+def _holding(number: int, names: list[str], parts: list[Part], shelves: list[Shelf]) -> Holding:
+    return Holding(number, dict(zip(names, parts, strict=True)), shelves)

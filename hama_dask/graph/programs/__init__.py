@@ -1,0 +1,1 @@
+"""Graph algorithms as programs that every peer runs, written against ``operators`` alone."""

@@ -1,0 +1,145 @@
+"""A partitioned matrix as an operator. Its product is a fan-out, local products and a fan-in."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels import vectors
+from ..kernels.formats.piece import Triples
+from .comm import Comm
+from .exchange import Exchange
+from .linop import LinOp
+from .local_matrix import LocalMatrix, View
+from .row_matrix import RowMatrix, RowsBuilder
+from .vector import IndexMap, Vector
+
+Array = np.ndarray
+
+
+class DistMatrix(LinOp):
+    has_entries = True
+
+    def __init__(
+        self,
+        comm: Comm,
+        shape: tuple[int, int],
+        dtype: np.dtype,
+        entries: int,
+        view: View,
+        parts: list[LocalMatrix],
+    ) -> None:
+        """``shape`` and ``parts`` are as they are stored. All else is as ``view`` shows them."""
+        down, across = ([part.halo(view.side(side)) for part in parts] for side in ("u", "v"))
+        height, width = shape[::-1] if view.transposed else shape
+        super().__init__(
+            IndexMap(comm, height, [halo.owned for halo in down], "u"),
+            IndexMap(comm, width, [halo.owned for halo in across], "v"),
+            dtype,
+        )
+        self.view, self.parts, self.entries = view, parts, entries
+        #: With ``triples``, these make a product over any semiring.
+        self.row_exchange, self.column_exchange = Exchange(comm, down), Exchange(comm, across)
+        self._before: dict[np.dtype, list[Array]] = {}
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        self._conjugating(x, y, False, self.view.conjugated)
+
+    def apply_adjoint(self, x: Vector, y: Vector) -> None:
+        self._conjugating(x, y, True, self.dtype.kind == "c" and not self.view.conjugated)
+
+    def apply_dot(self, x: Vector, y: Vector) -> Any:
+        if x.dtype.kind != "f" or self.view.transposed:
+            return super().apply_dot(x, y)
+        if x.dtype not in self._before:
+            sizes = (0 if part.touched is None else len(part.touched) for part in self.parts)
+            self._before[x.dtype] = [np.empty(size, x.dtype) for size in sizes]
+        dots = self._product(self.parts, x, y, False, True)
+        for k, (part, before) in enumerate(zip(self.parts, self._before[x.dtype], strict=True)):
+            if part.touched is None:
+                dots[k] = vectors.dot(x[k], y[k])
+            elif len(before):
+                dots[k] += vectors.dot_of_change(x[k], y[k], part.touched, before)
+        return self.comm.reduce(dots, np.add)
+
+    def apply_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
+        self._product([part.magnitudes(power) for part in self.parts], x, y, False, False)
+
+    def _conjugating(self, x: Vector, y: Vector, backwards: bool, conjugate: bool) -> None:
+        if conjugate:
+            self.comm.each(np.conjugate, x, x)
+        self._product(self.parts, x, y, backwards, False)
+        if conjugate:
+            self.comm.each(np.conjugate, x, x)
+            self.comm.each(np.conjugate, y, y)
+
+    def _product(
+        self, parts: list[LocalMatrix], x: Vector, y: Vector, backwards: bool, dot: bool
+    ) -> list[float]:
+        inward, outward = (self.column_exchange, self.row_exchange)[:: -1 if backwards else 1]
+        transposed = backwards != self.view.transposed
+        on_the_way, dots = inward.start_fan_out(x), []
+        for k, part in enumerate(parts):
+            fused = dot and part.touched is not None
+            dots.append(part.multiply_leads(x[k], y[k], transposed, fused))
+            if fused and len(before := self._before[x.dtype][k]):
+                vectors.gather(y[k], part.touched, before)
+        borrowed, partial = inward.finish_fan_out(on_the_way), outward.buffers(y).borrowed
+        for k, part in enumerate(parts):
+            part.multiply_rest((x[k], borrowed[k]), (y[k], partial[k]), transposed)
+        outward.fan_in(None, y)
+        return dots
+
+    def diagonal(self) -> Vector:
+        diagonal, partial = Vector((), self.range), []
+        for part in self.parts:
+            held = part.diagonal
+            diagonal.append(held[: len(part.u.owned)].copy())
+            partial.append(held[len(part.u.owned) :])
+        stored_rows = self.column_exchange if self.view.transposed else self.row_exchange
+        stored_rows.fan_in(partial, diagonal)
+        if self.view.conjugated:
+            self.comm.each(np.conjugate, diagonal, diagonal)
+        return diagonal
+
+    def rows(self) -> RowMatrix:
+        dtype = np.result_type(self.dtype, np.float32 if self.dtype.kind in "fc" else np.float64)
+        return RowMatrix.of_pieces(self.range, self.triples(), *self.borrowed_slots(), dtype)
+
+    def borrowed_slots(self) -> tuple[list[Array], list[Array]]:
+        """For each part of a square matrix, the slots of the rows and columns that it borrows."""
+        offsets = self.range.offsets
+        slots = Vector((np.arange(*offsets[p : p + 2]) for p in self.comm.numbers), self.range)
+        return self.row_exchange.fan_out(slots), self.column_exchange.fan_out(slots)
+
+    def triples(self) -> list[Iterator[Triples]]:
+        """Each part's entries, a piece at a time. Owned rows and columns come before borrowed."""
+        return [map(self._seen, part.triples()) for part in self.parts]
+
+    def _seen(self, triples: Triples) -> Triples:
+        self.comm.endpoint.check()
+        rows, columns, values = triples
+        values = values.conj() if self.view.conjugated else values
+        return (columns, rows, values) if self.view.transposed else (rows, columns, values)
+
+    def held(self) -> list[tuple[Array, Array]]:
+        """For each part, the global index of each row and of each column of ``triples``."""
+        pairs = zip(self.row_exchange.halos, self.column_exchange.halos, strict=True)
+        return [(down.held, across.held) for down, across in pairs]
+
+    def local_rows(self) -> list[tuple[sp.csr_array, int]]:
+        """Each part's entries as one block, and the first of its owned columns.
+
+        Owned rows come first. Borrowed columns keep their order, but may lie on both sides.
+        """
+        found = []
+        for k, (part, pieces) in enumerate(zip(self.parts, self.triples(), strict=True)):
+            if (ready := part.as_rows()) is None:
+                halos = self.row_exchange.halos[k], self.column_exchange.halos[k]
+                builder = RowsBuilder((len(halos[0].held), len(halos[1].held)), part.dtype)
+                for piece in pieces:
+                    builder.add(piece)
+                ready = builder.finish(), 0
+            found.append(ready)
+        return found

@@ -1,0 +1,60 @@
+"""The linear operator: what a matrix, a sum of matrices and a preconditioner all are."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..kernels.vectors import dot
+from .vector import IndexMap, Vector
+
+if TYPE_CHECKING:
+    from .row_matrix import RowMatrix
+
+
+class LinOp:
+    """A maps vectors of ``domain`` to vectors of ``range``. All methods communicate.
+
+    x and y are distinct, and have one dtype, which can hold the operator's values. An operator may
+    change x for a moment, so x must not be one of a program's inputs.
+    """
+
+    #: Whether Ax is ``factors``·x, or x where that is None. Methods fuse this into their sweeps.
+    entrywise = False
+    factors: Vector | None = None
+    #: Whether it is only nearly linear, as a preconditioner with an iteration inside is.
+    varying = False
+    #: Whether ``diagonal``, ``apply_magnitudes`` and ``rows`` are on offer.
+    has_entries = False
+    #: Whether ``apply_adjoint`` is.
+    has_adjoint = True
+    #: The entries that a product reads, in all parts.
+    entries = 0
+
+    def __init__(self, range_: IndexMap, domain: IndexMap, dtype: Any) -> None:
+        self.range, self.domain, self.dtype = range_, domain, np.dtype(dtype)
+        self.comm, self.shape = domain.comm, (range_.size, domain.size)
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        """y ← Ax. Matrices and their compositions also take several vectors, as columns."""
+        raise NotImplementedError
+
+    def apply_adjoint(self, x: Vector, y: Vector) -> None:
+        """y ← Aᴴx."""
+        raise NotImplementedError
+
+    def apply_dot(self, x: Vector, y: Vector) -> Any:
+        """y ← Ax, and gives xᴴy. Some operators do both in one sweep."""
+        self.apply(x, y)
+        return self.comm.total(dot, x, y)
+
+    def apply_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
+        """y ← Bx for real vectors, where B holds each entry's absolute value to this power."""
+        raise NotImplementedError
+
+    def diagonal(self) -> Vector:
+        """A new vector of the main diagonal."""
+        raise NotImplementedError
+
+    def rows(self) -> "RowMatrix":
+        """A new copy of a square matrix's entries, each in the part that owns its row."""
+        raise NotImplementedError

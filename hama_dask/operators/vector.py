@@ -1,0 +1,82 @@
+"""Vectors that are shared among parts, and the maps that say how."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .comm import Comm
+
+Array = np.ndarray
+#: In u = Av, "u" has an entry for each row and "v" one for each column.
+Side = Literal["u", "v"]
+
+
+@dataclass(eq=False)
+class IndexMap:
+    """Which entries of a vector this peer's parts own, and in what order."""
+
+    comm: "Comm"
+    size: int
+    #: For each of our parts, the global index of each entry that it owns.
+    owned: list[Array]
+    #: The side of the run's matrix that such a vector lies on, when it is saved or returned.
+    side: Side = "u"
+    _offsets: Array | None = None
+
+    @property
+    def indices(self) -> "Vector":
+        return Vector(self.owned, self)
+
+    @property
+    def offsets(self) -> Array:
+        """Where each part begins, if all parts' entries are listed in turn. Communicates.
+
+        A place in that list is a *slot*. Unlike a global index, it tells who owns the entry.
+        """
+        # Python 3.11's cached_property holds one lock for all instances: peers would deadlock.
+        if self._offsets is None:
+            self._offsets = np.cumsum([0, *self.comm.gathered([len(own) for own in self.owned])])
+        return self._offsets
+
+    def zeros(self, dtype: Any, count: int | None = None) -> "Vector":
+        """A vector of zeros, or ``count`` of them, one a row."""
+        head = () if count is None else (count,)
+        return Vector((np.zeros((*head, len(own)), dtype) for own in self.owned), self)
+
+    def columns(self, dtype: Any, count: int) -> "Vector":
+        """``count`` vectors of zeros, one a column, which is how operators take several."""
+        return Vector((np.zeros((len(own), count), dtype) for own in self.owned), self)
+
+    def make(self, kernel: Callable[..., Any], *arguments: Any) -> "Vector":
+        """The vector whose segments ``Comm.each`` gives."""
+        return Vector(self.comm.each(kernel, *arguments), self)
+
+
+class Vector(list[Array]):
+    """A peer's share of a vector: a contiguous array for each of its parts, in local order."""
+
+    def __init__(self, segments: Iterable[Array], index_map: IndexMap) -> None:
+        super().__init__(segments)
+        self.map = index_map
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self[0].dtype
+
+    def rows(self, index: Any) -> "Vector":
+        """A view of some of several vectors that are held one a row."""
+        return Vector((segment[index] for segment in self), self.map)
+
+    def copy(self) -> "Vector":
+        return Vector((segment.copy() for segment in self), self.map)
+
+    def astype(self, dtype: Any) -> "Vector":
+        """As ``dtype``. Segments that have it already are not copied."""
+        return Vector((segment.astype(dtype, copy=False) for segment in self), self.map)
+
+    def zeros(self) -> "Vector":
+        """A vector of zeros like this one."""
+        return Vector((np.zeros(segment.shape, segment.dtype) for segment in self), self.map)

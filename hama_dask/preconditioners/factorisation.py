@@ -1,0 +1,176 @@
+"""A complete LU factorisation, by SuperLU or LAPACK, on the one part that gathers the matrix.
+
+The fill is bounded first, so that a factorisation is never what exhausts memory. Costs are rough
+nanoseconds.
+"""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+from scipy.sparse.csgraph import maximum_bipartite_matching
+
+from ..kernels.fill import count_fill
+from ..operators.central import Central, WholeMap
+from ..operators.linop import LinOp
+from .setting import Setting
+
+Array = np.ndarray
+# Bytes for each entry of the matrix on its way to one part, and for each entry of sparse factors.
+# SuperLU grows its arrays by copying them.
+_GATHERED, _FACTORED = 80, 30
+# Where a solve magnifies a vector this much, rounding alone keeps the matrix from being singular.
+_SINGULAR = 3e14
+# With this added to its diagonal, a singular matrix still solves systems that have a solution.
+_SHIFT = 1e-9
+
+
+def planning_cost(A: LinOp) -> float:
+    n = A.shape[0]
+    return (40 if _is_dense(n, A.entries) else 200) * A.entries + 300 * n
+
+
+def _is_dense(n: int, entries: int) -> bool:
+    return n <= 150 or 8 * entries > n * n
+
+
+class Factorisation(Central):
+    """M⁻¹ = A⁻¹, once ``factor`` has been called. Until then it only knows what that will take."""
+
+    def __init__(self, A: LinOp, setting: Setting) -> None:
+        """``setting.definite`` says that A is Hermitian with a positive diagonal."""
+        super().__init__(A.range, np.result_type(A.dtype, np.float64), None)
+        self.nbytes, self.cost = float(_GATHERED * A.entries), math.inf
+        #: Whether A is singular to within rounding, so that a shifted copy was factored.
+        self.singular = False
+        self._plan: _Plan | None = None
+        if self.nbytes > setting.process_room:
+            return
+        whole, found = A.rows().gathered(), np.zeros(2)
+        scale = None if setting.inverse_scale is None else self.gather(setting.inverse_scale)
+        if whole is not None:
+            self._plan = _Plan(whole.astype(self.dtype), scale, setting)
+            found[:] = self._plan.nbytes + self.nbytes, self._plan.cost
+        self.nbytes, cost = self.comm.agreed(found).tolist()
+        self.cost = cost if self.nbytes <= setting.process_room else math.inf
+
+    def factor(self) -> None:
+        if self._plan is not None:
+            self.function, self.singular = self._plan.factor()
+        self._plan, self.singular = None, bool(self.comm.agreed(np.array([self.singular]))[0])
+
+
+class _Plan:
+    def __init__(self, A: sp.csr_array, inverse_scale: Array | None, setting: Setting) -> None:
+        A.eliminate_zeros()
+        n, self.pivoting = A.shape[0], not setting.definite
+        self.finite = bool(np.isfinite(A.data).all())
+        self.left, self.right = _equilibrated(A, inverse_scale, self.pivoting)
+        self.A, self.order, factor = A, None, 4 if A.dtype.kind == "c" else 1
+        self.nbytes, self.cost = 2.0 * n * n * A.dtype.itemsize, factor * n**3 / 20 + 20 * n * n
+        if _is_dense(n, A.nnz):
+            return
+        self.order = _column_order(A)
+        each = _FACTORED * A.dtype.itemsize / 8
+        pattern, most = A[self.order][:, self.order], setting.process_room / each / 2
+        fill, squares = math.inf, math.inf
+        if self.pivoting:
+            fill, squares = count_fill(*_normal_pattern(pattern), most)
+        # One full row makes that bound useless. Pivots that stay on the diagonal avoid it.
+        if not fill < 100 * A.nnz and A.diagonal().all():
+            both = sp.csr_array(abs(pattern) + abs(pattern.T))
+            steady = count_fill(both.indptr, both.indices, most)
+            if steady[0] < fill / 10:
+                (fill, squares), self.pivoting = steady, False
+        # Pivoting seldom makes more than half of the fill that it might.
+        likely = 0.5 if self.pivoting else 1
+        self.nbytes = each * (2 * fill + n) + 400 * n
+        self.cost = factor * (0.5 * likely**2 * squares + 50 * likely * fill) + 500 * n
+
+    def factor(self) -> tuple[WholeMap, bool]:
+        """The solve, and whether the matrix is singular."""
+        if not self.finite:
+            return (lambda b: b * np.nan), False
+        solve = self._factored(self.A)
+        singular = solve is None or not _magnification(solve, self.A) < _SINGULAR
+        if singular:
+            del solve
+            solve = self._factored(self.A + _SHIFT * sp.eye_array(self.A.shape[0])) or np.copy
+        left, right, real = self.left, self.right, self.A.dtype.kind != "c"
+
+        def whole(b: Array) -> Array:
+            if real and b.dtype.kind == "c":
+                return whole(b.real) + 1j * whole(b.imag)
+            return (solve((b.T * left).T).T * right).T
+
+        return whole, singular
+
+    def _factored(self, A: sp.csr_array) -> Any:
+        """The solve, or None if a pivot is exactly zero."""
+        if (order := self.order) is None:
+            with warnings.catch_warnings(action="ignore", category=scipy.linalg.LinAlgWarning):
+                lu = scipy.linalg.lu_factor(A.toarray("F"), overwrite_a=True, check_finite=False)
+            exact = lu[0].diagonal().all()
+            return (lambda b: scipy.linalg.lu_solve(lu, b, check_finite=False)) if exact else None
+        options = {"SymmetricMode": not self.pivoting}
+        try:
+            factors = sla.splu(
+                sp.csc_array(A[order][:, order]), "NATURAL", float(self.pivoting), options=options
+            )
+        except RuntimeError:
+            return None
+        back = np.argsort(order)
+        return lambda b: factors.solve(b[order])[back]
+
+
+def _equilibrated(A: sp.csr_array, inverse_scale: Array | None, fully: bool) -> tuple[Array, Array]:
+    """Scale A's rows and columns in place by powers of two, which are exact. Gives those."""
+
+    def power(sizes: Array) -> Array:
+        return np.ldexp(1.0, -np.frexp(np.where(np.isfinite(sizes), sizes, 1))[1])
+
+    rows = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
+    right = np.ones(A.shape[0]) if inverse_scale is None else power(inverse_scale**-0.5)
+    left = right.copy()
+    A.data *= left[rows] * right[A.indices]
+    for side, lines in ((left, rows), (right, A.indices))[: 1 + fully]:
+        largest = np.zeros(len(side))
+        np.maximum.at(largest, lines, np.abs(A.data))
+        side *= (factors := power(largest))
+        A.data *= factors[lines]
+    return left, right
+
+
+def _column_order(A: sp.csr_array) -> Array:
+    """COLAMD's order. SciPy gives it only with factors, so we ask for ones that drop everything."""
+    n = A.shape[0]
+    pattern = sp.csr_array((np.ones(A.nnz), A.indices, A.indptr), A.shape)
+    # Those need a full diagonal. Exchanging rows does not change the order, but new entries would.
+    if not A.diagonal().all() and (rows := maximum_bipartite_matching(pattern)).min() >= 0:
+        pattern = pattern[rows]
+    pattern = pattern + n * sp.eye_array(n)
+    factors = sla.spilu(sp.csc_array(pattern), drop_tol=1, fill_factor=1, diag_pivot_thresh=0)
+    return np.argsort(factors.perm_c)
+
+
+def _normal_pattern(A: sp.csr_array) -> tuple[Array, Array]:
+    """A pattern with the same Cholesky factor as AᵀA, which bounds L and U under any row
+    exchanges (George and Ng, 1985). It joins each entry's column to its row's first."""
+    first = np.full(A.shape[0], A.shape[0])
+    rows = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
+    np.minimum.at(first, rows, A.indices)
+    joined = sp.coo_array((np.ones(A.nnz, bool), (A.indices, first[rows])), A.shape).tocsr()
+    return joined.indptr, joined.indices
+
+
+def _magnification(solve: WholeMap, A: sp.csr_array) -> float:
+    """About ‖A⁻¹‖, from two steps of inverse iteration."""
+    x, growth = np.random.default_rng(0).uniform(0.5, 1.5, A.shape[0]).astype(A.dtype), 1.0
+    for _ in range(2):
+        x = solve(x / growth)
+        growth = float(np.abs(x).max(initial=0))
+    return growth

@@ -1,0 +1,1 @@
+"""Methods for eigenvalues and singular values."""

@@ -1,0 +1,150 @@
+"""Eigenpairs, singular triplets and principal components: Lanczos, then a check of the answer.
+
+All work is in double precision, and results are cast to ``dtype``. The last step is a small dense
+problem in the space that Lanczos found, so singular values do not come from their squares.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...kernels.basis import rotate
+from ...kernels.vectors import axpby
+from ...operators.dist_matrix import DistMatrix
+from ...operators.journal import Journal
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ..basis import Basis
+from ..stopping import Reason
+from ..symmetry import asymmetry, rounding
+from .lanczos import FLOOR, Lanczos, Wanted
+from .scaling import Centred, Scaled
+
+Array = np.ndarray
+
+
+def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> dict[str, Any]:
+    comm, k, wide = A.comm, wanted.k, np.result_type(dtype, np.float64)
+    matrix, skew = Scaled(A, wide), asymmetry(A, wide)
+    if skew > rounding(A, wide):
+        raise InputError(
+            f"eigsh needs a symmetric or Hermitian matrix, but ‖A - Aᴴ‖ is about {skew:.1g}·‖A‖; "
+            "use (A + A.H) / 2 if that is rounding, or else svds"
+        )
+    lanczos = Lanczos(journal, matrix.apply, A.range, wide, wanted, False, A.shape[0])
+    reason, basis = lanczos.run(), lanczos.basis
+    if reason is Reason.STALL:
+        return {"reason": reason}
+    vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
+    for i in range(k):
+        matrix.apply(basis[i], basis[k + i])
+    projected = comm.total(lambda v, w: v.conj() @ w.T, vectors, images)
+    found = comm.agreed(np.vstack(np.linalg.eigh(np.nan_to_num(projected))))
+    values = found[0].real
+    for rows in (vectors, images):
+        comm.each(rotate, rows, found[1:])
+    squares = [comm.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
+    floor = max(FLOOR, 30 * skew) * lanczos.norm
+    outcome = _outcome(
+        journal, reason, squares, np.maximum(wanted.rtol * abs(values), floor), matrix.factor
+    )
+    vectors = _finished(vectors, _signs(vectors), dtype)
+    return {**outcome, "values": values / matrix.factor, "vectors": vectors}
+
+
+def singular_triplets(
+    wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp
+) -> dict[str, Any]:
+    matrix = Scaled(A, np.result_type(dtype, np.float64))
+    outcome, u, values, v = _triplets(journal, matrix, wanted, dtype, matrix.factor)
+    signs = _signs(v)
+    u, v = (_finished(x, signs, dtype) for x in (u, v))
+    return {**outcome, "u": u, "values": values / matrix.factor, "v": v}
+
+
+def principal_components(
+    wanted: Wanted, dtype: np.dtype, standardise: bool, journal: Journal, A: DistMatrix
+) -> dict[str, Any]:
+    matrix = Centred(A, np.dtype(np.float64), standardise)
+    outcome, u, values, v = _triplets(journal, matrix, wanted, dtype, matrix.unit)
+    signs = _signs(v)
+    return {
+        **outcome,
+        "scores": _finished(u, signs * values / matrix.unit, dtype),
+        "components": _finished(v, signs, dtype),
+        "values": values / matrix.unit,
+        "ratios": values**2 / (matrix.squared or 1),
+        "mean": Vector(((mean / matrix.factor).astype(dtype) for mean in matrix.mean), A.domain),
+        "scale": matrix.scale.astype(dtype),
+    }
+
+
+def _triplets(
+    journal: Journal, matrix: Scaled, wanted: Wanted, dtype: np.dtype, unit: float
+) -> tuple[dict[str, Any], Vector, Array, Vector]:
+    """Lanczos runs on AᴴA or AAᴴ, whichever is smaller."""
+    k, wide, tall = wanted.k, np.result_type(dtype, np.float64), matrix.shape[0] >= matrix.shape[1]
+    comm, sides = matrix.comm, (matrix.domain, matrix.range)[:: 1 if tall else -1]
+    there, back = (
+        (matrix.apply, matrix.apply_adjoint) if tall else (matrix.apply_adjoint, matrix.apply)
+    )
+    long = Basis(sides[1], wide, k)
+
+    def gram(x: Vector, y: Vector) -> None:
+        there(x, long[0])
+        back(long[0], y)
+
+    lanczos = Lanczos(journal, gram, sides[0], wide, wanted, True, max(matrix.shape))
+    reason, short, triangle = lanczos.run(), lanczos.basis, np.zeros((k, k), wide)
+    for i in range(k):
+        there(short[i], long[i])
+        triangle[:i, i], triangle[i, i] = long.extend(i)
+        if not triangle[i, i]:
+            long.extend_randomly(i, i)
+    left, values, right = np.linalg.svd(np.nan_to_num(triangle))
+    found = comm.agreed(np.vstack([values, left, right.conj().T]))
+    values = found[0].real
+    long.rotate(0, found[1 : k + 1])
+    short.rotate(0, found[k + 1 :])
+    # Lanczos has bounded each residual. One product checks a random mixture of them all, where
+    # k products would add a tenth to the work.
+    weights, mixture = np.random.default_rng(0).uniform(0.5, 1, k) / k, long[0].zeros()
+    long.combine(weights, mixture)
+    back(mixture, short[k])
+    short.combine(weights * values, short[k + 1])
+    squares = [comm.total(axpby, -1.0, short[k + 1], 1.0, short[k])]
+    tolerance = max(wanted.rtol, 100 * FLOOR) * values[0] + matrix.noise
+    u, v = (long.vectors, short.vectors.rows(slice(k)))[:: 1 if tall else -1]
+    return _outcome(journal, reason, squares, np.array([tolerance]), unit), u, values, v
+
+
+def _outcome(
+    journal: Journal, reason: Reason, squares: list[float], tolerances: Array, unit: float
+) -> dict[str, Any]:
+    residuals = np.sqrt(squares)
+    if reason is Reason.CONVERGED and not (residuals <= tolerances).all():
+        reason = Reason.STAGNATION
+    worst = np.argmax(residuals - tolerances)
+    return {
+        "reason": reason,
+        "history": journal.history,
+        "residual": residuals[worst] / unit,
+        "tolerance": tolerances[worst] / unit,
+    }
+
+
+def _signs(vectors: Vector) -> Array:
+    """Makes each vector's largest entry positive, as scikit-learn does."""
+    above, below = vectors.map.comm.largest(_reach, vectors)
+    return np.where(above >= below, 1.0, -1.0)
+
+
+def _reach(rows: Array) -> Array:
+    return np.array([rows.real.max(axis=1, initial=0), -rows.real.min(axis=1, initial=0)])
+
+
+def _finished(vectors: Vector, factors: Array, dtype: np.dtype) -> Vector:
+    """Scaled, and as ``dtype``. A view is copied, so that the rest of its basis can be freed."""
+    vectors.map.comm.each(np.multiply, vectors, factors[:, None], vectors)
+    return Vector((rows.astype(dtype, copy=rows.base is not None) for rows in vectors), vectors.map)

@@ -1,0 +1,1 @@
+"""Methods for linear systems and least squares, and the choice among them."""

@@ -1,0 +1,175 @@
+"""What a solver learns of a square matrix before it starts, from a few products.
+
+The aim is a description that does not depend on how the system was written: in which units its
+equations and unknowns are, and whether boundary values were condensed out or left in as rows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.residuals import describe_rows
+from ...operators.composed import RowScaled
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ..symmetry import asymmetry, rounding
+from .units import row_weights
+
+Array = np.ndarray
+# A row fixes its unknown if its neighbours can move that by no more than this share.
+_FIXING = 1e-6
+# Row sums of a well-scaled matrix stay below this, once its diagonal is scaled to 1.
+_BALANCED = 12.0
+# The asymmetry that weights from a chain of ratios may leave.
+_REWEIGHTED = 1e-10
+
+
+class _Diagonal(NamedTuple):
+    """Of the rows that fix no unknown: the extreme real parts, and the extreme sizes."""
+
+    highest: float
+    lowest: float
+    largest: float
+    smallest: float
+
+
+class Analysis:
+    """Methods work on ``system``, which is A with each row multiplied by its entry of ``weights``.
+
+    Those undo the difference between the units of the rows and of the columns, where that shows.
+    """
+
+    def __init__(self, A: LinOp, reweight: bool, spare_bytes: float) -> None:
+        """Without ``reweight`` the rows stay as they are, as the caller's preconditioner needs."""
+        self.A, self.comm, self.system = A, A.comm, A
+        self.dtype = np.result_type(A.dtype, np.float64)
+        self.weights: Vector | None = None
+        #: Whether the weights do more than change signs.
+        self.reweighted = False
+        #: For each of our parts, the rows that fix an unknown and their diagonal entries; or None.
+        self.fixed: list[tuple[Array, Array]] | None = None
+        #: The sum of the absolute values in each row of A.
+        self.sums: Vector | None = None
+        #: A size for each row of ``system``: that of its diagonal entry, or for a constraint that
+        #: of the Schur complement's. It is stored as ``unit`` / size, or None if all are alike.
+        self.inverse_scale: Vector | None = None
+        self.unit, self.spread = 1.0, 1.0
+        #: Whether the diagonal is positive; or else whether rows where it is not are constraints.
+        self.positive, self.saddle = not A.has_entries, False
+        self.maybe_singular = True
+        if not A.has_entries:
+            self.skew = asymmetry(A, self.dtype)
+            self.hermitian = self.skew <= rounding(A, self.dtype)
+            return
+        diagonal = A.diagonal()
+        extremes = self._find_fixed_rows(diagonal)
+        self._measure(diagonal, extremes, rounding(A, self.dtype))
+        if not reweight or (weights := self._weights(diagonal, extremes, spare_bytes)) is None:
+            return
+        self.weights, self.system = weights, RowScaled(weights, A)
+        self.reweighted = not self.hermitian
+        diagonal = self.system.diagonal()
+        self._measure(diagonal, self._extremes(diagonal), max(_REWEIGHTED, rounding(A, self.dtype)))
+
+    def free(self) -> Vector:
+        """True for each row that fixes no unknown."""
+        mask = self.A.range.make(lambda own: np.ones(len(own), bool), self.A.range.indices)
+        for own, (rows, _) in zip(mask, self.fixed or (), strict=False):
+            own[rows] = False
+        return mask
+
+    def _find_fixed_rows(self, diagonal: Vector) -> _Diagonal:
+        A, comm = self.A, self.comm
+        ones, self.sums = A.range.make(np.ones_like, A.range.indices, float), A.range.zeros(float)
+        A.apply_magnitudes(ones, self.sums)
+        marks = A.range.zeros(bool)
+        *found, marked, dominant = comm.largest(describe_rows, diagonal, self.sums, _FIXING, marks)
+        self.maybe_singular = not dominant
+        if not marked:
+            return _Diagonal(found[0], -found[1], found[2], -found[3])
+        # An unknown in huge units makes its row look fixed too. The test that tells them apart is
+        # how much of a change in the unknown comes back to it through its neighbours.
+        echo, size = ones, A.range.make(np.abs, diagonal)
+        A.apply_magnitudes(marks.astype(float), echo)
+        moved = A.range.make(lambda e, d, m: np.where(m | (d == 0), 0, e / d), echo, size, marks)
+        A.apply_magnitudes(moved, echo)
+        rows = comm.each(lambda m, e, d: np.flatnonzero(m & (e <= _FIXING * d)), marks, echo, size)
+        if comm.largest(len, Vector(rows, A.range)):
+            self.fixed = [(at, own[at]) for at, own in zip(rows, diagonal, strict=True)]
+        return self._extremes(diagonal)
+
+    def _extremes(self, diagonal: Vector) -> _Diagonal:
+        def of_part(own: Array, free: Array) -> Array:
+            real, size = own.real[free], np.abs(own[free])
+            found = real.max(initial=-np.inf), -real.min(initial=np.inf)
+            return np.array([*found, size.max(initial=0), -size.min(initial=np.inf)], float)
+
+        found = self.comm.largest(of_part, diagonal.astype(self.dtype), self.free())
+        return _Diagonal(*(found * [1, -1, 1, -1]).tolist())
+
+    def _measure(self, diagonal: Vector, extremes: _Diagonal, tolerance: float) -> None:
+        """Find the scale of each row of ``system``, and whether that is Hermitian."""
+        S, comm = self.system, self.comm
+        self.positive = extremes.lowest > 0
+        self.saddle = extremes.lowest <= 0 < extremes.highest
+        smallest, largest, scale = extremes.smallest, extremes.largest, None
+        if self.saddle or not smallest:
+            scale = self._with_schur_complement(diagonal)
+            _, _, largest, smallest = self._extremes(scale)
+        if 0 < smallest <= largest < math.inf:
+            self.unit, self.spread = math.sqrt(smallest) * math.sqrt(largest), largest / smallest
+        self.inverse_scale = probe = None
+        if self.spread > 1 or self.fixed or self.reweighted or scale is not None:
+            self.inverse_scale = S.range.make(_inverse_size, scale or diagonal, self.unit)
+            probe = S.range.make(np.sqrt, self.inverse_scale)
+            comm.each(np.multiply, probe, self.free() if self.fixed else 1, probe)
+        self.skew = asymmetry(S, self.dtype, probe)
+        self.hermitian = self.skew <= tolerance
+        self.saddle &= self.hermitian
+
+    def _with_schur_complement(self, diagonal: Vector) -> Vector:
+        """|d|, plus Σⱼ aᵢⱼ²/dⱼ in rows where d is zero, or negative among positive ones."""
+        S = self.system
+        size = S.range.make(np.abs, diagonal.astype(self.dtype))
+        primal = S.range.make(lambda d: d.real > 0 if self.saddle else d != 0, diagonal)
+        inverse = S.range.make(
+            lambda d, own, free: np.where(own & free, 1 / d, 0), size, primal, self.free()
+        )
+        schur, sums = size.zeros(), size.zeros()
+        S.apply_magnitudes(inverse, schur, 2)
+        S.apply_magnitudes(S.range.make(np.ones_like, size), sums)
+
+        def combined(size: Array, primal: Array, schur: Array, sums: Array) -> Array:
+            found = np.where(primal | ~np.isfinite(schur), size, size + schur)
+            return np.where(found > 0, found, np.where(sums > 0, sums, 1))
+
+        return S.range.make(combined, size, primal, schur, sums)
+
+    def _weights(self, diagonal: Vector, extremes: _Diagonal, spare_bytes: float) -> Vector | None:
+        A = self.A
+        if not math.isfinite(self.skew):
+            return None
+        if self.hermitian:
+            # A negative definite matrix, or a saddle point written that way up, is turned over.
+            negative = extremes.highest <= 0 and extremes.lowest < 0
+            signs = (lambda d, free: np.where(free, -1.0, np.sign(d.real))) if negative else None
+            return signs and A.range.make(signs, diagonal, self.free())
+        if self.positive and self._imbalance() <= _BALANCED:
+            return None
+        return row_weights(A, diagonal, self.free(), spare_bytes, _REWEIGHTED)
+
+    def _imbalance(self) -> float:
+        """The largest row sum among free rows and columns, with the diagonal scaled to 1."""
+        A, sums = self.A, self.sums
+        assert sums is not None
+        if self.inverse_scale is None:
+            return self.comm.largest(lambda own: own.max(initial=0), sums) / self.unit
+        root = A.range.make(lambda own, free: np.sqrt(own) * free, self.inverse_scale, self.free())
+        A.apply_magnitudes(root, image := root.zeros())
+        return self.comm.largest(lambda a, b: (a * b).max(initial=0), root, image) / self.unit
+
+
+def _inverse_size(values: Array, unit: float) -> Array:
+    size = np.abs(values).astype(np.float64, copy=False)
+    return np.divide(unit, size, out=size)

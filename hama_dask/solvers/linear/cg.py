@@ -1,0 +1,49 @@
+"""Preconditioned conjugate gradients (Hestenes and Stiefel, 1952).
+
+A step is three sweeps: the product with pᴴAp, the residual with both its norms, and the new
+direction. We depart from the usual order only in updating x in that last sweep, which reads p
+anyway. Where the preconditioner varies, each direction is made conjugate to the last one explicitly
+(Notay, 2000).
+"""
+
+import math
+
+from ...kernels.krylov import cg_direction, cg_residual
+from ...kernels.vectors import dot, two_dots
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ..stopping import Monitor, Reason
+
+# A direction whose curvature is this share of the largest so far lies in the null space.
+_FLAT = 1e-14
+
+
+def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
+    comm, q, p = A.comm, r.zeros(), r.zeros()
+    z = r if M.entrywise else r.zeros() if M.varying else q
+    M.apply(r, p)
+    # ``length`` is pᴴMp, by which a curvature becomes an eigenvalue's estimate.
+    length = rho = comm.total(dot, r, p).real
+    p, steepest = monitor.journal.resumed.pop("p", p).astype(r.dtype), 0.0
+    while True:
+        curvature = A.apply_dot(p, q).real
+        if not math.isfinite(curvature + rho):
+            return Reason.NAN
+        if rho > 0 and abs(curvature) < _FLAT * steepest * length:
+            return Reason.SINGULAR
+        if curvature < 0 or rho < 0:
+            return Reason.NOT_POSITIVE_DEFINITE
+        if curvature == 0 or rho == 0:
+            return Reason.BREAKDOWN
+        alpha, previous, steepest = rho / curvature, rho, max(steepest, curvature / length)
+        squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)
+        beta = rho / previous
+        if not M.entrywise:
+            M.apply(r, z)
+            rho, overlap = comm.total(two_dots, z, r, q if M.varying else r)
+            rho = rho.real
+            beta = -overlap.real / curvature if M.varying else rho / previous
+        comm.each(cg_direction, alpha, beta, z, p, x, M.factors)
+        length = rho + beta**2 * length
+        if reason := monitor.step(math.sqrt(squared), p=p):
+            return reason

@@ -1,0 +1,26 @@
+"""The Jacobi iteration x ← x + M⁻¹(b - Ax). With another M than the diagonal, Richardson's."""
+
+import math
+
+from ...kernels.krylov import cg_direction, cg_residual
+from ...kernels.vectors import axpy
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ...preconditioners.jacobi import Jacobi
+from ..stopping import Monitor, Reason
+
+
+def jacobi(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
+    factor = M.omitted if isinstance(M, Jacobi) else 1.0
+    q, z = r.zeros(), r.zeros()
+    M.apply(r, z)
+    while True:
+        A.apply(z, q)
+        squared, _ = A.comm.total(cg_residual, factor, q, r, None)
+        if M.entrywise:
+            A.comm.each(cg_direction, factor, 0.0, r, z, x, M.factors)
+        else:
+            A.comm.each(axpy, factor, z, x)
+            M.apply(r, z)
+        if reason := monitor.step(math.sqrt(squared)):
+            return reason
