@@ -79,6 +79,10 @@ def imag(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return np.positive(values.imag, out=out)
 
 
+def true(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.logical_or(values, True, out=out)
+
+
 def _call(
     ufunc: np.ufunc, scalars: tuple[Any, ...], reflected: bool, values: np.ndarray, **out: Any
 ) -> np.ndarray:

@@ -8,7 +8,7 @@ from dask.task_spec import Task
 
 from ..blocks.grid import Blocks, spread, tiled
 from ..kernels.blocks import sparsify, with_values
-from ..kernels.selection import values_at
+from ..kernels.selection import entry_rows, values_at
 from ..kernels.spgemm import KEEP_ALL, Pruning, prune
 from .convert import to_sparse
 from .dense_product import dense_product
@@ -68,6 +68,9 @@ def _pruned(full: Blocks, spec: ProductSpec) -> Blocks:
 
 
 def _keep(block: np.ndarray, pruning: Pruning, mask: sp.csr_array | None) -> sp.csr_array:
-    if mask is None:
+    if mask is not None and pruning.excluding:
+        block = block.copy()
+        block[entry_rows(mask), mask.indices] = 0
+    if mask is None or pruning.excluding:
         return prune(sparsify(block), pruning)
     return prune(with_values(mask, values_at(mask, block)), pruning)

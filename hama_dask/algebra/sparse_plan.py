@@ -45,7 +45,7 @@ class ProductSpec:
     def most_entries(self) -> int:
         rows, columns = self.shape
         most = rows * min(columns, columns if self.pruning.top_k is None else self.pruning.top_k)
-        return most if self.mask is None else min(most, self.mask.entries)
+        return most if self.mask is None or self.pruning.excluding else min(most, self.mask.entries)
 
     def is_modest(self, entries: float) -> bool:
         """Whether a result of this size can do no harm."""

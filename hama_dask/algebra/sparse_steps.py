@@ -13,7 +13,7 @@ from ..kernels import sums
 from ..kernels.blocks import cut, empty_block, join, take
 from ..kernels.csr import block_nbytes, wrap
 from ..kernels.routing import distinct_columns, places_among
-from ..kernels.spgemm import KEEP_ALL, Pruning, TooManyEntries, multiply, prune
+from ..kernels.spgemm import Pruning, TooManyEntries, multiply, prune
 from ..kernels.transpose import transposed
 
 Csr: TypeAlias = sp.csr_array
@@ -34,8 +34,9 @@ class Step:
     shape: tuple[int, int]
 
     def with_whole(self, a: Csr, b: Csr, mask: Csr | None, pruned: bool = True) -> Csr:
+        unpruned = Pruning(excluding=self.pruning.excluding)
         entry = self.dtype.itemsize + a.indices.itemsize
-        pruning, limit = self.pruning if pruned else KEEP_ALL, self.room // 2 // entry
+        pruning, limit = self.pruning if pruned else unpruned, self.room // 2 // entry
         try:
             return multiply(a, b, self.dtype, pruning, mask, self.guess, limit)
         except TooManyEntries as error:

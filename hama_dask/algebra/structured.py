@@ -39,21 +39,21 @@ def _changed_region(
     return Task(None, change, blocks.region(rows, columns), rows.start, columns.start)
 
 
-def band(blocks: Blocks, low: int, high: int) -> Blocks:
-    """The entries on the diagonals from ``low`` to ``high``."""
+def band(blocks: Blocks, low: int, high: int, inside: bool = True) -> Blocks:
+    """The entries on the diagonals from ``low`` to ``high``; or, unless ``inside``, the others."""
     if blocks.flipped is not None:
-        return transpose(band(blocks.flipped, -high, -low))
-    return positional("triangle", merged(blocks), blocks.dtype, partial(_in_band, low, high))
+        return transpose(band(blocks.flipped, -high, -low, inside))
+    return positional("band", merged(blocks), blocks.dtype, partial(_in_band, low, high, inside))
 
 
-def _in_band(low: int, high: int, block: Block, top: int, left: int) -> Block:
+def _in_band(low: int, high: int, inside: bool, block: Block, top: int, left: int) -> Block:
     low, high = (int(np.clip(k + top - left, -block.shape[0], block.shape[1])) for k in (low, high))
     if isinstance(block, np.ndarray):
         rows, columns = np.ogrid[: block.shape[0], : block.shape[1]]
-        inside = (columns >= rows + low) & (columns <= rows + high)
-        return np.where(inside, block, block.dtype.type(0))
+        kept = ((columns >= rows + low) & (columns <= rows + high)) == inside
+        return np.where(kept, block, block.dtype.type(0))
     offsets = block.indices - entry_rows(block)
-    return kept_entries(block, (offsets >= low) & (offsets <= high))
+    return kept_entries(block, ((offsets >= low) & (offsets <= high)) == inside)
 
 
 def kron(a: Blocks, b: Blocks) -> Blocks:

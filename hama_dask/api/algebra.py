@@ -62,6 +62,7 @@ def matmul(
     top_k: int | None = None,
     threshold: float | None = None,
     mask: Any = None,
+    exclude: Any = None,
 ) -> Any:
     """The matrix product ``A @ B``, pruned as it is made if you wish.
 
@@ -80,7 +81,10 @@ def matmul(
         Keep only values greater than this.
     mask : Matrix or array, optional
         Keep only the positions that a sparse mask stores, or where a dense one is not zero.
-        ``top_k`` chooses among what ``mask`` and ``threshold`` leave.
+        ``top_k`` chooses among what the other options leave.
+    exclude : Matrix or array, optional
+        Leave out the positions where this is not zero, such as what a user has already seen.
+        ``mask=~M`` does the same for a sparse bool M.
 
     Returns
     -------
@@ -99,13 +103,29 @@ def matmul(
         raise InputError(f'method must be "auto", "blocks" or "rows", not {method!r}')
     if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
         raise InputError(f"threshold must be a real number, not {threshold!r}")
-    pruning = Pruning(None if top_k is None else whole_number(top_k, "top_k"), threshold)
+    mask, excluding = _one_mask(mask, exclude)
+    top_k = None if top_k is None else whole_number(top_k, "top_k")
+    pruning = Pruning(top_k, threshold, excluding)
     if pruning or mask is not None:
         A, B = _matrices([A, B], "matmul")
     if pruning and np.result_type(A.dtype, B.dtype).kind == "c":
         raise InputError("top_k and threshold need real values: complex ones have no order")
-    allowed = None if mask is None else _matrices([mask], "matmul")[0].blocks
-    return multiply(A, B, method=method, pruning=pruning, mask=allowed)
+    return multiply(
+        A, B, method=method, pruning=pruning, mask=None if mask is None else mask.blocks
+    )
+
+
+def _one_mask(mask: Any, exclude: Any) -> tuple[Matrix | None, bool]:
+    """A mask for both, and whether it names the positions to leave out."""
+    mask, exclude = (x if x is None else _matrices([x], "matmul")[0] for x in (mask, exclude))
+    barred = None if exclude is None else (exclude != 0).to_sparse()
+    if mask is not None and mask.complement is not None:
+        more = mask.complement != 0
+        return more if barred is None else barred + more, True
+    if mask is None or barred is None:
+        return (mask, False) if barred is None else (barred, True)
+    stored = Matrix(elementwise.apply(elementwise.true, mask.to_sparse().blocks))
+    return stored > barred, False
 
 
 def vstack(matrices: Iterable[Any]) -> Matrix:

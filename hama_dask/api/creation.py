@@ -4,6 +4,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
@@ -12,6 +13,8 @@ from ..algebra.arguments import is_scalar, parse_shape, seed_key, whole_number
 from ..blocks.grid import extent
 from ..blocks.sources import require_known_chunks
 from ..errors import InputError, ShapeError
+from ..io.columns import triple_columns
+from ..io.frames import is_frame
 from ..kernels.blocks import fills
 from ..kernels.csr import check_range, value_dtype
 from ..kernels.generators import random_dense, random_rows
@@ -20,29 +23,45 @@ from ..matrix.inputs import unwrapped
 
 
 def from_triples(
-    rows: Any, cols: Any, values: Any, shape: tuple[int, int], chunks: Any = None
+    rows: Any,
+    cols: Any = None,
+    values: Any = None,
+    shape: tuple[int, int] | None = None,
+    chunks: Any = None,
 ) -> Matrix:
     """A sparse matrix from its entries, in any order. Duplicates add up.
 
     Parameters
     ----------
-    rows, cols, values : 1-D NumPy or dask arrays
-        Of one length. Positions start at 0. Those in dask arrays are checked when computed.
-    shape : (int, int)
+    rows, cols, values : NumPy, pandas or dask vectors
+        Of one length. Positions start at 0; those in dask vectors are checked when computed.
+        Strings in memory become labels. ``rows`` may instead be a DataFrame, and then
+        the others are left out.
+    shape : (int, int), optional
+        By default, the least that holds the entries.
     chunks : optional
         Block sizes, as for :func:`asmatrix`.
 
     Examples
     --------
-    >>> from_triples([0, 1, 0], [1, 0, 1], [2, 5, 1], (2, 2)).compute().toarray()
+    >>> from_triples([0, 1, 0], [1, 0, 1], [2, 5, 1], (2, 2)).toarray()
     array([[0, 3],
            [5, 0]])
+    >>> from_triples(["ann", "bo"], ["tea", "jam"], [2, 5]).column_labels
+    array(['jam', 'tea'], dtype=object)
     """
-    shape = parse_shape(shape)
+    if is_frame(rows) and cols is None and values is None:
+        rows, cols, values = _triple_columns(rows)
+    if cols is None or values is None:
+        raise InputError("from_triples takes rows, cols and values, or one DataFrame")
+    (rows, row_labels), (cols, column_labels) = _numbered(rows), _numbered(cols)
     vectors: list[Any] = [
         vector if isinstance(vector, da.Array) else np.asarray(vector)
-        for vector in (rows, cols, values)
+        for vector in map(unwrapped, (rows, cols, values))
     ]
+    if shape is None:
+        shape = _extent(vectors[0], row_labels), _extent(vectors[1], column_labels)
+    shape = parse_shape(shape)
     if any(vector.ndim != 1 for vector in vectors):
         raise ShapeError(f"rows, cols and values must be vectors, not {[p.shape for p in vectors]}")
     unknown = [vector for vector in vectors if np.isnan(vector.shape[0])]
@@ -55,7 +74,46 @@ def from_triples(
             check_range(
                 vector if isinstance(vector, np.ndarray) else np.empty(0, vector.dtype), size, name
             )
-    return asmatrix(Matrix(regroup.from_triples(vectors, shape)), chunks)
+    matrix = Matrix(regroup.from_triples(vectors, shape))
+    return asmatrix(matrix, chunks, row_labels=row_labels, column_labels=column_labels)
+
+
+def _triple_columns(frame: Any) -> list[Any]:
+    """Without a column of values, each entry is 1."""
+    names = list(map(str, frame.columns))
+    try:
+        columns = [frame[frame.columns[k]] for k in triple_columns(names, None)]
+    except ValueError as error:
+        raise InputError(
+            "it is not clear which of the DataFrame's columns are the rows, the columns and the "
+            "values; give those three instead"
+        ) from error
+    return [*columns, np.ones(len(frame), int)][:3]
+
+
+def _numbered(ids: Any) -> tuple[Any, np.ndarray | None]:
+    """Positions; and if the ids are names or categories, the label of each position."""
+    if dask.is_dask_collection(ids):
+        return ids, None
+    if hasattr(ids, "cat") and ids.cat.categories.dtype.kind not in "iu":
+        codes, labels = ids.cat.codes, ids.cat.categories
+    elif np.asarray(ids).dtype.kind not in "OUT":
+        return ids, None
+    elif hasattr(ids, "factorize"):
+        codes, labels = ids.factorize(sort=True)
+    else:
+        labels, codes = np.unique(ids, return_inverse=True)
+    if (codes < 0).any():
+        raise InputError("rows or cols has missing values; drop those entries first")
+    return codes, np.asarray(labels, object)
+
+
+def _extent(positions: Any, labels: np.ndarray | None) -> int:
+    if labels is not None:
+        return len(labels)
+    return (
+        max(0, int(positions.max()) + 1) if positions.size and positions.dtype.kind in "iu" else 0
+    )
 
 
 def zeros(shape: tuple[int, int], dtype: Any = float, *, chunks: Any = None) -> Matrix:

@@ -8,13 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..blocks import progress
-from ..errors import InputError, ShapeError
+from ..errors import InputError
 from ..io import formats
 from ..io.annotated import checked_key
 from ..io.file import Location, Path, locate
 from ..io.filesystems import reaching
 from ..io.output import check_file, new_file
-from ..io.stored import LabelReader
 from ..matrix import Matrix, asmatrix, from_stored
 
 # The formats that keep labels, and that AnnData uses.
@@ -138,7 +137,8 @@ def write(
                 raise InputError(f"{where.name} cannot hold labels; write .zarr or .h5ad")
             _write_stream(kind, matrix, vector, where, overwrite)
             return
-        labels = _labels(matrix, row_labels, column_labels)
+        matrix = asmatrix(matrix, row_labels=row_labels, column_labels=column_labels)
+        labels = (matrix.row_labels, matrix.column_labels).__getitem__
         if key is None:
             formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels)
         else:
@@ -207,22 +207,3 @@ def _as_matrix(A: Any) -> tuple[Matrix, bool]:
         else:
             A = (A if isinstance(A, da.Array) else np.asanyarray(A))[:, None]
     return asmatrix(A), vector
-
-
-def _labels(matrix: Matrix, *given: Any) -> LabelReader:
-    found: list[np.ndarray | None] = []
-    for name, labels, size in zip(
-        ("row_labels", "column_labels"), given, matrix.shape, strict=True
-    ):
-        labels = getattr(matrix, name, None) if labels is None else labels
-        if labels is not None:
-            array = np.asarray(labels, None if hasattr(labels, "dtype") else object)
-            if array.shape != (size,):
-                raise ShapeError(f"{name} has shape {array.shape}, but the matrix needs ({size},)")
-            if array.dtype.kind not in "iu" and not all(isinstance(x, str) for x in array):
-                array = np.array(array.tolist())
-                if array.dtype.kind not in "iu":
-                    raise InputError(f"{name} must be all strings or all integers")
-            labels = array
-        found.append(labels)
-    return found.__getitem__

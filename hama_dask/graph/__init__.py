@@ -5,6 +5,7 @@ run at once, take vertices by position, and give dask arrays by position.
 """
 
 from .counting import degrees, neighbors, triangles
+from .laplacians import laplacian
 from .ranking import pagerank
 from .reading import Graph, read_edges
 from .traversal import bfs, components, shortest_paths
@@ -14,6 +15,7 @@ __all__ = [
     "bfs",
     "components",
     "degrees",
+    "laplacian",
     "neighbors",
     "pagerank",
     "read_edges",

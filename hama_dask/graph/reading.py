@@ -30,7 +30,7 @@ class Graph:
 
 
 def read_edges(
-    path: str | os.PathLike,
+    path: str | os.PathLike | Any,
     directed: bool = True,
     duplicates: str = "first",
     storage_options: dict[str, Any] | None = None,
@@ -50,7 +50,7 @@ def read_edges(
 
     Parameters
     ----------
-    path : path or URL
+    path : path, URL or DataFrame
         SNAP, KONECT, NetworkX, CSV or TSV text, compressed or not, or Parquet. Comments, a header
         and further columns are skipped. Vertices are integers, however sparse, or names.
     directed : bool
@@ -70,11 +70,12 @@ def read_edges(
     """
     from ..io import edge_list
     from ..io.filesystems import reaching
+    from ..io.frames import is_frame
     from ..io.stored import Stored
 
     options: dict[str, Any] = {"source": source, "target": target, "weight": weight, "ids": ids}
     options |= {"header": header, "sep": sep, "decimal": decimal, "comment": comment}
-    with reaching(str(path)), progress.showing("Reading"):
+    with reaching("the DataFrame" if is_frame(path) else str(path)), progress.showing("Reading"):
         blocks, labels = edge_list.read_edges(
             path, directed, duplicates, storage_options, **options
         )

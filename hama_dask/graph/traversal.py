@@ -7,20 +7,27 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 
+from ..api import arguments
 from ..api.operands import Operand, laid_out, require_room, spare_bytes
 from ..blocks.budget import holding_room
 from ..blocks.filling import array_of
+from ..blocks.graphs import Stages
+from ..blocks.grid import Blocks
 from ..blocks.machine import process_count, thread_count
 from ..bsp import resident
 from ..bsp.operator import Operator
 from ..bsp.plain import lay_out_plainly
+from ..errors import InputError, UnsupportedTypeError
 from ..kernels.csr import index_dtype
 from ..kernels.levels import levels_from
 from ..matrix import Matrix
 from .adjacency import adjacency, edges, joined, kept, measure, position
+from .predecessors import on_shortest_paths, parents
 from .programs import components as forests
 from .programs.paths import paths
+from .strong_components import strong_components
 
+Array = np.ndarray
 # A part with fewer entries spends more time on exchanges than it saves.
 _SMALLEST_PART = 1 << 20
 # A part's labels, queue and index maps, for each vertex that it holds.
@@ -29,50 +36,100 @@ _NODE_BYTES = 40
 _ALONE = 4
 
 
-def bfs(A: Any, source: int) -> da.Array:
+def bfs(A: Any, source: Any, return_predecessors: bool = False, *, min_only: bool = False) -> Any:
     """The fewest edges that lead from ``source`` to each vertex; -1 if none do.
+
+    Parameters
+    ----------
+    A : Graph, PartitionedMatrix, Matrix, or whatever :func:`asmatrix` takes
+    source : int, or sequence of int
+        Several give a row each, as in ``scipy.sparse.csgraph``.
+    return_predecessors : bool
+        Also give the vertex before each on a shortest path; -1 at a source, or where there is none.
+    min_only : bool
+        Search from all the sources at once, and give one row: the way from the nearest.
 
     Examples
     --------
     >>> bfs([[0, 1, 0], [0, 0, 1], [0, 0, 0]], 1).compute()
     array([-1,  0,  1])
     """
-    matrix = adjacency(A)
-    n = matrix.shape[0]
-    source = position(source, n, "source")
-    if not isinstance(matrix, Matrix) or not _suits_one_task(matrix):
-        return _search(matrix, source, weighted=False)
-    whole, blocks = joined(matrix.blocks)
-    nodes = [Task(None, levels_from, whole, source)]
-    return kept(array_of("search", nodes, (n,), np.dtype(np.int64), [blocks.graph], {}))
+    return _from_each(adjacency(A), source, False, return_predecessors, min_only)
 
 
-def shortest_paths(A: Any, source: int) -> da.Array:
+def shortest_paths(
+    A: Any, source: Any, return_predecessors: bool = False, *, min_only: bool = False
+) -> Any:
     """The least weight of a path from ``source`` to each vertex; inf if there is none.
 
-    Weights may be negative. A negative cycle that ``source`` can reach raises ``InputError``.
+    Weights may be negative. A negative cycle that ``source`` can reach raises ``InputError``. The
+    other arguments are those of :func:`bfs`.
 
     Examples
     --------
-    >>> shortest_paths([[0, 1, 5], [0, 0, 2], [0, 0, 0]], 0).compute()
-    array([0., 1., 3.])
+    >>> distances, before = shortest_paths([[0, 1, 5], [0, 0, 2], [0, 0, 0]], 0, True)
+    >>> distances.compute(), before.compute()
+    (array([0., 1., 3.]), array([-1,  0,  1]))
     """
     matrix = adjacency(A, weighted=True)
-    return _search(matrix, position(source, matrix.shape[0], "source"), weighted=True)
+    if return_predecessors and not isinstance(matrix, Matrix):
+        raise UnsupportedTypeError("for predecessors, give the matrix that was partitioned")
+    return _from_each(matrix, source, True, return_predecessors, min_only)
 
 
-def components(A: Any) -> da.Array:
-    """Each vertex's weak component, numbered from 0 in the order of their first vertices.
+def _from_each(matrix: Operand, source: Any, weighted: bool, traced: bool, min_only: bool) -> Any:
+    n, several = matrix.shape[0], np.ndim(source) == 1
+    given = np.asarray(source) if isinstance(source, da.Array) else source
+    sources = np.array([position(s, n, "source") for s in (given if several else [given])], int)
+    if not len(sources):
+        raise InputError("source must hold at least one vertex")
+    starts = [np.unique(sources)] if min_only else list(sources[:, None])
+    require_room(8 * n * len(starts) * (1 + traced), f"searching from {len(starts):,} source(s)")
+    results = [_lengths(matrix, starts, weighted)]
+    if traced:
+        pairs = zip(starts, results[0], strict=True)
+        results.append([_predecessors(edges(matrix), *pair, weighted) for pair in pairs])
+    arrays = [da.stack(rows) if several and not min_only else rows[0] for rows in results]
+    return tuple(arrays) if traced else arrays[0]
+
+
+def _predecessors(blocks: Blocks, start: Array, lengths: da.Array, weighted: bool) -> da.Array:
+    if weighted:  # Edges of weight 0 can form cycles, so take the paths with the fewest edges.
+        tight = on_shortest_paths(blocks, lengths.compute(), True)
+        blocks, [lengths] = tight.blocks, _lengths(tight, [start], False)
+    return kept(parents(blocks, lengths.compute()))
+
+
+def _lengths(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
+    """The levels or distances from each set of sources."""
+    if weighted or not isinstance(matrix, Matrix) or not _suits_one_task(matrix):
+        return _searches(matrix, starts, weighted)
+    (whole, blocks), stages = joined(matrix.blocks), Stages()
+    n, graph = matrix.shape[0], stages.add("collect", whole)
+    nodes = [Task(None, levels_from, graph, start) for start in starts]
+    sizes = (n,) * len(starts)
+    levels = kept(array_of("search", nodes, sizes, np.dtype(np.int64), [blocks.graph], stages))
+    return list(levels.blocks) if starts[1:] else [levels]
+
+
+def components(A: Any, connection: str = "weak") -> da.Array:
+    """Each vertex's component, numbered from 0 in the order of their first vertices.
+
+    A "weak" component ignores the edges' directions. In a "strong" one, each vertex can reach
+    every other.
 
     Examples
     --------
     >>> components([[0, 0, 0], [0, 0, 0], [1, 0, 0]]).compute()
     array([0, 1, 0])
     """
+    arguments.one_of(connection, ("weak", "strong"), "connection")
     matrix = adjacency(A)
     n = matrix.shape[0]
     if not n:
         return da.zeros(0, dtype=np.int64)
+    if connection == "strong":
+        return strong_components(edges(matrix))
     require_room(3 * n * index_dtype(n).itemsize * thread_count(), "components")
     operator = _laid_out(matrix)
     program = partial(forests.components, operator.scheme == "plain")
@@ -86,7 +143,7 @@ def _suits_one_task(matrix: Matrix) -> bool:
     return measure(matrix)[1] + 16 * n <= holding_room()
 
 
-def _search(matrix: Operand, source: int, weighted: bool) -> da.Array:
+def _searches(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
     n = matrix.shape[0]
     require_room(_NODE_BYTES * n, "a search")
     operator = _laid_out(matrix)
@@ -94,14 +151,17 @@ def _search(matrix: Operand, source: int, weighted: bool) -> da.Array:
     # Pieces become CSR by way of triples, and a copy of those.
     decoding = 3 * entries * (8 + operator.dtype.itemsize)
     in_memory = plain or decoding + _NODE_BYTES * n < spare_bytes(operator)
-    search = partial(paths, source, weighted, in_memory)
     joinable = isinstance(matrix, Matrix) and plain and len(operator.parts) > 1
-    if joinable and 2 * operator.nbytes + _NODE_BYTES * n <= holding_room():
-        # Paths that keep crossing between parts take a superstep for each crossing.
-        if found := resident.run(operator, partial(search, entries), {}):
-            return found["labels"]
-        operator = lay_out_plainly(edges(matrix), 1)
-    return resident.run(operator, partial(search, None), {})["labels"]
+    joinable = joinable and 2 * operator.nbytes + _NODE_BYTES * n <= holding_room()
+    lengths = []
+    for start in starts:
+        search = partial(paths, start, weighted, in_memory)
+        found = resident.run(operator, partial(search, entries if joinable else None), {})
+        if not found:  # Paths keep crossing between parts, and each crossing takes a superstep.
+            operator, joinable = lay_out_plainly(edges(matrix), 1), False
+            found = resident.run(operator, partial(search, None), {})
+        lengths.append(found["labels"])
+    return lengths
 
 
 def _laid_out(matrix: Operand) -> Operator:

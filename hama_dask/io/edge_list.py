@@ -22,7 +22,7 @@ from ..kernels.labels import Positions, distinct
 from ..kernels.names import Names
 from ..kernels.words import SLACK
 from ..shuffle.entries import RowSample, batch_length, from_entries, sampled_heights
-from . import parquet
+from . import frames, parquet
 from .columns import Chosen, Column, advice, edge_columns
 from .eager import scanner, whole_if_small
 from .file import File, Location, Path, locate
@@ -40,7 +40,6 @@ Finder = tuple[Names | None, Callable[[np.ndarray], np.ndarray]]
 Vertices = tuple[np.ndarray, Finder, np.ndarray, int]
 
 _DIGITS = re.compile(r"[-+]?\d+(\.0*)?")
-_KINDS = {"i": "integers", "u": "integers", "f": "reals", "b": "reals"}
 _BUILDERS = {"first": firsts, "sum": summed, "min": least}
 # What a label costs with the tables that find it: an integer, and a short name.
 _LABEL_BYTES = {False: 40, True: 200}
@@ -48,7 +47,8 @@ _LABEL_BYTES = {False: 40, True: 200}
 
 @dataclass(frozen=True)
 class _Source:
-    where: Location
+    #: None for a DataFrame.
+    where: Location | None
     readers: list[Reader]
     named: bool
     #: About its size, once decompressed.
@@ -74,7 +74,13 @@ def read_edges(
         raise InputError(f"duplicates must be 'first', 'sum' or 'min', not {duplicates!r}")
     if ids not in (None, "integers", "names"):
         raise InputError(f"ids must be 'integers' or 'names', not {ids!r}")
-    where, chosen = locate(path, storage_options), Chosen(source, target, weight)
+    chosen = Chosen(source, target, weight)
+    if frames.is_frame(path):
+        for name in (name for name, value in text_options.items() if value is not None):
+            raise InputError(f"{name} does not apply to a DataFrame")
+        edge_source = _Source(None, *frames.edge_readers(path, chosen, ids))
+        return _adjacency(edge_source, _vertices(edge_source, directed), directed, duplicates)
+    where = locate(path, storage_options)
     if format_of(where.suffix) == "parquet" or (where.local and where.fs.isdir(where.path)):
         for name in (name for name, value in text_options.items() if value is not None):
             raise InputError(f"{where.name}: {name} does not apply to this format")
@@ -134,7 +140,7 @@ def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
 def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _Source:
     table = parquet.open_table(where)
     names = list(table.dtypes)
-    kinds = [_KINDS.get(dtype.kind, "text") for dtype in table.dtypes.values()]
+    kinds = [frames.KINDS.get(dtype.kind, "text") for dtype in table.dtypes.values()]
     try:
         columns = [names[k] for k in edge_columns(names, kinds, chosen, table.ordered)]
     except ValueError as error:
@@ -178,7 +184,7 @@ def _vertices(source: _Source, directed: bool) -> Vertices:
     tasks = [Task(None, look, constant(group), directed, limit) for group in groups]
     scans = scanner(source.nbytes)("find-vertices", tasks)
     if source.named:
-        if source.doubtful and sum(mentions for _, _, mentions in scans) == 2:
+        if source.where and source.doubtful and sum(mentions for _, _, mentions in scans) == 2:
             words = " or ".join(map(shown, source.doubtful))
             raise source.where.error(
                 f"the first line may be a header, since no other has {words}; "

@@ -25,6 +25,7 @@ _FAR, _NEAR = Index(16), Index(6)
 def product_rows(
     a: Csr,
     b: Csr,
+    barred: Csr | None,
     c: Csr,
     first: int,
     floor: float | None,
@@ -37,7 +38,8 @@ def product_rows(
 ) -> int:
     """Write rows of ``c`` from ``first`` on, and give the row that did not fit, or the height.
 
-    With a ``floor``, a row keeps only its ``len(heap)`` largest values that are not below it.
+    With a ``floor``, a row keeps only its ``len(heap)`` largest values that are not below it. The
+    entries of ``barred`` are left out.
     """
     indptr, indices, data = c
     at, count, moved, known = Index(indptr[first]), ZERO, ZERO, False
@@ -46,6 +48,7 @@ def product_rows(
         shift = _shift(a, b, i, follows) if known else _UNRELATED
         if shift != _UNRELATED:  # As in meshes: the row above gives the columns, in order.
             _add_rows(a, b, i, sums)
+            _clear(barred, i, sums)
             moved += shift
         else:
             moved = ZERO
@@ -56,6 +59,7 @@ def product_rows(
                 count = _scan(sums, found)
             else:
                 count = _add_and_list_rows(a, b, i, sums, seen, found)
+            _clear(barred, i, sums)
             known = not full and floor is None
             if floor is not None:
                 count = _keep_best(sums, seen, found, count, floor, heap)
@@ -73,6 +77,13 @@ def product_rows(
             at += Index(value != 0)
         indptr[i + ONE] = at
     return len(indptr) - 1
+
+
+@inlined_kernel
+def _clear(barred: Csr | None, i: Index, sums: np.ndarray) -> None:
+    if barred is not None:
+        for p in range(barred[0][i], barred[0][i + ONE]):
+            sums[barred[1][p]] = 0
 
 
 @inlined_kernel

@@ -16,20 +16,22 @@ u64 = np.uint64
 _AHEAD = 8
 
 
-def levels_from(block: sp.csr_array, source: int) -> Array:
-    """The fewest edges from ``source`` to each vertex, or -1."""
+def levels_from(block: sp.csr_array, sources: Array) -> Array:
+    """The fewest edges from any of the distinct ``sources`` to each vertex, or -1."""
     n = block.shape[0]
     levels, seen = np.full(n, -1, np.int64), np.zeros(n // 64 + 1, u64)
-    _search(block.indptr, block.indices, source, np.empty(n, block.indices.dtype), seen, levels)
+    _search(block.indptr, block.indices, sources, np.empty(n, block.indices.dtype), seen, levels)
     return levels
 
 
 @kernel
 def _search(
-    indptr: Array, indices: Array, source: int, queue: Array, seen: Array, levels: Array
+    indptr: Array, indices: Array, sources: Array, queue: Array, seen: Array, levels: Array
 ) -> None:
-    queue[0], seen[source >> 6] = source, u64(1) << u64(source & 63)
-    head, tail, level = 0, 1, 0
+    for at, source in enumerate(sources):
+        queue[at] = source
+        seen[source >> 6] |= u64(1) << u64(source & 63)
+    head, tail, level = 0, len(sources), 0
     while head < tail:
         end = tail
         for at in range(head, end):

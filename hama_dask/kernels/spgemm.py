@@ -18,6 +18,8 @@ class Pruning:
 
     top_k: int | None = None
     threshold: float | None = None
+    #: Whether a mask names the entries to leave out, instead of those to keep.
+    excluding: bool = False
 
     def __bool__(self) -> bool:
         return self.top_k is not None or self.threshold is not None
@@ -51,7 +53,7 @@ def multiply(
     guess: int = 0,
     limit: int = 2**62,
 ) -> sp.csr_array:
-    """``a @ b`` with no zeros stored, at the entries of ``mask`` if there is one.
+    """``a @ b`` with no zeros stored, at the entries of ``mask`` or, if excluding, off them.
 
     Room is made for ``guess`` entries, and grows up to ``limit``.
     """
@@ -62,8 +64,9 @@ def multiply(
     columns = None
     if shape[1] > 4 * sum(len(block.data) for block in patterns) + (1 << 16):
         columns, patterns = _narrowed(patterns)
-    if mask is None:
-        c = _product(a, patterns[0], dtype, pruning, guess, limit)
+    if mask is None or pruning.excluding:
+        barred = None if mask is None else patterns[1]
+        c = _product(a, patterns[0], dtype, pruning, barred, guess, limit)
     else:
         c = prune(_masked(a, patterns[0], patterns[1], dtype), pruning)
     return c if columns is None else wrap(c.data, columns[c.indices], c.indptr, shape)
@@ -103,11 +106,20 @@ def _masked(a: sp.csr_array, b: sp.csr_array, mask: sp.csr_array, dtype: np.dtyp
 
 
 def _product(
-    a: sp.csr_array, b: sp.csr_array, dtype: np.dtype, pruning: Pruning, guess: int, limit: int
+    a: sp.csr_array,
+    b: sp.csr_array,
+    dtype: np.dtype,
+    pruning: Pruning,
+    barred: sp.csr_array | None,
+    guess: int,
+    limit: int,
 ) -> sp.csr_array:
     height, width = a.shape[0], b.shape[1]
     index = index_dtype(*a.shape, width, len(a.data), len(b.data))
     operands = csr_arrays(a, dtype, index), csr_arrays(b, dtype, index)
+    banned = (
+        None if barred is None else csr_arrays(with_values(barred, np.empty(0)), np.dtype(float))
+    )
     per_row = min(width, pruning.top_k or width)
     scratch = (
         unsigned(np.empty(per_row if pruning else 0, index)),
@@ -128,7 +140,7 @@ def _product(
     row = 0
     while True:
         c = indptr, unsigned(indices), data
-        row = product_rows(*operands, c, row, pruning.floor(dtype), *scratch)
+        row = product_rows(*operands, banned, c, row, pruning.floor(dtype), *scratch)
         count = int(indptr[row])
         if row == height:
             del c

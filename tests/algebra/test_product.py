@@ -97,3 +97,21 @@ def test_nan_spreads_only_through_stored_entries():
 def test_bad_operands_are_refused_at_once(work, message):
     with pytest.raises(hd.HamaError, match=message):
         work(hd.eye(2, 3))
+
+
+@pytest.mark.parametrize("memory", ["1GB", "200kB"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_best_of_what_is_not_yet_seen(anywhere, rng, sparse, memory):
+    a, seen = (
+        abs(random_sparse(rng, (300, 900), 0.1)).toarray(),
+        random_sparse(rng, (300, 300), 0.4),
+    )
+    a[7] = np.nan if not sparse else a[7]
+    scores = np.where(seen.toarray(), 0, a @ a.T)
+    ranked = np.nan_to_num(scores)
+    best = np.where(ranked >= np.sort(ranked)[:, -3:-2], ranked, 0)
+    with dask.config.set({"hama.memory": memory}):
+        A, S = in_form(a, sparse, "window", 70), hd.asmatrix(seen)
+        for options in {"exclude": seen}, {"mask": ~(S != 0)}, {"mask": a @ a.T, "exclude": S}:
+            assert_matches(hd.matmul(A, A.T, top_k=3, **options), best)
+        assert_matches(hd.matmul(A, A.T, exclude=S), scores)

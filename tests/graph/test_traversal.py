@@ -1,4 +1,5 @@
 import dask
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -137,3 +138,51 @@ def test_graphs_with_no_edges():
     assert hd.graph.bfs(np.zeros((3, 3)), 1).compute().tolist() == [-1, 0, -1]
     assert hd.graph.components(np.zeros((3, 3))).compute().tolist() == [0, 1, 2]
     assert hd.graph.components(np.zeros((0, 0))).shape == (0,)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_several_sources_and_predecessors(anywhere, rng, weighted):
+    A = abs(random_sparse(rng, (150, 150), 0.02))
+    A.data[::2] = 0  # These form cycles of weight 0.
+    search, sources = hd.graph.shortest_paths if weighted else hd.graph.bfs, [3, 77, 3, 20]
+    expected = csgraph.dijkstra(A, indices=sources, unweighted=not weighted)
+    for graph, min_only in (A, False), (hd.asmatrix(A.T, 40).T, True):
+        lengths, before = map(
+            np.atleast_2d, dask.compute(*search(graph, sources, True, min_only=min_only))
+        )
+        wanted = expected.min(axis=0, keepdims=True) if min_only else expected
+        np.testing.assert_array_equal(np.where(lengths < 0, np.inf, lengths), wanted)
+        for row, (own, steps) in enumerate(zip(wanted, before, strict=True)):
+            assert (steps[own == np.inf] == -1).all()
+            for end in np.flatnonzero(own < np.inf):
+                at, total = end, 0
+                for _ in range(150):
+                    if steps[at] >= 0:
+                        assert at in A[[steps[at]]].indices
+                        at, total = steps[at], total + (A[steps[at], at] if weighted else 1)
+                assert at in (sources if min_only else [sources[row]])
+                assert total == pytest.approx(own[end])
+
+
+def test_strong_components(anywhere, rng):
+    A = random_sparse(rng, (400, 400), 0.004)
+    A.data[::3] = 0
+    groups = nx.strongly_connected_components(
+        nx.from_scipy_sparse_array(A, create_using=nx.DiGraph)
+    )
+    expected = np.empty(400, int)
+    for number, group in enumerate(sorted(groups, key=min)):
+        expected[list(group)] = number
+    for graph in A, 2 * hd.asmatrix(A.T, 90).T, hd.partition(A, 2):
+        np.testing.assert_array_equal(hd.graph.components(graph, "strong"), expected)
+    with dask.config.set({"hama.memory": "20MB"}), pytest.raises(hd.BudgetError):
+        hd.graph.components(hd.eye(10**7), "strong")
+
+
+@pytest.mark.parametrize("normed", [False, True])
+def test_laplacian(anywhere, rng, normed):
+    A = abs(random_sparse(rng, (60, 60), 0.03, np.uint8)) * 20
+    for graph in A, A + A.T, A.astype(np.float32):
+        found = hd.graph.laplacian(hd.asmatrix(graph, 25), normed)
+        expected = csgraph.laplacian(graph.astype(float), normed)
+        np.testing.assert_allclose(found.toarray(), expected.toarray(), 1e-6)

@@ -1,4 +1,4 @@
-"""Levels and distances from one vertex: x ← min(x, x ⊕ A) over (min, +), for a sparse frontier.
+"""Levels and distances from some vertices: x ← min(x, x ⊕ A) over (min, +), for a sparse frontier.
 
 A superstep relaxes waiting rows, fans the improved columns in to their owners, and fans improved
 vertices out to any parts that hold pieces of their rows. A part whose frontier is small runs on
@@ -46,7 +46,7 @@ def lightest(A: DistMatrix, blocks: list[Any] | None = None) -> float:
 
 
 def paths(
-    source: int,
+    sources: Array,
     weighted: bool,
     in_memory: bool,
     entries: int | None,
@@ -72,7 +72,7 @@ def paths(
         for k, (own, shape) in enumerate(zip(owned, shapes, strict=True))
     ]
     for k, part in enumerate(parts):
-        part.start(source, journal.resumed["labels"][k] if journal.resumed else None)
+        part.start(sources, journal.resumed["labels"][k] if journal.resumed else None)
     labels = Vector((part.owned_labels for part in parts), A.range)
 
     while True:
@@ -85,7 +85,7 @@ def paths(
                 part.receive(records, part.frontier.width)
         counts = comm.total(np.copy, Vector((part.frontier.counts for part in parts), A.range))
         if counts[CYCLE]:
-            raise InputError(f"a negative cycle can be reached from vertex {source}")
+            raise InputError(f"a negative cycle can be reached from vertex {_listed(sources)}")
         if not counts[WAITING]:
             break
         if entries is not None and _keeps_crossing(journal, parts, entries):
@@ -98,6 +98,10 @@ def paths(
             for part, (block, _) in zip(parts, blocks, strict=True):
                 part.advance(block)
     return {"labels": A.range.make(_distances if weighted else _levels, labels)}
+
+
+def _listed(sources: Array) -> str:
+    return " or ".join(map(str, sources[:3])) + (" or another source" if len(sources) > 3 else "")
 
 
 def _keeps_crossing(journal: Journal, parts: list["_Search"], entries: int) -> bool:
@@ -156,9 +160,11 @@ class _Search:
             np.zeros((_OFFERS, 2), np.int64),
         )
 
-    def start(self, source: int, saved: Array | None) -> None:
+    def start(self, sources: Array, saved: Array | None) -> None:
         f = self.frontier
-        at = np.flatnonzero(f.vertices == source if saved is None else saved < self.owned_labels)
+        at = np.flatnonzero(
+            np.isin(f.vertices, sources) if saved is None else saved < self.owned_labels
+        )
         labels = np.zeros(len(at)) if saved is None else saved[at]
         self._offer(at + f.first, labels, np.tile([0, -1], (len(at), 1)))
 

@@ -1,0 +1,96 @@
+"""What the graph commands share: reading a graph, and writing a value for each vertex."""
+
+import csv
+import io
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from . import operands, options
+
+_BATCH = 1 << 16
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+
+
+def edge_columns(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command ``--source``, ``--target`` and ``--ids``, and the options for text."""
+    for option in (
+        options.text_tables,
+        click.option("--ids", type=click.Choice(["integers", "names"]), help="What vertices are."),
+        click.option("--target", metavar="COLUMN", help="The name or position of the targets."),
+        click.option("--source", metavar="COLUMN", help="The name or position of the sources."),
+    ):
+        command = option(command)
+    return command
+
+
+def read_graph(path: str, weighted: bool, **given: Any) -> tuple[Any, Any]:
+    """The adjacency matrix in a file, and its vertices' labels. Options are for ``read_edges``."""
+    import numpy as np
+
+    import hama_dask as hd
+
+    given = {name: value for name, value in given.items() if value is not None}
+    if _is_edge_list(path):
+        given = given if weighted else {"weight": False, **given}
+        graph = hd.graph.read_edges(path, **given, **options.text_options())
+        return graph.adjacency, graph.labels
+    if given:
+        raise click.UsageError("--undirected, --duplicates and the columns are for edge lists")
+    A = operands.read_matrix(path)
+    if A.row_labels is not None:
+        return A, A.row_labels
+    click.echo("The matrix has no labels, so vertices are numbered from 0.")
+    return A, np.arange(A.shape[0])
+
+
+def _is_edge_list(path: str) -> bool:
+    """A text table is one, unless the command was told where its row labels are."""
+    from ..io.file import locate
+    from ..io.formats import format_of
+
+    listed = format_of(locate(path).suffix) in (None, "csv", "parquet")
+    return listed and "index_col" not in options.text_options()
+
+
+def printable(label: Any) -> str:
+    name = str(label)
+    return name if name.isprintable() else ascii(name)
+
+
+def check_table(path: str, overwrite: bool) -> None:
+    """Raise now what ``write_table`` would raise about the path, before any long work."""
+    from ..io.file import locate
+    from ..io.output import check_file
+
+    where = locate(path)
+    if where.suffix not in _SEPARATORS:
+        raise click.ClickException(f"--out must name a .csv or .tsv file, not {path}")
+    check_file(where, overwrite)
+
+
+def write_table(path: str, overwrite: bool, heading: str, labels: Any, values: Any) -> None:
+    from ..io.file import locate
+    from ..io.output import new_file
+
+    where = locate(path)
+    separator = _SEPARATORS[where.suffix]
+    with new_file(where, overwrite) as stream:
+        stream.write(_lines([("vertex", heading)], separator))
+        for start in range(0, len(values), _BATCH):
+            batch = slice(start, start + _BATCH)
+            names = map(_inert, labels[batch].tolist())
+            stream.write(_lines(zip(names, values[batch].tolist(), strict=True), separator))
+    click.echo(f"Wrote {path}")
+
+
+def _inert(label: int | str) -> int | str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{label}" if isinstance(label, str) and label.startswith(tuple("=+-@\t\r")) else label
+
+
+def _lines(rows: Any, separator: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
