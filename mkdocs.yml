@@ -27,6 +27,8 @@ nav:
       - partitioning.md
       - solvers.md
       - spectral.md
+      - single-cell.md
+      - neighbours.md
       - graphs.md
       - examples.md
       - memory.md

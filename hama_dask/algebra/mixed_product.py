@@ -15,13 +15,13 @@ from dask.task_spec import List, Task
 from ..blocks.graphs import Node, Stages, deferred
 from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
-from ..blocks.sizes import block_count, even_chunks, task_room
+from ..blocks.sizes import block_count, even_chunks, is_long_row, task_room
 from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
 from ..kernels.blocks import cut, fills
 from ..kernels.spmm import add_sparse_product, add_transposed_product
 from ..kernels.transpose import laid_out
 from .parking import apart, fits
-from .rechunk import alignable, row_blocks
+from .rechunk import alignable, regrouped, row_blocks
 from .reductions import add_up
 from .reuse import reusable
 from .transpose import transpose
@@ -32,9 +32,25 @@ def mixed_product(a: Blocks, b: Blocks) -> Blocks:
         return transpose(mixed_product(transpose(b), transpose(a)))
     dtype = np.result_type(a.dtype, b.dtype)
     nbytes = stored_bytes((a.shape[0], b.shape[1]), dtype, None)
+    if is_long_row(b.shape[1], dtype):
+        return _by_columns(reusable(regrouped(a)), reusable(b), dtype)
     if a.flipped is not None and (nbytes < 1 << 16 or _cheap_to_repeat(a.flipped, nbytes)):
         return _scattered(a.flipped, b, dtype)
     return _gathered(a if a.at_hand else apart(row_blocks(a), [b]), b, dtype, nbytes)
+
+
+def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
+    """Where a row of the result is longer than a block, each task makes some of its columns."""
+    count = block_count(stored_bytes((max(s.shape), x.shape[1]), dtype, None))
+    widths = even_chunks(x.shape[1], count)
+    heights = even_chunks(s.shape[0], 1 if fits(s) else block_count(s.nbytes))
+    inner = slice(0, x.shape[0])
+
+    def make(rows: slice, columns: slice) -> Node:
+        panel = deferred(Task(None, _contiguous, x.region(inner, columns), dtype))
+        return _gathering_task(s, [(inner, panel)], dtype, rows, columns)
+
+    return tiled("multiply-columns", (heights, widths), dtype, False, make, [s, x])
 
 
 def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
@@ -86,6 +102,8 @@ def _gather(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     out = np.empty(shape, dtype) if out is None else out
+    if len(panels) == 1 and not out.flags.c_contiguous:  # It is some columns of a whole result.
+        return _gather(s, panels, shape, dtype)
     if len(panels) == 1:
         add_sparse_product(s, panels[0][1](), out, True)
         return out

@@ -12,7 +12,14 @@ from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.filling import array_of
 from ..blocks.graphs import Chunks, Node, Stages, constant, edges, extend, new_name
 from ..blocks.grid import Blocks, Window, derived, overlaps, spans, spread, stored_bytes, tiled
-from ..blocks.sizes import block_count, dense_row_chunks, even_chunks, row_chunks, task_room
+from ..blocks.sizes import (
+    block_count,
+    dense_row_chunks,
+    even_chunks,
+    is_long_row,
+    row_chunks,
+    task_room,
+)
 from ..blocks.sources import from_block
 from ..blocks.tiling import merged, recount
 from ..kernels.blocks import block_arrays, block_from_arrays, cut, join, take
@@ -30,7 +37,7 @@ Selection = slice | np.ndarray
 _PICK = 512
 # The bytes that it takes to sort one wanted entry to its block, and bring it back.
 _PICKING = 64
-_STRIP, _LONG = 1 << 17, 1 << 20
+_STRIP = 1 << 17
 
 
 def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
@@ -135,7 +142,7 @@ def _dense_columns(blocks: Blocks, positions: np.ndarray, rows: slice, columns: 
 
 
 def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
-    if not blocks.sparse and blocks.shape[1] * blocks.dtype.itemsize > max(task_room() / 16, _LONG):
+    if not blocks.sparse and is_long_row(blocks.shape[1], blocks.dtype):
         return _take_long_rows(reusable(blocks), rows)
     blocks, width = blocks if blocks.at_hand else row_blocks(blocks), blocks.shape[1]
     entries = blocks.entries * len(rows) / blocks.shape[0] if blocks.sparse else None

@@ -10,12 +10,13 @@ from dask.task_spec import List, Task
 
 from ..blocks.graphs import Chunks, Node, edges
 from ..blocks.grid import Blocks, derived, overlaps
-from ..blocks.sizes import dense_row_chunks, row_chunks
+from ..blocks.sizes import dense_row_chunks, is_long_row, row_chunks
 from ..blocks.tiling import merged, recount
 from ..kernels.blocks import join
 from .convert import convert
 from .parking import apart
 from .rechunk import alignable, regrouped
+from .transpose import transpose
 
 
 def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
@@ -24,6 +25,8 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
     sparse = any(x.sparse for x in operands)
     operands = [x for x in operands if x.shape[axis]] or operands[:1]
     operands = [merged(regrouped(convert(x, dtype, sparse))) for x in operands]
+    if axis == 1 and not sparse and is_long_row(sum(x.shape[1] for x in operands), dtype):
+        return transpose(concatenate([transpose(x) for x in operands], 0))
     chunks, shares = (_stacked_chunks, _side_by_side_chunks)[axis](operands)
     operands = list(map(alignable, operands, shares))
     pairs = list(zip(operands, shares, strict=True))
@@ -42,7 +45,9 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
 def _stacked_chunks(operands: Sequence[Blocks]) -> tuple[Chunks, list[Chunks]]:
     """The result's chunks, and those that each operand is taken in."""
     same = len({x.chunks[1] for x in operands}) == 1
-    widths = operands[0].chunks[1] if same else operands[0].shape[1:]
+    lead = min(operands, key=lambda x: x.steady)  # A lazy operand is the dearest to cut again.
+    same = same or (not lead.sparse and is_long_row(lead.shape[1], lead.dtype))
+    widths = lead.chunks[1] if same else lead.shape[1:]
     heights = [
         x.chunks[0] if same or x.grid[1] == 1 else row_chunks(x.shape, x.nbytes)[0]
         for x in operands

@@ -30,6 +30,11 @@ def block_count(nbytes: float) -> int:
     return count if count <= threads else -(-count // threads) * threads
 
 
+def is_long_row(width: int, dtype: np.dtype) -> bool:
+    """Whether one dense row is more than a block should hold."""
+    return width * dtype.itemsize > max(task_room() // 16, 1 << 20)
+
+
 def even_chunks(size: int, count: int) -> tuple[int, ...]:
     """``size`` in at most ``count`` chunks, as equal as can be."""
     count = max(1, min(size, count))

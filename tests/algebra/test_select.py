@@ -91,6 +91,9 @@ def test_rows_longer_than_the_budget_allows(anywhere, rng, sparse):
         np.testing.assert_array_equal(A[[2, 0, 2]].toarray(), a[[2, 0, 2]])
         np.testing.assert_array_equal(A[:, order].toarray(), a[:, order])
         np.testing.assert_array_equal((A / v)[:, 9:-9].toarray(), (a / v)[:, 9:-9])
+        stacked = hd.vstack([hd.hstack([A[:, 9:], A[:, :9]]), A])
+        np.testing.assert_array_equal(stacked.toarray(), np.vstack([np.roll(a, -9, 1), a]))
+        np.testing.assert_array_equal((hd.eye(2, 3, 1) @ A).toarray(), a[1:])
         np.testing.assert_allclose(A.var(axis=0), a.var(axis=0))
 
 
