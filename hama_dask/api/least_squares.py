@@ -4,11 +4,13 @@ from functools import partial
 from typing import Any
 
 from ..bsp.checkpoint.keeper import Checkpoint
+from ..matrix import Matrix
 from ..solvers.linear.lsqr import lsqr
 from . import arguments
 from .operands import Callback, linear_operand
 from .result import Result, conclude
 from .right_hand_side import Location, RightHandSide
+from .tall_least_squares import by_factoring, has_few_columns
 
 
 def lstsq(
@@ -25,9 +27,12 @@ def lstsq(
     *,
     storage_options: dict[str, Any] | None = None,
 ) -> Result:
-    """Minimise ‖b - Ax‖² + damp²‖x‖² by LSQR, for a matrix of any shape and rank.
+    """Minimise ‖b - Ax‖² + damp²‖x‖², for a matrix of any shape and rank.
 
-    It stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖.
+    A matrix with few columns is factored by QR in one pass, unless it is partitioned or you ask for
+    steps with ``maxiter``, ``callback`` or ``checkpoint``. Otherwise LSQR runs.
+
+    LSQR stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖.
     With damping, A and r in these tests stand for [A; damp·I] and [b - Ax; -damp·x]. Of many
     minimisers it finds the one nearest to ``x0``, so by default the shortest.
 
@@ -43,6 +48,13 @@ def lstsq(
     damp = arguments.non_negative(damp, "damp")
     rhs = RightHandSide(matrix := linear_operand(A, False), b, "b", x0)
     stopping = rhs.stopping(rtol, atol, maxiter, 1000)
+    steps_asked = any(option is not None for option in (maxiter, callback, checkpoint))
+    if (
+        isinstance(matrix, Matrix)
+        and not steps_asked
+        and has_few_columns(matrix, rhs.count, rhs.dtype)
+    ):
+        return by_factoring(matrix, rhs, damp, stopping, check)
     saved = Checkpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr", storage_options)
     short_vectors = 4 * matrix.shape[1] / max(1, matrix.shape[0])
     operator = rhs.lay_out("least squares", False, 1 + short_vectors, stopping)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import dask.array as da
 import numpy as np
 
 from ..algebra import qr
@@ -10,6 +11,9 @@ from ..kernels.householder import triangle
 from ..kernels.shortest_minimiser import nearest_minimiser
 from ..kernels.statistics import Length
 from ..matrix import Matrix, asmatrix
+from ..solvers.stopping import Reason, Stopping
+from .result import Result, conclude
+from .right_hand_side import RightHandSide
 
 Array = np.ndarray
 # Rough nanoseconds: a factorisation that nobody waits for, and an entry in one step of LSQR.
@@ -34,6 +38,24 @@ def has_few_columns(A: Matrix, count: int, dtype: np.dtype) -> bool:
         return False
     cost = rows * width * (2 + width / 10) + width**3
     return cost < max(_QUICK, count * min(columns, _STEPS) * _STEP * A.blocks.entries)
+
+
+def by_factoring(
+    A: Matrix, rhs: RightHandSide, damp: float, stopping: Stopping, check: bool
+) -> Result:
+    """The ``minimiser`` as the result of a method that took no steps."""
+    b = rhs.vectors["b"]
+    found = minimiser(A, b, damp, rhs.vectors.get("x0"), rhs.dtype)
+    ended = [
+        {"first": k, "end": k + 1, "stages": [], "residual": residual, "b_norm": b_norm}
+        | {"tolerance": max(stopping.rtol * b_norm, stopping.atol)}
+        | {"reason": Reason.CONVERGED if np.isfinite(residual) else Reason.NAN}
+        for k, (residual, b_norm) in enumerate(zip(found.residuals, found.b_norms, strict=True))
+    ]
+    x = da.from_array(found.x if b.ndim == 2 else found.x[:, 0], name=False)
+    reason = Reason.CONVERGED if np.isfinite(found.residuals).all() else Reason.NAN
+    outcome = {"x": x, "ended": ended, "reason": reason, "history": found.residuals}
+    return conclude(outcome, "qr", check)
 
 
 def minimiser(A: Matrix, b: Any, damp: float, x0: Any, dtype: np.dtype) -> Minimiser:

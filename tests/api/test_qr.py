@@ -91,3 +91,19 @@ def test_rank_does_not_depend_on_units(rng):
     x = least(a, 5 * u + v + w + kinds @ [1, 2, 5]).x[:, 0]
     np.testing.assert_allclose(x, [1e-12, 2e-12, 1e12, 1e-27, 1e-9, 2, -1, 0, 3], 1e-9, 1e-13)
     np.testing.assert_allclose(x[:5], [1e-12, 2e-12, 1e12, 1e-27, 1e-9], 1e-9)
+
+
+def test_lstsq_factors_unless_steps_are_asked_for(anywhere, rng):
+    a, b = rng.standard_normal((300, 4)), rng.standard_normal((300, 2))
+    expected, squares, *_ = np.linalg.lstsq(a, b)
+    result = hd.lstsq(in_form(a, True, "lazy", 70), hd.asmatrix(b, 90))
+    np.testing.assert_allclose(result.x, expected)
+    assert (result.method, result.iterations, result.converged) == ("qr", 0, True)
+    assert result.relative_residual == pytest.approx(squares.sum() ** 0.5 / np.linalg.norm(b))
+    assert hd.lstsq(a, b[:, :1]).x.shape == (4, 1)
+    assert hd.lstsq(a, b[:, 0], maxiter=50).method == "lsqr"
+    for scale in 1e-200, 1e200:
+        np.testing.assert_allclose(hd.lstsq(a * scale, b).x * scale, expected)
+    assert not hd.lstsq(0 * a, b).x.compute().any()
+    with pytest.raises(hd.ConvergenceError, match="NaN"):
+        hd.lstsq(a, b * np.nan)

@@ -4,8 +4,14 @@ import scipy.io
 import scipy.linalg
 
 import hama_dask as hd
+from hama_dask.api import least_squares
 from tests.solvers.problems import LAYOUTS, interrupt, shared_matrix
 from tests.support import random_sparse, random_values, shared
+
+
+@pytest.fixture(autouse=True)
+def _never_factor(monkeypatch):
+    monkeypatch.setattr(least_squares, "has_few_columns", lambda *_: False)
 
 
 def damped(A, b, damp):

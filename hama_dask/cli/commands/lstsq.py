@@ -31,7 +31,10 @@ def lstsq(
     def solution() -> Any:
         start, A = time.perf_counter(), operands.read_matrix(matrix)
         b = operands.read_vectors(rhs, A.shape[0], A.shape)
-        result = hd.lstsq(operands.partitioned(matrix, A, parts, scheme), b, **settings)
+        # A partitioned matrix is never factored, so lay it out only if asked.
+        asked = parts is not None or scheme != "auto"
+        operand = operands.partitioned(matrix, A, parts, scheme) if asked else A
+        result = hd.lstsq(operand, b, **settings)
         results.report(result, time.perf_counter() - start)
         return results.Labelled(result.x, A, "column_labels")
 
