@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 import hama_dask as hd
 from hama_dask.bsp.peer import Peer
 from hama_dask.graph import traversal
-from hama_dask.solvers import paths
+from hama_dask.graph.programs import paths
 from tests.solvers.problems import LAYOUTS, interrupt
 from tests.support import random_sparse
 
