@@ -12,8 +12,8 @@ from ..blocks.graphs import Chunks, Node, dependencies, extend, new_name
 from ..blocks.grid import MOST_FUSED, Blocks, assemble
 from ..blocks.sizes import even_chunks
 from ..blocks.sources import holds_data
-from ..shuffle.park import park
-from ..shuffle.route import route
+from ..shuffle.route import is_barrier, route
+from ..shuffle.spill import spilled, spills
 from ..shuffle.tiles import fill_tile, tile_sources
 from .transpose import transpose
 
@@ -36,7 +36,7 @@ def parked(blocks: Blocks) -> Blocks:
     if not blocks.sparse and max(height, width) > _SKINNY * side and min(blocks.shape) > 2 * side:
         # A narrow range of long blocks would cost the reading of them all.
         blocks = retiled(blocks, tuple(even_chunks(n, -(-n // side)) for n in blocks.shape))
-    return park(blocks)
+    return spilled(blocks)
 
 
 def retiled(blocks: Blocks, chunks: Chunks) -> Blocks:
@@ -66,7 +66,8 @@ def apart(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None
         return transpose(apart(blocks.flipped, pending, chunks and chunks[::-1]))
     tasks = {at: blocks.graph[blocks.key(*at)] for at in blocks.positions()}
     needs = {dependencies(task) for task in tasks.values()}
-    merges = all(key[0].startswith("exchange") for key in next(iter(needs)) or [("",)])
+    first = next(iter(needs))
+    merges = bool(first) and all(is_barrier(blocks.graph[key]) for key in first)
     if len(needs) == 1 and (merges or chunks == blocks.chunks):
         # Its consumers can make its blocks themselves, but should not pass that on to theirs.
         window = partial(assemble, blocks.edges, partial(_task_at, tasks))
@@ -84,7 +85,7 @@ def _task_at(tasks: dict[tuple[int, ...], Node], i: int, j: int) -> Node:
 def _comes_at_once(blocks: Blocks) -> bool:
     """Whether the matrix's graph has a task that many blocks may wait for."""
     return any(
-        name.startswith("park")
-        or (len(layer) == 1 and isinstance(layer, MaterializedLayer) and not holds_data(layer))
-        for name, layer in blocks.graph.layers.items()
+        spills(layer) or (len(layer) == 1 and not holds_data(layer))
+        for layer in blocks.graph.layers.values()
+        if isinstance(layer, MaterializedLayer)
     )

@@ -15,7 +15,7 @@ from ..blocks.tiling import coalesced, subdivided
 from ..kernels import householder
 from ..kernels.blas import single_threaded_blas
 from ..kernels.csr import Block
-from ..shuffle.park import park
+from ..shuffle.spill import spilled
 from .parking import apart, fits
 from .rechunk import alignable, regrouped
 
@@ -59,8 +59,8 @@ def factors(blocks: Blocks, dtype: np.dtype) -> tuple[Blocks, Blocks]:
     own, triangles = stacked("block-q", 0, heights, max(ranks)), stacked("r", 1, ranks, width)
     if last:
         return own, triangles
-    upper, r = factors(triangles if fits(triangles) else park(triangles), dtype)
-    own, upper = (x if fits(x) else park(x) for x in (own, upper))
+    upper, r = factors(triangles if fits(triangles) else spilled(triangles), dtype)
+    own, upper = (x if fits(x) else spilled(x) for x in (own, upper))
     shares = iter(spans(ranks))
 
     def combined(rows: slice, _: slice) -> Node:

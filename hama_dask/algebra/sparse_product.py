@@ -19,7 +19,7 @@ from ..blocks.sizes import task_room
 from ..kernels.blocks import empty_block
 from ..kernels.spgemm import prune
 from ..kernels.transpose import transposed
-from ..shuffle.park import park
+from ..shuffle.spill import spilled
 from .gather import NEGLIGIBLE
 from .parking import apart, fits, parked
 from .rechunk import alignable, row_blocks
@@ -74,7 +74,7 @@ def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
     if (on_workers or not b.in_memory) and _thinly_needed(spec, plan):
         spec = replace(spec, b=b)
         return _blocks(spec, plan, stages, _joined(spec, plan, stages))
-    spec = replace(spec, b=park(b) if on_workers else b)
+    spec = replace(spec, b=spilled(b) if on_workers else b)
     return _blocks(spec, plan, stages, _streamed(spec.b, Step.with_row_panels))
 
 

@@ -59,7 +59,8 @@ def _bind(task: Task, keys: tuple[Key, ...], *values: Any) -> Callable[[], Any]:
 class Stages(dict[str, Any]):
     """The layers of an operation that come before its result, each named for what it does."""
 
-    def __init__(self) -> None:
+    def __init__(self, layers: Mapping[str, Layer] | None = None) -> None:
+        super().__init__(layers or {})
         self.names: dict[str, str] = {}
 
     def add(self, label: str, node: Node) -> TaskRef:

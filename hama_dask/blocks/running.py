@@ -1,5 +1,6 @@
 """Running tasks now, for the steps that must see data."""
 
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ import dask.threaded
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
+from dask.task_spec import List
 from dask.utils import ensure_dict
 
 from . import progress
@@ -46,13 +48,26 @@ def needed(graph: HighLevelGraph, keys: Iterable[Key]) -> dict[Key, Node]:
 
 
 def run(
-    label: str, nodes: Sequence[Node], inputs: Sequence[Blocks], stages: Stages | None = None
+    label: str,
+    nodes: Sequence[Node],
+    inputs: Sequence[Blocks | HighLevelGraph],
+    stages: Stages | None = None,
 ) -> list[Any]:
     """The values of nodes over ``inputs``, and over any earlier ``stages``."""
+    gathered = bool(stages) and len(nodes) > 1
     stages = Stages() if stages is None else stages
-    keys = [stages.add(label, node).key for node in nodes]
-    graph = needed(extend([blocks.graph for blocks in inputs], stages), keys)
-    return list(evaluate(graph, keys))
+    refs = [stages.add(label, node) for node in nodes]
+    if gathered:  # With many leaves behind one barrier, Dask's ordering takes quadratic memory.
+        refs = [stages.add("finish", List(*refs))]
+    keys = [ref.key for ref in refs]
+    graph = extend([x.graph if isinstance(x, Blocks) else x for x in inputs], stages)
+    try:
+        values = evaluate(needed(graph, keys), keys)
+    except BaseException as error:
+        # The scheduler's frames hold every result so far, scratch files among them.
+        traceback.clear_frames(error.__traceback__)
+        raise
+    return list(values[0] if gathered else values)
 
 
 def on_workers(blocks: Blocks) -> Blocks:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..kernels.formats.piece import Piece
 from ..operators.local_matrix import LocalMatrix
-from ..shuffle.depot import Ticket
+from ..shuffle.worker_store import Ticket
 from .streamed import Streamed, local_file
 
 

@@ -18,8 +18,8 @@ from dask.system import CPU_COUNT
 from ..dask_compat import task_worker
 from ..kernels.formats.piece import Piece, Triples
 from ..operators.links import check_stop
-from ..shuffle.depot import Ticket
 from ..shuffle.scratch import Record, Scratch
+from ..shuffle.worker_store import Ticket
 
 Array = np.ndarray
 # Each thread reads ahead for itself, so at most one piece a thread is waiting.

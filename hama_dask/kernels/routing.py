@@ -10,8 +10,9 @@ from .jit import kernel
 from .views import frozen
 
 Array = np.ndarray
-#: What a block gives a part. Sparse: the global numbers of some rows, then their CSR ``indptr``,
-#: global columns and values. Dense: global rows, global columns, and the values where they cross.
+#: What one task sends another in a shuffle. From a sparse block to a part: the global numbers of
+#: some rows, then their CSR ``indptr``, global columns and values. From a dense one: global rows,
+#: global columns, and the values where they cross.
 Parcel = tuple[Array, ...]
 _Rows = tuple[Array, Array, Array, Array]
 _ROWS_AT_ONCE = 64
@@ -120,13 +121,6 @@ def split_by_owned(
     )
 
 
-def count_columns(block: sp.csr_array) -> Array:
-    """The entries in each column. ``np.bincount`` would first copy them all, holding the GIL."""
-    counts = np.zeros(block.shape[1], np.int64)
-    _count_columns(block.indices, counts)
-    return counts
-
-
 def localise(
     parcels: Sequence[Parcel],
     slots: Sequence[Array],
@@ -190,12 +184,6 @@ def _deal(
             columns[at] = indices[k]
             if len(data):
                 data[at] = values[k]
-
-
-@kernel
-def _count_columns(columns: Array, counts: Array) -> None:
-    for j in columns:
-        counts[np.uint64(j)] += 1
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.csr import Block
-from ..kernels.routing import count_columns
+from ..kernels.transpose import count_columns
 from .layout import Layout, cartesian, contiguous, cyclic
 
 Array = np.ndarray
@@ -13,7 +13,9 @@ Array = np.ndarray
 def column_counts(block: Block) -> Array:
     if not sp.issparse(block):
         return np.full(block.shape[1], block.shape[0])
-    return count_columns(block)
+    counts = np.zeros(block.shape[1], np.int64)
+    count_columns(block, counts)
+    return counts
 
 
 def row_blocks(rows: Array, parts: int) -> Layout:

@@ -66,7 +66,7 @@ def _relayed(
     """A first exchange, to groups of blocks, and the sources that deal each group to its blocks."""
     cuts, count = edges(chunks[0]), len(chunks[0])
     step = max(2, min(isqrt(count), count // (2 * thread_count())))
-    stages, post = exchange(
+    stages, mailbox = exchange(
         f"{label}-to-groups", [Task(None, _coarser, task, step) for task in sources], nbytes, audit
     )
     batch = nbytes // count
@@ -74,7 +74,7 @@ def _relayed(
         Task(None, _relay, first, constant(cuts[first : first + step + 1]), chunks[1][0], batch)
         for first in range(0, count, step)
     ]
-    return stages, [taking(relay, post, group) for group, relay in enumerate(relays)]
+    return stages, [taking(relay, mailbox, group) for group, relay in enumerate(relays)]
 
 
 def _coarser(output: Any, step: int) -> Iterator[Mapping[int, Any]]:

@@ -6,7 +6,6 @@ at most once and moved at most once.
 """
 
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,13 +16,13 @@ from dask.utils import key_split
 
 from ..blocks import progress
 from ..blocks.budget import holding_room
-from ..blocks.graphs import Key, Layer, extend, keyed, new_name
+from ..blocks.graphs import Key, Layer, Stages, extend, keyed, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
-from ..blocks.running import evaluate, needed
-from .post import NOTE as NOTE
-from .post import Parcel as Parcel
-from .post import Post, Receipt, abandoned_on_error, send
+from ..blocks.running import needed, run
+from .mailbox import NOTE as NOTE
+from .mailbox import Mailbox, Receipt, abandoned_on_error, send
+from .mailbox import Parcel as Parcel
 
 Merge = Callable[[Iterable[Parcel]], Any]
 Audit = Callable[[list[Any]], Any]
@@ -51,25 +50,25 @@ def route(
     if reach is not None:
         sources = [task for task, some in zip(sources, reach, strict=True) if len(list(some))]
     name = next(iter(targets))[0]
-    stages, post = exchange(key_split(name), sources, nbytes, audit)
+    stages, mailbox = exchange(key_split(name), sources, nbytes, audit)
     merges = {
-        key: keyed(key, taking(merge, post, number))
+        key: keyed(key, taking(merge, mailbox, number))
         for number, (key, merge) in enumerate(targets.items())
     }
     return {**stages, name: merges}
 
 
-def taking(merge: Merge | Task | TaskRef, post: Key, number: int) -> Task:
-    """The task of one target of the exchange whose key is ``post``."""
+def taking(merge: Merge | Task | TaskRef, mailbox: Key, number: int) -> Task:
+    """The task of one target of the exchange whose key is ``mailbox``."""
     call = merge if isinstance(merge, Task) else Task(None, _call, merge)
-    parcels = Task(None, _parcels, TaskRef(post), number)
+    parcels = Task(None, _parcels, TaskRef(mailbox), number)
     return Task(None, call.func, parcels, *call.args, **call.kwargs)
 
 
 def exchange(
     label: str, sources: Sequence[Task], nbytes: float | None = None, audit: Audit | None = None
 ) -> tuple[dict[str, Layer], Key]:
-    """The stages that run the sources, and the key of ``(post, what the audit gave)``."""
+    """The stages that run the sources, and the key of ``(mailbox, what the audit gave)``."""
     name, wait = new_name(f"{label}-send"), new_name(f"exchange-for-{label}")
     room = sys.maxsize if nbytes == 0 else holding_room(nbytes)
     sends = {
@@ -87,22 +86,9 @@ def bytes_to_hold(blocks: Blocks) -> float | None:
     return None if blocks.sparse and blocks.nnz is None else blocks.nbytes
 
 
-def execute(
-    label: str, graph: HighLevelGraph, stages: dict[str, Layer], tasks: Sequence[Task]
-) -> list[Any]:
-    """Run ``stages`` on top of ``graph`` and then ``tasks``, now. Gives the values of ``tasks``."""
-    name = new_name(label)
-    layer = {(name, k): keyed((name, k), task) for k, task in enumerate(tasks)}
-    # With many leaves behind one barrier, Dask's ordering takes memory for sources times leaves.
-    last = new_name("finish"), 0
-    finish = {last: Task(last, list, List(*map(TaskRef, layer)))}
-    graph = extend([graph], {**stages, name: layer, last[0]: finish})
-    try:
-        return evaluate(needed(graph, [last]), [last])[0]
-    except BaseException as error:
-        # The scheduler's frames hold every result so far, scratch files among them.
-        traceback.clear_frames(error.__traceback__)
-        raise
+def is_barrier(node: Any) -> bool:
+    """Whether this is the task that waits for all the sources of an exchange."""
+    return getattr(node, "func", None) is _close
 
 
 def deliver(
@@ -113,9 +99,9 @@ def deliver(
     nbytes: float,
 ) -> None:
     """Run an exchange now, for what its tasks do."""
-    stages, post = exchange(label, sources, nbytes)
-    tasks = [taking(target, post, number) for number, target in enumerate(targets)]
-    execute(label, graph, stages, tasks)
+    stages, mailbox = exchange(label, sources, nbytes)
+    tasks = [taking(target, mailbox, number) for number, target in enumerate(targets)]
+    run(label, tasks, [graph], Stages(stages))
 
 
 @contextmanager
@@ -129,7 +115,7 @@ def collect(
     stages, key = exchange("write", sources, nbytes, list)
     client = current_client()
     if client is None:
-        held = execute("collect", graph, stages, [Task(None, tuple, TaskRef(key))])
+        held = run("collect", [Task(None, tuple, TaskRef(key))], [graph], Stages(stages))
         try:
             yield (lambda target: _listed(held[0], target)), verdict(held[0])
         finally:
@@ -148,20 +134,20 @@ def _call(parcels: Iterable[Parcel], merge: Merge) -> Any:
     return merge(parcels)
 
 
-def _close(name: str, audit: Audit | None, receipts: list[Receipt]) -> tuple[Post, Any]:
+def _close(name: str, audit: Audit | None, receipts: list[Receipt]) -> tuple[Mailbox, Any]:
     with abandoned_on_error(name):
         found = audit([note for receipt in receipts for note in receipt.notes]) if audit else None
-    return Post(receipts), found
+    return Mailbox(receipts), found
 
 
-def _parcels(closed: tuple[Post, Any], target: int) -> Iterator[Parcel]:
+def _parcels(closed: tuple[Mailbox, Any], target: int) -> Iterator[Parcel]:
     return closed[0].parcels(target)
 
 
-def _listed(closed: tuple[Post, Any], target: int) -> list[Parcel]:
+def _listed(closed: tuple[Mailbox, Any], target: int) -> list[Parcel]:
     return list(closed[0].parcels(target))
 
 
-def verdict(closed: tuple[Post, Any]) -> Any:
+def verdict(closed: tuple[Mailbox, Any]) -> Any:
     """What an exchange's audit gave."""
     return closed[1]

@@ -43,7 +43,7 @@ class Scratch:
 
     The file has no name, so the system frees it when this object is released or the process
     ends, even by a kill. Threads may share it. Pickling copies all of it through memory; to
-    leave a large one where it is, pass a ticket from :func:`.depot.keep`.
+    leave a large one where it is, pass a ticket from :func:`.worker_store.keep`.
     """
 
     def __init__(self) -> None:

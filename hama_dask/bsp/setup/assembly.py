@@ -18,8 +18,8 @@ from ...kernels.routing import Parcel, diagonal_of, localise, places_among, spli
 from ...operators.local_matrix import QUADRANTS, Quadrant
 from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo
-from ...shuffle.depot import keep
 from ...shuffle.scratch import Scratch
+from ...shuffle.worker_store import keep
 from ..part import Part
 from ..streamed import Streamed
 

@@ -20,7 +20,7 @@ from ...partitioning.census import Census
 from ...partitioning.layout import cuts_at
 from ...partitioning.pattern import Pattern
 from ...partitioning.stretches import even_cuts
-from ...shuffle.park import park
+from ...shuffle.spill import spilled
 from ..flow import Flow
 from ..placement import assign, worker_threads
 
@@ -59,8 +59,8 @@ class Source:
     def _open(self, blocks: Blocks, may_stay: bool) -> list[TaskRef]:
         """Gives the tasks to hold, so that blocks are made only once."""
         fits = 4 * blocks.nbytes < self.budget
-        parking = not fits and not blocks.steady and not holding_room(blocks.nbytes)
-        self.blocks = blocks = park(blocks) if parking else blocks
+        spilling = not fits and not blocks.steady and not holding_room(blocks.nbytes)
+        self.blocks = blocks = spilled(blocks) if spilling else blocks
         # Encoding a matrix here takes less time than sending it, and makes it smaller to send.
         here = may_stay and blocks.whole is not None and self._has_room(blocks.nbytes)
         self.flow, self.tops = Flow(blocks.graph, local=here), blocks.edges[0][:-1]
@@ -73,7 +73,7 @@ class Source:
                 for rows in spans(blocks.chunks[0])
             )
             self.refs = self.flow.stage("send-block", cuts, homes)
-        if parking:
+        if spilling:
             return [
                 ref
                 for name in blocks.graph.dependencies[blocks.name]

@@ -16,12 +16,13 @@ import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
 from ...algebra.rechunk import row_blocks
-from ...blocks.graphs import edges
+from ...blocks.graphs import Stages, edges
 from ...blocks.grid import Blocks
+from ...blocks.running import run
 from ...blocks.sizes import task_room
 from ...kernels.csr import index_dtype
-from ...shuffle.post import Post
-from ...shuffle.route import NOTE, bytes_to_hold, exchange, execute, verdict
+from ...shuffle.mailbox import Mailbox
+from ...shuffle.route import NOTE, bytes_to_hold, exchange, verdict
 from ..arrays import CSR_ARRAYS
 from ..file import Location
 from .chunked import Chunked
@@ -59,7 +60,7 @@ def write_sparse(blocks: Blocks, where: Location, zarr_format: int) -> tuple[lis
     anchors = [[blocks.ref(k, 0)] if blocks.in_memory else [] for k in numbers]
     tasks = [Task(None, _write, TaskRef(closed), k, *anchors[k]) for k in numbers]
     tasks.append(Task(None, verdict, TaskRef(closed)))
-    layout = execute("write-chunks", blocks.graph, stages, tasks)[-1]
+    layout = run("write-chunks", tasks, [blocks], Stages(stages))[-1]
     for array in layout.arrays:
         array.describe({})
     return layout.marks
@@ -118,7 +119,7 @@ def _chunk_length(size: int, longest: int) -> int:
     return max(1, min(1 << length.bit_length() - 1, longest, size))
 
 
-def _write(closed: tuple[Post, _Layout], number: int, *anchor: Any) -> None:
+def _write(closed: tuple[Mailbox, _Layout], number: int, *anchor: Any) -> None:
     post, layout = closed
     for which, array in enumerate(layout.arrays):
         [length], (start, stop) = array.chunks, layout.starts[which][number : number + 2].tolist()
@@ -139,7 +140,7 @@ def _write(closed: tuple[Post, _Layout], number: int, *anchor: Any) -> None:
 
 
 def _run(
-    post: Post, layout: _Layout, which: int, number: int, start: int, stop: int
+    post: Mailbox, layout: _Layout, which: int, number: int, start: int, stop: int
 ) -> Iterator[np.ndarray]:
     """A range of one array that starts in block ``number``, a slice at a time."""
     at = int(layout.starts[which][number])

@@ -2,7 +2,7 @@
 
 Dask moves and spills a value whole, through memory, which will not do for scratch files or for
 data of which each task wants a sliver. A kept object lives as long as the result of the task that
-kept it: the depot asks the scheduler about that. If the worker is lost, that task runs again.
+kept it: the store asks the scheduler about that. If the worker is lost, that task runs again.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ from ..dask_compat import (
     task_worker,
 )
 
-_NAME = "hama_depot"
+_NAME = "hama_dask_store"
 _SWEEP_SECONDS = 0.1
 
 
@@ -82,13 +82,13 @@ class _Lost(Exception):
     """A kept object is gone."""
 
 
-class _Depot:
+class _Store:
     """A worker's kept objects. It is changed only on the worker's event loop."""
 
     def __init__(self, worker: Any) -> None:
         self.worker = worker
         self.items: dict[str, tuple[Any, Any]] = {}  # token: (object, key that keeps it alive)
-        self.janitor: asyncio.Task[None] | None = None
+        self.sweeper: asyncio.Task[None] | None = None
         add_handler(worker, _NAME, self.serve, owner=self)
 
     async def serve(self, request: bytes) -> Any:
@@ -123,8 +123,8 @@ class _Reply:
 
 
 def _items(worker: Any) -> dict[str, tuple[Any, Any]]:
-    depot = extension(worker, _NAME)
-    return {} if depot is None else depot.items
+    store = extension(worker, _NAME)
+    return {} if store is None else store.items
 
 
 def _find(worker: Any, token: str) -> Any:
@@ -134,11 +134,11 @@ def _find(worker: Any, token: str) -> Any:
 
 
 async def _keep(worker: Any, obj: Any, key: Any) -> Ticket:
-    depot = extension(worker, _NAME) or _Depot(worker)
+    store = extension(worker, _NAME) or _Store(worker)
     token = uuid.uuid4().hex
-    depot.items[token] = obj, key
-    if depot.janitor is None or depot.janitor.done():
-        depot.janitor = asyncio.create_task(depot.tidy())
+    store.items[token] = obj, key
+    if store.sweeper is None or store.sweeper.done():
+        store.sweeper = asyncio.create_task(store.tidy())
     return Ticket(worker.contact_address, token, key)
 
 

@@ -6,21 +6,21 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.budget import holding_room
-from ..blocks.graphs import Node, extend, keyed, new_name
+from ..blocks.graphs import Layer, Node, extend, keyed, new_name
 from ..blocks.grid import Blocks, overlaps, spans
 from ..blocks.sizes import even_chunks
 from ..kernels.blocks import cut, empty_block, join
 from ..kernels.csr import Block, block_nbytes, wrap
-from . import depot
-from .post import Batch
+from . import worker_store
+from .mailbox import Batch
 
 # A range costs the reading of whole strips of about this many bytes.
 _STRIP = 1 << 20
 
 
-def park(blocks: Blocks) -> Blocks:
+def spilled(blocks: Blocks) -> Blocks:
     """The same matrix with a window. Its blocks wait in scratch, unless they all fit in memory."""
-    held, name, room = new_name("park"), new_name("parked"), holding_room(blocks.nbytes)
+    held, name, room = new_name("spill"), new_name("read-spilled"), holding_room(blocks.nbytes)
     holds = {
         (held, i, j): Task((held, i, j), _hold, held, room, blocks.ref(i, j))
         for i, j in blocks.positions()
@@ -36,7 +36,12 @@ def park(blocks: Blocks) -> Blocks:
     return Blocks(graph, name, *known, window=window)
 
 
-class _Parked:
+def spills(layer: Layer) -> bool:
+    """Whether this is the layer that sets a matrix's blocks aside."""
+    return getattr(next(iter(layer.values()), None), "func", None) is _hold
+
+
+class _Spilled:
     def __init__(self, name: str, room: int, block: Block) -> None:
         height, self.width = block.shape
         heights = even_chunks(height, block_nbytes(block) // _STRIP)
@@ -62,8 +67,8 @@ class _Parked:
         return wrap(data, indices, indptr, (len(indptr) - 1, self.width))
 
 
-def _hold(name: str, room: int, block: Block) -> depot.Ticket:
-    return depot.keep(_Parked(name, room, block))
+def _hold(name: str, room: int, block: Block) -> worker_store.Ticket:
+    return worker_store.keep(_Spilled(name, room, block))
 
 
 def _window(
@@ -85,5 +90,5 @@ def _window(
     return Task(None, join, List(*grid))
 
 
-def _fetch(ticket: depot.Ticket, rows: slice, columns: slice) -> Block:
-    return ticket.apply(_Parked.read, rows, columns)
+def _fetch(ticket: worker_store.Ticket, rows: slice, columns: slice) -> Block:
+    return ticket.apply(_Spilled.read, rows, columns)

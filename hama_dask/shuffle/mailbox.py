@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..dask_compat import task_worker
-from . import depot
+from ..kernels.routing import Parcel as Parcel
+from . import worker_store
 from .scratch import Scratch
 
-#: What one source sends to one target.
-Parcel = tuple[np.ndarray, ...]
 #: A source's number, and the number of one of its batches.
 Order = tuple[int, int]
 
@@ -77,7 +76,7 @@ def _hold(nbytes: int, room: int) -> bool:
 class Receipt:
     """What is left of a source once its parcels are put away."""
 
-    ticket: depot.Ticket
+    ticket: worker_store.Ticket
     notes: list[Any]
 
 
@@ -94,13 +93,13 @@ def send(name: str, source: int, room: int, output: Any) -> Receipt:
             if parcels:
                 batches.append(Batch((source, len(batches)), parcels, name, room))
             del given, parcels  # before the next batch is made
-    return Receipt(depot.keep(batches), notes)
+    return Receipt(worker_store.keep(batches), notes)
 
 
 @lru_cache(16)
 def _make_room_for(exchange: str) -> None:
     """Once is enough, and each time asks the scheduler about all that is kept."""
-    depot.sweep()
+    worker_store.sweep()
 
 
 @contextmanager
@@ -117,11 +116,11 @@ def abandoned_on_error(name: str) -> Iterator[None]:
         raise
 
 
-class Post:
+class Mailbox:
     """Everything that the sources of an exchange sent. Use it inside tasks."""
 
     def __init__(self, receipts: Sequence[Receipt]) -> None:
-        self.bags = depot.combine([receipt.ticket for receipt in receipts], _Bag)
+        self.bags = worker_store.combine([receipt.ticket for receipt in receipts], _Bag)
 
     def parcels(self, target: int) -> Iterator[Parcel]:
         """A target's parcels in source order, fetched a few at a time."""
@@ -139,7 +138,7 @@ class _Bag:
         self.lasts = np.array([batch.last for batch in self.batches], np.int64)
 
 
-def _stream(bag: depot.Ticket, target: int, limit: int) -> Iterator[tuple[Order, Parcel]]:
+def _stream(bag: worker_store.Ticket, target: int, limit: int) -> Iterator[tuple[Order, Parcel]]:
     start: Order | None = (0, 0)
     while start is not None:
         page, start = bag.apply(_page, target, start, limit)
