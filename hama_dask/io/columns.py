@@ -36,7 +36,9 @@ _WEIGHT = _pattern(
     "weights? wt? values? vals? data cost length dist(ance)? capacity rating count n score amount "
     "freq(uency)? similarity strength flow"
 )
-_NO_WEIGHT = _pattern(".*(time|date).* ts year type label id key index")
+_NO_WEIGHT = _pattern(
+    r"(.*[_\s])?(unix|date)?(time|date)(stamp)?([_\s].*)? ts year type label id key index"
+)
 _TRIPLES = (
     _pattern("rows? i r row_index row_id source src from"),
     _pattern("col(umn)?s? j c col_index col_id target dst to"),

@@ -39,7 +39,7 @@ Finder = tuple[Names | None, Callable[[np.ndarray], np.ndarray]]
 #: The labels, how to find them, the sources of a sample of entries, and how many there are.
 Vertices = tuple[np.ndarray, Finder, np.ndarray, int]
 
-_DIGITS = re.compile(r"[-+]?\d+(\.0*)?")
+_DIGITS = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
 _BUILDERS = {"first": firsts, "sum": summed, "min": least}
 # What a label costs with the tables that find it: an integer, and a short name.
 _LABEL_BYTES = {False: 40, True: 200}

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import hama_dask as hd
 from tests.io.checks import assert_same, small_blocks
@@ -59,11 +60,73 @@ def test_labels(tmp_path):
         ("1,5;2\n1.000;4\n", "line 2.*'1.000'"),
         ('1,"2\n', "line 1.*quotes"),
         ("0,1\n0.5,2.0\n", "line 1.*header=False"),
+        ("0,1,2\n5,0,3\n", "line 1.*header=True"),
+        ("2019,2020\n5,7\n", "line 1.*header=True"),
+        ("gene,2019\na,7\n", "line 1.*header=True"),
+        ("id,a\n17,1.5\n4,2.5\n", "line 2.*index_col=0"),
+        ('"b"\n1,5\n2,25\n', "line 1.*decimal=','"),
+        (",a\nx,1\n#y,2\n", "line 3.*comment=''"),
+        (" a b\nx  1.5\n", "line 1.*sep=' '"),
+        ("1;2\n" * 99 + "1,5;2\n", "line 100.*decimal=','"),
+        ("a,b\n" + "5,2\n" * 99 + "x,2\n", "line 101.*index_col=0"),
+        ("gene,a\nx,absent\ny,2\n", "line 2.*'absent'"),
+        ("row,col,value\n0,1,2.5\n", "key='row,col,value'"),
+        ("1 3:0.5 7:1\n-1 2:1\n", "libsvm"),
     ],
 )
 def test_faults_and_doubts_are_named(tmp_path, text, message):
     with pytest.raises(hd.FormatError, match=f"a.csv.*{message}"):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "columns"),
+    [
+        (",a,b\nx,,\n,,\ny,1.5,\n", ["x", "y"], ["a", "b"]),
+        ('"a" "b"\n"1" NA NA\n"2" 1.5 NA\n', ["1", "2"], ["a", "b"]),
+        ('"";"1";"2"\n"1";NA;NA\n"2";1,5;NA\n', ["1", "2"], ["1", "2"]),
+        (
+            "day,a,b\n2020-01-01,NA,\n2020-01-02,1.5,#N/A\n",
+            ["2020-01-01", "2020-01-02"],
+            ["a", "b"],
+        ),
+        ("a,b,kind\nNA,NA,x\n1.5,NA,y\n", ["x", "y"], ["a", "b"]),
+    ],
+)
+def test_missing_values_keep_their_rows(tmp_path, text, rows, columns):
+    A = read(tmp_path, text)
+    assert_same(A, np.array([[np.nan, np.nan], [1.5, np.nan]]))
+    assert (A.row_labels.tolist(), A.column_labels.tolist()) == (rows, columns)
+
+
+def test_rows_like_comments_are_noticed_in_any_span(tmp_path):
+    text = ",a\n" + "x,1\n" * 60 + "#tag,2\n" * 40000
+    with small_blocks():
+        with pytest.raises(hd.FormatError, match="#tag,2. may be data"):
+            read(tmp_path, text).compute()
+        assert read(tmp_path, text, comment="").shape == (40060, 1)
+        assert read(tmp_path, text, comment="#").shape == (60, 1)
+
+
+def test_triples(anywhere, rng, tmp_path):
+    (rows, columns), values = rng.integers(0, 300, (2, 9000)), rng.integers(1, 9, 9000) / 4
+    lines = (f"{v},x,{j},{i}\n" for i, j, v in zip(rows, columns, values, strict=True))
+    with small_blocks():
+        A = read(
+            tmp_path, "n,note,item,user\n" + "".join(lines), key="user,item,n", shape=(400, 300)
+        )
+        assert_same(A, sp.coo_array((values, (rows, columns)), (400, 300)))
+    assert read(tmp_path, "0 1\n2 0\n", key="0,1").compute().nnz == 2
+    with pytest.raises(hd.FormatError, match=r"line 3.*row '-1'"):
+        read(tmp_path, "row,col,value\n0,0,1\n-1,0,1\n", shape=(2, 2))
+
+
+@pytest.mark.parametrize(
+    "options", [{"sep": ", "}, {"decimal": "d"}, {"header": 0}, {"index_col": "c"}, {"comment": 1}]
+)
+def test_bad_options(tmp_path, options):
+    with pytest.raises(hd.InputError, match=f"{next(iter(options))} must be"):
+        read(tmp_path, "a,b\n5,2\n", **options)
 
 
 def test_the_header_option_settles_a_doubt(tmp_path):

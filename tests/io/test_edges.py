@@ -101,6 +101,23 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         ('a,b\n"c,d\n', "line 2.*quotes"),
         ("1,2\n,4\n", "line 2.*no name"),
         ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "hd.read"),
+        ("tx_id,sender,receiver,amount\n7,1,20,0.5\n8,20,3,0\n", WEIGHTED),
+        ("start,end,source,target\n7,8,1,20\n8,9,20,3\n", PLAIN),
+        ("source,target,key\n1,20,0\n20,3,0\n", PLAIN),
+        ('"from" "to"\n"1" 1 20\n"2" 20 3\n', PLAIN),
+        ("# Nodes: 3\n# FromNodeId\tToNodeId\n1\t20\n#4\t5\n20\t3\n", PLAIN),
+        ("# a list\n%C3%89\tb\nb\t%C3%89\n", {("%C3%89", "b"): 1, ("b", "%C3%89"): 1}),
+        ("1,2\n" * 99 + "02,1\n", {("1", "2"): 1, ("02", "1"): 1}),
+        ("source,target\n#ai,#ml\n", "line 2.*comment=''"),
+        ("a,b\n" * 99 + "#ai,a\n", "line 100.*comment=''"),
+        ("tx,a,b\n7,1,20\n", "source='a', target='b'"),
+        ("source,target,batch\n1,20,7\n", "weight='batch' or weight=False"),
+        ("ann likes bob\nbob knows ann\n", "source="),
+        ("1 2 x\n" * 99 + "3 4 0.5\n", "line 100.*weight=2"),
+        ("0,7,9\n1,4,7\n2,9,4\n3,9,9\n", "source=1, target=2"),
+        ("0,1,1\n1,0,0\n1,0,0\n", "adjacency matrix"),
+        ("c road\np sp 3 2\na 1 2 5\n", "DIMACS"),
+        ("3 2\n2\n1 3\n2\n", "METIS"),
         ("% bip unweighted\n1 1\n", "bipartite"),
     ],
 )
@@ -125,3 +142,12 @@ def test_the_caller_says_whether_there_is_a_header(tmp_path):
     assert found(path, header=False) == {("to", "from"): 1, ("ann", "bob"): 1}
     path.write_text("user,friend\nann,bob\n")
     assert found(path, header=True) == {("ann", "bob"): 1}
+
+
+def test_the_caller_says_what_the_columns_and_ids_are(tmp_path):
+    (path := tmp_path / "e.csv").write_text("n,b,a\n5,07,1\n")
+    assert found(path, source="a", target=1, weight=False) == {("1", "07"): 1}
+    assert found(path, source="a", target="b", ids="integers") == {(1, 7): 5}
+    path.write_text("1 2 {'cost': 3, 'weight': 4}\n2 1 {}\n")
+    assert found(path, weight="cost", ids="names") == {("1", "2"): 3, ("2", "1"): 1}
+    assert found(path, weight=False) == {(1, 2): 1, (2, 1): 1}

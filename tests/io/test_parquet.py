@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 import hama_dask as hd
 from tests.io.checks import assert_same, small_blocks
+from tests.support import random_sparse
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -53,3 +54,40 @@ def test_the_shape_with_and_without_statistics(tmp_path, statistics):
     assert hd.read(tmp_path / "a.parquet").shape == (5, 10)
     with pytest.raises(hd.FormatError, match="column index 9"):
         hd.read(tmp_path / "a.parquet", shape=(5, 9))
+
+
+@pytest.mark.parametrize("how", ["grouped", "partitioned", "filtered", "indexed"])
+def test_frames_with_an_index_or_partitions(tmp_path, how):
+    pd, path = pytest.importorskip("pandas"), tmp_path / "a.parquet"
+    frame = pd.DataFrame({"user": [0, 1, 2, 2], "item": [3, 0, 1, 2], "rating": [5, 4, 1, 2]})
+    want, key = sp.coo_array((frame.rating, (frame.user, frame.item))), None
+    if how == "partitioned":
+        frame.to_parquet(path, partition_cols=["user"])
+    elif how == "grouped":
+        frame.groupby(["user", "item"]).sum().to_parquet(path)
+    elif how == "filtered":
+        frame.iloc[[3, 0, 1, 2]].to_parquet(path)
+    else:
+        frame.set_index("user").to_parquet(path)
+        with pytest.raises(hd.FormatError, match="name the columns"):
+            hd.read(path)
+        key = "user,item,rating"
+    assert_same(hd.read(path, key), want)
+    columns = {"source": "user", "target": "item"} if key else {}
+    graph = hd.graph.read_edges(path, **columns).adjacency.compute()
+    np.testing.assert_array_equal(graph[:3].toarray(), want.toarray())
+
+
+def test_triples_are_written(anywhere, rng, tmp_path):
+    a = sp.csr_array(
+        sp.block_diag([random_sparse(rng, (600, 200), 0.1, "f4"), sp.csr_array((3, 3), dtype="f4")])
+    )
+    with small_blocks():
+        hd.write(a, tmp_path / "a.parquet")
+    table = pq.read_table(tmp_path / "a.parquet").to_pydict()
+    assert_same(
+        sp.coo_array((np.float32(table["value"]), (table["row"], table["col"])), a.shape), a
+    )
+    assert_same(hd.read(tmp_path / "a.parquet"), a)
+    hd.write(np.zeros((2, 3)), tmp_path / "b.parquet")
+    assert_same(hd.read(tmp_path / "b.parquet"), sp.csr_array((2, 3)))

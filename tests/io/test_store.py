@@ -248,3 +248,22 @@ def test_workers_that_do_not_share_the_folder(cluster, a, tmp_path):
         with pytest.raises(hd.ClusterError, match="Every worker must see"):
             hd.read(f"{url}.npz").compute()
     assert_same(hd.read(f"{url}.npz"), 2 * a)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.npy"])
+def test_of_two_writers_of_a_new_path_one_is_refused(tmp_path, monkeypatch, name):
+    hd.write(np.eye(2), tmp_path / name)
+    for module in "output", "zarr.store":  # The other wrote just after this one's last look.
+        monkeypatch.setattr(f"hama_dask.io.{module}.check_free", lambda *arguments: False)
+    with pytest.raises(FileExistsError, match="overwrite"):
+        hd.write(np.eye(3), tmp_path / name)
+    assert_same(hd.read(tmp_path / name), np.eye(2))
+    assert os.listdir(tmp_path) == [name]
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.zarr", 0o700), ("a.npy", 0o600)])
+def test_what_was_private_stays_so(tmp_path, name, mode):
+    hd.write(np.eye(2), tmp_path / name)
+    (tmp_path / name).chmod(mode)
+    hd.write(np.eye(3), tmp_path / name, overwrite=True)
+    assert (tmp_path / name).stat().st_mode & 0o777 == mode

@@ -1,3 +1,4 @@
+import fsspec
 import numcodecs
 import numpy as np
 import pytest
@@ -187,3 +188,98 @@ def test_pickle_codecs_are_refused(tmp_path):
     )
     with pytest.raises(hd.FormatError, match="pickle"):
         hd.read(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_array_that_changes_inside_a_group(tmp_path, version):
+    group, ones = zarr.open_group(tmp_path / "a.zarr", zarr_format=version), np.ones((30, 4))
+    group.create_array("X", data=ones, chunks=(5, 4))
+    A, B = hd.read(tmp_path / "a.zarr"), hd.asmatrix(group["X"])
+    group.create_array("X", data=ones, chunks=(10, 2), overwrite=True)
+    with pytest.raises(hd.FormatError, match="has changed"):
+        A.compute()
+    assert_same(B, ones)
+    del group["X"]
+    for matrix in A, B:
+        with pytest.raises(hd.FormatError, match="is missing"):
+            matrix.compute()
+
+
+def test_a_zarr_array_opened_by_a_relative_path(cluster, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    a = rng.random((30, 4))
+    matrix, vector = (zarr.create_array(f"{x.ndim}.zarr", data=x) for x in (a, a[0]))
+    np.testing.assert_allclose((hd.asmatrix(matrix) @ vector).compute(), a @ a[0])
+
+
+@pytest.mark.parametrize("version", [2, 3, "netCDF"])
+def test_packed_arrays_are_decoded(rng, tmp_path, version):
+    xarray = pytest.importorskip("xarray")
+    kelvin = np.where(rng.random((9, 7)) < 0.2, np.nan, 273 + 30 * rng.random((9, 7))).round(2)
+    packing = {"scale_factor": 0.01, "add_offset": 273.0, "_FillValue": -999}
+    encodings = {"packed": {"dtype": "i2", **packing}, "filled": {"_FillValue": -9999.0}}
+    path = tmp_path / ("a.nc" if version == "netCDF" else "a.zarr")
+    if version == "netCDF":  # whose attributes are arrays of one value
+        with h5py.File(path, "w") as file:
+            file["packed"] = np.nan_to_num((kelvin - 273) * 100, nan=-999).round().astype("i2")
+            file["packed"].attrs.update({name: [value] for name, value in packing.items()})
+            file["filled"] = np.nan_to_num(kelvin, nan=-9999)
+            file["filled"].attrs["missing_value"] = -9999.0
+    else:
+        data = xarray.Dataset(dict.fromkeys(encodings, (("y", "x"), kelvin)))
+        data.to_zarr(path, zarr_format=version, encoding=encodings)
+    for key in encodings:
+        np.testing.assert_allclose(hd.read(path, key).compute(), kelvin, rtol=1e-12)
+
+
+def test_single_cell_files_are_cells_by_genes(rng, tmp_path):
+    x = random_sparse(rng, (5, 3), 0.6, np.int64)
+    cells, genes = [f"AC-{k}" for k in range(5)], ["Actb", "Gapdh", "Xist"]
+    arrays = {"data": x.data, "indices": x.indices, "indptr": x.indptr, "shape": [3, 5]}
+    for name, group, names in ("3.h5", "matrix", "features/name"), ("2.h5", "mm10", "gene_names"):
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_group(group).update({**arrays, "barcodes": cells, names: genes})
+    with h5py.File(tmp_path / "a.loom", "w") as file:
+        file.update({"matrix": x.T.toarray(), "col_attrs/CellID": cells, "row_attrs/Gene": genes})
+    (folder := tmp_path / "filtered").mkdir()
+    hd.write(x.T, folder / "matrix.mtx.gz")
+    (folder / "barcodes.tsv").write_text("\n".join(cells))
+    (folder / "features.tsv").write_text("".join(f"E1\t{g}\tGene Expression\n" for g in genes))
+    for name in "3.h5", "2.h5", "a.loom", "filtered":
+        A = hd.read(tmp_path / name)
+        assert_same(A.to_dense(), x.toarray())
+        assert (A.row_labels.tolist(), A.column_labels.tolist()) == (cells, genes)
+
+
+def test_labels_of_older_anndata_and_categorical_indexes(tmp_path):
+    with h5py.File(tmp_path / "a.h5ad", "w") as file:
+        file["X"] = np.eye(2)
+        file["obs"] = np.array([(b"a", 1), (b"b", 2)], [("index", "S1"), ("n", "i4")])
+        file.update({"var/gene": [1, 0], "var/__categories/gene": ["x", "y"]})
+        file["var"].attrs["_index"] = "gene"
+    A = hd.read(tmp_path / "a.h5ad")
+    assert (A.row_labels.tolist(), A.column_labels.tolist()) == (["a", "b"], ["y", "x"])
+    with h5py.File(tmp_path / "a.h5ad", "a") as file:
+        del file["var/gene"]
+        file.update({"var/gene/codes": [1, 1], "var/gene/categories": ["p", "q"]})
+    assert hd.read(tmp_path / "a.h5ad").column_labels.tolist() == ["q", "q"]
+
+
+def test_values_that_are_out_of_reach(tmp_path):
+    with h5py.File(tmp_path / "source.h5", "w") as file:
+        file["a"] = np.eye(3)
+    layout = h5py.VirtualLayout((3, 3), "f8")
+    layout[:] = h5py.VirtualSource("source.h5", "a", (3, 3))
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("virtual", layout)
+        odd = file.create_dataset("odd", (3, 3), "f8", compression=400, allow_unknown_filter=True)
+        odd.id.write_direct_chunk((0, 0), bytes(72))
+    assert_same(hd.read(path, "virtual"), np.eye(3))
+    with pytest.raises(hd.FormatError, match="filter 400"):
+        hd.read(path, "odd")
+    fsspec.filesystem("memory").pipe_file(url := f"memory://{tmp_path.name}.h5", path.read_bytes())
+    with pytest.raises(hd.FormatError, match="through a URL"):
+        hd.read(url, "virtual")
+    (tmp_path / "source.h5").unlink()
+    with pytest.raises(hd.FormatError, match=r"needs source\.h5"):
+        hd.read(path, "virtual")

@@ -47,11 +47,12 @@ def _is_header(row: list[str], below: Rows) -> bool:
         return all(map(is_name, row))
     last = below[-1]
     values = row[1:] if len(row) == len(last) > 1 else row
-    if all(isinstance(f, Quoted) for f in values) and all(values) and _is_bare_value(last[-1]):
+    absent = all(map(is_missing, values))
+    if all(isinstance(f, Quoted) and f for f in values) and _is_bare_value(last[-1]) and not absent:
         return True
     if not row[0] and len(row) > 1 and all(values):  # pandas leaves the corner empty.
         labelled = all(is_name(other[0]) for other in below)
-        if _counts_from(0, values) or (labelled and not all(map(is_missing, values))):
+        if _counts_from(0, values) or (labelled and not absent):
             return True
     mistyped = len(row) == 1 and row[0][:1].isdigit()
     return not any(map(is_number, row)) and any(map(is_name, values)) and not mistyped
@@ -87,15 +88,17 @@ def _label_column(layout: Layout) -> int | None:
     if names and not names[0] and all(names[1:]) and not layout.short_header:
         return 0
     quoted = all(isinstance(field, Quoted) for field in first)
-    if quoted and any(_is_bare_value(row[-1]) for row in layout.rows) and "," not in first[0]:
+    # pandas quotes missing values too, and numbers whose decimal mark is the separator.
+    numbers = all(is_missing(f) or (is_number(f) and (layout.separator or " ") in f) for f in first)
+    if quoted and not numbers and any(_is_bare_value(row[-1]) for row in layout.rows):
         return 0
-    for k in 0, layout.width - 1:
-        column = layout.column(k)
-        words = list(filter(is_name, column))
-        if words and not any(is_number(f) and not f.isalpha() for f in column):
-            return k
+    if any(map(is_name, first)) and not any(is_number(f) and not f.isalpha() for f in first):
+        return 0
+    last = layout.column(layout.width - 1)
+    if len(last) > 1 and all(is_name(field) and field[0].isalpha() for field in last):
+        return layout.width - 1
     for k, (line, row) in enumerate(zip(layout.lines, layout.rows, strict=True)):
-        if is_name(row[0]) and (names or k):
+        if is_name(row[0]) and (names or k) and len(row) >= layout.width:
             what = f"{shown(row[0])} is not a number. If its column has labels"
             raise layout.doubt(what, "index_col=0", line=line)
     return _label_column_of_short_header(layout, first, quoted) if layout.short_header else None
@@ -127,16 +130,16 @@ def _doubt_first_row(layout: Layout, labels: int | None) -> None:
         return
     rising = all(f.isascii() and f.isdigit() for f in row)
     rising = rising and all(a < b for a, b in pairwise(map(float, row)))
-    numbered = _counts_from(0, row) and (len(row) > 1 or layout.file.where.suffix != "txt")
+    fractions = all(map(_has_fractions, below))
     years = len(row) > 1 and rising and all(int(f[:9]) in YEARS for f in row)
-    unlike = rising and len(row) > 1 and len(below) > 2 and all(map(_has_fractions, below))
+    unlike = rising and len(row) > 1 and len(below) > 2 and fractions
     # An empty corner may be a missing value, or stand over an index.
     corner = (
         not layout.rows[0][0]
         and all(layout.rows[0][1:])
         and all(r[0].isdigit() for r in layout.rows[1:])
     )
-    if labels is not None or numbered or years or unlike or corner:
+    if labels is not None or _counts_from(0, row) or years or unlike or corner:
         what = "this may be a row, or a header whose names are numbers"
         raise layout.doubt(what, "header=True", "header=False")
 

@@ -128,7 +128,7 @@ def _is_header(wanted: list[str], row: list[str], below: Rows) -> bool:
         return False
     if len(row) + 1 == len(below[0]) or not row[0]:  # R and pandas put no name over their index.
         return all(row[1:]) and all(r[0].isdigit() or isinstance(r[0], Quoted) for r in below)
-    if set(row[:2]) & {field for other in below for field in other[:2]}:
+    if any(map(is_number, row)) or set(row[:2]) & {field for other in below for field in other[:2]}:
         return False
     # Words stand over numbers: over both ends, or over another column.
     numeric = [
@@ -171,7 +171,8 @@ def _doubt_columns(layout: Layout) -> None:
     # A path, whose vertices count up too, has each edge end where the next one starts.
     path = 2 * sum(a[1:2] == b[:1] for a, b in itertools.pairwise(rows)) >= len(rows) - 1
     counted = numbered and first[0] == "0" and len(rows) > 1 and not path
-    if (quoted or counted) and _kind(layout.column(2)) != "reals":
+    ends = _kind(layout.column(2)) != "reals" or any(map(is_name, layout.column(2)))
+    if quoted or (counted and ends):
         what = "the first column may be sources, or may only number the lines"
         raise layout.doubt(what, "source=1, target=2", "source=0, target=1")
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cache
 
 _BLANKS = " \t\N{NO-BREAK SPACE}"
-_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N"}
+_MISSING = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N"}
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
 # Numbers in spellings that we refuse, and what people put in a number's place.
 _NEARLY_A_NUMBER = re.compile(

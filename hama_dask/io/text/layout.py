@@ -89,11 +89,11 @@ class Layout:
         comma = any(
             has_decimal_comma(row[k]) for row in commas for k in real_columns if k < len(row)
         )
-        choices = [f"sep={self.separator!r}"] if self.trimmed else ["sep=..."]
-        if not self.trimmed and self.options.sep is None:
-            choices = {None: ["sep=' '"], ",": ["decimal=','"] * (self.width < 3)}.get(
-                self.separator
-            ) or choices
+        choices = [f"sep={self.separator!r}" if self.trimmed else "sep=..."]
+        if self.separator is None:
+            choices = ["sep=' '"]
+        elif self.separator == "," and self.width < 3:
+            choices.append("decimal=','")
         return Table(
             width,
             separator=self.separator,
@@ -208,7 +208,7 @@ def _find_header(layout: Layout, is_header: HeaderTest) -> None:
     _weigh_last_comment(layout, is_header)
     rows, at = layout.rows, _header_position(layout.rows, width, is_header)
     if at is None and header:
-        at = next((k for k, row in enumerate(rows) if any(row) and width - len(row) in (0, 1)), 0)
+        at = next((k for k, row in enumerate(rows) if any(row) and len(row) >= width - 1), 0)
     if at is None:
         if len(rows) > 1 and len(rows[0]) == width - 1 and any(rows[0]):
             what = f"expected {width} fields, found {width - 1}. If this is a header"
@@ -221,8 +221,8 @@ def _find_header(layout: Layout, is_header: HeaderTest) -> None:
     elif len(names) >= width >= filled(names):
         layout.names = names[:width]
     elif filled(names) > width and layout.separator is not None and layout.rows:
-        cause = f"expected {filled(names)} fields, as in the header, but found {width}"
-        raise error_at(layout.file, layout.lines[0].start, cause)
+        what = f"expected {filled(names)} fields, as in the header, but found {width}"
+        raise layout.doubt(f"{what}. If the line is sound", "sep=...")
 
 
 def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | None:
@@ -230,14 +230,18 @@ def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | Non
     found, full = None, False
     for k, row in enumerate(rows[:_MOST_TITLES]):
         if is_header(row, rows[k + 1 :]):
-            # Under a full header, words beside a row's label are that row's values.
-            labelled = bool(row[0]) and not is_number(rows[-1][0])
-            if full and (labelled or names_the_ends(rows[found or 0])):
+            if full and not _may_be_units(rows[found or 0], row, rows[-1]):
                 break
             found, full = k, len(row) >= width == filled(row) and all(row[1:width])
         elif full or (any(row) and not (is_name(row[0]) and filled(row) != width)):
             break
     return found
+
+
+def _may_be_units(header: list[str], row: list[str], last: list[str]) -> bool:
+    """Whether words under a full header cannot be a row, since they have no label or vertex."""
+    unlabelled = not row[0] or (is_name(row[0]) and is_number(last[0]))
+    return unlabelled and not names_the_ends(header) and all(map(is_number, last[1:2]))
 
 
 def _weigh_last_comment(layout: Layout, is_header: HeaderTest) -> None:
@@ -252,7 +256,7 @@ def _weigh_last_comment(layout: Layout, is_header: HeaderTest) -> None:
     if len(names) != layout.width or is_header(layout.rows[0], layout.rows[1:]):
         return
     if layout.options.header:
-        choices = "comment=''", f"comment={names[0][0]!r}"
+        choices = "comment=''", f"comment={line.text.lstrip()[0]!r}"
         raise layout.doubt("this may be the header or a comment", *choices, line=line)
     if names[0].lstrip(layout.marks)[:1].strip() and names_the_ends([names[0][1:], *names[1:]]):
         layout.lines.insert(0, line)

@@ -27,7 +27,7 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
         if others == [None] and decimal is None:
             options = advice("sep=','", "sep='whitespace', decimal=','")
             raise ValueError(f"the commas may be separators or decimal marks; {options}")
-        if decimal != "." and (others or (decimal and _commas_are_decimal([[t] for t in texts]))):
+        if decimal != "." and (others or (decimal and _commas_are_decimal(_rows(texts, "\t")))):
             best.remove(",")
     if "\t" in best and suffix != "csv":
         return "\t"
@@ -71,4 +71,4 @@ def _score(rows: Rows) -> float:
 def _commas_are_decimal(rows: Rows) -> bool:
     """Whether, with fields parted like this, all commas outside quotes are inside numbers."""
     commas = [f for row in rows for f in row if "," in f and not isinstance(f, Quoted)]
-    return all(map(is_number, commas))
+    return all(rows) and all(map(is_number, commas))

@@ -13,7 +13,16 @@ from ...kernels.names import Names
 from ...kernels.parse import WORDS
 from ..columns import advice
 from ..file import File
-from .fields import PLAIN_INTEGER, is_missing, is_number, parse_integer, parse_real, shown, split
+from .fields import (
+    PLAIN_INTEGER,
+    is_missing,
+    is_name,
+    is_number,
+    parse_integer,
+    parse_real,
+    shown,
+    split,
+)
 from .lines import Span, buffers, error_at, line_at
 
 INT64 = (-(2**63), 2**63 - 1, 0)
@@ -71,7 +80,7 @@ class Table:
         return ord(self.separator) if self.separator else -1, (first, last)
 
     def flags(self, named: bool) -> int:
-        doubted = self.guessed_comments and self._starts_with_name(named)
+        doubted = self.guessed_comments and (self._starts_with_name(named) or not self.integers)
         return (
             parse.NAMED * named
             + parse.RAGGED * self.ragged
@@ -104,13 +113,17 @@ class Table:
 
     def could_be_row(self, text: str, named: bool) -> bool:
         """Whether a line that starts like a comment would also fit the table."""
-        if not self._starts_with_name(named):
-            return False
         try:
-            self.numbers(split(text, self.separator), Names() if named else None)
+            fields = split(text, self.separator)
+            if not self._starts_with_name(named):
+                # A word before numbers is a label, though the other labels look like numbers.
+                if self.integers or self.width == 1 or not is_name(fields[0][1:].strip()):
+                    return False
+                fields[0] = "0"
+            self.numbers(fields, Names() if named else None)
         except ValueError:
             return False
-        return True
+        return any(fields[1:]) or self._starts_with_name(named)
 
     def _starts_with_name(self, named: bool) -> bool:
         return bool(self.slots[0] < (len(self.integers) if named else 0))
@@ -159,6 +172,9 @@ class Table:
                 raise ValueError(f"{error}; if {other!r} is its decimal mark, {options}") from None
             if self.missing and not self.integers and not self.leading and column == 0:
                 raise ValueError(f"{error}; if it is a label, {advice('index_col=0')}") from None
+            if self.missing and self.integers and self.integers[0][0] == "source":
+                options = advice("weight=False", "source=..., target=..., weight=...")
+                raise ValueError(f"{error}; if it is no weight, {options}") from None
             raise
 
 
