@@ -211,6 +211,8 @@ def _text_field(at: int, separator: int) -> tuple[int, int, int]:
         if mark < 0 and (_byte(last) == 32 or _byte(last) == 9):
             break
         last += 1
+    if _byte(at) == 123 and _byte(at + 1) == 39:  # A dictionary may have separators inside.
+        return first, last, 0
     if quoted:
         escaped = _byte(last - 1) == 92  # R puts a backslash before a quote inside quotes.
         return first, last, 0 if _ends_line(last) or escaped else last + 1
@@ -248,8 +250,29 @@ def _is_plain_integer(at: int, end: int) -> bool:
 
 
 @kernel
-def _other_value(at: int, separator: int, flags: int) -> tuple[int, np.uint64]:
-    """As ``_number``, for a missing value or NetworkX's ``{}`` and ``{'weight': 2.5}``."""
+def _is_nan_or_inf(at: int) -> bool:
+    name = (word_at(at) | _LOWER) & _U(0xFFFFFF)
+    return name in (_NAN_TEXT, _INF_TEXT)
+
+
+@kernel
+def _other_integer(at: int, flags: int) -> tuple[int, np.uint64]:
+    """As ``_number``, for an integer that is more than a few digits, or stands in quotes."""
+    quoted = _byte(at) == 34
+    end, bits = _number(at + quoted, True, 46)
+    if end == 0 or (quoted and _byte(end) != 34):
+        return 0, bits
+    if flags & PLAIN_INTEGERS and not _is_plain_integer(at + quoted, end):
+        return 0, bits
+    return end + quoted, bits
+
+
+@kernel
+def _other_value(at: int, separator: int, point: int, flags: int) -> tuple[int, np.uint64]:
+    """As ``_number``, for one in quotes, a missing one, or NetworkX's ``{'weight': 2.5}``."""
+    if _byte(at) == 34:
+        end, bits = _number(at + 1, False, point)
+        return end + 1 if end != 0 and _byte(end) == 34 else 0, bits
     if flags & MISSING:
         if _byte(at) == separator or _ends_line(at):
             return at, _NAN
@@ -283,7 +306,7 @@ def count_lines(
     first, second = np.uint8(comments[0]), np.uint8(comments[1])
     third = np.uint8(separator) if skip_empty else first
     count = 1
-    doubtful = text[0] <= 32 or text[0] == first or text[0] == second or text[0] == third
+    doubtful = text[0] <= 32 or text[0] in (first, second, third, np.uint8(239))
     for start in range(0, len(text) - 1, 192):  # Counts that fit a byte vectorise best.
         before, after = text[start : start + 192], text[start + 1 : start + 193]
         starts = odd = np.uint8(0)
@@ -291,7 +314,7 @@ def count_lines(
             a, b = before[k], after[k]
             begins = ((a == 10) | (a == 13)) & (b != 10) & (b != 13)
             starts = np.uint8(starts + begins)
-            marked = (b <= 32) | (b == first) | (b == second) | (b == third)
+            marked = (b <= 32) | (b == first) | (b == second) | (b == third) | (b == 239)
             odd = np.uint8(odd + (begins & marked))
         count += _I(starts)
         doubtful |= odd > 0
@@ -301,6 +324,7 @@ def count_lines(
         at, count = _I(text.ctypes.data), 0
         end = at + len(text)
         while at < end:
+            at += 3 * (word_at(at) & _U(0xFFFFFF) == _BYTE_ORDER_MARK)  # from joining files
             empty = skip_empty and _has_only_separators(at, separator)
             count += not (empty or _is_blank_or_comment(_skip_blanks(at, separator), comments))
             at = _next_line(at)
@@ -335,7 +359,7 @@ def parse_lines(
     base = _I(text.ctypes.data)
     at, end = base + start, base + stop
     fields, integers = len(slots), len(bounds)
-    names, plain = integers if flags & NAMED else 0, flags & PLAIN_INTEGERS != 0
+    names = integers if flags & NAMED else 0
     bare_point = -1 if point == separator else point  # Such numbers stand in quotes.
     while at < end and filled < len(out):
         line = at
@@ -349,33 +373,32 @@ def parse_lines(
             return line - base, filled
         for field in range(fields):
             slot = slots[field]
-            if slot < names:
-                first, last, after = _text_field(at, separator)
-                if after == 0 or (slot >= 0 and not _is_bare(first, last)):
-                    return line - base, filled
-                if slot == WORDS and (_byte(first) < 65 or _number(first, False, point)[0] != 0):
-                    return line - base, filled
-                value = (first - base) << 32 | (last - first)
-            else:
-                after, bits = _digits(at, _U(0)) if slot < integers else (at, _U(0))
+            if slot >= integers:
+                after, bits = _number(at, False, bare_point)
+                if after == 0:
+                    after, bits = _other_value(at, separator, point, flags)
+                value = _I(bits)
+            elif slot >= names:
+                after, bits = _digits(at, _U(0))
                 short = 0 < after - at < 19 and (_byte(at) != 48 or after - at == 1)
                 if not (short and (_byte(after) <= 44 or _byte(after) == separator)):
-                    quoted = _byte(at) == 34
-                    mark = 46 if slot < integers else point if quoted else bare_point
-                    after, bits = _number(at + quoted, slot < integers, mark)
-                    if slot >= integers:
-                        if after == 0 and not quoted:
-                            after, bits = _other_value(at, separator, flags)
-                    elif after != 0 and plain and not _is_plain_integer(at + quoted, after):
-                        after = 0
-                    if after == 0 or (quoted and _byte(after) != 34):
-                        return line - base, filled
-                    after += quoted
+                    after, bits = _other_integer(at, flags)
                 value = _I(bits)
-                if slot < integers:
-                    if value < bounds[_U(slot), 0] or value > bounds[_U(slot), 1]:
-                        return line - base, filled
-                    value -= bounds[_U(slot), 2]
+                if value < bounds[_U(slot), 0] or value > bounds[_U(slot), 1]:
+                    return line - base, filled
+                value -= bounds[_U(slot), 2]
+            else:
+                first, last, after = _text_field(at, separator)
+                if slot >= 0 and not _is_bare(first, last):
+                    return line - base, filled
+                # What may be a number, even with U+2212 for a minus, is left to the caller.
+                if slot == WORDS and (
+                    _byte(first) < 65 or _byte(first) == 226 or _is_nan_or_inf(first)
+                ):
+                    return line - base, filled
+                value = (first - base) << 32 | (last - first)
+            if after == 0:
+                return line - base, filled
             if slot >= 0:
                 out[_U(filled), _U(slot)] = value
             at = _skip_blanks(after, separator)

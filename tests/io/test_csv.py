@@ -102,7 +102,7 @@ def test_missing_values_keep_their_rows(tmp_path, text, rows, columns):
 def test_rows_like_comments_are_noticed_in_any_span(tmp_path):
     text = ",a\n" + "x,1\n" * 60 + "#tag,2\n" * 40000
     with small_blocks():
-        with pytest.raises(hd.FormatError, match="#tag,2. may be data"):
+        with pytest.raises(hd.FormatError, match="may be data or a comment"):
             read(tmp_path, text).compute()
         assert read(tmp_path, text, comment="").shape == (40060, 1)
         assert read(tmp_path, text, comment="#").shape == (60, 1)

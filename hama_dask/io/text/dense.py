@@ -107,6 +107,7 @@ def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:
 
 def _rows(file: File, span: Span, table: Table, count: int) -> np.ndarray:
     [batch] = batches(file, span, table, count)
+    assert len(batch) == count
     return batch.view(float)
 
 

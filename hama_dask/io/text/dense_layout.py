@@ -13,6 +13,8 @@ from .separator import Rows
 #: A first row of such integers may be a header.
 YEARS = range(1800, 2200)
 
+# Of a long row, this many fields are enough to raise a doubt.
+_WIDEST = 100
 _INDEX_NAME = re.compile(r"(.*[_ .])?(id|idx|index)|row(_?names?)?|Unnamed: 0", re.IGNORECASE)
 
 
@@ -121,27 +123,30 @@ def _label_column_of_short_header(layout: Layout, first: list[str], quoted: bool
 
 def _doubt_first_row(layout: Layout, labels: int | None) -> None:
     """Refuse a first row that may be a header."""
-    row, *below = ([f for k, f in enumerate(row) if k != labels] for row in layout.rows)
-    others = [f for f in row if not (is_number(f) or is_missing(f))]
-    if others and (any(map(is_name, others)) or not layout.rows[0][0][:1].isdigit()):
+    top, *below = layout.rows
+    values = [field for k, field in enumerate(top[:_WIDEST]) if k != labels]
+    others = [field for field in values if not (is_number(field) or is_missing(field))]
+    if others and (any(map(is_name, others)) or not top[0][:1].isdigit()):
         what = f"{shown(others[0])} is not a number. If this line is a header"
         raise layout.doubt(what, "header=True")
-    if not below:
-        return
-    rising = all(f.isascii() and f.isdigit() for f in row)
-    rising = rising and all(a < b for a, b in pairwise(map(float, row)))
-    fractions = all(map(_has_fractions, below))
-    years = len(row) > 1 and rising and all(int(f[:9]) in YEARS for f in row)
-    unlike = rising and len(row) > 1 and len(below) > 2 and fractions
     # An empty corner may be a missing value, or stand over an index.
-    corner = (
-        not layout.rows[0][0]
-        and all(layout.rows[0][1:])
-        and all(r[0].isdigit() for r in layout.rows[1:])
-    )
-    if labels is not None or _counts_from(0, row) or years or unlike or corner:
+    corner = not top[0] and all(top[1:]) and all(row[0].isdigit() for row in below)
+    if below and (labels is not None or corner or _may_number_columns(values, below)):
         what = "this may be a row, or a header whose names are numbers"
         raise layout.doubt(what, "header=True", "header=False")
+
+
+def _may_number_columns(row: list[str], below: Rows) -> bool:
+    """Whether a row counts from 0, or rises: through years, or as integers above fractions."""
+    if _counts_from(0, row):
+        return True
+    if len(row) == 1 or not all(field.isascii() and field.isdigit() for field in row):
+        return False
+    numbers = list(map(float, row))
+    unlike = len(below) > 2 and all(map(_has_fractions, below))
+    return all(a < b for a, b in pairwise(numbers)) and (
+        unlike or all(YEARS[0] <= n <= YEARS[-1] for n in numbers)
+    )
 
 
 def _doubt_first_column(layout: Layout) -> None:
@@ -155,14 +160,14 @@ def _doubt_first_column(layout: Layout) -> None:
         raise layout.doubt(what, "index_col=False")
     if layout.width == 1:
         return
-    fractions = all(_has_fractions(row[1:]) for row in rows)
-    numbered = _counts_from(0, first) and (len(rows) > 1 or fractions)
+    from_0, from_1 = _counts_from(0, first), _counts_from(1, first) and len(rows) > 2
+    unlike = (from_0 or from_1) and all(_has_fractions(row[1:]) for row in rows)
     called_so = names and _INDEX_NAME.fullmatch(names[0]) and all(map(str.isdigit, first))
-    if numbered or called_so or (_counts_from(1, first) and len(rows) > 2 and fractions):
+    if (from_0 and len(rows) > 1) or unlike or called_so:
         what = "the first column may be values, or may only number the rows"
         raise layout.doubt(what, "index_col=0", "index_col=False")
 
 
 def _has_fractions(fields: list[str]) -> bool:
     """Whether no number is written as an integer."""
-    return not any(field.lstrip("-").isdigit() for field in fields)
+    return not any(field.lstrip("-").isdigit() for field in fields[:_WIDEST])

@@ -5,8 +5,11 @@ from decimal import Decimal
 from functools import cache
 
 _BLANKS = " \t\N{NO-BREAK SPACE}"
+_RUN = re.compile("[ \t]+")
 _MISSING = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N"}
-_NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|\.\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
+_NUMBER = re.compile(
+    r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.I | re.A
+)
 # Numbers in spellings that we refuse, and what people put in a number's place.
 _NEARLY_A_NUMBER = re.compile(
     r"[-+−$€£(]*(\d{1,3}([,.' \xa0\u202f]\d{3})+|\d+)([.,]\d+)? ?[-%)€]?|true|false|[-?.–—]+|"
@@ -27,8 +30,10 @@ def split(text: str, separator: str | None) -> list[str]:
     if text.endswith("}") and (found := re.search(_dictionary(separator), text)):
         return [*split(text[: found.start()], separator), found[1]]
     if '"' not in text:
+        if " " not in text and "\xa0" not in text and (separator == "\t" or "\t" not in text):
+            return text.split(separator or " ")
         if separator is None:
-            return re.split("[ \t]+", text.strip(" \t"))
+            return _RUN.split(text.strip(" \t"))
         return [field.strip(_BLANKS) for field in text.split(separator)]
     # R's write.table puts a backslash before a quote inside quotes, where CSV doubles it.
     for escape in ['\\"', '""'] if '\\"' in text else ['""']:
@@ -41,7 +46,7 @@ def split(text: str, separator: str | None) -> list[str]:
         if not more:
             return fields
     if separator is None:
-        return re.split("[ \t]+", text.strip(" \t"))
+        return _RUN.split(text.strip(" \t"))
     raise ValueError("the quotes do not pair up (a field cannot hold a line break)")
 
 

@@ -154,7 +154,8 @@ def _top(file: File, marks: str) -> tuple[list[Line], list[Line], Line | None]:
     top: list[Line] = []
     comments, stray = [], None
     for line in lines(file):
-        if is_marked(text := line.text.lstrip(" \t"), marks):
+        text = line.text.lstrip(" \t")
+        if text[:1] in marks and is_marked(text, marks):
             comments += [] if top else [line]
             stray = stray or (line if text.lstrip(marks)[:1].strip() or top else None)
         elif line.text.strip(" "):

@@ -1,7 +1,6 @@
 """Which character parts the fields of a text table, and how many fields a row has."""
 
 from collections import Counter
-from contextlib import suppress
 
 from ..columns import advice
 from .fields import Quoted, is_number, split
@@ -54,11 +53,14 @@ def usual_width(rows: Rows, header: bool | None = None) -> int:
 
 
 def _rows(texts: list[str], mark: str | None) -> Rows:
-    rows: Rows = [[] for _ in texts]
-    for k, text in enumerate(texts):
-        with suppress(ValueError):
-            rows[k] = split(text, mark)
-    return rows
+    return [_fields(text, mark) for text in texts]
+
+
+def _fields(text: str, mark: str | None) -> list[str]:
+    try:
+        return split(text, mark)
+    except ValueError:
+        return []
 
 
 def _score(rows: Rows) -> float:
