@@ -47,7 +47,7 @@ class Names:
             self._grow(int(stops[done] - starts[done]))
 
     def numbers_of(self, names: Iterable[str]) -> Array:
-        coded = [name.encode() for name in names]
+        coded = [name.encode("utf-8", "surrogateescape") for name in names]
         text = np.frombuffer(bytearray(b"".join([*coded, bytes(SLACK)])), np.uint8)
         ends = np.cumsum([0, *map(len, coded)])
         return self.numbers(text, ends[:-1], ends[1:])

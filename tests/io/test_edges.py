@@ -130,6 +130,12 @@ def test_lists_as_people_save_them(tmp_path, text, want):
             read_edges(tmp_path / "e.txt")
 
 
+def test_a_header_that_is_not_utf_8_is_still_doubted(tmp_path):
+    (tmp_path / "e.csv").write_bytes("Käufer,Verkäufer\nann,bob\n".encode("latin-1"))
+    with pytest.raises(hd.FormatError, match="may be a header"):
+        read_edges(tmp_path / "e.csv")
+
+
 def test_integer_labels_stay_integers(tmp_path):
     (tmp_path / "e.txt").write_text("5 -9\n")
     np.testing.assert_array_equal(read_edges(tmp_path / "e.txt")[1], [-9, 5], strict=True)

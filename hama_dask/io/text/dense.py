@@ -25,7 +25,7 @@ from ..triples import from_batches
 from .dense_layout import YEARS, dense_layout
 from .edges import EdgeText, describe_triples
 from .layout import TextOptions
-from .lines import Span, byte_spans, error_at, lines
+from .lines import Span, as_labels, byte_spans, error_at, lines
 from .printer import dense_jobs, write_text
 from .table import Table, batches, count_rows
 
@@ -127,17 +127,17 @@ def _labels(
     file: File, table: Table, body: int, names: list[str] | None, axis: int
 ) -> np.ndarray | None:
     if axis == 1:
-        return None if names is None else np.array(names, object)
+        return None if names is None else as_labels(names)
     if not table.leading:
         return None
     labels = []
     for line in lines(file, (body, None)):
         try:
             if (fields := table.fields(line.text, named=False)) is not None:
-                labels.append(str(fields[len(table.leading) - 1]))
+                labels.append(fields[len(table.leading) - 1])
         except (ValueError, IndexError) as error:
             raise error_at(file, line.start, error) from None
-    return np.array(labels, object)
+    return as_labels(labels)
 
 
 def write(blocks: Blocks, stream: BinaryIO, separator: str) -> None:

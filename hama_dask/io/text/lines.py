@@ -1,10 +1,12 @@
 """The lines of a text file, or of a range of its bytes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from ...errors import FormatError
 from ...kernels.words import SLACK
@@ -107,7 +109,14 @@ def buffers(file: File, span: Span) -> Iterator[tuple[int, bytearray, int, int]]
 
 
 def _decoded(raw: bytes | bytearray) -> str:
-    return raw.decode("utf-8-sig", "backslashreplace")
+    """Bytes that are not UTF-8 are kept, so that a name is the same here as in the kernels."""
+    return raw.decode("utf-8-sig", "surrogateescape")
+
+
+def as_labels(names: Iterable[str]) -> np.ndarray:
+    """Names from lines, with any bytes that are not UTF-8 spelled as escapes."""
+    coded = (name.encode("utf-8", "surrogateescape") for name in names)
+    return np.array([name.decode("utf-8", "backslashreplace") for name in coded], object)
 
 
 def _next_line(buffer: bytearray, at: int) -> int:

@@ -9,7 +9,7 @@ from ...algebra.transpose import transpose
 from ..file import File, Location
 from ..stored import Stored
 from . import mtx
-from .lines import lines
+from .lines import as_labels, lines
 
 # Archives such as GEO put a sample's name before each file's.
 _MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
@@ -47,4 +47,4 @@ def _labels(lists: tuple[File, File], shape: tuple[int, int], axis: int) -> np.n
     names = [line.text.split("\t")[: axis + 1][-1] for line in lines(lists[axis])]
     if len(names) != shape[axis]:
         raise lists[axis].error(f"it has {len(names)} names, but the matrix needs {shape[axis]}")
-    return np.array(names, object)
+    return as_labels(names)
