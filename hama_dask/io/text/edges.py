@@ -115,8 +115,8 @@ def _examine(file: File, options: TextOptions, wanted: list[str]) -> Layout:
     kept = [pair for pair in zip(layout.lines, layout.rows, strict=True) if any(pair[1])]
     layout.lines, layout.rows = [line for line, _ in kept], [row for _, row in kept]
     if layout.rows and layout.width < 2:
-        line = next((line for line, row in kept if filled(row) < 2), layout.heading)
-        raise layout.doubt("expected 2 fields, found 1. If the line is sound", "sep=...", line=line)
+        lone = next((line for line, row in kept if filled(row) < 2), layout.heading)
+        raise layout.doubt("expected 2 fields, found 1. If the line is sound", "sep=...", line=lone)
     return layout
 
 
