@@ -120,7 +120,7 @@ def _fill_sparse(blocks: Blocks, execute: Get) -> sp.csr_array:
     short = execute(graph, keys)
     if all(block is None for block in short):
         return result
-    result.indptr[blocks.edges[0][:-1]] = [entries.start for _, entries in places]
+    result.indptr[blocks.boundaries[0][:-1]] = [entries.start for _, entries in places]
     placed = (row_slice(result, rows.start, rows.stop) for rows, _ in places)
     return join_afresh([[b if a is None else a] for a, b in zip(short, placed, strict=True)])
 

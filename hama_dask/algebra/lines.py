@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Node, Stages, constant, deferred, edges
+from ..blocks.graphs import Node, Stages, boundaries, constant, deferred
 from ..blocks.grid import Blocks, overlaps, spans
 from ..blocks.machine import thread_count
 from ..blocks.sizes import even_chunks, task_room
@@ -39,7 +39,7 @@ def line_states(
     if blocks.sparse and axis == 0 and _passes(blocks.shape[1] * each) > _MOST_PASSES:
         blocks, axis, kept = transposed_rows(blocks), 1, 0
     blocks, sizes, alone = _line_chunks(blocks, kept, each)
-    nodes, cuts = [], edges(sizes).tolist()
+    nodes, cuts = [], boundaries(sizes).tolist()
     crossing: list[list[Tile]] = [[] for _ in sizes]
     for tile in tiles(blocks, empty=statistic.sees_empty):
         for number, within in overlaps(cuts, tile[kept]):

@@ -70,7 +70,7 @@ def apart(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None
     merges = bool(first) and all(is_barrier(blocks.graph[key]) for key in first)
     if len(needs) == 1 and (merges or chunks == blocks.chunks):
         # Its consumers can make its blocks themselves, but should not pass that on to theirs.
-        window = partial(assemble, blocks.edges, partial(_task_at, tasks))
+        window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
         return replace(blocks, window=window, fused=MOST_FUSED)
     late = [x for x in pending if not x.fused or _comes_at_once(x)]
     shared = any(not blocks.graph.layers.keys().isdisjoint(x.graph.layers) for x in late)

@@ -77,7 +77,7 @@ def _even_rows(blocks: Blocks, count: int) -> tuple[int, ...]:
     if blocks.nnz is None or count < 2:
         return even_chunks(blocks.shape[0], count)
     weight = np.cumsum([0, *(3 * blocks.nnz.sum(axis=1) + blocks.chunks[0])])
-    return quantile_chunks(np.array(blocks.edges[0]), weight, count)
+    return quantile_chunks(np.array(blocks.boundaries[0]), weight, count)
 
 
 def regrouped(blocks: Blocks) -> Blocks:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
-from ..blocks.graphs import Node, edges
+from ..blocks.graphs import Node, boundaries
 from ..blocks.grid import Blocks, spans, spread, stored_bytes, tiled
 from ..blocks.running import run
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
@@ -47,7 +47,7 @@ def from_triples(vectors: Sequence[Any], shape: tuple[int, int]) -> Blocks:
     sample = _some(vectors[0], _SAMPLE) if isinstance(vectors[0], np.ndarray) else _NO_SAMPLE
     heights, nnz = sampled_heights(sample, sum(sizes), shape, dtype)
     vectors = [x if isinstance(x, da.Array) else _copied(x, sizes) for x in vectors]
-    cuts = edges(heights)
+    cuts = boundaries(heights)
     sources = [
         Task(None, _deal_checked, *(_chunk(vector, n, span) for vector in vectors), cuts, shape)
         for n, span in enumerate(spans(sizes))
@@ -90,7 +90,7 @@ def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> B
         heights, nnz = sampled_heights(_column_sample(source), source.entries, shape, source.dtype)
     if source.at_hand and len(heights) <= _MOST_SCANS:
         return _by_scanning(source, heights, nnz)
-    cuts = edges(heights)
+    cuts = boundaries(heights)
     sources = [
         Task(None, _deal_reversed, source.region(rows, columns), rows, columns, cuts, shape[1])
         for rows, columns in tiles(merged(source))

@@ -22,7 +22,7 @@ def joined_rows(
     a: Blocks, heights: tuple[int, ...], b: Blocks, nbytes: float, stages: Stages
 ) -> list[Node]:
     """For each block of A, a node for the parcels that hold its rows of B, ``nbytes`` in all."""
-    ranges, cuts = spans(b.chunks[0]), np.array(b.edges[0][1:-1])
+    ranges, cuts = spans(b.chunks[0]), np.array(b.boundaries[0][1:-1])
     asks = [Task(None, _ask, i, a.region(rows), cuts) for i, rows in enumerate(spans(heights))]
     requests = _routed("requests", asks, len(ranges), nbytes, stages)
     answers = [

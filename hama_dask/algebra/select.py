@@ -10,7 +10,7 @@ from dask.task_spec import List, Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.filling import array_of
-from ..blocks.graphs import Chunks, Node, Stages, constant, edges, extend, new_name
+from ..blocks.graphs import Chunks, Node, Stages, boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks, Window, derived, overlaps, spans, spread, stored_bytes, tiled
 from ..blocks.sizes import (
     block_count,
@@ -86,7 +86,7 @@ def _range(blocks: Blocks, rows: slice, columns: slice) -> Blocks:
         return blocks
     if blocks.whole is not None and not blocks.sparse:
         return from_block(blocks.whole[rows, columns])
-    down, across = overlaps(blocks.edges[0], rows), overlaps(blocks.edges[1], columns)
+    down, across = overlaps(blocks.boundaries[0], rows), overlaps(blocks.boundaries[1], columns)
     chunks = tuple(tuple(p.stop - p.start for _, p in axis) or (0,) for axis in (down, across))
     nnz = None
     if blocks.nnz is not None:
@@ -162,12 +162,12 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
         )
     if _ascend(rows):
         return _keep_rows(blocks, rows)
-    cuts, name, stages = edges(chunks[0]), new_name("take-rows"), Stages()
+    cuts, name, stages = boundaries(chunks[0]), new_name("take-rows"), Stages()
     wanted = stages.add("chosen-rows", constant(rows))
     ranges = spans(blocks.chunks[0])
     sources = [
         Task(None, _send_rows, blocks.region(ranges[i]), ranges[i], wanted, cuts)
-        for i in _blocks_with(rows, np.array(blocks.edges[0]))
+        for i in _blocks_with(rows, np.array(blocks.boundaries[0]))
     ]
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
     stages.update(route(sources, targets, nbytes=nbytes + 8 * len(rows)))
@@ -199,7 +199,7 @@ def _blocks_with(rows: np.ndarray, tops: np.ndarray) -> list[int]:
 
 def _keep_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     """Ascending rows, as a mask or a step gives: each block keeps its own, and nothing moves."""
-    heights = np.diff(np.searchsorted(rows, np.array(blocks.edges[0], rows.dtype)))
+    heights = np.diff(np.searchsorted(rows, np.array(blocks.boundaries[0], rows.dtype)))
     used, nnz = np.flatnonzero(heights), None
     if blocks.nnz is not None:
         shares = heights[used] / np.array(blocks.chunks[0])[used]
@@ -265,7 +265,7 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
     blocks = merged(blocks)
     down, across = (
         np.searchsorted(cuts, at, "right") - 1
-        for cuts, at in zip(blocks.edges, (rows, columns), strict=True)
+        for cuts, at in zip(blocks.boundaries, (rows, columns), strict=True)
     )
     stages, places, values = Stages(), [], []
     for _, group in _grouped(down * blocks.grid[1] + across):
@@ -297,7 +297,9 @@ def diagonal(blocks: Blocks, offset: int) -> da.Array:
         return diagonal(blocks.flipped, -offset)
     blocks, top, left = merged(blocks), max(0, -offset), max(0, offset)
     size = max(0, min(blocks.shape[0] - top, blocks.shape[1] - left))
-    cuts = np.concatenate([np.array(blocks.edges[0]) - top, np.array(blocks.edges[1]) - left])
+    cuts = np.concatenate(
+        [np.array(blocks.boundaries[0]) - top, np.array(blocks.boundaries[1]) - left]
+    )
     sizes = tuple(np.diff(np.unique(cuts.clip(0, size))).tolist()) or (0,)
     nodes = []
     for span in spans(sizes):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks.graphs import edges
+from ..blocks.graphs import boundaries
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count, quantile_chunks, task_room
@@ -77,7 +77,7 @@ def plan_product(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -
         or (spec.is_modest(spec.most_entries) and not cheap)
     ):
         shares = np.array(a.chunks[0]) if a.nnz is None else a.nnz.sum(axis=1)
-        profile = np.array(a.edges[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
+        profile = np.array(a.boundaries[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
         heights, nnz = _blocks(spec, *profile, min(work, spec.most_entries))
         return SparsePlan(heights, nnz, False)
     sample = survey(a, b)
@@ -112,9 +112,9 @@ def _blocks(
     if work[-1] > 2 * _TASK_WORK:
         count = max(count, min(_SLACK * thread_count(), int(work[-1] / _TASK_WORK)))
     # Rows cost something even when they are empty.
-    cuts = edges(quantile_chunks(positions, work + positions, count))
+    cuts = boundaries(quantile_chunks(positions, work + positions, count))
     if not a.at_hand:  # No task should need two blocks of A, nor take only a sliver of one.
-        own = np.array(a.edges[0])
+        own = np.array(a.boundaries[0])
         after = np.searchsorted(own, cuts).clip(1, len(own) - 1)
         gap = np.minimum(own[after] - cuts, cuts - own[after - 1])
         cuts = np.union1d(own, cuts[gap > 0.4 * np.gradient(cuts)])
@@ -127,7 +127,7 @@ def _blocks(
 
 def _demand(sample: Survey, heights: tuple[int, ...], b: Blocks) -> tuple[np.ndarray, np.ndarray]:
     """A block needs no more of B than it has work, nor than the bins that its columns fall in."""
-    block = np.searchsorted(edges(heights), sample.rows, "right") - 1
+    block = np.searchsorted(boundaries(heights), sample.rows, "right") - 1
     touched = np.unique(block * _BINS + sample.columns * _BINS // max(b.shape[0], 1)) // _BINS
     reach = np.bincount(touched, minlength=len(heights)) / _BINS
     work = np.bincount(block, sample.work, len(heights)) / max(b.entries, 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Chunks, Node, edges
+from ..blocks.graphs import Chunks, Node, boundaries
 from ..blocks.grid import Blocks, derived, overlaps
 from ..blocks.sizes import dense_row_chunks, is_long_row, row_chunks
 from ..blocks.tiling import merged, recount
@@ -37,7 +37,7 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
     if all(count is not None for count in counts):
         nnz = np.vstack(counts) if axis == 0 else np.sum(counts, axis=0)
     exact = all(x.exact and x.chunks == share for x, share in pairs)
-    make = partial(_joined, operands, edges(x.shape[axis] for x in operands).tolist(), axis)
+    make = partial(_joined, operands, boundaries(x.shape[axis] for x in operands).tolist(), axis)
     label = "hstack" if axis else "vstack"
     return derived(label, chunks, dtype, sparse, make, operands, nnz=nnz, exact=exact)
 

@@ -117,6 +117,6 @@ def dask_array(
     return kind(graph, name, chunks, meta=meta)
 
 
-def edges(sizes: Iterable[int]) -> np.ndarray:
+def boundaries(sizes: Iterable[int]) -> np.ndarray:
     """Where each chunk starts, and where the last one ends."""
     return np.cumsum([0, *sizes], dtype=np.int64)

@@ -68,7 +68,7 @@ class Blocks:
         return len(self.chunks[0]), len(self.chunks[1])
 
     @cached_property
-    def edges(self) -> tuple[list[int], list[int]]:
+    def boundaries(self) -> tuple[list[int], list[int]]:
         return [0, *accumulate(self.chunks[0])], [0, *accumulate(self.chunks[1])]
 
     @property
@@ -122,7 +122,7 @@ class Blocks:
             return True
         if self.nnz is None:
             return False
-        down, across = overlapped(self.edges[0], rows), overlapped(self.edges[1], columns)
+        down, across = overlapped(self.boundaries[0], rows), overlapped(self.boundaries[1], columns)
         return not self.nnz[down.start : down.stop, across.start : across.stop].any()
 
     def region(self, rows: slice, columns: slice | None = None) -> Node:
@@ -138,17 +138,22 @@ class Blocks:
         if self.at_hand:
             return constant(cut(self.whole, rows, columns))
         if self.window is None:
-            return assemble(self.edges, self.ref, rows, columns)
+            return assemble(self.boundaries, self.ref, rows, columns)
         # Sparse rows are made whole, however few of their columns are wanted.
         if self.sifts or (self.sparse and extent(rows, columns)[1] < self.shape[1]):
-            return _by_block_rows(self.window, self.edges[0], rows, columns)
+            return _by_block_rows(self.window, self.boundaries[0], rows, columns)
         return self._own_read(rows, columns) or self.window(rows, columns)
 
     def _own_read(self, rows: slice, columns: slice) -> Task | None:
         """The task of the block with just this range, if it reads that block from outside."""
-        i, j = (bisect_right(self.edges[n], at.start) - 1 for n, at in enumerate((rows, columns)))
+        i, j = (
+            bisect_right(self.boundaries[n], at.start) - 1 for n, at in enumerate((rows, columns))
+        )
         bounds = [rows.start, rows.stop], [columns.start, columns.stop]
-        if self.fused != 1 or bounds != (self.edges[0][i : i + 2], self.edges[1][j : j + 2]):
+        if self.fused != 1 or bounds != (
+            self.boundaries[0][i : i + 2],
+            self.boundaries[1][j : j + 2],
+        ):
             return None
         task = self.graph[self.key(i, j)]
         return task if isinstance(task, Task) and not task.dependencies else None
@@ -179,31 +184,37 @@ def extent(rows: slice, columns: slice) -> tuple[int, int]:
     return rows.stop - rows.start, columns.stop - columns.start
 
 
-def overlapped(edges: Sequence[int], span: slice) -> range:
+def overlapped(boundaries: Sequence[int], span: slice) -> range:
     """The chunks that a nonempty range touches."""
-    return range(bisect_right(edges, span.start) - 1, bisect_left(edges, span.stop))
+    return range(bisect_right(boundaries, span.start) - 1, bisect_left(boundaries, span.stop))
 
 
-def overlaps(edges: Sequence[int], span: slice) -> list[tuple[int, slice]]:
+def overlaps(boundaries: Sequence[int], span: slice) -> list[tuple[int, slice]]:
     """Each chunk that holds some of a range, and which of that chunk's positions."""
     return [
-        (k, slice(max(span.start - edges[k], 0), min(span.stop, edges[k + 1]) - edges[k]))
-        for k in overlapped(edges, span)
-        if edges[k] < edges[k + 1]
+        (
+            k,
+            slice(
+                max(span.start - boundaries[k], 0),
+                min(span.stop, boundaries[k + 1]) - boundaries[k],
+            ),
+        )
+        for k in overlapped(boundaries, span)
+        if boundaries[k] < boundaries[k + 1]
     ]
 
 
 def assemble(
-    edges: tuple[list[int], list[int]],
+    boundaries: tuple[list[int], list[int]],
     block: Callable[[int, int], Node],
     rows: slice,
     columns: slice,
 ) -> Node:
     """A nonempty range, cut from the blocks that it overlaps."""
-    across = overlaps(edges[1], columns)
+    across = overlaps(boundaries[1], columns)
     grid = [
         [Task(None, cut, block(i, j), down, span) for j, span in across]
-        for i, down in overlaps(edges[0], rows)
+        for i, down in overlaps(boundaries[0], rows)
     ]
     if len(grid) == 1 and len(across) == 1:
         return grid[0][0]

@@ -68,7 +68,7 @@ def from_dask(array: da.Array) -> Blocks:
         ]
         counts: list[Any] = [getattr(value, "nnz", None) for value in held]
         nnz = np.reshape(counts, blocks.grid) if sparse and None not in counts else None
-        return replace(blocks, nnz=nnz, window=partial(assemble, blocks.edges, block))
+        return replace(blocks, nnz=nnz, window=partial(assemble, blocks.boundaries, block))
     return blocks
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import TaskRef
 
-from .graphs import Chunks, Node, dependencies, edges
+from .graphs import Chunks, Node, boundaries, dependencies
 from .grid import Blocks, extent, spans, tiled
 from .machine import current_client, thread_count, threads_per_process
 from .sharing import sharing_read
@@ -81,8 +81,8 @@ def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:
     if blocks.nnz is None or chunks == blocks.chunks:
         return blocks.nnz
     counts = blocks.nnz.astype(float)
-    for old, sizes in zip(map(np.array, blocks.edges), chunks, strict=True):
-        new = edges(sizes)
+    for old, sizes in zip(map(np.array, blocks.boundaries), chunks, strict=True):
+        new = boundaries(sizes)
         cuts = np.union1d(old, new)
         source, target = (np.searchsorted(ends, cuts[:-1], "right") - 1 for ends in (old, new))
         shares = np.diff(cuts) / np.diff(old)[source]

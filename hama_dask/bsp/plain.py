@@ -50,7 +50,7 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
             heights = even_chunks(n, parts)
         else:
             weight = np.cumsum([0, *(blocks.nnz.sum(axis=1) + blocks.chunks[0])])
-            heights = quantile_chunks(np.array(blocks.edges[0]), weight, parts)
+            heights = quantile_chunks(np.array(blocks.boundaries[0]), weight, parts)
         flow, count = Flow(blocks.graph), len(heights)
         homes = [] if flow.client is None else assign([()] * count, worker_threads(flow.client))
         nodes = (

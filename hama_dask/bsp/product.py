@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import Node, constant, edges
+from ..blocks.graphs import Node, boundaries, constant
 from ..blocks.pinning import unfused
 from ..dask_compat import chunk_like
 from ..kernels.blas import single_threaded_blas
@@ -141,7 +141,11 @@ def _in_step(x: Array | da.Array, outline: Outline, dtype: np.dtype) -> bool:
     if not isinstance(x, da.Array) or not isinstance(chunk_like(x), np.ndarray) or x.dtype != dtype:
         return False
     whole_rows = x.numblocks[1:] in ((), (1,))
-    return outline.direct and whole_rows and set(edges(x.chunks[0])) <= set(edges(outline.chunks))
+    return (
+        outline.direct
+        and whole_rows
+        and set(boundaries(x.chunks[0])) <= set(boundaries(outline.chunks))
+    )
 
 
 def _lend(part: Part, side: Side, x: Array, borrower: int) -> Array:

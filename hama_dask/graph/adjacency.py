@@ -82,7 +82,7 @@ def joined(blocks: Blocks) -> tuple[Node, Blocks]:
     if blocks.at_hand:
         return constant(blocks.whole), blocks
     blocks, every = row_blocks(blocks) if blocks.flipped else blocks, slice(0, blocks.shape[0])
-    return assemble(blocks.edges, blocks.ref, every, every), blocks
+    return assemble(blocks.boundaries, blocks.ref, every, every), blocks
 
 
 def kept(array: da.Array) -> da.Array:

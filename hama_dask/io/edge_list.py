@@ -12,7 +12,7 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.graphs import constant, edges, extend, new_name
+from ..blocks.graphs import boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count
@@ -101,7 +101,7 @@ def _adjacency(
     heights, nnz = sampled_heights(finder[1](sample), count, shape, dtype)
     key = new_name("vertices"), 0
     graph = extend([], {key[0]: {key: DataNode(key, finder)}})
-    shared = TaskRef(key), constant(edges(heights)), directed
+    shared = TaskRef(key), constant(boundaries(heights)), directed
     sources = [Task(None, _deal, constant(reader), *shared) for reader in source.readers]
     build = _BUILDERS[duplicates]
     blocks = from_entries("read-edges", sources, heights, shape, dtype, [graph], nnz, build=build)

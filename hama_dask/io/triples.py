@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.graphs import constant, edges
+from ..blocks.graphs import boundaries, constant
 from ..blocks.grid import Blocks
 from ..errors import FormatError
 from ..kernels.csr import check_range
@@ -38,7 +38,7 @@ def from_batches(
     sample, count = RowSample.joined([sample for _, sample in scans])
     refuse_empty_rows(where, shape, dtype, count)
     heights, nnz = sampled_heights(sample, count, shape, dtype)
-    cuts = constant(edges(heights))
+    cuts = constant(boundaries(heights))
     sources = [Task(None, _deal, where, constant(r), cuts, shape, dtype) for r in readers]
     return from_entries(label, sources, heights, shape, dtype, nnz=nnz)
 

@@ -126,12 +126,12 @@ class Numbering:
         self.owned = [listed.positions[span].copy() for span in spans]
         self.starts = np.cumsum([0, *map(len, self.owned)])
         self._listed, self._places = listed.positions, inverse(listed.positions)
-        edges = np.cumsum([0, *chunks]).astype(self.index)
+        boundaries = np.cumsum([0, *chunks]).astype(self.index)
         self.chunks, self.sources = chunks, list[list[int]]()
-        self.by_chunk = [Selection.by_label(self.owner[a:b]) for a, b in pairwise(edges)]
+        self.by_chunk = [Selection.by_label(self.owner[a:b]) for a, b in pairwise(boundaries)]
         for part, span in enumerate(spans):
             own = ascending.positions[span]
-            cuts = pairwise(np.searchsorted(own, edges).tolist())
+            cuts = pairwise(np.searchsorted(own, boundaries).tolist())
             within = {chunk: slice(*cut) for chunk, cut in enumerate(cuts) if cut[0] < cut[1]}
             self.chunked[part] = Selection(self._places[own] - span.start, within)
             self.sources.append(list(within))

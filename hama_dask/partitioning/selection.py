@@ -21,11 +21,11 @@ class Selection:
     def by_label(cls, labels: Array, order: Array | None = None) -> "Selection":
         """All places, or those in ``order``, grouped by their ``labels``; stable within groups."""
         labels = np.ascontiguousarray(labels if order is None else labels[order], np.int32)
-        edges = np.zeros(labels.max(initial=0) + 3, np.int64)
+        boundaries = np.zeros(labels.max(initial=0) + 3, np.int64)
         positions = np.empty(len(labels), index_dtype(len(labels)))
-        _counting_sort(labels, edges, positions)
-        used = np.flatnonzero(np.diff(edges))
-        spans = map(slice, edges[used].tolist(), edges[used + 1].tolist())
+        _counting_sort(labels, boundaries, positions)
+        used = np.flatnonzero(np.diff(boundaries))
+        spans = map(slice, boundaries[used].tolist(), boundaries[used + 1].tolist())
         return cls(
             positions if order is None else order[positions].astype(positions.dtype, copy=False),
             dict(zip(used.tolist(), spans, strict=True)),
@@ -39,13 +39,13 @@ class Selection:
 
 
 @kernel
-def _counting_sort(labels: Array, edges: Array, positions: Array) -> None:
-    """Leaves label k's places in ``positions[edges[k]:edges[k + 1]]``."""
+def _counting_sort(labels: Array, boundaries: Array, positions: Array) -> None:
+    """Leaves label k's places in ``positions[boundaries[k]:boundaries[k + 1]]``."""
     for label in labels:
-        edges[np.uint64(label + 2)] += 1
-    for k in range(2, len(edges)):
-        edges[k] += edges[k - 1]
+        boundaries[np.uint64(label + 2)] += 1
+    for k in range(2, len(boundaries)):
+        boundaries[k] += boundaries[k - 1]
     for at in range(len(labels)):
         cursor = np.uint64(labels[at] + 1)
-        positions[np.uint64(edges[cursor])] = at
-        edges[cursor] += 1
+        positions[np.uint64(boundaries[cursor])] = at
+        boundaries[cursor] += 1

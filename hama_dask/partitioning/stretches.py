@@ -45,8 +45,10 @@ class Borrowing:
         if not len(self.columns):
             return Selection(self.columns, {})
         first, last = np.searchsorted(cuts, self.columns[[0, -1]], "right")
-        edges = np.searchsorted(self.columns, cuts[first - 1 : last + 1].astype(self.columns.dtype))
-        spans = enumerate(pairwise(edges.tolist()), first - 1)
+        boundaries = np.searchsorted(
+            self.columns, cuts[first - 1 : last + 1].astype(self.columns.dtype)
+        )
+        spans = enumerate(pairwise(boundaries.tolist()), first - 1)
         return Selection(self.columns, {int(q): slice(a, b) for q, (a, b) in spans if a < b})
 
     def __sizeof__(self) -> int:

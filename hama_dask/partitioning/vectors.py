@@ -72,8 +72,8 @@ def _place_empty(owner: Array, count: int, home: Array | None) -> Array:
     empty = owner < 0
     if home is not None:
         return np.where(empty, home, owner) if empty.any() else owner
-    edges = -(-np.arange(count + 1) * np.count_nonzero(empty) // count)
-    owner[empty] = np.repeat(np.arange(count, dtype=owner.dtype), np.diff(edges))
+    boundaries = -(-np.arange(count + 1) * np.count_nonzero(empty) // count)
+    owner[empty] = np.repeat(np.arange(count, dtype=owner.dtype), np.diff(boundaries))
     return owner
 
 

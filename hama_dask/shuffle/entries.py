@@ -11,7 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.graphs import Chunks, Layer, constant, edges, extend, new_name
+from ..blocks.graphs import Chunks, Layer, boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count, task_room
@@ -64,7 +64,7 @@ def _relayed(
     label: str, sources: Sequence[Task], chunks: Chunks, nbytes: int, audit: Audit | None
 ) -> tuple[dict[str, Layer], list[Task]]:
     """A first exchange, to groups of blocks, and the sources that deal each group to its blocks."""
-    cuts, count = edges(chunks[0]), len(chunks[0])
+    cuts, count = boundaries(chunks[0]), len(chunks[0])
     step = max(2, min(isqrt(count), count // (2 * thread_count())))
     stages, mailbox = exchange(
         f"{label}-to-groups", [Task(None, _coarser, task, step) for task in sources], nbytes, audit

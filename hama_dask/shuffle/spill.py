@@ -25,7 +25,7 @@ def spilled(blocks: Blocks) -> Blocks:
         (held, i, j): Task((held, i, j), _hold, held, room, blocks.ref(i, j))
         for i, j in blocks.positions()
     }
-    window = partial(_window, held, blocks.edges, blocks.dtype, blocks.sparse)
+    window = partial(_window, held, blocks.boundaries, blocks.dtype, blocks.sparse)
     reads = {
         (name, i, j): keyed((name, i, j), window(rows, columns))
         for i, rows in enumerate(spans(blocks.chunks[0]))
@@ -73,7 +73,7 @@ def _hold(name: str, room: int, block: Block) -> worker_store.Ticket:
 
 def _window(
     held: str,
-    edges: tuple[list[int], list[int]],
+    boundaries: tuple[list[int], list[int]],
     dtype: np.dtype,
     sparse: bool,
     rows: slice,
@@ -82,10 +82,10 @@ def _window(
     shape = rows.stop - rows.start, columns.stop - columns.start
     if 0 in shape:
         return Task(None, empty_block, shape, dtype, sparse)
-    across = overlaps(edges[1], columns)
+    across = overlaps(boundaries[1], columns)
     grid = [
         List(*(Task(None, _fetch, TaskRef((held, i, j)), down, inside) for j, inside in across))
-        for i, down in overlaps(edges[0], rows)
+        for i, down in overlaps(boundaries[0], rows)
     ]
     return Task(None, join, List(*grid))
 

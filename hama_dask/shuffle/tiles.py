@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.graphs import Chunks, constant, edges
+from ..blocks.graphs import Chunks, boundaries, constant
 from ..blocks.grid import Blocks, overlaps, spans
 from ..kernels.transpose import laid_out
 from .route import Parcel
@@ -15,7 +15,7 @@ Cuts = tuple[list[int], list[int]]
 
 def tile_sources(blocks: Blocks, chunks: Chunks) -> list[Task]:
     """Sources that send each block's share to the tiles of ``chunks``, numbered row by row."""
-    cuts = constant(tuple(edges(sizes).tolist() for sizes in chunks))
+    cuts = constant(tuple(boundaries(sizes).tolist() for sizes in chunks))
     return [
         Task(None, deal_tile, blocks.ref(i, j), rows, columns, cuts)
         for i, rows in enumerate(spans(blocks.chunks[0]))

@@ -40,7 +40,7 @@ def try_stretches(scheme: str, source: Source, cuts: Cuts, orders: Orders | None
     """Score the layout in which parts own the ``cuts`` of each vector, taken in its order."""
     rows = _permuted(source, cuts["u"], orders) if orders else source.rows
     flow, owned = rows.flow.branch(), spans(np.diff(cuts["v"]).tolist())
-    shares = _shares(rows.edges, cuts["u"])
+    shares = _shares(rows.boundaries, cuts["u"])
     stages, found = Stages(), [list[Node]() for _ in owned]
     if len(owned) > 1:
         for ref, own in zip(rows.refs, shares, strict=True):
@@ -80,7 +80,7 @@ class _Stretches(Trial):
                 borrowers[q].append(p)
         pairs = zip(self.borrowed, self.lenders, strict=True)
         senders = [Task(None, _requests, borrowed) for borrowed, lenders in pairs if lenders]
-        shares = zip(self.rows.refs, _shares(self.rows.edges, self.cuts["u"]), strict=True)
+        shares = zip(self.rows.refs, _shares(self.rows.boundaries, self.cuts["u"]), strict=True)
         senders += [Task(None, _rows, ref, constant(own)) for ref, own in shares]
         builders = []
         for p, recipe in enumerate(recipes):
@@ -128,11 +128,11 @@ def _permute(whole: sp.csr_array, order: Array | None, rows: slice, rank: Array 
     return permuted_rows(whole, chosen, np.arange(whole.shape[1]) if rank is None else rank)
 
 
-def _shares(edges: list[int], cuts: Array) -> list[dict[int, slice]]:
+def _shares(boundaries: list[int], cuts: Array) -> list[dict[int, slice]]:
     """For each block, which of its rows each part gets."""
-    shares: list[dict[int, slice]] = [{} for _ in edges[1:]]
+    shares: list[dict[int, slice]] = [{} for _ in boundaries[1:]]
     for p, rows in enumerate(spans(np.diff(cuts).tolist())):
-        for k, inside in overlaps(edges, rows) if rows.start < rows.stop else ():
+        for k, inside in overlaps(boundaries, rows) if rows.start < rows.stop else ():
             shares[k][p] = inside
     return shares
 

@@ -27,11 +27,11 @@ from ..placement import assign, worker_threads
 
 @dataclass(frozen=True)
 class RowBlocks:
-    """Full-width blocks in ``flow``. Block k has the rows ``edges[k]:edges[k + 1]``."""
+    """Full-width blocks in ``flow``. Block k has the rows ``boundaries[k]:boundaries[k + 1]``."""
 
     flow: Flow
     refs: list[TaskRef]
-    edges: list[int]
+    boundaries: list[int]
 
 
 class Source:
@@ -63,7 +63,7 @@ class Source:
         self.blocks = blocks = spilled(blocks) if spilling else blocks
         # Encoding a matrix here takes less time than sending it, and makes it smaller to send.
         here = may_stay and blocks.whole is not None and self._has_room(blocks.nbytes)
-        self.flow, self.tops = Flow(blocks.graph, local=here), blocks.edges[0][:-1]
+        self.flow, self.tops = Flow(blocks.graph, local=here), blocks.boundaries[0][:-1]
         self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
         if blocks.whole is not None and self.flow.client is not None:
             # Sent where row blocks will want them, rather than wherever is idle.
@@ -83,7 +83,7 @@ class Source:
 
     @property
     def rows(self) -> RowBlocks:
-        return RowBlocks(self.flow, self.refs, self.blocks.edges[0])
+        return RowBlocks(self.flow, self.refs, self.blocks.boundaries[0])
 
     def each_block(self, function: Callable[..., Any], *more: Sequence[Any]) -> list[Task]:
         """A task for each block, which also gets that block's item of each of ``more``."""

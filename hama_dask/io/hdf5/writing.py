@@ -17,7 +17,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from ...blocks.graphs import edges
+from ...blocks.graphs import boundaries
 from ...blocks.grid import Blocks
 from ...errors import import_extra
 from ...kernels.csr import index_dtype
@@ -120,7 +120,7 @@ def _write_matrix(
                 stream.write(raw_bytes(strip))
         return
     with sparse_in_order(blocks) as (row_blocks, counts):
-        above = edges(counts).tolist()
+        above = boundaries(counts).tolist()
         index = index_dtype(*blocks.shape, above[-1])
         sizes, dtypes = (above[-1], above[-1], blocks.shape[0] + 1), (blocks.dtype, index, index)
         starts = lay_out({n: ((s,), t) for n, s, t in zip(CSR_ARRAYS, sizes, dtypes, strict=True)})

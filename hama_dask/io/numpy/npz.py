@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ...algebra.transpose import transpose
-from ...blocks.graphs import constant, edges
+from ...blocks.graphs import boundaries, constant
 from ...blocks.grid import Blocks, spans, stored_bytes
 from ...blocks.sizes import block_count, even_chunks
 from ...blocks.sources import from_memory
@@ -150,7 +150,7 @@ def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
             with entry(name) as out:
                 np.save(out, np.array(value))
         with sparse_in_order(blocks) as (each, counts):
-            offsets = edges(counts)
+            offsets = boundaries(counts)
             index = index_dtype(*blocks.shape, offsets[-1])
             for name, dtype in ("data", blocks.dtype), ("indices", index):
                 with entry(name) as out:

@@ -9,7 +9,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from ...blocks.budget import holding_room
-from ...blocks.graphs import constant, edges
+from ...blocks.graphs import boundaries, constant
 from ...blocks.grid import Blocks, stored_bytes
 from ...blocks.sizes import block_count, even_chunks
 from ...kernels.entries import by_block
@@ -54,7 +54,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
     capacity = min(header.count // count * 9 // 8 + 1, batch_length())
 
     def sources(deal: Deal, heights: tuple[int, ...], firsts: list[int]) -> list[Task]:
-        cuts = constant(edges(heights))
+        cuts = constant(boundaries(heights))
         return [
             Task(None, _parcels, deal, file, header, span, first, cuts, capacity)
             for span, first in zip(shares, firsts, strict=True)
@@ -68,7 +68,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
         return from_entries("read-mtx", tasks, heights, shape, dtype, nnz=nnz, audit=audit)
     # Where a value belongs depends on how many come before it.
     counts = [Task(None, count_rows, file, span, header.table) for span in shares[:-1]]
-    firsts = edges(scan("count-rows", counts)).tolist()
+    firsts = boundaries(scan("count-rows", counts)).tolist()
     general = header.symmetry == "general"
     deal, fill = (_deal_columns, fill_tile) if general else (_deal_entries, _fill)
     heights = even_chunks(shape[0], count)

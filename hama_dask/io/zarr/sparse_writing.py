@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
 from ...algebra.rechunk import row_blocks
-from ...blocks.graphs import Stages, edges
+from ...blocks.graphs import Stages, boundaries
 from ...blocks.grid import Blocks
 from ...blocks.running import run
 from ...blocks.sizes import task_room
@@ -53,7 +53,7 @@ def write_sparse(blocks: Blocks, where: Location, zarr_format: int) -> tuple[lis
             where.fs.mkdir((where / name).path)
     sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
     plan = partial(
-        _plan, where, zarr_format, blocks.shape[1], blocks.dtype, blocks.edges[0], longest
+        _plan, where, zarr_format, blocks.shape[1], blocks.dtype, blocks.boundaries[0], longest
     )
     stages, closed = exchange("write-chunks", sources, bytes_to_hold(blocks), plan)
     # A task that depends on a block runs where that is, and so where its parcels are.
@@ -94,7 +94,7 @@ def _plan(
     longest: int,
     notes: list[tuple[np.ndarray, np.ndarray]],
 ) -> _Layout:
-    offsets = edges(above[-1] for _, above in notes)
+    offsets = boundaries(above[-1] for _, above in notes)
     starts = [offsets, offsets, np.array([0, *np.add(tops[1:], 1)])]
     dtypes = dtype, index_dtype(width), np.dtype(np.int64)
     arrays = [
