@@ -60,6 +60,7 @@ def check_cluster(client: Any) -> None:
     if client in _checked or client.asynchronous or client.status != "running":
         return
     require_names(client, "scheduler_comm loop")
+    require_names(client.scheduler_comm, "next_deadline waker")
     try:
         client.run_on_scheduler(_check_scheduler)
     except ModuleNotFoundError as error:
@@ -144,6 +145,17 @@ def client_of(value: Any) -> Any:
 def connection_of(client: Any) -> int:
     """A number that changes when a client connects to its scheduler again."""
     return id(client.scheduler_comm)
+
+
+def send_now(client: Any) -> None:
+    """Send what a client has submitted at once. It would wait up to 10 ms for more to send."""
+
+    def flush() -> None:
+        if (stream := client.scheduler_comm) is not None:
+            stream.next_deadline = None
+            stream.waker.set()
+
+    client.loop.add_callback(flush)
 
 
 def start_on_loop(node: Any, work: Coroutine[Any, Any, Any]) -> "concurrent.futures.Future[Any]":
@@ -235,13 +247,13 @@ async def task_states(worker: Any, keys: Iterable[Key]) -> dict[Key, str | None]
     return await worker.scheduler.get_task_status(keys=list(keys))
 
 
-async def find_value(worker: Any, key: Key) -> Any:
-    """The value of a key from whichever worker has it, or None."""
+async def find_value(worker: Any, key: Key, holder: str | None = None) -> Any:
+    """The value of a key from ``holder``, or else from whichever worker has it; or None."""
     from distributed.utils_comm import gather_from_workers
 
     if key in worker.data:
         return worker.data[key]
-    who_has = await worker.scheduler.who_has(keys=[key])
+    who_has = {key: [holder]} if holder else await worker.scheduler.who_has(keys=[key])
     call = asyncio.ensure_future(gather_from_workers(who_has, worker.rpc, who=worker.address))
     # Dask would dial a worker that has just died for half a minute.
     while not (await asyncio.wait([call], timeout=0.5))[0]:

@@ -35,9 +35,14 @@ def workers() -> list[dict[str, Any]]:
     if client is None:
         return []
     asked, known = _answers.get(client, (-_FRESH, []))
-    if time.monotonic() - asked > _FRESH or not known:
-        known = list(client.scheduler_info(n_workers=-1)["workers"].values())
-        _answers[client] = time.monotonic(), known
+    return known if known and time.monotonic() - asked <= _FRESH else ask_workers(client)
+
+
+def ask_workers(client: Any) -> list[dict[str, Any]]:
+    """As ``workers``, but never an earlier answer."""
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    known = [{**facts, "address": address} for address, facts in workers.items()]
+    _answers[client] = time.monotonic(), known
     return known
 
 

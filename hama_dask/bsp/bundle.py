@@ -21,6 +21,8 @@ class Bundle:
     vectors: dict[str, tuple[Side, np.dtype, tuple[int, ...]]] = field(default_factory=dict)
     #: By name and part. Several vectors are one a row, not one a column.
     segments: dict[tuple[str, int], Array] = field(default_factory=dict)
+    #: In a result, where parts do not own plain stretches: their entries, by side and part.
+    owned: dict[tuple[Side, int], Array] = field(default_factory=dict)
 
     @classmethod
     def merge(cls, bundles: Sequence["Bundle"]) -> "Bundle":
@@ -37,6 +39,10 @@ class Bundle:
     def segment(self, name: str, part: int) -> Array:
         return self.segments[name, part]
 
+    def columns(self, name: str, part: int) -> Array:
+        """A segment as users see vectors: one a column."""
+        return self.segments[name, part].T
+
     def detached(self) -> "Bundle":
         """With small values of its own, since peers may change theirs in place."""
         return Bundle(pickle.loads(pickle.dumps(self.values)), self.vectors, self.segments)
@@ -45,4 +51,4 @@ class Bundle:
         return Bundle(self.values, self.vectors)
 
     def __sizeof__(self) -> int:
-        return sum(segment.nbytes for segment in self.segments.values())
+        return sum(array.nbytes for array in (*self.segments.values(), *self.owned.values()))

@@ -5,7 +5,7 @@ Users hold a vector in *chunks*. A part holds a *segment*: the entries that it o
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from operator import getitem
 from typing import Any
 
@@ -25,6 +25,7 @@ from ..operators.vector import Side
 from ..partitioning.selection import Selection
 from .bundle import Bundle
 from .flow import Flow
+from .in_parts import segments_of
 from .operator import Operator
 from .part import Part
 
@@ -43,8 +44,13 @@ class Dealer:
     def __init__(self, operator: Operator, flow: Flow | None = None) -> None:
         self.operator = operator = operator.here()
         self.flow = (flow or operator.flow).branch()
-        self.homes = [min(held, default=None) for held in self.flow.holders(operator.parts)]
+        self.flow.require_held(operator.parts)
         self.on_threads = self.flow.client is None
+
+    @cached_property
+    def homes(self) -> list[str | None]:
+        """The worker of each part."""
+        return [min(held, default=None) for held in self.flow.holders(self.operator.parts)]
 
     def beside_parts(self, label: str, nodes: dict[Any, Node]) -> dict[Any, TaskRef]:
         """A stage of tasks, each on the worker of its part: the node's key, or that key's head."""
@@ -59,6 +65,8 @@ class Dealer:
         cuts = spans(outline.chunks)
         if isinstance(x, da.Array):
             self.flow = self.flow.branch(x.__dask_graph__())
+            if known := segments_of(x, self.operator.layouts[side]):
+                return [Task(None, np.ascontiguousarray, node, dtype) for node in known.nodes]
             chunks = [_range_of(x, span, dtype) for span in cuts]
         elif self.on_threads and not outline.direct:
             owned = [self.flow.value(part).halo(side).owned for part in parts]
@@ -118,14 +126,14 @@ class Dealer:
         """The vectors of a run's result, given the bundle that holds each part's segments."""
         arrays = {}
         for name, (side, dtype, tail) in head.vectors.items():
-            segments = [Task(None, _as_columns, b, name, p) for p, b in enumerate(bundles)]
+            segments = [Task(None, Bundle.columns, b, name, p) for p, b in enumerate(bundles)]
             arrays[name] = self.collect(
                 "result", segments, self.operator.view.side(side), dtype, tail
             )
         return arrays
 
     def rooms(self, sizes: Sequence[int], tail: Tail, dtype: np.dtype) -> list[Node]:
-        """Empty arrays. On threads they lie end to end, so that ``joined`` copies nothing."""
+        """Empty arrays. On threads they lie end to end, so that ``in_one_room`` copies nothing."""
         if not self.on_threads:
             return [_blank(size, tail, dtype) for size in sizes]
         [whole] = self.flow.stage("allocate-result", [_blank(sum(sizes), tail, dtype)])
@@ -150,7 +158,7 @@ class Dealer:
         return _in_place if self.on_threads else _packed
 
 
-def joined(array: da.Array) -> da.Array:
+def in_one_room(array: da.Array) -> da.Array:
     """The array, whose chunks fill ``Dealer.rooms``, spared the copy that joins them."""
     set_finalizer(array, partial(tuple, (_whole, ())))
     return array
@@ -209,7 +217,3 @@ def _put(selection: Selection, shares: list[Share], out: Array) -> Array:
     for share, partner in zip(shares, selection.partners, strict=True):
         move(*share, out, selection.of(partner))
     return out
-
-
-def _as_columns(bundle: Bundle, name: str, part: int) -> Array:
-    return bundle.segment(name, part).T

@@ -17,7 +17,7 @@ from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
 from ..blocks.running import evaluate, in_process, needed, scheduler
-from ..dask_compat import client_of, has_callbacks, task_worker
+from ..dask_compat import client_of, has_callbacks, send_now, task_worker
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
@@ -143,7 +143,9 @@ class Flow:
         with _filtering, warnings.catch_warnings():
             # Data in the graph is what lets the scheduler rebuild what a lost worker held.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.get(graph, keys, sync=False)
+            futures = self.client.get(graph, keys, sync=False)
+        send_now(self.client)
+        return futures
 
     def refs(self, name: str) -> list[TaskRef]:
         """The tasks of a stage, in order."""
@@ -164,14 +166,16 @@ class Flow:
         """The workers that have each held key: none where it is lost, or there is no cluster."""
         if self.client is None:
             return [[] for _ in refs]
-        futures = [self.futures[ref.key] for ref in refs]
-        if any(future.cancelled() for future in futures):
+        self.require_held(refs)
+        who_has = self.client.who_has([self.futures[ref.key] for ref in refs])
+        return [sorted(who_has.get(ref.key) or ()) for ref in refs]
+
+    def require_held(self, refs: Sequence[TaskRef]) -> None:
+        if self.client is not None and any(self.futures[ref.key].cancelled() for ref in refs):
             raise ClusterError(
                 "the cluster no longer holds this matrix: it was restarted or closed, or the "
                 "matrix was made of scattered data that is lost. Call partition again"
             )
-        who_has = self.client.who_has(futures)
-        return [sorted(who_has.get(ref.key) or ()) for ref in refs]
 
     def adopt(self, futures: Sequence[Any]) -> list[TaskRef]:
         """Take futures of one name as a held stage."""

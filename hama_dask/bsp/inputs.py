@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import constant
+from ..blocks.graphs import Node, constant
 from ..operators.vector import Side
 from .bundle import Bundle
 from .dealer import Dealer
@@ -21,17 +21,24 @@ def dealt(
     dealer: Dealer, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
 ) -> list[TaskRef]:
     """A held bundle for each part."""
+    nodes = dict(enumerate(bundles_of(dealer, inputs, values)))
+    bundles = list(dealer.beside_parts("take-input", nodes).values())
+    dealer.flow.run(hold=bundles)
+    return bundles
+
+
+def bundles_of(
+    dealer: Dealer, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+) -> list[Node]:
+    """A node for each part's bundle, over the dealer's flow."""
     operator = dealer.operator
     kinds = {name: (side, dtype, x.shape[1:]) for name, (x, side, dtype) in inputs.items()}
     segments = [dealer.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
     head = constant(Bundle(values or {}, kinds))
-    nodes = {
-        p: Task(None, _bundle, head, p, List(*(refs[p] for refs in segments)))
+    return [
+        Task(None, _bundle, head, p, List(*(refs[p] for refs in segments)))
         for p in range(len(operator.parts))
-    }
-    bundles = list(dealer.beside_parts("take-input", nodes).values())
-    dealer.flow.run(hold=bundles)
-    return bundles
+    ]
 
 
 def _bundle(head: Bundle, part: int, segments: list[Array]) -> Bundle:

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..blocks.graphs import new_name
+from ..blocks.machine import ask_workers
 from .cluster.watch import Watch
 
 
 def worker_threads(client: Any) -> dict[str, int]:
     """The threads of each worker that takes work. Waits for one, as adaptive clusters need."""
     while True:
-        workers = client.scheduler_info(n_workers=-1)["workers"]
-        running = {
-            w: i["nthreads"] for w, i in workers.items() if i.get("status", "running") == "running"
-        }
+        workers = ask_workers(client)
+        running = {w["address"]: w["nthreads"] for w in workers if w["status"] == "running"}
         if running:
             return dict(sorted(running.items()))
         with Watch(client) as watch:

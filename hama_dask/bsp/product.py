@@ -18,7 +18,8 @@ from ..kernels.moving import move, take
 from ..operators.local_matrix import View, sides
 from ..operators.vector import Side
 from ..partitioning.plan import Outline
-from .dealer import Dealer, joined
+from .dealer import Dealer, in_one_room
+from .in_parts import Segments, made_of, segments_of
 from .operator import Operator
 from .part import Part
 
@@ -86,7 +87,9 @@ class _Product:
         rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, working)
         out = rooms if outward.direct and fused else [None] * len(self.parts)
         segments = dealer.deal(x, source, working, copy)
-        if not _in_step(x, inward, working):  # A stage costs a trip through the scheduler.
+        known = segments_of(x, operator.layouts[source])
+        views = known.cheap and x.dtype == working if known else _in_step(x, inward, working)
+        if not views:  # A stage costs a trip through the scheduler.
             segments = self._stage("take-segment", segments)
 
         self.fan_out = self._messages("fan-out", _lend, source, segments, inward.borrowers)
@@ -108,7 +111,9 @@ class _Product:
         if working != dtype:
             self.result = unfused(self.result.astype(dtype))
         elif dealer.on_threads:
-            self.result = joined(self.result)
+            self.result = in_one_room(self.result)
+        if working == dtype and fused and not dealer.on_threads:
+            made_of(self.result, Segments(operator.layouts[target], totals, cheap=False))
 
     def _stage(self, label: str, nodes: list[Node]) -> list[Node]:
         return list(self.dealer.beside_parts(label, dict(enumerate(nodes))).values())

@@ -17,7 +17,7 @@ from .composition import Composition
 from .dealer import Dealer
 from .flow import may_block
 from .host import Host, checkpoint_interval
-from .inputs import Input, dealt
+from .inputs import Input, bundles_of, dealt
 from .operator import Operator
 from .peer import Program
 from .placement import number_peers
@@ -44,7 +44,9 @@ def run(
     with may_block(), progress.showing("Iterating", report.describe):
         work = Work(program, {"A": Composition.of(matrix), **(operators or {})}, shelves)
         dealer = work.dealer
-        given = dealt(dealer, inputs)
+        # On a cluster the tasks that host the peers take their own inputs. That saves a trip.
+        held = dealer.on_threads or checkpoint is not None
+        given = (dealt if held else bundles_of)(dealer, inputs)
         keeper = None if checkpoint is None else Keeper(checkpoint, work, given)
         values, vectors = ({}, {}) if keeper is None else keeper.load()
         if "x0" in vectors:

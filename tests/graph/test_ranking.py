@@ -20,7 +20,7 @@ def test_matches_networkx(weighted, anywhere, rng):
         np.testing.assert_allclose(found, list(expected.values()), atol=1e-9)
 
 
-def test_goes_on_after_a_lost_worker(monkeypatch, rng):
+def test_goes_on_from_its_saved_state(monkeypatch, rng):
     op = hd.partition(abs(random_sparse(rng, (80, 80), 0.05)), parts=3)
     expected = hd.graph.pagerank(op, iterations=10).compute()
     second = interrupt(monkeypatch, at=7)

@@ -114,7 +114,7 @@ def test_a_graph_larger_than_the_budget():
 
 
 @pytest.mark.parametrize("search", [hd.graph.bfs, hd.graph.shortest_paths])
-def test_goes_on_after_a_lost_worker(search, monkeypatch):
+def test_goes_on_from_its_saved_state(search, monkeypatch):
     path = sp.diags_array([1.0], offsets=[1], shape=(60, 60))
     op = hd.partition(path, owners=np.arange(60) % 2)
     second = interrupt(monkeypatch, at=40)

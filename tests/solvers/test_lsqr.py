@@ -64,7 +64,7 @@ def test_edge_cases(rng):
         hd.lstsq(A * np.nan, np.ones(9))
 
 
-def test_goes_on_after_a_lost_worker(monkeypatch, rng):
+def test_goes_on_from_its_saved_state(monkeypatch, rng):
     A, b = random_sparse(rng, (200, 90), 0.1), rng.standard_normal(200)
     op = hd.partition(A, parts=3)
     steps = hd.lstsq(op, b, 0.5).iterations

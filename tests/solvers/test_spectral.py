@@ -178,7 +178,7 @@ def test_pca_of_columns_in_very_different_units(rng):
 
 
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.9])
-def test_goes_on_after_a_lost_worker(share, monkeypatch):
+def test_goes_on_from_its_saved_state(share, monkeypatch):
     A, steps = grid(25, 25), []
     op = hd.partition(A, parts=3)
     hd.eigsh(op, 4, "SA", callback=lambda *step: steps.append(step))

@@ -1,5 +1,6 @@
 """A resident run on a cluster: start the peers, watch them, and start again when a worker goes."""
 
+import pickle
 import secrets
 import time
 import weakref
@@ -11,8 +12,10 @@ from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
 
+from ...blocks.graphs import Node
 from ...errors import ClusterError
 from ...operators.links import LinkBroken
+from ...operators.vector import Side
 from ..bundle import Bundle
 from ..dealer import Dealer
 from ..host import checkpoint_interval
@@ -21,10 +24,10 @@ from ..placement import assign, number_peers, worker_threads
 from ..reporter import Reporter
 from ..work import Work
 from .connections import timeout
-from .copies import URGENT
+from .copies import URGENT, Copies
 from .host_task import STALL_REPORTS, HostTask, listen_for_peers, offer_key
-from .results import secure
-from .saving import Saver, head_of
+from .results import result_arrays
+from .saving import Saver
 from .watch import Setback, Watch
 
 #: Attempts in a row that may fail without reaching a checkpoint.
@@ -42,7 +45,7 @@ class ClusterRun:
     dealer: Dealer
     work: Work
     #: For each part, its bundle of inputs, and that of the state to start from, if any.
-    inputs: list[TaskRef]
+    inputs: list[Node]
     start: list[TaskRef]
     report: Reporter
     saver: Saver
@@ -74,10 +77,12 @@ class _Attempt:
         self._announced: Counter[int] = Counter()
         self._stalled: dict[str, float] = {}
         self._broken: float | None = None
+        #: The result's small values, once the first host has sent them.
+        self._head: Bundle | None = None
 
     def run(self) -> dict[str, Any]:
         owner, watch = self.owner, self.watch
-        held = [*owner.work.held, *owner.inputs, *owner.start]
+        held = [*owner.work.held, *owner.start]
         # Dask rebuilds these by itself when they are lost.
         watch.wait([self.flow.futures[ref.key] for ref in held])
         owner.saver.check(watch)
@@ -85,13 +90,37 @@ class _Attempt:
         self.placement = self._assign(self.flow.holders(self.operator.parts), self.threads)
         watch.needed = set(self.placement)
         self._prepare()
-        refs, head = self._launch()
-        watch.wait([*self.hosts.values(), head], self._handle)
+        self._launch()
+        watch.wait(list(self.hosts.values()), self._handle)
         self._stop_if_broken(patience=0)
-        [found] = watch.fetch([head])
-        dealer = Dealer(self.operator, self.flow)
-        arrays = dealer.results(found, [refs[worker] for worker in self.placement])
-        return {**found.values, **secure(watch, dealer.flow, arrays, list(self.threads))}
+        return self._outcome()
+
+    def _outcome(self) -> dict[str, Any]:
+        """The run's results, once two workers have each of its segments."""
+        sources = [future.key for future in self.hosts.values()]
+        copies = Copies(self.flow, "solution", sources, list(self.hosts), required=True)
+        try:
+            copies.start_both(list(self.threads))
+            if self._head is None or self._head.vectors:
+                self.watch.wait([*copies.originals, *copies.backups], self._note_head)
+            found = self._head or self._fetch_head()
+        except BaseException as error:
+            copies.release()
+            if isinstance(error, ClusterError):
+                raise Setback(f"the result could not be copied: {error}") from None
+            raise
+        number = {worker: k for k, worker in enumerate(self.hosts)}
+        holder_of = [number[worker] for worker in self.placement]
+        return {**found.values, **result_arrays(self.operator, found, copies, holder_of)}
+
+    def _note_head(self, event: Any) -> None:
+        if event and event[0] == "outcome" and event[1] is not None:
+            self._head = pickle.loads(event[1])
+
+    def _fetch_head(self) -> Bundle:
+        first = next(iter(self.hosts.values()))
+        head = self.client.submit(Bundle.head, first, pure=False, priority=URGENT)
+        return self.watch.fetch(self.watch.own([head]))[0]
 
     def _assign(self, holders: list[list[str]], threads: dict[str, int]) -> list[str]:
         # A streamed part's file would have to be copied for every run.
@@ -103,7 +132,7 @@ class _Attempt:
         self.watch.wait(self.watch.own(submit(workers=[w]) for w in self.watch.needed - known))
         _prepared[self.client] = (known & self.threads.keys()) | self.watch.needed
 
-    def _launch(self) -> tuple[dict[str, TaskRef], Any]:
+    def _launch(self) -> None:
         owner, flow = self.owner, self.flow
         peer_of, homes = number_peers(self.placement, self.threads)
         token = secrets.token_hex(16)
@@ -114,7 +143,13 @@ class _Attempt:
         saved = owner.saver.bundles(flow) or owner.start
         job = owner.work.job(peer_of, checkpoint_interval)
         host_task = HostTask(
-            job, token, self.watch.name, homes, owner.report.wanted, timeout("tcp")
+            job,
+            token,
+            self.watch.name,
+            homes,
+            owner.report.wanted,
+            timeout("tcp"),
+            self._dealt_sides(),
         )
         nodes = []
         for own in shares.values():
@@ -124,13 +159,17 @@ class _Attempt:
             nodes.append(Task(None, host_task, holdings, inputs, List(*resumed)))
         refs = flow.stage("run-peers", nodes)
         flow.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
-        heads = flow.stage("report-outcome", [Task(None, head_of, refs[0])])
-        flow.place(heads, self.placement[:1], priority=URGENT)
-        *hosts, head = self.watch.own(flow.submit([*refs, *heads]))
-        self.hosts = dict(zip(shares, hosts, strict=True))
-        return dict(zip(shares, refs, strict=True)), head
+        self.hosts = dict(zip(shares, self.watch.own(flow.submit(refs)), strict=True))
+
+    def _dealt_sides(self) -> dict[Side, tuple[str, Side]]:
+        matrix = self.operator
+        stored: dict[Side, Side] = {"u": matrix.view.side("u"), "v": matrix.view.side("v")}
+        return {
+            side: (matrix.name, s) for side, s in stored.items() if not matrix.outlines[s].direct
+        }
 
     def _handle(self, event: Any) -> None:
+        self._note_head(event)
         match event:
             case ["residuals", first, residuals]:
                 self.owner.report(first, residuals)

@@ -1,8 +1,7 @@
 """Links between workers, made over the workers' own ports and with their security.
 
 A TCP or TLS connection is taken from the worker's event loop and handed to the peer's thread,
-which halves the time of a small step. That uses Tornado's and Dask's insides, and is all here.
-Any other kind of connection is relayed through the loop.
+which halves the time of a small step. Any other kind of connection is relayed through the loop.
 """
 
 import asyncio
@@ -16,9 +15,8 @@ from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
-from distributed.comm import connect
-from distributed.comm.tcp import TCP
 
+from ...dask_compat import add_handler, dial, start_on_loop, take_socket
 from ...operators.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink
 
 _OPERATION = "hama_dask_link"
@@ -47,12 +45,12 @@ def listen(worker: Any) -> None:
         if not comm.closed():
             await board.answer(comm, source, target)
 
-    worker.handlers.setdefault(_OPERATION, answer)
+    add_handler(worker, _OPERATION, answer)
 
 
 def on_loop(worker: Any, work: Coroutine[Any, Any, Any], endpoint: Endpoint | None = None) -> Any:
     """Run a coroutine on the worker's loop, and wait for it unless ``endpoint`` is stopped."""
-    future = asyncio.run_coroutine_threadsafe(work, worker.loop.asyncio_loop)
+    future = start_on_loop(worker, work)
     try:
         while endpoint is not None and not concurrent.futures.wait([future], 0.05).done:
             endpoint.check()
@@ -79,9 +77,9 @@ class Connector:
     def __exit__(self, *_: object) -> None:
         del _connectors[self.worker.address, self.token]
         # On the loop, so that it follows any call that is being answered.
-        self.worker.loop.add_callback(self._hang_up)
+        start_on_loop(self.worker, self._hang_up())
 
-    def _hang_up(self) -> None:
+    async def _hang_up(self) -> None:
         calls, self._calls = self._calls, {}
         for waiting in calls.values():
             with suppress(queue.Empty):
@@ -132,7 +130,7 @@ class Connector:
             endpoint.stop.wait(0.1 * bool(hang_ups))
 
     async def _call(self, source: int, target: int) -> Any:
-        comm = await connect(self.homes[target], **self.worker.connection_args)
+        comm = await dial(self.worker, self.homes[target])
         message = {"op": _OPERATION, "token": self.token, "source": source, "target": target}
         try:
             await comm.write({**message, "reply": False, "close": True})
@@ -146,11 +144,8 @@ class Connector:
         return line
 
     def _take(self, comm: Any) -> "socket.socket | _Relay":
-        if not isinstance(comm, TCP):
+        if (connection := take_socket(comm)) is None:
             return _Relay(self.worker, comm)
-        connection = comm.stream.socket
-        comm.stream.close_fd = lambda: None
-        comm.abort()
         # Dask's limit would also end a link whose reader is merely busy. Hosts notice silence.
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             with suppress(OSError):
@@ -180,7 +175,7 @@ class _Relay:
             self.comm.abort()
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self.comm.close(), self.worker.loop.asyncio_loop)
+        start_on_loop(self.worker, self.comm.close())
 
 
 class _RelayLink(QueueLink):

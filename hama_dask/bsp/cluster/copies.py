@@ -6,19 +6,22 @@ Dask runs it again after a loss, it heals from its backup.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from dask.task_spec import Task, TaskRef
 from distributed import get_worker
 
 from ...blocks.graphs import Key, new_name
 from ...dask_compat import find_value
 from ...errors import ClusterError
+from ..flow import Flow
 from .connections import on_loop
+from .plugin import BACKUP_OF, backup_worker
 
 #: Values that running tasks offer on their own worker.
 offered: dict[Key, Any] = {}
 URGENT = 1000
-_BACKUP = "backup-of-"
 
 
 class Copies:
@@ -29,73 +32,66 @@ class Copies:
     """
 
     def __init__(
-        self, client: Any, label: str, sources: Sequence[Key], homes: Sequence[str], required: bool
+        self, flow: Flow, label: str, sources: Sequence[Key], homes: Sequence[str], required: bool
     ) -> None:
-        self.client, self.homes, self.required = client, homes, required
-        self.name = new_name(label)
-        self.originals = [
-            self._submit((self.name, *source[1:]), [source, self._backup(source)], home)
-            for source, home in zip(sources, homes, strict=True)
-        ]
+        self.flow, self.homes = flow.branch(), homes
+        names = new_name(label), new_name(f"backup-of-{label}")
+        self._keys = [[(name, k) for k in range(len(sources))] for name in names]
+        for name, own, twins in zip(names, self._keys, reversed(self._keys), strict=True):
+            fetches = map(partial(_Fetch, required), sources, twins, homes)
+            self.flow.add_layers({name: dict(zip(own, map(Task, own, fetches), strict=True))})
+        self.originals: list[Any] = []
         self.backups: list[Any] = []
 
-    def double(self, workers: Sequence[str]) -> list[Any]:
+    def start(self) -> None:
+        """Start the first copies."""
+        self.originals = self.flow.submit(self._placed_originals())
+
+    def double(self, workers: Sequence[str]) -> None:
         """Start the second copies. The first must be done."""
-        workers = sorted({*workers, *self.homes})
-        self.backups = [
-            self._submit(self._backup(copy.key), [copy.key], backup_worker(home, workers))
-            for copy, home in zip(self.originals, self.homes, strict=True)
-        ]
-        return self.backups
+        self.backups = self.flow.submit(self._placed_backups(workers))
+
+    def start_both(self, workers: Sequence[str]) -> None:
+        """Start both copies in one trip. The sources must be keys in memory."""
+        futures = self.flow.submit([*self._placed_originals(), *self._placed_backups(workers)])
+        self.originals, self.backups = futures[: len(self.homes)], futures[len(self.homes) :]
 
     def release(self) -> None:
         for future in (*self.originals, *self.backups):
             future.release()
 
-    def _backup(self, key: Key) -> Key:
-        return _BACKUP + self.name, *key[1:]
+    def _placed_originals(self) -> list[TaskRef]:
+        refs = list(map(TaskRef, self._keys[0]))
+        self.flow.place(refs, self.homes, priority=URGENT)
+        return refs
 
-    def _submit(self, key: Key, places: list[Key], worker: str) -> Any:
-        fetch = _Fetch(places, self.required)
-        return self.client.submit(
-            fetch, key=key, workers=[worker], allow_other_workers=True, priority=URGENT
-        )
-
-
-def original_of(key: Any) -> Key | None:
-    """The key of the first copy, if this is a second one."""
-    if isinstance(key, tuple) and isinstance(key[0], str) and key[0].startswith(_BACKUP):
-        return key[0].removeprefix(_BACKUP), *key[1:]
-    return None
-
-
-def backup_worker(home: str, workers: Sequence[str]) -> str:
-    """The next worker, on another host if there is one."""
-    at, host = workers.index(home), _host(home)
-    ring = [*workers[at + 1 :], *workers[: at + 1]]
-    return next((worker for worker in ring if _host(worker) != host), ring[0])
-
-
-def _host(address: str) -> str:
-    return address.rpartition(":")[0]
+    def _placed_backups(self, workers: Sequence[str]) -> list[TaskRef]:
+        originals, backups = self._keys
+        workers, refs = sorted({*workers, *self.homes}), list(map(TaskRef, backups))
+        twins = {BACKUP_OF: dict(zip(backups, originals, strict=True)).get}
+        homes = [backup_worker(home, workers) for home in self.homes]
+        self.flow.place(refs, homes, priority=URGENT, **twins)
+        return refs
 
 
 class _Fetch:
     """Holds keys where Dask will not take them for dependencies."""
 
-    def __init__(self, places: list[Key], required: bool) -> None:
-        self.places, self.required = places, required
+    def __init__(self, required: bool, source: Key, twin: Key, home: str) -> None:
+        self.required, self.source, self.twin, self.home = required, source, twin, home
 
     def __call__(self) -> Any:
-        if (value := offered.get(self.places[0])) is None:
+        if (value := offered.get(self.source)) is None:
             worker = get_worker()
-            value = on_loop(worker, self._fetch(worker))
+            value = on_loop(worker, self._search(worker))
         if value is None and self.required:
             raise ClusterError("every worker that held this result is gone; compute it again")
         return value
 
-    async def _fetch(self, worker: Any) -> Any:
-        for key in self.places * 2:  # A copy may move while we look.
-            if (value := await find_value(worker, key)) is not None:
+    async def _search(self, worker: Any) -> Any:
+        # Asking the home first spares a question to the scheduler. A copy may move while we look.
+        places = [(self.source, self.home)] * self.required
+        for key, holder in [*places, *[(self.twin, None), (self.source, None)] * 2]:
+            if (value := await find_value(worker, key, holder)) is not None:
                 return value
         return None

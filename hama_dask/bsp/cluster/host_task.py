@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from distributed import get_worker, secede
+from distributed.protocol.pickle import dumps
 
 from ...dask_compat import still_wanted
 from ...errors import HamaError
 from ...operators.links import LinkBroken, Stopped
+from ...operators.vector import Side
 from ..bundle import Bundle
 from ..host import Host
 from ..peer import Holding, Job
@@ -18,6 +20,8 @@ from .plugin import TOPIC
 
 #: Seconds between a stalled host task's reports.
 STALL_REPORTS = 1.0
+# The scheduler keeps its last thousand events, so each must be small.
+_LARGEST_EVENT = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class HostTask:
     report_from: int | None
     #: The seconds for which all peers may wait before the client is told.
     patience: float
+    #: For each side that is not in plain stretches: a matrix, and its side, that lies that way.
+    dealt_sides: dict[Side, tuple[str, Side]]
 
     def __call__(
         self, holdings: list[Holding], inputs: Bundle, resumed: list[Bundle | None]
@@ -46,7 +52,10 @@ class HostTask:
         monitor = _Monitor(self, worker, host)
         try:
             with Connector(worker, self.token, self.homes, host.ranks) as connector:
-                return host.run(inputs, start, monitor, connector.connect)
+                result = host.run(inputs, start, monitor, connector.connect)
+                self._add_places(result, holdings)
+                monitor.tell_outcome(result)
+                return result
         except (LinkBroken, Stopped) as error:
             # Not raised: it is no fault of this worker's, and needs no trace in its log.
             return LinkBroken(f"on worker {worker.address}, {str(error) or 'the run was stopped'}")
@@ -56,6 +65,13 @@ class HostTask:
             raise
         finally:
             monitor.withdraw_offer()
+
+    def _add_places(self, result: Bundle, holdings: list[Holding]) -> None:
+        """Lets the result be put in the caller's order without the matrix."""
+        for side in self.dealt_sides.keys() & {side for side, _, _ in result.vectors.values()}:
+            matrix, stored = self.dealt_sides[side]
+            for holding in holdings:
+                result.owned[side, holding.number] = holding.parts[matrix].halo(stored).owned
 
 
 def listen_for_peers() -> None:
@@ -88,6 +104,12 @@ class _Monitor:
         if now > self.complained + STALL_REPORTS and self.host.stalled(self.patience):
             self.complained = now
             self._tell("stalled", self.worker.address)
+
+    def tell_outcome(self, result: Bundle) -> None:
+        """The first host sends the result's small values, which spares the client a task."""
+        if not self.rank:
+            head = dumps(result.head())
+            self._tell("outcome", head if len(head) <= _LARGEST_EVENT else None)
 
     def withdraw_offer(self) -> None:
         offered.pop(offer_key(self.name, self.generation, self.rank), None)

@@ -4,6 +4,7 @@ Annotations cannot keep a task beside its part: fusion drops them, they go stale
 moves, and a task that may run elsewhere after a loss may also be stolen.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from dask.utils import typename
@@ -13,10 +14,11 @@ from tornado.ioloop import PeriodicCallback
 from ...blocks.graphs import Key
 from ...dask_compat import holders_of, pin, protect_if_pinned, release, restrict
 from ..part import Part
-from .copies import backup_worker, original_of
 
 #: One topic for all events, since the scheduler never forgets a topic.
 TOPIC = "hama-dask"
+#: The annotation of a second copy of some value: the key of the first.
+BACKUP_OF = "hama_backup_of"
 
 _PART = typename(Part)
 _PATROL_MS = 250
@@ -54,7 +56,7 @@ class SchedulerHelper(SchedulerPlugin):
     def transition(self, key: Key, start: str, finish: str, *_: Any, **__: Any) -> None:
         if finish == "processing":
             protect_if_pinned(self.scheduler, self.scheduler.tasks[key])
-        elif finish == "memory" and original_of(key):
+        elif finish == "memory" and _original_of(self.scheduler.tasks[key]):
             self.backups.add(key)
             self.unchecked.add(key)
         elif finish == "forgotten":
@@ -66,7 +68,8 @@ class SchedulerHelper(SchedulerPlugin):
         if self.running != scheduler.running:
             self.running, self.unchecked = set(scheduler.running), set(self.backups)
         for key in list(self.unchecked):
-            backup, original = scheduler.tasks.get(key), scheduler.tasks.get(original_of(key))
+            backup = scheduler.tasks.get(key)
+            original = backup and scheduler.tasks.get(_original_of(backup))
             if backup and original and {backup.state, original.state} - {"memory", "erred"}:
                 continue
             self.unchecked.discard(key)
@@ -76,3 +79,18 @@ class SchedulerHelper(SchedulerPlugin):
                     workers = sorted(worker.address for worker in {home, *self.running})
                     restrict(backup, {backup_worker(home.address, workers)})
                     release([key], scheduler)
+
+
+def backup_worker(home: str, workers: Sequence[str]) -> str:
+    """The next worker, on another host if there is one."""
+    at, host = workers.index(home), _host(home)
+    ring = [*workers[at + 1 :], *workers[: at + 1]]
+    return next((worker for worker in ring if _host(worker) != host), ring[0])
+
+
+def _host(address: str) -> str:
+    return address.rpartition(":")[0]
+
+
+def _original_of(task: Any) -> Key | None:
+    return (task.annotations or {}).get(BACKUP_OF)

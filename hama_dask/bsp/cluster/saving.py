@@ -30,7 +30,8 @@ class Saver:
     def start(self, offers: dict[str, Key], placement: list[str], workers: list[str]) -> None:
         """Begin to copy what each worker offers, unless the last copy is still under way."""
         if self._draft is None:
-            pair = Copies(self.client, "checkpoint", [*offers.values()], [*offers], False)
+            pair = Copies(self.flow, "checkpoint", [*offers.values()], [*offers], False)
+            pair.start()
             number = {worker: k for k, worker in enumerate(offers)}
             self._draft, self._workers = (pair, [number[w] for w in placement]), workers
 
@@ -84,10 +85,6 @@ class Saver:
 
 def check_checkpoint(bundle: Bundle | None) -> bool:
     return bundle is not None
-
-
-def head_of(outcome: Any) -> Bundle | None:
-    return outcome.head() if isinstance(outcome, Bundle) else None
 
 
 def _present(bundle: Bundle | None) -> Bundle:

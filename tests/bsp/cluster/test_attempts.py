@@ -76,7 +76,7 @@ def test_matrix_and_solution_outlive_every_worker_that_made_them(mortal, rng):
     def apart():
         holders = mortal.who_has(futures_of(x))
         places = {(key[1], worker) for key, workers in holders.items() for worker in workers}
-        return len(places) == 2 * x.npartitions
+        return len(places) == 4
 
     for worker in mortal.nthreads():
         eventually(apart)

@@ -1,0 +1,50 @@
+"""What a call costs on a cluster besides its steps, in bare round trips through the scheduler.
+
+python -m benchmarks.calls
+"""
+
+import statistics
+import time
+
+import numpy as np
+
+import hama_dask as hd
+
+from .harness import loopback_cluster, milliseconds, print_header, print_row
+
+
+def median_time(work, repeat=30):
+    times = []
+    for _ in range(repeat):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def main():
+    with loopback_cluster(silence_logs=50) as client:
+        K = hd.partition(hd.gallery.poisson((30, 30)), 2)
+        M = hd.partition(hd.eye(900), like=K)
+        solver = hd.Solver(K, "cg", "jacobi")
+        u = b = np.random.default_rng(0).standard_normal(900)
+        brief = {"maxiter": 1, "check": False}
+
+        def step():
+            nonlocal u
+            u = solver.solve(M @ u, x0=u, **brief).x
+
+        calls = {
+            "`client.submit(int).result()`": lambda: client.submit(int, pure=False).result(),
+            "`solver.solve(b)`": lambda: solver.solve(b, **brief),
+            "`u = solver.solve(M @ u, x0=u).x`": step,
+            "`hd.solve(K, b)`": lambda: hd.solve(K, b, **brief),
+        }
+        times = {name: median_time(call) for name, call in calls.items()}
+    print_header("Call, with one step", "Median, ms", "Bare trips")
+    for name, taken in times.items():
+        print_row(name, milliseconds(taken), f"{taken / next(iter(times.values())):.1f}")
+
+
+if __name__ == "__main__":
+    main()
