@@ -14,6 +14,7 @@ from .api.creation import from_triples as from_triples
 from .api.creation import full as full
 from .api.creation import random as random
 from .api.creation import zeros as zeros
+from .api.eigsh import eigsh as eigsh
 from .api.files import read as read
 from .api.files import write as write
 from .api.least_squares import lstsq as lstsq
@@ -27,7 +28,6 @@ from .api.result import Result as Result
 from .api.solve import iterate as iterate
 from .api.solve import solve as solve
 from .api.solver import Solver as Solver
-from .api.spectral import eigsh as eigsh
 from .api.svds import svds as svds
 from .errors import BudgetError as BudgetError
 from .errors import ClusterError as ClusterError

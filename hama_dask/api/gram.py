@@ -20,8 +20,9 @@ from ..blocks.tiling import batches, subdivided
 from ..kernels.gemm import mirror
 from ..kernels.moments import THIN, Moments, beyond_rounding, deviation, project
 from ..matrix import Matrix
+from ..solvers.eigen.dense import lapack_cost
 from ..solvers.stopping import Reason
-from .direct import PRODUCT_COST, STEP_COST, as_dask, lapack_cost, ranked_eigh, signed
+from .direct import PRODUCT_COST, STEP_COST, as_dask, ranked_eigh, signed
 from .operands import require_room
 from .spectral import SpectralCall
 

@@ -47,6 +47,8 @@ class Factorisation(Central):
         self.nbytes, self.cost = float(_GATHERED * A.entries), math.inf
         #: Whether A is singular to within rounding, so that a shifted copy was factored.
         self.singular = False
+        #: Whether a Hermitian A has a negative eigenvalue, if ``factor`` was asked for ``signs``.
+        self.indefinite = False
         self._plan: _Plan | None = None
         if self.nbytes > setting.process_room:
             return
@@ -58,16 +60,20 @@ class Factorisation(Central):
         self.nbytes, cost = self.comm.agreed(found).tolist()
         self.cost = cost if self.nbytes <= setting.process_room else math.inf
 
-    def factor(self) -> None:
+    def factor(self, signs: bool = False) -> None:
         if self._plan is not None:
+            self._plan.signs = signs
             self.function, self.singular = self._plan.factor()
-        self._plan, self.singular = None, bool(self.comm.agreed(np.array([self.singular]))[0])
+            self.indefinite = self._plan.indefinite
+        found = self.comm.agreed(np.array([self.singular, self.indefinite]))
+        self._plan, (self.singular, self.indefinite) = None, map(bool, found)
 
 
 class _Plan:
     def __init__(self, A: sp.csr_array, inverse_scale: Array | None, setting: Setting) -> None:
         A.eliminate_zeros()
         n, self.pivoting = A.shape[0], not setting.definite
+        self.signs = self.indefinite = False
         self.finite = bool(np.isfinite(A.data).all())
         self.left, self.right = _equilibrated(A, inverse_scale, self.pivoting)
         self.A, self.order, factor = A, None, 4 if A.dtype.kind == "c" else 1
@@ -112,6 +118,11 @@ class _Plan:
     def _factored(self, A: sp.csr_array) -> Any:
         """The solve, or None if a pivot is exactly zero."""
         if (order := self.order) is None:
+            if self.signs:
+                balanced = A.toarray() * (self.right / self.left)[:, None]
+                self.indefinite = (
+                    scipy.linalg.get_lapack_funcs("potrf", [balanced])(balanced)[1] > 0
+                )
             with warnings.catch_warnings(action="ignore", category=scipy.linalg.LinAlgWarning):
                 lu = scipy.linalg.lu_factor(A.toarray("F"), overwrite_a=True, check_finite=False)
             exact = lu[0].diagonal().all()
@@ -123,6 +134,8 @@ class _Plan:
             )
         except RuntimeError:
             return None
+        # With pivots on the diagonal, their signs are those of the eigenvalues.
+        self.indefinite = self.signs and bool((factors.U.diagonal().real < 0).any())
         back = np.argsort(order)
         return lambda b: factors.solve(b[order])[back]
 

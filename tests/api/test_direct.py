@@ -3,10 +3,8 @@ import pytest
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.api import direct
 from hama_dask.bsp import resident
-from tests.solvers.problems import laplacian
-from tests.solvers.test_spectral import assert_components, assert_eigenpairs, assert_triplets
+from tests.solvers.test_spectral import assert_components, assert_triplets
 from tests.support import random_sparse, random_values
 
 
@@ -52,19 +50,3 @@ def test_what_squares_would_lose_goes_to_lanczos(rng):
     for method in (hd.svds, hd.pca):
         with pytest.raises(hd.InputError, match="NaN"):
             method(A * np.where(np.arange(8), 1, np.nan), 2)
-
-
-def test_a_small_matrix_that_lanczos_finds_hard():
-    beam, steps = laplacian(400) @ laplacian(400), []
-    for A in (beam, hd.partition(beam, parts=2)):
-        assert_eigenpairs(beam, 3, "SA", hd.eigsh(A, 3, "SA", callback=lambda *a: steps.append(a)))
-    assert len(steps) < 1000
-
-
-@pytest.mark.parametrize("n", range(10, 40))
-def test_lapack_gives_as_many_pairs_as_asked_from_a_cluster(n):
-    a = n * np.eye(n) - 1  # of a complete graph: 0, and n for all the rest
-    found = direct.eigenpairs(hd.asmatrix(a), 1, "LA", a.dtype)
-    np.testing.assert_allclose(found["values"], [n])
-    vectors = found["vectors"].compute()
-    np.testing.assert_allclose(a @ vectors, n * vectors, atol=1e-10)

@@ -7,7 +7,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import hama_dask as hd
-from hama_dask.api import direct, gram
+from hama_dask.api import gram
+from hama_dask.solvers.eigen import dense, hermitian
 from tests.solvers.problems import LAYOUTS, grid, interrupt, laplacian, shared_matrix
 from tests.support import random_sparse, random_values
 
@@ -15,7 +16,8 @@ from tests.support import random_sparse, random_values
 @pytest.fixture(autouse=True)
 def lanczos_only(monkeypatch):
     monkeypatch.setattr(gram, "gram_pays", lambda *_: False)
-    monkeypatch.setattr(direct, "products_worth_trying", lambda *_: np.inf)
+    monkeypatch.setattr(dense, "fits", lambda *_: False)
+    monkeypatch.setattr(hermitian, "_LOW", 0)
 
 
 def assert_eigenpairs(A, k, which, found, spectrum=None):

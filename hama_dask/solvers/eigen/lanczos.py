@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.vectors import combine, fill_random, magnitude
 from ...operators.journal import Journal
 from ...operators.vector import IndexMap, Vector
 from ..basis import Basis
@@ -25,7 +26,7 @@ Array = np.ndarray
 FLOOR = 1e-12
 # The chance that a random vector has too little of a given eigenvector for us to notice it.
 _RISK = 1e-5
-# In AᴴA, values this far below a round's largest wait for a round without that one.
+# In graded rounds, values this far below a round's largest wait for a round without that one.
 _GRADE = 1e-4
 
 
@@ -42,6 +43,10 @@ class Wanted:
     seed: int
     #: After this many products it is a stall, and the caller has another way.
     most_products: float = math.inf
+    #: So it is once the k-th smallest value proves to be below this share of the norm.
+    least_share: float = 0.0
+    #: Whether small values wait for a round without the large ones, as they always do in AᴴA.
+    graded: bool = False
 
     def merit(self, values: Array) -> Array:
         return abs(values) if self.which == "LM" else values if self.which == "LA" else -values
@@ -99,11 +104,12 @@ class Lanczos:
         wanted: Wanted,
         gram: bool,
         longest: int,
+        basis: Basis | None = None,
     ) -> None:
         """``longest`` is the length of the longest vector that a product handles."""
         self.journal, self.product, self.wanted, self.gram = journal, product, wanted, gram
         self.n, self._longest, comm = index_map.size, longest, journal.comm
-        self.basis = Basis(index_map, dtype, wanted.capacity)
+        self.basis = basis or Basis(index_map, dtype, wanted.capacity)
         self.spare = [index_map.zeros(dtype) for _ in range(2)]
         resumed = journal.resumed
         #: The locked eigenvalues, best first.
@@ -121,6 +127,18 @@ class Lanczos:
         self._may_filter, self._products = True, resumed.get("products", 0)
         resumed.clear()
 
+    def start_from(self, given: Vector | None) -> None:
+        """Start from a vector, or the sum of several rows, unless a checkpoint is being resumed."""
+        if given is None or self._products:
+            return
+        comm = self.journal.comm
+        total = given.map.make(lambda rows: np.atleast_2d(rows).sum(axis=0), given)
+        if size := comm.largest(magnitude, total):
+            # Some noise stays, since the given vector may have nothing of a wanted one.
+            comm.each(fill_random, given.map.indices, self.wanted.seed, self.start)
+            comm.each(combine, 1 / size, total, 1e-4, self.start)
+            self.warm = True
+
     def run(self) -> Reason:
         while len(self.values) < self.wanted.k or (
             len(self.values) < self.n and len(self._suspects())
@@ -132,6 +150,8 @@ class Lanczos:
     def _tolerances(self, values: Array, norm: float) -> Array:
         # Deflation leaves BᴴB with errors of ε‖B‖ times what remains of ‖B‖.
         floor = max(FLOOR * norm, 1e-14 * math.sqrt(norm * self.norm)) if self.gram else 0
+        if self.wanted.graded:
+            floor = max(FLOOR * norm, 1e-30 * self.norm)
         floor = floor or FLOOR * self.norm or 1e-300
         return np.maximum(self.wanted.rtol * abs(values), floor) / 4
 
@@ -187,6 +207,8 @@ class Lanczos:
             if late:
                 self._lock(ritz, max(ritz.need, missing))
                 return Reason.LIMIT
+            if not first and 0 <= ritz.values[missing - 1] < wanted.least_share * self.norm:
+                return Reason.STALL
             # A step seldom gains more than two digits.
             wait = max(stride, int(math.log10(min(ritz.shortfall, 1e12)) / 2))
             if j == size:
@@ -231,6 +253,8 @@ class Lanczos:
         admitted = np.arange(len(values)) + ahead < wanted.k
         if self.gram and norm > 1e-26 * self.norm:
             admitted &= values >= _GRADE * values[0]
+        elif wanted.graded:
+            admitted &= np.logical_and.accumulate(abs(values) >= _GRADE * abs(values[0]))
         return _Ritz(values, images, vectors, residuals, tolerances, int(admitted.sum()))
 
     def _restart(self, ritz: _Ritz, t: Array, copies: _Copies) -> int:
@@ -279,5 +303,16 @@ class Lanczos:
         order = np.argsort(-self.wanted.merit(values), kind="stable")[: self.wanted.k]
         self.basis.rotate(0, mixing[:, order])
         self.values, self.warm = values[order], False
+        if self.wanted.graded:
+            self._purify(float(abs(ritz.values).max()))
         if len(order) < self.wanted.k:
             self.filter = Filter()
+
+    def _purify(self, norm: float) -> None:
+        """Multiply the dominant locked vectors by the matrix. What errors they keep would come
+        back in later rounds, magnified by their values."""
+        for i, value in enumerate(self.values):
+            if abs(value) > _GRADE * norm:
+                self.product(self.basis[i], self.spare[0])
+                self.journal.comm.each(np.divide, self.spare[0], value, self.basis[i])
+            self.basis.extend(i)

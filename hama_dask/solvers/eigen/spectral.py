@@ -1,4 +1,4 @@
-"""Eigenpairs, singular triplets and principal components: Lanczos, then a check of the answer.
+"""Singular triplets and principal components: Lanczos, then a check of the answer.
 
 All work is in double precision, and results are cast to ``dtype``. The last step is a small dense
 problem in the space that Lanczos found, so singular values do not come from their squares.
@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...kernels.basis import rotate
 from ...kernels.vectors import axpby
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
@@ -17,40 +15,10 @@ from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
 from ..stopping import Reason
-from ..symmetry import asymmetry, rounding
 from .lanczos import FLOOR, Lanczos, Wanted
 from .scaling import Centred, Scaled
 
 Array = np.ndarray
-
-
-def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> dict[str, Any]:
-    comm, k, wide = A.comm, wanted.k, np.result_type(dtype, np.float64)
-    matrix, skew = Scaled(A, wide), asymmetry(A, wide)
-    if skew > rounding(A, wide):
-        raise InputError(
-            f"eigsh needs a symmetric or Hermitian matrix, but ‖A - Aᴴ‖ is about {skew:.1g}·‖A‖; "
-            "use (A + A.H) / 2 if that is rounding, or else svds"
-        )
-    lanczos = Lanczos(journal, matrix.apply, A.range, wide, wanted, False, A.shape[0])
-    reason, basis = lanczos.run(), lanczos.basis
-    if reason is Reason.STALL:
-        return {"reason": reason}
-    vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
-    for i in range(k):
-        matrix.apply(basis[i], basis[k + i])
-    projected = comm.total(lambda v, w: v.conj() @ w.T, vectors, images)
-    found = comm.agreed(np.vstack(np.linalg.eigh(np.nan_to_num(projected))))
-    values = found[0].real
-    for rows in (vectors, images):
-        comm.each(rotate, rows, found[1:])
-    squares = [comm.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
-    floor = max(FLOOR, 30 * skew) * lanczos.norm
-    outcome = _outcome(
-        journal, reason, squares, np.maximum(wanted.rtol * abs(values), floor), matrix.factor
-    )
-    vectors = _finished(vectors, _signs(vectors), dtype)
-    return {**outcome, "values": values / matrix.factor, "vectors": vectors}
 
 
 def singular_triplets(
@@ -58,8 +26,8 @@ def singular_triplets(
 ) -> dict[str, Any]:
     matrix = Scaled(A, np.result_type(dtype, np.float64))
     outcome, u, values, v = _triplets(journal, matrix, wanted, dtype, matrix.factor)
-    signs = _signs(v)
-    u, v = (_finished(x, signs, dtype) for x in (u, v))
+    signs = signs_of(v)
+    u, v = (finished(x, signs, dtype) for x in (u, v))
     return {**outcome, "u": u, "values": values / matrix.factor, "v": v}
 
 
@@ -68,11 +36,11 @@ def principal_components(
 ) -> dict[str, Any]:
     matrix = Centred(A, np.dtype(np.float64), standardise)
     outcome, u, values, v = _triplets(journal, matrix, wanted, dtype, matrix.unit)
-    signs = _signs(v)
+    signs = signs_of(v)
     return {
         **outcome,
-        "scores": _finished(u, signs * values / matrix.unit, dtype),
-        "components": _finished(v, signs, dtype),
+        "scores": finished(u, signs * values / matrix.unit, dtype),
+        "components": finished(v, signs, dtype),
         "values": values / matrix.unit,
         "ratios": values**2 / (matrix.squared or 1),
         "mean": Vector(((mean / matrix.factor).astype(dtype) for mean in matrix.mean), A.domain),
@@ -134,7 +102,7 @@ def _outcome(
     }
 
 
-def _signs(vectors: Vector) -> Array:
+def signs_of(vectors: Vector) -> Array:
     """Makes each vector's largest entry positive, as scikit-learn does."""
     above, below = vectors.map.comm.largest(_reach, vectors)
     return np.where(above >= below, 1.0, -1.0)
@@ -144,7 +112,7 @@ def _reach(rows: Array) -> Array:
     return np.array([rows.real.max(axis=1, initial=0), -rows.real.min(axis=1, initial=0)])
 
 
-def _finished(vectors: Vector, factors: Array, dtype: np.dtype) -> Vector:
+def finished(vectors: Vector, factors: Array, dtype: np.dtype) -> Vector:
     """Scaled, and as ``dtype``. A view is copied, so that the rest of its basis can be freed."""
     vectors.map.comm.each(np.multiply, vectors, factors[:, None], vectors)
     return Vector((rows.astype(dtype, copy=rows.base is not None) for rows in vectors), vectors.map)

@@ -1,0 +1,92 @@
+"""When an eigenpair is right, relative to its own value.
+
+The residual r = Kx - λMx is measured in two norms, with rows weighted so that their units do not
+matter. In the first, which is about that of M⁻¹, ‖r‖ bounds the error of λ. The second divides
+each row by the root of its stiffness too, so that the rounding errors of stiff rows do not hide
+what is wrong in soft ones. In each, r may be as large as the rounding errors of Kx.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.columns import products, residuals
+from ...operators.composed import Diagonal
+from ...operators.vector import Vector
+from ..stopping import Reason
+from .pencil import Pencil, random_columns
+
+Array = np.ndarray
+#: The residual that rounding explains, as a share of the terms of Kx: what methods aim for, and
+#: what will do if they cannot get there.
+TIGHT, LOOSE = 1e-14, 1e-12
+#: A residual of this share of the value shows that the value is right, whatever the rounding.
+EVIDENT = 1e-6
+
+
+class Pairs(NamedTuple):
+    """What a method found. The vectors are columns, and orthonormal under M."""
+
+    reason: Reason
+    values: Array
+    vectors: Vector
+    #: Of the pair that is furthest from its tolerance.
+    residual: float = 0.0
+    tolerance: float = 0.0
+
+
+class Accuracy:
+    """Its tables of *lengths* have a column for each pair, and the rows ‖r‖ and ‖Mx‖ in the first
+    norm and then in the second."""
+
+    def __init__(self, pencil: Pencil, rtol: float, most: float | None = None) -> None:
+        """Rows whose ratio is far above ``most`` count less: by default, penalties."""
+        self.pencil, self.rtol, make = pencil, rtol, pencil.map.make
+        most = most or pencil.highest
+        self._weights = (
+            make(lambda m, r: (m * np.maximum(1, r / most)) ** -0.5, pencil.mass, pencil.ratios),
+            make(lambda m, r: (m * (r / pencil.lowest)) ** -0.5, pencil.mass, pencil.ratios),
+        )
+        noise = random_columns(pencil.map, pencil.dtype, 1, 1)
+        self._noise = make(lambda own: 2 * own[:, 0].real, noise)
+
+    def lengths(self, kx: Vector, mx: Vector, values: Array) -> Array:
+        """kx ← the residuals."""
+        return np.sqrt(self.pencil.comm.total(residuals, kx, mx, values, *self._weights))
+
+    def terms(self, x: Vector, room: Vector) -> Array:
+        """The lengths that Kx would have if its terms did not cancel. Overwrites both blocks."""
+        Diagonal(x.map, self._noise).apply(x, x)
+        self.pencil.K.apply(x, room)
+        return self.lengths(room, x, np.zeros(x[0].shape[1]))[::2]
+
+    def tolerances(self, values: Array, lengths: Array, terms: Array, floor: float) -> Array:
+        """For the residuals in both norms."""
+        pencil, mass = self.pencil, lengths[1::2]
+        floor = max(floor, pencil.skew * (3 if floor == TIGHT else 30))
+        shares = np.array([[self.rtol], [max(self.rtol, EVIDENT)]])
+        # A vector on rows of zeros has no terms, and is compared with the softest other row.
+        rounding = floor * np.maximum(terms, pencil.lowest * mass)
+        return np.maximum(shares * abs(values) * mass, rounding) + 1e-300
+
+    def judged(self, reason: Reason, values: Array, x: Vector) -> Pairs:
+        """With the reason changed, if it claims a success that the residuals do not show."""
+        self.pencil.K.apply(x, kx := x.zeros())
+        self.lengths(kx, mx := self.pencil.mass_times(x, x.zeros()), values)
+        # What lies along another of the vectors moves a value only by its square over their gap.
+        along = self.pencil.comm.total(products, x, kx, kx)[0]
+        self.pencil.comm.each(lambda r, mx: np.subtract(r, mx @ along, out=r), kx, mx)
+        gaps = np.maximum(abs(values - values[:, None]), abs(along) + 1e-300)
+        lengths = self.lengths(kx, mx, np.zeros(len(values)))
+        lengths[::2] += np.linalg.norm(abs(along) * (abs(along) / gaps), axis=0) * lengths[1::2]
+        allowed = self.tolerances(values, lengths, self.terms(x.copy(), kx), LOOSE)
+        if reason is Reason.CONVERGED and not (lengths[::2] <= allowed).all():
+            reason = Reason.STAGNATION
+        return Pairs(reason, values, x, *worst(lengths, allowed))
+
+
+def worst(lengths: Array, allowed: Array) -> tuple[float, float]:
+    """The residual that is furthest from its tolerance, and that tolerance, over ‖Mx‖."""
+    at = np.argmax(lengths[::2] / allowed)
+    mass = lengths[1::2].flat[at] or 1.0
+    return float(lengths[::2].flat[at] / mass), float(allowed.flat[at] / mass)

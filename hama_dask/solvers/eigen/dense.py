@@ -1,0 +1,80 @@
+"""Eigenpairs by LAPACK, on the one part that gathers the matrices. Costs are rough nanoseconds."""
+
+from contextlib import suppress
+
+import numpy as np
+import scipy.linalg
+
+from ...errors import InputError
+from ...operators.central import Central
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from .pencil import Pencil
+from .request import Request
+
+Array = np.ndarray
+# The squares that are held at once.
+_SQUARES = 7
+
+
+def lapack_cost(n: int) -> float:
+    return n**3 / 5
+
+
+def fits(n: int, request: Request) -> bool:
+    return _SQUARES * n * n * request.wide.itemsize <= request.process_room
+
+
+def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
+    """The wanted values, and their vectors as columns."""
+    k, central = request.wanted.k, Central(pencil.map, pencil.dtype, None)
+    K = _gathered(pencil.K, pencil.dtype)
+    M = None if pencil.M is None else _gathered(pencil.M, pencil.dtype)
+    free: Array = central.gather(pencil.free) if pencil.free else np.ones(len(K), np.bool_)
+    values, whole = np.full(k, np.nan), np.zeros((len(K), k), pencil.dtype)
+    if len(K):
+        with suppress(np.linalg.LinAlgError):
+            if not free.all():
+                K, M = K[free][:, free], None if M is None else M[free][:, free]
+            spectrum, vectors = _spectrum(K, M, pencil, request)
+            merit = request.wanted.merit(_transformed(spectrum, pencil, request))
+            kept = np.argsort(-merit, kind="stable")[:k]
+            values[: len(kept)], whole[free, : len(kept)] = spectrum[kept], vectors[:, kept]
+    if np.isnan(values := pencil.comm.agreed(values)).any():
+        raise InputError(f"M is not positive semidefinite, or has fewer than {k} independent rows")
+    central.function, block = lambda _: whole, pencil.map.columns(pencil.dtype, k)
+    central.apply(block.zeros(), block)
+    return values, block
+
+
+def _gathered(A: LinOp, dtype: np.dtype) -> Array:
+    """For the first part, with rows and columns in the order of slots."""
+    rows, offsets = A.range, A.range.offsets
+    identity, image = rows.columns(dtype, rows.size), rows.columns(dtype, rows.size)
+    for part, own in zip(A.comm.numbers, identity, strict=True):
+        np.fill_diagonal(own[:, offsets[part] :], 1)
+    A.apply(identity, image)
+    del identity
+    return Central(rows, dtype, None).gather(image)
+
+
+def _spectrum(K: Array, M: Array | None, pencil: Pencil, request: Request) -> tuple[Array, Array]:
+    if request.wanted.which == "SA" or request.sigma is not None or pencil.rank < len(K):
+        # Mx = μ(K + sM)x allows a singular M, and keeps penalties from swamping small values.
+        mass = np.eye(len(K)) if M is None else M
+        for shift in (pencil.lowest, 10 * pencil.highest):
+            with suppress(np.linalg.LinAlgError):
+                inverses, vectors = scipy.linalg.eigh(mass, K + shift * mass)
+                finite = inverses > 1e-14 * inverses[-1]
+                vectors = vectors[:, finite] / np.sqrt(inverses[finite])
+                if finite.sum() >= request.wanted.k:
+                    return (vectors.conj() * (K @ vectors)).sum(axis=0).real, vectors
+    return scipy.linalg.eigh(K, M)
+
+
+def _transformed(values: Array, pencil: Pencil, request: Request) -> Array:
+    """What ``which`` refers to."""
+    if request.sigma is None:
+        return values
+    distances = values - request.sigma / pencil.unit
+    return 1 / np.where(abs(distances) > 1e-300, distances, 1e-300)
