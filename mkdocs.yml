@@ -27,6 +27,7 @@ nav:
       - partitioning.md
       - solvers.md
       - spectral.md
+      - modes.md
       - single-cell.md
       - neighbours.md
       - graphs.md

@@ -1,4 +1,4 @@
-"""What the pca and svds commands share."""
+"""What the eigsh, pca and svds commands share."""
 
 from collections.abc import Callable
 from typing import Any
