@@ -26,6 +26,7 @@ nav:
       - files.md
       - partitioning.md
       - solvers.md
+      - least-squares.md
       - spectral.md
       - modes.md
       - single-cell.md

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..bsp.checkpoint.keeper import Checkpoint
 from ..matrix import Matrix
-from ..solvers.linear.lsqr import lsqr
+from ..solvers.least_squares.minimise import minimise
 from . import arguments
-from .operands import Callback, linear_operand
+from .operands import Callback, linear_operand, spare_bytes
 from .result import Result, conclude
 from .right_hand_side import Location, RightHandSide
 from .tall_least_squares import by_factoring, has_few_columns
@@ -32,9 +32,10 @@ def lstsq(
     A matrix with few columns is factored by QR in one pass, unless it is partitioned or you ask for
     steps with ``maxiter``, ``callback`` or ``checkpoint``. Otherwise LSQR runs.
 
-    LSQR stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖.
-    With damping, A and r in these tests stand for [A; damp·I] and [b - Ax; -damp·x]. Of many
-    minimisers it finds the one nearest to ``x0``, so by default the shortest.
+    LSQR stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖
+    with A's columns scaled to like lengths. With damping, A and r in these tests stand for
+    [A; damp·I] and [b - Ax; -damp·x]. Of many minimisers it finds the one nearest to ``x0``, so by
+    default the shortest.
 
     The other arguments are those of :func:`solve`. ``maxiter`` defaults to ten times the number
     of columns, but at least 1,000.
@@ -58,6 +59,6 @@ def lstsq(
     saved = Checkpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr", storage_options)
     short_vectors = 4 * matrix.shape[1] / max(1, matrix.shape[0])
     operator = rhs.lay_out("least squares", False, 1 + short_vectors, stopping)
-    return conclude(
-        rhs.run(operator, partial(lsqr, damp, stopping), callback, saved), "lsqr", check
-    )
+    room = spare_bytes(operator) - rhs.nbytes(3 + 2 * short_vectors)
+    program = partial(minimise, damp, room, stopping)
+    return conclude(rhs.run(operator, program, callback, saved), "lsqr", check)

@@ -80,6 +80,13 @@ class Sum(LinOp):
         ]
         self._add(terms, x, y, self._spares[0])
 
+    def apply_adjoint_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
+        terms = [
+            (abs(c) ** power, lambda x, y, A=A: A.apply_adjoint_magnitudes(x, y, power))
+            for c, A in self.terms
+        ]
+        self._add(terms, x, y, self._spares[1])
+
     def _add(
         self, terms: Sequence[tuple[Any, Callable[..., None]]], x: Vector, y: Vector, spare: Spare
     ) -> None:
@@ -144,6 +151,10 @@ class RowScaled(LinOp):
     def apply_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
         self.A.apply_magnitudes(x, y, power)
         self.comm.each(lambda w, y: np.multiply(abs(w) ** power, y, out=y), self.weights, y)
+
+    def apply_adjoint_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
+        weighted = self.range.make(lambda w, x: abs(w) ** power * x, self.weights, x)
+        self.A.apply_adjoint_magnitudes(weighted, y, power)
 
     def diagonal(self) -> Vector:
         return self.range.make(np.multiply, self.weights, self.A.diagonal())

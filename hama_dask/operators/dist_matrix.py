@@ -66,6 +66,9 @@ class DistMatrix(LinOp):
     def apply_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
         self._product([part.magnitudes(power) for part in self.parts], x, y, False, False)
 
+    def apply_adjoint_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
+        self._product([part.magnitudes(power) for part in self.parts], x, y, True, False)
+
     def _conjugating(self, x: Vector, y: Vector, backwards: bool, conjugate: bool) -> None:
         if conjugate:
             self.comm.each(np.conjugate, x, x)

@@ -51,6 +51,10 @@ class LinOp:
         """y ← Bx for real vectors, where B holds each entry's absolute value to this power."""
         raise NotImplementedError
 
+    def apply_adjoint_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
+        """y ← Bᵀx, for the B of ``apply_magnitudes``."""
+        raise NotImplementedError
+
     def diagonal(self) -> Vector:
         """A new vector of the main diagonal."""
         raise NotImplementedError

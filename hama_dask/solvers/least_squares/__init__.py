@@ -1,0 +1,5 @@
+"""Least squares by iteration, whatever the units of the columns and rows.
+
+``minimise`` directs the work. It measures ``lengths``, runs ``lsqr`` with the columns scaled, and
+looks for ``dependence`` among them, since scaling changes which minimiser is the shortest.
+"""

@@ -1,0 +1,106 @@
+"""The lengths of an operator's columns and rows, from which their units show."""
+
+import math
+
+import numpy as np
+
+from ...kernels.vectors import fill_random, magnitude, squared_norm
+from ...operators.composed import RowScaled
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+
+Array = np.ndarray
+# Random products that estimate the lengths where an operator has no entries to read.
+_SAMPLES = 12
+# Rows whose sizes differ by less than this can hide only so many times the tolerance.
+_UNEVEN_ROWS = 1e3
+
+
+def length(x: Vector) -> float:
+    """‖x‖, even if its square is out of range."""
+    comm = x.map.comm
+    if 1e-280 < (squared := comm.total(squared_norm, x)) < math.inf:
+        return math.sqrt(squared)
+    size = comm.largest(magnitude, x) or 1.0
+    return size * math.sqrt(comm.total(lambda segment: squared_norm(segment / size), x))
+
+
+def spread(sizes: Vector) -> float:
+    """The largest size over the smallest that is not zero. It is 1 unless all are finite."""
+    low, high = sizes.map.comm.largest(
+        lambda s: (-s.min(initial=np.inf, where=s > 0), s.max(initial=0)), sizes
+    )
+    return high / -low if 0 < high < math.inf else 1.0
+
+
+def inverse(sizes: Vector) -> Vector:
+    """1/size, or 0 where that is not finite."""
+    tiny = np.finfo(float).tiny
+    return sizes.map.make(lambda s: np.divide(1, s, np.zeros(len(s)), where=s > tiny), sizes)
+
+
+def column_sums(A: LinOp) -> Vector:
+    """The 1-norms of the columns, which cost least. Without entries, estimates of their lengths."""
+    return _power_sums(A, True, 1) if A.has_entries else _sampled(A, True)
+
+
+def column_lengths(A: LinOp, sums: Vector) -> Vector:
+    """The 2-norms of the columns, given their ``column_sums``."""
+    if not A.has_entries:
+        return sums
+    with np.errstate(all="ignore"):
+        squares = _power_sums(A, True, 2)
+    return A.domain.make(_root_or_sum, squares, sums)
+
+
+def _root_or_sum(squares: Array, sums: Array) -> Array:
+    return np.where((squares > 1e-280) & (squares < np.inf), np.sqrt(squares), sums)
+
+
+def row_weights(A: LinOp) -> Vector | None:
+    """Weights that give all rows one size, or None if they nearly have it."""
+    sizes = _power_sums(A, False, 1) if A.has_entries else _sampled(A, False)
+    return inverse(sizes) if spread(sizes) > _UNEVEN_ROWS else None
+
+
+def light_rows(weights: Vector) -> Vector:
+    """Marks the rows that are far smaller than the largest, given the ``row_weights``."""
+    least = -weights.map.comm.largest(lambda w: -w.min(initial=np.inf, where=w > 0), weights)
+    return weights.map.make(np.greater, weights, _UNEVEN_ROWS * least)
+
+
+def rows_are_to_blame(A: LinOp, weights: Vector, sums: Vector) -> bool:
+    """Whether ``row_weights`` undo the rows' own units.
+
+    Rows of a sparse matrix also differ in size because they meet different columns. Weighting
+    those makes each column's entries less even, where undoing real units makes them more so.
+    """
+    if not A.has_entries:
+        return True
+    weighted = RowScaled(weights, A)
+    return _evenness(weighted, column_sums(weighted)) >= 0.9 * _evenness(A, sums)
+
+
+def _evenness(A: LinOp, sums: Vector) -> float:
+    """About how many entries are not dwarfed by another in their column."""
+    factors = inverse(column_lengths(A, sums))
+    return A.comm.total(lambda s, f: squared_norm(s * f), sums, factors)
+
+
+def _power_sums(A: LinOp, of_columns: bool, power: int) -> Vector:
+    source, target = (A.range, A.domain) if of_columns else (A.domain, A.range)
+    ones, sums = source.make(lambda own: np.ones(len(own)), source.indices), target.zeros(float)
+    (A.apply_adjoint_magnitudes if of_columns else A.apply_magnitudes)(ones, sums, power)
+    return sums
+
+
+def _sampled(A: LinOp, of_columns: bool) -> Vector:
+    source, target = (A.range, A.domain) if of_columns else (A.domain, A.range)
+    dtype = np.result_type(A.dtype, float)
+    x, y, sizes = source.zeros(dtype), target.zeros(dtype), target.zeros(float)
+    for seed in range(_SAMPLES):
+        A.comm.each(fill_random, source.indices, seed, x)
+        (A.apply_adjoint if of_columns else A.apply)(x, y)
+        A.comm.each(lambda y, s: np.hypot(s, abs(y), out=s), y, sizes)
+    # Each random entry has a variance of 1/3.
+    return target.make(np.multiply, sizes, math.sqrt(3 / _SAMPLES))
