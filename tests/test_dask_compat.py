@@ -109,9 +109,9 @@ def test_a_task_knows_its_worker_and_hears_that_it_was_cancelled(cluster):
 
 def test_a_task_that_uses_a_part_is_kept_on_its_worker(cluster):
     op = hd.partition(hd.gallery.poisson((9, 9)), 2).operator
-    for ref, [home] in zip(op.parts, op.flow.holders(op.parts), strict=True):
+    for ref, [home] in zip(op.parts, op.staged.holders(op.parts), strict=True):
         gate = Event(f"gate-{ref.key}", cluster)
-        future = cluster.submit(lambda _, gate: gate.wait(60), op.flow.futures[ref.key], gate)
+        future = cluster.submit(lambda _, gate: gate.wait(60), op.staged.futures[ref.key], gate)
 
         def facts(dask_scheduler, key=future.key):
             task = dask_scheduler.tasks.get(key)

@@ -1,7 +1,8 @@
 """A partitioned matrix, and the two ways to run work on it.
 
 ``setup`` builds each ``part``, and gives an ``operator``: the client's handle on them all. A
-``dealer`` moves vectors to and from the parts. Both build their graphs with ``flow``.
+``vector_mover`` takes vectors to and from the parts, unless they stay ``in_parts``. Both add their
+tasks to a ``staged_graph``.
 
 The graph runner is ``product``: one product as lazy tasks.
 

@@ -10,7 +10,7 @@ from dask.task_spec import List, Task, TaskRef
 from ..blocks.graphs import Node, constant
 from ..operators.vector import Side
 from .bundle import Bundle
-from .dealer import Dealer
+from .vector_mover import VectorMover
 
 Array = np.ndarray
 #: A vector (or several, one a column), the side that it lies on, and the dtype to work in.
@@ -18,22 +18,22 @@ Input = tuple[Array | da.Array, Side, np.dtype]
 
 
 def dealt(
-    dealer: Dealer, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+    mover: VectorMover, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
 ) -> list[TaskRef]:
     """A held bundle for each part."""
-    nodes = dict(enumerate(bundles_of(dealer, inputs, values)))
-    bundles = list(dealer.beside_parts("take-input", nodes).values())
-    dealer.flow.run(hold=bundles)
+    nodes = dict(enumerate(bundles_of(mover, inputs, values)))
+    bundles = list(mover.beside_parts("take-input", nodes).values())
+    mover.staged.run(hold=bundles)
     return bundles
 
 
 def bundles_of(
-    dealer: Dealer, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+    mover: VectorMover, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
 ) -> list[Node]:
-    """A node for each part's bundle, over the dealer's flow."""
-    operator = dealer.operator
+    """A node for each part's bundle, over the mover's staged graph."""
+    operator = mover.operator
     kinds = {name: (side, dtype, x.shape[1:]) for name, (x, side, dtype) in inputs.items()}
-    segments = [dealer.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
+    segments = [mover.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
     head = constant(Bundle(values or {}, kinds))
     return [
         Task(None, _bundle, head, p, List(*(refs[p] for refs in segments)))

@@ -14,8 +14,8 @@ from ..operators.local_matrix import View
 from ..operators.vector import Side
 from ..partitioning.distribution import Cost
 from ..partitioning.plan import Outline
-from .flow import Flow
 from .placement import assign, worker_threads
+from .staged_graph import StagedGraph
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Operator:
     #: Whether some entries are read from disk for each product.
     streamed: bool
     #: Holds ``parts`` and ``chunks``.
-    flow: Flow
+    staged: StagedGraph
     parts: list[TaskRef]
     #: For each side, the ``Selection`` that deals each chunk of a vector to the parts.
     chunks: dict[Side, list[TaskRef]]
@@ -46,7 +46,7 @@ class Operator:
     #: The fields above describe the stored matrix. Only the runners apply this.
     view: View = field(default_factory=View)
     #: Of one that was made on threads: its parts on each cluster that it has been used on.
-    _copies: "WeakKeyDictionary[Any, Flow]" = field(default_factory=WeakKeyDictionary)
+    _copies: "WeakKeyDictionary[Any, StagedGraph]" = field(default_factory=WeakKeyDictionary)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Operator, tuple(getattr(self, f.name) for f in fields(self) if f.name != "_copies")
@@ -59,9 +59,9 @@ class Operator:
     def here(self) -> "Operator":
         """The operator, with its parts where work now runs."""
         client = current_client()
-        if client is self.flow.client:
+        if client is self.staged.client:
             return self
-        if self.flow.client is not None:
+        if self.staged.client is not None:
             raise InputError(
                 "this matrix was partitioned on a cluster whose client is not the current one; "
                 "make that current, or call partition again"
@@ -69,20 +69,20 @@ class Operator:
         if client not in self._copies:
             homes = assign([()] * len(self.parts), worker_threads(client))
             self._copies[client] = self.sent_to(homes)
-        return replace(self, flow=self._copies[client])
+        return replace(self, staged=self._copies[client])
 
-    def sent_to(self, homes: list[str]) -> Flow:
-        """Of one whose parts are in this process: a flow that holds them on these workers."""
+    def sent_to(self, homes: list[str]) -> StagedGraph:
+        """Of one whose parts are in this process: a graph that holds them on these workers."""
         held = [*self.parts, *self.chunks["u"], *self.chunks["v"]]
         layers: dict[str, Any] = {}
         for ref in held:
-            task = keyed(ref.key, constant(self.flow.value(ref)))
+            task = keyed(ref.key, constant(self.staged.value(ref)))
             layers.setdefault(ref.key[0], {})[ref.key] = task
-        flow = Flow()
-        flow.add_layers(layers)
-        flow.place(self.parts, homes)
-        flow.run(hold=held, wait=True)
-        return flow
+        staged = StagedGraph()
+        staged.add_layers(layers)
+        staged.place(self.parts, homes)
+        staged.run(hold=held, wait=True)
+        return staged
 
     def turned(self, conjugate: bool) -> "Operator":
         return replace(self, view=self.view.turned(conjugate and self.dtype.kind == "c"))

@@ -9,45 +9,45 @@ from dask.task_spec import Task
 from ..blocks.graphs import constant, dask_array
 from ..kernels.raster import Raster
 from ..operators.vector import Side
-from .dealer import Dealer
 from .operator import Operator
 from .part import Part
+from .vector_mover import VectorMover
 
 
 def entry_owners(operator: Operator) -> list[da.Array]:
     """The row, the column and the part + 1 of every entry, with a chunk for each part."""
-    dealer = Dealer(operator)
+    mover = VectorMover(operator)
     nodes = {p: Task(None, _triples, part, p) for p, part in enumerate(operator.parts)}
-    triples = dealer.beside_parts("entries", nodes).values()
+    triples = mover.beside_parts("entries", nodes).values()
     arrays = []
     for k in range(3):
-        name = dealer.flow.stage("entries", (Task(None, _item, t, k) for t in triples))[0].key[0]
+        name = mover.staged.stage("entries", (Task(None, _item, t, k) for t in triples))[0].key[0]
         arrays.append(
-            dask_array(dealer.flow.graph, name, (tuple(operator.loads),), np.dtype(np.int64))
+            dask_array(mover.staged.graph, name, (tuple(operator.loads),), np.dtype(np.int64))
         )
     return arrays
 
 
 def vector_owners(operator: Operator, side: Side) -> np.ndarray:
-    dealer, sizes = Dealer(operator), operator.outlines[side].sizes
+    mover, sizes = VectorMover(operator), operator.outlines[side].sizes
     segments = [Task(None, np.full, size, p, np.int64) for p, size in enumerate(sizes)]
-    return dealer.collect("owners", segments, side, np.dtype(np.int64), ()).compute()
+    return mover.collect("owners", segments, side, np.dtype(np.int64), ()).compute()
 
 
 def part_picture(operator: Operator) -> np.ndarray:
     """The part with the most entries in each pixel, or -1."""
-    flow, raster = Dealer(operator).flow, constant(Raster(operator.shape))
+    staged, raster = VectorMover(operator).staged, constant(Raster(operator.shape))
     nodes = (Task(None, _pixels, part, p, raster) for p, part in enumerate(operator.parts))
-    [(counts, parts)] = flow.run(fetch=[flow.fold("pixels", _fullest, nodes)])
+    [(counts, parts)] = staged.run(fetch=[staged.fold("pixels", _fullest, nodes)])
     picture = np.where(counts > 0, parts, -1)
     return picture.T if operator.view.transposed else picture
 
 
 def words_between(operator: Operator) -> np.ndarray:
     """A picture of the words that each part sends to each other in a product."""
-    flow, raster = Dealer(operator).flow, constant(Raster((len(operator.parts),) * 2))
+    staged, raster = VectorMover(operator).staged, constant(Raster((len(operator.parts),) * 2))
     nodes = (Task(None, _words, part, p, raster) for p, part in enumerate(operator.parts))
-    [words] = flow.run(fetch=[flow.fold("words", sum, nodes)])
+    [words] = staged.run(fetch=[staged.fold("words", sum, nodes)])
     return words.T if operator.view.transposed else words
 
 

@@ -18,10 +18,10 @@ from ..kernels.moving import move, take
 from ..operators.local_matrix import View, sides
 from ..operators.vector import Side
 from ..partitioning.plan import Outline
-from .dealer import Dealer, in_one_room
 from .in_parts import Segments, made_of, segments_of
 from .operator import Operator
 from .part import Part
+from .vector_mover import VectorMover, in_one_room
 
 Array = np.ndarray
 Pair = tuple[int, int]
@@ -58,7 +58,7 @@ def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool
 
 def supersteps(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> Supersteps:
     built = _Product(operator, x, dtype, copy=True, fused=False)
-    graph = built.dealer.flow.graph
+    graph = built.mover.staged.graph
 
     def delayed(ref: TaskRef) -> Delayed:
         return Delayed(ref.key, graph, layer=ref.key[0])
@@ -78,15 +78,15 @@ class _Product:
     def __init__(
         self, operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool, fused: bool
     ) -> None:
-        self.dealer, self.parts = Dealer(operator), operator.parts
-        dealer, tail = self.dealer, x.shape[1:]
+        self.mover, self.parts = VectorMover(operator), operator.parts
+        mover, tail = self.mover, x.shape[1:]
         working = np.dtype(np.int64) if dtype.kind == "b" else dtype
         source, target = sides(operator.view.transposed)
         inward, outward = operator.outlines[source], operator.outlines[target]
         # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
-        rooms = dealer.rooms(outward.sizes if outward.direct else outward.chunks, tail, working)
+        rooms = mover.rooms(outward.sizes if outward.direct else outward.chunks, tail, working)
         out = rooms if outward.direct and fused else [None] * len(self.parts)
-        segments = dealer.deal(x, source, working, copy)
+        segments = mover.deal(x, source, working, copy)
         known = segments_of(x, operator.layouts[source])
         views = known.cheap and x.dtype == working if known else _in_step(x, inward, working)
         if not views:  # A stage costs a trip through the scheduler.
@@ -107,16 +107,16 @@ class _Product:
             label = "add-partial-sums"
             totals = self._each_part(_add, (target, fused), self.sums, self._inboxes(self.fan_in))
 
-        self.result = dealer.collect(label, totals, target, working, tail, rooms)
+        self.result = mover.collect(label, totals, target, working, tail, rooms)
         if working != dtype:
             self.result = unfused(self.result.astype(dtype))
-        elif dealer.on_threads:
+        elif mover.on_threads:
             self.result = in_one_room(self.result)
-        if working == dtype and fused and not dealer.on_threads:
+        if working == dtype and fused and not mover.on_threads:
             made_of(self.result, Segments(operator.layouts[target], totals, cheap=False))
 
     def _stage(self, label: str, nodes: list[Node]) -> list[Node]:
-        return list(self.dealer.beside_parts(label, dict(enumerate(nodes))).values())
+        return list(self.mover.beside_parts(label, dict(enumerate(nodes))).values())
 
     def _each_part(self, function: Any, setting: Any, *inputs: Any) -> list[Node]:
         return [
@@ -132,7 +132,7 @@ class _Product:
             for p, receivers in enumerate(partners)
             for q in receivers
         }
-        return self.dealer.beside_parts(label, nodes)
+        return self.mover.beside_parts(label, nodes)
 
     def _inboxes(self, messages: dict[Pair, TaskRef]) -> list[List]:
         inboxes: list[list[TaskRef]] = [[] for _ in self.parts]

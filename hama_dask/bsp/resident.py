@@ -14,8 +14,6 @@ from .checkpoint.keeper import Checkpoint, Keeper
 from .cluster.attempts import ClusterRun
 from .cluster.saving import Saver
 from .composition import Composition
-from .dealer import Dealer
-from .flow import may_block
 from .host import Host, checkpoint_interval
 from .inputs import Input, bundles_of, dealt
 from .operator import Operator
@@ -23,6 +21,8 @@ from .peer import Program
 from .placement import number_peers
 from .reporter import Reporter
 from .shelf import Shelves
+from .staged_graph import may_block
+from .vector_mover import VectorMover
 from .work import Work
 
 
@@ -43,22 +43,22 @@ def run(
     report = Reporter(callback, progress.visible())
     with may_block(), progress.showing("Iterating", report.describe):
         work = Work(program, {"A": Composition.of(matrix), **(operators or {})}, shelves)
-        dealer = work.dealer
+        mover = work.mover
         # On a cluster the tasks that host the peers take their own inputs. That saves a trip.
-        held = dealer.on_threads or checkpoint is not None
-        given = (dealt if held else bundles_of)(dealer, inputs)
+        held = mover.on_threads or checkpoint is not None
+        given = (dealt if held else bundles_of)(mover, inputs)
         keeper = None if checkpoint is None else Keeper(checkpoint, work, given)
         values, vectors = ({}, {}) if keeper is None else keeper.load()
         if "x0" in vectors:
-            given = dealt(dealer, {**inputs, "x0": vectors.pop("x0")})
-        start = dealt(dealer, vectors, values) if values else []
+            given = dealt(mover, {**inputs, "x0": vectors.pop("x0")})
+        start = dealt(mover, vectors, values) if values else []
         del vectors
         report.skip(len(values.get("history", ())))
-        if dealer.flow.client is None:
+        if mover.staged.client is None:
             results = _on_threads(work, given, start, report, keeper)
         else:
-            saver = Saver(dealer, keeper)
-            results = ClusterRun(dealer, work, given, start, report, saver).finish()
+            saver = Saver(mover, keeper)
+            results = ClusterRun(mover, work, given, start, report, saver).finish()
         if keeper is not None:
             keeper.conclude(results)
     report(0, results.get("history", ()))
@@ -72,8 +72,8 @@ def _on_threads(
     report: Reporter,
     keeper: Keeper | None,
 ) -> dict[str, Any]:
-    dealer, flow = work.dealer, work.dealer.flow
-    peer_of, _ = number_peers([""] * len(dealer.operator.parts), {"": thread_count()})
+    mover, staged = work.mover, work.mover.staged
+    peer_of, _ = number_peers([""] * len(mover.operator.parts), {"": thread_count()})
     interval = None if keeper is None else checkpoint_interval
     host, written = Host(work.job(peer_of, interval), work.holdings_here()), 0
 
@@ -82,19 +82,19 @@ def _on_threads(
         generation, state = host.checkpoint
         if keeper is not None and generation > written and keeper.due:
             written = generation
-            keeper.save(flow, state.head(), [constant(state)] * len(peer_of))
+            keeper.save(staged, state.head(), [constant(state)] * len(peer_of))
         report(0, host.history)
 
-    given, resumed = (Bundle.merge(list(map(flow.value, refs))) for refs in (inputs, start))
+    given, resumed = (Bundle.merge(list(map(staged.value, refs))) for refs in (inputs, start))
     result = host.run(given, resumed, watch)
-    arrays = dealer.results(result, [constant(result)] * len(peer_of))
-    return {**result.values, **{name: _held(dealer, array) for name, array in arrays.items()}}
+    arrays = mover.results(result, [constant(result)] * len(peer_of))
+    return {**result.values, **{name: _held(mover, array) for name, array in arrays.items()}}
 
 
-def _held(dealer: Dealer, array: da.Array) -> da.Array:
+def _held(mover: VectorMover, array: da.Array) -> da.Array:
     """The array computed, with no tie to the matrix."""
-    flow = dealer.flow.branch()
-    refs = flow.refs(array.name)
-    flow.run(hold=refs)
-    flow.keep_only(refs)
-    return dask_array(flow.graph, array.name, array.chunks, array.dtype)
+    staged = mover.staged.branch()
+    refs = staged.refs(array.name)
+    staged.run(hold=refs)
+    staged.keep_only(refs)
+    return dask_array(staged.graph, array.name, array.chunks, array.dtype)

@@ -14,10 +14,10 @@ from ..operators.comm import Comm
 from ..operators.kept import Kept
 from ..operators.linop import LinOp
 from .bundle import Bundle
-from .dealer import Dealer
-from .flow import Flow
 from .inputs import Input, dealt
 from .operator import Operator
+from .staged_graph import StagedGraph
+from .vector_mover import VectorMover
 
 
 @dataclass
@@ -62,21 +62,21 @@ class Shelves:
     def __init__(self, inputs: Mapping[str, Input], inherited: "Shelves | None" = None) -> None:
         """Every run gets ``inputs``. The next one also takes the hints of ``inherited``."""
         self._inputs, self._inherited = inputs, inherited
-        self._held: tuple[Flow, list[TaskRef]] | None = None
+        self._held: tuple[StagedGraph, list[TaskRef]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shelves, (self._inputs,)
 
-    def beside(self, operator: Operator) -> list[tuple[Flow, list[TaskRef]]]:
+    def beside(self, operator: Operator) -> list[tuple[StagedGraph, list[TaskRef]]]:
         """Our shelves where the operator now is, and then any that we inherit from."""
-        client = operator.flow.client
+        client = operator.staged.client
         if self._held is None or self._held[0].client is not client:
-            dealer = Dealer(operator)
-            given = dealt(dealer, self._inputs) if self._inputs else [None] * len(operator.parts)
+            mover = VectorMover(operator)
+            given = dealt(mover, self._inputs) if self._inputs else [None] * len(operator.parts)
             nodes = {p: Task(None, Shelf, bundle) for p, bundle in enumerate(given)}
-            refs = list(dealer.beside_parts("shelf", nodes).values())
-            dealer.flow.run(hold=refs)
-            dealer.flow.keep_only(refs)
-            self._held = dealer.flow, refs
+            refs = list(mover.beside_parts("shelf", nodes).values())
+            mover.staged.run(hold=refs)
+            mover.staged.keep_only(refs)
+            self._held = mover.staged, refs
         older, self._inherited = self._inherited and self._inherited._held, None
         return [self._held, older] if older and older[0].client is client else [self._held]

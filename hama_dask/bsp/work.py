@@ -8,10 +8,10 @@ from dask.task_spec import List, Task, TaskRef
 
 from ..errors import InputError
 from .composition import Composition
-from .dealer import Dealer
 from .part import Part
 from .peer import Holding, Job, Program
 from .shelf import Shelf, Shelves
+from .vector_mover import VectorMover
 
 
 class Work:
@@ -24,13 +24,13 @@ class Work:
         self.streamed = any(A.streamed for A in operators.values())
         if len({len(matrix.parts) for matrix in self.stored.values()}) > 1:
             raise InputError("these matrices have different numbers of parts; use like=")
-        #: Its flow holds the parts of every matrix, and the shelves.
-        self.dealer = dealer = Dealer(operators["A"].frame)
-        stages = [] if shelves is None else shelves.beside(dealer.operator)
+        #: Its staged graph holds the parts of every matrix, and the shelves.
+        self.mover = mover = VectorMover(operators["A"].frame)
+        stages = [] if shelves is None else shelves.beside(mover.operator)
         self._shelves = [refs for _, refs in stages]
-        for flow in *(matrix.flow for matrix in self.stored.values()), *(f for f, _ in stages):
-            dealer.flow = dealer.flow.branch(flow.graph)
-            dealer.flow.futures.update(flow.futures)
+        for staged in *(matrix.staged for matrix in self.stored.values()), *(f for f, _ in stages):
+            mover.staged = mover.staged.branch(staged.graph)
+            mover.staged.futures.update(staged.futures)
 
     @property
     def held(self) -> list[TaskRef]:
@@ -48,8 +48,8 @@ class Work:
 
     def holdings_here(self) -> list[Holding]:
         """Of all parts, where they are held in this process."""
-        value, names = self.dealer.flow.value, list(self.stored)
-        refs = map(self._refs, range(len(self.dealer.operator.parts)))
+        value, names = self.mover.staged.value, list(self.stored)
+        refs = map(self._refs, range(len(self.mover.operator.parts)))
         return [
             _holding(number, names, list(map(value, parts)), list(map(value, shelves)))
             for number, (parts, shelves) in enumerate(refs)

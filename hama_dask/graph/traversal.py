@@ -15,8 +15,8 @@ from ..blocks.graphs import Stages
 from ..blocks.grid import Blocks
 from ..blocks.machine import process_count, thread_count
 from ..bsp import resident
+from ..bsp.csr_parts import lay_out_as_csr
 from ..bsp.operator import Operator
-from ..bsp.plain import lay_out_plainly
 from ..errors import InputError, UnsupportedTypeError
 from ..kernels.csr import index_dtype
 from ..kernels.levels import levels_from
@@ -132,7 +132,7 @@ def components(A: Any, connection: str = "weak") -> da.Array:
         return strong_components(edges(matrix))
     require_room(3 * n * index_dtype(n).itemsize * thread_count(), "components")
     operator = _laid_out(matrix)
-    program = partial(forests.components, operator.scheme == "plain")
+    program = partial(forests.components, operator.scheme == "csr")
     return resident.run(operator, program, {})["labels"]
 
 
@@ -147,18 +147,18 @@ def _searches(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.A
     n = matrix.shape[0]
     require_room(_NODE_BYTES * n, "a search")
     operator = _laid_out(matrix)
-    plain, entries = operator.scheme == "plain", sum(operator.loads)
+    as_csr, entries = operator.scheme == "csr", sum(operator.loads)
     # Pieces become CSR by way of triples, and a copy of those.
     decoding = 3 * entries * (8 + operator.dtype.itemsize)
-    in_memory = plain or decoding + _NODE_BYTES * n < spare_bytes(operator)
-    joinable = isinstance(matrix, Matrix) and plain and len(operator.parts) > 1
+    in_memory = as_csr or decoding + _NODE_BYTES * n < spare_bytes(operator)
+    joinable = isinstance(matrix, Matrix) and as_csr and len(operator.parts) > 1
     joinable = joinable and 2 * operator.nbytes + _NODE_BYTES * n <= holding_room()
     lengths = []
     for start in starts:
         search = partial(paths, start, weighted, in_memory)
         found = resident.run(operator, partial(search, entries if joinable else None), {})
         if not found:  # Paths keep crossing between parts, and each crossing takes a superstep.
-            operator, joinable = lay_out_plainly(edges(matrix), 1), False
+            operator, joinable = lay_out_as_csr(edges(matrix), 1), False
             found = resident.run(operator, partial(search, None), {})
         lengths.append(found["labels"])
     return lengths
@@ -171,7 +171,7 @@ def _laid_out(matrix: Operand) -> Operator:
         for parts in (_parts(entries, matrix.shape[0]), thread_count()):
             nbytes = joining + parts * matrix.shape[0] * _NODE_BYTES
             if nbytes / min(parts, process_count()) <= holding_room():
-                return lay_out_plainly(matrix.blocks, parts)
+                return lay_out_as_csr(matrix.blocks, parts)
     return laid_out(matrix, True, 1)
 
 

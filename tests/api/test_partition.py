@@ -237,7 +237,7 @@ def test_a_matrix_takes_the_vector_layout_of_another(anywhere, shape, options, r
         assert by_hand.items() <= vars(op.cost).items()
         new, old = op.operator, like.operator
         assert new.layouts == {side: old.layouts[old.view.side(side)] for side in "uv"}
-        assert new.flow.holders(new.parts) == old.flow.holders(old.parts)
+        assert new.staged.holders(new.parts) == old.staged.holders(old.parts)
 
 
 def test_like_keeps_the_local_order_of_a_reordered_matrix(rng):
@@ -248,7 +248,7 @@ def test_like_keeps_the_local_order_of_a_reordered_matrix(rng):
     assert k.scheme == "reordered rows"
     assert_multiplies(op, m, rng)
     for mine, theirs in zip(op.operator.parts, k.operator.parts, strict=True):
-        mine, theirs = op.operator.flow.value(mine), k.operator.flow.value(theirs)
+        mine, theirs = op.operator.staged.value(mine), k.operator.staged.value(theirs)
         np.testing.assert_array_equal(mine.u.owned, theirs.u.owned)
         np.testing.assert_array_equal(mine.v.owned, theirs.v.owned)
 

@@ -240,8 +240,8 @@ def trial(client, job, seed, sign=signal.SIGKILL):
     client.wait_for_workers(len(client.cluster.workers))
     work, resumes, bundles = JOBS[job](rng), [], saving.Saver.bundles
 
-    def noted(saver, flow):
-        resumes.extend(found := bundles(saver, flow))
+    def noted(saver, staged):
+        resumes.extend(found := bundles(saver, staged))
         return found
 
     with (

@@ -18,7 +18,7 @@ def levels(A, source):
     return np.nan_to_num(csgraph.dijkstra(ones, indices=source), posinf=-1)
 
 
-@pytest.fixture(params=["plain", "rows", "2D", "transposed", "swept"])
+@pytest.fixture(params=["csr", "rows", "2D", "transposed", "swept"])
 def arrange(request, monkeypatch):
     """Gives a matrix in one of the forms that a traversal meets, in several parts."""
     monkeypatch.setattr(traversal, "_parts", lambda *_: 3)
@@ -29,7 +29,7 @@ def arrange(request, monkeypatch):
         monkeypatch.setattr(traversal, "spare_bytes", lambda operator: 0)
     if request.param == "transposed":
         return lambda A: hd.partition(A.T, **LAYOUTS[0]).T
-    if request.param == "plain":
+    if request.param == "csr":
         return lambda A: hd.asmatrix(A, chunks=70) + 0 * hd.asmatrix(A) if A.data.all() else A
     return lambda A: hd.partition(A, **LAYOUTS[request.param != "rows"])
 
@@ -92,10 +92,8 @@ def test_a_long_path_takes_few_supersteps(monkeypatch):
 
 def test_a_path_that_keeps_crossing_between_parts(monkeypatch, anywhere, rng):
     monkeypatch.setattr(traversal, "_parts", lambda *_: 2)
-    layouts, lay_out = [], traversal.lay_out_plainly
-    monkeypatch.setattr(
-        traversal, "lay_out_plainly", lambda *a: layouts.append(a[1]) or lay_out(*a)
-    )
+    layouts, lay_out = [], traversal.lay_out_as_csr
+    monkeypatch.setattr(traversal, "lay_out_as_csr", lambda *a: layouts.append(a[1]) or lay_out(*a))
     order = rng.permutation(50_000)
     path = sp.csr_array((np.ones(49_999), (order[:-1], order[1:])), (50_000, 50_000))
     np.testing.assert_array_equal(hd.graph.shortest_paths(path, order[0]), np.argsort(order))

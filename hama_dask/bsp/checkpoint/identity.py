@@ -13,15 +13,15 @@ from ...operators.formula import Added, Formula, Multiplied, Stored
 from ...operators.local_matrix import View
 from ...operators.vector import Side
 from ..bundle import Bundle
-from ..dealer import Dealer
 from ..part import Part
+from ..vector_mover import VectorMover
 from ..work import Work
 
 
 def identify(work: Work, inputs: list[TaskRef]) -> dict[str, Any]:
     """Facts that differ between systems. ``inputs`` are the parts' bundles, which hold b."""
-    frame, matrix = work.dealer.operator, work.operators["A"]
-    dealer, leaves = Dealer(frame, work.dealer.flow), list(_leaves(matrix.formula))
+    frame, matrix = work.mover.operator, work.operators["A"]
+    mover, leaves = VectorMover(frame, work.mover.staged), list(_leaves(matrix.formula))
     nodes = {
         p: List(
             Task(None, _vector_digest, part, frame.view.side("u"), bundle, p),
@@ -33,7 +33,7 @@ def identify(work: Work, inputs: list[TaskRef]) -> dict[str, Any]:
         for p, (part, bundle) in enumerate(zip(frame.parts, inputs, strict=True))
     }
     tasks = {p: Task(None, tuple, node) for p, node in nodes.items()}
-    [found] = dealer.flow.run(fetch=[List(*dealer.beside_parts("identify", tasks).values())])
+    [found] = mover.staged.run(fetch=[List(*mover.beside_parts("identify", tasks).values())])
     vectors, *matrices = zip(*found, strict=True)
     digests = (f"{sum(of_parts) % 2**64:016x}" for of_parts in matrices)
     return {

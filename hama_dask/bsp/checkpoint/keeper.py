@@ -21,8 +21,8 @@ from ...io.file import Location, locate
 from ...operators.vector import Side
 from ...solvers.stopping import Reason
 from ..bundle import Bundle
-from ..dealer import Dealer
-from ..flow import Flow
+from ..staged_graph import StagedGraph
+from ..vector_mover import VectorMover
 from ..work import Work
 from .archive import Archive, Stream
 from .identity import identify
@@ -54,7 +54,7 @@ class Keeper:
     """Reads and writes one run's checkpoint."""
 
     def __init__(self, checkpoint: Checkpoint, work: Work, inputs: list[TaskRef]) -> None:
-        self.checkpoint, self.operator = checkpoint, work.dealer.operator
+        self.checkpoint, self.operator = checkpoint, work.mover.operator
         self.archive = Archive(checkpoint.folder)
         self.archive.prepare()
         self.system = {**identify(work, inputs), "problem": checkpoint.problem}
@@ -82,10 +82,10 @@ class Keeper:
                     raise ValueError(f"{name} does not fit the matrix")
             return {**values, "history": arrays["history"].astype(float).tolist()}, vectors
 
-    def save(self, flow: Flow, head: Bundle, bundles: Sequence[Node]) -> None:
-        """Write the state that ``bundles``, a node of ``flow`` for each part, hold."""
-        began, dealer = time.monotonic(), Dealer(self.operator, flow)
-        arrays = dealer.results(head, bundles)
+    def save(self, staged: StagedGraph, head: Bundle, bundles: Sequence[Node]) -> None:
+        """Write the state that ``bundles``, a node of ``staged`` for each part, hold."""
+        began, mover = time.monotonic(), VectorMover(self.operator, staged)
+        arrays = mover.results(head, bundles)
         self._write(head.values, {n: (x, head.vectors[n][0]) for n, x in arrays.items()})
         self._next = began + _RARITY * (time.monotonic() - began)
 
@@ -132,10 +132,10 @@ class Keeper:
 
 def _chunks(x: da.Array) -> Iterator[np.ndarray]:
     """The chunks of x, a few in this process at a time."""
-    flow = Flow(x.__dask_graph__())
-    refs = flow.refs(x.name)
+    staged = StagedGraph(x.__dask_graph__())
+    refs = staged.refs(x.name)
     count = max(1, _BATCH_BYTES * len(refs) // max(1, x.nbytes))
     if count < len(refs):
-        flow.run(hold=refs)
+        staged.run(hold=refs)
     for first in range(0, len(refs), count):
-        yield from flow.run(fetch=refs[first : first + count])
+        yield from staged.run(fetch=refs[first : first + count])

@@ -17,11 +17,11 @@ from ...errors import ClusterError
 from ...operators.links import LinkBroken
 from ...operators.vector import Side
 from ..bundle import Bundle
-from ..dealer import Dealer
 from ..host import checkpoint_interval
 from ..operator import Operator
 from ..placement import assign, number_peers, worker_threads
 from ..reporter import Reporter
+from ..vector_mover import VectorMover
 from ..work import Work
 from .connections import timeout
 from .copies import URGENT, Copies
@@ -42,7 +42,7 @@ _prepared: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionar
 
 @dataclass
 class ClusterRun:
-    dealer: Dealer
+    mover: VectorMover
     work: Work
     #: For each part, its bundle of inputs, and that of the state to start from, if any.
     inputs: list[Node]
@@ -56,7 +56,7 @@ class ClusterRun:
             while True:
                 saves = self.saver.count
                 try:
-                    with Watch(self.dealer.flow.client) as watch:
+                    with Watch(self.mover.staged.client) as watch:
                         return _Attempt(self, watch).run()
                 except Setback as setback:
                     failures = 1 if self.saver.count > saves else failures + 1
@@ -70,8 +70,8 @@ class ClusterRun:
 class _Attempt:
     def __init__(self, run: ClusterRun, watch: Watch) -> None:
         self.owner, self.watch, self.client = run, watch, watch.client
-        self.operator: Operator = run.dealer.operator
-        self.flow = run.dealer.flow.branch()
+        self.operator: Operator = run.mover.operator
+        self.staged = run.mover.staged.branch()
         #: The future of each worker's host task.
         self.hosts: dict[str, Any] = {}
         self._announced: Counter[int] = Counter()
@@ -84,10 +84,10 @@ class _Attempt:
         owner, watch = self.owner, self.watch
         held = [*owner.work.held, *owner.start]
         # Dask rebuilds these by itself when they are lost.
-        watch.wait([self.flow.futures[ref.key] for ref in held])
+        watch.wait([self.staged.futures[ref.key] for ref in held])
         owner.saver.check(watch)
         self.threads, self._counted = worker_threads(self.client), time.monotonic()
-        self.placement = self._assign(self.flow.holders(self.operator.parts), self.threads)
+        self.placement = self._assign(self.staged.holders(self.operator.parts), self.threads)
         watch.needed = set(self.placement)
         self._prepare()
         self._launch()
@@ -98,7 +98,7 @@ class _Attempt:
     def _outcome(self) -> dict[str, Any]:
         """The run's results, once two workers have each of its segments."""
         sources = [future.key for future in self.hosts.values()]
-        copies = Copies(self.flow, "solution", sources, list(self.hosts), required=True)
+        copies = Copies(self.staged, "solution", sources, list(self.hosts), required=True)
         try:
             copies.start_both(list(self.threads))
             if self._head is None or self._head.vectors:
@@ -133,14 +133,14 @@ class _Attempt:
         _prepared[self.client] = (known & self.threads.keys()) | self.watch.needed
 
     def _launch(self) -> None:
-        owner, flow = self.owner, self.flow
+        owner, staged = self.owner, self.staged
         peer_of, homes = number_peers(self.placement, self.threads)
         token = secrets.token_hex(16)
         shares = defaultdict(list)
         for part, worker in enumerate(self.placement):
             shares[worker].append(part)
         self.ranks = {worker: peer_of[own[0]] for worker, own in shares.items()}
-        saved = owner.saver.bundles(flow) or owner.start
+        saved = owner.saver.bundles(staged) or owner.start
         job = owner.work.job(peer_of, checkpoint_interval)
         host_task = HostTask(
             job,
@@ -157,9 +157,9 @@ class _Attempt:
             inputs = Task(None, Bundle.merge, List(*(owner.inputs[p] for p in own)))
             resumed = {saved[p].key: saved[p] for p in own if saved}.values()
             nodes.append(Task(None, host_task, holdings, inputs, List(*resumed)))
-        refs = flow.stage("run-peers", nodes)
-        flow.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
-        self.hosts = dict(zip(shares, self.watch.own(flow.submit(refs)), strict=True))
+        refs = staged.stage("run-peers", nodes)
+        staged.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
+        self.hosts = dict(zip(shares, self.watch.own(staged.submit(refs)), strict=True))
 
     def _dealt_sides(self) -> dict[Side, tuple[str, Side]]:
         matrix = self.operator

@@ -15,7 +15,7 @@ from distributed import get_worker
 from ...blocks.graphs import Key, new_name
 from ...dask_compat import find_value
 from ...errors import ClusterError
-from ..flow import Flow
+from ..staged_graph import StagedGraph
 from .connections import on_loop
 from .plugin import BACKUP_OF, backup_worker
 
@@ -32,28 +32,33 @@ class Copies:
     """
 
     def __init__(
-        self, flow: Flow, label: str, sources: Sequence[Key], homes: Sequence[str], required: bool
+        self,
+        staged: StagedGraph,
+        label: str,
+        sources: Sequence[Key],
+        homes: Sequence[str],
+        required: bool,
     ) -> None:
-        self.flow, self.homes = flow.branch(), homes
+        self.staged, self.homes = staged.branch(), homes
         names = new_name(label), new_name(f"backup-of-{label}")
         self._keys = [[(name, k) for k in range(len(sources))] for name in names]
         for name, own, twins in zip(names, self._keys, reversed(self._keys), strict=True):
             fetches = map(partial(_Fetch, required), sources, twins, homes)
-            self.flow.add_layers({name: dict(zip(own, map(Task, own, fetches), strict=True))})
+            self.staged.add_layers({name: dict(zip(own, map(Task, own, fetches), strict=True))})
         self.originals: list[Any] = []
         self.backups: list[Any] = []
 
     def start(self) -> None:
         """Start the first copies."""
-        self.originals = self.flow.submit(self._placed_originals())
+        self.originals = self.staged.submit(self._placed_originals())
 
     def double(self, workers: Sequence[str]) -> None:
         """Start the second copies. The first must be done."""
-        self.backups = self.flow.submit(self._placed_backups(workers))
+        self.backups = self.staged.submit(self._placed_backups(workers))
 
     def start_both(self, workers: Sequence[str]) -> None:
         """Start both copies in one trip. The sources must be keys in memory."""
-        futures = self.flow.submit([*self._placed_originals(), *self._placed_backups(workers)])
+        futures = self.staged.submit([*self._placed_originals(), *self._placed_backups(workers)])
         self.originals, self.backups = futures[: len(self.homes)], futures[len(self.homes) :]
 
     def release(self) -> None:
@@ -62,7 +67,7 @@ class Copies:
 
     def _placed_originals(self) -> list[TaskRef]:
         refs = list(map(TaskRef, self._keys[0]))
-        self.flow.place(refs, self.homes, priority=URGENT)
+        self.staged.place(refs, self.homes, priority=URGENT)
         return refs
 
     def _placed_backups(self, workers: Sequence[str]) -> list[TaskRef]:
@@ -70,7 +75,7 @@ class Copies:
         workers, refs = sorted({*workers, *self.homes}), list(map(TaskRef, backups))
         twins = {BACKUP_OF: dict(zip(backups, originals, strict=True)).get}
         homes = [backup_worker(home, workers) for home in self.homes]
-        self.flow.place(refs, homes, priority=URGENT, **twins)
+        self.staged.place(refs, homes, priority=URGENT, **twins)
         return refs
 
 

@@ -14,9 +14,9 @@ from ...kernels.moving import move, take
 from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ..bundle import Bundle
-from ..flow import HeldLayer
 from ..in_parts import Segments, made_of
 from ..operator import Operator
+from ..staged_graph import HeldLayer
 from .copies import Copies
 
 Array = np.ndarray

@@ -9,8 +9,8 @@ from ...blocks.graphs import Key
 from ...errors import ClusterError
 from ..bundle import Bundle
 from ..checkpoint.keeper import Keeper
-from ..dealer import Dealer
-from ..flow import Flow
+from ..staged_graph import StagedGraph
+from ..vector_mover import VectorMover
 from .copies import URGENT, Copies
 from .watch import Watch
 
@@ -19,8 +19,8 @@ _State = tuple[Copies, list[int]]
 
 
 class Saver:
-    def __init__(self, dealer: Dealer, keeper: Keeper | None) -> None:
-        self.flow, self.client, self.keeper = dealer.flow, dealer.flow.client, keeper
+    def __init__(self, mover: VectorMover, keeper: Keeper | None) -> None:
+        self.staged, self.client, self.keeper = mover.staged, mover.staged.client, keeper
         #: How many checkpoints have been completed.
         self.count = 0
         self._saved: _State | None = None
@@ -30,7 +30,7 @@ class Saver:
     def start(self, offers: dict[str, Key], placement: list[str], workers: list[str]) -> None:
         """Begin to copy what each worker offers, unless the last copy is still under way."""
         if self._draft is None:
-            pair = Copies(self.flow, "checkpoint", [*offers.values()], [*offers], False)
+            pair = Copies(self.staged, "checkpoint", [*offers.values()], [*offers], False)
             pair.start()
             number = {worker: k for k, worker in enumerate(offers)}
             self._draft, self._workers = (pair, [number[w] for w in placement]), workers
@@ -65,22 +65,22 @@ class Saver:
             if not all(watch.fetch(watch.own(found))):
                 self._saved = _dropped(self._saved)
 
-    def bundles(self, flow: Flow) -> list[TaskRef]:
-        """For each part, the bundle with its state, as a stage of ``flow``; or none."""
+    def bundles(self, staged: StagedGraph) -> list[TaskRef]:
+        """For each part, the bundle with its state, as a stage of ``staged``; or none."""
         if self._saved is None:
             return []
-        refs = flow.adopt(self._saved[0].originals)
+        refs = staged.adopt(self._saved[0].originals)
         return [refs[k] for k in self._saved[1]]
 
     def close(self) -> None:
         self._saved, self._draft = _dropped(self._saved), _dropped(self._draft)
 
     def _write(self, keeper: Keeper) -> None:
-        flow = self.flow.branch()
-        bundles = [Task(None, _present, ref) for ref in self.bundles(flow)]
+        staged = self.staged.branch()
+        bundles = [Task(None, _present, ref) for ref in self.bundles(staged)]
         with suppress(ClusterError):  # If that is serious, the attempt will find out too.
-            [head] = flow.run(fetch=[Task(None, Bundle.head, bundles[0])])
-            keeper.save(flow, head, bundles)
+            [head] = staged.run(fetch=[Task(None, Bundle.head, bundles[0])])
+            keeper.save(staged, head, bundles)
 
 
 def check_checkpoint(bundle: Bundle | None) -> bool:

@@ -17,9 +17,9 @@ from ...blocks.sizes import block_count, even_chunks, task_room
 from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ...shuffle.route import route
-from ..flow import may_block
 from ..operator import Operator
 from ..placement import assign, worker_threads
+from ..staged_graph import may_block
 from .assembly import Recipe
 from .like import try_like
 from .search import Request, Search
@@ -52,18 +52,18 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
             holders = [list[str]()] * len(trial.loads)
         else:
             trial, shared = try_like(source, like), like.shared
-            holders = like.flow.holders(like.parts)
+            holders = like.staged.holders(like.parts)
         homes = assign(holders, threads, balance=False) if threads else []
         operator = _build(source, trial, shared, like, homes)
-        if operator.flow.client is client:
+        if operator.staged.client is client:
             return operator
-        return replace(operator, flow=operator.sent_to(homes))
+        return replace(operator, staged=operator.sent_to(homes))
 
 
 def _build(
     source: Source, trial: Trial, shared: bool, like: Operator | None, homes: list[str]
 ) -> Operator:
-    blocks, flow = source.blocks, trial.flow
+    blocks, staged = source.blocks, trial.staged
     chunks = {
         side: even_chunks(size, block_count(8 * size))
         if like is None
@@ -74,16 +74,16 @@ def _build(
     name = new_name("build-part")
     targets = {(name, p): builder for p, builder in enumerate(blueprint.builders)}
     nbytes = 0 if blueprint.views else _CROWDING * source.nbytes
-    flow.add_layers(route(blueprint.senders, targets, nbytes=nbytes))
+    staged.add_layers(route(blueprint.senders, targets, nbytes=nbytes))
     parts = [TaskRef(key) for key in targets]
-    if flow.client is not None:
-        flow.place(parts, homes)
-    selections = {side: flow.stage("plan-chunk", blueprint.selections[side]) for side in SIDES}
+    if staged.client is not None:
+        staged.place(parts, homes)
+    selections = {side: staged.stage("plan-chunk", blueprint.selections[side]) for side in SIDES}
     held = [*parts, *selections["u"], *selections["v"]]
     facts = [Task(None, attrgetter("nbytes", "streamed"), ref) for ref in parts]
-    u, v, *found = flow.run(held, [*map(blueprint.outlines.get, SIDES), *facts])
+    u, v, *found = staged.run(held, [*map(blueprint.outlines.get, SIDES), *facts])
     sizes, streamed = zip(*found, strict=True)
-    flow.keep_only(held)
+    staged.keep_only(held)
     outlines: dict[Side, Outline] = {"u": u, "v": v}
     return Operator(
         shape=blocks.shape,
@@ -96,7 +96,7 @@ def _build(
         nbytes=sum(sizes),
         overhead=4 * sum(blocks.shape) + WORD_BYTES * trial.cost.volume,
         streamed=any(streamed),
-        flow=flow,
+        staged=staged,
         parts=parts,
         chunks=selections,
         outlines=outlines,
@@ -110,7 +110,7 @@ def _recipes(source: Source, trial: Trial, shared: bool, for_cluster: bool) -> l
     vectors = _VECTORS * max(blocks.shape) * max(8, blocks.dtype.itemsize)
     kept = _KEPT_SHARE * source.budget * process_count()
     room = max(0.0, kept - vectors - WORD_BYTES * trial.cost.volume)
-    if for_cluster and trial.flow.client is None:
+    if for_cluster and trial.staged.client is None:
         room = math.inf  # Parts are built here only if they fit, and a file could not be sent.
     facts = blocks.shape, blocks.dtype, blocks.sparse, shared, min(_BATCH, task_room() / 32)
     return [Recipe(*facts, room * (load or 1) / total) for load in trial.loads]

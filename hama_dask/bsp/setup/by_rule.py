@@ -23,8 +23,8 @@ from ...partitioning.pattern import Ordering
 from ...partitioning.plan import ExchangePlan, Halo, Numbering, Outline, plan_exchange
 from ...partitioning.selection import Selection
 from ...partitioning.sharing import Footprint, footprints, unite
-from ..flow import Flow
 from ..part import Part
+from ..staged_graph import StagedGraph
 from .assembly import Recipe, assemble
 from .source import Source
 from .trial import SIDES, Blueprint, Trial
@@ -36,7 +36,7 @@ _PLANNING = 32
 def try_rules(
     scheme: str,
     source: Source,
-    flow: Flow,
+    staged: StagedGraph,
     rules: list[TaskRef],
     shared: bool,
     ordering: Node | None,
@@ -44,13 +44,13 @@ def try_rules(
 ) -> Trial:
     """Score the layout that has a rule for each block. ``owners`` may fix those of u and v."""
     nodes = source.each_block(footprints, source.tops, rules)
-    prints = flow.fold("score-layout", partial(_unite, source.shape, source.budget), nodes)
+    prints = staged.fold("score-layout", partial(_unite, source.shape, source.budget), nodes)
     settings = rules[0], source.shape, shared, List(*owners)
-    found = flow.call("distribute-vectors", distribute, prints, *settings)
+    found = staged.call("distribute-vectors", distribute, prints, *settings)
     held = [*{ref.key: ref for ref in rules}.values(), found]
-    [(cost, loads)] = flow.run(held, [Task(None, attrgetter("cost", "loads"), found)])
+    [(cost, loads)] = staged.run(held, [Task(None, attrgetter("cost", "loads"), found)])
     reordered = ordering is not None
-    return _Ruled(scheme, cost, loads, flow, reordered, source, rules, found, shared, ordering)
+    return _Ruled(scheme, cost, loads, staged, reordered, source, rules, found, shared, ordering)
 
 
 @dataclass(frozen=True)
@@ -62,15 +62,17 @@ class _Ruled(Trial):
     ordering: Node | None
 
     def blueprint(self, recipes: list[Recipe], chunks: dict[Side, tuple[int, ...]]) -> Blueprint:
-        flow, source = self.flow, self.source
+        staged, source = self.staged, self.source
         ordering = constant(Ordering()) if self.ordering is None else self.ordering
         settings = ordering, constant(chunks), self.shared
-        plans = flow.call("plan-exchange", _plans, self.distribution, *settings)
+        plans = staged.call("plan-exchange", _plans, self.distribution, *settings)
         if not source.roomy:  # Planning and routing must not fill memory at the same time.
-            flow.run(hold=[plans])
+            staged.run(hold=[plans])
         if self.reordered:  # Rows do not arrive in local order, so all are encoded at once.
             recipes = [replace(recipe, batch=float("inf")) for recipe in recipes]
-        halos = flow.stage("plan-part", (Task(None, _halos, plans, p) for p in range(len(recipes))))
+        halos = staged.stage(
+            "plan-part", (Task(None, _halos, plans, p) for p in range(len(recipes)))
+        )
         return Blueprint(
             senders=source.each_block(_split, source.tops, self.rules),
             builders=[Task(None, _build, *own) for own in zip(recipes, halos, strict=True)],

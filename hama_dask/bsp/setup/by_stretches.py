@@ -39,7 +39,7 @@ Orders = dict[Side, TaskRef]
 def try_stretches(scheme: str, source: Source, cuts: Cuts, orders: Orders | None = None) -> Trial:
     """Score the layout in which parts own the ``cuts`` of each vector, taken in its order."""
     rows = _permuted(source, cuts["u"], orders) if orders else source.rows
-    flow, owned = rows.flow.branch(), spans(np.diff(cuts["v"]).tolist())
+    staged, owned = rows.staged.branch(), spans(np.diff(cuts["v"]).tolist())
     shares = _shares(rows.boundaries, cuts["u"])
     stages, found = Stages(), [list[Node]() for _ in owned]
     if len(owned) > 1:
@@ -54,13 +54,20 @@ def try_stretches(scheme: str, source: Source, cuts: Cuts, orders: Orders | None
         stages.reduce(("take-borrowed", "join-borrowed"), some or [nothing], Borrowing.join)
         for some in found
     ]
-    flow.add_layers(stages)
-    borrowed = flow.stage("plan-exchange", (Task(None, _by_lender, b, lenders) for b in joined))
+    staged.add_layers(stages)
+    borrowed = staged.stage("plan-exchange", (Task(None, _by_lender, b, lenders) for b in joined))
     held = [*borrowed, *(rows.refs if orders else ())]
-    loads, words = zip(*flow.run(held, [Task(None, _counts, b) for b in borrowed]), strict=True)
+    loads, words = zip(*staged.run(held, [Task(None, _counts, b) for b in borrowed]), strict=True)
     views = bool(orders) or source.blocks.in_memory
-    facts = replace(rows, flow=flow), cuts, orders or {}, borrowed, list(map(list, words)), views
-    return _Stretches(scheme, stretch_cost(loads, words), list(loads), flow, bool(orders), *facts)
+    facts = (
+        replace(rows, staged=staged),
+        cuts,
+        orders or {},
+        borrowed,
+        list(map(list, words)),
+        views,
+    )
+    return _Stretches(scheme, stretch_cost(loads, words), list(loads), staged, bool(orders), *facts)
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ class _Stretches(Trial):
         for side, order in self.orders.items():
             if order.key not in made:  # Shared vectors have one order.
                 settings = self.cuts[side], order, constant(chunks[side])
-                made[order.key] = self.flow.call("number", Numbering.of_stretches, *settings)
+                made[order.key] = self.staged.call("number", Numbering.of_stretches, *settings)
             numberings[side] = numbering = made[order.key]
             outlines[side] = Task(None, _dealt_outline, outlines[side], numbering)
             selections[side] = [Task(None, _chunk, numbering, c) for c in range(len(chunks[side]))]
@@ -116,11 +123,11 @@ class _Stretches(Trial):
 
 def _permuted(source: Source, cuts: Array, orders: Orders) -> RowBlocks:
     """The matrix with its rows and columns in order, and a block for each part."""
-    whole, flow = source.whole(), source.flow.branch()
-    rank = flow.call("invert-order", inverse, orders["v"]) if "v" in orders else None
+    whole, staged = source.whole(), source.staged.branch()
+    rank = staged.call("invert-order", inverse, orders["v"]) if "v" in orders else None
     stretches = spans(np.diff(cuts).tolist())
     nodes = (Task(None, _permute, whole, orders.get("u"), rows, rank) for rows in stretches)
-    return RowBlocks(flow, flow.stage("permute", nodes), cuts.tolist())
+    return RowBlocks(staged, staged.stage("permute", nodes), cuts.tolist())
 
 
 def _permute(whole: sp.csr_array, order: Array | None, rows: slice, rank: Array | None) -> Block:

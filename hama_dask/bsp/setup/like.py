@@ -32,12 +32,12 @@ def try_like(source: Source, like: Operator) -> Trial:
 def _by_rule(source: Source, like: Operator, cuts: Cuts, orders: Orders) -> Trial:
     """For a matrix that one process has no room to permute."""
     require_planning(source.shape, source.budget)
-    flow = source.flow.branch()
-    owners = [flow.call("take-owners", _owners, cuts[side], orders.get(side)) for side in SIDES]
-    rule = flow.call("lay-out", Layout, len(like.parts), owners[0])
+    staged = source.staged.branch()
+    owners = [staged.call("take-owners", _owners, cuts[side], orders.get(side)) for side in SIDES]
+    rule = staged.call("lay-out", Layout, len(like.parts), owners[0])
     ordering = Task(None, Ordering, *map(orders.get, SIDES))
     rules = [rule] * len(source.refs)
-    return try_rules("like", source, flow, rules, like.shared, ordering, owners)
+    return try_rules("like", source, staged, rules, like.shared, ordering, owners)
 
 
 def _orders(source: Source, like: Operator) -> Orders:
@@ -47,14 +47,14 @@ def _orders(source: Source, like: Operator) -> Orders:
         stored = like.view.side(side)
         if like.outlines[stored].direct:
             continue
-        theirs = like.flow.branch()
+        theirs = like.staged.branch()
         owned = theirs.stage("owned", (Task(None, _owned, part, stored) for part in like.parts))
         order = Task(None, np.concatenate, List(*owned))
-        if source.flow.client is theirs.client:
-            source.flow.include(theirs.graph)
+        if source.staged.client is theirs.client:
+            source.staged.include(theirs.graph)
         else:
             order = constant(theirs.run(fetch=[order])[0])
-        [orders[side]] = source.flow.stage("take-order", [order])
+        [orders[side]] = source.staged.stage("take-order", [order])
     return {**orders, "v": orders["u"]} if like.shared and orders else orders
 
 

@@ -23,8 +23,8 @@ from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labe
 from ...partitioning.pattern import Pattern, reorder
 from ...partitioning.propagation import grown_rows, propagated
 from ...partitioning.stretches import even_cuts
-from ..flow import Flow
 from ..operator import Operator
+from ..staged_graph import StagedGraph
 from .by_rule import require_of_one_task, require_planning, try_rules
 from .by_stretches import try_stretches
 from .source import Source
@@ -85,10 +85,10 @@ class Search:
             self._find_order()
 
     def _find_order(self) -> None:
-        flow, narrow = self.source.flow, self.request.reuse or self.parts > 2
-        ordering = flow.call("find-order", reorder, self.source.pattern(), narrow)
+        staged, narrow = self.source.staged, self.request.reuse or self.parts > 2
+        ordering = staged.call("find-order", reorder, self.source.pattern(), narrow)
         facts = Task(None, attrgetter("found", "local"), ordering)
-        [(found, self.local)] = flow.run(hold=[ordering], fetch=[facts])
+        [(found, self.local)] = staged.run(hold=[ordering], fetch=[facts])
         self.ordering = ordering if found else None
 
     def choose(self) -> Trial:
@@ -175,13 +175,13 @@ class Search:
     def _label_entries(self, scheme: str, method: Callable[..., np.ndarray]) -> Trial:
         """A method that gathers the pattern on one worker, and gives each entry a part."""
         request, source, pattern = self.request, self.source, self.source.pattern()
-        flow = self._branch()
+        staged = self._branch()
         settings = self.parts, request.shared, request.imbalance, request.seed
-        found = flow.call(
+        found = staged.call(
             scheme, _by_block, method, pattern, constant(settings), constant(source.tops)
         )
         rules = (Task(None, getitem, found, k) for k in range(len(source.refs)))
-        return self._score(scheme, flow, flow.stage("assign-entries", rules))
+        return self._score(scheme, staged, staged.stage("assign-entries", rules))
 
     def _rows(self) -> Trial:
         """Stretches of rows. Vectors follow them, unless one task may as well do better."""
@@ -197,11 +197,11 @@ class Search:
         return trial
 
     def _reordered_rows(self) -> Trial:
-        flow = self.source.flow
+        staged = self.source.staged
         counts = self.source.row_counts
-        order = flow.call("take-order", attrgetter("rows"), self.ordering)
+        order = staged.call("take-order", attrgetter("rows"), self.ordering)
         cuts = Task(None, _ordered_cuts, counts, order, self.parts)
-        [found] = flow.run([order], [cuts])
+        [found] = staged.run([order], [cuts])
         return try_stretches(
             "reordered rows", self.source, {"u": found, "v": found}, {"u": order, "v": order}
         )
@@ -215,29 +215,29 @@ class Search:
         return self._try(name, schemes.cartesian_blocks, *arguments)
 
     def _given_entries(self, owners: Blocks) -> Trial:
-        source, flow = self.source, self._branch()
+        source, staged = self.source, self._branch()
         owners = rechunk(owners, source.blocks.chunks)
-        flow.include(owners.graph)
+        staged.include(owners.graph)
         theirs = [owners.ref(i, 0) for i in range(len(source.refs))]
-        labels = flow.stage("check-owners", source.each_block(given_labels, theirs, source.tops))
+        labels = staged.stage("check-owners", source.each_block(given_labels, theirs, source.tops))
         highest = partial(np.max, initial=0)
-        needed = 1 + int(max(flow.run(labels, [Task(None, highest, ref) for ref in labels])))
+        needed = 1 + int(max(staged.run(labels, [Task(None, highest, ref) for ref in labels])))
         parts = count_parts(self.request.parts, needed)
-        rules = flow.stage("assign-entries", (Task(None, EntryParts, parts, r) for r in labels))
-        return self._score("given", flow, rules)
+        rules = staged.stage("assign-entries", (Task(None, EntryParts, parts, r) for r in labels))
+        return self._score("given", staged, rules)
 
     def _try(self, scheme: str, make: Callable[..., Layout], *arguments: Any) -> Trial:
-        flow = self._branch()
-        rule = flow.call("lay-out", make, *arguments)
-        return self._score(scheme, flow, [rule] * len(self.source.refs))
+        staged = self._branch()
+        rule = staged.call("lay-out", make, *arguments)
+        return self._score(scheme, staged, [rule] * len(self.source.refs))
 
-    def _score(self, scheme: str, flow: Flow, rules: list[TaskRef]) -> Trial:
-        return try_rules(scheme, self.source, flow, rules, self.request.shared, self.ordering)
+    def _score(self, scheme: str, staged: StagedGraph, rules: list[TaskRef]) -> Trial:
+        return try_rules(scheme, self.source, staged, rules, self.request.shared, self.ordering)
 
-    def _branch(self) -> Flow:
-        """A flow for a layout by rule, if one task could plan it at all."""
+    def _branch(self) -> StagedGraph:
+        """A staged graph for a layout by rule, if one task could plan it at all."""
         require_planning(self.shape, self.source.budget)
-        return self.source.flow.branch()
+        return self.source.staged.branch()
 
     @property
     def _row_counts(self) -> TaskRef:

@@ -21,15 +21,15 @@ from ...partitioning.layout import cuts_at
 from ...partitioning.pattern import Pattern
 from ...partitioning.stretches import even_cuts
 from ...shuffle.spill import spilled
-from ..flow import Flow
 from ..placement import assign, worker_threads
+from ..staged_graph import StagedGraph
 
 
 @dataclass(frozen=True)
 class RowBlocks:
-    """Full-width blocks in ``flow``. Block k has the rows ``boundaries[k]:boundaries[k + 1]``."""
+    """Full-width blocks in ``staged``. Block k has the rows ``boundaries[k]:boundaries[k + 1]``."""
 
-    flow: Flow
+    staged: StagedGraph
     refs: list[TaskRef]
     boundaries: list[int]
 
@@ -42,9 +42,9 @@ class Source:
         self.budget, self.shape = budget(), blocks.shape
         held = self._open(blocks, alone and task_worker() is None)
         #: For each block: its census, and where its rows end.
-        self._looks = self.flow.stage("take-census", self.each_block(_look, self.tops))
+        self._looks = self.staged.stage("take-census", self.each_block(_look, self.tops))
         censuses = [Task(None, _census, look) for look in self._looks]
-        self._censuses: list[Census] = self.flow.run([*held, *self._looks], censuses)
+        self._censuses: list[Census] = self.staged.run([*held, *self._looks], censuses)
         self.census = Census.join(self._censuses)
         self.entries = self.census.entries
         self.nbytes = stored_bytes(
@@ -63,27 +63,27 @@ class Source:
         self.blocks = blocks = spilled(blocks) if spilling else blocks
         # Encoding a matrix here takes less time than sending it, and makes it smaller to send.
         here = may_stay and blocks.whole is not None and self._has_room(blocks.nbytes)
-        self.flow, self.tops = Flow(blocks.graph, local=here), blocks.boundaries[0][:-1]
+        self.staged, self.tops = StagedGraph(blocks.graph, local=here), blocks.boundaries[0][:-1]
         self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
-        if blocks.whole is not None and self.flow.client is not None:
+        if blocks.whole is not None and self.staged.client is not None:
             # Sent where row blocks will want them, rather than wherever is idle.
-            homes = assign([()] * len(self.refs), worker_threads(self.flow.client))
+            homes = assign([()] * len(self.refs), worker_threads(self.staged.client))
             cuts = (
                 constant(cut(blocks.whole, rows, slice(0, blocks.shape[1])))
                 for rows in spans(blocks.chunks[0])
             )
-            self.refs = self.flow.stage("send-block", cuts, homes)
+            self.refs = self.staged.stage("send-block", cuts, homes)
         if spilling:
             return [
                 ref
                 for name in blocks.graph.dependencies[blocks.name]
-                for ref in self.flow.refs(name)
+                for ref in self.staged.refs(name)
             ]
         return self.refs if fits else []
 
     @property
     def rows(self) -> RowBlocks:
-        return RowBlocks(self.flow, self.refs, self.blocks.boundaries[0])
+        return RowBlocks(self.staged, self.refs, self.blocks.boundaries[0])
 
     def each_block(self, function: Callable[..., Any], *more: Sequence[Any]) -> list[Task]:
         """A task for each block, which also gets that block's item of each of ``more``."""
@@ -96,7 +96,7 @@ class Source:
         before = np.cumsum([0, *(census.entries for census in self._censuses)])
         targets = np.arange(1, parts) * (self.entries / parts)
         holders = np.searchsorted(before, np.ceil(targets)) - 1
-        found = self.flow.branch().run(
+        found = self.staged.branch().run(
             fetch=[
                 Task(None, _cuts, self._looks[k], targets[holders == k] - before[k], self.tops[k])
                 for k in np.unique(holders)
@@ -108,31 +108,31 @@ class Source:
     def row_counts(self) -> TaskRef:
         """The entries of each row, in one array."""
         counts = (Task(None, _row_counts, look) for look in self._looks)
-        return self._held(self.flow.fold("count-rows", np.concatenate, counts))
+        return self._held(self.staged.fold("count-rows", np.concatenate, counts))
 
     @cached_property
     def column_counts(self) -> TaskRef:
         counts = self.each_block(schemes.column_counts)
-        return self._held(self.flow.fold("count-columns", sum, counts))
+        return self._held(self.staged.fold("count-columns", sum, counts))
 
     def pattern(self) -> Node:
         if self._whole_is_here:
             return constant(Pattern.of(self.blocks.whole))
-        strips = self.flow.stage("take-pattern", self.each_block(Pattern.of))
+        strips = self.staged.stage("take-pattern", self.each_block(Pattern.of))
         return Task(None, Pattern.join, List(*strips))
 
     def whole(self) -> Node:
         """The matrix as one block."""
         if self._whole_is_here:
             return constant(self.blocks.whole)
-        return self.flow.call("join-blocks", join, List(*map(List, self.refs)))
+        return self.staged.call("join-blocks", join, List(*map(List, self.refs)))
 
     @property
     def _whole_is_here(self) -> bool:
-        return self.blocks.whole is not None and self.flow.client is None
+        return self.blocks.whole is not None and self.staged.client is None
 
     def _held(self, ref: TaskRef) -> TaskRef:
-        self.flow.run(hold=[ref])
+        self.staged.run(hold=[ref])
         return ref
 
 

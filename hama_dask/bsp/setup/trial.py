@@ -7,7 +7,7 @@ from dask.task_spec import Task
 from ...blocks.graphs import Node
 from ...operators.vector import Side
 from ...partitioning.distribution import Cost
-from ..flow import Flow
+from ..staged_graph import StagedGraph
 from .assembly import Recipe
 
 SIDES: tuple[Side, Side] = "u", "v"
@@ -36,7 +36,7 @@ class Trial:
     #: The entries of each part.
     loads: list[int]
     #: Holds what scoring found out.
-    flow: Flow
+    staged: StagedGraph
     #: Whether parts number their entries in an order of their own.
     reordered: bool
 

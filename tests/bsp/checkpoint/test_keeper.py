@@ -86,9 +86,9 @@ def crash(monkeypatch):
             if len(peer.history) > iteration:
                 peer.endpoint.stop.wait(0.02)
 
-        def last_save(self, flow, head, bundles):
+        def last_save(self, staged, head, bundles):
             if len(head.values["history"]) > iteration:
-                save(self, flow, head, bundles)
+                save(self, staged, head, bundles)
                 written.append(len(head.values["history"]) - 1)
                 raise InterruptedError
 

@@ -5,7 +5,7 @@ import pytest
 from dask.utils import key_split
 
 import hama_dask as hd
-from hama_dask.bsp.flow import Flow
+from hama_dask.bsp.staged_graph import StagedGraph
 from tests.bsp.systems import eventually, run, scheduler_keys, system
 
 LAYOUTS = [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 3}]
@@ -14,13 +14,13 @@ LAYOUTS = [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 3}]
 @pytest.fixture
 def trips(monkeypatch):
     """The stages of each graph that is sent to the scheduler."""
-    sent, submit = [], Flow.submit
+    sent, submit = [], StagedGraph.submit
 
-    def recording(flow, refs):
-        sent.append({key_split(key) for key in flow.graph.cull({ref.key for ref in refs})})
-        return submit(flow, refs)
+    def recording(staged, refs):
+        sent.append({key_split(key) for key in staged.graph.cull({ref.key for ref in refs})})
+        return submit(staged, refs)
 
-    monkeypatch.setattr(Flow, "submit", recording)
+    monkeypatch.setattr(StagedGraph, "submit", recording)
     return sent
 
 

@@ -1,7 +1,7 @@
 """A layout that costs nothing to make, for traversals, which read each entry about once.
 
-Parts are runs of CSR rows as they stand, with global column numbers, and borrow every column that
-they do not own. So it suits only sparse exchanges, and a part takes a few numbers for each vertex.
+Each part is a stretch of CSR rows as they stand, with global column numbers, and borrows every
+column that it does not own. So it suits only sparse exchanges, and takes a few numbers a vertex.
 """
 
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ from ..kernels.csr import block_nbytes, index_dtype
 from ..partitioning.distribution import Cost
 from ..partitioning.plan import Halo, Outline
 from ..partitioning.selection import Selection
-from .flow import Flow, may_block
 from .operator import Operator
 from .part import Part
 from .placement import assign, worker_threads
+from .staged_graph import StagedGraph, may_block
 
 
 @dataclass
-class PlainPart(Part):
+class CsrPart(Part):
     """It has no pieces, and so no product."""
 
     block: Any = None
@@ -40,7 +40,7 @@ class PlainPart(Part):
         return block_nbytes(self.block)
 
 
-def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
+def lay_out_as_csr(blocks: Blocks, parts: int) -> Operator:
     """A sparse square matrix of at least one row, in at most ``parts`` parts."""
     with may_block():
         n = blocks.shape[0]
@@ -51,15 +51,17 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
         else:
             weight = np.cumsum([0, *(blocks.nnz.sum(axis=1) + blocks.chunks[0])])
             heights = quantile_chunks(np.array(blocks.boundaries[0]), weight, parts)
-        flow, count = Flow(blocks.graph), len(heights)
-        homes = [] if flow.client is None else assign([()] * count, worker_threads(flow.client))
+        staged, count = StagedGraph(blocks.graph), len(heights)
+        homes = [] if staged.client is None else assign([()] * count, worker_threads(staged.client))
         nodes = (
             Task(None, _part, blocks.region(rows), constant(heights), p)
             for p, rows in enumerate(spans(heights))
         )
-        refs = flow.stage("part", nodes, homes)
-        loads, sizes = zip(*flow.run(refs, [Task(None, _facts, ref) for ref in refs]), strict=True)
-        flow.keep_only(refs)
+        refs = staged.stage("part", nodes, homes)
+        loads, sizes = zip(
+            *staged.run(refs, [Task(None, _facts, ref) for ref in refs]), strict=True
+        )
+        staged.keep_only(refs)
     # The cost of a dense vector bounds that of any frontier.
     words, imbalance = n * (count - 1), max(loads) * count / max(1, sum(loads)) - 1
     others = [[q for q in range(count) if q != p] for p in range(count)]
@@ -70,13 +72,13 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
         dtype=blocks.dtype,
         sparse=True,
         shared=True,
-        scheme="plain",
+        scheme="csr",
         cost=Cost(words, words, 0, count * (count - 1), imbalance, max(loads)),
         loads=list(loads),
         nbytes=sum(sizes),
         streamed=False,
         overhead=4 * n * (count + 1),
-        flow=flow,
+        staged=staged,
         parts=refs,
         chunks={"u": [], "v": []},
         outlines={"u": rows, "v": Outline(heights, True, list(heights), own, others, others)},
@@ -84,7 +86,7 @@ def lay_out_plainly(blocks: Blocks, parts: int) -> Operator:
     )
 
 
-def _part(block: sp.csr_array, heights: tuple[int, ...], number: int) -> PlainPart:
+def _part(block: sp.csr_array, heights: tuple[int, ...], number: int) -> CsrPart:
     n, size, top = sum(heights), heights[number], sum(heights[:number])
     every = np.arange(n, dtype=index_dtype(n))
     others = [q for q in range(len(heights)) if q != number]
@@ -93,8 +95,8 @@ def _part(block: sp.csr_array, heights: tuple[int, ...], number: int) -> PlainPa
     borrowed = Selection(np.concatenate([every[:top], every[top + size :]]), lenders)
     owned, nothing = every[top : top + size], Selection(every[:0], {})
     u, v = Halo(owned, nothing, nothing, None), Halo(owned, lent, borrowed, None)
-    return PlainPart(u, v, [], {}, None, None, block.dtype, block=block, top=top)
+    return CsrPart(u, v, [], {}, None, None, block.dtype, block=block, top=top)
 
 
-def _facts(part: PlainPart) -> tuple[int, int]:
+def _facts(part: CsrPart) -> tuple[int, int]:
     return part.block.nnz, part.nbytes

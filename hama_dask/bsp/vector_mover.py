@@ -24,10 +24,10 @@ from ..kernels.moving import move, take
 from ..operators.vector import Side
 from ..partitioning.selection import Selection
 from .bundle import Bundle
-from .flow import Flow
 from .in_parts import segments_of
 from .operator import Operator
 from .part import Part
+from .staged_graph import StagedGraph
 
 Array = np.ndarray
 #: () for one vector, and (k,) for k as columns.
@@ -38,24 +38,24 @@ Share = tuple[Array, Array | None]
 _PARALLEL = 4 << 20
 
 
-class Dealer:
+class VectorMover:
     """A graph under construction that moves vectors to and from an operator's parts."""
 
-    def __init__(self, operator: Operator, flow: Flow | None = None) -> None:
+    def __init__(self, operator: Operator, staged: StagedGraph | None = None) -> None:
         self.operator = operator = operator.here()
-        self.flow = (flow or operator.flow).branch()
-        self.flow.require_held(operator.parts)
-        self.on_threads = self.flow.client is None
+        self.staged = (staged or operator.staged).branch()
+        self.staged.require_held(operator.parts)
+        self.on_threads = self.staged.client is None
 
     @cached_property
     def homes(self) -> list[str | None]:
         """The worker of each part."""
-        return [min(held, default=None) for held in self.flow.holders(self.operator.parts)]
+        return [min(held, default=None) for held in self.staged.holders(self.operator.parts)]
 
     def beside_parts(self, label: str, nodes: dict[Any, Node]) -> dict[Any, TaskRef]:
         """A stage of tasks, each on the worker of its part: the node's key, or that key's head."""
         workers = [self.homes[key[0] if isinstance(key, tuple) else key] for key in nodes]
-        return dict(zip(nodes, self.flow.stage(label, nodes.values(), workers), strict=True))
+        return dict(zip(nodes, self.staged.stage(label, nodes.values(), workers), strict=True))
 
     def deal(
         self, x: Array | da.Array, side: Side, dtype: np.dtype, copy: bool = True
@@ -64,12 +64,12 @@ class Dealer:
         outline, parts = self.operator.outlines[side], self.operator.parts
         cuts = spans(outline.chunks)
         if isinstance(x, da.Array):
-            self.flow = self.flow.branch(x.__dask_graph__())
+            self.staged = self.staged.branch(x.__dask_graph__())
             if known := segments_of(x, self.operator.layouts[side]):
                 return [Task(None, np.ascontiguousarray, node, dtype) for node in known.nodes]
             chunks = [_range_of(x, span, dtype) for span in cuts]
         elif self.on_threads and not outline.direct:
-            owned = [self.flow.value(part).halo(side).owned for part in parts]
+            owned = [self.staged.value(part).halo(side).owned for part in parts]
             return _copies(partial(take, np.ascontiguousarray(x, dtype)), owned, x.nbytes)
         else:
             convert = partial(np.array, dtype=dtype, order="C", copy=copy or None)
@@ -77,11 +77,11 @@ class Dealer:
         blanks = [_blank(size, x.shape[1:], dtype) for size in outline.sizes]
         if outline.direct:
             return [chunks[at[0]] if at else blanks[p] for p, at in enumerate(outline.sources)]
-        refs, selections = self.flow.stage("read-vector", chunks), self.operator.chunks[side]
+        refs, selections = self.staged.stage("read-vector", chunks), self.operator.chunks[side]
         pairs = [(p, c) for p, sources in enumerate(outline.sources) for c in sources]
         shares = [Task(None, self._share, selections[c], refs[c], p) for p, c in pairs]
         inboxes: list[list[Node]] = [[] for _ in parts]
-        sent = shares if self.on_threads else self.flow.stage("deal-vector", shares)
+        sent = shares if self.on_threads else self.staged.stage("deal-vector", shares)
         for (p, _), share in zip(pairs, sent, strict=True):
             inboxes[p].append(share)
         return [
@@ -118,9 +118,9 @@ class Dealer:
                 zip(self.operator.chunks[side], inboxes, rooms, strict=True),
             )
             nodes = [Task(None, _put, *arguments) for arguments in puts]
-        name = self.flow.stage(label, nodes, workers, axes=1 + len(tail))[0].key[0]
+        name = self.staged.stage(label, nodes, workers, axes=1 + len(tail))[0].key[0]
         chunks = outline.chunks, *((count,) for count in tail)
-        return unfused(dask_array(self.flow.graph, name, chunks, dtype))
+        return unfused(dask_array(self.staged.graph, name, chunks, dtype))
 
     def results(self, head: Bundle, bundles: Sequence[Node]) -> dict[str, da.Array]:
         """The vectors of a run's result, given the bundle that holds each part's segments."""
@@ -136,7 +136,7 @@ class Dealer:
         """Empty arrays. On threads they lie end to end, so that ``in_one_room`` copies nothing."""
         if not self.on_threads:
             return [_blank(size, tail, dtype) for size in sizes]
-        [whole] = self.flow.stage("allocate-result", [_blank(sum(sizes), tail, dtype)])
+        [whole] = self.staged.stage("allocate-result", [_blank(sum(sizes), tail, dtype)])
         return [Task(None, getitem, whole, span) for span in spans(tuple(sizes))]
 
     def _to_chunks(self, segments: dict[int, TaskRef], side: Side) -> list[Node]:
@@ -159,7 +159,7 @@ class Dealer:
 
 
 def in_one_room(array: da.Array) -> da.Array:
-    """The array, whose chunks fill ``Dealer.rooms``, spared the copy that joins them."""
+    """The array, whose chunks fill ``VectorMover.rooms``, spared the copy that joins them."""
     set_finalizer(array, partial(tuple, (_whole, ())))
     return array
 

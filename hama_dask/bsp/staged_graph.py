@@ -38,7 +38,7 @@ class HeldLayer(MaterializedLayer):
         return super().cull(*args, **options)
 
 
-class Flow:
+class StagedGraph:
     """Stages are layers whose keys are ``(name, number)``; callers hold ``TaskRef``s to them."""
 
     def __init__(self, *graphs: HighLevelGraph, local: bool = False) -> None:
@@ -49,7 +49,7 @@ class Flow:
         self.futures: dict[Key, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """The client stays behind. Where the flow arrives, it joins a client of that scheduler."""
+        """The client stays behind. Where this arrives, it joins a client of that scheduler."""
         client = self._client
         return {
             **vars(self),
@@ -68,12 +68,12 @@ class Flow:
             self._replace(self.futures)
         return self._client
 
-    def branch(self, *graphs: HighLevelGraph) -> "Flow":
-        """A flow that starts from this one and ``graphs``, and leaves this one as it is."""
-        flow = Flow.__new__(Flow)
-        flow._client = self.client
-        flow.graph, flow.futures = extend([self.graph, *graphs], {}), dict(self.futures)
-        return flow
+    def branch(self, *graphs: HighLevelGraph) -> "StagedGraph":
+        """A staged graph that starts from this one and ``graphs``, and leaves this one as it is."""
+        staged = StagedGraph.__new__(StagedGraph)
+        staged._client = self.client
+        staged.graph, staged.futures = extend([self.graph, *graphs], {}), dict(self.futures)
+        return staged
 
     def include(self, graph: HighLevelGraph) -> None:
         self.graph = extend([self.graph, graph], {})
