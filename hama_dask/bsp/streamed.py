@@ -17,6 +17,7 @@ from dask.system import CPU_COUNT
 
 from ..dask_compat import task_worker
 from ..kernels.formats.piece import Piece, Triples
+from ..kernels.formats.sink import Sink
 from ..operators.links import check_stop
 from ..shuffle.scratch import Record, Scratch
 from ..shuffle.worker_store import Ticket
@@ -62,6 +63,9 @@ class Streamed(Piece):
 
     def triples(self) -> Triples:
         return self._load(None).triples()
+
+    def emit(self, sink: Sink) -> int:
+        return self._load(None).emit(sink)
 
     def with_magnitudes(self, power: int) -> Piece:
         return self._load(self.following).with_magnitudes(power)

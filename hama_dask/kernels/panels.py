@@ -30,17 +30,20 @@ class Panel(NamedTuple):
     lanes: tuple[int, ...]
 
 
-def panels(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[Any, Any]]:
-    """Matching panels of two contiguous arrays with as many columns. A vector is its own panel."""
-    if x.ndim == 1 or x.shape[1] == 1:
-        yield x.reshape(-1), y.reshape(-1)
+def panels(x: np.ndarray, *others: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """Matching panels of contiguous arrays with as many columns. A vector is its own panel."""
+    if x.ndim == 1:
+        yield x, *(a.reshape(-1) for a in others)
+        return
+    if x.shape[1] == 1:
+        yield tuple(a.reshape(-1) for a in (x, *others))
         return
     real = x.real.dtype
     stride, most = x.shape[1] * x.itemsize // real.itemsize, min(16, _BYTES // real.itemsize)
-    x, y = (a.reshape(-1).view(real) for a in (x, y))
+    flat = [a.reshape(-1).view(real) for a in (x, *others)]
     for left in range(0, stride, most):
         layout = np.uint64(stride), (0,) * min(most, stride - left)
-        yield Panel(x[left:], *layout), Panel(y[left:], *layout)
+        yield tuple(Panel(a[left:], *layout) for a in flat)
 
 
 def zero_of(vector: Any) -> Any:

@@ -1,13 +1,14 @@
 """A partitioned matrix as an operator. Its product is a fan-out, local products and a fan-in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..kernels import vectors
-from ..kernels.formats.piece import Triples
+from ..kernels.formats.piece import Piece, Triples
 from .comm import Comm
 from .exchange import Exchange
 from .linop import LinOp
@@ -108,7 +109,10 @@ class DistMatrix(LinOp):
 
     def rows(self) -> RowMatrix:
         dtype = np.result_type(self.dtype, np.float32 if self.dtype.kind in "fc" else np.float64)
-        return RowMatrix.of_pieces(self.range, self.triples(), *self.borrowed_slots(), dtype)
+        pieces: Sequence[Iterable[Triples | Piece]] = self.triples()
+        if not (self.view.transposed or self.view.conjugated):
+            pieces = [chain(part.leads, part.added_triples()) for part in self.parts]
+        return RowMatrix.of_pieces(self.range, pieces, *self.borrowed_slots(), dtype)
 
     def borrowed_slots(self) -> tuple[list[Array], list[Array]]:
         """For each part of a square matrix, the slots of the rows and columns that it borrows."""

@@ -34,7 +34,7 @@ class LinOp:
         self.range, self.domain, self.dtype = range_, domain, np.dtype(dtype)
         self.comm, self.shape = domain.comm, (range_.size, domain.size)
 
-    def apply(self, x: Vector, y: Vector) -> None:
+    def apply(self, x: Vector, y: Vector, /) -> None:
         """y ← Ax. Matrices and their compositions also take several vectors, as columns."""
         raise NotImplementedError
 

@@ -95,8 +95,12 @@ class LocalMatrix:
 
     def triples(self) -> Iterator[Triples]:
         """The entries, a piece at a time. Owned rows and columns come first, then borrowed ones."""
-        top, left = len(self.u.owned), len(self.v.owned)
         yield from (piece.triples() for piece in self.leads)
+        yield from self.added_triples()
+
+    def added_triples(self) -> Iterator[Triples]:
+        """Those that are not in the leads."""
+        top, left = len(self.u.owned), len(self.v.owned)
         for (row, column), pieces in self.rest.items():
             for rows, columns, values in (piece.triples() for piece in pieces):
                 yield rows + row * top, columns + column * left, values

@@ -2,19 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.csr import index_dtype, wrap
-from ..kernels.formats.piece import Triples
+from ..kernels.formats.piece import Piece, Triples
+from ..kernels.formats.sink import Sink
 from ..kernels.triples import count_inside, place_inside, take_outside
 from .comm import Mail
 from .exchange import Exchange
 from .vector import IndexMap, Vector
 
 Array = np.ndarray
+
+
+class Border(NamedTuple):
+    """A part's entries in other parts' columns."""
+
+    #: The local rows that have any.
+    rows: Array
+    #: Over those rows, and the entries that the part borrows.
+    block: sp.csr_array
 
 
 @dataclass
@@ -31,7 +41,7 @@ class RowMatrix:
     def of_pieces(
         cls,
         index_map: IndexMap,
-        pieces: Sequence[Iterable[Triples]],
+        pieces: Sequence[Iterable[Triples | Piece]],
         row_slots: Sequence[Array],
         column_slots: Sequence[Array],
         dtype: np.dtype,
@@ -62,6 +72,11 @@ class RowMatrix:
             border.append((rows[~own], columns[~own], values[~own]))
         return cls(index_map, [builder.finish() for builder in builders], border)
 
+    @classmethod
+    def of_blocks(cls, index_map: IndexMap, blocks: list[sp.csr_array]) -> "RowMatrix":
+        """A matrix with no entries between parts."""
+        return cls(index_map, blocks, [joined((), block.dtype) for block in blocks])
+
     @property
     def dtype(self) -> np.dtype:
         return self.inner[0].dtype
@@ -71,17 +86,20 @@ class RowMatrix:
         counts = [a.nnz + len(b[2]) for a, b in zip(self.inner, self.border, strict=True)]
         return int(self.map.comm.reduce(counts, np.add))
 
-    def ghosts(self) -> tuple[Exchange, list[sp.csr_array]]:
-        """The exchange that lends each part its border's columns, and the border as a block over
-        what it lends. Communicates."""
-        found = [np.unique(columns, return_inverse=True) for _, columns, _ in self.border]
-        blocks = [
-            sp.coo_array((values, (rows, local)), (len(own), len(slots))).tocsr()
-            for (rows, _, values), (slots, local), own in zip(
-                self.border, found, self.map.owned, strict=True
+    def borders(self) -> tuple[Exchange, list[Border]]:
+        """The exchange that lends each part its border's columns, and the borders. Communicates."""
+        wanted, borders = [], []
+        for rows, columns, values in self.border:
+            (lines, i), (slots, j) = (np.unique(a, return_inverse=True) for a in (rows, columns))
+            block = sp.coo_array((values, (i, j)), (len(lines), len(slots))).tocsr()
+            wide = np.result_type(self.dtype, np.float64)
+            borders.append(
+                Border(
+                    lines, wrap(block.data.astype(wide), block.indices, block.indptr, block.shape)
+                )
             )
-        ]
-        return Exchange.of_slots(self.map, [slots for slots, _ in found]), blocks
+            wanted.append(slots)
+        return Exchange.of_slots(self.map, wanted), borders
 
     def gathered(self) -> sp.csr_array | None:
         """The whole matrix, by slots, for the peer of the first part. Communicates."""
@@ -105,18 +123,25 @@ class RowMatrix:
         whole = sp.coo_array((found["value"], (found["row"], found["column"])), (n, n)).tocsr()
         return wrap(whole.data, whole.indices, whole.indptr, (n, n))
 
-    def scaled(self, factors: complex | Vector) -> "RowMatrix":
-        """With each row multiplied by one number, or by its entry of a vector."""
+    def scaled(self, rows: complex | Vector, columns: Vector | None = None) -> "RowMatrix":
+        """With each row multiplied by one number, or by its entry of a vector; likewise each
+        column. Border entries that become zero are dropped. Communicates, given ``columns``."""
         inner, border = [], []
-        for k, (block, (rows, columns, values)) in enumerate(
-            zip(self.inner, self.border, strict=True)
-        ):
-            own: Any = factors
-            edge: Any = factors
-            if isinstance(factors, Vector):
-                own, edge = np.repeat(factors[k], np.diff(block.indptr)), factors[k][rows]
-            inner.append(unsorted(own * block.data, block.indices, block.indptr, block.shape))
-            border.append((rows, columns, edge * values))
+        if columns is not None:
+            found = [np.unique(slots, return_inverse=True) for _, slots, _ in self.border]
+            theirs = Exchange.of_slots(self.map, [slots for slots, _ in found]).fan_out(columns)
+        for k, (block, (i, j, edge)) in enumerate(zip(self.inner, self.border, strict=True)):
+            if isinstance(rows, Vector):
+                data, edge = (
+                    np.repeat(rows[k], np.diff(block.indptr)) * block.data,
+                    rows[k][i] * edge,
+                )
+            else:
+                data, edge = rows * block.data, rows * edge
+            if columns is not None:
+                data, edge = data * columns[k][block.indices], edge * theirs[k][found[k][1]]
+            inner.append(unsorted(data, block.indices, block.indptr, block.shape))
+            border.append((i[kept := edge != 0], j[kept], edge[kept]))
         return RowMatrix(self.map, inner, border)
 
     def __add__(self, other: "RowMatrix") -> "RowMatrix":
@@ -144,11 +169,16 @@ class RowsBuilder:
 
     def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
         self.shape, self.dtype = shape, dtype
-        self._pieces: list[Triples] = []
+        self._pieces: list[Triples | Piece] = []
         self._counts = np.zeros(shape[0], np.int64)
 
-    def add(self, piece: Triples) -> Triples:
-        """Gives the entries that lie outside."""
+    def add(self, piece: Triples | Piece) -> Triples:
+        """Gives the entries that lie outside. A ``Piece`` must have none, and is not copied."""
+        if isinstance(piece, Piece):
+            no_rows, no_values = np.empty(0, np.int64), np.empty(0, self.dtype)
+            piece.emit(Sink(self._counts, no_rows, np.empty(0, np.int32), no_values))
+            self._pieces.append(piece)
+            return no_rows, no_rows, no_values
         count = count_inside(piece[0], piece[1], self.shape[1], self._counts)
         rows, columns = np.empty((2, count), np.int64)
         values = np.empty(count, self.dtype)
@@ -160,9 +190,13 @@ class RowsBuilder:
 
     def finish(self) -> sp.csr_array:
         """The block. Its rows are not sorted."""
-        indptr = np.concatenate([[0], np.cumsum(self._counts)])
-        index, cursor = index_dtype(*self.shape, indptr[-1]), indptr[:-1].copy()
-        indices, data = np.empty(indptr[-1], index), np.empty(indptr[-1], self.dtype)
+        total, cursor = int(self._counts.sum()), self._counts
+        indptr = np.zeros(len(cursor) + 1, index := index_dtype(*self.shape, total))
+        np.cumsum(cursor, out=indptr[1:])
+        cursor[:], indices, data = indptr[:-1], np.empty(total, index), np.empty(total, self.dtype)
         while self._pieces:
-            place_inside(*self._pieces.pop(0), self.shape[1], cursor, indices, data)
+            if isinstance(piece := self._pieces.pop(0), Piece):
+                piece.emit(Sink(cursor, cursor[:0], indices, data))
+            else:
+                place_inside(*piece, self.shape[1], cursor, indices, data)
         return unsorted(data, indices, indptr, self.shape)

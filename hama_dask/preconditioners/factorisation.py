@@ -80,18 +80,21 @@ class _Plan:
         self.nbytes, self.cost = 2.0 * n * n * A.dtype.itemsize, factor * n**3 / 20 + 20 * n * n
         if _is_dense(n, A.nnz):
             return
-        self.order = _column_order(A)
         each = _FACTORED * A.dtype.itemsize / 8
-        pattern, most = A[self.order][:, self.order], setting.process_room / each / 2
-        fill, squares = math.inf, math.inf
+        most, fill, squares = setting.process_room / each / 2, math.inf, math.inf
         if self.pivoting:
-            fill, squares = count_fill(*_normal_pattern(pattern), most)
-        # One full row makes that bound useless. Pivots that stay on the diagonal avoid it.
-        if not fill < 100 * A.nnz and A.diagonal().all():
-            both = sp.csr_array(abs(pattern) + abs(pattern.T))
+            self.order = _order(A, "COLAMD")
+            fill, squares = count_fill(*_normal_pattern(A[:, self.order]), most)
+        # Long rows make that bound useless. Pivots that stay on the diagonal avoid it.
+        if not fill < 30 * A.nnz and A.diagonal().all():
+            both = sp.csr_array(abs(A) + abs(A.T))
+            # Minimum degree takes quadratic time on rows that are nearly full.
+            short_rows = np.diff(both.indptr).max() <= 1000
+            order = _order(both, "MMD_AT_PLUS_A" if short_rows else "COLAMD")
+            both = both[order][:, order]
             steady = count_fill(both.indptr, both.indices, most)
             if steady[0] < fill / 10:
-                (fill, squares), self.pivoting = steady, False
+                (fill, squares), self.order, self.pivoting = steady, order, False
         # Pivoting seldom makes more than half of the fill that it might.
         likely = 0.5 if self.pivoting else 1
         self.nbytes = each * (2 * fill + n) + 400 * n
@@ -158,15 +161,22 @@ def _equilibrated(A: sp.csr_array, inverse_scale: Array | None, fully: bool) -> 
     return left, right
 
 
-def _column_order(A: sp.csr_array) -> Array:
-    """COLAMD's order. SciPy gives it only with factors, so we ask for ones that drop everything."""
+def _order(A: sp.csr_array, method: str) -> Array:
+    """An order of the columns. SciPy gives it only with factors, so we ask for ones that drop everything."""
     n = A.shape[0]
     pattern = sp.csr_array((np.ones(A.nnz), A.indices, A.indptr), A.shape)
     # Those need a full diagonal. Exchanging rows does not change the order, but new entries would.
     if not A.diagonal().all() and (rows := maximum_bipartite_matching(pattern)).min() >= 0:
         pattern = pattern[rows]
     pattern = pattern + n * sp.eye_array(n)
-    factors = sla.spilu(sp.csc_array(pattern), drop_tol=1, fill_factor=1, diag_pivot_thresh=0)
+    factors = sla.spilu(
+        sp.csc_array(pattern),
+        drop_tol=1,
+        fill_factor=1,
+        permc_spec=method,
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": method != "COLAMD"},
+    )
     return np.argsort(factors.perm_c)
 
 

@@ -35,3 +35,5 @@ class Setting:
     process_room: float = math.inf
     #: See ``Kept``.
     hints: list[dict[str, Any]] = field(default_factory=list)
+    #: Whether the matrix is known to be singular.
+    singular: bool = False

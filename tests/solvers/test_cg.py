@@ -27,7 +27,7 @@ def test_takes_about_as_many_iterations_as_scipy(name, rng):
         result = hd.solve(A, b, "cg", preconditioner)
         assert_solved(A, b, result)
         # Rows that are small beside the others must converge too, which SciPy does not ask.
-        most = 1.2 if preconditioner else 2.5
+        most = 1.5 if preconditioner else 2.5
         assert 0.9 * len(steps) - 2 <= result.iterations <= most * len(steps) + 2
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..jit import kernel
 from ..panels import panels
+from .sink import Sink, put_all
 
 Array = np.ndarray
 #: Local rows, local columns and values, in any order.
@@ -39,6 +40,10 @@ class Piece:
         """The entries that were encoded."""
         raise NotImplementedError
 
+    def emit(self, sink: Sink) -> int:
+        """Give the entries to ``sink``. Returns their number."""
+        return put_all(sink, *self.triples())
+
     def with_magnitudes(self, power: int) -> "Piece":
         """A copy with each stored value's absolute value, to this power."""
         piece = copy.copy(self)
@@ -63,6 +68,26 @@ class Piece:
         The first two are True or None, so that each pair compiles without the others' code.
         """
         raise NotImplementedError
+
+
+class Lead(Piece):
+    """A lead piece whose format has a decoder."""
+
+    values: Array
+
+    @property
+    def stored(self) -> int:
+        """The entries, with each mirrored pair counted once."""
+        return len(self.values)
+
+    def emit(self, sink: Sink) -> int:
+        raise NotImplementedError
+
+    def triples(self) -> Triples:
+        room = self.stored * (1 + self.mirrored)
+        (rows, columns), values = np.empty((2, room), np.int64), np.empty(room, self.values.dtype)
+        count = self.emit(Sink(rows[:0], rows, columns, values))
+        return rows[:count], columns[:count], values[:count]
 
 
 @dataclass

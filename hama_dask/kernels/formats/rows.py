@@ -12,8 +12,8 @@ import numpy as np
 from ..jit import fusing_kernel, kernel
 from ..panels import inner, prefetch_four, zero_of
 from ..prefetch import prefetch
-from .piece import Piece, Strip, Triples
-from .triangle import unfold
+from .piece import Lead, Strip
+from .sink import Sink, put
 
 Array = np.ndarray
 u64 = np.uint64
@@ -24,8 +24,8 @@ _AHEAD, _ROWS_AHEAD = 512, 768
 
 
 @dataclass
-class Rows(Piece):
-    """A lead piece. Group g is the next ``counts[g]`` rows, with ``lengths[g]`` entries each.
+class Rows(Lead):
+    """Group g is the next ``counts[g]`` rows, with ``lengths[g]`` entries each.
 
     ``rows`` gives their places in their windows. Each four rows of a group have their entries
     interleaved; the last few follow one by one. An entry of local row i lies in column
@@ -78,11 +78,8 @@ class Rows(Piece):
         groups = self.first, self.rows, self.lengths, self.counts
         return *groups, self.slope, self.bias, self.offsets, self.values
 
-    def triples(self) -> Triples:
-        rows = np.empty(len(self.values), np.int64)
-        _decode(self.first, self.rows, self.lengths, self.counts, rows)
-        stored = rows, self.slope * rows + self.bias + self.offsets.astype(np.int64), self.values
-        return unfold(stored) if self.mirrored else stored
+    def emit(self, sink: Sink) -> int:
+        return _decode(*self._fields(), self.mirrored, sink)
 
 
 def out_of_reach(strip: Strip, bias: int) -> Array:
@@ -126,16 +123,24 @@ def _encode(
 
 
 @kernel
-def _decode(first: int, rows: Array, lengths: Array, counts: Array, out: Array) -> None:
-    r = at = np.int64(0)
+def _decode(
+    first: int, rows: Array, lengths: Array, counts: Array,
+    slope: int, bias: int, offsets: Array, values: Array, mirrored: bool, sink: Sink,
+) -> int:  # fmt: skip
+    r = at = done = np.int64(0)
     for g in range(len(counts)):
         count, length = np.int64(counts[g]), np.int64(lengths[g])
         for i in range(count):
+            row = first + r // _WINDOW * _WINDOW + np.int64(rows[r + i])
             lane, stride = (i % 4, 4) if i < count // 4 * 4 else (0, 1)
-            start = at + (i - lane) * length + lane
+            start, base = at + (i - lane) * length + lane, slope * row + bias
             for k in range(length):
-                out[start + k * stride] = first + r // _WINDOW * _WINDOW + np.int64(rows[r + i])
+                place = u64(start + k * stride)
+                done = put(
+                    sink, done, row, base + np.int64(offsets[place]), values[place], mirrored
+                )
         r, at = r + count, at + count * length
+    return int(done)
 
 
 @fusing_kernel

@@ -13,8 +13,8 @@ from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
 from ..panels import inner, zero_of
 from ..prefetch import prefetch_stream
-from .piece import Piece, Strip, Triples
-from .triangle import unfold
+from .piece import Lead, Strip
+from .sink import Sink, put
 
 Array = np.ndarray
 u64 = np.uint64
@@ -26,8 +26,8 @@ _AHEAD = 1024
 
 
 @dataclass
-class Runs(Piece):
-    """A lead piece. Run r is rows ``starts[r]:starts[r + 1]``.
+class Runs(Lead):
+    """Run r is rows ``starts[r]:starts[r + 1]``.
 
     Its first row has ``columns[terms[r]:terms[r + 1]]``. If ``constant``, each term has one value.
     Otherwise the values go by groups of up to eight rows: a group's first terms, then its second.
@@ -55,11 +55,13 @@ class Runs(Piece):
         lanes = (isinstance(x, np.ndarray) and x.dtype.kind == "f") or None
         return _product(*arrays, self.constant or None, gather, scatter, lanes, dot, x, y)
 
-    def triples(self) -> Triples:
-        rows, columns, at = np.empty((3, np.diff(self.starts) @ np.diff(self.terms)), np.int64)
-        _decode(self.starts, self.terms, self.columns, rows, columns, at)
-        stored = rows, columns, self.values[at] if self.constant else self.values
-        return unfold(stored) if self.mirrored else stored
+    @property
+    def stored(self) -> int:
+        return int(np.diff(self.starts) @ np.diff(self.terms))
+
+    def emit(self, sink: Sink) -> int:
+        arrays = self.starts, self.terms, self.columns, self.values
+        return _decode(*arrays, self.constant, self.mirrored, sink)
 
 
 def compare_rows(strip: Strip) -> Array:
@@ -114,15 +116,20 @@ def _encode(
 
 @kernel
 def _decode(
-    starts: Array, terms: Array, first_columns: Array, rows: Array, columns: Array, term: Array
-) -> None:
-    at = 0
+    starts: Array, terms: Array, columns: Array, values: Array, constant: bool, mirrored: bool,
+    sink: Sink,
+) -> int:  # fmt: skip
+    at = done = np.int64(0)
     for r in range(len(starts) - 1):
         for top in range(starts[r], starts[r + 1], LANES):
             for t in range(terms[r], terms[r + 1]):
+                shift = np.int64(columns[t]) - starts[r]
                 for i in range(top, min(top + LANES, starts[r + 1])):
-                    rows[at], columns[at], term[at] = i, first_columns[t] + i - starts[r], t
+                    done = put(
+                        sink, done, i, i + shift, values[u64(t if constant else at)], mirrored
+                    )
                     at += 1
+    return int(done)
 
 
 @fusing_kernel

@@ -11,8 +11,8 @@ import numpy as np
 from ..jit import fusing_kernel, kernel
 from ..panels import inner, zero_of
 from ..prefetch import prefetch_stream
-from .piece import Piece, Strip, Triples
-from .triangle import unfold
+from .piece import Lead, Strip
+from .sink import Sink, put
 
 Array = np.ndarray
 u64 = np.uint64
@@ -21,8 +21,8 @@ _AHEAD = 1024
 
 
 @dataclass
-class Supernodes(Piece):
-    """A lead piece. Node s is the next ``heights[s]`` rows, and the next ``lengths[s]`` offsets.
+class Supernodes(Lead):
+    """Node s is the next ``heights[s]`` rows, and the next ``lengths[s]`` offsets.
 
     Offsets count from column ``lefts[s]``. The values go column by column. In a triangle, a node's
     columns end on its first row's diagonal, and the *corner* to the right of that follows by rows.
@@ -54,11 +54,8 @@ class Supernodes(Piece):
     def _fields(self) -> tuple[Any, ...]:
         return self.first, self.heights, self.lengths, self.lefts, self.offsets
 
-    def triples(self) -> Triples:
-        rows, columns = np.empty((2, len(self.values)), np.int64)
-        _decode(*self._fields(), self.mirrored, rows, columns)
-        stored = rows, columns, self.values
-        return unfold(stored) if self.mirrored else stored
+    def emit(self, sink: Sink) -> int:
+        return _decode(*self._fields(), self.values, self.mirrored, sink)
 
 
 def node_heads(strip: Strip, mirrored: bool) -> Array:
@@ -107,21 +104,21 @@ def _encode(
 
 @kernel
 def _decode(
-    first: int, heights: Array, lengths: Array, lefts: Array, offsets: Array, mirrored: bool,
-    rows: Array, columns: Array,
-) -> None:  # fmt: skip
-    top, term, at = np.int64(first), 0, 0
+    first: int, heights: Array, lengths: Array, lefts: Array, offsets: Array, values: Array,
+    mirrored: bool, sink: Sink,
+) -> int:  # fmt: skip
+    top, term, at, done = np.int64(first), 0, 0, np.int64(0)
     for s in range(len(heights)):
         height = np.int64(heights[s])
         for k in range(term, term + lengths[s]):
+            column = lefts[s] + np.int64(offsets[u64(k)])
             for i in range(height):
-                rows[at], columns[at] = top + i, lefts[s] + np.int64(offsets[k])
-                at += 1
+                done, at = put(sink, done, top + i, column, values[u64(at)], mirrored), at + 1
         for i in range(height * mirrored):
             for k in range(i):
-                rows[at], columns[at] = top + i, top + k + 1
-                at += 1
+                done, at = put(sink, done, top + i, top + k + 1, values[at], mirrored), at + 1
         top, term = top + height, term + lengths[s]
+    return int(done)
 
 
 @fusing_kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..jit import kernel
-from .piece import Strip, Triples
+from .piece import Strip
 
 Array = np.ndarray
 #: What :func:`match` says of each entry. One that is AHEAD has its mirror place in a later strip.
@@ -23,38 +23,12 @@ def halve_diagonal(lower: Strip) -> None:
     _halve(int(lower.rows[0]), lower.indptr, lower.columns, lower.values)
 
 
-def unfold(lower: Triples) -> Triples:
-    """The entries of L + Lᵀ."""
-    count = 2 * len(lower[0])
-    whole = tuple(np.empty(count, array.dtype) for array in lower)
-    count = _unfold(*lower, *whole)
-    return whole[0][:count], whole[1][:count], whole[2][:count]
-
-
 @kernel
 def _halve(first: int, indptr: Array, columns: Array, values: Array) -> None:
     for i in range(len(indptr) - 1):
         last = np.uint64(indptr[i + 1] - 1)
         if indptr[i] < indptr[i + 1] and columns[last] == first + i:
             values[last] /= 2
-
-
-@kernel
-def _unfold(
-    rows: Array,
-    columns: Array,
-    values: Array,
-    new_rows: Array,
-    new_columns: Array,
-    new_values: Array,
-) -> int:
-    at = np.uint64(len(rows))
-    for k in range(len(rows)):
-        i, j, value = rows[k], columns[k], values[k]
-        new_rows[k], new_columns[k], new_values[k] = i, j, value + value if i == j else value
-        new_rows[at], new_columns[at], new_values[at] = j, i, value
-        at += np.uint64(i != j)
-    return int(at)
 
 
 @kernel

@@ -40,9 +40,12 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
         beta = rho / previous
         if not M.entrywise:
             M.apply(r, z)
-            rho, overlap = comm.total(two_dots, z, r, q if M.varying else r)
-            rho = rho.real
-            beta = -overlap.real / curvature if M.varying else rho / previous
+            if M.varying:
+                rho, overlap = (value.real for value in comm.total(two_dots, z, r, q))
+                beta = -overlap / curvature
+            else:
+                rho = comm.total(dot, z, r).real
+                beta = rho / previous
         comm.each(cg_direction, alpha, beta, z, p, x, M.factors)
         length = rho + beta**2 * length
         if reason := monitor.step(math.sqrt(squared), p=p):

@@ -11,6 +11,7 @@ from ...preconditioners.blocks import BlockPreconditioner
 from ...preconditioners.chebyshev import Chebyshev
 from ...preconditioners.ilu import IncompleteLU
 from ...preconditioners.jacobi import Jacobi
+from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting
 from ..stopping import Reason
 from .bicgstab import bicgstab
@@ -52,12 +53,15 @@ METHODS = {
 PRECONDITIONERS: dict[str | None, Preconditioning] = {
     None: Preconditioning(lambda A, _: Diagonal(A.range), 0),
     "jacobi": Preconditioning(Jacobi, 1),
+    "amg": Preconditioning(Multigrid, 1, products=3),
     "ilu": Preconditioning(IncompleteLU, 3, copies=3, products=2),
     "chebyshev": Preconditioning(Chebyshev, 3, products=4),
 }
 #: What results call a preconditioner that the caller supplied.
 GIVEN = "given"
 _RESTART, _LONG_RESTART = 30, 500
+# With multigrid. MINRES rests for long on each small eigenvalue, such as a pinned pressure gives.
+_CYCLE_PATIENCE = {"cg": 100, "minres": 1000}
 # Up to this size GMRES needs no restart, and is as good as a direct method.
 _TINY = 30
 
@@ -163,7 +167,8 @@ class Preferences:
             listed = [Choice(method, "jacobi", first, restart)]
             listed += [Choice(method, other, patience, restart) for other in ("ilu", None)]
         if traits.sparse and (traits.saddle if method == "minres" else traits.positive):
-            listed = [listed[0]._replace(trial=True), *listed]
+            cycles = Choice(method, "amg", _CYCLE_PATIENCE.get(method, 30), restart)
+            listed = [listed[0]._replace(trial=True), cycles, *listed]
         return listed
 
     def need(self, choice: Choice) -> float:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import BudgetError
+from ...errors import BudgetError, InputError
 from ...operators.composed import Diagonal, Product, RowScaled
 from ...operators.kept import Kept
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
 from ...preconditioners.factorisation import Factorisation, planning_cost
+from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting, Unsuitable
 from ..stopping import Reason
 from .analysis import Analysis
@@ -186,6 +187,12 @@ class Strategy:
             else:
                 setting = self._setting(dtype, definite, choice.vectors * preferences.vector)
                 made = choice.preconditioning.make(analysis.system, setting)
+            if (
+                preferences.preconditioner == "auto"
+                and isinstance(made, Multigrid)
+                and not made.coarsened
+            ):
+                raise Unsuitable(InputError("multigrid finds no aggregates in this matrix"))
             self._preconditioner = key, made
         return self._preconditioner[1]
 
@@ -214,6 +221,7 @@ class Strategy:
             preferences.room - taken,
             preferences.process_room,
             self.hints,
+            self.null is not None,
         )
 
     def describe(self) -> list[str]:
@@ -230,8 +238,8 @@ class Strategy:
         if choice == DIRECT and self.factorisation is not None:
             return [*lines, f"method: direct, at most {self.factorisation.nbytes:,.0f} bytes"]
         lines.append(f"method: {choice.method} with {choice.preconditioner or 'no preconditioner'}")
-        describe = getattr(self._preconditioner and self._preconditioner[1], "describe", list)
-        return lines + describe()
+        made = self._preconditioner and self._preconditioner[1]
+        return lines + (made.describe() if isinstance(made, Multigrid) else [])
 
 
 def _is_identity(M: LinOp) -> bool:

@@ -1,0 +1,99 @@
+"""Applying the levels of a hierarchy."""
+
+from typing import Protocol
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from ...kernels import gauss_seidel
+from ...kernels.panels import panels
+from ...kernels.vectors import combine
+from ...operators.composed import Spare
+from ...operators.linop import LinOp
+from ...operators.vector import IndexMap, Vector
+from .prolongation import Prolongation
+
+Array = np.ndarray
+# Piecewise constant corrections are too short, so they are boosted. That makes _BOOST the largest
+# eigenvalue of a cycle times its matrix, and the cycle positive definite while _BOOST·_STEP < 2.
+_STEP, _BOOST = 1.5, 1.25
+
+
+class Smoother(Protocol):
+    """See ``GaussSeidel``."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def down(self, r: Vector, x: Vector, rest: Vector) -> None: ...
+
+    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> None: ...
+
+
+class Level(LinOp):
+    """One cycle from this level down. It takes one vector, or several as columns."""
+
+    def __init__(
+        self,
+        index_map: IndexMap,
+        smoother: Smoother,
+        prolongations: list[Prolongation],
+        coarser: LinOp | None,
+    ) -> None:
+        super().__init__(index_map, index_map, float)
+        self.smoother, self.prolongations, self.coarser = smoother, prolongations, coarser
+        self._rest = Spare(index_map)
+        self._coarse = [Spare(coarser.range) for _ in range(2)] if coarser else []
+
+    def apply(self, r: Vector, x: Vector, residual: Vector | None = None) -> None:
+        rest = self._rest.like(r)
+        self.smoother.down(r, x, rest)
+        if self.coarser is None:
+            self.comm.each(np.ndarray.fill, rest, 0)
+        else:
+            coarse, correction = (spare.like(r) for spare in self._coarse)
+            for P, source, target in zip(self.prolongations, rest, coarse, strict=True):
+                for pair in panels(source, target):
+                    gauss_seidel.restrict(P.aggregates, P.weights, len(target), *pair)
+            self.coarser.apply(coarse, correction)
+            for P, source, target in zip(self.prolongations, correction, x, strict=True):
+                for pair in panels(source, target):
+                    gauss_seidel.prolong(P.aggregates, P.weights, *pair)
+        self.smoother.up(r, x, rest, residual)
+
+
+class Twice(LinOp):
+    """Two cycles, weighted by a fixed Chebyshev polynomial (Axelsson and Vassilevski, 1989).
+
+    Plain aggregates need this to keep the steps from growing with the levels. Notay's K-cycle finds
+    the weights by inner products instead. Fixed ones converge as fast, need no reductions, and keep
+    the cycle linear, so that any Krylov method can use it, on many vectors at once.
+    """
+
+    def __init__(self, level: Level) -> None:
+        super().__init__(level.range, level.range, float)
+        self.level, self._spares = level, [Spare(level.range) for _ in range(2)]
+
+    def apply(self, r: Vector, x: Vector) -> None:
+        left, second = (spare.like(r) for spare in self._spares)
+        self.level.apply(r, x, left)
+        for given, own in zip(r, left, strict=True):
+            combine(1 - _STEP, given.reshape(-1), _STEP, own.reshape(-1))
+        self.level.apply(left, second)
+        for change, own in zip(second, x, strict=True):
+            combine(_BOOST * _STEP, change.reshape(-1), _BOOST * _STEP, own.reshape(-1))
+
+
+class Coarsest(LinOp):
+    """The pseudo-inverse of a small matrix that one part holds."""
+
+    def __init__(self, index_map: IndexMap, A: sp.csr_array, bulk: Array, noise: float) -> None:
+        """What is below the share ``noise`` of the diagonal ``bulk`` counts as zero."""
+        super().__init__(index_map, index_map, A.dtype)
+        root = np.where(bulk > 0, bulk, 1) ** -0.5
+        scaled = np.nan_to_num(root[:, None] * A.toarray() * root)
+        self.inverse = root[:, None] * scipy.linalg.pinv(scaled, atol=noise, rtol=0) * root
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        np.matmul(self.inverse, x[0], out=y[0])

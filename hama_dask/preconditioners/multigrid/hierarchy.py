@@ -1,0 +1,269 @@
+"""Building the levels, from the finest down."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...errors import BudgetError, InputError
+from ...operators.central import Central
+from ...operators.comm import Comm
+from ...operators.composed import Diagonal, Product
+from ...operators.dist_matrix import DistMatrix
+from ...operators.linop import LinOp
+from ...operators.row_matrix import RowMatrix
+from ...operators.vector import IndexMap, Vector
+from ..setting import Setting, Unsuitable
+from . import streamed
+from .cycle import Coarsest, Level, Smoother, Twice
+from .grouping import DOMINANT, Grouped, Grouping
+from .prolongation import Prolongation, coarse_borders, numbered
+from .smoother import GaussSeidel, RowFacts
+
+Array = np.ndarray
+# A level with this few unknowns is inverted.
+_INVERTED = 200
+# A level with fewer entries goes to one part, since sharing it costs more than it saves. A visit
+# to a level costs as much as this many more entries would, in calls and messages.
+_GATHERED, _VISIT = 100_000, 10_000
+# The most bytes that set-up takes for each entry and each unknown, coarser levels included.
+_ENTRY_BYTES, _ROW_BYTES = 24, 70
+# Rows this far from dominant show that the unknowns are in different units.
+_UNBALANCED = 50
+_MOST_PASSES, _MOST_LEVELS = 7, 24
+
+
+class LevelFacts(NamedTuple):
+    unknowns: int
+    entries: int
+    #: How many parts share it, and how often a cycle visits it.
+    parts: int
+    visits: int
+    nbytes: int = 0
+
+
+@dataclass
+class _Draft:
+    """A level's matrix, and what the levels above it hand down."""
+
+    rows: RowMatrix
+    grouping: Grouping
+    #: For each unknown, the diagonal that it would have if nothing had cancelled on the way.
+    bulk: Vector | None = None
+
+
+class Multigrid(LinOp):
+    """M⁻¹ is one cycle. It is linear, and Hermitian positive definite if A is."""
+
+    def __init__(self, A: LinOp, setting: Setting) -> None:
+        super().__init__(A.range, A.domain, A.dtype)
+        self.levels: list[LevelFacts] = []
+        self._hermitian, self._hints = setting.definite, setting.hints
+        # In a matrix that is singular to within single precision, that much is mere rounding.
+        rounded = setting.singular and A.dtype.kind in "fc" and np.finfo(A.dtype).bits == 32
+        self._noise = 2e-7 if rounded else 1e-14
+        if not A.has_entries:
+            raise Unsuitable(
+                InputError('preconditioner="amg" needs a matrix, or a sum of matrices')
+            )
+        need = (_ENTRY_BYTES * A.entries + _ROW_BYTES * A.shape[0]) * (
+            2 if A.dtype.kind == "c" else 1
+        )
+        if need > setting.room:
+            self.cycle = self._streamed(A, setting, need)
+        else:
+            rows = _definite_part(A, setting) if setting.saddle else A.rows()
+            grouping = Grouping.finest(A.range, rows.inner, setting.near_nullspace)
+            self.cycle = self._level(_Draft(rows, grouping), 1)
+        table = np.zeros((_MOST_LEVELS + 1, len(LevelFacts._fields)), np.int64)
+        for row, level in zip(table, self.levels, strict=False):
+            row[:] = level
+        # Only the first peer knows the levels that it gathered.
+        self.levels = [LevelFacts(*row) for row in self.comm.agreed(table).tolist() if row[2]]
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        self.cycle.apply(x, y)
+
+    @property
+    def coarsened(self) -> bool:
+        """Whether it is more than a smoother."""
+        return len(self.levels) > 1 or self.levels[0].unknowns <= _INVERTED
+
+    def describe(self) -> list[str]:
+        lines = ["level      unknowns         entries  parts visits           bytes"]
+        for depth, (unknowns, entries, parts, visits, nbytes) in enumerate(self.levels):
+            lines.append(
+                f"{depth:5} {unknowns:13,} {entries:15,} {parts:6} {visits:6} {nbytes:15,}"
+            )
+        complexity = sum(level.entries for level in self.levels) / (self.levels[0].entries or 1)
+        nbytes = sum(level.nbytes for level in self.levels)
+        return [*lines, f"{len(self.levels)} levels, complexity {complexity:.2f}, {nbytes:,} bytes"]
+
+    def _level(self, draft: _Draft, visits: int) -> LinOp:
+        """The cycle from this level down. The level above is visited ``visits`` times."""
+        rows, depth = draft.rows, len(self.levels)
+        index_map, comm, entries = rows.map, rows.map.comm, rows.count_entries()
+        small = index_map.size <= _INVERTED
+        if len(comm.peer_of) > 1 and (small or entries <= _GATHERED + 1000 * len(comm.peer_of)):
+            return self._gathered(draft, visits)
+        exchange, borders = rows.borders()
+        facts = list(map(RowFacts.of, rows.inner, borders))
+        size = Vector((np.abs(own.diagonal) for own in facts), index_map)
+        if not depth and draft.bulk is None and not small and _unbalanced(facts, size):
+            return self._balanced(draft, size)
+        bulk = draft.bulk or size
+        if small:
+            self.levels.append(
+                LevelFacts(index_map.size, entries, 1, visits, 8 * index_map.size**2)
+            )
+            return Coarsest(index_map, rows.inner[0], bulk[0], self._noise)
+        twice = depth > 0 and self._affordable(2 * visits, entries, len(comm.peer_of))
+        self.levels.append(LevelFacts(index_map.size, entries, len(comm.peer_of), visits << twice))
+        groups = []
+        for k, own in enumerate(facts):
+            # What is left of a piece that floats freely has a diagonal of mere rounding.
+            lost = np.flatnonzero(size[k] <= self._noise * bulk[k])
+            own.diagonal[lost] = size[k][lost] = np.where(bulk[k][lost] > 0, bulk[k][lost], 1)
+            groups.append(self._group(draft, k, size[k], size[k] >= DOMINANT * own.others, depth))
+        smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
+        rows.inner.clear()
+        del own, facts, size
+        prolongations = [group.P for group in groups]
+        coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
+        if 0 < coarse_map.size < 0.8 * index_map.size and depth < _MOST_LEVELS:
+            border = coarse_borders(exchange, borders, prolongations, coarse_map)
+            coarse = RowMatrix(coarse_map, [group.coarse for group in groups], border)
+            below = _handed_down(coarse, draft.grouping, groups, bulk)
+        del groups, bulk
+        level = self._finished(index_map, smoother, prolongations, below)
+        return Twice(level) if twice else level
+
+    def _group(self, draft: _Draft, k: int, size: Array, left_out: Array, depth: int) -> Grouped:
+        block, grouping = draft.rows.inner[k], draft.grouping
+        hints: dict[str, Any] = self._hints[k] if self._hints else {}
+        # The old hint may still be another solver's.
+        hint = hints[f"level {depth}"] = dict(hints.get(f"level {depth}", ()))
+        vectors = None if grouping.vectors is None else grouping.vectors[k]
+        before = hint.get("groups")
+        group = grouping.group(block, size, left_out, draft.rows.map.owned[k], vectors, hint)
+        if hint["groups"] is not before:
+            hints.pop(f"level {depth + 1}", None)
+        return group if group.coarse is not None else group._replace(coarse=group.P.galerkin(block))
+
+    def _finished(
+        self,
+        index_map: IndexMap,
+        smoother: Smoother,
+        prolongations: list[Prolongation],
+        below: _Draft | None,
+    ) -> Level:
+        """The last of ``levels``, with all that lie below it."""
+        nbytes = smoother.nbytes + sum(P.nbytes for P in prolongations)
+        nbytes = index_map.comm.reduce([nbytes] + [0] * (len(prolongations) - 1), np.add)
+        vectors = 1 if len(self.levels) == 1 else 5
+        self.levels[-1] = facts = self.levels[-1]._replace(
+            nbytes=nbytes + 8 * vectors * index_map.size
+        )
+        coarser = None if below is None else self._level(below, facts.visits)
+        return Level(index_map, smoother, prolongations, coarser)
+
+    def _affordable(self, visits: int, entries: int, parts: int) -> bool:
+        """Whether so many visits keep the work of the levels falling geometrically."""
+        finest, depth = self.levels[0], len(self.levels)
+        work = visits * (entries / parts + _VISIT)
+        return work <= 0.75**depth * max(finest.entries / finest.parts, 30 * _VISIT)
+
+    def _balanced(self, draft: _Draft, size: Vector) -> LinOp:
+        """The cycle of the matrix with its diagonal scaled to 1, in which units do not show."""
+        index_map, grouping = size.map, draft.grouping
+        root = index_map.make(lambda d: np.where(d > 0, d, 1) ** -0.5, size)
+        if grouping.vectors is not None:
+            vectors = index_map.make(lambda v, s: v / s[:, None], grouping.vectors, root)
+            grouping = replace(grouping, vectors=vectors)
+        rows, ones = draft.rows.scaled(root, root), index_map.make(np.ones_like, root)
+        draft.rows.inner.clear()
+        scaling = Diagonal(index_map, root)
+        return Product(scaling, Product(self._level(_Draft(rows, grouping, ones), 1), scaling))
+
+    def _gathered(self, draft: _Draft, visits: int) -> LinOp:
+        """The first part builds and applies all the remaining levels by itself."""
+        index_map, grouping = draft.rows.map, draft.grouping
+        central, whole = Central(index_map, float, None), draft.rows.gathered()
+        indices = central.gather(index_map.indices)
+        bulk, vectors = (
+            None if v is None else central.gather(v) for v in (draft.bulk, grouping.vectors)
+        )
+        if whole is None:
+            return central
+        alone = IndexMap(Comm.alone(), index_map.size, [indices])
+        bulk_here, vectors_here = (
+            None if v is None else Vector([v], alone) for v in (bulk, vectors)
+        )
+        rows = RowMatrix.of_blocks(alone, [whole])
+        cycle = self._level(
+            _Draft(rows, replace(grouping, vectors=vectors_here), bulk_here), visits
+        )
+
+        def solve(r: Array) -> Array:
+            cycle.apply(Vector([r], alone), x := Vector([np.empty_like(r)], alone))
+            return x[0]
+
+        central.function = solve
+        return central
+
+    def _streamed(self, A: LinOp, setting: Setting, need: float) -> LinOp:
+        """Aggregates grow until the coarser levels fit."""
+        room, n = setting.room - 50 * A.shape[0], A.shape[0]
+        refusal = Unsuitable(
+            BudgetError('preconditioner="amg" needs more room than the budget (hama.memory) leaves')
+        )
+        if not isinstance(A, DistMatrix) or setting.saddle or room <= 0:
+            raise refusal
+        pairs = zip(A.triples(), A.range.owned, strict=True)
+        samples = [next(streamed.diagonal_blocks(pieces, len(own)))[1] for pieces, own in pairs]
+        grouping = Grouping.finest(A.range, samples, setting.near_nullspace)
+        del samples
+        width = grouping.node_size if grouping.vectors is None else grouping.vectors[0].shape[1]
+        growth = 3 * (width / grouping.node_size) ** 2
+        room -= 0 if grouping.scalar else 24 * width * n
+        passes = math.ceil(math.log2(growth * need / room)) if room > 0 else _MOST_PASSES + 1
+        if passes > _MOST_PASSES:
+            raise refusal
+        grouping.passes = max(grouping.passes, passes)
+        smoother, size, left_out = streamed.examine(A)
+        groups = streamed.group_by_pieces(A, grouping, size, left_out)
+        prolongations = [group.P for group in groups]
+        coarse_map, below = numbered(A.comm, [P.size for P in prolongations]), None
+        if coarse_map.size * need > n * room / 1.5:
+            raise refusal
+        self.levels.append(LevelFacts(n, A.entries, len(A.comm.peer_of), 1))
+        if coarse_map.size:
+            below = _handed_down(
+                streamed.galerkin(A, prolongations, coarse_map), grouping, groups, size
+            )
+        return self._finished(A.range, smoother, prolongations, below)
+
+
+def _handed_down(
+    rows: RowMatrix, grouping: Grouping, groups: list[Grouped], bulk: Vector
+) -> _Draft:
+    sums = Vector((group.P.add_up(own) for group, own in zip(groups, bulk, strict=True)), rows.map)
+    return _Draft(rows, grouping.following([group.vectors for group in groups], rows.map), sums)
+
+
+def _unbalanced(facts: list[RowFacts], size: Vector) -> bool:
+    others = Vector((own.others for own in facts), size.map)
+    return bool(size.map.comm.largest(lambda a, d: int((a > _UNBALANCED * d).any()), others, size))
+
+
+def _definite_part(A: LinOp, setting: Setting) -> RowMatrix:
+    """For a saddle point: the positive block, beside the diagonal of the Schur complement."""
+    assert setting.inverse_scale is not None
+    positive = A.range.make(lambda d: 1.0 * (d.real > 0), A.diagonal())
+    pairs = zip(positive, setting.inverse_scale, strict=True)
+    schur = [
+        sp.diags_array((1 - own) * setting.unit / inverse, format="csr") for own, inverse in pairs
+    ]
+    return A.rows().scaled(positive, positive) + RowMatrix.of_blocks(A.range, schur)

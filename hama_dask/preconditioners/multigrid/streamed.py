@@ -1,0 +1,146 @@
+"""A finest level whose entries are read a piece at a time, and never copied whole.
+
+Aggregates stay within a piece, and the smoother needs only products.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...kernels.csr import index_dtype
+from ...kernels.formats.piece import Triples
+from ...operators.dist_matrix import DistMatrix
+from ...operators.row_matrix import RowMatrix, RowsBuilder
+from ...operators.vector import IndexMap, Vector
+from .grouping import DOMINANT, Grouped, Grouping
+from .prolongation import Prolongation, as_matrix, borrowed_rows
+
+Array = np.ndarray
+# The smoother damps eigenvalues from this share of the largest upwards.
+_LOWEST = 1 / 8
+
+
+class Polynomial:
+    """Two damped Jacobi steps, whose weights make a Chebyshev polynomial."""
+
+    def __init__(self, A: DistMatrix, diagonal: Vector, largest: float) -> None:
+        """``largest`` bounds the eigenvalues of D⁻¹A."""
+        self.A, self.inverse = A, A.range.make(np.reciprocal, diagonal)
+        middle, half = largest * (1 + _LOWEST) / 2, largest * (1 - _LOWEST) / 2
+        self.weights = [1 / (middle + sign * half * math.sqrt(0.5)) for sign in (1, -1)]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(own.nbytes for own in self.inverse)
+
+    def down(self, r: Vector, x: Vector, rest: Vector) -> None:
+        self.A.comm.each(np.ndarray.fill, x, 0)
+        self.A.comm.each(np.copyto, rest, r)
+        for weight in self.weights:
+            self.A.comm.each(_relax, weight, self.inverse, rest, x)
+            self._residual(r, x, rest)
+
+    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> None:
+        assert residual is None, "the finest level is visited once"
+        for weight in self.weights:
+            self._residual(r, x, rest)
+            self.A.comm.each(_relax, weight, self.inverse, rest, x)
+
+    def _residual(self, r: Vector, x: Vector, out: Vector) -> None:
+        self.A.apply(x, out)
+        self.A.comm.each(np.subtract, r, out, out)
+
+
+def _relax(weight: float, inverse: Array, residual: Array, x: Array) -> None:
+    np.multiply(residual.T, inverse, out=residual.T)
+    residual *= weight
+    x += residual
+
+
+def examine(A: DistMatrix) -> tuple[Polynomial, Vector, Vector]:
+    """The smoother, the sizes on the diagonal, and the rows that need no aggregate."""
+    comm, rows = A.comm, A.range
+    diagonal = rows.make(lambda d: np.where(d != 0, d, 1.0), A.diagonal())
+    size, sums = rows.make(lambda d: np.abs(d).astype(float), diagonal), rows.zeros(float)
+    A.apply_magnitudes(rows.make(np.ones_like, size), sums)
+    left_out = rows.make(lambda d, s: d >= DOMINANT * (s - d), size, sums)
+    # Both are Gershgorin's bound. The second does not depend on the unknowns' units.
+    largest = comm.largest(lambda d, s: (s / d).max(initial=1), size, sums)
+    A.apply_magnitudes(root := rows.make(np.power, size, -0.5), sums)
+    largest = min(largest, comm.largest(lambda r, s: (r * s).max(initial=1), root, sums))
+    return (
+        Polynomial(A, diagonal.astype(np.result_type(diagonal.dtype, float)), largest),
+        size,
+        left_out,
+    )
+
+
+def diagonal_blocks(pieces: Iterable[Triples], size: int) -> Iterator[tuple[slice, sp.csr_array]]:
+    """Square blocks that cover a part's own rows in order, each from one piece."""
+    top = 0
+    for rows, columns, values in pieces:
+        if top == size:
+            return
+        if (bottom := int(rows.max(initial=-1, where=rows < size)) + 1) > top:
+            kept = (rows >= top) & (columns >= top)
+            builder = RowsBuilder((bottom - top,) * 2, np.result_type(values.dtype, float))
+            builder.add((rows[kept] - top, columns[kept] - top, values[kept]))
+            del rows, columns, values
+            yield slice(top, bottom), builder.finish()
+            top = bottom
+    if top < size or not size:
+        yield slice(top, size), sp.csr_array((size - top,) * 2)
+
+
+def group_by_pieces(
+    A: DistMatrix, grouping: Grouping, size: Vector, left_out: Vector
+) -> list[Grouped]:
+    found = []
+    for k, pieces in enumerate(A.triples()):
+        groups = []
+        for span, block in diagonal_blocks(pieces, len(size[k])):
+            vectors = None if grouping.vectors is None else grouping.vectors[k][span]
+            own = size[k][span], left_out[k][span], A.range.owned[k][span], vectors
+            block = block.astype(np.result_type(A.dtype, float), copy=False)
+            groups.append(grouping.group(block, *own, {})._replace(coarse=None))
+        found.append(_joined(groups))
+    return found
+
+
+def _joined(groups: list[Grouped]) -> Grouped:
+    tops = np.cumsum([0, *(g.P.count for g in groups)])
+    index = index_dtype(sum(len(g.P.aggregates) for g in groups))
+    numbers = [
+        np.where(g.P.aggregates < 0, -1, g.P.aggregates + top)
+        for g, top in zip(groups, tops, strict=False)
+    ]
+    P = Prolongation(np.concatenate(numbers, dtype=index), int(tops[-1]))
+    if weights := [g.P.weights for g in groups if g.P.weights is not None]:
+        P = replace(P, weights=np.concatenate(weights))
+    vectors = [g.vectors for g in groups if g.vectors is not None]
+    return Grouped(P, None, np.concatenate(vectors) if vectors else None)
+
+
+def galerkin(A: DistMatrix, prolongations: list[Prolongation], coarse: IndexMap) -> RowMatrix:
+    """PᴴAP, in one more pass over the pieces. Communicates."""
+    down, across = (
+        borrowed_rows(e, prolongations, coarse) for e in (A.row_exchange, A.column_exchange)
+    )
+    dtype, found = np.result_type(A.dtype, float), []
+    for P, pieces, (_, below), (_, beside) in zip(
+        prolongations, A.triples(), down, across, strict=True
+    ):
+        _, own = as_matrix(P.aggregates.astype(np.int64) * P.width, P.weights)
+        left, right = (sp.block_diag([own, other], "csr") for other in (below, beside))
+        total = sp.csr_array((left.shape[1], right.shape[1]), dtype=dtype)
+        for rows, columns, values in pieces:
+            lines, local = np.unique(rows, return_inverse=True)
+            piece = sp.coo_array((values, (local, columns)), (len(lines), right.shape[0]), dtype)
+            total = total + left[lines].T.conj().tocsr() @ (piece.tocsr() @ right)
+        entries = total.tocoo()
+        found.append([(entries.row, entries.col, entries.data)])
+    row_slots, column_slots = ([slots for slots, _ in side] for side in (down, across))
+    return RowMatrix.of_pieces(coarse, found, row_slots, column_slots, dtype)

@@ -1,0 +1,52 @@
+import dask
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse as sp
+
+import hama_dask as hd
+from hama_dask.kernels.fill import count_fill
+from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid
+from tests.support import random_sparse, random_values
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("n", [60, 400])
+def test_a_matrix_with_no_diagonal(n, dtype, anywhere, rng):
+    A, x = dominant(rng, n, dtype)[rng.permutation(n)], random_values(rng, (n, 2), complex)
+    for method in "direct", "auto":
+        result = hd.solve(hd.partition(A.T, **LAYOUTS[1]).T, A @ x, method)
+        np.testing.assert_allclose(result.x, x, atol=1e-12)
+        assert result.method == "direct"
+
+
+def test_an_indefinite_matrix_with_a_positive_diagonal(rng):
+    A, b = grid(30, 30) - 3.999 * sp.eye_array(900), rng.standard_normal(900)
+    np.testing.assert_allclose(
+        assert_solved(A, b, hd.solve(A, b)), np.linalg.solve(A.toarray(), b), rtol=1e-5
+    )
+
+
+def test_an_answer_at_the_rounding_level_succeeds_unless_rtol_asks_for_more(rng):
+    A, b = scipy.linalg.hilbert(9), rng.standard_normal(9)
+    result = hd.solve(A, b)
+    np.testing.assert_allclose(result.x, scipy.linalg.invhilbert(9) @ b, rtol=1e-3)
+    assert result.relative_residual > 1e-8 and result.backward_error < 1e-15
+    assert hd.solve(A, b, rtol=1e-9, check=False).reason == "stagnation"
+
+
+def test_factors_that_do_not_fit_are_never_made(monkeypatch, rng):
+    A, b = dominant(rng, 6000), rng.standard_normal(6000)
+    monkeypatch.delattr(sp.linalg, "splu")
+    with dask.config.set({"hama.memory": "20MB"}):
+        with pytest.raises(hd.BudgetError, match="direct"):
+            hd.solve(A, b, "direct")
+        assert_solved(A, b, hd.solve(A, b))
+
+
+def test_the_fill_is_that_of_cholesky(rng):
+    B = abs(random_sparse(rng, (80, 80), 0.03))
+    A = sp.csr_array(B + B.T + 30 * sp.eye_array(80))
+    counts = np.count_nonzero(np.tril(np.linalg.cholesky(A.toarray()), -1), axis=0)
+    assert count_fill(A.indptr, A.indices, np.inf) == (counts.sum(), (counts**2).sum())
+    assert count_fill(A.indptr, A.indices, counts.sum() / 2) == (np.inf, np.inf)

@@ -1,0 +1,187 @@
+from functools import partial
+
+import dask
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+
+import hama_dask as hd
+from benchmarks import systems
+from hama_dask.bsp import resident
+from hama_dask.preconditioners.multigrid import grouping, hierarchy
+from hama_dask.preconditioners.setting import Setting
+from tests.solvers import forms
+from tests.solvers.problems import LAYOUTS, assert_solved, grid, interrupt
+from tests.support import random_values
+
+
+@pytest.fixture(autouse=True)
+def _share_small_levels(monkeypatch):
+    """On threads, small test problems then have several levels that parts share."""
+    monkeypatch.setattr(hierarchy, "_GATHERED", 0)
+
+
+def assert_right(A, b, result, steps):
+    x, expected = assert_solved(A, b, result), sla.spsolve(sp.csc_array(A), b)
+    assert np.linalg.norm(x - expected) <= 1e-6 * np.linalg.norm(expected)
+    assert result.preconditioner == "amg" and result.iterations <= steps
+
+
+@pytest.mark.parametrize("name", systems.SYSTEMS)
+def test_each_class_takes_few_steps(name, rng):
+    A, _, modes = systems.SYSTEMS[name][0](4000, rng)
+    b = rng.standard_normal(A.shape[0])
+    assert_right(
+        A, b, hd.solve(hd.partition(A, 3), b, preconditioner="amg", near_nullspace=modes), 40
+    )
+
+
+def test_steps_hardly_grow_with_size_or_parts(rng):
+    def steps(side, parts):
+        A = hd.partition(hd.gallery.poisson((side, side)), parts, "rows")
+        return hd.solve(A, rng.standard_normal(side**2), "cg", "amg").iterations
+
+    assert max(steps(800, 2), steps(250, 16)) <= 1.3 * steps(250, 2)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_workers_give_the_same_bits_as_threads(layout, cluster, monkeypatch, rng):
+    monkeypatch.undo()
+    A, b = grid(170, 170), rng.standard_normal(170**2)
+    there = assert_solved(A, b, hd.solve(hd.partition(A, **layout).T, b, "cg", "amg"))
+    with dask.config.set(scheduler="threads"):
+        np.testing.assert_array_equal(
+            hd.solve(hd.partition(A, **layout).T, b, "cg", "amg").x, there
+        )
+
+
+def _whole_inverse(room, journal, A):
+    M = hierarchy.Multigrid(A, Setting(A.dtype, True, room=room))
+    n = A.shape[0]
+    columns, images = (A.range.columns(A.dtype, n) for _ in range(2))
+    for own, indices in zip(columns, A.range.owned, strict=True):
+        own[np.arange(len(own)), indices] = 1
+    M.apply(columns, images)
+    M.apply(A.range.make(lambda own: own[:, 5].copy(), columns), one := A.range.zeros(A.dtype))
+    return {"all": A.range.make(np.transpose, images), "one": one, "levels": len(M.levels)}
+
+
+@pytest.mark.parametrize("room", [np.inf, 2e5])
+def test_a_cycle_is_symmetric_positive_definite_and_takes_columns(room, monkeypatch, rng):
+    monkeypatch.setattr(hierarchy, "_INVERTED", 10)
+    A = systems.triangles(1000, rng).A
+    found = resident.run(hd.partition(A, 2).operator, partial(_whole_inverse, room), {})
+    M = found["all"].compute()
+    assert found["levels"] >= 3
+    np.testing.assert_allclose(M, M.T, atol=1e-9 * abs(M).max())
+    np.testing.assert_allclose(found["one"], M[:, 5], atol=1e-12)
+    values = np.linalg.eigvals(M @ A.toarray()).real
+    assert 0.02 < values.min() < values.max() < 1.3
+
+
+def test_complex_hermitian_with_phases_that_wander(rng):
+    phases = sp.diags_array(np.exp(2j * np.pi * rng.random(3600)))
+    A, b = sp.csr_array(phases @ grid(60, 60) @ phases.conj()), random_values(rng, 3600, complex)
+    assert_right(A, b, hd.solve(hd.partition(A, 3), b, preconditioner="amg"), 30)
+
+
+def test_a_real_hierarchy_serves_complex_vectors(rng):
+    A, b = grid(40, 40), random_values(rng, 1600, complex)
+    assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 25)
+
+
+@pytest.mark.parametrize("contrast", [1e4, 1e9])
+def test_floating_inclusions(contrast, rng):
+    cells = np.arange(80 * 80).reshape(80, 80)
+    inside = (
+        (cells // 80 % 20 > 7) & (cells % 20 > 7) & (cells // 80 < 75) & (cells % 80 < 75)
+    ).ravel()
+    W = sp.coo_array(sp.diags_array(grid(80, 80).diagonal()) - grid(80, 80))
+    W.data *= np.where(inside[W.row] & inside[W.col], contrast, 1)
+    A = sp.csr_array(sp.diags_array(W.sum(axis=1) + (cells < 80).ravel()) - W)
+    x = np.where(inside, 1.0, rng.random(6400))
+    result = hd.solve(hd.partition(A, 2), A @ x, preconditioner="amg")
+    assert result.iterations <= 60
+    np.testing.assert_allclose(result.x, x, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_neumann_problem_in_pieces(dtype, rng):
+    one = sp.csgraph.laplacian(abs(grid(45, 45)) * 0.3)
+    A = sp.csr_array(sp.block_diag([one, one] if dtype == "float64" else [one]), dtype=dtype)
+    x = rng.standard_normal((A.shape[0] // 2025, 2025))
+    x -= x.mean(axis=1, keepdims=True)
+    result = hd.solve(hd.partition(A, 3), (A @ x.ravel()).astype(dtype), preconditioner="amg")
+    found = result.x.compute().reshape(x.shape)
+    np.testing.assert_allclose(found - found.mean(axis=1, keepdims=True), x, atol=1e-3)
+    assert result.iterations <= 30
+
+
+@pytest.mark.parametrize("dropped_zeros", [False, True])
+def test_nodes_are_found_without_rigid_body_modes(dropped_zeros, rng):
+    K, _, fixed, _ = forms.steel(7)
+    A = sp.csr_array(K + 1e12 * sp.diags_array(1.0 * np.isin(np.arange(K.shape[0]), fixed)))
+    if dropped_zeros:
+        A.data[abs(A.data) < 1] = 0
+        A.eliminate_zeros()
+    b = rng.standard_normal(A.shape[0])
+    assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 90)
+
+
+def test_a_saddle_point_gets_multigrid_on_its_definite_block(no_factoring):
+    steps = []
+    for refinements in 4, 5:
+        A, b, _ = forms.condensed(forms.stokes(refinements))
+        result = hd.solve(A, b)
+        np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-2)
+        assert (result.method, result.preconditioner) == ("minres", "amg")
+        steps.append(result.iterations)
+    assert steps[1] <= 1.4 * steps[0]
+
+
+def test_auto_takes_multigrid_only_where_it_pays(no_factoring, rng):
+    A, b = grid(120, 120), rng.standard_normal(14_400)
+    assert [stage.preconditioner for stage in hd.solve(A, b).stages] == ["jacobi", "amg"]
+    short_step = sp.eye_array(14_400) + A
+    assert [stage.preconditioner for stage in hd.solve(short_step, b).stages] == ["jacobi"]
+    assert "complexity 1." in str(hd.Solver(A)) and "jacobi" in str(hd.Solver(short_step))
+
+
+def test_auto_moves_on_where_nothing_coarsens(no_factoring, rng):
+    A, b = abs(grid(70, 70)), rng.standard_normal(4900)
+    result = hd.solve(A, b)
+    assert_solved(A, b, result)
+    assert {stage.preconditioner for stage in result.stages} == {"jacobi"}
+
+
+def test_new_values_reuse_the_aggregates(monkeypatch, rng):
+    A, b = grid(60, 60), rng.standard_normal(3600)
+    solver = hd.Solver(hd.partition(A, 2), preconditioner="amg")
+    monkeypatch.delattr(grouping, "aggregate")
+    B = 3 * A + 1e-3 * sp.eye_array(3600)
+    assert_right(B, b, solver.with_values(B).solve(b), 25)
+
+
+@pytest.mark.parametrize("name", ["tetrahedra", "elasticity"])
+def test_the_finest_level_may_be_streamed(name, rng):
+    A, _, modes = systems.SYSTEMS[name][0](25_000, rng)
+    b = rng.standard_normal(A.shape[0])
+    with dask.config.set({"hama.memory": "3MB" if modes is None else "9MB"}):
+        op = hd.partition(A, 2)
+    assert "on disk" in repr(op)
+    with dask.config.set({"hama.memory": "8MB" if modes is None else "26MB"}):
+        result = hd.solve(op, b, "cg", "amg", near_nullspace=modes)
+    assert_solved(A, b, result)
+    assert result.iterations < 0.4 * hd.solve(A, b, "cg", "jacobi").iterations
+    with dask.config.set({"hama.memory": "2MB"}), pytest.raises(hd.BudgetError):
+        hd.solve(op, b, "cg", "amg")
+
+
+def test_goes_on_from_the_state_of_any_step(no_factoring, monkeypatch, rng):
+    A, b = grid(90, 90), rng.standard_normal(8100)
+    op = hd.partition(A, 3)
+    whole = hd.solve(op, b)
+    second = interrupt(monkeypatch, at=whole.iterations - 5)
+    np.testing.assert_allclose(hd.solve(op, b).x, whole.x, atol=1e-6)
+    assert second[0] <= 8
