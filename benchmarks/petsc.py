@@ -21,16 +21,20 @@ def installed():
     return found[-1] if found and shutil.which("mpirun") else None
 
 
-def measure(matrix, b, jobs):
+def measure(matrix, b, jobs, modes=None):
     """For each job, its ``seconds``, ``iterations``, true ``residual`` / ‖b‖ and ``assembly`` time.
+
+    Also the ``set-up`` within those seconds, and the ranks' ``peak`` bytes above the input.
 
     A job has a ``format`` ("aij" or "sbaij"), and ``options`` for a KSP or ``iterate``: a number
     of steps of x ← Ax + b. It is the best of ``repeat`` runs. Without PETSc, each gives None.
+    ``modes`` are the rigid-body modes of a matrix with three unknowns at each node.
     """
     if installed() is None:
         return [None] * len(jobs)
     with tempfile.TemporaryDirectory() as folder:
         arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data, "b": b}
+        arrays["modes"] = np.empty((len(b), 0)) if modes is None else modes
         for name, array in arrays.items():
             np.save(Path(folder, name), array)
         environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}

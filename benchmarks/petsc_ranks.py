@@ -2,6 +2,7 @@
 
 import functools
 import json
+import resource
 import sys
 import time
 from pathlib import Path
@@ -11,14 +12,18 @@ import scipy.sparse as sp
 from petsc4py import PETSc
 
 WORLD = PETSc.COMM_WORLD
+IDLE = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 FOLDER = Path(sys.argv[1])
-INDPTR, INDICES, DATA, B = (
-    np.load(FOLDER / f"{name}.npy", mmap_mode="r") for name in ("indptr", "indices", "data", "b")
+INDPTR, INDICES, DATA, B, MODES = (
+    np.load(FOLDER / f"{name}.npy", mmap_mode="r")
+    for name in ("indptr", "indices", "data", "b", "modes")
 )
 SIZE = len(B)
 # Rows are shared out by their entries, as ours are.
 CUTS = [0, *np.searchsorted(INDPTR, np.linspace(0, INDPTR[-1], WORLD.size + 1)[1:-1]), SIZE]
-FIRST, LAST = CUTS[WORLD.rank], CUTS[WORLD.rank + 1]
+NODE = 3 if MODES.size else 1
+FIRST, LAST = (cut // NODE * NODE for cut in CUTS[WORLD.rank : WORLD.rank + 2])
+SET_UP = []
 
 
 def timed(work):
@@ -36,12 +41,24 @@ def assembled(kind):
 
     def build():
         if kind == "aij":
-            return PETSc.Mat().createAIJ(sizes, csr=csr, comm=WORLD)
+            return with_modes(PETSc.Mat().createAIJ(sizes, NODE, csr=csr, comm=WORLD))
         upper = sp.triu(sp.csr_matrix(csr[::-1], (LAST - FIRST, SIZE)), FIRST, "csr")
         arrays = upper.indptr, upper.indices, upper.data
         return PETSc.Mat().createSBAIJ(sizes, 1, csr=arrays, comm=WORLD)
 
     return timed(build)
+
+
+def with_modes(matrix):
+    if MODES.size:
+        vectors = [matrix.createVecRight() for _ in MODES.T]
+        for k, vector in enumerate(vectors):
+            vector.array[:] = MODES[FIRST:LAST, k]
+            for earlier in vectors[:k]:
+                vector.axpy(-vector.dot(earlier), earlier)
+            vector.normalize()
+        matrix.setNearNullSpace(PETSc.NullSpace().create(vectors=vectors))
+    return matrix
 
 
 def iterate(matrix, b, x, steps):
@@ -60,10 +77,21 @@ def solve(matrix, b, x, options):
         database[name] = value
     ksp.setOperators(matrix)
     ksp.setFromOptions()
+    SET_UP.append(timed(ksp.setUp)[1])
     ksp.solve(b, x)
     for name in options:
         del database[name]
-    return ksp.getIterationNumber()
+    iterations = ksp.getIterationNumber()
+    ksp.destroy()
+    return iterations
+
+
+def peak_bytes():
+    """Of all ranks so far, less the mapped input and this rank's copy of it."""
+    given = 12 * (INDPTR[LAST] - INDPTR[FIRST]) + 4 * (LAST - FIRST)
+    own = PETSc.Vec().createMPI((1, None), comm=WORLD)
+    own.array[:] = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - IDLE - 2 * given
+    return own.sum()
 
 
 def run(job):
@@ -85,6 +113,8 @@ def run(job):
         "iterations": iterations,
         "residual": residual,
         "assembly": assembly,
+        "set-up": SET_UP[int(np.argmin(times)) - len(times)] if "options" in job else 0,
+        "peak": peak_bytes(),
     }
 
 

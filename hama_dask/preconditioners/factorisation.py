@@ -81,7 +81,8 @@ class _Plan:
         if _is_dense(n, A.nnz):
             return
         each = _FACTORED * A.dtype.itemsize / 8
-        most, fill, squares = setting.process_room / each / 2, math.inf, math.inf
+        self._most = most = setting.process_room / each / 2
+        fill, squares = math.inf, math.inf
         if self.pivoting:
             self.order = _order(A, "COLAMD")
             fill, squares = count_fill(*_normal_pattern(A[:, self.order]), most)
@@ -105,6 +106,11 @@ class _Plan:
         if not self.finite:
             return (lambda b: b * np.nan), False
         solve = self._factored(self.A)
+        if not self.pivoting and self.order is not None and not _accurate(solve, self.A):
+            order = _order(self.A, "COLAMD")
+            if count_fill(*_normal_pattern(self.A[:, order]), self._most)[0] < math.inf:
+                self.order, self.pivoting, solve = order, True, None
+                solve = self._factored(self.A)
         singular = solve is None or not _magnification(solve, self.A) < _SINGULAR
         if singular:
             del solve
@@ -162,7 +168,7 @@ def _equilibrated(A: sp.csr_array, inverse_scale: Array | None, fully: bool) -> 
 
 
 def _order(A: sp.csr_array, method: str) -> Array:
-    """An order of the columns. SciPy gives it only with factors, so we ask for ones that drop everything."""
+    """An order of the columns. SciPy gives it only with factors, so we ask for empty ones."""
     n = A.shape[0]
     pattern = sp.csr_array((np.ones(A.nnz), A.indices, A.indptr), A.shape)
     # Those need a full diagonal. Exchanging rows does not change the order, but new entries would.
@@ -188,6 +194,14 @@ def _normal_pattern(A: sp.csr_array) -> tuple[Array, Array]:
     np.minimum.at(first, rows, A.indices)
     joined = sp.coo_array((np.ones(A.nnz, bool), (A.indices, first[rows])), A.shape).tocsr()
     return joined.indptr, joined.indices
+
+
+def _accurate(solve: WholeMap | None, A: sp.csr_array) -> bool:
+    """Whether factors that were made without pivoting have kept most of their digits."""
+    if solve is None:
+        return False
+    x = solve(b := np.random.default_rng(0).standard_normal(A.shape[0]).astype(A.dtype))
+    return bool(np.abs(b - A @ x).max() <= 1e-11 * np.abs(x).max())
 
 
 def _magnification(solve: WholeMap, A: sp.csr_array) -> float:

@@ -20,8 +20,9 @@ def test_a_matrix_with_no_diagonal(n, dtype, anywhere, rng):
         assert result.method == "direct"
 
 
-def test_an_indefinite_matrix_with_a_positive_diagonal(rng):
-    A, b = grid(30, 30) - 3.999 * sp.eye_array(900), rng.standard_normal(900)
+@pytest.mark.parametrize("diagonal", [1e-3, 1e-14])
+def test_an_indefinite_matrix_with_a_positive_diagonal(diagonal, rng):
+    A, b = grid(25, 36) - (4 - diagonal) * sp.eye_array(900), rng.standard_normal(900)
     np.testing.assert_allclose(
         assert_solved(A, b, hd.solve(A, b)), np.linalg.solve(A.toarray(), b), rtol=1e-5
     )
