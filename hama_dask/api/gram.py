@@ -31,6 +31,8 @@ Array = np.ndarray
 _TINY = 1e-200
 # Gram matrices may take this share of the budget; and this many wait in a tree for each thread.
 _GRAM_SHARE, _WAITING = 0.7, 16
+# From this tolerance up, products may be summed in single precision.
+_ROUGH_RTOL = 1e-6
 
 
 def attempt(job: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
@@ -62,11 +64,10 @@ def singular_triplets(
     """In two passes over the matrix; None where squaring it would cost too many digits."""
     tall = blocks.shape[0] >= blocks.shape[1]
     blocks = _for_two_passes(blocks if tall else transpose(blocks))
-    moments = _moments(blocks, centred=False)
-    if (found := _largest(moments.gram, k, rtol)) is None:
+    if (found := _spectrum(blocks, k, rtol, None)) is None:
         return None
-    values, short = found
-    u, v = _projected(blocks, moments.mean, short / values, dtype), as_dask(short, dtype)
+    values, short = found["values"], found["components"]
+    u, v = _projected(blocks, np.zeros(len(short)), short / values, dtype), as_dask(short, dtype)
     if not tall:
         u, v = (x.conj() if dtype.kind == "c" else x for x in (v, u))
     return {"reason": Reason.CONVERGED, "u": u, "values": values, "v": v}
@@ -79,25 +80,40 @@ def principal_components(
     if blocks.shape[0] < blocks.shape[1]:
         return None
     blocks = _for_two_passes(blocks)
-    moments = _moments(blocks, centred=True)
-    rows, mean, gram = moments.rows, moments.mean, moments.gram
-    with np.errstate(all="ignore"):
-        squares = beyond_rounding(gram.diagonal(), mean, rows)
-        scale = deviation(squares, rows, standardise)
-        weights = (squares > 0) / scale
-        gram *= weights
-        gram *= weights[:, None]
-    if squares[squares > 0].min(initial=1) < _TINY or (found := _largest(gram, k, rtol)) is None:
+    if (found := _spectrum(blocks, k, rtol, standardise)) is None:
         return None
-    values, components = found
-    small = {"components": components, "mean": mean, "scale": scale}
-    return {
+    weights = found["components"] * found.pop("weights")[:, None]
+    return found | {
         "reason": Reason.CONVERGED,
-        "scores": _projected(blocks, mean, components * weights[:, None], dtype),
-        "values": values,
-        "ratios": values**2 / gram.trace(),
-        **{name: as_dask(array, dtype) for name, array in small.items()},
+        "scores": _projected(blocks, found["mean"], weights, dtype),
+        **{name: as_dask(found[name], dtype) for name in ("components", "mean", "scale")},
     }
+
+
+def _spectrum(
+    blocks: Blocks, k: int, rtol: float, standardise: bool | None, may_be_rough: bool = True
+) -> dict[str, Any] | None:
+    """The k largest singular values and right vectors. None for ``standardise`` means uncentred."""
+    moments = _moments(blocks, standardise is not None, may_be_rough and rtol >= _ROUGH_RTOL)
+    gram, rough, found = moments.gram, moments.rough, {"mean": moments.mean}
+    if standardise is not None:
+        with np.errstate(all="ignore"):
+            squares = beyond_rounding(gram.diagonal(), moments.mean, moments.rows)
+            found["scale"] = deviation(squares, moments.rows, standardise)
+            found["weights"] = weights = (squares > 0) / found["scale"]
+            gram *= weights
+            gram *= weights[:, None]
+        if squares[squares > 0].min(initial=1) < _TINY:
+            return None
+    if not np.isfinite(gram).all():
+        return None
+    values, vectors = ranked_eigh(gram, (len(gram) - k, len(gram) - 1))
+    # The Gram matrix's rounding errors are relative to its largest value, and may swamp the k-th.
+    if values[0] >= max(values[-1] * (1e-9 if rough else 1e-14) / max(rtol, 1e-10), _TINY):
+        found["ratios"], found["components"] = values[::-1] / gram.trace(), signed(vectors[:, ::-1])
+        return found | {"values": np.sqrt(values[::-1])}
+    del gram, moments
+    return _spectrum(blocks, k, rtol, standardise, False) if rough else None
 
 
 def _for_two_passes(blocks: Blocks) -> Blocks:
@@ -110,7 +126,7 @@ def _for_two_passes(blocks: Blocks) -> Blocks:
     return Matrix(blocks).persist().blocks
 
 
-def _moments(blocks: Blocks, centred: bool) -> Moments:
+def _moments(blocks: Blocks, centred: bool, may_be_rough: bool) -> Moments:
     """With both triangles of the Gram matrix."""
     stages, n = Stages(), blocks.shape[1]
     most = _most_grams(n, blocks)
@@ -121,12 +137,8 @@ def _moments(blocks: Blocks, centred: bool) -> Moments:
     groups = batches(blocks, regions)
     if not in_tree:
         groups = [list(chain(*groups[first::most])) for first in range(min(most, len(groups)))]
-    nodes = [
-        Task(
-            None, Moments.of, List(*(deferred(regions[k]) for k in group)), n, blocks.dtype, centred
-        )
-        for group in groups
-    ]
+    loads = (List(*(deferred(regions[k]) for k in group)) for group in groups)
+    nodes = [Task(None, Moments.of, some, n, blocks.dtype, centred, may_be_rough) for some in loads]
     if in_tree:
         nodes = [stages.reduce(("column-products", "add-products"), nodes, Moments.join)]
     first, *others = run("add-products", nodes, [blocks], stages)
@@ -135,16 +147,6 @@ def _moments(blocks: Blocks, centred: bool) -> Moments:
     if first.gram.dtype.kind == "c":
         np.conjugate(first.gram, out=first.gram, where=np.tri(n, k=-1, dtype=bool))
     return first
-
-
-def _largest(gram: Array, k: int, rtol: float) -> tuple[Array, Array] | None:
-    """The roots of its k largest eigenvalues, descending, and their vectors."""
-    if not np.isfinite(gram).all():
-        return None
-    values, vectors = ranked_eigh(gram, (len(gram) - k, len(gram) - 1))
-    if values[0] < max(values[-1] * 1e-14 / max(rtol, 1e-10), _TINY):
-        return None
-    return np.sqrt(values[::-1]), signed(vectors[:, ::-1])
 
 
 def _projected(blocks: Blocks, mean: Array, weights: Array, dtype: np.dtype) -> da.Array:

@@ -12,7 +12,7 @@ from ..algebra.nearest import Search, neighbours, suits_sparse_search
 from ..algebra.operators import require_same_shape
 from ..blocks import progress
 from ..errors import InputError, ShapeError
-from ..matrix import Matrix, asmatrix
+from ..matrix import Matrix, as_operand, asmatrix
 from ..matrix.labels import in_order_of
 from . import arguments
 from .creation import eye, zeros
@@ -50,7 +50,7 @@ def kneighbors(
     """
     arguments.one_of(metric, ("euclidean", "cosine"), "metric")
     X, k, alone = asmatrix(X), arguments.whole(k, "k", 1), queries is None
-    Q = X if alone else asmatrix(in_order_of(X.axes[1], queries, 1))
+    Q = X if alone else _as_rows(in_order_of(X.axes[1], queries, 1))
     if Q.shape[1] != X.shape[1]:
         raise ShapeError(f"the queries have {Q.shape[1]} columns, but the points have {X.shape[1]}")
     if k > (most := max(0, X.shape[0] - alone)):
@@ -69,6 +69,10 @@ def kneighbors(
     search = Search(k, metric == "cosine", sparse, _exponent([X] if alone else [X, Q]), dtype)
     with progress.tasks("Searching") as hooks:
         return dask.persist(*neighbours(search, Q.blocks, X.blocks, excluded.blocks), **hooks)
+
+
+def _as_rows(queries: Any) -> Matrix:
+    return as_operand(queries, 0)[0] if getattr(queries, "ndim", 2) == 1 else asmatrix(queries)
 
 
 def _exponent(matrices: list[Matrix]) -> int:

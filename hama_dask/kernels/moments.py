@@ -5,24 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from . import sparse_gram
 from .blas import single_threaded_blas
 from .blocks import cast, cut, densify, with_values
 from .csr import Block, row_slice
 from .gemm import add_dense_product, add_gram_triangle
-from .jit import fusing_kernel, kernel
+from .jit import kernel
 from .reductions import add_line_sums
 from .spmm import add_sparse_product
-from .transpose import transposed
-from .views import ONE, Csr, csr_arrays
 
 Array = np.ndarray
 EPS = float(np.finfo(np.float64).eps)
 # A strip of this many values stays in cache, and one of this many rows keeps BLAS busy.
 _VALUES, _ROWS = 1 << 15, 512
-# So does a strip of this many sparse entries.
-_ENTRIES = 1 << 17
 #: Below this density, sparse loops beat BLAS.
 THIN = 0.3
+# Below this density or this width, going by pairs of entries beats going by panels.
+_VERY_THIN, _NARROW = 0.1, 128
 
 
 @dataclass
@@ -36,10 +35,17 @@ class Moments:
     rows: int
     mean: Array
     gram: Array
+    #: Whether some products were summed in single precision.
+    rough: bool = False
 
     @classmethod
     def of(
-        cls, blocks: Sequence[Callable[[], Block]], width: int, dtype: np.dtype, centred: bool
+        cls,
+        blocks: Sequence[Callable[[], Block]],
+        width: int,
+        dtype: np.dtype,
+        centred: bool,
+        may_be_rough: bool,
     ) -> "Moments":
         """Those of some blocks, which are loaded one by one."""
         found = cls(
@@ -47,15 +53,21 @@ class Moments:
         )
         with single_threaded_blas(), np.errstate(all="ignore"):
             for load in blocks:
-                found._add(load())
+                found._add(load(), may_be_rough)
+        if found.rough:
+            sparse_gram.fold(found.gram)
         return found
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: Block, may_be_rough: bool) -> None:
         if not (rows := block.shape[0]):
             return
         # Values are first moved near enough to their mean that no digits cancel.
-        add = _add_sparse_products if _is_thin(block) else _add_dense_products
-        shift, sums = add(block, self.centred, self.gram)
+        by_panels = may_be_rough and _suits_panels(block)
+        if by_panels or _is_thin(block):
+            shift, sums = _add_sparse_products(block, self.centred, self.gram, by_panels)
+        else:
+            shift, sums = _add_dense_products(block, self.centred, self.gram)
+        self.rough |= by_panels
         if self.centred:
             _add_outer(self.gram, -1 / rows, sums)
         self._recentre(rows, shift + sums / rows)
@@ -75,6 +87,7 @@ class Moments:
         with np.errstate(all="ignore"):
             for other in others:
                 self.gram += other.gram
+                self.rough |= other.rough
                 self._recentre(other.rows, other.mean)
         return self
 
@@ -111,41 +124,41 @@ def _add_dense_products(block: Block, centred: bool, gram: Array) -> tuple[Array
     return shift, sums
 
 
-def _add_sparse_products(block: Block, centred: bool, gram: Array) -> tuple[Array, Array]:
+def _suits_panels(block: Block) -> bool:
+    """Whether a block is in single precision and full enough, with no square out of range."""
+    if isinstance(block, np.ndarray) or block.dtype != np.float32 or block.shape[1] < _NARROW:
+        return False
+    if len(block.data) < _VERY_THIN * block.shape[0] * block.shape[1]:
+        return False
+    sizes = abs(block.data)
+    return bool(sizes.min() > 1e-12 and sizes.max() < 1e12)
+
+
+def _add_sparse_products(
+    block: Block, centred: bool, gram: Array, by_panels: bool
+) -> tuple[Array, Array]:
     """As ``_add_dense_products``. Only a column with no gaps can have a mean beyond its spread."""
-    rows, width = block.shape
-    shift, sums, block = np.zeros(width), np.zeros(width), cast(block, np.dtype(float))
+    shift, sums, counts = np.zeros(len(gram)), np.zeros(len(gram)), _column_counts(block)
+    block = block if by_panels else cast(block, gram.dtype)
     if centred:
-        block, shift = _without_large_means(block, densify(row_slice(block, 0, 1))[0])
-        add_line_sums(block, 0, False, sums)
-    height = max(1, _ENTRIES * rows // max(len(block.data), 1))
-    for top in range(0, rows, height):
-        strip = row_slice(block, top, min(top + height, rows))
-        by_column = csr_arrays(transposed(strip), block.dtype)
-        _add_pairs(csr_arrays(strip, block.dtype), by_column, gram)
+        shift[:] = (counts == block.shape[0]) * densify(row_slice(block, 0, 1))[0]
+        block = _shifted(block, shift.astype(block.dtype))
+    add_line_sums(block, 0, False, sums)
+    if by_panels:
+        sparse_gram.add_by_panels(block, counts, sums, gram)
+    else:
+        sparse_gram.add_by_pairs(block, gram)
     return shift, sums
 
 
-def _without_large_means(block: Block, centre: Array) -> tuple[Block, Array]:
-    """A sparse block with ``centre`` taken from the columns that have no gaps; and what was."""
+def _column_counts(block: Block) -> Array:
     counts = np.zeros(block.shape[1], np.int64)
     add_line_sums(with_values(block, np.ones(len(block.data), bool)), 0, False, counts)
-    shift = np.where(counts == block.shape[0], centre, 0)
-    return with_values(block, block.data - shift[block.indices]) if shift.any() else block, shift
+    return counts
 
 
-@fusing_kernel
-def _add_pairs(block: Csr, by_column: Csr, gram: Array) -> None:
-    """Column by column, so that the sums of one row of ``gram`` stay in the nearest cache."""
-    indptr, indices, data = block
-    cursors = indptr[:-1].astype(np.uint64)  # At each row's entry in the present column.
-    for j in range(len(gram)):
-        sums = gram[j]
-        for p in range(by_column[0][j], by_column[0][j + 1]):
-            i, value = by_column[1][p], by_column[2][p]
-            for q in range(cursors[i], np.uint64(indptr[i + ONE])):
-                sums[indices[q]] += value * data[q]
-            cursors[i] += ONE
+def _shifted(block: Block, shift: Array) -> Block:
+    return with_values(block, block.data - shift[block.indices]) if shift.any() else block
 
 
 @kernel
@@ -161,9 +174,9 @@ def project(block: Block, mean: Array, weights: Array, dtype: np.dtype) -> Array
     out = np.empty((block.shape[0], weights.shape[1]), dtype)
     with single_threaded_blas():
         if _is_thin(block):
-            block, shift = _without_large_means(block, mean)
+            shift = np.where(_column_counts(block) == block.shape[0], mean, 0)
             wide = np.empty(out.shape, weights.dtype)
-            add_sparse_product(block, weights, wide, True)
+            add_sparse_product(_shifted(block, shift), weights, wide, True)
             return np.subtract(wide, (mean - shift) @ weights, out=out, casting="same_kind")
         for rows, strip in _strips(block, mean):
             np.matmul(strip, weights, out=out[rows], casting="same_kind")

@@ -10,14 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from .blas import single_threaded_blas
+from .blocks import empty_block
 from .jit import inlined_kernel, kernel, summing_kernel
+from .spgemm import narrowed
 from .statistics import line_squares
 from .transpose import transposed
 from .views import ONE, Csr, csr_arrays
 
 Array = np.ndarray
 # A tile of inner products of this shape stays in cache.
-_QUERIES, _POINTS = 192, 1024
+_QUERIES, _POINTS = 1024, 256
 # Scores that are tested at once, with vector instructions.
 _RUN = 64
 _INT = np.dtype(np.int64)
@@ -47,6 +49,8 @@ def in_order(found: Nearest) -> tuple[Array, Array]:
 
 def search_dense(found: Nearest, queries: Array, points: Array, first: int) -> None:
     """Offer the points, whose numbers start at ``first``. All values are doubles of at most 1."""
+    if not len(queries):
+        return
     # In sorted data each point would be nearer than the last, and so a candidate.
     order = np.random.default_rng(0).permutation(len(points))
     centre, top = np.median(queries[:: 1 + len(queries) // 99], axis=0), 0
@@ -74,8 +78,8 @@ def search_dense(found: Nearest, queries: Array, points: Array, first: int) -> N
 def _extended(rows: Array, centre: Array, dtype: type, order: Array) -> tuple[Array, Array]:
     """Centred rows with a spare column, and their squared lengths less the margin for rounding."""
     out = np.empty((len(rows), rows.shape[1] + 1), dtype)
-    for top in range(0, len(rows), _POINTS):
-        out[top : top + _POINTS, :-1] = rows[order[top : top + _POINTS]] - centre
+    for top in range(0, len(rows), _QUERIES):
+        out[top : top + _QUERIES, :-1] = rows[order[top : top + _QUERIES]] - centre
     limits: np.finfo = np.finfo(dtype)
     slack = rows.shape[1] + 8
     squares = line_squares(out[:, :-1], 1)
@@ -153,10 +157,14 @@ def search_sparse(
     found: Nearest, queries: sp.csr_array, points: sp.csr_array, first: int, unit: bool
 ) -> None:
     """As ``search_dense``. With ``unit``, every row counts as of length 1, even an empty one."""
-    pair = queries, points
+    pair = [queries, points]
+    if not len(queries.data) + len(points.data):
+        pair = [empty_block((x.shape[0], 1), x.dtype) for x in pair]
+    elif points.shape[1] > len(queries.data) + len(points.data):  # Hashed features, for example.
+        pair = narrowed(pair)[1]
     squares = [np.ones(x.shape[0]) if unit else line_squares(x, 1) for x in pair]
-    index = np.result_type(queries.indices, points.indices)
-    blocks = [csr_arrays(x, np.dtype(float), index) for x in (*pair, transposed(points))]
+    index = np.result_type(*(x.indices for x in pair))
+    blocks = [csr_arrays(x, np.dtype(float), index) for x in (*pair, transposed(pair[1]))]
     _search_sparse(found, *blocks, *squares, np.argsort(squares[1], kind="stable"), first)
 
 

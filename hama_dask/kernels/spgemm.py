@@ -63,7 +63,7 @@ def multiply(
     patterns = [b] if mask is None else [b, mask]
     columns = None
     if shape[1] > 4 * sum(len(block.data) for block in patterns) + (1 << 16):
-        columns, patterns = _narrowed(patterns)
+        columns, patterns = narrowed(patterns)
     if mask is None or pruning.excluding:
         barred = None if mask is None else patterns[1]
         c = _product(a, patterns[0], dtype, pruning, barred, guess, limit)
@@ -81,7 +81,7 @@ def prune(block: sp.csr_array, pruning: Pruning) -> sp.csr_array:
     return multiply(identity, block, block.dtype, pruning, guess=len(block.data))
 
 
-def _narrowed(blocks: list[sp.csr_array]) -> tuple[np.ndarray, list[sp.csr_array]]:
+def narrowed(blocks: list[sp.csr_array]) -> tuple[np.ndarray, list[sp.csr_array]]:
     """The columns in use, and the blocks over those alone, to keep the accumulator small."""
     used = [block.indices for block in blocks if len(block.data)]
     low, high = min(map(np.min, used)), max(map(np.max, used))

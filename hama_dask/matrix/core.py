@@ -256,6 +256,7 @@ class Matrix(Reductions, Collection):
     __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
     __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
     __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, True)
+    __rpow__ = _operator(np.power, True)
     __floordiv__, __mod__ = _operator(np.floor_divide), _operator(np.remainder)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
@@ -429,9 +430,11 @@ def common_axes(operands: Sequence[Matrix], shape: tuple[int, int]) -> Axes:
 def multiply(left: Any, right: Any, **options: Any) -> Any:
     """``left @ right`` with the options of ``algebra.product``. A vector gives a dask vector."""
     if getattr(right, "ndim", 2) > 2:
-        return _multiply_lines(as_operand(left, 0)[0].blocks, right, -2)
+        w, is_vector = as_operand(left, 0)
+        return _multiply_lines(w.blocks, right, -2)[..., 0 if is_vector else slice(None), :]
     if getattr(left, "ndim", 2) > 2:
-        return _multiply_lines(transpose(as_operand(right, 1)[0].blocks), left, -1)
+        w, is_vector = as_operand(right, 1)
+        return _multiply_lines(transpose(w.blocks), left, -1)[..., 0 if is_vector else slice(None)]
     if isinstance(left, Matrix):
         right = in_order_of(left.axes[1], right, 0)
     elif isinstance(right, Matrix):

@@ -32,10 +32,12 @@ def is_anndata(obj: Any) -> bool:
 
 
 def unwrapped(obj: Any) -> Any:
-    """The array inside a DataArray or a dask frame, without loading it."""
+    """The array inside a DataArray or a sparse or lazy frame, which is not loaded or filled."""
     if is_from(obj, "xarray", "DataArray", "Variable"):
         # xarray has no public way to ask whether the values are still in their file.
         return obj.data if obj._in_memory or obj.chunks else obj.chunk("auto").data
+    if is_from(obj, "pandas", "DataFrame") and hasattr(obj, "sparse") and obj.size:
+        return obj.sparse.to_coo() if all(kind.fill_value == 0 for kind in obj.dtypes) else obj
     if is_from(obj, "dask", "DataFrame", "Series"):
         return obj.to_dask_array(lengths=True)
     return obj

@@ -96,6 +96,14 @@ def _allclose(
     return not entrywise(partial(_far, rtol, atol, equal_nan), "compare", a, b).any()
 
 
+def _isclose(
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Matrix:
+    return entrywise(
+        partial(np.isclose, rtol=rtol, atol=atol, equal_nan=equal_nan), "isclose", a, b
+    )
+
+
 def _far(rtol: float, atol: float, equal_nan: bool, a: Any, b: Any) -> np.ndarray:
     return ~np.isclose(a, b, rtol, atol, equal_nan)
 
@@ -120,6 +128,14 @@ def _stacked(axis: int, arrays: Any) -> Matrix:
     return concatenate(list(map(_operand, arrays)), parse_axis(axis))
 
 
+def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
+    return (
+        np.concatenate(_loaded("concatenate", arrays), None)
+        if axis is None
+        else _stacked(axis, arrays)
+    )
+
+
 def _spread(method: Callable[..., Any]) -> Callable[..., Any]:
     """NumPy has ``dtype`` where the methods have ``ddof``."""
     return lambda a, axis=None, dtype=None, *, ddof=0, keepdims=False: method(
@@ -140,6 +156,7 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.nan_to_num: _nan_to_num,
     np.array_equal: _array_equal,
     np.allclose: _allclose,
+    np.isclose: _isclose,
     np.triu: triu,
     np.tril: tril,
     np.kron: kron,
@@ -151,7 +168,7 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.imag: lambda val: val.imag,
     np.vstack: partial(_stacked, 0),
     np.hstack: partial(_stacked, 1),
-    np.concatenate: lambda arrays, axis=0: _stacked(axis, arrays),
+    np.concatenate: _concatenate,
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: 2,
     np.size: lambda a, axis=None: a.shape[0] * a.shape[1] if axis is None else a.shape[axis],

@@ -61,3 +61,9 @@ def test_ties_go_to_the_lower_row_and_missing_neighbours_are_marked():
 def test_bad_input(X, options, cause):
     with pytest.raises(hd.HamaError, match=cause):
         hd.kneighbors(X, 1, **options)
+
+
+def test_hashed_features_and_one_query():
+    X = hd.from_triples([0, 1, 2], [5, 2**40, 5], [1.0, 1, 3], (3, 2**41))
+    assert hd.kneighbors(X, 1)[1].compute().ravel().tolist() == [1, 0, 0]
+    assert hd.kneighbors(np.eye(3), 1, np.array([0, 2, 0]))[1].compute().tolist() == [[1]]

@@ -48,3 +48,20 @@ def test_the_result_needs_no_cluster(cluster, rng, shape):
         np.testing.assert_allclose(p.transform(new[0]), exact.transform(new)[0], atol=1e-8)
         with pytest.raises(hd.ShapeError, match="columns"):
             p.transform(new[:, 1:])
+
+
+@pytest.mark.parametrize("largest", [3, 3000])
+def test_single_precision_counts_keep_their_digits(anywhere, rng, largest):
+    x = rng.poisson(rng.lognormal(-1.5, 1.2, 150), (7000, 150)).astype(np.float32)
+    x[:, 0], x[:, 1], x[:, 2] = 1e4 + x[:, 0], 7, largest * rng.poisson(0.5, 7000)
+    X = hd.asmatrix(sp.csr_array(x), ((6500, 500), 150))
+    moments, centred = gram._moments(X.blocks, True, True), x - x.mean(axis=0, dtype=float)
+    assert moments.rough
+    lengths = np.linalg.norm(centred, axis=0) + 1e-9
+    error = np.max(abs(moments.gram - centred.T @ centred) / np.outer(lengths, lengths))
+    assert error < 1e-6  # the default tolerance in single precision
+    for scale in False, True:
+        expected = fitted(x.astype(float), 5, scale)[1].explained_variance_
+        np.testing.assert_allclose(hd.pca(X, 5, scale).explained_variance, expected, 1e-6)
+    singular = np.linalg.svd(x[:, 3:].astype(float), compute_uv=False)
+    np.testing.assert_allclose(hd.svds(X[:, 3:], 5)[1], singular[:5], 1e-6)
