@@ -7,12 +7,14 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.graphs import Chunks, Node
-from ..blocks.grid import Blocks, extent, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, spread, stored_bytes, tiled
+from ..blocks.ranges import extent
 from ..blocks.sizes import row_chunks, task_room
+from ..blocks.source import Readable
 from ..blocks.tiling import merged, recount, subdivided, working_chunks
 from ..kernels.blocks import densify
 from .convert import dense_chunks
-from .parking import apart, fits
+from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped
 from .reuse import reusable
 
@@ -45,7 +47,7 @@ def aligned(
     chunks = _within_room(chunks, [x for x in laid_out.values() if x.sparse == sparse and x.fused])
     ready = {number: alignable(blocks, chunks) for number, blocks in laid_out.items()}
     ready = {
-        number: apart(blocks, (x for x in ready.values() if x is not blocks), chunks)
+        number: for_one_pass(blocks, (x for x in ready.values() if x is not blocks), chunks)
         for number, blocks in ready.items()
     }
     return [ready[id(blocks)] for blocks in operands], chunks
@@ -86,7 +88,7 @@ def stretch(line: Blocks, shape: tuple[int, int], cut_up: bool = True) -> Blocks
     line = reusable(line)
     chunks = row_chunks(shape, stored_bytes(shape, line.dtype, None) if cut_up else 0)
     make = partial(_stretched_region, line)
-    return tiled("stretch", chunks, line.dtype, False, make, [line], window=make, fused=0)
+    return tiled("stretch", chunks, line.dtype, False, make, [line], source=Readable(make, fused=0))
 
 
 def _stretched_region(line: Blocks, rows: slice, columns: slice) -> Node:

@@ -9,10 +9,13 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
+from ..blocks.counts import Counts
+from ..blocks.from_arrays import from_block, from_dask
 from ..blocks.graphs import Node
-from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
+from ..blocks.grid import Blocks, stored_bytes, tiled
+from ..blocks.ranges import extent, spans
 from ..blocks.sizes import parse_chunks, row_chunks
-from ..blocks.sources import from_block, from_dask
+from ..blocks.source import Readable
 from ..kernels.generators import banded_block
 from .reuse import reusable
 from .snapshot import snapshot
@@ -45,7 +48,17 @@ def from_diagonals(
     make = partial(_block, lines, dtype)
     inputs = [line for line in lines.values() if isinstance(line, Blocks)]
     exact = all(isinstance(line, np.ndarray) and line.all() for line in diagonals.values())
-    return tiled("diagonals", chunks, dtype, True, make, inputs, nnz=nnz, exact=exact, window=make)
+    return tiled(
+        "diagonals",
+        chunks,
+        dtype,
+        True,
+        make,
+        inputs,
+        None,
+        Counts.exact_if(exact, nnz),
+        Readable(make),
+    )
 
 
 def _column(line: Any, size: int, share: float) -> Any:

@@ -7,15 +7,16 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
+from ..blocks.from_arrays import require_known_chunks, settled_graph
 from ..blocks.graphs import dask_array, extend, new_name
-from ..blocks.grid import Blocks, spans
+from ..blocks.grid import Blocks
+from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
-from ..blocks.sources import require_known_chunks, settled_graph
 from ..blocks.tiling import subdivided
 from ..kernels.blas import single_threaded_blas
 from ..kernels.blocks import as_block, densify
 from ..kernels.csr import Block, value_dtype
-from .parking import apart, fits, retiled
+from .holding import fits, for_one_pass, retiled
 from .rechunk import regrouped
 from .reuse import reusable
 
@@ -28,7 +29,7 @@ def batched_product(w: Blocks, array: da.Array, axis: int) -> da.Array:
     w, lines = reusable(regrouped(w)), _flattened(array)
     if lines.grid[0] > 1 and not fits(lines):
         lines = retiled(lines, (lines.shape[:1], lines.chunks[1]))
-    lines = apart(lines, [w], lines.chunks)
+    lines = for_one_pass(lines, [w], lines.chunks)
     heights = even_chunks(w.shape[0], 1 if fits(w) else block_count(w.nbytes))
     name, layer = new_name("multiply-lines"), {}
     places = zip(np.ndindex(array.numblocks[1:]), product(*array.chunks[1:]), strict=True)

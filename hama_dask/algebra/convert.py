@@ -8,9 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
+from ..blocks.counts import Counts
 from ..blocks.filling import array_of, can_fill
 from ..blocks.graphs import Chunks, Node, constant, dask_array
-from ..blocks.grid import Blocks, derived, extent, spans, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, derived, spread, stored_bytes, tiled
+from ..blocks.ranges import extent, spans
 from ..blocks.sharing import sharing_read
 from ..blocks.sizes import block_count
 from ..blocks.tiling import merged, subdivided, working_chunks
@@ -34,14 +36,14 @@ def convert(blocks: Blocks, dtype: np.dtype, sparse: bool) -> Blocks:
         return transpose(convert(blocks.flipped, dtype, sparse))
     blocks = merged(blocks)
     if sparse and blocks.sparse:
-        chunks, known = blocks.chunks, {"nnz": blocks.nnz, "exact": blocks.exact}
+        chunks, counts = blocks.chunks, Counts.exact_if(blocks.exact, blocks.nnz)
     elif sparse:
         chunks = working_chunks(blocks, 3 * blocks.nbytes)
-        known = {"nnz": spread(blocks.entries, chunks)}
+        counts = Counts(spread(blocks.entries, chunks))
     else:
-        chunks, known = dense_chunks(blocks, dtype), {}
+        chunks, counts = dense_chunks(blocks, dtype), Counts()
     make = partial(_converted, blocks, dtype, sparse)
-    return derived("convert", chunks, dtype, sparse, make, [blocks], **known)
+    return derived("convert", chunks, dtype, sparse, make, [blocks], counts)
 
 
 def dense_chunks(blocks: Blocks, dtype: np.dtype) -> Chunks:

@@ -6,11 +6,12 @@ from math import ceil, prod
 import numpy as np
 
 from ..blocks.graphs import dependencies
-from ..blocks.grid import Blocks, spans
+from ..blocks.grid import Blocks
 from ..blocks.machine import current_client, thread_count
+from ..blocks.ranges import spans
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.tiling import coalesced, merged
-from .parking import apart, fits
+from .holding import fits, for_one_pass
 from .reuse import reusable
 from .transpose import transpose
 
@@ -65,9 +66,13 @@ def plan_product(
     else:
         axis, along = streamed
         if axis == INNER:
-            a, b = (a, b) if gram else (apart(a, [b]), apart(b, [a]))
+            a, b = (a, b) if gram else (for_one_pass(a, [b]), for_one_pass(b, [a]))
         else:
-            a, b = (apart(a, [b]), reusable(b)) if axis == ROWS else (reusable(a), apart(b, [a]))
+            a, b = (
+                (for_one_pass(a, [b]), reusable(b))
+                if axis == ROWS
+                else (reusable(a), for_one_pass(b, [a]))
+            )
         chunks = [along if n == axis else (size,) for n, size in enumerate(sizes)]
     across = max(chunks[ROWS]) + max(chunks[COLUMNS])
     depth = sizes[INNER] if _viewed(a, b, dtype) else panel_depth(across, dtype)
@@ -112,7 +117,7 @@ def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DenseP
         rows, inner = merged(a).chunks
         if max(rows) * b.shape[1] * dtype.itemsize < task_room() / 10:
             groups = [[span] for span in spans(inner) if span.start < span.stop]
-            return DensePlan(apart(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
+            return DensePlan(for_one_pass(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
     elif a.shape[0] <= _THIN < b.shape[1] and not by_rows:
         plan = _beside_thin(transpose(b), transpose(a), dtype, by_rows)
         if plan is not None:

@@ -12,7 +12,8 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.graphs import Key, Node, Stages, deferred, extend, keyed, new_name
-from ..blocks.grid import Blocks, extent, spans
+from ..blocks.grid import Blocks
+from ..blocks.ranges import extent, spans
 from ..kernels.blas import single_threaded_blas
 from ..kernels.blocks import fills
 from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror

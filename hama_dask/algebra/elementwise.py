@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
+from ..blocks.counts import Counts
 from ..blocks.graphs import Node
 from ..blocks.grid import Blocks, derived
 from ..blocks.tiling import merged, working_chunks
@@ -21,8 +22,8 @@ from ..kernels.selection import values_at, without_zeros
 from ..kernels.transpose import unturned
 from .alignment import aligned, dense_to_make, likely_entries, stretch
 from .convert import convert
+from .holding import fits
 from .long_row import with_long_row
-from .parking import fits
 from .transpose import transpose
 
 #: The functions of two sparse blocks that have a kernel of their own.
@@ -46,7 +47,7 @@ def add(terms: Sequence[Blocks], weights: np.ndarray) -> Blocks:
     terms, chunks = aligned(terms, sparse, weights.dtype)
     nnz = likely_entries(np.sum, terms, chunks) if sparse else None
     make = partial(_sum_of_regions, terms, weights)
-    return derived("add", chunks, weights.dtype, sparse, make, terms, nnz=nnz)
+    return derived("add", chunks, weights.dtype, sparse, make, terms, counts=Counts(nnz))
 
 
 def _sum_of_regions(
@@ -67,8 +68,9 @@ def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) ->
     blocks = merged(blocks)
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
     make = partial(_function_of_region, function, blocks)
-    known = {"nnz": blocks.nnz, "exact": blocks.exact, "forecast": blocks.forecast}
-    return derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], **known)
+    # A bound is not passed on: `_apply` can write in place only where the size is certain.
+    counts = blocks.counts if blocks.exact or blocks.forecast else Counts(blocks.nnz)
+    return derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
 
 
 def real(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -105,7 +107,9 @@ def drop_zeros(blocks: Blocks) -> Blocks:
     if blocks.flipped is not None:
         return transpose(drop_zeros(blocks.flipped))
     make = partial(_region_without_zeros, blocks)
-    return derived("drop-zeros", blocks.chunks, blocks.dtype, True, make, [blocks], nnz=blocks.nnz)
+    return derived(
+        "drop-zeros", blocks.chunks, blocks.dtype, True, make, [blocks], counts=Counts(blocks.nnz)
+    )
 
 
 def _region_without_zeros(blocks: Blocks, rows: slice, columns: slice) -> Node:
@@ -132,7 +136,9 @@ def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]
     make = partial(_combination_of_regions, ufunc, dtype, left, right)
     label = f"{ufunc.__name__}-entries"
     sifts = sparse and any(map(dense_to_make, (left, right)))
-    return derived(label, chunks, dtype, sparse, make, [left, right], nnz=nnz, sifts=sifts)
+    return derived(
+        label, chunks, dtype, sparse, make, [left, right], counts=Counts(nnz), sifts=sifts
+    )
 
 
 def _combination_of_regions(
@@ -171,7 +177,7 @@ def general(
     matrices, chunks = aligned([stretch(x, shape) for x in matrices], sparse, dtype)
     nnz = likely_entries(np.sum, matrices, chunks) if sparse else None
     make = partial(_function_of_regions, function, dtype, matrices)
-    return derived(name, chunks, dtype, sparse, make, matrices, nnz=nnz)
+    return derived(name, chunks, dtype, sparse, make, matrices, counts=Counts(nnz))
 
 
 def _with_scalars(function: Callable[..., Any], scalars: list[Any], *arrays: np.ndarray) -> Any:

@@ -13,10 +13,12 @@ from dask.task_spec import List, Task
 from dask.utils import format_bytes
 
 from ..blocks.budget import budget
+from ..blocks.counts import Certainty
 from ..blocks.filling import aimed, filling
 from ..blocks.graphs import Node, constant, keyed
-from ..blocks.grid import Blocks, spans, tiled
+from ..blocks.grid import Blocks, tiled
 from ..blocks.machine import thread_count
+from ..blocks.ranges import spans
 from ..blocks.running import Get, evaluate, in_process, needed, scheduler
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks
 from ..blocks.tiling import merged, working_chunks
@@ -42,7 +44,8 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
         source = blocks.flipped.whole
         return _transpose(gather(blocks.flipped, get, **options) if source is None else source)
     blocks = merged(regrouped(blocks))
-    counted = blocks.exact or (blocks.bounded and blocks.nbytes <= _limit(blocks))
+    bounded = blocks.counts.certainty is Certainty.BOUND
+    counted = blocks.exact or (bounded and blocks.nbytes <= _limit(blocks))
     if local and counted and blocks.grid[1] == 1:
         return _fill_sparse(blocks, execute)
     keys = blocks.keys()

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
+from ..blocks.counts import Counts
 from ..blocks.graphs import Node
-from ..blocks.grid import Blocks, extent, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, spread, stored_bytes, tiled
+from ..blocks.ranges import extent
 from ..blocks.sizes import dense_row_chunks, parse_chunks, row_chunks
+from ..blocks.source import Readable
 from ..kernels.blocks import cut, empty_block
 from ..kernels.csr import Block
 
@@ -38,7 +41,17 @@ def generate(
         nnz, exact = np.diff([0, *ends])[:, None], True
     window = partial(_window, make)
     sparse = entries is not None
-    return tiled(label, chunks, dtype, sparse, window, nnz=nnz, exact=exact, window=window)
+    return tiled(
+        label,
+        chunks,
+        dtype,
+        sparse,
+        window,
+        (),
+        None,
+        Counts.exact_if(exact, nnz),
+        Readable(window),
+    )
 
 
 def _window(make: Callable[[slice, slice], Block], rows: slice, columns: slice) -> Node:

@@ -6,8 +6,9 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.graphs import Node, Stages, boundaries, constant, deferred
-from ..blocks.grid import Blocks, overlaps, spans
+from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
+from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.tiling import (
     Tile,

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task
 
+from ..blocks.counts import Counts
 from ..blocks.graphs import Node, deferred
-from ..blocks.grid import Blocks, derived, spans
+from ..blocks.grid import Blocks, derived
+from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import merged
 from ..kernels.blocks import cast, with_values
 from ..kernels.csr import Block
 from ..kernels.selection import look_up_panel, without_zeros
 from .alignment import stretch
-from .parking import apart
+from .holding import for_one_pass
 from .rechunk import regrouped
 from .reuse import reusable
 
@@ -22,13 +24,15 @@ from .reuse import reusable
 def with_long_row(ufunc: np.ufunc, dtype: np.dtype, left: Blocks, right: Blocks) -> Blocks:
     """Either operand may be the row. Each task reads it a panel at a time."""
     blocks, row = (left, reusable(right)) if left.sparse else (right, reusable(left))
-    blocks = apart(merged(regrouped(blocks)), [stretch(row, blocks.shape, False)])
+    blocks = for_one_pass(merged(regrouped(blocks)), [stretch(row, blocks.shape, False)])
     # All tasks share these nodes, or the graph would grow as the square of the matrix.
     ranges = spans(even_chunks(row.shape[1], block_count(row.nbytes / 2)))
     panels = List(*(List(span, deferred(row.region(slice(0, 1), span))) for span in ranges))
     combine = partial(_combine_by_panels, ufunc, dtype, row.dtype, not left.sparse)
     make, label = partial(_region, combine, blocks, panels), f"{ufunc.__name__}-entries"
-    return derived(label, blocks.chunks, dtype, True, make, [blocks, row], nnz=blocks.nnz)
+    return derived(
+        label, blocks.chunks, dtype, True, make, [blocks, row], counts=Counts(blocks.nnz)
+    )
 
 
 def _region(combine: Any, blocks: Blocks, panels: Node, rows: slice, columns: slice) -> Node:

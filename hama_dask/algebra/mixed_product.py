@@ -13,14 +13,15 @@ import scipy.sparse as sp
 from dask.task_spec import List, Task
 
 from ..blocks.graphs import Node, Stages, deferred
-from ..blocks.grid import Blocks, extent, spans, stored_bytes, tiled
+from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
+from ..blocks.ranges import extent, spans
 from ..blocks.sizes import block_count, even_chunks, is_long_row, task_room
 from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
 from ..kernels.blocks import cut, fills
 from ..kernels.spmm import add_sparse_product, add_transposed_product
 from ..kernels.transpose import laid_out
-from .parking import apart, fits
+from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped, row_blocks
 from .reductions import add_up
 from .reuse import reusable
@@ -36,7 +37,7 @@ def mixed_product(a: Blocks, b: Blocks) -> Blocks:
         return _by_columns(reusable(regrouped(a)), reusable(b), dtype)
     if a.flipped is not None and (nbytes < 1 << 16 or _cheap_to_repeat(a.flipped, nbytes)):
         return _scattered(a.flipped, b, dtype)
-    return _gathered(a if a.at_hand else apart(row_blocks(a), [b]), b, dtype, nbytes)
+    return _gathered(a if a.at_hand else for_one_pass(row_blocks(a), [b]), b, dtype, nbytes)
 
 
 def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
@@ -121,7 +122,7 @@ def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
     """``s.T @ x``."""
     ranges = tiles(s, s.nbytes + x.nbytes)
     x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
-    s, x = apart(s, [x], s.chunks), apart(x, [s])
+    s, x = for_one_pass(s, [x], s.chunks), for_one_pass(x, [s])
     regions = [s.region(rows, columns) for rows, columns in ranges]
     steps = [
         deferred(List(region, x.region(rows), columns))

@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from dask.task_spec import List, Task
 
 from ..blocks.graphs import Stages, dask_array, deferred
-from ..blocks.grid import Blocks, spans, tiled
+from ..blocks.grid import Blocks, tiled
 from ..blocks.machine import thread_count
+from ..blocks.ranges import spans
 from ..blocks.sizes import even_chunks, task_room
 from ..kernels import nearest
 from ..kernels.blocks import densify, sparsify, with_values

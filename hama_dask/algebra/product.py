@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
+from ..blocks.counts import Counts
 from ..blocks.grid import Blocks, spread, tiled
 from ..kernels.blocks import sparsify, with_values
 from ..kernels.selection import entry_rows, values_at
@@ -63,7 +64,7 @@ def _pruned(full: Blocks, spec: ProductSpec) -> Blocks:
             None, _keep, full.region(rows), spec.pruning, mask and mask.region(rows)
         ),
         [full, *([mask] if mask else [])],
-        nnz=spread(spec.most_entries, full.chunks),
+        counts=Counts(spread(spec.most_entries, full.chunks)),
     )
 
 

@@ -8,15 +8,16 @@ from dask.task_spec import List, Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.graphs import Node, Stages
-from ..blocks.grid import Blocks, spans, stored_bytes, tiled
+from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.machine import threads_per_process
+from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import coalesced, subdivided
 from ..kernels import householder
 from ..kernels.blas import single_threaded_blas
 from ..kernels.csr import Block
 from ..shuffle.spill import spilled
-from .parking import apart, fits
+from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped
 
 # A task has at least this many rows for each column, so that each level of the tree is shorter.
@@ -85,7 +86,7 @@ def _in_rows(parts: Sequence[Blocks], dtype: np.dtype) -> tuple[list[Blocks], tu
         heights = even_chunks(rows, rows // (_TALL * width))
     heights = tuple(filter(None, heights))
     parts = [alignable(part, (heights, part.shape[1:])) for part in parts]
-    return [apart(part, (x for x in parts if x is not part)) for part in parts], heights
+    return [for_one_pass(part, (x for x in parts if x is not part)) for part in parts], heights
 
 
 def _joint_triangle(triangles: list[np.ndarray]) -> np.ndarray:

@@ -6,15 +6,16 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.counts import Counts
+from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Chunks, Node
 from ..blocks.grid import Blocks, derived, tiled
 from ..blocks.machine import threads_per_process
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
-from ..blocks.sources import from_block
 from ..blocks.tiling import recount, subdivided
 from ..kernels.transpose import laid_out
-from .parking import fits, parked, retiled
+from .holding import fits, rereadable, retiled
 from .regroup import transposed_rows
 
 
@@ -31,8 +32,12 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
         return blocks
     make, nnz = partial(_laid_out_region, blocks), recount(blocks, chunks)
     if blocks.in_memory:  # Consumers should find the blocks that were asked for.
-        return tiled("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
-    return derived("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
+        return tiled(
+            "rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], counts=Counts(nnz)
+        )
+    return derived(
+        "rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], counts=Counts(nnz)
+    )
 
 
 def _laid_out_region(blocks: Blocks, rows: slice, columns: slice) -> Node:
@@ -101,4 +106,4 @@ def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
         return blocks
     if in_step and strip < task_room() / 4:
         return blocks
-    return parked(blocks) if blocks.sparse else retiled(blocks, chunks)
+    return rereadable(blocks) if blocks.sparse else retiled(blocks, chunks)

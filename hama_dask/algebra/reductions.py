@@ -10,9 +10,10 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.filling import array_of
+from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Node, Stages
-from ..blocks.grid import Blocks, spans
-from ..blocks.sources import from_block
+from ..blocks.grid import Blocks
+from ..blocks.ranges import spans
 from ..blocks.tiling import merged, shared_batches, tiles, working_chunks
 from ..errors import ShapeError
 from ..kernels import reductions

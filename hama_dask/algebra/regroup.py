@@ -8,11 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
+from ..blocks.counts import Counts
+from ..blocks.from_arrays import from_memory, settled_graph
 from ..blocks.graphs import Node, boundaries
-from ..blocks.grid import Blocks, spans, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, spread, stored_bytes, tiled
+from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
-from ..blocks.sources import from_memory, settled_graph
 from ..blocks.tiling import merged, tiles
 from ..errors import ShapeError
 from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
@@ -107,7 +109,7 @@ def _by_scanning(source: Blocks, heights: tuple[int, ...], nnz: np.ndarray | Non
         True,
         lambda rows, columns: Task(None, transposed, source.region(columns, rows)),
         [source],
-        nnz=None if nnz is None else nnz.reshape(-1, 1).astype(np.int64),
+        counts=Counts(None if nnz is None else nnz.reshape(-1, 1).astype(np.int64)),
     )
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from ..blocks.from_arrays import from_block
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
 from ..blocks.running import on_workers
-from ..blocks.sources import from_block
+from ..blocks.source import Readable, Source
 from .gather import gather
-from .parking import fits, parked
+from .holding import fits, rereadable
 from .transpose import transpose
 
 
@@ -16,9 +17,11 @@ def reusable(blocks: Blocks) -> Blocks:
     if blocks.flipped is not None and not blocks.sparse:
         source = reusable(blocks.flipped)
         return blocks if source is blocks.flipped else transpose(source)
-    if blocks.in_memory:
+    if blocks.in_memory or blocks.whole is not None:
         return blocks
-    return replace(blocks, window=None) if fits(blocks) else parked(blocks)
+    if not fits(blocks):
+        return rereadable(blocks)
+    return replace(blocks, source=Source()) if isinstance(blocks.source, Readable) else blocks
 
 
 def computed(blocks: Blocks) -> Blocks:
@@ -26,5 +29,5 @@ def computed(blocks: Blocks) -> Blocks:
     if blocks.in_memory:
         return blocks
     if not fits(blocks):
-        return parked(blocks)
+        return rereadable(blocks)
     return from_block(gather(blocks)) if current_client() is None else on_workers(blocks)

@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
 from ..blocks.graphs import Node, Stages, new_name
-from ..blocks.grid import Blocks, spans
-from ..kernels.blocks import take
+from ..blocks.grid import Blocks
+from ..blocks.ranges import spans
+from ..kernels.blocks import take_lines
 from ..kernels.csr import row_slice, wrap
 from ..shuffle.route import Parcel, route
 from .sparse_steps import Step, needed_rows
@@ -60,7 +61,7 @@ def _answer(requests: Iterable[Parcel], b: sp.csr_array, first: int) -> Iterator
 
 def _replies(requests: list[Parcel], b: sp.csr_array, first: int) -> dict[int, Parcel]:
     numbers, rows = zip(*requests, strict=True)
-    taken = take(b, np.concatenate(rows) - first, 0)
+    taken = take_lines(b, np.concatenate(rows) - first, 0)
     strips = (row_slice(taken, span.start, span.stop) for span in spans(list(map(len, rows))))
     return {
         int(number[0]): (wanted, strip.data, strip.indices, strip.indptr)

@@ -9,9 +9,12 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.counts import Counts
 from ..blocks.filling import array_of
+from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Chunks, Node, Stages, boundaries, constant, extend, new_name
-from ..blocks.grid import Blocks, Window, derived, overlaps, spans, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, derived, spread, stored_bytes, tiled
+from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import (
     block_count,
     dense_row_chunks,
@@ -20,9 +23,9 @@ from ..blocks.sizes import (
     row_chunks,
     task_room,
 )
-from ..blocks.sources import from_block
+from ..blocks.source import Window
 from ..blocks.tiling import merged, recount
-from ..kernels.blocks import block_arrays, block_from_arrays, cut, join, take
+from ..kernels.blocks import block_arrays, block_from_arrays, cut, join, take_lines
 from ..kernels.csr import Block
 from ..kernels.selection import ChosenColumns, places_within, take_columns
 from ..shuffle.route import Parcel, route
@@ -31,7 +34,7 @@ from .reuse import reusable
 from .transpose import transpose
 
 #: A range with step 1, or checked positions that are not negative.
-Selection = slice | np.ndarray
+AxisIndex = slice | np.ndarray
 
 # Finding one entry takes about as long as reading this many bytes.
 _PICK = 512
@@ -40,7 +43,7 @@ _PICKING = 64
 _STRIP = 1 << 17
 
 
-def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
+def select(blocks: Blocks, rows: AxisIndex, columns: AxisIndex) -> Blocks:
     """Every pair of these rows and these columns."""
     if blocks.flipped is not None:
         return transpose(select(blocks.flipped, columns, rows))
@@ -57,7 +60,7 @@ def select(blocks: Blocks, rows: Selection, columns: Selection) -> Blocks:
     return blocks if columns is None else _take_columns(blocks, columns)
 
 
-def _bounded(selection: Selection, size: int | None) -> tuple[slice, Any]:
+def _bounded(selection: AxisIndex, size: int | None) -> tuple[slice, Any]:
     """A range that holds a selection, and its positions in that range if it is not all of it.
 
     The range is the least, or for scattered positions all of ``size`` if that is given.
@@ -95,7 +98,7 @@ def _range(blocks: Blocks, rows: slice, columns: slice) -> Blocks:
         # A few columns, such as the commonest words, may hold most of a block's entries.
         nnz = np.minimum(counts, np.outer(np.array(chunks[0], float), chunks[1])).astype(np.int64)
     make = partial(_shifted, blocks, rows.start, columns.start)
-    return derived("slice", chunks, blocks.dtype, blocks.sparse, make, [blocks], nnz=nnz)
+    return derived("slice", chunks, blocks.dtype, blocks.sparse, make, [blocks], counts=Counts(nnz))
 
 
 def _shifted(blocks: Blocks, top: int, left: int, rows: slice, columns: slice) -> Node:
@@ -119,8 +122,16 @@ def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
     else:
         make = partial(_dense_columns, blocks, columns)
     nnz = spread(growth * blocks.entries, chunks) if blocks.sparse else None
-    known = {"nnz": nnz, "sifts": not viewed}
-    return derived("take-columns", chunks, blocks.dtype, blocks.sparse, make, [blocks], **known)
+    return derived(
+        "take-columns",
+        chunks,
+        blocks.dtype,
+        blocks.sparse,
+        make,
+        [blocks],
+        Counts(nnz),
+        sifts=not viewed,
+    )
 
 
 def _too_wide(blocks: Blocks, columns: np.ndarray) -> bool:
@@ -138,7 +149,7 @@ def _sparse_columns(blocks: Blocks, chosen: ChosenColumns, rows: slice, columns:
 
 
 def _dense_columns(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
-    return Task(None, take, blocks.region(rows), constant(positions[columns]), 1)
+    return Task(None, take_lines, blocks.region(rows), constant(positions[columns]), 1)
 
 
 def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
@@ -156,9 +167,9 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
             chunks,
             blocks.dtype,
             blocks.sparse,
-            lambda group, _: Task(None, take, whole, constant(rows[group]), 0),
+            lambda group, _: Task(None, take_lines, whole, constant(rows[group]), 0),
             [blocks],
-            nnz=nnz,
+            counts=Counts(nnz),
         )
     if _ascend(rows):
         return _keep_rows(blocks, rows)
@@ -171,7 +182,9 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     ]
     targets = {(name, t, 0): partial(_receive_rows, width) for t in range(len(chunks[0]))}
     stages.update(route(sources, targets, nbytes=nbytes + 8 * len(rows)))
-    return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, blocks.sparse, nnz)
+    return Blocks(
+        extend([blocks.graph], stages), name, chunks, blocks.dtype, blocks.sparse, Counts(nnz)
+    )
 
 
 def _take_long_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
@@ -206,15 +219,16 @@ def _keep_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
         nnz = np.ceil(blocks.nnz[used] * shares[:, None]).astype(np.int64)
     chunks = tuple(heights[used].tolist()), blocks.chunks[1]
     make = partial(_rows_of_region, blocks, rows)
-    known = {"nnz": nnz, "sifts": True}
-    return derived("keep-rows", chunks, blocks.dtype, blocks.sparse, make, [blocks], **known)
+    return derived(
+        "keep-rows", chunks, blocks.dtype, blocks.sparse, make, [blocks], Counts(nnz), sifts=True
+    )
 
 
 def _rows_of_region(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
     wanted = positions[rows]
     span = slice(int(wanted[0]), int(wanted[-1]) + 1)
     local = Task(None, np.subtract, constant(wanted), span.start)
-    return Task(None, take, blocks.region(span, columns), local, 0)
+    return Task(None, take_lines, blocks.region(span, columns), local, 0)
 
 
 def _grouped(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
@@ -232,7 +246,7 @@ def _send_rows(
     parcels: dict[int, Parcel] = {}
     for target, group in enumerate(spans(np.diff(np.searchsorted(places, cuts)).tolist())):
         if group.start < group.stop:
-            sent = take(block, rows[places[group]] - span.start, 0)
+            sent = take_lines(block, rows[places[group]] - span.start, 0)
             parcels[target] = (places[group], *block_arrays(sent))
             count += sent.shape[0]
         if count > block.shape[0]:  # Repeated rows can come to far more than the block.
@@ -246,7 +260,7 @@ def _receive_rows(width: int, parcels: Iterable[Parcel]) -> Block:
     for places, *arrays in parcels:
         order.append(places)
         strips.append([block_from_arrays(arrays, width)])
-    return take(join(strips), np.argsort(np.concatenate(order)), 0)
+    return take_lines(join(strips), np.argsort(np.concatenate(order)), 0)
 
 
 def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:

@@ -1,17 +1,18 @@
 """Copies of callers' arrays, so that reusing a buffer does not change a lazy result."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.budget import budget, counted
+from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Node, constant
-from ..blocks.grid import Blocks, overlaps, spans, tiled
+from ..blocks.grid import Blocks, tiled
 from ..blocks.machine import current_client
+from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import even_chunks
-from ..blocks.sources import from_block
+from ..blocks.source import Readable
 from ..kernels.blocks import block_arrays, block_from_arrays, cut, join
 from ..kernels.csr import Block
 from ..shuffle.scratch import Scratch
@@ -35,8 +36,10 @@ def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
     for span in spans(heights):
         scratch.append(*block_arrays(cut(whole, span, slice(0, columns))))
     make = partial(_window, scratch, np.cumsum([0, *heights]).tolist(), columns)
-    known: dict[str, Any] = {"nnz": blocks.nnz, "exact": blocks.exact, "window": make}
-    return tiled("copy", blocks.chunks, blocks.dtype, blocks.sparse, make, **known)
+    counts, source = blocks.counts, Readable(make)
+    return tiled(
+        "copy", blocks.chunks, blocks.dtype, blocks.sparse, make, counts=counts, source=source
+    )
 
 
 def _window(scratch: Scratch, tops: list[int], width: int, rows: slice, columns: slice) -> Node:

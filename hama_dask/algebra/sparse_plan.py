@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..blocks.from_arrays import from_block
 from ..blocks.graphs import boundaries
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count, quantile_chunks, task_room
-from ..blocks.sources import from_block
 from ..kernels.spgemm import Pruning
 from .gather import gather
 from .select import select
-from .survey import Survey, row_lengths, survey
+from .work_sample import WorkSample, row_lengths, sample_work
 
 # Multiplications that are worth a task of their own.
 _TASK_WORK = 4e5
@@ -80,7 +80,7 @@ def plan_product(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -
         profile = np.array(a.boundaries[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
         heights, nnz = _blocks(spec, *profile, min(work, spec.most_entries))
         return SparsePlan(heights, nnz, False)
-    sample = survey(a, b)
+    sample = sample_work(a, b)
     entries = min(sample.work.sum(), spec.most_entries)
     tried = not spec.is_modest(entries) and sample.work.any()
     if tried:
@@ -90,7 +90,9 @@ def plan_product(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -
     return SparsePlan(heights, nnz, bool(tried), *_demand(sample, heights, b))
 
 
-def _yield(spec: ProductSpec, sample: Survey, multiply: Callable[[ProductSpec], Blocks]) -> float:
+def _yield(
+    spec: ProductSpec, sample: WorkSample, multiply: Callable[[ProductSpec], Blocks]
+) -> float:
     """Entries kept for each multiplication, on rows drawn by their share of the work."""
     marks = (np.arange(_TRIAL_ROWS) + 0.5) * sample.work.sum() / _TRIAL_ROWS
     rows, draws = np.unique(
@@ -125,7 +127,9 @@ def _blocks(
     return tuple(heights.tolist()), np.ceil(shares * entries).astype(np.int64).clip(1)[:, None]
 
 
-def _demand(sample: Survey, heights: tuple[int, ...], b: Blocks) -> tuple[np.ndarray, np.ndarray]:
+def _demand(
+    sample: WorkSample, heights: tuple[int, ...], b: Blocks
+) -> tuple[np.ndarray, np.ndarray]:
     """A block needs no more of B than it has work, nor than the bins that its columns fall in."""
     block = np.searchsorted(boundaries(heights), sample.rows, "right") - 1
     touched = np.unique(block * _BINS + sample.columns * _BINS // max(b.shape[0], 1)) // _BINS

@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task
 
+from ..blocks.counts import Certainty, Counts
 from ..blocks.graphs import Node, Stages, deferred
-from ..blocks.grid import Blocks, spans, spread, tiled
+from ..blocks.grid import Blocks, spread, tiled
 from ..blocks.machine import current_client
+from ..blocks.ranges import spans
 from ..blocks.sizes import task_room
+from ..blocks.source import Readable
 from ..kernels.blocks import empty_block
 from ..kernels.spgemm import prune
 from ..kernels.transpose import transposed
 from ..shuffle.spill import spilled
 from .gather import NEGLIGIBLE
-from .parking import apart, fits, parked
+from .holding import fits, for_one_pass, rereadable
 from .rechunk import alignable, row_blocks
 from .reuse import computed, reusable
 from .row_join import joined_rows, multiply_joined
@@ -45,7 +48,7 @@ def sparse_product(spec: ProductSpec) -> Blocks:
     if spec.pruning and b.flipped is not None and not fits(b) and not b.flipped.at_hand:
         return _by_columns(replace(spec, a=ready))
     right = ready if b is a else _ready(b, look)
-    spec = replace(spec, a=apart(ready, [right]), b=right)
+    spec = replace(spec, a=for_one_pass(ready, [right]), b=right)
     return _by_rows(spec, plan_product(spec, _trial))
 
 
@@ -70,7 +73,7 @@ def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
         return _blocks(spec, plan, stages, _shared(spec.b, stages))
     b = reusable(row_blocks(spec.b))
     # A task that depended on such blocks would have them all copied to its worker at once.
-    on_workers = b.window is None and current_client() is not None
+    on_workers = not isinstance(b.source, Readable) and current_client() is not None
     if (on_workers or not b.in_memory) and _thinly_needed(spec, plan):
         spec = replace(spec, b=b)
         return _blocks(spec, plan, stages, _joined(spec, plan, stages))
@@ -115,7 +118,7 @@ def _streamed(stored: Blocks, method: Callable[..., Any]) -> Multiplier:
 
 def _by_columns(spec: ProductSpec) -> Blocks:
     """Pruned ``a @ b.T`` for a b beyond memory, which is read as it is stored."""
-    stored = parked(row_blocks(spec.b.stored))
+    stored = rereadable(row_blocks(spec.b.stored))
     spec = replace(spec, b=replace(spec.b, graph=stored.graph))
     return _blocks(
         spec, plan_product(spec, _trial), Stages(), _streamed(stored, Step.with_column_panels)
@@ -131,7 +134,7 @@ def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Mul
     chunks = plan.heights, spec.shape[1:]
     a, mask = spec.a, spec.mask and alignable(row_blocks(spec.mask), chunks)
     if mask is not None:
-        a, mask = apart(a, [mask]), apart(mask, [a, spec.b])
+        a, mask = for_one_pass(a, [mask]), for_one_pass(mask, [a, spec.b])
     step, nnz = _step(spec, 0), plan.nnz.copy()
     nodes = []
     for i, rows in enumerate(spans(plan.heights)):
@@ -142,9 +145,9 @@ def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Mul
             own = replace(step, guess=int(nnz[i, 0]))
             nodes.append(multiplier(i, own, a.region(rows), mask and mask.region(rows)))
     inputs, tasks = [a, spec.b, *([mask] if mask else [])], iter(nodes)
-    known = {"nnz": nnz, "forecast": plan.tried}
+    counts = Counts(nnz, Certainty.FORECAST if plan.tried else Certainty.ESTIMATE)
     return tiled(
-        "multiply-rows", chunks, spec.dtype, True, lambda *_: next(tasks), inputs, stages, **known
+        "multiply-rows", chunks, spec.dtype, True, lambda *_: next(tasks), inputs, stages, counts
     )
 
 
@@ -153,7 +156,7 @@ def _long_inner(spec: ProductSpec) -> Blocks:
     x, stages = row_blocks(spec.a.stored), Stages()
     y = alignable(row_blocks(spec.b), (x.chunks[0], spec.shape[1:]))
     if y.name != x.name:
-        x, y = apart(x, [y], x.chunks), apart(y, [x], x.chunks)
+        x, y = for_one_pass(x, [y], x.chunks), for_one_pass(y, [x], x.chunks)
     step = _step(spec, 0)
     mask = spec.mask and stages.add("collect", spec.mask.region(slice(0, spec.shape[0])))
     products = [
@@ -170,4 +173,6 @@ def _long_inner(spec: ProductSpec) -> Blocks:
     total = stages.reduce(("multiply-blocks", "sum-products"), products, step.summed)
     node, chunks = Task(None, prune, total, spec.pruning), (spec.shape[:1], spec.shape[1:])
     inputs, nnz = [x, y, *([spec.mask] if spec.mask else [])], spread(spec.most_entries, chunks)
-    return tiled("product", chunks, spec.dtype, True, lambda *_: node, inputs, stages, nnz=nnz)
+    return tiled(
+        "product", chunks, spec.dtype, True, lambda *_: node, inputs, stages, counts=Counts(nnz)
+    )

@@ -10,7 +10,7 @@ from dask.utils import format_bytes
 
 from ..errors import BudgetError
 from ..kernels import sums
-from ..kernels.blocks import cut, empty_block, join, take
+from ..kernels.blocks import cut, empty_block, join, take_lines
 from ..kernels.csr import block_nbytes, wrap
 from ..kernels.routing import distinct_columns, places_among
 from ..kernels.spgemm import Pruning, TooManyEntries, multiply, prune
@@ -113,7 +113,7 @@ def within(needed: np.ndarray, span: slice) -> np.ndarray:
 def rows_of(b: Csr, needed: np.ndarray, first: int) -> Csr:
     """Those of the rows ``needed`` that a block holds, which starts at row ``first``."""
     rows = within(needed, slice(first, first + b.shape[0])) - first
-    return b if len(rows) == b.shape[0] else take(b, rows, 0)
+    return b if len(rows) == b.shape[0] else take_lines(b, rows, 0)
 
 
 def _renumbered(a: Csr, needed: np.ndarray) -> Csr:

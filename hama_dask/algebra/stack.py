@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task
 
+from ..blocks.counts import Counts
 from ..blocks.graphs import Chunks, Node, boundaries
-from ..blocks.grid import Blocks, derived, overlaps
+from ..blocks.grid import Blocks, derived
+from ..blocks.ranges import overlaps
 from ..blocks.sizes import dense_row_chunks, is_long_row, row_chunks
 from ..blocks.tiling import merged, recount
 from ..kernels.blocks import join
 from .convert import convert
-from .parking import apart
+from .holding import for_one_pass
 from .rechunk import alignable, regrouped
 from .transpose import transpose
 
@@ -31,7 +33,9 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
     operands = list(map(alignable, operands, shares))
     pairs = list(zip(operands, shares, strict=True))
     if axis == 1:
-        operands = [apart(x, (y for y in operands if y is not x), share) for x, share in pairs]
+        operands = [
+            for_one_pass(x, (y for y in operands if y is not x), share) for x, share in pairs
+        ]
     counts: list[Any] = [recount(x, share) for x, share in pairs]
     nnz = None
     if all(count is not None for count in counts):
@@ -39,7 +43,7 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
     exact = all(x.exact and x.chunks == share for x, share in pairs)
     make = partial(_joined, operands, boundaries(x.shape[axis] for x in operands).tolist(), axis)
     label = "hstack" if axis else "vstack"
-    return derived(label, chunks, dtype, sparse, make, operands, nnz=nnz, exact=exact)
+    return derived(label, chunks, dtype, sparse, make, operands, Counts.exact_if(exact, nnz))
 
 
 def _stacked_chunks(operands: Sequence[Blocks]) -> tuple[Chunks, list[Chunks]]:

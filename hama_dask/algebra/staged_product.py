@@ -9,8 +9,9 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.graphs import Key, Layer, Stages, extend, keyed, new_name
-from ..blocks.grid import Blocks, extent, spans
+from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
+from ..blocks.ranges import extent, spans
 from ..blocks.sizes import even_chunks
 from ..kernels.blas import single_threaded_blas
 from ..kernels.gemm import add_dense_product

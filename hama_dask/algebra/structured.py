@@ -9,11 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
+from ..blocks.counts import Counts
 from ..blocks.filling import array_of
 from ..blocks.graphs import Node
-from ..blocks.grid import Blocks, derived, spans, spread, stored_bytes, tiled
+from ..blocks.grid import Blocks, derived, spread, stored_bytes, tiled
+from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.sizes import row_chunks
+from ..blocks.source import Readable
 from ..blocks.tiling import merged
 from ..kernels.blocks import cast, cut, empty_block, join, rewrap, sparsify
 from ..kernels.csr import Block
@@ -25,12 +28,14 @@ from .transpose import transpose
 
 
 def positional(
-    label: str, blocks: Blocks, dtype: Any, change: Callable[..., Block], **known: Any
+    label: str, blocks: Blocks, dtype: Any, change: Callable[..., Block], exact: bool = False
 ) -> Blocks:
-    """``change(region, top, left)`` of each region, which gives it no new entries."""
+    """``change(region, top, left)`` of each region. It adds no entry; if ``exact``, drops none."""
     make = partial(_changed_region, blocks, change)
     chunks, dtype = blocks.chunks, np.dtype(dtype)
-    return derived(label, chunks, dtype, blocks.sparse, make, [blocks], nnz=blocks.nnz, **known)
+    return derived(
+        label, chunks, dtype, blocks.sparse, make, [blocks], Counts.exact_if(exact, blocks.nnz)
+    )
 
 
 def _changed_region(
@@ -65,7 +70,16 @@ def kron(a: Blocks, b: Blocks) -> Blocks:
         shape, (1 + sparse) * stored_bytes(shape, dtype, entries if sparse else None)
     )
     make, nnz = partial(_kron_region, a, b, dtype), spread(entries, chunks) if sparse else None
-    return tiled("kron", chunks, dtype, sparse, make, [a, b], nnz=nnz, window=make, sifts=True)
+    return tiled(
+        "kron",
+        chunks,
+        dtype,
+        sparse,
+        make,
+        [a, b],
+        counts=Counts(nnz),
+        source=Readable(make, sifts=True),
+    )
 
 
 def _kron_region(a: Blocks, b: Blocks, dtype: np.dtype, rows: slice, columns: slice) -> Node:

@@ -6,6 +6,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.grid import Blocks, tiled
+from ..blocks.source import Transposed
 from ..blocks.tiling import merged
 from ..kernels.blocks import fills
 from ..kernels.csr import Block
@@ -24,10 +25,8 @@ def transpose(blocks: Blocks) -> Blocks:
         blocks.sparse,
         lambda rows, columns: Task(None, reverse, blocks.region(columns, rows)),
         [blocks],
-        nnz=None if grid.nnz is None else grid.nnz.T,
-        exact=blocks.exact,
-        flipped=blocks,
-        forecast=blocks.forecast,
+        counts=blocks.counts._replace(nnz=None if grid.nnz is None else grid.nnz.T),
+        source=Transposed(blocks),
     )
 
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ..algebra import elementwise
 from ..algebra.arguments import parse_axis, typed_weights, whole_number
 from ..algebra.operators import require_same_shape
-from ..blocks.sources import is_sliceable, require_known_chunks
+from ..blocks.from_arrays import is_sliceable, require_known_chunks
 from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError
 from ..kernels.blocks import is_pydata, require_matrix

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..algebra.arguments import whole_number
-from ..blocks.sources import require_known_chunks
+from ..blocks.from_arrays import require_known_chunks
 from ..errors import InputError, ShapeError
 from ..kernels.csr import canonical, value_dtype
 from ..matrix import Matrix

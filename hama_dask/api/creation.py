@@ -10,8 +10,8 @@ import numpy as np
 
 from ..algebra import banded, generate, regroup
 from ..algebra.arguments import is_scalar, parse_shape, seed_key, whole_number
-from ..blocks.grid import extent
-from ..blocks.sources import require_known_chunks
+from ..blocks.from_arrays import require_known_chunks
+from ..blocks.ranges import extent
 from ..errors import InputError, ShapeError
 from ..io.columns import triple_columns
 from ..io.frames import is_frame

@@ -7,13 +7,14 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..algebra.parking import parked
+from ..algebra.holding import rereadable
 from ..algebra.rechunk import row_blocks
 from ..algebra.transpose import transpose
 from ..blocks.budget import budget
 from ..blocks.graphs import Stages, constant, deferred
-from ..blocks.grid import Blocks, spans, tiled
+from ..blocks.grid import Blocks, tiled
 from ..blocks.machine import process_count, threads_per_process
+from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.sizes import block_count
 from ..blocks.tiling import batches, subdivided
@@ -132,7 +133,7 @@ def _moments(blocks: Blocks, centred: bool, may_be_rough: bool) -> Moments:
     most = _most_grams(n, blocks)
     # Lazy blocks each get a Gram matrix of their own, and many of those wait to be joined.
     in_tree = most > _WAITING * threads_per_process()
-    blocks = blocks if in_tree else parked(blocks)
+    blocks = blocks if in_tree else rereadable(blocks)
     regions = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
     groups = batches(blocks, regions)
     if not in_tree:

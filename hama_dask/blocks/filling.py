@@ -11,7 +11,7 @@ from dask.task_spec import Task
 
 from ..kernels.transpose import laid_out
 from .graphs import Key, Layer, Node, constant, dask_array, extend, keyed, new_name
-from .grid import spans
+from .ranges import spans
 from .running import evaluate, in_process, needed, scheduler
 
 

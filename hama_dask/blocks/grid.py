@@ -1,24 +1,23 @@
 """A matrix as a grid of blocks in a task graph."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import accumulate
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
-from ..kernels.blocks import cut, empty_block, join
+from ..kernels.blocks import empty_block
 from ..kernels.csr import Block, index_dtype
-from .graphs import Chunks, Key, Layer, Node, constant, extend, keyed, new_name
+from .counts import UNKNOWN, Certainty, Counts
+from .graphs import Chunks, Key, Layer, Node, extend, keyed, new_name
 from .machine import current_client
+from .ranges import extent, overlapped, spans
+from .source import InMemory, Readable, Source, Transposed, Window
 
-#: Gives the node that makes a range of rows and columns. It must pickle.
-Window = Callable[[slice, slice], Node]
-
+_BY_TASKS = Source()
 # Entries a row, where nothing says how full a sparse matrix is.
 _GUESS = 32
 # Past this, nested tasks cost more to build, send and repeat than blocks cost to keep.
@@ -29,8 +28,8 @@ MOST_FUSED = 24
 class Blocks:
     """Block (i, j) is the key ``(name, i, j)``: an ndarray, or a canonical ``csr_array``.
 
-    Tasks never change a block: it may be the caller's own memory. The optional fields describe
-    these very values, so make a new ``Blocks`` for other values; do not ``replace`` its name.
+    Tasks never change a block: it may be the caller's own memory. The counts and the source
+    describe these very values, so make a new ``Blocks`` for any others.
     """
 
     graph: HighLevelGraph
@@ -38,26 +37,8 @@ class Blocks:
     chunks: Chunks
     dtype: np.dtype
     sparse: bool
-    #: Entries stored in each sparse block, or an estimate; 0 only where surely empty.
-    nnz: np.ndarray | None = None
-    #: Whether ``nnz`` is each block's very count.
-    exact: bool = False
-    #: Reads or makes any range inside the task that needs it, so that nothing piles up.
-    window: Window | None = None
-    #: Whether the blocks are in memory already, here or on the workers.
-    in_memory: bool = False
-    #: The matrix as one block in this process, where the blocks are cut from one.
-    whole: Block | None = None
-    #: The matrix that this is the transpose of.
-    flipped: "Blocks | None" = None
-    #: How many operations ``window`` runs; 0 if it only gives views.
-    fused: int = 1
-    #: Whether ``nnz`` is a product's estimate from a sample, to check before holding it all.
-    forecast: bool = False
-    #: Whether no block has more entries than ``nnz`` says, and each is likely to have as many.
-    bounded: bool = False
-    #: Whether ``window`` may read far more than it gives, and so must go a block row at a time.
-    sifts: bool = False
+    counts: Counts = UNKNOWN
+    source: Source = _BY_TASKS
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -69,6 +50,7 @@ class Blocks:
 
     @cached_property
     def boundaries(self) -> tuple[list[int], list[int]]:
+        """Where each block row starts and the last one ends; and the same for the columns."""
         return [0, *accumulate(self.chunks[0])], [0, *accumulate(self.chunks[1])]
 
     @property
@@ -87,11 +69,39 @@ class Blocks:
         return stored_bytes(self.shape, self.dtype, self.entries if self.sparse else None)
 
     @property
+    def nnz(self) -> np.ndarray | None:
+        return self.counts.nnz
+
+    @property
+    def exact(self) -> bool:
+        return self.counts.certainty is Certainty.EXACT
+
+    @property
+    def forecast(self) -> bool:
+        return self.counts.certainty is Certainty.FORECAST
+
+    @property
     def steady(self) -> bool:
-        """Whether any number of tasks can take regions without more staying in memory."""
-        if self.flipped is not None and not self.sparse:
-            return self.flipped.steady
-        return self.in_memory or self.window is not None
+        return self.source.steady
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.source, InMemory)
+
+    @property
+    def fused(self) -> int:
+        """How many operations a task runs to get a region; 0 if it only takes a view."""
+        return self.source.fused if isinstance(self.source, Readable) else 1
+
+    @property
+    def whole(self) -> Block | None:
+        """The matrix as one block in this process, if it is there."""
+        return self.source.whole if isinstance(self.source, InMemory | Readable) else None
+
+    @property
+    def flipped(self) -> "Blocks | None":
+        """The matrix that this is the transpose of, if it is one."""
+        return self.source.stored if isinstance(self.source, Transposed) else None
 
     @property
     def stored(self) -> "Blocks":
@@ -131,40 +141,7 @@ class Blocks:
             columns = slice(0, self.shape[1])
         if self.is_empty(rows, columns):
             return Task(None, empty_block, extent(rows, columns), self.dtype, self.sparse)
-        if self.flipped is not None and not self.sparse:
-            return Task(None, np.transpose, self.flipped.region(columns, rows))
-        if self.at_hand and self.sparse:
-            return Task(None, cut, constant(self.whole), rows, columns)
-        if self.at_hand:
-            return constant(cut(self.whole, rows, columns))
-        if self.window is None:
-            return assemble(self.boundaries, self.ref, rows, columns)
-        # Sparse rows are made whole, however few of their columns are wanted.
-        if self.sifts or (self.sparse and extent(rows, columns)[1] < self.shape[1]):
-            return _by_block_rows(self.window, self.boundaries[0], rows, columns)
-        return self._own_read(rows, columns) or self.window(rows, columns)
-
-    def _own_read(self, rows: slice, columns: slice) -> Task | None:
-        """The task of the block with just this range, if it reads that block from outside."""
-        i, j = (
-            bisect_right(self.boundaries[n], at.start) - 1 for n, at in enumerate((rows, columns))
-        )
-        bounds = [rows.start, rows.stop], [columns.start, columns.stop]
-        if self.fused != 1 or bounds != (
-            self.boundaries[0][i : i + 2],
-            self.boundaries[1][j : j + 2],
-        ):
-            return None
-        task = self.graph[self.key(i, j)]
-        return task if isinstance(task, Task) and not task.dependencies else None
-
-
-def _by_block_rows(window: Window, tops: list[int], rows: slice, columns: slice) -> Node:
-    strips = [
-        window(slice(tops[i] + span.start, tops[i] + span.stop), columns)
-        for i, span in overlaps(tops, rows)
-    ]
-    return strips[0] if len(strips) == 1 else Task(None, join, List(*map(List, strips)))
+        return self.source.region(self, rows, columns)
 
 
 def stored_bytes(shape: tuple[int, int], dtype: np.dtype, nnz: float | None) -> int:
@@ -175,52 +152,6 @@ def stored_bytes(shape: tuple[int, int], dtype: np.dtype, nnz: float | None) -> 
     return int(nnz) * (dtype.itemsize + index) + (shape[0] + 1) * index
 
 
-def spans(sizes: Sequence[int]) -> list[slice]:
-    """The range of each chunk."""
-    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
-
-
-def extent(rows: slice, columns: slice) -> tuple[int, int]:
-    return rows.stop - rows.start, columns.stop - columns.start
-
-
-def overlapped(boundaries: Sequence[int], span: slice) -> range:
-    """The chunks that a nonempty range touches."""
-    return range(bisect_right(boundaries, span.start) - 1, bisect_left(boundaries, span.stop))
-
-
-def overlaps(boundaries: Sequence[int], span: slice) -> list[tuple[int, slice]]:
-    """Each chunk that holds some of a range, and which of that chunk's positions."""
-    return [
-        (
-            k,
-            slice(
-                max(span.start - boundaries[k], 0),
-                min(span.stop, boundaries[k + 1]) - boundaries[k],
-            ),
-        )
-        for k in overlapped(boundaries, span)
-        if boundaries[k] < boundaries[k + 1]
-    ]
-
-
-def assemble(
-    boundaries: tuple[list[int], list[int]],
-    block: Callable[[int, int], Node],
-    rows: slice,
-    columns: slice,
-) -> Node:
-    """A nonempty range, cut from the blocks that it overlaps."""
-    across = overlaps(boundaries[1], columns)
-    grid = [
-        [Task(None, cut, block(i, j), down, span) for j, span in across]
-        for i, down in overlaps(boundaries[0], rows)
-    ]
-    if len(grid) == 1 and len(across) == 1:
-        return grid[0][0]
-    return Task(None, join, List(*(List(*row) for row in grid)))
-
-
 def tiled(
     label: str,
     chunks: Chunks,
@@ -229,9 +160,10 @@ def tiled(
     make: Window,
     inputs: Sequence[Blocks] = (),
     stages: Mapping[str, Layer] | None = None,
-    **known: Any,
+    counts: Counts = UNKNOWN,
+    source: Source = _BY_TASKS,
 ) -> Blocks:
-    """Blocks with one task each: ``make`` of its range. ``known`` gives the optional fields."""
+    """Blocks with one task each: ``make`` of its range."""
     name = new_name(label)
     across = spans(chunks[1])
     layer = {
@@ -240,7 +172,7 @@ def tiled(
         for j, columns in enumerate(across)
     }
     graph = extend([blocks.graph for blocks in inputs], {**(stages or {}), name: layer})
-    return Blocks(graph, name, chunks, dtype, sparse, **known)
+    return Blocks(graph, name, chunks, dtype, sparse, counts, source)
 
 
 def derived(
@@ -250,15 +182,15 @@ def derived(
     sparse: bool,
     make: Window,
     inputs: Sequence[Blocks],
-    **known: Any,
+    counts: Counts = UNKNOWN,
+    sifts: bool = False,
 ) -> Blocks:
     """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves."""
-    fused = 1 + sum(blocks.stored.fused for blocks in inputs)
+    fused, source = 1 + sum(blocks.stored.fused for blocks in inputs), _BY_TASKS
     if fused <= MOST_FUSED and all(blocks.steady for blocks in inputs):
-        known.update(window=make, fused=fused)
-    if not sparse and any(blocks.dtype.itemsize >= 4 * dtype.itemsize for blocks in inputs):
-        known.update(sifts=True)
-    return tiled(label, chunks, dtype, sparse, make, inputs, **known)
+        narrows = not sparse and any(x.dtype.itemsize >= 4 * dtype.itemsize for x in inputs)
+        source = Readable(make, fused, sifts or narrows)
+    return tiled(label, chunks, dtype, sparse, make, inputs, counts=counts, source=source)
 
 
 def spread(entries: float, chunks: Chunks) -> np.ndarray:

@@ -14,10 +14,11 @@ from dask.task_spec import List
 from dask.utils import ensure_dict
 
 from . import progress
+from .counts import Counts
+from .from_arrays import from_persisted
 from .graphs import Key, Node, Stages, extend
 from .grid import Blocks
 from .machine import client_behind, current_client
-from .sources import from_persisted
 
 Get = Callable[..., Any]
 
@@ -76,4 +77,4 @@ def on_workers(blocks: Blocks) -> Blocks:
     futures = current_client().get(needed(blocks.graph, keys), keys, sync=False)
     layer = dict(zip(keys, futures, strict=True))
     kept = from_persisted(layer, blocks.name, blocks.chunks, blocks.dtype, blocks.sparse)
-    return replace(kept, nnz=blocks.nnz, exact=blocks.exact)
+    return replace(kept, counts=Counts.exact_if(blocks.exact, blocks.nnz))

@@ -35,7 +35,7 @@ def sharing_reads(blocks: Blocks) -> Blocks:
     if not changed:
         return blocks
     graph = extend([blocks.graph], {name: layer})
-    return Blocks(graph, name, blocks.chunks, blocks.dtype, blocks.sparse, blocks.nnz, blocks.exact)
+    return Blocks(graph, name, blocks.chunks, blocks.dtype, blocks.sparse, blocks.counts)
 
 
 def _reads(node: Node) -> Iterator[Key]:

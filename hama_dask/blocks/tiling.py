@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 import numpy as np
 from dask.task_spec import TaskRef
 
+from .counts import Counts
 from .graphs import Chunks, Node, boundaries, dependencies
-from .grid import Blocks, extent, spans, tiled
+from .grid import Blocks, tiled
 from .machine import current_client, thread_count, threads_per_process
+from .ranges import extent, spans
 from .sharing import sharing_read
 from .sizes import balanced_chunks, block_count, dense_row_chunks, even_chunks, task_room
+from .source import Readable
 
 Tile = tuple[slice, slice]
 
@@ -71,9 +73,10 @@ def merged(blocks: Blocks) -> Blocks:
     strips = (values + heights) * (blocks.nbytes / max(blocks.entries + blocks.shape[0], 1))
     width = blocks.shape[1] * most / max(strips.max(), 1)
     chunks = coalesced(heights, most, strips.tolist()), coalesced(widths, width)
-    known: dict[str, Any] = {"nnz": recount(blocks, chunks), "exact": blocks.exact}
-    known.update(whole=blocks.whole, window=blocks.region, fused=blocks.stored.fused)
-    return tiled("merge", chunks, blocks.dtype, blocks.sparse, blocks.region, [blocks], **known)
+    counts = Counts.exact_if(blocks.exact, recount(blocks, chunks))
+    source = Readable(blocks.region, blocks.stored.fused, whole=blocks.whole)
+    dtype, sparse = blocks.dtype, blocks.sparse
+    return tiled("merge", chunks, dtype, sparse, blocks.region, [blocks], None, counts, source)
 
 
 def recount(blocks: Blocks, chunks: Chunks) -> np.ndarray | None:

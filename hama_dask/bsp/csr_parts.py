@@ -13,7 +13,8 @@ from dask.task_spec import Task
 
 from ..algebra.rechunk import row_blocks
 from ..blocks.graphs import constant
-from ..blocks.grid import Blocks, spans
+from ..blocks.grid import Blocks
+from ..blocks.ranges import spans
 from ..blocks.sizes import balanced_chunks, even_chunks, quantile_chunks
 from ..kernels.csr import block_nbytes, index_dtype
 from ..partitioning.distribution import Cost

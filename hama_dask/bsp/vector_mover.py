@@ -17,8 +17,8 @@ from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.graphs import Node, constant, dask_array
-from ..blocks.grid import overlaps, spans
 from ..blocks.pinning import unfused
+from ..blocks.ranges import overlaps, spans
 from ..dask_compat import set_finalizer
 from ..kernels.moving import move, take
 from ..operators.vector import Side

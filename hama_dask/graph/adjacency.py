@@ -13,7 +13,8 @@ from ..algebra.transpose import transpose
 from ..api.operands import Operand, operand
 from ..blocks import progress
 from ..blocks.graphs import Node, constant
-from ..blocks.grid import Blocks, assemble
+from ..blocks.grid import Blocks
+from ..blocks.ranges import assemble
 from ..errors import InputError, UnsupportedTypeError
 from ..kernels.blocks import with_values
 from ..matrix import Matrix

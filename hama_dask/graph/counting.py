@@ -14,8 +14,9 @@ from ..api.algebra import matmul
 from ..blocks.budget import holding_room
 from ..blocks.filling import array_of
 from ..blocks.graphs import Stages
-from ..blocks.grid import Blocks, spans
+from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
+from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.tiling import batches, tiles, working_chunks
 from ..kernels import triangles as forward

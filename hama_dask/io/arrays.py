@@ -12,10 +12,12 @@ from dask.task_spec import Task
 
 from ..algebra.transpose import transpose
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.counts import Certainty, Counts
+from ..blocks.from_arrays import aligned_chunks
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.sizes import block_count
-from ..blocks.sources import aligned_chunks
+from ..blocks.source import Readable
 from ..errors import FormatError
 from ..kernels.blocks import cut, fills
 from ..kernels.csr import canonical, value_dtype
@@ -72,7 +74,7 @@ def dense_blocks(where: Location, array: Array) -> Blocks:
     refuse_absurd(where, shape, stored_bytes(shape, dtype, None))
     chunks = aligned_chunks(shape, dtype, array.chunks and (*array.chunks, 1)[:2])
     window = partial(_window, _read_dense, array)
-    return tiled(_label(where), chunks, dtype, False, window, window=window)
+    return tiled(_label(where), chunks, dtype, False, window, source=Readable(window))
 
 
 @fills
@@ -205,8 +207,10 @@ def compressed_blocks(
     cuts, starts = known or source.cuts(pointers)
     chunks = tuple(np.diff(cuts).tolist()), (source.shape[1],)
     window, nnz = partial(_window, Compressed.read, source), np.diff(starts)[:, None]
-    counts: dict[str, Any] = {"nnz": nnz, "exact": marks is not None, "bounded": True}
-    blocks = tiled(_label(where), chunks, dtype, True, window, window=window, **counts)
+    counts = Counts(nnz, Certainty.BOUND if marks is None else Certainty.EXACT)
+    blocks = tiled(
+        _label(where), chunks, dtype, True, window, counts=counts, source=Readable(window)
+    )
     return blocks if layout == "csr" else transpose(blocks)
 
 

@@ -7,9 +7,9 @@ from dask.task_spec import Task
 
 from ..algebra.gather import gather
 from ..blocks.budget import budget
+from ..blocks.from_arrays import from_memory
 from ..blocks.grid import Blocks
 from ..blocks.running import run
-from ..blocks.sources import from_memory
 from ..errors import FormatError, ShapeError, UnsupportedTypeError
 from .file import Location
 

@@ -10,10 +10,12 @@ from dask.task_spec import Task
 from ..algebra.rechunk import row_blocks
 from ..blocks import progress
 from ..blocks.graphs import Node, constant, dependencies
-from ..blocks.grid import Blocks, extent, spans
+from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
+from ..blocks.ranges import extent, spans
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks
+from ..blocks.source import Readable
 from ..kernels.csr import Block
 from ..shuffle.route import NOTE, bytes_to_hold, collect
 from ..shuffle.tiles import fill_tile, tile_sources
@@ -95,9 +97,9 @@ def triples_in_order(
 def _rereadable(blocks: Blocks) -> bool:
     """Whether any region can be made by itself, so that none need wait in scratch."""
     stored = blocks.stored
-    if stored.window is None or stored.in_memory or 0 in stored.shape:
+    if not isinstance(stored.source, Readable) or 0 in stored.shape:
         return False
-    return not dependencies(stored.window(*(slice(0, size) for size in stored.shape)))
+    return not dependencies(stored.source.window(*(slice(0, size) for size in stored.shape)))
 
 
 def _in_turn(nodes: list[Node], inputs: list[Blocks]) -> Iterator[Any]:

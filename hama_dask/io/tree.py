@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from ..algebra.transpose import transpose
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.from_arrays import from_memory
 from ..blocks.grid import Blocks
-from ..blocks.sources import from_memory
 from .arrays import CSR_ARRAYS, Array, compressed_blocks, dense_blocks, load
 from .decoding import decoded
 from .file import Location

@@ -53,7 +53,7 @@ def rewrap(result: sp.csr_array) -> sp.csr_array:
 
 
 @fills
-def take(block: Block, positions: np.ndarray, axis: int, out: Any = None) -> Block:
+def take_lines(block: Block, positions: np.ndarray, axis: int, out: Any = None) -> Block:
     """The rows or columns at ``positions``, which are in range."""
     if not isinstance(block, np.ndarray):
         return (take_columns if axis else take_rows)(block, positions)

@@ -18,7 +18,8 @@ from ..algebra.indexing import both_axes, index
 from ..algebra.product import product
 from ..algebra.rechunk import keepable, rechunk, row_blocks
 from ..algebra.transpose import transpose
-from ..blocks import progress, sources
+from ..blocks import from_arrays, progress
+from ..blocks.counts import Counts
 from ..blocks.grid import Blocks
 from ..blocks.machine import process_count
 from ..blocks.sizes import parse_chunks
@@ -315,7 +316,14 @@ class Matrix(Reductions, Collection):
         b = self._kept
         # The labels are read now: their file need not outlive the call.
         axes = labels.known(self.row_labels), labels.known(self.column_labels)
-        return _rebuild, (axes, b.name, b.chunks, b.dtype, b.sparse, b.nnz, b.exact)
+        return _rebuild, (
+            axes,
+            b.name,
+            b.chunks,
+            b.dtype,
+            b.sparse,
+            Counts.exact_if(b.exact, b.nnz),
+        )
 
 
 class _ByLabel:
@@ -342,11 +350,11 @@ class _Unplanned(Matrix):
 
 def _rebuild(layer: Any, axes: Axes, name: str, *fields: Any, rename: Any = None) -> Matrix:
     name = rename.get(name, name) if rename else name
-    return Matrix(sources.from_persisted(layer, name, *fields), axes)
+    return Matrix(from_arrays.from_persisted(layer, name, *fields), axes)
 
 
 def _unpickled(whole: Any, chunks: Any, axes: Axes) -> Matrix:
-    return Matrix(sources.from_block(whole, chunks), axes)
+    return Matrix(from_arrays.from_block(whole, chunks), axes)
 
 
 def from_stored(stored: Stored) -> Matrix:
@@ -412,7 +420,7 @@ def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
     obj = inputs.unwrapped(obj)
     if sp.issparse(obj) or is_pydata(obj):
         obj = obj.todense()
-    lazy = dask.is_dask_collection(obj) or sources.is_sliceable(obj)
+    lazy = dask.is_dask_collection(obj) or from_arrays.is_sliceable(obj)
     vector = da.asarray(anchored(obj)) if lazy else np.asanyarray(obj)
     line = vector[:, None] if axis == 1 else vector[None, :]
     return Matrix(inputs.blocks_of(line, copy=True)), True

@@ -8,7 +8,7 @@ import numpy as np
 from ..algebra.rechunk import rechunk
 from ..algebra.select import select
 from ..algebra.snapshot import snapshot
-from ..blocks import sources
+from ..blocks import from_arrays
 from ..blocks.grid import Blocks
 from ..blocks.sizes import parse_chunks
 from ..blocks.zarr_array import anchored
@@ -46,14 +46,14 @@ def unwrapped(obj: Any) -> Any:
 def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
     """With ``copy``, later changes to an array in memory do not reach the blocks."""
     obj = unwrapped(obj)
-    if sources.is_sliceable(obj):
-        return sources.from_sliceable(obj, chunks)
+    if from_arrays.is_sliceable(obj):
+        return from_arrays.from_sliceable(obj, chunks)
     if isinstance(obj, da.Array):
-        blocks = sources.from_dask(obj)
+        blocks = from_arrays.from_dask(obj)
     elif is_anndata(obj):
         blocks = _annotated(obj, copy) if hasattr(obj, "var_names") else _backed(obj)
     else:
-        blocks = sources.from_memory(obj, chunks)
+        blocks = from_arrays.from_memory(obj, chunks)
         return snapshot(blocks) if copy else blocks
     if chunks is None:
         return blocks

@@ -11,6 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.counts import Counts
 from ..blocks.graphs import Chunks, Layer, boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
@@ -119,7 +120,7 @@ def routed_rows(
     targets = {(name, i, 0): merge for i, merge in enumerate(merges)}
     graph = extend(graphs, route(sources, targets, nbytes=nbytes, audit=audit))
     counts = None if nnz is None else np.reshape(nnz, (-1, 1)).astype(np.int64)
-    return Blocks(graph, name, chunks, dtype, nnz is not None, counts)
+    return Blocks(graph, name, chunks, dtype, nnz is not None, Counts(counts))
 
 
 class RowSample:

@@ -6,9 +6,12 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.budget import holding_room
+from ..blocks.counts import Counts
 from ..blocks.graphs import Layer, Node, extend, keyed, new_name
-from ..blocks.grid import Blocks, overlaps, spans
+from ..blocks.grid import Blocks
+from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import even_chunks
+from ..blocks.source import Readable
 from ..kernels.blocks import cut, empty_block, join
 from ..kernels.csr import Block, block_nbytes, wrap
 from . import worker_store
@@ -32,8 +35,8 @@ def spilled(blocks: Blocks) -> Blocks:
         for j, columns in enumerate(spans(blocks.chunks[1]))
     }
     graph = extend([blocks.graph], {held: holds, name: reads})
-    known = blocks.chunks, blocks.dtype, blocks.sparse, blocks.nnz, blocks.exact
-    return Blocks(graph, name, *known, window=window)
+    counts = Counts.exact_if(blocks.exact, blocks.nnz)
+    return Blocks(graph, name, blocks.chunks, blocks.dtype, blocks.sparse, counts, Readable(window))
 
 
 def spills(layer: Layer) -> bool:

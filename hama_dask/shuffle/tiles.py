@@ -6,7 +6,8 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.graphs import Chunks, boundaries, constant
-from ..blocks.grid import Blocks, overlaps, spans
+from ..blocks.grid import Blocks
+from ..blocks.ranges import overlaps, spans
 from ..kernels.transpose import laid_out
 from .route import Parcel
 

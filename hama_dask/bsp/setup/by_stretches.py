@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
 from ...blocks.graphs import Node, Stages, constant
-from ...blocks.grid import overlaps, spans
+from ...blocks.ranges import overlaps, spans
 from ...kernels.csr import Block, index_dtype, row_slice
 from ...kernels.ordering import inverse, permuted_rows
 from ...kernels.routing import Parcel

@@ -11,7 +11,8 @@ from dask.task_spec import List, Task, TaskRef
 
 from ...blocks.budget import budget, holding_room
 from ...blocks.graphs import Node, constant
-from ...blocks.grid import Blocks, spans, stored_bytes
+from ...blocks.grid import Blocks, stored_bytes
+from ...blocks.ranges import spans
 from ...dask_compat import task_worker
 from ...kernels.blocks import cut, join
 from ...kernels.csr import Block

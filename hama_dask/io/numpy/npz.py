@@ -12,10 +12,11 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ...algebra.transpose import transpose
+from ...blocks.from_arrays import from_memory
 from ...blocks.graphs import boundaries, constant
-from ...blocks.grid import Blocks, spans, stored_bytes
+from ...blocks.grid import Blocks, stored_bytes
+from ...blocks.ranges import spans
 from ...blocks.sizes import block_count, even_chunks
-from ...blocks.sources import from_memory
 from ...errors import FormatError
 from ...kernels.csr import index_dtype
 from ...shuffle.entries import batch_length, routed_rows

@@ -8,7 +8,8 @@ import numpy as np
 from dask.task_spec import Task
 
 from ...blocks.graphs import Chunks, constant
-from ...blocks.grid import Blocks, spans
+from ...blocks.grid import Blocks
+from ...blocks.ranges import spans
 from ...blocks.running import run
 from ...blocks.sizes import block_count
 from ...shuffle.route import Parcel, deliver

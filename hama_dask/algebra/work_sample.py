@@ -13,7 +13,8 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ..blocks.graphs import constant
-from ..blocks.grid import Blocks, spans
+from ..blocks.grid import Blocks
+from ..blocks.ranges import spans
 from ..blocks.running import run
 
 _SAMPLE = 1 << 11
@@ -21,7 +22,7 @@ _LEAST_EACH = 64
 
 
 @dataclass(frozen=True)
-class Survey:
+class WorkSample:
     """Sampled entries of A in row order, each with the multiplications that it stands for."""
 
     rows: np.ndarray
@@ -29,12 +30,12 @@ class Survey:
     work: np.ndarray
 
 
-def survey(a: Blocks, b: Blocks) -> Survey:
+def sample_work(a: Blocks, b: Blocks) -> WorkSample:
     """Both operands are in row blocks. Unless they are in this process, it runs tasks."""
     each = max(_LEAST_EACH, _SAMPLE // (1 if a.whole is not None else a.grid[0]))
     samples = _per_block(a, _sample, each)
     rows, columns, weights = (np.concatenate(field) for field in zip(*samples, strict=True))
-    return Survey(rows, columns, weights * row_lengths(b, columns))
+    return WorkSample(rows, columns, weights * row_lengths(b, columns))
 
 
 def row_lengths(blocks: Blocks, rows: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ def _per_block(blocks: Blocks, function: Callable[..., Any], argument: Any) -> l
         Task(None, function, blocks.region(rows), rows.start, constant(argument))
         for rows in spans(blocks.chunks[0])
     ]
-    return run("survey", nodes, [blocks])
+    return run("sample-work", nodes, [blocks])
 
 
 def _sample(block: sp.csr_array, first: int, most: int) -> tuple[np.ndarray, ...]:

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from dask.callbacks import Callback
 
 import hama_dask as hd
+from hama_dask.blocks.counts import Counts
 from tests.support import random_sparse
 
 WORKS = {
@@ -41,7 +42,7 @@ def test_blocks_do_not_pile_up(rng, work, sparse):
     with dask.config.set({"hama.memory": "1MB", "num_workers": 2}):
         A = hd.asmatrix(lazy)
         if sparse:
-            A = hd.Matrix(replace(A.blocks, nnz=np.full((40, 1), 4800)))
+            A = hd.Matrix(replace(A.blocks, counts=Counts(np.full((40, 1), 4800))))
         total = hd.norm(WORKS[work](A)).compute()
     assert total == pytest.approx(np.linalg.norm(WORKS[work](a)))
     assert max(counts) < 15

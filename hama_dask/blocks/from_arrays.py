@@ -16,9 +16,12 @@ from ..dask_compat import chunk_like, is_unfused
 from ..errors import ShapeError, import_extra
 from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
 from ..kernels.csr import Block, block_nbytes, value_dtype
+from .counts import Certainty, Counts
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
-from .grid import Blocks, assemble, extent, spans, stored_bytes, tiled
+from .grid import Blocks, stored_bytes, tiled
+from .ranges import assemble, extent, spans
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
+from .source import InMemory, Readable
 from .zarr_array import anchored
 
 
@@ -46,7 +49,7 @@ def from_block(whole: Block, chunks: Any = None) -> Blocks:
     nnz = np.array([[len(b.data) for b in row] for row in grid], np.int64) if sparse else None
     graph = extend([], {name: layer})
     return Blocks(
-        graph, name, chunks, whole.dtype, sparse, nnz, sparse, in_memory=True, whole=whole
+        graph, name, chunks, whole.dtype, sparse, Counts.exact_if(sparse, nnz), InMemory(whole)
     )
 
 
@@ -66,9 +69,10 @@ def from_dask(array: da.Array) -> Blocks:
         held = [
             getattr(v, "value", v) for v in (source[(array.name, *at)] for at in blocks.positions())
         ]
+        window = partial(assemble, blocks.boundaries, block)
         counts: list[Any] = [getattr(value, "nnz", None) for value in held]
         nnz = np.reshape(counts, blocks.grid) if sparse and None not in counts else None
-        return replace(blocks, nnz=nnz, window=partial(assemble, blocks.boundaries, block))
+        return replace(blocks, counts=Counts(nnz), source=Readable(window))
     return blocks
 
 
@@ -128,7 +132,9 @@ def from_sliceable(array: Any, chunks: Any = None) -> Blocks:
     dtype, shape = value_dtype(array.dtype), (int(array.shape[0]), int(array.shape[1]))
     chunks = aligned_chunks(shape, dtype, array.chunks) if chunks is None else chunks
     window = partial(_window, _Dataset(array) if hasattr(array, "file") else anchored(array), dtype)
-    return tiled("read", parse_chunks(chunks, shape, dtype), dtype, False, window, window=window)
+    return tiled(
+        "read", parse_chunks(chunks, shape, dtype), dtype, False, window, source=Readable(window)
+    )
 
 
 def aligned_chunks(
@@ -171,9 +177,10 @@ class _Dataset:
 
 def from_persisted(layer: Layer, name: str, *fields: Any) -> Blocks:
     """Blocks over the graph that Dask hands back from ``persist`` or ``optimize``."""
-    blocks = replace(Blocks(extend([], {name: layer}), name, *fields), in_memory=holds_data(layer))
+    blocks = Blocks(extend([], {name: layer}), name, *fields)
+    blocks = replace(blocks, source=InMemory()) if holds_data(layer) else blocks
     values = [layer[blocks.key(*at)] for at in blocks.positions()]
     if blocks.sparse and all(map(sp.issparse, values)):
         nnz = np.array([len(value.data) for value in values], np.int64).reshape(blocks.grid)
-        return replace(blocks, nnz=nnz, exact=True)
+        return replace(blocks, counts=Counts(nnz, Certainty.EXACT))
     return blocks

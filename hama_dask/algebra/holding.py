@@ -1,4 +1,8 @@
-"""Operands that many tasks need, which must not pile up in memory."""
+"""Keeping a lazy operand's blocks from piling up in memory while they wait to be used.
+
+An operand that fits is simply held. A larger one is computed once and spilled to scratch, or its
+consumers make its blocks themselves.
+"""
 
 import math
 from collections.abc import Iterable
@@ -8,10 +12,12 @@ from functools import partial
 from dask.highlevelgraph import MaterializedLayer
 
 from ..blocks.budget import budget
+from ..blocks.from_arrays import holds_data
 from ..blocks.graphs import Chunks, Node, dependencies, extend, new_name
-from ..blocks.grid import MOST_FUSED, Blocks, assemble
+from ..blocks.grid import MOST_FUSED, Blocks
+from ..blocks.ranges import assemble
 from ..blocks.sizes import even_chunks
-from ..blocks.sources import holds_data
+from ..blocks.source import Readable
 from ..shuffle.route import is_barrier, route
 from ..shuffle.spill import spilled, spills
 from ..shuffle.tiles import fill_tile, tile_sources
@@ -25,12 +31,12 @@ def fits(blocks: Blocks) -> bool:
     return blocks.nbytes <= 1 << 20 or blocks.nbytes <= budget() / 6
 
 
-def parked(blocks: Blocks) -> Blocks:
+def rereadable(blocks: Blocks) -> Blocks:
     """The matrix in a form that tasks can take any regions of, in any order."""
     if blocks.steady:
         return blocks
     if blocks.flipped is not None and not blocks.sparse:
-        return transpose(parked(blocks.flipped))
+        return transpose(rereadable(blocks.flipped))
     height, width = max(blocks.chunks[0]), max(blocks.chunks[1])
     side = math.isqrt(height * width)
     if not blocks.sparse and max(height, width) > _SKINNY * side and min(blocks.shape) > 2 * side:
@@ -51,8 +57,8 @@ def retiled(blocks: Blocks, chunks: Chunks) -> Blocks:
     return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, False)
 
 
-def apart(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None) -> Blocks:
-    """The matrix, for one pass in ``chunks``, such that its blocks do not wait for ``others``.
+def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None) -> Blocks:
+    """The matrix, to be read once in ``chunks`` beside ``others``, with no blocks left waiting.
 
     Dask's threaded scheduler runs the tasks that became ready last. So once a task that all of a
     matrix's blocks need is done, it makes every one of them, whether or not they can be used yet.
@@ -63,7 +69,7 @@ def apart(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None
     if not pending:
         return blocks
     if blocks.flipped is not None and not blocks.sparse:
-        return transpose(apart(blocks.flipped, pending, chunks and chunks[::-1]))
+        return transpose(for_one_pass(blocks.flipped, pending, chunks and chunks[::-1]))
     tasks = {at: blocks.graph[blocks.key(*at)] for at in blocks.positions()}
     needs = {dependencies(task) for task in tasks.values()}
     first = next(iter(needs))
@@ -71,11 +77,11 @@ def apart(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None
     if len(needs) == 1 and (merges or chunks == blocks.chunks):
         # Its consumers can make its blocks themselves, but should not pass that on to theirs.
         window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
-        return replace(blocks, window=window, fused=MOST_FUSED)
+        return replace(blocks, source=Readable(window, MOST_FUSED))
     late = [x for x in pending if not x.fused or _comes_at_once(x)]
     shared = any(not blocks.graph.layers.keys().isdisjoint(x.graph.layers) for x in late)
     crowding = any(x.fused and not fits(x) for x in late)
-    return parked(blocks) if shared or crowding or _comes_at_once(blocks) else blocks
+    return rereadable(blocks) if shared or crowding or _comes_at_once(blocks) else blocks
 
 
 def _task_at(tasks: dict[tuple[int, ...], Node], i: int, j: int) -> Node:

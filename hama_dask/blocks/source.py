@@ -1,0 +1,111 @@
+"""Where a matrix's values come from, and so how a task gets a region of them."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from dask.task_spec import List, Task
+
+from ..kernels.blocks import cut, join
+from ..kernels.csr import Block
+from .graphs import Node, constant
+from .machine import current_client
+from .ranges import assemble, extent, overlaps
+
+if TYPE_CHECKING:
+    from .grid import Blocks
+
+#: Gives the node that makes a range of rows and columns. It must pickle.
+Window = Callable[[slice, slice], Node]
+
+
+class Source:
+    """Tasks make each block once. It stays in memory until all tasks that need it have run."""
+
+    @property
+    def steady(self) -> bool:
+        """Whether any number of tasks can take regions without more staying in memory."""
+        return False
+
+    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+        """A node for a range that is not empty."""
+        return assemble(blocks.boundaries, blocks.ref, rows, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory(Source):
+    """The blocks exist already, in this process or on the workers."""
+
+    #: The matrix as one block in this process, where the blocks are cut from one.
+    whole: Block | None = None
+
+    @property
+    def steady(self) -> bool:
+        return True
+
+    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+        if self.whole is None or current_client() is not None:
+            return super().region(blocks, rows, columns)
+        if blocks.sparse:  # Cutting columns copies, so it is left to the task.
+            return Task(None, cut, constant(self.whole), rows, columns)
+        return constant(cut(self.whole, rows, columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Readable(Source):
+    """Any region is read or made inside the task that needs it, so that nothing piles up."""
+
+    window: Window
+    #: How many operations the window runs; 0 if it only gives views.
+    fused: int = 1
+    #: Whether it may read far more than it gives, and so must go a block row at a time.
+    sifts: bool = False
+    #: The matrix as one block in this process, if the window only cuts from that.
+    whole: Block | None = None
+
+    @property
+    def steady(self) -> bool:
+        return True
+
+    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+        # Sparse rows are made whole, however few of their columns are wanted.
+        narrow = blocks.sparse and extent(rows, columns)[1] < blocks.shape[1]
+        if not (self.sifts or narrow):
+            return self._own_read(blocks, rows, columns) or self.window(rows, columns)
+        tops = blocks.boundaries[0]
+        strips = [
+            self.window(slice(tops[i] + span.start, tops[i] + span.stop), columns)
+            for i, span in overlaps(tops, rows)
+        ]
+        return strips[0] if len(strips) == 1 else Task(None, join, List(*map(List, strips)))
+
+    def _own_read(self, blocks: "Blocks", rows: slice, columns: slice) -> Task | None:
+        """The task of the block with just this range, if it reads that block from outside.
+
+        It keeps its key, by which ``sharing`` knows it.
+        """
+        tops, lefts = blocks.boundaries
+        i, j = bisect_right(tops, rows.start) - 1, bisect_right(lefts, columns.start) - 1
+        bounds = [rows.start, rows.stop, columns.start, columns.stop]
+        if self.fused != 1 or bounds != tops[i : i + 2] + lefts[j : j + 2]:
+            return None
+        task = blocks.graph[blocks.key(i, j)]
+        return task if isinstance(task, Task) and not task.dependencies else None
+
+
+@dataclass(frozen=True, eq=False)
+class Transposed(Source):
+    """The transpose of a matrix that is laid out. A dense one is only viewed the other way."""
+
+    stored: "Blocks"
+
+    @property
+    def steady(self) -> bool:
+        return not self.stored.sparse and self.stored.steady
+
+    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+        if blocks.sparse:
+            return super().region(blocks, rows, columns)
+        return Task(None, np.transpose, self.stored.region(columns, rows))
