@@ -44,14 +44,14 @@ def test_a_long_inner_dimension_is_shared_among_threads(anywhere, rng, form):
 @pytest.mark.parametrize("form", ["memory", "lazy"])
 @pytest.mark.parametrize("memory", ["2MB", "1GB"])
 def test_a_gram_matrix_takes_one_triangle(rng, monkeypatch, form, memory):
-    a, work, call = rng.standard_normal((400, 600)), [], gemm._call
+    a, work, call = rng.standard_normal((400, 600)), [], gemm.call_routine
 
     def counting(name, dtype, *arguments):
         sizes = arguments[2:5] if name == "gemm" else (arguments[2] / 2, *arguments[2:4])
         work.append(np.prod(sizes))
         call(name, dtype, *arguments)
 
-    monkeypatch.setattr(gemm, "_call", counting)
+    monkeypatch.setattr(gemm, "call_routine", counting)
     with dask.config.set({"hama.memory": memory}):
         A = in_form(a, False, form, 250)
         for result, expected in (A.T @ A, a.T @ a), (A @ A.T, a @ a.T):
