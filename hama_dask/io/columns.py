@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..errors import InputError
@@ -33,8 +34,8 @@ _ENDS = [
     (_pattern("i r rows"), _pattern("j c cols columns")),
 ]
 _WEIGHT = _pattern(
-    "weights? wt? values? vals? data cost length dist(ance)? capacity rating count n score amount "
-    "freq(uency)? similarity strength flow"
+    r"(.*[_\s])?(weights? score amount count) wt? values? vals? data cost length dist(ance)? "
+    "capacity rating n freq(uency)? similarity strength flow"
 )
 _NO_WEIGHT = _pattern(
     r"(.*[_\s])?(unix|date)?(time|date)(stamp)?([_\s].*)? ts year type label id key index"
@@ -86,8 +87,8 @@ def edge_columns(
 ) -> tuple[int, ...]:
     """The positions of the source, the target and, if there is one, the weight.
 
-    ``kinds`` says whether each column holds "integers", "reals", "text" or "nothing". Unless the
-    columns are ``ordered``, only their names count. A ValueError says what is in doubt.
+    ``kinds`` says whether each column holds "integers", "reals", "text", "dates" or "nothing".
+    Unless the columns are ``ordered``, only their names count. A ValueError names the doubt.
     """
     given = {
         option: position(column, names, option)
@@ -106,7 +107,11 @@ def edge_columns(
         return *ends, *weights
     after = max(ends) + 1
     if not weights:
-        if after == len(names) or kinds[after] == "text" or _NO_WEIGHT.fullmatch(names[after]):
+        if (
+            after == len(names)
+            or kinds[after] in ("text", "dates")
+            or _NO_WEIGHT.fullmatch(names[after])
+        ):
             return ends
         if kinds[after] == "reals" or not any(names):
             return *ends, after
@@ -138,11 +143,11 @@ def _ends(
             not rest or _order_decides(names, kinds, source, target, rest, weighed)
         ):
             return source, target
-    last = [k for k in free if kinds[k] != "reals"][-2:]
-    example = [names[k] or k for k in (last if len(last) == 2 else [0, len(names) - 1])]
+    likely = [k for k in free if kinds[k] != "reals" and not _WEIGHT.fullmatch(names[k])]
+    pairs = list(pairwise(names[k] or k for k in likely[:3])) or [(0, 1)]
     raise ValueError(
         "it is not clear which columns are the ends of the edges; for example, "
-        + advice(f"source={example[0]!r}, target={example[1]!r}")
+        + advice(*(f"source={first!r}, target={second!r}" for first, second in pairs))
         + (f". The columns are {_listed(names)}" if any(names) else "")
     )
 
@@ -162,7 +167,7 @@ def _order_decides(
     meant = [bool(_WEIGHT.fullmatch(name) or _NO_WEIGHT.fullmatch(name)) for name in names]
     if any(meant[k] and names[k].lower() not in ("id", "n", "w") for k in (source, target)):
         return False
-    unlike = kinds[third] in ("reals", "nothing") or (kinds[third] == "text" and numbered)
+    unlike = kinds[third] in ("reals", "dates", "nothing") or (kinds[third] == "text" and numbered)
     return meant[third] or (
         unlike and not any(kinds[k] == kinds[third] == "text" for k in rest[1:])
     )

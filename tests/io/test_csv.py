@@ -29,6 +29,7 @@ def read(tmp_path, text, **options):
         "Results, first try\n,,\na,b,c\n1.5,-2,300\n4,0.25,6\n",
         "Results,,\n,,\n1.5,-2,300\n#NOTE this\n4,0.25,6\n",
         "sep=;\na;b;c\n1.5;-2;300\n4;0.25;6\n",
+        ",a,a,b\n,x,y,z\ngene,,,\ng,1.5,-2,300\nh,4,0.25,6\n",
         ",0,1,2\n0,1.5,-2,300\n1,4,0.25,6\n",
         '"","a","b","c"\n"x, y",1.5,-2,300\n"z",4,0.25,6\n',
         '"a" "b" "c"\n"x y" 1.5 -2 300\n"z" 4 0.25 6\n',

@@ -118,6 +118,9 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         ("0,1,1\n1,0,0\n1,0,0\n", "adjacency matrix"),
         ("c road\np sp 3 2\na 1 2 5\n", "DIMACS"),
         ("3 2\n2\n1 3\n2\n", "METIS"),
+        ("p1 p2 combined_score\na b 150\n", {("a", "b"): 150}),
+        ("a,b,2020-01-01\nb,a,2020-01-02\n", {("a", "b"): 1, ("b", "a"): 1}),
+        ("x,y,z\n1.5,2.5,3.5\n", "'1.5'.*ids='names'"),
         ("% bip unweighted\n1 1\n", "bipartite"),
     ],
 )

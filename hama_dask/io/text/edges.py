@@ -10,7 +10,7 @@ import numpy as np
 
 from ...kernels.names import Names
 from ...kernels.parse import SKIPPED, WORDS
-from ..columns import Chosen, edge_columns, names_the_ends, triple_columns
+from ..columns import Chosen, advice, edge_columns, names_the_ends, triple_columns
 from ..file import File
 from .fields import PLAIN_INTEGER, Quoted, filled, is_missing, is_name, is_number, shown
 from .layout import Layout, TextOptions, examine
@@ -23,6 +23,7 @@ Edges = tuple[np.ndarray, ...]
 
 _ENDS = ("source", *INT64), ("target", *INT64)
 _INDICES = ("row", 0, 2**62 - 1, 0), ("column", 0, 2**62 - 1, 0)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 _ATTRIBUTES = re.compile(r"\{('.*)?\}")
 # Without a header, more columns than this are more likely a matrix or adjacency lists.
 _WIDEST = 8
@@ -66,21 +67,41 @@ def describe_edges(file: File, options: TextOptions, chosen: Chosen, ids: str | 
         columns = edge_columns(names, kinds, chosen)
     except ValueError as error:
         raise error_at(file, layout.lines[0].start, error) from None
-    plain = all(PLAIN_INTEGER.fullmatch(f) for k in columns[:2] for f in layout.column(k))
-    named, after = ids == "names" or (ids is None and not plain), max(columns) + 1
-    words = kinds[after : after + 1] == ["text"]
-    told = chosen.source is not None and chosen.target is not None
-    # Free text after the numbers, or the caller's word, allows lines of different lengths.
-    ragged = (told or (words and not named)) and not layout.names and layout.separator is None
-    slots = _slots(
-        columns, after if ragged and not words else after + 1 if ragged else layout.width
-    )
-    if words and len(columns) == 2 and chosen.weight is None and not names[after]:
-        slots[after] = WORDS
-    rules = {"plain_integers": ids is None, "attribute": attribute, "ragged": ragged}
-    table = layout.table(len(columns), columns[2:], integers=_ENDS, leading=tuple(slots), **rules)
+    named = _are_named(layout, columns) if ids is None else ids == "names"
+    table = _edge_table(layout, columns, kinds, chosen, named)
+    table = replace(table, plain_integers=ids is None, attribute=attribute)
     body = layout.body(table, named)
     return EdgeText(file, table, body, named, _doubtful_names(layout, columns) if named else ())
+
+
+def _are_named(layout: Layout, columns: tuple[int, ...]) -> bool:
+    ends = [field for k in columns[:2] for field in layout.column(k)]
+    odd = [field for field in ends if not PLAIN_INTEGER.fullmatch(field)]
+    fractions = [field for field in odd if "." in field]
+    if 2 * len(fractions) >= len(ends) > 0 and all(map(is_number, ends)):
+        what = f"{shown(fractions[0])} seems to be a value. If it names a vertex"
+        raise layout.doubt(what, "ids='names'")
+    return bool(odd)
+
+
+def _edge_table(
+    layout: Layout, columns: tuple[int, ...], kinds: list[str], chosen: Chosen, named: bool
+) -> Table:
+    after = max(columns) + 1
+    words = kinds[after : after + 1] in (["text"], ["dates"])
+    told = chosen.source is not None and chosen.target is not None
+    # Free text after the numbers, or the caller's word, allows lines of different lengths.
+    bare = not layout.names and layout.separator is None
+    ragged = bare and (told or (words and not named))
+    slots = _slots(columns, after + words if ragged else layout.width)
+    if words and len(columns) == 2 and chosen.weight is None and not layout.names:
+        slots[after] = WORDS
+    rules = {"integers": _ENDS, "leading": tuple(slots), "ragged": ragged}
+    table = layout.table(len(columns), columns[2:], **rules)
+    if bare and not ragged and layout.width > 3:
+        options = advice("source=0, target=1", "sep=' '")
+        return replace(table, hint=f"; if lines may differ in length, {options}")
+    return table
 
 
 def describe_triples(file: File, options: TextOptions, key: str | None) -> EdgeText:
@@ -143,6 +164,8 @@ def _kind(column: list[str]) -> str:
     numbers = [field for field in column if is_number(field)]
     if numbers:
         return "integers" if all(f.lstrip("-+").isdigit() for f in numbers) else "reals"
+    if column and all(map(_DATE.match, column)):
+        return "dates"
     if any(map(is_name, column)) or any(f.lower() in ("true", "false") for f in column):
         return "text"
     return "nothing" if all(map(is_missing, column)) else "reals"
@@ -170,7 +193,9 @@ def _doubt_columns(layout: Layout) -> None:
     quoted = isinstance(first[0], Quoted) and numbered
     # A path, whose vertices count up too, has each edge end where the next one starts.
     path = 2 * sum(a[1:2] == b[:1] for a, b in itertools.pairwise(rows)) >= len(rows) - 1
-    counted = numbered and first[0] == "0" and len(rows) > 1 and not path
+    counted = (
+        numbered and first[0] == "0" and len(rows) > 1 + (layout.separator is None) and not path
+    )
     ends = _kind(layout.column(2)) != "reals" or any(map(is_name, layout.column(2)))
     if quoted or (counted and ends):
         what = "the first column may be sources, or may only number the lines"

@@ -23,7 +23,7 @@ HeaderTest = Callable[[list[str], Rows], bool]
 
 # The lines that are looked at: fewer, if they are this long.
 _TOP, _TOP_BYTES = 50, 1 << 20
-_MOST_TITLES = 12
+_MOST_TITLES, _MOST_COMMENTS = 12, 1000
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,8 @@ class Layout:
                 continue
             if not names_the_ends(split(text.lstrip(self.marks + " "), self.separator)):
                 return line.start
+        if len(self.comments) == _MOST_COMMENTS:  # The table will judge any more.
+            return self.comments[-1].stop
         return self.lines[0].start if self.lines else None
 
 
@@ -129,7 +131,7 @@ def examine(
     if refusal := unsupported.refusal(file):
         raise refusal
     marks = marks if options.comment is None else options.comment
-    top, comments, stray = _top(file, marks)
+    top, comments, stray = _top(file, marks, guessed=options.comment is None)
     if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
     elif options.sep is not None:
@@ -149,14 +151,16 @@ def examine(
     return layout
 
 
-def _top(file: File, marks: str) -> tuple[list[Line], list[Line], Line | None]:
+def _top(file: File, marks: str, guessed: bool) -> tuple[list[Line], list[Line], Line | None]:
     """The first lines but for comments; the comments above; and one that starts like a hashtag."""
     top: list[Line] = []
     comments, stray = [], None
-    for line in lines(file):
+    for number, line in enumerate(lines(file)):
+        if guessed and stray and number > 100 * _MOST_COMMENTS:
+            break
         text = line.text.lstrip(" \t")
         if text[:1] in marks and is_marked(text, marks):
-            comments += [] if top else [line]
+            comments += [line] if not top and len(comments) < _MOST_COMMENTS else []
             stray = stray or (line if text.lstrip(marks)[:1].strip() or top else None)
         elif line.text.strip(" "):
             top.append(line)
@@ -215,7 +219,11 @@ def _find_header(layout: Layout, is_header: HeaderTest) -> None:
             what = f"expected {width} fields, found {width - 1}. If this is a header"
             raise layout.doubt(what, "header=True")
         return
-    layout.heading, names = layout.lines[at], rows[at]
+    names = rows[at]
+    # Under several lines of names, pandas gives the name of the index a line of its own.
+    stacked = at and len(rows[at - 1]) == width == filled(rows[at - 1]) and not names[0]
+    at += bool(stacked and rows[at + 2 :] and filled(rows[at + 1]) == 1)
+    layout.heading = layout.lines[at]
     layout.lines, layout.rows = layout.lines[at + 1 :], rows[at + 1 :]
     if len(names) == width - 1:
         layout.names, layout.short_header = ["", *names], True
