@@ -154,7 +154,8 @@ def examine(
 def _top(file: File, marks: str, guessed: bool) -> tuple[list[Line], list[Line], Line | None]:
     """The first lines but for comments; the comments above; and one that starts like a hashtag."""
     top: list[Line] = []
-    comments, stray = [], None
+    comments: list[Line] = []
+    stray = None
     for number, line in enumerate(lines(file)):
         if guessed and stray and number > 100 * _MOST_COMMENTS:
             break
