@@ -21,6 +21,7 @@ import dask
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph
+from scipy.sparse.linalg import cg
 
 import hama_dask as hd
 from hama_dask.bsp.cluster import attempts, saving
@@ -74,6 +75,24 @@ def solver(method, preconditioner="jacobi", partitioned=True, side=SIDE):
         return lambda: assert_solves(A, b, hd.solve(op, b, method, preconditioner).x)
 
     return job
+
+
+def time_steps(rng):
+    """A ``Solver`` of a composed operator, whose vector stays in its parts."""
+    k, m, start = _varied(rng), sp.diags_array(rng.uniform(1, 2, SIDE**2)), rng.random(SIDE**2)
+    K = hd.partition(k, 4, "cartesian")
+    M = hd.partition(m, like=K)
+    stepper, expected = hd.Solver(M + K, rtol=1e-10), start
+    for _ in range(4):
+        expected = cg(m + k, m @ expected, rtol=1e-12)[0]
+
+    def work():
+        u = start
+        for _ in range(4):
+            u = stepper.solve(M @ u, x0=u).x
+        np.testing.assert_allclose(u, expected, atol=1e-7)
+
+    return work
 
 
 def iterate(rng):
@@ -194,6 +213,7 @@ JOBS = {
     "sparse algebra": sparse_algebra,
     "cg": solver("cg"),
     "cg with set-up": solver("cg", partitioned=False, side=240),
+    "time steps": time_steps,
     "minres": solver("minres"),
     "bicgstab": solver("bicgstab"),
     "gmres": solver("gmres", side=100),
