@@ -85,6 +85,18 @@ def test_a_future_knows_its_client(cluster):
     assert dask_compat.client_of(3) is None
 
 
+def test_a_submission_can_skip_the_clients_batching(cluster, monkeypatch):
+    monkeypatch.setattr(cluster.scheduler_comm, "interval", 600)
+    try:
+        for number in range(2):  # The first starts the interval, and the second would wait it out.
+            future = cluster.submit(int, number, pure=False)
+            dask_compat.send_now(cluster)
+            assert future.result(30) == number
+    finally:
+        monkeypatch.undo()
+        dask_compat.send_now(cluster)
+
+
 def _until_cancelled():
     Event("started").set()
     deadline = time.monotonic() + 60

@@ -97,12 +97,13 @@ class _Attempt:
 
     def _outcome(self) -> dict[str, Any]:
         """The run's results, once two workers have each of its segments."""
+        if self._head is not None and not self._head.vectors:
+            return self._head.values
         sources = [future.key for future in self.hosts.values()]
         copies = Copies(self.staged, "solution", sources, list(self.hosts), required=True)
         try:
             copies.start_both(list(self.threads))
-            if self._head is None or self._head.vectors:
-                self.watch.wait([*copies.originals, *copies.backups], self._note_head)
+            self.watch.wait([*copies.originals, *copies.backups], self._note_head)
             found = self._head or self._fetch_head()
         except BaseException as error:
             copies.release()
