@@ -1,5 +1,6 @@
 """A layout that costs nothing to make, for traversals, which read each entry about once.
 
+Encoding the entries and decoding them again would make a traversal four to nine times as slow.
 Each part is a stretch of CSR rows as they stand, with global column numbers, and borrows every
 column that it does not own. So it suits only sparse exchanges, and takes a few numbers a vertex.
 """

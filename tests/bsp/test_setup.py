@@ -1,5 +1,6 @@
 """Set-up of row blocks has no central stage."""
 
+import pickle
 import tracemalloc
 
 import dask
@@ -78,3 +79,11 @@ def test_a_dense_matrix_whose_rows_are_dealt_in_turn(rng):
     op = hd.partition(a, owners=np.arange(12) % 3)
     np.testing.assert_allclose((op @ x).compute(), a @ x)
     np.testing.assert_allclose((op.T @ x).compute(), a.T @ x)
+
+
+def test_a_constant_diagonal_travels_as_one_value():
+    op = hd.partition(hd.gallery.poisson((400, 400)), 1).operator
+    part = op.staged.value(op.parts[0])
+    arrived = pickle.loads(pickle.dumps(part))
+    assert arrived.nbytes == part.nbytes < 8 * 400**2
+    np.testing.assert_array_equal(arrived.diagonal, np.full(400**2, 4))
