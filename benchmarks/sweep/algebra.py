@@ -168,6 +168,14 @@ def _laplacian(_, n):
     return -sp.linalg.LaplacianNd(grid, boundary_conditions="dirichlet", dtype=float).tosparse()
 
 
+def _on_a_grid(make, axes, per_point, _, n):
+    return make((max(2, round((n / per_point) ** (1 / axes))),) * axes)
+
+
+def _has_a_positive_diagonal(matrix, _):
+    return matrix.diagonal().min() > 0
+
+
 def _is_power_law(graph, _):
     degrees = np.diff(graph.indptr)
     return 4 < degrees.mean() <= 16 and degrees.max() > 4 * degrees.mean()
@@ -227,6 +235,23 @@ generated(
     lambda _, n: hd.gallery.rmat(n.bit_length() - 5),
     {},
     _is_power_law,
+)
+for name, axes, per_point in (
+    ("reservoir", 3, 7),
+    ("convection", 3, 7),
+    ("triangles", 2, 7),
+    ("tetrahedra", 3, 15),
+    ("elasticity", 3, 135),
+    ("mass", 3, 15),
+):
+    make = partial(_on_a_grid, getattr(hd.gallery, name), axes, per_point)
+    generated(f"hd.gallery.{name}(grid)", "float32", make, {}, _has_a_positive_diagonal)
+generated(
+    "hd.gallery.neighbors(n)",
+    "float32",
+    lambda _, n: hd.gallery.neighbors(n // 12),
+    {},
+    _has_a_positive_diagonal,
 )
 
 # Entry by entry

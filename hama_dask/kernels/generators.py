@@ -140,14 +140,14 @@ def _mix(state: np.uint64) -> np.uint64:
 
 
 @kernel
-def _uniform(stream: np.uint64, position: int) -> float:
+def uniform(stream: np.uint64, position: int) -> float:
     """Number ``position`` of a stream, in [0, 1). Any block can start anywhere in any stream."""
     bits = _mix(stream + np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15))
     return np.int64(bits >> np.uint64(11)) * 2.0**-53
 
 
 @kernel
-def _scramble(vertex: int, scale: int, key: np.uint64) -> np.int64:
+def scramble(vertex: int, scale: int, key: np.uint64) -> np.int64:
     """A permutation of ``range(2**scale)`` that is its own inverse: a palindromic Feistel net."""
     half = scale // 2
     low_mask, high_mask = np.uint64((1 << half) - 1), np.uint64((1 << (scale - half)) - 1)
@@ -198,7 +198,7 @@ def _below_one(dtype: np.dtype) -> float:
 def _fill(key: np.uint64, first: int, width: int, top: float, out: np.ndarray) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            out[i, j] = top * _uniform(key, first + i * width + j)
+            out[i, j] = top * uniform(key, first + i * width + j)
 
 
 @kernel
@@ -216,13 +216,13 @@ def _skip(
     for i in range(len(indptr) - 1):
         stream, column, draws = _mix(key + np.uint64(first + i)), 0, 0
         while True:
-            skipped = gap * np.log(1.0 - _uniform(stream, draws))
+            skipped = gap * np.log(1.0 - uniform(stream, draws))
             if not skipped < width - column:
                 break
             if at == len(data):
                 return False
             column += int(skipped) + 1
-            indices[at], data[at] = column - 1, top * (1.0 - _uniform(stream, draws + 1))
+            indices[at], data[at] = column - 1, top * (1.0 - uniform(stream, draws + 1))
             at, draws = at + 1, draws + 2
         indptr[i + 1] = at
     return True
@@ -253,15 +253,15 @@ def _rmat_degrees(
     scale: int, expected: np.ndarray, key: np.uint64, first: int, starts: np.ndarray
 ) -> None:
     for i in range(len(starts) - 1):
-        vertex, ones = _scramble(first + i, scale, key), 0
+        vertex, ones = scramble(first + i, scale, key), 0
         for bit in range(scale):
             ones += (vertex >> bit) & 1
         # A Poisson count: the arrivals of a unit-rate process before the expected time.
         stream, degree = _mix(key + np.uint64(2 * vertex)), 0
-        time = -np.log(1.0 - _uniform(stream, 0))
+        time = -np.log(1.0 - uniform(stream, 0))
         while time < expected[ones]:
             degree += 1
-            time -= np.log(1.0 - _uniform(stream, degree))
+            time -= np.log(1.0 - uniform(stream, degree))
         starts[i + 1] = starts[i] + degree
 
 
@@ -275,11 +275,11 @@ def _rmat_targets(
     indices: np.ndarray,
 ) -> None:
     for i in range(len(starts) - 1):
-        vertex = _scramble(first + i, scale, key)
+        vertex = scramble(first + i, scale, key)
         stream = _mix(key + np.uint64(2 * vertex + 1))
         for edge in range(starts[i + 1] - starts[i]):
             target = np.int64(0)
             for bit in range(scale):
-                draw = _uniform(stream, edge * scale + bit)
+                draw = uniform(stream, edge * scale + bit)
                 target |= np.int64(draw < right[(vertex >> bit) & 1]) << bit
-            indices[starts[i] + edge] = _scramble(target, scale, key)
+            indices[starts[i] + edge] = scramble(target, scale, key)
