@@ -32,16 +32,21 @@ def measure(matrix, b, jobs, modes=None):
     """
     if installed() is None:
         return [None] * len(jobs)
+    arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data, "b": b}
+    arrays["modes"] = np.empty((len(b), 0)) if modes is None else modes
+    return launch("petsc_ranks.py", arrays, jobs)
+
+
+def launch(script, arrays, jobs, **variables):
+    """Run a script of this folder on all ranks, with a folder of the arrays. Gives its results."""
     with tempfile.TemporaryDirectory() as folder:
-        arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data, "b": b}
-        arrays["modes"] = np.empty((len(b), 0)) if modes is None else modes
         for name, array in arrays.items():
             np.save(Path(folder, name), array)
         environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
-        environment |= {"PETSC_DIR": str(installed()), "OPENBLAS_NUM_THREADS": "1"}
+        environment |= {"PETSC_DIR": str(installed()), "OPENBLAS_NUM_THREADS": "1"} | variables
         root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
         loopback = "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"
-        script = Path(__file__).with_name("petsc_ranks.py")
+        script = Path(__file__).with_name(script)
         command = ["mpirun", *root, *loopback, "--use-hwthread-cpus", "-n", str(CPU_COUNT)]
         command += ["/usr/bin/python3", script, folder, json.dumps(jobs)]
         subprocess.run(command, env=environment, check=True, stdin=subprocess.DEVNULL)

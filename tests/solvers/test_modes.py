@@ -162,6 +162,13 @@ def test_negative_values_near_and_far(any_size):
         assert_modes(A, M, hd.eigsh(A, 4, "SA", M=M), spectrum(A, M)[:4])
 
 
+def test_a_cluster_far_above_zero(any_size):
+    (K, M, expected), steps = membrane(30, 31), []
+    found = hd.eigsh(K + 50 * M, 4, "SA", M=M, callback=lambda *step: steps.append(step))
+    assert_modes(K + 50 * M, M, found, expected[:4] + 50)
+    assert len(steps) < 120
+
+
 @pytest.mark.parametrize("which", ["LM", "LA", "SA", "SM"])
 @pytest.mark.parametrize("n", [1, 6, 30, 160])
 def test_complex_pencils_match_lapack(n, which, rng):
@@ -235,7 +242,7 @@ def test_every_kind_of_preconditioner():
     K, M, expected = membrane(12, 13)
     inverse = np.linalg.inv(K.toarray())
     blocks = hd.BlockPreconditioner(lambda block: sla.splu(block.tocsc()).solve)
-    names = ["jacobi", "ilu", "chebyshev", "direct", None]
+    names = ["amg", "jacobi", "ilu", "chebyshev", "direct", None]
     for aid in (*names, inverse, sla.aslinearoperator(inverse), blocks):
         assert_modes(K, M, hd.eigsh(K, 3, "SA", M=M, preconditioner=aid), expected[:3])
     operators = [sla.aslinearoperator(A) for A in (K, M)]

@@ -18,6 +18,7 @@ def lanczos_only(monkeypatch):
     monkeypatch.setattr(gram, "gram_pays", lambda *_: False)
     monkeypatch.setattr(dense, "fits", lambda *_: False)
     monkeypatch.setattr(hermitian, "_LOW", 0)
+    monkeypatch.setattr(hermitian, "_PRODUCTS", np.inf)
 
 
 def assert_eigenpairs(A, k, which, found, spectrum=None):

@@ -34,7 +34,9 @@ from .spectral import finished, signs_of
 
 Array = np.ndarray
 # Multigrid beats Lanczos on values below this share of the norm.
-_LOW = 1 / 600
+_LOW = 1 / 6000
+# The products of Lanczos that cost twice as much as LOBPCG does, for each vector of its block.
+_PRODUCTS = 2000
 # What a product costs beside its entries, in rough nanoseconds.
 _PRODUCT_COST = 1e5
 
@@ -125,7 +127,8 @@ class _Search:
         sparse = A.has_entries and 4 * A.entries < n * n
         blocks = self.low and self.blocks_fit
         if blocks and sparse and self.pencil.positive:
-            wanted = replace(wanted, least_share=_LOW)
+            most = min(wanted.most_products, _PRODUCTS * block_width(wanted.k))
+            wanted = replace(wanted, least_share=_LOW, most_products=most)
         found = self._by_lanczos(wanted) if self._enter(0) else None
         if found is not None and found.reason is not Reason.STAGNATION:
             return found

@@ -32,6 +32,8 @@ BLOCKS = 6
 _INDEPENDENT = 1e-5
 # The growth of errors in the projected matrices at which they are computed afresh.
 _GROWTH = 1e4
+# Columns are worked on in groups of this many, since sparse kernels are compiled for each width.
+_GROUP = 4
 # Guards are improved until their residuals are this share of their values.
 _GUARDED = 1e-2
 # Steps without progress, after which a residual near the rounding errors will do.
@@ -39,7 +41,16 @@ _SETTLED = 8
 
 
 def block_width(k: int) -> int:
-    return k + 2 + k // 8
+    return _whole_groups(k + 2 + k // 16)
+
+
+def _whole_groups(count: int) -> int:
+    return -(-count // _GROUP) * _GROUP
+
+
+def _neediest(shortfalls: Array) -> Array:
+    """The columns that miss their tolerance, and the next worst to fill a group."""
+    return np.sort(np.argsort(-shortfalls)[: _whole_groups(int((shortfalls > 1).sum()))])
 
 
 def lowest_first(values: Array, shares: Array) -> Array:
@@ -93,7 +104,7 @@ class Lobpcg:
             floor, measured = TIGHT if idle < min(_SETTLED, patience) else LOOSE, self._active
             if self._growth > _GROWTH:
                 self._refresh()
-            r = self._measure(measured, self._steps % 8 == 3)
+            r = self._measure(measured, self._steps % 8 == 3 or idle % 4 == 2)
             shortfalls = self._shortfalls(floor)
             if shortfalls.max() <= 1 or idle == min(_SETTLED, patience):
                 r = self._measure(measured := np.arange(self.width), True)
@@ -113,9 +124,9 @@ class Lobpcg:
                 float(self._lengths[0, :k].max() * self.pencil.unit),
                 block=self.basis.map.make(np.transpose, self.columns(0, self.width)),
             )
-            needy = np.flatnonzero(shortfalls[measured] > 1)
+            needy = _neediest(shortfalls[measured])
             if not len(needy):  # Only vectors that were at rest need work.
-                self._active = np.flatnonzero(shortfalls > 1)
+                self._active = _neediest(shortfalls)
                 continue
             self._active, self._steps = measured[needy], self._steps + 1
             r = r if len(needy) == len(measured) else self._taken(r, needy, 2)
@@ -124,12 +135,13 @@ class Lobpcg:
                 Diagonal(w.map, self.pencil.free).apply(w, w)
             self._advance(w)
 
-    def _measure(self, columns: Array, with_terms: bool) -> Vector:
-        """The residuals of these columns of X."""
-        if with_terms:
+    def _measure(self, columns: Array, thorough: bool) -> Vector:
+        """The residuals of these columns of X. If ``thorough``, their rounding errors are estimated
+        again, and their projections rid of those that they have gathered."""
+        if thorough:
             x = self._taken(self.basis, columns, 0)
             self._terms[:, columns] = self.accuracy.terms(x, self._room(1, len(columns)))
-        kx, mx = self._project(self._taken(self.basis, columns, 0), columns, self.held)
+        kx, mx = self._project(self._taken(self.basis, columns, 0), columns, self.held * thorough)
         stiffness, mass = self.small[:, columns, columns].real
         self.values[columns] = stiffness / mass
         self._lengths[:, columns] = self.accuracy.lengths(kx, mx, self.values[columns])
@@ -143,12 +155,14 @@ class Lobpcg:
         self._growth = 1.0
 
     def _project(self, x: Vector, columns: Array, size: int) -> tuple[Vector, Vector]:
-        """Kx and Mx for a copy of these columns of the basis. Fills in their part of ``small``."""
+        """Kx and Mx for a copy of these columns of the basis. Fills in their products with the
+        first ``size`` columns in ``small``."""
         self.pencil.K.apply(x, kx := self._room(1, len(columns)))
         mx = self.pencil.mass_times(x, self._room(2, len(columns)))
-        found = self.comm.total(products, self.columns(0, size), kx, mx)
-        self.small[:, columns, :size] = found.conj().transpose(0, 2, 1)
-        self.small[:, :size, columns] = found
+        if size:
+            found = self.comm.total(products, self.columns(0, size), kx, mx)
+            self.small[:, columns, :size] = found.conj().transpose(0, 2, 1)
+            self.small[:, :size, columns] = found
         return kx, mx
 
     def _allowed(self, floor: float) -> Array:

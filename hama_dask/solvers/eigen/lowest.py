@@ -1,7 +1,8 @@
 """The lowest modes of Kx = λMx: LOBPCG, and the choice of its preconditioner.
 
-The preconditioner stands for the inverse of K + sM. The shift s is zero unless K has negative
-eigenvalues, and then it grows until the sum is positive definite. Costs are rough nanoseconds.
+The preconditioner stands for the inverse of K + sM. The shift s starts at zero. It grows if K has
+negative eigenvalues, until the sum is positive definite, and falls if the wanted values are a
+cluster far above zero. Costs are rough nanoseconds.
 """
 
 import math
@@ -15,6 +16,7 @@ from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
 from ...preconditioners.factorisation import Factorisation, planning_cost
+from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting, Unsuitable
 from ..linear.choices import PRECONDITIONERS
 from ..stopping import Reason
@@ -26,10 +28,11 @@ from .request import Request, Staged
 Array = np.ndarray
 # Nobody notices a factorisation that takes this long.
 _UNNOTICED = 3e7
-# The steps after which a factorisation is first considered again.
-_LEG = 50
+# The steps after which the shift and a factorisation are first considered again.
+_LEG = 60
 # The vectors that a pencil and its accuracy hold.
 _VECTORS = 8
+_FINAL = Reason.CONVERGED, Reason.NAN
 
 
 def block_bytes(request: Request, n: int) -> float:
@@ -97,23 +100,34 @@ class LowestModes:
         T, leg = self._factors() or self._preconditioner(), _LEG
         while True:
             journal.saved.update(shift=self.shift, spent=self.spent)
-            first, exact = len(journal.history), isinstance(T, Factorisation)
-            until = min(wanted.maxiter, first + leg if self.automatic and not exact else math.inf)
+            first = len(journal.history)
+            until = min(wanted.maxiter, first + leg if self.automatic else math.inf)
             bound = -math.inf if self.given else -self.shift - self.zero
             reason = method.run(T, until, max(200, 5 * math.sqrt(n)), bound)
+            if reason in _FINAL or len(journal.history) >= wanted.maxiter:
+                return method.pairs(reason if reason in _FINAL else Reason.LIMIT)
             each = method.width * (3 * pencil.K.entries + 10 * n) + 1e6
             self.spent += (len(journal.history) - first) * each
-            if reason is Reason.NOT_POSITIVE_DEFINITE:
+            if self._move_shift(method.values, reason):
                 del T
-                self.shift = -2 * method.values[0]
                 T = self._factors() or self._preconditioner()
-            elif reason not in (Reason.LIMIT, Reason.STALL) or exact:
-                return method.pairs(reason)
-            elif len(journal.history) < wanted.maxiter and (factors := self._factors()):
+                continue
+            if not isinstance(T, Factorisation) and (factors := self._factors()):
                 T = factors
-            elif reason is Reason.STALL or len(journal.history) >= wanted.maxiter:
+            elif reason is Reason.STALL:
                 return method.pairs(reason)
             leg *= 2
+
+    def _move_shift(self, values: Array, reason: Reason) -> bool:
+        """Put -s just below these Ritz values, if it is above them or far below."""
+        spread, distance = float(np.ptp(values)), float(values.min()) + self.shift
+        if reason is Reason.NOT_POSITIVE_DEFINITE:
+            self.shift -= 2 * distance
+        elif self.automatic and distance > 10 * spread + 100 * self.zero:
+            self.shift -= distance - max(2 * spread, distance / 1000)
+        else:
+            return False
+        return True
 
     def _setting(self, shifted: LinOp) -> Setting:
         taken = block_bytes(self.request, self.pencil.map.size)
@@ -125,6 +139,7 @@ class LowestModes:
         allowance, named = max(_UNNOTICED, 2 * self.spent), self.request.preconditioner == "direct"
         if not named and not (self.automatic and planning_cost(self.pencil.K) <= allowance):
             return None
+        step = 1e-8 * self.pencil.typical
         while True:
             shifted = self.pencil.shifted(self.shift, self.pencil.lift)
             factors = Factorisation(shifted, self._setting(shifted))
@@ -136,28 +151,34 @@ class LowestModes:
             # An exact inverse would hide negative eigenvalues that lie far from zero.
             if not factors.indefinite or self.shift > 1e30 * self.pencil.highest:
                 return factors
-            self.shift = max(10 * self.shift, 1e-8 * self.pencil.typical)
+            self.shift, step = self.shift + step, 10 * step
 
     def _preconditioner(self) -> LinOp:
         pencil, name = self.pencil, self.request.preconditioner
         if self.given is not None:
             return self.given
-        shifted = pencil.shifted(self.shift, self.pencil.lift)
+        sparse = 4 * pencil.K.entries < pencil.map.size**2
+        if name == "amg" or (self.automatic and sparse):
+            try:
+                return self._multigrid()
+            except Unsuitable as problem:
+                if name == "amg":
+                    raise problem.error from None
+        shifted = pencil.shifted(self.shift, pencil.lift)
         if self.request.blocks is not None:
             return _EachColumn(BlockSolves(shifted, self.request.blocks))
-        setting, n = self._setting(shifted), pencil.map.size
-        if self.automatic and 4 * pencil.K.entries < n * n and "amg" in PRECONDITIONERS:
-            try:
-                return PRECONDITIONERS["amg"].make(shifted, setting)
-            except Unsuitable:
-                pass
-        if name in ("auto", "jacobi"):
-            return Diagonal(pencil.map, setting.inverse_scale)
-        try:
-            made = PRECONDITIONERS[name].make(shifted, setting)
-        except Unsuitable as problem:
-            raise problem.error from None
-        return made if name in ("amg", None) else _EachColumn(made)
+        setting = self._setting(shifted)
+        if name in ("auto", "jacobi", None):
+            return Diagonal(pencil.map, setting.inverse_scale if name else None)
+        return _EachColumn(PRECONDITIONERS[name].make(shifted, setting))
+
+    def _multigrid(self) -> LinOp:
+        """It allows a singular matrix, so no row is lifted."""
+        shifted, request = self.pencil.shifted(self.shift), self.request
+        setting = self._setting(shifted)
+        # A cycle holds about two blocks of its own.
+        held = 2 * block_width(request.wanted.k) * shifted.shape[0] * request.wide.itemsize
+        return Multigrid(shifted, replace(setting, room=setting.room - held, singular=True))
 
 
 class _EachColumn(LinOp):
