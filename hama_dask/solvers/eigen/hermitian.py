@@ -39,6 +39,8 @@ _LOW = 1 / 6000
 _PRODUCTS = 2000
 # What a product costs beside its entries, in rough nanoseconds.
 _PRODUCT_COST = 1e5
+# The stages, in the order in which one may follow another.
+_LANCZOS, _LAPACK, _GRADED, _LOWEST, _NEAREST = range(5)
 
 
 def eigenpairs(
@@ -129,19 +131,20 @@ class _Search:
         if blocks and sparse and self.pencil.positive:
             most = min(wanted.most_products, _PRODUCTS * block_width(wanted.k))
             wanted = replace(wanted, least_share=_LOW, most_products=most)
-        found = self._by_lanczos(wanted) if self._enter(0) else None
+        found = self._by_lanczos(wanted) if self._enter(_LANCZOS) else None
         if found is not None and found.reason is not Reason.STAGNATION:
             return found
-        if blocks and (found is not None or wanted.least_share or not dense.fits(n, self.request)):
+        inexact = found is not None or self.journal.saved["stage"] == _LOWEST
+        if blocks and (inexact or wanted.least_share or not dense.fits(n, self.request)):
             if found is not None and found.residual <= EVIDENT * abs(found.values).max():
                 self.v0 = A.range.make(np.transpose, found.vectors)
             del found
             return self._restored(self._by_blocks())
-        if found is None and self._enter(1) and dense.fits(n, self.request):
+        if found is None and self._enter(_LAPACK) and dense.fits(n, self.request):
             found = self._restored(self._by_lapack())
             if found.reason is Reason.CONVERGED:
                 return found
-        self._enter(2)
+        self._enter(_GRADED)
         found = self._by_lanczos(replace(self.wanted, graded=True))
         assert found is not None
         return found
@@ -191,17 +194,18 @@ class _Search:
         if pencil.rank < 5 * block_width(k) and dense.fits(self.n, request):
             return self._by_lapack()
         if self.low:
-            self._enter(3)
+            self._enter(_LOWEST)
             return LowestModes(journal, pencil, request, *self.aids).run(self.v0)
         if request.sigma is None:
             return self._outermost()
         # With nothing below the shift, the nearest values are the lowest, which need no factors.
-        if request.sigma <= 0 and self.wanted.which != "SA" and pencil.positive and self._enter(3):
+        below = request.sigma <= 0 and self.wanted.which != "SA" and pencil.positive
+        if below and self._enter(_LOWEST):
             modes = LowestModes(journal, pencil, request, *self.aids)
             found = modes.run(self.v0)
             if found.values.min() >= request.sigma / pencil.unit - modes.zero:
                 return found
-        self._enter(4)
+        self._enter(_NEAREST)
         return nearest_pairs(journal, pencil, request, self.v0)
 
     def _by_lapack(self) -> Pairs:
