@@ -398,6 +398,9 @@ operation("A.sum(axis=0)", (*SHAPES, "dense-1000-chunks"), lambda A: A.sum(axis=
 operation("A.sum(axis=1)", (*CHUNKED, "dense-rectangular"), lambda A: A.sum(axis=1))
 operation("A.mean(axis=0)", PLAIN, lambda A: A.mean(axis=0))
 writing("A.max(axis=1)", PLAIN, lambda A: A.max(axis=1))
+writing("A.argmax(axis=0)", PLAIN, lambda A: A.argmax(axis=0))
+writing("A.var(axis=0)", PLAIN[1:], lambda A: A.var(axis=0))
+writing("hd.triu(A)", PLAIN, np.triu, scipy=lambda a: sp.triu(a, format="csr"))
 operation("A.min()", PLAIN, lambda A: A.min())
 writing(
     "hd.norm(A, axis=1)",

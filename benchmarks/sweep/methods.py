@@ -114,6 +114,21 @@ def lstsq(x):
     return Sides(lambda: hd.lstsq(A, b, damp=1).x, peers, minimal)
 
 
+@case('hd.qr(A, "r")', ["dense-rectangular"], 0.15)
+def qr(x):
+    A, a = x.A, x.a
+    return Sides(lambda: abs(hd.qr(A, "r")), {"LAPACK": lambda: abs(np.linalg.qr(a, "r"))})
+
+
+@case("hd.kneighbors(A, 5)", ["rectangular", "dense-rectangular"], 0.01)
+def kneighbors(x):
+    from sklearn.neighbors import NearestNeighbors
+
+    A, a, search = x.A, x.a, NearestNeighbors(n_neighbors=5, algorithm="brute")
+    peers = {"scikit-learn": lambda: search.fit(a).kneighbors()[0]}
+    return Sides(lambda: hd.kneighbors(A, 5)[0], peers)
+
+
 @case("hd.eigsh(A, 6)", ["float32", "complex", "dense-1000-chunks"], 0.03)
 def eigsh(x):
     a = x.a + x.a.conj().T
