@@ -26,7 +26,7 @@ from ..blocks.sizes import (
 from ..blocks.source import Window
 from ..blocks.tiling import merged, recount
 from ..kernels.blocks import block_arrays, block_from_arrays, cut, join, take_lines
-from ..kernels.csr import Block
+from ..kernels.csr import Block, index_dtype
 from ..kernels.selection import ChosenColumns, places_within, take_columns
 from ..shuffle.route import Parcel, route
 from .rechunk import row_blocks
@@ -40,6 +40,8 @@ AxisIndex = slice | np.ndarray
 _PICK = 512
 # The bytes that it takes to sort one wanted entry to its block, and bring it back.
 _PICKING = 64
+# And those that it takes for one wanted row.
+_PLACING = 24
 _STRIP = 1 << 17
 
 
@@ -158,7 +160,8 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     blocks, width = blocks if blocks.at_hand else row_blocks(blocks), blocks.shape[1]
     entries = blocks.entries * len(rows) / blocks.shape[0] if blocks.sparse else None
     nbytes = stored_bytes((len(rows), width), blocks.dtype, entries)
-    chunks = row_chunks((len(rows), width), nbytes)
+    # Putting a row in its place takes as much as a short row does.
+    chunks = row_chunks((len(rows), width), nbytes + _PLACING * len(rows) * (not blocks.at_hand))
     nnz = None if entries is None else spread(entries, chunks)
     if blocks.at_hand or blocks.grid[0] == 1:
         whole = constant(blocks.whole) if blocks.at_hand else blocks.ref(0, 0)
@@ -242,7 +245,7 @@ def _send_rows(
     block: Block, span: slice, rows: np.ndarray, cuts: np.ndarray
 ) -> Iterator[dict[int, Parcel]]:
     """For each target, the ``rows`` that it gets from this block, and their places."""
-    places, count = places_within(rows, span), 0
+    places, count = places_within(rows, span).astype(index_dtype(len(rows))), 0
     parcels: dict[int, Parcel] = {}
     for target, group in enumerate(spans(np.diff(np.searchsorted(places, cuts)).tolist())):
         if group.start < group.stop:
