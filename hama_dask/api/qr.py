@@ -19,7 +19,7 @@ def qr(A: Any, mode: str = "reduced") -> Any:
     A : Matrix, or whatever :func:`asmatrix` takes
         Dense or sparse, of any rank.
     mode : {"reduced", "r"}
-        With "r" it gives only R, for less than half of the work.
+        With "r" it gives only R, for less work.
 
     Returns
     -------
