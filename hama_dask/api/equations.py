@@ -101,7 +101,13 @@ class Equations:
             taken += self.operators["M"].nbytes
         require_room(taken + (least.vectors - 1) * vector, what, self.operator)
         copy = self.operator.entries * (self.itemsize + 4)
-        preferences = replace(preferences, vector=vector, matrix=copy, reused=reused)
+        preferences = replace(
+            preferences,
+            vector=vector,
+            matrix=copy,
+            reused=reused,
+            exchanged=self.operator.frame.cost.volume / max(1, n),
+        )
         if least.preconditioning.copies:
             what = f'preconditioner="{least.preconditioner}"'
             require_room(taken + preferences.need(least), what, self.operator)

@@ -29,7 +29,8 @@ def pair_up(rows: Rows, inverse: Array, least: float, out: Array, phases: Array 
     ``phases``, unknowns are turned so that the entry that joins them is real and negative.
     """
     indptr, indices, data = rows
-    count = 0
+    # Nobody joins through an unknown that joined late itself, or a chain could grow without end.
+    count, late = 0, np.zeros(len(out), np.bool_)
     for i in range(u64(len(out))):
         if out[i] != FREE:
             continue
@@ -41,10 +42,10 @@ def pair_up(rows: Rows, inverse: Array, least: float, out: Array, phases: Array 
             strength = size * (inverse[i] + inverse[j])
             if out[j] == FREE and strength > best:
                 best, free = _BETTER * strength, u64(k)
-            if out[j] >= 0 and size * inverse[i] > strongest:
+            if out[j] >= 0 and size * inverse[i] > strongest and not late[j]:
                 strongest, taken = size * inverse[i], u64(k)
         if free == none and taken != none:
-            out[i] = out[u64(indices[taken])]
+            out[i], late[i] = out[u64(indices[taken])], True
             if phases is not None:
                 phases[i] = -data[taken] / abs(data[taken]) * phases[u64(indices[taken])]
             continue

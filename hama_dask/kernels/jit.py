@@ -112,6 +112,9 @@ inlined_kernel = _compiler(_nrt=False, forceinline=True)
 #: vectorising only slows.
 fusing_kernel = _compiler(fastmath={"contract"})
 
+#: Both ``inlined_kernel`` and ``fusing_kernel``.
+inlined_fusing_kernel = _compiler(_nrt=False, forceinline=True, fastmath={"contract"})
+
 #: Sums may be regrouped and fused, so that they vectorise. NaN and inf still spread, which full
 #: ``fastmath`` would not promise.
 summing_kernel = _compiler(fastmath={"reassoc", "contract"})

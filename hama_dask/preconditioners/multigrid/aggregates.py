@@ -8,17 +8,15 @@ from ...kernels.csr import index_dtype
 from .prolongation import Prolongation, arrays
 
 Array = np.ndarray
-# The least strength of a pair. Its inverse bounds the condition number of a two-level cycle.
-_STRONG = 1 / 7
 
 
 def aggregate(
-    A: sp.csr_array, diagonal: Array, left_out: Array, passes: int, lenient: bool = False
+    A: sp.csr_array, diagonal: Array, left_out: Array, passes: int, least: float
 ) -> tuple[Prolongation, sp.csr_array]:
     """P and PᴴAP, for aggregates of about 2^``passes`` unknowns.
 
-    ``diagonal`` has the positive sizes by which the smoother divides. If ``lenient``, any negative
-    entry may join two unknowns.
+    ``diagonal`` has the positive sizes by which the smoother divides. ``least`` is the strength
+    that a pair must have; see ``pair_up``.
     """
     whole, inverse = None, 1 / diagonal
     for _ in range(passes):
@@ -26,7 +24,7 @@ def aggregate(
         if whole is None:
             numbers[left_out] = -1
         phases = np.ones(len(diagonal), complex) if A.dtype.kind == "c" else None
-        count = aggregation.pair_up(arrays(A), inverse, _STRONG * (not lenient), numbers, phases)
+        count = aggregation.pair_up(arrays(A), inverse, least, numbers, phases)
         step = Prolongation(numbers, count, None if phases is None else phases[:, None])
         A, diagonal = step.galerkin(A), step.add_up(diagonal)
         # An aggregate that has swallowed most of its diagonal is long and thin. The smoother is

@@ -17,7 +17,7 @@ from .prolongation import Prolongation
 Array = np.ndarray
 # Piecewise constant corrections are too short, so they are boosted. That makes _BOOST the largest
 # eigenvalue of a cycle times its matrix, and the cycle positive definite while _BOOST·_STEP < 2.
-_STEP, _BOOST = 1.5, 1.25
+_STEP, _BOOST = 1.45, 1.3
 
 
 class Smoother(Protocol):

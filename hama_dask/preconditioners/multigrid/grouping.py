@@ -17,6 +17,9 @@ Array = np.ndarray
 DOMINANT = 5
 # Passes of pairing. Scalars get aggregates of 8, and coarse nodes of 4, which converge far better.
 _SCALAR_PASSES, _NODE_PASSES = 3, 2
+# The least strength of a pair. Its inverse bounds the condition number of a two-level cycle. It is
+# lower where the matrix is not Hermitian, since a row then shows only half of each coupling.
+_STRONG = {True: 1 / 5, False: 1 / 6}
 
 
 class Grouped(NamedTuple):
@@ -37,10 +40,12 @@ class Grouping:
     #: The near null space, a vector in each column. None stands for the translations.
     vectors: Vector | None = None
     passes: int = _SCALAR_PASSES
+    #: The least strength of a pair.
+    least: float = 0.0
 
     @classmethod
     def finest(
-        cls, index_map: IndexMap, samples: list[sp.csr_array], given: Vector | None
+        cls, index_map: IndexMap, samples: list[sp.csr_array], given: Vector | None, hermitian: bool
     ) -> "Grouping":
         """From the first rows and columns of each part, and vectors in rows. Communicates."""
         votes = index_map.comm.total(
@@ -52,7 +57,13 @@ class Grouping:
         width = size if given is None else len(given[0])
         # The next level gets about a seventh of the unknowns.
         passes = max(2, round(math.log2(7 * width / size)))
-        return cls(size, by_index, given and index_map.make(np.transpose, given), passes)
+        return cls(
+            size,
+            by_index,
+            given and index_map.make(np.transpose, given),
+            passes,
+            _STRONG[hermitian],
+        )
 
     @property
     def scalar(self) -> bool:
@@ -61,7 +72,7 @@ class Grouping:
     def following(self, vectors: list[Array | None], index_map: IndexMap) -> "Grouping":
         """That of the next level, given each part's ``Grouped.vectors``."""
         if self.scalar:
-            return Grouping()
+            return Grouping(least=self.least)
         handed = Vector((own for own in vectors if own is not None), index_map)
         width = handed[0].shape[1]
         return Grouping(width, True, handed, _NODE_PASSES if width > 1 else _SCALAR_PASSES)
@@ -77,7 +88,9 @@ class Grouping:
         if self.scalar and old is not None and A.dtype.kind != "c":  # Phases follow the values.
             return Grouped(old, None, None)
         if self.scalar:
-            hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes)
+            hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, self.least)
+            if hint["groups"].count > 0.7 * len(diagonal):  # Weak aggregates are better than none.
+                hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, 0.0)
             return Grouped(hint["groups"], coarse, None)
         layout = indices, self.node_size, self.by_index
         found = nodes.find_nodes(A, *layout)

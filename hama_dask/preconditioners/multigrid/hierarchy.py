@@ -27,7 +27,7 @@ Array = np.ndarray
 _INVERTED = 200
 # A level with fewer entries goes to one part, since sharing it costs more than it saves. A visit
 # to a level costs as much as this many more entries would, in calls and messages.
-_GATHERED, _VISIT = 100_000, 10_000
+_GATHERED, _VISIT = 200_000, 10_000
 # The most bytes that set-up takes for each entry and each unknown, coarser levels included.
 _ENTRY_BYTES, _ROW_BYTES = 24, 70
 # Rows this far from dominant show that the unknowns are in different units.
@@ -60,7 +60,11 @@ class Multigrid(LinOp):
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, A.dtype)
         self.levels: list[LevelFacts] = []
-        self._hermitian, self._hints = setting.definite, setting.hints
+        self._hermitian, self._hints, self._room = (
+            setting.definite,
+            setting.hints,
+            setting.process_room / 4,
+        )
         # In a matrix that is singular to within single precision, that much is mere rounding.
         rounded = setting.singular and A.dtype.kind in "fc" and np.finfo(A.dtype).bits == 32
         self._noise = 2e-7 if rounded else 1e-14
@@ -75,7 +79,9 @@ class Multigrid(LinOp):
             self.cycle = self._streamed(A, setting, need)
         else:
             rows = _definite_part(A, setting) if setting.saddle else A.rows()
-            grouping = Grouping.finest(A.range, rows.inner, setting.near_nullspace)
+            grouping = Grouping.finest(
+                A.range, rows.inner, setting.near_nullspace, setting.definite
+            )
             self.cycle = self._level(_Draft(rows, grouping), 1)
         table = np.zeros((_MOST_LEVELS + 1, len(LevelFacts._fields)), np.int64)
         for row, level in zip(table, self.levels, strict=False):
@@ -119,19 +125,26 @@ class Multigrid(LinOp):
                 LevelFacts(index_map.size, entries, 1, visits, 8 * index_map.size**2)
             )
             return Coarsest(index_map, rows.inner[0], bulk[0], self._noise)
-        twice = depth > 0 and self._affordable(2 * visits, entries, len(comm.peer_of))
-        self.levels.append(LevelFacts(index_map.size, entries, len(comm.peer_of), visits << twice))
-        groups = []
-        for k, own in enumerate(facts):
+        for own, whole, positive in zip(facts, bulk, size, strict=True):
             # What is left of a piece that floats freely has a diagonal of mere rounding.
-            lost = np.flatnonzero(size[k] <= self._noise * bulk[k])
-            own.diagonal[lost] = size[k][lost] = np.where(bulk[k][lost] > 0, bulk[k][lost], 1)
-            groups.append(self._group(draft, k, size[k], size[k] >= DOMINANT * own.others, depth))
+            lost = np.flatnonzero(positive <= self._noise * whole)
+            own.diagonal[lost] = positive[lost] = np.where(whole[lost] > 0, whole[lost], 1)
+        groups = [self._group(draft, k, size[k], own.others, depth) for k, own in enumerate(facts)]
+        prolongations = [group.P for group in groups]
+        coarse_map, below, parts = (
+            numbered(comm, [P.size for P in prolongations]),
+            None,
+            len(comm.peer_of),
+        )
+        # Unknowns whose strong neighbours are in other parts stay alone, until they are gathered.
+        stuck = coarse_map.size > 0.5 * index_map.size and entries * _ENTRY_BYTES < self._room
+        if depth and parts > 1 and stuck and 8 * entries < self.levels[0].entries:
+            return self._gathered(draft, visits)
+        twice = depth > 0 and self._affordable(2 * visits, entries, parts)
+        self.levels.append(LevelFacts(index_map.size, entries, parts, visits << twice))
         smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
         rows.inner.clear()
         del own, facts, size
-        prolongations = [group.P for group in groups]
-        coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
         if 0 < coarse_map.size < 0.8 * index_map.size and depth < _MOST_LEVELS:
             border = coarse_borders(exchange, borders, prolongations, coarse_map)
             coarse = RowMatrix(coarse_map, [group.coarse for group in groups], border)
@@ -140,8 +153,8 @@ class Multigrid(LinOp):
         level = self._finished(index_map, smoother, prolongations, below)
         return Twice(level) if twice else level
 
-    def _group(self, draft: _Draft, k: int, size: Array, left_out: Array, depth: int) -> Grouped:
-        block, grouping = draft.rows.inner[k], draft.grouping
+    def _group(self, draft: _Draft, k: int, size: Array, others: Array, depth: int) -> Grouped:
+        block, grouping, left_out = draft.rows.inner[k], draft.grouping, size >= DOMINANT * others
         hints: dict[str, Any] = self._hints[k] if self._hints else {}
         # The old hint may still be another solver's.
         hint = hints[f"level {depth}"] = dict(hints.get(f"level {depth}", ()))
@@ -223,7 +236,7 @@ class Multigrid(LinOp):
             raise refusal
         pairs = zip(A.triples(), A.range.owned, strict=True)
         samples = [next(streamed.diagonal_blocks(pieces, len(own)))[1] for pieces, own in pairs]
-        grouping = Grouping.finest(A.range, samples, setting.near_nullspace)
+        grouping = Grouping.finest(A.range, samples, setting.near_nullspace, setting.definite)
         del samples
         width = grouping.node_size if grouping.vectors is None else grouping.vectors[0].shape[1]
         growth = 3 * (width / grouping.node_size) ** 2

@@ -76,7 +76,7 @@ def aggregate_nodes(
     # This makes it a graph Laplacian, like the matrix of a scalar problem.
     graph.data[rows == graph.indices] = degrees[rows[rows == graph.indices]]
     alone = np.diff(graph.indptr) == 0
-    groups, _ = aggregate(graph, np.where(degrees > 0, degrees, 1), alone, passes, lenient=True)
+    groups, _ = aggregate(graph, np.where(degrees > 0, degrees, 1), alone, passes, 0.0)
     aggregation.renumber(nodes.aggregates, groups.aggregates)
     return Prolongation(nodes.aggregates, groups.count)
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...kernels import gauss_seidel
+from ...kernels.csr import index_dtype
 from ...kernels.gauss_seidel import Triangle
 from ...kernels.panels import panels
 from ...kernels.views import unsigned
@@ -16,6 +17,10 @@ from ...operators.vector import Vector
 from .prolongation import arrays
 
 Array = np.ndarray
+# Each padded length is compiled by itself, so there are few, and only for levels that are large.
+_LENGTHS, _LARGE = (2, 3, 4, 6, 8), 20_000
+# In unrolled entries: what an entry costs in a loop, and what a loop costs whose end is a surprise.
+_LOOPED, _SURPRISE = 1.4, 5
 
 
 @dataclass
@@ -25,13 +30,13 @@ class RowFacts:
     diagonal: Array
     #: The sum of the other entries' sizes, those of other parts' columns included.
     others: Array
-    #: The row pointers of the lower triangle.
+    #: The entries to the left of the diagonal.
     lower: Array
 
     @classmethod
     def of(cls, block: sp.csr_array, border: Border) -> "RowFacts":
         n, dtype = block.shape[0], np.result_type(block.dtype, np.float64)
-        rows = cls(np.empty(n, dtype), np.empty(n), np.zeros(n + 1, block.indptr.dtype))
+        rows = cls(np.empty(n, dtype), np.empty(n), np.empty(n, block.indptr.dtype))
         gauss_seidel.survey_rows(*arrays(block), rows.diagonal, rows.others, rows.lower)
         rows.others[border.rows] += abs(border.block).sum(axis=1)
         return rows
@@ -65,7 +70,7 @@ class GaussSeidel:
             b for _, b in self._borders
         ]
         return sum(d.nbytes for d, _, _ in self._parts) + sum(
-            a.nbytes for t in triangles for a in t
+            a.nbytes for t in triangles for a in t[:3]
         )
 
     def down(self, r: Vector, x: Vector, rest: Vector) -> None:
@@ -96,14 +101,30 @@ class GaussSeidel:
 
 
 def _triangle(block: sp.csr_array, rows: RowFacts, below: bool, dtype: np.dtype) -> Triangle:
-    diagonal, room = rows.diagonal, int(rows.lower[-1] if below else block.nnz - rows.lower[-1])
+    diagonal = rows.diagonal
+    lengths = rows.lower if below else np.maximum(np.diff(block.indptr) - rows.lower - 1, 0)
+    least = _padded_length(lengths)
+    room = int(np.maximum(lengths, least).sum()) + (0 if below else len(lengths))
     # A row that fixes its unknown has no mirror image of its column. Corrections there are zero.
     used = rows.others > 1e-6 * np.abs(diagonal)
-    index = block.indptr.dtype
+    index = index_dtype(room + 1, len(diagonal))
     pointers, columns = (
         unsigned(np.zeros(len(diagonal) + 1, index)),
         unsigned(np.empty(room + 1, index)),
     )
-    triangle = pointers, columns, np.empty(room + 1, dtype)
+    triangle = pointers, columns, np.empty(room + 1, dtype), (0,) * least
     gauss_seidel.take_triangle(*arrays(block), diagonal, used, below, triangle)
     return triangle
+
+
+def _padded_length(lengths: Array) -> int:
+    """The least length of a row at which a sweep is cheapest."""
+    if len(lengths) < _LARGE:
+        return 0
+    sample = lengths[:: len(lengths) // 5000 | 1]
+
+    def cost(least: int) -> float:
+        beyond = np.maximum(sample - least, 0)
+        return float(least + (_LOOPED * beyond + _SURPRISE * (beyond > 0)).mean())
+
+    return min((0, *_LENGTHS), key=cost) if sample.mean() < 12 else 0

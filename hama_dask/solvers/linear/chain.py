@@ -219,6 +219,9 @@ class _Chain:
         products = METHODS[choice.method].products
         left = products * math.log(now / target) / gain if gain > 0 else math.inf
         multigrid = _MULTIGRID_SOLVE + _MULTIGRID_SET_UP * (not strategy.preferences.reused)
-        if choice.trial and left > multigrid:
+        # Where parts exchange much, the graph is no mesh. Multigrid then costs several times as
+        # much, and Jacobi often speeds up after a slow start, so it gets longer to show that.
+        handicap = 1 + min(3, 10 * strategy.preferences.exchanged) ** 2 / 3
+        if choice.trial and left > handicap * multigrid and steps >= 4 * handicap**2 - 1:
             return True
         return left > _FEW and strategy.worth_factoring()

@@ -108,6 +108,8 @@ class Preferences:
     blocks: BlockPreconditioner | None = None
     #: Whether set-up is for many solves, and so need not be won back in one.
     reused: bool = False
+    #: The words that a product exchanges, for each unknown.
+    exchanged: float = 0
     #: The choice that an earlier run settled on, if it is still among the choices.
     start: Choice | None = None
     #: The bytes of a vector, and of a copy of the matrix.
