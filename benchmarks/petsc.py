@@ -21,19 +21,21 @@ def installed():
     return found[-1] if found and shutil.which("mpirun") else None
 
 
-def measure(matrix, b, jobs, modes=None):
+def measure(matrix, b, jobs, modes=None, mass=None):
     """For each job, its ``seconds``, ``iterations``, true ``residual`` / ‖b‖ and ``assembly`` time.
 
     Also the ``set-up`` within those seconds, and the ranks' ``peak`` bytes above the input.
 
     A job has a ``format`` ("aij" or "sbaij"), and ``options`` for a KSP or ``iterate``: a number
     of steps of x ← Ax + b. It is the best of ``repeat`` runs. Without PETSc, each gives None.
-    ``modes`` are the rigid-body modes of a matrix with three unknowns at each node.
+    ``modes`` are the rigid-body modes of a matrix with three unknowns at each node. With ``mass``
+    values on the matrix's pattern, a job takes ``steps`` of Ax = Mx, starting from b.
     """
     if installed() is None:
         return [None] * len(jobs)
     arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data, "b": b}
     arrays["modes"] = np.empty((len(b), 0)) if modes is None else modes
+    arrays["mass"] = np.empty(0) if mass is None else mass.data
     return launch("petsc_ranks.py", arrays, jobs)
 
 

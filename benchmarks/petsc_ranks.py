@@ -14,10 +14,8 @@ from petsc4py import PETSc
 WORLD = PETSc.COMM_WORLD
 IDLE = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 FOLDER = Path(sys.argv[1])
-INDPTR, INDICES, DATA, B, MODES = (
-    np.load(FOLDER / f"{name}.npy", mmap_mode="r")
-    for name in ("indptr", "indices", "data", "b", "modes")
-)
+NAMES = "indptr", "indices", "data", "b", "modes", "mass"
+INDPTR, INDICES, DATA, B, MODES, MASS = (np.load(FOLDER / f"{n}.npy", mmap_mode="r") for n in NAMES)
 SIZE = len(B)
 # Rows are shared out by their entries, as ours are.
 CUTS = [0, *np.searchsorted(INDPTR, np.linspace(0, INDPTR[-1], WORLD.size + 1)[1:-1]), SIZE]
@@ -71,14 +69,26 @@ def iterate(matrix, b, x, steps):
     return steps
 
 
-def solve(matrix, b, x, options):
+def solve(matrix, b, x, job):
+    options = job["options"]
     database, ksp = PETSc.Options(), PETSc.KSP().create(WORLD)
     for name, value in options.items():
         database[name] = value
     ksp.setOperators(matrix)
     ksp.setFromOptions()
     SET_UP.append(timed(ksp.setUp)[1])
-    ksp.solve(b, x)
+    if "steps" in job:
+        mass = matrix.duplicate()
+        span = slice(INDPTR[FIRST], INDPTR[LAST])
+        mass.setValuesCSR(
+            INDPTR[FIRST : LAST + 1] - span.start, np.array(INDICES[span]), np.array(MASS[span])
+        )
+        mass.assemble()
+        b.copy(x)
+    for _ in range(job.get("steps", 1)):
+        if "steps" in job:
+            mass.mult(x, b)
+        ksp.solve(b, x)
     for name in options:
         del database[name]
     iterations = ksp.getIterationNumber()
@@ -98,7 +108,7 @@ def run(job):
     matrix, assembly = assembled(job["format"])
     x, b = matrix.createVecs()
     b.array[:] = B[FIRST:LAST]
-    method, argument = (iterate, job["iterate"]) if "iterate" in job else (solve, job["options"])
+    method, argument = (iterate, job["iterate"]) if "iterate" in job else (solve, job)
     times = []
     for _ in range(job.get("repeat", 1)):
         x.set(0)

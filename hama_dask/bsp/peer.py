@@ -98,8 +98,8 @@ class Peer(Journal):
             hints.append(own.hints)
         return Built(self.job.serial, operators, Kept(hints))
 
-    def step(self, residual: float, **state: Any) -> None:
-        super().step(residual)
+    def pause(self, **state: Any) -> None:
+        super().pause()
         self._countdown -= 1
         if self._checkpoints is not None and not self._countdown:
             self._meet(self._checkpoints, state)

@@ -33,7 +33,7 @@ class Diagonal(LinOp):
     Unlike other operators, it may be given one vector as both x and y.
     """
 
-    entrywise = True
+    entrywise = takes_columns = True
 
     def __init__(self, index_map: IndexMap, factors: Vector | None = None) -> None:
         super().__init__(index_map, index_map, float if factors is None else factors.dtype)

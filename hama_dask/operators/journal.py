@@ -21,4 +21,8 @@ class Journal:
         ``state`` holds Vectors and small values; it comes back as ``resumed``. Communicates.
         """
         self.history.append(residual)
+        self.pause(**state)
+
+    def pause(self, **state: Any) -> None:
+        """As ``step``, but with no iteration to report."""
         self.comm.endpoint.check()

@@ -23,6 +23,8 @@ class LinOp:
     factors: Vector | None = None
     #: Whether it is only nearly linear, as a preconditioner with an iteration inside is.
     varying = False
+    #: Whether a preconditioner takes several vectors as columns, as a matrix does.
+    takes_columns = False
     #: Whether ``diagonal``, ``apply_magnitudes`` and ``rows`` are on offer.
     has_entries = False
     #: Whether ``apply_adjoint`` is.

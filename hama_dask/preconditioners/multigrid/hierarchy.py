@@ -57,6 +57,8 @@ class _Draft:
 class Multigrid(LinOp):
     """M⁻¹ is one cycle. It is linear, and Hermitian positive definite if A is."""
 
+    takes_columns = True
+
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, A.dtype)
         self.levels: list[LevelFacts] = []

@@ -77,7 +77,7 @@ class Goal:
         self.A.apply(x, r)
         self.residual = math.sqrt(self.comm.total(subtract_from, self.b, r))
         for own, b, (rows, _) in zip(r, self.b, self.analysis.fixed or (), strict=False):
-            own[rows[abs(own[rows]) <= 2 * _ROUNDING * abs(b[rows])]] = 0
+            own[rows[abs(own[rows]) <= 16 * _ROUNDING * abs(b[rows])]] = 0
         if self.uneven or self.analysis.fixed:
             return self.norms(r, x)
         return Norms(*[self.residual] * 3)

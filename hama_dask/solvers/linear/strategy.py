@@ -196,6 +196,12 @@ class Strategy:
             self._preconditioner = key, made
         return self._preconditioner[1]
 
+    @property
+    def preconditioner_bytes(self) -> int:
+        """Beyond what ``Preferences.need`` allows for."""
+        made = self._preconditioner and self._preconditioner[1]
+        return sum(level.nbytes for level in made.levels) if isinstance(made, Multigrid) else 0
+
     def _factors(self) -> Factorisation:
         factors = self._planned()
         if factors.cost == math.inf:

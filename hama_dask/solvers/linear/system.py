@@ -48,6 +48,10 @@ class System:
         return pending
 
 
+#: Gives its reason to stop, and the true residual.
+Solve = Callable[[System], tuple[Reason, float]]
+
+
 def until_true(
     improve: Callable[[], Reason], verify: Callable[[], tuple[Reason | None, float]], best: float
 ) -> Reason:
@@ -68,59 +72,100 @@ def until_true(
     return Reason.STAGNATION
 
 
+class Systems:
+    """The right-hand sides of one call, one a row, with their iterates and the outcomes so far."""
+
+    def __init__(
+        self,
+        stopping: Stopping,
+        journal: Journal,
+        A: LinOp,
+        b: Vector,
+        x0: Vector | None,
+        name: str,
+    ) -> None:
+        self.stopping, self.journal, self.A, self.b = stopping, journal, A, b
+        count = len(b[0]) if b[0].ndim == 2 else None
+        self.rows: list[Any] = [...] if count is None else list(range(count))
+        sizes = [_finite_size(b.rows(row), name) for row in self.rows]
+        wide, exponent = np.result_type(b.dtype, np.float64), np.finfo(b.dtype).maxexp - 2
+        self._scale = partial(np.multiply, dtype=wide)
+        #: The power of two by which each system is divided.
+        self.units = [2.0 ** max(-exponent, min(math.frexp(size)[1], exponent)) for size in sizes]
+        resumed, self._from_zero = journal.resumed.pop("x", None), x0 is None
+        self.x = resumed.astype(wide) if resumed else A.domain.zeros(wide, count)
+        if resumed and A.comm.largest(magnitude, self.x):
+            self._from_zero = False
+        elif x0 is not None:
+            _finite_size(x0, "x0")
+            for row, size, unit in zip(self.rows, sizes, self.units, strict=True):
+                if size:  # x = 0 solves b = 0 exactly, as no other start would
+                    A.comm.each(self._scale, x0.rows(row), 1 / unit, self.x.rows(row))
+        # Without a record of whose they were, earlier iterations count only for a lone system.
+        self.first = journal.resumed.pop("first", 0 if count is None else len(journal.history))
+        self.ended: list[dict[str, Any]] = journal.resumed.pop("ended", [])
+
+    def system(self, number: int, journal: Journal, first: int) -> System:
+        """Its residuals go into this journal's history from place ``first`` on."""
+        row, unit = self.rows[number], self.units[number]
+        scaled = self.b.map.make(self._scale, self.b.rows(row), 1 / unit)
+        b_norm = math.sqrt(self.A.comm.total(squared_norm, scaled))
+        monitor = Monitor(journal, self.stopping, b_norm, unit, first)
+        monitor.saved.update(x=self.x, first=first, ended=self.ended)
+        return System(self.A, scaled, self.x.rows(row), monitor, self.b.dtype, self._from_zero)
+
+    def pause(self) -> None:
+        """Allow a checkpoint while no one system is being solved."""
+        self.journal.pause(x=self.x, first=self.first, ended=self.ended)
+
+    def solve_next(self, solve: Solve, trail: list[float]) -> None:
+        """``trail`` has its residuals so far, if it has had a head start."""
+        journal = self.journal
+        system = self.system(len(self.ended), journal, self.first)
+        monitor, unit = system.monitor, system.monitor.unit
+        journal.history += [residual * unit for residual in trail]
+        system.from_zero &= not trail
+        reason, residual = solve(system)
+        if system.round():
+            residual = system.residual(system.b.zeros())
+        if reason is Reason.CONVERGED and _overflows(system.x, unit, self.b.dtype):
+            reason, residual = Reason.NAN, math.inf
+        outcome = {"reason": reason, "residual": residual * unit, "stages": system.stages}
+        outcome.update(b_norm=monitor.b_norm * unit, tolerance=monitor.tolerance * unit)
+        outcome.update(first=self.first, end=len(journal.history), **system.facts)
+        self.ended, self.first = [*self.ended, outcome], len(journal.history)
+        journal.resumed.clear()
+
+    def results(self) -> dict[str, Any]:
+        history, x, ended = list(self.journal.history), self.x, self.ended
+        for row, unit, outcome in zip(self.rows, self.units, ended, strict=True):
+            self.A.comm.each(np.multiply, x.rows(row), unit, x.rows(row))
+            history[outcome["end"] - 1] = outcome["residual"]
+        missed = (Reason(o["reason"]) for o in ended if o["reason"] != Reason.CONVERGED)
+        reason = next(missed, Reason.CONVERGED)
+        return {"x": x.astype(self.b.dtype), "reason": reason, "history": history, "ended": ended}
+
+
 def each_system(
-    solve: Callable[[System], tuple[Reason, float]],
+    solve: Solve,
     stopping: Stopping,
     journal: Journal,
     A: LinOp,
     b: Vector,
     x0: Vector | None,
     name: str = "b",
+    together: Callable[[Systems, int], list[list[float]]] | None = None,
 ) -> dict[str, Any]:
-    """``solve``, which gives its reason and true residual, for each right-hand side in turn."""
-    comm, count = A.comm, len(b[0]) if b[0].ndim == 2 else None
-    columns: list[Any] = [...] if count is None else list(range(count))
-    sizes = [_finite_size(b.rows(c), name) for c in columns]
-    wide, exponent = np.result_type(b.dtype, np.float64), np.finfo(b.dtype).maxexp - 2
-    scale = partial(np.multiply, dtype=wide)
-    units = [2.0 ** max(-exponent, min(math.frexp(size)[1], exponent)) for size in sizes]
-    resumed, from_zero = journal.resumed.pop("x", None), x0 is None
-    x = resumed.astype(wide) if resumed else A.domain.zeros(wide, count)
-    if resumed and comm.largest(magnitude, x):
-        from_zero = False
-    elif x0 is not None:
-        _finite_size(x0, "x0")
-        for c, size, unit in zip(columns, sizes, units, strict=True):
-            if size:  # x = 0 solves b = 0 exactly, as no other start would
-                comm.each(scale, x0.rows(c), 1 / unit, x.rows(c))
+    """``solve`` each right-hand side in turn.
 
-    # Without a record of whose they were, earlier iterations count only for a lone system.
-    first = journal.resumed.pop("first", 0 if count is None else len(journal.history))
-    ended = journal.resumed.pop("ended", [])
-    for c, unit in list(zip(columns, units, strict=True))[len(ended) :]:
-        scaled = b.map.make(scale, b.rows(c), 1 / unit)
-        b_norm = math.sqrt(comm.total(squared_norm, scaled))
-        monitor = Monitor(journal, stopping, b_norm, unit, first)
-        monitor.saved.update(x=x, first=first, ended=ended)
-        system = System(A, scaled, x.rows(c), monitor, b.dtype, from_zero)
-        reason, residual = solve(system)
-        if system.round():
-            residual = system.residual(scaled.zeros())
-        if reason is Reason.CONVERGED and _overflows(system.x, unit, b.dtype):
-            reason, residual = Reason.NAN, math.inf
-        outcome = {"reason": reason, "residual": residual * unit, "stages": system.stages}
-        outcome.update(b_norm=b_norm * unit, tolerance=monitor.tolerance * unit)
-        outcome.update(first=first, end=len(journal.history), **system.facts)
-        ended, first = [*ended, outcome], len(journal.history)
-        journal.resumed.clear()
-
-    history = list(journal.history)
-    for c, unit, outcome in zip(columns, units, ended, strict=True):
-        comm.each(np.multiply, x.rows(c), unit, x.rows(c))
-        history[outcome["end"] - 1] = outcome["residual"]
-    missed = (Reason(o["reason"]) for o in ended if o["reason"] != Reason.CONVERGED)
-    reason = next(missed, Reason.CONVERGED)
-    return {"x": x.astype(b.dtype), "reason": reason, "history": history, "ended": ended}
+    After the first, ``together`` may give some a head start, and then returns their residuals.
+    """
+    systems, trails = Systems(stopping, journal, A, b, x0, name), list[list[float]]()
+    for number in range(len(systems.ended), len(systems.rows)):
+        if together and number and not trails and not journal.resumed:
+            trails = together(systems, number)
+        systems.solve_next(solve, trails.pop(0) if trails else [])
+    return systems.results()
 
 
 def _overflows(x: Vector, unit: float, dtype: np.dtype) -> bool:
