@@ -34,7 +34,7 @@ _LOBPCG = {"eps_type": "lobpcg", "eps_smallest_real": 1, "st_ksp_type": "preonly
 _LOBPCG |= {"st_pc_type": "hypre"} | {f"st_pc_hypre_boomeramg_{k}": v for k, v in _HYPRE.items()}
 SLEPC = {
     "SLEPc LOBPCG, hypre": _LOBPCG,
-    "SLEPc LOBPCG, hypre, blocks of 4": _LOBPCG | {"eps_lobpcg_blocksize": 4},
+    "SLEPc LOBPCG, hypre, blocks of 12": _LOBPCG | {"eps_lobpcg_blocksize": 12},
     "SLEPc shift-invert, MUMPS": {
         "eps_target": 0,
         "st_type": "sinvert",

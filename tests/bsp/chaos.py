@@ -127,6 +127,19 @@ def eigsh(rng):
     return work
 
 
+def modes(rng):
+    A, highest = _clustered()
+    op = hd.partition(A, 4)
+    M = hd.partition(2 * sp.eye_array(A.shape[0]), like=op)
+
+    def work():
+        w, V = map(np.asarray, hd.eigsh(op, 3, "SA", M=M))
+        np.testing.assert_allclose(2 * w, 8 - highest[::-1])
+        np.testing.assert_allclose(A @ V, 2 * V * w, atol=1e-10)
+
+    return work
+
+
 def svds(rng):
     A, expected = _clustered()
     op = hd.partition(A, 4, vectors="free")
@@ -218,7 +231,7 @@ JOBS = {
     "bicgstab": solver("bicgstab"),
     "gmres": solver("gmres", side=100),
     "auto": solver("auto", "auto"),
-    **{job.__name__: job for job in (iterate, lstsq, eigsh, svds, pca)},
+    **{job.__name__: job for job in (iterate, lstsq, eigsh, modes, svds, pca)},
     **{job.__name__: job for job in (pagerank, bfs, shortest_paths, components)},
     "streamed cg": streamed(on_disk),
     "streamed set-up": streamed(set_up),

@@ -186,6 +186,11 @@ def test_small_matrices_with_penalties():
     for n in (5, 12, 26, 40):
         K = laplacian(n) + sp.diags_array(1e30 * (np.arange(n) < 2))
         assert_modes(K, None, hd.eigsh(K, 3, "SA"), spectrum(laplacian(n - 2))[:3])
+    K, M = (
+        laplacian(9) + sp.diags_array(1e7 * (np.arange(9) < 1)),
+        sp.eye_array(9) - laplacian(9) / 6,
+    )
+    np.testing.assert_allclose(hd.eigsh(K, 9, "SA", M=M)[0], spectrum(K, M), rtol=1e-6)
 
 
 def test_a_shift_that_is_a_repeated_eigenvalue():
@@ -202,6 +207,12 @@ def test_a_graph_with_components_and_lone_vertices(any_size):
     pieces = [abs(grid(9, size)) for size in (20, 30)] + [sp.csr_array((2, 2))]
     A = sp.csr_array(sp.csgraph.laplacian(sp.block_diag(pieces)))
     assert_modes(A, None, hd.eigsh(A, 6, "SA"), spectrum(A)[:6])
+
+
+def test_more_zeros_than_are_wanted(rng):
+    X = rng.standard_normal((170, 3))
+    w, V = dask.compute(*hd.eigsh(X @ X.T, 2, "SA", M=sp.diags_array(rng.uniform(1, 3, 170))))
+    assert abs(w).max() < 1e-12 and abs(X.T @ V).max() < 1e-10
 
 
 @pytest.mark.parametrize("name", ["1138_bus", "bcsstk08", "nos3"])

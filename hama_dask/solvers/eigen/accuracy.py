@@ -67,7 +67,10 @@ class Accuracy:
         shares = np.array([[self.rtol], [max(self.rtol, EVIDENT)]])
         # A vector on rows of zeros has no terms, and is compared with the softest other row.
         rounding = floor * np.maximum(terms, pencil.lowest * mass)
-        return np.maximum(shares * abs(values) * mass, rounding) + 1e-300
+        allowed = np.maximum(shares * abs(values) * mass, rounding) + 1e-300
+        # The second norm only matters where the first does not yet show that the value is right.
+        allowed[1, lengths[0] <= shares[1] * abs(values) * mass[0]] = np.inf
+        return allowed
 
     def judged(self, reason: Reason, values: Array, x: Vector) -> Pairs:
         """With the reason changed, if it claims a success that the residuals do not show."""

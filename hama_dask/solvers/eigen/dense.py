@@ -39,7 +39,7 @@ def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
             spectrum, vectors = _spectrum(K, M, pencil, request)
             merit = request.wanted.merit(_transformed(spectrum, pencil, request))
             kept = np.argsort(-merit, kind="stable")[:k]
-            values[: len(kept)], whole[free, : len(kept)] = spectrum[kept], vectors[:, kept]
+            values[: len(kept)], whole[free, : len(kept)] = _refined(K, M, spectrum, vectors, kept)
     if np.isnan(values := pencil.comm.agreed(values)).any():
         raise InputError(f"M is not positive semidefinite, or has fewer than {k} independent rows")
     central.function, block = lambda _: whole, pencil.map.columns(pencil.dtype, k)
@@ -62,7 +62,8 @@ def _spectrum(K: Array, M: Array | None, pencil: Pencil, request: Request) -> tu
     if request.wanted.which == "SA" or request.sigma is not None or pencil.rank < len(K):
         # Mx = μ(K + sM)x allows a singular M, and keeps penalties from swamping small values.
         mass = np.eye(len(K)) if M is None else M
-        for shift in (pencil.lowest, 10 * pencil.highest):
+        least = pencil.highest + abs(request.sigma or 0) / pencil.unit
+        for shift in (least, 100 * least):
             with suppress(np.linalg.LinAlgError):
                 inverses, vectors = scipy.linalg.eigh(mass, K + shift * mass)
                 finite = inverses > 1e-14 * inverses[-1]
@@ -70,6 +71,24 @@ def _spectrum(K: Array, M: Array | None, pencil: Pencil, request: Request) -> tu
                 if finite.sum() >= request.wanted.k:
                     return (vectors.conj() * (K @ vectors)).sum(axis=0).real, vectors
     return scipy.linalg.eigh(K, M)
+
+
+def _refined(
+    K: Array, M: Array | None, spectrum: Array, vectors: Array, kept: Array
+) -> tuple[Array, Array]:
+    """LAPACK's errors are in proportion to the largest value. Each sweep takes from the kept
+    vectors what their residuals show of all the others (Ogita and Aishima, 2018)."""
+    x = vectors[:, kept]
+    for last in (False, False, True):
+        kx, mx = K @ x, x if M is None else M @ x
+        squares = (x.conj() * mx).sum(axis=0).real
+        values = (x.conj() * kx).sum(axis=0).real / squares
+        if not last:
+            along, gaps = vectors.conj().T @ (kx - mx * values), values - spectrum[:, None]
+            # Within a cluster, the shares are noise.
+            apart = abs(gaps) > 1e6 * abs(along)
+            x = x + vectors @ np.divide(along, gaps, out=np.zeros_like(along), where=apart)
+    return values, x / np.sqrt(squares)
 
 
 def _transformed(values: Array, pencil: Pencil, request: Request) -> Array:

@@ -119,12 +119,15 @@ class LowestModes:
             leg *= 2
 
     def _move_shift(self, values: Array, reason: Reason) -> bool:
-        """Put -s just below these Ritz values, if it is above them or far below."""
+        """Put -s just below these Ritz values, if it is above them, far below, or among them."""
         spread, distance = float(np.ptp(values)), float(values.min()) + self.shift
         if reason is Reason.NOT_POSITIVE_DEFINITE:
             self.shift -= 2 * distance
         elif self.automatic and distance > 10 * spread + 100 * self.zero:
             self.shift -= distance - max(2 * spread, distance / 1000)
+        elif self.automatic and not self.shift and abs(values).max() <= 100 * self.zero:
+            # There may be more zeros than the block holds, and a small shift magnifies the others.
+            self.shift = 1e-6 * self.pencil.typical
         else:
             return False
         return True

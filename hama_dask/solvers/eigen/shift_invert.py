@@ -41,6 +41,8 @@ def nearest_pairs(journal: Staged, pencil: Pencil, request: Request, v0: Vector 
             factors.apply(pencil.mass_times(x, basis.image), y)
             free.apply(y, y)
 
+        # A residual grows on its way back to Kx = λMx, so this one must be smaller.
+        wanted = replace(wanted, rtol=wanted.rtol / 100)
         # Each solve costs so much that no filter pays.
         wanted = replace(wanted, least_degree=1 << 30, most_products=math.inf, graded=True)
         lanczos = Lanczos(journal, product, pencil.map, pencil.dtype, wanted, False, 1 << 40, basis)
@@ -54,7 +56,7 @@ def nearest_pairs(journal: Staged, pencil: Pencil, request: Request, v0: Vector 
             pencil.comm.each(np.copyto, block.rows(np.s_[:, j]), basis[wanted.k])
         del lanczos
         basis.release()
-    method = Lobpcg(journal, Accuracy(pencil, wanted.rtol), wanted.k, block, _most_alike)
+    method = Lobpcg(journal, Accuracy(pencil, request.wanted.rtol), wanted.k, block, _most_alike)
     polished = method.run(factors, wanted.maxiter, _PATIENCE)
     return method.pairs(polished if reason is Reason.CONVERGED else reason)
 
