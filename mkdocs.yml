@@ -28,6 +28,7 @@ nav:
       - solvers.md
       - least-squares.md
       - spectral.md
+      - dynamics.md
       - modes.md
       - single-cell.md
       - neighbours.md

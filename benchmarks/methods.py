@@ -162,6 +162,41 @@ def spectra(scale):
         print_row(call, name, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
 
 
+def _flow_and_graph(scale):
+    flow = hd.gallery.convection([round(side * scale ** (1 / 3)) for side in (55, 60, 65)])
+    return flow.compute(), web(0.1 * scale)
+
+
+def nonsymmetric(scale):
+    print_header("Call", "Matrix", "Ours", "ARPACK", "Values differ by")
+    flow, graph = _flow_and_graph(scale)
+    for name, A, which in ("flow", flow, "LM"), ("flow", flow, "SR"), ("power-law", graph, "LM"):
+        hd.eigs(A[:500, :500], 1, which)  # compiles
+        seconds, (found, _) = timed(partial(hd.eigs, A, 6, which))
+        theirs, (expected, _) = timed(
+            partial(sla.eigs, A, 6, which=which, tol=1e-10, ncv=36, rng=0)
+        )
+        error = abs(np.sort(abs(found.compute())) / np.sort(abs(expected)) - 1).max()
+        call = f"eigs, 6 {which}"
+        print_row(call, name, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
+
+
+def exponentials(scale):
+    print_header("exp(tA)b", "t", "Ours", "SciPy", "Results differ by")
+    flow, graph = _flow_and_graph(3 * scale)
+    sums = graph.sum(axis=1)
+    walk = sp.csr_array(graph.T / np.where(sums > 0, sums, 1) - sp.eye_array(len(sums)))
+    cases = [("flow", -flow, 0.1), ("flow", -flow, 10), ("walk", walk, 10)]
+    cases.append(("wave", 1j * hd.gallery.poisson((round(700 * scale**0.5),) * 2).compute(), 10))
+    for name, A, t in cases:
+        b = np.random.default_rng(0).standard_normal(A.shape[0])
+        hd.expm_multiply(A, b, t / 1000)  # compiles
+        seconds, found = timed(lambda: hd.expm_multiply(A, b, t).compute())  # noqa: B023
+        theirs, expected = timed(partial(sla.expm_multiply, t * A, b))
+        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        print_row(name, t, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
+
+
 def _graphblas_pagerank(A, steps):
     """The seconds of set-up and of a step, with the better of pushing and pulling."""
     import graphblas as gb
@@ -217,7 +252,7 @@ def graphs(scale):
         print_row(call, milliseconds(seconds), versus(timed(peer)[0], seconds), "csgraph")
 
 
-TOPICS = {topic.__name__: topic for topic in (solvers, spectra, graphs)}
+TOPICS = {topic.__name__: topic for topic in (solvers, spectra, nonsymmetric, exponentials, graphs)}
 
 
 @click.command()

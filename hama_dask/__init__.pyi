@@ -14,7 +14,9 @@ from .api.creation import from_triples as from_triples
 from .api.creation import full as full
 from .api.creation import random as random
 from .api.creation import zeros as zeros
+from .api.eigs import eigs as eigs
 from .api.eigsh import eigsh as eigsh
+from .api.expm_multiply import expm_multiply as expm_multiply
 from .api.files import read as read
 from .api.files import write as write
 from .api.least_squares import lstsq as lstsq

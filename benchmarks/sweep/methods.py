@@ -137,6 +137,21 @@ def eigsh(x):
     return Sides(lambda: hd.eigsh(A, 6)[0], peers)
 
 
+@case("hd.eigs(A, 1)", ["float32"], 0.03)
+def eigs(x):
+    a = abs(x.a)
+    A, tol = x.place(a), tolerance(a, 1e-10, 1e-6)
+    peers = {"ARPACK": lambda: sla.eigs(a, 1, tol=tol, rng=0)[0]}
+    return Sides(lambda: hd.eigs(A, 1)[0], peers)
+
+
+@case("hd.expm_multiply(A, b, t)", ["float32", "complex"], 0.15)
+def expm_multiply(x):
+    A, a, b = x.A, x.a, x.random(x.a.shape[0])
+    t = 10 / float(abs(a).sum(axis=0).max())
+    return Sides(lambda: hd.expm_multiply(A, b, t), {"SciPy": lambda: sla.expm_multiply(t * a, b)})
+
+
 def svds(x):
     A, a = x.A, x.a
     k, tol = min(6, *a.shape), tolerance(a, 1e-5, 1e-3)  # SciPy squares the tolerance.

@@ -1,4 +1,4 @@
-"""The arguments, and the Lanczos run, that ``eigsh``, ``svds`` and ``pca`` share."""
+"""The arguments, and the Lanczos run, that ``eigsh``, ``eigs``, ``svds`` and ``pca`` share."""
 
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ class SpectralCall:
     def __init__(
         self, name: str, A: Any, k: int, rtol: float | None, maxiter: int | None, seed: int
     ) -> None:
-        self.name, self.gram = name, name != "eigsh"
+        self.name, self.gram = name, name in ("svds", "pca")
         self.matrix = matrix = (operand if name == "pca" else linear_operand)(
             A, not self.gram, "; hd.svds takes any shape"
         )

@@ -20,6 +20,7 @@ from unittest import mock
 import dask
 import numpy as np
 import scipy.sparse as sp
+from scipy.fft import dstn, idstn
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import cg
 
@@ -140,6 +141,20 @@ def modes(rng):
     return work
 
 
+def eigs(rng):
+    A, expected = _clustered((110, 90))
+    op = hd.partition(A, 4)
+    return lambda: np.testing.assert_allclose(hd.eigs(op, 3)[0], expected[::-1])
+
+
+def expm_multiply(rng):
+    A, b = _clustered()[0], rng.standard_normal(190 * 150)
+    op, sizes = hd.partition(A, 4), (190, 150)
+    values = np.add.outer(*(2 - 2 * np.cos(np.pi * np.arange(1, n + 1) / (n + 1)) for n in sizes))
+    expected = idstn(np.exp(-2000 * values) * dstn(b.reshape(sizes), 1), 1).ravel()
+    return lambda: np.testing.assert_allclose(hd.expm_multiply(op, b, -2000), expected, atol=1e-10)
+
+
 def svds(rng):
     A, expected = _clustered()
     op = hd.partition(A, 4, vectors="free")
@@ -231,7 +246,7 @@ JOBS = {
     "bicgstab": solver("bicgstab"),
     "gmres": solver("gmres", side=100),
     "auto": solver("auto", "auto"),
-    **{job.__name__: job for job in (iterate, lstsq, eigsh, modes, svds, pca)},
+    **{job.__name__: job for job in (iterate, lstsq, eigsh, modes, eigs, expm_multiply, svds, pca)},
     **{job.__name__: job for job in (pagerank, bfs, shortest_paths, components)},
     "streamed cg": streamed(on_disk),
     "streamed set-up": streamed(set_up),

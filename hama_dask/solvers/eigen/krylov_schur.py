@@ -1,0 +1,298 @@
+"""Krylov-Schur (Stewart, 2001): a few eigenvalues of a matrix that need not be Hermitian.
+
+Arnoldi's basis is restarted on its best Schur vectors. A real matrix keeps a real basis, in which
+conjugate values stay together. As in ``lanczos``, we lock what a round finds, and start another
+from a random vector until no further copy of a locked value can be missing.
+
+Where the largest magnitudes converge slowly we iterate on a power of the matrix. That keeps their
+order, and reads the basis only once for several products.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from ...kernels.vectors import fill_random
+from ...operators.comm import Comm
+from ...operators.journal import Journal
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ..basis import Basis
+from ..stopping import Reason
+from .lanczos import FLOOR, Wanted
+from .scaling import Scaled
+
+Array = np.ndarray
+MERITS = {
+    "LM": np.abs,
+    "LR": np.real,
+    "SR": lambda values: -values.real,
+    "LI": np.imag,
+    "SI": lambda values: -values.imag,
+}
+# The chance that a random vector has too little of a given eigenvector for us to notice it.
+_RISK = 1e-5
+# Prime powers, so that few values on one circle share an image.
+_DEGREES = 3, 5, 7, 11, 13
+# How many times a power may raise the first value above the last that is wanted.
+_GROWTH = 1e3
+
+
+def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> dict[str, Any]:
+    matrix = Scaled(A, np.result_type(dtype, np.float64))
+    method = _KrylovSchur(journal, matrix, wanted)
+    reason = method.run()
+    pairs, answer = method.pairs, np.result_type(dtype, np.complex64)
+    locked = method.basis.vectors.rows(slice(len(method.values)))
+    worst = np.argmax(pairs.residuals - pairs.tolerances)
+    return {
+        "reason": reason,
+        "history": journal.history,
+        "residual": pairs.residuals[worst] / matrix.factor,
+        "tolerance": pairs.tolerances[worst] / matrix.factor,
+        "values": (pairs.values / matrix.factor).astype(answer),
+        "vectors": A.range.make(_mixed, locked, pairs.mixing, answer),
+    }
+
+
+def _mixed(rows: Array, mixing: Array, dtype: np.dtype) -> Array:
+    out = np.empty((mixing.shape[1], rows.shape[1]), dtype)
+    for start in range(0, rows.shape[1], 4096):
+        out[:, start : start + 4096] = mixing.T @ rows[:, start : start + 4096]
+    return out
+
+
+class _Pairs(NamedTuple):
+    """The best eigenpairs in the span of the locked vectors, with their true residuals."""
+
+    values: Array
+    mixing: Array
+    residuals: Array
+    tolerances: Array
+
+
+class _Schur:
+    """A small matrix as z·t·zᴴ. A real t has a 2 × 2 block for each conjugate pair."""
+
+    def __init__(self, comm: Comm, matrix: Array) -> None:
+        self.comm = comm
+        self._adopt(*scipy.linalg.schur(matrix, check_finite=False))
+
+    def _adopt(self, t: Array, z: Array) -> None:
+        # Each peer decomposes the matrix, but signs and order must be the same everywhere.
+        self.t, self.z = self.comm.agreed(np.array([t, z]))
+        gaps = np.sqrt(abs(self.t.diagonal(1))) * np.sqrt(abs(self.t.diagonal(-1)))
+        self.values = self.t.diagonal() + 1j * (np.r_[gaps, 0] - np.r_[0, gaps])
+
+    def lead_with(self, chosen: Array) -> int:
+        """Move the values at these places to the front. Gives their count, partners included."""
+        marks = np.isin(np.arange(len(self.t)), chosen).astype(np.int32)
+        reorder = scipy.linalg.get_lapack_funcs("trsen", (self.t,))
+        t, z, *_, count, _, _, _ = reorder(marks, self.t, self.z, job="N")
+        self._adopt(t, z)
+        # Values too close to be swapped stay where they are, and must not be split either.
+        return count + bool(0 < count < len(t) and self.t[count, count - 1])
+
+
+class _KrylovSchur:
+    def __init__(self, journal: Journal, A: LinOp, wanted: Wanted) -> None:
+        self.journal, self.A, self.wanted, self.comm = journal, A, wanted, A.comm
+        self.n, resumed = A.shape[0], journal.resumed
+        self.basis, self.spare = Basis(A.range, A.dtype, wanted.capacity), A.range.zeros(A.dtype)
+        #: The locked eigenvalues, whose Schur vectors lead the basis.
+        self.values: Array = resumed.get("values", np.empty(0, complex))
+        #: We iterate on (A / unit) to the power ``degree``. A degree of 0 means 1, for good.
+        self.degree, self.unit = resumed.get("power", (1, 1.0))
+        #: The sum of the wanted Schur vectors at the last restart.
+        self.start: Vector = resumed.get("start") or A.range.zeros(A.dtype)
+        self.floor = FLOOR * self._size()
+        for i in range(len(self.values)):
+            self.comm.each(np.copyto, self.basis[i], resumed["locked"].rows(i))
+            self.basis.extend(i)
+        if len(self.values):
+            self._lock(len(self.values))
+        resumed.clear()
+
+    def _size(self) -> float:
+        """About ‖A‖, but not beyond a multiple of the typical row, lest penalties excuse errors."""
+        A, comm, x, y = self.A, self.comm, self.basis[0], self.spare
+        comm.each(fill_random, A.domain.indices, 1, x)
+        A.apply(x, y)
+        logarithms, count = comm.total(lambda y: (np.log(abs(y[y != 0])).sum(), (y != 0).sum()), y)
+        largest = 3 * comm.largest(lambda y: float(abs(y).max(initial=0)), y)
+        return min(largest, 1e3 * math.exp(logarithms / max(count, 1)))
+
+    def run(self) -> Reason:
+        k, failures = self.wanted.k, 0
+        while len(self.values) < k or (len(self.values) < self.n and len(self._suspects())):
+            if reason := self._round():
+                return reason
+            if len(self.values) and not (self.pairs.residuals <= self.pairs.tolerances).all():
+                # A power can merge values that A itself keeps apart.
+                if (failures := failures + 1) > 2:
+                    return Reason.STAGNATION
+                self.basis.combine(np.ones(len(self.values)), self.start)
+                self.values, self.degree, self.unit = self.values[:0], 0, 1.0
+        return Reason.CONVERGED
+
+    def _merit(self, values: Array) -> Array:
+        paired = self.A.dtype.kind == "f" and self.wanted.which == "LI"
+        return abs(values.imag) if paired else MERITS[self.wanted.which](values)
+
+    def _tolerances(self, values: Array) -> Array:
+        return np.maximum(self.wanted.rtol * abs(values), self.floor)
+
+    def _suspects(self) -> Array:
+        """The locked eigenvalues of which another copy would change the answer."""
+        merits = self._merit(self.values)
+        return self.values[merits > merits.min() + self._tolerances(self.values)]
+
+    def _round(self) -> Reason | None:
+        """Lock more values, or raise the power; or else give a reason to end."""
+        basis, wanted, first = self.basis, self.wanted, len(self.values)
+        size, degree = min(wanted.capacity - 1, self.n) - first, max(self.degree, 1)
+        self.comm.each(np.copyto, basis[first], self.start)
+        if first or not basis.extend(0)[1]:
+            self._randomise(first)
+        h = np.zeros((size + 1, size), self.A.dtype)
+        # The components in the basis that further copies of these would at least have.
+        suspects = (self._suspects() / self.unit) ** degree if first else np.empty(0)
+        copies = np.zeros((size + 1, len(suspects)), complex)
+        copies[0], possible = _RISK / math.sqrt(self.n), np.ones(len(suspects), bool)
+        # Looking at the Ritz values should cost a small part of the steps between.
+        stride = 1 + int((40 * size**3 + 3e5) * 10 / (self.n * (size + 8 * degree)))
+        j, residual = 0, None
+        while True:
+            beta = self._extend(first + j, h[: j + 2, j])
+            if not math.isfinite(beta):
+                self._lock(max(first, 1))
+                return Reason.NAN
+            copies[j + 1] = (suspects * copies[j] - h[: j + 1, j] @ copies[: j + 1]) / (
+                beta or 1e-99
+            )
+            j += 1
+            possible &= np.linalg.norm(copies[: j + 1], axis=0) <= 1
+            copies *= possible
+            self._step(beta if residual is None else residual)
+            late = len(self.journal.history) > wanted.maxiter
+            if first + j < wanted.k or (j < size and j % stride and not late):
+                continue
+
+            schur = _Schur(self.comm, h[:j, :j])
+            need, shortfall, residual = self._judge(schur, beta)
+            if not need and (shortfall <= 1 or not possible.any()):
+                return Reason.CONVERGED
+            if shortfall <= 1 or late:
+                basis.rotate(first, schur.z[:, : max(need, 1)])
+                self._lock(first + max(need, 1))
+                return None if shortfall <= 1 else Reason.LIMIT
+            if j == size:
+                j = self._restart(schur, need, h, copies)
+                if not first and shortfall > 1e3 and self._raise_power(schur.values):
+                    return None
+
+    def _extend(self, row: int, column: Array) -> float:
+        """Add the image of vector ``row`` to the basis, and end ``column`` with its coordinates."""
+        source, degree = self.basis[row], max(self.degree, 1)
+        for step in range(degree):
+            self.A.apply(source, source := self.spare if step % 2 else self.basis[row + 1])
+            if self.unit != 1:
+                self.comm.each(np.multiply, source, 1 / self.unit, source)
+        along, beta = self.basis.extend(row + 1)
+        if row + 1 == self.n:
+            beta = 0.0
+        elif not beta:
+            self._randomise(row + 1)
+        column[:-1], column[-1] = along[len(self.values) :], beta
+        return beta
+
+    def _ranked(self, images: Array) -> tuple[Array, Array]:
+        """The places of some Ritz values, best first; and their merits as eigenvalues of A."""
+        power = self.degree > 1
+        merits = self.unit * abs(images) ** (1 / self.degree) if power else self._merit(images)
+        return (order := np.argsort(-merits, kind="stable")), merits[order]
+
+    def _judge(self, schur: _Schur, beta: float) -> tuple[int, float, float]:
+        """Move to the front the Ritz values that belong among the best, or else the first.
+
+        Gives how many belong, and the residual of that front over its tolerance and as it is.
+        """
+        order, merits = self._ranked(schur.values)
+        to_beat = merits - self._tolerances(merits if self.degree > 1 else schur.values[order])
+        ahead = (self._merit(self.values) >= to_beat[:, None]).sum(axis=1)
+        need = int((np.arange(len(order)) + ahead < self.wanted.k).sum())
+        count = schur.lead_with(order[: need or 1])
+        residual = beta * float(np.linalg.norm(schur.z[-1, :count]))
+        least = float(abs(schur.values[:count]).min())
+        if self.degree > 1:
+            relative = residual / (least or 1e-300)
+            least = self.unit * least ** (1 / self.degree)
+            residual = relative * least
+        shortfall = 4 * residual / (max(self.wanted.rtol * least, self.floor) or 1e-300)
+        return need and count, shortfall, residual
+
+    def _restart(self, schur: _Schur, need: int, h: Array, copies: Array) -> int:
+        """Keep the best Schur vectors and the last Arnoldi vector. Gives how many are Schur's."""
+        size, first = h.shape[1], len(self.values)
+        if not first:
+            self.basis.combine(schur.z[:, :need].sum(axis=1), self.start)
+        share = min(size - 2, need + 2 * (size - need) // 5)
+        keep = schur.lead_with(self._ranked(schur.values)[0][:share])
+        mixing = scipy.linalg.block_diag(schur.z[:, :keep], 1)
+        self.basis.rotate(first, mixing)
+        copies[: keep + 1] = mixing.T @ copies
+        coupling = h[size, size - 1] * schur.z[-1, :keep]
+        h[...] = 0
+        h[:keep, :keep], h[keep, :keep] = schur.t[:keep, :keep], coupling
+        return keep
+
+    def _raise_power(self, values: Array) -> bool:
+        """Take a power of A, if these Ritz values of A itself allow one."""
+        if self.degree != 1 or self.wanted.which != "LM":
+            return False
+        sizes = np.sort(abs(values))[::-1]
+        top, last = float(sizes[0]), float(sizes[self.wanted.k - 1])
+        # Both costs are in vectors read.
+        worth = 4 * self.wanted.capacity / (2 + 1.5 * self.A.entries / self.n)
+        fitting = [d for d in _DEGREES if d <= worth and top <= last * _GROWTH ** (1 / d)]
+        if not (fitting and self.A.entries and top):
+            return False
+        self.degree, self.unit = fitting[-1], 1.0 if 1e-9 < top < 1e9 else top
+        return True
+
+    def _lock(self, count: int) -> None:
+        """Keep the best of A's Schur vectors in the span of the first ``count`` of the basis."""
+        basis, comm, k = self.basis, self.comm, self.wanted.k
+        t, rows = np.empty((count, count), self.A.dtype), basis.vectors.rows(slice(count))
+        for i in range(count):
+            self.A.apply(basis[i], self.spare)
+            t[:, i] = comm.total(lambda v, w: (v @ w.conj()).conj(), rows, self.spare)
+        schur = _Schur(comm, np.nan_to_num(t))
+        count = schur.lead_with(np.argsort(-self._merit(schur.values), kind="stable")[:k])
+        basis.rotate(0, schur.z[:, :count])
+        self.values, t = schur.values[:count], schur.t[:count, :count]
+
+        found = comm.agreed(np.vstack(np.linalg.eig(t)).astype(complex))
+        found = found[:, np.lexsort((-found[0].imag, -self._merit(found[0])))[:k]]
+        for i in range(count):
+            self.A.apply(basis[i], self.spare)
+            basis.combine(t[:, i], basis[count + i])
+            comm.each(np.subtract, self.spare, basis[count + i], basis[count + i])
+        gram = comm.total(lambda r: r.conj() @ r.T, basis.vectors.rows(slice(count, 2 * count)))
+        squares = abs(np.einsum("ij,ij->j", found[1:].conj(), gram @ found[1:]))
+        self.pairs = _Pairs(found[0], found[1:], np.sqrt(squares), self._tolerances(found[0]))
+
+    def _randomise(self, row: int) -> None:
+        seed = (self.wanted.seed << 32) + 2 * len(self.journal.history) + row
+        self.basis.extend_randomly(row, seed)
+
+    def _step(self, residual: float) -> None:
+        self.journal.step(
+            residual,
+            locked=self.basis.vectors.rows(slice(len(self.values) + 1)),
+            values=self.values,
+            start=self.start,
+            power=[self.degree, self.unit],
+        )

@@ -1,0 +1,127 @@
+import dask
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse.linalg import aslinearoperator
+
+import hama_dask as hd
+from tests.solvers.problems import LAYOUTS, convection, interrupt, laplacian
+from tests.support import random_sparse
+
+
+def merits(values, which, real):
+    imaginary = abs(values.imag) if real else values.imag
+    table = {"LM": abs(values), "LR": values.real, "SR": -values.real, "LI": imaginary}
+    return table.get(which, -imaginary)
+
+
+def assert_best(A, found, k, which="LM", rtol=1e-7):
+    A = A.toarray() if sp.issparse(A) else A
+    (w, V), spectrum, real = dask.compute(*found), np.linalg.eigvals(A), A.dtype.kind != "c"
+    size = abs(spectrum).max()
+    best = np.sort(merits(spectrum, which, real))[::-1][:k]
+    np.testing.assert_allclose(merits(w, which, real), best, atol=rtol * size)
+    distances = abs(w[:, None] - spectrum)
+    assert distances[linear_sum_assignment(distances)].max() <= rtol * size
+    assert np.linalg.norm(A @ V - V * w, axis=0).max() <= rtol * size / 100
+    np.testing.assert_allclose(np.linalg.norm(V, axis=0), 1, rtol=1e-6)
+    assert np.linalg.matrix_rank(V, 1e-6) == k
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("which", ["LM", "LR", "SR", "LI"])
+def test_matches_lapack(which, dtype, rng):
+    A = random_sparse(rng, (200, 200), 0.05, dtype)
+    assert_best(A, hd.eigs(A, 5, which), 5, which)
+
+
+def test_composed_operators(anywhere, rng):
+    A = random_sparse(rng, (90, 90), 0.1, "complex128")
+    op = hd.partition(A, **LAYOUTS[1])
+    assert_best(A @ A - 2 * A.T, hd.eigs(op @ op - 2 * op.T, 3, "SI"), 3, "SI")
+
+
+@pytest.mark.parametrize("which", ["LM", "SR"])
+def test_repeated_values_are_all_found(which):
+    A = sp.block_diag([convection(9, 0.3)] * 2, "csr")
+    assert_best(A, hd.eigs(hd.partition(A, **LAYOUTS[0]), 7, which), 7, which)
+
+
+@pytest.mark.parametrize("period", [3, 13])
+def test_values_that_a_power_would_merge(period, rng):
+    sizes = np.linspace(0.5, 1, 30)
+    A = sp.kron(sp.diags_array(sizes), np.roll(np.eye(period), 1, axis=0), "csr")
+    assert_best(A, hd.eigs(A, 2), 2)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 7])
+def test_any_k_of_a_tiny_matrix(n, rng):
+    A = rng.standard_normal((n, n))
+    for k in range(1, n + 1):
+        assert_best(A, hd.eigs(A, k), k)
+
+
+def test_zero_identity_and_low_rank(rng):
+    low = rng.standard_normal((60, 2)) @ rng.standard_normal((2, 60))
+    for A in (np.zeros((60, 60)), np.eye(60), low):
+        assert_best(A, hd.eigs(A, 4), 4)
+
+
+def test_dtypes_scales_and_scipy_operators(rng):
+    A = random_sparse(rng, (80, 80), 0.1)
+    w, V = hd.eigs(A.astype("float32"), 3)
+    assert w.dtype == V.dtype == np.complex64
+    assert_best(A, (w, V), 3, rtol=2e-4)
+    assert_best(A, hd.eigs(aslinearoperator(A), 3), 3)
+    for scale in (1e-200, 1e25, 1e200):
+        w, V = hd.eigs(A * scale, 3)
+        assert_best(A, (w / scale, V), 3)
+
+
+def test_the_stationary_distribution_of_a_chain(rng):
+    P = abs(random_sparse(rng, (300, 300), 0.03)).toarray() + np.roll(np.eye(300), 1, axis=0)
+    P = sp.csr_array(P / P.sum(axis=0))
+    w, V = dask.compute(*hd.eigs(P, 1))
+    assert w == pytest.approx(1)
+    assert (V.real / V.real.sum() > 0).all()
+
+
+def test_penalty_rows_do_not_excuse_a_wrong_value():
+    A = convection(8) + sp.diags_array(1e30 * (np.arange(64) < 8))
+    with pytest.raises(hd.ConvergenceError):
+        hd.eigs(A, 2, "SR", maxiter=500)
+
+
+def test_from_disk_in_a_small_budget(rng):
+    n = 3000
+    diagonal = np.r_[9, -8, 7, rng.random(n - 3)]
+    A = sp.triu(random_sparse(rng, (n, n), 0.04), 1) / 100 + sp.diags_array(diagonal)
+    with dask.config.set({"hama.memory": "2MB"}):
+        op = hd.partition(sp.csr_array(A), 2)
+        assert op.operator.streamed
+        np.testing.assert_allclose(hd.eigs(op, 3)[0], [9, -8, 7])
+
+
+@pytest.mark.parametrize("share", [0.4, 0.95])
+def test_goes_on_after_a_lost_worker(share, monkeypatch):
+    A, steps = convection(14, 0.2), []
+    op = hd.partition(A, parts=3)
+    hd.eigs(op, 4, "SR", callback=lambda step, _: steps.append(step))
+    second = interrupt(monkeypatch, at=int(share * len(steps)))
+    assert_best(A, hd.eigs(op, 4, "SR"), 4, "SR")
+    assert second[0] < len(steps)
+
+
+def test_failures_name_their_cause():
+    A = laplacian(300)
+    with pytest.raises(hd.ConvergenceError, match="iteration limit") as caught:
+        hd.eigs(A, 3, maxiter=10)
+    assert [x.shape for x in caught.value.result] == [(3,), (300, 3)]
+    for which in ("SM", "SI", "LA"):
+        with pytest.raises(hd.InputError, match="which"):
+            hd.eigs(A, 3, which)
+    with pytest.raises(hd.InputError, match="NaN"):
+        hd.eigs(A * np.nan)
+    with pytest.raises(hd.ShapeError, match="square"):
+        hd.eigs(A[:5], 2)
