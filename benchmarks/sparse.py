@@ -20,7 +20,7 @@ import sparse
 from scipy.sparse.linalg import cg
 
 import hama_dask as hd
-from hama_dask.kernels.vectors import squared_norm
+from hama_dask.kernels.vector.vectors import squared_norm
 
 from . import petsc, workloads
 from .harness import (

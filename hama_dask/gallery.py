@@ -14,10 +14,10 @@ import numpy as np
 from .algebra.arguments import seed_key, whole_number
 from .algebra.generate import from_rows, generate
 from .errors import InputError, ShapeError
-from .kernels.generators import poisson_entries, poisson_rows, rmat_rows
-from .kernels.meshes import Form, Mesh, element_table, rigid_body_rows
-from .kernels.sheets import sheet_table
-from .kernels.stencils import Table, convection_table, reservoir_table, tabulated
+from .kernels.gallery.generators import poisson_entries, poisson_rows, rmat_rows
+from .kernels.gallery.meshes import Form, Mesh, element_table, rigid_body_rows
+from .kernels.gallery.sheets import sheet_table
+from .kernels.gallery.stencils import Table, convection_table, reservoir_table, tabulated
 from .matrix import Matrix
 
 _RMAT_SHARES = 0.57, 0.19, 0.19, 0.05

@@ -13,7 +13,7 @@ from .blocks.running import run
 from .blocks.tiling import batches, tiles
 from .bsp.ownership import part_picture, words_between
 from .errors import UnsupportedTypeError, import_extra
-from .kernels.raster import Raster
+from .kernels.sparse.raster import Raster
 from .matrix import asmatrix
 
 

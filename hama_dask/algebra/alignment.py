@@ -12,7 +12,7 @@ from ..blocks.ranges import extent
 from ..blocks.sizes import row_chunks, task_room
 from ..blocks.source import Readable
 from ..blocks.tiling import merged, recount, subdivided, working_chunks
-from ..kernels.blocks import densify
+from ..kernels.sparse.blocks import densify
 from .convert import dense_chunks
 from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped

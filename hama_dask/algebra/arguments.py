@@ -7,7 +7,7 @@ import numpy as np
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, counted, require
 from ..errors import InputError, ShapeError, UnsupportedTypeError
-from ..kernels.csr import index_dtype, value_dtype
+from ..kernels.sparse.csr import index_dtype, value_dtype
 
 _LARGEST = 2**63 - 1
 _STRIP = 1 << 17

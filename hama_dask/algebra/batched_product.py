@@ -14,8 +14,8 @@ from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import subdivided
 from ..kernels.blas import single_threaded_blas
-from ..kernels.blocks import as_block, densify
-from ..kernels.csr import Block, value_dtype
+from ..kernels.sparse.blocks import as_block, densify
+from ..kernels.sparse.csr import Block, value_dtype
 from .holding import fits, for_one_pass, retiled
 from .rechunk import regrouped
 from .reuse import reusable

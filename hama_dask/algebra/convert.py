@@ -16,8 +16,8 @@ from ..blocks.ranges import extent, spans
 from ..blocks.sharing import sharing_read
 from ..blocks.sizes import block_count
 from ..blocks.tiling import merged, subdivided, working_chunks
-from ..kernels.blocks import densify, empty_block, fills, recast
-from ..kernels.selection import entry_rows
+from ..kernels.sparse.blocks import densify, empty_block, fills, recast
+from ..kernels.sparse.selection import entry_rows
 from .transpose import transpose
 
 

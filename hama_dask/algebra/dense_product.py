@@ -15,8 +15,8 @@ from ..blocks.graphs import Key, Node, Stages, deferred, extend, keyed, new_name
 from ..blocks.grid import Blocks
 from ..blocks.ranges import extent, spans
 from ..kernels.blas import single_threaded_blas
-from ..kernels.blocks import fills
-from ..kernels.gemm import add_dense_product, add_gram_triangle, mirror
+from ..kernels.dense.gemm import add_dense_product, add_gram_triangle, mirror
+from ..kernels.sparse.blocks import fills
 from .dense_plan import DensePlan, plan_product
 from .reductions import add_up
 from .transpose import reverse

@@ -14,12 +14,12 @@ from ..blocks.graphs import Node
 from ..blocks.grid import Blocks, derived
 from ..blocks.tiling import merged, working_chunks
 from ..errors import InputError
-from ..kernels import sums
-from ..kernels.blocks import cast, densify, fills, rewrap, with_values
-from ..kernels.csr import Block, value_dtype
-from ..kernels.merging import merged_product
-from ..kernels.selection import values_at, without_zeros
-from ..kernels.transpose import unturned
+from ..kernels.sparse import sums
+from ..kernels.sparse.blocks import cast, densify, fills, rewrap, with_values
+from ..kernels.sparse.csr import Block, value_dtype
+from ..kernels.sparse.merging import merged_product
+from ..kernels.sparse.selection import values_at, without_zeros
+from ..kernels.sparse.transpose import unturned
 from .alignment import aligned, dense_to_make, likely_entries, stretch
 from .convert import convert
 from .holding import fits

@@ -23,9 +23,9 @@ from ..blocks.running import Get, evaluate, in_process, needed, scheduler
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks
 from ..blocks.tiling import merged, working_chunks
 from ..errors import BudgetError
-from ..kernels.blocks import join
-from ..kernels.csr import Block, block_nbytes, index_dtype, row_slice, wrap
-from ..kernels.transpose import count_columns, room_for_transpose, scatter_rows
+from ..kernels.sparse.blocks import join
+from ..kernels.sparse.csr import Block, block_nbytes, index_dtype, row_slice, wrap
+from ..kernels.sparse.transpose import count_columns, room_for_transpose, scatter_rows
 from .rechunk import regrouped
 
 #: Results under this size are never refused: the interpreter's own use varies by as much.

@@ -13,8 +13,8 @@ from ..blocks.grid import Blocks, spread, stored_bytes, tiled
 from ..blocks.ranges import extent
 from ..blocks.sizes import dense_row_chunks, parse_chunks, row_chunks
 from ..blocks.source import Readable
-from ..kernels.blocks import cut, empty_block
-from ..kernels.csr import Block
+from ..kernels.sparse.blocks import cut, empty_block
+from ..kernels.sparse.csr import Block
 
 
 def generate(

@@ -20,7 +20,7 @@ from ..blocks.tiling import (
     tiles,
     working_chunks,
 )
-from ..kernels.statistics import Statistic, Sum
+from ..kernels.summaries.statistics import Statistic, Sum
 from .regroup import transposed_rows
 from .reuse import reusable
 

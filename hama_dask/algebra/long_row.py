@@ -12,9 +12,9 @@ from ..blocks.grid import Blocks, derived
 from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import merged
-from ..kernels.blocks import cast, with_values
-from ..kernels.csr import Block
-from ..kernels.selection import look_up_panel, without_zeros
+from ..kernels.sparse.blocks import cast, with_values
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.selection import look_up_panel, without_zeros
 from .alignment import stretch
 from .holding import for_one_pass
 from .rechunk import regrouped

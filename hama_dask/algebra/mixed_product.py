@@ -18,9 +18,9 @@ from ..blocks.machine import current_client, thread_count
 from ..blocks.ranges import extent, spans
 from ..blocks.sizes import block_count, even_chunks, is_long_row, task_room
 from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
-from ..kernels.blocks import cut, fills
-from ..kernels.spmm import add_sparse_product, add_transposed_product
-from ..kernels.transpose import laid_out
+from ..kernels.sparse.blocks import cut, fills
+from ..kernels.sparse.spmm import add_sparse_product, add_transposed_product
+from ..kernels.sparse.transpose import laid_out
 from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped, row_blocks
 from .reductions import add_up

@@ -15,10 +15,10 @@ from ..blocks.grid import Blocks, tiled
 from ..blocks.machine import thread_count
 from ..blocks.ranges import spans
 from ..blocks.sizes import even_chunks, task_room
-from ..kernels import nearest
-from ..kernels.blocks import densify, sparsify, with_values
-from ..kernels.csr import Block
-from ..kernels.statistics import Length
+from ..kernels.dense import nearest
+from ..kernels.sparse.blocks import densify, sparsify, with_values
+from ..kernels.sparse.csr import Block
+from ..kernels.summaries.statistics import Length
 from .rechunk import regrouped
 from .reuse import reusable
 

@@ -8,9 +8,9 @@ from dask.task_spec import Task
 
 from ..blocks.counts import Counts
 from ..blocks.grid import Blocks, spread, tiled
-from ..kernels.blocks import sparsify, with_values
-from ..kernels.selection import entry_rows, values_at
-from ..kernels.spgemm import KEEP_ALL, Pruning, prune
+from ..kernels.sparse.blocks import sparsify, with_values
+from ..kernels.sparse.selection import entry_rows, values_at
+from ..kernels.sparse.spgemm import KEEP_ALL, Pruning, prune
 from .convert import to_sparse
 from .dense_product import dense_product
 from .generate import zeros

@@ -13,9 +13,9 @@ from ..blocks.machine import threads_per_process
 from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import coalesced, subdivided
-from ..kernels import householder
 from ..kernels.blas import single_threaded_blas
-from ..kernels.csr import Block
+from ..kernels.dense import householder
+from ..kernels.sparse.csr import Block
 from ..shuffle.spill import spilled
 from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped

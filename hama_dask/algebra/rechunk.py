@@ -14,7 +14,7 @@ from ..blocks.machine import threads_per_process
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
 from ..blocks.tiling import recount, subdivided
-from ..kernels.transpose import laid_out
+from ..kernels.sparse.transpose import laid_out
 from .holding import fits, rereadable, retiled
 from .regroup import transposed_rows
 

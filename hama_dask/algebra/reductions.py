@@ -16,11 +16,11 @@ from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
 from ..blocks.tiling import merged, shared_batches, tiles, working_chunks
 from ..errors import ShapeError
-from ..kernels import reductions
-from ..kernels.blocks import fills
-from ..kernels.csr import Block
-from ..kernels.statistics import Extreme, ExtremePosition, Statistic, Sum, Variance
-from ..kernels.statistics import add_up as add_up
+from ..kernels.sparse.blocks import fills
+from ..kernels.sparse.csr import Block
+from ..kernels.summaries import reductions
+from ..kernels.summaries.statistics import Extreme, ExtremePosition, Statistic, Sum, Variance
+from ..kernels.summaries.statistics import add_up as add_up
 from .lines import line_states
 
 _FLOAT = np.dtype(float)

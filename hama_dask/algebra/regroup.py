@@ -17,10 +17,10 @@ from ..blocks.running import run
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
 from ..blocks.tiling import merged, tiles
 from ..errors import ShapeError
-from ..kernels.csr import check_range, index_dtype, row_slice, value_dtype
-from ..kernels.entries import Entries, by_block
-from ..kernels.selection import entry_rows
-from ..kernels.transpose import transposed
+from ..kernels.sparse.csr import check_range, index_dtype, row_slice, value_dtype
+from ..kernels.sparse.entries import Entries, by_block
+from ..kernels.sparse.selection import entry_rows
+from ..kernels.sparse.transpose import transposed
 from ..shuffle.entries import from_entries, sampled_heights
 from .snapshot import snapshot
 

@@ -13,8 +13,8 @@ from dask.task_spec import Task, TaskRef
 from ..blocks.graphs import Node, Stages, new_name
 from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
-from ..kernels.blocks import take_lines
-from ..kernels.csr import row_slice, wrap
+from ..kernels.sparse.blocks import take_lines
+from ..kernels.sparse.csr import row_slice, wrap
 from ..shuffle.route import Parcel, route
 from .sparse_steps import Step, needed_rows
 

@@ -25,9 +25,9 @@ from ..blocks.sizes import (
 )
 from ..blocks.source import Window
 from ..blocks.tiling import merged, recount
-from ..kernels.blocks import block_arrays, block_from_arrays, cut, join, take_lines
-from ..kernels.csr import Block, index_dtype
-from ..kernels.selection import ChosenColumns, places_within, take_columns
+from ..kernels.sparse.blocks import block_arrays, block_from_arrays, cut, join, take_lines
+from ..kernels.sparse.csr import Block, index_dtype
+from ..kernels.sparse.selection import ChosenColumns, places_within, take_columns
 from ..shuffle.route import Parcel, route
 from .rechunk import row_blocks
 from .reuse import reusable

@@ -13,8 +13,8 @@ from ..blocks.machine import current_client
 from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import even_chunks
 from ..blocks.source import Readable
-from ..kernels.blocks import block_arrays, block_from_arrays, cut, join
-from ..kernels.csr import Block
+from ..kernels.sparse.blocks import block_arrays, block_from_arrays, cut, join
+from ..kernels.sparse.csr import Block
 from ..shuffle.scratch import Scratch
 from .transpose import transpose
 

@@ -10,7 +10,7 @@ from ..blocks.graphs import boundaries
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count, quantile_chunks, task_room
-from ..kernels.spgemm import Pruning
+from ..kernels.sparse.spgemm import Pruning
 from .gather import gather
 from .select import select
 from .work_sample import WorkSample, row_lengths, sample_work

@@ -19,9 +19,9 @@ from ..blocks.machine import current_client
 from ..blocks.ranges import spans
 from ..blocks.sizes import task_room
 from ..blocks.source import Readable
-from ..kernels.blocks import empty_block
-from ..kernels.spgemm import prune
-from ..kernels.transpose import transposed
+from ..kernels.sparse.blocks import empty_block
+from ..kernels.sparse.spgemm import prune
+from ..kernels.sparse.transpose import transposed
 from ..shuffle.spill import spilled
 from .gather import NEGLIGIBLE
 from .holding import fits, for_one_pass, rereadable

@@ -9,12 +9,12 @@ import scipy.sparse as sp
 from dask.utils import format_bytes
 
 from ..errors import BudgetError
-from ..kernels import sums
-from ..kernels.blocks import cut, empty_block, join, take_lines
-from ..kernels.csr import block_nbytes, wrap
-from ..kernels.routing import distinct_columns, places_among
-from ..kernels.spgemm import Pruning, TooManyEntries, multiply, prune
-from ..kernels.transpose import transposed
+from ..kernels.sparse import sums
+from ..kernels.sparse.blocks import cut, empty_block, join, take_lines
+from ..kernels.sparse.csr import block_nbytes, wrap
+from ..kernels.sparse.routing import distinct_columns, places_among
+from ..kernels.sparse.spgemm import Pruning, TooManyEntries, multiply, prune
+from ..kernels.sparse.transpose import transposed
 
 Csr: TypeAlias = sp.csr_array
 #: A range of B, and a function that reads it.

@@ -14,7 +14,7 @@ from ..blocks.grid import Blocks, derived
 from ..blocks.ranges import overlaps
 from ..blocks.sizes import dense_row_chunks, is_long_row, row_chunks
 from ..blocks.tiling import merged, recount
-from ..kernels.blocks import join
+from ..kernels.sparse.blocks import join
 from .convert import convert
 from .holding import for_one_pass
 from .rechunk import alignable, regrouped

@@ -14,7 +14,7 @@ from ..blocks.machine import thread_count
 from ..blocks.ranges import extent, spans
 from ..blocks.sizes import even_chunks
 from ..kernels.blas import single_threaded_blas
-from ..kernels.gemm import add_dense_product
+from ..kernels.dense.gemm import add_dense_product
 from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_product
 from .dense_product import product_task
 from .reductions import add_up

@@ -18,9 +18,9 @@ from ..blocks.running import run
 from ..blocks.sizes import row_chunks
 from ..blocks.source import Readable
 from ..blocks.tiling import merged
-from ..kernels.blocks import cast, cut, empty_block, join, rewrap, sparsify
-from ..kernels.csr import Block
-from ..kernels.selection import entry_rows, kept_entries, without_zeros
+from ..kernels.sparse.blocks import cast, cut, empty_block, join, rewrap, sparsify
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.selection import entry_rows, kept_entries, without_zeros
 from .convert import to_sparse
 from .rechunk import regrouped, row_blocks
 from .reuse import reusable

@@ -8,9 +8,9 @@ from dask.task_spec import Task
 from ..blocks.grid import Blocks, tiled
 from ..blocks.source import Transposed
 from ..blocks.tiling import merged
-from ..kernels.blocks import fills
-from ..kernels.csr import Block
-from ..kernels.transpose import laid_out, transposed
+from ..kernels.sparse.blocks import fills
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.transpose import laid_out, transposed
 
 
 def transpose(blocks: Blocks) -> Blocks:

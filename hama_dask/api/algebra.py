@@ -14,8 +14,8 @@ from ..algebra.operators import require_same_shape
 from ..blocks.from_arrays import is_sliceable, require_known_chunks
 from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError
-from ..kernels.blocks import is_pydata, require_matrix
-from ..kernels.spgemm import Pruning
+from ..kernels.sparse.blocks import is_pydata, require_matrix
+from ..kernels.sparse.spgemm import Pruning
 from ..matrix import Matrix, as_operand, asmatrix, multiply
 from ..matrix.core import common_axes
 from ..matrix.inputs import unwrapped

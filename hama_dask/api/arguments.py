@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ..algebra.arguments import whole_number
 from ..blocks.from_arrays import require_known_chunks
 from ..errors import InputError, ShapeError
-from ..kernels.csr import canonical, value_dtype
+from ..kernels.sparse.csr import canonical, value_dtype
 from ..matrix import Matrix
 
 

@@ -13,7 +13,7 @@ from ..bsp.product import product
 from ..bsp.setup.build import lay_out
 from ..bsp.setup.search import Request
 from ..errors import InputError, ShapeError
-from ..kernels.csr import value_dtype
+from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
 from ..operators.formula import Added, Formula, Multiplied, Stored
 from . import arguments

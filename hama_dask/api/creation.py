@@ -15,9 +15,9 @@ from ..blocks.ranges import extent
 from ..errors import InputError, ShapeError
 from ..io.columns import triple_columns
 from ..io.frames import is_frame
-from ..kernels.blocks import fills
-from ..kernels.csr import check_range, value_dtype
-from ..kernels.generators import random_dense, random_rows
+from ..kernels.gallery.generators import random_dense, random_rows
+from ..kernels.sparse.blocks import fills
+from ..kernels.sparse.csr import check_range, value_dtype
 from ..matrix import Matrix, asmatrix
 from ..matrix.inputs import unwrapped
 

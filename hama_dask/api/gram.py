@@ -18,8 +18,8 @@ from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.sizes import block_count
 from ..blocks.tiling import batches, subdivided
-from ..kernels.gemm import mirror
-from ..kernels.moments import THIN, Moments, beyond_rounding, deviation, project
+from ..kernels.dense.gemm import mirror
+from ..kernels.summaries.moments import THIN, Moments, beyond_rounding, deviation, project
 from ..matrix import Matrix
 from ..solvers.eigen.dense import lapack_cost
 from ..solvers.stopping import Reason

@@ -9,7 +9,7 @@ import numpy as np
 from ..algebra import reductions
 from ..algebra.arguments import parse_axis
 from ..errors import InputError
-from ..kernels.statistics import Length
+from ..kernels.summaries.statistics import Length
 from ..matrix import Matrix, as_operand
 
 

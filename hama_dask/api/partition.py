@@ -14,7 +14,7 @@ from ..bsp.product import Supersteps, supersteps
 from ..bsp.setup.build import lay_out
 from ..bsp.setup.search import MOST_PARTS, Request, count_parts
 from ..errors import InputError, ShapeError
-from ..kernels.csr import value_dtype
+from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
 from ..partitioning import hypergraph
 from ..partitioning.distribution import Cost

@@ -13,7 +13,7 @@ from ..bsp.composition import Composition
 from ..bsp.inputs import Input
 from ..bsp.peer import Program
 from ..errors import ShapeError
-from ..kernels.csr import value_dtype
+from ..kernels.sparse.csr import value_dtype
 from ..solvers.stopping import Stopping
 from . import arguments
 from .operands import Callback, Linear, composed, require_room

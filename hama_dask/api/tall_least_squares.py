@@ -7,9 +7,9 @@ import numpy as np
 
 from ..algebra import qr
 from ..blocks.budget import ALWAYS_ALLOWED, budget
-from ..kernels.householder import triangle
-from ..kernels.shortest_minimiser import nearest_minimiser
-from ..kernels.statistics import Length
+from ..kernels.dense.householder import triangle
+from ..kernels.dense.shortest_minimiser import nearest_minimiser
+from ..kernels.summaries.statistics import Length
 from ..matrix import Matrix, asmatrix
 from ..solvers.stopping import Reason, Stopping
 from .result import Result, conclude

@@ -9,7 +9,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
-from ..kernels.transpose import laid_out
+from ..kernels.sparse.transpose import laid_out
 from .graphs import Key, Layer, Node, constant, dask_array, extend, keyed, new_name
 from .ranges import spans
 from .running import evaluate, in_process, needed, scheduler

@@ -14,8 +14,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from ..dask_compat import chunk_like, is_unfused
 from ..errors import ShapeError, import_extra
-from ..kernels.blocks import as_block, conform, cut, is_pydata, require_matrix
-from ..kernels.csr import Block, block_nbytes, value_dtype
+from ..kernels.sparse.blocks import as_block, conform, cut, is_pydata, require_matrix
+from ..kernels.sparse.csr import Block, block_nbytes, value_dtype
 from .counts import Certainty, Counts
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, stored_bytes, tiled

@@ -9,8 +9,8 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from ..kernels.blocks import empty_block
-from ..kernels.csr import Block, index_dtype
+from ..kernels.sparse.blocks import empty_block
+from ..kernels.sparse.csr import Block, index_dtype
 from .counts import UNKNOWN, Certainty, Counts
 from .graphs import Chunks, Key, Layer, Node, extend, keyed, new_name
 from .machine import current_client

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from dask.task_spec import List, Task
 
-from ..kernels.blocks import cut, join
+from ..kernels.sparse.blocks import cut, join
 from .graphs import Node
 
 

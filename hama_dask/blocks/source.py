@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..kernels.blocks import cut, join
-from ..kernels.csr import Block
+from ..kernels.sparse.blocks import cut, join
+from ..kernels.sparse.csr import Block
 from .graphs import Node, constant
 from .machine import current_client
 from .ranges import assemble, extent, overlaps

@@ -17,7 +17,7 @@ from ..blocks.graphs import constant
 from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
 from ..blocks.sizes import balanced_chunks, even_chunks, quantile_chunks
-from ..kernels.csr import block_nbytes, index_dtype
+from ..kernels.sparse.csr import block_nbytes, index_dtype
 from ..partitioning.distribution import Cost
 from ..partitioning.plan import Halo, Outline
 from ..partitioning.selection import Selection

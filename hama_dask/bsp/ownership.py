@@ -7,7 +7,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from ..blocks.graphs import constant, dask_array
-from ..kernels.raster import Raster
+from ..kernels.sparse.raster import Raster
 from ..operators.vector import Side
 from .operator import Operator
 from .part import Part

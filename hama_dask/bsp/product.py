@@ -14,7 +14,7 @@ from ..blocks.graphs import Node, boundaries, constant
 from ..blocks.pinning import unfused
 from ..dask_compat import chunk_like
 from ..kernels.blas import single_threaded_blas
-from ..kernels.moving import move, take
+from ..kernels.vector.moving import move, take
 from ..operators.local_matrix import View, sides
 from ..operators.vector import Side
 from ..partitioning.plan import Outline

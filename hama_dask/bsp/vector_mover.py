@@ -20,7 +20,7 @@ from ..blocks.graphs import Node, constant, dask_array
 from ..blocks.pinning import unfused
 from ..blocks.ranges import overlaps, spans
 from ..dask_compat import set_finalizer
-from ..kernels.moving import move, take
+from ..kernels.vector.moving import move, take
 from ..operators.vector import Side
 from ..partitioning.selection import Selection
 from .bundle import Bundle

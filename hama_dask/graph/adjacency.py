@@ -16,7 +16,7 @@ from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks
 from ..blocks.ranges import assemble
 from ..errors import InputError, UnsupportedTypeError
-from ..kernels.blocks import with_values
+from ..kernels.sparse.blocks import with_values
 from ..matrix import Matrix
 from ..matrix.inputs import axes_of
 from ..matrix.labels import AxisLabels, known

@@ -19,9 +19,9 @@ from ..blocks.machine import thread_count
 from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.tiling import batches, tiles, working_chunks
-from ..kernels import triangles as forward
-from ..kernels.csr import index_dtype, wrap
-from ..kernels.ordering import inverse
+from ..kernels.graph import triangles as forward
+from ..kernels.sparse.csr import index_dtype, wrap
+from ..kernels.sparse.ordering import inverse
 from ..matrix import Matrix
 from .adjacency import adjacency, edges, joined, kept, measure, pattern, position
 

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 
 from ..algebra.structured import positional
 from ..blocks.grid import Blocks
-from ..kernels.blocks import with_values
-from ..kernels.selection import entry_rows, kept_entries
+from ..kernels.sparse.blocks import with_values
+from ..kernels.sparse.selection import entry_rows, kept_entries
 from ..matrix import Matrix
 
 

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.filling import array_of
 from ..blocks.grid import Blocks
-from ..kernels.blocks import with_values
-from ..kernels.csr import index_dtype
+from ..kernels.sparse.blocks import with_values
+from ..kernels.sparse.csr import index_dtype
 from ..matrix import Matrix
 from .adjacency import joined, kept, measure, pattern
 

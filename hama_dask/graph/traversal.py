@@ -18,8 +18,8 @@ from ..bsp import resident
 from ..bsp.csr_parts import lay_out_as_csr
 from ..bsp.operator import Operator
 from ..errors import InputError, UnsupportedTypeError
-from ..kernels.csr import index_dtype
-from ..kernels.levels import levels_from
+from ..kernels.graph.levels import levels_from
+from ..kernels.sparse.csr import index_dtype
 from ..matrix import Matrix
 from .adjacency import adjacency, edges, joined, kept, measure, position
 from .predecessors import on_shortest_paths, parents

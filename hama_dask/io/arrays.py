@@ -19,8 +19,8 @@ from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.sizes import block_count
 from ..blocks.source import Readable
 from ..errors import FormatError
-from ..kernels.blocks import cut, fills
-from ..kernels.csr import canonical, value_dtype
+from ..kernels.sparse.blocks import cut, fills
+from ..kernels.sparse.csr import canonical, value_dtype
 from .file import Location
 from .formats import format_of
 from .limits import checked_dtype, matrix_shape, refuse_absurd

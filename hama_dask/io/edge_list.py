@@ -17,10 +17,10 @@ from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count
 from ..errors import FormatError, InputError
-from ..kernels.entries import Dealt, by_block, firsts, least, summed
-from ..kernels.labels import Positions, distinct
-from ..kernels.names import Names
-from ..kernels.words import SLACK
+from ..kernels.graph.labels import Positions, distinct
+from ..kernels.sparse.entries import Dealt, by_block, firsts, least, summed
+from ..kernels.text.names import Names
+from ..kernels.text.words import SLACK
 from ..shuffle.entries import RowSample, batch_length, from_entries, sampled_heights
 from . import frames, parquet
 from .columns import Chosen, Column, advice, edge_columns

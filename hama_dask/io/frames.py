@@ -8,7 +8,7 @@ import dask
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.names import Names
+from ..kernels.text.names import Names
 from ..shuffle.entries import batch_length
 from .columns import Chosen, edge_columns
 from .text.edges import Edges

@@ -16,7 +16,7 @@ from ..blocks.ranges import extent, spans
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.source import Readable
-from ..kernels.csr import Block
+from ..kernels.sparse.csr import Block
 from ..shuffle.route import NOTE, bytes_to_hold, collect
 from ..shuffle.tiles import fill_tile, tile_sources
 from .arrays import CSR_ARRAYS

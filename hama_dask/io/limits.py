@@ -8,7 +8,7 @@ from ..blocks.budget import ALWAYS_ALLOWED, budget, require
 from ..blocks.grid import stored_bytes
 from ..blocks.sizes import block_count
 from ..errors import BudgetError, UnsupportedTypeError
-from ..kernels.csr import value_dtype
+from ..kernels.sparse.csr import value_dtype
 from .file import Location
 
 _MOST_BLOCKS = 1 << 20

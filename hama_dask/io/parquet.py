@@ -14,7 +14,7 @@ import numpy as np
 from ..blocks.grid import Blocks
 from ..blocks.sizes import block_count
 from ..errors import import_extra
-from ..kernels.csr import index_dtype
+from ..kernels.sparse.csr import index_dtype
 from ..shuffle.entries import batch_length
 from .arrays import CSR_ARRAYS
 from .columns import triple_columns

@@ -8,8 +8,8 @@ from dask.task_spec import Task
 from ..blocks.graphs import boundaries, constant
 from ..blocks.grid import Blocks
 from ..errors import FormatError
-from ..kernels.csr import check_range
-from ..kernels.entries import Dealt, by_block
+from ..kernels.sparse.csr import check_range
+from ..kernels.sparse.entries import Dealt, by_block
 from ..shuffle.entries import RowSample, from_entries, sampled_heights
 from .eager import Scan
 from .file import Location

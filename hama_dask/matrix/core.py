@@ -26,8 +26,8 @@ from ..blocks.sizes import parse_chunks
 from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..io.stored import Stored
-from ..kernels.blocks import is_pydata
-from ..kernels.csr import value_dtype
+from ..kernels.sparse.blocks import is_pydata
+from ..kernels.sparse.csr import value_dtype
 from . import inputs, labels
 from .collection import Collection
 from .labels import NO_AXES, Axes, AxisLabels, in_order_of

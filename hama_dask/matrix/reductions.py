@@ -10,7 +10,7 @@ from ..algebra import convert, elementwise, reductions, select
 from ..algebra.arguments import parse_axis, whole_number
 from ..blocks.grid import Blocks
 from ..errors import InputError
-from ..kernels.csr import value_dtype
+from ..kernels.sparse.csr import value_dtype
 
 Axis = int | tuple[int, ...] | None
 

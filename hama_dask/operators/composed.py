@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.vectors import combine
+from ..kernels.vector.vectors import combine
 from .linop import LinOp
 from .row_matrix import RowMatrix
 from .vector import IndexMap, Vector

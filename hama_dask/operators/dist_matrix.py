@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels import vectors
 from ..kernels.formats.piece import Piece, Triples
+from ..kernels.vector import vectors
 from .comm import Comm
 from .exchange import Exchange
 from .linop import LinOp

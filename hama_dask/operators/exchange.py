@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..kernels.moving import move
-from ..kernels.vectors import gather, scatter_add
+from ..kernels.vector.moving import move
+from ..kernels.vector.vectors import gather, scatter_add
 from ..partitioning.plan import Halo
 from ..partitioning.selection import Selection
 from .comm import Comm, Mail

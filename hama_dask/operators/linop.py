@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..kernels.vectors import dot
+from ..kernels.vector.vectors import dot
 from .vector import IndexMap, Vector
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import index_dtype, wrap
 from ..kernels.formats.piece import Piece, Triples
 from ..kernels.formats.sink import Sink
-from ..kernels.triples import count_inside, place_inside, take_outside
+from ..kernels.sparse.csr import index_dtype, wrap
+from ..kernels.sparse.triples import count_inside, place_inside, take_outside
 from .comm import Mail
 from .exchange import Exchange
 from .vector import IndexMap, Vector

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import Block
-from ..kernels.ordering import SCATTERED, scatter
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.ordering import SCATTERED, scatter
 
 #: A vector this short stays in cache, whatever the order in which it is read.
 CACHED = 1 << 16

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import InputError
-from ..kernels.csr import Block
 from ..kernels.formats.dense import as_slice
 from ..kernels.jit import kernel
-from ..kernels.routing import Parcel, cut_rows, deal
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.routing import Parcel, cut_rows, deal
 from .selection import Selection
 
 Array = np.ndarray

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import index_dtype
-from ..kernels.ordering import SCATTERED, breadth_first, by_degree, scatter
+from ..kernels.sparse.csr import index_dtype
+from ..kernels.sparse.ordering import SCATTERED, breadth_first, by_degree, scatter
 
 Array = np.ndarray
 

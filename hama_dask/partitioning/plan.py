@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ..kernels.csr import index_dtype
-from ..kernels.ordering import inverse
+from ..kernels.sparse.csr import index_dtype
+from ..kernels.sparse.ordering import inverse
 from .distribution import Traffic
 from .selection import Selection
 

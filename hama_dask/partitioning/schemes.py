@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import Block
-from ..kernels.transpose import count_columns
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.transpose import count_columns
 from .layout import Layout, cartesian, contiguous, cyclic
 
 Array = np.ndarray

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.csr import index_dtype
 from ..kernels.jit import kernel
+from ..kernels.sparse.csr import index_dtype
 
 Array = np.ndarray
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import Block, index_dtype
 from ..kernels.jit import kernel
-from ..kernels.routing import distinct
+from ..kernels.sparse.csr import Block, index_dtype
+from ..kernels.sparse.routing import distinct
 from .layout import EntryParts, Layout
 
 Array = np.ndarray

@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels.csr import Block, index_dtype
-from ..kernels.routing import columns_outside, distinct_columns
+from ..kernels.sparse.csr import Block, index_dtype
+from ..kernels.sparse.routing import columns_outside, distinct_columns
 from .distribution import Cost, imbalance_of
 from .selection import Selection
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from ..kernels.krylov import chebyshev_step
-from ..kernels.vectors import fill_random, squared_norm
+from ..kernels.vector.krylov import chebyshev_step
+from ..kernels.vector.vectors import fill_random, squared_norm
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 from .jacobi import Jacobi

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from ..kernels.fill import count_fill
+from ..kernels.preconditioning.fill import count_fill
 from ..operators.central import Central, WholeMap
 from ..operators.linop import LinOp
 from .setting import Setting

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 import scipy.sparse as sp
 
-from ..kernels import ilu
+from ..kernels.preconditioning import ilu
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 from .setting import Setting

@@ -16,8 +16,8 @@ from ..blocks.graphs import Chunks, Layer, boundaries, constant, extend, new_nam
 from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.machine import thread_count
 from ..blocks.sizes import block_count, task_room
-from ..kernels.csr import Block, index_dtype
-from ..kernels.entries import Dealt, Entries, by_block, summed
+from ..kernels.sparse.csr import Block, index_dtype
+from ..kernels.sparse.entries import Dealt, Entries, by_block, summed
 from .route import Audit, Merge, exchange, route, taking
 
 Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..dask_compat import task_worker
-from ..kernels.routing import Parcel as Parcel
+from ..kernels.sparse.routing import Parcel as Parcel
 from . import worker_store
 from .scratch import Scratch
 

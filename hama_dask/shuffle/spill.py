@@ -12,8 +12,8 @@ from ..blocks.grid import Blocks
 from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import even_chunks
 from ..blocks.source import Readable
-from ..kernels.blocks import cut, empty_block, join
-from ..kernels.csr import Block, block_nbytes, wrap
+from ..kernels.sparse.blocks import cut, empty_block, join
+from ..kernels.sparse.csr import Block, block_nbytes, wrap
 from . import worker_store
 from .mailbox import Batch
 

@@ -8,7 +8,7 @@ from dask.task_spec import Task
 from ..blocks.graphs import Chunks, boundaries, constant
 from ..blocks.grid import Blocks
 from ..blocks.ranges import overlaps, spans
-from ..kernels.transpose import laid_out
+from ..kernels.sparse.transpose import laid_out
 from .route import Parcel
 
 Cuts = tuple[list[int], list[int]]

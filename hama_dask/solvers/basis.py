@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from ..kernels import basis as sweeps
-from ..kernels.vectors import fill_random, squared_norm
+from ..kernels.vector import basis as sweeps
+from ..kernels.vector.vectors import fill_random, squared_norm
 from ..operators.vector import IndexMap, Vector
 
 Array = np.ndarray

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from ..errors import InputError
-from ..kernels.vectors import magnitude
+from ..kernels.vector.vectors import magnitude
 from ..operators.journal import Journal
 from ..operators.linop import LinOp
 from ..operators.vector import Vector

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..kernels.vectors import dot_and_norm, fill_random, magnitude
+from ..kernels.vector.vectors import dot_and_norm, fill_random, magnitude
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 

@@ -7,7 +7,7 @@ from dask.callbacks import Callback
 from dask.utils import key_split
 
 import hama_dask as hd
-from hama_dask.kernels import gemm
+from hama_dask.kernels.dense import gemm
 from tests.algebra.operands import assert_matches, in_form
 from tests.support import random_values
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from dask.callbacks import Callback
 
 import hama_dask as hd
-from hama_dask.kernels.ordering import permuted_rows
+from hama_dask.kernels.sparse.ordering import permuted_rows
 from tests.support import random_sparse
 
 

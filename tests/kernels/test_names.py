@@ -1,6 +1,6 @@
 import numpy as np
 
-from hama_dask.kernels.names import Names
+from hama_dask.kernels.text.names import Names
 
 
 def test_names_are_numbered_as_a_dict_would(rng):

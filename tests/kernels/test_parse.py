@@ -12,8 +12,8 @@ import hama_dask as hd
 from hama_dask.io.file import File, locate
 from hama_dask.io.text import lines
 from hama_dask.io.text.table import INT64
-from hama_dask.kernels.parse import count_lines, parse_lines
-from hama_dask.kernels.words import SLACK
+from hama_dask.kernels.text.parse import count_lines, parse_lines
+from hama_dask.kernels.text.words import SLACK
 
 FLOAT, INTEGER = np.empty((0, 3), np.int64), np.array([INT64])
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from hama_dask.kernels.printing import printed
+from hama_dask.kernels.text.printing import printed
 
 
 def text(values, width=1, first=0, separator=" "):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from hama_dask.kernels import selection
+from hama_dask.kernels.sparse import selection
 from tests.support import random_sparse
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from hama_dask.kernels.csr import canonical
-from hama_dask.kernels.spgemm import Pruning, multiply, prune
+from hama_dask.kernels.sparse.csr import canonical
+from hama_dask.kernels.sparse.spgemm import Pruning, multiply, prune
 from tests.support import random_sparse
 
 

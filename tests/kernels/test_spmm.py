@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from hama_dask.kernels.spmm import _is_ragged, add_sparse_product
-from hama_dask.kernels.transpose import transposed
+from hama_dask.kernels.sparse.spmm import _is_ragged, add_sparse_product
+from hama_dask.kernels.sparse.transpose import transposed
 from hama_dask.kernels.views import is_scattered
 from tests.support import random_sparse, random_values
 

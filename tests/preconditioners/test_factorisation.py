@@ -5,7 +5,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.kernels.fill import count_fill
+from hama_dask.kernels.preconditioning.fill import count_fill
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid
 from tests.support import random_sparse, random_values
 

@@ -4,7 +4,7 @@ import pytest
 
 import hama_dask as hd
 from hama_dask.algebra.rechunk import rechunk
-from hama_dask.kernels.blocks import densify
+from hama_dask.kernels.sparse.blocks import densify
 from hama_dask.shuffle.spill import spilled
 from tests.shuffle.watching import assert_scratch_goes
 from tests.support import random_sparse

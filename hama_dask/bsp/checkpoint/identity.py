@@ -8,7 +8,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from ...blocks.graphs import constant
 from ...errors import InputError
-from ...kernels.digest import digest
+from ...kernels.sparse.digest import digest
 from ...operators.formula import Added, Formula, Multiplied, Stored
 from ...operators.local_matrix import View
 from ...operators.vector import Side

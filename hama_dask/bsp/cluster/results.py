@@ -10,7 +10,7 @@ from dask.task_spec import List, Task, TaskRef
 from ...blocks.graphs import Node, Stages, dask_array, extend, keyed, new_name
 from ...blocks.grid import spans
 from ...blocks.pinning import unfused
-from ...kernels.moving import move, take
+from ...kernels.vector.moving import move, take
 from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ..bundle import Bundle

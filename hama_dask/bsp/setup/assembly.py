@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...kernels.csr import index_dtype
 from ...kernels.formats.choice import Encoder
 from ...kernels.formats.dense import Dense
 from ...kernels.formats.piece import Blank, Piece, Strip
 from ...kernels.formats.tiles import Tiles
-from ...kernels.ordering import inverse, number
-from ...kernels.routing import Parcel, diagonal_of, localise, places_among, split_by_owned
+from ...kernels.sparse.csr import index_dtype
+from ...kernels.sparse.ordering import inverse, number
+from ...kernels.sparse.routing import Parcel, diagonal_of, localise, places_among, split_by_owned
 from ...operators.local_matrix import QUADRANTS, Quadrant
 from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo

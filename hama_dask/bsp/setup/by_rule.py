@@ -14,8 +14,8 @@ from dask.utils import format_bytes
 from ...blocks.budget import ALWAYS_ALLOWED
 from ...blocks.graphs import Node, constant
 from ...errors import BudgetError
-from ...kernels.csr import Block
-from ...kernels.routing import Parcel
+from ...kernels.sparse.csr import Block
+from ...kernels.sparse.routing import Parcel
 from ...operators.vector import Side
 from ...partitioning.distribution import Distribution, distribute
 from ...partitioning.layout import EntryParts, Layout

@@ -18,9 +18,9 @@ from dask.task_spec import Task, TaskRef
 
 from ...blocks.graphs import Node, Stages, constant
 from ...blocks.ranges import overlaps, spans
-from ...kernels.csr import Block, index_dtype, row_slice
-from ...kernels.ordering import inverse, permuted_rows
-from ...kernels.routing import Parcel
+from ...kernels.sparse.csr import Block, index_dtype, row_slice
+from ...kernels.sparse.ordering import inverse, permuted_rows
+from ...kernels.sparse.routing import Parcel
 from ...operators.vector import Side
 from ...partitioning.plan import Halo, Numbering, Outline
 from ...partitioning.selection import Selection

@@ -6,7 +6,7 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ...blocks.graphs import constant
-from ...kernels.ordering import inverse
+from ...kernels.sparse.ordering import inverse
 from ...operators.vector import Side
 from ...partitioning.layout import Layout
 from ...partitioning.pattern import Ordering

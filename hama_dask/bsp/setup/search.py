@@ -15,7 +15,7 @@ from ...blocks.graphs import constant
 from ...blocks.grid import Blocks
 from ...blocks.machine import process_count, thread_count
 from ...errors import BudgetError, InputError
-from ...kernels.ordering import SCATTERED
+from ...kernels.sparse.ordering import SCATTERED
 from ...partitioning import hypergraph, schemes
 from ...partitioning.census import CACHED
 from ...partitioning.distribution import Cost, cheapest

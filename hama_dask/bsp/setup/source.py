@@ -14,8 +14,8 @@ from ...blocks.graphs import Node, constant
 from ...blocks.grid import Blocks, stored_bytes
 from ...blocks.ranges import spans
 from ...dask_compat import task_worker
-from ...kernels.blocks import cut, join
-from ...kernels.csr import Block
+from ...kernels.sparse.blocks import cut, join
+from ...kernels.sparse.csr import Block
 from ...partitioning import schemes
 from ...partitioning.census import Census
 from ...partitioning.layout import cuts_at

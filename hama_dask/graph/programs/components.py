@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.csr import index_dtype
-from ...kernels.forest import number, unite
+from ...kernels.graph.forest import number, unite
+from ...kernels.sparse.csr import index_dtype
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
 from ...operators.vector import Vector

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.ranks import rerank
+from ...kernels.graph.ranks import rerank
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
 from ...operators.vector import Vector

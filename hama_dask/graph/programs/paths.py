@@ -14,9 +14,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...errors import InputError
-from ...kernels.csr import index_dtype
 from ...kernels.formats.piece import Triples
-from ...kernels.frontier import CYCLE, HEAD, LISTED, WAITING, Frontier, advance, offer
+from ...kernels.graph.frontier import CYCLE, HEAD, LISTED, WAITING, Frontier, advance, offer
+from ...kernels.sparse.csr import index_dtype
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
 from ...operators.records import RecordExchange

@@ -20,7 +20,7 @@ import numpy as np
 from ...blocks.graphs import boundaries
 from ...blocks.grid import Blocks
 from ...errors import import_extra
-from ...kernels.csr import index_dtype
+from ...kernels.sparse.csr import index_dtype
 from ..annotated import GROUPS, as_names, encoding, encoding_of, require_anndata, require_fit
 from ..arrays import CSR_ARRAYS
 from ..file import File, Location

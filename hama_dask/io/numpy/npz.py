@@ -18,7 +18,7 @@ from ...blocks.grid import Blocks, stored_bytes
 from ...blocks.ranges import spans
 from ...blocks.sizes import block_count, even_chunks
 from ...errors import FormatError
-from ...kernels.csr import index_dtype
+from ...kernels.sparse.csr import index_dtype
 from ...shuffle.entries import batch_length, routed_rows
 from ...shuffle.route import Parcel
 from ..arrays import CSR_ARRAYS, POINTERS_AT_ONCE, Array, Compressed, compressed_blocks, load

@@ -12,7 +12,7 @@ from ...blocks.graphs import constant, extend, new_name
 from ...blocks.grid import Blocks
 from ...blocks.sizes import block_count
 from ...errors import InputError
-from ...kernels.parse import SKIPPED
+from ...kernels.text.parse import SKIPPED
 from ...shuffle.entries import batch_length, routed_rows
 from ...shuffle.route import Parcel
 from ..columns import Column

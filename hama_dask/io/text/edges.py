@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ...kernels.names import Names
-from ...kernels.parse import SKIPPED, WORDS
+from ...kernels.text.names import Names
+from ...kernels.text.parse import SKIPPED, WORDS
 from ..columns import Chosen, advice, edge_columns, names_the_ends, triple_columns
 from ..file import File
 from .fields import PLAIN_INTEGER, Quoted, filled, is_missing, is_name, is_number, shown

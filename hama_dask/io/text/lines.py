@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import FormatError
-from ...kernels.words import SLACK
+from ...kernels.text.words import SLACK
 from ..file import File
 
 #: The lines that start in a range of bytes; to the end of the file, if it has no stop.

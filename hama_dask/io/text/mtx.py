@@ -12,7 +12,7 @@ from ...blocks.budget import holding_room
 from ...blocks.graphs import boundaries, constant
 from ...blocks.grid import Blocks, stored_bytes
 from ...blocks.sizes import block_count, even_chunks
-from ...kernels.entries import by_block
+from ...kernels.sparse.entries import by_block
 from ...shuffle.entries import batch_length, from_entries, routed_rows, sampled_heights
 from ...shuffle.route import NOTE, Parcel
 from ...shuffle.tiles import deal_tile, fill_tile

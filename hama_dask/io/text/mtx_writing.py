@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ...blocks.grid import Blocks
-from ...kernels.printing import printed
+from ...kernels.text.printing import printed
 from ..arrays import CSR_ARRAYS
 from ..in_order import dense_in_order, sparse_in_order, triples_in_order
 from .printer import JOB_LENGTH, dense_jobs, printed_dtype, write_text

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 from dask.system import CPU_COUNT
 
-from ...kernels.printing import printed
+from ...kernels.text.printing import printed
 
 #: Gives some text.
 Job = Callable[[], memoryview]

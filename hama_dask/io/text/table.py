@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from ...kernels import parse
-from ...kernels.names import Names
-from ...kernels.parse import WORDS
+from ...kernels.text import parse
+from ...kernels.text.names import Names
+from ...kernels.text.parse import WORDS
 from ..columns import advice
 from ..file import File
 from .fields import (

@@ -15,7 +15,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from ...kernels.transpose import laid_out
+from ...kernels.sparse.transpose import laid_out
 from ..arrays import Ranges, touched
 from ..file import File, Location
 

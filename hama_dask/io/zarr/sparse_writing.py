@@ -20,7 +20,7 @@ from ...blocks.graphs import Stages, boundaries
 from ...blocks.grid import Blocks
 from ...blocks.running import run
 from ...blocks.sizes import task_room
-from ...kernels.csr import index_dtype
+from ...kernels.sparse.csr import index_dtype
 from ...shuffle.mailbox import Mailbox
 from ...shuffle.route import NOTE, bytes_to_hold, exchange, verdict
 from ..arrays import CSR_ARRAYS

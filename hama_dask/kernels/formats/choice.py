@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..csr import wrap
-from ..ordering import SCATTERED, scatter
+from ..sparse.csr import wrap
+from ..sparse.ordering import SCATTERED, scatter
 from . import triangle
 from .piece import Blank, Piece, Strip
 from .rows import NARROW, Rows, out_of_reach

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import kernel
-from ..panels import panels
+from .panels import panels
 from .sink import Sink, put_all
 
 Array = np.ndarray

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
-from ..panels import inner, prefetch_four, zero_of
 from ..prefetch import prefetch
+from .panels import inner, prefetch_four, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
-from ..panels import inner, zero_of
 from ..prefetch import prefetch_stream
+from .panels import inner, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 

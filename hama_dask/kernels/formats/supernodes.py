@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
-from ..panels import inner, zero_of
 from ..prefetch import prefetch_stream
+from .panels import inner, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 

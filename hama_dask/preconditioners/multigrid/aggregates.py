@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels import aggregation
-from ...kernels.csr import index_dtype
+from ...kernels.preconditioning import aggregation
+from ...kernels.sparse.csr import index_dtype
 from .prolongation import Prolongation, arrays
 
 Array = np.ndarray

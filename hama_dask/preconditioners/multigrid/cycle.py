@@ -6,9 +6,9 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from ...kernels import gauss_seidel
-from ...kernels.panels import panels
-from ...kernels.vectors import combine
+from ...kernels.formats.panels import panels
+from ...kernels.preconditioning import gauss_seidel
+from ...kernels.vector.vectors import combine
 from ...operators.composed import Spare
 from ...operators.linop import LinOp
 from ...operators.vector import IndexMap, Vector

@@ -7,8 +7,8 @@ null space (Vaněk, Mandel and Brezina, 1996).
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels import aggregation
-from ...kernels.csr import index_dtype, row_slice
+from ...kernels.preconditioning import aggregation
+from ...kernels.sparse.csr import index_dtype, row_slice
 from ...operators.row_matrix import unsorted
 from .aggregates import aggregate
 from .prolongation import Prolongation, arrays

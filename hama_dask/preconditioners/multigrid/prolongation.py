@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels import aggregation
-from ...kernels.csr import index_dtype, trimmed
 from ...kernels.formats.piece import Triples
+from ...kernels.preconditioning import aggregation
+from ...kernels.sparse.csr import index_dtype, trimmed
 from ...kernels.views import unsigned
 from ...operators.comm import Comm
 from ...operators.exchange import Exchange

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels import gauss_seidel
-from ...kernels.csr import index_dtype
-from ...kernels.gauss_seidel import Triangle
-from ...kernels.panels import panels
+from ...kernels.formats.panels import panels
+from ...kernels.preconditioning import gauss_seidel
+from ...kernels.preconditioning.gauss_seidel import Triangle
+from ...kernels.sparse.csr import index_dtype
 from ...kernels.views import unsigned
 from ...operators.exchange import Exchange
 from ...operators.row_matrix import Border

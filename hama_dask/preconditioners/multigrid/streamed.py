@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels.csr import index_dtype
 from ...kernels.formats.piece import Triples
+from ...kernels.sparse.csr import index_dtype
 from ...operators.dist_matrix import DistMatrix
 from ...operators.row_matrix import RowMatrix, RowsBuilder
 from ...operators.vector import IndexMap, Vector

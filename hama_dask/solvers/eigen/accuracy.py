@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.columns import products, residuals
+from ...kernels.vector.columns import products, residuals
 from ...operators.composed import Diagonal
 from ...operators.vector import Vector
 from ..stopping import Reason

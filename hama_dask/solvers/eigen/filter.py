@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.vectors import recur
+from ...kernels.vector.vectors import recur
 from ...operators.vector import Vector
 
 Array = np.ndarray

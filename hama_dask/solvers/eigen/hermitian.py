@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.basis import rotate
-from ...kernels.vectors import axpby, magnitude
+from ...kernels.vector.basis import rotate
+from ...kernels.vector.vectors import axpby, magnitude
 from ...operators.composed import Diagonal
 from ...operators.journal import Journal
 from ...operators.linop import LinOp

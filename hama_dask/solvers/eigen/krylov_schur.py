@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ...kernels.vectors import fill_random
+from ...kernels.vector.vectors import fill_random
 from ...operators.comm import Comm
 from ...operators.journal import Journal
 from ...operators.linop import LinOp

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.vectors import combine, fill_random, magnitude
+from ...kernels.vector.vectors import combine, fill_random, magnitude
 from ...operators.journal import Journal
 from ...operators.vector import IndexMap, Vector
 from ..basis import Basis

@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.columns import mix, products, take_columns
+from ...kernels.vector.columns import mix, products, take_columns
 from ...operators.composed import Diagonal
 from ...operators.journal import Journal
 from ...operators.linop import LinOp

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...errors import InputError
-from ...kernels.vectors import fill_random
+from ...kernels.vector.vectors import fill_random
 from ...operators.composed import Diagonal, RowScaled, Sum
 from ...operators.linop import LinOp
 from ...operators.row_matrix import RowMatrix, joined

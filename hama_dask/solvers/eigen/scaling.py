@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.moments import EPS, add_deviations, beyond_rounding, deviation
-from ...kernels.vectors import dot, fill_random, magnitude
+from ...kernels.summaries.moments import EPS, add_deviations, beyond_rounding, deviation
+from ...kernels.vector.vectors import dot, fill_random, magnitude
 from ...operators.dist_matrix import DistMatrix
 from ...operators.linop import LinOp
 from ...operators.vector import Vector

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import BudgetError
-from ...kernels import basis as sweeps
-from ...kernels.vectors import dot
+from ...kernels.vector import basis as sweeps
+from ...kernels.vector.vectors import dot
 from ...operators.composed import Diagonal
 from ...operators.vector import Vector
 from ...preconditioners.factorisation import Factorisation

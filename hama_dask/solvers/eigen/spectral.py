@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.vectors import axpby
+from ...kernels.vector.vectors import axpby
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
 from ...operators.linop import LinOp

@@ -9,7 +9,7 @@ import math
 import numpy as np
 import scipy.linalg
 
-from ...kernels.vectors import fill_random
+from ...kernels.vector.vectors import fill_random
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from .lengths import length

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...kernels.vectors import fill_random, magnitude, squared_norm
+from ...kernels.vector.vectors import fill_random, magnitude, squared_norm
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector

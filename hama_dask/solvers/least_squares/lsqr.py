@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...kernels.krylov import lsqr_direction
-from ...kernels.vectors import axpby, axpy, subtract_from
+from ...kernels.vector.krylov import lsqr_direction
+from ...kernels.vector.vectors import axpby, axpy, subtract_from
 from ...operators.composed import RowScaled
 from ...operators.vector import Vector
 from ..linear.system import System, until_true

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.vectors import magnitude
+from ...kernels.vector.vectors import magnitude
 from ...operators.composed import RowScaled
 from ...operators.journal import Journal
 from ...operators.linop import LinOp

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from ...kernels import krylov
-from ...kernels.vectors import dot, dot_and_norm, fill_random, recur
+from ...kernels.vector import krylov
+from ...kernels.vector.vectors import dot, dot_and_norm, fill_random, recur
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason

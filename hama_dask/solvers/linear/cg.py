@@ -8,8 +8,8 @@ anyway. Where the preconditioner varies, each direction is made conjugate to the
 
 import math
 
-from ...kernels.krylov import cg_direction, cg_residual
-from ...kernels.vectors import dot, two_dots
+from ...kernels.vector.krylov import cg_direction, cg_residual
+from ...kernels.vector.vectors import dot, two_dots
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...kernels import krylov_columns as columns
+from ...kernels.vector import krylov_columns as columns
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 

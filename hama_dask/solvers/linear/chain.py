@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.vectors import fill_random
+from ...kernels.vector.vectors import fill_random
 from ...operators.journal import Journal
 from ...operators.kept import Kept
 from ...operators.linop import LinOp

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.vectors import add_and_compare
+from ...kernels.vector.vectors import add_and_compare
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector

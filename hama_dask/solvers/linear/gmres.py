@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ...kernels.vectors import axpy
+from ...kernels.vector.vectors import axpy
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis

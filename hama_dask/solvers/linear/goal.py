@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.residuals import clip_rounding, weighted_norms, worst_row
-from ...kernels.vectors import magnitude, squared_norm, subtract_from
+from ...kernels.vector.residuals import clip_rounding, weighted_norms, worst_row
+from ...kernels.vector.vectors import magnitude, squared_norm, subtract_from
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Reading, Stopping

@@ -2,8 +2,8 @@
 
 import math
 
-from ...kernels.krylov import cg_direction, cg_residual
-from ...kernels.vectors import axpy
+from ...kernels.vector.krylov import cg_direction, cg_residual
+from ...kernels.vector.vectors import axpy
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.jacobi import Jacobi

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from ...kernels.krylov import minres_direction, minres_lanczos
-from ...kernels.vectors import axpby, dot
+from ...kernels.vector.krylov import minres_direction, minres_lanczos
+from ...kernels.vector.vectors import axpby, dot
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason

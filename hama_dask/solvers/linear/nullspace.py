@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.vectors import axpy, dot, squared_norm
+from ...kernels.vector.vectors import axpy, dot, squared_norm
 from ...operators.composed import Spare
 from ...operators.linop import LinOp
 from ...operators.vector import Vector

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.vectors import axpby, magnitude
+from ...kernels.vector.vectors import axpby, magnitude
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Gauge, Monitor, Reading, Reason

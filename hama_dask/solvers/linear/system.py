@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.vectors import magnitude, squared_norm, subtract_from
+from ...kernels.vector.vectors import magnitude, squared_norm, subtract_from
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector

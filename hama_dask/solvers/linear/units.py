@@ -11,7 +11,7 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels.potentials import spread_potentials
+from ...kernels.preconditioning.potentials import spread_potentials
 from ...operators.comm import Mail
 from ...operators.composed import RowScaled
 from ...operators.exchange import Exchange

@@ -1,0 +1,1 @@
+"""Dense blocks: products, factorisations and distances."""

@@ -1,0 +1,1 @@
+"""The loops of graph algorithms."""

@@ -1,0 +1,25 @@
+"""The vector work of a PageRank step, in one sweep."""
+
+import numpy as np
+
+from ..jit import summing_kernel
+
+Array = np.ndarray
+
+
+@summing_kernel
+def rerank(
+    damping: float, votes: Array, jump: float, targets: Array | None, share: Array, rank: Array,
+    cast: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """rank ← damping·votes + jump·targets, and cast ← share·rank.
+
+    Gives the change in the 1-norm, and the rank of the vertices whose share is 0.
+    """
+    change = dangling = 0.0
+    for i in range(len(rank)):
+        value = damping * votes[i] + (jump if targets is None else jump * targets[i])
+        change += abs(value - rank[i])
+        dangling += 0.0 if share[i] else value
+        rank[i], cast[i] = value, share[i] * value
+    return change, dangling

@@ -1,0 +1,1 @@
+"""The loops of multigrid and of factorisations."""

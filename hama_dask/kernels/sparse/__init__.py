@@ -1,0 +1,1 @@
+"""Sparse blocks: building, cutting, adding, multiplying and reordering them."""

@@ -1,0 +1,158 @@
+"""Orders of rows and columns that keep a product in cache."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..jit import kernel
+from ..prefetch import prefetch
+from ..views import frozen, raw
+from .csr import wrap
+
+Array = np.ndarray
+_WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
+_AHEAD = 6
+_FAR_AHEAD = 16
+# Rows up to this long are sorted by counting the smaller columns, which takes no branches.
+_SHORT_ROW = 96
+# They are compared this many at a time, so that the loop has a fixed length and vectorises.
+_GROUP = 16
+#: The :func:`scatter` above which reading x, not the matrix, bounds a product.
+SCATTERED = 0.3
+
+
+def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
+    """Cache lines of x read for each entry, in sample windows of rows: 0.1 on a mesh, 1 at random.
+
+    With ``order``, that of the square matrix with rows and columns in that order.
+    """
+    height = len(indptr) - 1
+    rank = None if order is None else inverse(order)
+    shares = []
+    for first in np.unique(np.linspace(0, height, _WINDOWS, endpoint=False, dtype=np.int64)):
+        last = min(first + _WINDOW_ROWS, height)
+        if order is None or rank is None:
+            window = columns[indptr[first] : indptr[last]][:_WINDOW_ENTRIES]
+        else:
+            rows = [columns[indptr[i] : indptr[i + 1]][:256] for i in order[first:last]]
+            window = rank[np.concatenate(rows)]
+        if len(window):
+            lines = np.sort(window >> 3)
+            shares.append((1 + np.count_nonzero(lines[1:] != lines[:-1])) / len(window))
+    return sum(shares) / max(len(shares), 1)
+
+
+def inverse(order: Array) -> Array:
+    rank = np.empty_like(order)
+    number(order, 0, rank)
+    return rank
+
+
+@kernel
+def number(order: Array, first: int, rank: Array) -> None:
+    """rank[order] ← first, first + 1, …"""
+    for k in range(len(order)):
+        rank[np.uint64(order[k])] = first + k
+
+
+def by_degree(degrees: Array) -> Array:
+    """The heaviest first, so that the entries most used share cache lines."""
+    return np.argsort(~np.minimum(degrees, 65535).astype(np.uint16), kind="stable")
+
+
+def breadth_first(indptr: Array, columns: Array, from_far_end: bool = True) -> Array:
+    """Cuthill-McKee order, without its sort by degree, of a square pattern.
+
+    With ``from_far_end``, a first search finds a far end of each component to start from.
+    """
+    size = len(indptr) - 1
+    starts = np.arange(size, dtype=columns.dtype)
+    for _ in range(1 + from_far_end):
+        order = np.empty(size + 1, columns.dtype)
+        _search(indptr, columns, starts, np.zeros(size, bool), order)
+        starts = order[size - 1 :: -1].copy() if size else order[:0]
+    return order[:size]
+
+
+@kernel
+def _search(indptr: Array, columns: Array, starts: Array, seen: Array, queue: Array) -> None:
+    head = tail = 0
+    for start in starts:
+        if seen[start]:
+            continue
+        seen[start], queue[tail] = True, start
+        tail += 1
+        while head < tail:
+            i = queue[head]
+            head += 1
+            if head + 2 * _AHEAD < tail:
+                prefetch(indptr, queue[head + 2 * _AHEAD])
+                prefetch(columns, indptr[queue[head + _AHEAD]])
+                prefetch(columns, indptr[queue[head + _AHEAD]] + 16)
+            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                j = np.uint64(columns[k])
+                queue[np.uint64(tail)] = j
+                tail += not seen[j]
+                seen[j] = True
+
+
+def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array:
+    """Some rows of a block, in which column j has moved to ``rank[j]``."""
+    index = block.indices.dtype
+    rows, rank = (frozen(array.astype(index, copy=False)) for array in (rows, rank))
+    starts, indptr = np.empty(len(rows), index), np.zeros(len(rows) + 1, index)
+    longest = _locate(frozen(block.indptr), rows, starts, indptr)
+    columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
+    source = frozen(block.indices), frozen(raw(block.data))
+    keys = np.empty(_SHORT_ROW + _GROUP, index)
+    _permute(starts, *source, rank, indptr, columns, raw(values), keys)
+    taken = wrap(values, columns, indptr, (len(rows), block.shape[1]))
+    if longest > _SHORT_ROW:
+        taken.has_sorted_indices = False
+        taken.sort_indices()
+    return taken
+
+
+@kernel
+def _locate(indptr: Array, rows: Array, starts: Array, new_indptr: Array) -> int:
+    total = longest = 0
+    for r in range(len(rows)):
+        i = np.uint64(rows[r])
+        length = indptr[i + np.uint64(1)] - indptr[i]
+        total, longest = total + length, max(longest, length)
+        starts[r], new_indptr[r + 1] = indptr[i], total
+    return longest
+
+
+@kernel
+def _permute(
+    starts: Array, columns: Array, values: Array, rank: Array,
+    indptr: Array, new_columns: Array, new_values: Array, keys: Array,
+) -> None:  # fmt: skip
+    for r in range(len(starts)):
+        if r + _FAR_AHEAD < len(starts):
+            first = starts[r + _FAR_AHEAD]
+            last = first + indptr[r + _FAR_AHEAD + 1] - indptr[r + _FAR_AHEAD] - 1
+            prefetch(columns, first)
+            prefetch(columns, last)
+            prefetch(values, first)
+            prefetch(values, (first + last) >> 1)
+            prefetch(values, last)
+        start, at = np.uint64(starts[r]), np.uint64(indptr[r])
+        length = np.uint64(indptr[r + 1] - indptr[r])
+        if length > _SHORT_ROW:
+            for k in range(length):
+                new_columns[at + k] = rank[np.uint64(columns[start + k])]
+                new_values[at + k] = values[start + k]
+            continue
+        for k in range(length):
+            keys[k] = rank[np.uint64(columns[start + k])]
+        for k in range(np.uint64(_GROUP)):
+            keys[length + k] = len(rank)
+        for k in range(length):
+            key, smaller, group = keys[k], np.int32(0), np.uint64(0)
+            while group < length:
+                for m in range(np.uint64(_GROUP)):
+                    smaller = np.int32(smaller + np.int32(keys[group + m] < key))
+                group += np.uint64(_GROUP)
+            place = at + np.uint64(smaller)
+            new_columns[place], new_values[place] = key, values[start + k]

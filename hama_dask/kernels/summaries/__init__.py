@@ -1,0 +1,1 @@
+"""Sums, norms, variances and Gram matrices of blocks."""

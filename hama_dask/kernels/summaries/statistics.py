@@ -1,0 +1,269 @@
+"""What a reduction keeps for each row or column of a matrix, and how blocks add to that.
+
+A *line* is a row or a column. Each statistic has one *state* for each line.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..jit import kernel
+from ..sparse.blocks import densify, fills, with_values
+from ..sparse.csr import Block
+from ..sparse.selection import entry_rows
+from ..views import frozen, unsigned
+from .reductions import TINY_SQUARES, add_line_sums
+
+Array = np.ndarray
+# A strip of this many values stays in cache.
+_STRIP = 1 << 16
+
+
+class Statistic:
+    """Subclasses give ``of`` and ``join``; or ``add`` and ``merge``, to work in place."""
+
+    name: str
+    state: np.dtype = np.dtype(float)
+    #: The dtype of what ``finish`` gives.
+    dtype: np.dtype
+    #: Whether blocks that store nothing have to be seen too.
+    sees_empty = False
+
+    def start(self, size: int) -> Array:
+        """The states of lines that have no values yet."""
+        return np.zeros(size, self.state)
+
+    def of(self, block: Block, axis: int, first: int) -> Array:
+        """The states of a block's lines. It starts at position ``first`` along ``axis``."""
+        raise NotImplementedError
+
+    def join(self, a: Array, b: Array) -> Array:
+        """The states of lines whose values are those of both."""
+        raise NotImplementedError
+
+    def add(self, block: Block, axis: int, first: int, states: Array) -> None:
+        states[...] = self.join(states, self.of(block, axis, first))
+
+    def merge(self, shares: Sequence[Array]) -> Array:
+        return reduce(self.join, shares)
+
+    def pooled(self, states: Array, first: int) -> Array:
+        """One state for all the values of some rows, which start at row ``first``."""
+        while len(states) > 1:
+            half = len(states) // 2
+            pairs = self.join(states[:half], states[half : 2 * half])
+            states = np.concatenate([pairs, states[2 * half :]])
+        return states
+
+    def finish(self, states: Array) -> Array:
+        return states
+
+
+class Sum(Statistic):
+    """Floats add up in double precision, and integers exactly. A ``count`` makes it the mean."""
+
+    def __init__(self, dtype: np.dtype, count: int | None = None, absolute: bool = False) -> None:
+        self.name = "sum" if count is None else "mean"
+        self.dtype, self.count, self.absolute = dtype, count, absolute
+        self.state = np.result_type(dtype, float) if dtype.kind in "fc" else dtype
+
+    def add(self, block: Block, axis: int, first: int, states: Array) -> None:
+        add_line_sums(block, axis, self.absolute, states)
+
+    def merge(self, shares: Sequence[Array]) -> Array:
+        return add_up(shares)
+
+    def finish(self, states: Array) -> Array:
+        return states if self.count is None else np.divide(states, float(self.count))
+
+
+@fills
+def add_up(arrays: Sequence[Array], out: Array | None = None) -> Array:
+    """The sum of partial results, which are left as they are: a task may be run again."""
+    if len(arrays) == 1:
+        return arrays[0]
+    total = np.add(arrays[0], arrays[1], out=out)
+    for array in arrays[2:]:
+        total += array
+    return total
+
+
+class Length(Statistic):
+    """The Euclidean norm, which overflows or vanishes only if the answer does."""
+
+    name = "norm"
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
+
+    def of(self, block: Block, axis: int, first: int) -> Array:
+        with np.errstate(all="ignore"):
+            block = abs(block.astype(complex)) if block.dtype.kind == "c" else block
+            squares = line_squares(block, axis)
+            lengths = np.sqrt(squares)
+            for lost, scale in (squares < TINY_SQUARES, 2.0**600), (squares == np.inf, 2.0**-600):
+                if block.dtype == np.float64 and lost.any():
+                    lines = block[lost] if axis else block[:, lost]
+                    lengths[lost] = np.sqrt(line_squares(lines * scale, axis)) / scale
+        return lengths
+
+    def join(self, a: Array, b: Array) -> Array:
+        # hypot(inf, nan) is inf, but NumPy's norm is NaN.
+        return np.where(np.isnan(a) | np.isnan(b), np.nan, np.hypot(a, b)) if a.any() else b
+
+
+def line_squares(block: Block, axis: int) -> Array:
+    """The sums of squares of real values, in double precision."""
+    if isinstance(block, np.ndarray):
+        return np.einsum(block, [0, 1], block, [0, 1], [1 - axis], dtype=float)
+    squares = np.zeros(block.shape[1 - axis])
+    add_line_sums(with_values(block, np.square(block.data, dtype=float)), axis, False, squares)
+    return squares
+
+
+class Variance(Statistic):
+    """Of ``count`` real values. A state has only those that are stored; the rest are zeros."""
+
+    name = "var"
+    state = np.dtype([("count", float), ("mean", float), ("squares", float)])
+
+    def __init__(self, dtype: np.dtype, count: int, ddof: float) -> None:
+        self.dtype, self.count, self.ddof = dtype, count, ddof
+
+    def of(self, block: Block, axis: int, first: int) -> Array:
+        # Deviations are taken from each line's first value, so a large mean cancels no digits.
+        table = np.zeros((block.shape[1 - axis], 4))
+        if isinstance(block, np.ndarray):
+            _dense_deviations(block if axis == 1 else block.T, table)
+        else:
+            lines = entry_rows(block) if axis == 1 else block.indices
+            _sparse_deviations(frozen(unsigned(lines)), frozen(block.data), table)
+        count, origin, sums, squares = table.T
+        states, drift = self.start(len(table)), sums / np.maximum(count, 1)
+        states["count"], states["mean"] = count, origin + drift
+        states["squares"] = np.maximum(squares - sums * drift, 0)
+        return states
+
+    def join(self, a: Array, b: Array) -> Array:
+        """After Chan, Golub and LeVeque (1979)."""
+        both, count = self.start(len(a)), a["count"] + b["count"]
+        gap, share = b["mean"] - a["mean"], b["count"] / np.maximum(count, 1)
+        both["count"], both["mean"] = count, a["mean"] + share * gap
+        both["squares"] = a["squares"] + b["squares"] + a["count"] * share * gap * gap
+        return both
+
+    def finish(self, states: Array) -> Array:
+        zeros = self.start(len(states))
+        zeros["count"] = self.count - states["count"]
+        return self.join(states, zeros)["squares"] / max(self.count - self.ddof, 0)
+
+
+def _dense_deviations(lines: Array, table: Array) -> None:
+    """As ``_sparse_deviations``, for the rows of a dense block."""
+    table[:, 0], table[:, 1] = lines.shape[1], lines[:, 0]
+    width = max(16, _STRIP // len(lines)) if lines.strides[0] < lines.strides[1] else _STRIP
+    height = max(1, _STRIP // min(width, lines.shape[1]))
+    for top in range(0, len(lines), height):
+        own = table[top : top + height]
+        for left in range(0, lines.shape[1], width):
+            deviations = lines[top : top + height, left : left + width] - own[:, 1:2]
+            own[:, 2] += np.einsum("ij->i", deviations)
+            own[:, 3] += np.einsum("ij,ij->i", deviations, deviations)
+
+
+@kernel
+def _sparse_deviations(lines: Array, values: Array, table: Array) -> None:
+    """For each line: the count, the first value, and the sums of d and d², where d is from that."""
+    for k in range(len(lines)):
+        j = lines[k]
+        if table[j, 0] == 0:
+            table[j, 1] = values[k]
+        deviation = values[k] - table[j, 1]
+        table[j, 0] += 1
+        table[j, 2] += deviation
+        table[j, 3] += deviation * deviation
+
+
+class Extreme(Statistic):
+    """The "max" or the "min". As in NumPy, a NaN beats every number."""
+
+    sees_empty = True
+
+    def __init__(self, name: str, dtype: np.dtype) -> None:
+        self.name, self.dtype, self.state = name, dtype, dtype
+
+    def start(self, size: int) -> Array:
+        least, most = _limits(self.dtype)
+        return np.full(size, least if self.name == "max" else most, self.dtype)
+
+    def of(self, block: Block, axis: int, first: int) -> Array:
+        return densify(getattr(block, self.name)(axis)).ravel()
+
+    def join(self, a: Array, b: Array) -> Array:
+        return (np.maximum if self.name == "max" else np.minimum)(a, b)
+
+
+def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    top = complex(np.inf, np.inf) if dtype.kind == "c" else np.inf
+    return (False, True) if dtype.kind == "b" else (-top, top)
+
+
+class ExtremePosition(Statistic):
+    """Where the "max" or the "min" first occurs, in a matrix of ``width`` columns."""
+
+    sees_empty = True
+    dtype = np.dtype(np.int64)
+
+    def __init__(self, name: str, values: np.dtype, width: int) -> None:
+        self.name, self.extreme, self.width = f"arg{name}", Extreme(name, values), width
+        self.state = np.dtype([("value", values), ("at", np.int64)])
+
+    def start(self, size: int) -> Array:
+        states = np.empty(size, self.state)
+        states["value"], states["at"] = self.extreme.start(size), np.iinfo(np.int64).max
+        return states
+
+    def of(self, block: Block, axis: int, first: int) -> Array:
+        states = np.empty(block.shape[1 - axis], self.state)
+        states["value"] = best = self.extreme.of(block, axis, first)
+        if isinstance(block, np.ndarray):
+            at = getattr(block, self.name)(axis)
+        else:
+            places = frozen(entry_rows(block)), frozen(block.indices)
+            at = _first_places(places[1 - axis], places[axis], frozen(block.data), best)
+        states["at"] = first + at
+        return states
+
+    def join(self, a: Array, b: Array) -> Array:
+        best = self.extreme.join(a["value"], b["value"])
+        in_a, in_b = ((x["value"] == best) | (x["value"] != x["value"]) for x in (a, b))
+        return np.where(in_a & (~in_b | (a["at"] <= b["at"])), a, b)
+
+    def pooled(self, states: Array, first: int) -> Array:
+        row = int(getattr(states["value"], self.name)())
+        best = states[row : row + 1].copy()
+        best["at"] += (first + row) * self.width
+        return best
+
+    def finish(self, states: Array) -> Array:
+        return states["at"].copy()
+
+
+@kernel
+def _first_places(lines: Array, places: Array, values: Array, best: Array) -> Array:
+    """Where each line first has its ``best`` value. A line's entries come in order."""
+    found = np.full(len(best), -1, np.int64)
+    for j in range(len(best)):
+        if best[j] == 0:
+            found[j] = 0
+    for k in range(len(lines)):
+        j, value = lines[k], values[k]
+        if best[j] == 0:  # The first place with no entry, or with a stored zero.
+            found[j] += found[j] == places[k] and value != 0
+        elif found[j] < 0 and (value == best[j] or value != value):
+            found[j] = places[k]
+    return found

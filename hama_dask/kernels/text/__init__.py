@@ -1,0 +1,1 @@
+"""Reading and printing numbers and names."""

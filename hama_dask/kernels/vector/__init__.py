@@ -1,0 +1,1 @@
+"""The sweeps of iterative methods over their vectors."""

@@ -1,0 +1,61 @@
+"""Sweeps over many vectors, held one a row. Each row is read once, four side by side."""
+
+import numpy as np
+
+from ..jit import summing_kernel
+from .vectors import square
+
+Array = np.ndarray
+# Entries of each vector that are worked on together, so that the shared ones stay in cache.
+_STRETCH = 4096
+
+
+@summing_kernel
+def project(rows: Array, count: int, out: Array) -> None:
+    """Add the products of the first ``count`` rows with rows count - 1 and count to ``out``."""
+    last = count - 1
+    for start in range(0, rows.shape[1], _STRETCH):
+        span = slice(start, start + _STRETCH)
+        v, w = rows[last][span], rows[count][span]
+        for i in range(0, count, 4):
+            a, b = rows[i][span], rows[min(i + 1, last)][span]
+            c, d = rows[min(i + 2, last)][span], rows[min(i + 3, last)][span]
+            av = bv = cv = dv = aw = bw = cw = dw = rows.dtype.type(0)
+            for k in range(len(w)):
+                p, q, r, s = np.conj(a[k]), np.conj(b[k]), np.conj(c[k]), np.conj(d[k])
+                av, bv, cv, dv = av + p * v[k], bv + q * v[k], cv + r * v[k], dv + s * v[k]
+                aw, bw, cw, dw = aw + p * w[k], bw + q * w[k], cw + r * w[k], dw + s * w[k]
+            for j in range(min(4, count - i)):
+                out[0, i + j] += (av, bv, cv, dv)[j]
+                out[1, i + j] += (aw, bw, cw, dw)[j]
+
+
+@summing_kernel
+def subtract(rows: Array, weights: Array, w: Array) -> float:
+    """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖²."""
+    last, total, zero = len(weights) - 1, 0.0, w.dtype.type(0)
+    # Backwards, since what ``project`` read last is still in cache.
+    for start in range((len(w) - 1) // _STRETCH * _STRETCH, -1, -_STRETCH):
+        span = slice(start, start + _STRETCH)
+        out = w[span]
+        for i in range(0, last + 1, 4):
+            a, b = rows[i][span], rows[min(i + 1, last)][span]
+            c, d = rows[min(i + 2, last)][span], rows[min(i + 3, last)][span]
+            p, q = weights[i], weights[i + 1] if i + 1 <= last else zero
+            r = weights[i + 2] if i + 2 <= last else zero
+            s = weights[i + 3] if i + 3 <= last else zero
+            for k in range(len(out)):
+                out[k] -= p * a[k] + q * b[k] + r * c[k] + s * d[k]
+        for k in range(len(out)):
+            total += square(out[k])
+    return total
+
+
+def rotate(rows: Array, mixing: Array) -> None:
+    """Replace the first rows by mixingᵀ·rows, in place."""
+    count, kept = mixing.shape
+    weights = np.ascontiguousarray(mixing.T, rows.dtype)
+    stretch = max(256, (1 << 17) // max(count, 1))
+    for start in range(0, rows.shape[1], stretch):
+        span = slice(start, start + stretch)
+        rows[:kept, span] = weights @ rows[:count, span]

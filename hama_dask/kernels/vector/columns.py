@@ -1,0 +1,59 @@
+"""Sweeps over tall blocks of a few vectors, held one a column."""
+
+import numpy as np
+
+from ..jit import kernel, summing_kernel
+from .vectors import square
+
+Array = np.ndarray
+# The entries of a block that are worked on together, so that they stay in cache.
+_STRETCH = 1 << 14
+
+
+@summing_kernel
+def residuals(kx: Array, mx: Array, values: Array, first: Array, second: Array) -> Array:
+    """kx ← kx - mx·values. Gives the squared lengths of its columns and of mx's, with rows
+    multiplied by ``first``; and then both again, with rows multiplied by ``second``."""
+    sums = np.zeros((4, len(values)))
+    a, b, c, d = sums[0], sums[1], sums[2], sums[3]
+    for i in range(len(kx)):
+        p, q = first[i], second[i]
+        for j in range(len(values)):
+            mass = mx[i, j]
+            r = kx[i, j] - values[j] * mass
+            kx[i, j] = r
+            a[j] += square(p * r)
+            b[j] += square(p * mass)
+            c[j] += square(q * r)
+            d[j] += square(q * mass)
+    return sums
+
+
+@kernel
+def take_columns(block: Array, columns: Array, out: Array) -> None:
+    """out ← block[:, columns]."""
+    for i in range(len(out)):
+        for j in range(len(columns)):
+            out[i, j] = block[i, np.uint64(columns[j])]
+
+
+def _stretches(block: Array) -> list[slice]:
+    height = max(64, _STRETCH // max(block.shape[1], 1))
+    return [slice(top, top + height) for top in range(0, len(block), height)]
+
+
+def products(block: Array, first: Array, second: Array) -> Array:
+    """blockᴴ·first and blockᴴ·second, in one pass."""
+    found = np.zeros((2, block.shape[1], first.shape[1]), block.dtype)
+    for span in _stretches(block):
+        adjoint = block[span].conj().T
+        found[0] += adjoint @ first[span]
+        found[1] += adjoint @ second[span]
+    return found
+
+
+def mix(block: Array, mixing: Array, out: Array) -> None:
+    """out ← block·mixing, where ``out`` may be some of the block's own columns."""
+    mixing = np.ascontiguousarray(mixing, block.dtype)
+    for span in _stretches(block):
+        out[span] = block[span] @ mixing
