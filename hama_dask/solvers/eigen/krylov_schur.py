@@ -9,6 +9,7 @@ order, and reads the basis only once for several products.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from .lanczos import FLOOR, Wanted
 from .scaling import Scaled
 
 Array = np.ndarray
-MERITS = {
+MERITS: dict[str, Callable[[Array], Array]] = {
     "LM": np.abs,
     "LR": np.real,
     "SR": lambda values: -values.real,
