@@ -129,11 +129,6 @@ class Equations:
         shelves: Shelves | None = None,
     ) -> tuple[Result, dict[str, Any]]:
         """The result, and all that the program gave. ``shelves`` hold our vectors, if given."""
-        by_cg = self.preferences.method in ("auto", "cg")
-        if saved is not None and by_cg and self.preferences.preconditioner == "ilu":
-            # These factors depend on the partition, and CG's saved direction on the factors.
-            frame = self.operator.frame
-            saved = replace(saved, recipe=f"{saved.recipe} {frame.scheme} {frame.loads}")
         program = partial(chain.solve, self.preferences, stopping, **self.values)
         vectors = {} if shelves else self.vectors
         options: dict[str, Any] = {"operators": self.operators, "shelves": shelves}

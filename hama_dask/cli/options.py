@@ -10,6 +10,9 @@ from typing import Any
 import click
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+near_nullspace = click.option(
+    "--near-nullspace", metavar="PATH", help="Columns for multigrid, such as rigid-body modes."
+)
 
 _TEXT = "hama_dask.text"
 

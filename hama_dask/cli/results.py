@@ -48,7 +48,9 @@ def save(
 def report(result: Any, seconds: float) -> None:
     """Say how a solver ended."""
     aid = f" (preconditioner: {result.preconditioner})" if result.preconditioner else ""
-    click.echo(
-        f"Converged in {result.iterations:,} iterations of {result.method}{aid}: "
-        f"‖b - Ax‖ / ‖b‖ = {result.relative_residual:.3g}, {seconds:.2f} s in all"
-    )
+    how = f"Converged in {result.iterations:,} iterations of {result.method}{aid}"
+    if result.method in ("direct", "qr"):
+        how = f"Solved by factoring the matrix ({result.method})"
+    click.echo(f"{how}: ‖b - Ax‖ / ‖b‖ = {result.relative_residual:.3g}, {seconds:.2f} s in all")
+    if result.discarded:
+        click.echo(f"Dropped a part of b, of length {result.discarded:.3g}, that no x explains.")

@@ -96,6 +96,46 @@ def time_steps(rng):
     return work
 
 
+def kept_multigrid(rng):
+    """A ``Solver`` that is used again after the loss of the worker that held its hierarchy."""
+    A, loads = _varied(rng, 240, shift=0), rng.standard_normal((3, 240**2))
+    kept = hd.Solver(hd.partition(A, 4), "cg", "amg")
+
+    def work():
+        for b in loads:
+            result = kept.solve(b)
+            assert (result.preconditioner, result.iterations < 60) == ("amg", True)
+            assert_solves(A, b, result.x)
+
+    return work
+
+
+def multigrid_set_up(rng):
+    """Nearly all the time goes to making hierarchies, so that the kill meets that."""
+    A, b = _varied(rng, 240, shift=0), rng.standard_normal(240**2)
+    op = hd.partition(A, 4)
+    doubled = hd.partition(2 * A, like=op)
+
+    def work():
+        renewed = hd.Solver(op, "cg", "amg", rtol=0.1).with_values(doubled)
+        assert_solves(2 * A, b, renewed.solve(b).x, 0.1)
+
+    return work
+
+
+def composed(rng):
+    """A sum with a product in it, in a solve and in ``@``."""
+    k, b = _varied(rng, 100), rng.standard_normal(100**2)
+    K, formed = hd.partition(k, 4), k.T @ k + 5 * sp.eye_array(100**2)
+    op = K.T @ K + 5 * hd.eye(100**2)
+
+    def work():
+        assert_solves(formed, b, hd.solve(op, b, "cg").x)
+        np.testing.assert_allclose(op @ b, formed @ b, atol=1e-9)
+
+    return work
+
+
 def iterate(rng):
     A, c = _varied(rng, shift=0.02), rng.standard_normal(SIDE**2)
     identity = sp.eye_array(SIDE**2)
@@ -242,6 +282,10 @@ JOBS = {
     "cg": solver("cg"),
     "cg with set-up": solver("cg", partitioned=False, side=240),
     "time steps": time_steps,
+    "composed": composed,
+    "multigrid": solver("cg", "amg", side=240),
+    "multigrid set-up": multigrid_set_up,
+    "kept multigrid": kept_multigrid,
     "minres": solver("minres"),
     "bicgstab": solver("bicgstab"),
     "gmres": solver("gmres", side=100),

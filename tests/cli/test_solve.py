@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -45,6 +46,34 @@ def test_vectors_as_numpy_saves_and_loads_them(a, rng):
     for name, load in ("x.npy", np.load), ("x.txt", np.loadtxt):
         assert "‖b - Ax‖ / ‖b‖ = " in run("solve", "a.mtx", "--rhs", "b.txt", "-o", name).stdout
         np.testing.assert_allclose(a @ load(name), b, atol=1e-7, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [(["--method", "direct"], "factoring"), (["--preconditioner", "amg"], "preconditioner: amg")],
+)
+def test_factoring_and_multigrid(a, flags, said):
+    assert said in run("solve", "a.mtx", "-o", "x.npy", *flags).stdout
+    np.testing.assert_allclose(np.load("x.npy"), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("nullspace", ["constant", "ones.npy"])
+def test_a_singular_matrix_with_its_nullspace(a, nullspace, rng):
+    singular, b = a - sp.diags_array(a.sum(axis=1)), rng.random(63)
+    hd.write(singular, "s.mtx")
+    np.save("b.npy", b)
+    np.save("ones.npy", np.ones(63))
+    said = run("solve", "s.mtx", "--rhs", "b.npy", "-o", "x.npy", "--nullspace", nullspace).stdout
+    assert f"length {b.mean() * 63**0.5:.3g}, that" in said
+    np.testing.assert_allclose(np.load("x.npy"), np.linalg.pinv(singular.toarray()) @ b, atol=1e-6)
+    assert "needs --rhs" in run("solve", "s.mtx", "--nullspace", nullspace).stderr
+
+
+def test_the_near_nullspace_reaches_the_solver(a, rng):
+    np.save("modes.npy", modes := rng.random((63, 2)))
+    with mock.patch.object(hd, "solve", wraps=hd.solve) as solve:
+        assert run("solve", "a.mtx", "--near-nullspace", "modes.npy").exit_code == 0
+    np.testing.assert_array_equal(solve.call_args.kwargs["near_nullspace"], modes)
 
 
 def test_lstsq(a, rng):

@@ -80,7 +80,7 @@ def test_from_disk(rng):
 
 
 @pytest.mark.parametrize("share", [0.3, 0.8])
-def test_goes_on_after_a_lost_worker(share, monkeypatch, rng):
+def test_goes_on_from_a_saved_step(share, monkeypatch, rng):
     A, b, times, heard = -convection(12), rng.standard_normal((144, 2)), [0, 2, 30, 60], []
     op = hd.partition(A, parts=3)
     hd.expm_multiply(op, b, times, callback=lambda *step: heard.append(step))

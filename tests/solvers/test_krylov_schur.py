@@ -104,7 +104,7 @@ def test_from_disk_in_a_small_budget(rng):
 
 
 @pytest.mark.parametrize("share", [0.4, 0.95])
-def test_goes_on_after_a_lost_worker(share, monkeypatch):
+def test_goes_on_from_a_saved_step(share, monkeypatch):
     A, steps = convection(14, 0.2), []
     op = hd.partition(A, parts=3)
     hd.eigs(op, 4, "SR", callback=lambda step, _: steps.append(step))

@@ -176,7 +176,7 @@ def test_penalties_beside_noisy_rows_are_right_or_refused(tied, penalty, rng):
 
 @pytest.mark.parametrize("share", [0.3, 0.9])
 @pytest.mark.parametrize("most", [4, 40])
-def test_the_shortest_after_a_lost_worker(share, most, monkeypatch, rng):
+def test_the_shortest_from_a_saved_step(share, most, monkeypatch, rng):
     basis, mixing = dependent(rng, 150, 30, 20)
     scale, b, x0 = units(rng, 50, most), rng.standard_normal(150), rng.standard_normal(50)
     op = hd.partition(np.hstack([basis, basis @ mixing]) * scale, parts=2)

@@ -285,7 +285,7 @@ def test_failures_are_named():
 
 
 @pytest.mark.parametrize("sigma", [None, 1.0])
-def test_goes_on_after_a_lost_worker(sigma, monkeypatch):
+def test_goes_on_from_a_saved_step(sigma, monkeypatch):
     (K, M, values), steps = membrane(20, 23), []
     op, options = hd.partition(K, parts=3), {"M": M, "sigma": sigma}
     options |= {"which": "LM"} if sigma else {"which": "SA", "preconditioner": "jacobi"}

@@ -16,7 +16,7 @@ from .. import decompositions, operands, options
 )
 @click.option("--mass", metavar="PATH", help="The matrix M of MATRIX·x = λMx.")
 @click.option("--sigma", type=float, help="Find the values nearest to this.")
-@click.option("--near-nullspace", metavar="PATH", help="Columns, such as rigid-body modes.")
+@options.near_nullspace
 @click.option("--out", "-o", metavar="PATH", help="Where to write the vectors: rows × k.")
 @click.option("--values", metavar="PATH", help="Where to write the eigenvalues.")
 @options.on_dask

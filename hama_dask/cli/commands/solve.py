@@ -22,8 +22,14 @@ from .. import operands, options, results
     default="auto",
     show_default=True,
     metavar="NAME",
-    help="amg, jacobi, ilu, chebyshev or none.",
+    help="amg (multigrid), jacobi, ilu, chebyshev or none.",
 )
+@click.option(
+    "--nullspace",
+    metavar="PATH",
+    help="Columns that a singular MATRIX takes to zero, or the word constant.",
+)
+@options.near_nullspace
 @options.stopping
 @options.layout
 @options.overwrite
@@ -46,6 +52,9 @@ def solve(
 
     import hama_dask as hd
 
+    if rhs is None and settings["nullspace"] is not None:
+        raise click.UsageError("--nullspace needs --rhs")
+
     def solution() -> Any:
         start, A = time.perf_counter(), operands.read_matrix(matrix)
         if A.shape[0] != A.shape[1]:
@@ -54,6 +63,9 @@ def solve(
                 "and lstsq takes any"
             )
         b = None if rhs is None else operands.read_vectors(rhs, A.shape[0], A.shape)
+        for name in "nullspace", "near_nullspace":
+            if settings[name] not in (None, "constant"):
+                settings[name] = operands.read_vectors(settings[name], A.shape[0], A.shape)
         op = operands.partitioned(matrix, A, parts, scheme)
         if b is None:
             click.echo("No --rhs, so b = A·1: the exact solution is all ones.")

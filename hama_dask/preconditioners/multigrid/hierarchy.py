@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from ...errors import BudgetError, InputError
 from ...operators.central import Central
 from ...operators.comm import Comm
-from ...operators.composed import Diagonal, Product
+from ...operators.composed import Diagonal, Product, Spare
 from ...operators.dist_matrix import DistMatrix
 from ...operators.linop import LinOp
 from ...operators.row_matrix import RowMatrix
@@ -220,9 +220,10 @@ class Multigrid(LinOp):
         cycle = self._level(
             _Draft(rows, replace(grouping, vectors=vectors_here), bulk_here), visits
         )
+        spare = Spare(alone)
 
-        def solve(r: Array) -> Array:
-            cycle.apply(Vector([r], alone), x := Vector([np.empty_like(r)], alone))
+        def solve(whole: Array) -> Array:
+            cycle.apply(r := Vector([whole], alone), x := spare.like(r))
             return x[0]
 
         central.function = solve

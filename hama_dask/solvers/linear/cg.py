@@ -16,6 +16,8 @@ from ..stopping import Monitor, Reason
 
 # A direction whose curvature is this share of the largest so far lies in the null space.
 _FLAT = 1e-14
+# A saved direction is used only if it fits the preconditioner this closely.
+_SAME = 1e-5
 
 
 def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
@@ -24,7 +26,11 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
     M.apply(r, p)
     # ``length`` is pᴴMp, by which a curvature becomes an eigenvalue's estimate.
     length = rho = comm.total(dot, r, p).real
-    p, steepest = monitor.journal.resumed.pop("p", p).astype(r.dtype), 0.0
+    if (saved := monitor.journal.resumed.pop("p", None)) is not None:
+        # In CG, rᴴp = rᴴM⁻¹r. That fails if M has changed, as it does with other parts.
+        saved = saved.astype(r.dtype)
+        p = saved if abs(comm.total(dot, r, saved) - rho) <= _SAME * rho else p
+    steepest = 0.0
     while True:
         curvature = A.apply_dot(p, q).real
         if not math.isfinite(curvature + rho):

@@ -10,6 +10,7 @@ import dask
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.sparse.linalg import splu
 
 import hama_dask as hd
 from hama_dask.bsp import resident
@@ -112,6 +113,35 @@ def test_each_method_goes_on_after_a_crash(rng, tmp_path, crash, method):
     assert start == reached + 1
     assert r.iterations <= (usual + 2 if method == "cg" else 1.4 * usual)
     assert_solves(A, b, r.x)
+
+
+def _preconditioner(name, A):
+    if name == "matrix":
+        return sp.csr_array(sp.eye_array(A.shape[0]) / 2 - A / 16)
+    if name == "blocks":
+        return hd.BlockPreconditioner(lambda block: splu(block.tocsc()).solve)
+    return name
+
+
+@pytest.mark.parametrize("parts", [3, 2])
+@pytest.mark.parametrize("name", ["jacobi", "ilu", "chebyshev", "amg", "matrix", "blocks"])
+def test_each_preconditioner_goes_on_after_a_crash(rng, tmp_path, crash, name, parts):
+    A, b = system(rng, 48)
+    M, op = _preconditioner(name, A), hd.partition(A, 3)
+    usual = hd.solve(op, b, "cg", M).iterations
+    reached = crash(partial(solve, op, b, tmp_path, preconditioner=M), usual // 3)
+    r, start = solve(hd.partition(A, parts), b, tmp_path, preconditioner=M)
+    assert start == reached + 1
+    # With other parts, those that work part by part are other preconditioners.
+    changed = parts != 3 and name in ("ilu", "amg", "blocks")
+    assert r.iterations <= (1.4 * usual if changed else usual + 2)
+    assert_solves(A, b, r.x)
+
+
+def test_a_direction_that_was_made_with_another_matrix_as_preconditioner(rng, tmp_path, crash):
+    A, b = system(rng)
+    crash(partial(solve, A, b, tmp_path, preconditioner=_preconditioner("matrix", A)), 20)
+    assert_solves(A, b, solve(A, b, tmp_path, preconditioner=sp.eye_array(900) * 9)[0].x)
 
 
 def test_least_squares_goes_on_after_a_crash(rng, tmp_path, crash):

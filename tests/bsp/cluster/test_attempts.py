@@ -86,7 +86,18 @@ def test_matrix_and_solution_outlive_every_worker_that_made_them(mortal, rng):
     assert_solves(A, b, hd.solve(op, b).x)
 
 
-@pytest.mark.parametrize(("job", "seed"), [("set-up", 1), ("product", 2), ("cg", 3)])
+def test_a_solver_makes_its_multigrid_again_after_a_lost_worker(mortal, rng):
+    A, b = system(rng, 60)
+    solver = hd.Solver(hd.partition(A, 2), "cg", "amg")
+    expected = solver.solve(b).x.compute()
+    replace_worker(mortal, min(mortal.nthreads()))
+    np.testing.assert_array_equal(solver.solve(b).x, expected)
+    assert_solves(A, b, expected)
+
+
+@pytest.mark.parametrize(
+    ("job", "seed"), [("set-up", 1), ("product", 2), ("cg", 3), ("multigrid", 4)]
+)
 def test_a_kill_at_a_random_moment(mortal, job, seed):
     assert trial(mortal, job, seed).right
 
