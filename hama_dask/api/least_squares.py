@@ -5,6 +5,7 @@ from typing import Any
 
 from ..bsp.checkpoint.keeper import Checkpoint
 from ..matrix import Matrix
+from ..solvers.least_squares.lsqr import WIDTHS
 from ..solvers.least_squares.minimise import minimise
 from . import arguments
 from .operands import Callback, linear_operand, spare_bytes
@@ -60,5 +61,10 @@ def lstsq(
     short_vectors = 4 * matrix.shape[1] / max(1, matrix.shape[0])
     operator = rhs.lay_out("least squares", False, 1 + short_vectors, stopping)
     room = spare_bytes(operator) - rhs.nbytes(3 + 2 * short_vectors)
-    program = partial(minimise, damp, room, stopping)
+    # A right-hand side that advances beside others has its own vectors, and columns of blocks.
+    each = rhs.nbytes(4 + 2.5 * short_vectors) - rhs.nbytes(0)
+    width = max(w for w in WIDTHS if w == 1 or w * each <= room)
+    if min(width, rhs.count) > 1:
+        room -= min(width, rhs.count) * each / 2
+    program = partial(minimise, damp, width, room, stopping)
     return conclude(rhs.run(operator, program, callback, saved), "lsqr", check)

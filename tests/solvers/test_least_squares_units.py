@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
 import hama_dask as hd
+from hama_dask.solvers.least_squares import lsqr
 from tests.solvers.problems import LAYOUTS, grid, interrupt
 from tests.support import random_sparse, random_values
 
@@ -183,6 +184,30 @@ def test_the_shortest_from_a_saved_step(share, most, monkeypatch, rng):
     interrupt(monkeypatch, at=int(share * hd.lstsq(op, b, x0=x0 / scale).iterations))
     found = hd.lstsq(op, b, x0=x0 / scale).x
     assert_close(found, nearest(basis, mixing, scale, b, x0 / scale), scale)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.95])
+@pytest.mark.parametrize("most", [4, 40])
+def test_several_right_hand_sides_after_a_lost_worker(share, most, monkeypatch, rng):
+    monkeypatch.setattr(lsqr, "_STRETCH", 3)
+    basis, mixing = dependent(rng, 150, 30, 20)
+    scale, b = units(rng, 50, most), rng.standard_normal((150, 4))
+    x0 = rng.standard_normal((50, 4)) / scale[:, None]
+    op = hd.partition(np.hstack([basis, basis @ mixing]) * scale, parts=2)
+    interrupt(monkeypatch, at=int(share * hd.lstsq(op, b, x0=x0).stages[0].iterations))
+    found = hd.lstsq(op, b, x0=x0).x.compute()
+    for x, column, start in zip(found.T, b.T, x0.T, strict=True):
+        assert_close(x, nearest(basis, mixing, scale, column, start), scale)
+
+
+def test_right_hand_sides_that_take_different_courses(rng):
+    A, x = random_sparse(rng, (120, 20), 0.3).toarray(), rng.standard_normal((20, 6))
+    A[:30] *= 1e4
+    b = A @ x + rng.standard_normal((120, 6)) * [0, 1, 0, 1, 1, 0]
+    for found, expected in zip(
+        iterated(A, b).x.compute().T, np.linalg.lstsq(A, b)[0].T, strict=True
+    ):
+        assert_close(found, expected, 1)
 
 
 def test_the_shortest_after_a_run_that_reached_its_limit(rng, tmp_path):

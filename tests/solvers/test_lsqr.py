@@ -1,7 +1,10 @@
+import dask
 import numpy as np
 import pytest
 import scipy.io
 import scipy.linalg
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator
 
 import hama_dask as hd
 from hama_dask.api import least_squares
@@ -71,3 +74,43 @@ def test_goes_on_from_its_saved_state(monkeypatch, rng):
     second = interrupt(monkeypatch, at=steps * 2 // 3)
     np.testing.assert_allclose(hd.lstsq(op, b, 0.5).x, damped(A, b, 0.5), atol=1e-6)
     assert second[0] < 0.6 * steps
+
+
+@pytest.mark.parametrize(("count", "damp", "dtype"), [(3, 0.7, "complex128"), (21, 0, "float64")])
+def test_several_right_hand_sides(count, damp, dtype, anywhere, rng):
+    A = random_sparse(rng, (120, 40), 0.2, dtype)
+    b = random_values(rng, (120, count), dtype) * 10.0 ** rng.integers(-100, 100, count)
+    expected = damped(A, b, damp)
+    x = hd.lstsq(hd.partition(A, **LAYOUTS[1]), b, damp).x.compute()
+    assert (abs(x - expected).max(axis=0) <= 1e-6 * abs(expected).max(axis=0)).all()
+
+
+def test_right_hand_sides_share_products_and_stop_by_themselves(rng):
+    A, widths = random_sparse(rng, (200, 90), 0.1), []
+
+    def product(x):
+        widths.append(x.shape[1] if x.ndim == 2 else 1)
+        return A @ x
+
+    operator = LinearOperator(A.shape, product, A.T.dot, product, float, A.T.dot)
+    # A sum of j singular vectors takes j steps.
+    b = np.cumsum(np.linalg.svd(A.toarray())[0][:, :90:6], axis=1)
+    b = np.c_[np.zeros(200), b[:, :14], rng.standard_normal(200)]
+    result = hd.lstsq(operator, b)
+    np.testing.assert_allclose(result.x, damped(A, b, 0), atol=1e-6)
+    steps = [stage.iterations for stage in result.stages]
+    assert steps[:5] == [0, 1, 2, 3, 4] and steps[-1] > 30
+    assert [width for width in dict.fromkeys(widths) if width > 1] == [16, 8, 4]
+    assert sum(width > 1 for width in widths) == steps[-2]
+
+    limited = hd.lstsq(A, b, maxiter=20, check=False)
+    assert [stage.reason for stage in limited.stages] == ["converged"] * 15 + ["limit"]
+
+
+def test_several_right_hand_sides_from_disk(rng):
+    A = sp.csr_array(random_sparse(rng, (3000, 300), 0.3))
+    b = rng.standard_normal((3000, 6))
+    with dask.config.set({"hama.memory": "3MB"}):
+        op = hd.partition(A)
+        assert op.operator.streamed
+        np.testing.assert_allclose(hd.lstsq(op, b).x, damped(A, b, 0), atol=1e-8)

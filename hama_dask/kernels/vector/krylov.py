@@ -116,15 +116,6 @@ def minres_direction(
 
 
 @summing_kernel
-def lsqr_direction(phi: float, first: float, v: Array, second: float, w: Array, x: Array) -> None:
-    """x ← x + phi·w, then w ← first·v + second·w."""
-    length, a, b = x.dtype.type(phi), x.dtype.type(first), x.dtype.type(second)
-    for i in range(len(x)):
-        x[i] += length * w[i]
-        w[i] = a * v[i] + b * w[i]
-
-
-@summing_kernel
 def chebyshev_step(
     first: float, d: Array, second: float, r: Array, q: Array, scale: Array | None, z: Array
 ) -> None:

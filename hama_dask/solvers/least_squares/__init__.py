@@ -2,4 +2,5 @@
 
 ``minimise`` directs the work. It measures ``lengths``, runs ``lsqr`` with the columns scaled, and
 looks for ``dependence`` among them, since scaling changes which minimiser is the shortest.
+Each right-hand side is a ``problem``, and several run ``together``.
 """

@@ -38,15 +38,13 @@ class Dependence:
         squared = float(self.comm.total(_squares, self.samples)[0])
         #: A rough count of the null space's dimensions. Each adds 1/3 to ‖z‖² on average.
         self.nullity = math.ceil(3 * squared) if squared > _VANISHED**2 else 0
+        #: Marks at least those columns that depend on others.
+        self.involved = A.domain.make(lambda z: abs(z[:, 0]) > self._noise, self.samples)
         self._basis: Vector | None = None
 
     @property
     def _noise(self) -> float:
         return min(self._left * self.condition, 1e-5) if self.settled else 0.0
-
-    def involved(self) -> Vector:
-        """Marks at least those columns that depend on others."""
-        return self.A.domain.make(lambda z: abs(z[:, 0]) > self._noise, self.samples)
 
     def affordable(self, room: float) -> bool:
         """Whether ``find_basis`` would fit in ``room`` bytes, and end in reasonable time."""

@@ -3,181 +3,160 @@
 We bidiagonalise the stacked matrix [A; damp·I] itself, at the price of one more vector. Rotating
 the damping away, as the paper does, would damp x - x0, so that no run could go on from another.
 Columns are scaled inside each product, so x keeps the caller's units.
+
+Several right-hand sides share each product and each message. Each has a ``Recurrence`` of its own,
+and stops by itself.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ...kernels.vector.krylov import lsqr_direction
-from ...kernels.vector.vectors import axpby, axpy, subtract_from
-from ...operators.composed import RowScaled
+from ...kernels.vector import lsqr as sweeps
 from ...operators.vector import Vector
-from ..linear.system import System, until_true
 from ..stopping import Reason
-from .lengths import inverse, length
+from .problem import EPS, Problem
 
 Array = np.ndarray
-_EPS = float(np.finfo(float).eps)
-#: How far the residual with weighted rows may lag behind the plain one.
-LAG = 10
+#: The numbers of columns that advance together. Kernels are compiled for each, so there are few.
+WIDTHS = 1, 4, 8, 16
+# Columns are copied back to their problems this often, so that a checkpoint can keep them.
+_STRETCH = 50
 
 
-class Lsqr:
-    """u is (top, bottom), of length beta, and v is of length alpha: neither is normalised.
+class Recurrence:
+    """The scalars of one right-hand side. Its methods are the parts of a step, in order.
 
-    With row ``weights``, a residual counts as small only if its weighted form is small too. With
-    ``weighted``, that form is also the one that is minimised.
+    Neither u nor v is ever normalised. Dividing by ``unit`` keeps their lengths near 1.
     """
 
-    def __init__(self, system: System, damp: float, weights: Vector | None, weighted: bool) -> None:
-        self.system, self.comm, self.damp = system, system.A.comm, damp
-        self.weights, self.weighted = weights, weighted
-        self.A = RowScaled(weights, system.A) if weights and weighted else system.A
-        self.top, self.v, self.bottom = system.b.zeros(), system.x.zeros(), system.x.zeros()
-        #: Bounds the cosine of the angle between the residual and the columns.
-        self.cosine = system.monitor.stopping.rtol
-        self.scale(None, None)
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.unit = problem, problem.norm
+        self.alpha = self.rho_bar = problem.alpha
+        self.phi_bar = self.u_length = problem.beta
+        problem.comm.each(np.divide, problem.v, self.alpha, problem.v)
+        self.v_length, self.w = 1.0, problem.scaled(problem.v, problem.v.zeros()).copy()
+        #: Why it stopped, by its own estimates.
+        self.claim: Reason | None = None
 
-    def scale(self, lengths: Vector | None, factors: Vector | None) -> None:
-        """Judge each column by its own length, and iterate on the columns times ``factors``."""
-        self.lengths, self.factors, self._lift = lengths, factors, None
-        if lengths and factors:
-            scaled = lengths.map.make(np.multiply, lengths, factors)
-            if self.comm.largest(lambda s: float(((s > 0) & (s < 0.5)).any()), scaled):
-                #: What brings the scaled columns that are still short to length 1.
-                self._lift = inverse(scaled)
-        #: A lower bound of the 2-norm of the stacked and scaled matrix.
-        self.norm = 0.0
+    def next_u(self) -> tuple[float, float]:
+        """The weights of Av and of u in the next u."""
+        return 1 / self.v_length / self.unit, -self.alpha / self.u_length / self.unit
 
-    def run(self, adjust: Callable[[], None] = lambda: None, most: float = math.inf) -> Reason:
-        """Improve x for at most ``most`` steps. ``adjust`` may change x before it is judged."""
+    def next_v(self, u_squared: float) -> tuple[float, float]:
+        """The weights of Aᴴu and of v in the next v."""
+        self.u_length = math.sqrt(u_squared)
+        beta = self.u_length * self.unit
+        self.problem.norm = max(self.problem.norm, math.hypot(self.alpha, beta))
+        return 1 / (self.u_length or 1) / self.unit, -beta / self.v_length / self.unit
 
-        def verify() -> tuple[Reason | None, float]:
-            adjust()
-            self._begin()
-            return self._verdict(), self.gradient
+    def rotate(self, v_squared: float) -> tuple[float, float, float]:
+        """The step along w, and the weights of v and of w in the next w."""
+        self.v_length = math.sqrt(v_squared)
+        self.alpha, beta = self.v_length * self.unit, self.u_length * self.unit
+        rho = math.hypot(self.rho_bar, beta) or 1.0
+        cosine, sine = self.rho_bar / rho, beta / rho
+        step = cosine * self.phi_bar / rho
+        self.phi_bar, self.rho_bar = sine * self.phi_bar, -cosine * self.alpha
+        return step, 1 / (self.v_length or 1), -sine * self.alpha / rho
 
-        self.system.monitor.allow(math.inf, most)
-        reason, error = verify()
-        return reason or until_true(self._improve, verify, error)
+    def judge(self, v: Vector, column: int) -> None:
+        """Record the step, and set ``claim`` if it is the last."""
+        problem, gradient = self.problem, abs(self.rho_bar)
+        self.claim = problem.system.monitor.step(self.phi_bar / problem.beta * problem.objective)
+        bound = problem.cosine * problem.norm
+        # Below rounding, further steps would only add to x what A does not see.
+        if gradient <= EPS * problem.norm or (
+            gradient <= bound
+            and gradient * problem.lifted(_column(v, column), self.v_length) <= bound
+        ):
+            self.claim = Reason.CONVERGED
 
-    def _begin(self) -> None:
-        """Start from the true residual."""
-        comm, system, x = self.comm, self.system, self.system.x
-        x_norm = length(x)
-        if x_norm:
-            system.A.apply(x, self.top)
-        else:
-            comm.each(np.ndarray.fill, self.top, 0)
-        self.residual = math.sqrt(comm.total(subtract_from, system.b, self.top))
-        #: What the monitor hears: the residual with its damping term, and no weights.
-        self.objective = self.beta = math.hypot(self.residual, self.damp * x_norm)
-        self._b_norm = system.monitor.b_norm
-        self._x_norm = length(x.map.make(np.multiply, x, self.lengths)) if self.lengths else x_norm
-        if self.weights:
-            self._weigh(self.weights, self.damp * x_norm)
-        if self.damp:
-            comm.each(np.multiply, x, -self.damp, self.bottom)
-        self._adjoint(self.v)
-        comm.each(np.divide, self.v, self.beta or 1, self.v)
-        self.alpha = length(self.v)
-        self.gradient = self.alpha * self.beta * self._lifted(self.alpha)
-        if not self.norm and 0 < self.alpha < math.inf:
-            step = self._scaled(self.v.map.make(np.divide, self.v, self.alpha), x.zeros())
-            self.A.apply(step, image := self.top.zeros())
-            self.norm = math.hypot(length(image), self.damp * length(step))
-
-    def _weigh(self, weights: Vector, damping: float) -> None:
-        """Set the monitor's goal, and the start, so that large rows do not hide the others."""
-        system, monitor, make = self.system, self.system.monitor, weights.map.make
-        top, b = (make(np.multiply, weights, y) for y in (self.top, system.b))
-        residual, b_norm = length(top), length(b)
-        #: The relative residual of the weighted rows.
-        self.misfit = residual / (b_norm or 1)
-        lag = self.misfit * monitor.b_norm / (self.objective or 1) / (1 if self.weighted else LAG)
-        goal = max(monitor.tolerance / max(lag, 1), _EPS * self.objective)
-        monitor.gauge.tolerance = goal
-        if self.weighted:
-            self.top, self.beta, self._b_norm = top, residual, b_norm
-        elif system.A.has_entries:
-            system.A.apply_magnitudes(system.x.map.make(np.abs, system.x), sizes := weights.zeros())
-            self.comm.each(_drop_rounding, system.b, sizes, self.top)
-            self.beta = math.hypot(length(self.top), damping)
-            self._b_norm, self._x_norm = length(sizes), 0.0
-
-    def _verdict(self) -> Reason | None:
-        monitor = self.system.monitor
-        reason = monitor.start(self.objective)
-        if not math.isfinite(self.gradient + self.norm):
-            return Reason.NAN
-        # Rounding in r alone leaves this much in Aᴴr.
-        floor = _EPS * (self._b_norm + self.norm * self._x_norm)
-        if self.gradient <= self.norm * max(self.cosine * self.beta, floor):
-            return Reason.CONVERGED
-        return reason
-
-    def _scaled(self, v: Vector, out: Vector) -> Vector:
-        if self.factors is None:
-            return v
-        self.comm.each(np.multiply, v, self.factors, out)
-        return out
-
-    def _lifted(self, v_length: float) -> float:
-        """How much longer v would be if all columns had length 1."""
-        if self._lift is None or not v_length:
-            return 1.0
-        return length(self.v.map.make(np.multiply, self.v, self._lift)) / v_length
-
-    def _adjoint(self, out: Vector) -> None:
-        self.A.apply_adjoint(self.top, out)
-        if self.damp:
-            self.comm.each(axpy, self.damp, self.bottom, out)
-        self._scaled(out, out)
-
-    def _improve(self) -> Reason:
-        A, comm, monitor, x, v = self.A, self.comm, self.system.monitor, self.system.x, self.v
-        image, back = self.top.zeros(), v.zeros()
-        # The vectors' lengths are kept near 1 by dividing by the norm.
-        alpha, phi_bar, u_length, unit = self.alpha, self.beta, self.beta, self.norm
-        comm.each(np.divide, v, alpha, v)
-        direction = self._scaled(v, back)
-        w, rho_bar, v_length = direction.copy(), alpha, 1.0
-        while True:
-            A.apply(direction, image)
-            new, old = 1 / v_length / unit, -alpha / u_length / unit
-            squared = comm.total(axpby, new, image, old, self.top)
-            if self.damp:
-                squared += comm.total(axpby, self.damp * new, direction, old, self.bottom)
-            u_length = math.sqrt(squared)
-            beta = u_length * unit
-            self.norm = max(self.norm, math.hypot(alpha, beta))
-            self._adjoint(back)
-            new, old = 1 / (u_length or 1) / unit, -beta / v_length / unit
-            v_length = math.sqrt(comm.total(axpby, new, back, old, v))
-            alpha, rho = v_length * unit, math.hypot(rho_bar, beta)
-            if not rho:
-                return Reason.CONVERGED
-            cosine, sine = rho_bar / rho, beta / rho
-            step, phi_bar, rho_bar = cosine * phi_bar / rho, sine * phi_bar, -cosine * alpha
-            direction = self._scaled(v, back)
-            comm.each(
-                lsqr_direction, step, 1 / (v_length or 1), direction, -sine * alpha / rho, w, x
-            )
-            reason = monitor.step(phi_bar / self.beta * self.objective)
-            # Below rounding, further steps would only add to x what A does not see.
-            bound = self.cosine * self.norm
-            if abs(rho_bar) <= max(bound, _EPS * self.norm) and (
-                abs(rho_bar) <= _EPS * self.norm or abs(rho_bar) * self._lifted(v_length) <= bound
-            ):
-                return Reason.CONVERGED
-            if reason:
-                return reason
+    def vectors(self) -> list[Vector | None]:
+        problem = self.problem
+        bottom = problem.bottom if problem.damp else None
+        return [problem.system.x, problem.v, self.w, problem.top, bottom]
 
 
-def _drop_rounding(b: Array, sizes: Array, r: Array) -> None:
-    """Turn ``sizes`` from |A||x| into |A||x| + |b|. Clear it, and r, where r is only rounding."""
-    sizes += abs(b)
-    exact = abs(r) <= 4 * _EPS * sizes
-    r[exact] = sizes[exact] = 0
+def lsqr(problems: list[Problem], pause: Callable[[], None]) -> list[Reason]:
+    """Improve each x, for problems with one matrix and scaling that have just been ``judged``.
+
+    ``pause`` is called now and then, when each x is up to date.
+    """
+    recurrences = [Recurrence(problem) for problem in problems]
+    while going := [own for own in recurrences if own.claim is None]:
+        # Two columns alone cost less than a block of four.
+        _advance(going[: WIDTHS[-1] if len(going) > 2 else 1], pause)
+    return [own.claim for own in recurrences if own.claim]
+
+
+def _advance(recurrences: list[Recurrence], pause: Callable[[], None]) -> None:
+    """Take steps until so many have stopped that a narrower block holds the rest."""
+    problem, count = recurrences[0].problem, len(recurrences)
+    A, comm, damp = problem.A, problem.comm, problem.damp
+    width = min(width for width in WIDTHS if width >= count)
+    fewer, lanes = max(fewer for fewer in (0, *WIDTHS) if fewer < width), (0,) * width
+    separate = list(zip(*(own.vectors() for own in recurrences), strict=True))
+    blocks = [_side_by_side(vectors, width) for vectors in separate]
+    x, v, w, top, bottom = blocks
+    image, back, steps = top.zeros(), v.zeros(), 0
+    going, direction = dict(enumerate(recurrences)), problem.scaled(v, back)
+    # A column that has stopped has weights of zero, which leave its x as it is.
+    weights = np.zeros((3, width))
+    (step, new, old), damps, ones = weights, np.full(width, damp), np.ones(width)
+    while len(going) > fewer:
+        A.apply(direction, image)
+        for c, own in going.items():
+            new[c], old[c] = own.next_u()
+        squares = comm.total(sweeps.update, lanes, new, image, old, top)
+        if damp:
+            squares += comm.total(sweeps.update, lanes, damp * new, direction, old, bottom)
+        A.apply_adjoint(top, back)
+        if damp:
+            comm.each(sweeps.update, lanes, damps, bottom, ones, back)
+        for c, own in going.items():
+            new[c], old[c] = own.next_v(squares[c])
+        squares = comm.total(sweeps.update, lanes, new, problem.scaled(back, back), old, v)
+        for c, own in going.items():
+            step[c], new[c], old[c] = own.rotate(squares[c])
+        direction = problem.scaled(v, back)
+        comm.each(sweeps.move, lanes, step, new, direction, old, w, x)
+        for c, own in list(going.items()):
+            own.judge(v, c)
+            if own.claim:
+                weights[:, c] = 0
+                del going[c]
+        if (steps := steps + 1) % _STRETCH == 0:
+            _copy_back(x, separate[0], range(count))
+            pause()
+    _copy_back(x, separate[0], range(count))
+    for block, vectors in zip(blocks[1:], separate[1:], strict=True):
+        _copy_back(block, vectors, going)
+    pause()
+
+
+def _side_by_side(vectors: tuple[Vector, ...], width: int) -> Vector:
+    """As the first of ``width`` columns. A lone vector stands for itself."""
+    if width == 1 or not vectors[0]:
+        return vectors[0]
+    block = vectors[0].map.columns(vectors[0].dtype, width)
+    block.map.comm.each(_interleave, block, *vectors)
+    return block
+
+
+def _interleave(block: Array, *columns: Array) -> None:
+    # A few rows at a time, so that the block stays in cache from one column to the next.
+    for first in range(0, len(block), 4096):
+        span = slice(first, first + 4096)
+        for c, column in enumerate(columns):
+            block[span, c] = column[span]
+
+
+def _column(block: Vector, column: int) -> Vector:
+    return block if block[0].ndim == 1 else block.rows(np.s_[:, column])
+
+
+def _copy_back(block: Vector, vectors: tuple[Vector, ...], columns: Iterable[int]) -> None:
+    for c in columns if block is not vectors[0] else ():
+        block.map.comm.each(np.copyto, vectors[c], _column(block, c))

@@ -20,11 +20,12 @@ from ...operators.composed import RowScaled
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..linear.system import System, each_system
+from ..linear.system import System, Systems
 from ..stopping import Monitor, Reason, Stopping
 from . import lengths
 from .dependence import Dependence
-from .lsqr import LAG, Lsqr
+from .problem import LAG, Problem, Scaling
+from .together import Course, Outcome, solve_in_groups
 
 # Columns whose lengths differ by less than this gain too little from scaling to pay for it.
 _UNEVEN = 30
@@ -39,6 +40,7 @@ _FEW = 0.02
 
 def minimise(
     damp: float,
+    width: int,
     room: float,
     stopping: Stopping,
     journal: Journal,
@@ -46,8 +48,16 @@ def minimise(
     b: Vector,
     x0: Vector | None = None,
 ) -> dict[str, Any]:
-    """``room`` is the bytes that a basis of the null space may take."""
-    return each_system(_Minimiser(A, damp, room).solve, stopping, journal, A, b, x0)
+    """Up to ``width`` rows of b advance together. A null space's basis may take ``room`` bytes."""
+    systems, minimiser = Systems(stopping, journal, A, b, x0, "b"), _Minimiser(A, damp, room)
+
+    def course(number: int, system: System) -> Course[Outcome]:
+        # With damping, the answer has nothing in the null space, wherever it started.
+        start = None if x0 is None or damp else x0.rows(systems.rows[number])
+        return minimiser.course(system, start)
+
+    solve_in_groups(systems, width, course)
+    return systems.results()
 
 
 class _Columns:
@@ -61,52 +71,57 @@ class _Columns:
         self.spread = lengths.spread(self.lengths)
         self.longest = A.comm.largest(magnitude, self.lengths)
         self.dependence: Dependence | None = None
+        self._scalings: dict[str, Scaling] = {}
 
     def long_ones_may_do(self) -> bool:
         """Whether there are more long columns than rows, so that short ones may not be needed."""
         least = self.longest / _UNEVEN
         return self.A.comm.total(lambda d: int((d > least).sum()), self.lengths) > self.A.shape[0]
 
-    def factors(self, together: Vector | bool = False) -> Vector:
-        """They scale each column to length 1, but those ``together`` as the longest of them."""
-        top = self.A.comm.largest(lambda d, m: d.max(initial=0, where=m), self.lengths, together)
-        return lengths.inverse(self.A.domain.make(np.where, together, top, self.lengths))
+    def scaling(self, shared: str = "none") -> Scaling:
+        """Each column gets length 1, except that "none", "all" or the "dependent" ones share the
+        factor of the longest among them."""
+        if shared not in self._scalings:
+            marks: Vector | bool = shared == "all"
+            if shared == "dependent" and self.dependence:
+                marks = self.dependence.involved
+            top = self.A.comm.largest(lambda d, m: d.max(initial=0, where=m), self.lengths, marks)
+            factors = lengths.inverse(self.A.domain.make(np.where, marks, top, self.lengths))
+            self._scalings[shared] = Scaling.of(self.lengths, factors)
+        return self._scalings[shared]
 
 
 class _Minimiser:
+    """Its courses leave marks in ``monitor.saved``, from which a resumed one finds its place."""
+
     def __init__(self, A: LinOp, damp: float, room: float) -> None:
         self.A, self.comm, self.damp, self.room = A, A.comm, damp, room
         self.columns, self.weights = _Columns(A, damp), lengths.row_weights(A)
+        self.light = self.weights and lengths.light_rows(self.weights)
         #: The columns once the rows are weighted, if the rows have proved to need that.
         self.weighted: _Columns | None = None
 
-    def solve(self, system: System) -> tuple[Reason, float]:
-        monitor, resumed = system.monitor, system.monitor.journal.resumed
-        if self.weights or self.columns.spread > _UNEVEN:
-            # The answer differs from the anchor by nothing in the null space. With damping, the
-            # answer itself has nothing there.
-            anchor = system.x.zeros() if self.damp else resumed.pop("anchor", None)
-            monitor.saved["anchor"] = anchor or system.x.copy()
-        light = self.weights and lengths.light_rows(self.weights)
+    def course(self, system: System, x0: Vector | None) -> Course[Outcome]:
+        light = self.light
         few = not light or self.comm.total(np.count_nonzero, light) <= _FEW * self.A.shape[0]
-        if few and "consistent" not in resumed:
-            run = Lsqr(system, self.damp, None, False)
-            reason = self._shortest(run, self.columns)
-            if not (light and reason is Reason.CONVERGED and self._overlooked(run, light)):
-                return reason, run.residual
-        return self._with_uneven_rows(system)
+        if few and "consistent" not in system.monitor.journal.resumed:
+            problem = Problem(system, self.damp, None, False)
+            reason = yield from self._nearest(problem, x0, self.columns)
+            if not (light and reason is Reason.CONVERGED and self._overlooked(problem, light)):
+                return reason, problem.residual
+        return (yield from self._with_uneven_rows(system, x0))
 
-    def _overlooked(self, run: Lsqr, light: Vector) -> bool:
+    def _overlooked(self, problem: Problem, light: Vector) -> bool:
         """Whether the residual may have passed only because some rows are so light."""
-        system, weights, make = run.system, self.weights, light.map.make
+        system, weights, make = problem.system, self.weights, light.map.make
         system.residual(r := system.b.zeros())
-        if lengths.length(make(np.multiply, r, light)) > run.residual / 2:
+        if lengths.length(make(np.multiply, r, light)) > problem.residual / 2:
             return True
         misfit, size = (lengths.length(make(np.multiply, y, weights)) for y in (r, system.b))
         allowed = _consistent(system)
-        return run.residual <= allowed * system.monitor.b_norm and misfit > LAG * allowed * size
+        return problem.residual <= allowed * system.monitor.b_norm and misfit > LAG * allowed * size
 
-    def _with_uneven_rows(self, system: System) -> tuple[Reason, float]:
+    def _with_uneven_rows(self, system: System, x0: Vector | None) -> Course[Outcome]:
         A, weights, monitor = self.A, self.weights, system.monitor
         assert weights is not None
         untried = not (self.weighted or self.damp)
@@ -114,71 +129,89 @@ class _Minimiser:
             self.weighted = _Columns(RowScaled(weights, A), 0)
         if self.weighted and monitor.journal.resumed.pop("consistent", True):
             monitor.saved.update(consistent=True, together=False)
-            run = Lsqr(system, 0, weights, True)
-            reason = self._shortest(run, self.weighted)
-            if reason is not Reason.CONVERGED or run.misfit <= _consistent(system):
-                return reason, run.residual
+            problem = Problem(system, 0, weights, True)
+            reason = yield from self._nearest(problem, x0, self.weighted)
+            if reason is not Reason.CONVERGED or problem.misfit <= _consistent(system):
+                return reason, problem.residual
         monitor.saved.update(consistent=False, together=False)
-        run = Lsqr(system, self.damp, weights, False)
-        return self._shortest(run, self.columns, self.weighted), run.residual
+        problem = Problem(system, self.damp, weights, False)
+        reason = yield from self._nearest(problem, x0, self.columns, self.weighted)
+        return reason, problem.residual
 
-    def _shortest(self, run: Lsqr, columns: _Columns, weighted: _Columns | None = None) -> Reason:
-        """Bring x to the minimiser of ``run`` that is nearest to the anchor.
+    def _nearest(
+        self,
+        problem: Problem,
+        x0: Vector | None,
+        columns: _Columns,
+        weighted: _Columns | None = None,
+    ) -> Course[Reason]:
+        """Bring x to the minimiser that is nearest to x0.
 
-        With ``weighted``, the rows are in different units and ``run`` leaves them so.
+        With ``weighted``, the rows are in different units and the problem leaves them so.
         """
-        monitor, resumed = run.system.monitor, run.system.monitor.journal.resumed
+        monitor, resumed = problem.system.monitor, problem.system.monitor.journal.resumed
         if columns.spread <= _UNEVEN and not weighted:
-            return run.run()
+            return (yield _limited(problem))
         if not weighted and "scaled" not in resumed and columns.long_ones_may_do():
-            run.scale(columns.lengths, columns.factors(together=True))
-            if (reason := run.run(most=_half_left(monitor))) is not Reason.STALL:
+            problem.scale(columns.scaling("all"))
+            if (reason := (yield _limited(problem, _half_left(monitor)))) is not Reason.STALL:
                 return reason
         monitor.saved["scaled"], resuming = True, resumed.pop("together", False)
-        run.scale(columns.lengths, factors := columns.factors())
+        monitor.saved["together"] = resuming
+        problem.scale(columns.scaling())
         if (firmness := self.damp / columns.longest) >= _FIRM:
             # An error in the null space shows in the gradient only times firmness².
-            run.cosine = min(run.cosine, 100 * run.cosine * firmness**2)
-            return run.run()
-        reason = Reason.CONVERGED if resuming else run.run()
+            problem.cosine = min(problem.cosine, 100 * problem.cosine * firmness**2)
+            return (yield _limited(problem))
+        reason = Reason.CONVERGED if resuming else (yield _limited(problem))
         if reason not in (Reason.CONVERGED, Reason.LIMIT) or not monitor.iterations:
             return reason
         if columns.dependence is None:
-            most = 4 * monitor.iterations + 500
-            columns.dependence = Dependence(columns.A, factors, run.system.x.dtype, most)
+            factors, most = columns.scaling().factors, 4 * monitor.iterations + 500
+            columns.dependence = Dependence(columns.A, factors, problem.system.x.dtype, most)
         dependence = columns.dependence
         if weighted and dependence.hides_rows(weighted.A, weighted.lengths):
             return Reason.STAGNATION if reason is Reason.CONVERGED else reason
         if weighted or not monitor.stopping.strict:
-            run.cosine = min(run.cosine, _LEAST / dependence.condition)
+            problem.cosine = min(problem.cosine, _LEAST / dependence.condition)
         if not dependence.nullity:
-            return run.run()
-        run.cosine = max(run.cosine, dependence.rounding)
-        return self._without_null_space(run, columns, dependence, resuming)
+            return (yield _limited(problem))
+        problem.cosine = max(problem.cosine, dependence.rounding)
+        return (yield from self._without_null_space(problem, x0, columns, resuming))
 
     def _without_null_space(
-        self, run: Lsqr, columns: _Columns, dependence: Dependence, resuming: bool
-    ) -> Reason:
-        monitor, x, involved = run.system.monitor, run.system.x, dependence.involved()
-        anchor, affordable = monitor.saved["anchor"], dependence.affordable(self.room)
+        self, problem: Problem, x0: Vector | None, columns: _Columns, resuming: bool
+    ) -> Course[Reason]:
+        monitor, x, dependence = problem.system.monitor, problem.system.x, columns.dependence
+        assert dependence is not None
+        involved, affordable = dependence.involved, dependence.affordable(self.room)
         spread = lengths.spread(x.map.make(np.multiply, columns.lengths, involved))
         if spread <= 1 + 1e-12 and not resuming:
-            return run.run()
+            return (yield _limited(problem))
+        anchor = x.map.make(np.divide, x0.astype(x.dtype), monitor.unit) if x0 else x.zeros()
         if not (affordable and dependence.nullity < spread and dependence.find_basis(self.room)):
             if monitor.iterations >= monitor.stopping.maxiter:
                 return Reason.LIMIT
             if not resuming:
                 self.comm.each(lambda x, a, m: np.copyto(x, a, where=m), x, anchor, involved)
             monitor.saved["together"] = True
-            run.scale(columns.lengths, columns.factors(involved))
+            problem.scale(columns.scaling("dependent"))
             most = min(_half_left(monitor), dependence.nullity * dependence.steps)
-            reason = run.run(most=most if affordable else math.inf)
+            reason = yield _limited(problem, most if affordable else math.inf)
             if reason not in (Reason.STALL, Reason.STAGNATION):
                 return reason
             if not dependence.find_basis(self.room):
-                return run.run()
-            run.scale(columns.lengths, columns.factors())
-        return run.run(partial(dependence.shorten, x, anchor))
+                return (yield _limited(problem))
+            monitor.saved["together"] = False
+            problem.scale(columns.scaling())
+        problem.adjust = partial(dependence.shorten, x, anchor)
+        return (yield _limited(problem))
+
+
+def _limited(problem: Problem, most: float = math.inf) -> Problem:
+    """The problem, whose next run stalls after ``most`` steps."""
+    problem.system.monitor.allow(math.inf, most)
+    return problem
 
 
 def _half_left(monitor: Monitor) -> float:
