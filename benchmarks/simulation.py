@@ -5,6 +5,7 @@ python -m benchmarks.simulation [steps] [columns] [values] [stokes] [quick] [for
 
 import sys
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import scipy.sparse as sp
@@ -42,21 +43,28 @@ def steps():
     }
     hypre = solution.petsc_jobs("", systems.System(A))["hypre"]["options"]
     options = hypre | krylov, krylov | {"pc_type": "bjacobi", "sub_pc_type": "icc"}
-    jobs = [{"format": "aij", "options": own, "steps": 50} for own in options]
-    peer = min(job["seconds"] + job["assembly"] for job in petsc.measure(A, start, jobs, mass=M))
-    print_header("50 implicit heat steps", "Ours, s", "PETSc's best, s", "Ratio")
-    print_row(
-        "Threads",
-        f"{(seconds := best_time(ours, 2, 60)):.2f}",
-        f"{peer:.2f}",
-        f"{peer / seconds:.2f}×",
+    # PETSc too can start each solve from a projection on the earlier answers, if asked to.
+    guesses = (
+        {"ksp_guess_type": "fischer", "ksp_guess_fischer_model": "1,20"},
+        {"ksp_guess_type": "pod"},
     )
-    with loopback_cluster():
+    jobs = [
+        {"format": "aij", "options": own | guess, "steps": 50}
+        for guess in ({}, *guesses)
+        for own in options
+    ]
+    found = petsc.measure(A, start, jobs, mass=M)
+    print(found)
+    times = [
+        job["seconds"] + job["assembly"] if job["residual"] < 2e-8 else np.inf for job in found
+    ]
+    plain, guessing = min(times[:2]), min(times)
+    print_header("50 implicit heat steps", "Ours, s", "PETSc from u, s", "With KSPGuess, s")
+    for name, place in ("Threads", nullcontext), ("Workers", loopback_cluster):
+        with place():
+            seconds = best_time(ours, 2, 60)
         print_row(
-            "Workers",
-            f"{(seconds := best_time(ours, 2, 60)):.2f}",
-            f"{peer:.2f}",
-            f"{peer / seconds:.2f}×",
+            name, f"{seconds:.2f}", *(f"{t:.2f} ({t / seconds:.2f}×)" for t in (plain, guessing))
         )
 
 

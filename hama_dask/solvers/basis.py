@@ -39,7 +39,7 @@ class Basis:
         components = np.zeros(count, self._error.dtype)
         length = 0.0 if count else math.sqrt(comm.total(squared_norm, w))
         for _ in range(3 if count else 0):
-            change = self._project(count)
+            change = self.components(count)
             length = math.sqrt(comm.total(sweeps.subtract, self.vectors, change.astype(w.dtype), w))
             components += change
             if not length <= _CANCELLED * np.linalg.norm(change):
@@ -50,7 +50,8 @@ class Basis:
             comm.each(np.multiply, w, 1 / length, w)
         return components, length
 
-    def _project(self, count: int) -> Array:
+    def components(self, count: int) -> Array:
+        """Those of vector ``count`` along the vectors before it."""
         error = self._error
         previous, products = self.comm.total(self._products, self.vectors, count)[:, :count]
         previous[-1] -= 1

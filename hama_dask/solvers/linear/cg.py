@@ -9,7 +9,7 @@ anyway. Where the preconditioner varies, each direction is made conjugate to the
 import math
 
 from ...kernels.vector.krylov import cg_direction, cg_residual
-from ...kernels.vector.vectors import dot, two_dots
+from ...kernels.vector.vectors import axpy, dot, two_dots
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
@@ -44,6 +44,11 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
         alpha, previous, steepest = rho / curvature, rho, max(steepest, curvature / length)
         squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)
         beta = rho / previous
+        # What may be the last step is judged first, since it then needs no preconditioner.
+        if judged := not M.entrywise and math.sqrt(squared) <= monitor.gauge.tolerance:
+            comm.each(axpy, alpha, p, x)
+            if reason := monitor.step(math.sqrt(squared)):
+                return reason
         if not M.entrywise:
             M.apply(r, z)
             if M.varying:
@@ -52,7 +57,7 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
             else:
                 rho = comm.total(dot, z, r).real
                 beta = rho / previous
-        comm.each(cg_direction, alpha, beta, z, p, x, M.factors)
+        comm.each(cg_direction, 0.0 if judged else alpha, beta, z, p, x, M.factors)
         length = rho + beta**2 * length
-        if reason := monitor.step(math.sqrt(squared), p=p):
+        if not judged and (reason := monitor.step(math.sqrt(squared), p=p)):
             return reason

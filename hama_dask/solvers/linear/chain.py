@@ -20,6 +20,7 @@ from .nullspace import remove
 from .stage import Stage
 from .strategy import Strategy
 from .system import System, Systems, each_system
+from .trend import Trend
 
 # Up to this size a factorisation costs less than a few steps' calls do.
 _TRIVIAL = 150
@@ -143,11 +144,14 @@ class _Chain:
         strategy, system, goal = self.strategy, self.system, self.goal
         self._resume()
         self.monitor.gauge.reference = math.inf
+        trend = self._follow_trend()
         if reason := self.monitor.verdict(goal.reading(self.found)):
             self._record(strategy.current, reason)
         else:
             _factor_first(strategy)
             reason = self._go_round()
+            if trend is not None and reason is Reason.CONVERGED:
+                trend.learn(self.x)
         noise = 4 * float(np.finfo(system.precision).eps) * self.monitor.b_norm
         if self.unexplained > max(self.monitor.tolerance, noise) and reason is not Reason.NAN:
             reason = Reason.SINGULAR
@@ -166,6 +170,17 @@ class _Chain:
         if (reason := self._stage()) not in _ENDINGS:
             strategy.move_on(reason)
         return reason, self.goal.residual
+
+    def _follow_trend(self) -> Trend | None:
+        """A caller who gives x0 may be stepping in time, so start where earlier solves point."""
+        goal, monitor = self.goal, self.monitor
+        fresh = not (self.system.from_zero or monitor.iterations or monitor.journal.resumed)
+        if not fresh or monitor.verdict(goal.reading(self.found)):
+            return None
+        trend = self.strategy.trend(self.x.dtype, goal.skewed)
+        if trend is not None and trend.predict(self.x, self.r):
+            self.found = goal.refresh(self.x, self.r)
+        return trend
 
     def _resume(self) -> None:
         """Take up the choice of a checkpoint. Only that choice may use its recurrence."""

@@ -23,6 +23,7 @@ from .analysis import Analysis
 from .choices import DIRECT, GIVEN, METHODS, Choice, Preferences, Traits
 from .nullspace import NullSpace, Projected
 from .stage import Route
+from .trend import DIRECTIONS, Trend
 
 # Nobody notices a factorisation that takes this long, and it gives every digit that there is.
 _UNNOTICED = 3e7
@@ -68,6 +69,7 @@ class Strategy:
         self.spent = 0.0
         self.factorisation: Factorisation | None = None
         self._factored = False
+        self._trend: Trend | None = None
         self._preconditioner: tuple[Any, LinOp] | None = None
         if preferences.start in self.choices:
             self.current = preferences.start
@@ -181,7 +183,7 @@ class Strategy:
         definite = METHODS[choice.method].hermitian
         key = choice.preconditioner, dtype, definite and preferences.blocks is None
         if self._preconditioner is None or self._preconditioner[0] != key:
-            self._preconditioner = None  # The old one must go before the new one is made.
+            self._preconditioner = self._trend = None  # The new one may need their room.
             if preferences.blocks is not None:
                 made: LinOp = BlockSolves(analysis.A, preferences.blocks)
             else:
@@ -202,6 +204,20 @@ class Strategy:
         made = self._preconditioner and self._preconditioner[1]
         return sum(level.nbytes for level in made.levels) if isinstance(made, Multigrid) else 0
 
+    def trend(self, dtype: np.dtype, skewed: bool) -> Trend | None:
+        """What earlier solves tell of the next. It takes at most half of the spare room."""
+        analysis, preferences = self.analysis, self.preferences
+        if not preferences.reused or self.current == DIRECT or self.singular:
+            return None
+        if self._trend is None or self._trend.dtype != dtype:
+            spare = preferences.room - preferences.need(self.current) - self.preconditioner_bytes
+            capacity = int(min(DIRECTIONS, spare / (4 * dtype.itemsize * max(1, self.A.shape[0]))))
+            weights = self.A.range.make(np.sqrt, analysis.inverse_scale) if skewed else None
+            if weights is not None and analysis.weights is not None:
+                self.A.comm.each(np.multiply, weights, analysis.weights, weights)
+            self._trend = Trend(self.A, dtype, weights, capacity) if capacity >= 4 else None
+        return self._trend
+
     def _factors(self) -> Factorisation:
         factors = self._planned()
         if factors.cost == math.inf:
@@ -210,7 +226,7 @@ class Strategy:
                 'leaves in one process; use "auto", which iterates where factors do not fit'
             )
         if not self._factored:
-            self._preconditioner = None
+            self._preconditioner = self._trend = None
             factors.factor()
             self._factored = True
         return factors
