@@ -1,4 +1,8 @@
-"""Nearest neighbours: a task for each block of queries, which reads the points in panels."""
+"""Nearest neighbours: a task for each block of queries, which reads the points in panels.
+
+Where dense points are their own queries, each pair of blocks meets only once, in rounds, and both
+keep what they find. That takes little more than half of the products.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +14,14 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..blocks.graphs import Stages, dask_array, deferred
+from ..blocks.budget import holding_room
+from ..blocks.graphs import Node, Stages, dask_array, deferred
 from ..blocks.grid import Blocks, tiled
 from ..blocks.machine import thread_count
 from ..blocks.ranges import spans
 from ..blocks.sizes import even_chunks, task_room
 from ..kernels.dense import nearest
+from ..kernels.dense.nearest import Nearest
 from ..kernels.sparse.blocks import densify, sparsify, with_values
 from ..kernels.sparse.csr import Block
 from ..kernels.summaries.statistics import Length
@@ -27,6 +33,8 @@ _DENSE = 0.003
 _LARGEST_PANEL = 256 << 20
 # Pairs of a query and a point that are worth a task of their own.
 _TASK_PAIRS = 4e6
+# With fewer blocks, rounds save little; and their tasks grow as the square of the blocks.
+_LEAST_BLOCKS, _MOST_BLOCKS = 8, 128
 
 
 @dataclass(frozen=True)
@@ -38,9 +46,10 @@ class Search:
     exponent: int
     dtype: np.dtype
 
-    def __call__(
+    def among(
         self, queries: Block, excluded: sp.csr_array, panels: list[tuple[int, Callable[[], Block]]]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Nearest:
+        """The nearest points of some panels, each of which comes with its first point's number."""
         found, queries = nearest.start(self.k, excluded), self._prepared(queries, 0)
         for first, load in panels:
             points = self._prepared(load(), 1)
@@ -48,6 +57,17 @@ class Search:
                 nearest.search_sparse(found, queries, points, first, self.cosine)
             else:
                 nearest.search_dense(found, queries, points, first)
+        return found
+
+    def meet(
+        self, found: list[Nearest], blocks: list[Block], firsts: list[int]
+    ) -> tuple[Nearest, Nearest]:
+        """What two blocks have found, once each has been offered the other's points."""
+        (ours, theirs), rows = map(nearest.copied, found), map(self._prepared, blocks, (0, 1))
+        nearest.search_dense(ours, next(rows), next(rows), firsts[1], (theirs, firsts[0]))
+        return ours, theirs
+
+    def finish(self, found: Nearest) -> tuple[np.ndarray, np.ndarray]:
         squares, points = nearest.in_order(found)
         distances = squares / 2 if self.cosine else np.ldexp(np.sqrt(squares), self.exponent)
         return distances.astype(self.dtype), points
@@ -77,23 +97,13 @@ def neighbours(
 ) -> tuple[da.Array, da.Array]:
     """The distances and the numbers of each query's nearest points, but for those ``excluded``."""
     same, points = queries is points, reusable(regrouped(points))
-    queries, excluded = (
-        points if same else reusable(regrouped(queries)),
-        reusable(regrouped(excluded)),
-    )
-    ranges = spans(even_chunks(points.shape[0], _pieces(search, points, 0)))
-    rows = queries.shape[0]
-    threads = min(thread_count(), ceil(rows * points.shape[0] / _TASK_PAIRS)) or 1
-    count = _pieces(search, queries, 48 * search.k * rows + 3 * excluded.nbytes)
-    heights, stages = even_chunks(rows, ceil(count / threads) * threads), Stages()
-    panels = [List(span.start, deferred(points.region(span))) for span in ranges]
-    results = []
-    for span in spans(heights):
-        # Near points are often stored near each other, and finding them early spares work.
-        own = span.start * len(panels) // max(rows, 1) if same else 0
-        in_turn = List(*panels[own:], *panels[:own])
-        task = Task(None, search, queries.region(span), excluded.region(span), in_turn)
-        results.append(stages.add("nearest", task))
+    queries = points if same else reusable(regrouped(queries))
+    excluded, stages = reusable(regrouped(excluded)), Stages()
+    if same and (count := _blocks_for_rounds(search, points, excluded)):
+        heights, found = _in_rounds(search, points, excluded, count, stages)
+    else:
+        heights, found = _by_panels(search, queries, points, excluded)
+    results = [stages.add("nearest", Task(None, search.finish, node)) for node in found]
 
     def array(label: str, which: int, dtype: np.dtype) -> da.Array:
         nodes, chunks = (Task(None, getitem, x, which) for x in results), (heights, (search.k,))
@@ -102,6 +112,61 @@ def neighbours(
         return dask_array(made.graph, made.name, chunks, dtype)
 
     return array("distances", 0, search.dtype), array("neighbours", 1, np.dtype(np.int64))
+
+
+def _by_panels(
+    search: Search, queries: Blocks, points: Blocks, excluded: Blocks
+) -> tuple[tuple[int, ...], list[Node]]:
+    """The heights of the blocks of queries, and a node for what each finds."""
+    ranges = spans(even_chunks(points.shape[0], _pieces(search, points, 0)))
+    rows = queries.shape[0]
+    threads = min(thread_count(), ceil(rows * points.shape[0] / _TASK_PAIRS)) or 1
+    count = _pieces(search, queries, _heap_bytes(search, excluded))
+    heights = even_chunks(rows, ceil(count / threads) * threads)
+    panels = [List(span.start, deferred(points.region(span))) for span in ranges]
+    found = []
+    for span in spans(heights):
+        # Near points are often stored near each other, and finding them early spares work.
+        own = span.start * len(panels) // max(rows, 1) if queries is points else 0
+        in_turn = List(*panels[own:], *panels[:own])
+        found.append(Task(None, search.among, queries.region(span), excluded.region(span), in_turn))
+    return heights, found
+
+
+def _blocks_for_rounds(search: Search, points: Blocks, excluded: Blocks) -> int:
+    """Two blocks for each thread, or a multiple; 0 if rounds would not pay, or would not fit."""
+    step = 2 * thread_count()
+    count = ceil(max(_LEAST_BLOCKS, _pieces(search, points, 0)) / step) * step
+    if search.sparse or count > _MOST_BLOCKS or (points.shape[0] / count) ** 2 < _TASK_PAIRS:
+        return 0
+    return count if _heap_bytes(search, excluded) <= holding_room() / 2 else 0
+
+
+def _in_rounds(
+    search: Search, points: Blocks, excluded: Blocks, count: int, stages: Stages
+) -> tuple[tuple[int, ...], list[Node]]:
+    """As ``_by_panels``. Each block searches itself, and then meets one other in each round."""
+    heights = even_chunks(points.shape[0], count)
+    ranges, found = spans(heights), list[Node]()
+    blocks = [points.region(span) for span in ranges]
+    for span, block in zip(ranges, blocks, strict=True):
+        panels = List(List(span.start, deferred(block)))
+        task = Task(None, search.among, block, excluded.region(span), panels)
+        found.append(stages.add("search-own-block", task))
+    seats = list(range(count))
+    for _ in range(count - 1):  # As in a tournament, one keeps its seat and the others move on.
+        for pair in zip(seats[: count // 2], reversed(seats), strict=False):
+            sides = [List(*(side[k] for k in pair)) for side in (found, blocks)]
+            firsts = [ranges[k].start for k in pair]
+            both = stages.add("meet-blocks", Task(None, search.meet, *sides, firsts))
+            found[pair[0]], found[pair[1]] = (Task(None, getitem, both, side) for side in (0, 1))
+        seats.insert(1, seats.pop())
+    return heights, found
+
+
+def _heap_bytes(search: Search, excluded: Blocks) -> int:
+    """What all queries keep while they search, with its copies."""
+    return 48 * search.k * excluded.shape[0] + 3 * excluded.nbytes
 
 
 def _pieces(search: Search, blocks: Blocks, more: int) -> int:

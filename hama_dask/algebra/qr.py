@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from math import ceil
+from operator import getitem
 
 import numpy as np
 from dask.task_spec import List, Task
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.graphs import Node, Stages
+from ..blocks.graphs import Stages
 from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.machine import threads_per_process
 from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import coalesced, subdivided
-from ..kernels.blas import single_threaded_blas
 from ..kernels.dense import householder
-from ..kernels.sparse.csr import Block
 from ..shuffle.spill import spilled
 from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped
@@ -45,29 +44,48 @@ def triangle(parts: Sequence[Blocks], dtype: np.dtype) -> Blocks:
 
 
 def factors(blocks: Blocks, dtype: np.dtype) -> tuple[Blocks, Blocks]:
-    """Q and R. Each block is Q₁R₁; then the stacked R₁ are Q₂R, so Q is Q₁ times rows of Q₂."""
+    """Q and R. Each strip is Q₁R₁; then the stacked R₁ are Q₂R, so Q is Q₁ times rows of Q₂."""
     [blocks], heights = _in_rows([blocks], dtype)
-    stages, width, last = Stages(), blocks.shape[1], len(heights) == 1
-    tasks = (Task(None, _factors, blocks.region(rows), dtype, last) for rows in spans(heights))
+    stages, width = Stages(), blocks.shape[1]
+    tasks = (Task(None, householder.reflect, blocks.region(rows), dtype) for rows in spans(heights))
     pairs = [stages.add("factor-blocks", task) for task in tasks]
-    ranks = tuple(min(height, width) for height in heights)
 
-    def stacked(label: str, which: int, sizes: tuple[int, ...], columns: int) -> Blocks:
-        nodes = (Task(None, _factor, pair, which, columns) for pair in pairs)
-        chunks = sizes, (columns,)
-        return tiled(label, chunks, dtype, False, lambda *_: next(nodes), [blocks], stages)
+    def stacked(label: str, which: int) -> Blocks:
+        nodes = (Task(None, getitem, pair, which) for pair in pairs)
+        chunks = tuple(householder.heights(height, width)[which] for height in heights), (width,)
+        made = tiled(label, chunks, dtype, False, lambda *_: next(nodes), [blocks], stages)
+        return _waiting(made)
 
-    own, triangles = stacked("block-q", 0, heights, max(ranks)), stacked("r", 1, ranks, width)
-    if last:
-        return own, triangles
-    upper, r = factors(triangles if fits(triangles) else spilled(triangles), dtype)
-    own, upper = (x if fits(x) else spilled(x) for x in (own, upper))
-    shares = iter(spans(ranks))
+    reflectors, triangles = stacked("reflectors", 0), stacked("triangles", 1)
+    if len(heights) == 1 and triangles.shape[0] <= width:
+        upper, r = _signed(triangles)
+    else:
+        upper, r = factors(triangles, dtype)
+    upper = _waiting(upper)
+    nodes = (
+        Task(None, householder.expand, reflectors.region(own), height, upper.region(share))
+        for own, height, share in zip(
+            spans(reflectors.chunks[0]), heights, spans(triangles.chunks[0]), strict=True
+        )
+    )
+    chunks = heights, upper.shape[1:]
+    return tiled("q", chunks, dtype, False, lambda *_: next(nodes), [reflectors, upper]), r
 
-    def combined(rows: slice, _: slice) -> Node:
-        return Task(None, _product, own.region(rows), upper.region(next(shares)))
 
-    return tiled("q", (heights, upper.shape[1:]), dtype, False, combined, [own, upper]), r
+def _waiting(blocks: Blocks) -> Blocks:
+    """A matrix that must wait for the top of the tree: in scratch, unless it fits."""
+    return blocks if fits(blocks) else spilled(blocks)
+
+
+def _signed(triangle: Blocks) -> tuple[Blocks, Blocks]:
+    """The factors of one triangle: a diagonal of signs, and the triangle with those taken out."""
+    rank, dtype = triangle.shape[0], triangle.dtype
+    whole = triangle.region(slice(0, rank))
+    q, r = Task(None, np.diag, Task(None, _signs, whole)), Task(None, _positive, whole)
+    return (
+        tiled("signs", ((rank,), (rank,)), dtype, False, lambda *_: q, [triangle]),
+        tiled("triangle", triangle.chunks, dtype, False, lambda *_: r, [triangle]),
+    )
 
 
 def _in_rows(parts: Sequence[Blocks], dtype: np.dtype) -> tuple[list[Blocks], tuple[int, ...]]:
@@ -99,19 +117,3 @@ def _signs(r: np.ndarray) -> np.ndarray:
 
 def _positive(r: np.ndarray) -> np.ndarray:
     return np.triu(r * _signs(r)[:, None])
-
-
-def _factors(block: Block, dtype: np.dtype, last: bool) -> tuple[np.ndarray, np.ndarray]:
-    q, r = householder.factors(block, dtype)
-    return (np.multiply(q, _signs(r), out=q), _positive(r)) if last else (q, r)
-
-
-def _factor(pair: tuple[np.ndarray, np.ndarray], which: int, columns: int) -> np.ndarray:
-    """The Q of a block with few rows is narrower than the others, so it is padded."""
-    missing = columns - pair[which].shape[1]
-    return np.pad(pair[which], ((0, 0), (0, missing))) if missing else pair[which]
-
-
-def _product(own: np.ndarray, share: np.ndarray) -> np.ndarray:
-    with single_threaded_blas():
-        return own[:, : len(share)] @ share

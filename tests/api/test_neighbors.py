@@ -40,6 +40,26 @@ def test_tight_clusters_far_apart(rng, unit):
     assert_nearest((near / unit, at), cdist(x, x) + np.diag([np.inf] * 1500), 4, 1e-7)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_blocks_that_meet_in_rounds(anywhere, rng, monkeypatch, metric):
+    monkeypatch.setattr("hama_dask.algebra.nearest._TASK_PAIRS", 1)
+    monkeypatch.delattr("hama_dask.algebra.nearest._by_panels")
+    x = rng.standard_normal((2501, 5))
+    x[5], x[2000] = 0, x[8]
+    x[::2] += 1e7 * (metric == "euclidean")
+    seen = random_sparse(rng, (2501, 2501), 0.2)
+    distances = cdist(x, x) if metric == "euclidean" else cosine_distances(x, x.copy())
+    distances[seen.toarray() + np.eye(2501) != 0] = np.inf
+    assert_nearest(hd.kneighbors(x, 6, metric=metric, exclude=seen), distances, 6)
+
+
+def test_ties_in_rounds_go_to_the_lower_row(rng, monkeypatch):
+    monkeypatch.setattr("hama_dask.algebra.nearest._TASK_PAIRS", 1)
+    x = rng.integers(4, size=(1200, 3)).astype(float)
+    expected = np.argsort(cdist(x, x) + np.diag([np.inf] * 1200), kind="stable")[:, :30]
+    np.testing.assert_array_equal(hd.kneighbors(x, 30)[1], expected)
+
+
 def test_ties_go_to_the_lower_row_and_missing_neighbours_are_marked():
     x = np.float32([[0], [1], [1], [1]])
     near, at = dask.compute(*hd.kneighbors(x, 2, exclude=np.tri(4) * [1, 1, 0, 0]))

@@ -20,8 +20,8 @@ from ..views import ONE, Csr, csr_arrays
 Array = np.ndarray
 # A tile of inner products of this shape stays in cache.
 _QUERIES, _POINTS = 1024, 256
-# Scores that are tested at once, with vector instructions.
-_RUN = 64
+# Scores that are tested at once, with vector instructions; and again, where one is high enough.
+_RUN, _SHORT_RUN = 128, 16
 _INT = np.dtype(np.int64)
 
 
@@ -33,6 +33,10 @@ class Nearest(NamedTuple):
     #: The points that each query must not have, as CSR.
     indptr: Array
     excluded: Array
+
+
+#: The heaps of some rows, the rows, and the first one's number: -1 if they are not to be offered.
+Side = tuple[Nearest, Array, int]
 
 
 def start(k: int, excluded: sp.csr_array) -> Nearest:
@@ -47,13 +51,26 @@ def in_order(found: Nearest) -> tuple[Array, Array]:
     return np.take_along_axis(found.squares, order, 1), np.take_along_axis(found.points, order, 1)
 
 
-def search_dense(found: Nearest, queries: Array, points: Array, first: int) -> None:
-    """Offer the points, whose numbers start at ``first``. All values are doubles of at most 1."""
+def copied(found: Nearest) -> Nearest:
+    return found._replace(squares=found.squares.copy(), points=found.points.copy())
+
+
+def search_dense(
+    found: Nearest, queries: Array, points: Array, first: int,
+    mutual: tuple[Nearest, int] | None = None,
+) -> None:  # fmt: skip
+    """Offer the points, whose numbers start at ``first``. All values are doubles of at most 1.
+
+    With ``mutual``, the points' own heaps and the first query's number, the queries are offered
+    to the points as well.
+    """
     if not len(queries):
         return
     # In sorted data each point would be nearer than the last, and so a candidate.
     order = np.random.default_rng(0).permutation(len(points))
     centre, top = np.median(queries[:: 1 + len(queries) // 99], axis=0), 0
+    theirs, first_query = mutual or (found, -1)
+    sides = (found, queries, first_query), (theirs, points, first)
     with single_threaded_blas():
         for dtype in np.float32, np.float64:
             if top >= len(queries):
@@ -61,14 +78,14 @@ def search_dense(found: Nearest, queries: Array, points: Array, first: int) -> N
             left, floors = _extended(queries, centre, dtype, np.arange(len(queries)))
             right, squares = _extended(points, centre, dtype, order)
             left[:, -1], right[:, -1] = 1, -squares / 2
-            room = np.empty(_QUERIES * _POINTS, dtype)
+            room, radii = np.empty(_QUERIES * _POINTS, dtype), np.zeros(_POINTS, dtype)
             while top < len(queries):
                 some, wasted = left[top : top + _QUERIES], 0
                 for at in range(0, len(points), _POINTS):
                     numbers = order[at : at + _POINTS]
                     scores = room[: len(some) * len(numbers)].reshape(len(some), -1)
                     np.matmul(some, right[at : at + _POINTS].T, out=scores)
-                    wasted += _sift(found, scores, floors, queries, top, points, numbers, first)
+                    wasted += _sift(*sides, scores, floors, top, numbers, radii)
                 top += _QUERIES
                 # Single precision cannot tell apart the points of a tight cluster that is far out.
                 if dtype is np.float32 and wasted > len(some) * (10 + len(points) / 50):
@@ -81,38 +98,57 @@ def _extended(rows: Array, centre: Array, dtype: type, order: Array) -> tuple[Ar
     for top in range(0, len(rows), _QUERIES):
         out[top : top + _QUERIES, :-1] = rows[order[top : top + _QUERIES]] - centre
     limits: np.finfo = np.finfo(dtype)
-    slack = rows.shape[1] + 8
+    slack = rows.shape[1] + 16
     squares = line_squares(out[:, :-1], 1)
     return out, squares * (1 - slack * float(limits.eps)) - slack * float(limits.tiny)
 
 
-@kernel
+@inlined_kernel
 def _sift(
-    found: Nearest, scores: Array, floors: Array, queries: Array, top: int, points: Array,
-    numbers: Array, first: int,
+    query_side: Side, point_side: Side, scores: Array, floors: Array, top: int, numbers: Array,
+    radii: Array,
 ) -> int:  # fmt: skip
-    """Offer the points whose scores are high enough. Gives how many of those were too far."""
-    wasted, width = 0, scores.shape[1]
+    """Offer the pairs whose scores are high enough. Gives how many of those were too far.
+
+    A *radius* is half the squared distance of the farthest in a heap. A pair may be near enough if
+    its score and the larger of its two radii add up to half of the query's squared length.
+    """
+    (found, queries, first_query), (theirs, points, first) = query_side, point_side
+    wasted, width, mutual = 0, scores.shape[1], first_query >= 0
+    for j in range(width if mutual else 0):
+        radii[j] = theirs.squares[numbers[j], 0] / 2
     for row in range(len(scores)):
         i, own = top + row, scores[row]
-        bar = own.dtype.type((floors[i] - found.squares[i, 0]) / 2)
+        bar, radius = own.dtype.type(floors[i] / 2), own.dtype.type(found.squares[i, 0] / 2)
         for left in range(0, width, _RUN):
-            if left + _RUN <= width and not _reaches(own, np.uint64(left), bar):
+            if left + _RUN <= width and not _reaches(own, radii, radius, bar, left, _RUN):
                 continue
-            for j in range(left, min(left + _RUN, width)):
-                if own[j] >= bar:
+            for start in range(left, min(left + _RUN, width), _SHORT_RUN):
+                stop = start + _SHORT_RUN
+                if stop <= width and not _reaches(own, radii, radius, bar, start, _SHORT_RUN):
+                    continue
+                for j in range(start, min(stop, width)):
+                    if not _reaches(own, radii, radius, bar, j, 1):
+                        continue
                     square = _squared_distance(queries, i, points, numbers[j])
-                    wasted += square > found.squares[i, 0]
+                    wasted += square / 2 > max(radius, radii[j])
                     _offer(found, i, square, first + numbers[j])
-                    bar = own.dtype.type((floors[i] - found.squares[i, 0]) / 2)
+                    radius = own.dtype.type(found.squares[i, 0] / 2)
+                    if mutual:
+                        _offer(theirs, numbers[j], square, first_query + i)
+                        radii[j] = theirs.squares[numbers[j], 0] / 2
     return wasted
 
 
 @inlined_kernel
-def _reaches(scores: Array, left: np.uint64, bar: float) -> np.bool_:
+def _reaches(
+    scores: Array, radii: Array, radius: float, bar: float, start: int, length: int
+) -> np.bool_:
     count = np.int32(0)  # A count as narrow as the scores vectorises; a flag does not.
-    for j in range(np.uint64(_RUN)):
-        count = np.int32(count + np.int32(scores[left + j] >= bar))
+    for step in range(np.uint64(length)):
+        j = np.uint64(start) + step
+        larger = radii[j] if radii[j] > radius else radius
+        count = np.int32(count + np.int32(scores[j] + larger >= bar))
     return count > 0
 
 
