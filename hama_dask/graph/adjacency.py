@@ -14,6 +14,7 @@ from ..api.operands import Operand, operand
 from ..blocks import progress
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks
+from ..blocks.machine import current_client
 from ..blocks.ranges import assemble
 from ..errors import InputError, UnsupportedTypeError
 from ..kernels.sparse.blocks import with_values
@@ -89,4 +90,11 @@ def joined(blocks: Blocks) -> tuple[Node, Blocks]:
 def kept(array: da.Array) -> da.Array:
     """The array computed now, on the workers if there are any."""
     with progress.tasks("Computing") as hooks:
-        return array.persist(**hooks)
+        array = array.persist(**hooks)
+        if current_client() is not None:
+            from distributed import futures_of, wait
+
+            for future in wait(futures_of(array)).done:
+                if future.status == "error":
+                    future.result()
+    return array

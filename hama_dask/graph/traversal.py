@@ -13,7 +13,7 @@ from ..blocks.budget import holding_room
 from ..blocks.filling import array_of
 from ..blocks.graphs import Stages
 from ..blocks.grid import Blocks
-from ..blocks.machine import process_count, thread_count
+from ..blocks.machine import process_count, thread_count, threads_per_process
 from ..bsp import resident
 from ..bsp.csr_parts import lay_out_as_csr
 from ..bsp.operator import Operator
@@ -24,7 +24,7 @@ from ..matrix import Matrix
 from .adjacency import adjacency, edges, joined, kept, measure, position
 from .predecessors import on_shortest_paths, parents
 from .programs import components as forests
-from .programs.paths import paths
+from .programs.paths import distances_from, paths
 from .strong_components import strong_components
 
 Array = np.ndarray
@@ -32,6 +32,8 @@ Array = np.ndarray
 _SMALLEST_PART = 1 << 20
 # A part's labels, queue and index maps, for each vertex that it holds.
 _NODE_BYTES = 40
+# The level and the place in the queue of a breadth-first search in one task.
+_LEVEL_BYTES = 16
 # A breadth-first search in one task is faster than one that this many threads share.
 _ALONE = 4
 
@@ -102,14 +104,18 @@ def _predecessors(blocks: Blocks, start: Array, lengths: da.Array, weighted: boo
 
 def _lengths(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
     """The levels or distances from each set of sources."""
-    if weighted or not isinstance(matrix, Matrix) or not _suits_one_task(matrix):
-        return _searches(matrix, starts, weighted)
-    (whole, blocks), stages = joined(matrix.blocks), Stages()
-    n, graph = matrix.shape[0], stages.add("collect", whole)
-    nodes = [Task(None, levels_from, graph, start) for start in starts]
-    sizes = (n,) * len(starts)
-    levels = kept(array_of("search", nodes, sizes, np.dtype(np.int64), [blocks.graph], stages))
-    return list(levels.blocks) if starts[1:] else [levels]
+    if isinstance(matrix, Matrix) and _suits_one_task(matrix, len(starts), weighted):
+        return _each_in_one_task(matrix.blocks, starts, weighted)
+    return _in_parts(matrix, starts, weighted)
+
+
+def _each_in_one_task(blocks: Blocks, starts: list[Array], weighted: bool) -> list[da.Array]:
+    (whole, blocks), stages = joined(blocks), Stages()
+    search, dtype = (distances_from, np.float64) if weighted else (levels_from, np.int64)
+    graph, sizes = stages.add("collect", whole), blocks.shape[:1] * len(starts)
+    nodes = [Task(None, search, graph, start) for start in starts]
+    lengths = kept(array_of("search", nodes, sizes, np.dtype(dtype), [blocks.graph], stages))
+    return list(lengths.blocks) if starts[1:] else [lengths]
 
 
 def components(A: Any, connection: str = "weak") -> da.Array:
@@ -136,14 +142,17 @@ def components(A: Any, connection: str = "weak") -> da.Array:
     return resident.run(operator, program, {})["labels"]
 
 
-def _suits_one_task(matrix: Matrix) -> bool:
-    n = matrix.shape[0]
-    if (process_count() > 1 or thread_count() > _ALONE) and _parts(matrix.blocks.entries, n) > 1:
+def _suits_one_task(matrix: Matrix, searches: int, weighted: bool) -> bool:
+    """Whether parts would be no faster, and a process has room for the graph and its searches."""
+    n, threads = matrix.shape[0], thread_count()
+    parts_pay = weighted or process_count() > 1 or threads > _ALONE
+    if parts_pay and searches < _parts(matrix.blocks.entries, n):
         return False
-    return measure(matrix)[1] + 16 * n <= holding_room()
+    each = n * (_NODE_BYTES if weighted else _LEVEL_BYTES)
+    return measure(matrix)[1] + each * min(searches, threads_per_process()) <= holding_room()
 
 
-def _searches(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
+def _in_parts(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
     n = matrix.shape[0]
     require_room(_NODE_BYTES * n, "a search")
     operator = _laid_out(matrix)
@@ -153,14 +162,13 @@ def _searches(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.A
     in_memory = as_csr or decoding + _NODE_BYTES * n < spare_bytes(operator)
     joinable = isinstance(matrix, Matrix) and as_csr and len(operator.parts) > 1
     joinable = joinable and 2 * operator.nbytes + _NODE_BYTES * n <= holding_room()
-    lengths = []
+    lengths: list[da.Array] = []
     for start in starts:
-        search = partial(paths, start, weighted, in_memory)
-        found = resident.run(operator, partial(search, entries if joinable else None), {})
-        if not found:  # Paths keep crossing between parts, and each crossing takes a superstep.
-            operator, joinable = lay_out_as_csr(edges(matrix), 1), False
-            found = resident.run(operator, partial(search, None), {})
-        lengths.append(found["labels"])
+        search = partial(paths, start, weighted, in_memory, entries if joinable else None)
+        if found := resident.run(operator, search, {}):
+            lengths.append(found["labels"])
+        else:  # Paths keep crossing between parts, and each crossing takes a superstep.
+            lengths += _each_in_one_task(edges(matrix), [start], weighted)
     return lengths
 
 

@@ -49,6 +49,10 @@ def test_a_search_in_one_task(anywhere, rng):
     for graph in (A, hd.asmatrix(A.T, chunks=700).T):
         source = hd.graph.degrees(graph).argmax()
         np.testing.assert_array_equal(hd.graph.bfs(graph, source), levels(A, int(source)))
+    expected = csgraph.dijkstra(abs(A), indices=[int(source), 7])
+    np.testing.assert_array_equal(hd.graph.shortest_paths(abs(graph), [int(source), 7]), expected)
+    with pytest.raises(hd.InputError, match="negative cycle"):
+        hd.graph.shortest_paths([[0, 1, 0], [0, 0, 1], [0, -2, 0]], 0)
 
 
 def test_negative_weights_and_cycles(arrange, rng):
@@ -92,12 +96,12 @@ def test_a_long_path_takes_few_supersteps(monkeypatch):
 
 def test_a_path_that_keeps_crossing_between_parts(monkeypatch, anywhere, rng):
     monkeypatch.setattr(traversal, "_parts", lambda *_: 2)
-    layouts, lay_out = [], traversal.lay_out_as_csr
-    monkeypatch.setattr(traversal, "lay_out_as_csr", lambda *a: layouts.append(a[1]) or lay_out(*a))
+    restarts, alone = [], traversal._each_in_one_task
+    monkeypatch.setattr(traversal, "_each_in_one_task", lambda *a: restarts.append(1) or alone(*a))
     order = rng.permutation(50_000)
     path = sp.csr_array((np.ones(49_999), (order[:-1], order[1:])), (50_000, 50_000))
     np.testing.assert_array_equal(hd.graph.shortest_paths(path, order[0]), np.argsort(order))
-    assert layouts == [2, 1]
+    assert restarts == [1]
 
 
 def test_a_graph_larger_than_the_budget():

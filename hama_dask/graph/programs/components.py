@@ -19,10 +19,10 @@ Array = np.ndarray
 _ROWS = 1 << 12
 
 
-def components(plain: bool, journal: Journal, A: DistMatrix) -> dict[str, Any]:
+def components(as_csr: bool, journal: Journal, A: DistMatrix) -> dict[str, Any]:
     n = A.shape[0]
     parent = np.arange(n, dtype=index_dtype(n))
-    for left, right in _plain_edges(A) if plain else _edges(A):
+    for left, right in _csr_edges(A) if as_csr else _edges(A):
         unite(parent, left, right)
     A.comm.merge(parent, lambda own, other: unite(own, np.arange(n, dtype=own.dtype), other))
     number(parent)
@@ -35,7 +35,7 @@ def _edges(A: DistMatrix) -> Iterator[tuple[Array, Array]]:
             yield down[rows], across[columns]
 
 
-def _plain_edges(A: DistMatrix) -> Iterator[tuple[Array, Array]]:
+def _csr_edges(A: DistMatrix) -> Iterator[tuple[Array, Array]]:
     for (block, _), own in zip(A.local_rows(), A.range.indices, strict=True):
         for top in range(0, len(own), _ROWS):
             ends = block.indptr[top : top + _ROWS + 1]

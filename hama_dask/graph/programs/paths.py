@@ -39,7 +39,10 @@ def lightest(A: DistMatrix, blocks: list[Any] | None = None) -> float:
     else:
         found = (block.data for block, _ in blocks)
     own = np.min([0.0, *(values.min(initial=0) for values in found)])
-    least = -A.comm.largest(lambda: -float(own))
+    return _checked_weight(-A.comm.largest(lambda: -float(own)))
+
+
+def _checked_weight(least: float) -> float:
     if math.isnan(least) or least == -math.inf:
         raise InputError(f"the graph has a weight of {least}")
     return least
@@ -85,7 +88,7 @@ def paths(
                 part.receive(records, part.frontier.width)
         counts = comm.total(np.copy, Vector((part.frontier.counts for part in parts), A.range))
         if counts[CYCLE]:
-            raise InputError(f"a negative cycle can be reached from vertex {_listed(sources)}")
+            raise _negative_cycle(sources)
         if not counts[WAITING]:
             break
         if entries is not None and _keeps_crossing(journal, parts, entries):
@@ -100,8 +103,21 @@ def paths(
     return {"labels": A.range.make(_distances if weighted else _levels, labels)}
 
 
-def _listed(sources: Array) -> str:
-    return " or ".join(map(str, sources[:3])) + (" or another source" if len(sources) > 3 else "")
+def distances_from(block: sp.csr_array, sources: Array) -> Array:
+    """The same search with weights, in one task that holds the whole graph."""
+    n, negative = block.shape[0], _checked_weight(float(block.data.min(initial=0))) < 0
+    search = _Search(np.arange(n, dtype=index_dtype(n)), (n, n), 0, n, False, True, negative)
+    search.start_at(sources, np.zeros(len(sources)))
+    while search.frontier.counts[WAITING]:
+        search.advance(block)
+        if search.frontier.counts[CYCLE]:
+            raise _negative_cycle(sources)
+    return search.frontier.labels
+
+
+def _negative_cycle(sources: Array) -> InputError:
+    listed = " or ".join(map(str, sources[:3])) + " or another source" * (len(sources) > 3)
+    return InputError(f"a negative cycle can be reached from vertex {listed}")
 
 
 def _keeps_crossing(journal: Journal, parts: list["_Search"], entries: int) -> bool:
@@ -136,10 +152,10 @@ class _Search:
         labels = np.full(nodes, np.inf) if weighted else np.full(nodes, np.iinfo(index).max, index)
         self.frontier = Frontier(
             labels=labels,
-            queue=np.zeros(height, index),
-            keys=np.zeros(height if weighted and not negative else 0, labels.dtype),
+            queue=np.empty(height, index),
+            keys=np.empty(height if weighted and not negative else 0, labels.dtype),
             place=np.zeros(nodes, index),
-            outbox=np.zeros(nodes, index),
+            outbox=np.empty(nodes, index),
             listed=np.zeros(nodes, bool),
             trails=np.zeros((nodes if negative else 0, 2), np.int64),
             vertices=vertices,
@@ -165,8 +181,10 @@ class _Search:
         at = np.flatnonzero(
             np.isin(f.vertices, sources) if saved is None else saved < self.owned_labels
         )
-        labels = np.zeros(len(at)) if saved is None else saved[at]
-        self._offer(at + f.first, labels, np.tile([0, -1], (len(at), 1)))
+        self.start_at(at + f.first, np.zeros(len(at)) if saved is None else saved[at])
+
+    def start_at(self, nodes: Array, labels: Array) -> None:
+        self._offer(nodes, labels, np.tile([0, -1], (len(nodes), 1)))
 
     def _offer(self, nodes: Array, labels: Array, trails: Array) -> None:
         given = zip((nodes, labels, trails), self._room, strict=True)

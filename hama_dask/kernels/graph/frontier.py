@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
+from ..jit import inlined_kernel
 from ..prefetch import prefetch
 
 Array = np.ndarray
@@ -37,7 +37,7 @@ class Frontier(NamedTuple):
     split: bool
 
 
-@kernel
+@inlined_kernel
 def _rise(queue: Array, keys: Array, place: Array, at: int, node: int, key: Any) -> None:
     while at and keys[(at - 1) >> 2] > key:
         parent = (at - 1) >> 2
@@ -46,22 +46,29 @@ def _rise(queue: Array, keys: Array, place: Array, at: int, node: int, key: Any)
     queue[at], keys[at], place[node] = node, key, at + 1
 
 
-@kernel
+@inlined_kernel
 def _sink(queue: Array, keys: Array, place: Array, size: int) -> None:
     """Fill the top of a four-way heap with its last entry, which is at ``size``."""
     at, node, key = 0, queue[size], keys[size]
     while 4 * at + 1 < size:
-        least = 4 * at + 1
-        for child in range(least + 1, min(least + 4, size)):
-            least = child if keys[child] < keys[least] else least
-        if keys[least] >= key:
+        first = least = 4 * at + 1
+        # A large heap is not in cache, so ask for the next level before this one is decided.
+        for ahead in (1, 9, 16):
+            prefetch(keys, 4 * first + ahead)
+        prefetch(queue, 4 * first + 8)
+        lowest = keys[np.uint64(first)]
+        for child in range(first + 1, min(first + 4, size)):
+            own = keys[np.uint64(child)]
+            least += (child - least) * (own < lowest)  # A branch here would be a toss-up.
+            lowest = min(lowest, own)
+        if lowest >= key:
             break
         queue[at], keys[at] = queue[least], keys[least]
         place[queue[at]], at = at + 1, least
     queue[at], keys[at], place[node] = node, key, at + 1
 
 
-@kernel
+@inlined_kernel
 def offer(f: Frontier, nodes: Array, labels: Array, trails: Array, count: int) -> None:
     """Give the first ``count`` nodes these labels, where they are lower than their own."""
     own, queue, keys, place, outbox, listed, paths, vertices, counts = f[:9]
@@ -94,7 +101,7 @@ def offer(f: Frontier, nodes: Array, labels: Array, trails: Array, count: int) -
             _rise(queue, keys, place, at, node, label)
 
 
-@kernel
+@inlined_kernel
 def advance(
     f: Frontier, indptr: Array, indices: Array, weights: Array | None, quantum: int,
     nodes: Array, labels: Array, trails: Array,
@@ -116,6 +123,9 @@ def advance(
         row = node - f.first if node < f.width else node - f.width + len(vertices)
         if counts[WAITING] > 1:
             soon = queue[0] if len(keys) else queue[min(counts[HEAD] + 1, len(queue) - 1)]
+            for at in range(1, min(len(keys), 5)):  # One of these comes after that.
+                prefetch(indptr, queue[at] - f.first)
+            prefetch(own, soon)
             start = indptr[min(max(soon - f.first, 0), len(indptr) - 1)]
             prefetch(indices, start)
             if weights is not None:
