@@ -63,7 +63,7 @@ def from_diagonals(
 
 def _column(line: Any, size: int, share: float) -> Any:
     if isinstance(line, da.Array):
-        return reusable(from_dask(da.broadcast_to(line, (size,))[:, None]))
+        return reusable(from_dask(da.broadcast_to(line, (size,)), new_axis=1))
     return line.reshape(()).copy() if line.size == 1 else snapshot(from_block(line[:, None]), share)
 
 

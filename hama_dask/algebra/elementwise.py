@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from dask.task_spec import List, Task
 from ..blocks.counts import Counts
 from ..blocks.graphs import Node
 from ..blocks.grid import Blocks, derived
+from ..blocks.source import Mapped, Readable
 from ..blocks.tiling import merged, working_chunks
 from ..errors import InputError
 from ..kernels.sparse import sums
@@ -70,7 +72,15 @@ def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) ->
     make = partial(_function_of_region, function, blocks)
     # A bound is not passed on: `_apply` can write in place only where the size is certain.
     counts = blocks.counts if blocks.exact or blocks.forecast else Counts(blocks.nnz)
-    return derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
+    result = derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
+    if not isinstance(source := result.source, Readable):
+        return result
+    again = partial(_apply_again, ufunc, scalars, reflected)
+    return replace(result, source=Mapped(**vars(source), operand=blocks, apply=again))
+
+
+def _apply_again(ufunc: Any, scalars: tuple[Any, ...], reflected: bool, blocks: Blocks) -> Blocks:
+    return apply(ufunc, blocks, *scalars, reflected=reflected)
 
 
 def real(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -23,7 +23,7 @@ from ..blocks.sizes import (
     row_chunks,
     task_room,
 )
-from ..blocks.source import Window
+from ..blocks.source import SENT_WITH_TASK, Mapped, Window
 from ..blocks.tiling import merged, recount
 from ..kernels.sparse.blocks import block_arrays, block_from_arrays, cut, join, take_lines
 from ..kernels.sparse.csr import Block, index_dtype
@@ -49,6 +49,9 @@ def select(blocks: Blocks, rows: AxisIndex, columns: AxisIndex) -> Blocks:
     """Every pair of these rows and these columns."""
     if blocks.flipped is not None:
         return transpose(select(blocks.flipped, columns, rows))
+    fewer = _count(rows) * _count(columns) < blocks.shape[0] * blocks.shape[1]
+    if fewer and isinstance(source := blocks.source, Mapped):
+        return source.apply(select(source.operand, rows, columns))
     # Cutting out the range first spares reading the rest. But in memory it is only a detour, and
     # so it is for the columns of sparse rows, which are read whole.
     whole = blocks.at_hand, blocks.at_hand or (blocks.sparse and blocks.grid[1] == 1)
@@ -60,6 +63,10 @@ def select(blocks: Blocks, rows: AxisIndex, columns: AxisIndex) -> Blocks:
     if rows is not None:
         blocks = _take_rows(blocks, rows)
     return blocks if columns is None else _take_columns(blocks, columns)
+
+
+def _count(selection: AxisIndex) -> int:
+    return selection.stop - selection.start if isinstance(selection, slice) else len(selection)
 
 
 def _bounded(selection: AxisIndex, size: int | None) -> tuple[slice, Any]:
@@ -177,7 +184,9 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     if _ascend(rows):
         return _keep_rows(blocks, rows)
     cuts, name, stages = boundaries(chunks[0]), new_name("take-rows"), Stages()
-    wanted = stages.add("chosen-rows", constant(rows))
+    wanted = constant(rows)
+    if rows.nbytes > SENT_WITH_TASK:
+        wanted = stages.add("chosen-rows", wanted)
     ranges = spans(blocks.chunks[0])
     sources = [
         Task(None, _send_rows, blocks.region(ranges[i]), ranges[i], wanted, cuts)
@@ -310,8 +319,22 @@ def _in_order(
 
 def diagonal(blocks: Blocks, offset: int) -> da.Array:
     """The entries (i, i + offset) as a dask vector."""
+    blocks, sizes, nodes = _diagonal_pieces(blocks, offset)
+    return array_of("diagonal", nodes, sizes, blocks.dtype, [blocks.graph], {})
+
+
+def trace(blocks: Blocks, offset: int) -> da.Array:
+    blocks, _, nodes = _diagonal_pieces(blocks, offset)
+    stages, sums = Stages(), [Task(None, np.sum, node) for node in nodes]
+    node = stages.reduce(("trace-of-blocks", "trace-of-several"), sums, np.sum)
+    dtype = np.zeros(1, blocks.dtype).sum().dtype
+    return array_of("trace", [node], None, dtype, [blocks.graph], stages)
+
+
+def _diagonal_pieces(blocks: Blocks, offset: int) -> tuple[Blocks, tuple[int, ...], list[Node]]:
+    """The operand as used, and the length and the node of each piece that lies in one block."""
     if blocks.flipped is not None:
-        return diagonal(blocks.flipped, -offset)
+        return _diagonal_pieces(blocks.flipped, -offset)
     blocks, top, left = merged(blocks), max(0, -offset), max(0, offset)
     size = max(0, min(blocks.shape[0] - top, blocks.shape[1] - left))
     cuts = np.concatenate(
@@ -326,10 +349,9 @@ def diagonal(blocks: Blocks, offset: int) -> da.Array:
         wide = blocks.sparse and blocks.grid[1] == 1 and size > 0
         region = blocks.region(rows, None if wide else columns)
         nodes.append(Task(None, _diagonal, region, columns.start if wide else 0))
-    return array_of("diagonal", nodes, sizes, blocks.dtype, [blocks.graph], {})
+    return blocks, sizes, nodes
 
 
 def _diagonal(block: Block, offset: int) -> np.ndarray:
-    return np.require(
-        block.diagonal(offset), requirements="O"
-    )  # A view would keep the block alive.
+    """It owns its memory, since a view would keep the block alive."""
+    return np.require(block.diagonal(offset), requirements="O")

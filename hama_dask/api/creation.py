@@ -94,6 +94,8 @@ def _triple_columns(frame: Any) -> list[Any]:
 def _numbered(ids: Any) -> tuple[Any, np.ndarray | None]:
     """Positions; and if the ids are names or categories, the label of each position."""
     if dask.is_dask_collection(ids):
+        if ids.dtype.kind in "OUT":
+            raise InputError("names become labels only in memory; compute() rows and cols first")
         return ids, None
     if hasattr(ids, "cat") and ids.cat.categories.dtype.kind not in "iu":
         codes, labels = ids.cat.codes, ids.cat.categories

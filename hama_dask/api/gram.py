@@ -19,11 +19,11 @@ from ..blocks.running import run
 from ..blocks.sizes import block_count
 from ..blocks.tiling import batches, subdivided
 from ..kernels.dense.gemm import mirror
+from ..kernels.dense.leading_eigenpairs import leading_eigenpairs
 from ..kernels.summaries.moments import THIN, Moments, beyond_rounding, deviation, project
 from ..matrix import Matrix
 from ..solvers.eigen.dense import lapack_cost
 from ..solvers.stopping import Reason
-from .direct import PRODUCT_COST, STEP_COST, as_dask, ranked_eigh, signed
 from .operands import require_room
 from .spectral import SpectralCall
 
@@ -34,6 +34,8 @@ _TINY = 1e-200
 _GRAM_SHARE, _WAITING = 0.7, 16
 # From this tolerance up, products may be summed in single precision.
 _ROUGH_RTOL = 1e-6
+# Rough nanoseconds that a Lanczos step takes, beside one for each entry.
+_STEP_COST = 4e5
 
 
 def attempt(job: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
@@ -48,7 +50,7 @@ def attempt(job: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None
 def gram_pays(blocks: Blocks, k: int) -> bool:
     """Whether forming AᴴA or AAᴴ, whichever is smaller, beats about 5k + 60 Lanczos steps."""
     n, m = sorted(blocks.shape)
-    lanczos = min(n + k, 5 * k + 60) * (STEP_COST + 2 * PRODUCT_COST + blocks.entries)
+    lanczos = min(n + k, 5 * k + 60) * (_STEP_COST + blocks.entries)
     density = blocks.entries / (m * n)
     products = m * n * n / 40 * min(1, (density / THIN) ** 2) + 10 * blocks.entries * blocks.sparse
     return 2 * blocks.entries + products + lapack_cost(n) < lanczos and _most_grams(n, blocks) > 1
@@ -68,7 +70,7 @@ def singular_triplets(
     if (found := _spectrum(blocks, k, rtol, None)) is None:
         return None
     values, short = found["values"], found["components"]
-    u, v = _projected(blocks, np.zeros(len(short)), short / values, dtype), as_dask(short, dtype)
+    u, v = _projected(blocks, np.zeros(len(short)), short / values, dtype), _as_dask(short, dtype)
     if not tall:
         u, v = (x.conj() if dtype.kind == "c" else x for x in (v, u))
     return {"reason": Reason.CONVERGED, "u": u, "values": values, "v": v}
@@ -87,7 +89,7 @@ def principal_components(
     return found | {
         "reason": Reason.CONVERGED,
         "scores": _projected(blocks, found["mean"], weights, dtype),
-        **{name: as_dask(found[name], dtype) for name in ("components", "mean", "scale")},
+        **{name: _as_dask(found[name], dtype) for name in ("components", "mean", "scale")},
     }
 
 
@@ -108,13 +110,25 @@ def _spectrum(
             return None
     if not np.isfinite(gram).all():
         return None
-    values, vectors = ranked_eigh(gram, (len(gram) - k, len(gram) - 1))
+    values, vectors = leading_eigenpairs(gram, k)
     # The Gram matrix's rounding errors are relative to its largest value, and may swamp the k-th.
     if values[0] >= max(values[-1] * (1e-9 if rough else 1e-14) / max(rtol, 1e-10), _TINY):
-        found["ratios"], found["components"] = values[::-1] / gram.trace(), signed(vectors[:, ::-1])
+        found["ratios"], found["components"] = (
+            values[::-1] / gram.trace(),
+            _signed(vectors[:, ::-1]),
+        )
         return found | {"values": np.sqrt(values[::-1])}
     del gram, moments
     return _spectrum(blocks, k, rtol, standardise, False) if rough else None
+
+
+def _signed(vectors: Array) -> Array:
+    """With the largest entry of each column positive."""
+    return vectors * np.where(vectors.real.max(axis=0) >= -vectors.real.min(axis=0), 1, -1)
+
+
+def _as_dask(array: Array, dtype: np.dtype) -> da.Array:
+    return da.from_array(array.astype(dtype), name=False)
 
 
 def _for_two_passes(blocks: Blocks) -> Blocks:

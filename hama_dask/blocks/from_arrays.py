@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.array.core import normalize_chunks
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -21,7 +22,7 @@ from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, stored_bytes, tiled
 from .ranges import assemble, extent, spans
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
-from .source import InMemory, Readable
+from .source import InMemory, Readable, Viewed
 from .zarr_array import anchored
 
 
@@ -53,27 +54,30 @@ def from_block(whole: Block, chunks: Any = None) -> Blocks:
     )
 
 
-def from_dask(array: da.Array) -> Blocks:
-    """The chunks of a dask array, each checked by the task that takes it."""
-    require_matrix(array.shape)
+def from_dask(array: da.Array, new_axis: int | None = None) -> Blocks:
+    """The chunks of a dask array, each checked by the task that takes it.
+
+    With ``new_axis`` the array is a vector, and becomes one row (0) or one column (1).
+    """
     require_known_chunks(array)
-    dtype = value_dtype(array.dtype)
+    sizes = [tuple(map(int, axis)) for axis in array.chunks]
+    if new_axis is not None:
+        sizes.insert(new_axis, (1,))
+    require_matrix(tuple(map(sum, sizes)))
+    chunks, dtype = tuple(sizes), value_dtype(array.dtype)
     sparse = sp.issparse(chunk_like(array)) or is_pydata(chunk_like(array))
-    chunks = tuple(tuple(map(int, axis)) for axis in array.chunks)
     name, graph = new_name("matrix"), settled_graph(array)
-    block = partial(_checked_chunk, array.name, chunks, dtype, sparse)
-    layer = {(name, *at): keyed((name, *at), block(*at)) for at in np.ndindex(array.numblocks)}
+    block = partial(_checked_chunk, array.name, new_axis, chunks, dtype, sparse)
+    layer = {(name, *at): keyed((name, *at), block(*at)) for at in np.ndindex(*map(len, chunks))}
     blocks = Blocks(extend([graph], {name: layer}), name, chunks, dtype, sparse)
     if _is_persisted(array):
-        source = graph.layers[array.name]
-        held = [
-            getattr(v, "value", v) for v in (source[(array.name, *at)] for at in blocks.positions())
-        ]
-        window = partial(assemble, blocks.boundaries, block)
-        counts: list[Any] = [getattr(value, "nnz", None) for value in held]
+        held = (graph[key] for key in flatten(array.__dask_keys__()))
+        counts: list[Any] = [getattr(getattr(x, "value", x), "nnz", None) for x in held]
         nnz = np.reshape(counts, blocks.grid) if sparse and None not in counts else None
+        window = partial(assemble, blocks.boundaries, block)
         return replace(blocks, counts=Counts(nnz), source=Readable(window))
-    return blocks
+    # Checking a dense chunk costs nothing, so it need not be a task of its own.
+    return blocks if sparse or dtype != array.dtype else replace(blocks, source=Viewed(block))
 
 
 def settled_graph(array: da.Array) -> HighLevelGraph:
@@ -100,9 +104,17 @@ def _is_persisted(array: da.Array) -> bool:
 
 
 def _checked_chunk(
-    name: str, chunks: Chunks, dtype: np.dtype, sparse: bool, i: int, j: int
+    name: str, new_axis: int | None, chunks: Chunks, dtype: np.dtype, sparse: bool, i: int, j: int
 ) -> Node:
-    return Task(None, conform, TaskRef((name, i, j)), (chunks[0][i], chunks[1][j]), dtype, sparse)
+    if new_axis is None:
+        chunk: Node = TaskRef((name, i, j))
+    else:
+        chunk = Task(None, _with_axis, TaskRef((name, i + j)), new_axis)
+    return Task(None, conform, chunk, (chunks[0][i], chunks[1][j]), dtype, sparse)
+
+
+def _with_axis(vector: Any, axis: int) -> Any:
+    return vector[:, None] if axis else vector[None, :]
 
 
 def holds_data(layer: Layer) -> bool:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 #: Gives the node that makes a range of rows and columns. It must pickle.
 Window = Callable[[slice, slice], Node]
+#: A worker gets an array of up to these bytes inside each task, which is quicker than fetching it.
+SENT_WITH_TASK = 1 << 18
 
 
 class Source:
@@ -35,6 +37,16 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
+class Viewed(Source):
+    """Each block is a view of another task's result, which a task that needs it takes itself."""
+
+    block: Callable[[int, int], Node]
+
+    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+        return assemble(blocks.boundaries, self.block, rows, columns)
+
+
+@dataclass(frozen=True, eq=False)
 class InMemory(Source):
     """The blocks exist already, in this process or on the workers."""
 
@@ -46,9 +58,11 @@ class InMemory(Source):
         return True
 
     def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
-        if self.whole is None or current_client() is not None:
+        remote = current_client() is not None
+        if self.whole is None or (remote and blocks.nbytes > SENT_WITH_TASK):
             return super().region(blocks, rows, columns)
-        if blocks.sparse:  # Cutting columns copies, so it is left to the task.
+        # The task does the cutting where that copies, or where tasks can then share one object.
+        if blocks.sparse or remote:
             return Task(None, cut, constant(self.whole), rows, columns)
         return constant(cut(self.whole, rows, columns))
 
@@ -93,6 +107,15 @@ class Readable(Source):
             return None
         task = blocks.graph[blocks.key(i, j)]
         return task if isinstance(task, Task) and not task.dependencies else None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mapped(Readable):
+    """A function of each value of another matrix. A selection is taken first, to spare work."""
+
+    operand: "Blocks"
+    #: Applies the function to any other matrix.
+    apply: Callable[["Blocks"], "Blocks"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -122,6 +122,8 @@ def batches(blocks: Blocks, regions: Sequence[Node]) -> list[list[int]]:
     client = current_client()
     if client is None or not any(map(dependencies, regions)):
         return _shared(numbers, min(block_count(blocks.nbytes), thread_count()))
+    if len(regions) <= thread_count():
+        return [[number] for number in numbers]
     keys = [min(dependencies(region), default=None) for region in regions]
     futures = [value for key in keys if key and isinstance(value := blocks.graph[key], TaskRef)]
     holders = client.who_has(futures) if futures else {}

@@ -12,6 +12,7 @@ from ..algebra.gather import check_fits, join_afresh
 from ..algebra.rechunk import keepable
 from ..blocks.grid import Blocks
 from ..blocks.machine import process_count
+from ..blocks.pinning import evenly_placed
 from ..blocks.running import needed
 from ..blocks.sharing import sharing_reads
 
@@ -23,7 +24,7 @@ class Collection(DaskMethodsMixin):
     @cached_property
     def _kept(self) -> Blocks:
         """The blocks that Dask computes or persists."""
-        return sharing_reads(keepable(self.blocks))
+        return evenly_placed(sharing_reads(keepable(self.blocks)))
 
     def __dask_graph__(self) -> Any:
         return self._kept.graph

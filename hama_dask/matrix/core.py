@@ -197,6 +197,8 @@ class Matrix(Reductions, Collection):
         rounded = partial(np.round, decimals=whole_number(decimals, "decimals", -400, 400))
         return self._like(elementwise.general(rounded, "round", [self.blocks], self.shape))
 
+    __round__ = round
+
     def nonzero(self) -> tuple[da.Array, da.Array]:
         """The rows and the columns of the values that are not zero, row by row."""
         return structured.nonzero(self.blocks)
@@ -420,10 +422,9 @@ def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
     obj = inputs.unwrapped(obj)
     if sp.issparse(obj) or is_pydata(obj):
         obj = obj.todense()
-    lazy = dask.is_dask_collection(obj) or from_arrays.is_sliceable(obj)
-    vector = da.asarray(anchored(obj)) if lazy else np.asanyarray(obj)
-    line = vector[:, None] if axis == 1 else vector[None, :]
-    return Matrix(inputs.blocks_of(line, copy=True)), True
+    if dask.is_dask_collection(obj) or from_arrays.is_sliceable(obj):
+        return Matrix(from_arrays.from_dask(da.asarray(anchored(obj)), axis)), True
+    return Matrix(inputs.blocks_of(np.expand_dims(np.asanyarray(obj), axis), copy=True)), True
 
 
 def common_axes(operands: Sequence[Matrix], shape: tuple[int, int]) -> Axes:

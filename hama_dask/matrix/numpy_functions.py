@@ -13,7 +13,7 @@ from ..algebra.gather import NEGLIGIBLE
 from ..algebra.operators import require_repeatable
 from ..algebra.stack import concatenate as concatenated
 from ..blocks.budget import budget
-from ..errors import BudgetError, InputError, ShapeError
+from ..errors import BudgetError, InputError, ShapeError, UnsupportedTypeError
 from . import labels
 from .core import Matrix, as_operand, common_axes
 
@@ -204,7 +204,10 @@ def _loaded(name: str, obj: Any) -> Any:
         return type(obj)(_loaded(name, item) for item in obj)
     if not _ours(obj):
         return obj
-    if not obj.is_sparse and obj.blocks.nbytes > max(budget(), NEGLIGIBLE):
+    if obj.is_sparse:
+        instead = "hd.norm(A)" if name == "norm" else "@ and its methods, or A.toarray()"
+        raise UnsupportedTypeError(f"NumPy's {name} does not take a sparse Matrix; use {instead}")
+    if obj.blocks.nbytes > max(budget(), NEGLIGIBLE):
         raise BudgetError(
             f"NumPy's {name} would load this {obj.shape[0]:,} × {obj.shape[1]:,} matrix, which is "
             "over the budget (hama.memory); give it A.to_dask(), or A.compute() to load it anyway"

@@ -81,7 +81,7 @@ class Reductions:
 
     def trace(self, offset: int = 0) -> da.Array:
         """The sum of the entries (i, i + offset)."""
-        return self.diagonal(offset).sum()
+        return select.trace(self.blocks, whole_number(offset, "offset", -(2**62)))
 
     def max_abs_row_sum(self) -> da.Array:
         """The infinity norm."""

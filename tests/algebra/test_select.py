@@ -1,6 +1,7 @@
 import dask
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -103,3 +104,13 @@ def test_what_cannot_fit_is_refused_at_once():
             hd.eye(10**7)[::2]
         with pytest.raises(hd.BudgetError, match="joining rows"):
             hd.full((2, 3_000_000), 1.0).to_dask(format="csr")
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_function_of_values_sees_only_those_that_are_selected(rng, sparse):
+    a = rng.random((30, 20)) + 0.1
+    a[:, 7] = -5  # Its logarithm would warn.
+    A = hd.asmatrix(sp.csr_array(a) if sparse else a, (8, 6))
+    with np.errstate(all="raise"), dask.config.set(scheduler="sync"):
+        found = np.log1p(2 * A)[3:, [9, 1, 8]].toarray()
+    np.testing.assert_allclose(found, np.log1p(2 * a[3:, [9, 1, 8]]))

@@ -63,3 +63,11 @@ def test_a_kept_sparse_transpose_has_one_set_of_row_pointers(rng):
     [kept] = dask.persist(hd.asmatrix(a, (2500, -1)).T)
     assert len(kept.chunks[1]) == 1
     assert (kept.compute() != a).nnz == 0
+
+
+def test_a_block_at_an_odd_address(rng):
+    a = np.zeros(8 * 200 * 300 + 1, np.uint8)[1:].view(float).reshape(200, 300)
+    a[...] = rng.random(a.shape)
+    A = hd.asmatrix(a)
+    np.testing.assert_array_equal(A.T.compute(), a.T)
+    np.testing.assert_allclose(A.var(axis=0), a.var(axis=0))

@@ -17,7 +17,7 @@ from ..views import (
     row_stride,
     unsigned,
 )
-from .csr import wrap
+from .csr import Block, wrap
 
 # Below this many items NumPy's copy is as quick, and needs no compiling.
 _SMALL = 1 << 14
@@ -31,6 +31,8 @@ def laid_out(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         if block.flags.c_contiguous:
             return block
         out = np.empty(block.shape, block.dtype)
+    if block.strides[0] < block.strides[-1]:
+        block = aligned_memory(block)
     if (
         block.size > _SMALL
         and block.dtype == out.dtype
@@ -44,8 +46,14 @@ def laid_out(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return out
 
 
+def aligned_memory(block: Block) -> Block:
+    """The block, copied if it is dense and lies at an odd address, as it may inside a message."""
+    return block.copy("K") if isinstance(block, np.ndarray) and not block.flags.aligned else block
+
+
 def unturned(block: np.ndarray) -> np.ndarray:
     """A dense block that NumPy can walk row by row without missing the cache at every step."""
+    block = aligned_memory(block) if block.strides[0] < block.strides[1] else block
     return laid_out(block) if is_turned(block) else block
 
 

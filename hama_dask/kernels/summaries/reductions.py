@@ -24,7 +24,7 @@ def add_line_sums(block: Block, axis: int, absolute: bool, out: np.ndarray) -> N
     elif signed and block.dtype.kind != "f":
         out += block.sum(axis, out.dtype)
     elif block.size:
-        block, turned = _along_memory(block)
+        block, turned = along_memory(block)
         loop = _row_sums if (axis == 1) != turned else _column_sums
         memory, stride = flat(block)
         loop(frozen(memory), stride, *block.shape, signed, out)
@@ -71,7 +71,7 @@ def largest(block: Block) -> float:
     return float(np.array(top, bits.dtype).view(values.dtype))
 
 
-def _along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
+def along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
     """The block or its transpose, whichever has contiguous rows, and whether it is the latter."""
     turned = is_turned(block)
     return contiguous_rows(block.T if turned else block, block.dtype), turned
@@ -79,7 +79,7 @@ def _along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
 
 def _values(block: Block) -> np.ndarray:
     """The stored values in any order, as contiguous rows that are as long as can be."""
-    values = _along_memory(block if isinstance(block, np.ndarray) else block.data[None])[0]
+    values = along_memory(block if isinstance(block, np.ndarray) else block.data[None])[0]
     return values.reshape(1, -1) if values.flags.c_contiguous else values
 
 

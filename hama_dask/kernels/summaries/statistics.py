@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..jit import kernel
+from ..jit import kernel, summing_kernel
 from ..sparse.blocks import densify, fills, with_values
 from ..sparse.csr import Block
 from ..sparse.selection import entry_rows
-from ..views import frozen, unsigned
-from .reductions import TINY_SQUARES, add_line_sums
+from ..sparse.transpose import laid_out
+from ..views import flat, frozen, unsigned
+from .reductions import TINY_SQUARES, add_line_sums, along_memory
 
 Array = np.ndarray
-# A strip of this many values stays in cache.
-_STRIP = 1 << 16
 
 
 class Statistic:
@@ -136,7 +135,7 @@ class Variance(Statistic):
         # Deviations are taken from each line's first value, so a large mean cancels no digits.
         table = np.zeros((block.shape[1 - axis], 4))
         if isinstance(block, np.ndarray):
-            _dense_deviations(block if axis == 1 else block.T, table)
+            _dense_deviations(block, axis, table)
         else:
             lines = entry_rows(block) if axis == 1 else block.indices
             _sparse_deviations(frozen(unsigned(lines)), frozen(block.data), table)
@@ -160,17 +159,45 @@ class Variance(Statistic):
         return self.join(states, zeros)["squares"] / max(self.count - self.ddof, 0)
 
 
-def _dense_deviations(lines: Array, table: Array) -> None:
-    """As ``_sparse_deviations``, for the rows of a dense block."""
-    table[:, 0], table[:, 1] = lines.shape[1], lines[:, 0]
-    width = max(16, _STRIP // len(lines)) if lines.strides[0] < lines.strides[1] else _STRIP
-    height = max(1, _STRIP // min(width, lines.shape[1]))
-    for top in range(0, len(lines), height):
-        own = table[top : top + height]
-        for left in range(0, lines.shape[1], width):
-            deviations = lines[top : top + height, left : left + width] - own[:, 1:2]
-            own[:, 2] += np.einsum("ij->i", deviations)
-            own[:, 3] += np.einsum("ij,ij->i", deviations, deviations)
+def _dense_deviations(block: Array, axis: int, table: Array) -> None:
+    """As ``_sparse_deviations``."""
+    table[:, 0], table[:, 1] = block.shape[axis], block[:, 0] if axis else block[0]
+    block, turned = along_memory(block)
+    loop = _row_deviations if (axis == 1) != turned else _column_deviations
+    (memory, stride), (origins, sums, squares) = flat(block), table[:, 1:].T.copy()
+    loop(frozen(memory), stride, *block.shape, origins, sums, squares)
+    table[:, 2], table[:, 3] = sums, squares
+
+
+@summing_kernel
+def _row_deviations(
+    memory: Array, stride: int, height: int, width: int, origins: Array, sums: Array, squares: Array
+) -> None:
+    for i in range(height):
+        row, origin, total, square = memory[i * stride :], origins[i], 0.0, 0.0
+        for j in range(width):
+            deviation = _minus(row[j], origin)
+            total += deviation
+            square += deviation * deviation
+        sums[i], squares[i] = total, square
+
+
+@kernel
+def _minus(value: Any, origin: float) -> float:
+    """Exact, so that the compiler cannot sum the values first and take the origins off after."""
+    return value - origin
+
+
+@kernel
+def _column_deviations(
+    memory: Array, stride: int, height: int, width: int, origins: Array, sums: Array, squares: Array
+) -> None:
+    for i in range(height):
+        row = memory[i * stride :]
+        for j in range(width):
+            deviation = row[j] - origins[j]
+            sums[j] += deviation
+            squares[j] += deviation * deviation
 
 
 @kernel
@@ -231,7 +258,7 @@ class ExtremePosition(Statistic):
         states = np.empty(block.shape[1 - axis], self.state)
         states["value"] = best = self.extreme.of(block, axis, first)
         if isinstance(block, np.ndarray):
-            at = getattr(block, self.name)(axis)
+            at = getattr(laid_out(block if axis else block.T), self.name)(1)
         else:
             places = frozen(entry_rows(block)), frozen(block.indices)
             at = _first_places(places[1 - axis], places[axis], frozen(block.data), best)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from hama_dask.kernels.dense import leading_eigenpairs as module
+
+SPECTRA = {
+    "falling": 0.9 ** np.arange(400),
+    "repeated": np.r_[[2.0] * 5, 0.9 ** np.arange(395)],
+    "cut cluster": np.r_[[2.0] * 20, np.ones(380)],
+    "low rank": np.r_[3.0, 2, 1, np.zeros(397)],
+    "crowded": 1 + 1e-6 * np.arange(400)[::-1],
+}
+
+
+@pytest.fixture(autouse=True)
+def _lanczos_at_any_order(monkeypatch):
+    monkeypatch.setattr(module, "_LEAST_ORDER", 0)
+
+
+def with_spectrum(rng, values):
+    q = np.linalg.qr(rng.standard_normal((len(values),) * 2))[0]
+    return (q * values) @ q.T, q
+
+
+@pytest.mark.parametrize("unit", [1, 1e-60, 1e200])
+@pytest.mark.parametrize("name", SPECTRA)
+def test_known_spectra(rng, name, unit):
+    a = with_spectrum(rng, SPECTRA[name])[0]
+    values, vectors = module.leading_eigenpairs(a * unit, 8)
+    np.testing.assert_allclose(values / unit, SPECTRA[name][7::-1], atol=1e-13)
+    np.testing.assert_allclose(a @ vectors, vectors * (values / unit), atol=1e-13)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(8), atol=1e-13)
+
+
+def test_a_missed_value_is_noticed(rng):
+    values = SPECTRA["falling"]
+    a, q = with_spectrum(rng, values)
+    assert module._none_missed(a, values[[2, 1, 0]], q[:, [2, 1, 0]])
+    assert not module._none_missed(a, values[[3, 2, 0]], q[:, [3, 2, 0]])
