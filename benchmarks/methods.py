@@ -1,4 +1,4 @@
-"""Solvers, eigensolvers and graph methods beside their peers: ``python -m benchmarks.methods``.
+"""Solvers, eigensolvers and graph methods beside their baselines: ``python -m benchmarks.methods``.
 
 Our times are of whole calls on a SciPy matrix, partitioning included, unless they say otherwise.
 """
@@ -128,18 +128,25 @@ def solvers(scale):
                 (alone, make.__name__, name, steps, milliseconds(whole), versus(scipy, whole))
             )
             jobs.append(_petsc_job(method, preconditioner, steps))
-        for (alone, *cells), peer in zip(rows, petsc.measure(A, b, jobs), strict=True):
-            theirs = (versus(peer["seconds"], alone), peer["iterations"]) if peer else ("", "")
+        for (alone, *cells), baseline in zip(rows, petsc.measure(A, b, jobs), strict=True):
+            theirs = (
+                (versus(baseline["seconds"], alone), baseline["iterations"])
+                if baseline
+                else ("", "")
+            )
             print_row(*cells, milliseconds(alone), *theirs)
 
 
 def spectra(scale):
     from sklearn.decomposition import PCA
+    from sklearn.metrics.pairwise import rbf_kernel
 
-    print_header("Call", "Matrix", "Ours", "Peer", "Values differ by")
+    print_header("Call", "Matrix", "Ours", "Baseline", "Values differ by")
     box = hd.gallery.poisson([round(side * scale ** (1 / 3)) for side in (40, 45, 50)]).compute()
     social, cells = workloads.load("power-law", 0.06 * scale), counts(scale)
     social = (social + social.T).tocsr()
+    rng, n = np.random.default_rng(7), round(4000 * scale**0.5)
+    kernel, noise = rbf_kernel(rng.standard_normal((n, 10)), gamma=0.05), rng.random((n, n))
     # Each gives the wanted values; ARPACK gets our tolerance, which svds squares.
     cases = [
         ("eigsh, 6 smallest", "Poisson", box,
@@ -148,6 +155,10 @@ def spectra(scale):
         ("eigsh, 10 largest", "power-law", social,
          lambda A: hd.eigsh(A, 10)[0],
          lambda A: sla.eigsh(A, 10, tol=1e-10, ncv=40, rng=0)[0]),
+        *(("eigsh, 6 largest", name, dense,
+           lambda A: hd.eigsh(A, 6)[0],
+           lambda A: sla.eigsh(A, 6, tol=1e-10, ncv=30, rng=0)[0])
+          for name, dense in (("dense kernel", kernel), ("dense random", noise + noise.T))),
         ("svds, 20", "counts", cells,
          lambda A: hd.svds(A, 20)[1],
          lambda A: sla.svds(A, 20, tol=1e-5, rng=0)[1]),
@@ -155,9 +166,9 @@ def spectra(scale):
          lambda A: hd.pca(A, 50).singular_values,
          lambda A: PCA(50, svd_solver="arpack", tol=1e-5, random_state=0).fit(A).singular_values_),
     ]  # fmt: skip
-    for call, name, A, ours, peer in cases:
+    for call, name, A, ours, baseline in cases:
         ours(A[:2000, :2000])  # compiles
-        (seconds, found), (theirs, expected) = timed(partial(ours, A)), timed(partial(peer, A))
+        (seconds, found), (theirs, expected) = timed(partial(ours, A)), timed(partial(baseline, A))
         error = abs(np.sort(found.compute()) / np.sort(expected) - 1).max()
         print_row(call, name, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
 
@@ -169,16 +180,18 @@ def _flow_and_graph(scale):
 
 def nonsymmetric(scale):
     print_header("Call", "Matrix", "Ours", "ARPACK", "Values differ by")
-    flow, graph = _flow_and_graph(scale)
+    flow, graph = _flow_and_graph(scale / 2)
     for name, A, which in ("flow", flow, "LM"), ("flow", flow, "SR"), ("power-law", graph, "LM"):
         hd.eigs(A[:500, :500], 1, which)  # compiles
         seconds, (found, _) = timed(partial(hd.eigs, A, 6, which))
         theirs, (expected, _) = timed(
             partial(sla.eigs, A, 6, which=which, tol=1e-10, ncv=36, rng=0)
         )
-        error = abs(np.sort(abs(found.compute())) / np.sort(abs(expected)) - 1).max()
-        call = f"eigs, 6 {which}"
-        print_row(call, name, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
+        merit = np.abs if which == "LM" else lambda values: -values.real
+        lead = (np.sort(merit(found.compute())) - np.sort(merit(expected))) / abs(expected).max()
+        missed = lead.max() > 1e-6 > -lead.min()
+        differ = "ARPACK missed a value" if missed else f"{abs(lead).max():.0e}"
+        print_row(f"eigs, 6 {which}", name, milliseconds(seconds), versus(theirs, seconds), differ)
 
 
 def exponentials(scale):
@@ -195,6 +208,22 @@ def exponentials(scale):
         theirs, expected = timed(partial(sla.expm_multiply, t * A, b))
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         print_row(name, t, milliseconds(seconds), versus(theirs, seconds), f"{error:.0e}")
+
+
+def least_squares(scale):
+    """Up to sixty steps of LSQR. The gain is 16 times the time of one column, over that of 16."""
+    print_header("Matrix", "Shape", "Steps", "1 column", "SciPy", "16 columns", "Gain for each")
+    rng = np.random.default_rng(9)
+    table = rng.standard_normal((round(20_000 * scale), 500)) * np.geomspace(1, 20, 500)
+    for name, A in ("convection", convection(scale)), ("counts", counts(scale)), ("dense", table):
+        b = rng.standard_normal((A.shape[0], 16))
+        solve = partial(hd.lstsq, A, maxiter=60, check=False)
+        solve(b, maxiter=1)  # compiles
+        (one, result), (many, _) = timed(partial(solve, b[:, 0].copy())), timed(partial(solve, b))
+        steps = result.iterations
+        theirs, _ = timed(partial(sla.lsqr, A, b[:, 0], atol=0, btol=0, conlim=0, iter_lim=steps))
+        cells = steps, milliseconds(one), versus(theirs, one), milliseconds(many)
+        print_row(name, f"{A.shape[0]:,} × {A.shape[1]:,}", *cells, f"{16 * one / many:.1f}×")
 
 
 def _graphblas_pagerank(A, steps):
@@ -221,20 +250,20 @@ def _graphblas_pagerank(A, steps):
 
 
 def graphs(scale):
-    print_header("Call", "Ours", "Peer", "Peer's name")
+    print_header("Call", "Ours", "Baseline", "Its name")
     A = web(scale)
     hub, steps = int(np.argmax(np.diff(A.indptr))), []
     op = hd.partition(A)
     hd.graph.pagerank(op, callback=lambda *step: steps.append(step))
     few, many = (timed(partial(hd.graph.pagerank, op, iterations=k), 1)[0] for k in (2, 22))
     whole, _ = timed(partial(hd.graph.pagerank, A), 1)
-    peer_whole, peer_step = _graphblas_pagerank(A, len(steps))
+    their_whole, their_step = _graphblas_pagerank(A, len(steps))
     step = (many - few) / 20
-    print_row("pagerank, one step", milliseconds(step), versus(peer_step, step), "GraphBLAS")
+    print_row("pagerank, one step", milliseconds(step), versus(their_step, step), "GraphBLAS")
     call = f"pagerank, {len(steps)} steps and set-up"
-    print_row(call, milliseconds(whole), versus(peer_whole, whole), "GraphBLAS")
+    print_row(call, milliseconds(whole), versus(their_whole, whole), "GraphBLAS")
     path = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(100_000,) * 2, format="csr")
-    for call, ours, peer in [
+    for call, ours, baseline in [
         ("bfs", partial(hd.graph.bfs, A, hub), partial(csgraph.breadth_first_order, A, hub)),
         (
             "shortest_paths",
@@ -249,10 +278,13 @@ def graphs(scale):
         ),
     ]:
         seconds, _ = timed(lambda: dask.compute(ours()))  # noqa: B023
-        print_row(call, milliseconds(seconds), versus(timed(peer)[0], seconds), "csgraph")
+        print_row(call, milliseconds(seconds), versus(timed(baseline)[0], seconds), "csgraph")
 
 
-TOPICS = {topic.__name__: topic for topic in (solvers, spectra, nonsymmetric, exponentials, graphs)}
+TOPICS = {
+    topic.__name__: topic
+    for topic in (solvers, spectra, nonsymmetric, exponentials, least_squares, graphs)
+}
 
 
 @click.command()

@@ -1,8 +1,8 @@
 """The ten lowest modes with a consistent mass, beside SLEPc and SciPy, with set-up counted.
 
-    python -m benchmarks.modes [--unknowns N] [PEER ...]
+    python -m benchmarks.modes [--unknowns N] [BASELINE ...]
 
-A PEER is the start of a name in the table; by default all run. SLEPc is Debian's: see
+A BASELINE is the start of a name in the table; by default all run. SLEPc is Debian's: see
 ``petsc.py``, and add python3-slepc4py-real and python3-slepc4py.
 """
 
@@ -95,17 +95,17 @@ def with_slepc(K, M, options):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--unknowns", type=int, default=225_000)
-    parser.add_argument("peers", nargs="*", default=[""])
+    parser.add_argument("baselines", nargs="*", default=[""])
     given, rng = parser.parse_args(), np.random.default_rng(0)
     K, M = tetrahedra(given.unknowns, rng)
     own = min((ours(K, M) for _ in range(2)), key=lambda found: found["seconds"])
-    peers = {name: (with_slepc, options) for name, options in SLEPC.items()}
-    peers["SciPy LOBPCG, PyAMG"] = with_pyamg, own["values"][0]
+    baselines = {name: (with_slepc, options) for name, options in SLEPC.items()}
+    baselines["SciPy LOBPCG, PyAMG"] = with_pyamg, own["values"][0]
     print(f"{K.shape[0]:,} unknowns, {K.nnz:,} entries")
     print_header("Method", "Seconds", "Steps", "Over ours", "Values differ by")
     print_row("hama_dask", f"{own['seconds']:.1f}", own["steps"], "", "")
-    for name, (peer, argument) in peers.items():
-        if name.startswith(tuple(given.peers)) and (found := peer(K, M, argument)):
+    for name, (baseline, argument) in baselines.items():
+        if name.startswith(tuple(given.baselines)) and (found := baseline(K, M, argument)):
             values, ratio = np.sort(found["values"])[:MODES], found["seconds"] / own["seconds"]
             error = abs(values / own["values"][: len(values)] - 1).max(initial=0)
             differ = f"{error:.0e}" if len(values) == MODES else f"only {len(values)} found"

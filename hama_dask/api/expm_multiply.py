@@ -19,6 +19,8 @@ _LEAST, _USUAL, _STREAMED = 10, 31, 61
 _ADVICE = {
     Reason.LIMIT: "it reached the limit on products, whose number grows with ‖tA‖. Raise maxiter; "
     "or, for so stiff a problem, take implicit time steps with hd.Solver",
+    Reason.STAGNATION: "‖tA‖ is so large that rounding would swamp the result. If A has penalty "
+    "rows, eliminate their unknowns; or else take implicit time steps with hd.Solver",
     Reason.NAN: "the result overflows. Check the signs of A and t",
 }
 
@@ -57,7 +59,8 @@ def expm_multiply(
     Raises
     ------
     ConvergenceError
-        If the result overflows, or at ``maxiter``. Its ``result`` has zeros for times not reached.
+        If the result overflows, if rounding would swamp it, or at ``maxiter``. Its ``result`` has
+        zeros for times not reached.
 
     Examples
     --------

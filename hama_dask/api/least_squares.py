@@ -8,10 +8,13 @@ from ..matrix import Matrix
 from ..solvers.least_squares.lsqr import WIDTHS
 from ..solvers.least_squares.minimise import minimise
 from . import arguments
-from .operands import Callback, linear_operand, spare_bytes
+from .operands import Callback, linear_operand, require_adjoint, spare_bytes
 from .result import Result, conclude
 from .right_hand_side import Location, RightHandSide
 from .tall_least_squares import by_factoring, has_few_columns
+
+# The widest blocks pay only with more entries than this for each row and column, or from disk.
+_COSTLY = 100
 
 
 def lstsq(
@@ -36,7 +39,7 @@ def lstsq(
     LSQR stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖
     with A's columns scaled to like lengths. With damping, A and r in these tests stand for
     [A; damp·I] and [b - Ax; -damp·x]. Of many minimisers it finds the one nearest to ``x0``, so by
-    default the shortest.
+    default the shortest. Several columns of b share each pass over A.
 
     The other arguments are those of :func:`solve`. ``maxiter`` defaults to ten times the number
     of columns, but at least 1,000.
@@ -49,6 +52,7 @@ def lstsq(
     """
     damp = arguments.non_negative(damp, "damp")
     rhs = RightHandSide(matrix := linear_operand(A, False), b, "b", x0)
+    require_adjoint(matrix, "lstsq")
     stopping = rhs.stopping(rtol, atol, maxiter, 1000)
     steps_asked = any(option is not None for option in (maxiter, callback, checkpoint))
     if (
@@ -63,8 +67,9 @@ def lstsq(
     room = spare_bytes(operator) - rhs.nbytes(3 + 2 * short_vectors)
     # A right-hand side that advances beside others has its own vectors, and columns of blocks.
     each = rhs.nbytes(4 + 2.5 * short_vectors) - rhs.nbytes(0)
-    width = max(w for w in WIDTHS if w == 1 or w * each <= room)
-    if min(width, rhs.count) > 1:
-        room -= min(width, rhs.count) * each / 2
+    costly = operator.streamed or operator.entries > _COSTLY * sum(matrix.shape)
+    width = max(w for w in WIDTHS[: None if costly else -1] if w == 1 or w * each <= room)
+    if (others := min(width, rhs.count) - 1) > 0:
+        room -= others * each
     program = partial(minimise, damp, width, room, stopping)
     return conclude(rhs.run(operator, program, callback, saved), "lsqr", check)

@@ -75,11 +75,20 @@ def companion(matrix: Linear, like: Composition, name: str) -> Composition:
 
 
 def _wrapped(operator: LinearOperator, like: Composition) -> Composition:
+    return like.wrapping(operator, _has_adjoint(operator), np.dtype(operator.dtype))
+
+
+def _has_adjoint(operator: LinearOperator) -> bool:
     try:
         operator.rmatvec(np.zeros(operator.shape[0], operator.dtype))
     except NotImplementedError:
-        return like.wrapping(operator, False, np.dtype(operator.dtype))
-    return like.wrapping(operator, True, np.dtype(operator.dtype))
+        return False
+    return True
+
+
+def require_adjoint(matrix: Linear, what: str) -> None:
+    if isinstance(matrix, LinearOperator) and not _has_adjoint(matrix):
+        raise InputError(f"{what} multiplies by Aᴴ, so the LinearOperator needs an rmatvec")
 
 
 def spare_bytes(operator: Operator | Composition) -> float:

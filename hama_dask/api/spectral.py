@@ -12,15 +12,23 @@ from ..errors import ConvergenceError, InputError
 from ..solvers.eigen.lanczos import Wanted
 from ..solvers.stopping import Reason
 from . import arguments
-from .operands import Callback, composed, linear_operand, operand, require_room, spare_bytes
+from .operands import (
+    Callback,
+    composed,
+    linear_operand,
+    operand,
+    require_adjoint,
+    require_room,
+    spare_bytes,
+)
 from .result import ADVICE
 
 _ADVICE = ADVICE | {
     Reason.LIMIT: "it reached the iteration limit, before it met the tolerance or before it could "
     "rule out repeated values. Raise maxiter, or loosen rtol",
     Reason.STAGNATION: "rounding keeps the residual from falling, so a value may be wrong. If rtol "
-    "is very small, loosen it. If the wanted values are tiny beside the largest, as with penalty "
-    'rows, ask for them with which="SA" or sigma, and leave room in the budget (hama.memory)',
+    "is very small, loosen it. If the wanted values are tiny beside the largest, eliminate any "
+    'penalty rows, or use eigsh with which="SA" or sigma and room in the budget (hama.memory)',
     Reason.STALL: "the method stalled. Check that M is positive definite; for elasticity, give the "
     "rigid-body modes as near_nullspace; for a tight cluster of values, give a sigma near it",
 }
@@ -36,6 +44,8 @@ class SpectralCall:
         self.matrix = matrix = (operand if name == "pca" else linear_operand)(
             A, not self.gram, "; hd.svds takes any shape"
         )
+        if self.gram:
+            require_adjoint(matrix, name)
         self.k, self.n = arguments.whole(k, "k", 1), min(matrix.shape)
         if self.k > self.n:
             raise InputError(f"k is {k}, but a matrix of shape {matrix.shape} has only {self.n}")

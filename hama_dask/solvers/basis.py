@@ -1,4 +1,4 @@
-"""An orthonormal basis that grows by one vector at a time.
+"""Krylov bases, which grow by one vector at a time.
 
 Classical Gram-Schmidt is only stable when done twice, which reads the basis four times. We read
 it twice: the sweep that projects the new vector also measures how far the one before it is from
@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ..kernels.vector import basis as sweeps
-from ..kernels.vector.vectors import fill_random, squared_norm
+from ..kernels.vector.vectors import fill_random, squared_norm, two_dots
 from ..operators.vector import IndexMap, Vector
 
 Array = np.ndarray
@@ -75,8 +75,35 @@ class Basis:
         self._error[:, new] = self._error[:, old] @ mixing
         self._error[new] = mixing.conj().T @ self._error[old]
 
-    def combine(self, weights: Array, out: Vector, first: int = 0) -> None:
-        """out ← Σ weights[i]·(vector first + i)."""
+    def combine(self, weights: Array, out: Vector, first: int = 0) -> float:
+        """out ← Σ weights[i]·(vector first + i). Gives its length."""
         self.comm.each(np.ndarray.fill, out, 0)
         rows = self.vectors.rows(slice(first, None))
-        self.comm.each(sweeps.subtract, rows, -weights.astype(out.dtype), out)
+        return math.sqrt(self.comm.total(sweeps.subtract, rows, -weights.astype(out.dtype), out))
+
+
+class ShortBasis(Basis):
+    """Each vector is made orthogonal only to the two before it, so a step costs few sweeps.
+
+    For a Hermitian or skew-Hermitian matrix that loses nothing. To spare one more sweep, vectors
+    are stored with the length that they happen to have; weights refer to those of length 1.
+    """
+
+    def __init__(self, index_map: IndexMap, dtype: np.dtype, capacity: int) -> None:
+        super().__init__(index_map, dtype, capacity)
+        self._lengths = np.ones(capacity)
+
+    def extend(self, count: int) -> tuple[Array, float]:
+        """Vector ``count`` must be the image of the one before it, as that is stored."""
+        if not count:
+            return super().extend(0)
+        before = [max(count - 2, 0), count - 1]
+        (u, v), w, lengths = (self[i] for i in before), self[count], self._lengths[before]
+        along = np.conj(self.comm.total(two_dots, w, u, v)) / lengths / lengths[1]
+        along[0] *= count > 1
+        weights = np.append(along / lengths, 1 / lengths[1])
+        self._lengths[count] = math.sqrt(self.comm.total(sweeps.subtract_two, weights, u, v, w))
+        return np.append(np.zeros(count), along)[-count:], self._lengths[count]
+
+    def combine(self, weights: Array, out: Vector, first: int = 0) -> float:
+        return super().combine(weights / self._lengths[first:][: len(weights)], out, first)

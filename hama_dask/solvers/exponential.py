@@ -3,6 +3,9 @@
 With AV = VH + βveᵀ, exp(τA)·v₀ is about V·exp(τH)·e₀. The error is about β times the integral of
 that solution's last coordinate, which one more row of H gives. Each basis takes the longest stretch
 that the tolerance allows, and serves every wanted time within it.
+
+None of that needs V to be orthonormal. So where products are cheap, each vector is made orthogonal
+only to the last two, as in Gaudreault, Rainwater and Tokman (2018), until that costs digits.
 """
 
 import math
@@ -16,12 +19,18 @@ from ..kernels.vector.vectors import magnitude
 from ..operators.journal import Journal
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
-from .basis import Basis
-from .eigen.scaling import Scaled
+from .basis import Basis, ShortBasis
+from .scaling import Scaled
 from .stopping import Reason, Stopping
 
 Array = np.ndarray
 _EPS = float(np.finfo(float).eps)
+# A short basis pays for at least this many rows, with at most this many entries each.
+_LONG, _SPARSE = 2000, 200
+# It is given up if a result is this many times shorter than the weights that form it.
+_CANCELLED = 30
+# Rounding errors of about ε‖tA‖ may reach this share of the result.
+_ROUNDING = 1e-4
 
 
 def exponential(
@@ -57,7 +66,10 @@ class _March:
     def __init__(self, journal: Journal, A: LinOp, size: int, stopping: Stopping) -> None:
         self.journal, self.A, self.comm, self.stopping = journal, A, A.comm, stopping
         self.size, self.now = min(size - 1, A.shape[0]), A.range.zeros(A.dtype)
-        self.basis = Basis(A.range, A.dtype, self.size + 1)
+        short = A.shape[0] >= _LONG and A.entries <= _SPARSE * A.shape[0]
+        self.basis = (ShortBasis if short else Basis)(A.range, A.dtype, self.size + 1)
+        #: The largest entry of any H so far, which is at most ‖A‖.
+        self.norm = 0.0
         # Looking at the error should cost a small part of the steps between.
         self.stride = 1 + min(7, 100_000 // A.shape[0])
 
@@ -65,31 +77,41 @@ class _March:
         self, sign: complex, time: float, outputs: list[tuple[float, Vector]], state: dict[str, Any]
     ) -> Reason | None:
         """Go on from ``time``, and fill each of the outputs as its time passes."""
-        comm, basis, now, end = self.comm, self.basis, self.now, outputs[-1][0]
+        comm, now, end = self.comm, self.now, outputs[-1][0]
         outputs, stretch = [(stop, out) for stop, out in outputs if stop > time or not time], end
         while outputs:
             if not math.isfinite(unit := comm.largest(magnitude, now)):
                 return Reason.NAN
             if not end or unit < np.finfo(float).tiny:
-                for _, out in outputs:
-                    comm.each(np.copyto, out, now)
+                for _, out in outputs:  # What has decayed until it underflows is zero.
+                    comm.each(np.multiply, now, 0 if time else 1, out)
                 break
             if len(self.journal.history) >= self.stopping.maxiter:
                 return Reason.LIMIT
-            comm.each(np.divide, now, unit, basis[0])
-            unit *= basis.extend(0)[1]
+            comm.each(np.divide, now, unit, self.basis[0])
+            length = self.basis.extend(0)[1]
             left, saved = end - time, {**state, "now": now, "time": time}
             h, whole = self._arnoldi(sign, left if left < 2 * stretch else None, end, saved)
+            self.norm = max(self.norm, float(abs(h).max()))
+            if _EPS * self.norm * end > max(_ROUNDING, self.stopping.rtol):
+                return Reason.STAGNATION
             stretch = left if whole else self._longest(h, min(stretch, left), left, end)
             if not stretch:
                 return Reason.NAN
-            while outputs and outputs[0][0] - time <= stretch:
-                stop, out = outputs.pop(0)
-                self._evaluate(h, stop - time, unit)
-                with np.errstate(over="ignore"):
-                    comm.each(np.copyto, out, now)
-            if outputs:
-                self._evaluate(h, stretch, unit)
+            if not self._evaluate(h, stretch, now):
+                comm.each(np.multiply, self.basis[0], unit * length, now)
+                del self.basis
+                self.basis = Basis(self.A.range, self.A.dtype, self.size + 1)
+                continue
+            with np.errstate(over="ignore", invalid="ignore"):
+                comm.each(np.multiply, now, unit * length, now)
+                while outputs and outputs[0][0] - time <= stretch:
+                    stop, out = outputs.pop(0)
+                    if stop - time == stretch:
+                        comm.each(np.copyto, out, now)
+                    else:
+                        self._evaluate(h, stop - time, spare := self.basis[self.size])
+                        comm.each(np.multiply, spare, unit * length, out)
             time += stretch
         return None
 
@@ -135,10 +157,12 @@ class _March:
             excess = error / (max(self.stopping.rtol * stretch / end, _EPS / 2) * y[:-1].max())
         return float(self.comm.agreed(np.array([excess if np.isfinite(excess) else np.inf]))[0])
 
-    def _evaluate(self, h: Array, stretch: float, unit: float) -> None:
+    def _evaluate(self, h: Array, stretch: float, out: Vector) -> bool:
+        """out ← V·exp(stretch·H)·e₀. Gives False if a short basis has lost digits in that."""
         with np.errstate(all="ignore"):
-            weights = unit * _first_column(stretch * h[:-1, :-1])
-        self.basis.combine(self.comm.agreed(weights), self.now)
+            weights = self.comm.agreed(_first_column(stretch * h[:-1, :-1]))
+        length, largest = self.basis.combine(weights, out), abs(weights).max()
+        return not (isinstance(self.basis, ShortBasis) and 1e-150 < largest > _CANCELLED * length)
 
 
 def _first_column(h: Array) -> Array:

@@ -6,8 +6,16 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator, expm_multiply
 
 import hama_dask as hd
+from hama_dask.solvers import exponential
 from tests.solvers.problems import LAYOUTS, convection, grid, interrupt, laplacian
 from tests.support import random_sparse, random_values
+
+
+@pytest.fixture(autouse=True, params=["orthonormal", "short"])
+def basis(request, monkeypatch):
+    """On threads, run each test also as if the matrix were large."""
+    if request.param == "short":
+        monkeypatch.setattr(exponential, "_LONG", 0)
 
 
 def assert_right(found, A, b, times, rtol=1e-11):
@@ -71,6 +79,13 @@ def test_invariant_subspaces(rng):
     assert hd.expm_multiply([[2]], [3]).compute() == pytest.approx([3 * np.exp(2)])
 
 
+def test_matrices_that_are_far_from_normal(rng):
+    b, shift = rng.standard_normal(150), sp.eye_array(150, k=1)
+    hub = abs(random_sparse(rng, (150, 150), 0.3))
+    for A, t in (shift - sp.eye_array(150), 60), (hub, 1), (hub, -1), (hub, 2j):
+        assert_right(hd.expm_multiply(A, b, [t / 3, t]), A, b, [t / 3, t])
+
+
 def test_from_disk(rng):
     A, b = random_sparse(rng, (3000, 3000), 0.02) / 4, rng.standard_normal(3000)
     with dask.config.set({"hama.memory": "2MB"}):
@@ -99,6 +114,8 @@ def test_failures_name_their_cause(rng):
     for arguments in (A * np.nan, b), (A, b * np.inf):
         with pytest.raises(hd.InputError, match="NaN"):
             hd.expm_multiply(*arguments)
+    with pytest.raises(hd.ConvergenceError, match="penalty"):
+        hd.expm_multiply(A + sp.diags_array(1e15 * (np.arange(100) < 1)), b, -1)
     for t in (np.nan, "1", [[1]]):
         with pytest.raises(hd.InputError, match="t must"):
             hd.expm_multiply(A, b, t)

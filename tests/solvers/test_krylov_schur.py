@@ -6,6 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import aslinearoperator
 
 import hama_dask as hd
+from hama_dask.solvers.eigen.power import Power
 from tests.solvers.problems import LAYOUTS, convection, interrupt, laplacian
 from tests.support import random_sparse
 
@@ -91,6 +92,37 @@ def test_penalty_rows_do_not_excuse_a_wrong_value():
     A = convection(8) + sp.diags_array(1e30 * (np.arange(64) < 8))
     with pytest.raises(hd.ConvergenceError):
         hd.eigs(A, 2, "SR", maxiter=500)
+
+
+@pytest.mark.parametrize("which", ["LM", "SR"])
+def test_unknowns_in_different_units(which, rng):
+    A = convection(12)
+    for units in 10.0 ** rng.choice([-8, 0, 8], 144), np.where(np.arange(144) % 2, 1e9, 1):
+        scaled = sp.csr_array(A * units[:, None] / units)
+        w, V = dask.compute(*hd.eigs(hd.partition(scaled, parts=2), 3, which))
+        np.testing.assert_allclose(np.linalg.norm(V, axis=0), 1)
+        V /= units[:, None]
+        assert_best(A, (w, V / np.linalg.norm(V, axis=0)), 3, which)
+
+
+@pytest.mark.parametrize(("which", "sign"), [("LM", 1), ("LR", 1), ("SR", -1)])
+def test_a_power_saves_steps(which, sign):
+    """A SciPy operator's products have no known cost, so it is never raised to a power."""
+    A, steps = convection(40, 0.05), {}
+    line = 2.05 + sign * 2 * 1.05**0.5 * np.cos(np.pi * np.array([1, 2]) / 41)
+    for name, form in ("entries", A), ("products", aslinearoperator(A)):
+        w, _ = hd.eigs(form, 2, which, callback=lambda i, _, name=name: steps.update({name: i}))
+        np.testing.assert_allclose(w, line[0] + line)
+    assert steps["entries"] < 0.7 * steps["products"]
+
+
+def test_a_value_that_a_power_flatters(monkeypatch):
+    """Seen from the centre, this pair lies further out than the rightmost values do."""
+    monkeypatch.setattr(Power, "design", lambda *_: Power(5, -1.0, 1.0))
+    pair = -1 + 1.01 * np.exp(2j * np.pi / 5)
+    turn = [[pair.real, pair.imag], [-pair.imag, pair.real]]
+    A = sp.block_diag([sp.diags_array(-np.linspace(0, 1.5, 400)), turn], "csr")
+    assert_best(A, hd.eigs(A, 3, "LR"), 3, "LR")
 
 
 def test_from_disk_in_a_small_budget(rng):

@@ -85,7 +85,8 @@ def test_several_right_hand_sides(count, damp, dtype, anywhere, rng):
     assert (abs(x - expected).max(axis=0) <= 1e-6 * abs(expected).max(axis=0)).all()
 
 
-def test_right_hand_sides_share_products_and_stop_by_themselves(rng):
+def test_right_hand_sides_share_products_and_stop_by_themselves(monkeypatch, rng):
+    monkeypatch.setattr(least_squares, "_COSTLY", -1)
     A, widths = random_sparse(rng, (200, 90), 0.1), []
 
     def product(x):

@@ -11,7 +11,7 @@ from skfem.helpers import dot
 from skfem.models.elasticity import lame_parameters, linear_elasticity
 
 import hama_dask as hd
-from hama_dask.solvers.eigen import lowest
+from hama_dask.solvers.eigen import hermitian, lowest
 from tests.solvers.problems import LAYOUTS, grid, interrupt, laplacian, shared_matrix
 from tests.solvers.test_spectral import assert_eigenpairs
 from tests.support import random_sparse
@@ -258,6 +258,17 @@ def test_every_kind_of_preconditioner():
         assert_modes(K, M, hd.eigsh(K, 3, "SA", M=M, preconditioner=aid), expected[:3])
     operators = [sla.aslinearoperator(A) for A in (K, M)]
     assert_modes(K, M, hd.eigsh(operators[0], 3, "SA", M=operators[1]), expected[:3])
+
+
+def test_shifts_of_operators_without_entries(monkeypatch):
+    K, M, expected = membrane(12, 13)
+    op, nearest = hd.partition(K), expected[np.argsort(abs(expected - 1))[:3]]
+    assert_modes(K, M, hd.eigsh(sla.aslinearoperator(K), 3, M=M, sigma=1), nearest)
+    monkeypatch.setattr(hermitian, "_GATHERED", 0)
+    assert_modes(K, M, hd.eigsh(K, 3, M=sla.aslinearoperator(M), sigma=0), expected[:3])
+    assert_modes(K @ K, None, hd.eigsh(op.T @ op, 2, "SM"), spectrum(K @ K)[:2])
+    with pytest.raises(hd.InputError, match="entries"):
+        hd.eigsh(op @ op, 3, sigma=1)
 
 
 def test_failures_are_named():

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
@@ -121,6 +122,16 @@ def test_svds_matches_lapack(shape, dtype, anywhere, rng):
     op = hd.partition(A, **LAYOUTS[1])
     assert_triplets(A, 5, hd.svds(op, 5))
     assert_triplets(A.conj().T, 5, hd.svds(op.H, 5))
+
+
+def test_svds_of_operators(rng):
+    A = random_sparse(rng, (60, 60), 0.1)
+    op = hd.partition(A, parts=2)
+    assert_triplets(A @ A - A.T, 3, hd.svds(op @ op - op.T, 3))
+    assert_triplets(A[:40], 3, hd.svds(aslinearoperator(A[:40]), 3))
+    for method, argument in (hd.svds, 3), (hd.lstsq, np.ones(60)):
+        with pytest.raises(hd.InputError, match="rmatvec"):
+            method(LinearOperator(A.shape, A.dot), argument)
 
 
 def test_singular_values_far_below_the_largest(rng):

@@ -33,7 +33,7 @@ from .trial import WORD_BYTES, Trial
 #: More parts than any cluster has cores; their bookkeeping alone would take minutes.
 MOST_PARTS = 1 << 16
 # A part with fewer entries spends more time meeting the others than multiplying.
-_SMALLEST_PART = 1 << 17
+_SMALLEST_PART, _SMALLEST_DENSE_PART = 1 << 17, 1 << 20
 # Other layouts are tried when exchange costs this share of the work.
 _WORTH_TRYING = 0.3
 # One solve must win the trials back by itself, so it puts up with this exchange and imbalance.
@@ -72,7 +72,8 @@ class Search:
     def __init__(self, source: Source, request: Request) -> None:
         self.source, self.request, self.shape = source, request, source.shape
         self.entries, census = source.entries, source.census
-        self.parts = request.parts or max(1, min(thread_count(), self.entries // _SMALLEST_PART))
+        smallest = _SMALLEST_PART if source.blocks.sparse or request.reuse else _SMALLEST_DENSE_PART
+        self.parts = request.parts or max(1, min(thread_count(), self.entries // smallest))
         #: What a product, or a trial, passes over: the entries and both vectors.
         self.size = self.entries + sum(self.shape)
         #: The ``Ordering``, where the matrix is scattered and a better order was found.

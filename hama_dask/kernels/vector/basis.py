@@ -51,6 +51,17 @@ def subtract(rows: Array, weights: Array, w: Array) -> float:
     return total
 
 
+@summing_kernel
+def subtract_two(weights: Array, u: Array, v: Array, w: Array) -> float:
+    """w ← weights[2]·w - weights[0]·u - weights[1]·v. Gives ‖w‖²."""
+    a, b, c, total = weights[0], weights[1], weights[2].real, 0.0
+    for k in range(len(w)):
+        value = c * w[k] - a * u[k] - b * v[k]
+        w[k] = value
+        total += square(value)
+    return total
+
+
 def rotate(rows: Array, mixing: Array) -> None:
     """Replace the first rows by mixingᵀ·rows, in place."""
     count, kept = mixing.shape

@@ -88,7 +88,11 @@ def _refined(
             # Within a cluster, the shares are noise.
             apart = abs(gaps) > 1e6 * abs(along)
             x = x + vectors @ np.divide(along, gaps, out=np.zeros_like(along), where=apart)
-    return values, x / np.sqrt(squares)
+    # Each is made orthogonal to those of smaller values, whose errors do it the least harm.
+    order = np.argsort(abs(values), kind="stable")
+    lower = np.linalg.cholesky(x[:, order].conj().T @ mx[:, order])
+    x[:, order] = x[:, order] @ np.linalg.inv(lower).conj().T
+    return values, x
 
 
 def _transformed(values: Array, pencil: Pencil, request: Request) -> Array:

@@ -19,6 +19,7 @@ from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..linear.choices import GIVEN
+from ..scaling import Scaled
 from ..stopping import Reason
 from ..symmetry import asymmetry, rounding
 from . import dense
@@ -28,7 +29,6 @@ from .lobpcg import Lobpcg, block_width
 from .lowest import LowestModes, block_bytes, starting_block
 from .pencil import Pencil, refuse_asymmetry
 from .request import Request, Staged
-from .scaling import Scaled
 from .shift_invert import nearest_pairs
 from .spectral import finished, signs_of
 
@@ -37,8 +37,11 @@ Array = np.ndarray
 _LOW = 1 / 6000
 # The products of Lanczos that cost twice as much as LOBPCG does, for each vector of its block.
 _PRODUCTS = 2000
+# Up to this size, an operator that cannot be factored is formed, and given to LAPACK.
+_GATHERED = 3000
 # What a product costs beside its entries, in rough nanoseconds.
 _PRODUCT_COST = 1e5
+_NEEDS_ENTRIES = "needs the matrices' entries, which a product or a LinearOperator does not have"
 # The stages, in the order in which one may follow another.
 _LANCZOS, _LAPACK, _GRADED, _LOWEST, _NEAREST = range(5)
 
@@ -56,11 +59,8 @@ def eigenpairs(
         if given is not None and not math.isfinite(A.comm.largest(magnitude, given)):
             raise InputError(f"{name} holds NaN or infinity")
     reads = request.blocks or request.preconditioner not in ("auto", None, GIVEN)
-    if (reads or request.sigma is not None) and not (A.has_entries and (M or A).has_entries):
-        raise InputError(
-            "sigma and named preconditioners need the matrices' entries, which a product or a "
-            "LinearOperator does not have"
-        )
+    if reads and not (A.has_entries and (M or A).has_entries):
+        raise InputError(f"a named preconditioner {_NEEDS_ENTRIES}")
     search = _Search(request, journal, A, M, v0, (preconditioner, near_nullspace))
     found = search.run()
     order = np.argsort(found.values, kind="stable")
@@ -156,7 +156,8 @@ class _Search:
         skew = self._pencil.skew if self._pencil else asymmetry(A, wide)
         if skew > rounding(A, wide):
             refuse_asymmetry(skew)
-        lanczos = Lanczos(self.journal, matrix.apply, A.range, wide, wanted, False, self.n)
+        cost = A.entries + 8 * self.n
+        lanczos = Lanczos(self.journal, matrix.apply, A.range, wide, wanted, False, cost)
         lanczos.start_from(self.v0)
         reason, basis, norm = lanczos.run(), lanczos.basis, lanczos.norm
         if reason is Reason.STALL:
@@ -206,6 +207,10 @@ class _Search:
             if found.values.min() >= request.sigma / pencil.unit - modes.zero:
                 return found
         self._enter(_NEAREST)
+        if not pencil.has_entries:
+            if self.n <= _GATHERED and dense.fits(self.n, request):
+                return self._by_lapack()
+            raise InputError(f"a sigma inside the spectrum {_NEEDS_ENTRIES}")
         return nearest_pairs(journal, pencil, request, self.v0)
 
     def _by_lapack(self) -> Pairs:

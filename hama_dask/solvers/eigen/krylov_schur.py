@@ -4,8 +4,7 @@ Arnoldi's basis is restarted on its best Schur vectors. A real matrix keeps a re
 conjugate values stay together. As in ``lanczos``, we lock what a round finds, and start another
 from a random vector until no further copy of a locked value can be missing.
 
-Where the largest magnitudes converge slowly we iterate on a power of the matrix. That keeps their
-order, and reads the basis only once for several products.
+A round that is slow starts again on a power of the matrix.
 """
 
 import math
@@ -21,9 +20,11 @@ from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
+from ..scaling import Scaled
 from ..stopping import Reason
-from .lanczos import FLOOR, Wanted
-from .scaling import Scaled
+from .balance import balanced
+from .lanczos import FLOOR, RISK, Wanted
+from .power import Power
 
 Array = np.ndarray
 MERITS: dict[str, Callable[[Array], Array]] = {
@@ -33,20 +34,18 @@ MERITS: dict[str, Callable[[Array], Array]] = {
     "LI": np.imag,
     "SI": lambda values: -values.imag,
 }
-# The chance that a random vector has too little of a given eigenvector for us to notice it.
-_RISK = 1e-5
-# Prime powers, so that few values on one circle share an image.
-_DEGREES = 3, 5, 7, 11, 13
-# How many times a power may raise the first value above the last that is wanted.
-_GROWTH = 1e3
 
 
 def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> dict[str, Any]:
     matrix = Scaled(A, np.result_type(dtype, np.float64))
-    method = _KrylovSchur(journal, matrix, wanted)
+    B, units = balanced(matrix)
+    method = _KrylovSchur(journal, B, wanted)
     reason = method.run()
     pairs, answer = method.pairs, np.result_type(dtype, np.complex64)
-    locked = method.basis.vectors.rows(slice(len(method.values)))
+    locked, mixing = method.basis.vectors.rows(slice(len(method.values))), pairs.mixing
+    if units:
+        A.comm.each(np.multiply, locked, units, locked)
+        mixing = mixing / _lengths(locked, mixing)
     worst = np.argmax(pairs.residuals - pairs.tolerances)
     return {
         "reason": reason,
@@ -54,8 +53,14 @@ def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> d
         "residual": pairs.residuals[worst] / matrix.factor,
         "tolerance": pairs.tolerances[worst] / matrix.factor,
         "values": (pairs.values / matrix.factor).astype(answer),
-        "vectors": A.range.make(_mixed, locked, pairs.mixing, answer),
+        "vectors": A.range.make(_mixed, locked, mixing, answer),
     }
+
+
+def _lengths(rows: Vector, mixing: Array) -> Array:
+    """Of the combinations of these rows that ``mixing`` has as columns."""
+    gram = rows.map.comm.total(lambda own: own.conj() @ own.T, rows)
+    return np.sqrt(abs(np.einsum("ij,ij->j", mixing.conj(), gram @ mixing)))
 
 
 def _mixed(rows: Array, mixing: Array, dtype: np.dtype) -> Array:
@@ -104,8 +109,9 @@ class _KrylovSchur:
         self.basis, self.spare = Basis(A.range, A.dtype, wanted.capacity), A.range.zeros(A.dtype)
         #: The locked eigenvalues, whose Schur vectors lead the basis.
         self.values: Array = resumed.get("values", np.empty(0, complex))
-        #: We iterate on (A / unit) to the power ``degree``. A degree of 0 means 1, for good.
-        self.degree, self.unit = resumed.get("power", (1, 1.0))
+        #: Arnoldi runs on this polynomial of A.
+        self.power = Power(*resumed.get("power", ()))
+        self._may_raise = resumed.get("may_raise", True)
         #: The sum of the wanted Schur vectors at the last restart.
         self.start: Vector = resumed.get("start") or A.range.zeros(A.dtype)
         self.floor = FLOOR * self._size()
@@ -135,7 +141,7 @@ class _KrylovSchur:
                 if (failures := failures + 1) > 2:
                     return Reason.STAGNATION
                 self.basis.combine(np.ones(len(self.values)), self.start)
-                self.values, self.degree, self.unit = self.values[:0], 0, 1.0
+                self.values, self.power, self._may_raise = self.values[:0], Power(), False
         return Reason.CONVERGED
 
     def _merit(self, values: Array) -> Array:
@@ -153,17 +159,18 @@ class _KrylovSchur:
     def _round(self) -> Reason | None:
         """Lock more values, or raise the power; or else give a reason to end."""
         basis, wanted, first = self.basis, self.wanted, len(self.values)
-        size, degree = min(wanted.capacity - 1, self.n) - first, max(self.degree, 1)
+        size = min(wanted.capacity - 1, self.n) - first
         self.comm.each(np.copyto, basis[first], self.start)
         if first or not basis.extend(0)[1]:
             self._randomise(first)
         h = np.zeros((size + 1, size), self.A.dtype)
         # The components in the basis that further copies of these would at least have.
-        suspects = (self._suspects() / self.unit) ** degree if first else np.empty(0)
+        suspects = self.power.image(self._suspects()) if first else np.empty(0)
         copies = np.zeros((size + 1, len(suspects)), complex)
-        copies[0], possible = _RISK / math.sqrt(self.n), np.ones(len(suspects), bool)
+        copies[0], possible = RISK / math.sqrt(self.n), np.ones(len(suspects), bool)
         # Looking at the Ritz values should cost a small part of the steps between.
-        stride = 1 + int((40 * size**3 + 3e5) * 10 / (self.n * (size + 8 * degree)))
+        step_cost = self.n * size + (self.A.entries + 8 * self.n) * self.power.degree
+        stride = 1 + int((40 * size**3 + 3e5) * 10 / step_cost)
         j, residual = 0, None
         while True:
             beta = self._extend(first + j, h[: j + 2, j])
@@ -196,11 +203,7 @@ class _KrylovSchur:
 
     def _extend(self, row: int, column: Array) -> float:
         """Add the image of vector ``row`` to the basis, and end ``column`` with its coordinates."""
-        source, degree = self.basis[row], max(self.degree, 1)
-        for step in range(degree):
-            self.A.apply(source, source := self.spare if step % 2 else self.basis[row + 1])
-            if self.unit != 1:
-                self.comm.each(np.multiply, source, 1 / self.unit, source)
+        self.power.apply(self.A, self.basis[row], self.basis[row + 1], self.spare)
         along, beta = self.basis.extend(row + 1)
         if row + 1 == self.n:
             beta = 0.0
@@ -210,28 +213,26 @@ class _KrylovSchur:
         return beta
 
     def _ranked(self, images: Array) -> tuple[Array, Array]:
-        """The places of some Ritz values, best first; and their merits as eigenvalues of A."""
-        power = self.degree > 1
-        merits = self.unit * abs(images) ** (1 / self.degree) if power else self._merit(images)
-        return (order := np.argsort(-merits, kind="stable")), merits[order]
+        """The places of some Ritz values, best first; and in that order, their values for A."""
+        values = self.power.source(images)
+        return (order := np.argsort(-self._merit(values), kind="stable")), values[order]
 
     def _judge(self, schur: _Schur, beta: float) -> tuple[int, float, float]:
         """Move to the front the Ritz values that belong among the best, or else the first.
 
         Gives how many belong, and the residual of that front over its tolerance and as it is.
         """
-        order, merits = self._ranked(schur.values)
-        to_beat = merits - self._tolerances(merits if self.degree > 1 else schur.values[order])
+        order, values = self._ranked(schur.values)
+        to_beat = self._merit(values) - self._tolerances(values)
         ahead = (self._merit(self.values) >= to_beat[:, None]).sum(axis=1)
         need = int((np.arange(len(order)) + ahead < self.wanted.k).sum())
         count = schur.lead_with(order[: need or 1])
         residual = beta * float(np.linalg.norm(schur.z[-1, :count]))
-        least = float(abs(schur.values[:count]).min())
-        if self.degree > 1:
-            relative = residual / (least or 1e-300)
-            least = self.unit * least ** (1 / self.degree)
-            residual = relative * least
-        shortfall = 4 * residual / (max(self.wanted.rtol * least, self.floor) or 1e-300)
+        images = schur.values[:count]
+        values = self.power.source(images)
+        if self.power.degree > 1:
+            residual *= float((abs(values - self.power.centre) / (abs(images) + 1e-300)).max())
+        shortfall = 4 * residual / (float(self._tolerances(values).min()) or 1e-300)
         return need and count, shortfall, residual
 
     def _restart(self, schur: _Schur, need: int, h: Array, copies: Array) -> int:
@@ -251,17 +252,12 @@ class _KrylovSchur:
 
     def _raise_power(self, values: Array) -> bool:
         """Take a power of A, if these Ritz values of A itself allow one."""
-        if self.degree != 1 or self.wanted.which != "LM":
+        if self.power.degree > 1 or not (self._may_raise and self.A.entries):
             return False
-        sizes = np.sort(abs(values))[::-1]
-        top, last = float(sizes[0]), float(sizes[self.wanted.k - 1])
-        # Both costs are in vectors read.
-        worth = 4 * self.wanted.capacity / (2 + 1.5 * self.A.entries / self.n)
-        fitting = [d for d in _DEGREES if d <= worth and top <= last * _GROWTH ** (1 / d)]
-        if not (fitting and self.A.entries and top):
-            return False
-        self.degree, self.unit = fitting[-1], 1.0 if 1e-9 < top < 1e9 else top
-        return True
+        # The degree at which products cost as much as the rest of a step, in vectors read.
+        most = 4 * self.wanted.capacity / (2 + 1.5 * self.A.entries / self.n)
+        self.power = Power.design(self._ranked(values)[1], self.wanted.k, self.wanted.which, most)
+        return self.power.degree > 1
 
     def _lock(self, count: int) -> None:
         """Keep the best of A's Schur vectors in the span of the first ``count`` of the basis."""
@@ -271,6 +267,9 @@ class _KrylovSchur:
             self.A.apply(basis[i], self.spare)
             t[:, i] = comm.total(lambda v, w: (v @ w.conj()).conj(), rows, self.spare)
         schur = _Schur(comm, np.nan_to_num(t))
+        if self.wanted.which != "LM" and not self.power.inverts(schur.values):
+            # The power made a value look better than it is, and would do so again.
+            self.power, self._may_raise = Power(), False
         count = schur.lead_with(np.argsort(-self._merit(schur.values), kind="stable")[:k])
         basis.rotate(0, schur.z[:, :count])
         self.values, t = schur.values[:count], schur.t[:count, :count]
@@ -281,9 +280,8 @@ class _KrylovSchur:
             self.A.apply(basis[i], self.spare)
             basis.combine(t[:, i], basis[count + i])
             comm.each(np.subtract, self.spare, basis[count + i], basis[count + i])
-        gram = comm.total(lambda r: r.conj() @ r.T, basis.vectors.rows(slice(count, 2 * count)))
-        squares = abs(np.einsum("ij,ij->j", found[1:].conj(), gram @ found[1:]))
-        self.pairs = _Pairs(found[0], found[1:], np.sqrt(squares), self._tolerances(found[0]))
+        residuals = _lengths(basis.vectors.rows(slice(count, 2 * count)), found[1:])
+        self.pairs = _Pairs(found[0], found[1:], residuals, self._tolerances(found[0]))
 
     def _randomise(self, row: int) -> None:
         seed = (self.wanted.seed << 32) + 2 * len(self.journal.history) + row
@@ -295,5 +293,6 @@ class _KrylovSchur:
             locked=self.basis.vectors.rows(slice(len(self.values) + 1)),
             values=self.values,
             start=self.start,
-            power=[self.degree, self.unit],
+            power=list(self.power),
+            may_raise=self._may_raise,
         )

@@ -4,6 +4,8 @@ One Krylov space holds one eigenvector of each eigenvalue. So we lock what a rou
 another from a random vector orthogonal to it, until a round shows that nothing is missing. To show
 that, we follow the component that a further copy of each locked eigenvalue would have in the
 basis. It obeys the Lanczos recurrence and cannot exceed 1; once it would have, there is no copy.
+That is soon if the rest of the spectrum is far off, so the next best Ritz vectors are kept out of
+the search too.
 
 A round that is slow starts again on a Chebyshev polynomial of the matrix.
 """
@@ -13,6 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from ...kernels.vector.vectors import combine, fill_random, magnitude
 from ...operators.journal import Journal
@@ -24,8 +27,8 @@ from .filter import Filter, Product
 Array = np.ndarray
 #: Residuals need not fall below this share of the norm.
 FLOOR = 1e-12
-# The chance that a random vector has too little of a given eigenvector for us to notice it.
-_RISK = 1e-5
+#: The chance that a random vector has too little of a given eigenvector for us to notice it.
+RISK = 1e-5
 # In graded rounds, values this far below a round's largest wait for a round without that one.
 _GRADE = 1e-4
 
@@ -74,7 +77,7 @@ class _Copies:
 
     def __init__(self, images: Array, size: int, n: int) -> None:
         self.images, self.components = images, np.zeros((size + 1, len(images)))
-        self.components[0] = _RISK / math.sqrt(n)
+        self.components[0] = RISK / math.sqrt(n)
         self._impossible = np.zeros(len(images), bool)
         #: Whether there were some to look for, and each would have been too long by now.
         self.ruled_out = False
@@ -103,12 +106,12 @@ class Lanczos:
         dtype: np.dtype,
         wanted: Wanted,
         gram: bool,
-        longest: int,
+        cost: float,
         basis: Basis | None = None,
     ) -> None:
-        """``longest`` is the length of the longest vector that a product handles."""
+        """A product has this ``cost``, in entries read."""
         self.journal, self.product, self.wanted, self.gram = journal, product, wanted, gram
-        self.n, self._longest, comm = index_map.size, longest, journal.comm
+        self.n, self._cost, comm = index_map.size, cost, journal.comm
         self.basis = basis or Basis(index_map, dtype, wanted.capacity)
         self.spare = [index_map.zeros(dtype) for _ in range(2)]
         resumed = journal.resumed
@@ -124,6 +127,8 @@ class Lanczos:
             for i in range(len(self.values)):
                 comm.each(np.copyto, self.basis[i], resumed["locked"].rows(i))
                 self.basis.extend(i)
+        #: How many Ritz vectors follow the locked ones in the basis, to be kept out of a search.
+        self._aside = 0
         self._may_filter, self._products = True, resumed.get("products", 0)
         resumed.clear()
 
@@ -163,8 +168,9 @@ class Lanczos:
 
     def _round(self) -> Reason | None:
         """Lock more pairs, or change the filter; or else give a reason to end."""
-        journal, basis, wanted, first = self.journal, self.basis, self.wanted, len(self.values)
-        size, missing = min(wanted.capacity - 1, self.n) - first, wanted.k - first
+        journal, basis, wanted = self.journal, self.basis, self.wanted
+        first, missing = len(self.values) + self._aside, wanted.k - len(self.values)
+        size = min(wanted.capacity - 1, self.n) - first
         fresh, self.warm = not self.warm, self.warm and missing > 0
         journal.comm.each(np.copyto, basis[first], self.start)
         if fresh or not basis.extend(first)[1]:
@@ -173,7 +179,7 @@ class Lanczos:
         suspects = self.filter.image(self._suspects()) if fresh and not missing else np.empty(0)
         copies = _Copies(suspects, size, self.n)
         # Looking at the Ritz values should cost a small part of the steps between.
-        stride = 1 + int((size**3 + 1e5) * 10 / (self._longest * (size + 8 * self.filter.degree)))
+        stride = 1 + int((size**3 + 1e5) * 10 / (self.n * size + self._cost * self.filter.degree))
         j, wait, residual = 0, stride, None
         while True:
             self.filter.apply(self.product, basis[first + j], basis[first + j + 1], self.spare)
@@ -198,14 +204,19 @@ class Lanczos:
             residual = float(ritz.residuals[: ritz.need or 1].max())
             if abs(ritz.images).max() > 1e6 and self.filter.degree > 1:  # A bound was wrong.
                 self.filter, self._may_filter, self.warm = Filter(), False, False
+                self._aside = 0
                 return None
             if not ritz.need and (ritz.shortfall <= 1 or copies.ruled_out):
                 return Reason.CONVERGED
+            if self._aside and (ritz.need or late):  # A copy can converge only in the whole space.
+                basis.combine(ritz.vectors[:, : ritz.need or 1].sum(axis=1), self.start, first)
+                self._aside, self.warm = 0, True
+                return None
             if ritz.shortfall <= 1:
-                self._lock(ritz, ritz.need)
+                self._lock(ritz, ritz.need, beta)
                 return None
             if late:
-                self._lock(ritz, max(ritz.need, missing))
+                self._lock(ritz, max(ritz.need, missing), math.inf)
                 return Reason.LIMIT
             if not first and 0 <= ritz.values[missing - 1] < wanted.least_share * self.norm:
                 return Reason.STALL
@@ -259,7 +270,7 @@ class Lanczos:
 
     def _restart(self, ritz: _Ritz, t: Array, copies: _Copies) -> int:
         """Keep the best Ritz vectors and the last Lanczos vector. Gives how many are Ritz's."""
-        size, first = len(ritz.values), len(self.values)
+        size, first = len(ritz.values), len(self.values) + self._aside
         keep = min(size - 1, ritz.need + max(1, 2 * (size - ritz.need) // 5))
         mixing = np.zeros((size + 1, keep + 1))
         mixing[:size, :keep], mixing[size, keep] = ritz.vectors[:, :keep], 1
@@ -295,18 +306,33 @@ class Lanczos:
         self.filter = sharper
         return True
 
-    def _lock(self, ritz: _Ritz, count: int) -> None:
+    def _lock(self, ritz: _Ritz, count: int, beta: float) -> None:
         first = len(self.values)
         values = np.concatenate([self.values, ritz.values[:count]])
-        mixing = np.zeros((first + len(ritz.values), first + count))
-        mixing[:first, :first], mixing[first:, first:] = np.eye(first), ritz.vectors[:, :count]
         order = np.argsort(-self.wanted.merit(values), kind="stable")[: self.wanted.k]
-        self.basis.rotate(0, mixing[:, order])
         self.values, self.warm = values[order], False
+        self._aside = self._harmless(ritz, count, beta)
+        mixing = scipy.linalg.block_diag(np.eye(first), ritz.vectors)
+        self.basis.rotate(0, mixing[:, np.r_[order, len(values) + np.arange(self._aside)]])
         if self.wanted.graded:
             self._purify(float(abs(ritz.values).max()))
         if len(order) < self.wanted.k:
             self.filter = Filter()
+
+    def _harmless(self, ritz: _Ritz, count: int, beta: float) -> int:
+        """How many Ritz vectors after the first ``count`` can be kept out of a search for copies.
+
+        One with residual r, at a distance d from a copy's value, moves that by at most r²/d.
+        """
+        wanted, suspects = self.wanted, self._suspects()
+        if wanted.graded or len(self.values) < wanted.k or not len(suspects):
+            return 0
+        suspect, last = abs(self.filter.image(np.array([suspects[-1], self.values[-1]])))
+        rest = slice(count, count + (min(wanted.capacity - 1, self.n) - wanted.k) // 3)
+        distances = np.maximum(abs(suspect - abs(ritz.images[rest])), 1e-300)
+        with np.errstate(all="ignore"):
+            moves = np.cumsum((beta * ritz.vectors[-1, rest]) ** 2 / distances)
+        return int((moves <= abs(suspect - last) / 10).sum())
 
     def _purify(self, norm: float) -> None:
         """Multiply the dominant locked vectors by the matrix. What errors they keep would come

@@ -45,7 +45,9 @@ def nearest_pairs(journal: Staged, pencil: Pencil, request: Request, v0: Vector 
         wanted = replace(wanted, rtol=wanted.rtol / 100)
         # Each solve costs so much that no filter pays.
         wanted = replace(wanted, least_degree=1 << 30, most_products=math.inf, graded=True)
-        lanczos = Lanczos(journal, product, pencil.map, pencil.dtype, wanted, False, 1 << 40, basis)
+        lanczos = Lanczos(
+            journal, product, pencil.map, pencil.dtype, wanted, False, math.inf, basis
+        )
         lanczos.n = pencil.rank
         lanczos.start_from(v0)
         reason = lanczos.run()

@@ -14,9 +14,9 @@ from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
+from ..scaling import Centred, Scaled
 from ..stopping import Reason
 from .lanczos import FLOOR, Lanczos, Wanted
-from .scaling import Centred, Scaled
 
 Array = np.ndarray
 
@@ -63,7 +63,8 @@ def _triplets(
         there(x, long[0])
         back(long[0], y)
 
-    lanczos = Lanczos(journal, gram, sides[0], wide, wanted, True, max(matrix.shape))
+    cost = 2 * matrix.entries + 8 * max(matrix.shape)
+    lanczos = Lanczos(journal, gram, sides[0], wide, wanted, True, cost)
     reason, short, triangle = lanczos.run(), lanczos.basis, np.zeros((k, k), wide)
     for i in range(k):
         there(short[i], long[i])

@@ -12,7 +12,7 @@ import scipy.linalg
 from ...kernels.vector.vectors import fill_random
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from .lengths import length
+from ..lengths import length
 
 Array = np.ndarray
 # A random vector is this short along a given direction only with about this chance.

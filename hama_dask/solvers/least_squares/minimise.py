@@ -20,9 +20,9 @@ from ...operators.composed import RowScaled
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
+from .. import lengths
 from ..linear.system import System, Systems
 from ..stopping import Monitor, Reason, Stopping
-from . import lengths
 from .dependence import Dependence
 from .problem import LAG, Problem, Scaling
 from .together import Course, Outcome, solve_in_groups

@@ -9,9 +9,9 @@ import numpy as np
 from ...kernels.vector.vectors import axpy, subtract_from
 from ...operators.composed import Diagonal, RowScaled
 from ...operators.vector import Vector
+from ..lengths import inverse, length
 from ..linear.system import System
 from ..stopping import Reason
-from .lengths import inverse, length
 
 Array = np.ndarray
 EPS = float(np.finfo(float).eps)

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
-from ...kernels.vector.vectors import fill_random, magnitude, squared_norm
-from ...operators.composed import RowScaled
-from ...operators.linop import LinOp
-from ...operators.vector import Vector
+from ..kernels.vector.vectors import fill_random, magnitude, squared_norm
+from ..operators.composed import RowScaled
+from ..operators.linop import LinOp
+from ..operators.vector import Vector
 
 Array = np.ndarray
-# Random products that estimate the lengths where an operator has no entries to read.
-_SAMPLES = 12
 # Rows whose sizes differ by less than this can hide only so many times the tolerance.
 _UNEVEN_ROWS = 1e3
 
@@ -41,7 +39,7 @@ def inverse(sizes: Vector) -> Vector:
 
 def column_sums(A: LinOp) -> Vector:
     """The 1-norms of the columns, which cost least. Without entries, estimates of their lengths."""
-    return _power_sums(A, True, 1) if A.has_entries else _sampled(A, True)
+    return _power_sums(A, True, 1) if A.has_entries else sampled(A, True)
 
 
 def column_lengths(A: LinOp, sums: Vector) -> Vector:
@@ -59,7 +57,7 @@ def _root_or_sum(squares: Array, sums: Array) -> Array:
 
 def row_weights(A: LinOp) -> Vector | None:
     """Weights that give all rows one size, or None if they nearly have it."""
-    sizes = _power_sums(A, False, 1) if A.has_entries else _sampled(A, False)
+    sizes = _power_sums(A, False, 1) if A.has_entries else sampled(A, False)
     return inverse(sizes) if spread(sizes) > _UNEVEN_ROWS else None
 
 
@@ -94,13 +92,14 @@ def _power_sums(A: LinOp, of_columns: bool, power: int) -> Vector:
     return sums
 
 
-def _sampled(A: LinOp, of_columns: bool) -> Vector:
+def sampled(A: LinOp, of_columns: bool, samples: int = 12) -> Vector:
+    """The lengths of the columns, or else of the rows, estimated from random products."""
     source, target = (A.range, A.domain) if of_columns else (A.domain, A.range)
     dtype = np.result_type(A.dtype, float)
     x, y, sizes = source.zeros(dtype), target.zeros(dtype), target.zeros(float)
-    for seed in range(_SAMPLES):
+    for seed in range(samples):
         A.comm.each(fill_random, source.indices, seed, x)
         (A.apply_adjoint if of_columns else A.apply)(x, y)
         A.comm.each(lambda y, s: np.hypot(s, abs(y), out=s), y, sizes)
     # Each random entry has a variance of 1/3.
-    return target.make(np.multiply, sizes, math.sqrt(3 / _SAMPLES))
+    return target.make(np.multiply, sizes, math.sqrt(3 / samples))

@@ -1,15 +1,15 @@
-"""The matrix as eigenvalue methods apply it: scaled into a safe range, or with centred columns."""
+"""The matrix as Krylov methods apply it: scaled into a safe range, or with centred columns."""
 
 import math
 
 import numpy as np
 
-from ...errors import InputError
-from ...kernels.summaries.moments import EPS, add_deviations, beyond_rounding, deviation
-from ...kernels.vector.vectors import dot, fill_random, magnitude
-from ...operators.dist_matrix import DistMatrix
-from ...operators.linop import LinOp
-from ...operators.vector import Vector
+from ..errors import InputError
+from ..kernels.summaries.moments import EPS, add_deviations, beyond_rounding, deviation
+from ..kernels.vector.vectors import dot, fill_random, magnitude
+from ..operators.dist_matrix import DistMatrix
+from ..operators.linop import LinOp
+from ..operators.vector import Vector
 
 Array = np.ndarray
 
@@ -22,7 +22,7 @@ class Scaled(LinOp):
 
     def __init__(self, A: LinOp, dtype: np.dtype) -> None:
         super().__init__(A.range, A.domain, dtype)
-        self.A, comm = A, A.comm
+        self.A, self.entries, self.has_adjoint, comm = A, A.entries, A.has_adjoint, A.comm
         v, u = A.domain.zeros(dtype), A.range.zeros(dtype)
         comm.each(fill_random, A.domain.indices, 0, v)
         A.apply(v, u)

@@ -1,0 +1,68 @@
+"""Powers of a shifted matrix, which spread the wanted edge of a complex spectrum.
+
+Arnoldi on a power takes more products than on the matrix itself, but far fewer steps, and it is the
+steps that read the whole basis. The shift lies where the wanted values are the furthest from it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.vector.vectors import combine
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+
+Array = np.ndarray
+# Primes, so that few values on one circle share an image.
+_DEGREES = 13, 11, 7, 5, 3
+# How many times a power may raise the first value above the last that is wanted.
+_GROWTH = 1e3
+# The distances from the wanted edge at which a centre is tried, in widths of the spectrum.
+_REACHES = 0.55, 0.7, 1.0
+
+
+class Power(NamedTuple):
+    """p(λ) = ((λ - centre) / unit) to an odd ``degree``."""
+
+    degree: int = 1
+    centre: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def design(cls, values: Array, k: int, which: str, most: float) -> "Power":
+        """For a spectrum like these values, of which the first k are wanted."""
+        for degree in (degree for degree in _DEGREES if degree <= most):
+            if which == "LM":
+                top = float(abs(values[0]))
+                powers = [cls(degree, 0.0, 1.0 if 1e-9 < top < 1e9 else top)] if top else []
+            else:
+                edge, width = float(values[0].real), float((values[0] - values[-1]).real)
+                usable = _REACHES if width and which in ("LR", "SR") else ()
+                powers = [cls(degree, edge - reach * width, reach * width) for reach in usable]
+            for power in powers:
+                sizes = abs(power.image(values))
+                apart = sizes.max() <= min(2 * sizes[0], _GROWTH * sizes[:k].min())
+                if apart and (which == "LM" or power.inverts(values[:k], 0.5)):
+                    return power
+        return cls()
+
+    def image(self, values: Array) -> Array:
+        return ((values - self.centre) / self.unit) ** self.degree
+
+    def source(self, images: Array) -> Array:
+        """Of the values with these images, those that reach furthest in the wanted direction."""
+        return images if self.degree == 1 else self.centre + self.unit * images ** (1 / self.degree)
+
+    def inverts(self, values: Array, share: float = 1) -> bool:
+        """Whether these are the ``source`` of their images, within this share of the safe angle."""
+        angles = abs(np.angle((values - self.centre) / self.unit))
+        return bool((angles <= share * math.pi / self.degree).all())
+
+    def apply(self, A: LinOp, x: Vector, y: Vector, spare: Vector) -> None:
+        """y ← p(A)x."""
+        for step in range(self.degree):
+            A.apply(x, image := spare if step % 2 else y)
+            if self.centre or self.unit != 1:
+                A.comm.each(combine, -self.centre / self.unit, x, 1 / self.unit, image)
+            x = image
