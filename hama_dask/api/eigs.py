@@ -32,7 +32,7 @@ def eigs(
         imaginary part. For a real matrix, "LI" goes by the absolute value, and "SI" is refused.
     rtol : float, optional
         Each pair meets ‖Av - λv‖ ≤ max(rtol·|λ|, 1e-12·‖A‖). By default 1e-10, or 1e-6 for a
-        matrix in single precision.
+        matrix in single precision. A badly scaled matrix is balanced first.
     maxiter : int, optional
         The most Arnoldi steps; by default 10n, but at least 10,000. Where convergence is slow, a
         step takes up to 13 products.

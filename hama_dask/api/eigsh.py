@@ -113,7 +113,7 @@ def eigsh(
         require_room(taken + block_bytes(request, job.n), f"eigsh with k={job.k}", operator)
     program = partial(eigenpairs, request)
     found = resident.run(operator, program, vectors, callback, operators=operators)
-    return job.checked(found, (job.small(found["values"]), found["vectors"]))
+    return job.checked(found, (job.real_array(found["values"]), found["vectors"]))
 
 
 def _target(which: Any, sigma: Any) -> tuple[str, float | None]:

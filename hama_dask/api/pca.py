@@ -10,7 +10,7 @@ from ..blocks.budget import budget
 from ..blocks.machine import current_client
 from ..errors import InputError, ShapeError
 from ..matrix import Matrix, as_operand, asmatrix
-from ..solvers.eigen import spectral
+from ..solvers.eigen import singular
 from . import gram
 from .operands import Callback
 from .spectral import SpectralCall
@@ -94,15 +94,15 @@ def pca(
     if not isinstance(scale, bool | np.bool_):
         raise InputError(f"scale must be True or False, not {scale!r}")
     found = gram.attempt(job, gram.principal_components, bool(scale))
-    found = found or job.run(spectral.principal_components, "LA", callback, bool(scale))
+    found = found or job.run(singular.principal_components, "LA", callback, bool(scale))
     with np.errstate(over="ignore"):
-        variance = job.small(found["values"] ** 2 / (rows - 1))
+        variance = job.real_array(found["values"] ** 2 / (rows - 1))
     arrays = (
         found["scores"],
         found["components"].T,
         variance,
-        job.small(found["ratios"]),
-        job.small(found["values"]),
+        job.real_array(found["ratios"]),
+        job.real_array(found["values"]),
         found["mean"],
         found["scale"],
     )

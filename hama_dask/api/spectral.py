@@ -1,4 +1,4 @@
-"""The arguments, and the Lanczos run, that ``eigsh``, ``eigs``, ``svds`` and ``pca`` share."""
+"""The arguments, and the run, that ``eigsh``, ``eigs``, ``svds`` and ``pca`` share."""
 
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from ..bsp import resident
 from ..bsp.composition import Composition
 from ..errors import ConvergenceError, InputError
-from ..solvers.eigen.lanczos import Wanted
+from ..solvers.eigen.request import Wanted
 from ..solvers.stopping import Reason
 from . import arguments
 from .operands import (
@@ -40,11 +40,13 @@ class SpectralCall:
     def __init__(
         self, name: str, A: Any, k: int, rtol: float | None, maxiter: int | None, seed: int
     ) -> None:
-        self.name, self.gram = name, name in ("svds", "pca")
+        self.name = name
+        #: Whether singular values are wanted, so that a step multiplies by both A and Aᴴ.
+        self.singular = name in ("svds", "pca")
         self.matrix = matrix = (operand if name == "pca" else linear_operand)(
-            A, not self.gram, "; hd.svds takes any shape"
+            A, not self.singular, "; hd.svds takes any shape"
         )
-        if self.gram:
+        if self.singular:
             require_adjoint(matrix, name)
         self.k, self.n = arguments.whole(k, "k", 1), min(matrix.shape)
         if self.k > self.n:
@@ -65,21 +67,24 @@ class SpectralCall:
         k, n = self.k, self.n
         itemsize, what = np.result_type(self.dtype, np.float64).itemsize, f"{self.name} with k={k}"
         # Beside the basis: the results, work vectors, and column statistics.
-        other = ((k + 4) * n + (self.gram and (k + 3) * max(self.matrix.shape) + 10 * n)) * itemsize
+        other = (
+            (k + 4) * n + (self.singular and (k + 3) * max(self.matrix.shape) + 10 * n)
+        ) * itemsize
         least = 2 * k + 4
         require_room(other + least * n * itemsize, what)
-        operator = composed(self.matrix, not self.gram, self.maxiter)
+        operator = composed(self.matrix, not self.singular, self.maxiter)
         require_room(other + least * n * itemsize, what, operator)
 
         # A product's cost, in vectors read. Where that is high, a long basis beats a filter.
-        cost = (1 + self.gram) * operator.entries / n
+        cost = (1 + self.singular) * operator.entries / n
         costly = cost > 2 * k + 60 or operator.streamed
         capacity = min(3 * k + 60 if costly else 2 * k + 24, n + 1)
         capacity = max(least, min(capacity, int((spare_bytes(operator) - other) / n / itemsize)))
         wanted = Wanted(k, which, self.rtol, self.maxiter, capacity, 41 if costly else 5, self.seed)
         return operator, wanted
 
-    def small(self, values: np.ndarray) -> da.Array:
+    def real_array(self, values: np.ndarray) -> da.Array:
+        """In the precision of the result."""
         return da.from_array(values.astype(np.finfo(self.dtype).dtype), name=False)
 
     def checked(self, found: dict[str, Any], result: Any) -> Any:

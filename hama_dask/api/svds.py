@@ -4,7 +4,7 @@ from typing import Any
 
 import dask.array as da
 
-from ..solvers.eigen import spectral
+from ..solvers.eigen import singular
 from . import gram
 from .operands import Callback
 from .spectral import SpectralCall
@@ -32,6 +32,6 @@ def svds(
     """
     job = SpectralCall("svds", A, k, rtol, maxiter, seed)
     found = gram.attempt(job, gram.singular_triplets)
-    found = found or job.run(spectral.singular_triplets, "LA", callback)
+    found = found or job.run(singular.singular_triplets, "LA", callback)
     vt = found["v"].T.conj() if job.dtype.kind == "c" else found["v"].T
-    return job.checked(found, (found["u"], job.small(found["values"]), vt))
+    return job.checked(found, (found["u"], job.real_array(found["values"]), vt))

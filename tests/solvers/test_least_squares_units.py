@@ -188,7 +188,7 @@ def test_the_shortest_from_a_saved_step(share, most, monkeypatch, rng):
 
 @pytest.mark.parametrize("share", [0.3, 0.95])
 @pytest.mark.parametrize("most", [4, 40])
-def test_several_right_hand_sides_after_a_lost_worker(share, most, monkeypatch, rng):
+def test_several_right_hand_sides_from_a_saved_state(share, most, monkeypatch, rng):
     monkeypatch.setattr(lsqr, "_STRETCH", 3)
     basis, mixing = dependent(rng, 150, 30, 20)
     scale, b = units(rng, 50, most), rng.standard_normal((150, 4))

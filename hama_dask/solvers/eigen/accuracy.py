@@ -36,11 +36,14 @@ class Pairs(NamedTuple):
 
 
 class Accuracy:
-    """Its tables of *lengths* have a column for each pair, and the rows ‖r‖ and ‖Mx‖ in the first
-    norm and then in the second."""
+    """Measures residuals, and says how large they may be.
+
+    A table of *lengths* has a column for each pair. Its four rows are ‖r‖ and ‖Mx‖ in the first
+    norm, and then the same in the second.
+    """
 
     def __init__(self, pencil: Pencil, rtol: float, most: float | None = None) -> None:
-        """Rows whose ratio is far above ``most`` count less: by default, penalties."""
+        """Rows whose stiffness over mass exceeds ``most`` count less: by default, penalties."""
         self.pencil, self.rtol, make = pencil, rtol, pencil.map.make
         most = most or pencil.highest
         self._weights = (
@@ -51,7 +54,7 @@ class Accuracy:
         self._noise = make(lambda own: 2 * own[:, 0].real, noise)
 
     def lengths(self, kx: Vector, mx: Vector, values: Array) -> Array:
-        """kx ← the residuals."""
+        """The table of lengths. kx becomes the residuals."""
         return np.sqrt(self.pencil.comm.total(residuals, kx, mx, values, *self._weights))
 
     def terms(self, x: Vector, room: Vector) -> Array:
@@ -61,7 +64,7 @@ class Accuracy:
         return self.lengths(room, x, np.zeros(x[0].shape[1]))[::2]
 
     def tolerances(self, values: Array, lengths: Array, terms: Array, floor: float) -> Array:
-        """For the residuals in both norms."""
+        """For the residuals in both norms. ``floor`` is TIGHT or LOOSE."""
         pencil, mass = self.pencil, lengths[1::2]
         floor = max(floor, pencil.skew * (3 if floor == TIGHT else 30))
         shares = np.array([[self.rtol], [max(self.rtol, EVIDENT)]])
@@ -73,7 +76,7 @@ class Accuracy:
         return allowed
 
     def judged(self, reason: Reason, values: Array, x: Vector) -> Pairs:
-        """With the reason changed, if it claims a success that the residuals do not show."""
+        """The pairs, with STAGNATION in place of a success that their residuals do not show."""
         self.pencil.K.apply(x, kx := x.zeros())
         self.lengths(kx, mx := self.pencil.mass_times(x, x.zeros()), values)
         # What lies along another of the vectors moves a value only by its square over their gap.

@@ -13,7 +13,7 @@ from .pencil import Pencil
 from .request import Request
 
 Array = np.ndarray
-# The squares that are held at once.
+# The n × n arrays that are held at once.
 _SQUARES = 7
 
 
@@ -48,7 +48,7 @@ def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
 
 
 def _gathered(A: LinOp, dtype: np.dtype) -> Array:
-    """For the first part, with rows and columns in the order of slots."""
+    """A as an array on the first part, with rows and columns in the order of slots."""
     rows, offsets = A.range, A.range.offsets
     identity, image = rows.columns(dtype, rows.size), rows.columns(dtype, rows.size)
     for part, own in zip(A.comm.numbers, identity, strict=True):
@@ -85,7 +85,7 @@ def _refined(
         values = (x.conj() * kx).sum(axis=0).real / squares
         if not last:
             along, gaps = vectors.conj().T @ (kx - mx * values), values - spectrum[:, None]
-            # Within a cluster, the shares are noise.
+            # Between values that nearly tie, the correction would only be noise.
             apart = abs(gaps) > 1e6 * abs(along)
             x = x + vectors @ np.divide(along, gaps, out=np.zeros_like(along), where=apart)
     # Each is made orthogonal to those of smaller values, whose errors do it the least harm.
@@ -96,7 +96,7 @@ def _refined(
 
 
 def _transformed(values: Array, pencil: Pencil, request: Request) -> Array:
-    """What ``which`` refers to."""
+    """The values that ``which`` ranks: with a shift, 1 / (λ - σ)."""
     if request.sigma is None:
         return values
     distances = values - request.sigma / pencil.unit

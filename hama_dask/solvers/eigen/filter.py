@@ -15,7 +15,7 @@ from ...operators.vector import Vector
 
 Array = np.ndarray
 Product = Callable[[Vector, Vector], None]
-# The image of the outermost eigenvalue. More would waste products, and then digits.
+# What a filter maps the outermost eigenvalue to. More would waste products, and then digits.
 _GROWTH = 10.0
 _MOST_DEGREE = 255
 

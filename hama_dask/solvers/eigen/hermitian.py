@@ -2,7 +2,8 @@
 
 Lanczos needs no set-up and the fewest passes over vectors, so it goes first where it applies. But
 its errors are in proportion to the largest eigenvalue, and its steps to the root of the condition
-number. Where either shows, the lowest values go to LOBPCG.
+number. Where either shows, the lowest values go to LOBPCG, and other values of a small matrix to
+LAPACK. The last resort is Lanczos again, with large values locked before small ones are sought.
 """
 
 import math
@@ -18,19 +19,20 @@ from ...operators.composed import Diagonal
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
+from ..basis import Basis
 from ..linear.choices import GIVEN
 from ..scaling import Scaled
 from ..stopping import Reason
 from ..symmetry import asymmetry, rounding
 from . import dense
 from .accuracy import EVIDENT, Accuracy, Pairs
-from .lanczos import FLOOR, Lanczos, Wanted
+from .lanczos import FLOOR, Lanczos
 from .lobpcg import Lobpcg, block_width
 from .lowest import LowestModes, block_bytes, starting_block
 from .pencil import Pencil, refuse_asymmetry
-from .request import Request, Staged
+from .request import Request, StagedJournal, Wanted
 from .shift_invert import nearest_pairs
-from .spectral import finished, signs_of
+from .singular import finished, signs_of
 
 Array = np.ndarray
 # Multigrid beats Lanczos on values below this share of the norm.
@@ -86,18 +88,21 @@ class _Search:
         aids: tuple[LinOp | None, Vector | None],
     ) -> None:
         self.request, self.wanted, self.n = request, request.wanted, A.shape[0]
-        self.A, self.M, self.v0, self.aids = A, M, v0, aids
-        self.journal = Staged(journal, "stage", "shift", "spent")
+        self.A, self.M, self.v0 = A, M, v0
+        #: The caller's preconditioner and near null space.
+        self.aids = aids
+        self.journal = StagedJournal(journal, "stage", "shift", "spent")
         self._pencil: Pencil | None = None
+        #: Whether the lowest values are wanted, and whether the problem is Ax = λx with no shift.
         self.low = self.wanted.which == "SA" and request.sigma is None
-        self.plain = M is None and request.sigma is None
-        self.blocks_fit = block_bytes(request, self.n) <= request.room or not self.plain
+        self.standard = M is None and request.sigma is None
+        self.blocks_fit = block_bytes(request, self.n) <= request.room
 
     @property
     def pencil(self) -> Pencil:
         """It is made on first use, which communicates."""
         if self._pencil is None:
-            constrain = self.low or not self.plain
+            constrain = self.low or not self.standard
             self._pencil = pencil = Pencil(self.A, self.M, self.request.wide, constrain)
             if self.wanted.k > pencil.rank:
                 raise InputError(
@@ -112,35 +117,28 @@ class _Search:
         return saved["stage"] == stage
 
     def run(self) -> Pairs:
-        request, pencil = self.request, self.pencil if self.low or not self.plain else None
-        if pencil is None:
-            return self._without_mass()
-        awkward = pencil.free is not None or pencil.penalties is not None
-        named = request.preconditioner != "auto"
-        if self.plain and pencil.free is None and not (self.blocks_fit and (awkward or named)):
-            return self._without_mass()
+        if self.standard and not (self.low and self._lanczos_is_unsuitable()):
+            return self._lanczos_first()
         return self._restored(self._by_blocks())
 
-    def _without_mass(self) -> Pairs:
-        wanted, n, A = self.wanted, self.n, self.A
-        if dense.fits(n, self.request):
-            most = max(1000, dense.lapack_cost(n) / (_PRODUCT_COST + A.entries))
-            wanted = replace(wanted, most_products=most)
-        sparse = A.has_entries and 4 * A.entries < n * n
-        blocks = self.low and self.blocks_fit
-        if blocks and sparse and self.pencil.positive:
-            most = min(wanted.most_products, _PRODUCTS * block_width(wanted.k))
-            wanted = replace(wanted, least_share=_LOW, most_products=most)
+    def _lanczos_is_unsuitable(self) -> bool:
+        """It cannot hold unknowns at zero, crawls beside penalties, and takes no preconditioner."""
+        pencil, named = self.pencil, self.request.preconditioner != "auto"
+        return bool(pencil.free or (self.blocks_fit and (pencil.penalties or named)))
+
+    def _lanczos_first(self) -> Pairs:
+        wanted, lapack_fits = self._until_another_is_cheaper(), dense.fits(self.n, self.request)
         found = self._by_lanczos(wanted) if self._enter(_LANCZOS) else None
         if found is not None and found.reason is not Reason.STAGNATION:
             return found
-        inexact = found is not None or self.journal.saved["stage"] == _LOWEST
-        if blocks and (inexact or wanted.least_share or not dense.fits(n, self.request)):
+        # Lanczos has either given way, or found values that rounding may have spoilt.
+        spoilt = found is not None or self.journal.saved["stage"] == _LOWEST
+        if self.low and self.blocks_fit and (spoilt or wanted.least_share or not lapack_fits):
             if found is not None and found.residual <= EVIDENT * abs(found.values).max():
-                self.v0 = A.range.make(np.transpose, found.vectors)
+                self.v0 = self.A.range.make(np.transpose, found.vectors)
             del found
             return self._restored(self._by_blocks())
-        if found is None and self._enter(_LAPACK) and dense.fits(n, self.request):
+        if found is None and self._enter(_LAPACK) and lapack_fits:
             found = self._restored(self._by_lapack())
             if found.reason is Reason.CONVERGED:
                 return found
@@ -149,9 +147,21 @@ class _Search:
         assert found is not None
         return found
 
+    def _until_another_is_cheaper(self) -> Wanted:
+        """What is wanted, with the limits at which Lanczos gives way to LAPACK or to multigrid."""
+        wanted, n, A = self.wanted, self.n, self.A
+        if dense.fits(n, self.request):
+            most = max(1000, dense.lapack_cost(n) / (_PRODUCT_COST + A.entries))
+            wanted = replace(wanted, most_products=most)
+        sparse = A.has_entries and 4 * A.entries < n * n
+        if self.low and self.blocks_fit and sparse and self.pencil.positive:
+            most = min(wanted.most_products, _PRODUCTS * block_width(wanted.k))
+            wanted = replace(wanted, least_share=_LOW, most_products=most)
+        return wanted
+
     def _by_lanczos(self, wanted: Wanted) -> Pairs | None:
         """None if it gives way to another method."""
-        A, comm, k, wide = self.A, self.A.comm, wanted.k, self.request.wide
+        A, wide = self.A, self.request.wide
         matrix = Scaled(A, wide)
         skew = self._pencil.skew if self._pencil else asymmetry(A, wide)
         if skew > rounding(A, wide):
@@ -159,32 +169,19 @@ class _Search:
         cost = A.entries + 8 * self.n
         lanczos = Lanczos(self.journal, matrix.apply, A.range, wide, wanted, False, cost)
         lanczos.start_from(self.v0)
-        reason, basis, norm = lanczos.run(), lanczos.basis, lanczos.norm
-        if reason is Reason.STALL:
+        if (reason := lanczos.run()) is Reason.STALL:
             return None
-        vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
-        for i in range(k):
-            matrix.apply(basis[i], basis[k + i])
-        projected = np.nan_to_num(comm.total(lambda v, w: v.conj() @ w.T, vectors, images))
-        values = projected.diagonal().real
-        if not wanted.graded:  # This would spread the errors of large values over small ones.
-            rotation = comm.agreed(np.vstack(np.linalg.eigh(projected)))
-            values = rotation[0].real
-            for rows in (vectors, images):
-                comm.each(rotate, rows, rotation[1:])
-        squares = [comm.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
-        block = A.range.make(lambda rows: rows.T.copy(), vectors)
-        del lanczos, basis, vectors, images
-        values, residuals = values / matrix.factor, np.sqrt(squares) / matrix.factor
-        allowed = np.maximum(
-            wanted.rtol * abs(values), max(FLOOR, 30 * skew) * norm / matrix.factor
-        )
+        values, residuals, block = _rayleigh_ritz(matrix, lanczos.basis, wanted)
+        floor = max(FLOOR, 30 * skew) * lanczos.norm / matrix.factor
+        del lanczos
+        allowed = np.maximum(wanted.rtol * abs(values), floor)
         at = np.argmax(residuals - allowed)
         if reason is Reason.CONVERGED and residuals[at] > allowed[at]:
             reason = Reason.STAGNATION
         evident = max(wanted.rtol, EVIDENT)
         if reason is not Reason.CONVERGED or (residuals <= evident * abs(values)).all():
             return Pairs(reason, values, block, residuals[at], allowed[at])
+        # Some value is tiny beside the norm, so its own rounding errors must explain its residual.
         accuracy, unit = Accuracy(self.pencil, evident, math.inf), self.pencil.unit
         found = accuracy.judged(reason, values / unit, block)
         return Pairs(found.reason, values, block, found.residual * unit, found.tolerance * unit)
@@ -248,3 +245,21 @@ class _Search:
         pencil.comm.each(np.multiply, x, pencil.length, x)
         unit = pencil.unit
         return Pairs(found.reason, values * unit, x, found.residual * unit, found.tolerance * unit)
+
+
+def _rayleigh_ritz(A: Scaled, basis: Basis, wanted: Wanted) -> tuple[Array, Array, Vector]:
+    """The values, true residuals and vectors (as columns) in the span of the basis's first k."""
+    comm, k = A.comm, wanted.k
+    vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
+    for i in range(k):
+        A.apply(basis[i], basis[k + i])
+    projected = np.nan_to_num(comm.total(lambda v, w: v.conj() @ w.T, vectors, images))
+    values = projected.diagonal().real
+    if not wanted.graded:  # Rotating would spread the errors of large values over small ones.
+        rotation = comm.agreed(np.vstack(np.linalg.eigh(projected)))
+        values = rotation[0].real
+        for rows in (vectors, images):
+            comm.each(rotate, rows, rotation[1:])
+    squares = [comm.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
+    block = A.range.make(lambda rows: rows.T.copy(), vectors)
+    return values / A.factor, np.sqrt(squares) / A.factor, block

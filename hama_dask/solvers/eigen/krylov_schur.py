@@ -23,8 +23,9 @@ from ..basis import Basis
 from ..scaling import Scaled
 from ..stopping import Reason
 from .balance import balanced
-from .lanczos import FLOOR, RISK, Wanted
+from .lanczos import FLOOR, RISK
 from .power import Power
+from .request import Wanted
 
 Array = np.ndarray
 MERITS: dict[str, Callable[[Array], Array]] = {

@@ -11,7 +11,6 @@ A round that is slow starts again on a Chebyshev polynomial of the matrix.
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,36 +22,15 @@ from ...operators.vector import IndexMap, Vector
 from ..basis import Basis
 from ..stopping import Reason
 from .filter import Filter, Product
+from .request import Wanted
 
 Array = np.ndarray
 #: Residuals need not fall below this share of the norm.
 FLOOR = 1e-12
 #: The chance that a random vector has too little of a given eigenvector for us to notice it.
 RISK = 1e-5
-# In graded rounds, values this far below a round's largest wait for a round without that one.
+# With ``Wanted.graded``, a value below this share of a round's largest waits for a later round.
 _GRADE = 1e-4
-
-
-@dataclass(frozen=True)
-class Wanted:
-    k: int
-    which: str
-    rtol: float
-    maxiter: int
-    #: The vectors of the basis, locked ones included: at least 2k + 2.
-    capacity: int
-    #: The lowest degree of filter that saves time; it depends on the cost of a product.
-    least_degree: int
-    seed: int
-    #: After this many products it is a stall, and the caller has another way.
-    most_products: float = math.inf
-    #: So it is once the k-th smallest value proves to be below this share of the norm.
-    least_share: float = 0.0
-    #: Whether small values wait for a round without the large ones, as they always do in AᴴA.
-    graded: bool = False
-
-    def merit(self, values: Array) -> Array:
-        return abs(values) if self.which == "LM" else values if self.which == "LA" else -values
 
 
 class _Ritz(NamedTuple):
@@ -262,6 +240,7 @@ class Lanczos:
         to_beat = wanted.merit(values) - tolerances
         ahead = (wanted.merit(self.values) >= to_beat[:, None]).sum(axis=1)
         admitted = np.arange(len(values)) + ahead < wanted.k
+        # Small values are left to a round in which the large ones, and their errors, are locked.
         if self.gram and norm > 1e-26 * self.norm:
             admitted &= values >= _GRADE * values[0]
         elif wanted.graded:

@@ -72,26 +72,26 @@ class Lobpcg:
         self.comm, self.width = pencil.comm, start[0].shape[1]
         #: X, P and W side by side. The first ``held`` columns are X and P.
         self.basis, self.held = pencil.map.columns(pencil.dtype, 3 * self.width), 0
-        self._rooms = [start, start.zeros(), start.zeros()]
+        self._work = [start, start.zeros(), start.zeros()]
         #: K and M, projected onto the basis.
-        self.small = np.zeros((2, 3 * self.width, 3 * self.width), pencil.dtype)
+        self.projected = np.zeros((2, 3 * self.width, 3 * self.width), pencil.dtype)
         self.values = np.zeros(self.width)
         self._lengths, self._terms = np.ones((4, self.width)), np.zeros((2, self.width))
         self._active, self._steps = np.arange(self.width), 0
-        #: How far the errors in ``small`` may have grown, since P's part was last computed.
+        #: How far the errors in ``projected`` may have grown, since P's part was last computed.
         self._growth = 1.0
         self._advance(start)
 
     def columns(self, first: int, last: int) -> Vector:
         return self.basis.rows(np.s_[:, first:last])
 
-    def _room(self, number: int, width: int) -> Vector:
+    def _work_block(self, number: int, width: int) -> Vector:
         """One of the three work blocks, as a contiguous block of this width."""
-        own = self._rooms[number]
+        own = self._work[number]
         return own.map.make(lambda b: b.reshape(-1)[: len(b) * width].reshape(-1, width), own)
 
     def _taken(self, block: Vector, columns: Array, number: int) -> Vector:
-        self.comm.each(take_columns, block, columns, room := self._room(number, len(columns)))
+        self.comm.each(take_columns, block, columns, room := self._work_block(number, len(columns)))
         return room
 
     def run(self, T: LinOp, until: float, patience: float, bound: float = -math.inf) -> Reason:
@@ -104,6 +104,7 @@ class Lobpcg:
             floor, measured = TIGHT if idle < min(_SETTLED, patience) else LOOSE, self._active
             if self._growth > _GROWTH:
                 self._refresh()
+            # Rounding errors are estimated again now and then, and more often without progress.
             r = self._measure(measured, self._steps % 8 == 3 or idle % 4 == 2)
             shortfalls = self._shortfalls(floor)
             if shortfalls.max() <= 1 or idle == min(_SETTLED, patience):
@@ -130,7 +131,7 @@ class Lobpcg:
                 continue
             self._active, self._steps = measured[needy], self._steps + 1
             r = r if len(needy) == len(measured) else self._taken(r, needy, 2)
-            T.apply(r, w := self._room(0, len(needy)))
+            T.apply(r, w := self._work_block(0, len(needy)))
             if self.pencil.free is not None:
                 Diagonal(w.map, self.pencil.free).apply(w, w)
             self._advance(w)
@@ -140,9 +141,9 @@ class Lobpcg:
         again, and their projections rid of those that they have gathered."""
         if thorough:
             x = self._taken(self.basis, columns, 0)
-            self._terms[:, columns] = self.accuracy.terms(x, self._room(1, len(columns)))
+            self._terms[:, columns] = self.accuracy.terms(x, self._work_block(1, len(columns)))
         kx, mx = self._project(self._taken(self.basis, columns, 0), columns, self.held * thorough)
-        stiffness, mass = self.small[:, columns, columns].real
+        stiffness, mass = self.projected[:, columns, columns].real
         self.values[columns] = stiffness / mass
         self._lengths[:, columns] = self.accuracy.lengths(kx, mx, self.values[columns])
         return kx
@@ -156,13 +157,13 @@ class Lobpcg:
 
     def _project(self, x: Vector, columns: Array, size: int) -> tuple[Vector, Vector]:
         """Kx and Mx for a copy of these columns of the basis. Fills in their products with the
-        first ``size`` columns in ``small``."""
-        self.pencil.K.apply(x, kx := self._room(1, len(columns)))
-        mx = self.pencil.mass_times(x, self._room(2, len(columns)))
+        first ``size`` columns in ``projected``."""
+        self.pencil.K.apply(x, kx := self._work_block(1, len(columns)))
+        mx = self.pencil.mass_times(x, self._work_block(2, len(columns)))
         if size:
             found = self.comm.total(products, self.columns(0, size), kx, mx)
-            self.small[:, columns, :size] = found.conj().transpose(0, 2, 1)
-            self.small[:, :size, columns] = found
+            self.projected[:, columns, :size] = found.conj().transpose(0, 2, 1)
+            self.projected[:, :size, columns] = found
         return kx, mx
 
     def _allowed(self, floor: float) -> Array:
@@ -181,10 +182,10 @@ class Lobpcg:
         for last in (False, False, True):
             self.comm.each(np.copyto, self.columns(held, size), w)
             self._project(w, np.arange(held, size), size)
-            if not np.isfinite(self.small[:, :size, :size]).all():
+            if not np.isfinite(self.projected[:, :size, :size]).all():
                 self.values[:] = np.nan
                 return
-            whitening, shares = self._agreed(_whitening, self.small[1, :size, :size], held)
+            whitening, shares = self._agreed(_whitening, self.projected[1, :size, :size], held)
             if last or shares[held:].min() >= _INDEPENDENT:
                 break
             self.comm.each(mix, self.columns(0, size), whitening[:, held:], w)
@@ -198,19 +199,19 @@ class Lobpcg:
         growth = np.linalg.norm(mixing[:held], 2) ** 2 if held else 1.0
         self._growth *= self.comm.largest(float, growth)
         self.comm.each(mix, self.columns(0, size), mixing, self.columns(0, self.held))
-        small = mixing.conj().T @ self.small[:, :size, :size] @ mixing
-        self.small[:, : self.held, : self.held] = self.comm.agreed(small)
-        self.values = self.small[0].diagonal()[: self.width].real.copy()
+        projected = mixing.conj().T @ self.projected[:, :size, :size] @ mixing
+        self.projected[:, : self.held, : self.held] = self.comm.agreed(projected)
+        self.values = self.projected[0].diagonal()[: self.width].real.copy()
 
     def _agreed(self, function: Callable[..., tuple[Array, Array]], *given: object) -> list[Array]:
-        """Peers must use one matrix and one row of numbers, whatever their processors compute."""
+        """The first peer's result of ``function``, since another processor may round otherwise."""
         found = self.comm.agreed(np.vstack(function(*given)))
         return [found[:-1], found[-1].real]
 
     def _next(self, whitening: Array) -> tuple[Array, Array]:
         """The next X and P, as combinations of the basis."""
         size, m = len(whitening), self.width
-        stiffness = whitening.conj().T @ self.small[0, :size, :size] @ whitening
+        stiffness = whitening.conj().T @ self.projected[0, :size, :size] @ whitening
         values, vectors = np.linalg.eigh((stiffness + stiffness.conj().T) / 2)
         # The first columns of ``whitening`` span the last X.
         vectors = vectors[:, self.prefer(values, (abs(vectors[:m]) ** 2).sum(axis=0))]

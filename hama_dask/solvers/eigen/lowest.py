@@ -23,10 +23,10 @@ from ..stopping import Reason
 from .accuracy import Accuracy, Pairs
 from .lobpcg import BLOCKS, Lobpcg, block_width
 from .pencil import Pencil
-from .request import Request, Staged
+from .request import Request, StagedJournal
 
 Array = np.ndarray
-# Nobody notices a factorisation that takes this long.
+# A factorisation that costs no more than this is always made.
 _UNNOTICED = 3e7
 # The steps after which the shift and a factorisation are first considered again.
 _LEG = 60
@@ -41,7 +41,9 @@ def block_bytes(request: Request, n: int) -> float:
     return (BLOCKS * block_width(k) + k + _VECTORS) * n * request.wide.itemsize
 
 
-def starting_block(journal: Staged, pencil: Pencil, request: Request, v0: Vector | None) -> Vector:
+def starting_block(
+    journal: StagedJournal, pencil: Pencil, request: Request, v0: Vector | None
+) -> Vector:
     """That of a checkpoint, or else random columns after those of ``v0``, which has one a row."""
     if "block" in journal.resumed:
         return pencil.map.make(lambda rows: rows.T.copy(), journal.resumed.pop("block"))
@@ -78,7 +80,7 @@ def setting_for(A: LinOp, request: Request, definite: bool, taken: float) -> Set
 class LowestModes:
     def __init__(
         self,
-        journal: Staged,
+        journal: StagedJournal,
         pencil: Pencil,
         request: Request,
         given: LinOp | None,
@@ -119,7 +121,7 @@ class LowestModes:
             leg *= 2
 
     def _move_shift(self, values: Array, reason: Reason) -> bool:
-        """Put -s just below these Ritz values, if it is above them, far below, or among them."""
+        """Put -s a little below these Ritz values. Gives False if it is there already."""
         spread, distance = float(np.ptp(values)), float(values.min()) + self.shift
         if reason is Reason.NOT_POSITIVE_DEFINITE:
             self.shift -= 2 * distance
@@ -173,7 +175,8 @@ class LowestModes:
         setting = self._setting(shifted)
         if name in ("auto", "jacobi", None):
             return Diagonal(pencil.map, setting.inverse_scale if name else None)
-        return _EachColumn(PRECONDITIONERS[name].make(shifted, setting))
+        T = PRECONDITIONERS[name].make(shifted, setting)
+        return T if T.takes_columns else _EachColumn(T)
 
     def _multigrid(self) -> LinOp:
         """It allows a singular matrix, so no row is lifted."""

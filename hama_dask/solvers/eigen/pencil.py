@@ -142,11 +142,11 @@ class Pencil:
         """
         terms = [(1.0, self.K)]
         if shift:
-            terms.append((shift, self.M or _Identity(self.map, self.free)))
+            terms.append((shift, self.M or _DiagonalMatrix(self.map, self.free)))
         if lift or self.free is not None:
             shares = self.map.make(np.where, self.free or True, lift, 1)
             added = self.map.make(lambda s, m, r: s * m * r, shares, self.mass, self.ratios)
-            terms.append((1.0, _Identity(self.map, added)))
+            terms.append((1.0, _DiagonalMatrix(self.map, added)))
         return Sum(terms) if len(terms) > 1 else self.K
 
     def tame(self, block: Vector) -> None:
@@ -175,7 +175,7 @@ class Pencil:
         return room
 
 
-class _Identity(Diagonal):
+class _DiagonalMatrix(Diagonal):
     """A diagonal matrix with entries, by default the identity, to be added to others."""
 
     has_entries = True

@@ -22,14 +22,16 @@ from .lanczos import Lanczos
 from .lobpcg import Lobpcg
 from .lowest import block_bytes, setting_for, starting_block
 from .pencil import Pencil
-from .request import Request, Staged
+from .request import Request, StagedJournal
 
 Array = np.ndarray
 # The steps of LOBPCG that may pass without progress.
 _PATIENCE = 10
 
 
-def nearest_pairs(journal: Staged, pencil: Pencil, request: Request, v0: Vector | None) -> Pairs:
+def nearest_pairs(
+    journal: StagedJournal, pencil: Pencil, request: Request, v0: Vector | None
+) -> Pairs:
     wanted, factors = request.wanted, _factors(pencil, request)
     reason, free = Reason.CONVERGED, Diagonal(pencil.map, pencil.free)
     if "block" in journal.resumed:

@@ -17,7 +17,7 @@ from ..lengths import length
 Array = np.ndarray
 # A random vector is this short along a given direction only with about this chance.
 _VANISHED = 1e-6
-# The most vectors that share a pass over the matrix, and the most work on a basis of them.
+# The most vectors that share a pass over the matrix, and the most operations to orthogonalise them.
 _TOGETHER, _BASIS_WORK = 32, 1e10
 
 
@@ -113,14 +113,14 @@ class Dependence:
         if not self.nullity or not self.settled:
             return not self.settled
         make, image = self.A.domain.make, self.A.range.zeros(self.dtype)
-        weighted.apply(x := make(np.multiply, _plain(self.samples), self.factors), image)
+        weighted.apply(x := make(np.multiply, _as_vector(self.samples), self.factors), image)
         return length(image) > max(1e-7, 10 * self.rounding) * length(
             make(np.multiply, x, its_lengths)
         )
 
     def _product(self, z: Vector, spare: Vector, out: Vector) -> None:
         self.comm.each(_scale, self.factors, z, spare)
-        self.A.apply(_plain(spare), _plain(out))
+        self.A.apply(_as_vector(spare), _as_vector(out))
 
     def _search(self, seed: int, count: int) -> Vector:
         """``count`` random vectors of the null space, by conjugate gradients on AᴴAz = 0."""
@@ -133,7 +133,7 @@ class Dependence:
         for step in range(self._most + 1):
             self.steps = step
             comm.endpoint.check()
-            A.apply_adjoint(_plain(r), _plain(g))
+            A.apply_adjoint(_as_vector(r), _as_vector(g))
             comm.each(_scale, self.factors, g, g)
             sizes = comm.total(lambda *all_: np.array([_squares(y) for y in all_]), z, r, g)
             (size, left), slope = np.sqrt(sizes[:2]), sizes[2]
@@ -155,7 +155,7 @@ class Dependence:
         return z
 
 
-def _plain(x: Vector) -> Vector:
+def _as_vector(x: Vector) -> Vector:
     """A lone column as a plain vector, for which the products are compiled already."""
     return x.map.make(np.ravel, x) if x[0].shape[1] == 1 else x
 

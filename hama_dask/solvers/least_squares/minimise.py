@@ -29,10 +29,9 @@ from .together import Course, Outcome, solve_in_groups
 
 # Columns whose lengths differ by less than this gain too little from scaling to pay for it.
 _UNEVEN = 30
-# Damping of at least this share of the longest column holds the null space down by itself.
+# With damping of at least this share of the longest column, LSQR itself clears the null space.
 _FIRM = 1e-4
-# With the tolerance on the cosine at this over the condition number, the residual is the least to
-# about eight digits.
+# A cosine below this, divided by the condition number, leaves the least residual to eight digits.
 _LEAST = 1e-4
 # This share of a sparse matrix's rows may be tiny by chance, so they are weighted only if need be.
 _FEW = 0.02
@@ -128,12 +127,12 @@ class _Minimiser:
         if untried and lengths.rows_are_to_blame(A, weights, self.columns.sums):
             self.weighted = _Columns(RowScaled(weights, A), 0)
         if self.weighted and monitor.journal.resumed.pop("consistent", True):
-            monitor.saved.update(consistent=True, together=False)
+            monitor.saved.update(consistent=True, shared=False)
             problem = Problem(system, 0, weights, True)
             reason = yield from self._nearest(problem, x0, self.weighted)
             if reason is not Reason.CONVERGED or problem.misfit <= _consistent(system):
                 return reason, problem.residual
-        monitor.saved.update(consistent=False, together=False)
+        monitor.saved.update(consistent=False, shared=False)
         problem = Problem(system, self.damp, weights, False)
         reason = yield from self._nearest(problem, x0, self.columns, self.weighted)
         return reason, problem.residual
@@ -156,8 +155,9 @@ class _Minimiser:
             problem.scale(columns.scaling("all"))
             if (reason := (yield _limited(problem, _half_left(monitor)))) is not Reason.STALL:
                 return reason
-        monitor.saved["scaled"], resuming = True, resumed.pop("together", False)
-        monitor.saved["together"] = resuming
+        # A checkpoint marked "shared" was taken while dependent columns shared one factor.
+        monitor.saved["scaled"], resuming = True, resumed.pop("shared", False)
+        monitor.saved["shared"] = resuming
         problem.scale(columns.scaling())
         if (firmness := self.damp / columns.longest) >= _FIRM:
             # An error in the null space shows in the gradient only times firmness².
@@ -194,7 +194,7 @@ class _Minimiser:
                 return Reason.LIMIT
             if not resuming:
                 self.comm.each(lambda x, a, m: np.copyto(x, a, where=m), x, anchor, involved)
-            monitor.saved["together"] = True
+            monitor.saved["shared"] = True
             problem.scale(columns.scaling("dependent"))
             most = min(_half_left(monitor), dependence.nullity * dependence.steps)
             reason = yield _limited(problem, most if affordable else math.inf)
@@ -202,7 +202,7 @@ class _Minimiser:
                 return reason
             if not dependence.find_basis(self.room):
                 return (yield _limited(problem))
-            monitor.saved["together"] = False
+            monitor.saved["shared"] = False
             problem.scale(columns.scaling())
         problem.adjust = partial(dependence.shorten, x, anchor)
         return (yield _limited(problem))

@@ -4,6 +4,7 @@ All work is in double precision, and results are cast to ``dtype``. The last ste
 problem in the space that Lanczos found, so singular values do not come from their squares.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from ...operators.vector import Vector
 from ..basis import Basis
 from ..scaling import Centred, Scaled
 from ..stopping import Reason
-from .lanczos import FLOOR, Lanczos, Wanted
+from .lanczos import FLOOR, Lanczos
+from .request import Wanted
 
 Array = np.ndarray
 
@@ -82,25 +84,14 @@ def _triplets(
     long.combine(weights, mixture)
     back(mixture, short[k])
     short.combine(weights * values, short[k + 1])
-    squares = [comm.total(axpby, -1.0, short[k + 1], 1.0, short[k])]
+    residual = math.sqrt(comm.total(axpby, -1.0, short[k + 1], 1.0, short[k]))
     tolerance = max(wanted.rtol, 100 * FLOOR) * values[0] + matrix.noise
-    u, v = (long.vectors, short.vectors.rows(slice(k)))[:: 1 if tall else -1]
-    return _outcome(journal, reason, squares, np.array([tolerance]), unit), u, values, v
-
-
-def _outcome(
-    journal: Journal, reason: Reason, squares: list[float], tolerances: Array, unit: float
-) -> dict[str, Any]:
-    residuals = np.sqrt(squares)
-    if reason is Reason.CONVERGED and not (residuals <= tolerances).all():
+    if reason is Reason.CONVERGED and not residual <= tolerance:
         reason = Reason.STAGNATION
-    worst = np.argmax(residuals - tolerances)
-    return {
-        "reason": reason,
-        "history": journal.history,
-        "residual": residuals[worst] / unit,
-        "tolerance": tolerances[worst] / unit,
-    }
+    outcome: dict[str, Any] = {"reason": reason, "history": journal.history}
+    outcome |= {"residual": residual / unit, "tolerance": tolerance / unit}
+    u, v = (long.vectors, short.vectors.rows(slice(k)))[:: 1 if tall else -1]
+    return outcome, u, values, v
 
 
 def signs_of(vectors: Vector) -> Array:
