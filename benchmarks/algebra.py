@@ -148,8 +148,9 @@ def spgemm(large):
 
 def spmm(large):
     print_header("Sparse × dense", "ms", "SciPy")
-    for name in "mesh", "power-law", "stencil":
-        a = sparse_input(name, 30 if name == "power-law" else 2)
+    for name, growth in ("mesh", 2), ("stencil", 2), ("power-law", 30), ("power-law", 1):
+        a = sparse_input(name, growth)
+        name = f"{name} of {a.shape[0]:,} rows"
         A = hd.asmatrix(a)
         for width in (), (1,), (2,), (4,), (8,), (16,), (64,):
             x = RNG.random((a.shape[1], *width))

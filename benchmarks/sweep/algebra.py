@@ -107,7 +107,7 @@ def source(name, kinds, convert):
         if x.kind in DENSE:
             peer = {"dask.array": lambda: _as_dask(given)}
             return Sides(lambda: hd.asmatrix(given), peer, agree)
-        scipy = (lambda: given) if sp.issparse(given) else given.to_scipy_sparse
+        scipy = getattr(given, "to_scipy_sparse", lambda: getattr(given, "X", given))
         peer = {"SciPy, to checked CSR": lambda: _checked(scipy())}
         return Sides(_kept(x, lambda: hd.asmatrix(given)), peer, lambda A, a: agree(A(), a))
 
@@ -124,6 +124,13 @@ def _zarr(x):
     return zarr.create_array(x.folder / "a.zarr", data=x.a)
 
 
+def _annotated(x):
+    import anndata
+
+    return anndata.AnnData(x.a)
+
+
+source("AnnData", ("float32",), _annotated)
 source("csr", ("float32", "hypersparse"), lambda x: x.a)
 source("csc", ("float32", "rectangular"), lambda x: x.a.tocsc())
 source("coo", ("float32",), lambda x: x.a.tocoo())
@@ -139,6 +146,24 @@ def from_triples(x):
     rows, cols, values = coo.row[order], coo.col[order], coo.data[order]
     peer = {"SciPy": lambda: sp.csr_array((values, (rows, cols)), coo.shape)}
     return Sides(lambda: hd.from_triples(rows, cols, values, coo.shape), peer, agree)
+
+
+@case("hd.from_triples(frame), named", ("rectangular",), 0.1)
+def from_frame(x):
+    import pandas as pd
+
+    coo = x.a.tocoo()
+    names = {
+        name: pd.Categorical.from_codes(codes, [f"{name}{k:08}" for k in range(size)]).astype(str)
+        for name, codes, size in zip(("row", "col"), coo.coords, coo.shape, strict=True)
+    }
+    frame = pd.DataFrame({**names, "value": coo.data})
+
+    def by_pandas():
+        codes = tuple(frame[name].factorize(sort=True)[0] for name in names)
+        return sp.csr_array((frame["value"], codes))
+
+    return Sides(lambda: hd.from_triples(frame), {"pandas, SciPy": by_pandas}, agree)
 
 
 def generated(name, kind, ours, peers, check=agree, scale=WRITING):
@@ -247,6 +272,13 @@ for name, axes, per_point in (
     make = partial(_on_a_grid, getattr(hd.gallery, name), axes, per_point)
     generated(f"hd.gallery.{name}(grid)", "float32", make, {}, _has_a_positive_diagonal)
 generated(
+    "hd.gallery.rigid_body_modes(grid)",
+    "float32",
+    partial(_on_a_grid, hd.gallery.rigid_body_modes, 3, 18),
+    {},
+    lambda modes, _: np.linalg.matrix_rank(modes) == 6,
+)
+generated(
     "hd.gallery.neighbors(n)",
     "float32",
     lambda _, n: hd.gallery.neighbors(n // 12),
@@ -273,6 +305,44 @@ writing("A > 0.5", PLAIN, lambda A: A > 0.5)
 writing("A != B", PLAIN, lambda A, B: A != B, operands="ab")
 writing("A.conj()", ("complex", "dense-complex"), lambda A: A.conj())
 operation("A.astype(float)", PLAIN, lambda A: A.astype(float))
+
+
+writing("A.clip(0, 0.5)", PLAIN, lambda A: A.clip(0, 0.5), scipy=lambda a: a.minimum(0.5))
+writing("A.round(2)", PLAIN, lambda A: A.round(2), scipy=lambda a: round(a, 2))
+writing(
+    "(A > 0.2) & (B > 0.5)",
+    PLAIN,
+    lambda A, B: (A > 0.2) & (B > 0.5),
+    operands="ab",
+    scipy=lambda a, b: (a > 0.2) * (b > 0.5),
+)
+writing(
+    "(A > 0.8) | (B > 0.5)",
+    PLAIN,
+    lambda A, B: (A > 0.8) | (B > 0.5),
+    operands="ab",
+    scipy=lambda a, b: (a > 0.8) + (b > 0.5),
+)
+writing("~(A > 0.5)", PLAIN[1:], lambda A: ~(A > 0.5))
+writing(
+    "np.where(A > 0.5, A, 0)",
+    PLAIN,
+    lambda A: np.where(A > 0.5, A, 0),
+    scipy=lambda a: a * (a > 0.5),
+)
+writing("A.maximum(B)", PLAIN, np.maximum, operands="ab", scipy=lambda a, b: a.maximum(b))
+writing("hd.triu(A)", PLAIN, np.triu, scipy=lambda a: sp.triu(a, format="csr"))
+writing("hd.tril(A, -1)", PLAIN, lambda A: np.tril(A, -1), scipy=lambda a: sp.tril(a, -1, "csr"))
+
+
+@case("hd.kron(A, small)", PLAIN, 0.1)
+def kron(x):
+    A, a, small = x.A, x.a, x.random(3, 3)
+    if x.kind in SPARSE:
+        peers = {"SciPy": lambda: sp.kron(a, sp.csr_array(small), "csr")}
+    else:
+        peers = {"NumPy": lambda: np.kron(a, small)}
+    return Sides(lambda: hd.kron(A, small), peers, agree)
 
 
 def _weighted(a, b):
@@ -389,9 +459,33 @@ def to_dask(x):
     return Sides(ours, peer, lambda ours, theirs: agree(ours().tocsr(), theirs.tocsr()))
 
 
+@case('A.to_dask(format="csr")', ("float32",), WRITING)
+def to_dask_csr(x):
+    A, a = x.A, x.a
+    ours = _kept(x, lambda: A.to_dask("csr").persist())
+    peer = {"SciPy, a copy": lambda: sp.csr_matrix(a, copy=True)}
+    return Sides(ours, peer, lambda ours, theirs: agree(ours(), theirs))
+
+
+@case("A[:, labels]", ("rectangular",), WRITING)
+def by_labels(x):
+    import anndata
+
+    adata = anndata.AnnData(x.a)
+    A, names = x.hold(hd.asmatrix(adata)), adata.var_names[::3].tolist()
+    return Sides(lambda: A[:, names], {"anndata": lambda: adata[:, names].X}, agree)
+
+
 writing("(A + B).nnz", ("float32",), lambda A, B: (A + B).nnz, operands="ab")
 
 # Reductions
+
+
+def _variance(axis, a):
+    from sklearn.utils.sparsefuncs import mean_variance_axis
+
+    return mean_variance_axis(a, axis)[1]
+
 
 operation("A.sum()", (*PLAIN, "dense-complex"), lambda A: A.sum())
 operation("A.sum(axis=0)", (*SHAPES, "dense-1000-chunks"), lambda A: A.sum(axis=0))
@@ -399,8 +493,29 @@ operation("A.sum(axis=1)", (*CHUNKED, "dense-rectangular"), lambda A: A.sum(axis
 operation("A.mean(axis=0)", PLAIN, lambda A: A.mean(axis=0))
 writing("A.max(axis=1)", PLAIN, lambda A: A.max(axis=1))
 writing("A.argmax(axis=0)", PLAIN, lambda A: A.argmax(axis=0))
-writing("A.var(axis=0)", PLAIN[1:], lambda A: A.var(axis=0))
-writing("hd.triu(A)", PLAIN, np.triu, scipy=lambda a: sp.triu(a, format="csr"))
+writing("A.argmin(axis=1)", PLAIN, lambda A: A.argmin(axis=1))
+writing("A.var(axis=0)", PLAIN, lambda A: A.var(axis=0), scipy=partial(_variance, 0))
+writing("A.std(axis=1)", PLAIN, lambda A: A.std(axis=1), scipy=lambda a: _variance(1, a) ** 0.5)
+writing(
+    "A.count_nonzero(axis=0)",
+    PLAIN,
+    partial(np.count_nonzero, axis=0),
+    scipy=lambda a: a.count_nonzero(axis=0),
+)
+writing(
+    "(A > 0.99).any(axis=1)",
+    PLAIN,
+    lambda A: (A > 0.99).any(axis=1),
+    scipy=lambda a: (a > 0.99).count_nonzero(axis=1) > 0,
+)
+writing("A.all()", PLAIN[1:], lambda A: A.all())
+
+
+@case("A.nonzero()", ("float32", "hypersparse"), WRITING)
+def nonzero(x):
+    return Sides(x.A.nonzero, {"SciPy": x.a.nonzero})
+
+
 operation("A.min()", PLAIN, lambda A: A.min())
 writing(
     "hd.norm(A, axis=1)",
@@ -487,6 +602,31 @@ multiplying(
     operands="ab",
     scipy=lambda a, b: (a @ b) * a.astype(bool),
 )
+
+
+multiplying(
+    "hd.matmul(A, B, 'blocks')",
+    ("dense-float32",),
+    partial(hd.matmul, method="blocks"),
+    operands="ab",
+    numpy=np.matmul,
+    lazy=da.matmul,
+)
+multiplying(
+    "hd.matmul(A, B, exclude=A)",
+    ("float32",),
+    lambda A, B: hd.matmul(A, B, exclude=A),
+    operands="ab",
+    scipy=lambda a, b: (product := a @ b) - product * a.astype(bool),
+)
+
+
+@case("A @ cube", ("dense-float32",), MULTIPLYING)
+def batched(x):
+    A, a, cube = x.A, x.a, x.random(8, x.a.shape[1], 100)
+    lazy, held = x.lazy, x.hold(da.from_array(cube, name=False))
+    peers = {"NumPy": lambda: a @ cube, "dask.array": lambda: lazy @ held}
+    return Sides(lambda: A @ (held if x.on_workers else cube), peers)
 
 
 @case("hd.matmul(A, B, top_k=3)", ("float32",), MULTIPLYING)

@@ -104,6 +104,8 @@ def close(ours, theirs):
     ours, theirs = (x if sp.issparse(x) else np.asarray(x) for x in (ours, theirs))
     if ours.shape != theirs.shape:
         return False
+    if ours.dtype == bool:
+        return not (ours != theirs).sum()
     single = {ours.dtype.char, theirs.dtype.char} & {"f", "F"}
     scale = abs(theirs).max() if theirs.size else 0
     return not ours.size or abs(ours - theirs).max() <= (2e-3 if single else 1e-7) * scale
@@ -150,7 +152,7 @@ def case(name, kinds, scale=1.0):
     """Register a function from an Input to its Sides. ``scale`` shrinks inputs to heavy work."""
 
     def register(prepare):
-        topic = prepare.__module__.rpartition(".")[2]
+        topic = getattr(prepare, "func", prepare).__module__.rpartition(".")[2]
         _cases.append(Case(name, topic, tuple(kinds), scale, prepare))
         return prepare
 

@@ -12,13 +12,21 @@ from benchmarks.sweep.case import Sides, case, close
 from benchmarks.sweep.files import BINARY, TEXT, load_mtx, plain_npz, save_edges, save_mtx
 
 SPARSE = "import numpy as np, scipy.sparse as sp; a = sp.load_npz('a.npz'); "
-SOLVER = SPARSE + "import scipy.sparse.linalg as sl; b = np.load('b.npy'); "
-PAGERANK = """
+SPECTRAL = SPARSE + "import scipy.sparse.linalg as sl; "
+SOLVER = SPECTRAL + "b = np.load('b.npy'); "
+EDGES = """
 import numpy as np, pandas as pd, scipy.sparse as sp
 e = pd.read_csv('e.csv', engine='pyarrow')
 ends, names = pd.factorize(np.concatenate([e.source, e.target]))
 n = len(names)
 a = sp.csr_array((e.weight.astype(float), tuple(ends.reshape(2, -1))), (n, n))
+"""
+COMPONENTS = """
+from scipy.sparse.csgraph import connected_components
+found = connected_components(a)[1]
+pd.DataFrame({'vertex': names, 'component': found}).to_csv('theirs.csv', index=False)
+"""
+PAGERANK = """
 out, r = a.sum(axis=1), np.full(n, 1 / n)
 for _ in range(50):
     r = 0.85 * (r / np.where(out, out, 1)) @ a + (0.15 + 0.85 * r[out == 0].sum()) / n
@@ -50,6 +58,14 @@ def near(ours, theirs):
 
 def same_kind(ours, theirs):
     return ours.shape == theirs.shape and abs(ours.nnz / theirs.nnz - 1) < 0.1
+
+
+def same_values(ours, theirs):
+    return close(np.sort(ours, None), np.sort(theirs, None))
+
+
+def same_sizes(*components):
+    return np.array_equal(*(np.sort(np.bincount(side.astype(int))) for side in components))
 
 
 def saved(expression):
@@ -106,17 +122,36 @@ COMMANDS = [
     ),
     (
         "pagerank e.csv --iterations 50 -o ours.csv", "float32", TEXT,
-        lambda x: save_edges(x.folder / "e.csv", x.a), PAGERANK, close,
+        lambda x: save_edges(x.folder / "e.csv", x.a), EDGES + PAGERANK, close,
+    ),
+    (
+        "components e.csv -o ours.csv", "hypersparse", TEXT,
+        lambda x: save_edges(x.folder / "e.csv", x.a), EDGES + COMPONENTS, same_sizes,
+    ),
+    (
+        "eigsh a.npz -k 6 --values ours.npy", "float32", 0.03,
+        lambda x: plain_npz(x.folder / "a.npz", x.a + x.a.T),
+        SPECTRAL + "np.save('theirs.npy', sl.eigsh(a, 6, tol=1e-6, ncv=30)[0])", same_values,
+    ),
+    (
+        "svds a.npz -k 6 --values ours.npy", "rectangular", 0.2, matrix,
+        SPECTRAL + "np.save('theirs.npy', sl.svds(a, 6, tol=1e-5)[1])", same_values,
+    ),
+    (
+        "pca a.npz -k 6 -o ours.npy", "rectangular", 0.2, matrix,
+        SPARSE + "from sklearn.decomposition import PCA; "
+        "np.save('theirs.npy', PCA(6, tol=1e-5).fit_transform(a))",
+        lambda *sides: same_values(*(np.linalg.norm(scores, axis=0) for scores in sides)),
     ),
 ]  # fmt: skip
 
 
-def load_ranks(path):
+def load_by_vertex(path):
     table = np.loadtxt(path, delimiter=",", skiprows=1)
     return table[np.argsort(table[:, 0]), 1]
 
 
-LOADERS = {".npy": np.load, ".npz": sp.load_npz, ".mtx": load_mtx, ".csv": load_ranks}
+LOADERS = {".npy": np.load, ".npz": sp.load_npz, ".mtx": load_mtx, ".csv": load_by_vertex}
 
 
 def register(command, kind, scale, save, script, agree):

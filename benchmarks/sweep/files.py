@@ -84,6 +84,27 @@ def load_csv(path):
     return np.column_stack(pa.csv.read_csv(path, options).columns)
 
 
+def save_mat(path, a):
+    scipy.io.savemat(path, {"A": a})
+
+
+def load_mat(path):
+    a = scipy.io.loadmat(path)["A"]
+    return a.tocsr() if sp.issparse(a) else np.ascontiguousarray(a)
+
+
+def load_hb(path):
+    return scipy.io.hb_read(path).tocsr()
+
+
+def save_annotated(path, a):
+    anndata.AnnData(a).write_h5ad(path)
+
+
+def save_parquet(path, a):
+    pq.write_table(triples(a), path)
+
+
 MMREAD, LOAD_NPZ = {"SciPy": load_mtx}, {"SciPy": lambda path: sp.load_npz(path).tocsr()}
 H5AD, ZARR, ARROW = {"anndata": load_h5ad}, {"anndata": load_zarr}, {"pyarrow, SciPy": load_parquet}
 DENSE_ZARR = {"zarr": lambda path: zarr.open(path, mode="r")[:], "dask.array": da.from_zarr}
@@ -108,8 +129,10 @@ READS = [
     ("a.zarr", "", FILED, BINARY, lambda p, a: hd.write(a, p), ZARR),
     ("a.zarr", "dense", DENSE_FILED, BINARY, lambda p, a: hd.write(a, p), DENSE_ZARR),
     ("a.zarr", "from anndata", ONE + DENSE_TWO[:1], BINARY, save_zarr, ZARR),
-    ("a.parquet", "", REAL, BINARY, lambda p, a: pq.write_table(triples(a), p), ARROW),
+    ("a.parquet", "", REAL, BINARY, save_parquet, ARROW),
     ("a.csv", "", DENSE_TWO, TEXT, save_csv, {"pyarrow": load_csv}),
+    ("a.mat", "", ("rectangular", "dense-rectangular"), BINARY, save_mat, {"SciPy": load_mat}),
+    ("a.hb", "", ("1000-chunks",), 0.02, scipy.io.hb_write, {"SciPy": load_hb}),
 ]
 
 plain_zarr = partial(save_zarr, compressors=None)
@@ -120,6 +143,8 @@ WRITES = [
     ("a.npy", DENSE, BINARY, "NumPy", np.save, np.load),
     ("a.mtx", SPARSE + DENSE, TEXT, "SciPy", save_mtx, load_mtx),
     ("a.csv", DENSE_TWO, TEXT, "pyarrow", save_csv, load_csv),
+    ("a.h5ad", ONE + DENSE_TWO[:1], TEXT, "anndata", save_annotated, load_h5ad),
+    ("a.parquet", ONE, TEXT, "pyarrow, SciPy", save_parquet, load_parquet),
     ("a.mtx.gz", ONE, 0.02, "SciPy, gzip level 3", save_mtx, load_mtx),
 ]
 
@@ -157,6 +182,35 @@ for name, note, kinds, scale, *how in READS:
     register(f'hd.read("{name}")' + (note and f", {note}"), kinds, scale, reading, name, *how)
 for name, kinds, scale, *how in WRITES:
     register(f'hd.write(A, "{name}")', kinds, scale, writing, name, *how)
+
+
+@case('hd.write(A, "a.h5ad", key="layers/b")', ("rectangular",), TEXT)
+def adding(x):
+    A, a, paths = x.A, x.a, [x.folder / f"{side}.h5ad" for side in ("ours", "theirs")]
+    for path in paths:
+        save_annotated(path, a)
+
+    def in_place():
+        with h5py.File(paths[1], "r+") as file:
+            anndata.io.write_elem(file, "layers/b", a)
+
+    return Sides(
+        lambda: hd.write(A, paths[0], True, key="layers/b"),
+        {"anndata, in place": in_place},
+        lambda *_: close(anndata.read_h5ad(paths[0]).layers["b"], a),
+    )
+
+
+@case('hd.read("a.csv", key="row,col,value")', ONE, TEXT)
+def reading_triples(x):
+    path, options = x.folder / "a.csv", pa.csv.WriteOptions(quoting_style="none")
+    pa.csv.write_csv(triples(x.a), path, options)
+
+    def by_pyarrow():
+        rows, columns, values = (column.to_numpy() for column in pa.csv.read_csv(path).columns)
+        return sp.csr_array((values, (rows, columns)))
+
+    return Sides(lambda: hd.read(path, "row,col,value"), {"pyarrow, SciPy": by_pyarrow})
 
 
 @case('hd.write(hd.read("a.zarr").T, "b.zarr"), through scratch', FILED[:3], BINARY)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
@@ -71,6 +72,88 @@ for call, settings, kinds, scale in [
     case(f"hd.solve({call})", kinds, scale)(lambda x, settings=settings: solving(*settings, x))
 
 
+def on_a_mesh(make, axes, per_point, x):
+    """A gallery matrix with about as many entries as the input."""
+    return make((max(4, round((x.size / per_point) ** (1 / axes))),) * axes).compute()
+
+
+def by_pyamg(a):
+    """PyAMG's hierarchy; classical coarsening is its fastest on these meshes."""
+    import pyamg
+
+    return pyamg.ruge_stuben_solver(sp.csr_matrix(a))
+
+
+def by_superlu(a):
+    options = {"SymmetricMode": True}
+    return sla.splu(a.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+
+
+@case('hd.solve(mesh, b, preconditioner="amg")', ["float32"], 0.1)
+def multigrid(x):
+    a = on_a_mesh(hd.gallery.poisson, 2, 5, x)
+    A, b = x.place(a), np.random.default_rng(0).standard_normal(a.shape[0])
+    peers = {"PyAMG": lambda: by_pyamg(a).solve(b, tol=1e-8, accel="cg")}
+    return Sides(lambda: hd.solve(A, b, preconditioner="amg").x, peers, solved(a, b))
+
+
+@case('hd.solve(mesh, b, "direct")', ["float32"], 0.02)
+def direct(x):
+    a = on_a_mesh(hd.gallery.poisson, 2, 5, x)
+    A, b = x.place(a), np.random.default_rng(0).standard_normal(a.shape[0])
+    peers = {"SuperLU": lambda: by_superlu(a).solve(b)}
+    return Sides(lambda: hd.solve(A, b, "direct").x, peers, solved(a, b))
+
+
+@case('hd.solve(singular, b, nullspace="constant")', ["float32"], 0.05)
+def singular(x):
+    a = on_a_mesh(hd.gallery.poisson, 3, 7, x)
+    a = (a - sp.diags_array(a.sum(axis=1))).tocsr()
+    A, b = x.place(a), a @ np.random.default_rng(0).standard_normal(a.shape[0])
+    peers = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
+    return Sides(lambda: hd.solve(A, b, nullspace="constant").x, peers, solved(a, b))
+
+
+def by_diagonal(block):
+    return partial(np.multiply, 1 / block.diagonal())
+
+
+@case("hd.solve(A, b, preconditioner=hd.BlockPreconditioner(f))", ["float32"], 0.1)
+def own_preconditioner(x):
+    a = system(x, hermitian=True)
+    A, b, M = x.place(a), x.random(a.shape[0]) - 0.5, hd.BlockPreconditioner(by_diagonal)
+    peers = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
+    return Sides(lambda: hd.solve(A, b, "cg", M).x, peers, solved(a, b))
+
+
+def heat_step(x):
+    """I + 10 K on a grid of three axes, and five right-hand sides."""
+    k = on_a_mesh(hd.gallery.poisson, 3, 7, x)
+    b = np.random.default_rng(0).standard_normal((5, k.shape[0]))
+    return (sp.eye_array(k.shape[0]) + 10 * k).tocsr(), b
+
+
+@case("hd.Solver(A), then 5 solves", ["float32"], 0.04)
+def several_solves(x):
+    a, b = heat_step(x)
+    A, peers = x.place(a), {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b.T)}
+
+    def ours():
+        solver = hd.Solver(A)
+        return [solver.solve(column).x for column in b]
+
+    return Sides(ours, peers, lambda found, _: solved(a, b.T)(np.transpose(found), None))
+
+
+@case("solver.with_values(B).solve(b)", ["float32"], 0.1)
+def new_values(x):
+    a, (b, *_) = heat_step(x)
+    other = a + sp.diags_array(abs(b))
+    solver, B = hd.Solver(x.place(a)), x.place(other)
+    peers = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, other, b)}
+    return Sides(lambda: solver.with_values(B).solve(b).x, peers, solved(other, b))
+
+
 def splitting(x):
     """A system a that Jacobi's method solves in about 80 steps, as x ← Bx + c."""
     w = abs(x.a)
@@ -114,19 +197,42 @@ def lstsq(x):
     return Sides(lambda: hd.lstsq(A, b, damp=1).x, peers, minimal)
 
 
+@case("hd.lstsq(tall, b)", ["dense-rectangular"], 0.5)
+def tall_lstsq(x):
+    A, a, b = x.A, x.a, x.random(x.a.shape[0])
+    peers = {"NumPy": lambda: np.linalg.lstsq(a, b)[0]}
+    if x.on_workers:
+        lazy = x.lazy
+        held = x.hold(da.from_array(b, lazy.chunks[:1], name=False))
+        peers["dask.array"] = lambda: da.linalg.lstsq(lazy, held)[0]
+    return Sides(lambda: hd.lstsq(A, b).x, peers)
+
+
+@case("hd.qr(A)", ["dense-rectangular"], 0.3)
+def factors(x):
+    A, a, lazy = x.A, x.a, x.lazy
+    peers = {"LAPACK": lambda: np.linalg.qr(a), "dask.array": lambda: da.linalg.qr(lazy)}
+    return Sides(lambda: hd.qr(A), peers, lambda *sides: close(*([*map(abs, s)] for s in sides)))
+
+
 @case('hd.qr(A, "r")', ["dense-rectangular"], 0.15)
 def qr(x):
     A, a = x.A, x.a
     return Sides(lambda: abs(hd.qr(A, "r")), {"LAPACK": lambda: abs(np.linalg.qr(a, "r"))})
 
 
-@case("hd.kneighbors(A, 5)", ["rectangular", "dense-rectangular"], 0.01)
-def kneighbors(x):
+def kneighbors(metric, x):
     from sklearn.neighbors import NearestNeighbors
 
-    A, a, search = x.A, x.a, NearestNeighbors(n_neighbors=5, algorithm="brute")
+    A, a, search = x.A, x.a, NearestNeighbors(n_neighbors=5, algorithm="brute", metric=metric)
     peers = {"scikit-learn": lambda: search.fit(a).kneighbors()[0]}
-    return Sides(lambda: hd.kneighbors(A, 5)[0], peers)
+    return Sides(lambda: hd.kneighbors(A, 5, metric=metric)[0], peers)
+
+
+for call, metric, scale in ("A, 5", "euclidean", 0.01), ('A, 5, metric="cosine"', "cosine", 0.004):
+    case(f"hd.kneighbors({call})", ["rectangular", "dense-rectangular"], scale)(
+        partial(kneighbors, metric)
+    )
 
 
 @case("hd.eigsh(A, 6)", ["float32", "complex", "dense-1000-chunks"], 0.03)
@@ -135,6 +241,25 @@ def eigsh(x):
     A, tol = x.place(a), tolerance(a, 1e-10, 1e-6)
     peers = {"ARPACK": lambda: np.sort(sla.eigsh(a, 6, tol=tol, ncv=30, rng=0)[0])}
     return Sides(lambda: hd.eigsh(A, 6)[0], peers)
+
+
+def modes(sigma, x):
+    """Six modes of a membrane: the lowest, or those nearest to a share of the spectrum."""
+    k = on_a_mesh(partial(hd.gallery.triangles, contrast=1), 2, 7, x)
+    m = on_a_mesh(hd.gallery.mass, 2, 7, x)
+    K, M, shift = x.place(k), x.place(m), sigma * k.trace() / m.trace()
+    options = {"sigma": shift} if sigma else {"which": "SA"}
+
+    def by_arpack():
+        factors = sla.splu((k - shift * m).tocsc()) if sigma else by_superlu(k)
+        inverse = sla.LinearOperator(k.shape, factors.solve, dtype=float)
+        return np.sort(sla.eigsh(k, 6, m, shift, tol=1e-10, OPinv=inverse, rng=0)[0])
+
+    return Sides(lambda: hd.eigsh(K, 6, M=M, **options)[0], {"ARPACK, SuperLU": by_arpack})
+
+
+case('hd.eigsh(K, 6, "SA", M=M)', ["float32"], 0.02)(partial(modes, 0))
+case("hd.eigsh(K, 6, M=M, sigma=s)", ["float32"], 0.01)(partial(modes, 0.01))
 
 
 @case("hd.eigs(A, 1)", ["float32"], 0.03)
@@ -177,6 +302,14 @@ case("hd.pca(A, 6)", ["rectangular"], 0.2)(pca)
 case("hd.pca(narrow, 6)", ["dense-rectangular"])(pca)
 
 
+@case("p.transform(X)", ["rectangular", "dense-rectangular"], 0.2)
+def transform(x):
+    A, a, p = x.A, x.a, hd.pca(x.a[: 3 * x.a.shape[1]], 6)
+    mean, weights = np.asarray(p.mean), np.asarray(p.components).T
+    peers = {"NumPy, SciPy": lambda: a @ weights - mean @ weights}
+    return Sides(lambda: p.transform(A), peers)
+
+
 @case("hd.graph.pagerank(A, iterations=50)", GRAPHS, 0.1)
 def pagerank(x):
     A, a, n = x.A, x.a, x.a.shape[0]
@@ -209,6 +342,40 @@ def shortest_paths(x):
     A, a, source = x.A, x.a, int(np.diff(x.a.indptr).argmax())
     peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=source)}
     return Sides(lambda: hd.graph.shortest_paths(A, source), peers, np.allclose)
+
+
+@case("hd.graph.shortest_paths(A, four sources, True)", GRAPHS[:1], 0.1)
+def predecessors(x):
+    A, a, sources = x.A, x.a, [0, 5, 50, 100]
+    peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=sources, return_predecessors=True)}
+
+    def agree(ours, theirs):
+        return np.allclose(ours[0], theirs[0]) and np.array_equal(ours[1] < 0, theirs[1] < 0)
+
+    return Sides(lambda: hd.graph.shortest_paths(A, sources, True), peers, agree)
+
+
+@case('hd.graph.components(A, "strong")', GRAPHS, 0.3)
+def strong_components(x):
+    A, a = x.A, x.a
+    peers = {"csgraph": lambda: csgraph.connected_components(a, connection="strong")[1]}
+
+    def same_groups(ours, theirs):
+        renamed = np.empty(ours.max() + 1, int)
+        renamed[ours] = theirs
+        return ours.max() == theirs.max() and np.array_equal(renamed[ours], theirs)
+
+    return Sides(lambda: hd.graph.components(A, "strong"), peers, same_groups)
+
+
+def laplacian(normed, x):
+    A, a = x.A, x.a
+    peers = {"csgraph": lambda: csgraph.laplacian(a, normed).tocsr()}
+    return Sides(lambda: hd.graph.laplacian(A, normed), peers)
+
+
+case("hd.graph.laplacian(A)", GRAPHS[::2], 0.3)(partial(laplacian, False))
+case("hd.graph.laplacian(A, normed=True)", GRAPHS[:1], 0.3)(partial(laplacian, True))
 
 
 @case("hd.graph.components(A)", GRAPHS, 0.5)

@@ -105,6 +105,28 @@ product("op @ X", EVERY, _times, _times, 1, 8, scale=0.3)
 product("op.T @ Y", FEW, _transposed, _transposed, 0, 8, scale=0.3)
 
 
+@case("hd.partition(B, like=op)", FEW[:1], 0.3)
+def alike(x):
+    op, B, v = hd.partition(x.A), x.other.A, x.random(x.a.shape[1])
+    return Sides(
+        lambda: hd.partition(B, like=op),
+        agree=lambda found, _: close((found @ v).compute(), x.other.a @ v),
+    )
+
+
+@case("(op.T @ op + 2 * op) @ x", FEW[:1])
+def composed(x):
+    a, op, v = x.a, hd.partition(x.A), x.random(x.a.shape[1])
+    peer = {"SciPy": lambda: a.T @ (y := a @ v) + 2 * y}
+    return Sides(lambda: (op.T @ op + 2 * op) @ v, peer)
+
+
+@case("op.supersteps(x).result", FEW[:1])
+def supersteps(x):
+    a, op, v = x.a, hd.partition(x.A), x.random(x.a.shape[1])
+    return Sides(lambda: op.supersteps(v).result, {"SciPy": lambda: a @ v})
+
+
 @case("op.aslinearoperator().matvec(x)", ("float32", "complex"))
 def linear_operator(x):
     ours, theirs = hd.partition(x.A).aslinearoperator(), aslinearoperator(x.a)
