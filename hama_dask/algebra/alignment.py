@@ -13,6 +13,8 @@ from ..blocks.sizes import row_chunks, task_room
 from ..blocks.source import Readable
 from ..blocks.tiling import merged, recount, subdivided, working_chunks
 from ..kernels.sparse.blocks import densify
+from ..kernels.sparse.csr import Block
+from ..kernels.sparse.transpose import aligned_memory
 from .convert import dense_chunks
 from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped
@@ -96,6 +98,8 @@ def _stretched_region(line: Blocks, rows: slice, columns: slice) -> Node:
         slice(0, 1) if size == 1 else span
         for size, span in zip(line.shape, (rows, columns), strict=True)
     )
-    return Task(
-        None, np.broadcast_to, Task(None, densify, line.region(*own)), extent(rows, columns)
-    )
+    return Task(None, _repeated, line.region(*own), extent(rows, columns))
+
+
+def _repeated(line: Block, shape: tuple[int, int]) -> np.ndarray:
+    return np.broadcast_to(aligned_memory(densify(line)), shape)

@@ -16,7 +16,7 @@ from ..blocks.graphs import Node, Stages, deferred
 from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.ranges import extent, spans
-from ..blocks.sizes import block_count, even_chunks, is_long_row, task_room
+from ..blocks.sizes import balanced_chunks, block_count, even_chunks, is_long_row, task_room
 from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
 from ..kernels.sparse.blocks import cut, fills
 from ..kernels.sparse.spmm import add_sparse_product, add_transposed_product
@@ -62,6 +62,10 @@ def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
 
 def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
     heights = working_chunks(s, s.nbytes + nbytes)[0]
+    if s.at_hand and len(heights) < thread_count():  # Each entry reads a row of X: that counts too.
+        traffic = s.nbytes + nbytes + s.entries * x.shape[1] * dtype.itemsize
+        assert s.whole is not None
+        heights = balanced_chunks(s.whole.indptr, min(thread_count(), block_count(traffic)))
     heights = subdivided(
         heights, np.round(np.array(heights) / max(s.shape[0], 1) * block_count(nbytes))
     )

@@ -19,7 +19,8 @@ from ..sparse.transpose import laid_out
 from .gemm import call_routine
 
 Array = np.ndarray
-_STRIP = 1 << 17
+# Values in a strip.
+_STRIP = 1 << 18
 # Reflectors that LAPACK applies at once, when only R is wanted.
 _PANEL = 16
 

@@ -92,11 +92,21 @@ def _plain(a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool) ->
 
 
 @inlined_kernel
-def _add_lanes(total: Any, operands: Any, at: tuple[Index, ...], fresh: bool) -> None:
-    """Some entries' share of as many columns of ``out`` as ``total``, which is zero, has lanes."""
-    (indices, data, x, out), (p, stop, width, column, place) = operands, at
+def _add_lanes(total: Any, lanes: Index, operands: Any, at: tuple[Index, ...]) -> None:
+    """One row's product with some columns of X. ``total`` is zero, and has that many ``lanes``."""
+    (indices, data, x, out, fresh, far), (p, stop, width, column, place) = operands, at
     if not fresh:
         total = load(out, place, total)
+    while far and p < stop:
+        soon = indices[min(p + _AHEAD, Index(len(indices)) - ONE)] * width + column
+        prefetch(x, soon)
+        if lanes > _EIGHT:
+            prefetch(x, soon + _EIGHT)
+        if lanes > ONE:
+            prefetch(x, soon + lanes - ONE)
+        row = load(x, indices[p] * width + column, total)
+        total = multiply_add(repeat(data[p], total), row, total)
+        p += ONE
     while p < stop:  # LLVM unrolls this better than it does a range.
         row = load(x, indices[p] * width + column, total)
         total = multiply_add(repeat(data[p], total), row, total)
@@ -108,41 +118,33 @@ def _add_lanes(total: Any, operands: Any, at: tuple[Index, ...], fresh: bool) ->
 def _in_registers(
     a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool, far: bool
 ) -> None:
+    """With ``far``, the rows of X are not in cache, and are asked for some entries ahead."""
     indptr, indices, data = a
-    operands, count = (indices, data, x, out), Index(len(indices))
+    operands = indices, data, x, out, fresh, far
     for i in range(Index(len(indptr) - 1)):
-        start, stop = Index(indptr[i]), Index(indptr[i + ONE])
+        start, stop, c = Index(indptr[i]), Index(indptr[i + ONE]), ZERO
         prefetch(data, start + _STREAM)
         prefetch(indices, start + _STREAM)
-        if width == ONE and not far:
-            _add_lanes(zeros(1, out), operands, (start, stop, ONE, ZERO, i), fresh)
+        if width == ONE:
+            _add_lanes(zeros(1, out), ONE, operands, (start, stop, ONE, ZERO, i))
             continue
-        first = fresh
-        while True:  # A long row goes in parts, so that the rows of X stay in cache between lanes.
-            end, c = min(stop, start + _AHEAD) if far else stop, ZERO
-            for p in range(start + _AHEAD, min(end + _AHEAD, count) if far else ZERO):
-                for line in range(ZERO, width + _EIGHT - ONE, _EIGHT):
-                    prefetch(x, indices[p] * width + min(line, width - ONE))
-            while c < width:
-                at, left = (start, end, width, c, i * width + c), width - c
-                if left >= _SIXTEEN:
-                    _add_lanes(zeros(16, out), operands, at, first)
-                    c += _SIXTEEN
-                elif left >= _EIGHT:
-                    _add_lanes(zeros(8, out), operands, at, first)
-                    c += _EIGHT
-                elif left >= _FOUR:
-                    _add_lanes(zeros(4, out), operands, at, first)
-                    c += _FOUR
-                elif left >= _TWO:
-                    _add_lanes(zeros(2, out), operands, at, first)
-                    c += _TWO
-                else:
-                    _add_lanes(zeros(1, out), operands, at, first)
-                    c += ONE
-            if end == stop:
-                break
-            start, first = end, False
+        while c < width:
+            at, left = (start, stop, width, c, i * width + c), width - c
+            if left >= _SIXTEEN:
+                _add_lanes(zeros(16, out), _SIXTEEN, operands, at)
+                c += _SIXTEEN
+            elif left >= _EIGHT:
+                _add_lanes(zeros(8, out), _EIGHT, operands, at)
+                c += _EIGHT
+            elif left >= _FOUR:
+                _add_lanes(zeros(4, out), _FOUR, operands, at)
+                c += _FOUR
+            elif left >= _TWO:
+                _add_lanes(zeros(2, out), _TWO, operands, at)
+                c += _TWO
+            else:
+                _add_lanes(zeros(1, out), ONE, operands, at)
+                c += ONE
 
 
 @kernel
