@@ -34,10 +34,10 @@ from benchmarks.harness import (
 RNG = np.random.default_rng(0)
 
 
-def report(name, ours, *peers):
-    """Time ``ours`` and each peer that is not None."""
+def report(name, ours, *baselines):
+    """Time ``ours`` and each baseline that is not None."""
     seconds = best_time(ours, 7, 1.5)
-    cells = [versus(peer and best_time(peer, 7, 1.5), seconds) for peer in peers]
+    cells = [versus(baseline and best_time(baseline, 7, 1.5), seconds) for baseline in baselines]
     print_row(name, milliseconds(seconds), *cells)
 
 
@@ -62,9 +62,9 @@ def dense(large):
         (A, x), (B, y) = both(a, chunks), both(b, chunks)
         ours, our_memory = time_and_memory(lambda A=A, B=B: (A @ B).compute(), 8 * m * n)
         blas = best_time(partial(np.matmul, a, b), 7, 1.5)
-        peer, peer_memory = time_and_memory((x @ y).compute, 8 * m * n)
-        times = milliseconds(ours), versus(blas, ours), versus(peer, ours)
-        print_row(f"{m} × {k} × {n}, chunks {chunks}", *times, our_memory, peer_memory)
+        baseline, their_memory = time_and_memory((x @ y).compute, 8 * m * n)
+        times = milliseconds(ours), versus(blas, ours), versus(baseline, ours)
+        print_row(f"{m} × {k} × {n}, chunks {chunks}", *times, our_memory, their_memory)
 
 
 def gram(large):
@@ -94,7 +94,7 @@ def passes(large):
     a = np.vstack([np.hstack(arrays[:2]), np.hstack(arrays[2:4])])
     A, x = both(a, 2000)
     for kind in 1, np.inf, "fro":
-        peer = (
+        baseline = (
             partial(np.linalg.norm, a)
             if kind == "fro"
             else partial(scipy.linalg.norm, a, kind, check_finite=False)
@@ -102,7 +102,7 @@ def passes(large):
         report(
             f"norm {kind}, 8000²",
             lambda k=kind: hd.norm(A, k).compute(),
-            peer,
+            baseline,
             da.linalg.norm(x, kind).compute,
         )
     report(
@@ -166,10 +166,10 @@ def top(large):
         count = 10_000 if skew == 1 else 60_000
         a, b = documents(count, skew, 0), documents(count, skew, 1)
         A, B = hd.asmatrix(a), hd.asmatrix(b)
-        peer = partial(
+        baseline = partial(
             sp_matmul_topn, sp.csr_matrix(a), sp.csr_matrix(b.T), 10, n_threads=CPU_COUNT
         )
-        report(name, lambda A=A, B=B: hd.matmul(A, B.T, top_k=10).compute(), peer)
+        report(name, lambda A=A, B=B: hd.matmul(A, B.T, top_k=10).compute(), baseline)
 
 
 def kept(lazy):
@@ -191,10 +191,12 @@ def cluster_time(work):
 
 
 def on_cluster(large):
-    def compare(name, work, peer=None):
+    def compare(name, work, baseline=None):
         ours = cluster_time(lambda: work(*matrices))
         print_row(
-            name, milliseconds(ours), versus(cluster_time(lambda: (peer or work)(*arrays)), ours)
+            name,
+            milliseconds(ours),
+            versus(cluster_time(lambda: (baseline or work)(*arrays)), ours),
         )
 
     print_header("Two workers", "ms", "dask.array")

@@ -27,8 +27,8 @@ def timed(work, *arguments):
     return time.perf_counter() - start, result
 
 
-def report(work, peer, theirs, ours, note=""):
-    print_row(work, peer, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.2f}×", note)
+def report(work, baseline, theirs, ours, note=""):
+    print_row(work, baseline, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.2f}×", note)
 
 
 def write_counts(path, cells, genes=18_000, kinds=60):
@@ -110,9 +110,9 @@ def neighbours(options):
     for dtype in np.float32, np.float64:
         x = np.random.default_rng(0).standard_normal((50_000, 50), dtype)
         theirs(x[:5000]), ours(x[:5000])
-        (peer, expected), (own, found) = timed(theirs, x), timed(ours, x)
+        (baseline, expected), (own, found) = timed(theirs, x), timed(ours, x)
         np.testing.assert_allclose(found[0], expected[0], rtol=1e-6)
-        report(f"15 nearest of 50,000 × 50 {dtype.__name__}", "scikit-learn", peer, own)
+        report(f"15 nearest of 50,000 × 50 {dtype.__name__}", "scikit-learn", baseline, own)
 
 
 def table():
@@ -126,10 +126,10 @@ def table():
 def lstsq(options):
     a, b = table()
     hd.lstsq(a[:50_000], b[:50_000]).x.compute()
-    peer, expected = timed(lambda: np.linalg.lstsq(a, b)[0])
+    baseline, expected = timed(lambda: np.linalg.lstsq(a, b)[0])
     own, found = timed(lambda: hd.lstsq(a, b).x.compute())
     assert np.linalg.norm(b - a @ found) <= (1 + 1e-10) * np.linalg.norm(b - a @ expected)
-    report("Least squares, 1,000,000 × 100", "NumPy", peer, own)
+    report("Least squares, 1,000,000 × 100", "NumPy", baseline, own)
 
 
 def qr(options):
@@ -142,7 +142,11 @@ def qr(options):
     np.testing.assert_allclose((q[::97] @ r) / r.diagonal(), a[::97] / r.diagonal(), atol=1e-14)
     del q
     times = []
-    for rows in 2500, 10_000, 125_000:  # The peer gets its best chunks, and one BLAS thread a task.
+    for rows in (
+        2500,
+        10_000,
+        125_000,
+    ):  # The baseline gets its best chunks, and one BLAS thread a task.
         A = da.from_array(a, (rows, -1), name=False)
         with threadpool_limits(1):
             times.append(timed(lambda A=A: dask.compute(*da.linalg.qr(A)))[0])
@@ -157,7 +161,7 @@ def main():
     parser.add_argument("--cells", type=int, default=120_000)
     parser.add_argument("--folder", type=Path, help="Keep the counts here between runs.")
     options = parser.parse_args()
-    print_header("Work", "Peer", "Peer, s", "Ours, s", "Ratio", "")
+    print_header("Work", "Baseline", "Baseline, s", "Ours, s", "Ratio", "")
     for name in options.jobs or jobs:
         jobs[name](options)
 

@@ -1,1 +1,1 @@
-"""Every public function and command, beside its peers, on inputs that nothing was tuned for."""
+"""Every public function and command, beside its baselines, on inputs that nothing was tuned for."""

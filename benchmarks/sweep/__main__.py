@@ -1,6 +1,6 @@
-"""Time the cases, and check each result against a peer's.
+"""Time the cases, and check each result against a baseline's.
 
-python -m benchmarks.sweep [--workers] [--size S ...] [--kind K ...] [--save FILE] [PATTERN]
+python -m benchmarks.sweep [PATTERN] [--workers] [--size S ...] [--kind K ...] [--save FILE]
 
 PATTERN is a regular expression, searched for in "topic name".
 """
@@ -46,24 +46,36 @@ def measure(case, kind, label, on_workers, seconds):
     with case.input(kind, label, on_workers) as x:
         sides = case.prepare(x)
         ours, result = timed(sides.ours, x, seconds, True)
-        peers = [timed(work, x, seconds, n == 0) for n, work in enumerate(sides.peers.values())]
-        right = bool(sides.agree(*dask.compute(result, peers[0][1] if peers else None)))
-    times = {name: best for name, (best, _) in zip(sides.peers, peers, strict=True)}
-    return {"ours": ours, "peers": times, "right": right}
+        baselines = [
+            timed(work, x, seconds, n == 0) for n, work in enumerate(sides.baselines.values())
+        ]
+        right = bool(sides.agree(*dask.compute(result, baselines[0][1] if baselines else None)))
+    times = {name: best for name, (best, _) in zip(sides.baselines, baselines, strict=True)}
+    return {"ours": ours, "baselines": times, "right": right}
+
+
+def already_saved(options):
+    if not (options.resume and options.save and options.save.exists()):
+        return set()
+    saved = map(json.loads, options.save.read_text().splitlines())
+    return {(x["name"], x["kind"], x["size"]) for x in saved if x["workers"] == options.workers}
 
 
 def sweep(options):
+    done = already_saved(options)
     cases = [c for c in all_cases() if re.search(options.pattern, f"{c.topic} {c.name}")]
     kinds = dict.fromkeys(kind for case in cases for kind in case.kinds)
-    print_header("Call", "Input", "Size", "ms", "Best peer", "Its ms", "Right")
+    print_header("Call", "Input", "Size", "ms", "Best baseline", "Its ms", "Right")
     # Inputs are the outer loops, so that each is made once.
     for kind in options.kind or kinds:
         for label in options.size:
             for case in sorted((c for c in cases if kind in c.kinds), key=lambda c: c.scale):
+                if (case.name, kind, label) in done:
+                    continue
                 found = measure(case, kind, label, options.workers, options.seconds)
-                ours, peers = found["ours"], found["peers"]
-                best = min(peers, key=peers.get, default="")
-                times = milliseconds(ours), best, versus(peers.get(best), ours)
+                ours, baselines = found["ours"], found["baselines"]
+                best = min(baselines, key=baselines.get, default="")
+                times = milliseconds(ours), best, versus(baselines.get(best), ours)
                 print_row(case.name, kind, label, *times, "yes" if found["right"] else "NO")
                 where = {"topic": case.topic, "name": case.name, "kind": kind, "size": label}
                 yield where | {"workers": options.workers} | found
@@ -77,6 +89,7 @@ def main():
     parser.add_argument("--kind", nargs="+")
     parser.add_argument("--seconds", type=float, default=0.1, help="stop repeating after this")
     parser.add_argument("--save", type=Path, help="append each result, as a line of JSON")
+    parser.add_argument("--resume", action="store_true", help="skip what that file already has")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sending large graph")
     wrong = 0

@@ -40,7 +40,7 @@ def _shared(kind, size, on_workers):
 
 
 def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=None, lazy=None):
-    """A case whose peers make the same call, unless they are given another.
+    """A case whose baselines make the same call, unless they are given another.
 
     Each letter of ``operands`` is an argument: the matrix a, another b, or a key of ``_EXTRAS``.
     """
@@ -56,8 +56,8 @@ def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=N
 
         if x.kind in SPARSE:
             return Sides(call(ours, "A"), {"SciPy": call(scipy or ours, "a")}, agree)
-        peers = {"NumPy": call(numpy or ours, "a"), "dask.array": call(lazy or ours, "lazy")}
-        return Sides(call(ours, "A"), peers, agree)
+        baselines = {"NumPy": call(numpy or ours, "a"), "dask.array": call(lazy or ours, "lazy")}
+        return Sides(call(ours, "A"), baselines, agree)
 
     case(name, kinds, scale)(prepare)
 
@@ -105,11 +105,11 @@ def source(name, kinds, convert):
     def prepare(x):
         given = convert(x)
         if x.kind in DENSE:
-            peer = {"dask.array": lambda: _as_dask(given)}
-            return Sides(lambda: hd.asmatrix(given), peer, agree)
+            baseline = {"dask.array": lambda: _as_dask(given)}
+            return Sides(lambda: hd.asmatrix(given), baseline, agree)
         scipy = getattr(given, "to_scipy_sparse", lambda: getattr(given, "X", given))
-        peer = {"SciPy, to checked CSR": lambda: _checked(scipy())}
-        return Sides(_kept(x, lambda: hd.asmatrix(given)), peer, lambda A, a: agree(A(), a))
+        baseline = {"SciPy, to checked CSR": lambda: _checked(scipy())}
+        return Sides(_kept(x, lambda: hd.asmatrix(given)), baseline, lambda A, a: agree(A(), a))
 
 
 def _pydata(x):
@@ -144,8 +144,8 @@ source("zarr array", ("dense-float32",), _zarr)
 def from_triples(x):
     coo, order = x.a.tocoo(), np.random.default_rng(0).permutation(x.a.nnz)
     rows, cols, values = coo.row[order], coo.col[order], coo.data[order]
-    peer = {"SciPy": lambda: sp.csr_array((values, (rows, cols)), coo.shape)}
-    return Sides(lambda: hd.from_triples(rows, cols, values, coo.shape), peer, agree)
+    baseline = {"SciPy": lambda: sp.csr_array((values, (rows, cols)), coo.shape)}
+    return Sides(lambda: hd.from_triples(rows, cols, values, coo.shape), baseline, agree)
 
 
 @case("hd.from_triples(frame), named", ("rectangular",), 0.1)
@@ -166,14 +166,14 @@ def from_frame(x):
     return Sides(lambda: hd.from_triples(frame), {"pandas, SciPy": by_pandas}, agree)
 
 
-def generated(name, kind, ours, peers, check=agree, scale=WRITING):
+def generated(name, kind, ours, baselines, check=agree, scale=WRITING):
     """Calls that take the shape of a kind's matrix, or its count of entries."""
 
     @case(name, (kind,), scale)
     def prepare(x):
         given = x.a.shape, x.size
         return Sides(
-            partial(ours, *given), {k: partial(f, *given) for k, f in peers.items()}, check
+            partial(ours, *given), {k: partial(f, *given) for k, f in baselines.items()}, check
         )
 
 
@@ -339,10 +339,10 @@ writing("hd.tril(A, -1)", PLAIN, lambda A: np.tril(A, -1), scipy=lambda a: sp.tr
 def kron(x):
     A, a, small = x.A, x.a, x.random(3, 3)
     if x.kind in SPARSE:
-        peers = {"SciPy": lambda: sp.kron(a, sp.csr_array(small), "csr")}
+        baselines = {"SciPy": lambda: sp.kron(a, sp.csr_array(small), "csr")}
     else:
-        peers = {"NumPy": lambda: np.kron(a, small)}
-    return Sides(lambda: hd.kron(A, small), peers, agree)
+        baselines = {"NumPy": lambda: np.kron(a, small)}
+    return Sides(lambda: hd.kron(A, small), baselines, agree)
 
 
 def _weighted(a, b):
@@ -421,8 +421,8 @@ writing(
 def unstack(x):
     array = x.a[:, :36].reshape(-1, 9, 4)
     lazy = x.hold(da.from_array(array, name=False))
-    peers = {"NumPy": lambda: array.sum(axis=2), "dask.array": lambda: lazy.sum(axis=2)}
-    return Sides(lambda: hd.add(*hd.unstack(lazy if x.on_workers else array, 2)), peers, agree)
+    baselines = {"NumPy": lambda: array.sum(axis=2), "dask.array": lambda: lazy.sum(axis=2)}
+    return Sides(lambda: hd.add(*hd.unstack(lazy if x.on_workers else array, 2)), baselines, agree)
 
 
 @case("A.rechunk(chunks)", ("dense-float32", "float32"), WRITING)
@@ -453,18 +453,18 @@ def to_dense(x):
 
 @case("A.to_dask()", ("float32",), WRITING)
 def to_dask(x):
-    peer = {"sparse.COO": partial(_pydata, x)}
+    baseline = {"sparse.COO": partial(_pydata, x)}
     A = x.A
     ours = _kept(x, lambda: A.to_dask().persist())
-    return Sides(ours, peer, lambda ours, theirs: agree(ours().tocsr(), theirs.tocsr()))
+    return Sides(ours, baseline, lambda ours, theirs: agree(ours().tocsr(), theirs.tocsr()))
 
 
 @case('A.to_dask(format="csr")', ("float32",), WRITING)
 def to_dask_csr(x):
     A, a = x.A, x.a
     ours = _kept(x, lambda: A.to_dask("csr").persist())
-    peer = {"SciPy, a copy": lambda: sp.csr_matrix(a, copy=True)}
-    return Sides(ours, peer, lambda ours, theirs: agree(ours(), theirs))
+    baseline = {"SciPy, a copy": lambda: sp.csr_matrix(a, copy=True)}
+    return Sides(ours, baseline, lambda ours, theirs: agree(ours(), theirs))
 
 
 @case("A[:, labels]", ("rectangular",), WRITING)
@@ -544,8 +544,8 @@ operation(
 
 @case("hd.norm(A, 2)", ("rectangular", "dense-float32"), WRITING)
 def spectral_norm(x):
-    peer = {"SciPy svds": lambda: sp.linalg.svds(x.a, 1, return_singular_vectors=False)[0]}
-    return Sides(partial(hd.norm, x.A, 2), peer)
+    baseline = {"SciPy svds": lambda: sp.linalg.svds(x.a, 1, return_singular_vectors=False)[0]}
+    return Sides(partial(hd.norm, x.A, 2), baseline)
 
 
 # Products
@@ -625,11 +625,11 @@ multiplying(
 def batched(x):
     A, a, cube = x.A, x.a, x.random(8, x.a.shape[1], 100)
     lazy, held = x.lazy, x.hold(da.from_array(cube, name=False))
-    peers = {"NumPy": lambda: a @ cube, "dask.array": lambda: lazy @ held}
-    return Sides(lambda: A @ (held if x.on_workers else cube), peers)
+    baselines = {"NumPy": lambda: a @ cube, "dask.array": lambda: lazy @ held}
+    return Sides(lambda: A @ (held if x.on_workers else cube), baselines)
 
 
 @case("hd.matmul(A, B, top_k=3)", ("float32",), MULTIPLYING)
 def top_k(x):
-    peer = {"sparse_dot_topn": partial(_top_three, x.a, x.other.a)}
-    return Sides(partial(hd.matmul, x.A, x.other.A, top_k=3), peer, agree)
+    baseline = {"sparse_dot_topn": partial(_top_three, x.a, x.other.a)}
+    return Sides(partial(hd.matmul, x.A, x.other.A, top_k=3), baseline, agree)

@@ -116,8 +116,8 @@ class Sides:
     """Calls that do the same work. What they give may be lazy: finishing it is timed too."""
 
     ours: Callable
-    peers: dict[str, Callable] = field(default_factory=dict)
-    #: Takes our computed result and the first peer's, or None if there is no peer.
+    baselines: dict[str, Callable] = field(default_factory=dict)
+    #: Takes our computed result and the first baseline's, or None if there is no baseline.
     agree: Callable = close
 
 

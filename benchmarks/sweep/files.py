@@ -111,7 +111,7 @@ DENSE_ZARR = {"zarr": lambda path: zarr.open(path, mode="r")[:], "dask.array": d
 ONE, DENSE_TWO = ("float32",), ("dense-float32", "dense-rectangular")
 plain_npz = partial(sp.save_npz, compressed=False)
 
-# The file's name, what else to say of it, kinds, scale, how it is saved, and the peers' loaders.
+# The file's name, a note on it, kinds, scale, how it is saved, and the baselines' loaders.
 READS = [
     ("a.mtx", "", FILED + DENSE_FILED, TEXT, save_mtx, MMREAD),
     ("a.mtx", "by columns", ONE, TEXT, lambda p, a: save_mtx(p, a.tocsc()), MMREAD),
@@ -136,7 +136,7 @@ READS = [
 ]
 
 plain_zarr = partial(save_zarr, compressors=None)
-# The file's name, kinds, scale, the peer, how it saves, and how what we wrote is loaded.
+# The file's name, kinds, scale, the baseline, how it saves, and how what we wrote is loaded.
 WRITES = [
     ("a.zarr", SPARSE + DENSE, BINARY, "anndata, uncompressed", plain_zarr, load_zarr),
     ("a.npz", SPARSE, BINARY, "SciPy, uncompressed", plain_npz, sp.load_npz),
@@ -160,18 +160,18 @@ def new_paths(folder, name):
     return lambda: folder / f"{next(numbers)}{name}"
 
 
-def writing(name, peer, save, load, x):
+def writing(name, baseline, save, load, x):
     A, a, new = x.A, x.a, new_paths(x.folder, name)
 
     def ours():
         hd.write(A, path := new())
         return path
 
-    peers = {peer: lambda: save(new(), a)}
+    baselines = {baseline: lambda: save(new(), a)}
     if name == "a.zarr" and x.kind in DENSE:
         lazy = x.lazy
-        peers["dask.array, uncompressed"] = lambda: lazy.to_zarr(str(new()), compressors=None)
-    return Sides(ours, peers, lambda path, _: close(load(path), a))
+        baselines["dask.array, uncompressed"] = lambda: lazy.to_zarr(str(new()), compressors=None)
+    return Sides(ours, baselines, lambda path, _: close(load(path), a))
 
 
 def register(name, kinds, scale, prepare, *arguments):
@@ -223,8 +223,10 @@ def shuffling(x):
             hd.write(hd.read(source).T, path := new())
         return path
 
-    peers = {"anndata, SciPy, in memory": lambda: plain_zarr(new(), load_zarr(source).T.tocsr())}
-    return Sides(ours, peers, lambda path, _: close(load_zarr(path), a.T))
+    baselines = {
+        "anndata, SciPy, in memory": lambda: plain_zarr(new(), load_zarr(source).T.tocsr())
+    }
+    return Sides(ours, baselines, lambda path, _: close(load_zarr(path), a.T))
 
 
 def save_edges(path, a, named=False):

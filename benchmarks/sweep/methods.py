@@ -43,17 +43,17 @@ def by_scipy(method, a, b, **options):
     return [solve(column)[0] for column in np.atleast_2d(b.T)]
 
 
-def solving(method, preconditioner, peer, columns, x):
-    a = system(x, hermitian=peer in (sla.cg, sla.minres))
+def solving(method, preconditioner, baseline, columns, x):
+    a = system(x, hermitian=baseline in (sla.cg, sla.minres))
     A, b = x.place(a), x.random(a.shape[0], *columns) - 0.5
     ours = partial(hd.solve, A, b, method, preconditioner)
-    options = {"restart": 30} if peer is sla.gmres else {}
-    if peer is sla.minres:  # Its stopping rule is looser than ours, so it takes our steps.
+    options = {"restart": 30} if baseline is sla.gmres else {}
+    if baseline is sla.minres:  # Its stopping rule is looser than ours, so it takes our steps.
         options = {"rtol": 0, "maxiter": ours().iterations}
-    peers = {f"SciPy {peer.__name__}, Jacobi": partial(by_scipy, peer, a, b, **options)}
+    baselines = {f"SciPy {baseline.__name__}, Jacobi": partial(by_scipy, baseline, a, b, **options)}
     if not sp.issparse(a):
-        peers["LAPACK Cholesky"] = lambda: scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), b)
-    return Sides(lambda: ours().x, peers, solved(a, b))
+        baselines["LAPACK Cholesky"] = lambda: scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), b)
+    return Sides(lambda: ours().x, baselines, solved(a, b))
 
 
 for call, settings, kinds, scale in [
@@ -93,16 +93,16 @@ def by_superlu(a):
 def multigrid(x):
     a = on_a_mesh(hd.gallery.poisson, 2, 5, x)
     A, b = x.place(a), np.random.default_rng(0).standard_normal(a.shape[0])
-    peers = {"PyAMG": lambda: by_pyamg(a).solve(b, tol=1e-8, accel="cg")}
-    return Sides(lambda: hd.solve(A, b, preconditioner="amg").x, peers, solved(a, b))
+    baselines = {"PyAMG": lambda: by_pyamg(a).solve(b, tol=1e-8, accel="cg")}
+    return Sides(lambda: hd.solve(A, b, preconditioner="amg").x, baselines, solved(a, b))
 
 
 @case('hd.solve(mesh, b, "direct")', ["float32"], 0.02)
 def direct(x):
     a = on_a_mesh(hd.gallery.poisson, 2, 5, x)
     A, b = x.place(a), np.random.default_rng(0).standard_normal(a.shape[0])
-    peers = {"SuperLU": lambda: by_superlu(a).solve(b)}
-    return Sides(lambda: hd.solve(A, b, "direct").x, peers, solved(a, b))
+    baselines = {"SuperLU": lambda: by_superlu(a).solve(b)}
+    return Sides(lambda: hd.solve(A, b, "direct").x, baselines, solved(a, b))
 
 
 @case('hd.solve(singular, b, nullspace="constant")', ["float32"], 0.05)
@@ -110,8 +110,8 @@ def singular(x):
     a = on_a_mesh(hd.gallery.poisson, 3, 7, x)
     a = (a - sp.diags_array(a.sum(axis=1))).tocsr()
     A, b = x.place(a), a @ np.random.default_rng(0).standard_normal(a.shape[0])
-    peers = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
-    return Sides(lambda: hd.solve(A, b, nullspace="constant").x, peers, solved(a, b))
+    baselines = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
+    return Sides(lambda: hd.solve(A, b, nullspace="constant").x, baselines, solved(a, b))
 
 
 def by_diagonal(block):
@@ -122,8 +122,8 @@ def by_diagonal(block):
 def own_preconditioner(x):
     a = system(x, hermitian=True)
     A, b, M = x.place(a), x.random(a.shape[0]) - 0.5, hd.BlockPreconditioner(by_diagonal)
-    peers = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
-    return Sides(lambda: hd.solve(A, b, "cg", M).x, peers, solved(a, b))
+    baselines = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
+    return Sides(lambda: hd.solve(A, b, "cg", M).x, baselines, solved(a, b))
 
 
 def heat_step(x):
@@ -136,13 +136,13 @@ def heat_step(x):
 @case("hd.Solver(A), then 5 solves", ["float32"], 0.04)
 def several_solves(x):
     a, b = heat_step(x)
-    A, peers = x.place(a), {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b.T)}
+    A, baselines = x.place(a), {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b.T)}
 
     def ours():
         solver = hd.Solver(A)
         return [solver.solve(column).x for column in b]
 
-    return Sides(ours, peers, lambda found, _: solved(a, b.T)(np.transpose(found), None))
+    return Sides(ours, baselines, lambda found, _: solved(a, b.T)(np.transpose(found), None))
 
 
 @case("solver.with_values(B).solve(b)", ["float32"], 0.1)
@@ -150,8 +150,8 @@ def new_values(x):
     a, (b, *_) = heat_step(x)
     other = a + sp.diags_array(abs(b))
     solver, B = hd.Solver(x.place(a)), x.place(other)
-    peers = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, other, b)}
-    return Sides(lambda: solver.with_values(B).solve(b).x, peers, solved(other, b))
+    baselines = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, other, b)}
+    return Sides(lambda: solver.with_values(B).solve(b).x, baselines, solved(other, b))
 
 
 def splitting(x):
@@ -188,31 +188,33 @@ def iterate(x):
 def lstsq(x):
     A, a, b = x.A, x.a, x.random(x.a.shape[0])
     limits = {"atol": tolerance(a), "btol": tolerance(a)}
-    peers = {"SciPy lsmr": lambda: sla.lsmr(a, b, 1, **limits)[0]}
+    baselines = {"SciPy lsmr": lambda: sla.lsmr(a, b, 1, **limits)[0]}
 
     def minimal(found, _):
         gradient = a.conj().T @ (b - a @ found) - found
         return np.linalg.norm(gradient) <= 10 * tolerance(a) * np.linalg.norm(a.conj().T @ b)
 
-    return Sides(lambda: hd.lstsq(A, b, damp=1).x, peers, minimal)
+    return Sides(lambda: hd.lstsq(A, b, damp=1).x, baselines, minimal)
 
 
 @case("hd.lstsq(tall, b)", ["dense-rectangular"], 0.5)
 def tall_lstsq(x):
     A, a, b = x.A, x.a, x.random(x.a.shape[0])
-    peers = {"NumPy": lambda: np.linalg.lstsq(a, b)[0]}
+    baselines = {"NumPy": lambda: np.linalg.lstsq(a, b)[0]}
     if x.on_workers:
         lazy = x.lazy
         held = x.hold(da.from_array(b, lazy.chunks[:1], name=False))
-        peers["dask.array"] = lambda: da.linalg.lstsq(lazy, held)[0]
-    return Sides(lambda: hd.lstsq(A, b).x, peers)
+        baselines["dask.array"] = lambda: da.linalg.lstsq(lazy, held)[0]
+    return Sides(lambda: hd.lstsq(A, b).x, baselines)
 
 
 @case("hd.qr(A)", ["dense-rectangular"], 0.3)
 def factors(x):
     A, a, lazy = x.A, x.a, x.lazy
-    peers = {"LAPACK": lambda: np.linalg.qr(a), "dask.array": lambda: da.linalg.qr(lazy)}
-    return Sides(lambda: hd.qr(A), peers, lambda *sides: close(*([*map(abs, s)] for s in sides)))
+    baselines = {"LAPACK": lambda: np.linalg.qr(a), "dask.array": lambda: da.linalg.qr(lazy)}
+    return Sides(
+        lambda: hd.qr(A), baselines, lambda *sides: close(*([*map(abs, s)] for s in sides))
+    )
 
 
 @case('hd.qr(A, "r")', ["dense-rectangular"], 0.15)
@@ -225,8 +227,8 @@ def kneighbors(metric, x):
     from sklearn.neighbors import NearestNeighbors
 
     A, a, search = x.A, x.a, NearestNeighbors(n_neighbors=5, algorithm="brute", metric=metric)
-    peers = {"scikit-learn": lambda: search.fit(a).kneighbors()[0]}
-    return Sides(lambda: hd.kneighbors(A, 5, metric=metric)[0], peers)
+    baselines = {"scikit-learn": lambda: search.fit(a).kneighbors()[0]}
+    return Sides(lambda: hd.kneighbors(A, 5, metric=metric)[0], baselines)
 
 
 for call, metric, scale in ("A, 5", "euclidean", 0.01), ('A, 5, metric="cosine"', "cosine", 0.004):
@@ -239,8 +241,8 @@ for call, metric, scale in ("A, 5", "euclidean", 0.01), ('A, 5, metric="cosine"'
 def eigsh(x):
     a = x.a + x.a.conj().T
     A, tol = x.place(a), tolerance(a, 1e-10, 1e-6)
-    peers = {"ARPACK": lambda: np.sort(sla.eigsh(a, 6, tol=tol, ncv=30, rng=0)[0])}
-    return Sides(lambda: hd.eigsh(A, 6)[0], peers)
+    baselines = {"ARPACK": lambda: np.sort(sla.eigsh(a, 6, tol=tol, ncv=30, rng=0)[0])}
+    return Sides(lambda: hd.eigsh(A, 6)[0], baselines)
 
 
 def modes(sigma, x):
@@ -266,8 +268,8 @@ case("hd.eigsh(K, 6, M=M, sigma=s)", ["float32"], 0.01)(partial(modes, 0.01))
 def eigs(x):
     a = abs(x.a)
     A, tol = x.place(a), tolerance(a, 1e-10, 1e-6)
-    peers = {"ARPACK": lambda: sla.eigs(a, 1, tol=tol, rng=0)[0]}
-    return Sides(lambda: hd.eigs(A, 1)[0], peers)
+    baselines = {"ARPACK": lambda: sla.eigs(a, 1, tol=tol, rng=0)[0]}
+    return Sides(lambda: hd.eigs(A, 1)[0], baselines)
 
 
 @case("hd.expm_multiply(A, b, t)", ["float32", "complex"], 0.15)
@@ -280,10 +282,10 @@ def expm_multiply(x):
 def svds(x):
     A, a = x.A, x.a
     k, tol = min(6, *a.shape), tolerance(a, 1e-5, 1e-3)  # SciPy squares the tolerance.
-    peers = {"ARPACK": lambda: -np.sort(-sla.svds(a, k, tol=tol, rng=0)[1])}
+    baselines = {"ARPACK": lambda: -np.sort(-sla.svds(a, k, tol=tol, rng=0)[1])}
     if k == min(a.shape):
-        peers = {"LAPACK": lambda: np.linalg.svd(a, full_matrices=False)[1]}
-    return Sides(lambda: hd.svds(A, k)[1], peers)
+        baselines = {"LAPACK": lambda: np.linalg.svd(a, full_matrices=False)[1]}
+    return Sides(lambda: hd.svds(A, k)[1], baselines)
 
 
 def pca(x):
@@ -291,9 +293,11 @@ def pca(x):
 
     A, a = x.A, x.a
     solver = "covariance_eigh" if x.kind == "dense-rectangular" else "arpack"
-    peer = PCA(6, svd_solver=solver, tol=tolerance(a, 1e-5, 1e-3), random_state=0)
-    peers = {f"scikit-learn, {solver}": lambda: np.linalg.norm(peer.fit_transform(a), axis=0)}
-    return Sides(lambda: hd.pca(A, 6).singular_values, peers)
+    baseline = PCA(6, svd_solver=solver, tol=tolerance(a, 1e-5, 1e-3), random_state=0)
+    baselines = {
+        f"scikit-learn, {solver}": lambda: np.linalg.norm(baseline.fit_transform(a), axis=0)
+    }
+    return Sides(lambda: hd.pca(A, 6).singular_values, baselines)
 
 
 case("hd.svds(A, 6)", ["rectangular", "dense-float32"], 0.2)(svds)
@@ -306,8 +310,8 @@ case("hd.pca(narrow, 6)", ["dense-rectangular"])(pca)
 def transform(x):
     A, a, p = x.A, x.a, hd.pca(x.a[: 3 * x.a.shape[1]], 6)
     mean, weights = np.asarray(p.mean), np.asarray(p.components).T
-    peers = {"NumPy, SciPy": lambda: a @ weights - mean @ weights}
-    return Sides(lambda: p.transform(A), peers)
+    baselines = {"NumPy, SciPy": lambda: a @ weights - mean @ weights}
+    return Sides(lambda: p.transform(A), baselines)
 
 
 @case("hd.graph.pagerank(A, iterations=50)", GRAPHS, 0.1)
@@ -333,45 +337,45 @@ def bfs(x):
         order, parent = tree[0], tree[1][tree[0][1:]]
         return (found >= 0).sum() == len(order) and (found[order[1:]] == found[parent] + 1).all()
 
-    peers = {"csgraph": lambda: csgraph.breadth_first_order(a, source)}
-    return Sides(lambda: hd.graph.bfs(A, source), peers, levels)
+    baselines = {"csgraph": lambda: csgraph.breadth_first_order(a, source)}
+    return Sides(lambda: hd.graph.bfs(A, source), baselines, levels)
 
 
 @case("hd.graph.shortest_paths(A, source)", GRAPHS, 0.2)
 def shortest_paths(x):
     A, a, source = x.A, x.a, int(np.diff(x.a.indptr).argmax())
-    peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=source)}
-    return Sides(lambda: hd.graph.shortest_paths(A, source), peers, np.allclose)
+    baselines = {"csgraph": lambda: csgraph.dijkstra(a, indices=source)}
+    return Sides(lambda: hd.graph.shortest_paths(A, source), baselines, np.allclose)
 
 
 @case("hd.graph.shortest_paths(A, four sources, True)", GRAPHS[:1], 0.1)
 def predecessors(x):
     A, a, sources = x.A, x.a, [0, 5, 50, 100]
-    peers = {"csgraph": lambda: csgraph.dijkstra(a, indices=sources, return_predecessors=True)}
+    baselines = {"csgraph": lambda: csgraph.dijkstra(a, indices=sources, return_predecessors=True)}
 
     def agree(ours, theirs):
         return np.allclose(ours[0], theirs[0]) and np.array_equal(ours[1] < 0, theirs[1] < 0)
 
-    return Sides(lambda: hd.graph.shortest_paths(A, sources, True), peers, agree)
+    return Sides(lambda: hd.graph.shortest_paths(A, sources, True), baselines, agree)
 
 
 @case('hd.graph.components(A, "strong")', GRAPHS, 0.3)
 def strong_components(x):
     A, a = x.A, x.a
-    peers = {"csgraph": lambda: csgraph.connected_components(a, connection="strong")[1]}
+    baselines = {"csgraph": lambda: csgraph.connected_components(a, connection="strong")[1]}
 
     def same_groups(ours, theirs):
         renamed = np.empty(ours.max() + 1, int)
         renamed[ours] = theirs
         return ours.max() == theirs.max() and np.array_equal(renamed[ours], theirs)
 
-    return Sides(lambda: hd.graph.components(A, "strong"), peers, same_groups)
+    return Sides(lambda: hd.graph.components(A, "strong"), baselines, same_groups)
 
 
 def laplacian(normed, x):
     A, a = x.A, x.a
-    peers = {"csgraph": lambda: csgraph.laplacian(a, normed).tocsr()}
-    return Sides(lambda: hd.graph.laplacian(A, normed), peers)
+    baselines = {"csgraph": lambda: csgraph.laplacian(a, normed).tocsr()}
+    return Sides(lambda: hd.graph.laplacian(A, normed), baselines)
 
 
 case("hd.graph.laplacian(A)", GRAPHS[::2], 0.3)(partial(laplacian, False))
@@ -381,8 +385,8 @@ case("hd.graph.laplacian(A, normed=True)", GRAPHS[:1], 0.3)(partial(laplacian, T
 @case("hd.graph.components(A)", GRAPHS, 0.5)
 def components(x):
     A, a = x.A, x.a
-    peers = {"csgraph": lambda: csgraph.connected_components(a)[1]}
-    return Sides(lambda: hd.graph.components(A), peers, np.array_equal)
+    baselines = {"csgraph": lambda: csgraph.connected_components(a)[1]}
+    return Sides(lambda: hd.graph.components(A), baselines, np.array_equal)
 
 
 @case("hd.graph.triangles(A)", GRAPHS, 0.25)
@@ -398,7 +402,7 @@ def triangles(x):
     return Sides(lambda: hd.graph.triangles(A), {"GraphBLAS": masked_product}, np.array_equal)
 
 
-for call, ours, peer in [
+for call, ours, baseline in [
     ("degrees(A)", hd.graph.degrees, lambda a: np.diff(a.indptr).astype(np.int64)),
     (
         'degrees(A, "in")',
@@ -413,7 +417,9 @@ for call, ours, peer in [
     ),
 ]:
     case(f"hd.graph.{call}", ["float32", "hypersparse"])(
-        lambda x, ours=ours, peer=peer: Sides(partial(ours, x.A), {"SciPy": partial(peer, x.a)})
+        lambda x, ours=ours, baseline=baseline: Sides(
+            partial(ours, x.A), {"SciPy": partial(baseline, x.a)}
+        )
     )
 
 
@@ -440,10 +446,10 @@ def pyplot(name, *arguments, **options):
 def spy(x):
     A, a = x.A, x.a
     style, count = ({"marker": ","}, a.nnz) if sp.issparse(a) else ({}, np.count_nonzero(a))
-    peers = {"matplotlib": lambda: drawn(partial(pyplot, "spy", a, **style))}
+    baselines = {"matplotlib": lambda: drawn(partial(pyplot, "spy", a, **style))}
     return Sides(
         lambda: drawn(hd.plot.spy, A),
-        peers,
+        baselines,
         lambda ax, _: ax[0].images[0].get_array().sum() == count,
     )
 
@@ -461,9 +467,9 @@ def partition(x):
 @case("hd.plot.convergence(r)", ["float32"], 0.01)
 def convergence(x):
     r = hd.solve(system(x, hermitian=True), x.random(x.a.shape[0]))
-    peers = {"matplotlib": lambda: drawn(pyplot, "semilogy", r.history)}
+    baselines = {"matplotlib": lambda: drawn(pyplot, "semilogy", r.history)}
 
     def curve(axes, _):
         return close(axes[0].lines[0].get_ydata(), r.history)
 
-    return Sides(lambda: drawn(hd.plot.convergence, r), peers, curve)
+    return Sides(lambda: drawn(hd.plot.convergence, r), baselines, curve)

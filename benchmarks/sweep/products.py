@@ -1,6 +1,6 @@
 """Partitioning, and the products of a partitioned matrix.
 
-Partitioning has no peer. "hd.partition(A), then 100 products" shows whether it pays.
+Partitioning has no baseline. "hd.partition(A), then 100 products" shows whether it pays.
 """
 
 from functools import partial
@@ -69,11 +69,11 @@ def product(name, kinds, ours, theirs, axis, *columns, scale=1.0):
     @case(name, kinds, scale)
     def prepare(x):
         a, op, v = x.a, hd.partition(x.A), x.random(x.a.shape[axis], *columns)
-        peers = {"SciPy" if sp.issparse(a) else "NumPy": lambda: theirs(a, v)}
-        if x.on_workers:  # One process is no peer for a cluster; both sides' vectors are there.
+        baselines = {"SciPy" if sp.issparse(a) else "NumPy": lambda: theirs(a, v)}
+        if x.on_workers:  # One process is no baseline for a cluster; both sides' vectors are there.
             lazy, held = _lazy(x), x.hold(da.from_array(v, -1, name=False))
             return Sides(lambda: ours(op, held), {"dask.array": lambda: ours(lazy, held)})
-        return Sides(lambda: ours(op, v), peers)
+        return Sides(lambda: ours(op, v), baselines)
 
 
 def _lazy(x):
@@ -117,8 +117,8 @@ def alike(x):
 @case("(op.T @ op + 2 * op) @ x", FEW[:1])
 def composed(x):
     a, op, v = x.a, hd.partition(x.A), x.random(x.a.shape[1])
-    peer = {"SciPy": lambda: a.T @ (y := a @ v) + 2 * y}
-    return Sides(lambda: (op.T @ op + 2 * op) @ v, peer)
+    baseline = {"SciPy": lambda: a.T @ (y := a @ v) + 2 * y}
+    return Sides(lambda: (op.T @ op + 2 * op) @ v, baseline)
 
 
 @case("op.supersteps(x).result", FEW[:1])

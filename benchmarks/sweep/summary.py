@@ -16,12 +16,12 @@ from benchmarks.sweep.case import TOPICS, all_cases
 TIE = 0.9
 
 
-def ratios(results, peer=""):
-    """For each kind, the time of the best peer whose name starts so, over ours."""
+def ratios(results, baseline=""):
+    """For each kind, the time of the best baseline whose name starts so, over ours."""
     return {
         kind: min(times) / found["ours"]
         for kind, found in results.items()
-        if (times := [t for name, t in found["peers"].items() if name.startswith(peer)])
+        if (times := [t for name, t in found["baselines"].items() if name.startswith(baseline)])
     }
 
 
@@ -36,12 +36,12 @@ def typical(results):
 
 
 def growth(medium, large):
-    """The most that our time grew, and in brackets the best peer's on that kind."""
+    """The most that our time grew, and in brackets the best baseline's on that kind."""
     grown = {kind: large[kind]["ours"] / medium[kind]["ours"] for kind in large.keys() & medium}
     if not grown:
         return ""
     kind = max(grown, key=grown.get)
-    before, after = (min(side[kind]["peers"].values(), default=0) for side in (medium, large))
+    before, after = (min(side[kind]["baselines"].values(), default=0) for side in (medium, large))
     return f"{grown[kind]:.0f}" + (f" ({after / before:.0f})" if before else "")
 
 

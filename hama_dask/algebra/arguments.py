@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, counted, require
+from ..blocks.budget import ALWAYS_ALLOWED, budget, charged, require
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import index_dtype, value_dtype
 
@@ -73,12 +73,12 @@ def parse_index(index: Any, size: int, name: str) -> int | slice | np.ndarray:
         if step == 1:
             return slice(start, max(start, stop))
         _require_room(len(range(start, stop, step)), size, name)
-        return counted(np.arange(start, stop, step, dtype=index_dtype(size + abs(step))))
+        return charged(np.arange(start, stop, step, dtype=index_dtype(size + abs(step))))
     positions = np.asarray(index)
     if positions.dtype == bool and positions.ndim == 1:
         if len(positions) != size:
             raise PositionError(f"the mask has {len(positions)} values for {size} {name}s")
-        return counted(_true_places(positions, name))
+        return charged(_true_places(positions, name))
     if positions.ndim > 1 or (positions.size and positions.dtype.kind not in "iu"):
         raise PositionError(
             f"{name}s are chosen by an integer, a slice, a list of integers or a mask"
@@ -92,7 +92,7 @@ def parse_index(index: Any, size: int, name: str) -> int | slice | np.ndarray:
     positions = positions.astype(index_dtype(size))
     if positions.size and positions.min() < 0:
         positions %= size
-    return counted(positions)
+    return charged(positions)
 
 
 def _require_room(count: int, size: int, name: str) -> None:

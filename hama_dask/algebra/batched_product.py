@@ -10,12 +10,14 @@ from dask.task_spec import Task, TaskRef
 from ..blocks.from_arrays import require_known_chunks, settled_graph
 from ..blocks.graphs import dask_array, extend, new_name
 from ..blocks.grid import Blocks
+from ..blocks.machine import thread_count
 from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import subdivided
 from ..kernels.blas import single_threaded_blas
 from ..kernels.sparse.blocks import as_block, densify
 from ..kernels.sparse.csr import Block, value_dtype
+from .dense_plan import TASK_WORK
 from .holding import fits, for_one_pass, retiled
 from .rechunk import regrouped
 from .reuse import reusable
@@ -30,7 +32,9 @@ def batched_product(w: Blocks, array: da.Array, axis: int) -> da.Array:
     if lines.grid[0] > 1 and not fits(lines):
         lines = retiled(lines, (lines.shape[:1], lines.chunks[1]))
     lines = for_one_pass(lines, [w], lines.chunks)
-    heights = even_chunks(w.shape[0], 1 if fits(w) else block_count(w.nbytes))
+    threads = min(thread_count(), ceil(w.entries * lines.shape[1] / TASK_WORK))
+    count = ceil(threads / lines.grid[1]) if fits(w) else block_count(w.nbytes)
+    heights = even_chunks(w.shape[0], count)
     name, layer = new_name("multiply-lines"), {}
     places = zip(np.ndindex(array.numblocks[1:]), product(*array.chunks[1:]), strict=True)
     for (at, shape), columns in zip(places, spans(lines.chunks[1]), strict=True):

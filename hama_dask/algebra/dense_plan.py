@@ -15,15 +15,18 @@ from .holding import fits, for_one_pass
 from .reuse import reusable
 from .transpose import transpose
 
-# Multiply-adds that are worth a task of their own, and that a value moved from memory costs.
-_TASK_WORK = 2e7
+#: Multiply-adds that are worth a task of their own.
+TASK_WORK = 2e7
+# Moving a value from memory takes as long as this many multiply-adds.
 _MOVE = 16
 _LARGEST_TILE = 256 << 20
 _LEAST_ROOM = 1 << 20
 # Panels this deep keep BLAS at full speed; deeper ones only take memory.
 _DEPTH = 512
 _PANEL = 8 << 20
+# A dimension dwarfs the others if it is this many times as long.
 _SKINNY = 8
+# Up to this many vectors are sent to the blocks of the other operand.
 _THIN = 16
 ROWS, COLUMNS, INNER = range(3)
 
@@ -41,9 +44,7 @@ class DensePlan:
     symmetric: bool
 
 
-def plan_product(
-    a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1
-) -> DensePlan:
+def plan_dense(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1) -> DensePlan:
     """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile."""
     sizes = a.shape[0], b.shape[1], a.shape[1]
     gram = a.stored.name == b.stored.name and (a.flipped is None) != (b.flipped is None)
@@ -57,7 +58,7 @@ def plan_product(
     if streamed is None:
         a = reusable(a)
         b = transpose(a) if gram else reusable(b)
-        threads = max(1, min(thread_count(), int(_work(a, b) / _TASK_WORK)))
+        threads = max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
         if 1 in sizes[:INNER] and _viewed(a, b, dtype):
             threads = 1  # BLAS shares a vector's product among its own threads at less cost.
         held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
@@ -83,7 +84,7 @@ def plan_product(
 
 def is_small(a: Blocks, b: Blocks) -> bool:
     """Whether a product is too little work to share among tasks."""
-    return _work(a, b) < _TASK_WORK / 8
+    return _work(a, b) < TASK_WORK / 8
 
 
 def _work(a: Blocks, b: Blocks) -> float:
@@ -106,14 +107,14 @@ def _viewed(a: Blocks, b: Blocks, dtype: np.dtype) -> bool:
     return all(x.stored.at_hand and x.dtype == dtype for x in (a, b)) and dtype.kind in "fc"
 
 
-def _bound(blocks: Blocks) -> bool:
-    """Whether a block is best used once, where it lies or as it is made."""
+def _stays_put(blocks: Blocks) -> bool:
+    """Whether each block is best used by one task: it lies on a worker, or is made only once."""
     return _travels(blocks) and (current_client() is not None or not blocks.steady)
 
 
 def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan | None:
     """A task for each block of one operand, if the other is a few vectors, which can go to it."""
-    if b.shape[1] <= _THIN < a.shape[0] and _bound(a) and fits(b):
+    if b.shape[1] <= _THIN < a.shape[0] and _stays_put(a) and fits(b):
         rows, inner = merged(a).chunks
         if max(rows) * b.shape[1] * dtype.itemsize < task_room() / 10:
             groups = [[span] for span in spans(inner) if span.start < span.stop]
@@ -137,7 +138,7 @@ def _streamed(
     axis = int(np.argmax(sizes))
     across = max(size for n, size in enumerate(sizes) if n != axis)
     long = [(a, 0)] if axis == ROWS else [(b, 1)] if axis == COLUMNS else [(a, 1), (b, 0)]
-    bound = [(x, n) for x, n in long if _bound(x)]
+    bound = [(x, n) for x, n in long if _stays_put(x)]
     if not bound or sizes[axis] < _SKINNY * across or (by_rows and axis == COLUMNS):
         return None
     if prod(sizes) / sizes[axis] > tile or any(

@@ -17,7 +17,7 @@ from ..blocks.ranges import extent, spans
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product, add_gram_triangle, mirror
 from ..kernels.sparse.blocks import fills
-from .dense_plan import DensePlan, plan_product
+from .dense_plan import DensePlan, plan_dense
 from .reductions import add_up
 from .transpose import reverse
 
@@ -25,7 +25,7 @@ from .transpose import reverse
 def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) -> Blocks:
     """``a @ b`` in square tiles, or in whole block rows."""
     dtype = np.result_type(a.dtype, b.dtype)
-    plan = plan_product(a, b, dtype, by_rows, shrink)
+    plan = plan_dense(a, b, dtype, by_rows, shrink)
     label = "multiply-rows" if by_rows else "multiply-blocks"
     name, stages = new_name(label if len(plan.groups) == 1 else "sum-products"), Stages()
     layer: dict[Key, Task] = {}

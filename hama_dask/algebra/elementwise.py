@@ -70,7 +70,7 @@ def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) ->
     blocks = merged(blocks)
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
     make = partial(_function_of_region, function, blocks)
-    # A bound is not passed on: `_apply` can write in place only where the size is certain.
+    # `_apply` fills a place of the size that the counts give, so a mere bound is not passed on.
     counts = blocks.counts if blocks.exact or blocks.forecast else Counts(blocks.nnz)
     result = derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
     if not isinstance(source := result.source, Readable):

@@ -23,6 +23,7 @@ from ..shuffle.spill import spilled, spills
 from ..shuffle.tiles import fill_tile, tile_sources
 from .transpose import transpose
 
+# A block is long if one side is this many times that of a square of its area.
 _SKINNY = 2
 
 
@@ -40,7 +41,7 @@ def rereadable(blocks: Blocks) -> Blocks:
     height, width = max(blocks.chunks[0]), max(blocks.chunks[1])
     side = math.isqrt(height * width)
     if not blocks.sparse and max(height, width) > _SKINNY * side and min(blocks.shape) > 2 * side:
-        # A narrow range of long blocks would cost the reading of them all.
+        # Square blocks let a task read a narrow range without reading nearly everything.
         blocks = retiled(blocks, tuple(even_chunks(n, -(-n // side)) for n in blocks.shape))
     return spilled(blocks)
 
@@ -75,7 +76,7 @@ def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None
     first = next(iter(needs))
     merges = bool(first) and all(is_barrier(blocks.graph[key]) for key in first)
     if len(needs) == 1 and (merges or chunks == blocks.chunks):
-        # Its consumers can make its blocks themselves, but should not pass that on to theirs.
+        # Consumers can make its blocks themselves. MOST_FUSED keeps them from being nested further.
         window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
         return replace(blocks, source=Readable(window, MOST_FUSED))
     late = [x for x in pending if not x.fused or _comes_at_once(x)]

@@ -26,7 +26,7 @@ from .reuse import reusable
 
 # States of up to this many bytes are cheaper to keep whole than to split among tasks.
 _SHORT = 1 << 20
-# All but sums make this many arrays of states while they add a block.
+# A statistic other than a sum holds up to this many copies of its states while it adds a block.
 _COPIES = 5
 # Regrouping a sparse matrix by columns costs about as much as this many passes over it.
 _MOST_PASSES = 12
@@ -68,7 +68,7 @@ def line_states(
 
 
 def _line_chunks(blocks: Blocks, axis: int, each: int) -> tuple[Blocks, tuple[int, ...], bool]:
-    """The operand, the chunks of its lines, and whether each is too long to make in shares."""
+    """The operand, the chunks of its lines, and whether one task alone must make each chunk."""
     # Unless the matrix is in memory, a chunk of row sums must need only its own rows.
     blocks = blocks if blocks.in_memory else merged(blocks)
     sizes = tuple(filter(None, working_chunks(blocks, blocks.nbytes)[axis])) or (0,)
@@ -78,7 +78,7 @@ def _line_chunks(blocks: Blocks, axis: int, each: int) -> tuple[Blocks, tuple[in
     # Partial states wait in the tree, and more of them for lazy blocks.
     if nbytes <= _SHORT or nbytes <= task_room() / (4 if blocks.steady else 10):
         return blocks, sizes, False
-    if axis == 0 and blocks.grid[1] == 1:  # Some of a block's rows cost no more than their share.
+    if axis == 0 and blocks.grid[1] == 1:  # A task can read just its own rows of a block.
         return blocks, subdivided(sizes, np.array([_passes(n * each) for n in sizes])), True
     count = max(_passes(sum(sizes) * each), thread_count())
     return reusable(blocks), even_chunks(sum(sizes), count), True

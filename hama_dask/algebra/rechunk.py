@@ -91,7 +91,9 @@ def regrouped(blocks: Blocks) -> Blocks:
 
 
 def keepable(blocks: Blocks) -> Blocks:
-    """Blocks to hold all at once. Each of a sparse transpose has pointers for all of its rows."""
+    """Blocks to hold all at once. A sparse transpose is regrouped if its row pointers, which each
+    column of blocks repeats, would outweigh its entries.
+    """
     wasteful = blocks.sparse and (blocks.grid[1] - 1) * blocks.shape[0] > max(
         blocks.entries, 1 << 20
     )

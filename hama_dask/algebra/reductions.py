@@ -111,7 +111,7 @@ def count_entries(blocks: Blocks) -> da.Array:
 
 
 def _values(blocks: Blocks) -> Blocks:
-    """The stored values in any shape: if they are at hand, one that has no rows to cut."""
+    """The stored values in any shape. Those of a sparse matrix in memory are one dense column."""
     if blocks.sparse and blocks.at_hand and blocks.whole is not None:
         return from_block(blocks.whole.data[:, None])
     return blocks

@@ -136,7 +136,7 @@ def _column_sample(source: Blocks) -> np.ndarray:
     peeks = [source.region(slice(start, start + height)) for start in starts]
     nodes = [Task(None, _some_columns, peek, _SAMPLE // _PEEKS) for peek in peeks]
     sample = np.concatenate(run("sample-columns", nodes, [source]))
-    # A few runs of rows see only a few spots of a band, so the rest must not be taken for empty.
+    # In a banded matrix these rows miss most columns, so evenly spaced ones are mixed in.
     return np.concatenate([sample, np.linspace(0, source.shape[1] - 1, len(sample)).astype(int)])
 
 

@@ -52,8 +52,8 @@ def select(blocks: Blocks, rows: AxisIndex, columns: AxisIndex) -> Blocks:
     fewer = _count(rows) * _count(columns) < blocks.shape[0] * blocks.shape[1]
     if fewer and isinstance(source := blocks.source, Mapped):
         return source.apply(select(source.operand, rows, columns))
-    # Cutting out the range first spares reading the rest. But in memory it is only a detour, and
-    # so it is for the columns of sparse rows, which are read whole.
+    # Cutting out the range that holds a selection spares reading the rest. That gains nothing for
+    # a matrix in memory, or for the columns of sparse rows, which are read whole anyway.
     whole = blocks.at_hand, blocks.at_hand or (blocks.sparse and blocks.grid[1] == 1)
     (down, rows), (across, columns) = (
         _bounded(selection, size if keep else None)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.budget import budget, counted
+from ..blocks.budget import budget, charged
 from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, tiled
@@ -28,7 +28,7 @@ def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
     if blocks.nbytes <= _SMALL or blocks.nbytes <= share * budget() or current_client():
         copy = whole.copy() if blocks.sparse else np.copy(whole)
         for array in block_arrays(copy):
-            counted(array)
+            charged(array)
         return from_block(copy, blocks.chunks)
     if not blocks.sparse and columns * blocks.dtype.itemsize > _STRIP and columns > rows:
         return transpose(snapshot(from_block(whole.T), share))

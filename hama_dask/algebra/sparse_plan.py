@@ -65,7 +65,7 @@ class SparsePlan:
     reach: np.ndarray | None = None
 
 
-def plan_product(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -> SparsePlan:
+def plan_sparse(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -> SparsePlan:
     """A plan for operands in row blocks. It samples them, unless the result must be modest."""
     a, b = spec.a, spec.b
     work = a.entries * b.entries / max(b.shape[0], 1)
@@ -84,13 +84,13 @@ def plan_product(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) -
     entries = min(sample.work.sum(), spec.most_entries)
     tried = not spec.is_modest(entries) and sample.work.any()
     if tried:
-        entries = min(entries, sample.work.sum() * _yield(spec, sample, multiply))
+        entries = min(entries, sample.work.sum() * _kept_share(spec, sample, multiply))
     positions = np.array([0, *(sample.rows + 1), a.shape[0]])
     heights, nnz = _blocks(spec, positions, np.cumsum([0, *sample.work, 0]), entries)
     return SparsePlan(heights, nnz, bool(tried), *_demand(sample, heights, b))
 
 
-def _yield(
+def _kept_share(
     spec: ProductSpec, sample: WorkSample, multiply: Callable[[ProductSpec], Blocks]
 ) -> float:
     """Entries kept for each multiplication, on rows drawn by their share of the work."""
@@ -130,7 +130,11 @@ def _blocks(
 def _demand(
     sample: WorkSample, heights: tuple[int, ...], b: Blocks
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A block needs no more of B than it has work, nor than the bins that its columns fall in."""
+    """For each block, the share of B that it needs, and the share that those rows lie among.
+
+    The second counts the bins of B's rows that the block's sample touches. The first is no more
+    than that, and no more than one entry of B for each of the block's multiplications.
+    """
     block = np.searchsorted(boundaries(heights), sample.rows, "right") - 1
     touched = np.unique(block * _BINS + sample.columns * _BINS // max(b.shape[0], 1)) // _BINS
     reach = np.bincount(touched, minlength=len(heights)) / _BINS

@@ -28,7 +28,7 @@ from .holding import fits, for_one_pass, rereadable
 from .rechunk import alignable, row_blocks
 from .reuse import computed, reusable
 from .row_join import joined_rows, multiply_joined
-from .sparse_plan import ProductSpec, SparsePlan, plan_product
+from .sparse_plan import ProductSpec, SparsePlan, plan_sparse
 from .sparse_steps import Step
 
 #: Gives a block's task from its number, its step, and nodes for its rows of A and of the mask.
@@ -43,20 +43,20 @@ def sparse_product(spec: ProductSpec) -> Blocks:
     a, b = spec.a, spec.b
     if a.flipped is not None and not fits(a) and spec.is_modest(spec.shape[0] * spec.shape[1] / 3):
         return _long_inner(spec)
-    look = not spec.is_modest(spec.most_entries)
-    ready = _ready(a, look)
+    sampled = not spec.is_modest(spec.most_entries)
+    ready = _ready(a, sampled)
     if spec.pruning and b.flipped is not None and not fits(b) and not b.flipped.at_hand:
-        return _by_columns(replace(spec, a=ready))
-    right = ready if b is a else _ready(b, look)
+        return _by_column_panels(replace(spec, a=ready))
+    right = ready if b is a else _ready(b, sampled)
     spec = replace(spec, a=for_one_pass(ready, [right]), b=right)
-    return _by_rows(spec, plan_product(spec, _trial))
+    return _by_rows(spec, plan_sparse(spec, _trial))
 
 
-def _ready(blocks: Blocks, look: bool) -> Blocks:
-    """Row blocks; if the plan must ``look`` at them, ones that can be read again."""
+def _ready(blocks: Blocks, sampled: bool) -> Blocks:
+    """Row blocks. If the plan has to sample them, they are computed once and kept or spilled."""
     if blocks.at_hand:
         return blocks
-    if not look:
+    if not sampled:
         return row_blocks(blocks)
     if fits(blocks) and current_client() is None:
         return row_blocks(computed(blocks)) if blocks.flipped is None else computed(blocks)
@@ -116,12 +116,12 @@ def _streamed(stored: Blocks, method: Callable[..., Any]) -> Multiplier:
     return lambda _, step, a, mask: Task(None, method, step, a, panels, mask)
 
 
-def _by_columns(spec: ProductSpec) -> Blocks:
+def _by_column_panels(spec: ProductSpec) -> Blocks:
     """Pruned ``a @ b.T`` for a b beyond memory, which is read as it is stored."""
     stored = rereadable(row_blocks(spec.b.stored))
     spec = replace(spec, b=replace(spec.b, graph=stored.graph))
     return _blocks(
-        spec, plan_product(spec, _trial), Stages(), _streamed(stored, Step.with_column_panels)
+        spec, plan_sparse(spec, _trial), Stages(), _streamed(stored, Step.with_column_panels)
     )
 
 

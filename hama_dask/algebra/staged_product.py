@@ -15,7 +15,7 @@ from ..blocks.ranges import extent, spans
 from ..blocks.sizes import even_chunks
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product
-from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_product
+from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_dense
 from .dense_product import product_task
 from .reductions import add_up
 from .reuse import reusable
@@ -74,7 +74,7 @@ def _plan(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan:
     if is_small(a, b) and prod(a.grid) * b.grid[1] <= _MOST_FOLLOWED:
         groups = [[span] for span in spans(a.chunks[1]) if span.start < span.stop]
         return DensePlan(a, b, a.chunks[0], b.shape[1:] if by_rows else b.chunks[1], groups, False)
-    tiles = plan_product(a, b, dtype, by_rows, _SHRINK)
+    tiles = plan_dense(a, b, dtype, by_rows, _SHRINK)
     height, width, inner = max(tiles.rows), max(tiles.columns), a.shape[1]
     depth = panel_depth(height + width, dtype)
     if by_rows:

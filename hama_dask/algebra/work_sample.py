@@ -54,7 +54,7 @@ def _per_block(blocks: Blocks, function: Callable[..., Any], argument: Any) -> l
 
 
 def _sample(block: sp.csr_array, first: int, most: int) -> tuple[np.ndarray, ...]:
-    """One entry at random from each of equal runs, lest a fixed step match the rows' length."""
+    """One random entry from each of equal runs. A fixed step could match the length of the rows."""
     count = min(len(block.data), most)
     weight = len(block.data) / max(count, 1)
     offsets = np.random.default_rng(0).random(count) if weight > 1 else 0

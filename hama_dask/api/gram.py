@@ -30,21 +30,23 @@ from .spectral import SpectralCall
 Array = np.ndarray
 # Sums of squares below this may have lost digits to underflow.
 _TINY = 1e-200
-# Gram matrices may take this share of the budget; and this many wait in a tree for each thread.
-_GRAM_SHARE, _WAITING = 0.7, 16
+# Gram matrices may take this share of the budget.
+_GRAM_SHARE = 0.7
+# When they are added up in a tree, this many may wait for each thread.
+_WAITING = 16
 # From this tolerance up, products may be summed in single precision.
 _ROUGH_RTOL = 1e-6
 # Rough nanoseconds that a Lanczos step takes, beside one for each entry.
 _STEP_COST = 4e5
 
 
-def attempt(job: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
+def attempt(call: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
     """The result of a direct method, where that pays and succeeds."""
-    if not isinstance(job.matrix, Matrix) or not gram_pays(job.matrix.blocks, job.k):
+    if not isinstance(call.matrix, Matrix) or not gram_pays(call.matrix.blocks, call.k):
         return None
-    nbytes = job.k * max(job.matrix.shape) * job.dtype.itemsize
-    require_room(nbytes, f"{job.name} with k={job.k}")
-    return method(job.matrix.blocks, job.k, job.rtol, job.dtype, *more)
+    nbytes = call.k * max(call.matrix.shape) * call.dtype.itemsize
+    require_room(nbytes, f"{call.name} with k={call.k}")
+    return method(call.matrix.blocks, call.k, call.rtol, call.dtype, *more)
 
 
 def gram_pays(blocks: Blocks, k: int) -> bool:
@@ -94,10 +96,10 @@ def principal_components(
 
 
 def _spectrum(
-    blocks: Blocks, k: int, rtol: float, standardise: bool | None, may_be_rough: bool = True
+    blocks: Blocks, k: int, rtol: float, standardise: bool | None, may_use_single: bool = True
 ) -> dict[str, Any] | None:
     """The k largest singular values and right vectors. None for ``standardise`` means uncentred."""
-    moments = _moments(blocks, standardise is not None, may_be_rough and rtol >= _ROUGH_RTOL)
+    moments = _moments(blocks, standardise is not None, may_use_single and rtol >= _ROUGH_RTOL)
     gram, rough, found = moments.gram, moments.rough, {"mean": moments.mean}
     if standardise is not None:
         with np.errstate(all="ignore"):
@@ -141,7 +143,7 @@ def _for_two_passes(blocks: Blocks) -> Blocks:
     return Matrix(blocks).persist().blocks
 
 
-def _moments(blocks: Blocks, centred: bool, may_be_rough: bool) -> Moments:
+def _moments(blocks: Blocks, centred: bool, may_use_single: bool) -> Moments:
     """With both triangles of the Gram matrix."""
     stages, n = Stages(), blocks.shape[1]
     most = _most_grams(n, blocks)
@@ -153,7 +155,9 @@ def _moments(blocks: Blocks, centred: bool, may_be_rough: bool) -> Moments:
     if not in_tree:
         groups = [list(chain(*groups[first::most])) for first in range(min(most, len(groups)))]
     loads = (List(*(deferred(regions[k]) for k in group)) for group in groups)
-    nodes = [Task(None, Moments.of, some, n, blocks.dtype, centred, may_be_rough) for some in loads]
+    nodes = [
+        Task(None, Moments.of, some, n, blocks.dtype, centred, may_use_single) for some in loads
+    ]
     if in_tree:
         nodes = [stages.reduce(("column-products", "add-products"), nodes, Moments.join)]
     first, *others = run("add-products", nodes, [blocks], stages)

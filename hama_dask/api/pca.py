@@ -83,35 +83,35 @@ def pca(
     >>> p.explained_variance.compute().round(8), p.components.compute().round(4)
     (array([2.]), array([[0.7071, 0.7071]]))
     """
-    job = SpectralCall("pca", A, k, rtol, maxiter, seed)
-    rows = job.matrix.shape[0]
-    if job.dtype.kind == "c":
+    call = SpectralCall("pca", A, k, rtol, maxiter, seed)
+    rows = call.matrix.shape[0]
+    if call.dtype.kind == "c":
         raise InputError("pca needs real values; centre a complex matrix yourself, and use svds")
     if rows < 2:
         raise ShapeError(
-            f"pca needs at least two rows, but the matrix has shape {job.matrix.shape}"
+            f"pca needs at least two rows, but the matrix has shape {call.matrix.shape}"
         )
     if not isinstance(scale, bool | np.bool_):
         raise InputError(f"scale must be True or False, not {scale!r}")
-    found = gram.attempt(job, gram.principal_components, bool(scale))
-    found = found or job.run(singular.principal_components, "LA", callback, bool(scale))
+    found = gram.attempt(call, gram.principal_components, bool(scale))
+    found = found or call.run(singular.principal_components, "LA", callback, bool(scale))
     with np.errstate(over="ignore"):
-        variance = job.real_array(found["values"] ** 2 / (rows - 1))
+        variance = call.real_array(found["values"] ** 2 / (rows - 1))
     arrays = (
         found["scores"],
         found["components"].T,
         variance,
-        job.real_array(found["ratios"]),
-        job.real_array(found["values"]),
+        call.real_array(found["ratios"]),
+        call.real_array(found["values"]),
         found["mean"],
         found["scale"],
     )
-    labels = job.matrix.column_labels if isinstance(job.matrix, Matrix) else None
+    labels = call.matrix.column_labels if isinstance(call.matrix, Matrix) else None
     scores, components, variance, ratios, values, mean, deviations = map(_brought_here, arrays)
     result = PrincipalComponents(
         scores, components, variance, ratios, values, mean, deviations, labels
     )
-    return job.checked(found, result)
+    return call.checked(found, result)
 
 
 def _brought_here(array: da.Array) -> da.Array:

@@ -16,8 +16,10 @@ from .result import Result, conclude
 from .right_hand_side import RightHandSide
 
 Array = np.ndarray
-# Rough nanoseconds: a factorisation that nobody waits for, and an entry in one step of LSQR.
-_QUICK, _STEP = 2e8, 2.0
+# A factorisation of under this many nanoseconds is always chosen.
+_QUICK = 2e8
+# Rough nanoseconds for each entry in one step of LSQR.
+_STEP = 2.0
 # Ordinary tables take LSQR about as many steps as they have columns, up to this.
 _STEPS = 500
 

@@ -16,10 +16,10 @@ _SAFE_SHARE = 0.5
 # The rest of the budget is for the blocks that running tasks work on.
 _HELD_SHARE = 0.6
 
-#: One block may take this much whatever the budget says: the interpreter's own use varies more.
+#: Work of up to these bytes is never refused, since the interpreter's own memory varies by more.
 ALWAYS_ALLOWED = 16 << 20
 
-_standing: dict[int, int] = {}
+_charges: dict[int, int] = {}
 
 
 def budget() -> int:
@@ -38,14 +38,14 @@ def budget() -> int:
 
 def holding_room(nbytes: float | None = None) -> int:
     """The bytes that a process may hold between tasks; none, if ``nbytes`` cannot all be held."""
-    room = max(0, int(_HELD_SHARE * budget()) - sum(_standing.copy().values()))
+    room = max(0, int(_HELD_SHARE * budget()) - sum(_charges.copy().values()))
     return room if nbytes is None or nbytes <= room * process_count() else 0
 
 
-def counted(array: np.ndarray) -> np.ndarray:
+def charged(array: np.ndarray) -> np.ndarray:
     """Count a copy that a graph keeps against ``holding_room``, for as long as it lives."""
-    _standing[id(array)] = array.nbytes
-    weakref.finalize(array, _standing.pop, id(array), None)
+    _charges[id(array)] = array.nbytes
+    weakref.finalize(array, _charges.pop, id(array), None)
     return array
 
 

@@ -22,7 +22,7 @@ _FAN_IN = 4
 
 
 def new_name(label: str) -> str:
-    """A name that no other layer has. Hashing data is slow, and takes A.T for A."""
+    """A name that no other layer has. Dask's hash is slow, and equal for a square A and A.T."""
     return f"{label}-{uuid.uuid4().hex}"
 
 
@@ -47,7 +47,7 @@ def dependencies(node: Node) -> frozenset[Key]:
 
 
 def deferred(node: Node) -> Node:
-    """A node for a function that evaluates ``node``: its task can then take such in turn."""
+    """A node for a function that evaluates ``node``, so that a task can load inputs one by one."""
     keys = tuple(dependencies(node))
     return Task(None, _bind, constant(keyed(("deferred",), node)), keys, *map(TaskRef, keys))
 

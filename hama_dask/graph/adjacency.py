@@ -56,7 +56,7 @@ def position(vertex: Any, n: int, name: str) -> int:
     return int(vertex)
 
 
-def edges(matrix: Operand) -> Blocks:
+def edge_blocks(matrix: Operand) -> Blocks:
     """Blocks with an entry, of any value, for each edge."""
     return (matrix if isinstance(matrix, Matrix) else matrix.owners().entries).blocks
 
@@ -72,14 +72,14 @@ def _ones(block: sp.csr_array, top: int, left: int) -> sp.csr_array:
     return with_values(block, np.ones(block.nnz, np.int8))
 
 
-def measure(matrix: Matrix) -> tuple[int, int]:
+def entries_and_bytes(matrix: Matrix) -> tuple[int, int]:
     """The entries, and the bytes that it takes to join the blocks. A guess is not enough here."""
     blocks = matrix.blocks
     entries = matrix.nnz if blocks.nnz is None or blocks.forecast else blocks.entries
     return entries, 0 if blocks.at_hand else 2 * entries * (8 + blocks.dtype.itemsize)
 
 
-def joined(blocks: Blocks) -> tuple[Node, Blocks]:
+def as_one_block(blocks: Blocks) -> tuple[Node, Blocks]:
     """A node for the whole matrix as one block, and the blocks whose graph it needs."""
     if blocks.at_hand:
         return constant(blocks.whole), blocks
@@ -87,7 +87,7 @@ def joined(blocks: Blocks) -> tuple[Node, Blocks]:
     return assemble(blocks.boundaries, blocks.ref, every, every), blocks
 
 
-def kept(array: da.Array) -> da.Array:
+def persisted(array: da.Array) -> da.Array:
     """The array computed now, on the workers if there are any."""
     with progress.tasks("Computing") as hooks:
         array = array.persist(**hooks)

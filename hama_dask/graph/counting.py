@@ -20,10 +20,20 @@ from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.tiling import batches, tiles, working_chunks
 from ..kernels.graph import triangles as forward
-from ..kernels.sparse.csr import index_dtype, wrap
+from ..kernels.sparse.blocks import with_values
+from ..kernels.sparse.csr import index_dtype
 from ..kernels.sparse.ordering import inverse
+from ..kernels.sparse.selection import kept_entries
 from ..matrix import Matrix
-from .adjacency import adjacency, edges, joined, kept, measure, pattern, position
+from .adjacency import (
+    adjacency,
+    as_one_block,
+    edge_blocks,
+    entries_and_bytes,
+    pattern,
+    persisted,
+    position,
+)
 
 _INT = np.dtype(np.int64)
 
@@ -38,10 +48,10 @@ def degrees(A: Any, direction: str = "out") -> da.Array:
     """
     blocks, by_row = _as_stored(A, direction)
     if not by_row or not (blocks.at_hand or blocks.grid[1] == 1):
-        return kept(pattern(blocks).sum(axis=int(by_row)))
+        return persisted(pattern(blocks).sum(axis=int(by_row)))
     heights = working_chunks(blocks, _INT.itemsize * blocks.shape[0])[0]
     nodes = [Task(None, _row_lengths, blocks.region(rows)) for rows in spans(heights)]
-    return kept(array_of("degrees", nodes, heights, _INT, [blocks.graph], {}))
+    return persisted(array_of("degrees", nodes, heights, _INT, [blocks.graph], {}))
 
 
 def neighbors(A: Any, vertex: int, direction: str = "out") -> da.Array:
@@ -73,7 +83,7 @@ def neighbors(A: Any, vertex: int, direction: str = "out") -> da.Array:
 def _as_stored(A: Any, direction: str) -> tuple[Blocks, bool]:
     """The edges as they are laid out, and whether a vertex's are then in its row."""
     arguments.one_of(direction, ("out", "in"), "direction")
-    blocks = edges(adjacency(A))
+    blocks = edge_blocks(adjacency(A))
     return blocks.stored, (direction == "out") == (blocks.flipped is None)
 
 
@@ -94,14 +104,14 @@ def triangles(A: Any) -> int:
     >>> triangles(np.ones((4, 4)))
     4
     """
-    blocks = edges(adjacency(A)).stored
-    n, (entries, joining) = blocks.shape[0], measure(Matrix(blocks))
+    blocks = edge_blocks(adjacency(A)).stored
+    n, (entries, joining) = blocks.shape[0], entries_and_bytes(Matrix(blocks))
     if not entries:
         return 0
     shares = min(thread_count(), 1 + entries // 100_000)
     if joining + 8 * entries + (16 + shares) * n > holding_room():
         return _masked_product(pattern(blocks))
-    (whole, blocks), stages = joined(blocks), Stages()
+    (whole, blocks), stages = as_one_block(blocks), Stages()
     graph = stages.add("orient-edges", Task(None, forward.oriented, whole))
     nodes = [Task(None, forward.count, graph, share, shares) for share in range(shares)]
     return sum(run("count-triangles", nodes, [blocks], stages))
@@ -125,6 +135,5 @@ def _masked_product(ones: Matrix) -> int:
 def _rising(rank: np.ndarray, block: sp.csr_array, top: int, left: int) -> sp.csr_array:
     """The entries whose column ranks above their row."""
     of_row = np.repeat(rank[top : top + block.shape[0]], np.diff(block.indptr))
-    places = np.flatnonzero(of_row < rank[left:][block.indices])
-    indptr = np.searchsorted(places, block.indptr)
-    return wrap(np.ones(len(places), bool), block.indices[places], indptr, block.shape)
+    rising = of_row < rank[left:][block.indices]
+    return kept_entries(with_values(block, rising), rising)

@@ -13,7 +13,7 @@ from ..bsp import resident
 from ..bsp.inputs import Input
 from ..errors import ConvergenceError, InputError, ShapeError
 from ..matrix.labels import AxisLabels
-from .adjacency import adjacency, edges, pattern, position, vertex_labels
+from .adjacency import adjacency, edge_blocks, pattern, position, vertex_labels
 from .programs import pagerank as power_method
 
 _MOST_STEPS = 100_000
@@ -73,7 +73,7 @@ def pagerank(
     if not n:
         return da.zeros(0)
     require_room(8 * n * (4 + 2 * len(inputs)), "pagerank")
-    operator = laid_out(matrix if weighted else pattern(edges(matrix)), True, most)
+    operator = laid_out(matrix if weighted else pattern(edge_blocks(matrix)), True, most)
     program = partial(power_method.pagerank, damping, tol if iterations is None else 0, most)
     found = resident.run(operator, program, inputs, callback)
     if iterations is None and not found["history"][-1] < tol:

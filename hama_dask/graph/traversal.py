@@ -21,7 +21,7 @@ from ..errors import InputError, UnsupportedTypeError
 from ..kernels.graph.levels import levels_from
 from ..kernels.sparse.csr import index_dtype
 from ..matrix import Matrix
-from .adjacency import adjacency, edges, joined, kept, measure, position
+from .adjacency import adjacency, as_one_block, edge_blocks, entries_and_bytes, persisted, position
 from .predecessors import on_shortest_paths, parents
 from .programs import components as forests
 from .programs.paths import distances_from, paths
@@ -90,7 +90,7 @@ def _from_each(matrix: Operand, source: Any, weighted: bool, traced: bool, min_o
     results = [_lengths(matrix, starts, weighted)]
     if traced:
         pairs = zip(starts, results[0], strict=True)
-        results.append([_predecessors(edges(matrix), *pair, weighted) for pair in pairs])
+        results.append([_predecessors(edge_blocks(matrix), *pair, weighted) for pair in pairs])
     arrays = [da.stack(rows) if several and not min_only else rows[0] for rows in results]
     return tuple(arrays) if traced else arrays[0]
 
@@ -99,7 +99,7 @@ def _predecessors(blocks: Blocks, start: Array, lengths: da.Array, weighted: boo
     if weighted:  # Edges of weight 0 can form cycles, so take the paths with the fewest edges.
         tight = on_shortest_paths(blocks, lengths.compute(), True)
         blocks, [lengths] = tight.blocks, _lengths(tight, [start], False)
-    return kept(parents(blocks, lengths.compute()))
+    return persisted(parents(blocks, lengths.compute()))
 
 
 def _lengths(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
@@ -110,11 +110,11 @@ def _lengths(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Ar
 
 
 def _each_in_one_task(blocks: Blocks, starts: list[Array], weighted: bool) -> list[da.Array]:
-    (whole, blocks), stages = joined(blocks), Stages()
+    (whole, blocks), stages = as_one_block(blocks), Stages()
     search, dtype = (distances_from, np.float64) if weighted else (levels_from, np.int64)
     graph, sizes = stages.add("collect", whole), blocks.shape[:1] * len(starts)
     nodes = [Task(None, search, graph, start) for start in starts]
-    lengths = kept(array_of("search", nodes, sizes, np.dtype(dtype), [blocks.graph], stages))
+    lengths = persisted(array_of("search", nodes, sizes, np.dtype(dtype), [blocks.graph], stages))
     return list(lengths.blocks) if starts[1:] else [lengths]
 
 
@@ -135,7 +135,7 @@ def components(A: Any, connection: str = "weak") -> da.Array:
     if not n:
         return da.zeros(0, dtype=np.int64)
     if connection == "strong":
-        return strong_components(edges(matrix))
+        return strong_components(edge_blocks(matrix))
     require_room(3 * n * index_dtype(n).itemsize * thread_count(), "components")
     operator = _laid_out(matrix)
     program = partial(forests.components, operator.scheme == "csr")
@@ -149,7 +149,9 @@ def _suits_one_task(matrix: Matrix, searches: int, weighted: bool) -> bool:
     if parts_pay and searches < _parts(matrix.blocks.entries, n):
         return False
     each = n * (_NODE_BYTES if weighted else _LEVEL_BYTES)
-    return measure(matrix)[1] + each * min(searches, threads_per_process()) <= holding_room()
+    return (
+        entries_and_bytes(matrix)[1] + each * min(searches, threads_per_process()) <= holding_room()
+    )
 
 
 def _in_parts(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
@@ -168,14 +170,14 @@ def _in_parts(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.A
         if found := resident.run(operator, search, {}):
             lengths.append(found["labels"])
         else:  # Paths keep crossing between parts, and each crossing takes a superstep.
-            lengths += _each_in_one_task(edges(matrix), [start], weighted)
+            lengths += _each_in_one_task(edge_blocks(matrix), [start], weighted)
     return lengths
 
 
 def _laid_out(matrix: Operand) -> Operator:
     """The rows as they stand, if they fit: partitioning takes longer than a traversal."""
     if isinstance(matrix, Matrix):
-        entries, joining = measure(matrix)
+        entries, joining = entries_and_bytes(matrix)
         for parts in (_parts(entries, matrix.shape[0]), thread_count()):
             nbytes = joining + parts * matrix.shape[0] * _NODE_BYTES
             if nbytes / min(parts, process_count()) <= holding_room():

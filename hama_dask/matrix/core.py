@@ -194,8 +194,8 @@ class Matrix(Reductions, Collection):
 
     def round(self, decimals: int = 0) -> "Matrix":
         """The values rounded as NumPy rounds them."""
-        rounded = partial(np.round, decimals=whole_number(decimals, "decimals", -400, 400))
-        return self._like(elementwise.general(rounded, "round", [self.blocks], self.shape))
+        decimals = whole_number(decimals, "decimals", -400, 400)
+        return self._like(elementwise.apply(np.round, self.blocks, decimals))
 
     __round__ = round
 

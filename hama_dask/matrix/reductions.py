@@ -68,12 +68,18 @@ class Reductions:
 
     def any(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """Whether some entry is not zero."""
-        return self.count_nonzero(axis, keepdims=keepdims) > 0
+        return self._truth("max", axis, keepdims)
 
     def all(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """Whether no entry is zero."""
+        return self._truth("min", axis, keepdims)
+
+    def _truth(self, extreme: str, axis: Axis, keepdims: bool) -> da.Array:
         count = reductions.reduced_count(self.blocks, _one(axis))
-        return self.count_nonzero(axis, keepdims=keepdims) == count
+        if count and not self.blocks.sparse:  # Dense bools are compared far faster than counted.
+            found = reductions.extreme(self._typed(bool), _one(axis), extreme)
+            return _shaped(found, axis, keepdims)
+        return self.count_nonzero(axis, keepdims=keepdims) >= (1 if extreme == "max" else count)
 
     def diagonal(self, k: int = 0) -> da.Array:
         """The entries (i, i + k)."""

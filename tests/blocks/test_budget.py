@@ -24,7 +24,7 @@ def test_other_settings_are_refused(setting):
 
 
 def test_what_cannot_all_be_held_holds_nothing(anywhere, monkeypatch):
-    monkeypatch.setattr("hama_dask.blocks.budget._standing", {})  # Other tests leave arrays.
+    monkeypatch.setattr("hama_dask.blocks.budget._charges", {})  # Other tests leave arrays.
     with dask.config.set({"hama.memory": "100MB"}):
         assert holding_room(50e6) == holding_room() == 60e6
         assert holding_room(100e6) == (60e6 if anywhere else 0)

@@ -34,9 +34,9 @@ def add_dense_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, fresh: bool
     elif fresh and dtype.kind in "fc":
         np.matmul(a.astype(dtype, copy=False), b.astype(dtype, copy=False), out=out)
     elif fresh:
-        out[...] = _plain_product(a, b, dtype)
+        out[...] = _numpy_product(a, b, dtype)
     else:
-        out += _plain_product(a, b, dtype)
+        out += _numpy_product(a, b, dtype)
 
 
 def add_gram_triangle(a: np.ndarray, out: np.ndarray, fresh: bool) -> None:
@@ -60,7 +60,7 @@ def mirror(out: np.ndarray) -> None:
         np.copyto(corner, corner.T.copy(), where=np.tri(len(corner), dtype=bool))
 
 
-def _plain_product(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _numpy_product(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
     # Floats hold integers exactly up to 2**53, and BLAS is far quicker than NumPy's integer loop.
     exact = dtype.kind in "biu" and min(len(a), b.shape[1]) > 8
     if exact and largest(a) * largest(b) * a.shape[1] < 2**53:

@@ -32,3 +32,14 @@ def number(parent: Array) -> None:
             count += 1
         else:
             parent[i] = parent[parent[i]]
+
+
+@kernel
+def renumber(groups: Array, new: Array, out: Array) -> None:
+    """Number groups in the order in which they first occur. ``new`` has -1 for each group."""
+    count = 0
+    for i in range(len(groups)):
+        if new[groups[i]] < 0:
+            new[groups[i]] = count
+            count += 1
+        out[i] = new[groups[i]]

@@ -59,7 +59,7 @@ def _sink(queue: Array, keys: Array, place: Array, size: int) -> None:
         lowest = keys[np.uint64(first)]
         for child in range(first + 1, min(first + 4, size)):
             own = keys[np.uint64(child)]
-            least += (child - least) * (own < lowest)  # A branch here would be a toss-up.
+            least += (child - least) * (own < lowest)  # A branch here would mispredict.
             lowest = min(lowest, own)
         if lowest >= key:
             break
@@ -123,7 +123,7 @@ def advance(
         row = node - f.first if node < f.width else node - f.width + len(vertices)
         if counts[WAITING] > 1:
             soon = queue[0] if len(keys) else queue[min(counts[HEAD] + 1, len(queue) - 1)]
-            for at in range(1, min(len(keys), 5)):  # One of these comes after that.
+            for at in range(1, min(len(keys), 5)):  # The root's children are next in line.
                 prefetch(indptr, queue[at] - f.first)
             prefetch(own, soon)
             start = indptr[min(max(soon - f.first, 0), len(indptr) - 1)]

@@ -59,7 +59,7 @@ def row_slice(block: sp.csr_array, start: int, stop: int) -> sp.csr_array:
 
 def trimmed(array: np.ndarray, count: int) -> np.ndarray:
     """Give back the unused end of a new array, of which no view is left."""
-    # A short end would lodge in malloc's cache, and keep the rest from being reused.
+    # Freeing a short end fragments the heap, and the rest could then not be reused.
     if count > 0.75 * len(array):
         return array[:count]
     array.resize(count, refcheck=False)

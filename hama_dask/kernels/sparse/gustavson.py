@@ -14,10 +14,12 @@ from ..prefetch import prefetch
 from ..views import ONE, ZERO, Csr
 
 Index: TypeAlias = np.uint64
+# A word of a bitmap has 64 bits: the shift to its number, and the mask of a place in it.
 _SIX, _LOW = Index(6), Index(63)
 _UNRELATED = Index(2)
-# A short row of A seldom fills half of a wide row of C, so its work is not counted.
+# A row of C is tested for being half full only if C is this narrow, or the row of A this long.
 _NARROW, _LONG = 1 << 17, 64
+# How many entries ahead the start of a row of B is fetched, and the row itself.
 _FAR, _NEAR = Index(16), Index(6)
 
 
@@ -188,7 +190,7 @@ def _sort(
         bits[u] |= ONE << (j & _LOW)
         bits[middle + v] |= ONE << (u & _LOW)
         low, high = min(low, v), max(high, v)
-    close = high - low < count  # Then marking the whole range is the lesser work.
+    close = high - low < count  # Marking the whole range is then less work than each column.
     for s in range(high + ONE - low if close else count):
         v = low + s if close else Index(found[s]) >> _SIX >> _SIX
         bits[top + (v >> _SIX)] |= ONE << (v & _LOW)

@@ -50,7 +50,7 @@ def _combined(x: Any, y: Any, weights: np.ndarray | None, multiply: bool | None)
 def _merge(
     a: Csr, b: Csr, weights: np.ndarray | None, multiply: bool | None, zero: Any, result: Csr
 ) -> None:
-    """Which row has the next column is a toss-up, so no branch depends on it."""
+    """No branch depends on which row has the next column, since it would often mispredict."""
     indptr, indices, data = result
     p = q = at = ZERO
     for i in range(1, len(indptr)):

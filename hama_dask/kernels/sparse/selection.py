@@ -120,7 +120,7 @@ def values_at(pattern: sp.csr_array, dense: np.ndarray) -> np.ndarray:
     """The values of a dense block, which may repeat one row, where a sparse one has entries."""
     values = np.empty(len(pattern.data), dense.dtype)
     indptr, indices, _ = _source(pattern)
-    if len(values) and not dense.strides[0]:  # One long row has no ends of rows to mispredict.
+    if len(values) and not dense.strides[0]:  # All rows are alike, so take the entries as one row.
         indptr, dense = frozen(indptr[[0, -1]]), dense[:1]
     _look_up(indptr, indices, raw(dense), raw(values))
     return values
@@ -152,7 +152,7 @@ def _source(block: sp.csr_array) -> Csr:
 
 @inlined_kernel
 def _number_rows(indptr: np.ndarray, rows: np.ndarray) -> None:
-    """Mark where each row starts, and carry the marks along: no loop ends with a row."""
+    """Mark where each row starts, and carry the marks along. A loop for each row is slower."""
     for i in range(len(indptr) - 1):
         rows[indptr[i]] = i
     row = rows[0]
@@ -223,7 +223,7 @@ def _copy_columns(source: Csr, finder: Finder, result: Csr) -> None:
     for i in range(len(indptr) - 1):
         for p in range(indptr[i], indptr[i + 1]):
             start, stop = _copies(finder, Index(indices[p]))
-            # Whether a column is wanted is a toss-up, so its first copy takes no branch.
+            # Always write, and advance only if the column is wanted: a branch would mispredict.
             result[1][at], result[2][at] = start, data[p]
             at += Index(start < stop)
             for q in range(start + ONE, stop):

@@ -28,7 +28,7 @@ def add_sparse_product(a: sp.csr_array, x: np.ndarray, out: np.ndarray, fresh: b
     elif out.dtype.kind == "f":
         _in_registers(block, values, width, out.reshape(-1), fresh, far)
     else:
-        _plain(block, values, width, out.reshape(-1), fresh)
+        _column_by_column(block, values, width, out.reshape(-1), fresh)
 
 
 def add_transposed_product(a: sp.csr_array, x: np.ndarray, out: np.ndarray) -> None:
@@ -79,7 +79,7 @@ def _by_length(a: Csr, x: np.ndarray, zero: Any, out: np.ndarray) -> None:
 
 
 @kernel
-def _plain(a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool) -> None:
+def _column_by_column(a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool) -> None:
     indptr, indices, data = a
     for i in range(Index(len(indptr) - 1)):
         for c in range(width):
@@ -166,7 +166,7 @@ def _scatter(a: Csr, x: np.ndarray, width: Index, out: np.ndarray) -> None:
 def _scatter_entries(
     rows: np.ndarray, a: Csr, x: np.ndarray, width: Index, out: np.ndarray
 ) -> None:
-    """The same where most rows are empty: guessing which would stall each miss of the cache."""
+    """As ``_scatter``, with no loop over rows: where most are empty, its branches mispredict."""
     _, indices, data = a
     for p in range(len(rows)):
         for c in range(width):

@@ -45,7 +45,7 @@ class Moments:
         width: int,
         dtype: np.dtype,
         centred: bool,
-        may_be_rough: bool,
+        may_use_single: bool,
     ) -> "Moments":
         """Those of some blocks, which are loaded one by one."""
         found = cls(
@@ -54,17 +54,17 @@ class Moments:
         with single_threaded_blas(), np.errstate(all="ignore"):
             # Each addition passes over the whole Gram matrix, so small blocks are joined first.
             for block in _joined(blocks, found.gram.nbytes // 4):
-                found._add(block, may_be_rough)
+                found._add(block, may_use_single)
                 del block
         if found.rough:
             sparse_gram.fold(found.gram)
         return found
 
-    def _add(self, block: Block, may_be_rough: bool) -> None:
+    def _add(self, block: Block, may_use_single: bool) -> None:
         if not (rows := block.shape[0]):
             return
         # Values are first moved near enough to their mean that no digits cancel.
-        by_panels = may_be_rough and _suits_panels(block)
+        by_panels = may_use_single and _suits_panels(block)
         if by_panels or _is_thin(block):
             shift, sums = _add_sparse_products(block, self.centred, self.gram, by_panels)
         else:
@@ -149,7 +149,7 @@ def _suits_panels(block: Block) -> bool:
 def _add_sparse_products(
     block: Block, centred: bool, gram: Array, by_panels: bool
 ) -> tuple[Array, Array]:
-    """As ``_add_dense_products``. Only a column with no gaps can have a mean beyond its spread."""
+    """As ``_add_dense_products``. Only full columns are shifted: zeros spread the others enough."""
     shift, sums, counts = np.zeros(len(gram)), np.zeros(len(gram)), _column_counts(block)
     block = block if by_panels else cast(block, gram.dtype)
     if centred:

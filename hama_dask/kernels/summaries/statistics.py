@@ -139,24 +139,45 @@ class Variance(Statistic):
         else:
             lines = entry_rows(block) if axis == 1 else block.indices
             _sparse_deviations(frozen(unsigned(lines)), frozen(block.data), table)
-        count, origin, sums, squares = table.T
-        states, drift = self.start(len(table)), sums / np.maximum(count, 1)
-        states["count"], states["mean"] = count, origin + drift
-        states["squares"] = np.maximum(squares - sums * drift, 0)
+        states = self.start(len(table))
+        _to_moments(table, _as_table(states))
         return states
 
     def join(self, a: Array, b: Array) -> Array:
-        """After Chan, Golub and LeVeque (1979)."""
-        both, count = self.start(len(a)), a["count"] + b["count"]
-        gap, share = b["mean"] - a["mean"], b["count"] / np.maximum(count, 1)
-        both["count"], both["mean"] = count, a["mean"] + share * gap
-        both["squares"] = a["squares"] + b["squares"] + a["count"] * share * gap * gap
+        both = a.copy()
+        _add_moments(_as_table(both), frozen(_as_table(b)))
         return both
 
+    def add(self, block: Block, axis: int, first: int, states: Array) -> None:
+        _add_moments(_as_table(states), frozen(_as_table(self.of(block, axis, first))))
+
     def finish(self, states: Array) -> Array:
-        zeros = self.start(len(states))
-        zeros["count"] = self.count - states["count"]
-        return self.join(states, zeros)["squares"] / max(self.count - self.ddof, 0)
+        """The zeros that are not stored join as in ``_add_moments``."""
+        stored, mean = states["count"], states["mean"]
+        weight = stored * (self.count - stored) / max(self.count, 1)
+        return (states["squares"] + weight * mean * mean) / max(self.count - self.ddof, 0)
+
+
+def _as_table(states: Array) -> Array:
+    return states.view(float).reshape(-1, 3)
+
+
+@kernel
+def _to_moments(table: Array, states: Array) -> None:
+    for j in range(len(table)):
+        drift = table[j, 2] / max(table[j, 0], 1)
+        states[j, 0], states[j, 1] = table[j, 0], table[j, 1] + drift
+        states[j, 2] = np.maximum(table[j, 3] - table[j, 2] * drift, 0)
+
+
+@kernel
+def _add_moments(a: Array, b: Array) -> None:
+    """After Chan, Golub and LeVeque (1979)."""
+    for j in range(len(a)):
+        count = a[j, 0] + b[j, 0]
+        gap, share = b[j, 1] - a[j, 1], b[j, 0] / max(count, 1)
+        a[j, 2] += b[j, 2] + a[j, 0] * share * gap * gap
+        a[j, 0], a[j, 1] = count, a[j, 1] + share * gap
 
 
 def _dense_deviations(block: Array, axis: int, table: Array) -> None:
