@@ -211,17 +211,18 @@ def exponentials(scale):
 
 
 def least_squares(scale):
-    """Up to sixty steps of LSQR. The gain is 16 times the time of one column, over that of 16."""
+    """LSQR to 1e-8, or 60 steps for the square matrix. The gain is over 16 single calls."""
     print_header("Matrix", "Shape", "Steps", "1 column", "SciPy", "16 columns", "Gain for each")
     rng = np.random.default_rng(9)
     table = rng.standard_normal((round(20_000 * scale), 500)) * np.geomspace(1, 20, 500)
     for name, A in ("convection", convection(scale)), ("counts", counts(scale)), ("dense", table):
         b = rng.standard_normal((A.shape[0], 16))
-        solve = partial(hd.lstsq, A, maxiter=60, check=False)
+        most = 60 if A.shape[0] == A.shape[1] else 2000
+        solve = partial(hd.lstsq, A, maxiter=most, check=False)
         solve(b, maxiter=1)  # compiles
         (one, result), (many, _) = timed(partial(solve, b[:, 0].copy())), timed(partial(solve, b))
-        steps = result.iterations
-        theirs, _ = timed(partial(sla.lsqr, A, b[:, 0], atol=0, btol=0, conlim=0, iter_lim=steps))
+        theirs, found = timed(partial(sla.lsqr, A, b[:, 0], atol=1e-8, btol=1e-8, iter_lim=most))
+        steps = f"{result.iterations}, SciPy {found[2]}"
         cells = steps, milliseconds(one), versus(theirs, one), milliseconds(many)
         print_row(name, f"{A.shape[0]:,} × {A.shape[1]:,}", *cells, f"{16 * one / many:.1f}×")
 

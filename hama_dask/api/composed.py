@@ -120,7 +120,7 @@ class PartitionedOperator:
         )
 
 
-def alike(other: Any, like: Composition, name: str) -> Composition:
+def alike(other: Any, like: Composition, name: str, reserved: float = 0) -> Composition:
     """An operator of the same shape. A plain matrix is partitioned so that its vectors fit."""
     matrix: Matrix | PartitionedOperator
     matrix = other if isinstance(other, PartitionedOperator) else asmatrix(other)
@@ -130,7 +130,8 @@ def alike(other: Any, like: Composition, name: str) -> Composition:
         like.require_layouts(matrix.composition.layouts)
         return matrix.composition
     shared = like.layouts[0] == like.layouts[1]
-    return Composition.of(lay_out(matrix.blocks, Request(shared, like=like.frame)))
+    request = Request(shared, like=like.frame, reserved=reserved)
+    return Composition.of(lay_out(matrix.blocks, request))
 
 
 def _applied(whole: Composition, formula: Formula, x: Any, dtype: np.dtype, copy: bool) -> da.Array:

@@ -101,16 +101,21 @@ def eigsh(
     if inverse is not None and others["preconditioner"].dtype.kind == "c" != job.dtype.kind:
         raise InputError("the preconditioner must be real, as the matrix is")
 
-    operator, wanted = job.lay_out(which)
-    operators = {key: companion(x, operator, key) for key, x in others.items()}
-    taken = sum(x.nbytes for x in operators.values()) + sum(
-        x.nbytes for x, _, _ in vectors.values()
-    )
+    inputs = sum(x.nbytes for x, _, _ in vectors.values())
+    need = block_bytes(job.k, job.n, job.dtype)
+    by_blocks = bool(others) or sigma is not None or name != "auto"
+    # Multigrid needs about half as much again, and saves more than keeping the matrix would.
+    reserved = inputs + 1.5 * need if by_blocks else 0
+    operator, wanted = job.lay_out(which, reserved)
+    operators, taken = {}, inputs
+    for key, other in others.items():
+        operators[key] = companion(other, operator, key, reserved + taken - inputs)
+        taken += operators[key].nbytes
+    if by_blocks:
+        require_room(taken + need, f"eigsh with k={job.k}", operator)
     room = spare_bytes(operator) - taken
     rooms = room, min(budget(), room / process_count())
     request = Request(wanted, job.dtype, sigma, name, blocks, *rooms)
-    if operators or sigma is not None or name != "auto":
-        require_room(taken + block_bytes(request, job.n), f"eigsh with k={job.k}", operator)
     program = partial(eigenpairs, request)
     found = resident.run(operator, program, vectors, callback, operators=operators)
     return job.checked(found, (job.real_array(found["values"]), found["vectors"]))

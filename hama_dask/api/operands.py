@@ -51,10 +51,16 @@ def laid_out(matrix: Operand, shared: bool, maxiter: int) -> Operator:
     return composed(matrix, shared, maxiter).frame
 
 
-def composed(matrix: Linear, shared: bool, maxiter: int, reuse: bool = False) -> Composition:
-    """As ``laid_out``. With ``reuse``, a longer search for a layout may pay."""
+def composed(
+    matrix: Linear, shared: bool, maxiter: int, reuse: bool = False, reserved: float = 0
+) -> Composition:
+    """As ``laid_out``. With ``reuse``, a longer search for a layout may pay.
+
+    More of the matrix goes to disk if that leaves the ``reserved`` bytes free.
+    """
     if isinstance(matrix, Matrix):
-        request = Request(shared=shared, reuse=reuse, maxiter=None if reuse else maxiter)
+        most = None if reuse else maxiter
+        request = Request(shared=shared, reuse=reuse, maxiter=most, reserved=reserved)
         return Composition.of(lay_out(matrix.blocks, request))
     if isinstance(matrix, LinearOperator):
         blank = asmatrix(csr_array(matrix.shape)).blocks
@@ -65,10 +71,10 @@ def composed(matrix: Linear, shared: bool, maxiter: int, reuse: bool = False) ->
     return matrix.composition
 
 
-def companion(matrix: Linear, like: Composition, name: str) -> Composition:
+def companion(matrix: Linear, like: Composition, name: str, reserved: float = 0) -> Composition:
     """A second operator of the same shape, for the same vectors."""
     if not isinstance(matrix, LinearOperator):
-        return alike(matrix, like, name)
+        return alike(matrix, like, name, reserved + like.nbytes)
     if matrix.shape != like.shape:
         raise ShapeError(f"{name} has shape {matrix.shape}, but needs {like.shape}")
     return _wrapped(matrix, like)

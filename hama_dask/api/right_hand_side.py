@@ -61,7 +61,9 @@ class RightHandSide:
     def lay_out(self, what: str, shared: bool, more: float, stopping: Stopping) -> Composition:
         """The matrix in parts, with room beside it for ``nbytes(more)``."""
         require_room(self.nbytes(more), what)
-        operator = composed(self.matrix, shared, self.count * stopping.maxiter)
+        operator = composed(
+            self.matrix, shared, self.count * stopping.maxiter, reserved=self.nbytes(more)
+        )
         require_room(self.nbytes(more), what, operator)
         return operator
 

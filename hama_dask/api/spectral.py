@@ -62,8 +62,11 @@ class SpectralCall:
         operator, wanted = self.lay_out(which)
         return resident.run(operator, partial(method, wanted, self.dtype, *more), {}, callback)
 
-    def lay_out(self, which: str) -> tuple[Composition, Wanted]:
-        """The matrix in parts, and the Lanczos basis that suits it and the budget."""
+    def lay_out(self, which: str, reserved: float = 0) -> tuple[Composition, Wanted]:
+        """The matrix in parts, and the Lanczos basis that suits it and the budget.
+
+        ``reserved`` is the bytes that another method would need beside the matrix.
+        """
         k, n = self.k, self.n
         itemsize, what = np.result_type(self.dtype, np.float64).itemsize, f"{self.name} with k={k}"
         # Beside the basis: the results, work vectors, and column statistics.
@@ -71,9 +74,11 @@ class SpectralCall:
             (k + 4) * n + (self.singular and (k + 3) * max(self.matrix.shape) + 10 * n)
         ) * itemsize
         least = 2 * k + 4
-        require_room(other + least * n * itemsize, what)
-        operator = composed(self.matrix, not self.singular, self.maxiter)
-        require_room(other + least * n * itemsize, what, operator)
+        require_room(need := other + least * n * itemsize, what)
+        operator = composed(
+            self.matrix, not self.singular, self.maxiter, reserved=max(need, reserved)
+        )
+        require_room(need, what, operator)
 
         # A product's cost, in vectors read. Where that is high, a long basis beats a filter.
         cost = (1 + self.singular) * operator.entries / n

@@ -113,14 +113,13 @@ def test_a_large_membrane_in_a_small_budget():
         assert_modes(K, M, hd.eigsh(K, 3, "SA", M=M), expected[:3])
 
 
-def test_from_disk(rng):
+def test_both_matrices_from_disk(rng):
     links = abs(random_sparse(rng, (1200, 1200), 0.2))
     K = sp.csr_array(sp.csgraph.laplacian(links + links.T))
-    M = sp.diags_array(rng.uniform(1, 3, 1200))
-    with dask.config.set({"hama.memory": "4MB"}):
-        op = hd.partition(K)
-        assert op.operator.streamed
-        assert_modes(K, M, hd.eigsh(op, 3, "SA", M=M), spectrum(K, M)[:3])
+    M = sp.csr_array(abs(K) / 100 + sp.diags_array(rng.uniform(1, 3, 1200)))
+    with dask.config.set({"hama.memory": "3MB"}):
+        assert hd.partition(K).operator.streamed
+        assert_modes(K, M, hd.eigsh(K, 3, "SA", M=M), spectrum(K, M)[:3])
 
 
 def test_a_free_body_has_six_zero_modes(steel, any_size):

@@ -32,6 +32,8 @@ _BATCH = 48 << 20
 _CROWDING = 1.5
 # Parts keep this share of the budget, less room for a simple solver's vectors.
 _KEPT_SHARE, _VECTORS = 0.55, 8
+# Together with what the caller has reserved, they fill at most this share.
+_FILLED_SHARE = 0.75
 # A part's index, diagonal and flags, for each entry of a vector that it owns.
 _OWNED_BYTES = 16
 
@@ -54,14 +56,19 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
             trial, shared = try_like(source, like), like.shared
             holders = like.staged.holders(like.parts)
         homes = assign(holders, threads, balance=False) if threads else []
-        operator = _build(source, trial, shared, like, homes)
+        operator = _build(source, trial, shared, like, homes, request.reserved)
         if operator.staged.client is client:
             return operator
         return replace(operator, staged=operator.sent_to(homes))
 
 
 def _build(
-    source: Source, trial: Trial, shared: bool, like: Operator | None, homes: list[str]
+    source: Source,
+    trial: Trial,
+    shared: bool,
+    like: Operator | None,
+    homes: list[str],
+    reserved: float,
 ) -> Operator:
     blocks, staged = source.blocks, trial.staged
     chunks = {
@@ -70,7 +77,7 @@ def _build(
         else like.outlines[like.view.side(side)].chunks
         for side, size in zip(SIDES, blocks.shape, strict=True)
     }
-    blueprint = trial.blueprint(_recipes(source, trial, shared, bool(homes)), chunks)
+    blueprint = trial.blueprint(_recipes(source, trial, shared, bool(homes), reserved), chunks)
     name = new_name("build-part")
     targets = {(name, p): builder for p, builder in enumerate(blueprint.builders)}
     nbytes = 0 if blueprint.views else _CROWDING * source.nbytes
@@ -105,11 +112,14 @@ def _build(
     )
 
 
-def _recipes(source: Source, trial: Trial, shared: bool, for_cluster: bool) -> list[Recipe]:
+def _recipes(
+    source: Source, trial: Trial, shared: bool, for_cluster: bool, reserved: float
+) -> list[Recipe]:
     blocks, total = source.blocks, sum(trial.loads) or 1
     vectors = _VECTORS * max(blocks.shape) * max(8, blocks.dtype.itemsize)
-    kept = _KEPT_SHARE * source.budget * process_count()
-    room = max(0.0, kept - vectors - WORD_BYTES * trial.cost.volume)
+    whole = source.budget * process_count()
+    kept = min(_KEPT_SHARE * whole - vectors, _FILLED_SHARE * whole - reserved)
+    room = max(0.0, kept - WORD_BYTES * trial.cost.volume)
     if for_cluster and trial.staged.client is None:
         room = math.inf  # Parts are built here only if they fit, and a file could not be sent.
     facts = blocks.shape, blocks.dtype, blocks.sparse, shared, min(_BATCH, task_room() / 32)

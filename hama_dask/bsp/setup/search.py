@@ -66,6 +66,8 @@ class Request:
     maxiter: int | None = None
     #: A matrix of the same shape whose vector layouts to take. Other choices are then ignored.
     like: Operator | None = None
+    #: The bytes, in all processes together, that the caller needs beside the matrix.
+    reserved: float = 0
 
 
 class Search:

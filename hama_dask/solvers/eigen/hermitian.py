@@ -96,7 +96,7 @@ class _Search:
         #: Whether the lowest values are wanted, and whether the problem is Ax = λx with no shift.
         self.low = self.wanted.which == "SA" and request.sigma is None
         self.standard = M is None and request.sigma is None
-        self.blocks_fit = block_bytes(request, self.n) <= request.room
+        self.blocks_fit = block_bytes(self.wanted.k, self.n, request.dtype) <= request.room
 
     @property
     def pencil(self) -> Pencil:

@@ -35,10 +35,9 @@ _VECTORS = 8
 _FINAL = Reason.CONVERGED, Reason.NAN
 
 
-def block_bytes(request: Request, n: int) -> float:
-    """What LOBPCG needs beside its preconditioner."""
-    k = request.wanted.k
-    return (BLOCKS * block_width(k) + k + _VECTORS) * n * request.wide.itemsize
+def block_bytes(k: int, n: int, dtype: np.dtype) -> float:
+    """What LOBPCG needs for k modes, beside its preconditioner."""
+    return (BLOCKS * block_width(k) + k + _VECTORS) * n * np.result_type(dtype, float).itemsize
 
 
 def starting_block(
@@ -135,7 +134,7 @@ class LowestModes:
         return True
 
     def _setting(self, shifted: LinOp) -> Setting:
-        taken = block_bytes(self.request, self.pencil.map.size)
+        taken = block_bytes(self.request.wanted.k, self.pencil.map.size, self.request.dtype)
         setting = setting_for(shifted, self.request, True, taken)
         return replace(setting, near_nullspace=self.near_nullspace)
 

@@ -73,7 +73,8 @@ def _most_alike(values: Array, shares: Array) -> Array:
 def _factors(pencil: Pencil, request: Request) -> Factorisation:
     """Of K - σM; or, where σ is an eigenvalue, with a shift that is very slightly lower."""
     assert request.sigma is not None
-    sigma, taken = request.sigma / pencil.unit, block_bytes(request, pencil.map.size)
+    sigma = request.sigma / pencil.unit
+    taken = block_bytes(request.wanted.k, pencil.map.size, request.dtype)
     for share in (0, 1e-12, 1e-10, 1e-8):
         shifted = pencil.shifted(share * max(pencil.typical, abs(sigma)) - sigma)
         setting = setting_for(shifted, request, False, taken)
