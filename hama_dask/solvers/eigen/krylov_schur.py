@@ -133,16 +133,19 @@ class _KrylovSchur:
         return min(largest, 1e3 * math.exp(logarithms / max(count, 1)))
 
     def run(self) -> Reason:
-        k, failures = self.wanted.k, 0
+        k, failures, resting = self.wanted.k, 0, None
         while len(self.values) < k or (len(self.values) < self.n and len(self._suspects())):
             if reason := self._round():
                 return reason
             if len(self.values) and not (self.pairs.residuals <= self.pairs.tolerances).all():
-                # A power can merge values that A itself keeps apart.
-                if (failures := failures + 1) > 2:
+                # A power can blur values that A itself keeps apart, so A refines what it found.
+                if (failures := failures + 1) > 3:
                     return Reason.STAGNATION
                 self.basis.combine(np.ones(len(self.values)), self.start)
+                resting = self.power if failures == 1 else None
                 self.values, self.power, self._may_raise = self.values[:0], Power(), False
+            elif resting:  # It still serves the search for further values.
+                self.power, resting = resting, None
         return Reason.CONVERGED
 
     def _merit(self, values: Array) -> Array:

@@ -17,7 +17,7 @@ Array = np.ndarray
 # Primes, so that few values on one circle share an image.
 _DEGREES = 13, 11, 7, 5, 3
 # How many times a power may raise the first value above the last that is wanted.
-_GROWTH = 1e3
+_GROWTH = 3e4
 # The distances from the wanted edge at which a centre is tried, in widths of the spectrum.
 _REACHES = 0.55, 0.7, 1.0
 
