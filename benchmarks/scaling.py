@@ -134,7 +134,7 @@ def plan(arguments):
     entry = _step_time(hd.partition(matrix, 2), definite) * 2 / matrix.nnz
     print(f"A step takes {entry * 1e9:.2f} ns an entry on each of two cores.")
     print_header(
-        *("Parts", "Planning, s", "Peak, MB", "Scheme", "Imbalance", "h", "Messages a part"),
+        *("Parts", "Partitioning, s", "Peak, MB", "Scheme", "Imbalance", "h", "Messages a part"),
         *("Projected step, ms", "With 100× the entries"),
     )
     for parts in arguments.parts:

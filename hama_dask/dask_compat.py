@@ -181,7 +181,7 @@ def still_wanted() -> bool:
     if (worker := task_worker()) is None:
         return True
     task = worker.state.tasks.get(worker.get_current_task())
-    closing = worker.status.name.startswith("clos")
+    closing = worker.status.name in ("closing", "closing_gracefully", "closed")
     return task is not None and task.state not in ("cancelled", "released") and not closing
 
 

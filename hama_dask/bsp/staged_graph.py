@@ -21,12 +21,15 @@ from ..dask_compat import client_of, has_callbacks, send_now, task_worker
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
-# Warning filters are process-wide, and two threads would restore each other's.
+# Warning filters belong to the whole process, so only one thread at a time may change them.
 _filtering = threading.Lock()
 
 
 class HeldLayer(MaterializedLayer):
-    """Computed values, or their futures. Dask culls every layer before it computes."""
+    """Computed values, or their futures.
+
+    Dask calls ``cull`` before it computes anything, so that is where a closed client is noticed.
+    """
 
     def cull(self, *args: Any, **options: Any) -> Any:
         client = client_of(next(iter(self.values())))

@@ -25,6 +25,7 @@ from ..shuffle.worker_store import Ticket
 Array = np.ndarray
 # Each thread reads ahead for itself, so at most one piece a thread is waiting.
 _ahead = threading.local()
+# Bytes a second. A record that is mapped faster than this was in the page cache.
 _FASTEST_DISK = 12e9
 
 

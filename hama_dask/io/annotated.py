@@ -28,8 +28,8 @@ def encoding_of(blocks: Blocks) -> dict[str, Any]:
 def checked_key(where: Location, key: Any) -> str:
     """A key at which AnnData keeps matrices, in a file or store that exists."""
     group, _, name = str(key).strip("/").partition("/")
-    plain = name.strip(".") and not {"/", "\\"} & set(name) and not name.startswith((".z", "zarr."))
-    if not isinstance(key, str) or not ((group, name) == ("X", "") or (group in GROUPS and plain)):
+    safe = name.strip(".") and not {"/", "\\"} & set(name) and not name.startswith((".z", "zarr."))
+    if not isinstance(key, str) or not ((group, name) == ("X", "") or (group in GROUPS and safe)):
         places = ", ".join(f"{group}/NAME" for group in GROUPS)
         raise InputError(f"key must be X or one of {places}, not {key!r}")
     where.fs.invalidate_cache()

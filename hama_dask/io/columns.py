@@ -37,9 +37,8 @@ _WEIGHT = _pattern(
     r"(.*[_\s])?(weights? score amount count) wt? values? vals? data cost length dist(ance)? "
     "capacity rating n freq(uency)? similarity strength flow"
 )
-_NO_WEIGHT = _pattern(
-    r"(.*[_\s])?(unix|date)?(time|date)(stamp)?([_\s].*)? ts year type label id key index"
-)
+_TIMES = r"(.*[_\s])?(unix|date)?(time|date)(stamp)?([_\s].*)? ts year day since when created .*_at"
+_NO_WEIGHT = _pattern(f"{_TIMES} type label id key index")
 _TRIPLES = (
     _pattern("rows? i r row_index row_id source src from"),
     _pattern("col(umn)?s? j c col_index col_id target dst to"),
@@ -80,6 +79,10 @@ def _matching(pattern: re.Pattern[str], names: Sequence[str]) -> list[int]:
 def names_the_ends(names: Sequence[str]) -> bool:
     """Whether a line surely is a header. Single letters could as well be vertices."""
     return all(_matching(pattern, names) for pattern in (_SOURCE, _TARGET))
+
+
+def names_a_time(name: str) -> bool:
+    return _pattern(_TIMES).fullmatch(name) is not None
 
 
 def edge_columns(

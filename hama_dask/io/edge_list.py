@@ -75,15 +75,16 @@ def read_edges(
     if ids not in (None, "integers", "names"):
         raise InputError(f"ids must be 'integers' or 'names', not {ids!r}")
     chosen = Chosen(source, target, weight)
+    for_text = [name for name, value in text_options.items() if value is not None]
     if frames.is_frame(path):
-        for name in (name for name, value in text_options.items() if value is not None):
-            raise InputError(f"{name} does not apply to a DataFrame")
+        if for_text:
+            raise InputError(f"{for_text[0]} does not apply to a DataFrame")
         edge_source = _Source(None, *frames.edge_readers(path, chosen, ids))
         return _adjacency(edge_source, _vertices(edge_source, directed), directed, duplicates)
     where = locate(path, storage_options)
     if format_of(where.suffix) == "parquet" or (where.local and where.fs.isdir(where.path)):
-        for name in (name for name, value in text_options.items() if value is not None):
-            raise InputError(f"{where.name}: {name} does not apply to this format")
+        if for_text:
+            raise InputError(f"{where.name}: {for_text[0]} does not apply to this format")
         edge_source = _parquet_source(where, chosen, ids)
         vertices = _vertices(edge_source, directed)
     else:

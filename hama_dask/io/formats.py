@@ -33,6 +33,7 @@ _FORMATS = {
     ),
     "tenx": _Format(("10x",), "text.tenx"),
 }
+_TEXT_FORMATS = ("mtx", "csv", "boeing", "tenx")
 
 
 def format_of(suffix: str) -> str | None:
@@ -80,6 +81,6 @@ def module(name: str, role: str) -> Any:
 
 
 def _compressible(where: Location, name: str) -> str:
-    if where.compression and not _FORMATS[name].reader.startswith("text."):
+    if where.compression and name not in _TEXT_FORMATS:
         raise where.error("only text formats (.mtx, .csv) may be compressed")
     return name

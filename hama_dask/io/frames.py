@@ -54,8 +54,8 @@ def _kind(dtype: Any) -> str:
 
 def _edges(part: Any, names: Names | None) -> Iterator[Edges]:
     part = part.compute(scheduler="synchronous") if dask.is_dask_collection(part) else part
-    for name in part.columns[part.isna().any()]:
-        raise InputError(f"the column {name!r} has missing values; drop or fill them first")
+    if len(gaps := part.columns[part.isna().any()]):
+        raise InputError(f"the column {gaps[0]!r} has missing values; drop or fill them first")
     source, target, *weight = (part.iloc[:, k] for k in range(part.shape[1]))
     yield _ids(source, names), _ids(target, names), *(x.to_numpy(float) for x in weight)
 

@@ -23,13 +23,13 @@ class Pattern:
         return cls(block.indptr, block.indices, block.shape[1])
 
     @classmethod
-    def join(cls, strips: Sequence["Pattern"]) -> "Pattern":
-        if len(strips) == 1:
-            return strips[0]
-        index = index_dtype(sum(len(s.columns) for s in strips), strips[0].width)
-        counts = np.concatenate([[0], *(np.diff(s.indptr) for s in strips)])
-        columns = np.concatenate([s.columns for s in strips], dtype=index)
-        return cls(counts.cumsum().astype(index), columns, strips[0].width)
+    def join(cls, row_blocks: Sequence["Pattern"]) -> "Pattern":
+        if len(row_blocks) == 1:
+            return row_blocks[0]
+        index = index_dtype(sum(len(s.columns) for s in row_blocks), row_blocks[0].width)
+        counts = np.concatenate([[0], *(np.diff(s.indptr) for s in row_blocks)])
+        columns = np.concatenate([s.columns for s in row_blocks], dtype=index)
+        return cls(counts.cumsum().astype(index), columns, row_blocks[0].width)
 
     @property
     def height(self) -> int:

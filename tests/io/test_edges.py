@@ -160,3 +160,12 @@ def test_the_caller_says_what_the_columns_and_ids_are(tmp_path):
     path.write_text("1 2 {'cost': 3, 'weight': 4}\n2 1 {}\n")
     assert found(path, weight="cost", ids="names") == {("1", "2"): 3, ("2", "1"): 1}
     assert found(path, weight=False) == {(1, 2): 1, (2, 1): 1}
+
+
+def test_a_header_is_known_by_the_name_over_its_dates(tmp_path):
+    path, rest = tmp_path / "e.csv", "ann,bob,2020-01-02\nbob,cy,2021-03-04\n"
+    path.write_text("follower,followee,since\n" + rest)
+    assert found(path) == {("ann", "bob"): 1, ("bob", "cy"): 1}
+    path.write_text("di,ed,unknown\n" + rest)
+    with pytest.raises(hd.FormatError, match="line 1"):
+        found(path)

@@ -92,7 +92,7 @@ class Keeper:
     def conclude(self, results: dict[str, Any]) -> None:
         if results["reason"] in _WORTH_RESUMING:
             self._write({"history": results["history"]}, {"x0": (results["x"], "v")})
-        elif self._written:  # It would only lead the next run astray.
+        elif self._written:  # A run that broke down has saved nothing worth resuming.
             with self._warning_on_failure():
                 self.archive.remove()
 

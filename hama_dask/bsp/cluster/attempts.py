@@ -196,7 +196,7 @@ class _Attempt:
                 raise Setback(self.watch.fetch(broken[:1])[0])
 
     def _stop_if_stalled(self) -> None:
-        """Where no peer computes and no data arrives, a link swallows what is sent."""
+        """If every peer only waits, some link must be losing what is sent over it."""
         recently = time.monotonic() - 3 * STALL_REPORTS
         running = [worker for worker, future in self.hosts.items() if not future.done()]
         if running and all(self._stalled.get(worker, 0) > recently for worker in running):

@@ -37,13 +37,13 @@ def listen(worker: Any) -> None:
 
     async def answer(comm: Any, token: Any = None, source: Any = None, target: Any = None) -> None:
         deadline, pause = time.monotonic() + _HOLD, 0.0005
-        while (board := _connectors.get((worker.address, str(token)))) is None:
+        while (connector := _connectors.get((worker.address, str(token)))) is None:
             if time.monotonic() > deadline:
                 comm.abort()
                 return
             await asyncio.sleep(pause := min(1.2 * pause, 0.05))
         if not comm.closed():
-            await board.answer(comm, source, target)
+            await connector.answer(comm, source, target)
 
     add_handler(worker, _OPERATION, answer)
 
@@ -86,7 +86,7 @@ class Connector:
                 waiting.get_nowait().close()
 
     async def answer(self, comm: Any, source: int, target: int) -> None:
-        """Welcome the caller at once. Were that left to its peer, all would dial in turn."""
+        """Accept a call at once, so that the caller need not wait for our peer's thread."""
         if (waiting := self._calls.get((source, target))) is None or not waiting.empty():
             comm.abort()
         elif isinstance(line := self._take(comm), _Relay):
@@ -123,7 +123,7 @@ class Connector:
             except BaseException:
                 link.close()
                 raise
-            # A busy worker holds the call first, and may stay busy for long. This is a refusal.
+            # A worker that is only busy holds a call before it hangs up. A quick end is a refusal.
             hang_ups = hang_ups + 1 if time.monotonic() - start < _HOLD / 2 else 0
             if hang_ups * 0.1 > limit:
                 raise LinkBroken(f"{self.homes[other]} refuses the {_OPERATION} operation")

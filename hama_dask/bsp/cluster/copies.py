@@ -1,8 +1,8 @@
 """Values that outlive a worker, though no task can make them again.
 
-Each is held under two keys on two workers; the memory manager drops replicas, but not keys.
-Neither key depends on the other. The task of each fetches whichever copy it can find, so when
-Dask runs it again after a loss, it heals from its backup.
+Each is held by two workers, under two keys: Dask drops a second replica of one key when it is idle.
+Neither key depends on the other. Each one's task fetches whichever copy it can find, so when Dask
+runs that task again after a loss, the value comes back from the other worker.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from .plugin import BACKUP_OF, backup_worker
 
 #: Values that running tasks offer on their own worker.
 offered: dict[Key, Any] = {}
+#: The priority of tasks that a running solve waits for.
 URGENT = 1000
 
 

@@ -30,23 +30,23 @@ class Saver:
     def start(self, offers: dict[str, Key], placement: list[str], workers: list[str]) -> None:
         """Begin to copy what each worker offers, unless the last copy is still under way."""
         if self._draft is None:
-            pair = Copies(self.staged, "checkpoint", [*offers.values()], [*offers], False)
-            pair.start()
+            copies = Copies(self.staged, "checkpoint", [*offers.values()], [*offers], False)
+            copies.start()
             number = {worker: k for k, worker in enumerate(offers)}
-            self._draft, self._workers = (pair, [number[w] for w in placement]), workers
+            self._draft, self._workers = (copies, [number[w] for w in placement]), workers
 
     def advance(self) -> bool:
         """Take the next step, if the last is done. Tells whether that completed a checkpoint."""
         if self._draft is None:
             return False
-        pair = self._draft[0]
-        futures = [*pair.originals, *pair.backups]
+        copies = self._draft[0]
+        futures = [*copies.originals, *copies.backups]
         if not all(future.done() for future in futures):
             return False
         if any(future.type is not Bundle for future in futures):
             self._draft = _dropped(self._draft)
-        elif not pair.backups:
-            pair.double(self._workers)
+        elif not copies.backups:
+            copies.double(self._workers)
         else:
             _dropped(self._saved)
             self._saved, self._draft, self.count = self._draft, None, self.count + 1

@@ -28,9 +28,9 @@ from .connections import timeout
 from .plugin import TOPIC, SchedulerHelper
 
 _TICK = 0.05
-# The scheduler says at once when a worker leaves. This is in case it cannot.
+# Seconds between counts of the workers, in case the news that one has left goes missing.
 _RECOUNT = 5.0
-# A worker whose task holds the GIL takes no calls either, but seldom this many times in a row.
+# Failed calls in a row that show a cut link. One may only mean that a task holds the GIL.
 _PROBES = 3
 
 #: For each client: the connection over which it subscribed, and the inbox of each watch.

@@ -99,14 +99,16 @@ class _Stretches(Trial):
             side: constant(Outline.of_stretches(np.diff(self.cuts[side]).tolist(), *partners[side]))
             for side in SIDES
         }
-        plain = Blueprint(senders, builders, outlines, {"u": [], "v": []}, self.views)
-        return self._in_callers_order(plain, chunks) if self.orders else plain
+        built = Blueprint(senders, builders, outlines, {"u": [], "v": []}, self.views)
+        return self._in_callers_order(built, chunks) if self.orders else built
 
-    def _in_callers_order(self, plain: Blueprint, chunks: dict[Side, tuple[int, ...]]) -> Blueprint:
+    def _in_callers_order(
+        self, permuted: Blueprint, chunks: dict[Side, tuple[int, ...]]
+    ) -> Blueprint:
         """Parts are built of the permuted matrix, and then told which entries they really own."""
         made: dict[object, TaskRef] = {}
         numberings: dict[Side, TaskRef | None] = dict.fromkeys(SIDES)
-        outlines, selections = dict(plain.outlines), dict(plain.selections)
+        outlines, selections = dict(permuted.outlines), dict(permuted.selections)
         for side, order in self.orders.items():
             if order.key not in made:  # Shared vectors have one order.
                 settings = self.cuts[side], order, constant(chunks[side])
@@ -116,9 +118,9 @@ class _Stretches(Trial):
             selections[side] = [Task(None, _chunk, numbering, c) for c in range(len(chunks[side]))]
         builders = [
             Task(None, _build_renamed, *builder.args, p, *numberings.values())
-            for p, builder in enumerate(plain.builders)
+            for p, builder in enumerate(permuted.builders)
         ]
-        return replace(plain, builders=builders, outlines=outlines, selections=selections)
+        return replace(permuted, builders=builders, outlines=outlines, selections=selections)
 
 
 def _permuted(source: Source, cuts: Array, orders: Orders) -> RowBlocks:

@@ -122,8 +122,8 @@ class Search:
                 return trials[-1]
         if not trials:
             raise refusals[0]
-        plain = [t.cost.volume for t in trials if t.scheme in ("rows", "cyclic")]
-        ceiling = min(plain, default=trials[0].cost.volume)
+        simple = [t.cost.volume for t in trials if t.scheme in ("rows", "cyclic")]
+        ceiling = min(simple, default=trials[0].cost.volume)
         best = trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
         if self._good(best.cost) or not self._refinable:
             return best

@@ -119,8 +119,8 @@ class Source:
     def pattern(self) -> Node:
         if self._whole_is_here:
             return constant(Pattern.of(self.blocks.whole))
-        strips = self.staged.stage("take-pattern", self.each_block(Pattern.of))
-        return Task(None, Pattern.join, List(*strips))
+        patterns = self.staged.stage("take-pattern", self.each_block(Pattern.of))
+        return Task(None, Pattern.join, List(*patterns))
 
     def whole(self) -> Node:
         """The matrix as one block."""

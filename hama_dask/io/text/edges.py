@@ -10,7 +10,7 @@ import numpy as np
 
 from ...kernels.text.names import Names
 from ...kernels.text.parse import SKIPPED, WORDS
-from ..columns import Chosen, advice, edge_columns, names_the_ends, triple_columns
+from ..columns import Chosen, advice, edge_columns, names_a_time, names_the_ends, triple_columns
 from ..file import File
 from .fields import PLAIN_INTEGER, Quoted, filled, is_missing, is_name, is_number, shown
 from .layout import Layout, TextOptions, examine
@@ -151,13 +151,18 @@ def _is_header(wanted: list[str], row: list[str], below: Rows) -> bool:
         return all(row[1:]) and all(r[0].isdigit() or isinstance(r[0], Quoted) for r in below)
     if any(map(is_number, row)) or set(row[:2]) & {field for other in below for field in other[:2]}:
         return False
-    # Words stand over numbers: over both ends, or over another column.
-    numeric = [
+    columns = ([other[k] for other in below if k < len(other)] for k in range(_WIDEST))
+    headings = list(map(_is_heading, row, columns))
+    return all(headings[:2]) or any(headings[2:])
+
+
+def _is_heading(name: str, column: list[str]) -> bool:
+    """Whether a word stands over numbers, or a word such as "date" over dates."""
+    if _kind(column) == "dates":
+        return names_a_time(name)
+    return (
         is_name(name) and _kind(column) in ("integers", "reals") and not any(map(is_name, column))
-        for k, name in enumerate(row[:_WIDEST])
-        for column in [[other[k] for other in below if k < len(other)]]
-    ]
-    return all(numeric[:2]) or any(numeric[2:])
+    )
 
 
 def _kind(column: list[str]) -> str:

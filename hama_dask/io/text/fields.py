@@ -17,7 +17,7 @@ _NEARLY_A_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+e[-+]?\d+)", re.I)
-#: An id that means the same as an integer, unlike 007 or 2E3. ``kernels.parse`` has the same rule.
+#: An id that means the same as an integer, unlike 007 or 2E3. ``parse.py`` has the same rule.
 PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0*)?|-?\d(\.\d+)?[eE]\+\d+", re.ASCII)
 
 

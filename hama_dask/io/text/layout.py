@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ...errors import FormatError, InputError
 from .. import unsupported
 from ..columns import advice, names_the_ends
@@ -48,7 +50,7 @@ class TextOptions:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and re.fullmatch(pattern, value)):
                 raise InputError(f"{name} must be {meaning}, not {value!r}")
-        if self.header is not None and type(self.header).__name__ != "bool":
+        if not isinstance(self.header, bool | np.bool_ | None):
             raise InputError(f"header must be True or False, not {self.header!r}")
 
 
@@ -152,7 +154,9 @@ def examine(
 
 
 def _top(file: File, marks: str, guessed: bool) -> tuple[list[Line], list[Line], Line | None]:
-    """The first lines but for comments; the comments above; and one that starts like a hashtag."""
+    """Three things: the first lines that are not comments, the comments above them, and the first
+    comment that may really be data, such as ``#ai,#ml``.
+    """
     top: list[Line] = []
     comments: list[Line] = []
     stray = None
@@ -249,7 +253,7 @@ def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | Non
 
 
 def _may_be_units(header: list[str], row: list[str], last: list[str]) -> bool:
-    """Whether words under a full header cannot be a row, since they have no label or vertex."""
+    """Whether a line of words under a header is a second header, such as one of units."""
     unlabelled = not row[0] or (is_name(row[0]) and is_number(last[0]))
     return unlabelled and not names_the_ends(header) and all(map(is_number, last[1:2]))
 

@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 from ...kernels.text.printing import printed
 
 #: Gives some text.
-Job = Callable[[], memoryview]
+PrintJob = Callable[[], memoryview]
 
 #: How many entries a job prints.
 JOB_LENGTH = 1 << 15
@@ -20,7 +20,7 @@ JOB_LENGTH = 1 << 15
 _MOST_THREADS = 4
 
 
-def write_text(jobs: Iterable[Job], stream: BinaryIO) -> None:
+def write_text(jobs: Iterable[PrintJob], stream: BinaryIO) -> None:
     threads = min(CPU_COUNT, _MOST_THREADS)
     waiting: deque[Future[memoryview]] = deque()
     with ThreadPoolExecutor(threads) as pool:
@@ -41,7 +41,7 @@ def printed_dtype(dtype: np.dtype) -> np.dtype:
 
 def dense_jobs(
     strips: Iterable[np.ndarray], width: int, separator: str, marked: bool
-) -> Iterator[Job]:
+) -> Iterator[PrintJob]:
     """The values of one strip after another, row by row, in lines of ``width`` numbers."""
     done = 0
     for strip in strips:

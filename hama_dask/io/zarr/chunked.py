@@ -53,10 +53,10 @@ class Chunked:
         fill = {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.dtype.kind, 0)
         if self.zarr_format == 2:
             layout = {"shape": self.shape, "chunks": self.chunks, "dtype": self.dtype.str}
-            plain = {"compressor": None, "filters": None, "order": "C", "dimension_separator": "/"}
+            raw = {"compressor": None, "filters": None, "order": "C", "dimension_separator": "/"}
             write_json(self.where / ".zattrs", attributes)
             write_json(
-                self.where / ".zarray", {"zarr_format": 2, "fill_value": fill, **layout, **plain}
+                self.where / ".zarray", {"zarr_format": 2, "fill_value": fill, **layout, **raw}
             )
             return
         metadata = {

@@ -113,8 +113,8 @@ def _compressors(array: Any) -> list[Any] | None:
         return list(array.compressors) if array.metadata.order == "C" else None
     first, *others = (codec.to_dict() for codec in array.metadata.codecs)
     little = first.get("configuration", {}).get("endian", "little") == "little"
-    plain = first["name"] == "bytes" and little and array.dtype.isnative
-    if not plain or any(codec["name"] not in ("zstd", "blosc", "gzip") for codec in others):
+    native = first["name"] == "bytes" and little and array.dtype.isnative
+    if not native or any(codec["name"] not in ("zstd", "blosc", "gzip") for codec in others):
         return None
     return [numcodecs.get_codec({"id": codec["name"]}) for codec in reversed(others)]
 

@@ -52,10 +52,10 @@ def write_sparse(blocks: Blocks, where: Location, zarr_format: int) -> tuple[lis
         for name in CSR_ARRAYS:
             where.fs.mkdir((where / name).path)
     sources = [Task(None, _set_aside, k, blocks.ref(k, 0), longest, marks) for k in numbers]
-    plan = partial(
-        _plan, where, zarr_format, blocks.shape[1], blocks.dtype, blocks.boundaries[0], longest
+    audit = partial(
+        _lay_out, where, zarr_format, blocks.shape[1], blocks.dtype, blocks.boundaries[0], longest
     )
-    stages, closed = exchange("write-chunks", sources, bytes_to_hold(blocks), plan)
+    stages, closed = exchange("write-chunks", sources, bytes_to_hold(blocks), audit)
     # A task that depends on a block runs where that is, and so where its parcels are.
     anchors = [[blocks.ref(k, 0)] if blocks.in_memory else [] for k in numbers]
     tasks = [Task(None, _write, TaskRef(closed), k, *anchors[k]) for k in numbers]
@@ -85,7 +85,7 @@ def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> di
     return {**parcels, NOTE: (rows, indptr[rows].astype(np.int64))}
 
 
-def _plan(
+def _lay_out(
     where: Location,
     zarr_format: int,
     width: int,
@@ -120,7 +120,7 @@ def _chunk_length(size: int, longest: int) -> int:
 
 
 def _write(closed: tuple[Mailbox, _Layout], number: int, *anchor: Any) -> None:
-    post, layout = closed
+    mailbox, layout = closed
     for which, array in enumerate(layout.arrays):
         [length], (start, stop) = array.chunks, layout.starts[which][number : number + 2].tolist()
         chunk, filled = -(-start // length), 0
@@ -128,7 +128,7 @@ def _write(closed: tuple[Mailbox, _Layout], number: int, *anchor: Any) -> None:
             continue
         end = min(-(-stop // length) * length, array.shape[0])
         buffer = np.empty(length, array.dtype)
-        for values in _run(post, layout, which, number, chunk * length, end):
+        for values in _slices(mailbox, layout, which, number, chunk * length, end):
             while len(values):
                 taken, values = values[: length - filled], values[length - filled :]
                 if len(taken) < length:
@@ -139,8 +139,8 @@ def _write(closed: tuple[Mailbox, _Layout], number: int, *anchor: Any) -> None:
                     chunk, filled = chunk + 1, 0
 
 
-def _run(
-    post: Mailbox, layout: _Layout, which: int, number: int, start: int, stop: int
+def _slices(
+    mailbox: Mailbox, layout: _Layout, which: int, number: int, start: int, stop: int
 ) -> Iterator[np.ndarray]:
     """A range of one array that starts in block ``number``, a slice at a time."""
     at = int(layout.starts[which][number])
@@ -148,7 +148,7 @@ def _run(
         for head in True, False:
             if at >= min(stop, layout.starts[which][block + 1]):
                 continue
-            [(values,)] = post.parcels(_target(block, which, head))
+            [(values,)] = mailbox.parcels(_target(block, which, head))
             wanted = values[max(0, start - at) : stop - at]
             at += len(values)
             if which != _INDPTR:

@@ -68,7 +68,7 @@ def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
     else:
         shape = metadata["attributes"]["shape"]
         rows, starts = np.array([ours["rows"], ours["starts"]], np.int64)
-        if (rows[-1], starts[-1]) != (shape[0], arrays[0].shape[0]):  # or has appended to it
+        if (rows[-1], starts[-1]) != (shape[0], arrays[0].shape[0]):  # Another tool appended to it.
             return None
         blocks = compressed_blocks(where, "csr", shape, arrays, (rows, starts))
     return Stored(blocks, partial(_read_labels, where, guard, ours["labels"]))
