@@ -118,7 +118,7 @@ class Multigrid(LinOp):
             return self._gathered(draft, visits)
         exchange, borders = rows.borders()
         facts = list(map(RowFacts.of, rows.inner, borders))
-        size = Vector((np.abs(own.diagonal) for own in facts), index_map)
+        size = Vector((_sizes(own.diagonal) for own in facts), index_map)
         if not depth and draft.bulk is None and not small and _unbalanced(facts, size):
             return self._balanced(draft, size)
         bulk = draft.bulk or size
@@ -142,7 +142,10 @@ class Multigrid(LinOp):
         stuck = coarse_map.size > 0.5 * index_map.size and entries * _ENTRY_BYTES < self._room
         if depth and parts > 1 and stuck and 8 * entries < self.levels[0].entries:
             return self._gathered(draft, visits)
-        twice = depth > 0 and self._affordable(2 * visits, entries, parts)
+        # Where the next level is not much smaller, its correction is good enough for one visit.
+        mild = depth > 1 and coarse_map.size > 0.3 * index_map.size
+        mild = mild and visits > self.levels[-2].visits
+        twice = depth > 0 and not mild and self._affordable(2 * visits, entries, parts)
         self.levels.append(LevelFacts(index_map.size, entries, parts, visits << twice))
         smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
         rows.inner.clear()
@@ -267,6 +270,11 @@ def _handed_down(
 ) -> _Draft:
     sums = Vector((group.P.add_up(own) for group, own in zip(groups, bulk, strict=True)), rows.map)
     return _Draft(rows, grouping.following([group.vectors for group in groups], rows.map), sums)
+
+
+def _sizes(diagonal: Array) -> Array:
+    """The absolute values, with no copy if they are the values."""
+    return diagonal if diagonal.dtype.kind == "f" and diagonal.min(initial=1) > 0 else abs(diagonal)
 
 
 def _unbalanced(facts: list[RowFacts], size: Vector) -> bool:
