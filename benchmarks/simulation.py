@@ -54,7 +54,6 @@ def steps():
         for own in options
     ]
     found = petsc.measure(A, start, jobs, mass=M)
-    print(found)
     times = [
         job["seconds"] + job["assembly"] if job["residual"] < 2e-8 else np.inf for job in found
     ]

@@ -13,7 +13,7 @@ from ...operators.comm import Comm
 from ...operators.composed import Diagonal, Product, Spare
 from ...operators.dist_matrix import DistMatrix
 from ...operators.linop import LinOp
-from ...operators.row_matrix import RowMatrix
+from ...operators.row_matrix import Border, RowMatrix
 from ...operators.vector import IndexMap, Vector
 from ..setting import Setting, Unsuitable
 from . import streamed
@@ -32,6 +32,8 @@ _GATHERED, _VISIT = 200_000, 10_000
 _ENTRY_BYTES, _ROW_BYTES = 24, 70
 # Rows this far from dominant show that the unknowns are in different units.
 _UNBALANCED = 50
+# Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero.
+_SHIFT = 0.004
 _MOST_PASSES, _MOST_LEVELS = 7, 24
 
 
@@ -142,10 +144,11 @@ class Multigrid(LinOp):
         stuck = coarse_map.size > 0.5 * index_map.size and entries * _ENTRY_BYTES < self._room
         if depth and parts > 1 and stuck and 8 * entries < self.levels[0].entries:
             return self._gathered(draft, visits)
-        # Where the next level is not much smaller, its correction is good enough for one visit.
-        mild = depth > 1 and coarse_map.size > 0.3 * index_map.size
-        mild = mild and visits > self.levels[-2].visits
-        twice = depth > 0 and not mild and self._affordable(2 * visits, entries, parts)
+        twice = depth > 0 and self._affordable(2 * visits, entries, parts)
+        if twice and depth > 1:
+            # One visit is enough if the next level is nearly as fine, or has little left to do.
+            mild = coarse_map.size > 0.3 * index_map.size and visits > self.levels[-2].visits
+            twice = not (mild or (draft.grouping.scalar and _shifted(rows, borders, size)))
         self.levels.append(LevelFacts(index_map.size, entries, parts, visits << twice))
         smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
         rows.inner.clear()
@@ -275,6 +278,16 @@ def _handed_down(
 def _sizes(diagonal: Array) -> Array:
     """The absolute values, with no copy if they are the values."""
     return diagonal if diagonal.dtype.kind == "f" and diagonal.min(initial=1) > 0 else abs(diagonal)
+
+
+def _shifted(rows: RowMatrix, borders: list[Border], size: Vector) -> bool:
+    """Whether nearly all row sums are well above zero, as a time step's mass matrix makes them."""
+    low = []
+    for block, border, diagonal in zip(rows.inner, borders, size, strict=True):
+        sums = block @ np.ones(len(diagonal))
+        sums[border.rows] += border.block @ np.ones(border.block.shape[1])
+        low.append(np.count_nonzero(sums.real < _SHIFT * diagonal))
+    return bool(rows.map.comm.reduce(low, np.add) < 0.02 * rows.map.size)
 
 
 def _unbalanced(facts: list[RowFacts], size: Vector) -> bool:
