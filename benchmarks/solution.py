@@ -31,7 +31,7 @@ def petsc_jobs(name, system):
         krylov["ksp_pc_side"] = "right"
     own = HYPRE | (SMOOTHERS if system.modes is None else {"strong_threshold": 0.5})
     jobs = {"hypre": {"pc_type": "hypre"} | {f"pc_hypre_boomeramg_{k}": v for k, v in own.items()}}
-    if name in ("tetrahedra", "elasticity", "neighbours"):
+    if name in ("tetrahedra", "neighbours") or system.modes is not None:
         jobs["GAMG"] = {"pc_type": "gamg"}
     return {kind: {"format": "aij", "options": krylov | options} for kind, options in jobs.items()}
 

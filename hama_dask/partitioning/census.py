@@ -6,10 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.sparse.csr import Block
-from ..kernels.sparse.ordering import SCATTERED, scatter
+from ..kernels.sparse.ordering import scatter
 
 #: A vector this short stays in cache, whatever the order in which it is read.
 CACHED = 1 << 16
+# A narrower matrix is too small for its order to matter.
+_SAMPLED = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,9 @@ class Census:
     #: About how many cache lines of x a product reads.
     misses: float = 0.0
     #: In sample rows, the largest sum of the other entries over the diagonal one, in magnitude.
-    #: It only serves to decide on reordering, so it is 0 for a block in a good order.
     coupling: float = 0.0
+    #: About how many entries lie over a quarter of the width away from the diagonal.
+    far: float = 0.0
 
     @classmethod
     def of(cls, block: Block, top: int) -> "Census":
@@ -29,13 +32,14 @@ class Census:
             return cls(block.size, block.shape[1])
         entries, longest = len(block.indices), int(np.diff(block.indptr).max(initial=0))
         share = scatter(block.indptr, block.indices) if block.shape[1] > CACHED else 0.0
-        coupling = _coupling(block, top) if share > SCATTERED else 0.0
-        return cls(entries, longest, share * entries, coupling)
+        coupling, far = _sample(block, top) if entries and block.shape[1] > _SAMPLED else (0.0, 0.0)
+        return cls(entries, longest, share * entries, coupling, far * entries)
 
     @classmethod
     def join(cls, some: list["Census"]) -> "Census":
-        entries, longest, misses, coupling = zip(*(vars(c).values() for c in some), strict=True)
-        return cls(sum(entries), max(longest), sum(misses), max(coupling))
+        columns = zip(*(vars(c).values() for c in some), strict=True)
+        entries, longest, misses, coupling, far = columns
+        return cls(sum(entries), max(longest), sum(misses), max(coupling), sum(far))
 
     @property
     def solver_steps(self) -> float:
@@ -45,10 +49,13 @@ class Census:
         return 10 * np.sqrt((1 + self.coupling) / (1 - self.coupling))
 
 
-def _coupling(block: sp.csr_array, top: int) -> float:
+def _sample(block: sp.csr_array, top: int) -> tuple[float, float]:
+    """The ``coupling``, and the share of the entries that are far."""
     rows = np.arange(0, block.shape[0], max(1, block.shape[0] // 256))
     sample = block[rows].tocoo()
-    sizes, own = np.abs(sample.data.astype(complex)), sample.col == rows[sample.row] + top
+    distances = np.abs(sample.col - rows[sample.row] - top)
+    sizes, own = np.abs(sample.data.astype(complex)), distances == 0
     diagonal, others = (np.bincount(sample.row, sizes * mask, len(rows)) for mask in (own, ~own))
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(others / diagonal, nan=np.inf, posinf=np.inf).max())
+        coupling = np.nan_to_num(others / diagonal, nan=np.inf, posinf=np.inf).max()
+    return float(coupling), np.count_nonzero(4 * distances > block.shape[1]) / max(1, sample.nnz)

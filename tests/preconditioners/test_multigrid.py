@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
+import skfem
+from skfem.models import laplace
 
 import hama_dask as hd
 from benchmarks import systems
@@ -43,6 +45,28 @@ def test_steps_hardly_grow_with_size_or_parts(rng):
         return hd.solve(A, rng.standard_normal(side**2), "cg", "amg").iterations
 
     assert max(steps(800, 2), steps(250, 16)) <= 1.3 * steps(250, 2)
+
+
+@pytest.mark.parametrize("element", [skfem.ElementTriP1, skfem.ElementTriP2])
+def test_a_mesh_that_is_numbered_by_refinement_takes_few_steps(element, rng):
+    basis = skfem.Basis(skfem.MeshTri().refined(9 - element.maxdeg), element())
+    A = sp.csr_array(skfem.condense(laplace.assemble(basis), D=basis.get_dofs(), expand=False))
+    op, b = hd.partition(A, 2), rng.standard_normal(A.shape[0])
+    assert op.cost.volume < 0.05 * len(b)
+    assert_right(A, b, hd.solve(op, b, preconditioner="amg"), 40)
+
+
+def test_a_strong_swirl_takes_few_steps(rng):
+    n = 200
+    x, y = (z.ravel() for z in np.meshgrid(*[np.linspace(-1, 1, n)] * 2, indexing="ij"))
+    back, A = sp.eye_array(n) - sp.eye_array(n, k=-1), grid(n, n)
+    for speed, D in (
+        (8 * y * (1 - x**2), sp.kron(back, sp.eye_array(n))),
+        (-8 * x * (1 - y**2), sp.kron(sp.eye_array(n), back)),
+    ):
+        A = A + sp.diags_array(speed.clip(0)) @ D + sp.diags_array((-speed).clip(0)) @ D.T
+    b = rng.standard_normal(n * n)
+    assert_right(A, b, hd.solve(A, b, preconditioner="amg"), 45)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

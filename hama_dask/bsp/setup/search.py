@@ -42,6 +42,8 @@ _TOLERATED = 1.5, 0.25
 _SHORT = 1 << 20
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
+# The share of entries far from the diagonal that periodic boundaries or a few constraints explain.
+_FAR = 0.05
 # Refining takes a few microseconds an entry, on one thread. So that no matrix takes much longer to
 # lay out than a larger one, only a small one is searched so thoroughly: one with this many entries
 # for each part, but at least and at most these in all.
@@ -84,15 +86,26 @@ class Search:
         self.local = False
         steps = np.inf if request.maxiter is None else min(request.maxiter, census.solver_steps)
         scattered = census.misses > SCATTERED * (self.entries + self.shape[0])
-        if source.roomy and scattered and steps >= _REORDERING:
-            self._find_order()
+        if source.roomy and steps >= _REORDERING and (scattered or self._interwoven):
+            self._find_order(scattered)
 
-    def _find_order(self) -> None:
+    @property
+    def _interwoven(self) -> bool:
+        """Whether row blocks would each spread over a whole mesh, and so leave multigrid nothing.
+
+        That is so where a mesh is numbered by refinement level, by kind of node or by field.
+        """
+        request, square = self.request, self.shape[0] == self.shape[1]
+        free = request.scheme == "auto" and request.owners is None and not self._small
+        far = self.source.census.far > _FAR * self.entries
+        return far and square and request.shared and free and self.parts > 1
+
+    def _find_order(self, scattered: bool) -> None:
         staged, narrow = self.source.staged, self.request.reuse or self.parts > 2
         ordering = staged.call("find-order", reorder, self.source.pattern(), narrow)
         facts = Task(None, attrgetter("found", "local"), ordering)
         [(found, self.local)] = staged.run(hold=[ordering], fetch=[facts])
-        self.ordering = ordering if found else None
+        self.ordering = ordering if found and (scattered or self.local) else None
 
     def choose(self) -> Trial:
         request = self.request

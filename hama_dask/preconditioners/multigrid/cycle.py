@@ -15,9 +15,10 @@ from ...operators.vector import IndexMap, Vector
 from .prolongation import Prolongation
 
 Array = np.ndarray
-# Piecewise constant corrections are too short, so they are boosted. That makes _BOOST the largest
-# eigenvalue of a cycle times its matrix, and the cycle positive definite while _BOOST·_STEP < 2.
-_STEP, _BOOST = 1.45, 1.3
+# Piecewise constant corrections are too short, so they are boosted. The boost is then the largest
+# eigenvalue of a cycle times its matrix, and the cycle positive definite while boost·step < 2.
+# These are the step and the boost. Convection takes less, since its corrections overshoot.
+_WEIGHTS = {True: (1.45, 1.3), False: (1.3, 1.15)}
 
 
 class Smoother(Protocol):
@@ -71,18 +72,20 @@ class Twice(LinOp):
     the cycle linear, so that any Krylov method can use it, on many vectors at once.
     """
 
-    def __init__(self, level: Level) -> None:
+    def __init__(self, level: Level, hermitian: bool) -> None:
         super().__init__(level.range, level.range, float)
+        self._step, self._boost = _WEIGHTS[hermitian]
         self.level, self._spares = level, [Spare(level.range) for _ in range(2)]
 
     def apply(self, r: Vector, x: Vector) -> None:
         left, second = (spare.like(r) for spare in self._spares)
+        step, weight = self._step, self._boost * self._step
         self.level.apply(r, x, left)
         for given, own in zip(r, left, strict=True):
-            combine(1 - _STEP, given.reshape(-1), _STEP, own.reshape(-1))
+            combine(1 - step, given.reshape(-1), step, own.reshape(-1))
         self.level.apply(left, second)
         for change, own in zip(second, x, strict=True):
-            combine(_BOOST * _STEP, change.reshape(-1), _BOOST * _STEP, own.reshape(-1))
+            combine(weight, change.reshape(-1), weight, own.reshape(-1))
 
 
 class Coarsest(LinOp):

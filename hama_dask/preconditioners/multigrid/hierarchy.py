@@ -159,7 +159,7 @@ class Multigrid(LinOp):
             below = _handed_down(coarse, draft.grouping, groups, bulk)
         del groups, bulk
         level = self._finished(index_map, smoother, prolongations, below)
-        return Twice(level) if twice else level
+        return Twice(level, self._hermitian) if twice else level
 
     def _group(self, draft: _Draft, k: int, size: Array, others: Array, depth: int) -> Grouped:
         block, grouping, left_out = draft.rows.inner[k], draft.grouping, size >= DOMINANT * others

@@ -170,7 +170,9 @@ class Preferences:
             listed += [Choice(method, other, patience, restart) for other in ("ilu", None)]
         if traits.sparse and (traits.saddle if method == "minres" else traits.positive):
             cycles = Choice(method, "amg", _CYCLE_PATIENCE.get(method, 30), restart)
-            listed = [listed[0]._replace(trial=True), cycles, *listed]
+            # Jacobi has had its trial, so ILU is the likelier to do what multigrid could not.
+            others = sorted(listed, key=lambda choice: choice.preconditioner != "ilu")
+            listed = [listed[0]._replace(trial=True), cycles, *others]
         return listed
 
     def need(self, choice: Choice) -> float:
