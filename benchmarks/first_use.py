@@ -11,6 +11,7 @@ from functools import partial
 
 import scipy.sparse as sp
 
+import hama_dask as hd
 from benchmarks import workloads
 from benchmarks.harness import best_time, print_header, print_row
 
@@ -33,10 +34,13 @@ def main():
         for name, code in IMPORTS.items():
             report(name, 5, "", sys.executable, "-c", f"import dask.array; {code}")
         report("`hama-dask --help`", 5, "", "hama-dask", "--help")
-        for name in "mesh", "shuffled":
-            sp.save_npz(f"{folder}/a.npz", workloads.load(name, 0.1), compressed=False)
+        matrices = {name: workloads.load(name, 0.1) for name in ("mesh", "shuffled")}
+        # On this one "auto" chooses multigrid, which has the most to compile.
+        matrices["2-D Poisson"] = hd.gallery.poisson((300, 300)).compute()
+        for name, matrix in matrices.items():
+            sp.save_npz(f"{folder}/a.npz", matrix, compressed=False)
             for when, repeat in ("the first ever", 1), ("later", 2):
-                title = f"`hama-dask solve`, a tenth of {name}: {when}"
+                title = f"`hama-dask solve`, {name} of {matrix.nnz:,} entries: {when}"
                 report(title, repeat, name, "hama-dask", "solve", "a.npz")
 
 
