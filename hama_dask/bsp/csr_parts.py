@@ -18,7 +18,7 @@ from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
 from ..blocks.sizes import balanced_chunks, even_chunks, quantile_chunks
 from ..kernels.sparse.csr import block_nbytes, index_dtype
-from ..partitioning.distribution import Cost
+from ..partitioning.distribution import Cost, imbalance_of
 from ..partitioning.plan import Halo, Outline
 from ..partitioning.selection import Selection
 from .operator import Operator
@@ -65,7 +65,7 @@ def lay_out_as_csr(blocks: Blocks, parts: int) -> Operator:
         )
         staged.keep_only(refs)
     # The cost of a dense vector bounds that of any frontier.
-    words, imbalance = n * (count - 1), max(loads) * count / max(1, sum(loads)) - 1
+    words = n * (count - 1)
     others = [[q for q in range(count) if q != p] for p in range(count)]
     own, alone = [[p] for p in range(count)], [list[int]() for _ in range(count)]
     rows = Outline(heights, True, list(heights), own, alone, alone)
@@ -75,7 +75,7 @@ def lay_out_as_csr(blocks: Blocks, parts: int) -> Operator:
         sparse=True,
         shared=True,
         scheme="csr",
-        cost=Cost(words, words, 0, count * (count - 1), imbalance, max(loads)),
+        cost=Cost(words, words, 0, count * (count - 1), imbalance_of(loads), max(loads)),
         loads=list(loads),
         nbytes=sum(sizes),
         streamed=False,

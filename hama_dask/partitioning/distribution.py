@@ -11,8 +11,8 @@ from .vectors import free_owners, shared_owners
 
 Array = np.ndarray
 
-#: g and l, in units of the time that one entry takes to multiply. They are constants so that a
-#: matrix is partitioned alike everywhere; docs/scaling.md compares them with measurements.
+#: The times for a word (g) and for an exchange (l), in units of multiplying one entry. They are
+#: constants, so that a matrix is partitioned alike everywhere. docs/scaling.md has measurements.
 WORD_TIME, STEP_TIME = 8, 20_000
 
 

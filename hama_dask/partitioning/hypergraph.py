@@ -17,10 +17,10 @@ Array = np.ndarray
 BYTES_AN_ENTRY = 400
 #: It takes about a minute for each million entries, during which its worker cannot answer.
 MOST_ENTRIES = 5_000_000
-# Small problems are solved afresh several times, within about this many entries times parts' bits.
+# A small problem is solved several times, until tries × entries × log₂(parts) is about this much.
 _EFFORT, _MOST_STARTS = 1_000_000, 32
 _ROUNDS = 6
-# Its random seed is global.
+# Mt-KaHyPar has one random seed for the whole process.
 _lock = threading.Lock()
 
 

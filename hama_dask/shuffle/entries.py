@@ -53,7 +53,7 @@ def from_entries(
     each = dtype.itemsize + 2 * index_dtype(max(heights), shape[1]).itemsize
     nbytes = None if nnz is None else each * int(np.sum(nnz))
     chunks = heights, (shape[1],)
-    # Every source sends to every block, so parcels grow as the square of the blocks.
+    # Every source sends to every block, so with very many blocks the parcels would be tiny.
     if nbytes and len(heights) > _FEW_BLOCKS and nbytes / len(heights) ** 2 < _LEAST_PARCEL:
         stages, sources = _relayed(label, sources, chunks, nbytes, audit)
         graphs, audit = [extend(graphs, stages)], None

@@ -28,8 +28,8 @@ NOTE = -1
 _PAGE = 4 << 20
 
 _lock = threading.Lock()
-# The bytes of this process's batches in memory, and of those since freed. Freeing may interrupt
-# the holder of the lock, so it only leaves a note.
+# The bytes of this process's batches in memory, and of those since freed. The garbage collector may
+# free a batch while this thread holds the lock, so freeing must not take the lock: it only appends.
 _held = 0
 _freed: list[int] = []
 # A file for each batch would run out of descriptors, so each thread has one an exchange.
@@ -98,7 +98,7 @@ def send(name: str, source: int, room: int, output: Any) -> Receipt:
 
 @lru_cache(16)
 def _make_room_for(exchange: str) -> None:
-    """Once is enough, and each time asks the scheduler about all that is kept."""
+    """Drop what earlier work left here. That asks the scheduler, so do it once an exchange."""
     worker_store.sweep()
 
 

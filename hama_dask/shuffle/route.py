@@ -31,7 +31,6 @@ Audit = Callable[[list[Any]], Any]
 def route(
     sources: Sequence[Task],
     targets: Mapping[Key, Merge | Task | TaskRef],
-    reach: Sequence[Iterable[int]] | None = None,
     nbytes: float | None = None,
     audit: Audit | None = None,
 ) -> dict[str, Layer]:
@@ -42,13 +41,10 @@ def route(
     by its function from an iterator of its parcels, in source order. Where the function is given
     as a task, the parcels come before the task's own arguments.
 
-    ``reach[s]`` lists the targets that source s can send to, where that is known; a source that
-    reaches none is not run. ``nbytes`` is about the size of all parcels: if they cannot all stay
-    in memory, none does; 0 says that they are views of what is in memory anyway.
+    ``nbytes`` is about the size of all parcels. If they cannot all stay in memory, none does; 0
+    says that they are views of what is in memory anyway.
     ``audit`` sees what the sources sent to ``NOTE``, before any target runs.
     """
-    if reach is not None:
-        sources = [task for task, some in zip(sources, reach, strict=True) if len(list(some))]
     name = next(iter(targets))[0]
     stages, mailbox = exchange(key_split(name), sources, nbytes, audit)
     merges = {

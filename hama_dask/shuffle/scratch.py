@@ -76,7 +76,7 @@ class Scratch:
         return self._ends[-1]
 
     def size(self, number: int) -> int:
-        """The bytes of buffer that a record needs."""
+        """The bytes of a record."""
         return self._ends[number + 1] - self._ends[number]
 
     def append(self, *arrays: np.ndarray) -> int:
@@ -99,10 +99,10 @@ class Scratch:
             self._ends.append(self._file.tell())
             return len(self) - 1
 
-    def read(self, number: int, out: np.ndarray | None = None) -> Record:
-        """A record's arrays: views of ``out``, bytes of at least ``size(number)``, if given."""
+    def read(self, number: int) -> Record:
+        """A copy of a record's arrays."""
         size = self.size(number)
-        buffer = np.empty(size, np.uint8) if out is None else out[:size]
+        buffer = np.empty(size, np.uint8)
         with self._lock:
             self._check()
             self._file.seek(self._ends[number])

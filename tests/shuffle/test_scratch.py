@@ -28,8 +28,6 @@ def test_records_come_back_also_after_pickling(rng):
         for got, want in zip(copy, records, strict=True):
             for a, b in zip(got, want, strict=True):
                 np.testing.assert_array_equal(a, b, strict=True)
-    buffer = np.empty(scratch.size(0), np.uint8)
-    assert np.shares_memory(scratch.read(0, buffer)[0], buffer)
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads /proc")

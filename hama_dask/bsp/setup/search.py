@@ -36,7 +36,7 @@ MOST_PARTS = 1 << 16
 _SMALLEST_PART, _SMALLEST_DENSE_PART = 1 << 17, 1 << 20
 # Other layouts are tried when exchange costs this share of the work.
 _WORTH_TRYING = 0.3
-# One solve must win the trials back by itself, so it puts up with this exchange and imbalance.
+# For a single solve, trying more layouts seldom pays. It accepts this exchange and imbalance.
 _TOLERATED = 1.5, 0.25
 # Up to this many rows and columns, one task may choose the owners of free vectors for row blocks.
 _SHORT = 1 << 20
