@@ -133,6 +133,15 @@ def test_operators_that_do_not_fit_are_named():
         K + 2
 
 
+@pytest.mark.parametrize(
+    "options", [("direct",), ("cg", "ilu"), ("cg", hd.BlockPreconditioner(lambda block: np.copy))]
+)
+def test_what_reads_entries_refuses_a_product(options):
+    K = hd.partition(grid(6, 5), 2)
+    with pytest.raises(hd.InputError, match="need a matrix, or a sum"):
+        hd.solve(K.T @ K, np.ones(30), *options)
+
+
 def test_a_matrix_as_the_inverse(anywhere, rng):
     A, b = convection(8), rng.standard_normal(64)
     result = hd.solve(hd.partition(A, 3), b, preconditioner=np.linalg.inv(A.toarray()))

@@ -46,6 +46,11 @@ class Strategy:
         near_nullspace: Vector | None,
     ) -> None:
         self.preferences, self.M, self.hints = preferences, M, kept.hints
+        factoring = preferences.method == "direct" or preferences.preconditioner == "ilu"
+        if (factoring or preferences.blocks is not None) and not A.has_entries:
+            raise InputError(
+                '"direct", "ilu" and BlockPreconditioner need a matrix, or a sum of matrices'
+            )
         own = preferences.preconditioner != GIVEN
         self.analysis = analysis = Analysis(A, own, preferences.room)
         self.null = null = NullSpace.find(analysis, nullspace)
