@@ -101,6 +101,13 @@ class RowMatrix:
             wanted.append(slots)
         return Exchange.of_slots(self.map, wanted), borders
 
+    def times(self, x: Vector, exchange: Exchange, borders: list[Border]) -> Vector:
+        """The product, given what ``borders`` returns. It is meant for set-up. Communicates."""
+        y = Vector((block @ own for block, own in zip(self.inner, x, strict=True)), self.map)
+        for own, border, ghosts in zip(y, borders, exchange.fan_out(x), strict=True):
+            own[border.rows] += border.block @ ghosts
+        return y
+
     def gathered(self) -> sp.csr_array | None:
         """The whole matrix, by slots, for the peer of the first part. Communicates."""
         comm, n = self.map.comm, self.map.size

@@ -61,6 +61,9 @@ class Gauge:
     def read(self, estimate: float) -> Reading:
         return Reading(estimate, estimate, estimate <= self.tolerance)
 
+    def foresee(self, estimate: float) -> None:
+        """The next iterate will have this residual, but x has not moved yet."""
+
     def suspect_singular(self) -> None:
         """The method's residual now lies almost wholly in the matrix's null space."""
 

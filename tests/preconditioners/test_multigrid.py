@@ -56,6 +56,17 @@ def test_a_mesh_that_is_numbered_by_refinement_takes_few_steps(element, rng):
     assert_right(A, b, hd.solve(op, b, preconditioner="amg"), 40)
 
 
+@pytest.mark.parametrize("name", ["poisson", "tetrahedra", "neighbours"])
+@pytest.mark.parametrize("scaling", ["random", "normalised"])
+def test_a_mild_scaling_costs_few_steps(name, scaling, rng):
+    A = systems.SYSTEMS[name][0](15_000, rng).A
+    b, n = rng.standard_normal(A.shape[0]), A.shape[0]
+    plain = hd.solve(hd.partition(A, 2), b, preconditioner="amg").iterations
+    D = sp.diags_array(rng.uniform(1, 2, n) if scaling == "random" else A.diagonal() ** -0.5)
+    A = sp.csr_array(D @ A @ D)
+    assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 1.6 * plain)
+
+
 def test_a_strong_swirl_takes_few_steps(rng):
     n = 200
     x, y = (z.ravel() for z in np.meshgrid(*[np.linspace(-1, 1, n)] * 2, indexing="ij"))

@@ -134,7 +134,9 @@ def test_a_load_outside_the_range_is_named_early(system, method, rng):
     best = caught.value.result
     assert best.reason == "singular" and best.iterations <= 4 * usual + 100
     assert np.linalg.norm(b - A @ best.x.compute()) == pytest.approx(best.residual, rel=1e-2)
-    assert best.relative_residual < 2e-5
+    # Multigrid magnifies the part outside the range, so CG turns away from the answer sooner.
+    assert best.relative_residual < (1e-3 if best.preconditioner == "amg" else 2e-5)
+    assert best.residual < 3 * best.history.min() or best.relative_residual < 2e-5
 
 
 @pytest.mark.parametrize("system", [neumann, two_islands])

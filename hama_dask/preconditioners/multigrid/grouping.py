@@ -20,8 +20,6 @@ _SCALAR_PASSES, _NODE_PASSES = 3, 2
 # The least strength of a pair. Its inverse bounds the condition number of a two-level cycle. It is
 # lower where the matrix is not Hermitian, since a row then shows only half of each coupling.
 _STRONG = {True: 1 / 5, False: 1 / 6}
-# Rows with few entries have strong couplings, so they can ask for more and still find partners.
-_FEW_ENTRIES, _STRONGER = 8, 1 / 4
 
 
 class Grouped(NamedTuple):
@@ -59,10 +57,8 @@ class Grouping:
         width = size if given is None else len(given[0])
         # The next level gets about a seventh of the unknowns.
         passes = max(2, round(math.log2(7 * width / size)))
-        counts = [np.array([own.nnz, own.shape[0]]) for own in samples]
-        entries, rows = index_map.comm.reduce(counts, np.add)
-        least = _STRONGER if hermitian and entries <= _FEW_ENTRIES * rows else _STRONG[hermitian]
-        return cls(size, by_index, given and index_map.make(np.transpose, given), passes, least)
+        vectors = given and index_map.make(np.transpose, given)
+        return cls(size, by_index, vectors, passes, _STRONG[hermitian])
 
     @property
     def scalar(self) -> bool:

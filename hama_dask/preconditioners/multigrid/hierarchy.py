@@ -12,6 +12,7 @@ from ...operators.central import Central
 from ...operators.comm import Comm
 from ...operators.composed import Diagonal, Product, Spare
 from ...operators.dist_matrix import DistMatrix
+from ...operators.exchange import Exchange
 from ...operators.linop import LinOp
 from ...operators.row_matrix import Border, RowMatrix
 from ...operators.vector import IndexMap, Vector
@@ -20,6 +21,7 @@ from . import streamed
 from .cycle import Coarsest, Level, Smoother, Twice
 from .grouping import DOMINANT, Grouped, Grouping
 from .prolongation import Prolongation, coarse_borders, numbered
+from .scaling import smoothest
 from .smoother import GaussSeidel, RowFacts
 
 Array = np.ndarray
@@ -30,10 +32,10 @@ _INVERTED = 200
 _GATHERED, _VISIT = 200_000, 10_000
 # The most bytes that set-up takes for each entry and each unknown, coarser levels included.
 _ENTRY_BYTES, _ROW_BYTES = 24, 70
-# Rows this far from dominant show that the unknowns are in different units.
-_UNBALANCED = 50
 # Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero.
 _SHIFT = 0.004
+# Rows with few entries have strong couplings, so pairs can be stronger and still be found.
+_FEW_ENTRIES, _STRONGER = 8, 1 / 4
 _MOST_PASSES, _MOST_LEVELS = 7, 24
 
 
@@ -86,6 +88,8 @@ class Multigrid(LinOp):
             grouping = Grouping.finest(
                 A.range, rows.inner, setting.near_nullspace, setting.definite
             )
+            if setting.definite and rows.count_entries() <= _FEW_ENTRIES * A.shape[0]:
+                grouping.least = _STRONGER
             self.cycle = self._level(_Draft(rows, grouping), 1)
         table = np.zeros((_MOST_LEVELS + 1, len(LevelFacts._fields)), np.int64)
         for row, level in zip(table, self.levels, strict=False):
@@ -121,8 +125,12 @@ class Multigrid(LinOp):
         exchange, borders = rows.borders()
         facts = list(map(RowFacts.of, rows.inner, borders))
         size = Vector((_sizes(own.diagonal) for own in facts), index_map)
-        if not depth and draft.bulk is None and not small and _unbalanced(facts, size):
-            return self._balanced(draft, size)
+        if not depth and draft.bulk is None and not small:
+            others = Vector((own.others for own in facts), index_map)
+            diffusive = self._hermitian and draft.grouping.scalar and rows.dtype.kind == "f"
+            if scaling := smoothest(rows, exchange, borders, size, others, diffusive):
+                return self._scaled(draft, scaling, size)
+            del others
         bulk = draft.bulk or size
         if small:
             self.levels.append(
@@ -148,7 +156,9 @@ class Multigrid(LinOp):
         if twice and depth > 1:
             # One visit is enough if the next level is nearly as fine, or has little left to do.
             mild = coarse_map.size > 0.3 * index_map.size and visits > self.levels[-2].visits
-            twice = not (mild or (draft.grouping.scalar and _shifted(rows, borders, size)))
+            twice = not (
+                mild or (draft.grouping.scalar and _shifted(rows, exchange, borders, size))
+            )
         self.levels.append(LevelFacts(index_map.size, entries, parts, visits << twice))
         smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
         rows.inner.clear()
@@ -196,17 +206,17 @@ class Multigrid(LinOp):
         work = visits * (entries / parts + _VISIT)
         return work <= 0.75**depth * max(finest.entries / finest.parts, 30 * _VISIT)
 
-    def _balanced(self, draft: _Draft, size: Vector) -> LinOp:
-        """The cycle of the matrix with its diagonal scaled to 1, in which units do not show."""
+    def _scaled(self, draft: _Draft, factors: Vector, size: Vector) -> LinOp:
+        """The cycle of the matrix with its rows and columns multiplied by ``factors``."""
         index_map, grouping = size.map, draft.grouping
-        root = index_map.make(lambda d: np.where(d > 0, d, 1) ** -0.5, size)
         if grouping.vectors is not None:
-            vectors = index_map.make(lambda v, s: v / s[:, None], grouping.vectors, root)
+            vectors = index_map.make(lambda v, s: v / s[:, None], grouping.vectors, factors)
             grouping = replace(grouping, vectors=vectors)
-        rows, ones = draft.rows.scaled(root, root), index_map.make(np.ones_like, root)
+        rows = draft.rows.scaled(factors, factors)
+        bulk = index_map.make(lambda d, s: np.where(d > 0, d * s * s, 1), size, factors)
         draft.rows.inner.clear()
-        scaling = Diagonal(index_map, root)
-        return Product(scaling, Product(self._level(_Draft(rows, grouping, ones), 1), scaling))
+        scaling = Diagonal(index_map, factors)
+        return Product(scaling, Product(self._level(_Draft(rows, grouping, bulk), 1), scaling))
 
     def _gathered(self, draft: _Draft, visits: int) -> LinOp:
         """The first part builds and applies all the remaining levels by itself."""
@@ -280,19 +290,11 @@ def _sizes(diagonal: Array) -> Array:
     return diagonal if diagonal.dtype.kind == "f" and diagonal.min(initial=1) > 0 else abs(diagonal)
 
 
-def _shifted(rows: RowMatrix, borders: list[Border], size: Vector) -> bool:
+def _shifted(rows: RowMatrix, exchange: Exchange, borders: list[Border], size: Vector) -> bool:
     """Whether nearly all row sums are well above zero, as a time step's mass matrix makes them."""
-    low = []
-    for block, border, diagonal in zip(rows.inner, borders, size, strict=True):
-        sums = block @ np.ones(len(diagonal))
-        sums[border.rows] += border.block @ np.ones(border.block.shape[1])
-        low.append(np.count_nonzero(sums.real < _SHIFT * diagonal))
-    return bool(rows.map.comm.reduce(low, np.add) < 0.02 * rows.map.size)
-
-
-def _unbalanced(facts: list[RowFacts], size: Vector) -> bool:
-    others = Vector((own.others for own in facts), size.map)
-    return bool(size.map.comm.largest(lambda a, d: int((a > _UNBALANCED * d).any()), others, size))
+    sums = rows.times(rows.map.make(np.ones_like, size), exchange, borders)
+    low = rows.map.comm.total(lambda s, d: np.count_nonzero(s.real < _SHIFT * d), sums, size)
+    return bool(low < 0.02 * rows.map.size)
 
 
 def _definite_part(A: LinOp, setting: Setting) -> RowMatrix:

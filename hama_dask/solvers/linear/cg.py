@@ -16,6 +16,8 @@ from ..stopping import Monitor, Reason
 
 # A direction whose curvature is this share of the largest so far lies in the null space.
 _FLAT = 1e-14
+# Rounding can take such a curvature this far below zero.
+_ROUNDED = 1e-10
 # A saved direction is used only if it fits the preconditioner this closely.
 _SAME = 1e-5
 
@@ -35,7 +37,7 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
         curvature = A.apply_dot(p, q).real
         if not math.isfinite(curvature + rho):
             return Reason.NAN
-        if rho > 0 and abs(curvature) < _FLAT * steepest * length:
+        if rho > 0 and -_ROUNDED < curvature / (steepest * length or math.nan) < _FLAT:
             return Reason.SINGULAR
         if curvature < 0 or rho < 0:
             return Reason.NOT_POSITIVE_DEFINITE
@@ -43,6 +45,7 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
             return Reason.BREAKDOWN
         alpha, previous, steepest = rho / curvature, rho, max(steepest, curvature / length)
         squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)
+        monitor.gauge.foresee(math.sqrt(squared))
         beta = rho / previous
         # What may be the last step is judged first, since it then needs no preconditioner.
         if judged := not M.entrywise and math.sqrt(squared) <= monitor.gauge.tolerance:

@@ -132,13 +132,20 @@ class Stage(Gauge):
         met = estimate <= self.tolerance
         if self._measuring and (met or goal.skewed):
             plain, progress, met = goal.reading(goal.norms(self.r, self.x, self.route.left))
-        # The best iterate is copied only once the residual has risen, which is seldom.
-        risen = progress > 1.5 * self._lowest and self._suspected is None
-        if risen and progress < 0.5 * self._best_progress and self.route.current:
-            self._keep(progress)
+        self._keep_if_rising(progress, progress)
         self._lowest, self._peak = min(self._lowest, progress), max(self._peak, progress)
         self._trail.append(progress)
         return Reading(plain, progress, met or progress <= _EXHAUSTED * self._peak)
+
+    def foresee(self, estimate: float) -> None:
+        if not self.goal.skewed:
+            self._keep_if_rising(self._trail[-1], estimate * self._to_progress)
+
+    def _keep_if_rising(self, progress: float, latest: float) -> None:
+        """x, of this ``progress``, is copied only when the residual rises, which is seldom."""
+        risen = latest > 1.5 * self._lowest and self._suspected is None
+        if risen and progress < 0.5 * self._best_progress and self.route.current:
+            self._keep(progress)
 
     def _keep(self, progress: float) -> None:
         self._best, self._best_progress = self._best or self.x.zeros(), progress
