@@ -51,7 +51,7 @@ def temporaries(monkeypatch):
 def test_a_solver_step(temporaries, rng, method, preconditioner):
     A, b = system(rng, SIDE)
     op = hd.partition(A, 2)
-    options = {"maxiter": STEPS, "check": False}
+    options = {"rtol": 1e-14, "maxiter": STEPS, "check": False}
     assert temporaries(lambda: hd.solve(op, b, method, preconditioner, **options)) < 0.2
 
 
@@ -72,5 +72,5 @@ def test_a_step_of_another_method(temporaries, rng, method):
 def test_a_temporary_would_be_seen(temporaries, rng):
     A, b = system(rng, SIDE)
     op, copying = hd.partition(A, 2), hd.BlockPreconditioner(lambda block: np.copy)
-    options = {"maxiter": STEPS, "check": False}
+    options = {"rtol": 1e-14, "maxiter": STEPS, "check": False}
     assert temporaries(lambda: hd.solve(op, b, "cg", copying, **options)) > 0.5
