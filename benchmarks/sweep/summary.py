@@ -1,6 +1,8 @@
-"""A row for each call, from the results that the sweep saved. Later results replace earlier ones.
+"""Write docs/sweep.md from the results that the sweep saved. Later results replace earlier ones.
 
-python -m benchmarks.sweep.summary FILE
+python -m benchmarks.sweep.summary FILE > docs/sweep.md
+
+The page's text is in head.md, beside this file. A column with no results is left out.
 """
 
 import json
@@ -35,45 +37,61 @@ def typical(results):
     return milliseconds(statistics.median(times)) if times else ""
 
 
-def growth(medium, large):
-    """The most that our time grew, and in brackets the best baseline's on that kind."""
-    grown = {kind: large[kind]["ours"] / medium[kind]["ours"] for kind in large.keys() & medium}
-    if not grown:
-        return ""
-    kind = max(grown, key=grown.get)
-    before, after = (min(side[kind]["baselines"].values(), default=0) for side in (medium, large))
-    return f"{grown[kind]:.0f}" + (f" ({after / before:.0f})" if before else "")
+def losses(results, baseline=""):
+    return [kind for kind, ratio in ratios(results, baseline).items() if ratio < TIE]
+
+
+def named_losses(results, baseline=""):
+    kinds = losses(results, baseline)
+    return "all" if len(kinds) == len(ratios(results, baseline)) > 0 else ", ".join(kinds)
+
+
+def best_baselines(results):
+    timed = (found["baselines"] for found in results.values() if found["baselines"])
+    return "; ".join(dict.fromkeys(min(times, key=times.get) for times in timed))
 
 
 def cells(runs):
     threads, workers = runs[False, "large"], runs[True, "large"]
-    losses = [kind for kind, ratio in ratios(threads).items() if ratio < TIE]
-    return [
-        typical(runs[False, "tiny"]),
-        typical(threads),
-        spread(ratios(threads).values()),
-        "all" if len(losses) == len(threads) > 1 else ", ".join(losses),
-        growth(runs[False, "medium"], threads),
-        typical(runs[True, "tiny"]),
-        typical(workers),
-        spread(ratios(workers).values()),
-        spread(ratios(workers, "dask.array").values()),
-    ]
+    return {
+        "Tiny, ms": typical(runs[False, "tiny"]),
+        "Large, ms": typical(threads),
+        "Baseline": best_baselines(threads),
+        "Speed-up": spread(ratios(threads).values()),
+        "Loses on": named_losses(threads),
+        "Workers, ms": typical(workers),
+        "Over dask.array": spread(ratios(workers, "dask.array").values()),
+        "Loses there on": named_losses(workers, "dask.array"),
+    }
+
+
+def tally(saved, on_workers, baseline=""):
+    """How many pairs of a call and a large input lose, of how many that have a baseline."""
+    results = [runs[on_workers, "large"] for runs in saved]
+    lost, count = (sum(len(f(found, baseline)) for found in results) for f in (losses, ratios))
+    return f"{lost} of {count}"
 
 
 def main(path):
-    saved = defaultdict(lambda: defaultdict(dict))
+    saved = {case: defaultdict(dict) for case in all_cases()}
+    named = {case.name: runs for case, runs in saved.items()}
     for found in map(json.loads, Path(path).read_text().splitlines()):
-        runs = saved[found["topic"], found["name"]]
-        runs[found["workers"], found["size"]][found["kind"]] = found
+        if not found["right"]:
+            raise SystemExit(f"{found['name']} was wrong on {found['kind']}")
+        if found["name"] in named:
+            named[found["name"]][found["workers"], found["size"]][found["kind"]] = found
+    head = Path(__file__).with_name("head.md").read_text()
+    counts = tally(saved.values(), False), tally(saved.values(), True, "dask.array")
+    print(head.format(on_threads=counts[0], on_workers=counts[1]), end="")
     for topic in TOPICS:
-        print_header(
-            *(topic.capitalize(), "Tiny, ms", "Large, ms", "Speed-up", "Loses on", "Growth"),
-            *("Workers: tiny", "Large", "Speed-up", "Over dask.array"),
-        )
-        for case in all_cases():
-            if case.topic == topic:
-                print_row(f"`{case.name}`", *cells(saved[topic, case.name]))
+        rows = {case.name: cells(runs) for case, runs in saved.items() if case.topic == topic}
+        titles = cells(defaultdict(dict))
+        columns = [title for title in titles if any(row[title] for row in rows.values())]
+        print(f"\n## {topic.capitalize()}")
+        print_header("Call", *columns)
+        for name, row in rows.items():
+            call = f"<code>{name.replace('|', '&#124;')}</code>" if "|" in name else f"`{name}`"
+            print_row(call, *(row[title] for title in columns))
 
 
 if __name__ == "__main__":

@@ -132,3 +132,9 @@ def test_norms_of_lines_neither_overflow_nor_vanish(sparse, unit):
         np.testing.assert_allclose(found, 5 * scales, rtol=1e-12)
     single = in_form(np.float32([[3e30, 4e30]]), sparse, "memory", None)
     np.testing.assert_allclose(hd.norm(single, axis=1), [5e30], rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_complex_magnitudes_of_any_size(unit):
+    a = np.array([[3 + 4j, 0], [5 - 12j, 1j]])
+    assert float(hd.norm(a * unit, 1)) / unit == pytest.approx(18)

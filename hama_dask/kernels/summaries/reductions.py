@@ -90,9 +90,18 @@ def _term(value: Any, signed: bool | None) -> Any:
 @overload(_term)
 def _typed_term(value, signed):  # type: ignore[no-untyped-def]
     """Chosen by type: one function with both branches would turn integers into floats."""
+    if isinstance(signed, types.NoneType) and isinstance(value, types.Complex):
+        return lambda value, signed: _magnitude(value + 0.0)
     if isinstance(signed, types.NoneType):
         return lambda value, signed: abs(value + 0.0)
     return lambda value, signed: value
+
+
+@kernel
+def _magnitude(value: complex) -> float:
+    """``abs`` guards against overflow, which makes it several times as slow as this root."""
+    square = value.real * value.real + value.imag * value.imag
+    return np.sqrt(square) if TINY_SQUARES < square < np.inf else abs(value)
 
 
 @summing_kernel
