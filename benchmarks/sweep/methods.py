@@ -466,7 +466,7 @@ def partition(x):
 
 @case("hd.plot.convergence(r)", ["float32"], 0.01)
 def convergence(x):
-    r = hd.solve(system(x, hermitian=True), x.random(x.a.shape[0]))
+    r = hd.solve(system(x, hermitian=True), x.random(x.a.shape[0]), "cg", "jacobi")
     baselines = {"matplotlib": lambda: drawn(pyplot, "semilogy", r.history)}
 
     def curve(axes, _):
