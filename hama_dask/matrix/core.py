@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from ..algebra import convert, describe, elementwise, generate, operators, reductions, structured
 from ..algebra.alignment import stretch
-from ..algebra.arguments import is_scalar, whole_number
+from ..algebra.arguments import is_scalar, typed_weights, whole_number
 from ..algebra.batched_product import batched_product
 from ..algebra.gather import check_fits, gather
 from ..algebra.indexing import both_axes, index
@@ -189,6 +189,9 @@ class Matrix(Reductions, Collection):
 
     def clip(self, min: Any = None, max: Any = None) -> "Matrix":
         """The values held between two bounds. For a sparse matrix, 0 must lie between them."""
+        if not self.is_sparse and is_scalar(min) and is_scalar(max):  # One pass, and not two.
+            bounds = typed_weights([min, max], [self.dtype])
+            return self._like(elementwise.apply(np.clip, self.blocks, *bounds))
         above = self if min is None else self.maximum(min)
         return above if max is None else above.minimum(max)
 
