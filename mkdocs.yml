@@ -40,6 +40,7 @@ nav:
       - command-line.md
   - performance.md
   - scaling.md
+  - sweep.md
   - api.md
   - design.md
   - contributing.md
