@@ -13,6 +13,8 @@ from .machine import thread_count, threads_per_process
 # Below this, a task's overhead rivals its work.
 _SMALLEST = 4 << 20
 _LARGEST = 128 << 20
+# Short-lived blocks have about these bytes, unless that takes more than this many.
+_REUSED, _FEW = 24 << 20, 64
 
 
 def task_room() -> int:
@@ -28,6 +30,16 @@ def block_count(nbytes: float) -> int:
     largest = max(1 << 16, min(_LARGEST, task_room() // 16))
     count = max(int(np.ceil(nbytes / largest)), min(threads, int(nbytes // _SMALLEST)), 1)
     return count if count <= threads else -(-count // threads) * threads
+
+
+def short_lived_count(nbytes: float) -> int:
+    """As ``block_count``, for blocks that are dropped once used: smaller, if they stay few.
+
+    The allocator reuses arrays of up to 32 MiB. Each larger one takes fresh pages, which are slow.
+    """
+    threads = thread_count()
+    reusable = min(int(nbytes // _REUSED), _FEW) // threads * threads
+    return max(block_count(nbytes), reusable)
 
 
 def is_long_row(width: int, dtype: np.dtype) -> bool:

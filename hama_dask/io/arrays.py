@@ -16,7 +16,7 @@ from ..blocks.counts import Certainty, Counts
 from ..blocks.from_arrays import aligned_chunks
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, stored_bytes, tiled
-from ..blocks.sizes import block_count
+from ..blocks.sizes import short_lived_count
 from ..blocks.source import Readable
 from ..errors import FormatError
 from ..kernels.sparse.blocks import cut, fills
@@ -148,7 +148,7 @@ class Compressed:
     def _goals(self) -> np.ndarray:
         """The bytes that should lie above each cut."""
         total = self._weigh(self.shape[0], self.data.shape[0])
-        count = block_count(total)
+        count = short_lived_count(total)
         return np.arange(1, count) * (total / count)
 
     def _distinct(self, rows: np.ndarray, starts: np.ndarray) -> Marks:
