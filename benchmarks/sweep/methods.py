@@ -46,7 +46,7 @@ def by_scipy(method, a, b, **options):
 def solving(method, preconditioner, baseline, columns, x):
     a = system(x, hermitian=baseline in (sla.cg, sla.minres))
     A, b = x.place(a), x.random(a.shape[0], *columns) - 0.5
-    ours = partial(hd.solve, A, b, method, preconditioner)
+    ours = partial(hd.solve, A, b, method, preconditioner, rtol=tolerance(a))
     options = {"restart": 30} if baseline is sla.gmres else {}
     if baseline is sla.minres:  # Its stopping rule is looser than ours, so it takes our steps.
         options = {"rtol": 0, "maxiter": ours().iterations}
@@ -123,7 +123,7 @@ def own_preconditioner(x):
     a = system(x, hermitian=True)
     A, b, M = x.place(a), x.random(a.shape[0]) - 0.5, hd.BlockPreconditioner(by_diagonal)
     baselines = {"SciPy cg, Jacobi": partial(by_scipy, sla.cg, a, b)}
-    return Sides(lambda: hd.solve(A, b, "cg", M).x, baselines, solved(a, b))
+    return Sides(lambda: hd.solve(A, b, "cg", M, rtol=tolerance(a)).x, baselines, solved(a, b))
 
 
 def heat_step(x):
@@ -174,14 +174,14 @@ def splitting(x):
 def jacobi(x):
     a, _, b, *rest = splitting(x)
     A = x.place(a)
-    return Sides(lambda: hd.solve(A, b, "jacobi").x, *rest)
+    return Sides(lambda: hd.solve(A, b, "jacobi", rtol=tolerance(a)).x, *rest)
 
 
 @case("hd.iterate(B, c)", ["float32", "complex"], 0.1)
 def iterate(x):
     _, B, c, *rest = splitting(x)
     B = x.place(B)
-    return Sides(lambda: hd.iterate(B, c).x, *rest)
+    return Sides(lambda: hd.iterate(B, c, rtol=tolerance(c)).x, *rest)
 
 
 @case("hd.lstsq(A, b, damp=1)", ["rectangular", "float32", "dense-rectangular"], 0.15)
@@ -194,7 +194,7 @@ def lstsq(x):
         gradient = a.conj().T @ (b - a @ found) - found
         return np.linalg.norm(gradient) <= 10 * tolerance(a) * np.linalg.norm(a.conj().T @ b)
 
-    return Sides(lambda: hd.lstsq(A, b, damp=1).x, baselines, minimal)
+    return Sides(lambda: hd.lstsq(A, b, damp=1, rtol=tolerance(a)).x, baselines, minimal)
 
 
 @case("hd.lstsq(tall, b)", ["dense-rectangular"], 0.5)
