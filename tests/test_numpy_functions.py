@@ -117,3 +117,10 @@ def test_a_reused_buffer_changes_nothing(rng, n, memory):
         for vector in vectors:
             np.testing.assert_array_equal(vector, expected)
         assert length.compute() == pytest.approx(np.linalg.norm(expected))
+
+
+def test_python_rounds_a_matrix_and_numpy_names_our_norm():
+    A = hd.asmatrix([[0.26, 0], [1.5, -0.04]]).to_sparse()
+    np.testing.assert_array_equal(round(A, 1).toarray(), [[0.3, 0], [1.5, 0]])
+    with pytest.raises(hd.UnsupportedTypeError, match=r"hd\.norm"):
+        np.linalg.norm(A)
