@@ -50,3 +50,14 @@ def vectors(x: Any, size: int, name: str, shape: tuple[int, int]) -> np.ndarray 
             f"({size},) or ({size}, k)"
         )
     return x
+
+
+def columns(x: Any, name: str, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray | da.Array:
+    """x as one or more columns, for a square matrix of ``shape`` and ``dtype``."""
+    x = vectors(x, shape[1], name, shape)
+    x = x[:, None] if x.ndim == 1 else x
+    if not x.shape[1]:
+        raise ShapeError(f"{name} has shape {x.shape}, and so no vector")
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        raise InputError(f"{name} must be real, as the matrix is")
+    return x

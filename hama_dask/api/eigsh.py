@@ -12,7 +12,7 @@ from ..blocks.budget import budget
 from ..blocks.machine import process_count
 from ..bsp import resident
 from ..bsp.inputs import Input
-from ..errors import InputError, ShapeError
+from ..errors import InputError
 from ..preconditioners.blocks import BlockPreconditioner
 from ..solvers.eigen.hermitian import eigenpairs
 from ..solvers.eigen.lowest import block_bytes
@@ -148,15 +148,9 @@ def _preconditioning(given: Any) -> tuple[str | None, BlockPreconditioner | None
 
 
 def _vectors(job: SpectralCall, **named: Any) -> dict[str, Input]:
-    found: dict[str, Input] = {}
-    for name, given in named.items():
-        if given is None:
-            continue
-        columns = arguments.vectors(given, job.n, name, job.matrix.shape)
-        columns = columns[:, None] if columns.ndim == 1 else columns
-        if not columns.shape[1]:
-            raise ShapeError(f"{name} has shape {columns.shape}, and so no vector")
-        if columns.dtype.kind == "c" != job.dtype.kind:
-            raise InputError(f"{name} must be real, as the matrix is")
-        found[name] = columns, "u", np.result_type(job.dtype, np.float64)
-    return found
+    wide = np.result_type(job.dtype, np.float64)
+    return {
+        name: (arguments.columns(given, name, job.matrix.shape, job.dtype), "u", wide)
+        for name, given in named.items()
+        if given is not None
+    }

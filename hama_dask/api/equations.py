@@ -13,7 +13,7 @@ from ..bsp.checkpoint.keeper import Checkpoint
 from ..bsp.composition import Composition
 from ..bsp.inputs import Input
 from ..bsp.shelf import Shelves
-from ..errors import InputError, ShapeError
+from ..errors import InputError
 from ..preconditioners.blocks import BlockPreconditioner
 from ..solvers.linear import chain
 from ..solvers.linear.choices import GIVEN, METHODS, PRECONDITIONERS, Preferences, Traits
@@ -76,12 +76,7 @@ class Equations:
             arguments.one_of(given, ["constant"], "nullspace, unless it is an array,")
             self.values[name] = given
         elif given is not None:
-            columns = arguments.vectors(given, self.matrix.shape[1], name, self.matrix.shape)
-            columns = columns[:, None] if columns.ndim == 1 else columns
-            if not columns.shape[1]:
-                raise ShapeError(f"{name} has shape {columns.shape}, and so no vector")
-            if columns.dtype.kind == "c" and self.matrix.dtype.kind != "c":
-                raise InputError(f"{name} must be real, as the matrix is")
+            columns = arguments.columns(given, name, self.matrix.shape, self.matrix.dtype)
             self.vectors[name] = columns, "v", np.result_type(self.matrix.dtype, np.float64)
 
     def lay_out(self, steps: int, extra_bytes: float = 0, reused: bool = False) -> None:

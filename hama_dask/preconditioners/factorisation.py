@@ -20,6 +20,8 @@ from ..operators.linop import LinOp
 from .setting import Setting
 
 Array = np.ndarray
+#: Nobody notices a factorisation of this many nanoseconds, and it gives every digit that there is.
+UNNOTICED = 3e7
 # Bytes for each entry of the matrix on its way to one part, and for each entry of sparse factors.
 # SuperLU grows its arrays by copying them.
 _GATHERED, _FACTORED = 80, 30

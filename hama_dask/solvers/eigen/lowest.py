@@ -15,7 +15,7 @@ from ...operators.composed import Diagonal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
-from ...preconditioners.factorisation import Factorisation, planning_cost
+from ...preconditioners.factorisation import UNNOTICED, Factorisation, planning_cost
 from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting, Unsuitable
 from ..linear.choices import PRECONDITIONERS
@@ -26,8 +26,6 @@ from .pencil import Pencil
 from .request import Request, StagedJournal
 
 Array = np.ndarray
-# A factorisation that costs no more than this is always made.
-_UNNOTICED = 3e7
 # The steps after which the shift and a factorisation are first considered again.
 _LEG = 60
 # The vectors that a pencil and its accuracy hold.
@@ -140,7 +138,7 @@ class LowestModes:
 
     def _factors(self) -> Factorisation | None:
         """A factorisation, if one fits and costs little beside what iterating has so far."""
-        allowance, named = max(_UNNOTICED, 2 * self.spent), self.request.preconditioner == "direct"
+        allowance, named = max(UNNOTICED, 2 * self.spent), self.request.preconditioner == "direct"
         if not named and not (self.automatic and planning_cost(self.pencil.K) <= allowance):
             return None
         step = 1e-8 * self.pencil.typical

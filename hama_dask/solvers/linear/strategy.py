@@ -15,7 +15,7 @@ from ...operators.kept import Kept
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
-from ...preconditioners.factorisation import Factorisation, planning_cost
+from ...preconditioners.factorisation import UNNOTICED, Factorisation, planning_cost
 from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting, Unsuitable
 from ..stopping import Reason
@@ -25,8 +25,6 @@ from .nullspace import NullSpace, Projected
 from .stage import Route
 from .trend import DIRECTIONS, Trend
 
-# Nobody notices a factorisation that takes this long, and it gives every digit that there is.
-_UNNOTICED = 3e7
 # An asymmetry that no rounding explains, even of values that were written with few digits.
 _SKEWED = 1e-3
 # Beyond this spread of the rows' scales, methods that minimise a residual need the rows balanced.
@@ -147,7 +145,7 @@ class Strategy:
 
     def worth_factoring(self, boldness: float = 2) -> bool:
         """Whether factors fit, and cost at most ``boldness`` times what iterating has so far."""
-        allowance = max(_UNNOTICED * (30 if self.unpromising else 1), boldness * max(self.spent, 1))
+        allowance = max(UNNOTICED * (30 if self.unpromising else 1), boldness * max(self.spent, 1))
         if not self.may_factor or planning_cost(self.analysis.A) > allowance:
             return False
         cost = self._planned().cost
