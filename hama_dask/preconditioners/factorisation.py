@@ -32,8 +32,9 @@ _SHIFT = 1e-9
 
 
 def planning_cost(A: LinOp) -> float:
+    """What it costs to learn the cost of factors. For a dense matrix that is known, so included."""
     n = A.shape[0]
-    return (40 if _is_dense(n, A.entries) else 200) * A.entries + 300 * n
+    return 300 * n + (100 * A.entries + n**3 / 20 if _is_dense(n, A.entries) else 200 * A.entries)
 
 
 def _is_dense(n: int, entries: int) -> bool:

@@ -198,3 +198,12 @@ def test_a_checkpoint_carries_on(tmp_path, rng):
     result = hd.solve(A, b, "gmres", None, checkpoint=tmp_path)
     assert_solved(A, b, result)
     assert result.history[0] < 0.5 * np.linalg.norm(b)
+
+
+def test_a_dominant_diagonal_keeps_jacobi_through_a_slow_start(no_factoring, rng):
+    n = 20_000
+    rows = np.repeat(np.arange(n), rng.integers(1, 18, n))
+    columns = (rows + rng.integers(-700, 700, len(rows))) % n
+    W = sp.csr_array((rng.random(len(rows)), (rows, columns)), (n, n))
+    A = sp.csr_array(sp.diags_array(1.003 * (W + W.T).sum(axis=1)) - W - W.T)
+    assert hd.solve(A, rng.random(n) - 0.5, rtol=1e-4).preconditioner == "jacobi"

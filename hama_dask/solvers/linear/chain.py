@@ -273,5 +273,11 @@ class _Chain:
         # much, and Jacobi often speeds up after a slow start, so it gets longer to show that.
         handicap = 1 + min(3, 10 * strategy.preferences.exchanged) ** 2 / 3
         if choice.trial and left > handicap * multigrid and steps >= 4 * handicap**2 - 1:
-            return True
-        return left > _FEW and strategy.worth_factoring()
+            # A dominant diagonal shows that a slow stretch will pass. CG usually beats its bound.
+            bound = 0.7 * strategy.analysis.most_jacobi_steps(trail[0] / target)
+            if not steps < bound < steps + multigrid:
+                return True
+        # Factors cannot save more than the steps that are still to come.
+        ahead = left / products * strategy.step_cost(choice) * self.system.remaining
+        most = math.inf if strategy.preferences.reused else ahead
+        return left > _FEW and strategy.worth_factoring(most=most)

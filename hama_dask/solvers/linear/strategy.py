@@ -143,9 +143,10 @@ class Strategy:
         products = METHODS[choice.method].products * (1 + choice.preconditioning.products)
         return products * (0.6 * A.entries + 3 * A.shape[0] + 3e4)
 
-    def worth_factoring(self, boldness: float = 2) -> bool:
+    def worth_factoring(self, boldness: float = 2, most: float = math.inf) -> bool:
         """Whether factors fit, and cost at most ``boldness`` times what iterating has so far."""
-        allowance = max(UNNOTICED * (30 if self.unpromising else 1), boldness * max(self.spent, 1))
+        earned = min(boldness * max(self.spent, 1), most)
+        allowance = max(UNNOTICED * (30 if self.unpromising else 1), earned)
         if not self.may_factor or planning_cost(self.analysis.A) > allowance:
             return False
         cost = self._planned().cost

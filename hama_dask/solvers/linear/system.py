@@ -30,6 +30,8 @@ class System:
     #: The dtype of the answer. b and x are in double precision, whatever that is.
     precision: np.dtype
     from_zero: bool
+    #: How many right-hand sides are still to be solved, this one included.
+    remaining: int = 1
     #: What the result says of this system, beside the usual.
     facts: dict[str, Any] = field(default_factory=dict)
     #: The method, preconditioner, iterations and reason of each stage that has ended.
@@ -112,7 +114,8 @@ class Systems:
         b_norm = math.sqrt(self.A.comm.total(squared_norm, scaled))
         monitor = Monitor(journal, self.stopping, b_norm, unit, first)
         monitor.saved.update(x=self.x, first=first, ended=self.ended)
-        return System(self.A, scaled, self.x.rows(row), monitor, self.b.dtype, self._from_zero)
+        x, remaining = self.x.rows(row), len(self.rows) - number
+        return System(self.A, scaled, x, monitor, self.b.dtype, self._from_zero, remaining)
 
     def pause(self) -> None:
         """Allow a checkpoint while no one system is being solved."""
