@@ -75,7 +75,7 @@ def _fingerprint(source: Path) -> bytes:
 
 @cache
 def _announce() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
+    if "ipykernel" in type(sys.stderr).__module__ or (sys.stderr and sys.stderr.isatty()):
         print("hama_dask: compiling kernels for this machine, once.", file=sys.stderr, flush=True)
 
 
