@@ -203,8 +203,10 @@ class Multigrid(LinOp):
     def _affordable(self, visits: int, entries: int, parts: int) -> bool:
         """Whether so many visits keep the work of the levels falling geometrically."""
         finest, depth = self.levels[0], len(self.levels)
-        work = visits * (entries / parts + _VISIT)
-        return work <= 0.75**depth * max(finest.entries / finest.parts, 30 * _VISIT)
+        # With more parts, a gathered level looks dear, but the steps that it saves are dearer.
+        own, first = (min(count, 8) for count in (parts, finest.parts))
+        work = visits * (entries / own + _VISIT)
+        return work <= 0.75**depth * max(finest.entries / first, 30 * _VISIT)
 
     def _scaled(self, draft: _Draft, factors: Vector, size: Vector) -> LinOp:
         """The cycle of the matrix with its rows and columns multiplied by ``factors``."""

@@ -14,7 +14,7 @@ from .aggregates import aggregate
 from .prolongation import Prolongation, arrays
 
 Array = np.ndarray
-_MOST_UNKNOWNS, _SAMPLE = 8, 3000
+_MOST_UNKNOWNS, _SAMPLE = 8, 1200
 
 
 def node_size_votes(A: sp.csr_array, indices: Array) -> Array:

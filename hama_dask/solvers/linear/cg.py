@@ -45,7 +45,8 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
             return Reason.BREAKDOWN
         alpha, previous, steepest = rho / curvature, rho, max(steepest, curvature / length)
         squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)
-        monitor.gauge.foresee(math.sqrt(squared))
+        if not M.entrywise:  # With a strong preconditioner, one step can lose much.
+            monitor.gauge.foresee(math.sqrt(squared))
         beta = rho / previous
         # What may be the last step is judged first, since it then needs no preconditioner.
         if judged := not M.entrywise and math.sqrt(squared) <= monitor.gauge.tolerance:

@@ -256,8 +256,10 @@ class _Chain:
     def _too_slow(self, trail: list[float]) -> bool:
         """Whether the steps still needed, at the recent rate, cost more than another choice."""
         strategy, choice, steps = self.strategy, self.strategy.current, len(trail) - 1
+        if not strategy.may_move_on:
+            return False
         strategy.spent += strategy.step_cost(choice)
-        if steps < 4 or not strategy.may_move_on:
+        if steps < 4:
             return False
         window = min(steps // 2, 10)
         now, before = (min(trail[end - window : end]) for end in (steps + 1, steps + 1 - window))
