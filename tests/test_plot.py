@@ -61,8 +61,9 @@ def test_convergence_draws_each_history():
         np.testing.assert_array_equal(line.get_ydata(), result.history)
 
 
-def test_convergence_names_each_stage(no_factoring, rng):
-    r = hd.solve(hd.gallery.poisson((8, 8)) - 0.5 * hd.eye(64), rng.standard_normal(64))
+def test_convergence_names_each_stage(rng):
+    A = hd.gallery.poisson((8, 8)) - 0.5 * hd.eye(64)
+    r = hd.solve(A, rng.standard_normal(64), preconditioner="jacobi")
     lines = hd.plot.convergence(r, label="shifted").lines
     assert [line.get_label() for line in lines] == [
         "shifted, cg with jacobi: not positive definite",

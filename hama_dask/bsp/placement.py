@@ -1,7 +1,7 @@
 """Which worker holds which part, and which peer runs it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..blocks.graphs import new_name
@@ -9,15 +9,19 @@ from ..blocks.machine import ask_workers
 from .cluster.watch import Watch
 
 
-def worker_threads(client: Any) -> dict[str, int]:
-    """The threads of each worker that takes work. Waits for one, as adaptive clusters need."""
+def worker_threads(client: Any, check: Callable[[], None] = lambda: None) -> dict[str, int]:
+    """The threads of each worker that takes work. Waits for one, as adaptive clusters need.
+
+    ``check`` is called often during that wait, and may end it by raising.
+    """
     while True:
         workers = ask_workers(client)
         running = {w["address"]: w["nthreads"] for w in workers if w["status"] == "running"}
         if running:
             return dict(sorted(running.items()))
         with Watch(client) as watch:
-            watch.wait(watch.own([client.submit(int, key=new_name("wait-for-worker"))]))
+            waiting = watch.own([client.submit(int, key=new_name("wait-for-worker"))])
+            watch.wait(waiting, lambda _: check())
 
 
 def assign(

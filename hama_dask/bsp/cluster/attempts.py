@@ -86,7 +86,9 @@ class _Attempt:
         # Dask rebuilds these by itself when they are lost.
         watch.wait([self.staged.futures[ref.key] for ref in held])
         owner.saver.check(watch)
-        self.threads, self._counted = worker_threads(self.client), time.monotonic()
+        # News of a restart can arrive only now, and no worker may ever follow it.
+        self.threads = worker_threads(self.client, partial(self.staged.require_held, held))
+        self._counted = time.monotonic()
         self.placement = self._assign(self.staged.holders(self.operator.parts), self.threads)
         watch.needed = set(self.placement)
         self._prepare()

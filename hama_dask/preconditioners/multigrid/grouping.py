@@ -20,8 +20,6 @@ _SCALAR_PASSES, _NODE_PASSES = 3, 2
 # The least strength of a pair. Its inverse bounds the condition number of a two-level cycle. It is
 # lower where the matrix is not Hermitian, since a row then shows only half of each coupling.
 _STRONG = {True: 1 / 5, False: 1 / 6}
-# On a grid with a ragged edge, pairs lie like bricks in a wall, and are only this strongly coupled.
-_STAGGERED = 1 / 7
 
 
 class Grouped(NamedTuple):
@@ -85,11 +83,9 @@ class Grouping:
         if self.scalar and old is not None and A.dtype.kind != "c":  # Phases follow the values.
             return Grouped(old, None, None)
         if self.scalar:
-            # If a strength leaves over this share of the unknowns, the next weaker one is tried.
-            for least, most in (self.least, 0.35), (min(self.least, _STAGGERED), 0.7), (0.0, 1.0):
-                hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, least)
-                if hint["groups"].count <= most * len(diagonal):
-                    break
+            hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, self.least)
+            if hint["groups"].count > 0.7 * len(diagonal):  # Weak aggregates are better than none.
+                hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, 0.0)
             return Grouped(hint["groups"], coarse, None)
         layout = indices, self.node_size, self.by_index
         found = nodes.find_nodes(A, *layout)
