@@ -34,7 +34,13 @@ _SHIFT = 1e-9
 def planning_cost(A: LinOp) -> float:
     """What it costs to learn the cost of factors. For a dense matrix that is known, so included."""
     n = A.shape[0]
-    return 300 * n + (100 * A.entries + n**3 / 20 if _is_dense(n, A.entries) else 200 * A.entries)
+    if _is_dense(n, A.entries):
+        return 300 * n + 100 * A.entries + _lapack_cost(n)
+    return 300 * n + 200 * A.entries
+
+
+def _lapack_cost(n: int) -> float:
+    return n**3 / 20
 
 
 def _is_dense(n: int, entries: int) -> bool:
@@ -80,7 +86,8 @@ class _Plan:
         self.finite = bool(np.isfinite(A.data).all())
         self.left, self.right = _equilibrated(A, inverse_scale, self.pivoting)
         self.A, self.order, factor = A, None, 4 if A.dtype.kind == "c" else 1
-        self.nbytes, self.cost = 2.0 * n * n * A.dtype.itemsize, factor * n**3 / 20 + 20 * n * n
+        self.nbytes = 2.0 * n * n * A.dtype.itemsize
+        self.cost = factor * _lapack_cost(n) + 20 * n * n
         if _is_dense(n, A.nnz):
             return
         each = _FACTORED * A.dtype.itemsize / 8

@@ -66,11 +66,9 @@ class Multigrid(LinOp):
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, A.dtype)
         self.levels: list[LevelFacts] = []
-        self._hermitian, self._hints, self._room = (
-            setting.definite,
-            setting.hints,
-            setting.process_room / 4,
-        )
+        self._hermitian, self._hints = setting.definite, setting.hints
+        #: The bytes that a level may take if it is gathered early.
+        self._room = setting.process_room / 4
         # In a matrix that is singular to within single precision, that much is mere rounding.
         rounded = setting.singular and A.dtype.kind in "fc" and np.finfo(A.dtype).bits == 32
         self._noise = 2e-7 if rounded else 1e-14
@@ -119,8 +117,8 @@ class Multigrid(LinOp):
         """The cycle from this level down. The level above is visited ``visits`` times."""
         rows, depth = draft.rows, len(self.levels)
         index_map, comm, entries = rows.map, rows.map.comm, rows.count_entries()
-        small = index_map.size <= _INVERTED
-        if len(comm.peer_of) > 1 and (small or entries <= _GATHERED + 1000 * len(comm.peer_of)):
+        small, parts = index_map.size <= _INVERTED, len(comm.peer_of)
+        if parts > 1 and (small or entries <= _GATHERED + 1000 * parts):
             return self._gathered(draft, visits)
         exchange, borders = rows.borders()
         facts = list(map(RowFacts.of, rows.inner, borders))
@@ -143,11 +141,7 @@ class Multigrid(LinOp):
             own.diagonal[lost] = positive[lost] = np.where(whole[lost] > 0, whole[lost], 1)
         groups = [self._group(draft, k, size[k], own.others, depth) for k, own in enumerate(facts)]
         prolongations = [group.P for group in groups]
-        coarse_map, below, parts = (
-            numbered(comm, [P.size for P in prolongations]),
-            None,
-            len(comm.peer_of),
-        )
+        coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
         # Unknowns whose strong neighbours are in other parts stay alone, until they are gathered.
         stuck = coarse_map.size > 0.5 * index_map.size and entries * _ENTRY_BYTES < self._room
         if depth and parts > 1 and stuck and 8 * entries < self.levels[0].entries:
@@ -156,9 +150,8 @@ class Multigrid(LinOp):
         if twice and depth > 1:
             # One visit is enough if the next level is nearly as fine, or has little left to do.
             mild = coarse_map.size > 0.3 * index_map.size and visits > self.levels[-2].visits
-            twice = not (
-                mild or (draft.grouping.scalar and _shifted(rows, exchange, borders, size))
-            )
+            scalar = draft.grouping.scalar
+            twice = not (mild or (scalar and _shifted(rows, exchange, borders, size)))
         self.levels.append(LevelFacts(index_map.size, entries, parts, visits << twice))
         smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
         rows.inner.clear()
