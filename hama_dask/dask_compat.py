@@ -14,7 +14,7 @@ import socket
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from typing import Any
 from weakref import WeakSet
 
@@ -247,20 +247,36 @@ async def task_states(worker: Any, keys: Iterable[Key]) -> dict[Key, str | None]
     return await worker.scheduler.get_task_status(keys=list(keys))
 
 
-async def find_value(worker: Any, key: Key, holder: str | None = None) -> Any:
-    """The value of a key from ``holder``, or else from whichever worker has it; or None."""
+async def is_pending(worker: Any, key: Key) -> bool:
+    """Whether the scheduler still means to compute this key."""
+    return (await task_states(worker, [key]))[key] in _PENDING
+
+
+async def unless_gone(worker: Any, addresses: Collection[str | None], call: Awaitable[Any]) -> Any:
+    """The outcome of a call to some workers, or None once one of them has left the cluster.
+
+    Dask would dial a worker that has just died for half a minute, but the scheduler knows sooner.
+    """
+    started = asyncio.ensure_future(call)
+    try:
+        while not (await asyncio.wait([started], timeout=0.5))[0]:
+            if not await all_present(worker, addresses):
+                return None
+        return started.result()
+    finally:
+        started.cancel()
+
+
+async def find_value(worker: Any, key: Key) -> Any:
+    """The value of a key from whichever worker has it; or None."""
     from distributed.utils_comm import gather_from_workers
 
     if key in worker.data:
         return worker.data[key]
-    who_has = {key: [holder]} if holder else await worker.scheduler.who_has(keys=[key])
-    call = asyncio.ensure_future(gather_from_workers(who_has, worker.rpc, who=worker.address))
-    # Dask would dial a worker that has just died for half a minute.
-    while not (await asyncio.wait([call], timeout=0.5))[0]:
-        if not await all_present(worker, who_has[key]):
-            call.cancel()
-            return None
-    return call.result()[0].get(key)
+    who_has = await worker.scheduler.who_has(keys=[key])
+    call = gather_from_workers(who_has, worker.rpc, who=worker.address)
+    found = await unless_gone(worker, who_has[key], call)
+    return found and found[0].get(key)
 
 
 async def report_lost(worker: Any, keys: list[Key]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..bsp.composition import Composition
+from ..bsp.in_parts import product_of
 from ..bsp.product import product
 from ..bsp.setup.build import lay_out
 from ..bsp.setup.search import Request
@@ -64,7 +65,8 @@ class PartitionedOperator:
     def _times(self, x: Any, copy: bool) -> da.Array:
         x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
         dtype = np.result_type(self.dtype, value_dtype(x.dtype))
-        return _applied(self.composition, self.composition.formula, x, dtype, copy)
+        image = _applied(self.composition, self.composition.formula, x, dtype, copy)
+        return product_of(image, self.composition, x) if isinstance(x, da.Array) else image
 
     def __add__(self, other: Any) -> "PartitionedOperator":
         return self._sum(1, 1, other)

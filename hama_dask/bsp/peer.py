@@ -29,6 +29,8 @@ class Job:
     program: Program
     #: The program's operators, by argument name. Inputs and results lie on the sides of "A".
     formulas: dict[str, Formula]
+    #: For some inputs, an operator that multiplies them before the program gets them.
+    applied: dict[str, Formula]
     #: The peer of each part. Peers are numbered from 0, and each has a part.
     peer_of: list[int]
     #: A number that no other attempt has.
@@ -82,15 +84,22 @@ class Peer(Journal):
         self.resumed = {k: v.copy() if isinstance(v, Vector) else v for k, v in named.items()}
         more = {"kept": built.kept} if shelves[0] else {}
         inputs = Bundle.merge([inputs, *(own[0].inputs for own in shelves if own)])
-        results = self.job.program(self, A, **operators, **more, **self._unbundle(inputs, A))
+        given = self._unbundle(inputs, A)
+        for name, formula in self.job.applied.items():
+            x, given[name] = given[name].copy(), A.range.zeros(given[name].dtype)
+            self._operator(formula).apply(x, given[name])
+        results = self.job.program(self, A, **operators, **more, **given)
         if shelves[0]:
             shelves[0][0].built = built
         return self.bundle(results)
 
-    def _build(self) -> Built:
+    def _operator(self, formula: Formula) -> LinOp:
         names = self.holdings[0].parts
         parts = {name: [holding.parts[name] for holding in self.holdings] for name in names}
-        operators = {name: f.build(self.comm, parts) for name, f in self.job.formulas.items()}
+        return formula.build(self.comm, parts)
+
+    def _build(self) -> Built:
+        operators = {name: self._operator(formula) for name, formula in self.job.formulas.items()}
         hints = []
         for own, *others in (holding.shelves for holding in self.holdings if holding.shelves):
             for other in others:

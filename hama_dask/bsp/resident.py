@@ -15,7 +15,7 @@ from .cluster.attempts import ClusterRun
 from .cluster.saving import Saver
 from .composition import Composition
 from .host import Host, checkpoint_interval
-from .inputs import Input, bundles_of, dealt
+from .inputs import Input, bundles_of, dealt, with_products_undone
 from .operator import Operator
 from .peer import Program
 from .placement import number_peers
@@ -42,7 +42,10 @@ def run(
     """
     report = Reporter(callback, progress.visible())
     with may_block(), progress.showing("Iterating", report.describe):
-        work = Work(program, {"A": Composition.of(matrix), **(operators or {})}, shelves)
+        A, applied = Composition.of(matrix), dict[str, Composition]()
+        if checkpoint is None:  # A checkpoint is recognised by the inputs as the program sees them.
+            inputs, applied = with_products_undone(inputs, A)
+        work = Work(program, {"A": A, **(operators or {})}, applied, shelves)
         mover = work.mover
         # On a cluster the tasks that host the peers take their own inputs. That saves a trip.
         held = mover.on_threads or checkpoint is not None

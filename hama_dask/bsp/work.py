@@ -16,12 +16,17 @@ from .vector_mover import VectorMover
 
 class Work:
     def __init__(
-        self, program: Program, operators: Mapping[str, Composition], shelves: Shelves | None
+        self,
+        program: Program,
+        operators: Mapping[str, Composition],
+        applied: Mapping[str, Composition],
+        shelves: Shelves | None,
     ) -> None:
-        """``operators`` are the program's, by argument name. Vectors lie on the sides of "A"."""
-        self.program, self.operators = program, operators
-        self.stored = {n: m.here() for A in operators.values() for n, m in A.stored.items()}
-        self.streamed = any(A.streamed for A in operators.values())
+        """``operators`` and ``applied`` are by name, as in ``Job``."""
+        self.program, self.operators, self._applied = program, operators, applied
+        every = *operators.values(), *applied.values()
+        self.stored = {name: matrix.here() for A in every for name, matrix in A.stored.items()}
+        self.streamed = any(A.streamed for A in every)
         if len({len(matrix.parts) for matrix in self.stored.values()}) > 1:
             raise InputError("these matrices have different numbers of parts; use like=")
         #: Its staged graph holds the parts of every matrix, and the shelves.
@@ -39,7 +44,8 @@ class Work:
 
     def job(self, peer_of: list[int], interval: Callable[[int], float] | None) -> Job:
         formulas = {name: A.formula for name, A in self.operators.items()}
-        return Job(self.program, formulas, peer_of, secrets.randbits(62), interval)
+        applied = {name: B.formula for name, B in self._applied.items()}
+        return Job(self.program, formulas, applied, peer_of, secrets.randbits(62), interval)
 
     def holding(self, number: int) -> Task:
         """The task of a part's ``Holding``."""

@@ -4,6 +4,7 @@ import gc
 import weakref
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -167,3 +168,25 @@ def test_scipy_operators_are_refused_on_a_cluster(cluster):
         hd.solve(sla.aslinearoperator(grid(3, 3)), np.ones(9))
     with dask.config.set(scheduler="threads"):
         assert hd.solve(sla.aslinearoperator(grid(3, 3)), np.ones(9)).converged
+
+
+@pytest.mark.parametrize("layout", [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 3}])
+@pytest.mark.parametrize("dtype", [np.float32, complex])
+def test_b_may_be_a_product_that_the_peers_work_out(anywhere, rng, layout, dtype):
+    a, m = (rng.standard_normal((12, 12)) + 9 * np.eye(12) for _ in range(2))
+    a, m = a.astype(dtype), (m + 1j * a.T if dtype is complex else m).astype(dtype)
+    K = hd.partition(a, 3, **layout)
+    M, solver, x = hd.partition(m, like=K), hd.Solver(K), rng.standard_normal(12).astype(dtype)
+
+    def check(b, expected, **options):
+        found = solver.solve(b, **options).x
+        np.testing.assert_allclose(found, np.linalg.solve(a, expected), rtol=1e-4, atol=1e-5)
+
+    u = da.from_array(x, 5)
+    check((M - 0.5 * K) @ u, (m - 0.5 * a) @ x, x0=u)
+    check(M.H @ (K @ u), m.conj().T @ a @ x, x0=u)
+    changed, earlier = M @ u, M @ u
+    changed[:] = 1
+    check(changed, np.ones(12))
+    u[:] = 2
+    check(earlier, m @ x)

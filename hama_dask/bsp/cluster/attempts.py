@@ -92,26 +92,22 @@ class _Attempt:
         self.placement = self._assign(self.staged.holders(self.operator.parts), self.threads)
         watch.needed = set(self.placement)
         self._prepare()
-        self._launch()
-        watch.wait(list(self.hosts.values()), self._handle)
-        self._stop_if_broken(patience=0)
-        return self._outcome()
-
-    def _outcome(self) -> dict[str, Any]:
-        """The run's results, once two workers have each of its segments."""
-        if self._head is not None and not self._head.vectors:
-            return self._head.values
-        sources = [future.key for future in self.hosts.values()]
-        copies = Copies(self.staged, "solution", sources, list(self.hosts), required=True)
+        copies = self._launch()
         try:
-            copies.start_both(list(self.threads))
+            watch.wait(list(self.hosts.values()), self._handle)
+            self._stop_if_broken(patience=0)
+            return self._outcome(copies)
+        except BaseException:
+            copies.release()
+            raise
+
+    def _outcome(self, copies: Copies) -> dict[str, Any]:
+        """The run's results, once two workers have each of its segments."""
+        try:
             self.watch.wait([*copies.originals, *copies.backups], self._note_head)
             found = self._head or self._fetch_head()
-        except BaseException as error:
-            copies.release()
-            if isinstance(error, ClusterError):
-                raise Setback(f"the result could not be copied: {error}") from None
-            raise
+        except ClusterError as error:
+            raise Setback(f"the result could not be copied: {error}") from None
         number = {worker: k for k, worker in enumerate(self.hosts)}
         holder_of = [number[worker] for worker in self.placement]
         return {**found.values, **result_arrays(self.operator, found, copies, holder_of)}
@@ -135,7 +131,8 @@ class _Attempt:
         self.watch.wait(self.watch.own(submit(workers=[w]) for w in self.watch.needed - known))
         _prepared[self.client] = (known & self.threads.keys()) | self.watch.needed
 
-    def _launch(self) -> None:
+    def _launch(self) -> Copies:
+        """Start the hosts, and the tasks that will copy their results."""
         owner, staged = self.owner, self.staged
         peer_of, homes = number_peers(self.placement, self.threads)
         token = secrets.token_hex(16)
@@ -162,7 +159,10 @@ class _Attempt:
             nodes.append(Task(None, host_task, holdings, inputs, List(*resumed)))
         refs = staged.stage("run-peers", nodes)
         staged.place(refs, list(shares), allow_other_workers=False, priority=URGENT)
-        self.hosts = dict(zip(shares, self.watch.own(staged.submit(refs)), strict=True))
+        copies = Copies(staged, "solution", [ref.key for ref in refs], list(shares), results=True)
+        hosts = self.watch.own(copies.start_beside(refs, list(self.threads)))
+        self.hosts = dict(zip(shares, hosts, strict=True))
+        return copies
 
     def _dealt_sides(self) -> dict[Side, tuple[str, Side]]:
         matrix = self.operator

@@ -9,15 +9,15 @@ import concurrent.futures
 import queue
 import socket
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
 
-from ...dask_compat import add_handler, dial, start_on_loop, take_socket
-from ...operators.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink
+from ...dask_compat import add_handler, dial, start_on_loop, still_wanted, take_socket
+from ...operators.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink, Stopped
 
 _OPERATION = "hama_dask_link"
 _WELCOME = b"\x01"
@@ -48,12 +48,18 @@ def listen(worker: Any) -> None:
     add_handler(worker, _OPERATION, answer)
 
 
-def on_loop(worker: Any, work: Coroutine[Any, Any, Any], endpoint: Endpoint | None = None) -> Any:
-    """Run a coroutine on the worker's loop, and wait for it unless ``endpoint`` is stopped."""
+def stop_if_unwanted() -> None:
+    """For a long task to call now and then, since Dask cannot interrupt it."""
+    if not still_wanted():
+        raise Stopped
+
+
+def on_loop(worker: Any, work: Coroutine[Any, Any, Any], check: Callable[[], None]) -> Any:
+    """Run a coroutine on the worker's loop, and wait for it unless ``check`` raises."""
     future = start_on_loop(worker, work)
     try:
-        while endpoint is not None and not concurrent.futures.wait([future], 0.05).done:
-            endpoint.check()
+        while not concurrent.futures.wait([future], 0.05).done:
+            check()
         return future.result()
     finally:
         future.cancel()
@@ -111,7 +117,7 @@ class Connector:
         limit, hang_ups = timeout("connect"), 0
         while True:
             try:
-                line = on_loop(self.worker, self._call(rank, other), endpoint)
+                line = on_loop(self.worker, self._call(rank, other), endpoint.check)
             except OSError as error:
                 raise LinkBroken(f"cannot connect to {self.homes[other]}: {error}") from error
             link, start = self._link(endpoint, line, other), time.monotonic()
@@ -185,7 +191,7 @@ class _RelayLink(QueueLink):
 
     def send(self, data: memoryview) -> None:
         try:
-            on_loop(self.relay.worker, self.relay.comm.write(bytes(data)), self.endpoint)
+            on_loop(self.relay.worker, self.relay.comm.write(bytes(data)), self.endpoint.check)
         except OSError as error:
             raise LinkBroken(
                 f"the link to {self.relay.comm.peer_address} broke: {error}"

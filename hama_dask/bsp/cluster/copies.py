@@ -6,17 +6,20 @@ runs that task again after a loss, the value comes back from the other worker.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from dask.task_spec import Task, TaskRef
-from distributed import get_worker
+from distributed import get_worker, secede
 
 from ...blocks.graphs import Key, new_name
-from ...dask_compat import find_value
+from ...dask_compat import find_value, still_wanted
 from ...errors import ClusterError
+from ...operators.links import Stopped
 from ..staged_graph import StagedGraph
-from .connections import on_loop
+from .connections import on_loop, stop_if_unwanted
+from .handover import handed_over
 from .plugin import BACKUP_OF, backup_worker
 
 #: Values that running tasks offer on their own worker.
@@ -28,8 +31,8 @@ URGENT = 1000
 class Copies:
     """Copies of ``sources`` on their ``homes``, and then on other workers.
 
-    A source is a key in memory or ``offered`` on its home, and must last until it is copied.
-    One that is lost becomes an error if it is ``required``, and otherwise None.
+    A source is ``offered`` on its home until it is copied, and becomes None if it is lost. With
+    ``results`` it is a task that will ``hand_over`` its result, whose loss is an error.
     """
 
     def __init__(
@@ -38,13 +41,13 @@ class Copies:
         label: str,
         sources: Sequence[Key],
         homes: Sequence[str],
-        required: bool,
+        results: bool,
     ) -> None:
         self.staged, self.homes = staged.branch(), homes
         names = new_name(label), new_name(f"backup-of-{label}")
         self._keys = [[(name, k) for k in range(len(sources))] for name in names]
         for name, own, twins in zip(names, self._keys, reversed(self._keys), strict=True):
-            fetches = map(partial(_Fetch, required), sources, twins, homes)
+            fetches = map(partial(_Fetch, results), sources, twins, homes)
             self.staged.add_layers({name: dict(zip(own, map(Task, own, fetches), strict=True))})
         self.originals: list[Any] = []
         self.backups: list[Any] = []
@@ -57,10 +60,12 @@ class Copies:
         """Start the second copies. The first must be done."""
         self.backups = self.staged.submit(self._placed_backups(workers))
 
-    def start_both(self, workers: Sequence[str]) -> None:
-        """Start both copies in one trip. The sources must be keys in memory."""
-        futures = self.staged.submit([*self._placed_originals(), *self._placed_backups(workers)])
-        self.originals, self.backups = futures[: len(self.homes)], futures[len(self.homes) :]
+    def start_beside(self, sources: Sequence[TaskRef], workers: Sequence[str]) -> list[Any]:
+        """Start both copies in one trip with the ``sources``, whose futures this gives."""
+        refs, count = [*self._placed_originals(), *self._placed_backups(workers)], len(sources)
+        futures = self.staged.submit([*refs, *sources])
+        self.originals, self.backups = futures[:count], futures[count : 2 * count]
+        return futures[2 * count :]
 
     def release(self) -> None:
         for future in (*self.originals, *self.backups):
@@ -83,21 +88,25 @@ class Copies:
 class _Fetch:
     """Holds keys where Dask will not take them for dependencies."""
 
-    def __init__(self, required: bool, source: Key, twin: Key, home: str) -> None:
-        self.required, self.source, self.twin, self.home = required, source, twin, home
+    def __init__(self, result: bool, source: Key, twin: Key, home: str) -> None:
+        self.result, self.source, self.twin, self.home = result, source, twin, home
 
     def __call__(self) -> Any:
-        if (value := offered.get(self.source)) is None:
-            worker = get_worker()
-            value = on_loop(worker, self._search(worker))
-        if value is None and self.required:
+        if (value := offered.get(self.source)) is not None:
+            return value
+        if self.result:
+            secede()  # The source may need this thread.
+        worker = get_worker()
+        with suppress(Stopped):
+            value = on_loop(worker, self._search(worker), stop_if_unwanted)
+        if value is None and self.result and still_wanted():
             raise ClusterError("every worker that held this result is gone; compute it again")
         return value
 
     async def _search(self, worker: Any) -> Any:
-        # Asking the home first spares a question to the scheduler. A copy may move while we look.
-        places = [(self.source, self.home)] * self.required
-        for key, holder in [*places, *[(self.twin, None), (self.source, None)] * 2]:
-            if (value := await find_value(worker, key, holder)) is not None:
-                return value
-        return None
+        value = await handed_over(worker, self.source, self.home) if self.result else None
+        # A copy may move while we look, so we look twice.
+        for key in [self.twin, self.source] * 2:
+            if value is None:
+                value = await find_value(worker, key)
+        return value

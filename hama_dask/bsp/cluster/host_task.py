@@ -7,15 +7,15 @@ from typing import Any
 from distributed import get_worker, secede
 from distributed.protocol.pickle import dumps
 
-from ...dask_compat import still_wanted
 from ...errors import HamaError
 from ...operators.links import LinkBroken, Stopped
 from ...operators.vector import Side
 from ..bundle import Bundle
 from ..host import Host
 from ..peer import Holding, Job
-from .connections import Connector, listen
+from .connections import Connector, listen, stop_if_unwanted
 from .copies import offered
+from .handover import hand_over, serve_results
 from .plugin import TOPIC
 
 #: Seconds between a stalled host task's reports.
@@ -55,6 +55,7 @@ class HostTask:
                 result = host.run(inputs, start, monitor, connector.connect)
                 self._add_places(result, holdings)
                 monitor.tell_outcome(result)
+                hand_over(worker, result)
                 return result
         except (LinkBroken, Stopped) as error:
             # Not raised: it is no fault of this worker's, and needs no trace in its log.
@@ -76,7 +77,8 @@ class HostTask:
 
 def listen_for_peers() -> None:
     """A task that readies its worker for hosts."""
-    listen(get_worker())
+    listen(worker := get_worker())
+    serve_results(worker)
 
 
 class _Monitor:
@@ -89,8 +91,7 @@ class _Monitor:
         self.generation, self.complained, self.patience = 0, 0.0, host_task.patience
 
     def __call__(self) -> None:
-        if not still_wanted():
-            raise Stopped
+        stop_if_unwanted()
         if self.reported is not None and (fresh := self.host.history[self.reported :]):
             self._tell("residuals", self.reported, [float(r) for r in fresh])
             self.reported += len(fresh)

@@ -1,5 +1,7 @@
 """Results stay on the workers, in their parts."""
 
+import time
+
 import numpy as np
 import pytest
 from dask.utils import key_split
@@ -34,9 +36,9 @@ def test_a_time_step_keeps_its_vector_in_parts_and_its_graph_small(cluster, trip
     for _ in range(4):
         trips.clear()
         u, expected = solver.solve(M @ u, x0=u).x, np.linalg.solve(a.toarray(), m @ expected)
-        run_trip, _ = trips  # The second copies the result.
-        assert {"fan-out", "run-peers"} <= run_trip
-        assert not run_trip & {"result", "collect-vector", "reorder-vector", "deal-vector"}
+        [trip] = trips
+        assert {"run-peers", "backup-of-solution"} <= trip
+        assert not trip & {"result", "collect-vector", "reorder-vector", "deal-vector", "fan-out"}
         sizes.append(len(u.__dask_graph__()))
     assert len(set(sizes)) == 1
     np.testing.assert_allclose(u.compute(), expected, rtol=1e-8)
@@ -66,3 +68,13 @@ def test_values_too_large_for_an_event_come_back_too(cluster, rng):
     found = run(hd.partition(a, 2), _large_values, x)
     np.testing.assert_array_equal(found["table"], np.arange(100_000))
     np.testing.assert_array_equal(found["x"], x)
+
+
+def _pause(journal, A, x):
+    time.sleep(1)
+    return {"x": x}
+
+
+def test_the_copies_outwait_a_long_run(cluster, rng):
+    a, x = system(rng, 4)
+    np.testing.assert_array_equal(run(hd.partition(a, 2), _pause, x)["x"], x)
