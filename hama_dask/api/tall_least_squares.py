@@ -25,7 +25,7 @@ _STEPS = 500
 
 
 class Minimiser(NamedTuple):
-    #: Of shape (columns of A, columns of b). It is NaN if A or b is not finite.
+    #: A column for each of b's. It is NaN if that column or A is not finite.
     x: Array
     #: ‖b - Ax‖ and ‖b‖, for each column of b.
     residuals: Array
@@ -64,21 +64,35 @@ def minimiser(A: Matrix, b: Any, damp: float, x0: Any, dtype: np.dtype) -> Minim
     """Of the x that minimise ‖b - Ax‖² + damp²‖x‖², the nearest to ``x0``, or else the shortest."""
     (rows, columns), wide = A.shape, np.result_type(dtype, float)
     b = asmatrix(b[:, None] if b.ndim == 1 else b)
-    r = Matrix(qr.triangle([A.blocks, b.blocks], wide)).compute()
+    r = _joint_triangle(A, b, wide)
     shape = columns, b.shape[1]
-    x = np.zeros(shape) if x0 is None else np.asarray(x0).reshape(shape)
-    damped = r
-    if damp:
-        damped = triangle([np.vstack([r, damp * np.eye(columns, r.shape[1])])], wide)
-    if np.isfinite(damped).all() and np.isfinite(x).all():
+    start = np.zeros(shape) if x0 is None else np.asarray(x0).reshape(shape)
+    finite = np.isfinite(r[:, columns:]).all(axis=0) & np.isfinite(start).all(axis=0)
+    x = np.full(shape, np.nan, dtype)
+    if finite.any() and np.isfinite(r[:, :columns]).all():
+        damped = np.hstack([r[:, :columns], r[:, columns:][:, finite]])
+        if damp:
+            damped = triangle([np.vstack([damped, damp * np.eye(columns, damped.shape[1])])], wide)
         left, right = damped[:columns, :columns], damped[:columns, columns:]
-        x = nearest_minimiser(left, right, x, _noise(A.dtype, rows, columns)).astype(dtype)
-    else:
-        x = np.full(shape, np.nan, dtype)
+        noise = _noise(A.dtype, rows, columns)
+        x[:, finite] = nearest_minimiser(left, right, start[:, finite], noise)
     # Q has orthonormal columns, so these are the norms of b - Ax and b themselves.
     with np.errstate(invalid="ignore"):
         sides = r[:, columns:] - r[:, :columns] @ x, r[:, columns:]
     return Minimiser(x, *(Length(np.dtype(float)).of(side, 0, 0) for side in sides))
+
+
+def _joint_triangle(A: Matrix, b: Matrix, dtype: np.dtype) -> Array:
+    """R of [A b]. Where a column of b is not finite, only that column of R is NaN."""
+    r, columns = Matrix(qr.triangle([A.blocks, b.blocks], dtype)).compute(), A.shape[1]
+    if np.isfinite(r[:, :-1]).all() or not np.isfinite(r[:, :columns]).all():
+        return r
+    # A reflection spreads NaN to the columns after its own, so factor again without those of b.
+    finite = np.isfinite(b.to_dense()).all(axis=0).compute()
+    without = Matrix(qr.triangle([A.blocks, b[:, finite].blocks], dtype)).compute()
+    r = np.full((len(without), r.shape[1]), np.nan, dtype)
+    r[:, np.r_[np.ones(columns, bool), finite]] = without
+    return r
 
 
 def _noise(dtype: np.dtype, rows: int, columns: int) -> float:

@@ -107,3 +107,16 @@ def test_lstsq_factors_unless_steps_are_asked_for(anywhere, rng):
     assert not hd.lstsq(0 * a, b).x.compute().any()
     with pytest.raises(hd.ConvergenceError, match="NaN"):
         hd.lstsq(a, b * np.nan)
+
+
+@pytest.mark.parametrize("damp", [0, 0.5])
+@pytest.mark.parametrize("bad", [[0], [1], [2], [1, 2], [0, 1, 2]])
+def test_a_column_of_b_that_is_not_finite_spoils_only_itself(bad, damp):
+    rng = np.random.default_rng(0)
+    a, b = rng.random((90, 4)), rng.random((90, 3))
+    expected = np.linalg.solve(a.T @ a + damp**2 * np.eye(4), a.T @ b)
+    b[7, bad], expected[:, bad] = np.nan, np.nan
+    A = hd.asmatrix(a, (30, -1))
+    with pytest.raises(hd.ConvergenceError, match=f"qr stopped on column {bad[0]} of b") as caught:
+        hd.lstsq(A, b, damp=damp)
+    np.testing.assert_allclose(caught.value.result.x.compute(), expected)
