@@ -92,10 +92,17 @@ class _Product:
         if not views:  # A stage costs a trip through the scheduler.
             segments = self._stage("take-segment", segments)
 
-        self.fan_out = self._messages("fan-out", _lend, source, segments, inward.borrowers)
+        self.fan_out: dict[Pair, TaskRef] = {}
+        if fused and views and not known and isinstance(x, da.Array) and x.npartitions == 1:
+            # Every part fetches this one chunk for its segment, so it needs no messages.
+            whole = TaskRef((x.name, *(0,) * x.ndim))
+            inboxes = [List(Task(None, _borrow, part, source, whole)) for part in self.parts]
+        else:
+            self.fan_out = self._messages("fan-out", _lend, source, segments, inward.borrowers)
+            inboxes = self._inboxes(self.fan_out)
         # BLAS's own threads would fight those of the other parts.
         how = constant((operator.view, not operator.sparse and len(self.parts) > 1))
-        self.sums = self._each_part(_multiply, how, segments, self._inboxes(self.fan_out), out)
+        self.sums = self._each_part(_multiply, how, segments, inboxes, out)
         self.fan_in: dict[Pair, TaskRef] = {}
         if fused and not any(outward.lenders):
             label, totals = "multiply", [Task(None, getitem, node, 0) for node in self.sums]
@@ -155,6 +162,10 @@ def _in_step(x: Array | da.Array, outline: Outline, dtype: np.dtype) -> bool:
 
 def _lend(part: Part, side: Side, x: Array, borrower: int) -> Array:
     return take(x, part.halo(side).lent.of(borrower))
+
+
+def _borrow(part: Part, side: Side, x: Array) -> Array:
+    return take(np.ascontiguousarray(x), part.halo(side).borrowed.positions)
 
 
 def _multiply(

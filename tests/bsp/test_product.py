@@ -26,6 +26,16 @@ def test_words_between_parts_equal_the_volume(anywhere, rng, scheme, vectors):
 
 
 @pytest.mark.parametrize("scheme", ["rows", "columns", "cartesian"])
+def test_parts_take_their_words_from_a_lone_chunk(anywhere, rng, scheme):
+    a, x = random_sparse(rng, (60, 60), 0.08), rng.random((3, 60)).T
+    op = hd.partition(a, 4, scheme)
+    for ours, theirs in (op, a), (op.T, a.T):
+        y = ours @ da.from_array(x, -1)
+        np.testing.assert_allclose(y.compute(), theirs @ x)
+        assert scheme != "rows" or not any("fan-out" in name for name in y.dask.layers)
+
+
+@pytest.mark.parametrize("scheme", ["rows", "columns", "cartesian"])
 def test_supersteps_hold_the_words_that_the_owners_imply(anywhere, rng, scheme):
     a, x = random_sparse(rng, (40, 40), 0.1), rng.standard_normal(40)
     op = hd.partition(a, 4, scheme)
