@@ -124,3 +124,11 @@ def test_python_rounds_a_matrix_and_numpy_names_our_norm():
     np.testing.assert_array_equal(round(A, 1).toarray(), [[0.3, 0], [1.5, 0]])
     with pytest.raises(hd.UnsupportedTypeError, match=r"hd\.norm"):
         np.linalg.norm(A)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_operand_is_copied_whole(rng, order):
+    x = np.asarray(rng.random((1201, 1003)), order=order)
+    lazy, expected = hd.zeros(x.shape).to_dense() + x, x.copy()
+    x[...] = 0
+    np.testing.assert_array_equal(lazy.compute(), expected)

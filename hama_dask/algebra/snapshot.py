@@ -1,8 +1,10 @@
 """Copies of callers' arrays, so that reusing a buffer does not change a lazy result."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from ..blocks.budget import budget, charged
@@ -26,7 +28,7 @@ def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
     whole, (rows, columns) = blocks.whole, blocks.shape
     assert whole is not None
     if blocks.nbytes <= _SMALL or blocks.nbytes <= share * budget() or current_client():
-        copy = whole.copy() if blocks.sparse else np.copy(whole)
+        copy = whole.copy() if blocks.sparse else _copied(whole)
         for array in block_arrays(copy):
             charged(array)
         return from_block(copy, blocks.chunks)
@@ -40,6 +42,18 @@ def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
     return tiled(
         "copy", blocks.chunks, blocks.dtype, blocks.sparse, make, counts=counts, source=source
     )
+
+
+def _copied(array: np.ndarray) -> np.ndarray:
+    """A copy in the same order. One thread alone gets only about half of the memory's speed."""
+    threads = min(CPU_COUNT, array.nbytes // _SMALL)
+    if threads < 2:
+        return np.copy(array)
+    copy = np.empty_like(array)
+    shares = (np.array_split(x, threads, int(not copy.flags.c_contiguous)) for x in (copy, array))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, *shares))
+    return copy
 
 
 def _window(scratch: Scratch, tops: list[int], width: int, rows: slice, columns: slice) -> Node:
