@@ -49,7 +49,7 @@ def require_names(owner: Any, names: str) -> None:
 
 
 def check_library() -> None:
-    require_names(Task, "block_fusion")
+    require_names(Task, "block_fusion _data_producer")
     require_names(Callback, "active")
     require_names(da.Array, "_meta __dask_optimize__ __dask_postcompute__")
     require_names(dask.threaded, "default_pool pools pools_lock")
@@ -102,6 +102,12 @@ def stop_fusion(node: Any) -> None:
         node.__class__ = UnfusedTask
 
 
+def run_anywhere(tasks: Iterable[Task]) -> None:
+    """Have each task go to the least busy worker. Dask tries only those that hold its inputs."""
+    for task in tasks:
+        task._data_producer = True
+
+
 def is_unfused(node: Any) -> bool:
     return isinstance(node, UnfusedTask)
 
@@ -134,6 +140,16 @@ def _forget_thread_pools() -> None:
 
 
 # Clients
+
+
+def may_have_client() -> bool:
+    """False if this process has no client, and no worker that could make one.
+
+    Dask's own search for a client takes 10 µs, and planning one operation asks dozens of times.
+    """
+    distributed = sys.modules.get("distributed")
+    kinds = (getattr(distributed, name, None) for name in ("Client", "Worker"))
+    return any(kind is not None and len(kind._instances) for kind in kinds)
 
 
 def client_of(value: Any) -> Any:

@@ -56,6 +56,24 @@ def test_one_array_can_have_its_own_optimizer_and_finalizer():
     assert type(dask_compat.chunk_like(array)) is np.ndarray
 
 
+def test_tasks_that_run_anywhere_leave_the_worker_with_their_input(cluster):
+    def busy(_):
+        time.sleep(0.2)
+        return get_worker().address
+
+    tasks = [Task(("anywhere", n), busy, TaskRef("its-input")) for n in range(2)]
+    dask_compat.run_anywhere(tasks)
+    graph = {"its-input": Task("its-input", int), **{task.key: task for task in tasks}}
+    assert len(set(cluster.get(graph, [task.key for task in tasks]))) == 2
+
+
+def test_a_client_is_sought_wherever_there_may_be_one(cluster):
+    assert dask_compat.may_have_client()
+    assert cluster.submit(dask_compat.may_have_client).result()
+    script = "import distributed, hama_dask.dask_compat as c; assert not c.may_have_client()"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_callers_callback_is_seen():
     with Callback():
         assert dask_compat.has_callbacks()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..blocks.graphs import dependencies
 from ..blocks.grid import Blocks
-from ..blocks.machine import current_client, thread_count
+from ..blocks.machine import current_client, process_count, thread_count
 from ..blocks.ranges import spans
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.tiling import coalesced, merged
@@ -19,6 +19,8 @@ from .transpose import transpose
 TASK_WORK = 2e7
 # Moving a value from memory takes as long as this many multiply-adds.
 _MOVE = 16
+# Fetching a value from another worker takes as long as this many.
+_FETCH = 100
 _LARGEST_TILE = 256 << 20
 _LEAST_ROOM = 1 << 20
 # Panels this deep keep BLAS at full speed; deeper ones only take memory.
@@ -44,8 +46,13 @@ class DensePlan:
     symmetric: bool
 
 
-def plan_dense(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1) -> DensePlan:
-    """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile."""
+def plan_dense(
+    a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1, in_turn: bool = False
+) -> DensePlan:
+    """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile.
+
+    Tiles that are made ``in_turn`` are cut only to fit the budget, and not to occupy threads.
+    """
     sizes = a.shape[0], b.shape[1], a.shape[1]
     gram = a.stored.name == b.stored.name and (a.flipped is None) != (b.flipped is None)
     if is_small(a, b):
@@ -59,8 +66,9 @@ def plan_dense(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int
         a = reusable(a)
         b = transpose(a) if gram else reusable(b)
         threads = max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
-        if 1 in sizes[:INNER] and _viewed(a, b, dtype):
-            threads = 1  # BLAS shares a vector's product among its own threads at less cost.
+        # BLAS shares a vector's product among its own threads at less cost.
+        if in_turn or (1 in sizes[:INNER] and _viewed(a, b, dtype)):
+            threads = 1
         held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
         counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
         chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
@@ -85,6 +93,14 @@ def plan_dense(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int
 def is_small(a: Blocks, b: Blocks) -> bool:
     """Whether a product is too little work to share among tasks."""
     return _work(a, b) < TASK_WORK / 8
+
+
+def worth_fetching(a: Blocks, b: Blocks) -> bool:
+    """Whether workers that hold neither operand should fetch both, and share in the product."""
+    workers = process_count()
+    if max(prod(a.grid), prod(b.grid)) >= workers or not (fits(a) and fits(b)):
+        return False
+    return a.entries * b.shape[1] / workers > _FETCH * (a.entries + b.entries)
 
 
 def _work(a: Blocks, b: Blocks) -> float:

@@ -14,10 +14,11 @@ from dask.task_spec import List, Task, TaskRef
 from ..blocks.graphs import Key, Node, Stages, deferred, extend, keyed, new_name
 from ..blocks.grid import Blocks
 from ..blocks.ranges import extent, spans
+from ..dask_compat import run_anywhere
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product, add_gram_triangle, mirror
 from ..kernels.sparse.blocks import fills
-from .dense_plan import DensePlan, plan_dense
+from .dense_plan import DensePlan, plan_dense, worth_fetching
 from .reductions import add_up
 from .transpose import reverse
 
@@ -45,6 +46,8 @@ def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) 
                     plan, rows, columns, plan.groups[0], dtype, TaskRef((name, i - 1, j - 1))
                 )
             layer[name, i, j] = keyed((name, i, j), node)
+    if worth_fetching(a, b):
+        run_anywhere(stages.tasks(label) or layer.values())
     graph = extend([plan.a.graph, plan.b.graph], {**stages, name: layer})
     return Blocks(graph, name, (plan.rows, plan.columns), dtype, False)
 

@@ -13,9 +13,10 @@ from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
 from ..blocks.ranges import extent, spans
 from ..blocks.sizes import even_chunks
+from ..dask_compat import run_anywhere
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product
-from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_dense
+from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_dense, worth_fetching
 from .dense_product import product_task
 from .reductions import add_up
 from .reuse import reusable
@@ -46,6 +47,8 @@ def by_blocks(a: Blocks, b: Blocks) -> Blocks:
                 terms = [stages.add("sum-so-far", Task(None, add_up, List(*terms))), product]
             total = Task(None, add_up, List(*terms))
             layer[name, i, j] = keyed((name, i, j), total)
+    if worth_fetching(a, b):
+        run_anywhere(stages.tasks("collect-blocks"))
     return _result(plan, dtype, name, {**stages, name: layer})
 
 
@@ -63,6 +66,8 @@ def by_rows(a: Blocks, b: Blocks) -> Blocks:
             stages.add("multiply-rows", product_task(plan, rows, columns, group, dtype, start))
             for group in plan.groups
         ]
+        if worth_fetching(a, b):
+            run_anywhere(stages.tasks("multiply-rows"))
         previous = stages.add("sum-row", Task(None, add_up, List(*products)))
         layers.update(stages)
         layer[name, i, 0] = keyed((name, i, 0), previous)
@@ -74,7 +79,7 @@ def _plan(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan:
     if is_small(a, b) and prod(a.grid) * b.grid[1] <= _MOST_FOLLOWED:
         groups = [[span] for span in spans(a.chunks[1]) if span.start < span.stop]
         return DensePlan(a, b, a.chunks[0], b.shape[1:] if by_rows else b.chunks[1], groups, False)
-    tiles = plan_dense(a, b, dtype, by_rows, _SHRINK)
+    tiles = plan_dense(a, b, dtype, by_rows, _SHRINK, in_turn=by_rows)
     height, width, inner = max(tiles.rows), max(tiles.columns), a.shape[1]
     depth = panel_depth(height + width, dtype)
     if by_rows:

@@ -72,6 +72,10 @@ class Stages(dict[str, Any]):
         layer[key] = keyed(key, node)
         return TaskRef(key)
 
+    def tasks(self, label: str) -> list[Task]:
+        """The tasks of the stage ``label``, if there is one."""
+        return list(self[self.names[label]].values()) if label in self.names else []
+
     def reduce(self, labels: tuple[str, str], nodes: Sequence[Node], combine: Callable) -> Node:
         """Map to ``nodes``, and reduce them in a fixed tree by ``combine`` of a list."""
         label = labels[0]

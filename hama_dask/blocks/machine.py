@@ -8,7 +8,7 @@ import dask
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
-from ..dask_compat import check_cluster
+from ..dask_compat import check_cluster, may_have_client
 
 # Planning one operation asks about the workers many times, so an answer is kept for these seconds.
 _FRESH = 0.05
@@ -17,7 +17,7 @@ _answers: WeakKeyDictionary[Any, tuple[float, list[dict[str, Any]]]] = WeakKeyDi
 
 def current_client() -> Any:
     """The ``distributed.Client`` that Dask would compute on, or None."""
-    return client_behind(get_scheduler())
+    return client_behind(get_scheduler()) if may_have_client() else None
 
 
 def client_behind(get: Any) -> Any:

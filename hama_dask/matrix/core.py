@@ -443,10 +443,12 @@ def multiply(left: Any, right: Any, **options: Any) -> Any:
     """``left @ right`` with the options of ``algebra.product``. A vector gives a dask vector."""
     if getattr(right, "ndim", 2) > 2:
         w, is_vector = as_operand(left, 0)
-        return _multiply_lines(w.blocks, right, -2)[..., 0 if is_vector else slice(None), :]
+        lines = _multiply_lines(w.blocks, right, -2)
+        return lines[..., 0, :] if is_vector else lines
     if getattr(left, "ndim", 2) > 2:
         w, is_vector = as_operand(right, 1)
-        return _multiply_lines(transpose(w.blocks), left, -1)[..., 0 if is_vector else slice(None)]
+        lines = _multiply_lines(transpose(w.blocks), left, -1)
+        return lines[..., 0] if is_vector else lines
     if isinstance(left, Matrix):
         right = in_order_of(left.axes[1], right, 0)
     elif isinstance(right, Matrix):

@@ -20,6 +20,7 @@ from ..blocks.graphs import Key, Layer, Stages, extend, keyed, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client
 from ..blocks.running import needed, run
+from ..dask_compat import run_anywhere
 from .mailbox import NOTE as NOTE
 from .mailbox import Mailbox, Receipt, abandoned_on_error, send
 from .mailbox import Parcel as Parcel
@@ -51,6 +52,7 @@ def route(
         key: keyed(key, taking(merge, mailbox, number))
         for number, (key, merge) in enumerate(targets.items())
     }
+    run_anywhere(merges.values())  # Their only input is the mailbox, which is on one worker.
     return {**stages, name: merges}
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from dask.callbacks import Callback
 from dask.utils import key_split
+from distributed import get_task_stream
 
 import hama_dask as hd
 from hama_dask.kernels.dense import gemm
@@ -66,6 +67,16 @@ def test_blocks_collects_multiplies_and_sums(anywhere, rng):
     stages = "collect-blocks", "multiply-blocks", "sum-products"
     assert [tasks(C, stage) for stage in stages] == [12, 12, 4]
     assert_matches(C, a @ b)
+
+
+@pytest.mark.parametrize("method", ["auto", "blocks", "rows"])
+def test_workers_share_a_product_whose_operands_are_on_one(cluster, method):
+    A = hd.full((700, 700), 1.0).persist()
+    assert A.blocks.grid == (1, 1)
+    with get_task_stream(cluster) as stream:
+        assert_matches(hd.matmul(A, A, method), np.full((700, 700), 700.0))
+    products = [task for task in stream.data if key_split(task["key"]).startswith("multiply")]
+    assert len({task["worker"] for task in products}) == 2
 
 
 def test_rows_finishes_a_block_row_before_it_starts_the_next(rng):
