@@ -43,7 +43,7 @@ class Comm:
     def total(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of ``each`` over all parts, in part order.
 
-        The kernel gives a number, a tuple of numbers or an array, of one type and shape.
+        The kernel gives a number or an array, or a tuple of them, of one type and shape.
         """
         return self.reduce(self.each(kernel, *arguments), np.add)
 
@@ -56,7 +56,7 @@ class Comm:
         if len(self.peer_of) == 1:
             return partials[0]
         result = combine.reduce(self.gathered(partials))
-        return result if isinstance(partials[0], np.ndarray) else result.tolist()
+        return result if isinstance(partials[0], np.ndarray) or result.ndim > 1 else result.tolist()
 
     def gathered(self, partials: list[Any]) -> Array:
         """A table of a value from each part, in part order, given those of ours."""

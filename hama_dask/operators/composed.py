@@ -64,6 +64,7 @@ class Sum(LinOp):
         self.terms, self._spares = terms, (Spare(first.range), Spare(first.domain))
         self.has_entries = all(A.has_entries for _, A in terms)
         self.has_adjoint = all(A.has_adjoint for _, A in terms)
+        self.takes_columns = all(A.takes_columns for _, A in terms)
         self.entries = sum(A.entries for _, A in terms)
 
     def apply(self, x: Vector, y: Vector) -> None:
@@ -121,6 +122,7 @@ class Product(LinOp):
         super().__init__(left.range, right.domain, np.result_type(left.dtype, right.dtype))
         self.left, self.right, self._between = left, right, Spare(right.range)
         self.varying, self.entries = left.varying or right.varying, left.entries + right.entries
+        self.takes_columns = left.takes_columns and right.takes_columns
         self.has_adjoint = left.has_adjoint and right.has_adjoint
 
     def apply(self, x: Vector, y: Vector) -> None:
@@ -139,6 +141,7 @@ class RowScaled(LinOp):
         super().__init__(A.range, A.domain, np.result_type(A.dtype, weights.dtype))
         self.weights, self.A, self._spare = weights, A, Spare(A.range)
         self.has_entries, self.has_adjoint, self.entries = A.has_entries, A.has_adjoint, A.entries
+        self.takes_columns = A.takes_columns
 
     def apply(self, x: Vector, y: Vector) -> None:
         self.A.apply(x, y)

@@ -20,7 +20,7 @@ Array = np.ndarray
 
 
 class DistMatrix(LinOp):
-    has_entries = True
+    has_entries = takes_columns = True
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class DistMatrix(LinOp):
         self.view, self.parts, self.entries = view, parts, entries
         #: With ``triples``, these make a product over any semiring.
         self.row_exchange, self.column_exchange = Exchange(comm, down), Exchange(comm, across)
-        self._before: dict[np.dtype, list[Array]] = {}
+        self._before: dict[Any, list[Array]] = {}
 
     def apply(self, x: Vector, y: Vector) -> None:
         self._conjugating(x, y, False, self.view.conjugated)
@@ -53,11 +53,12 @@ class DistMatrix(LinOp):
     def apply_dot(self, x: Vector, y: Vector) -> Any:
         if x.dtype.kind != "f" or self.view.transposed:
             return super().apply_dot(x, y)
-        if x.dtype not in self._before:
+        tail, dtype = kind = x[0].shape[1:], x.dtype
+        if kind not in self._before:
             sizes = (0 if part.touched is None else len(part.touched) for part in self.parts)
-            self._before[x.dtype] = [np.empty(size, x.dtype) for size in sizes]
-        dots = self._product(self.parts, x, y, False, True)
-        for k, (part, before) in enumerate(zip(self.parts, self._before[x.dtype], strict=True)):
+            self._before[kind] = [np.empty((size, *tail), dtype) for size in sizes]
+        dots = self._product(self.parts, x, y, False, self._before[kind])
+        for k, (part, before) in enumerate(zip(self.parts, self._before[kind], strict=True)):
             if part.touched is None:
                 dots[k] = vectors.dot(x[k], y[k])
             elif len(before):
@@ -65,30 +66,36 @@ class DistMatrix(LinOp):
         return self.comm.reduce(dots, np.add)
 
     def apply_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
-        self._product([part.magnitudes(power) for part in self.parts], x, y, False, False)
+        self._product([part.magnitudes(power) for part in self.parts], x, y, False)
 
     def apply_adjoint_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
-        self._product([part.magnitudes(power) for part in self.parts], x, y, True, False)
+        self._product([part.magnitudes(power) for part in self.parts], x, y, True)
 
     def _conjugating(self, x: Vector, y: Vector, backwards: bool, conjugate: bool) -> None:
         if conjugate:
             self.comm.each(np.conjugate, x, x)
-        self._product(self.parts, x, y, backwards, False)
+        self._product(self.parts, x, y, backwards)
         if conjugate:
             self.comm.each(np.conjugate, x, x)
             self.comm.each(np.conjugate, y, y)
 
     def _product(
-        self, parts: list[LocalMatrix], x: Vector, y: Vector, backwards: bool, dot: bool
-    ) -> list[float]:
+        self,
+        parts: list[LocalMatrix],
+        x: Vector,
+        y: Vector,
+        backwards: bool,
+        before: list[Array] | None = None,
+    ) -> list[Any]:
+        """With ``before``, gives each part's xᵀy after its leads, and saves y[touched] there."""
         inward, outward = (self.column_exchange, self.row_exchange)[:: -1 if backwards else 1]
         transposed = backwards != self.view.transposed
         on_the_way, dots = inward.start_fan_out(x), []
         for k, part in enumerate(parts):
-            fused = dot and part.touched is not None
+            fused = before is not None and part.touched is not None
             dots.append(part.multiply_leads(x[k], y[k], transposed, fused))
-            if fused and len(before := self._before[x.dtype][k]):
-                vectors.gather(y[k], part.touched, before)
+            if before is not None and len(before[k]):
+                vectors.gather(y[k], part.touched, before[k])
         borrowed, partial = inward.finish_fan_out(on_the_way), outward.buffers(y).borrowed
         for k, part in enumerate(parts):
             part.multiply_rest((x[k], borrowed[k]), (y[k], partial[k]), transposed)

@@ -23,7 +23,7 @@ class LinOp:
     factors: Vector | None = None
     #: Whether it is only nearly linear, as a preconditioner with an iteration inside is.
     varying = False
-    #: Whether a preconditioner takes several vectors as columns, as a matrix does.
+    #: Whether it takes several vectors as columns, in less time than they take in turn.
     takes_columns = False
     #: Whether ``diagonal``, ``apply_magnitudes`` and ``rows`` are on offer.
     has_entries = False
@@ -45,7 +45,7 @@ class LinOp:
         raise NotImplementedError
 
     def apply_dot(self, x: Vector, y: Vector) -> Any:
-        """y ← Ax, and gives xᴴy. Some operators do both in one sweep."""
+        """y ← Ax, and gives xᴴy, for a vector or a pack. Some operators do both in one sweep."""
         self.apply(x, y)
         return self.comm.total(dot, x, y)
 

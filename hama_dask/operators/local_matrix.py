@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -55,13 +55,11 @@ class LocalMatrix:
     def halo(self, side: Side) -> Halo:
         return self.u if side == "u" else self.v
 
-    def multiply_leads(self, x: Array, y: Array, transposed: bool, dot: bool = False) -> float:
+    def multiply_leads(self, x: Array, y: Array, transposed: bool, dot: bool = False) -> Any:
         """Set y from most of the entries that need no exchange. With ``dot``, gives xᵀy."""
         if not transposed:
-            total = 0.0
-            for piece in self.leads:
-                total += piece.multiply(x, y, dot)
-            return total
+            dots = [piece.multiply(x, y, dot) for piece in self.leads]
+            return sum(dots, np.zeros(x.shape[1]) if x.ndim > 1 else 0.0) if dot else 0.0
         y[...] = 0
         for piece in sorted(self.leads, key=lambda piece: not piece.mirrored):
             piece.multiply_transposed(x, y)

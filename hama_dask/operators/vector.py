@@ -1,5 +1,6 @@
 """Vectors that are shared among parts, and the maps that say how."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 Array = np.ndarray
 #: In u = Av, "u" has an entry for each row and "v" one for each column.
 Side = Literal["u", "v"]
+_LINE = 64
 
 
 @dataclass(eq=False)
@@ -48,7 +50,7 @@ class IndexMap:
 
     def columns(self, dtype: Any, count: int) -> "Vector":
         """``count`` vectors of zeros, one a column, which is how operators take several."""
-        return Vector((np.zeros((len(own), count), dtype) for own in self.owned), self)
+        return Vector((_zeros((len(own), count), dtype) for own in self.owned), self)
 
     def make(self, kernel: Callable[..., Any], *arguments: Any) -> "Vector":
         """The vector whose segments ``Comm.each`` gives."""
@@ -79,4 +81,11 @@ class Vector(list[Array]):
 
     def zeros(self) -> "Vector":
         """A vector of zeros like this one."""
-        return Vector((np.zeros(segment.shape, segment.dtype) for segment in self), self.map)
+        return Vector((_zeros(segment.shape, segment.dtype) for segment in self), self.map)
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """They start on a cache line, so that no row of a pack straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _LINE)

@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.formats.panels import panels
 from ..kernels.preconditioning import ilu
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
@@ -21,6 +22,8 @@ _CACHED = 1 << 18
 
 
 class IncompleteLU(LinOp):
+    takes_columns = True
+
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, setting.dtype)
         blocks, how = A.rows().inner, (setting.dtype, setting.definite)
@@ -28,7 +31,8 @@ class IncompleteLU(LinOp):
 
     def apply(self, r: Vector, z: Vector) -> None:
         for factors, source, target in zip(self._triangles, r, z, strict=True):
-            ilu.substitute(*factors, source, target)
+            for pair in panels(source, target):
+                ilu.substitute(*factors, *pair)
 
 
 def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[np.ndarray]:

@@ -78,6 +78,9 @@ class Monitor:
     They go into the journal's history from place ``first`` on.
     """
 
+    #: Whether it watches one vector. With a pack, a method goes on whatever befalls a column.
+    alone = True
+
     def __init__(
         self, journal: Journal, stopping: Stopping, b_norm: float, unit: float = 1, first: int = 0
     ) -> None:
@@ -103,7 +106,7 @@ class Monitor:
         self.gauge.reference = max(self.gauge.reference, residual)
         return self.step(residual) if self.iterations < 0 else self.judge(residual)
 
-    def step(self, estimate: float, **state: Any) -> Reason | None:
+    def step(self, estimate: Any, **state: Any) -> Reason | None:
         """Record one more iterate, and judge it. ``state`` is what a checkpoint keeps."""
         reading = self.gauge.read(estimate)
         self.journal.step(reading.residual * self.unit, **(self.saved | state))

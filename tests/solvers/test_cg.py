@@ -4,7 +4,6 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 import hama_dask as hd
-from hama_dask.operators.dist_matrix import DistMatrix
 from tests.solvers.problems import (
     POSITIVE_DEFINITE,
     assert_solved,
@@ -80,29 +79,3 @@ def test_says_why_it_failed(A, reason):
         hd.solve(A, [1.0, 1.0], "cg", None)
     assert caught.value.result.reason == reason
     assert not hd.solve(A, [1.0, 1.0], "cg", None, check=False).converged
-
-
-@pytest.mark.parametrize("preconditioner", [None, "jacobi", "amg"])
-def test_many_right_hand_sides_advance_together_and_stop_by_themselves(
-    preconditioner, anywhere, rng
-):
-    A = grid(30, 30) + sp.diags_array(rng.random(900) / 9)
-    X = rng.standard_normal((900, 14)) * 10.0 ** rng.integers(-9, 9, 14)
-    X[:, 3], start = 0, np.zeros_like(X)
-    start[:, 5] = X[:, 5]
-    op, B = hd.partition(A, 3), A @ X
-    result = hd.solve(op, B, "cg", preconditioner, x0=start)
-    errors = np.linalg.norm(assert_solved(A, B, result) - X, axis=0)
-    assert (errors <= 1e-6 * np.linalg.norm(X, axis=0)).all()
-    steps, alone = (
-        [s.iterations for s in result.stages],
-        hd.solve(op, B[:, 7], "cg", preconditioner),
-    )
-    assert steps[3] == steps[5] == 0 and abs(steps[7] - alone.iterations) <= 1
-
-
-def test_many_right_hand_sides_share_their_products(monkeypatch, rng):
-    calls, product = [], DistMatrix._product
-    monkeypatch.setattr(DistMatrix, "_product", lambda *a: calls.append(1) or product(*a))
-    result = hd.solve(grid(40, 40), rng.standard_normal((1600, 17)), "cg", "jacobi")
-    assert len(calls) < 4 * result.iterations

@@ -1,7 +1,7 @@
 """Neighbouring columns of a matrix as one vector, so that a kernel for Ax also computes AX.
 
 In a kernel, ``panel[i]`` is row i as ``Lanes``, which can be stored, added, and multiplied by a
-number. A complex column takes two lanes.
+number or lane by lane. A complex column takes two lanes.
 """
 
 import operator
@@ -18,7 +18,7 @@ from ..lanes import Lanes, load, pack, store, zeros
 from ..prefetch import prefetch_stream
 
 _BYTES = 64
-_inlined = partial(overload, strict=False, jit_options={"_nrt": False, "forceinline": True})
+inlined_overload = partial(overload, strict=False, jit_options={"_nrt": False, "forceinline": True})
 
 
 class Panel(NamedTuple):
@@ -51,7 +51,19 @@ def zero_of(vector: Any) -> Any:
 
 
 def inner(a: Any, b: Any) -> Any:
-    """In kernels: a·b in double precision for numbers, and 0 for rows of panels."""
+    """In kernels: the conjugate of a, times b. Numbers are multiplied in double precision."""
+
+
+def square(value: Any) -> Any:
+    """In kernels: the real ``inner(value, value)``."""
+
+
+def empty_sum(vector: Any) -> Any:
+    """In kernels: the zero to which ``inner`` products of its entries or rows are added."""
+
+
+def finished(total: Any) -> Any:
+    """In kernels: such a sum as Python takes it, which for lanes is an array."""
 
 
 def prefetch_four(vector: Any, i: Any) -> None:
@@ -68,12 +80,18 @@ def _arithmetic(builder: Any, name: str, kind: Lanes, a: Any, b: Any) -> Any:
     return getattr(builder, name)(a, b)
 
 
-@intrinsic
-def _add(typing: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _arithmetic(builder, "add", a, *arguments)
+def _lane_by_lane(name: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _arithmetic(builder, name, a, *arguments)
 
-    return a(a, a), generate
+        return a(a, a), generate
+
+    return apply
+
+
+_add, _subtract, _multiply = map(_lane_by_lane, ("add", "sub", "mul"))
 
 
 @intrinsic
@@ -98,32 +116,40 @@ def _scale(typing: Any, factor: Any, row: Any) -> Any:
     return row(factor, row), generate
 
 
-@_inlined(operator.getitem)
+@inlined_overload(operator.getitem)
 def _getitem(panel: Any, i: Any) -> Any:
     if _is_panel(panel):
         return lambda panel, i: load(panel.flat, np.uint64(i) * panel.stride, zero_of(panel))
     return None
 
 
-@_inlined(operator.setitem)
+@inlined_overload(operator.setitem)
 def _setitem(panel: Any, i: Any, row: Any) -> Any:
     if _is_panel(panel):
         return lambda panel, i, row: store(panel.flat, np.uint64(i) * panel.stride, row)
     return None
 
 
-@_inlined(operator.iadd)
-@_inlined(operator.add)
+@inlined_overload(operator.iadd)
+@inlined_overload(operator.add)
 def _plus(a: Any, b: Any) -> Any:
     return (lambda a, b: _add(a, b)) if isinstance(a, Lanes) else None
 
 
-@_inlined(operator.mul)
+@inlined_overload(operator.isub)
+@inlined_overload(operator.sub)
+def _minus(a: Any, b: Any) -> Any:
+    return (lambda a, b: _subtract(a, b)) if isinstance(a, Lanes) else None
+
+
+@inlined_overload(operator.mul)
 def _times(a: Any, b: Any) -> Any:
-    return (lambda a, b: _scale(a, b)) if isinstance(b, Lanes) else None
+    if not isinstance(b, Lanes):
+        return None
+    return (lambda a, b: _multiply(a, b)) if isinstance(a, Lanes) else (lambda a, b: _scale(a, b))
 
 
-@_inlined(zero_of)
+@inlined_overload(zero_of)
 def _zero_of(vector: Any) -> Any:
     if _is_panel(vector):
         count = len(vector[2])
@@ -131,12 +157,42 @@ def _zero_of(vector: Any) -> Any:
     return lambda vector: vector.dtype.type(0)
 
 
-@_inlined(inner)
+@inlined_overload(inner)
 def _inner(a: Any, b: Any) -> Any:
-    return (lambda a, b: 0.0) if isinstance(a, Lanes) else (lambda a, b: a * 1.0 * b)
+    return (lambda a, b: a * b) if isinstance(a, Lanes) else (lambda a, b: np.conj(a) * 1.0 * b)
 
 
-@_inlined(prefetch_four)
+@inlined_overload(square)
+def _square(value: Any) -> Any:
+    if isinstance(value, types.Complex):
+        return lambda value: value.real * 1.0 * value.real + value.imag * 1.0 * value.imag
+    return (
+        (lambda value: value * value)
+        if isinstance(value, Lanes)
+        else lambda value: value * 1.0 * value
+    )
+
+
+@inlined_overload(empty_sum)
+def _empty_sum(vector: Any) -> Any:
+    return (lambda vector: zero_of(vector)) if _is_panel(vector) else lambda vector: 0.0
+
+
+@overload(finished, strict=False)
+def _finished(total: Any) -> Any:
+    if not isinstance(total, Lanes):
+        return lambda total: total
+    count, dtype = total.count, total.dtype
+
+    def as_array(total: Any) -> np.ndarray:
+        out = np.empty(count, dtype)
+        store(out, np.uint64(0), total)
+        return out
+
+    return as_array
+
+
+@inlined_overload(prefetch_four)
 def _prefetch_four(vector: Any, i: Any) -> Any:
     def each_row(vector: Any, i: Any) -> None:
         for k in range(np.uint64(4)):

@@ -24,11 +24,11 @@ class Piece:
     #: Whether this is one triangle of a block on the diagonal. Its transposed product *sets* y.
     mirrored: bool = False
 
-    def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
-        """y ← Ax, or y ← y + Ax. With ``dot``, a lead piece gives xᵀAx, for one real vector."""
+    def multiply(self, x: Array, y: Array, dot: bool = False) -> Any:
+        """y ← Ax, or y ← y + Ax. With ``dot``, a lead piece gives xᵀAx, for real x."""
         total, scatter = 0.0, self.mirrored or None
         for pair in panels(x, y):
-            total = self._product(True, scatter, dot, *pair).real
+            total = self._product(True, scatter, dot, *pair)
         return total
 
     def multiply_transposed(self, x: Array, y: Array) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..prefetch import prefetch
-from .panels import inner, prefetch_four, zero_of
+from .panels import empty_sum, finished, inner, prefetch_four, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 
@@ -149,7 +149,7 @@ def _product(
     slope: int, bias: int, offsets: Array, values: Array, reach: int,
     gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
-    total, zero = 0.0, zero_of(y)
+    total, zero = empty_sum(y), zero_of(y)
     own = scatter is not None or dot
     # Rows out of order defeat the processor's own prefetching of the vectors.
     own_lead, far_lead = u64(first + _ROWS_AHEAD), u64(first + reach + _ROWS_AHEAD)
@@ -205,4 +205,4 @@ def _product(
                 total += inner(mine, s)
                 y[i] = s if scatter is None else y[i] + s
             r, at = r + one, at + length
-    return total if scatter is None else 2 * total
+    return finished(total if scatter is None else 2 * total)

@@ -12,7 +12,7 @@ import numpy as np
 from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
 from ..prefetch import prefetch_stream
-from .panels import inner, zero_of
+from .panels import empty_sum, finished, inner, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 
@@ -138,7 +138,7 @@ def _product(
     constant: bool | None, gather: bool | None, scatter: bool | None, lanes: bool | None,
     dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
-    total, at = 0.0, u64(0)
+    total, at = empty_sum(y), u64(0)
     for r in range(len(starts) - 1):
         top, height = u64(starts[r]), u64(starts[r + 1] - starts[r])
         first, last = u64(terms[r]), u64(terms[r + 1])
@@ -190,4 +190,4 @@ def _product(
                     y[row] = s if scatter is None else y[row] + s
             at += width * (last - first)
             done += width
-    return total if scatter is None else 2 * total
+    return finished(total if scatter is None else 2 * total)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..prefetch import prefetch_stream
-from .panels import inner, zero_of
+from .panels import empty_sum, finished, inner, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 
@@ -126,7 +126,7 @@ def _product(
     first: int, heights: Array, lengths: Array, lefts: Array, offsets: Array, values: Array,
     gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
-    total, zero = 0.0, zero_of(y)
+    total, zero = empty_sum(y), zero_of(y)
     one, two = u64(1), u64(2)
     i, term, at = u64(first), u64(0), u64(0)
     for s in range(len(heights)):
@@ -170,4 +170,4 @@ def _product(
             y[i] = s0 + t0
             total += inner(x0, s0)
         i += height
-    return total if scatter is None else 2 * total
+    return finished(total if scatter is None else 2 * total)

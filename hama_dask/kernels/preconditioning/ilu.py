@@ -92,17 +92,17 @@ def factor(
 @fusing_kernel
 def substitute(
     lower: Array, left: Array, l_values: Array, upper: Array, right: Array, u_values: Array,
-    inverse: Array, r: Array, z: Array,
+    inverse: Array, r: Any, z: Any,
 ) -> None:  # fmt: skip
-    """z ← (I + U)⁻¹·D⁻¹·(I + L)⁻¹·r."""
-    for i in range(len(r)):
+    """z ← (I + U)⁻¹·D⁻¹·(I + L)⁻¹·r, for a vector or a panel."""
+    for i in range(len(inverse)):
         total = r[i]
         for k in range(np.uint64(lower[i]), np.uint64(lower[i + 1])):
             total -= l_values[k] * z[left[k]]
         z[i] = total
-    for back in range(len(r)):
-        row = np.uint64(len(r) - 1 - back)
-        total = z[row] * inverse[row]
+    for back in range(len(inverse)):
+        row = np.uint64(len(inverse) - 1 - back)
+        total = inverse[row] * z[row]
         # Farthest first: the nearest entry is the one that was written last.
         first, at = np.uint64(upper[row]), np.uint64(upper[row + np.uint64(1)])
         while at > first:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..formats.panels import square
 from ..jit import summing_kernel
-from .vectors import square
 
 Array = np.ndarray
 # Entries of each vector that are worked on together, so that the shared ones stay in cache.

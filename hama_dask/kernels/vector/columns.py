@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..formats.panels import square
 from ..jit import kernel, summing_kernel
-from .vectors import square
 
 Array = np.ndarray
 # The entries of a block that are worked on together, so that they stay in cache.

@@ -1,67 +1,66 @@
-"""The fused sweeps of the short recurrences. ``scale`` is a diagonal preconditioner, or None."""
+"""The fused sweeps of the short recurrences, for a vector or a pack.
+
+``scale`` is a diagonal preconditioner, or None.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from ..formats.panels import empty_sum, finished, inner, square
 from ..jit import summing_kernel
-from .vectors import square
+from .packs import entries, scalar
 
 Array = np.ndarray
 
 
 @summing_kernel
-def cg_residual(alpha: float, q: Array, r: Array, scale: Array | None) -> tuple[float, float]:
+def cg_residual(alpha: Any, q: Array, r: Array, scale: Array | None) -> tuple[Any, Any]:
     """r ← r - alpha·q. Gives ‖r‖² and rᴴz, where z = scale·r."""
-    a = r.dtype.type(alpha)
-    rr = rz = 0.0
+    a, qs, rs = scalar(alpha, r), entries(q), entries(r)
+    rr = rz = empty_sum(rs)
     for i in range(len(r)):
-        value = r[i] - a * q[i]
-        r[i] = value
+        rs[i] = value = rs[i] - a * qs[i]
         size = square(value)
         rr += size
         if scale is not None:
-            rz += size * scale[i].real
-    return rr, rr if scale is None else rz
+            rz += scale[i].real * size
+    return finished(rr), finished(rr if scale is None else rz)
 
 
 @summing_kernel
-def cg_direction(
-    alpha: float, beta: float, r: Array, p: Array, x: Array, scale: Array | None
-) -> None:
+def cg_direction(alpha: Any, beta: Any, r: Array, p: Array, x: Array, scale: Array | None) -> None:
     """x ← x + alpha·p, then p ← scale·r + beta·p."""
-    a, b = x.dtype.type(alpha), x.dtype.type(beta)
+    a, b, rs, ps, xs = scalar(alpha, x), scalar(beta, x), entries(r), entries(p), entries(x)
     for i in range(len(x)):
-        old = p[i]
-        x[i] += a * old
+        old = ps[i]
+        xs[i] += a * old
         if scale is None:
-            p[i] = r[i] + b * old
+            ps[i] = rs[i] + b * old
         else:
-            p[i] = scale[i] * r[i] + b * old
+            ps[i] = scale[i] * rs[i] + b * old
 
 
 @summing_kernel
 def bicgstab_half(alpha: Any, v: Array, r: Array, scale: Array | None, z: Array) -> None:
     """r ← r - alpha·v, and z ← scale·r."""
-    a = r.dtype.type(alpha)
+    a, vs, rs, zs = scalar(alpha, r), entries(v), entries(r), entries(z)
     for i in range(len(r)):
-        value = r[i] - a * v[i]
-        r[i] = value
+        rs[i] = value = rs[i] - a * vs[i]
         if scale is not None:
-            z[i] = scale[i] * value
+            zs[i] = scale[i] * value
 
 
 @summing_kernel
-def bicgstab_residual(omega: Any, t: Array, r: Array, shadow: Array) -> tuple[Any, float]:
+def bicgstab_residual(omega: Any, t: Array, r: Array, shadow: Array) -> tuple[Any, Any]:
     """r ← r - omega·t. Gives shadowᴴr and ‖r‖²."""
-    w = r.dtype.type(omega)
-    rho = norm = 0.0
+    w, ts, rs, shadows = scalar(omega, r), entries(t), entries(r), entries(shadow)
+    rho = norm = empty_sum(rs)
     for i in range(len(r)):
-        value = r[i] - w * t[i]
-        r[i] = value
-        rho += np.conj(shadow[i]) * 1.0 * value
+        rs[i] = value = rs[i] - w * ts[i]
+        rho += inner(shadows[i], value)
         norm += square(value)
-    return rho, norm
+    return finished(rho), finished(norm)
 
 
 @summing_kernel
@@ -70,49 +69,46 @@ def bicgstab_direction(
     scale: Array | None, y: Array,
 ) -> None:  # fmt: skip
     """x ← x + scale·(alpha·p + omega·s), with s = r + omega·t; then the next p, and y = scale·p."""
-    a, w, b = x.dtype.type(alpha), x.dtype.type(omega), x.dtype.type(beta)
+    a, w, b = scalar(alpha, x), scalar(omega, x), scalar(beta, x)
+    rs, vs, ts, ps, xs, ys = entries(r), entries(v), entries(t), entries(p), entries(x), entries(y)
     for i in range(len(x)):
-        change = a * p[i] + w * (r[i] + w * t[i])
-        value = r[i] + b * (p[i] - w * v[i])
-        p[i] = value
+        change = a * ps[i] + w * (rs[i] + w * ts[i])
+        ps[i] = value = rs[i] + b * (ps[i] - w * vs[i])
         if scale is None:
-            x[i] += change
+            xs[i] += change
         else:
-            x[i] += scale[i] * change
-            y[i] = scale[i] * value
+            xs[i] += scale[i] * change
+            ys[i] = scale[i] * value
 
 
 @summing_kernel
 def minres_lanczos(
-    first: float, q: Array, second: float, y: Array, third: float, old: Array,
-    scale: Array | None,
-) -> float:  # fmt: skip
+    first: Any, q: Array, second: Any, y: Array, third: Any, old: Array, scale: Array | None
+) -> Any:
     """old ← first·q + second·y + third·old, and q ← scale·old. Gives oldᴴ·scale·old."""
-    a, b, c = y.dtype.type(first), y.dtype.type(second), y.dtype.type(third)
-    total = 0.0
+    a, b, c = scalar(first, y), scalar(second, y), scalar(third, y)
+    qs, ys, olds = entries(q), entries(y), entries(old)
+    total = empty_sum(ys)
     for i in range(len(y)):
-        value = a * q[i] + b * y[i] + c * old[i]
-        old[i] = value
+        olds[i] = value = a * qs[i] + b * ys[i] + c * olds[i]
         if scale is None:
             total += square(value)
         else:
-            q[i] = scale[i] * value
-            total += square(value) * scale[i].real
-    return total
+            qs[i] = scale[i] * value
+            total += scale[i].real * square(value)
+    return finished(total)
 
 
 @summing_kernel
 def minres_direction(
-    first: float, z: Array, second: float, w: Array, third: float, old: Array,
-    phi: float, x: Array,
-) -> None:  # fmt: skip
+    first: Any, z: Array, second: Any, w: Array, third: Any, old: Array, phi: Any, x: Array
+) -> None:
     """old ← first·z + second·w + third·old, and x ← x + phi·old."""
-    a, b, c = x.dtype.type(first), x.dtype.type(second), x.dtype.type(third)
-    length = x.dtype.type(phi)
+    a, b, c, length = scalar(first, x), scalar(second, x), scalar(third, x), scalar(phi, x)
+    zs, ws, olds, xs = entries(z), entries(w), entries(old), entries(x)
     for i in range(len(x)):
-        value = a * z[i] + b * w[i] + c * old[i]
-        old[i] = value
-        x[i] += length * value
+        olds[i] = value = a * zs[i] + b * ws[i] + c * olds[i]
+        xs[i] += length * value
 
 
 @summing_kernel

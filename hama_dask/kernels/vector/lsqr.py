@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..formats.panels import square
 from ..jit import summing_kernel
-from .vectors import square
 
 Array = np.ndarray
 u64 = np.uint64

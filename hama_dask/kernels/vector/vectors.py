@@ -1,10 +1,15 @@
-"""Vector updates, each in one sweep. Reductions accumulate in double precision."""
+"""Vector updates, each in one sweep. Reductions accumulate in double precision.
+
+Those that read their arguments through ``entries`` also take packs.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from ..formats.panels import empty_sum, finished, inner, square
 from ..jit import kernel, summing_kernel
+from .packs import entries, scalar
 
 Array = np.ndarray
 
@@ -12,19 +17,11 @@ Array = np.ndarray
 @summing_kernel
 def dot(x: Array, y: Array) -> Any:
     """xᴴy."""
-    total = 0.0
+    xs, ys = entries(x), entries(y)
+    total = empty_sum(xs)
     for i in range(len(x)):
-        total += np.conj(x[i]) * 1.0 * y[i]
-    return total
-
-
-@summing_kernel
-def square(value: Any) -> float:
-    """|value|², in double precision."""
-    real = value.real * 1.0
-    if isinstance(value, (np.complex64, np.complex128)):
-        return real * real + value.imag * 1.0 * value.imag
-    return real * real
+        total += inner(xs[i], ys[i])
+    return finished(total)
 
 
 @summing_kernel
@@ -82,25 +79,25 @@ def magnitude(x: Array) -> float:
 
 
 @summing_kernel
-def axpby(alpha: float, x: Array, beta: float, y: Array) -> float:
+def axpby(alpha: Any, x: Array, beta: Any, y: Array) -> Any:
     """y ← alpha·x + beta·y. Gives ‖y‖²."""
-    a, b = y.dtype.type(alpha), y.dtype.type(beta)
-    total = 0.0
+    a, b, xs, ys = scalar(alpha, y), scalar(beta, y), entries(x), entries(y)
+    total = empty_sum(ys)
     for i in range(len(y)):
-        value = a * x[i] + b * y[i]
-        y[i] = value
+        ys[i] = value = a * xs[i] + b * ys[i]
         total += square(value)
-    return total
+    return finished(total)
 
 
 @summing_kernel
-def dot_and_norm(x: Array, y: Array) -> tuple[Any, float]:
+def dot_and_norm(x: Array, y: Array) -> tuple[Any, Any]:
     """xᴴy and ‖x‖²."""
-    product = norm = 0.0
+    xs, ys = entries(x), entries(y)
+    product = norm = empty_sum(xs)
     for i in range(len(x)):
-        product += np.conj(x[i]) * 1.0 * y[i]
-        norm += square(x[i])
-    return product, norm
+        product += inner(xs[i], ys[i])
+        norm += square(xs[i])
+    return finished(product), finished(norm)
 
 
 @summing_kernel
@@ -108,17 +105,18 @@ def two_dots(x: Array, y: Array, z: Array) -> tuple[Any, Any]:
     """xᴴy and xᴴz."""
     first = second = 0.0
     for i in range(len(x)):
-        first += np.conj(x[i]) * 1.0 * y[i]
-        second += np.conj(x[i]) * 1.0 * z[i]
+        first += inner(x[i], y[i])
+        second += inner(x[i], z[i])
     return first, second
 
 
 @summing_kernel
 def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> None:
     """z ← first·x + second·y + third·z."""
-    a, b, c = z.dtype.type(first), z.dtype.type(second), z.dtype.type(third)
+    a, b, c = scalar(first, z), scalar(second, z), scalar(third, z)
+    xs, ys, zs = entries(x), entries(y), entries(z)
     for i in range(len(z)):
-        z[i] = a * x[i] + b * y[i] + c * z[i]
+        zs[i] = a * xs[i] + b * ys[i] + c * zs[i]
 
 
 @summing_kernel
@@ -132,8 +130,9 @@ def combine(alpha: Any, x: Array, beta: Any, y: Array) -> None:
 @kernel
 def gather(x: Array, positions: Array, out: Array) -> None:
     """out ← x[positions]."""
+    xs, taken = entries(x), entries(out)
     for k in range(len(positions)):
-        out[k] = x[np.uint64(positions[k])]
+        taken[k] = xs[np.uint64(positions[k])]
 
 
 @kernel
@@ -153,8 +152,9 @@ def scatter_add(values: Array, positions: Array, out: Array) -> None:
 @summing_kernel
 def dot_of_change(x: Array, y: Array, positions: Array, before: Array) -> Any:
     """How much xᵀy has grown since y held ``before`` at ``positions``."""
-    total = 0.0
+    xs, ys, old = entries(x), entries(y), entries(before)
+    total = empty_sum(xs)
     for k in range(len(positions)):
         i = np.uint64(positions[k])
-        total += x[i] * 1.0 * (y[i] - before[k])
-    return total
+        total += inner(xs[i], ys[i] - old[k])
+    return finished(total)

@@ -14,6 +14,7 @@ from ...kernels.vector.vectors import dot, dot_and_norm, fill_random, recur
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
+from .scalars import or_one
 
 
 def bicgstab(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
@@ -40,9 +41,9 @@ def _recur(A: LinOp, M: LinOp, x: Vector, r: Vector, shadow: Vector, monitor: Mo
     while True:
         A.apply(y, v)
         sigma = A.comm.total(dot, shadow, v)
-        if not cmath.isfinite(sigma + rho):
+        if monitor.alone and not cmath.isfinite(sigma + rho):
             return Reason.NAN
-        if not rho or not sigma:
+        if monitor.alone and not (rho and sigma):
             return Reason.BREAKDOWN
         alpha, previous = rho / sigma, rho
         A.comm.each(krylov.bicgstab_half, alpha, v, r, M.factors, z)
@@ -50,16 +51,16 @@ def _recur(A: LinOp, M: LinOp, x: Vector, r: Vector, shadow: Vector, monitor: Mo
             M.apply(r, z)
         A.apply(z, t)
         along, length = A.comm.total(dot_and_norm, t, r)
-        omega = along / length if length else along
+        omega = along / or_one(length)
         rho, squared = A.comm.total(krylov.bicgstab_residual, omega, t, r, shadow)
-        beta = rho / previous * (alpha / omega) if omega else omega
+        beta = rho / previous * (alpha / or_one(omega))
         if M.entrywise:
             A.comm.each(krylov.bicgstab_direction, alpha, omega, beta, r, v, t, p, x, M.factors, y)
         else:
             A.comm.each(recur, alpha, y, omega, z, 1.0, x)
             A.comm.each(recur, 1.0, r, -beta * omega, v, beta, p)
             M.apply(p, y)
-        if reason := monitor.step(math.sqrt(squared.real)):
+        if reason := monitor.step(squared.real**0.5):
             return reason
-        if not omega or math.hypot(rho.real, rho.imag) < tiny * squared.real:
+        if monitor.alone and (not omega or math.hypot(rho.real, rho.imag) < tiny * squared.real):
             return Reason.BREAKDOWN

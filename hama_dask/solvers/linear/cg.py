@@ -8,6 +8,8 @@ anyway. Where the preconditioner varies, each direction is made conjugate to the
 
 import math
 
+import numpy as np
+
 from ...kernels.vector.krylov import cg_direction, cg_residual
 from ...kernels.vector.vectors import axpy, dot, two_dots
 from ...operators.linop import LinOp
@@ -35,24 +37,18 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
     steepest = 0.0
     while True:
         curvature = A.apply_dot(p, q).real
-        if not math.isfinite(curvature + rho):
-            return Reason.NAN
-        if rho > 0 and -_ROUNDED < curvature / (steepest * length or math.nan) < _FLAT:
-            return Reason.SINGULAR
-        if curvature < 0 or rho < 0:
-            return Reason.NOT_POSITIVE_DEFINITE
-        if curvature == 0 or rho == 0:
-            return Reason.BREAKDOWN
-        alpha, previous, steepest = rho / curvature, rho, max(steepest, curvature / length)
+        if monitor.alone and (reason := _fault(rho, curvature, steepest * length)):
+            return reason
+        alpha, previous, steepest = rho / curvature, rho, np.maximum(steepest, curvature / length)
         squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)
-        if not M.entrywise:  # With a strong preconditioner, one step can lose much.
-            monitor.gauge.foresee(math.sqrt(squared))
-        beta = rho / previous
-        # What may be the last step is judged first, since it then needs no preconditioner.
-        if judged := not M.entrywise and math.sqrt(squared) <= monitor.gauge.tolerance:
-            comm.each(axpy, alpha, p, x)
-            if reason := monitor.step(math.sqrt(squared)):
-                return reason
+        residual, beta, judged = squared**0.5, rho / previous, False
+        if monitor.alone and not M.entrywise:
+            monitor.gauge.foresee(residual)  # With a strong preconditioner, one step can lose much.
+            # What may be the last step is judged first, since it then needs no preconditioner.
+            if judged := residual <= monitor.gauge.tolerance:
+                comm.each(axpy, alpha, p, x)
+                if reason := monitor.step(residual):
+                    return reason
         if not M.entrywise:
             M.apply(r, z)
             if M.varying:
@@ -62,6 +58,17 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
                 rho = comm.total(dot, z, r).real
                 beta = rho / previous
         comm.each(cg_direction, 0.0 if judged else alpha, beta, z, p, x, M.factors)
-        length = rho + beta**2 * length
-        if not judged and (reason := monitor.step(math.sqrt(squared), p=p)):
+        length = rho + beta * beta * length
+        if not judged and (reason := monitor.step(residual, p=p)):
             return reason
+
+
+def _fault(rho: float, curvature: float, steepest: float) -> Reason | None:
+    """``steepest`` is what the curvature would be if this direction were the steepest so far."""
+    if not math.isfinite(curvature + rho):
+        return Reason.NAN
+    if rho > 0 and -_ROUNDED < curvature / (steepest or math.nan) < _FLAT:
+        return Reason.SINGULAR
+    if curvature < 0 or rho < 0:
+        return Reason.NOT_POSITIVE_DEFINITE
+    return Reason.BREAKDOWN if curvature == 0 or rho == 0 else None

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from ...kernels.vector.packs import WIDTH
 from ...kernels.vector.vectors import fill_random
 from ...operators.journal import Journal
 from ...operators.kept import Kept
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Reason, Stopping
-from . import cg_columns
 from .choices import DIRECT, METHODS, Choice, Preferences
 from .goal import Goal
 from .nullspace import remove
 from .stage import Stage
 from .strategy import Strategy
 from .system import System, Systems, each_system
+from .together import Pack, route_for_pack
 from .trend import Trend
 
 # Up to this size a factorisation costs less than a few steps' calls do.
@@ -43,7 +44,7 @@ def solve(
 ) -> dict[str, Any]:
     """Solve until the true residual, not only a method's estimate, meets the goal."""
     strategy = _strategy(preferences, A, **given)
-    one, several = (lambda system: _Chain(strategy, system).run()), partial(_together, strategy)
+    one, several = (lambda system: _Chain(strategy, system).run()), partial(_head_start, strategy)
     found = each_system(one, stopping, journal, A, b, x0, together=several)
     return {**found, "description": strategy.describe(), "choice": strategy.current}
 
@@ -81,36 +82,16 @@ def _in_row_units(b: np.ndarray, inverse_scale: np.ndarray, weights: np.ndarray)
     b /= np.sqrt(inverse_scale) * weights
 
 
-def _together(strategy: Strategy, systems: Systems, first: int) -> list[list[float]]:
-    """Advance the systems from ``first`` on side by side, if CG solved the one before them.
-
-    Gives each one's residuals. Each is then judged, and if need be finished, by itself.
-    """
-    choice, preferences, width = strategy.current, strategy.preferences, cg_columns.WIDTH
-    count, earlier = min(width, len(systems.units) - first), systems.ended[-1]
-    need = preferences.need(choice) + width * cg_columns.VECTORS * preferences.vector
-    plain = (
-        systems.x.dtype.kind == "f" and strategy.analysis.weights is None and not strategy.singular
-    )
-    if not (choice.method == "cg" and earlier["reason"] == Reason.CONVERGED and plain):
+def _head_start(strategy: Strategy, systems: Systems, first: int) -> list[list[float]]:
+    """Advance the next few systems together, if that can work and pays. Gives their residuals."""
+    numbers = range(first, min(first + WIDTH, len(systems.units)))
+    if 2 * len(numbers) < WIDTH or not (route := route_for_pack(strategy, systems)):
         return []
-    M = strategy.preconditioner(choice, systems.x.dtype)
-    if (
-        2 * count < width
-        or need + strategy.preconditioner_bytes > preferences.room
-        or not M.takes_columns
-    ):
-        return []
-    r, starts, targets = strategy.A.range.columns(float, width), [], []
-    for k in range(count):
-        chain = _Chain(strategy, systems.system(first + k, Journal(M.comm), 0))
-        M.comm.each(lambda own, new, k=k: np.copyto(own[:, k], new), r, chain.r)
-        starts.append(chain.monitor.journal.history[0] / chain.monitor.unit)
-        targets.append(chain.goal.tolerance * (0.5 if chain.goal.uneven else 1))
-    most = min(systems.stopping.maxiter, 2 * (earlier["end"] - earlier["first"]) + 20)
-    x = systems.x.rows(slice(first, first + count))
-    trails = cg_columns.cg_columns(strategy.A, M, x, r, np.array(targets), most, systems.pause)
-    return [[start, *trail] for start, trail in zip(starts, trails, strict=True)]
+    pack = Pack(route, systems, strategy.patience(strategy.current, doubtful=True))
+    for number in numbers:
+        chain = _Chain(strategy, systems.system(number, Journal(route.A.comm), 0))
+        pack.add(chain.system, chain.goal, chain.r, chain.found)
+    return pack.advance()
 
 
 def _factor_first(strategy: Strategy) -> bool:
@@ -195,7 +176,7 @@ class _Chain:
     def _go_round(self) -> Reason:
         """Try choices in turn, and again with more patience while a round gains anything."""
         strategy, goal, monitor, x = self.strategy, self.goal, self.monitor, self.x
-        if len(strategy.choices) == 1 and not strategy.may_factor:
+        if strategy.has_one_choice:
             return self._only_choice()
         lowest = at_start = goal.progress(self.found)
         best = None if self.system.from_zero and not strategy.analysis.fixed else x.copy()

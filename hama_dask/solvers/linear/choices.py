@@ -31,6 +31,8 @@ class Method(NamedTuple):
     hermitian: bool = False
     #: Whether x and r are up to date after each step.
     current: bool = True
+    #: Whether x and r may be packs.
+    takes_packs: bool = False
 
 
 class Preconditioning(NamedTuple):
@@ -42,9 +44,9 @@ class Preconditioning(NamedTuple):
 
 
 METHODS = {
-    "cg": Method(cg, 2, hermitian=True),
-    "minres": Method(minres, 6, hermitian=True),
-    "bicgstab": Method(bicgstab, 6, products=2),
+    "cg": Method(cg, 2, hermitian=True, takes_packs=True),
+    "minres": Method(minres, 6, hermitian=True, takes_packs=True),
+    "bicgstab": Method(bicgstab, 6, products=2, takes_packs=True),
     "gmres": Method(gmres, 2, products=2, current=False),
     "jacobi": Method(jacobi, 2),
     # With a factorisation as M, Richardson's iteration is iterative refinement.

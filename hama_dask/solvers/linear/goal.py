@@ -120,6 +120,12 @@ class Goal:
             np.max([_ratio(a, self.rtol * b) for a, b in zip(found, bounds, strict=False)])
         )
 
+    def reduction(self, found: Norms, margin: float) -> float:
+        """The share of a residual that may remain. A ``margin`` of 1 has all norms fall alike."""
+        if not (excess := self.excess(found)):
+            return 1.0
+        return max(margin / excess, self.atol / found.plain)
+
     def met_in_some_norm(self, found: Norms) -> bool:
         return any(a <= self.rtol * b for a, b in zip(found[:3], self.reference, strict=False))
 

@@ -13,6 +13,7 @@ from ...kernels.vector.vectors import axpby, dot
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
+from .scalars import or_one
 
 # On a singular system rounding keeps ‖Ar‖ from falling far below this share of ‖A‖·‖r‖.
 _NULL = 1e-7
@@ -24,16 +25,16 @@ def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
     M.apply(y, z)
     q, y_old, w, w_old = (r.zeros() for _ in range(4))
     squared = A.comm.total(dot, y, z).real
-    if not squared > 0:
+    if monitor.alone and not squared > 0:
         return Reason.NAN if math.isnan(squared) else Reason.BREAKDOWN
-    phi_bar = length = length_old = math.sqrt(squared)
+    phi_bar = length = length_old = np.sqrt(squared)
     beta = delta_bar = epsilon = sine = norm = 0.0
     cosine, eps = -1.0, float(np.finfo(r.dtype).eps)
     while True:
         alpha = A.apply_dot(z, q).real / squared
         # Dividing by about ‖A‖ keeps the next vector's length near 1.
-        norm = max(norm, math.hypot(alpha, beta))
-        unit = norm or 1.0
+        norm = np.maximum(norm, np.hypot(alpha, beta))
+        unit = or_one(norm)
         weights = 1 / length / unit, -alpha / length / unit, -beta / length_old / unit
         squared = A.comm.total(
             minres_lanczos, weights[0], q, weights[1], y, weights[2], y_old, M.factors
@@ -41,17 +42,17 @@ def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
         if not M.entrywise:
             M.apply(y_old, q)
             squared = A.comm.total(dot, y_old, q).real
-        if not math.isfinite(squared + alpha):
+        if monitor.alone and not math.isfinite(squared + alpha):
             return Reason.NAN
-        length_old, length = length, math.sqrt(max(squared, 0))
+        length_old, length = length, np.sqrt(np.maximum(squared, 0))
         beta = length * unit
 
         delta, gamma_bar = cosine * delta_bar + sine * alpha, sine * delta_bar - cosine * alpha
-        gamma = math.hypot(gamma_bar, beta)
+        gamma = np.hypot(gamma_bar, beta)
         # This is ‖Ar‖ / ‖r‖ for the last residual.
-        if math.hypot(gamma_bar, cosine * beta) <= _NULL * norm:
+        if monitor.alone and math.hypot(gamma_bar, cosine * beta) <= _NULL * norm:
             monitor.gauge.suspect_singular()
-        if gamma <= eps * norm:
+        if monitor.alone and gamma <= eps * norm:
             return Reason.BREAKDOWN
         weights = 1 / length_old / gamma, -delta / gamma, -epsilon / gamma
         epsilon, delta_bar = sine * beta, -cosine * beta
@@ -62,7 +63,8 @@ def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
         y, y_old, w, w_old = y_old, y, w_old, w
         z, q = (y, q) if plain else (q, z)
         residual = phi_bar
-        if not plain and length:
-            residual = math.sqrt(A.comm.total(axpby, -phi_bar * cosine / length, y, sine**2, r))
+        if not plain:
+            weight = -phi_bar * cosine / or_one(length)
+            residual = A.comm.total(axpby, weight, y, sine**2, r) ** 0.5
         if reason := monitor.step(residual):
             return reason

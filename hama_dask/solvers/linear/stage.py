@@ -122,8 +122,7 @@ class Stage(Gauge):
         if confirming:
             self.tolerance = 1e-3 * start
         elif route.left is not None or (goal.uneven and not route.current):
-            self.tolerance = 0.5 * start / goal.excess(found) if goal.rtol else 0.0
-            self.tolerance = max(self.tolerance, goal.atol / self._to_plain)
+            self.tolerance = start * goal.reduction(found, margin=0.5)
         return route.improve(route.A, route.M, self.x, r, self.monitor)
 
     def read(self, estimate: float) -> Reading:

@@ -90,9 +90,13 @@ class Strategy:
         """Whether iterating is unlikely to work, so that a costlier factorisation is worth it."""
         return not (self.analysis.hermitian or self.analysis.positive)
 
-    def patience(self, choice: Choice) -> float:
+    def patience(self, choice: Choice, doubtful: bool = False) -> float:
         usual = max(200, 5 * math.sqrt(self.A.shape[0]))
-        return 10 + (min(choice.patience, usual) if self.misfit else choice.patience)
+        return 10 + (min(choice.patience, usual) if self.misfit or doubtful else choice.patience)
+
+    @property
+    def has_one_choice(self) -> bool:
+        return len(self.choices) == 1 and not self.may_factor
 
     @property
     def may_move_on(self) -> bool:
@@ -202,11 +206,12 @@ class Strategy:
             self._preconditioner = key, made
         return self._preconditioner[1]
 
-    @property
-    def preconditioner_bytes(self) -> int:
-        """Beyond what ``Preferences.need`` allows for."""
-        made = self._preconditioner and self._preconditioner[1]
-        return sum(level.nbytes for level in made.levels) if isinstance(made, Multigrid) else 0
+    def spare_bytes(self) -> float:
+        """What the current choice, its preconditioner and the trend leave of the budget."""
+        made, preferences = self._preconditioner and self._preconditioner[1], self.preferences
+        levels = sum(level.nbytes for level in made.levels) if isinstance(made, Multigrid) else 0
+        trend = self._trend.nbytes if self._trend else 0
+        return preferences.room - preferences.need(self.current) - levels - trend
 
     def trend(self, dtype: np.dtype, skewed: bool) -> Trend | None:
         """What earlier solves tell of the next. It takes at most half of the spare room."""
@@ -214,8 +219,8 @@ class Strategy:
         if not preferences.reused or self.current == DIRECT or self.singular:
             return None
         if self._trend is None or self._trend.dtype != dtype:
-            spare = preferences.room - preferences.need(self.current) - self.preconditioner_bytes
-            capacity = int(min(DIRECTIONS, spare / (4 * dtype.itemsize * max(1, self.A.shape[0]))))
+            self._trend, vector = None, dtype.itemsize * max(1, self.A.shape[0])
+            capacity = int(min(DIRECTIONS, self.spare_bytes() / (4 * vector)))
             weights = self.A.range.make(np.sqrt, analysis.inverse_scale) if skewed else None
             if weights is not None and analysis.weights is not None:
                 self.A.comm.each(np.multiply, weights, analysis.weights, weights)

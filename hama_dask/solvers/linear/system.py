@@ -161,11 +161,11 @@ def each_system(
 ) -> dict[str, Any]:
     """``solve`` each right-hand side in turn.
 
-    After the first, ``together`` may give some a head start, and then returns their residuals.
+    ``together`` may give the next few a head start, and then returns their residuals.
     """
     systems, trails = Systems(stopping, journal, A, b, x0, name), list[list[float]]()
     for number in range(len(systems.ended), len(systems.rows)):
-        if together and number and not trails and not journal.resumed:
+        if together and not trails and not journal.resumed:
             trails = together(systems, number)
         systems.solve_next(solve, trails.pop(0) if trails else [])
     return systems.results()

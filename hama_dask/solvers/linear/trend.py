@@ -27,6 +27,8 @@ class Trend:
         # One more image makes room for the residual that is being projected.
         self._images = Basis(A.range, dtype, capacity + 1)
         self._directions, self._count = A.domain.zeros(dtype, capacity), 0
+        #: In all parts together.
+        self.nbytes = (2 * capacity + 1) * A.shape[0] * dtype.itemsize
         #: The latest changes of x, as combinations of the directions.
         self._changes: deque[np.ndarray] = deque(maxlen=3 * capacity // 4)
 
