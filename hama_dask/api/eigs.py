@@ -51,7 +51,8 @@ def eigs(
     Raises
     ------
     ConvergenceError
-        Its ``result`` holds the last ``(w, V)``.
+        Also for values that rounding alone would move by over a millionth. Its ``result`` holds
+        the last ``(w, V)``.
 
     Examples
     --------

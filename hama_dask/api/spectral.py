@@ -31,6 +31,9 @@ _ADVICE = ADVICE | {
     'penalty rows, or use eigsh with which="SA" or sigma and room in the budget (hama.memory)',
     Reason.STALL: "the method stalled. Check that M is positive definite; for elasticity, give the "
     "rigid-body modes as near_nullspace; for a tight cluster of values, give a sigma near it",
+    Reason.SENSITIVE: "the matrix is so far from normal that rounding alone moves these values "
+    "too far. They are exact only for a matrix near A. If a change of variables makes A nearly "
+    "symmetric, as it does for convection in a steady wind, make that change first",
 }
 
 

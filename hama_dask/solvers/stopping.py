@@ -24,6 +24,8 @@ class Reason(enum.StrEnum):
     STAGNATION = "stagnation"
     STALL = "stall"
     SINGULAR = "singular"
+    #: Only of eigenvalues, which rounding alone would move too far.
+    SENSITIVE = "sensitive"
     #: Only of a stage that gave way to a choice that promised to be faster.
     SLOW = "too slow"
 

@@ -145,6 +145,38 @@ def test_goes_on_from_a_saved_step(share, monkeypatch):
     assert second[0] < len(steps)
 
 
+def wind(n, strength):
+    """Upwind convection along a line, and its eigenvalues, largest first."""
+    A = sp.diags_array([-1 - strength, 2 + strength, -1], offsets=[-1, 0, 1], shape=(n, n))
+    angles = np.pi * np.arange(1, n + 1) / (n + 1)
+    return A.tocsr(), 2 + strength + 2 * (1 + strength) ** 0.5 * np.cos(angles)
+
+
+@pytest.mark.parametrize("rtol", [None, 1e-5])
+@pytest.mark.parametrize(("n", "strength"), [(100, 0.3), (400, 0.05), (400, 0.1)])
+def test_sensitive_values_get_the_residual_that_they_need(n, strength, rtol):
+    A, exact = wind(n, strength)
+    np.testing.assert_allclose(hd.eigs(A, 4, rtol=rtol)[0], exact[:4], rtol=100 * (rtol or 1e-8))
+
+
+@pytest.mark.parametrize(
+    "A",
+    [
+        *(sp.eye_array(n) + sp.eye_array(n, k=1) for n in (8, 200)),
+        wind(400, 0.5)[0],
+        convection(100, 1.0).astype(np.float32),
+    ],
+)
+def test_values_that_rounding_would_move_are_refused(A):
+    with pytest.raises(hd.ConvergenceError, match="far from normal"):
+        hd.eigs(hd.partition(A.tocsr(), 2), 4)
+
+
+def test_a_double_defective_value_is_found(rng):
+    A = sp.block_diag([[[3.0, 1], [0, 3]], sp.diags_array(rng.random(200))], "csr")
+    np.testing.assert_allclose(hd.eigs(A, 2)[0], [3, 3], rtol=1e-6)
+
+
 def test_failures_name_their_cause():
     A = laplacian(300)
     with pytest.raises(hd.ConvergenceError, match="iteration limit") as caught:

@@ -74,7 +74,7 @@ def test_rows_in_other_units(products, rng):
 
 
 def test_a_column_that_fails_is_named_and_spares_the_others(rng):
-    A = sp.block_diag([grid(20, 20), convection(10, 30)], format="csr")
+    A = sp.block_diag([grid(20, 20), convection(10, 30.0)], format="csr")
     B = rng.standard_normal((500, 6))
     B[400:, :5] = 0
     result = hd.solve(A, B, "cg", None, check=False)

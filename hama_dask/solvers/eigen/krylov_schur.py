@@ -26,8 +26,13 @@ from .balance import balanced
 from .lanczos import FLOOR, RISK
 from .power import Power
 from .request import Wanted
+from .sensitivity import ROUNDING, sensitivities
 
 Array = np.ndarray
+# A value's error may be this share of it, or this many times rtol; or that share of ‖A‖.
+_SHARE, _TIMES_RTOL, _SHARE_OF_NORM = 1e-6, 100, 1e-7
+# Arnoldi's small matrix can understate a sensitivity, so one above this is checked.
+_SENSITIVE = 1e4
 MERITS: dict[str, Callable[[Array], Array]] = {
     "LM": np.abs,
     "LR": np.real,
@@ -115,7 +120,11 @@ class _KrylovSchur:
         self._may_raise = resumed.get("may_raise", True)
         #: The sum of the wanted Schur vectors at the last restart.
         self.start: Vector = resumed.get("start") or A.range.zeros(A.dtype)
-        self.floor = FLOOR * self._size()
+        self.size = self._size()
+        #: The most that a value has been seen to move, over the change of A that moved it.
+        self.sensitivity: float = resumed.get("sensitivity", 1.0)
+        #: The merits that a first search found, while a second is checking them.
+        self._earlier: Array | None = resumed.get("earlier")
         for i in range(len(self.values)):
             self.comm.each(np.copyto, self.basis[i], resumed["locked"].rows(i))
             self.basis.extend(i)
@@ -133,6 +142,17 @@ class _KrylovSchur:
         return min(largest, 1e3 * math.exp(logarithms / max(count, 1)))
 
     def run(self) -> Reason:
+        """Rounding can lead a search to sensitive values that are wrong, but not twice alike."""
+        while (reason := self._search()) is Reason.CONVERGED and self.sensitivity > _SENSITIVE:
+            merits = self._merit(self.pairs.values)
+            if self._earlier is not None:
+                alike = abs(merits - self._earlier) <= self._errors(self.pairs.values)
+                return reason if alike.all() else Reason.SENSITIVE
+            self._earlier, self.values = merits, self.values[:0]
+            self.comm.each(np.ndarray.fill, self.start, 0)
+        return reason
+
+    def _search(self) -> Reason:
         k, failures, resting = self.wanted.k, 0, None
         while len(self.values) < k or (len(self.values) < self.n and len(self._suspects())):
             if reason := self._round():
@@ -153,7 +173,12 @@ class _KrylovSchur:
         return abs(values.imag) if paired else MERITS[self.wanted.which](values)
 
     def _tolerances(self, values: Array) -> Array:
-        return np.maximum(self.wanted.rtol * abs(values), self.floor)
+        return np.maximum(self.wanted.rtol * abs(values), FLOOR * self.size)
+
+    def _errors(self, values: Array) -> Array:
+        """How wrong each may be."""
+        share = max(_SHARE, _TIMES_RTOL * self.wanted.rtol)
+        return np.maximum(share * abs(values), _SHARE_OF_NORM * self.size)
 
     def _suspects(self) -> Array:
         """The locked eigenvalues of which another copy would change the answer."""
@@ -231,13 +256,18 @@ class _KrylovSchur:
         ahead = (self._merit(self.values) >= to_beat[:, None]).sum(axis=1)
         need = int((np.arange(len(order)) + ahead < self.wanted.k).sum())
         count = schur.lead_with(order[: need or 1])
-        residual = beta * float(np.linalg.norm(schur.z[-1, :count]))
-        images = schur.values[:count]
+        coupling = beta * float(np.linalg.norm(schur.z[-1, :count]))
+        residual, images = coupling, schur.values[:count]
         values = self.power.source(images)
         if self.power.degree > 1:
             residual *= float((abs(values - self.power.centre) / (abs(images) + 1e-300)).max())
-        shortfall = 4 * residual / (float(self._tolerances(values).min()) or 1e-300)
-        return need and count, shortfall, residual
+        tolerance = float(self._tolerances(values).min())
+        if need and 4 * residual <= tolerance:
+            moves = self.comm.agreed(sensitivities(schur.t, images, coupling))
+            self.sensitivity = max(self.sensitivity, float(moves.max()))
+            safe = float(self._errors(values).min()) / self.sensitivity
+            tolerance = min(tolerance, max(safe, 4 * ROUNDING * self.size))
+        return need and count, 4 * residual / (tolerance or 1e-300), residual
 
     def _restart(self, schur: _Schur, need: int, h: Array, copies: Array) -> int:
         """Keep the best Schur vectors and the last Arnoldi vector. Gives how many are Schur's."""
@@ -299,4 +329,6 @@ class _KrylovSchur:
             start=self.start,
             power=list(self.power),
             may_raise=self._may_raise,
+            sensitivity=self.sensitivity,
+            earlier=self._earlier,
         )
