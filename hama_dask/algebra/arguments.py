@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, charged, require
+from ..blocks.budget import allowance, charged, require
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import index_dtype, value_dtype
 
@@ -98,8 +98,7 @@ def parse_index(index: Any, size: int, name: str) -> int | slice | np.ndarray:
 def _require_room(count: int, size: int, name: str) -> None:
     """Positions are kept, so they may take half of the budget."""
     need = 2 * count * index_dtype(size).itemsize
-    if need > ALWAYS_ALLOWED:
-        require(need, budget(), f"choosing {count:,} {name}s")
+    require(need, allowance(), f"choosing {count:,} {name}s")
 
 
 def _true_places(mask: np.ndarray, name: str) -> np.ndarray:

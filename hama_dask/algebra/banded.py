@@ -48,17 +48,8 @@ def from_diagonals(
     make = partial(_block, lines, dtype)
     inputs = [line for line in lines.values() if isinstance(line, Blocks)]
     exact = all(isinstance(line, np.ndarray) and line.all() for line in diagonals.values())
-    return tiled(
-        "diagonals",
-        chunks,
-        dtype,
-        True,
-        make,
-        inputs,
-        None,
-        Counts.exact_if(exact, nnz),
-        Readable(make),
-    )
+    counts = Counts.exact_if(exact, nnz)
+    return tiled("diagonals", chunks, dtype, True, make, inputs, None, counts, Readable(make))
 
 
 def _column(line: Any, size: int, share: float) -> Any:

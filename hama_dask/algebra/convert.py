@@ -10,8 +10,8 @@ from dask.task_spec import Task
 
 from ..blocks.counts import Counts
 from ..blocks.filling import array_of, can_fill
-from ..blocks.graphs import Chunks, Node, constant, dask_array
-from ..blocks.grid import Blocks, derived, spread, stored_bytes, tiled
+from ..blocks.graphs import Chunks, constant, dask_array
+from ..blocks.grid import Blocks, derived, of_regions, spread, stored_bytes, tiled
 from ..blocks.ranges import extent, spans
 from ..blocks.sharing import sharing_read
 from ..blocks.sizes import block_count
@@ -23,8 +23,6 @@ from .transpose import transpose
 
 def to_sparse(blocks: Blocks) -> Blocks:
     """The matrix in sparse blocks."""
-    if blocks.sparse:
-        return blocks
     return convert(blocks, blocks.dtype, True)
 
 
@@ -42,7 +40,7 @@ def convert(blocks: Blocks, dtype: np.dtype, sparse: bool) -> Blocks:
         counts = Counts(spread(blocks.entries, chunks))
     else:
         chunks, counts = dense_chunks(blocks, dtype), Counts()
-    make = partial(_converted, blocks, dtype, sparse)
+    make = of_regions(partial(recast, dtype=dtype, sparse=sparse), blocks)
     return derived("convert", chunks, dtype, sparse, make, [blocks], counts)
 
 
@@ -55,23 +53,13 @@ def dense_chunks(blocks: Blocks, dtype: np.dtype) -> Chunks:
     return subdivided(blocks.chunks[0], np.ceil(shares * count)), blocks.chunks[1]
 
 
-def _converted(blocks: Blocks, dtype: np.dtype, sparse: bool, rows: slice, columns: slice) -> Node:
-    return Task(None, recast, blocks.region(rows, columns), dtype, sparse)
-
-
 def to_dask(blocks: Blocks, csr: bool = False) -> da.Array:
     """A dask array of ndarray or ``sparse.COO`` chunks. Dask mishandles ``csr_array`` ones."""
     if not blocks.sparse:
         return dask_array(blocks.graph, blocks.name, blocks.chunks, blocks.dtype)
     export = _csr_matrix if csr else _coo
-    chunks = tiled(
-        "to-csr" if csr else "to-coo",
-        blocks.chunks,
-        blocks.dtype,
-        True,
-        lambda rows, columns: Task(None, export, blocks.region(rows, columns)),
-        [blocks],
-    )
+    label, make = "to-csr" if csr else "to-coo", of_regions(export, blocks)
+    chunks = tiled(label, blocks.chunks, blocks.dtype, True, make, [blocks])
     meta = export(empty_block((0, 0), blocks.dtype))
     return dask_array(chunks.graph, chunks.name, chunks.chunks, chunks.dtype, meta)
 

@@ -5,7 +5,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from ..blocks.graphs import dependencies
+from ..blocks.graphs import Chunks, dependencies
 from ..blocks.grid import Blocks
 from ..blocks.machine import current_client, process_count, thread_count
 from ..blocks.ranges import spans
@@ -44,6 +44,10 @@ class DensePlan:
     groups: list[list[slice]]
     #: Whether b is a.T, so that one triangle is enough.
     symmetric: bool
+
+    @property
+    def chunks(self) -> Chunks:
+        return self.rows, self.columns
 
 
 def plan_dense(

@@ -18,8 +18,8 @@ from ..dask_compat import run_anywhere
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product, add_gram_triangle, mirror
 from ..kernels.sparse.blocks import fills
+from ..kernels.summaries.statistics import add_up
 from .dense_plan import DensePlan, plan_dense, worth_fetching
-from .reductions import add_up
 from .transpose import reverse
 
 
@@ -49,7 +49,7 @@ def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) 
     if worth_fetching(a, b):
         run_anywhere(stages.tasks(label) or layer.values())
     graph = extend([plan.a.graph, plan.b.graph], {**stages, name: layer})
-    return Blocks(graph, name, (plan.rows, plan.columns), dtype, False)
+    return Blocks(graph, name, plan.chunks, dtype, False)
 
 
 def product_task(

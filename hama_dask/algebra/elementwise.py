@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from dask.task_spec import List, Task
 
 from ..blocks.counts import Counts
-from ..blocks.graphs import Node
-from ..blocks.grid import Blocks, derived
+from ..blocks.grid import Blocks, derived, of_regions
 from ..blocks.source import Mapped, Readable
 from ..blocks.tiling import merged, working_chunks
 from ..errors import InputError
@@ -48,14 +46,13 @@ def add(terms: Sequence[Blocks], weights: np.ndarray) -> Blocks:
         return apply(np.multiply, terms[0], weights[0])
     terms, chunks = aligned(terms, sparse, weights.dtype)
     nnz = likely_entries(np.sum, terms, chunks) if sparse else None
-    make = partial(_sum_of_regions, terms, weights)
-    return derived("add", chunks, weights.dtype, sparse, make, terms, counts=Counts(nnz))
+    make = of_regions(partial(_weighted_sum, weights), *terms)
+    return derived("add", chunks, weights.dtype, sparse, make, terms, Counts(nnz))
 
 
-def _sum_of_regions(
-    terms: Sequence[Blocks], weights: np.ndarray, rows: slice, columns: slice
-) -> Node:
-    return Task(None, sums.add, List(*(term.region(rows, columns) for term in terms)), weights)
+@fills
+def _weighted_sum(weights: np.ndarray, *terms: Block, out: Any = None) -> Block:
+    return sums.add(terms, weights, out)
 
 
 def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) -> Blocks:
@@ -69,7 +66,7 @@ def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) ->
         return apply(ufunc, blocks, *scalars, reflected=reflected)
     blocks = merged(blocks)
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
-    make = partial(_function_of_region, function, blocks)
+    make = of_regions(partial(_apply, function), blocks)
     # `_apply` fills a place of the size that the counts give, so a mere bound is not passed on.
     counts = blocks.counts if blocks.exact or blocks.forecast else Counts(blocks.nnz)
     result = derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
@@ -101,10 +98,6 @@ def _call(
     return ufunc(*scalars, values, **out) if reflected else ufunc(values, *scalars, **out)
 
 
-def _function_of_region(function: Callable, blocks: Blocks, rows: slice, columns: slice) -> Node:
-    return Task(None, _apply, function, blocks.region(rows, columns))
-
-
 @fills
 def _apply(function: Callable, block: Block, out: Any = None) -> Block:
     if isinstance(block, np.ndarray):
@@ -116,14 +109,10 @@ def drop_zeros(blocks: Blocks) -> Blocks:
     """A sparse matrix without its stored zeros."""
     if blocks.flipped is not None:
         return transpose(drop_zeros(blocks.flipped))
-    make = partial(_region_without_zeros, blocks)
+    make = of_regions(without_zeros, blocks)
     return derived(
-        "drop-zeros", blocks.chunks, blocks.dtype, True, make, [blocks], counts=Counts(blocks.nnz)
+        "drop-zeros", blocks.chunks, blocks.dtype, True, make, [blocks], Counts(blocks.nnz)
     )
-
-
-def _region_without_zeros(blocks: Blocks, rows: slice, columns: slice) -> Node:
-    return Task(None, without_zeros, blocks.region(rows, columns))
 
 
 def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]) -> Blocks:
@@ -143,19 +132,10 @@ def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]
     (left, right), chunks = aligned(operands, sparse, dtype)
     # NaN times a missing entry is NaN, so only a range that is empty in both is surely empty.
     nnz = likely_entries(np.max, [left, right], chunks) if sparse else None
-    make = partial(_combination_of_regions, ufunc, dtype, left, right)
+    make = of_regions(partial(_combine, ufunc, dtype), left, right)
     label = f"{ufunc.__name__}-entries"
     sifts = sparse and any(map(dense_to_make, (left, right)))
-    return derived(
-        label, chunks, dtype, sparse, make, [left, right], counts=Counts(nnz), sifts=sifts
-    )
-
-
-def _combination_of_regions(
-    ufunc: np.ufunc, dtype: np.dtype, left: Blocks, right: Blocks, rows: slice, columns: slice
-) -> Node:
-    pair = left.region(rows, columns), right.region(rows, columns)
-    return Task(None, _combine, ufunc, dtype, *pair)
+    return derived(label, chunks, dtype, sparse, make, [left, right], Counts(nnz), sifts=sifts)
 
 
 @fills
@@ -186,8 +166,8 @@ def general(
         return transpose(general(function, name, [x.stored for x in matrices], shape[::-1]))
     matrices, chunks = aligned([stretch(x, shape) for x in matrices], sparse, dtype)
     nnz = likely_entries(np.sum, matrices, chunks) if sparse else None
-    make = partial(_function_of_regions, function, dtype, matrices)
-    return derived(name, chunks, dtype, sparse, make, matrices, counts=Counts(nnz))
+    make = of_regions(partial(_function_of_blocks, function, dtype), *matrices)
+    return derived(name, chunks, dtype, sparse, make, matrices, Counts(nnz))
 
 
 def _with_scalars(function: Callable[..., Any], scalars: list[Any], *arrays: np.ndarray) -> Any:
@@ -196,14 +176,7 @@ def _with_scalars(function: Callable[..., Any], scalars: list[Any], *arrays: np.
     return function(*(next(rest) if scalar is None else scalar for scalar in scalars))
 
 
-def _function_of_regions(
-    function: Callable, dtype: np.dtype, operands: list[Blocks], rows: slice, columns: slice
-) -> Node:
-    regions = List(*(blocks.region(rows, columns) for blocks in operands))
-    return Task(None, _function_of_blocks, function, dtype, regions)
-
-
-def _function_of_blocks(function: Callable, dtype: np.dtype, blocks: list[Block]) -> Block:
+def _function_of_blocks(function: Callable, dtype: np.dtype, *blocks: Block) -> Block:
     if not all(map(sp.issparse, blocks)):
         return cast(function(*map(densify, blocks)), dtype)
     pattern, values = sums.on_one_pattern(blocks)

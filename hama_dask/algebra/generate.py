@@ -39,19 +39,9 @@ def generate(
     if before is not None and len(chunks[1]) == 1:
         ends = [before(int(stop)) for stop in np.cumsum(chunks[0])]
         nnz, exact = np.diff([0, *ends])[:, None], True
-    window = partial(_window, make)
+    window, counts = partial(_window, make), Counts.exact_if(exact, nnz)
     sparse = entries is not None
-    return tiled(
-        label,
-        chunks,
-        dtype,
-        sparse,
-        window,
-        (),
-        None,
-        Counts.exact_if(exact, nnz),
-        Readable(window),
-    )
+    return tiled(label, chunks, dtype, sparse, window, counts=counts, source=Readable(window))
 
 
 def _window(make: Callable[[slice, slice], Block], rows: slice, columns: slice) -> Node:

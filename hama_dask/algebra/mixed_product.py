@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from dask.task_spec import List, Task
 
 from ..blocks.graphs import Node, Stages, deferred
-from ..blocks.grid import Blocks, stored_bytes, tiled
+from ..blocks.grid import Blocks, from_nodes, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.ranges import extent, spans
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, is_long_row, task_room
@@ -21,9 +21,9 @@ from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunk
 from ..kernels.sparse.blocks import cut, fills
 from ..kernels.sparse.spmm import add_sparse_product, add_transposed_product
 from ..kernels.sparse.transpose import laid_out
+from ..kernels.summaries.statistics import add_up
 from .holding import fits, for_one_pass
 from .rechunk import alignable, regrouped, row_blocks
-from .reductions import add_up
 from .reuse import reusable
 from .transpose import transpose
 
@@ -139,7 +139,7 @@ def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
         for batch in groups or [[]]
     ]
     node = stages.reduce(("multiply-blocks", "sum-products"), products, add_up)
-    return tiled("product", (shape[:1], shape[1:]), dtype, False, lambda *_: node, [s, x], stages)
+    return from_nodes("product", (shape[:1], shape[1:]), dtype, False, [node], [s, x], stages)
 
 
 def _scatter(steps: list[Callable[[], Any]], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:

@@ -16,7 +16,7 @@ from dask.task_spec import List, Task
 
 from ..blocks.budget import holding_room
 from ..blocks.graphs import Node, Stages, dask_array, deferred
-from ..blocks.grid import Blocks, tiled
+from ..blocks.grid import Blocks, from_nodes
 from ..blocks.machine import thread_count
 from ..blocks.ranges import spans
 from ..blocks.sizes import even_chunks, task_room
@@ -108,7 +108,7 @@ def neighbours(
     def array(label: str, which: int, dtype: np.dtype) -> da.Array:
         nodes, chunks = (Task(None, getitem, x, which) for x in results), (heights, (search.k,))
         inputs = [queries, points, excluded]
-        made = tiled(label, chunks, dtype, False, lambda *_: next(nodes), inputs, stages)
+        made = from_nodes(label, chunks, dtype, False, nodes, inputs, stages)
         return dask_array(made.graph, made.name, chunks, dtype)
 
     return array("distances", 0, search.dtype), array("neighbours", 1, np.dtype(np.int64))

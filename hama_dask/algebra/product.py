@@ -1,13 +1,13 @@
 """The matrix product: which of the three kinds to build."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from dask.task_spec import Task
 
 from ..blocks.counts import Counts
-from ..blocks.grid import Blocks, spread, tiled
+from ..blocks.grid import Blocks, of_regions, spread, tiled
 from ..kernels.sparse.blocks import sparsify, with_values
 from ..kernels.sparse.selection import entry_rows, values_at
 from ..kernels.sparse.spgemm import KEEP_ALL, Pruning, prune
@@ -54,21 +54,13 @@ def product(
 
 
 def _pruned(full: Blocks, spec: ProductSpec) -> Blocks:
-    mask = spec.mask and alignable(row_blocks(spec.mask), full.chunks)
-    return tiled(
-        "prune",
-        full.chunks,
-        full.dtype,
-        True,
-        lambda rows, _: Task(
-            None, _keep, full.region(rows), spec.pruning, mask and mask.region(rows)
-        ),
-        [full, *([mask] if mask else [])],
-        counts=Counts(spread(spec.most_entries, full.chunks)),
-    )
+    operands = [full, alignable(row_blocks(spec.mask), full.chunks)] if spec.mask else [full]
+    make = of_regions(partial(_keep, spec.pruning), *operands)
+    counts = Counts(spread(spec.most_entries, full.chunks))
+    return tiled("prune", full.chunks, full.dtype, True, make, operands, counts=counts)
 
 
-def _keep(block: np.ndarray, pruning: Pruning, mask: sp.csr_array | None) -> sp.csr_array:
+def _keep(pruning: Pruning, block: np.ndarray, mask: sp.csr_array | None = None) -> sp.csr_array:
     if mask is not None and pruning.excluding:
         block = block.copy()
         block[entry_rows(mask), mask.indices] = 0

@@ -7,9 +7,9 @@ from operator import getitem
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.graphs import Stages
-from ..blocks.grid import Blocks, stored_bytes, tiled
+from ..blocks.grid import Blocks, from_nodes, stored_bytes
 from ..blocks.machine import threads_per_process
 from ..blocks.ranges import spans
 from ..blocks.sizes import block_count, even_chunks
@@ -40,7 +40,7 @@ def triangle(parts: Sequence[Blocks], dtype: np.dtype) -> Blocks:
     ]
     root = stages.reduce(("factor-blocks", "factor-triangles"), nodes, _joint_triangle)
     node, chunks = Task(None, _positive, root), ((min(sum(heights), width),), (width,))
-    return tiled("triangle", chunks, dtype, False, lambda *_: node, parts, stages)
+    return from_nodes("triangle", chunks, dtype, False, [node], parts, stages)
 
 
 def factors(blocks: Blocks, dtype: np.dtype) -> tuple[Blocks, Blocks]:
@@ -53,7 +53,7 @@ def factors(blocks: Blocks, dtype: np.dtype) -> tuple[Blocks, Blocks]:
     def stacked(label: str, which: int) -> Blocks:
         nodes = (Task(None, getitem, pair, which) for pair in pairs)
         chunks = tuple(householder.heights(height, width)[which] for height in heights), (width,)
-        made = tiled(label, chunks, dtype, False, lambda *_: next(nodes), [blocks], stages)
+        made = from_nodes(label, chunks, dtype, False, nodes, [blocks], stages)
         return _waiting(made)
 
     reflectors, triangles = stacked("reflectors", 0), stacked("triangles", 1)
@@ -69,7 +69,7 @@ def factors(blocks: Blocks, dtype: np.dtype) -> tuple[Blocks, Blocks]:
         )
     )
     chunks = heights, upper.shape[1:]
-    return tiled("q", chunks, dtype, False, lambda *_: next(nodes), [reflectors, upper]), r
+    return from_nodes("q", chunks, dtype, False, nodes, [reflectors, upper]), r
 
 
 def _waiting(blocks: Blocks) -> Blocks:
@@ -83,8 +83,8 @@ def _signed(triangle: Blocks) -> tuple[Blocks, Blocks]:
     whole = triangle.region(slice(0, rank))
     q, r = Task(None, np.diag, Task(None, _signs, whole)), Task(None, _positive, whole)
     return (
-        tiled("signs", ((rank,), (rank,)), dtype, False, lambda *_: q, [triangle]),
-        tiled("triangle", triangle.chunks, dtype, False, lambda *_: r, [triangle]),
+        from_nodes("signs", ((rank,), (rank,)), dtype, False, [q], [triangle]),
+        from_nodes("triangle", triangle.chunks, dtype, False, [r], [triangle]),
     )
 
 
@@ -93,7 +93,7 @@ def _in_rows(parts: Sequence[Blocks], dtype: np.dtype) -> tuple[list[Blocks], tu
     parts = list(map(regrouped, parts))
     lead, rows, width = parts[0], parts[0].shape[0], sum(part.shape[1] for part in parts)
     need = min(least_room(width, dtype), _COPIES * stored_bytes((rows, width), dtype, None))
-    require(need, max(budget(), ALWAYS_ALLOWED), f"the QR factorisation of {width:,} columns")
+    require(need, allowance(), f"the QR factorisation of {width:,} columns")
     height = max(_TALL * width, ceil(rows / block_count(stored_bytes((rows, width), dtype, None))))
     if lead.stored.at_hand or lead.grid[1] > 1:
         heights = even_chunks(rows, ceil(rows / height))

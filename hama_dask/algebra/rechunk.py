@@ -1,15 +1,14 @@
 """The same matrix in other blocks."""
 
-from functools import partial
 
 import numpy as np
 from dask.task_spec import Task
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.counts import Counts
 from ..blocks.from_arrays import from_block
-from ..blocks.graphs import Chunks, Node
-from ..blocks.grid import Blocks, derived, tiled
+from ..blocks.graphs import Chunks
+from ..blocks.grid import Blocks, derived, of_regions, tiled
 from ..blocks.machine import threads_per_process
 from ..blocks.running import run
 from ..blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
@@ -30,19 +29,10 @@ def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
     blocks = alignable(blocks, chunks)
     if chunks == blocks.chunks:
         return blocks
-    make, nnz = partial(_laid_out_region, blocks), recount(blocks, chunks)
-    if blocks.in_memory:  # Consumers should find the blocks that were asked for.
-        return tiled(
-            "rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], counts=Counts(nnz)
-        )
-    return derived(
-        "rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], counts=Counts(nnz)
-    )
-
-
-def _laid_out_region(blocks: Blocks, rows: slice, columns: slice) -> Node:
-    region = blocks.region(rows, columns)
-    return region if blocks.flipped is None else Task(None, laid_out, region)
+    make = blocks.region if blocks.flipped is None else of_regions(laid_out, blocks)
+    # Consumers of a matrix in memory should find the blocks that were asked for.
+    build, counts = tiled if blocks.in_memory else derived, Counts(recount(blocks, chunks))
+    return build("rechunk", chunks, blocks.dtype, blocks.sparse, make, [blocks], counts=counts)
 
 
 def row_blocks(blocks: Blocks) -> Blocks:
@@ -66,7 +56,7 @@ def row_blocks(blocks: Blocks) -> Blocks:
 
 def _require_room_for_a_row(blocks: Blocks) -> None:
     """Each thread holds the stretches of a row and the joined row, and perhaps the row before."""
-    rows, limit = max(blocks.shape[0], 1), max(budget(), ALWAYS_ALLOWED)
+    rows, limit = max(blocks.shape[0], 1), allowance()
     each = (blocks.dtype.itemsize + 4 * blocks.sparse) * 3 * min(rows, threads_per_process()) / rows
     entries = blocks.entries
     if blocks.grid[1] == 1 or blocks.in_memory or entries * each <= limit:

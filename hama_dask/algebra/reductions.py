@@ -14,13 +14,12 @@ from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Node, Stages
 from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
-from ..blocks.tiling import merged, shared_batches, tiles, working_chunks
+from ..blocks.tiling import merged, shared_batches, tiles
 from ..errors import ShapeError
 from ..kernels.sparse.blocks import fills
 from ..kernels.sparse.csr import Block
 from ..kernels.summaries import reductions
 from ..kernels.summaries.statistics import Extreme, ExtremePosition, Statistic, Sum, Variance
-from ..kernels.summaries.statistics import add_up as add_up
 from .lines import line_states
 
 _FLOAT = np.dtype(float)
@@ -34,8 +33,6 @@ def norm(blocks: Blocks, kind: Any) -> da.Array:
         node = _scalar(_values(source), reductions.frobenius, _root_of_squares, stages)
     elif kind == "max":
         node = _scalar(_values(source), reductions.largest, _maximum, stages)
-    elif axis == 1 and len(working_chunks(source, source.nbytes)[1]) == 1:
-        node = _scalar(source, _largest_row_sum, _maximum, stages)
     else:
         source, _, sums = line_states(source, axis, Sum(_FLOAT, absolute=True), stages)
         maxima = [Task(None, _maximum, share) for share in sums]
@@ -135,12 +132,6 @@ def _maximum(values: Any) -> float:
 
 def _root_of_squares(values: Sequence[float]) -> float:
     return reductions.frobenius(np.array([values], float))
-
-
-def _largest_row_sum(block: Block) -> float:
-    sums = np.zeros(block.shape[0])
-    reductions.add_line_sums(block, 1, True, sums)
-    return _maximum(sums)
 
 
 def _scalar(

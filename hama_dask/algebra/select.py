@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import ALWAYS_ALLOWED, allowance, require
 from ..blocks.counts import Counts
 from ..blocks.filling import array_of
 from ..blocks.from_arrays import from_block
@@ -287,7 +287,7 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
         pairs = (constant((rows[span], columns[span])) for span in spans(sizes))
         nodes = [Task(None, _entries_at, whole, pair) for pair in pairs]
         return array_of("pick-entries", nodes, sizes, blocks.dtype, [], {})
-    require(_PICKING * len(rows), max(budget(), ALWAYS_ALLOWED), f"picking {len(rows):,} entries")
+    require(_PICKING * len(rows), allowance(), f"picking {len(rows):,} entries")
     blocks = merged(blocks)
     down, across = (
         np.searchsorted(cuts, at, "right") - 1

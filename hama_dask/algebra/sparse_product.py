@@ -14,7 +14,7 @@ from dask.task_spec import List, Task
 
 from ..blocks.counts import Certainty, Counts
 from ..blocks.graphs import Node, Stages, deferred
-from ..blocks.grid import Blocks, spread, tiled
+from ..blocks.grid import Blocks, from_nodes, spread
 from ..blocks.machine import current_client
 from ..blocks.ranges import spans
 from ..blocks.sizes import task_room
@@ -144,11 +144,9 @@ def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Mul
         else:
             own = replace(step, guess=int(nnz[i, 0]))
             nodes.append(multiplier(i, own, a.region(rows), mask and mask.region(rows)))
-    inputs, tasks = [a, spec.b, *([mask] if mask else [])], iter(nodes)
+    inputs = [a, spec.b, *([mask] if mask else [])]
     counts = Counts(nnz, Certainty.FORECAST if plan.tried else Certainty.ESTIMATE)
-    return tiled(
-        "multiply-rows", chunks, spec.dtype, True, lambda *_: next(tasks), inputs, stages, counts
-    )
+    return from_nodes("multiply-rows", chunks, spec.dtype, True, nodes, inputs, stages, counts)
 
 
 def _long_inner(spec: ProductSpec) -> Blocks:
@@ -173,6 +171,4 @@ def _long_inner(spec: ProductSpec) -> Blocks:
     total = stages.reduce(("multiply-blocks", "sum-products"), products, step.summed)
     node, chunks = Task(None, prune, total, spec.pruning), (spec.shape[:1], spec.shape[1:])
     inputs, nnz = [x, y, *([spec.mask] if spec.mask else [])], spread(spec.most_entries, chunks)
-    return tiled(
-        "product", chunks, spec.dtype, True, lambda *_: node, inputs, stages, counts=Counts(nnz)
-    )
+    return from_nodes("product", chunks, spec.dtype, True, [node], inputs, stages, Counts(nnz))

@@ -6,19 +6,19 @@ They are for reading, profiling and teaching. ``dense_product`` fuses the same s
 from math import ceil, prod
 
 import numpy as np
-from dask.task_spec import List, Task
+from dask.task_spec import List, Task, TaskRef
 
-from ..blocks.graphs import Key, Layer, Stages, extend, keyed, new_name
-from ..blocks.grid import Blocks
+from ..blocks.graphs import Layer, Stages
+from ..blocks.grid import Blocks, from_nodes
 from ..blocks.machine import thread_count
 from ..blocks.ranges import extent, spans
 from ..blocks.sizes import even_chunks
 from ..dask_compat import run_anywhere
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product
+from ..kernels.summaries.statistics import add_up
 from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_dense, worth_fetching
 from .dense_product import product_task
-from .reductions import add_up
 from .reuse import reusable
 
 # A tile's product and two sums of it are in memory together, where a fused task has one tile.
@@ -33,9 +33,9 @@ def by_blocks(a: Blocks, b: Blocks) -> Blocks:
     """Collect each pair A(i, k) and B(k, j), multiply it, and sum the products over k."""
     dtype = np.result_type(a.dtype, b.dtype)
     plan = _plan(a, b, dtype, by_rows=False)
-    name, stages, layer = new_name("sum-products"), Stages(), dict[Key, Task]()
-    for i, rows in enumerate(spans(plan.rows)):
-        for j, columns in enumerate(spans(plan.columns)):
+    stages, sums = Stages(), []
+    for rows in spans(plan.rows):
+        for columns in spans(plan.columns):
             products = []
             for inner in (panel for group in plan.groups for panel in group):
                 regions = List(plan.a.region(rows, inner), plan.b.region(inner, columns))
@@ -45,33 +45,30 @@ def by_blocks(a: Blocks, b: Blocks) -> Blocks:
             terms = products[:2]
             for product in products[2:]:  # A running sum lets each go soon after it is made.
                 terms = [stages.add("sum-so-far", Task(None, add_up, List(*terms))), product]
-            total = Task(None, add_up, List(*terms))
-            layer[name, i, j] = keyed((name, i, j), total)
+            sums.append(Task(None, add_up, List(*terms)))
     if worth_fetching(a, b):
         run_anywhere(stages.tasks("collect-blocks"))
-    return _result(plan, dtype, name, {**stages, name: layer})
+    return from_nodes("sum-products", plan.chunks, dtype, False, sums, [plan.a, plan.b], stages)
 
 
 def by_rows(a: Blocks, b: Blocks) -> Blocks:
     """For one block row i after another, multiply each A(i, k) by B's block row k, and sum."""
     dtype = np.result_type(a.dtype, b.dtype)
     plan = _plan(a, b, dtype, by_rows=True)
-    name, layers, layer = new_name("join-rows"), dict[str, Layer](), dict[Key, Task]()
-    columns, previous = slice(0, b.shape[1]), None
-    for i, rows in enumerate(spans(plan.rows)):
+    columns, layers, sums = slice(0, b.shape[1]), dict[str, Layer](), list[TaskRef]()
+    for rows in spans(plan.rows):
         stages = Stages()
         # Only this small task, and not every product, needs the row before.
-        start = previous and stages.add("start-row", Task(None, _nothing, previous))
+        start = stages.add("start-row", Task(None, _nothing, sums[-1])) if sums else None
         products = [
             stages.add("multiply-rows", product_task(plan, rows, columns, group, dtype, start))
             for group in plan.groups
         ]
         if worth_fetching(a, b):
             run_anywhere(stages.tasks("multiply-rows"))
-        previous = stages.add("sum-row", Task(None, add_up, List(*products)))
+        sums.append(stages.add("sum-row", Task(None, add_up, List(*products))))
         layers.update(stages)
-        layer[name, i, 0] = keyed((name, i, 0), previous)
-    return _result(plan, dtype, name, {**layers, name: layer})
+    return from_nodes("join-rows", plan.chunks, dtype, False, sums, [plan.a, plan.b], layers)
 
 
 def _plan(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan:
@@ -88,11 +85,6 @@ def _plan(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan:
     else:
         groups = [panels(slice(0, inner), max(depth, min(height, width)))]
     return DensePlan(tiles.a, tiles.b, tiles.rows, tiles.columns, groups, False)
-
-
-def _result(plan: DensePlan, dtype: np.dtype, name: str, layers: dict[str, Layer]) -> Blocks:
-    graph = extend([plan.a.graph, plan.b.graph], layers)
-    return Blocks(graph, name, (plan.rows, plan.columns), dtype, False)
 
 
 def _multiply(pair: list[np.ndarray], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:

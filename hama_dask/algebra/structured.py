@@ -70,16 +70,8 @@ def kron(a: Blocks, b: Blocks) -> Blocks:
         shape, (1 + sparse) * stored_bytes(shape, dtype, entries if sparse else None)
     )
     make, nnz = partial(_kron_region, a, b, dtype), spread(entries, chunks) if sparse else None
-    return tiled(
-        "kron",
-        chunks,
-        dtype,
-        sparse,
-        make,
-        [a, b],
-        counts=Counts(nnz),
-        source=Readable(make, sifts=True),
-    )
+    source = Readable(make, sifts=True)
+    return tiled("kron", chunks, dtype, sparse, make, [a, b], None, Counts(nnz), source)
 
 
 def _kron_region(a: Blocks, b: Blocks, dtype: np.dtype, rows: slice, columns: slice) -> Node:

@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 
 from ..algebra import qr
-from ..blocks.budget import ALWAYS_ALLOWED, budget
+from ..blocks.budget import allowance
 from ..kernels.dense.householder import triangle
 from ..kernels.dense.shortest_minimiser import nearest_minimiser
 from ..kernels.summaries.statistics import Length
@@ -36,7 +36,7 @@ def has_few_columns(A: Matrix, count: int, dtype: np.dtype) -> bool:
     """Whether ``minimiser`` fits the budget for ``count`` columns of b, and beats iterating."""
     (rows, columns), wide = A.shape, np.result_type(dtype, float)
     width = columns + count
-    if not rows or not columns or qr.least_room(width, wide) > max(budget(), ALWAYS_ALLOWED):
+    if not rows or not columns or qr.least_room(width, wide) > allowance():
         return False
     cost = rows * width * (2 + width / 10) + width**3
     return cost < max(_QUICK, count * min(columns, _STEPS) * _STEP * A.blocks.entries)

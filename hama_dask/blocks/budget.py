@@ -36,6 +36,11 @@ def budget() -> int:
     return size
 
 
+def allowance() -> int:
+    """The most that one step may need before it is refused."""
+    return max(budget(), ALWAYS_ALLOWED)
+
+
 def holding_room(nbytes: float | None = None) -> int:
     """The bytes that a process may hold between tasks; none, if ``nbytes`` cannot all be held."""
     room = max(0, int(_HELD_SHARE * budget()) - sum(_charges.copy().values()))

@@ -129,13 +129,17 @@ def require_known_chunks(array: da.Array) -> None:
         raise ShapeError("the dask array's chunk sizes are unknown; call its compute_chunk_sizes()")
 
 
-def is_sliceable(obj: Any) -> bool:
-    """Whether this is an array on disk, as Zarr and h5py give them."""
+def is_from(obj: Any, package: str, *names: str) -> bool:
+    """As ``isinstance``, for a package that may be absent, or slow to import."""
     return any(
-        kind.__module__.partition(".")[0] in ("zarr", "h5py")
-        and kind.__name__ in ("Array", "Dataset")
+        kind.__module__.partition(".")[0] == package and kind.__name__ in names
         for kind in type(obj).__mro__
     )
+
+
+def is_sliceable(obj: Any) -> bool:
+    """Whether this is an array on disk, as Zarr and h5py give them."""
+    return is_from(obj, "zarr", "Array") or is_from(obj, "h5py", "Dataset")
 
 
 def from_sliceable(array: Any, chunks: Any = None) -> Blocks:

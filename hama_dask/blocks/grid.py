@@ -1,9 +1,9 @@
 """A matrix as a grid of blocks in a task graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, product, starmap
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
@@ -152,6 +152,24 @@ def stored_bytes(shape: tuple[int, int], dtype: np.dtype, nnz: float | None) -> 
     return int(nnz) * (dtype.itemsize + index) + (shape[0] + 1) * index
 
 
+def from_nodes(
+    label: str,
+    chunks: Chunks,
+    dtype: np.dtype,
+    sparse: bool,
+    nodes: Iterable[Node],
+    inputs: Sequence[Blocks] = (),
+    stages: Mapping[str, Layer] | None = None,
+    counts: Counts = UNKNOWN,
+) -> Blocks:
+    """Blocks with one task each, from their nodes row by row."""
+    name = new_name(label)
+    keys = [(name, *at) for at in np.ndindex(*map(len, chunks))]
+    layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
+    graph = extend([blocks.graph for blocks in inputs], {**(stages or {}), name: layer})
+    return Blocks(graph, name, chunks, dtype, sparse, counts)
+
+
 def tiled(
     label: str,
     chunks: Chunks,
@@ -163,16 +181,21 @@ def tiled(
     counts: Counts = UNKNOWN,
     source: Source = _BY_TASKS,
 ) -> Blocks:
-    """Blocks with one task each: ``make`` of its range."""
-    name = new_name(label)
-    across = spans(chunks[1])
-    layer = {
-        (name, i, j): keyed((name, i, j), make(rows, columns))
-        for i, rows in enumerate(spans(chunks[0]))
-        for j, columns in enumerate(across)
-    }
-    graph = extend([blocks.graph for blocks in inputs], {**(stages or {}), name: layer})
-    return Blocks(graph, name, chunks, dtype, sparse, counts, source)
+    """As ``from_nodes``, where a block's node is ``make`` of its range."""
+    nodes = starmap(make, product(*map(spans, chunks)))
+    blocks = from_nodes(label, chunks, dtype, sparse, nodes, inputs, stages, counts)
+    return replace(blocks, source=source)
+
+
+def of_regions(function: Callable[..., Block], *operands: Blocks) -> Window:
+    """The window whose node for a range is ``function`` of that range of each operand."""
+    return partial(_call_on_regions, function, operands)
+
+
+def _call_on_regions(
+    function: Callable[..., Block], operands: Sequence[Blocks], rows: slice, columns: slice
+) -> Node:
+    return Task(None, function, *(blocks.region(rows, columns) for blocks in operands))
 
 
 def derived(

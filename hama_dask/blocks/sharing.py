@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
+from dask.utils import key_split
 
 from .graphs import Key, Node, dependencies, extend, keyed, new_name
 from .grid import MOST_FUSED, Blocks
@@ -24,7 +25,7 @@ def sharing_read(node: Node, graph: HighLevelGraph) -> Node | None:
 
 def sharing_reads(blocks: Blocks) -> Blocks:
     """The same matrix, from tasks that share their reads where they can."""
-    name, layer, changed = new_name(blocks.name.rpartition("-")[0]), {}, False
+    name, layer, changed = new_name(key_split(blocks.name)), {}, False
     for at in blocks.positions():
         task = blocks.graph[blocks.key(*at)]
         if not isinstance(task, Task):

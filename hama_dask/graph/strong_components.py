@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 from scipy.sparse.csgraph import connected_components
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.filling import array_of
 from ..blocks.grid import Blocks
 from ..kernels.graph.forest import renumber
@@ -25,7 +25,7 @@ def strong_components(blocks: Blocks) -> da.Array:
     # Blocks and their joined copy each take an index and a byte for an edge.
     joining = 0 if blocks.at_hand else 2 * entries * (1 + index_dtype(n, entries).itemsize)
     need = joining + _VERTEX_BYTES * n
-    require(need, max(budget(), ALWAYS_ALLOWED), "holding the edges for strong components")
+    require(need, allowance(), "holding the edges for strong components")
     whole, blocks = as_one_block(blocks if blocks.at_hand else pattern(blocks).blocks)
     nodes = [Task(None, _numbered, whole)]
     return persisted(

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task
 
 from ..algebra.transpose import transpose
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.counts import Certainty, Counts
 from ..blocks.from_arrays import aligned_chunks
 from ..blocks.graphs import Node, constant
@@ -154,7 +154,7 @@ class Compressed:
     def _distinct(self, rows: np.ndarray, starts: np.ndarray) -> Marks:
         kept = np.unique(rows, return_index=True)[1] if rows[-1] else [0, 0]
         largest = self._weigh(0, int(np.diff(starts).max()))
-        require(largest, max(budget(), ALWAYS_ALLOWED), f"{self.where.name}: its fullest row")
+        require(largest, allowance(), f"{self.where.name}: its fullest row")
         return rows[kept], starts[kept]
 
     def block(self, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> sp.csr_array:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.graphs import boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
@@ -178,7 +178,7 @@ def _numbered(strings: Any, names: Names) -> np.ndarray:
 
 
 def _vertices(source: _Source, directed: bool) -> Vertices:
-    limit, threads = max(budget(), ALWAYS_ALLOWED), thread_count()
+    limit, threads = allowance(), thread_count()
     # Each task holds up to all the labels, so there are no more tasks than threads.
     groups = [source.readers[k::threads] for k in range(min(threads, len(source.readers)))]
     look = partial(_scan_names, source.doubtful) if source.named else _scan_ids

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse as sp
 from scipy.io.matlab import MatReadError, matfile_version
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..errors import HamaError
 from .eager import checked_whole
 from .file import File, Location
@@ -43,7 +43,7 @@ def _load(file: File, stream: Any, key: str | None) -> Any:
     variable = (key or usual).partition(".")[0]
     names = [variable] if variable in listed else list(listed)
     dense = sum(8 * prod(listed[name][0]) for name in names if listed[name][1] == "double")
-    need, limit = 2 * max(dense, file.size), max(budget(), ALWAYS_ALLOWED)
+    need, limit = 2 * max(dense, file.size), allowance()
     require(need, limit, f"{file.where.name}, which is read whole unless saved with -v7.3,")
     loaded = scipy.io.loadmat(stream, variable_names=names)
     found = dict(pair for name in names for pair in _matrices(name, loaded[name]))

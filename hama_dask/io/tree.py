@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..algebra.transpose import transpose
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.from_arrays import from_memory
 from ..blocks.grid import Blocks
 from .arrays import CSR_ARRAYS, Array, compressed_blocks, dense_blocks, load
@@ -51,7 +51,7 @@ def tree_blocks(where: Location, root: Any, key: str, opener: Opener) -> Blocks:
     def opened(array: Any) -> Array:
         lazy = opener(array)
         chunk = np.prod(lazy.chunks or 0, dtype=float) * lazy.dtype.itemsize
-        require(int(2 * chunk), max(budget(), ALWAYS_ALLOWED), f"{where.name}: one of its chunks")
+        require(int(2 * chunk), allowance(), f"{where.name}: one of its chunks")
         return lazy
 
     if "MATLAB_class" in node.attrs:

@@ -9,6 +9,7 @@ from ..algebra.rechunk import rechunk
 from ..algebra.select import select
 from ..algebra.snapshot import snapshot
 from ..blocks import from_arrays
+from ..blocks.from_arrays import is_from
 from ..blocks.grid import Blocks
 from ..blocks.sizes import parse_chunks
 from ..blocks.zarr_array import anchored
@@ -17,14 +18,6 @@ from ..io import formats
 from ..io.file import locate
 from ..io.tree import tree_blocks
 from .labels import NO_AXES, Axes, of_index
-
-
-def is_from(obj: Any, package: str, *names: str) -> bool:
-    """As ``isinstance``, for a package that may be absent, or slow to import."""
-    return any(
-        kind.__module__.partition(".")[0] == package and kind.__name__ in names
-        for kind in type(obj).__mro__
-    )
 
 
 def is_anndata(obj: Any) -> bool:

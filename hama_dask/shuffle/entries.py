@@ -10,7 +10,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
-from ..blocks.budget import ALWAYS_ALLOWED, budget, require
+from ..blocks.budget import allowance, require
 from ..blocks.counts import Counts
 from ..blocks.graphs import Chunks, Layer, boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks, stored_bytes
@@ -48,7 +48,7 @@ def from_entries(
 
     ``nnz`` estimates each block's entries, with 0 only where there are surely none.
     """
-    limit = max(budget(), ALWAYS_ALLOWED)
+    limit = allowance()
     merges = [partial(_merge, build, (height, shape[1]), dtype, limit) for height in heights]
     each = dtype.itemsize + 2 * index_dtype(max(heights), shape[1]).itemsize
     nbytes = None if nnz is None else each * int(np.sum(nnz))

@@ -7,36 +7,32 @@ from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.budget import holding_room
 from ..blocks.counts import Counts
-from ..blocks.graphs import Layer, Node, extend, keyed, new_name
-from ..blocks.grid import Blocks
-from ..blocks.ranges import overlaps, spans
+from ..blocks.graphs import Layer, Node, boundaries, new_name
+from ..blocks.grid import Blocks, tiled
+from ..blocks.ranges import extent, overlaps, spans
 from ..blocks.sizes import even_chunks
 from ..blocks.source import Readable
-from ..kernels.sparse.blocks import cut, empty_block, join
-from ..kernels.sparse.csr import Block, block_nbytes, wrap
+from ..kernels.sparse.blocks import block_arrays, block_from_arrays, cut, empty_block, join
+from ..kernels.sparse.csr import Block, block_nbytes
 from . import worker_store
 from .mailbox import Batch
 
-# A range costs the reading of whole strips of about this many bytes.
-_STRIP = 1 << 20
+# A range costs the reading of whole records of about this many bytes.
+_RECORD_BYTES = 1 << 20
 
 
 def spilled(blocks: Blocks) -> Blocks:
     """The same matrix with a window. Its blocks wait in scratch, unless they all fit in memory."""
-    held, name, room = new_name("spill"), new_name("read-spilled"), holding_room(blocks.nbytes)
+    held, room = new_name("spill"), holding_room(blocks.nbytes)
     holds = {
         (held, i, j): Task((held, i, j), _hold, held, room, blocks.ref(i, j))
         for i, j in blocks.positions()
     }
-    window = partial(_window, held, blocks.boundaries, blocks.dtype, blocks.sparse)
-    reads = {
-        (name, i, j): keyed((name, i, j), window(rows, columns))
-        for i, rows in enumerate(spans(blocks.chunks[0]))
-        for j, columns in enumerate(spans(blocks.chunks[1]))
-    }
-    graph = extend([blocks.graph], {held: holds, name: reads})
-    counts = Counts.exact_if(blocks.exact, blocks.nnz)
-    return Blocks(graph, name, blocks.chunks, blocks.dtype, blocks.sparse, counts, Readable(window))
+    chunks, dtype, sparse = blocks.chunks, blocks.dtype, blocks.sparse
+    window = partial(_window, held, blocks.boundaries, dtype, sparse)
+    counts, source = Counts.exact_if(blocks.exact, blocks.nnz), Readable(window)
+    stages = {held: holds}
+    return tiled("read-spilled", chunks, dtype, sparse, window, [blocks], stages, counts, source)
 
 
 def spills(layer: Layer) -> bool:
@@ -47,27 +43,17 @@ def spills(layer: Layer) -> bool:
 class _Spilled:
     def __init__(self, name: str, room: int, block: Block) -> None:
         height, self.width = block.shape
-        heights = even_chunks(height, block_nbytes(block) // _STRIP)
-        self.cuts = np.cumsum([0, *heights]).tolist()
-        strips = (cut(block, rows, slice(0, self.width)) for rows in spans(heights))
-        parcels = [
-            (strip,) if isinstance(strip, np.ndarray) else (strip.data, strip.indices, strip.indptr)
-            for strip in strips
-        ]
-        self.batch = Batch((0, 0), dict(enumerate(parcels)), name, room)
+        heights = even_chunks(height, block_nbytes(block) // _RECORD_BYTES)
+        self.cuts = boundaries(heights).tolist()
+        records = (block_arrays(cut(block, rows, slice(0, self.width))) for rows in spans(heights))
+        self.batch = Batch((0, 0), dict(enumerate(records)), name, room)
 
     def read(self, rows: slice, columns: slice) -> Block:
-        return join(
-            [[cut(self._strip(k), inside, columns)] for k, inside in overlaps(self.cuts, rows)]
-        )
+        wanted = overlaps(self.cuts, rows)
+        return join([[cut(self._record(k), inside, columns)] for k, inside in wanted])
 
-    def _strip(self, number: int) -> Block:
-        parcel = self.batch.get(number)
-        assert parcel is not None
-        if len(parcel) == 1:
-            return parcel[0]
-        data, indices, indptr = parcel
-        return wrap(data, indices, indptr, (len(indptr) - 1, self.width))
+    def _record(self, number: int) -> Block:
+        return block_from_arrays(self.batch.get(number) or (), self.width)
 
 
 def _hold(name: str, room: int, block: Block) -> worker_store.Ticket:
@@ -76,19 +62,19 @@ def _hold(name: str, room: int, block: Block) -> worker_store.Ticket:
 
 def _window(
     held: str,
-    boundaries: tuple[list[int], list[int]],
+    cuts: tuple[list[int], list[int]],
     dtype: np.dtype,
     sparse: bool,
     rows: slice,
     columns: slice,
 ) -> Node:
-    shape = rows.stop - rows.start, columns.stop - columns.start
+    shape = extent(rows, columns)
     if 0 in shape:
         return Task(None, empty_block, shape, dtype, sparse)
-    across = overlaps(boundaries[1], columns)
+    across = overlaps(cuts[1], columns)
     grid = [
         List(*(Task(None, _fetch, TaskRef((held, i, j)), down, inside) for j, inside in across))
-        for i, down in overlaps(boundaries[0], rows)
+        for i, down in overlaps(cuts[0], rows)
     ]
     return Task(None, join, List(*grid))
 

@@ -23,6 +23,7 @@ from ..dask_compat import (
     start_on_loop,
     task_states,
     task_worker,
+    unless_gone,
 )
 
 _NAME = "hama_dask_store"
@@ -167,14 +168,9 @@ def _request(tickets: Sequence[Ticket], operation: Any, *args: Any) -> Any:
 
 
 async def _ask(worker: Any, address: str | None, request: bytes) -> _Reply | None:
-    # Dask keeps dialling a dead worker for half a minute; the scheduler knows sooner.
-    call = asyncio.ensure_future(call_handler(worker, address, _NAME, request=request))
-    while not (await asyncio.wait([call], timeout=0.5))[0]:
-        if not await all_present(worker, [address]):
-            call.cancel()
-            return None
     try:
-        return call.result()
+        call = call_handler(worker, address, _NAME, request=request)
+        return await unless_gone(worker, [address], call)
     except OSError:
         await asyncio.sleep(1)
         if not await all_present(worker, [address]):

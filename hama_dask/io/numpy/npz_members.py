@@ -13,7 +13,7 @@ import numpy as np
 from dask.task_spec import Task
 from isal import isal_zlib
 
-from ...blocks.budget import ALWAYS_ALLOWED, budget, require
+from ...blocks.budget import allowance, require
 from ...blocks.sizes import block_count, even_chunks
 from ..eager import Scan
 from ..file import File
@@ -63,8 +63,7 @@ class Member:
 
     def whole(self) -> np.ndarray:
         need, name = prod(self.shape) * self.dtype.itemsize, self.info.filename
-        if 4 * need > ALWAYS_ALLOWED:
-            require(4 * need, budget(), f"{self.source.where.name}: {name}")
+        require(4 * need, allowance(), f"{self.source.where.name}: {name}")
         [values] = self.slices([prod(self.shape)])
         return values.reshape(self.shape, order="F" if self.header.fortran else "C")
 

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from dask.task_spec import Task
 
-from ...blocks.graphs import constant, extend, new_name
-from ...blocks.grid import Blocks
+from ...blocks.graphs import constant
+from ...blocks.grid import Blocks, from_nodes
 from ...blocks.sizes import block_count
 from ...errors import InputError
 from ...kernels.text.parse import SKIPPED
@@ -95,14 +95,10 @@ def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:
         return routed_rows(
             "read-csv", sources, [_only] * len(chunks[0]), chunks, dtype, nbytes=nbytes
         )
-    name = new_name("read-csv")
     filled = [(span, count) for span, count in zip(spans, counts, strict=True) if count]
-    layer = {
-        (name, i, 0): Task((name, i, 0), _rows, file, constant(span), table, count)
-        for i, (span, count) in enumerate(filled)
-    }
+    nodes = (Task(None, _rows, file, constant(span), table, count) for span, count in filled)
     chunks = tuple(count for _, count in filled), (table.width,)
-    return Blocks(extend([], {name: layer}), name, chunks, dtype, False)
+    return from_nodes("read-csv", chunks, dtype, False, nodes)
 
 
 def _rows(file: File, span: Span, table: Table, count: int) -> np.ndarray:

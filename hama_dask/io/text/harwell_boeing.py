@@ -4,7 +4,7 @@ import io
 
 import scipy.io
 
-from ...blocks.budget import ALWAYS_ALLOWED, budget, require
+from ...blocks.budget import allowance, require
 from ..eager import checked_whole
 from ..file import File, Location
 from ..stored import Stored
@@ -13,7 +13,7 @@ from ..stored import Stored
 def read(where: Location) -> Stored:
     file = File(where)
     need = file.size * (12 if where.compression else 3)
-    require(need, max(budget(), ALWAYS_ALLOWED), f"{where.name}, which is read whole,")
+    require(need, allowance(), f"{where.name}, which is read whole,")
     with file.open() as stream:
         try:
             matrix = scipy.io.hb_read(io.TextIOWrapper(stream, "latin-1"), spmatrix=False)
