@@ -10,7 +10,7 @@ from .api.result import Result, Stage
 from .blocks.graphs import Stages, constant, deferred
 from .blocks.grid import Blocks
 from .blocks.running import run
-from .blocks.tiling import batches, tiles
+from .blocks.tiling import task_groups, tiles
 from .bsp.ownership import part_picture, words_between
 from .errors import UnsupportedTypeError, import_extra
 from .kernels.sparse.raster import Raster
@@ -44,7 +44,7 @@ def _counts(blocks: Blocks) -> np.ndarray:
     ]
     nodes = [
         Task(None, Raster.count_blocks, raster, List(*(steps[number] for number in batch)))
-        for batch in batches(blocks, regions) or [[]]
+        for batch in task_groups(blocks, regions) or [[]]
     ]
     root = stages.reduce(("count-pixels", "add-pixels"), nodes, sum)
     return run("add-pixels", [root], [blocks], stages)[0]

@@ -29,7 +29,7 @@ def aligned(
     laid_out = {number: merged(regrouped(blocks)) for number, blocks in distinct.items()}
     lead = max(
         laid_out.values(),
-        key=lambda b: (
+        key=lambda b: (  # The reasons not to cut an operand again, the strongest first.
             b.sparse == sparse,
             b.fused > 0,
             not fits(b),

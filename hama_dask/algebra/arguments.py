@@ -10,7 +10,7 @@ from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import index_dtype, value_dtype
 
 _LARGEST = 2**63 - 1
-_STRIP = 1 << 17
+_MASK_AT_ONCE = 1 << 17
 
 
 class PositionError(InputError, IndexError):
@@ -106,8 +106,8 @@ def _true_places(mask: np.ndarray, name: str) -> np.ndarray:
     count = int(np.count_nonzero(mask))
     _require_room(count, len(mask), name)
     places, at = np.empty(count, index_dtype(len(mask))), 0
-    for start in range(0, len(mask), _STRIP):
-        found = np.flatnonzero(mask[start : start + _STRIP])
+    for start in range(0, len(mask), _MASK_AT_ONCE):
+        found = np.flatnonzero(mask[start : start + _MASK_AT_ONCE])
         places[at : at + len(found)] = found + start
         at += len(found)
     return places

@@ -43,8 +43,8 @@ def from_diagonals(
         chunks = row_chunks(shape, stored_bytes(shape, dtype, entries))
     chunks = parse_chunks(chunks, shape, dtype)
     grid = product(*map(spans, chunks))
-    counts = [sum(max(0, _crossing(offset, *tile)[1]) for offset in lines) for tile in grid]
-    nnz = np.reshape(counts, (len(chunks[0]), len(chunks[1])))
+    lengths = [sum(max(0, _crossing(offset, *tile)[1]) for offset in lines) for tile in grid]
+    nnz = np.reshape(lengths, (len(chunks[0]), len(chunks[1])))
     make = partial(_block, lines, dtype)
     inputs = [line for line in lines.values() if isinstance(line, Blocks)]
     exact = all(isinstance(line, np.ndarray) and line.all() for line in diagonals.values())

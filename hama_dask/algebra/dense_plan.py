@@ -59,7 +59,7 @@ def plan_dense(
     """
     sizes = a.shape[0], b.shape[1], a.shape[1]
     gram = a.stored.name == b.stored.name and (a.flipped is None) != (b.flipped is None)
-    if is_small(a, b):
+    if suits_one_task(a, b):
         return DensePlan(a, b, sizes[:1], sizes[1:2], [[slice(0, sizes[INNER])]], gram)
     room = _room(dtype)
     tile = min(room / (3.5 if dtype.kind in "fc" else 24), _LARGEST_TILE / dtype.itemsize) / shrink
@@ -94,7 +94,7 @@ def plan_dense(
     return DensePlan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric)
 
 
-def is_small(a: Blocks, b: Blocks) -> bool:
+def suits_one_task(a: Blocks, b: Blocks) -> bool:
     """Whether a product is too little work to share among tasks."""
     return _work(a, b) < TASK_WORK / 8
 
@@ -177,7 +177,10 @@ def _counts(
     symmetric: bool,
     by_rows: bool,
 ) -> list[int]:
-    """Cut the longest side until tiles fit, operands that travel fit, and all threads have work."""
+    """Cut the longest side until tiles fit, operands that travel fit, and all threads have work.
+
+    ``held`` has the most values that a task may fetch, and whether it must fetch a, and b.
+    """
     counts = [1, 1, 1]
     while True:
         height, width, depth = (

@@ -150,7 +150,7 @@ def _combine(ufunc: np.ufunc, dtype: np.dtype, a: Block, b: Block, out: Any = No
     return without_zeros(with_values(pattern, values))
 
 
-def general(
+def of_entries(
     function: Callable[..., Any], name: str, operands: Sequence[Any], shape: tuple[int, int]
 ) -> Blocks:
     """Any function of the entries of scalars and matrices. It is sparse if all matrices are."""
@@ -163,7 +163,7 @@ def general(
     if sparse and (at_zero.any() or any(x.shape != shape for x in matrices)):
         raise InputError(f"{name} would fill a sparse matrix; call to_dense() first")
     if all(x.flipped is not None for x in matrices):
-        return transpose(general(function, name, [x.stored for x in matrices], shape[::-1]))
+        return transpose(of_entries(function, name, [x.stored for x in matrices], shape[::-1]))
     matrices, chunks = aligned([stretch(x, shape) for x in matrices], sparse, dtype)
     nnz = likely_entries(np.sum, matrices, chunks) if sparse else None
     make = of_regions(partial(_function_of_blocks, function, dtype), *matrices)

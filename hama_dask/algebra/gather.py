@@ -158,14 +158,14 @@ def _transpose(whole: sp.csr_array) -> sp.csr_array:
     most = 1 + 2 * len(whole.data) // max(whole.shape[1], 1)  # Each has a counter a column.
     count = min(thread_count(), block_count(block_nbytes(whole)), most)
     ranges = spans(balanced_chunks(whole.indptr, count))
-    strips = [constant(row_slice(whole, rows.start, rows.stop)) for rows in ranges]
-    counts = np.zeros((len(strips), whole.shape[1]), whole.indices.dtype)
-    _on_threads([Task(None, count_columns, *pair) for pair in zip(strips, counts, strict=True)])
+    shares = [constant(row_slice(whole, rows.start, rows.stop)) for rows in ranges]
+    counts = np.zeros((len(shares), whole.shape[1]), whole.indices.dtype)
+    _on_threads([Task(None, count_columns, *pair) for pair in zip(shares, counts, strict=True)])
     result = room_for_transpose(counts, whole.shape[0], len(whole.data), whole.dtype)
     _on_threads(
         [
-            Task(None, scatter_rows, strip, rows.start, cursor, result)
-            for strip, rows, cursor in zip(strips, ranges, counts, strict=True)
+            Task(None, scatter_rows, share, rows.start, cursor, result)
+            for share, rows, cursor in zip(shares, ranges, counts, strict=True)
         ]
     )
     return result

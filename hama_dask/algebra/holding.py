@@ -66,6 +66,7 @@ def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None
     """
     if blocks.steady or fits(blocks):
         return blocks
+    # Views of what is in memory are ready at once, so nothing waits for those.
     pending = [x for x in others if not x.steady or not x.fused or _comes_at_once(x)]
     if not pending:
         return blocks
@@ -79,6 +80,8 @@ def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None
         # Consumers can make its blocks themselves. MOST_FUSED keeps them from being nested further.
         window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
         return replace(blocks, source=Readable(window, MOST_FUSED))
+    # Blocks would also pile up while they wait for an operand that arrives all at once, if that
+    # shares tasks with this one or is itself too large to hold.
     late = [x for x in pending if not x.fused or _comes_at_once(x)]
     shared = any(not blocks.graph.layers.keys().isdisjoint(x.graph.layers) for x in late)
     crowding = any(x.fused and not fits(x) for x in late)

@@ -12,11 +12,11 @@ from ..blocks.ranges import overlaps, spans
 from ..blocks.sizes import even_chunks, task_room
 from ..blocks.tiling import (
     Tile,
-    batches,
     coalesced,
+    groups_sharing_reads,
     merged,
-    shared_batches,
     subdivided,
+    task_groups,
     tiles,
     working_chunks,
 )
@@ -51,9 +51,9 @@ def line_states(
         if alone:
             groups = [list(range(len(regions)))]
         elif len(regions) == 1 or size * each * len(regions) < max(blocks.nbytes, _SHORT):
-            regions, groups = shared_batches(blocks, regions)
+            regions, groups = groups_sharing_reads(blocks, regions)
         else:  # States for each block would cost more than reading it again.
-            groups = batches(blocks, regions)
+            groups = task_groups(blocks, regions)
         steps = [
             List(deferred(region), constant((share[axis].start, share[kept].start - span.start)))
             for region, share in zip(regions, shares, strict=True)

@@ -17,7 +17,7 @@ from ..blocks.grid import Blocks, from_nodes, stored_bytes, tiled
 from ..blocks.machine import current_client, thread_count
 from ..blocks.ranges import extent, spans
 from ..blocks.sizes import balanced_chunks, block_count, even_chunks, is_long_row, task_room
-from ..blocks.tiling import batches, coalesced, subdivided, tiles, working_chunks
+from ..blocks.tiling import coalesced, subdivided, task_groups, tiles, working_chunks
 from ..kernels.sparse.blocks import cut, fills
 from ..kernels.sparse.spmm import add_sparse_product, add_transposed_product
 from ..kernels.sparse.transpose import laid_out
@@ -133,7 +133,7 @@ def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
         for region, (rows, columns) in zip(regions, ranges, strict=True)
     ]
     shape, stages = (s.shape[1], x.shape[1]), Stages()
-    groups = batches(s, regions) if x.steady or fits(x) else [[n] for n in range(len(steps))]
+    groups = task_groups(s, regions) if x.steady or fits(x) else [[n] for n in range(len(steps))]
     products = [
         Task(None, _scatter, List(*(steps[number] for number in batch)), shape, dtype)
         for batch in groups or [[]]

@@ -38,7 +38,7 @@ _LEAST_BLOCKS, _MOST_BLOCKS = 8, 128
 
 
 @dataclass(frozen=True)
-class Search:
+class NeighbourSearch:
     k: int
     cosine: bool
     sparse: bool
@@ -93,7 +93,7 @@ def suits_sparse_search(queries: Blocks, points: Blocks) -> bool:
 
 
 def neighbours(
-    search: Search, queries: Blocks, points: Blocks, excluded: Blocks
+    search: NeighbourSearch, queries: Blocks, points: Blocks, excluded: Blocks
 ) -> tuple[da.Array, da.Array]:
     """The distances and the numbers of each query's nearest points, but for those ``excluded``."""
     same, points = queries is points, reusable(regrouped(points))
@@ -115,13 +115,13 @@ def neighbours(
 
 
 def _by_panels(
-    search: Search, queries: Blocks, points: Blocks, excluded: Blocks
+    search: NeighbourSearch, queries: Blocks, points: Blocks, excluded: Blocks
 ) -> tuple[tuple[int, ...], list[Node]]:
     """The heights of the blocks of queries, and a node for what each finds."""
-    ranges = spans(even_chunks(points.shape[0], _pieces(search, points, 0)))
+    ranges = spans(even_chunks(points.shape[0], _share_count(search, points, 0)))
     rows = queries.shape[0]
     threads = min(thread_count(), ceil(rows * points.shape[0] / _TASK_PAIRS)) or 1
-    count = _pieces(search, queries, _heap_bytes(search, excluded))
+    count = _share_count(search, queries, _heap_bytes(search, excluded))
     heights = even_chunks(rows, ceil(count / threads) * threads)
     panels = [List(span.start, deferred(points.region(span))) for span in ranges]
     found = []
@@ -133,17 +133,17 @@ def _by_panels(
     return heights, found
 
 
-def _blocks_for_rounds(search: Search, points: Blocks, excluded: Blocks) -> int:
+def _blocks_for_rounds(search: NeighbourSearch, points: Blocks, excluded: Blocks) -> int:
     """Two blocks for each thread, or a multiple; 0 if rounds would not pay, or would not fit."""
     step = 2 * thread_count()
-    count = ceil(max(_LEAST_BLOCKS, _pieces(search, points, 0)) / step) * step
+    count = ceil(max(_LEAST_BLOCKS, _share_count(search, points, 0)) / step) * step
     if search.sparse or count > _MOST_BLOCKS or (points.shape[0] / count) ** 2 < _TASK_PAIRS:
         return 0
     return count if _heap_bytes(search, excluded) <= holding_room() / 2 else 0
 
 
 def _in_rounds(
-    search: Search, points: Blocks, excluded: Blocks, count: int, stages: Stages
+    search: NeighbourSearch, points: Blocks, excluded: Blocks, count: int, stages: Stages
 ) -> tuple[tuple[int, ...], list[Node]]:
     """As ``_by_panels``. Each block searches itself, and then meets one other in each round."""
     heights = even_chunks(points.shape[0], count)
@@ -164,13 +164,13 @@ def _in_rounds(
     return heights, found
 
 
-def _heap_bytes(search: Search, excluded: Blocks) -> int:
+def _heap_bytes(search: NeighbourSearch, excluded: Blocks) -> int:
     """What all queries keep while they search, with its copies."""
     return 48 * search.k * excluded.shape[0] + 3 * excluded.nbytes
 
 
-def _pieces(search: Search, blocks: Blocks, more: int) -> int:
-    """How many pieces make each a third of a task's room, with the copies that a search makes."""
+def _share_count(search: NeighbourSearch, blocks: Blocks, more: int) -> int:
+    """Into how many shares to cut a matrix, so that each with its copies suits a task's room."""
     rows, columns = blocks.shape
     nbytes = 48 * (blocks.entries + rows) if search.sparse else 28 * rows * (columns + 3)
     return max(1, ceil((nbytes + more) / np.clip(task_room() / 3, 1 << 18, _LARGEST_PANEL)))

@@ -82,7 +82,7 @@ def binary(ufunc: np.ufunc, a: Blocks, b: Blocks, shape: tuple[int, int]) -> Blo
             "on one first"
         )
     if a.sparse and b.sparse and ufunc not in elementwise.SPARSE_PAIRS:
-        return elementwise.general(ufunc, ufunc.__name__, [a, b], shape)
+        return elementwise.of_entries(ufunc, ufunc.__name__, [a, b], shape)
     if a.sparse != b.sparse and ufunc not in (np.multiply, np.divide):
         a, b = (convert(x, x.dtype, False) for x in (a, b))
     return elementwise.combine(ufunc, a, b, shape)

@@ -1,6 +1,5 @@
 """The same matrix in other blocks."""
 
-
 import numpy as np
 from dask.task_spec import Task
 
@@ -92,10 +91,10 @@ def keepable(blocks: Blocks) -> Blocks:
 
 def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
     """The matrix, ready to be taken in ``chunks``, top to bottom, within the budget."""
-    strip = max(blocks.chunks[0]) / max(blocks.shape[0], 1) * blocks.nbytes
+    row_bytes = max(blocks.chunks[0]) / max(blocks.shape[0], 1) * blocks.nbytes
     in_step = len(chunks[0]) >= blocks.grid[0] or len(chunks[1]) == 1
     if blocks.steady or chunks == blocks.chunks or fits(blocks):
         return blocks
-    if in_step and strip < task_room() / 4:
+    if in_step and row_bytes < task_room() / 4:
         return blocks
     return rereadable(blocks) if blocks.sparse else retiled(blocks, chunks)

@@ -14,7 +14,7 @@ from ..blocks.from_arrays import from_block
 from ..blocks.graphs import Node, Stages
 from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
-from ..blocks.tiling import merged, shared_batches, tiles
+from ..blocks.tiling import groups_sharing_reads, merged, tiles
 from ..errors import ShapeError
 from ..kernels.sparse.blocks import fills
 from ..kernels.sparse.csr import Block
@@ -139,7 +139,7 @@ def _scalar(
 ) -> Node:
     """``combine`` of a list, over ``measure`` of each block; of the ``empty`` ones too, if so."""
     regions = [blocks.region(*tile) for tile in tiles(blocks, empty=empty)]
-    regions, groups = shared_batches(blocks, regions)
+    regions, groups = groups_sharing_reads(blocks, regions)
     nodes = [
         Task(None, combine, List(*(Task(None, measure, regions[number]) for number in batch)))
         for batch in groups or [[]]

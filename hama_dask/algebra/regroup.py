@@ -24,7 +24,7 @@ from ..kernels.sparse.transpose import transposed
 from ..shuffle.entries import from_entries, sampled_heights
 from .snapshot import snapshot
 
-_STRIP = 1 << 21
+_ENTRIES_AT_ONCE = 1 << 21
 _SAMPLE = 1 << 14
 _PEEKS = 32
 _NO_SAMPLE = np.empty(0, np.int64)
@@ -116,13 +116,13 @@ def _by_scanning(source: Blocks, heights: tuple[int, ...], nnz: np.ndarray | Non
 def _deal_reversed(
     block: sp.csr_array, rows: slice, columns: slice, cuts: np.ndarray, width: int
 ) -> Iterator[Mapping[int, Entries]]:
-    """Entries take far more room on their way than in a block, so a large one goes in strips."""
+    """Entries take far more room on their way than in a block, so a large one goes in turns."""
     index = index_dtype(int(cuts[-1]), width)
-    for span in spans(balanced_chunks(block.indptr, 1 + len(block.data) // _STRIP)):
-        strip = row_slice(block, span.start, span.stop)
-        new_rows = np.add(strip.indices, columns.start, dtype=index)
-        new_columns = np.add(entry_rows(strip), rows.start + span.start, dtype=index)
-        yield by_block(new_rows, new_columns, strip.data, cuts, width)
+    for span in spans(balanced_chunks(block.indptr, 1 + len(block.data) // _ENTRIES_AT_ONCE)):
+        some = row_slice(block, span.start, span.stop)
+        new_rows = np.add(some.indices, columns.start, dtype=index)
+        new_columns = np.add(entry_rows(some), rows.start + span.start, dtype=index)
+        yield by_block(new_rows, new_columns, some.data, cuts, width)
 
 
 def _column_sample(source: Blocks) -> np.ndarray:

@@ -13,8 +13,8 @@ from dask.task_spec import Task, TaskRef
 from ..blocks.graphs import Node, Stages, new_name
 from ..blocks.grid import Blocks
 from ..blocks.ranges import spans
-from ..kernels.sparse.blocks import take_lines
-from ..kernels.sparse.csr import row_slice, wrap
+from ..kernels.sparse.blocks import block_arrays, block_from_arrays, take_lines
+from ..kernels.sparse.csr import row_slice
 from ..shuffle.route import Parcel, route
 from .sparse_steps import Step, needed_rows
 
@@ -62,18 +62,18 @@ def _answer(requests: Iterable[Parcel], b: sp.csr_array, first: int) -> Iterator
 def _replies(requests: list[Parcel], b: sp.csr_array, first: int) -> dict[int, Parcel]:
     numbers, rows = zip(*requests, strict=True)
     taken = take_lines(b, np.concatenate(rows) - first, 0)
-    strips = (row_slice(taken, span.start, span.stop) for span in spans(list(map(len, rows))))
+    shares = (row_slice(taken, span.start, span.stop) for span in spans(list(map(len, rows))))
     return {
-        int(number[0]): (wanted, strip.data, strip.indices, strip.indptr)
-        for number, wanted, strip in zip(numbers, rows, strips, strict=True)
+        int(number[0]): (wanted, *block_arrays(share))
+        for number, wanted, share in zip(numbers, rows, shares, strict=True)
     }
 
 
 def multiply_joined(
     step: Step, a: sp.csr_array, replies: Iterable[Parcel], mask: sp.csr_array | None
 ) -> sp.csr_array:
-    needed, strips = [np.empty(0, a.indices.dtype)], []
-    for rows, data, indices, indptr in replies:
+    needed, shares = [np.empty(0, a.indices.dtype)], []
+    for rows, *arrays in replies:
         needed.append(rows)
-        strips.append(wrap(data, indices, indptr, (len(rows), step.shape[1])))
-    return step.with_rows(a, np.concatenate(needed), strips, mask)
+        shares.append(block_from_arrays(arrays, step.shape[1]))
+    return step.with_rows(a, np.concatenate(needed), shares, mask)

@@ -37,12 +37,12 @@ from .transpose import transpose
 AxisIndex = slice | np.ndarray
 
 # Finding one entry takes about as long as reading this many bytes.
-_PICK = 512
+_PICK_COST = 512
 # The bytes that it takes to sort one wanted entry to its block, and bring it back.
-_PICKING = 64
+_ENTRY_BYTES = 64
 # And those that it takes for one wanted row.
-_PLACING = 24
-_STRIP = 1 << 17
+_ROW_BYTES = 24
+_POSITIONS_AT_ONCE = 1 << 17
 
 
 def select(blocks: Blocks, rows: AxisIndex, columns: AxisIndex) -> Blocks:
@@ -167,8 +167,8 @@ def _take_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
     blocks, width = blocks if blocks.at_hand else row_blocks(blocks), blocks.shape[1]
     entries = blocks.entries * len(rows) / blocks.shape[0] if blocks.sparse else None
     nbytes = stored_bytes((len(rows), width), blocks.dtype, entries)
-    # Putting a row in its place takes as much as a short row does.
-    chunks = row_chunks((len(rows), width), nbytes + _PLACING * len(rows) * (not blocks.at_hand))
+    # The index that puts a row in its place can take as much memory as a short row.
+    chunks = row_chunks((len(rows), width), nbytes + _ROW_BYTES * len(rows) * (not blocks.at_hand))
     nnz = None if entries is None else spread(entries, chunks)
     if blocks.at_hand or blocks.grid[0] == 1:
         whole = constant(blocks.whole) if blocks.at_hand else blocks.ref(0, 0)
@@ -208,15 +208,15 @@ def _take_long_rows(blocks: Blocks, rows: np.ndarray) -> Blocks:
 
 
 def _row_by_row(blocks: Blocks, positions: np.ndarray, rows: slice, columns: slice) -> Node:
-    strips = (List(blocks.region(slice(i, i + 1), columns)) for i in positions[rows].tolist())
-    return Task(None, join, List(*strips))
+    grid = (List(blocks.region(slice(i, i + 1), columns)) for i in positions[rows].tolist())
+    return Task(None, join, List(*grid))
 
 
 def _blocks_with(rows: np.ndarray, tops: np.ndarray) -> list[int]:
     """The block rows that hold any of these rows."""
     used = np.zeros(len(tops) - 1, bool)
-    for start in range(0, len(rows), _STRIP):
-        used[np.searchsorted(tops, rows[start : start + _STRIP], "right") - 1] = True
+    for start in range(0, len(rows), _POSITIONS_AT_ONCE):
+        used[np.searchsorted(tops, rows[start : start + _POSITIONS_AT_ONCE], "right") - 1] = True
         if used.all():
             break
     return np.flatnonzero(used).tolist()
@@ -268,11 +268,11 @@ def _send_rows(
 
 
 def _receive_rows(width: int, parcels: Iterable[Parcel]) -> Block:
-    order, strips = [], []
+    order, grid = [], []
     for places, *arrays in parcels:
         order.append(places)
-        strips.append([block_from_arrays(arrays, width)])
-    return take_lines(join(strips), np.argsort(np.concatenate(order)), 0)
+        grid.append([block_from_arrays(arrays, width)])
+    return take_lines(join(grid), np.argsort(np.concatenate(order)), 0)
 
 
 def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
@@ -281,13 +281,13 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
         return pick(blocks.flipped, columns, rows)
     if blocks.at_hand and len(rows):
         sizes, whole = (
-            even_chunks(len(rows), block_count(_PICK * len(rows))),
+            even_chunks(len(rows), block_count(_PICK_COST * len(rows))),
             constant(blocks.whole),
         )
         pairs = (constant((rows[span], columns[span])) for span in spans(sizes))
         nodes = [Task(None, _entries_at, whole, pair) for pair in pairs]
         return array_of("pick-entries", nodes, sizes, blocks.dtype, [], {})
-    require(_PICKING * len(rows), allowance(), f"picking {len(rows):,} entries")
+    require(_ENTRY_BYTES * len(rows), allowance(), f"picking {len(rows):,} entries")
     blocks = merged(blocks)
     down, across = (
         np.searchsorted(cuts, at, "right") - 1

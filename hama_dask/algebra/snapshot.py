@@ -20,21 +20,24 @@ from ..kernels.sparse.csr import Block
 from ..shuffle.scratch import Scratch
 from .transpose import transpose
 
-_SMALL, _STRIP = 4 << 20, 1 << 20
+# A copy of up to these bytes stays in memory whatever the budget, and is not worth a second thread.
+_CHEAP_COPY = 4 << 20
+# Reading a range from scratch costs whole records of about these bytes.
+_RECORD_BYTES = 1 << 20
 
 
 def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
     """A copy of a matrix in memory: in scratch, if it is over this ``share`` of the budget."""
     whole, (rows, columns) = blocks.whole, blocks.shape
     assert whole is not None
-    if blocks.nbytes <= _SMALL or blocks.nbytes <= share * budget() or current_client():
+    if blocks.nbytes <= _CHEAP_COPY or blocks.nbytes <= share * budget() or current_client():
         copy = whole.copy() if blocks.sparse else _copied(whole)
         for array in block_arrays(copy):
             charged(array)
         return from_block(copy, blocks.chunks)
-    if not blocks.sparse and columns * blocks.dtype.itemsize > _STRIP and columns > rows:
+    if not blocks.sparse and columns * blocks.dtype.itemsize > _RECORD_BYTES and columns > rows:
         return transpose(snapshot(from_block(whole.T), share))
-    scratch, heights = Scratch(), even_chunks(rows, blocks.nbytes // _STRIP)
+    scratch, heights = Scratch(), even_chunks(rows, blocks.nbytes // _RECORD_BYTES)
     for span in spans(heights):
         scratch.append(*block_arrays(cut(whole, span, slice(0, columns))))
     make = partial(_window, scratch, np.cumsum([0, *heights]).tolist(), columns)
@@ -46,7 +49,7 @@ def snapshot(blocks: Blocks, share: float = 1 / 3) -> Blocks:
 
 def _copied(array: np.ndarray) -> np.ndarray:
     """A copy in the same order. One thread alone gets only about half of the memory's speed."""
-    threads = min(CPU_COUNT, array.nbytes // _SMALL)
+    threads = min(CPU_COUNT, array.nbytes // _CHEAP_COPY)
     if threads < 2:
         return np.copy(array)
     copy = np.empty_like(array)
@@ -60,8 +63,8 @@ def _window(scratch: Scratch, tops: list[int], width: int, rows: slice, columns:
     return Task(None, _read, constant((scratch, overlaps(tops, rows))), width, columns)
 
 
-def _read(strips: tuple[Scratch, list[tuple[int, slice]]], width: int, columns: slice) -> Block:
-    scratch, wanted = strips
+def _read(records: tuple[Scratch, list[tuple[int, slice]]], width: int, columns: slice) -> Block:
+    scratch, wanted = records
     return join(
         [[cut(block_from_arrays(scratch.read(k), width), rows, columns)] for k, rows in wanted]
     )

@@ -42,33 +42,33 @@ class Step:
         except TooManyEntries as error:
             raise self._refusal(limit * entry / error.share, a.shape[0]) from None
 
-    def with_rows(self, a: Csr, needed: np.ndarray, strips: Sequence[Csr], mask: Csr | None) -> Csr:
-        """``strips`` hold the rows ``needed`` of B, in order."""
+    def with_rows(self, a: Csr, needed: np.ndarray, shares: Sequence[Csr], mask: Csr | None) -> Csr:
+        """``shares`` hold the rows ``needed`` of B, in order."""
         if not len(needed):
             return empty_block((a.shape[0], self.shape[1]), self.dtype)
-        return self.with_whole(_renumbered(a, needed), join([[strip] for strip in strips]), mask)
+        return self.with_whole(_renumbered(a, needed), join([[share] for share in shares]), mask)
 
     def with_row_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
         """Read only the panels that are needed. If their rows do not fit, add partial products."""
         needed = needed_rows(a)
-        strips: list[Csr] = []
+        shares: list[Csr] = []
         total, start = None, 0
         for span, load in panels:
             wanted = within(needed, span)
             if len(wanted):
-                strips.append(rows_of(load(), wanted, span.start))
+                shares.append(rows_of(load(), wanted, span.start))
             last = span.stop == a.shape[1]
-            if strips and (sum(map(block_nbytes, strips)) > self.room / 4 or last):
+            if shares and (sum(map(block_nbytes, shares)) > self.room / 4 or last):
                 if last and total is None:
                     break
                 batch = slice(start, span.stop)
                 left = _renumbered(
                     cut(a, slice(0, a.shape[0]), batch), within(needed, batch) - start
                 )
-                right, strips, start = join([[strip] for strip in strips]), [], span.stop
+                right, shares, start = join([[share] for share in shares]), [], span.stop
                 total = self.summed([total, self.with_whole(left, right, mask, False)])
         if total is None:
-            return self.with_rows(a, needed, strips, mask)
+            return self.with_rows(a, needed, shares, mask)
         return prune(total, self.pruning) if self.pruning else total
 
     def with_column_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:

@@ -17,7 +17,7 @@ from ..dask_compat import run_anywhere
 from ..kernels.blas import single_threaded_blas
 from ..kernels.dense.gemm import add_dense_product
 from ..kernels.summaries.statistics import add_up
-from .dense_plan import DensePlan, is_small, panel_depth, panels, plan_dense, worth_fetching
+from .dense_plan import DensePlan, panel_depth, panels, plan_dense, suits_one_task, worth_fetching
 from .dense_product import product_task
 from .reuse import reusable
 
@@ -73,7 +73,7 @@ def by_rows(a: Blocks, b: Blocks) -> Blocks:
 
 def _plan(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan:
     a, b = reusable(a), reusable(b)
-    if is_small(a, b) and prod(a.grid) * b.grid[1] <= _MOST_FOLLOWED:
+    if suits_one_task(a, b) and prod(a.grid) * b.grid[1] <= _MOST_FOLLOWED:
         groups = [[span] for span in spans(a.chunks[1]) if span.start < span.stop]
         return DensePlan(a, b, a.chunks[0], b.shape[1:] if by_rows else b.chunks[1], groups, False)
     tiles = plan_dense(a, b, dtype, by_rows, _SHRINK, in_turn=by_rows)

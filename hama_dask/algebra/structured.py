@@ -76,17 +76,17 @@ def kron(a: Blocks, b: Blocks) -> Blocks:
 
 def _kron_region(a: Blocks, b: Blocks, dtype: np.dtype, rows: slice, columns: slice) -> Node:
     """Rows of A times all of B, with part of B for the first and the last if need be."""
-    height, at, strips = b.shape[0], rows.start, []
+    height, at, grid = b.shape[0], rows.start, []
     while at < rows.stop:
         i, k = divmod(at, height)
         count = 1 if k else max(1, (rows.stop - at) // height)
         stop = min(height, k + rows.stop - at)
         pair = a.region(slice(i, i + count)), b.region(slice(k, stop))
-        strips.append(List(Task(None, _kron, *pair, dtype, columns)))
+        grid.append(List(Task(None, _kron, *pair, dtype, columns)))
         at += count * (stop - k)
-    if not strips:
+    if not grid:
         return Task(None, empty_block, (0, columns.stop - columns.start), dtype, a.sparse)
-    return Task(None, join, List(*strips))
+    return Task(None, join, List(*grid))
 
 
 def _kron(a: Block, b: Block, dtype: np.dtype, columns: slice) -> Block:

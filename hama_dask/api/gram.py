@@ -17,7 +17,7 @@ from ..blocks.machine import process_count, threads_per_process
 from ..blocks.ranges import spans
 from ..blocks.running import run
 from ..blocks.sizes import block_count
-from ..blocks.tiling import batches, subdivided
+from ..blocks.tiling import subdivided, task_groups
 from ..kernels.dense.gemm import mirror
 from ..kernels.dense.leading_eigenpairs import leading_eigenpairs
 from ..kernels.summaries.moments import THIN, Moments, beyond_rounding, deviation, project
@@ -151,7 +151,7 @@ def _moments(blocks: Blocks, centred: bool, may_use_single: bool) -> Moments:
     in_tree = most > _WAITING * threads_per_process()
     blocks = blocks if in_tree else rereadable(blocks)
     regions = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
-    groups = batches(blocks, regions)
+    groups = task_groups(blocks, regions)
     if not in_tree:
         groups = [list(chain(*groups[first::most])) for first in range(min(most, len(groups)))]
     loads = (List(*(deferred(regions[k]) for k in group)) for group in groups)
@@ -175,14 +175,14 @@ def _projected(blocks: Blocks, mean: Array, weights: Array, dtype: np.dtype) -> 
 def projection(blocks: Blocks, mean: Array, weights: Array, dtype: np.dtype) -> Matrix:
     """(blocks - mean) @ weights, lazily. Sparse blocks stay sparse."""
     blocks = row_blocks(blocks)
-    small = constant(mean), constant(np.ascontiguousarray(weights))
+    shared = constant(mean), constant(np.ascontiguousarray(weights))
     count = block_count(blocks.shape[0] * weights.shape[1] * 16)
     heights = subdivided(
         blocks.chunks[0], np.array(blocks.chunks[0]) / max(blocks.shape[0], 1) * count
     )
 
     def make(rows: slice, columns: slice) -> Task:
-        return Task(None, project, blocks.region(rows), *small, dtype)
+        return Task(None, project, blocks.region(rows), *shared, dtype)
 
     chunks = heights, (weights.shape[1],)
     return Matrix(tiled("project", chunks, dtype, False, make, [blocks]))

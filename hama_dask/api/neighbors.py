@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from ..algebra import reductions
-from ..algebra.nearest import Search, neighbours, suits_sparse_search
+from ..algebra.nearest import NeighbourSearch, neighbours, suits_sparse_search
 from ..algebra.operators import require_same_shape
 from ..blocks import progress
 from ..errors import InputError, ShapeError
@@ -66,7 +66,9 @@ def kneighbors(
         excluded = excluded + (exclude != 0).to_sparse()
     require_room(shape[0] * k * (8 + dtype.itemsize), f"kneighbors with k={k}")
     sparse = suits_sparse_search(Q.blocks, X.blocks) and (X.is_sparse or Q.is_sparse)
-    search = Search(k, metric == "cosine", sparse, _exponent([X] if alone else [X, Q]), dtype)
+    search = NeighbourSearch(
+        k, metric == "cosine", sparse, _exponent([X] if alone else [X, Q]), dtype
+    )
     with progress.tasks("Searching") as hooks:
         return dask.persist(*neighbours(search, Q.blocks, X.blocks, excluded.blocks), **hooks)
 

@@ -20,7 +20,7 @@ from .source import InMemory, Readable, Source, Transposed, Window
 _BY_TASKS = Source()
 # Entries a row, where nothing says how full a sparse matrix is.
 _GUESS = 32
-# Past this, nested tasks cost more to build, send and repeat than blocks cost to keep.
+# The most operations that one task nests. More cost more to send and repeat than keeping blocks.
 MOST_FUSED = 24
 
 
@@ -208,7 +208,10 @@ def derived(
     counts: Counts = UNKNOWN,
     sifts: bool = False,
 ) -> Blocks:
-    """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves."""
+    """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves.
+
+    An operation ``sifts`` if it may read far more than it gives.
+    """
     fused, source = 1 + sum(blocks.stored.fused for blocks in inputs), _BY_TASKS
     if fused <= MOST_FUSED and all(blocks.steady for blocks in inputs):
         narrows = not sparse and any(x.dtype.itemsize >= 4 * dtype.itemsize for x in inputs)

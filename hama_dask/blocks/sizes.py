@@ -10,11 +10,11 @@ from .budget import budget
 from .graphs import Chunks
 from .machine import thread_count, threads_per_process
 
-# Below this, a task's overhead rivals its work.
+# The bytes of a block. Below the first, a task's overhead rivals its work.
 _SMALLEST = 4 << 20
 _LARGEST = 128 << 20
-# Short-lived blocks have about these bytes, unless that takes more than this many.
-_REUSED, _FEW = 24 << 20, 64
+# The bytes of a short-lived block, and the most blocks that are made to get down to that size.
+_SHORT_LIVED_BYTES, _MOST_SHORT_LIVED = 24 << 20, 64
 
 
 def task_room() -> int:
@@ -38,7 +38,7 @@ def short_lived_count(nbytes: float) -> int:
     The allocator reuses arrays of up to 32 MiB. Each larger one takes fresh pages, which are slow.
     """
     threads = thread_count()
-    reusable = min(int(nbytes // _REUSED), _FEW) // threads * threads
+    reusable = min(int(nbytes // _SHORT_LIVED_BYTES), _MOST_SHORT_LIVED) // threads * threads
     return max(block_count(nbytes), reusable)
 
 

@@ -89,11 +89,11 @@ class Readable(Source):
         if not (self.sifts or narrow):
             return self._own_read(blocks, rows, columns) or self.window(rows, columns)
         tops = blocks.boundaries[0]
-        strips = [
+        nodes = [
             self.window(slice(tops[i] + span.start, tops[i] + span.stop), columns)
             for i, span in overlaps(tops, rows)
         ]
-        return strips[0] if len(strips) == 1 else Task(None, join, List(*map(List, strips)))
+        return nodes[0] if len(nodes) == 1 else Task(None, join, List(*map(List, nodes)))
 
     def _own_read(self, blocks: "Blocks", rows: slice, columns: slice) -> Task | None:
         """The task of the block with just this range, if it reads that block from outside.

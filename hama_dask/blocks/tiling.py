@@ -70,9 +70,9 @@ def merged(blocks: Blocks) -> Blocks:
         return blocks
     heights, widths = blocks.chunks
     values = np.array(heights) * blocks.shape[1] if blocks.nnz is None else blocks.nnz.sum(axis=1)
-    strips = (values + heights) * (blocks.nbytes / max(blocks.entries + blocks.shape[0], 1))
-    width = blocks.shape[1] * most / max(strips.max(), 1)
-    chunks = coalesced(heights, most, strips.tolist()), coalesced(widths, width)
+    row_bytes = (values + heights) * (blocks.nbytes / max(blocks.entries + blocks.shape[0], 1))
+    width = blocks.shape[1] * most / max(row_bytes.max(), 1)
+    chunks = coalesced(heights, most, row_bytes.tolist()), coalesced(widths, width)
     counts = Counts.exact_if(blocks.exact, recount(blocks, chunks))
     source = Readable(blocks.region, blocks.stored.fused, whole=blocks.whole)
     dtype, sparse = blocks.dtype, blocks.sparse
@@ -102,16 +102,16 @@ def tiles(blocks: Blocks, nbytes: float | None = None, empty: bool = False) -> l
     return [tile for tile in every if empty or not blocks.is_empty(*tile)]
 
 
-def shared_batches(blocks: Blocks, regions: list[Node]) -> tuple[list[Node], list[list[int]]]:
-    """The regions and their ``batches``. Those that can share a read get a task each."""
+def groups_sharing_reads(blocks: Blocks, regions: list[Node]) -> tuple[list[Node], list[list[int]]]:
+    """The regions and their ``task_groups``. Those that can share a read get a task each."""
     shared = [sharing_read(region, blocks.graph) for region in regions]
     if 2 * sum(node is None for node in shared) > len(regions):
-        return regions, batches(blocks, regions)
+        return regions, task_groups(blocks, regions)
     nodes = [old if new is None else new for old, new in zip(regions, shared, strict=True)]
     return nodes, [[number] for number in range(len(nodes))]
 
 
-def batches(blocks: Blocks, regions: Sequence[Node]) -> list[list[int]]:
+def task_groups(blocks: Blocks, regions: Sequence[Node]) -> list[list[int]]:
     """The numbers of a matrix's regions, in groups that one task each can take one by one.
 
     There is a group for each thread, unless that would hold lazy blocks or move kept ones.

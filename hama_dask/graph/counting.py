@@ -18,7 +18,7 @@ from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
 from ..blocks.ranges import spans
 from ..blocks.running import run
-from ..blocks.tiling import batches, tiles, working_chunks
+from ..blocks.tiling import task_groups, tiles, working_chunks
 from ..kernels.graph import triangles as forward
 from ..kernels.sparse.blocks import with_values
 from ..kernels.sparse.csr import index_dtype
@@ -74,7 +74,7 @@ def neighbors(A: Any, vertex: int, direction: str = "out") -> da.Array:
         ]
         nodes = [
             Task(None, np.concatenate, List(*(searches[number] for number in batch)))
-            for batch in batches(blocks, searches)
+            for batch in task_groups(blocks, searches)
         ]
     found = np.concatenate([np.empty(0, _INT), *run("neighbors", nodes, [blocks])])
     return da.from_array(np.sort(found), name=False)

@@ -17,25 +17,25 @@ from .file import Location
 Scan = Callable[[str, Sequence[Task]], list[Any]]
 
 # Up to this size, a file is read in less time than it takes to schedule tasks.
-_SMALL = 2 << 20
+_EAGER_BYTES = 2 << 20
 
 
 def scanner(nbytes: int) -> Scan:
     """How to run such tasks, for a file of ``nbytes``."""
-    if _is_small(nbytes):
+    if _is_read_eagerly(nbytes):
         return lambda label, tasks: [task() for task in tasks]
     return lambda label, tasks: run(label, tasks, []) if tasks else []
 
 
 def whole_if_small(nbytes: int, blocks: Blocks) -> Blocks:
     """The matrix of a file of ``nbytes``. If small, it is read now, so its faults show at once."""
-    if _is_small(nbytes) and blocks.nbytes <= 8 * _SMALL:
+    if _is_read_eagerly(nbytes) and blocks.nbytes <= 8 * _EAGER_BYTES:
         return from_memory(gather(blocks, "synchronous"))
     return blocks
 
 
-def _is_small(nbytes: int) -> bool:
-    return nbytes <= _SMALL and nbytes <= budget() // 8
+def _is_read_eagerly(nbytes: int) -> bool:
+    return nbytes <= _EAGER_BYTES and nbytes <= budget() // 8
 
 
 def checked_whole(where: Location, matrix: Any) -> Blocks:

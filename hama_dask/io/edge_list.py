@@ -129,7 +129,7 @@ def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
         islice((name for name in reversed(labels) if not _DIGITS.fullmatch(name)), few + 1)
     )
     if 0 < len(words) <= few < len(labels) - 1:
-        as_integers = replace(text, named=False, table=replace(text.table, plain_integers=False))
+        as_integers = replace(text, named=False, table=replace(text.table, strict_ids=False))
         try:
             _vertices(_text_source(as_integers), directed)
         except FormatError as error:  # It names the line.

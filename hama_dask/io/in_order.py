@@ -24,7 +24,7 @@ from .arrays import CSR_ARRAYS
 Arrays = Callable[..., Iterator[list[np.ndarray]]]
 
 _AT_ONCE = 4
-# Stored blocks may be this many times thicker than the strips that are read from them.
+# Stored blocks may be this many times thicker than the regions that are read from them.
 _WASTE = 4
 
 
@@ -58,10 +58,10 @@ def sparse_in_order(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
         return
     blocks = row_blocks(blocks)
     if _rereadable(blocks) and blocks.exact and blocks.nnz is not None:
-        strips = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
+        regions = [blocks.region(rows) for rows in spans(blocks.chunks[0])]
 
         def reread(*names: str) -> Iterator[list[np.ndarray]]:
-            return _in_turn([Task(None, _named, p, constant(names)) for p in strips], [])
+            return _in_turn([Task(None, _named, x, constant(names)) for x in regions], [])
 
         yield reread, blocks.nnz[:, 0].tolist()
         return
@@ -105,7 +105,7 @@ def _rereadable(blocks: Blocks) -> bool:
 def _in_turn(nodes: list[Node], inputs: list[Blocks]) -> Iterator[Any]:
     step = min(thread_count(), _AT_ONCE)
     for start in progress.counted("Fetching", range(0, len(nodes), step)):
-        yield from run("read-strip", nodes[start : start + step], inputs)
+        yield from run("read-in-order", nodes[start : start + step], inputs)
 
 
 def _named(block: Block, names: tuple[str, ...]) -> list[np.ndarray]:

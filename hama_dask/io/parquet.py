@@ -62,7 +62,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Table:
+class ParquetTable:
     #: Of the columns, in the order of the frame that was saved. Levels of its index come first.
     dtypes: dict[str, np.dtype]
     #: Whether that order may decide which columns are meant.
@@ -89,7 +89,7 @@ def _opened(file: File) -> Iterator[Any]:
             raise file.error(f"cannot read it as Parquet ({error})") from error
 
 
-def open_table(where: Location) -> Table:
+def open_table(where: Location) -> ParquetTable:
     """The columns, and shares of about a block each."""
     (files, partitions), groups, schemas = _files(where), [], []
     for file, partition in zip(files, partitions, strict=True):
@@ -119,7 +119,7 @@ def open_table(where: Location) -> Table:
     dtypes = {name: schemas[0].get(name, np.dtype(np.int64)) for name in names}
     filled = [group for some in groups for group in some if group.num_rows]
     shape = json.loads((schema.metadata or {}).get(_SHAPE, "null")) if len(files) == 1 else None
-    return Table(dtypes, ordered, shares, filled, 16 * rows, shape)
+    return ParquetTable(dtypes, ordered, shares, filled, 16 * rows, shape)
 
 
 def _frame_order(names: list[str], schema: Any) -> tuple[list[str], bool]:
@@ -184,7 +184,7 @@ def read(where: Location, key: str | None = None, shape: tuple[int, int] | None 
     return Stored(whole_if_small(table.nbytes, blocks))
 
 
-def _stated_width(table: Table, name: str) -> int | None:
+def _stated_width(table: ParquetTable, name: str) -> int | None:
     """One more than a column's greatest value, if the files' statistics give that."""
     width = 0
     for group in table.groups:

@@ -75,7 +75,9 @@ def entrywise(function: Callable[..., Any], name: str, *operands: Any) -> Matrix
     for matrix in matrices:
         require_repeatable(name, matrix.shape, shape)
     values = [x.blocks if isinstance(x, Matrix) else x for x in given]
-    return Matrix(elementwise.general(function, name, values, shape), common_axes(matrices, shape))
+    return Matrix(
+        elementwise.of_entries(function, name, values, shape), common_axes(matrices, shape)
+    )
 
 
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
@@ -136,7 +138,7 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
     )
 
 
-def _spread(method: Callable[..., Any]) -> Callable[..., Any]:
+def _with_numpy_order(method: Callable[..., Any]) -> Callable[..., Any]:
     """NumPy has ``dtype`` where the methods have ``ddof``."""
     return lambda a, axis=None, dtype=None, *, ddof=0, keepdims=False: method(
         a, axis, ddof, dtype=dtype, keepdims=keepdims
@@ -149,8 +151,8 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.amax: Matrix.max,
     np.amin: Matrix.min,
     np.around: Matrix.round,
-    np.var: _spread(Matrix.var),
-    np.std: _spread(Matrix.std),
+    np.var: _with_numpy_order(Matrix.var),
+    np.std: _with_numpy_order(Matrix.std),
     np.clip: _clip,
     np.where: _where,
     np.nan_to_num: _nan_to_num,

@@ -144,7 +144,7 @@ class _Dataset:
 
 @dataclass
 class _Chunks:
-    """A dataset whose chunks, plain or gzipped, are at known places."""
+    """A dataset whose chunks, uncompressed or gzipped, are at known places."""
 
     source: File
     places: np.ndarray

@@ -1,6 +1,6 @@
 """Writing .h5ad files, and adding a matrix to one.
 
-HDF5 lays out the file, and the values are then written at their offsets as plain bytes. A kill can
+HDF5 lays out the file, and the values are then written at their offsets as raw bytes. A kill can
 leave an HDF5 file unreadable, so a matrix is added to a copy, which then takes the file's place.
 """
 
@@ -116,8 +116,8 @@ def _write_matrix(
         [start] = lay_out({"": (blocks.shape, blocks.dtype)})
         with open(path, "r+b") as stream:
             stream.seek(start)
-            for strip in dense_in_order(blocks, axis=0):
-                stream.write(raw_bytes(strip))
+            for block in dense_in_order(blocks, axis=0):
+                stream.write(raw_bytes(block))
         return
     with sparse_in_order(blocks) as (row_blocks, counts):
         above = boundaries(counts).tolist()

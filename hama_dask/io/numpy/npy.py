@@ -16,7 +16,7 @@ from ..in_order import dense_in_order
 from ..limits import checked_dtype, matrix_shape
 from ..stored import Stored
 
-_STRIP = 4 << 20
+_BYTES_AT_ONCE = 4 << 20
 # Skipping fewer bytes than this between rows costs more than reading them.
 _WORTH_A_SEEK = 8 << 10
 
@@ -53,11 +53,11 @@ def write_header(stream: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 
 def read_into(stream: Any, out: np.ndarray) -> np.ndarray:
-    """Read a contiguous array's bytes, a strip at a time since some streams copy them."""
+    """Read a contiguous array's bytes, a few megabytes at a time, since some streams copy them."""
     raw = out.reshape(-1).view(np.uint8)
-    for start in range(0, len(raw), _STRIP):
-        strip = raw[start : start + _STRIP]
-        if stream.readinto(strip.data) != len(strip):
+    for start in range(0, len(raw), _BYTES_AT_ONCE):
+        buffer = raw[start : start + _BYTES_AT_ONCE]
+        if stream.readinto(buffer.data) != len(buffer):
             raise EOFError("an array ends early")
     return out
 
@@ -94,24 +94,25 @@ class RawArray:
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         pitch = prod(self.shape[1:]) * self.dtype.itemsize
         skipped = pitch - out[0].nbytes
+        worth_a_seek = _WORTH_A_SEEK if self.source.where.local else _BYTES_AT_ONCE
         with self.source.open() as stream:
             stream.seek(self.start + ranges[0].start * pitch)
             if not skipped and out.flags.c_contiguous:
                 read_into(stream, out)
-            elif len(out) == 1 or skipped > (_WORTH_A_SEEK if self.source.where.local else _STRIP):
+            elif len(out) == 1 or skipped > worth_a_seek:
                 first = stream.tell() + ranges[1].start * self.dtype.itemsize
                 for k, row in enumerate(out):
                     stream.seek(first + k * pitch)
                     read_into(stream, row)
             else:
-                strip = np.empty((max(1, _STRIP // pitch), self.shape[1]), self.dtype)
-                for top in range(0, len(out), len(strip)):
-                    rows = out[top : top + len(strip)]
-                    rows[:] = read_into(stream, strip[: len(rows)])[:, ranges[1]]
+                buffer = np.empty((max(1, _BYTES_AT_ONCE // pitch), self.shape[1]), self.dtype)
+                for top in range(0, len(out), len(buffer)):
+                    rows = out[top : top + len(buffer)]
+                    rows[:] = read_into(stream, buffer[: len(rows)])[:, ranges[1]]
 
 
 def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
     """Write a dense matrix, or its one column as a ``vector``."""
     write_header(stream, blocks.shape[:1] if vector else blocks.shape, blocks.dtype)
-    for strip in dense_in_order(blocks, axis=0):
-        stream.write(raw_bytes(strip))
+    for block in dense_in_order(blocks, axis=0):
+        stream.write(raw_bytes(block))

@@ -46,7 +46,7 @@ def read(where: Location, key: str | None = None) -> Stored:
 
 
 def _dense(array: Member, scan: Scan) -> Blocks:
-    if array.plain:
+    if array.uncompressed:
         verify([array], scan)
         return npy.raw_blocks(array.source, array.header, array.start)
     where, fortran = array.source.where, array.header.fortran
@@ -73,7 +73,7 @@ def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
     shape = matrix_shape(file.where, member(file, "shape").whole())
     if layout in ("csr", "csc"):
         arrays = [member(file, name) for name in CSR_ARRAYS]
-        if all(array.plain for array in arrays):
+        if all(array.uncompressed for array in arrays):
             verify(arrays, scan)
             return compressed_blocks(file.where, layout, shape, [array.raw for array in arrays])
         rows, columns = shape if layout == "csr" else shape[::-1]
@@ -97,18 +97,18 @@ def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
 
 def _readers(arrays: list[Member], scan: Scan) -> list[Reader]:
     [size], length = arrays[0].shape, batch_length()
-    if not all(array.plain for array in arrays):
+    if not all(array.uncompressed for array in arrays):
         return [partial(_streamed_triples, arrays, length)]
     verify(arrays, scan)
     shares = spans(even_chunks(size, block_count(16 * size)))
-    return [partial(_plain_triples, [a.raw for a in arrays], span, length) for span in shares]
+    return [partial(_triples_in_range, [a.raw for a in arrays], span, length) for span in shares]
 
 
 def _streamed_triples(arrays: list[Member], length: int, count: int) -> Iterator[Parcel]:
     return zip(*(array.even_slices(length) for array in arrays[:count]), strict=True)
 
 
-def _plain_triples(
+def _triples_in_range(
     arrays: Sequence[Array], span: slice, length: int, count: int
 ) -> Iterator[Parcel]:
     for start in range(span.start, span.stop, length):

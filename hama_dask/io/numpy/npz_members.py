@@ -1,4 +1,4 @@
-"""The arrays in a .npz archive. Plain ones are read by ranges, and compressed ones as streams."""
+"""The arrays in a .npz archive. Compressed ones are read as streams, and the others by ranges."""
 
 import struct
 import zipfile
@@ -27,7 +27,7 @@ class Member:
     source: File
     info: zipfile.ZipInfo
     header: npy.Header
-    #: Where in the archive its bytes start, and its values if it is plain.
+    #: Where in the archive its bytes start, and its values if it is uncompressed.
     first: int
     start: int
 
@@ -40,12 +40,12 @@ class Member:
         return self.header.dtype
 
     @property
-    def plain(self) -> bool:
+    def uncompressed(self) -> bool:
         return self.info.compress_type == zipfile.ZIP_STORED
 
     @property
     def raw(self) -> npy.RawArray:
-        """A plain vector, to read by ranges once it is verified."""
+        """An uncompressed vector, to read by ranges once it is verified."""
         return npy.RawArray(self.source, self.start, self.shape, self.dtype)
 
     def slices(self, lengths: Iterable[int], skip: int = 0) -> Iterator[np.ndarray]:
@@ -96,7 +96,7 @@ def _entry(file: File, name: str) -> Iterator[tuple[Any, zipfile.ZipInfo]]:
 
 
 def verify(members: Sequence[Member], scan: Scan) -> None:
-    """Check plain members against their checksums, which no task that reads a range could."""
+    """Check the checksums of uncompressed members, which no task that reads a range could."""
     shares = [even_chunks(m.info.file_size, block_count(m.info.file_size)) for m in members]
     tasks = [
         Task(None, _checksum, member.source, member.first + int(end) - size, size)

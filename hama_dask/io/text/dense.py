@@ -138,11 +138,11 @@ def _labels(
 
 def write(blocks: Blocks, stream: BinaryIO, separator: str) -> None:
     """Write a dense, real matrix, with no header."""
-    strips = dense_in_order(blocks, axis=0)
-    first = next(strips)
+    in_order = dense_in_order(blocks, axis=0)
+    first = next(in_order)
     if blocks.dtype.kind != "f" and _may_seem_labelled(first):
         stream.write(b"+")  # No header or index starts so, and every reader of numbers allows it.
-    write_text(dense_jobs(chain([first], strips), blocks.shape[1], separator, True), stream)
+    write_text(dense_jobs(chain([first], in_order), blocks.shape[1], separator, True), stream)
 
 
 def _may_seem_labelled(top: np.ndarray) -> bool:

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from ..columns import Column, advice, names_triples, position
 from ..file import File
-from .fields import Quoted, is_missing, is_name, is_number, shown
-from .layout import Layout, TextOptions, examine
+from .fields import Quoted, counts_from, is_missing, is_name, is_number, shown
+from .layout import TextLayout, TextOptions, examine
 from .lines import error_at
 from .separator import Rows
 
@@ -20,9 +20,9 @@ _INDEX_NAME = re.compile(r"(.*[_ .])?(id|idx|index)|row(_?names?)?|Unnamed: 0", 
 
 def dense_layout(
     file: File, options: TextOptions, index_col: Column | None
-) -> tuple[Layout, int | None]:
+) -> tuple[TextLayout, int | None]:
     """The layout, and the position of the column of labels."""
-    layout = examine(file, options, "#", _is_header, literal=index_col is False)
+    layout = examine(file, options, "#", _is_header, keep_empty=index_col is False)
     if not layout.rows:
         raise file.error("it has a header but no numbers" if layout.names else "the file is empty")
     if options.header is None and layout.names is None:
@@ -45,16 +45,22 @@ def dense_layout(
 
 
 def _is_header(row: list[str], below: Rows) -> bool:
+    """Whether a row surely has column names. Its first field may be a label, so it says little."""
     if not below:
         return all(map(is_name, row))
     last = below[-1]
     values = row[1:] if len(row) == len(last) > 1 else row
-    absent = all(map(is_missing, values))
-    if all(isinstance(f, Quoted) and f for f in values) and _is_bare_value(last[-1]) and not absent:
+    all_missing = all(map(is_missing, values))
+    # R quotes names, even those that are numbers, and leaves values bare.
+    if (
+        all(isinstance(f, Quoted) and f for f in values)
+        and _is_bare_value(last[-1])
+        and not all_missing
+    ):
         return True
     if not row[0] and len(row) > 1 and all(values):  # pandas leaves the corner empty.
         labelled = all(is_name(other[0]) for other in below)
-        if _counts_from(0, values) or (labelled and not absent):
+        if counts_from(0, values) or (labelled and not all_missing):
             return True
     mistyped = len(row) == 1 and row[0][:1].isdigit()
     return not any(map(is_number, row)) and any(map(is_name, values)) and not mistyped
@@ -64,11 +70,7 @@ def _is_bare_value(field: str) -> bool:
     return not isinstance(field, Quoted) and (is_number(field) or field == "NA")
 
 
-def _counts_from(first: int, fields: list[str]) -> bool:
-    return all(field == str(k) for k, field in enumerate(fields, first))
-
-
-def _skip_titles(layout: Layout) -> None:
+def _skip_titles(layout: TextLayout) -> None:
     """Above rows that have no labels, a word alone on a line is a title."""
     rows, count = layout.rows, 0
     while count < len(rows) - 1 and not any(rows[count][1:]):
@@ -79,11 +81,11 @@ def _skip_titles(layout: Layout) -> None:
     # Above integers, a full-width line may be a label with missing values, unless it is set off.
     set_off = not all(any(row) and len(row) == layout.width for row in rows[:count])
     if count and unlabelled and (set_off or not rows[count][0].isdigit()):
-        layout.heading = layout.lines[count - 1]
-        layout.lines, layout.rows = layout.lines[count:], rows[count:]
+        layout.take_heading(count)
 
 
-def _label_column(layout: Layout) -> int | None:
+def _label_column(layout: TextLayout) -> int | None:
+    """The first column if it has no name, or has quoted fields or words; or a last one of words."""
     names, first = layout.names, [row[0] for row in layout.rows if any(row)]
     if layout.width == 1 or not first:
         return None
@@ -106,14 +108,14 @@ def _label_column(layout: Layout) -> int | None:
     return _label_column_of_short_header(layout, first, quoted) if layout.short_header else None
 
 
-def _label_column_of_short_header(layout: Layout, first: list[str], quoted: bool) -> int | None:
+def _label_column_of_short_header(layout: TextLayout, first: list[str], quoted: bool) -> int | None:
     """R writes no name over its row names. But the short line may as well be a title."""
     line = layout.heading
     guessed = layout.separator == "," and not (layout.options.sep or layout.options.decimal)
     if guessed and all(is_number(row.text) or row.text == "NA" for row in layout.lines):
         what = "the commas below may be decimal marks, or may follow row labels"
         raise layout.doubt(what, "decimal=','", "index_col=0", line=line)
-    if quoted or _counts_from(1, first) or _counts_from(0, first) or layout.options.header:
+    if quoted or counts_from(1, first) or counts_from(0, first) or layout.options.header:
         return 0
     if len(set(first)) == len(first) and all(field.isdigit() for field in first):
         what = "this may be a title, or a header with no name over the row labels"
@@ -121,7 +123,7 @@ def _label_column_of_short_header(layout: Layout, first: list[str], quoted: bool
     return None
 
 
-def _doubt_first_row(layout: Layout, labels: int | None) -> None:
+def _doubt_first_row(layout: TextLayout, labels: int | None) -> None:
     """Refuse a first row that may be a header."""
     top, *below = layout.rows
     values = [field for k, field in enumerate(top[:_WIDEST]) if k != labels]
@@ -138,18 +140,18 @@ def _doubt_first_row(layout: Layout, labels: int | None) -> None:
 
 def _may_number_columns(row: list[str], below: Rows) -> bool:
     """Whether a row counts from 0, or rises: through years, or as integers above fractions."""
-    if _counts_from(0, row):
+    if counts_from(0, row):
         return True
     if len(row) == 1 or not all(field.isascii() and field.isdigit() for field in row):
         return False
     numbers = list(map(float, row))
-    unlike = len(below) > 2 and all(map(_has_fractions, below))
+    above_fractions = len(below) > 2 and all(map(_has_fractions, below))
     return all(a < b for a, b in pairwise(numbers)) and (
-        unlike or all(YEARS[0] <= n <= YEARS[-1] for n in numbers)
+        above_fractions or all(YEARS[0] <= n <= YEARS[-1] for n in numbers)
     )
 
 
-def _doubt_first_column(layout: Layout) -> None:
+def _doubt_first_column(layout: TextLayout) -> None:
     """Refuse a first column that may be an index, and a table that may be a list of entries."""
     names, rows, first = layout.names, layout.rows, layout.column(0)
     if names and names_triples(names):
@@ -160,10 +162,10 @@ def _doubt_first_column(layout: Layout) -> None:
         raise layout.doubt(what, "index_col=False")
     if layout.width == 1:
         return
-    from_0, from_1 = _counts_from(0, first), _counts_from(1, first) and len(rows) > 2
-    unlike = (from_0 or from_1) and all(_has_fractions(row[1:]) for row in rows)
-    called_so = names and _INDEX_NAME.fullmatch(names[0]) and all(map(str.isdigit, first))
-    if (from_0 and len(rows) > 1) or unlike or called_so:
+    from_0, from_1 = counts_from(0, first), counts_from(1, first) and len(rows) > 2
+    beside_fractions = (from_0 or from_1) and all(_has_fractions(row[1:]) for row in rows)
+    named_as_index = names and _INDEX_NAME.fullmatch(names[0]) and all(map(str.isdigit, first))
+    if (from_0 and len(rows) > 1) or beside_fractions or named_as_index:
         what = "the first column may be values, or may only number the rows"
         raise layout.doubt(what, "index_col=0", "index_col=False")
 

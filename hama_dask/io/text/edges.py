@@ -12,8 +12,17 @@ from ...kernels.text.names import Names
 from ...kernels.text.parse import SKIPPED, WORDS
 from ..columns import Chosen, advice, edge_columns, names_a_time, names_the_ends, triple_columns
 from ..file import File
-from .fields import PLAIN_INTEGER, Quoted, filled, is_missing, is_name, is_number, shown
-from .layout import Layout, TextOptions, examine
+from .fields import (
+    INTEGER_ID,
+    Quoted,
+    counts_from,
+    filled_width,
+    is_missing,
+    is_name,
+    is_number,
+    shown,
+)
+from .layout import TextLayout, TextOptions, examine
 from .lines import Span, error_at
 from .separator import Rows
 from .table import INT64, Table, batches
@@ -24,6 +33,7 @@ Edges = tuple[np.ndarray, ...]
 _ENDS = ("source", *INT64), ("target", *INT64)
 _INDICES = ("row", 0, 2**62 - 1, 0), ("column", 0, 2**62 - 1, 0)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
+_ZERO = re.compile(r"0([.,]0*)?(e\+00)?")
 _ATTRIBUTES = re.compile(r"\{('.*)?\}")
 # Without a header, more columns than this are more likely a matrix or adjacency lists.
 _WIDEST = 8
@@ -52,15 +62,13 @@ def describe_edges(file: File, options: TextOptions, chosen: Chosen, ids: str | 
     if not layout.rows:
         return EdgeText(file, Table(2, _ENDS), None)
     attribute, last = None, layout.width - 1
-    if (
-        last > 1
-        and chosen.weight is not False
-        and all(map(_ATTRIBUTES.fullmatch, layout.column(last)))
-    ):
+    from_networkx = last > 1 and all(map(_ATTRIBUTES.fullmatch, layout.column(last)))
+    if from_networkx and chosen.weight is not False:
         attribute = chosen.weight if chosen.weight in wanted else "weight"
         chosen = chosen._replace(weight=last)
     if chosen.source is None and chosen.target is None:
-        _doubt_columns(layout)
+        _doubt_matrix(layout)
+        _doubt_first_column(layout)
     names = layout.names or [""] * layout.width
     kinds = [_kind(layout.column(k)) for k in range(layout.width)]
     try:
@@ -69,14 +77,15 @@ def describe_edges(file: File, options: TextOptions, chosen: Chosen, ids: str | 
         raise error_at(file, layout.lines[0].start, error) from None
     named = _are_named(layout, columns) if ids is None else ids == "names"
     table = _edge_table(layout, columns, kinds, chosen, named)
-    table = replace(table, plain_integers=ids is None, attribute=attribute)
+    hint = f"; if it is no weight, {advice('weight=False', 'source=..., target=..., weight=...')}"
+    table = replace(table, strict_ids=ids is None, attribute=attribute, value_hint=hint)
     body = layout.body(table, named)
     return EdgeText(file, table, body, named, _doubtful_names(layout, columns) if named else ())
 
 
-def _are_named(layout: Layout, columns: tuple[int, ...]) -> bool:
+def _are_named(layout: TextLayout, columns: tuple[int, ...]) -> bool:
     ends = [field for k in columns[:2] for field in layout.column(k)]
-    odd = [field for field in ends if not PLAIN_INTEGER.fullmatch(field)]
+    odd = [field for field in ends if not INTEGER_ID.fullmatch(field)]
     fractions = [field for field in odd if "." in field]
     if 2 * len(fractions) >= len(ends) > 0 and all(map(is_number, ends)):
         what = f"{shown(fractions[0])} seems to be a value. If it names a vertex"
@@ -85,20 +94,20 @@ def _are_named(layout: Layout, columns: tuple[int, ...]) -> bool:
 
 
 def _edge_table(
-    layout: Layout, columns: tuple[int, ...], kinds: list[str], chosen: Chosen, named: bool
+    layout: TextLayout, columns: tuple[int, ...], kinds: list[str], chosen: Chosen, named: bool
 ) -> Table:
     after = max(columns) + 1
     words = kinds[after : after + 1] in (["text"], ["dates"])
-    told = chosen.source is not None and chosen.target is not None
+    ends_given = chosen.source is not None and chosen.target is not None
     # Free text after the numbers, or the caller's word, allows lines of different lengths.
-    bare = not layout.names and layout.separator is None
-    ragged = bare and (told or (words and not named))
+    blanks_only = not layout.names and layout.separator is None
+    ragged = blanks_only and (ends_given or (words and not named))
     slots = _slots(columns, after + words if ragged else layout.width)
     if words and len(columns) == 2 and chosen.weight is None and not layout.names:
         slots[after] = WORDS
     rules = {"integers": _ENDS, "leading": tuple(slots), "ragged": ragged}
     table = layout.table(len(columns), columns[2:], **rules)
-    if bare and not ragged and layout.width > 3:
+    if blanks_only and not ragged and layout.width > 3:
         options = advice("source=0, target=1", "sep=' '")
         return replace(table, hint=f"; if lines may differ in length, {options}")
     return table
@@ -123,7 +132,7 @@ def _slots(columns: tuple[int, ...], width: int) -> list[int]:
     return [columns.index(k) if k in columns else SKIPPED for k in range(width)]
 
 
-def _examine(file: File, options: TextOptions, wanted: list[str]) -> Layout:
+def _examine(file: File, options: TextOptions, wanted: list[str]) -> TextLayout:
     layout = examine(file, options, "#%", partial(_is_header, wanted))
     for line in layout.comments[:1]:
         words = line.text.lower().split()
@@ -133,15 +142,16 @@ def _examine(file: File, options: TextOptions, wanted: list[str]) -> Layout:
         if words[:2] == ["%", "bip"]:
             cause = "marks a bipartite graph, whose two sides share ids; renumber one side"
             raise error_at(file, line.start, f"{shown(line.text)} {cause} and drop this line")
-    kept = [pair for pair in zip(layout.lines, layout.rows, strict=True) if any(pair[1])]
-    layout.lines, layout.rows = [line for line, _ in kept], [row for _, row in kept]
+    layout.keep_rows(lambda _, row: any(row))
     if layout.rows and layout.width < 2:
-        lone = next((line for line, row in kept if filled(row) < 2), layout.heading)
+        pairs = zip(layout.lines, layout.rows, strict=True)
+        lone = next((line for line, row in pairs if filled_width(row) < 2), layout.heading)
         raise layout.doubt("expected 2 fields, found 1. If the line is sound", "sep=...", line=lone)
     return layout
 
 
 def _is_header(wanted: list[str], row: list[str], below: Rows) -> bool:
+    """Whether a row surely has column names, and is no edge between named vertices."""
     if names_the_ends(row) or (wanted and set(wanted) <= set(row)):
         return True
     below = [other for other in below if any(other)]
@@ -176,41 +186,42 @@ def _kind(column: list[str]) -> str:
     return "nothing" if all(map(is_missing, column)) else "reals"
 
 
-def _doubt_columns(layout: Layout) -> None:
-    """Refuse what may be a matrix, or may have an index before the edges."""
-    rows, width, first = layout.rows, layout.width, layout.column(0)
+def _doubt_matrix(layout: TextLayout) -> None:
+    """Refuse what may be an adjacency matrix."""
+    rows, width = layout.rows, layout.width
     if layout.names:
-        matrix = first == layout.names[1:]
+        matrix = layout.column(0) == layout.names[1:]
     else:
         square = width > 2 and all(len(row) == len(rows) for row in rows)
-        loopless = square and all(
-            re.fullmatch(r"0([.,]0*)?(e\+00)?", r[k]) for k, r in enumerate(rows)
-        )
-        numeric = all(is_number(field) for row in rows[:3] for field in row[:_WIDEST])
+        loopless = square and all(_ZERO.fullmatch(row[k]) for k, row in enumerate(rows))
         binary = square and {field for row in rows for field in row} <= {"0", "1"}
+        numeric = all(is_number(field) for row in rows[:3] for field in row[:_WIDEST])
         matrix = loopless or binary or (numeric and width > _WIDEST)
     if matrix:
         what = "this looks like an adjacency matrix, which hd.read opens. If it lists edges"
         raise layout.doubt(what, "source=0, target=1")
-    if layout.names or width < 3:
+
+
+def _doubt_first_column(layout: TextLayout) -> None:
+    """Refuse a first column that may only number the lines: in quotes as R does, or from 0."""
+    rows, first, third = layout.rows, layout.column(0), layout.column(2)
+    if layout.names or layout.width < 3:
         return
-    numbered = any(first == [str(k + start) for k in range(len(first))] for start in (0, 1))
-    quoted = isinstance(first[0], Quoted) and numbered
     # A path, whose vertices count up too, has each edge end where the next one starts.
     path = 2 * sum(a[1:2] == b[:1] for a, b in itertools.pairwise(rows)) >= len(rows) - 1
-    counted = (
-        numbered and first[0] == "0" and len(rows) > 1 + (layout.separator is None) and not path
-    )
-    ends = _kind(layout.column(2)) != "reals" or any(map(is_name, layout.column(2)))
-    if quoted or (counted and ends):
+    as_r = isinstance(first[0], Quoted) and (counts_from(0, first) or counts_from(1, first))
+    as_pandas = counts_from(0, first) and len(rows) > 1 + (layout.separator is None) and not path
+    third_may_be_target = _kind(third) != "reals" or any(map(is_name, third))
+    if as_r or (as_pandas and third_may_be_target):
         what = "the first column may be sources, or may only number the lines"
         raise layout.doubt(what, "source=1, target=2", "source=0, target=1")
 
 
-def _doubtful_names(layout: Layout, columns: tuple[int, ...]) -> tuple[str, ...]:
+def _doubtful_names(layout: TextLayout, columns: tuple[int, ...]) -> tuple[str, ...]:
+    """The two ends on the first line, if they could be column names."""
     row = layout.rows[0]
     if layout.options.header is not None or layout.names or len(layout.rows) < 2:
         return ()
-    numbered = row == list(map(str, range(len(row))))  # as pandas names columns by default
+    numbered = counts_from(0, row)  # as pandas names columns by default
     ends = tuple(str(row[k]) for k in columns[:2] if k < len(row))
     return ends if (numbered or not any(map(is_number, row))) and len(set(ends)) == 2 else ()

@@ -18,7 +18,7 @@ _NEARLY_A_NUMBER = re.compile(
 )
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+e[-+]?\d+)", re.I)
 #: An id that means the same as an integer, unlike 007 or 2E3. ``parse.py`` has the same rule.
-PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0*)?|-?\d(\.\d+)?[eE]\+\d+", re.ASCII)
+INTEGER_ID = re.compile(r"-?(0|[1-9]\d*)(\.0*)?|-?\d(\.\d+)?[eE]\+\d+", re.ASCII)
 
 
 class Quoted(str):
@@ -64,9 +64,13 @@ def _field(separator: str | None, escape: str) -> re.Pattern[str]:
     return re.compile(f'{blanks}(?:{quoted}{blanks}|(?!")([^{mark}]*))({mark}|$)')
 
 
-def filled(fields: list[str]) -> int:
+def filled_width(fields: list[str]) -> int:
     """How many fields there are, but for empty ones at the end."""
     return next((k for k in range(len(fields), 0, -1) if fields[k - 1]), 0)
+
+
+def counts_from(first: int, fields: list[str]) -> bool:
+    return all(field == str(k) for k, field in enumerate(fields, first))
 
 
 def is_missing(field: str) -> bool:

@@ -15,7 +15,7 @@ from ...errors import FormatError, InputError
 from .. import unsupported
 from ..columns import advice, names_the_ends
 from ..file import File
-from .fields import Quoted, filled, has_decimal_comma, is_name, is_number, shown, split
+from .fields import Quoted, filled_width, has_decimal_comma, is_name, is_number, shown, split
 from .lines import Line, error_at, lines
 from .separator import Rows, find_separator, usual_width
 from .table import Table, is_marked
@@ -55,7 +55,7 @@ class TextOptions:
 
 
 @dataclass
-class Layout:
+class TextLayout:
     file: File
     options: TextOptions
     marks: str
@@ -78,6 +78,15 @@ class Layout:
     def column(self, k: int) -> list[str]:
         return [row[k] for row in self.rows if k < len(row)]
 
+    def keep_rows(self, wanted: Callable[[Line, list[str]], Any]) -> None:
+        kept = [pair for pair in zip(self.lines, self.rows, strict=True) if wanted(*pair)]
+        self.lines, self.rows = [line for line, _ in kept], [row for _, row in kept]
+
+    def take_heading(self, count: int) -> None:
+        """Take the first rows off, as titles or headers."""
+        self.heading = self.lines[count - 1]
+        self.lines, self.rows = self.lines[count:], self.rows[count:]
+
     def doubt(self, what: str, *choices: str, line: Line | None = None) -> FormatError:
         """The error for a line, by default the first row, that can be read in several ways."""
         cause = f"{what}: {advice(*choices)}"
@@ -85,6 +94,7 @@ class Layout:
 
     def table(self, width: int, real_columns: Any, **rules: Any) -> Table:
         """The rules for every line. The ``real_columns`` show the decimal mark."""
+        # Where commas part the fields, a decimal comma can only stand inside quotes.
         commas = (row for line, row in zip(self.lines, self.rows, strict=True) if "," in line.text)
         if self.separator == ",":
             commas = (row for row in commas if Quoted in map(type, row))
@@ -108,7 +118,10 @@ class Layout:
         )
 
     def body(self, table: Table, named: bool) -> int | None:
-        """The offset at which rows start, if there are any. What seemed a comment may be one."""
+        """The offset at which rows start, if there are any.
+
+        That is at the first seeming comment that would fit the table, which then judges it.
+        """
         if self.heading is not None:
             return self.heading.stop
         for line in self.comments if table.guessed_comments else ():
@@ -124,32 +137,34 @@ class Layout:
 
 
 def examine(
-    file: File, options: TextOptions, marks: str, is_header: HeaderTest, literal: bool = False
-) -> Layout:
+    file: File, options: TextOptions, marks: str, is_header: HeaderTest, keep_empty: bool = False
+) -> TextLayout:
     """``marks`` start comments unless the caller said otherwise.
 
-    If ``literal``, or given a separator, an empty last column is one of missing values.
+    An empty last column is dropped, unless the caller gave a separator or asked to ``keep_empty``.
     """
     if refusal := unsupported.refusal(file):
         raise refusal
     marks = marks if options.comment is None else options.comment
-    top, comments, stray = _top(file, marks, guessed=options.comment is None)
+    top, comments, suspect = _top(file, marks, guessed=options.comment is None)
     if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
     elif options.sep is not None:
-        literal = True
-    layout = Layout(file, options, marks, _separator(file, top, options), top, [], comments)
+        keep_empty = True
+    layout = TextLayout(file, options, marks, _separator(file, top, options), top, [], comments)
     for line in top:
         try:
             layout.rows.append(split(line.text, layout.separator))
         except ValueError as error:
             raise error_at(file, line.start, error) from None
     if top:
-        _measure(layout, literal)
+        _find_width(layout, keep_empty)
         _find_header(layout, is_header)
-    if stray and not layout.rows and options.comment is None:
-        choices = "comment=''", f"comment={stray.text.lstrip()[0]!r}"
-        raise layout.doubt(f"{shown(stray.text)} may be data or a comment", *choices, line=stray)
+    if suspect and not layout.rows and options.comment is None:
+        choices = "comment=''", f"comment={suspect.text.lstrip()[0]!r}"
+        raise layout.doubt(
+            f"{shown(suspect.text)} may be data or a comment", *choices, line=suspect
+        )
     return layout
 
 
@@ -159,19 +174,19 @@ def _top(file: File, marks: str, guessed: bool) -> tuple[list[Line], list[Line],
     """
     top: list[Line] = []
     comments: list[Line] = []
-    stray = None
+    suspect = None
     for number, line in enumerate(lines(file)):
-        if guessed and stray and number > 100 * _MOST_COMMENTS:
+        if guessed and suspect and number > 100 * _MOST_COMMENTS:
             break
         text = line.text.lstrip(" \t")
         if text[:1] in marks and is_marked(text, marks):
             comments += [line] if not top and len(comments) < _MOST_COMMENTS else []
-            stray = stray or (line if text.lstrip(marks)[:1].strip() or top else None)
+            suspect = suspect or (line if text.lstrip(marks)[:1].strip() or top else None)
         elif line.text.strip(" "):
             top.append(line)
             if len(top) == _TOP or (len(top) > 2 and line.stop - top[0].start > _TOP_BYTES):
                 break
-    return top, comments, stray
+    return top, comments, suspect
 
 
 def _separator(file: File, top: list[Line], options: TextOptions) -> str | None:
@@ -184,38 +199,39 @@ def _separator(file: File, top: list[Line], options: TextOptions) -> str | None:
         raise error_at(file, top[0].start, error) from None
 
 
-def _measure(layout: Layout, literal: bool) -> None:
+def _find_width(layout: TextLayout, keep_empty: bool) -> None:
     """Find the width, without the empty columns that spreadsheets leave at the end."""
-    if layout.separator != "\t":
-        kept = [
-            pair for pair in zip(layout.lines, layout.rows, strict=True) if pair[0].text.strip()
-        ]
-        layout.lines, layout.rows = [line for line, _ in kept], [row for _, row in kept]
+    if layout.separator != "\t":  # Between tabs, a blank line is a row of missing values.
+        layout.keep_rows(lambda line, _: line.text.strip())
     rows, header = layout.rows, layout.options.header
     if not rows:
         return
     layout.width = usual_width(rows, header)
-    used = max(map(filled, rows))
-    if not literal and 0 < used < layout.width:
+    used = max(map(filled_width, rows))
+    if not keep_empty and 0 < used < layout.width:
         layout.width, layout.trimmed = used, True
         layout.rows = [row[:used] for row in rows]
     if layout.separator is None and layout.options.sep is None:
-        # pandas, told to use one blank, leaves a missing value empty. Blanks may also be padding.
-        top, *exact = (line.text.split(" ") for line in layout.lines)
-        headed = header or any(map(is_name, rows[0]))
-        pairs = (pair for row in exact for pair in zip(top, row, strict=True))
-        even = all(len(row) == len(top) for row in exact)
-        if headed and even and any(name and not field for name, field in pairs):
-            what = "a run of blanks may hide a missing value"
-            raise layout.doubt(what, "sep=' '", "sep='whitespace'")
+        _doubt_runs_of_blanks(layout, header or any(map(is_name, rows[0])))
 
 
-def _find_header(layout: Layout, is_header: HeaderTest) -> None:
+def _doubt_runs_of_blanks(layout: TextLayout, headed: bool) -> None:
+    """pandas, told to use one blank, leaves a missing value empty. Blanks may also be padding."""
+    top, *below = (line.text.split(" ") for line in layout.lines)
+    if not headed or any(len(row) != len(top) for row in below):
+        return
+    if any(name and not field for row in below for name, field in zip(top, row, strict=True)):
+        raise layout.doubt(
+            "a run of blanks may hide a missing value", "sep=' '", "sep='whitespace'"
+        )
+
+
+def _find_header(layout: TextLayout, is_header: HeaderTest) -> None:
     """Take any titles and the header off the layout's rows."""
     header, width = layout.options.header, layout.width
     if header is False or not layout.rows:
         return
-    _weigh_last_comment(layout, is_header)
+    _take_header_from_comment(layout, is_header)
     rows, at = layout.rows, _header_position(layout.rows, width, is_header)
     if at is None and header:
         at = next((k for k, row in enumerate(rows) if any(row) and len(row) >= width - 1), 0)
@@ -226,28 +242,27 @@ def _find_header(layout: Layout, is_header: HeaderTest) -> None:
         return
     names = rows[at]
     # Under several lines of names, pandas gives the name of the index a line of its own.
-    stacked = at and len(rows[at - 1]) == width == filled(rows[at - 1]) and not names[0]
-    at += bool(stacked and rows[at + 2 :] and filled(rows[at + 1]) == 1)
-    layout.heading = layout.lines[at]
-    layout.lines, layout.rows = layout.lines[at + 1 :], rows[at + 1 :]
+    stacked = at and len(rows[at - 1]) == width == filled_width(rows[at - 1]) and not names[0]
+    at += bool(stacked and rows[at + 2 :] and filled_width(rows[at + 1]) == 1)
+    layout.take_heading(at + 1)
     if len(names) == width - 1:
         layout.names, layout.short_header = ["", *names], True
-    elif len(names) >= width >= filled(names):
+    elif len(names) >= width >= filled_width(names):
         layout.names = names[:width]
-    elif filled(names) > width and layout.separator is not None and layout.rows:
-        what = f"expected {filled(names)} fields, as in the header, but found {width}"
+    elif filled_width(names) > width and layout.separator is not None and layout.rows:
+        what = f"expected {filled_width(names)} fields, as in the header, but found {width}"
         raise layout.doubt(f"{what}. If the line is sound", "sep=...")
 
 
 def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | None:
     """Above a header there may be titles: lines that start with a word and do not fill a row."""
-    found, full = None, False
+    found, full = None, False  # `full` says that the header found so far names every column.
     for k, row in enumerate(rows[:_MOST_TITLES]):
         if is_header(row, rows[k + 1 :]):
             if full and not _may_be_units(rows[found or 0], row, rows[-1]):
                 break
-            found, full = k, len(row) >= width == filled(row) and all(row[1:width])
-        elif full or (any(row) and not (is_name(row[0]) and filled(row) != width)):
+            found, full = k, len(row) >= width == filled_width(row) and all(row[1:width])
+        elif full or (any(row) and not (is_name(row[0]) and filled_width(row) != width)):
             break
     return found
 
@@ -258,7 +273,7 @@ def _may_be_units(header: list[str], row: list[str], last: list[str]) -> bool:
     return unlabelled and not names_the_ends(header) and all(map(is_number, last[1:2]))
 
 
-def _weigh_last_comment(layout: Layout, is_header: HeaderTest) -> None:
+def _take_header_from_comment(layout: TextLayout, is_header: HeaderTest) -> None:
     """A header whose first name starts with # looks like a comment."""
     if not layout.comments or layout.options.comment is not None:
         return

@@ -1,4 +1,4 @@
-"""Reading Matrix Market: plain files by byte ranges, compressed ones as a stream."""
+"""Reading Matrix Market: uncompressed files by byte ranges, compressed ones as a stream."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -47,7 +47,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
         refuse_empty_rows(file.where, shape, dtype, mirrored)
     sample = np.empty(0, np.int64)
     if file.sequential and loose > holding_room() // 4:
-        [sample] = scan("sample-rows", [Task(None, _survey, file, header)])
+        [sample] = scan("sample-rows", [Task(None, _sample_stream, file, header)])
     count = block_count(loose)
     shares = byte_spans(file, header.body, count)
     audit = partial(_audit, file, header.count)
@@ -79,7 +79,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
 
 
 def _sample(file: File, header: Header, count: int) -> np.ndarray:
-    """The rows of some entries from all over a plain file."""
+    """The rows of some entries from all over an uncompressed file."""
     starts = np.linspace(header.body - 1, file.size, _SPOTS * count, endpoint=False).astype(int)
     where = file.where
     ends = np.minimum(starts + _SPOT, file.size).tolist()
@@ -87,7 +87,7 @@ def _sample(file: File, header: Header, count: int) -> np.ndarray:
     return _rows_in(spots, header)
 
 
-def _survey(file: File, header: Header) -> np.ndarray:
+def _sample_stream(file: File, header: Header) -> np.ndarray:
     """The same for a compressed file, which takes a pass through it."""
     spots: list[bytes] = []
     size, gap = 0, max(_SPOT, min(header.count // 500, 1 << 18))

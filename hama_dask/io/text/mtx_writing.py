@@ -25,8 +25,8 @@ def write(blocks: Blocks, stream: BinaryIO) -> None:
             write_text((partial(_entries_text, *batch) for batch in batches), stream)
     else:
         stream.write(f"{rows} {columns}\n".encode())
-        strips = (strip.T for strip in dense_in_order(blocks, axis=1))
-        write_text(dense_jobs(strips, 2 if kind == "c" else 1, " ", False), stream)
+        by_column = (block.T for block in dense_in_order(blocks, axis=1))
+        write_text(dense_jobs(by_column, 2 if kind == "c" else 1, " ", False), stream)
 
 
 def _entries_text(rows: np.ndarray, columns: np.ndarray, data: np.ndarray) -> memoryview:

@@ -40,18 +40,18 @@ def printed_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def dense_jobs(
-    strips: Iterable[np.ndarray], width: int, separator: str, marked: bool
+    blocks: Iterable[np.ndarray], width: int, separator: str, marked: bool
 ) -> Iterator[PrintJob]:
-    """The values of one strip after another, row by row, in lines of ``width`` numbers."""
+    """The values of one block after another, row by row, in lines of ``width`` numbers."""
     done = 0
-    for strip in strips:
-        rows, columns = strip.shape
+    for block in blocks:
+        rows, columns = block.shape
         height = max(1, JOB_LENGTH // columns)
         for top in range(0, rows, height):
             for left in range(0, columns, JOB_LENGTH):
-                values = strip[top : top + height, left : left + JOB_LENGTH]
+                values = block[top : top + height, left : left + JOB_LENGTH]
                 yield partial(_dense_text, values, width, done % width, separator, marked)
-                done += values.size * (2 if strip.dtype.kind == "c" else 1)
+                done += values.size * (2 if block.dtype.kind == "c" else 1)
 
 
 def _dense_text(

@@ -21,7 +21,7 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
     # Blanks between numbers part them, even where a tab or a decimal comma would too.
     if None in best and all(is_number(field) for row in blank for field in row):
         return "\t" if "\t" in best and not any(" " in text.strip() for text in texts) else None
-    if "," in best:
+    if "," in best:  # It is no separator if another one leaves every comma inside a number.
         others = [m for m in best if m != "," and _commas_are_decimal(splits[m])]
         if others == [None] and decimal is None:
             options = advice("sep=','", "sep='whitespace', decimal=','")
@@ -30,6 +30,7 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
             best.remove(",")
     if "\t" in best and suffix != "csv":
         return "\t"
+    # A mark beats blanks, which may be padding. Only a bar may as well be inside a name.
     marks = [mark for mark in best if mark is not None or best == ["|", None]]
     if marks == ["|", None] and all("|" not in f or f == "|" for row in blank for f in row):
         return "|"
@@ -47,8 +48,9 @@ def usual_width(rows: Rows, header: bool | None = None) -> int:
     headed = header or not any(is_number(f) and not isinstance(f, Quoted) for f in rows[0])
     if len(rows) == 2 and len(rows[0]) + 1 == len(rows[1]) and headed:
         return len(rows[1])
-    numeric = [row for row in rows[len(rows) > 2 :] if row and is_number(row[-1])]
-    voters = numeric if 2 * len(numeric) >= min(len(rows), 4) else rows[len(rows) > 2 :]
+    body = rows[1:] if len(rows) > 2 else rows
+    numeric = [row for row in body if row and is_number(row[-1])]
+    voters = numeric if 2 * len(numeric) >= min(len(rows), 4) else body
     return Counter(map(len, voters)).most_common(1)[0][0]
 
 
@@ -64,7 +66,7 @@ def _fields(text: str, mark: str | None) -> list[str]:
 
 
 def _score(rows: Rows) -> float:
-    """A header that is one field short counts for half."""
+    """How many rows have the usual width. A header that is one field short counts for half."""
     width = usual_width(rows)
     short = width > 2 and len(rows[0]) == width - 1
     return sum(len(row) == width for row in rows) + short / 2 if width > 1 else 0

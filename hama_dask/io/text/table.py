@@ -14,7 +14,7 @@ from ...kernels.text.parse import WORDS
 from ..columns import advice
 from ..file import File
 from .fields import (
-    PLAIN_INTEGER,
+    INTEGER_ID,
     is_missing,
     is_name,
     is_number,
@@ -56,14 +56,16 @@ class Table:
     ragged: bool = False
     #: Whether an empty field, NA and the like are NaN. If not, they are errors.
     missing: bool = False
-    #: Whether an integer must be spelled in a way that no name would be.
-    plain_integers: bool = False
+    #: Whether ids must match ``INTEGER_ID``, since one such as 007 may be a name.
+    strict_ids: bool = False
     #: The last field is a dictionary from NetworkX, with the number under this key.
     attribute: str | None = None
     #: What becomes of a line with nothing but separators.
     empty_rows: Literal["skip", "read", "refuse"] = "skip"
     #: What to add to the error about a line with too many or too few fields.
     hint: str = ""
+    #: And to that about a value that is no number.
+    value_hint: str = ""
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -85,7 +87,7 @@ class Table:
             parse.NAMED * named
             + parse.RAGGED * self.ragged
             + parse.MISSING * self.missing
-            + parse.PLAIN_INTEGERS * self.plain_integers
+            + parse.STRICT_IDS * self.strict_ids
             + parse.DOUBTED_COMMENTS * doubted
             + parse.WEIGHT_ATTRIBUTE * (self.attribute == "weight")
         )
@@ -152,8 +154,8 @@ class Table:
 
     def _integer(self, field: str, rule: tuple[str, int, int, int]) -> int:
         name, low, high, offset = rule
-        if self.plain_integers and not PLAIN_INTEGER.fullmatch(field):
-            raise ValueError(f"the {name} {shown(field)} is not a plain integer")
+        if self.strict_ids and not INTEGER_ID.fullmatch(field):
+            raise ValueError(f"the {name} {shown(field)} is not spelled as an integer")
         return (parse_integer(field, name, low, high) - offset) % 2**64
 
     def _real(self, field: str, column: int) -> float:
@@ -172,10 +174,7 @@ class Table:
                 raise ValueError(f"{error}; if {other!r} is its decimal mark, {options}") from None
             if self.missing and not self.integers and not self.leading and column == 0:
                 raise ValueError(f"{error}; if it is a label, {advice('index_col=0')}") from None
-            if self.missing and self.integers and self.integers[0][0] == "source":
-                options = advice("weight=False", "source=..., target=..., weight=...")
-                raise ValueError(f"{error}; if it is no weight, {options}") from None
-            raise
+            raise ValueError(f"{error}{self.value_hint}") from None
 
 
 def batches(

@@ -175,16 +175,16 @@ def join(grid: Sequence[Sequence[Block]], out: Any = None) -> Block:
             np.concatenate(row, axis=1, out=whole[top : top + len(row[0])])
             top += len(row[0])
         return whole
-    strips = [side_by_side(row) for row in grid]
-    if len(strips) == 1:
-        return strips[0]
-    starts = np.cumsum([0, *(len(strip.data) for strip in strips)])
-    ends = [strip.indptr[1:] + start for strip, start in zip(strips, starts, strict=False)]
+    block_rows = [side_by_side(row) for row in grid]
+    if len(block_rows) == 1:
+        return block_rows[0]
+    starts = np.cumsum([0, *(len(row.data) for row in block_rows)])
+    ends = [row.indptr[1:] + start for row, start in zip(block_rows, starts, strict=False)]
     return wrap(
-        np.concatenate([strip.data for strip in strips], out=out and out[0]),
-        np.concatenate([strip.indices for strip in strips], out=out and out[1]),
+        np.concatenate([row.data for row in block_rows], out=out and out[0]),
+        np.concatenate([row.indices for row in block_rows], out=out and out[1]),
         np.concatenate([[0], *ends]),
-        (sum(strip.shape[0] for strip in strips), strips[0].shape[1]),
+        (sum(row.shape[0] for row in block_rows), block_rows[0].shape[1]),
     )
 
 

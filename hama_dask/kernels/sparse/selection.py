@@ -78,8 +78,8 @@ def take_columns(block: sp.csr_array, columns: np.ndarray | ChosenColumns) -> sp
 def places_within(positions: np.ndarray, span: slice) -> np.ndarray:
     """Which of some positions lie in a range. It takes no memory for those that do not."""
     starts = range(0, len(positions), _GUIDE)
-    strips = (positions[start : start + _GUIDE] for start in starts)
-    found = (np.flatnonzero((strip >= span.start) & (strip < span.stop)) for strip in strips)
+    groups = (positions[start : start + _GUIDE] for start in starts)
+    found = (np.flatnonzero((group >= span.start) & (group < span.stop)) for group in groups)
     return np.concatenate([at + start for at, start in zip(found, starts, strict=True)])
 
 

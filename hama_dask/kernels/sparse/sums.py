@@ -16,7 +16,7 @@ from .transpose import contiguous_rows, unturned
 # A kernel takes this many operands, padded, so that it compiles once for any number.
 _GROUP = 8
 # Items of the result that stay in the first-level cache while the operands go by.
-_STRIP = 1024
+_CACHED = 1024
 
 
 @fills
@@ -93,8 +93,8 @@ def _dense_rows(
     width: int,
 ) -> None:
     for i in range(height):
-        for left in range(0, width, _STRIP):
-            size = min(_STRIP, width - left)
+        for left in range(0, width, _CACHED):
+            size = min(_CACHED, width - left)
             out = target[i * stride + left :]
             x, y = sources[0][i * strides[0] + left :], sources[1][i * strides[1] + left :]
             for j in range(size):

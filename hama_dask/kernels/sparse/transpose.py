@@ -20,7 +20,7 @@ from ..views import (
 from .csr import Block, wrap
 
 # Below this many items NumPy's copy is as quick, and needs no compiling.
-_SMALL = 1 << 14
+_LEAST_TURNED = 1 << 14
 _TILE = 64
 _AHEAD = np.uint64(24)
 
@@ -34,7 +34,7 @@ def laid_out(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     if block.strides[0] < block.strides[-1]:
         block = aligned_memory(block)
     if (
-        block.size > _SMALL
+        block.size > _LEAST_TURNED
         and block.dtype == out.dtype
         and is_turned(block)
         and min(block.shape) > 1

@@ -15,7 +15,7 @@ from .words import high_product, word_at
 #: Slots of fields that are passed over: any text, or any that is not a number.
 SKIPPED, WORDS = -1, -2
 #: The flags of ``parse_lines``.
-NAMED, RAGGED, MISSING, PLAIN_INTEGERS, DOUBTED_COMMENTS, WEIGHT_ATTRIBUTE = 1, 2, 4, 8, 16, 32
+NAMED, RAGGED, MISSING, STRICT_IDS, DOUBTED_COMMENTS, WEIGHT_ATTRIBUTE = 1, 2, 4, 8, 16, 32
 
 _U = np.uint64
 _I: Any = np.int64
@@ -232,7 +232,7 @@ def _is_bare(first: int, last: int) -> bool:
 
 
 @kernel
-def _is_plain_integer(at: int, end: int) -> bool:
+def _is_integer_id(at: int, end: int) -> bool:
     """Whether an integer is spelled as no name would be. 007, +1 and 2E3 are not."""
     at += _byte(at) == 45
     digits, _ = _digits(at, _U(0))
@@ -262,7 +262,7 @@ def _other_integer(at: int, flags: int) -> tuple[int, np.uint64]:
     end, bits = _number(at + quoted, True, 46)
     if end == 0 or (quoted and _byte(end) != 34):
         return 0, bits
-    if flags & PLAIN_INTEGERS and not _is_plain_integer(at + quoted, end):
+    if flags & STRICT_IDS and not _is_integer_id(at + quoted, end):
         return 0, bits
     return end + quoted, bits
 

@@ -21,7 +21,7 @@ _WIDEST = 25
 _LEAST, _MOST = -292, 324
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
 _ZEROS, _HIDDEN = _U(0x3030303030303030), _U(1 << 52)
-_NAN, _INF, _SMALL, _WHOLE = (
+_NAN, _INF, _LEADING_ZEROS, _WHOLE = (
     _U(int.from_bytes(text, "little")) for text in (b"nan", b"inf", b"0.000000", b".0")
 )
 
@@ -135,7 +135,7 @@ def _put_float(text: Array, at: int, bits: np.uint64, marked: bool) -> int:
         count -= 1
     point = count + k  # how many digits stand before it
     if -4 < point <= 0:
-        put_word(base + at, _SMALL)
+        put_word(base + at, _LEADING_ZEROS)
         end = at + 2 - point + _put_integer(base + at + 2 - point, s)
     else:
         end, leading = at + 1 + _put_integer(base + at + 1, s), point if 0 < point < 16 else 1
