@@ -1,5 +1,6 @@
 """What a first look at a block of rows tells about how to lay the matrix out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,10 +44,15 @@ class Census:
 
     @property
     def solver_steps(self) -> float:
-        """About how many steps a Jacobi-preconditioned solve takes, by Gershgorin's discs."""
-        if self.coupling >= 1:
-            return np.inf
-        return 10 * np.sqrt((1 + self.coupling) / (1 - self.coupling))
+        """About how many steps a Jacobi-preconditioned solve takes."""
+        return most_cg_steps(self.coupling, 1e8)
+
+
+def most_cg_steps(coupling: float, reduction: float) -> float:
+    """With Jacobi, to divide the error by ``reduction``. The bound is from Gershgorin's discs."""
+    if not coupling < 1:
+        return math.inf
+    return math.sqrt((1 + coupling) / (1 - coupling)) * math.log(2 * reduction) / 2
 
 
 def _sample(block: sp.csr_array, top: int) -> tuple[float, float]:

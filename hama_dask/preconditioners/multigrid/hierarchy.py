@@ -117,52 +117,55 @@ class Multigrid(LinOp):
         """The cycle from this level down. The level above is visited ``visits`` times."""
         rows, depth = draft.rows, len(self.levels)
         index_map, comm, entries = rows.map, rows.map.comm, rows.count_entries()
-        small, parts = index_map.size <= _INVERTED, len(comm.peer_of)
-        if parts > 1 and (small or entries <= _GATHERED + 1000 * parts):
+        n, parts = index_map.size, len(comm.peer_of)
+        last = n <= _INVERTED
+        if parts > 1 and (last or entries <= _GATHERED + 1000 * parts):
             return self._gathered(draft, visits)
         exchange, borders = rows.borders()
         facts = list(map(RowFacts.of, rows.inner, borders))
         size = Vector((_sizes(own.diagonal) for own in facts), index_map)
-        if not depth and draft.bulk is None and not small:
+        if not depth and draft.bulk is None and not last:
             others = Vector((own.others for own in facts), index_map)
             diffusive = self._hermitian and draft.grouping.scalar and rows.dtype.kind == "f"
             if scaling := smoothest(rows, exchange, borders, size, others, diffusive):
                 return self._scaled(draft, scaling, size)
             del others
         bulk = draft.bulk or size
-        if small:
-            self.levels.append(
-                LevelFacts(index_map.size, entries, 1, visits, 8 * index_map.size**2)
-            )
+        if last:
+            self.levels.append(LevelFacts(n, entries, 1, visits, 8 * n**2))
             return Coarsest(index_map, rows.inner[0], bulk[0], self._noise)
-        for own, whole, positive in zip(facts, bulk, size, strict=True):
-            # What is left of a piece that floats freely has a diagonal of mere rounding.
-            lost = np.flatnonzero(positive <= self._noise * whole)
-            own.diagonal[lost] = positive[lost] = np.where(whole[lost] > 0, whole[lost], 1)
+        self._restore_lost_diagonals(facts, bulk, size)
         groups = [self._group(draft, k, size[k], own.others, depth) for k, own in enumerate(facts)]
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
         # Unknowns whose strong neighbours are in other parts stay alone, until they are gathered.
-        stuck = coarse_map.size > 0.5 * index_map.size and entries * _ENTRY_BYTES < self._room
+        stuck = coarse_map.size > 0.5 * n and entries * _ENTRY_BYTES < self._room
         if depth and parts > 1 and stuck and 8 * entries < self.levels[0].entries:
             return self._gathered(draft, visits)
         twice = depth > 0 and self._affordable(2 * visits, entries, parts)
         if twice and depth > 1:
             # One visit is enough if the next level is nearly as fine, or has little left to do.
-            mild = coarse_map.size > 0.3 * index_map.size and visits > self.levels[-2].visits
-            scalar = draft.grouping.scalar
-            twice = not (mild or (scalar and _shifted(rows, exchange, borders, size)))
-        self.levels.append(LevelFacts(index_map.size, entries, parts, visits << twice))
+            mild = coarse_map.size > 0.3 * n and visits > self.levels[-2].visits
+            twice = not (
+                mild or (draft.grouping.scalar and _shifted(rows, exchange, borders, size))
+            )
+        self.levels.append(LevelFacts(n, entries, parts, visits << twice))
         smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
         rows.inner.clear()
-        del own, facts, size
-        if 0 < coarse_map.size < 0.8 * index_map.size and depth < _MOST_LEVELS:
+        del facts, size
+        if 0 < coarse_map.size < 0.8 * n and depth < _MOST_LEVELS:
             border = coarse_borders(exchange, borders, prolongations, coarse_map)
             coarse = RowMatrix(coarse_map, [group.coarse for group in groups], border)
             below = _handed_down(coarse, draft.grouping, groups, bulk)
         del groups, bulk
         level = self._finished(index_map, smoother, prolongations, below)
         return Twice(level, self._hermitian) if twice else level
+
+    def _restore_lost_diagonals(self, facts: list[RowFacts], bulk: Vector, size: Vector) -> None:
+        """What is left of a piece that floats freely has a diagonal of mere rounding."""
+        for own, whole, positive in zip(facts, bulk, size, strict=True):
+            lost = np.flatnonzero(positive <= self._noise * whole)
+            own.diagonal[lost] = positive[lost] = np.where(whole[lost] > 0, whole[lost], 1)
 
     def _group(self, draft: _Draft, k: int, size: Array, others: Array, depth: int) -> Grouped:
         block, grouping, left_out = draft.rows.inner[k], draft.grouping, size >= DOMINANT * others

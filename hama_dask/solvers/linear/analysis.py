@@ -13,6 +13,7 @@ from ...kernels.vector.residuals import describe_rows
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
+from ...partitioning.census import most_cg_steps
 from ..symmetry import asymmetry, rounding
 from .units import row_weights
 
@@ -58,7 +59,7 @@ class Analysis:
         #: Whether the diagonal is positive; or else whether rows where it is not are constraints.
         self.positive, self.saddle = not A.has_entries, False
         self.maybe_singular = True
-        self._radius: float | None = None
+        self._coupling: float | None = None
         if not A.has_entries:
             self.skew = asymmetry(A, self.dtype)
             self.hermitian = self.skew <= rounding(A, self.dtype)
@@ -81,16 +82,14 @@ class Analysis:
         return mask
 
     def most_jacobi_steps(self, reduction: float) -> float:
-        """A bound for CG with Jacobi, from Gershgorin's discs. Communicates."""
+        """A bound for CG with Jacobi. Communicates."""
         if not (self.hermitian and self.positive and self.sums and self.weights is None):
             return math.inf
-        if self._radius is None:
+        if self._coupling is None:
             sums = self.sums, self.inverse_scale or 1
             largest = self.comm.largest(lambda s, own: (s * own).max(initial=0), *sums)
-            self._radius = largest / self.unit - 1
-        if not self._radius < 1:
-            return math.inf
-        return math.sqrt((1 + self._radius) / (1 - self._radius)) * math.log(2 * reduction) / 2
+            self._coupling = largest / self.unit - 1
+        return most_cg_steps(self._coupling, reduction)
 
     def _find_fixed_rows(self, diagonal: Vector) -> _Diagonal:
         A, comm = self.A, self.comm
