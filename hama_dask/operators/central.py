@@ -39,6 +39,13 @@ class Central(LinOp):
         self.exchange.fan_in(None, y)
 
 
+def gathered_array(A: LinOp, dtype: np.dtype) -> Array:
+    """A square matrix in the order of slots, for the peer of the first part. Others get no rows."""
+    whole = Central(A.range, dtype, None).exchange.fan_out(A.dense_rows(dtype))[0]
+    A.comm.endpoint.drop_buffers()
+    return whole
+
+
 class Foreign(LinOp):
     """A SciPy ``LinearOperator``, which gets and gives whole vectors in the caller's order."""
 

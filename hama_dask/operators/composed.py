@@ -114,6 +114,13 @@ class Sum(LinOp):
             total = total + A.rows().scaled(c)
         return total
 
+    def dense_rows(self, dtype: np.dtype) -> Vector:
+        total = self.range.columns(dtype, self.shape[1])
+        for c, A in self.terms:
+            for term, own in zip(A.dense_rows(dtype), total, strict=True):
+                combine(c, term.reshape(-1), 1.0, own.reshape(-1))
+        return total
+
 
 class Product(LinOp):
     """``left`` after ``right``."""
@@ -164,3 +171,7 @@ class RowScaled(LinOp):
 
     def rows(self) -> RowMatrix:
         return self.A.rows().scaled(self.weights)
+
+    def dense_rows(self, dtype: np.dtype) -> Vector:
+        self.comm.each(_scale_rows, self.weights, rows := self.A.dense_rows(dtype), rows)
+        return rows

@@ -121,6 +121,23 @@ class DistMatrix(LinOp):
             pieces = [chain(part.leads, part.added_triples()) for part in self.parts]
         return RowMatrix.of_pieces(self.range, pieces, *self.borrowed_slots(), dtype)
 
+    def dense_rows(self, dtype: np.dtype) -> Vector:
+        rows, partial, offsets = Vector((), self.range), [], self.range.offsets
+        shares = zip(self.comm.numbers, self.triples(), *self.borrowed_slots(), strict=True)
+        for part, pieces, down, across in shares:
+            own = np.arange(*offsets[part : part + 2])
+            slots, held = (
+                np.append(own, across),
+                np.zeros((len(own) + len(down), offsets[-1]), dtype),
+            )
+            for i, j, values in pieces:
+                held[i, slots[j]] = values
+            rows.append(held[: len(own)])
+            partial.append(held[len(own) :])
+        # An exchange of its own, so that these large buffers are not kept.
+        Exchange(self.comm, self.row_exchange.halos).fan_in(partial, rows)
+        return rows
+
     def borrowed_slots(self) -> tuple[list[Array], list[Array]]:
         """For each part of a square matrix, the slots of the rows and columns that it borrows."""
         offsets = self.range.offsets

@@ -36,6 +36,11 @@ class LinOp:
         self.range, self.domain, self.dtype = range_, domain, np.dtype(dtype)
         self.comm, self.shape = domain.comm, (range_.size, domain.size)
 
+    @property
+    def sparse(self) -> bool:
+        """Whether it has entries, and most places have none."""
+        return self.has_entries and 4 * self.entries < self.shape[0] * self.shape[1]
+
     def apply(self, x: Vector, y: Vector, /) -> None:
         """y ← Ax. Matrices and their compositions also take several vectors, as columns."""
         raise NotImplementedError
@@ -64,3 +69,12 @@ class LinOp:
     def rows(self) -> "RowMatrix":
         """A new copy of a square matrix's entries, each in the part that owns its row."""
         raise NotImplementedError
+
+    def dense_rows(self, dtype: np.dtype) -> Vector:
+        """As ``rows``, but as new arrays, with the columns in the order of slots."""
+        n, offsets = self.shape[0], self.range.offsets
+        identity, image = (self.range.columns(dtype, n) for _ in range(2))
+        for part, own in zip(self.comm.numbers, identity, strict=True):
+            np.fill_diagonal(own[:, offsets[part] :], 1)
+        self.apply(identity, image)
+        return image

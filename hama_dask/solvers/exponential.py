@@ -125,11 +125,11 @@ class _March:
             along, beta = basis.extend(j)
             h[:j, j - 1], h[j, j - 1] = sign * along, 0 if j == self.A.shape[0] else sign * beta
             self.journal.step(1 - state["time"] / end, **state)
-            small = h[: j + 1, : j + 1]
+            so_far = h[: j + 1, : j + 1]
             if not h[j, j - 1]:
-                return small, True
-            if left and j % self.stride == 0 and self._excess(small, left, end) <= 1:
-                return small, True
+                return so_far, True
+            if left and j % self.stride == 0 and self._excess(so_far, left, end) <= 1:
+                return so_far, True
         return h, False
 
     def _longest(self, h: Array, guess: float, left: float, end: float) -> float:

@@ -55,20 +55,20 @@ def _root_or_sum(squares: Array, sums: Array) -> Array:
     return np.where((squares > 1e-280) & (squares < np.inf), np.sqrt(squares), sums)
 
 
-def row_weights(A: LinOp) -> Vector | None:
+def evening_weights(A: LinOp) -> Vector | None:
     """Weights that give all rows one size, or None if they nearly have it."""
     sizes = _power_sums(A, False, 1) if A.has_entries else sampled(A, False)
     return inverse(sizes) if spread(sizes) > _UNEVEN_ROWS else None
 
 
 def light_rows(weights: Vector) -> Vector:
-    """Marks the rows that are far smaller than the largest, given the ``row_weights``."""
+    """Marks the rows that are far smaller than the largest, given the ``evening_weights``."""
     least = -weights.map.comm.largest(lambda w: -w.min(initial=np.inf, where=w > 0), weights)
     return weights.map.make(np.greater, weights, _UNEVEN_ROWS * least)
 
 
 def rows_are_to_blame(A: LinOp, weights: Vector, sums: Vector) -> bool:
-    """Whether ``row_weights`` undo the rows' own units.
+    """Whether ``evening_weights`` undo the rows' own units.
 
     Rows of a sparse matrix also differ in size because they meet different columns. Weighting
     those makes each column's entries less even, where undoing real units makes them more so.

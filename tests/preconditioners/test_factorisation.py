@@ -28,6 +28,46 @@ def test_an_indefinite_matrix_with_a_positive_diagonal(diagonal, rng):
     )
 
 
+def dense_system(kind, dtype, rng, n=170):
+    G = random_values(rng, (n, n), dtype)
+    gram = G @ G.conj().T
+    A = G if kind == "general" else gram + gram.conj().T + np.eye(n)
+    if kind == "indefinite":
+        A -= A.diagonal().real.min() / 2 * np.eye(n)
+    if kind == "identity rows":
+        A[::9] = np.eye(n)[::9]
+    return A
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("kind", ["general", "definite", "indefinite", "identity rows"])
+def test_dense_matrices_and_their_sums(kind, dtype, anywhere, rng):
+    A, x = dense_system(kind, dtype, rng), random_values(rng, (170, 2), complex)
+    for layout in LAYOUTS:
+        op = hd.partition(A, **layout)
+        for form, dense in (op, A), (op.H, A.conj().T), (2 * op + hd.eye(170), 2 * A + np.eye(170)):
+            result = hd.solve(form, dense @ x, "direct")
+            np.testing.assert_allclose(result.x, x, atol=1e-8)
+            assert result.iterations == 1
+
+
+@pytest.mark.parametrize("method", ["auto", "direct"])
+def test_a_dense_matrix_in_mixed_units(method, no_factoring, rng):
+    rows, columns = 10.0 ** rng.integers(-8, 8, (2, 170))
+    A = rows[:, None] * (dense_system("definite", float, rng) + 99 * np.eye(170)) * columns
+    x = rng.standard_normal(170)
+    result = hd.solve(hd.partition(A, 3), A @ (x / columns), method)
+    np.testing.assert_allclose(result.x * columns, x, atol=1e-6)
+    assert result.method == ("cg" if method == "auto" else method)
+
+
+def test_a_dense_semidefinite_matrix(rng):
+    G = rng.standard_normal((170, 90))
+    A, b = G @ G.T, G @ rng.standard_normal(90)
+    assert_solved(A, b, hd.solve(A, b, "direct"))
+    assert hd.solve(A, b + 1, "direct", check=False).reason == "singular"
+
+
 def test_an_answer_at_the_rounding_level_succeeds_unless_rtol_asks_for_more(rng):
     A, b = scipy.linalg.hilbert(9), rng.standard_normal(9)
     result = hd.solve(A, b)

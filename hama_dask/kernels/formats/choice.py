@@ -33,11 +33,11 @@ class Encoder:
 
     def encode(self, strip: Strip) -> tuple[Piece, list[Strip]]:
         """A lead piece, and the entries left to tiles. The strip may be sorted in place."""
-        width, small = self.width, strip.nnz < SMALL
-        if 2 * strip.nnz < len(strip.rows) or (not small and self._scattered(strip)):
+        width, cached = self.width, strip.nnz < SMALL
+        if 2 * strip.nnz < len(strip.rows) or (not cached and self._scattered(strip)):
             blank = Blank(int(strip.rows[0]), int(strip.rows[-1]) + 1, strip.values.dtype)
             return blank, [*self.finish(), strip]
-        if small:
+        if cached:
             return Rows.encode(strip, width, None, False), self.finish()
         strip = _sorted(strip, width)
         likeness = compare_rows(strip)

@@ -62,7 +62,7 @@ def empty_sum(vector: Any) -> Any:
     """In kernels: the zero to which ``inner`` products of its entries or rows are added."""
 
 
-def finished(total: Any) -> Any:
+def for_python(total: Any) -> Any:
     """In kernels: such a sum as Python takes it, which for lanes is an array."""
 
 
@@ -178,8 +178,8 @@ def _empty_sum(vector: Any) -> Any:
     return (lambda vector: zero_of(vector)) if _is_panel(vector) else lambda vector: 0.0
 
 
-@overload(finished, strict=False)
-def _finished(total: Any) -> Any:
+@overload(for_python, strict=False)
+def _for_python(total: Any) -> Any:
     if not isinstance(total, Lanes):
         return lambda total: total
     count, dtype = total.count, total.dtype

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..prefetch import prefetch
-from .panels import empty_sum, finished, inner, prefetch_four, zero_of
+from .panels import empty_sum, for_python, inner, prefetch_four, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 
@@ -205,4 +205,4 @@ def _product(
                 total += inner(mine, s)
                 y[i] = s if scatter is None else y[i] + s
             r, at = r + one, at + length
-    return finished(total if scatter is None else 2 * total)
+    return for_python(total if scatter is None else 2 * total)

@@ -12,7 +12,7 @@ import numpy as np
 from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
 from ..prefetch import prefetch_stream
-from .panels import empty_sum, finished, inner, zero_of
+from .panels import empty_sum, for_python, inner, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 
@@ -190,4 +190,4 @@ def _product(
                     y[row] = s if scatter is None else y[row] + s
             at += width * (last - first)
             done += width
-    return finished(total if scatter is None else 2 * total)
+    return for_python(total if scatter is None else 2 * total)

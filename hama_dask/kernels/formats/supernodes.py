@@ -10,7 +10,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..prefetch import prefetch_stream
-from .panels import empty_sum, finished, inner, zero_of
+from .panels import empty_sum, for_python, inner, zero_of
 from .piece import Lead, Strip
 from .sink import Sink, put
 
@@ -170,4 +170,4 @@ def _product(
             y[i] = s0 + t0
             total += inner(x0, s0)
         i += height
-    return finished(total if scatter is None else 2 * total)
+    return for_python(total if scatter is None else 2 * total)

@@ -1,15 +1,15 @@
 """Vector updates, each in one sweep. Reductions accumulate in double precision.
 
-Those that read their arguments through ``entries`` also take packs.
+Those that read their arguments through ``rows_of`` also take packs.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ..formats.panels import empty_sum, finished, inner, square
+from ..formats.panels import empty_sum, for_python, inner, square
 from ..jit import kernel, summing_kernel
-from .packs import entries, scalar
+from .packs import rows_of, scalar
 
 Array = np.ndarray
 
@@ -17,11 +17,11 @@ Array = np.ndarray
 @summing_kernel
 def dot(x: Array, y: Array) -> Any:
     """xᴴy."""
-    xs, ys = entries(x), entries(y)
+    xs, ys = rows_of(x), rows_of(y)
     total = empty_sum(xs)
     for i in range(len(x)):
         total += inner(xs[i], ys[i])
-    return finished(total)
+    return for_python(total)
 
 
 @summing_kernel
@@ -81,23 +81,23 @@ def magnitude(x: Array) -> float:
 @summing_kernel
 def axpby(alpha: Any, x: Array, beta: Any, y: Array) -> Any:
     """y ← alpha·x + beta·y. Gives ‖y‖²."""
-    a, b, xs, ys = scalar(alpha, y), scalar(beta, y), entries(x), entries(y)
+    a, b, xs, ys = scalar(alpha, y), scalar(beta, y), rows_of(x), rows_of(y)
     total = empty_sum(ys)
     for i in range(len(y)):
         ys[i] = value = a * xs[i] + b * ys[i]
         total += square(value)
-    return finished(total)
+    return for_python(total)
 
 
 @summing_kernel
 def dot_and_norm(x: Array, y: Array) -> tuple[Any, Any]:
     """xᴴy and ‖x‖²."""
-    xs, ys = entries(x), entries(y)
+    xs, ys = rows_of(x), rows_of(y)
     product = norm = empty_sum(xs)
     for i in range(len(x)):
         product += inner(xs[i], ys[i])
         norm += square(xs[i])
-    return finished(product), finished(norm)
+    return for_python(product), for_python(norm)
 
 
 @summing_kernel
@@ -114,7 +114,7 @@ def two_dots(x: Array, y: Array, z: Array) -> tuple[Any, Any]:
 def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> None:
     """z ← first·x + second·y + third·z."""
     a, b, c = scalar(first, z), scalar(second, z), scalar(third, z)
-    xs, ys, zs = entries(x), entries(y), entries(z)
+    xs, ys, zs = rows_of(x), rows_of(y), rows_of(z)
     for i in range(len(z)):
         zs[i] = a * xs[i] + b * ys[i] + c * zs[i]
 
@@ -130,7 +130,7 @@ def combine(alpha: Any, x: Array, beta: Any, y: Array) -> None:
 @kernel
 def gather(x: Array, positions: Array, out: Array) -> None:
     """out ← x[positions]."""
-    xs, taken = entries(x), entries(out)
+    xs, taken = rows_of(x), rows_of(out)
     for k in range(len(positions)):
         taken[k] = xs[np.uint64(positions[k])]
 
@@ -152,9 +152,9 @@ def scatter_add(values: Array, positions: Array, out: Array) -> None:
 @summing_kernel
 def dot_of_change(x: Array, y: Array, positions: Array, before: Array) -> Any:
     """How much xᵀy has grown since y held ``before`` at ``positions``."""
-    xs, ys, old = entries(x), entries(y), entries(before)
+    xs, ys, old = rows_of(x), rows_of(y), rows_of(before)
     total = empty_sum(xs)
     for k in range(len(positions)):
         i = np.uint64(positions[k])
         total += inner(xs[i], ys[i] - old[k])
-    return finished(total)
+    return for_python(total)

@@ -6,8 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from ...errors import InputError
-from ...operators.central import Central
-from ...operators.linop import LinOp
+from ...operators.central import Central, gathered_array
 from ...operators.vector import Vector
 from .pencil import Pencil
 from .request import Request
@@ -28,8 +27,8 @@ def fits(n: int, request: Request) -> bool:
 def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
     """The wanted values, and their vectors as columns."""
     k, central = request.wanted.k, Central(pencil.map, pencil.dtype, None)
-    K = _gathered(pencil.K, pencil.dtype)
-    M = None if pencil.M is None else _gathered(pencil.M, pencil.dtype)
+    K = gathered_array(pencil.K, pencil.dtype)
+    M = None if pencil.M is None else gathered_array(pencil.M, pencil.dtype)
     free: Array = central.gather(pencil.free) if pencil.free else np.ones(len(K), np.bool_)
     values, whole = np.full(k, np.nan), np.zeros((len(K), k), pencil.dtype)
     if len(K):
@@ -45,17 +44,6 @@ def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
     central.function, block = lambda _: whole, pencil.map.columns(pencil.dtype, k)
     central.apply(block.zeros(), block)
     return values, block
-
-
-def _gathered(A: LinOp, dtype: np.dtype) -> Array:
-    """A as an array on the first part, with rows and columns in the order of slots."""
-    rows, offsets = A.range, A.range.offsets
-    identity, image = rows.columns(dtype, rows.size), rows.columns(dtype, rows.size)
-    for part, own in zip(A.comm.numbers, identity, strict=True):
-        np.fill_diagonal(own[:, offsets[part] :], 1)
-    A.apply(identity, image)
-    del identity
-    return Central(rows, dtype, None).gather(image)
 
 
 def _spectrum(K: Array, M: Array | None, pencil: Pencil, request: Request) -> tuple[Array, Array]:

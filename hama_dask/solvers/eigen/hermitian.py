@@ -153,8 +153,7 @@ class _Search:
         if dense.fits(n, self.request):
             most = max(1000, dense.lapack_cost(n) / (_PRODUCT_COST + A.entries))
             wanted = replace(wanted, most_products=most)
-        sparse = A.has_entries and 4 * A.entries < n * n
-        if self.low and self.blocks_fit and sparse and self.pencil.positive:
+        if self.low and self.blocks_fit and A.sparse and self.pencil.positive:
             most = min(wanted.most_products, _PRODUCTS * block_width(wanted.k))
             wanted = replace(wanted, least_share=_LOW, most_products=most)
         return wanted

@@ -159,8 +159,7 @@ class LowestModes:
         pencil, name = self.pencil, self.request.preconditioner
         if self.given is not None:
             return self.given
-        sparse = 4 * pencil.K.entries < pencil.map.size**2
-        if name == "amg" or (self.automatic and sparse):
+        if name == "amg" or (self.automatic and pencil.K.sparse):
             try:
                 return self._multigrid()
             except Unsuitable as problem:

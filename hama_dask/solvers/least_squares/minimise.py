@@ -95,7 +95,7 @@ class _Minimiser:
 
     def __init__(self, A: LinOp, damp: float, room: float) -> None:
         self.A, self.comm, self.damp, self.room = A, A.comm, damp, room
-        self.columns, self.weights = _Columns(A, damp), lengths.row_weights(A)
+        self.columns, self.weights = _Columns(A, damp), lengths.evening_weights(A)
         self.light = self.weights and lengths.light_rows(self.weights)
         #: The columns once the rows are weighted, if the rows have proved to need that.
         self.weighted: _Columns | None = None

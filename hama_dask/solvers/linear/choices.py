@@ -134,6 +134,8 @@ class Preferences:
             listed = [c._replace(preconditioner=self.preconditioner, trial=False) for c in listed]
         elif not traits.has_entries:
             listed = [c._replace(preconditioner=None, trial=False) for c in listed]
+        elif not traits.sparse:  # ILU would be a complete factorisation, and a slow one.
+            listed = [c for c in listed if c.preconditioner != "ilu"]
         # Of equal choices the first gives the place, and the last its greater patience.
         distinct = {c._replace(patience=0): c for c in map(self._fitted, listed)}.values()
         fitting = [choice for choice in distinct if self.need(choice) <= self.room]

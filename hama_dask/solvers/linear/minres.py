@@ -20,8 +20,8 @@ _NULL = 1e-7
 
 
 def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
-    plain = M.entrywise and M.factors is None
-    y, z = (r, r) if plain else (r.copy(), r.zeros())  # z = M⁻¹y
+    identity = M.entrywise and M.factors is None
+    y, z = (r, r) if identity else (r.copy(), r.zeros())  # z = M⁻¹y
     M.apply(y, z)
     q, y_old, w, w_old = (r.zeros() for _ in range(4))
     squared = A.comm.total(dot, y, z).real
@@ -61,9 +61,9 @@ def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
         A.comm.each(minres_direction, weights[0], z, weights[1], w, weights[2], w_old, phi, x)
 
         y, y_old, w, w_old = y_old, y, w_old, w
-        z, q = (y, q) if plain else (q, z)
+        z, q = (y, q) if identity else (q, z)
         residual = phi_bar
-        if not plain:
+        if not identity:
             weight = -phi_bar * cosine / or_one(length)
             residual = A.comm.total(axpby, weight, y, sine**2, r) ** 0.5
         if reason := monitor.step(residual):

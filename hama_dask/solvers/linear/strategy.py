@@ -58,9 +58,8 @@ class Strategy:
         inexact = null is not None and (null.given or A.dtype != analysis.dtype)
         #: The matrix whose residual counts.
         self.A = Projected(A, null) if null is not None and inexact and null.left else A
-        n, sparse = A.shape[0], 4 * A.entries < A.shape[0] ** 2
         traits = analysis.hermitian, analysis.positive, analysis.saddle, A.has_entries
-        self.choices = preferences.choices(Traits(n, *traits, sparse and A.has_entries))
+        self.choices = preferences.choices(Traits(A.shape[0], *traits, A.sparse))
         #: The choice that runs. The next right-hand side starts with it.
         self.current = self.choices[0]
         self.may_factor = preferences.may_factor and A.has_entries and not (null and null.left)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...kernels.preconditioning.potentials import spread_potentials
+from ...kernels.vector.vectors import magnitude
 from ...operators.comm import Mail
 from ...operators.composed import RowScaled
 from ...operators.exchange import Exchange
@@ -36,8 +37,11 @@ def row_weights(
     few guesses. None if no guess is much better than A itself. Communicates."""
     size = A.range.make(lambda d: np.abs(d).astype(np.float64), diagonal)
     guesses = []
-    if _TREE_BYTES * A.entries < spare_bytes:
-        exact, jumps = (_finished(w, free) for w in _along_a_tree(A.rows(), size))
+    found = None if A.sparse else _from_the_first_row(A)
+    if found is None and _TREE_BYTES * A.entries < spare_bytes:
+        found = _along_a_tree(A.rows(), size)
+    if found is not None:
+        exact, jumps = (_finished(w, free) for w in found)
         probe = A.range.make(_root, exact, size, free)
         skew = asymmetry(RowScaled(exact, A), np.result_type(A.dtype, float), probe)
         if skew <= tolerance and _spread(exact) <= 10 * _spread(jumps):
@@ -94,6 +98,18 @@ def _finished(weights: Vector, free: Vector) -> Vector:
 def _mostly_positive(weights: Vector, diagonal: Vector) -> Vector:
     votes = weights.map.comm.total(lambda w, d: float(np.sign(w * d.real).sum()), weights, diagonal)
     return weights if votes >= 0 else weights.map.make(np.negative, weights)
+
+
+def _from_the_first_row(A: LinOp) -> tuple[Vector, Vector] | None:
+    """As ``_along_a_tree``, if the first row and column are full, and so are such a tree."""
+    first = A.range.make(np.equal, A.range.indices, 0).astype(np.result_type(A.dtype, float))
+    A.apply(first, column := first.zeros())
+    A.apply_adjoint(first, row := first.zeros())
+    ratios = A.range.make(lambda r, c: np.copysign(abs(r / c), (r / c).real), row, column)
+    steps = A.range.make(lambda own: np.log(abs(own)), ratios)
+    if not math.isfinite(A.comm.largest(magnitude, steps)):
+        return None
+    return ratios, A.range.make(lambda s: np.exp(np.where(abs(s) > _JUMP, s, 0)), steps)
 
 
 def _along_a_tree(rows: RowMatrix, size: Vector) -> tuple[Vector, Vector]:
