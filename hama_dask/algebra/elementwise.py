@@ -15,8 +15,8 @@ from ..blocks.source import Mapped, Readable
 from ..blocks.tiling import merged, working_chunks
 from ..errors import InputError
 from ..kernels.sparse import sums
-from ..kernels.sparse.blocks import cast, densify, fills, rewrap, with_values
-from ..kernels.sparse.csr import Block, value_dtype
+from ..kernels.sparse.blocks import cast, densify, fills, with_values
+from ..kernels.sparse.csr import Block, value_dtype, wrap
 from ..kernels.sparse.merging import merged_product
 from ..kernels.sparse.selection import values_at, without_zeros
 from ..kernels.sparse.transpose import unturned
@@ -144,7 +144,9 @@ def _combine(ufunc: np.ufunc, dtype: np.dtype, a: Block, b: Block, out: Any = No
         return cast(ufunc(unturned(a), unturned(b), out=out), dtype)
     if sp.issparse(a) and sp.issparse(b):
         common = np.result_type(a.dtype, b.dtype)
-        return rewrap(SPARSE_PAIRS[ufunc](cast(a, common), cast(b, common)))
+        # SciPy merges canonical rows in order, so the result needs no check.
+        c = SPARSE_PAIRS[ufunc](cast(a, common), cast(b, common))
+        return wrap(c.data, c.indices, c.indptr, c.shape)
     pattern = a if sp.issparse(a) else b
     values = ufunc(*(x.data if x is pattern else values_at(pattern, x) for x in (a, b)))
     return without_zeros(with_values(pattern, values))
