@@ -67,8 +67,8 @@ def plan_dense(
     if streamed is None and not gram and (thin := _beside_thin(a, b, dtype, by_rows)):
         return thin
     if streamed is None:
-        a = reusable(a)
-        b = transpose(a) if gram else reusable(b)
+        a = reusable(merged(a))
+        b = transpose(a) if gram else reusable(merged(b))
         threads = max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
         # BLAS shares a vector's product among its own threads at less cost.
         if in_turn or (1 in sizes[:INNER] and _viewed(a, b, dtype)):

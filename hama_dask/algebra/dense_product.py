@@ -46,7 +46,7 @@ def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) 
                     plan, rows, columns, plan.groups[0], dtype, TaskRef((name, i - 1, j - 1))
                 )
             layer[name, i, j] = keyed((name, i, j), node)
-    if worth_fetching(a, b):
+    if worth_fetching(plan.a, plan.b):
         run_anywhere(stages.tasks(label) or layer.values())
     graph = extend([plan.a.graph, plan.b.graph], {**stages, name: layer})
     return Blocks(graph, name, plan.chunks, dtype, False)

@@ -46,7 +46,7 @@ def by_blocks(a: Blocks, b: Blocks) -> Blocks:
             for product in products[2:]:  # A running sum lets each go soon after it is made.
                 terms = [stages.add("sum-so-far", Task(None, add_up, List(*terms))), product]
             sums.append(Task(None, add_up, List(*terms)))
-    if worth_fetching(a, b):
+    if worth_fetching(plan.a, plan.b):
         run_anywhere(stages.tasks("collect-blocks"))
     return from_nodes("sum-products", plan.chunks, dtype, False, sums, [plan.a, plan.b], stages)
 
@@ -64,7 +64,7 @@ def by_rows(a: Blocks, b: Blocks) -> Blocks:
             stages.add("multiply-rows", product_task(plan, rows, columns, group, dtype, start))
             for group in plan.groups
         ]
-        if worth_fetching(a, b):
+        if worth_fetching(plan.a, plan.b):
             run_anywhere(stages.tasks("multiply-rows"))
         sums.append(stages.add("sum-row", Task(None, add_up, List(*products))))
         layers.update(stages)

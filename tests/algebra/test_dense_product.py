@@ -79,6 +79,16 @@ def test_workers_share_a_product_whose_operands_are_on_one(cluster, method):
     assert len({task["worker"] for task in products}) == 2
 
 
+def test_many_small_blocks_are_merged_before_they_move(cluster, rng):
+    a = rng.random((400, 400))
+    A = hd.asmatrix(a, 40).persist()
+    C = A @ A
+    assert all(
+        len(task.dependencies) <= 2 for task in C.blocks.graph.layers[C.blocks.name].values()
+    )
+    assert_matches(C, a @ a)
+
+
 def test_rows_finishes_a_block_row_before_it_starts_the_next(rng):
     a, b, order = rng.random((6, 4)), rng.random((4, 4)), []
     C = hd.matmul(hd.asmatrix(a, 2), hd.asmatrix(b, 2), "rows")
