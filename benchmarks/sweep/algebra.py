@@ -21,6 +21,15 @@ SHAPES = *PLAIN, "hypersparse", "huge-row", "dense-rectangular", "dense-huge-row
 CHUNKED = *PLAIN, "hypersparse", "1000-chunks"
 #: Scales for calls that write a matrix, and for those that multiply two.
 WRITING, MULTIPLYING = 0.3, 0.05
+#: What dask.array can do with SciPy's sparse chunks: the same call, or else this one.
+SPARSE_IN_DASK = {
+    **dict.fromkeys(["A + B", "A - 2 * B", "A * B", "A + A.T", "A * v", "2 * A", "-A", "A ** 2"]),
+    **dict.fromkeys(["abs(A)", "A > 0.5", "A != B", "A.astype(float)", "A[i:j]", "A[i:j, k:l]"]),
+    **dict.fromkeys(["A[::2]", "A[rows]", "A[:, columns]"]),
+    "A.T": lambda a: a.T.map_blocks(sp.csr_array, meta=sp.csr_array((0, 0), dtype=a.dtype)),
+    "hd.vstack([A, B])": lambda *pair: da.concatenate(pair, 0),
+    "hd.hstack([A, B])": lambda *pair: da.concatenate(pair, 1),
+}
 
 
 def agree(ours, theirs):
@@ -55,7 +64,10 @@ def operation(name, kinds, ours, scale=1.0, *, operands="a", numpy=None, scipy=N
             return partial(work, *((held | _EXTRAS)[letter](x) for letter in operands))
 
         if x.kind in SPARSE:
-            return Sides(call(ours, "A"), {"SciPy": call(scipy or ours, "a")}, agree)
+            baselines = {"SciPy": call(scipy or ours, "a")}
+            if x.on_workers and name in SPARSE_IN_DASK:
+                baselines["dask.array"] = call(SPARSE_IN_DASK[name] or ours, "lazy")
+            return Sides(call(ours, "A"), baselines, agree)
         baselines = {"NumPy": call(numpy or ours, "a"), "dask.array": call(lazy or ours, "lazy")}
         return Sides(call(ours, "A"), baselines, agree)
 

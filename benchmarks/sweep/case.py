@@ -13,6 +13,7 @@ import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from dask.system import CPU_COUNT
 from distributed import futures_of, get_client, wait
 
 import hama_dask as hd
@@ -45,9 +46,12 @@ class Input:
 
     @cached_property
     def lazy(self):
-        """A dense kind as dask.array holds it."""
-        chunks = inputs.chunks(self.kind, self.a.shape) or "auto"
-        return self.hold(da.from_array(self.a, chunks, name=False))
+        """As dask.array holds it: if sparse, as a ``csr_array`` row block for each core."""
+        chunks = inputs.chunks(self.kind, self.a.shape)
+        if not sp.issparse(self.a):
+            return self.hold(da.from_array(self.a, chunks or "auto", name=False))
+        chunks = chunks or (-(-self.a.shape[0] // CPU_COUNT), -1)
+        return self.hold(da.from_array(self.a, chunks, name=False, asarray=False))
 
     @cached_property
     def other(self):
