@@ -1,7 +1,8 @@
 """Block Jacobi, with an incomplete LU factorisation of each part's diagonal block.
 
 On a Hermitian block that is the incomplete Cholesky factorisation LDLᴴ. Where it fails, the
-diagonal is grown until it does not (Manteuffel, 1980).
+diagonal is grown until it does not (Manteuffel, 1980). Another block is numbered along its flow, if
+it has one, which makes the factors nearly exact where that flow dominates.
 """
 
 from contextlib import suppress
@@ -11,10 +12,15 @@ import scipy.sparse as sp
 
 from ..kernels.formats.panels import panels
 from ..kernels.preconditioning import ilu
+from ..kernels.preconditioning.downwind import downwind_order
+from ..kernels.sparse.ordering import inverse, permuted_rows
+from ..kernels.vector.moving import move
+from ..operators.composed import Spare
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 from .setting import Setting
 
+Array = np.ndarray
 # The last makes any row of up to a million entries dominant.
 _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
 # Factors with fewer entries stay in cache.
@@ -26,35 +32,49 @@ class IncompleteLU(LinOp):
 
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, setting.dtype)
-        blocks, how = A.rows().inner, (setting.dtype, setting.definite)
-        self._triangles = [_factor(blocks.pop(0), *how) for _ in range(len(blocks))]
+        blocks, self._triangles, self._spare = A.rows().inner, [], Spare(A.range)
+        #: For each part, the order of its factors' rows and the place of each row, if they moved.
+        self._orders: list[tuple[Array, Array] | None] = []
+        while blocks:
+            (block := blocks.pop(0)).sort_indices()
+            if setting.definite or (order := downwind_order(block)) is None:
+                self._orders.append(None)
+            else:
+                self._orders.append((order, places := inverse(order)))
+                block = permuted_rows(block, order, places)
+            self._triangles.append(_factor(block, setting.dtype, setting.definite))
 
     def apply(self, r: Vector, z: Vector) -> None:
-        for factors, source, target in zip(self._triangles, r, z, strict=True):
+        for k, (factors, moved) in enumerate(zip(self._triangles, self._orders, strict=True)):
+            source, target = r[k], z[k]
+            if moved is not None:
+                source = target = self._spare.like(r)[k]
+                move(r[k], moved[0], source, None)
             for pair in panels(source, target):
                 ilu.substitute(*factors, *pair)
+            if moved is not None:
+                move(target, moved[1], z[k], None)
 
 
-def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[np.ndarray]:
+def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[Array]:
     size = block.shape[0]
-    block.sort_indices()
     index = np.uint32 if max(size, block.nnz) < 1 << 32 else np.uint64
     pointers = np.zeros((2, size + 1), index)
     ilu.count_triangles(block.indptr, block.indices, *pointers)
     factors = [a for p in pointers for a in (p, np.empty(p[-1], index), np.empty(p[-1], dtype))]
-    inverse, work = np.empty(size, dtype), np.zeros(size, dtype)
+    reciprocals, work = np.empty(size, dtype), np.zeros(size, dtype)
     matrix = block.indptr, block.indices, block.data.astype(dtype, copy=False)
     tiny = float(np.finfo(dtype).eps) ** 0.75
     for shift in _SHIFTS:
-        if ilu.factor(*matrix, shift, tiny, definite, *factors, inverse, work):
+        if ilu.factor(*matrix, shift, tiny, definite, *factors, reciprocals, work):
             break
     else:  # The block holds NaN, which the method will meet and report.
-        ilu.factor(*matrix, 0.0, tiny, False, *factors, inverse, work)
+        ilu.factor(*matrix, 0.0, tiny, False, *factors, reciprocals, work)
     if definite:
-        np.abs(inverse, out=inverse)
+        np.abs(reciprocals, out=reciprocals)
     if block.nnz > _CACHED:
         # Rounding is nothing beside the fill that was dropped, and a third fewer bytes are read.
         single = np.complex64 if dtype.kind == "c" else np.float32
         with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
             factors[2::3] = [values.astype(single, copy=False) for values in factors[2::3]]
-    return [*factors, inverse]
+    return [*factors, reciprocals]

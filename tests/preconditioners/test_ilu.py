@@ -18,13 +18,37 @@ def dense_ilu(A):
 
 @pytest.mark.parametrize("layout", [*LAYOUTS, {"parts": 3, "scheme": "columns"}])
 def test_factors_the_whole_diagonal_block_of_each_part(layout, rng):
-    A, b = dominant(rng, 60) + dominant(rng, 60), rng.standard_normal(60)
-    op = hd.partition(A, **layout)
+    A, b = abs(dominant(rng, 60) + dominant(rng, 60)), rng.standard_normal(60)
+    op = hd.partition(A := A + 0.7 * A.T, **layout)  # No coupling runs one way.
     owner = op.owners().u
     M = dense_ilu(A.toarray() * (owner[:, None] == owner))
     # One step of the Jacobi iteration from zero is M⁻¹b.
     x = hd.solve(op, b, "jacobi", "ilu", maxiter=1, check=False).x
     np.testing.assert_allclose(x, np.linalg.solve(M, b), atol=1e-12)
+
+
+def transport(n, diffusion, rng):
+    """Upwind differences in a wind that follows neither the numbering nor its reverse."""
+    along = sp.eye_array(n) - sp.eye_array(n, k=-1)
+    A = sp.kronsum(along, along.T) + diffusion * grid(n, n)
+    return sp.csr_array(sp.diags_array(rng.uniform(1, 2, n * n)) @ A)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, complex])
+def test_is_exact_for_transport_in_any_numbering(dtype, rng):
+    order = rng.permutation(400)
+    A, b = transport(20, 0, rng)[order][:, order].astype(dtype), rng.standard_normal(400)
+    x = hd.solve(hd.partition(A, 1), b, "jacobi", "ilu", maxiter=1).x
+    np.testing.assert_allclose(x, np.linalg.solve(A.toarray().astype(complex), b), atol=1e-9)
+
+
+@pytest.mark.parametrize("diffusion", [0, 0.02])
+def test_auto_follows_a_strong_flow(diffusion, no_factoring, rng):
+    A, X = transport(150, diffusion, rng), rng.standard_normal((150**2, 9))
+    result = hd.solve(hd.partition(A, 3), A @ X)
+    np.testing.assert_allclose(result.x, X, atol=1e-5)
+    assert "amg" not in {stage.preconditioner for stage in result.stages}
+    assert result.iterations < 25
 
 
 def test_a_full_row_and_column(rng):

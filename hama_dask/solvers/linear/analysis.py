@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.vector.residuals import describe_rows
+from ...kernels.vector.vectors import fill_random, squared_norm
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
@@ -24,6 +25,8 @@ _FIXING = 1e-6
 _BALANCED = 12.0
 # The asymmetry that weights from a chain of ratios may leave.
 _REWEIGHTED = 1e-10
+# The skew share of the couplings' squares, for upwind differences at a cell Péclet number of 5.
+_ONE_WAY = 0.5
 
 
 class _Diagonal(NamedTuple):
@@ -90,6 +93,26 @@ class Analysis:
             largest = self.comm.largest(lambda s, own: (s * own).max(initial=0), *sums)
             self._coupling = largest / self.unit - 1
         return most_cg_steps(self._coupling, reduction)
+
+    def flow_dominates(self) -> bool:
+        """Whether most couplings run one way, as they do in strong convection. Communicates."""
+        S, make = self.system, self.A.range.make
+        if self.hermitian or not (self.positive and S.sparse):
+            return False
+        root = make(lambda own, free: np.sqrt(own) * free, self.inverse_scale or 1, self.free())
+        x, forth, back = (S.range.zeros(self.dtype) for _ in range(3))
+        self.comm.each(fill_random, S.range.indices, 0, x)
+        S.apply(weighted := make(np.multiply, root, x), forth)
+        S.apply_adjoint(weighted, back)
+
+        def squares(x: Array, forth: Array, back: Array, root: Array) -> tuple[float, float]:
+            """Of the skew part's image, and of the rest's without the diagonal, which is 1."""
+            factors = root / self.unit
+            rest = factors * (forth + back) - 2 * x * (root > 0)
+            return squared_norm(factors * (forth - back)), squared_norm(rest)
+
+        skew, rest = self.comm.total(squares, x, forth, back, root)
+        return skew > _ONE_WAY * rest
 
     def _find_fixed_rows(self, diagonal: Vector) -> _Diagonal:
         A, comm = self.A, self.comm

@@ -29,6 +29,8 @@ _TRIVIAL = 150
 _FEW = 50
 # In steps with Jacobi: what a solve with multigrid costs, and what its set-up adds.
 _MULTIGRID_SOLVE, _MULTIGRID_SET_UP = 70, 40
+# With ILU along a flow, the residual rests for some steps and then falls steeply.
+_ILU_TRIAL = 20
 _ENDINGS = Reason.CONVERGED, Reason.LIMIT
 _LAST_WORDS = Reason.STAGNATION, Reason.NAN, Reason.NOT_HERMITIAN
 
@@ -240,7 +242,7 @@ class _Chain:
         if not strategy.may_move_on:
             return False
         strategy.spent += strategy.step_cost(choice)
-        if steps < 4:
+        if steps < (_ILU_TRIAL if choice.trial and choice.preconditioner == "ilu" else 4):
             return False
         window = min(steps // 2, 10)
         now, before = (min(trail[end - window : end]) for end in (steps + 1, steps + 1 - window))

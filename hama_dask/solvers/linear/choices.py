@@ -98,6 +98,7 @@ class Traits(NamedTuple):
     saddle: bool = False
     has_entries: bool = True
     sparse: bool = True
+    flow_dominates: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,8 @@ class Preferences:
             cycles = Choice(method, "amg", _CYCLE_PATIENCE.get(method, 30), restart)
             # Jacobi has had its trial, so ILU is the likelier to do what multigrid could not.
             others = sorted(listed, key=lambda choice: choice.preconditioner != "ilu")
-            listed = [listed[0]._replace(trial=True), cycles, *others]
+            trials = listed[: 2 if traits.flow_dominates and not METHODS[method].hermitian else 1]
+            listed = [*(choice._replace(trial=True) for choice in trials), cycles, *others]
         return listed
 
     def need(self, choice: Choice) -> float:

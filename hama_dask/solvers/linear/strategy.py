@@ -59,7 +59,8 @@ class Strategy:
         #: The matrix whose residual counts.
         self.A = Projected(A, null) if null is not None and inexact and null.left else A
         traits = analysis.hermitian, analysis.positive, analysis.saddle, A.has_entries
-        self.choices = preferences.choices(Traits(A.shape[0], *traits, A.sparse))
+        flow = preferences.preconditioner == "auto" and analysis.flow_dominates()
+        self.choices = preferences.choices(Traits(A.shape[0], *traits, A.sparse, flow))
         #: The choice that runs. The next right-hand side starts with it.
         self.current = self.choices[0]
         self.may_factor = preferences.may_factor and A.has_entries and not (null and null.left)
