@@ -69,10 +69,7 @@ def plan_dense(
     if streamed is None:
         a = reusable(merged(a))
         b = transpose(a) if gram else reusable(merged(b))
-        threads = max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
-        # BLAS shares a vector's product among its own threads at less cost.
-        if in_turn or (1 in sizes[:INNER] and _viewed(a, b, dtype)):
-            threads = 1
+        threads = 1 if in_turn else max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
         held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
         counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
         chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
