@@ -96,7 +96,7 @@ class Search:
         That is so where a mesh is numbered by refinement level, by kind of node or by field.
         """
         request, square = self.request, self.shape[0] == self.shape[1]
-        free = request.scheme == "auto" and request.owners is None and not self._small
+        free = request.scheme == "auto" and request.owners is None and not self._is_small
         far = self.source.census.far > _FAR * self.entries
         return far and square and request.shared and free and self.parts > 1
 
@@ -121,7 +121,7 @@ class Search:
 
     def _auto(self) -> Trial:
         request, trials = self.request, []
-        thorough = self.parts > 1 and self._small
+        thorough = self.parts > 1 and self._is_small
         refusals = []
         for candidate in self._candidates(thorough):
             try:
@@ -144,14 +144,14 @@ class Search:
         return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
 
     @property
-    def _small(self) -> bool:
+    def _is_small(self) -> bool:
         most = min(max(_ALWAYS_SMALL, self.parts * _SMALL_PART), _MOST_REFINED)
         return self.request.reuse and self.entries <= most and self.size <= 4 * most
 
     @property
     def _refinable(self) -> bool:
         fits = 100 * (self.entries + self.size) <= self.source.budget
-        return self._small and self.source.blocks.sparse and self.entries > 0 and fits
+        return self._is_small and self.source.blocks.sparse and self.entries > 0 and fits
 
     def _candidates(self, thorough: bool) -> Iterator[Callable[[], Trial]]:
         """The likeliest first."""
