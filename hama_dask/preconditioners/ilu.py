@@ -2,7 +2,8 @@
 
 On a Hermitian block that is the incomplete Cholesky factorisation LDLᴴ. Where it fails, the
 diagonal is grown until it does not (Manteuffel, 1980). Another block is numbered along its flow, if
-it has one, which makes the factors nearly exact where that flow dominates.
+it has one, which makes the factors nearly exact where that flow dominates; and its diagonal is
+grown a little if the substitutions would be unstable.
 """
 
 from contextlib import suppress
@@ -23,6 +24,8 @@ from .setting import Setting
 Array = np.ndarray
 # The last makes any row of up to a million entries dominant.
 _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
+# Shifts for factors whose substitutions magnify a residual more than this.
+_STEADYING, _GROWTH = (0.06, 0.25), 5
 # Factors with fewer entries stay in cache.
 _CACHED = 1 << 18
 
@@ -70,6 +73,11 @@ def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[Array]
             break
     else:  # The block holds NaN, which the method will meet and report.
         ilu.factor(*matrix, 0.0, tiny, False, *factors, reciprocals, work)
+    # Where no shift steadies the substitutions, the last try puts the first factors back.
+    for shift in () if definite else (*_STEADYING, 0.0):
+        if _is_steady(block, [*factors, reciprocals]):
+            break
+        ilu.factor(*matrix, shift, tiny, False, *factors, reciprocals, work)
     if definite:
         np.abs(reciprocals, out=reciprocals)
     if block.nnz > _CACHED:
@@ -78,3 +86,12 @@ def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[Array]
         with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
             factors[2::3] = [values.astype(single, copy=False) for values in factors[2::3]]
     return [*factors, reciprocals]
+
+
+def _is_steady(block: sp.csr_array, factors: list[Array]) -> bool:
+    """Errors can grow exponentially along a triangle that is not dominant (Elman, 1986)."""
+    sizes = abs(block.diagonal()).astype(float)
+    r = (sizes * np.random.default_rng(0).uniform(-1, 1, len(sizes))).astype(factors[-1].dtype)
+    ilu.substitute(*factors, r, z := np.empty_like(r))
+    at = sizes > 0
+    return bool(np.linalg.norm((block @ z)[at] / sizes[at]) <= _GROWTH * np.sqrt(len(r) / 3))

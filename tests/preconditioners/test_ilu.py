@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import skfem
+from skfem.helpers import dot
 
 import hama_dask as hd
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid, shared_matrix
@@ -49,6 +51,22 @@ def test_auto_follows_a_strong_flow(diffusion, no_factoring, rng):
     np.testing.assert_allclose(result.x, X, atol=1e-5)
     assert "amg" not in {stage.preconditioner for stage in result.stages}
     assert result.iterations < 25
+
+
+def test_unstable_factors_are_steadied(rng):
+    """Streamline diffusion gives a matrix with positive entries off the diagonal."""
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, 400)] * 2)
+    basis = skfem.Basis(mesh, skfem.ElementTriP1())
+
+    @skfem.BilinearForm
+    def form(u, v, w):
+        wind = np.array([1 + np.sin(7 * w.x[1]) / 2, -np.cos(3 * w.x[0])])
+        return 1e-5 * dot(u.grad, v.grad) + dot(wind, u.grad) * (v + dot(wind, v.grad) / 800)
+
+    A = skfem.condense(form.assemble(basis), D=basis.get_dofs(), expand=False)
+    x = rng.standard_normal(A.shape[0])
+    result = hd.solve(hd.partition(A, 2, "rows"), A @ x, "bicgstab", "ilu", maxiter=60)
+    np.testing.assert_allclose(result.x, x, atol=1e-5)
 
 
 def test_a_full_row_and_column(rng):
