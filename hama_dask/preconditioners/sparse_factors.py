@@ -29,15 +29,16 @@ class SparseFactors(Factors):
         if self.pivoting:
             self.order = _order(A, "COLAMD")
             fill, squares = count_fill(*_normal_pattern(A[:, self.order]), most)
-        # Long rows make that bound useless. Pivots that stay on the diagonal avoid it.
-        if not fill < 30 * A.nnz and A.diagonal().all():
+        # Pivots that stay on the diagonal make far less fill on a mesh, or beside long rows. If
+        # they prove to lose digits, ``factored`` goes back to exchanging rows.
+        if not fill < 10 * A.nnz and A.diagonal().all():
             both = sp.csr_array(abs(A) + abs(A.T))
             # Minimum degree takes quadratic time on rows that are nearly full.
             short_rows = np.diff(both.indptr).max() <= 1000
             order = _order(both, "MMD_AT_PLUS_A" if short_rows else "COLAMD")
             both = both[order][:, order]
             steady = count_fill(both.indptr, both.indices, most)
-            if steady[0] < fill / 10:
+            if steady[0] < fill / 2:
                 (fill, squares), self.order, self.pivoting = steady, order, False
         # Pivoting seldom makes more than half of the fill that it might.
         likely = 0.5 if self.pivoting else 1
