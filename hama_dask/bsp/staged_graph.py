@@ -1,6 +1,7 @@
 """A task graph that grows in stages, some of which are computed and held on the way."""
 
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -23,6 +24,8 @@ from .cluster.watch import Watch
 
 # Warning filters belong to the whole process, so only one thread at a time may change them.
 _filtering = threading.Lock()
+# Seconds for which it is remembered who holds a stage. If that is out of date, data has to move.
+_REMEMBERED = 1.0
 
 
 class HeldLayer(MaterializedLayer):
@@ -50,12 +53,15 @@ class StagedGraph:
         self._client: Any = None if local else current_client()
         #: The future of each key that is held on a cluster.
         self.futures: dict[Key, Any] = {}
+        #: For some held stages, when we asked who holds them, and the answer. Branches share it.
+        self._holders: dict[Key, tuple[float, list[list[str]]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """The client stays behind. Where this arrives, it joins a client of that scheduler."""
         client = self._client
         return {
             **vars(self),
+            "_holders": {},
             "_client": client.scheduler.address if hasattr(client, "id") else client,
         }
 
@@ -74,7 +80,7 @@ class StagedGraph:
     def branch(self, *graphs: HighLevelGraph) -> "StagedGraph":
         """A staged graph that starts from this one and ``graphs``, and leaves this one as it is."""
         staged = StagedGraph.__new__(StagedGraph)
-        staged._client = self.client
+        staged._client, staged._holders = self.client, self._holders
         staged.graph, staged.futures = extend([self.graph, *graphs], {}), dict(self.futures)
         return staged
 
@@ -170,8 +176,13 @@ class StagedGraph:
         if self.client is None:
             return [[] for _ in refs]
         self.require_held(refs)
-        who_has = self.client.who_has([self.futures[ref.key] for ref in refs])
-        return [sorted(who_has.get(ref.key) or ()) for ref in refs]
+        keys = tuple(ref.key for ref in refs)
+        asked, known = self._holders.get(keys, (0.0, [[]]))
+        if not all(known) or time.monotonic() > asked + _REMEMBERED:
+            who_has = self.client.who_has([self.futures[key] for key in keys])
+            known = [sorted(who_has.get(key) or ()) for key in keys]
+            self._holders[keys] = time.monotonic(), known
+        return known
 
     def require_held(self, refs: Sequence[TaskRef]) -> None:
         if self.client is not None and any(self.futures[ref.key].cancelled() for ref in refs):

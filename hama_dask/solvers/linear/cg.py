@@ -8,8 +8,6 @@ anyway. Where the preconditioner varies, each direction is made conjugate to the
 
 import math
 
-import numpy as np
-
 from ...kernels.vector.krylov import cg_direction, cg_residual
 from ...kernels.vector.vectors import axpy, dot, two_dots
 from ...operators.linop import LinOp
@@ -37,9 +35,11 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
     steepest = 0.0
     while True:
         curvature = A.apply_dot(p, q).real
-        if monitor.alone and (reason := _fault(rho, curvature, steepest * length)):
-            return reason
-        alpha, previous, steepest = rho / curvature, rho, np.maximum(steepest, curvature / length)
+        if monitor.alone:
+            if reason := _fault(rho, curvature, steepest * length):
+                return reason
+            steepest = max(steepest, curvature / length)
+        alpha, previous = rho / curvature, rho
         squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)
         residual, beta, judged = squared**0.5, rho / previous, False
         if monitor.alone and not M.entrywise:
