@@ -19,6 +19,10 @@ NAMED, RAGGED, MISSING, STRICT_IDS, DOUBTED_COMMENTS, WEIGHT_ATTRIBUTE = 1, 2, 4
 
 _U = np.uint64
 _I: Any = np.int64
+_TAB, _LF, _CR, _SPACE, _QUOTE, _APOSTROPHE, _BACKSLASH, _OPEN, _CLOSE = b"\t\n\r \"'\\{}"
+_PLUS, _MINUS, _POINT, _COMMA, _ZERO, _E, _A, _Z, _HASH, _BANG, _QUERY, _SLASH = b"+-.,0eAZ#!?/"
+# The first bytes, in UTF-8, of the byte order mark and of the typographic minus.
+_MARK_START, _MINUS_SIGN_START = 0xEF, 0xE2
 _LEAST, _MOST = -342, 308
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _INF, _NAN, _SIGN = _U(0x7FF << 52), _U(0xFFF << 51), _U(1 << 63)
@@ -69,8 +73,8 @@ def _digits(at: int, value: np.uint64) -> tuple[int, np.uint64]:
 @kernel
 def _short_digits(at: int) -> tuple[int, np.uint64]:
     """The same where there is often one digit: a branch lets the processor run ahead."""
-    digit = _U(_byte(at) - 48)
-    if digit < _U(10) and _U(_byte(at + 1) - 48) >= _U(10):
+    digit = _U(_byte(at) - _ZERO)
+    if digit < _U(10) and _U(_byte(at + 1) - _ZERO) >= _U(10):
         return at + 1, digit
     return _digits(at, _U(0))
 
@@ -80,7 +84,7 @@ def _leading_digits(at: int, end: int) -> tuple[np.uint64, int, bool]:
     """The first 19 significant digits, how many follow them, and whether those are all zero."""
     value, dropped, exact = _U(0), 0, True
     for place in range(at, end):
-        digit = _byte(place) - 48
+        digit = _byte(place) - _ZERO
         if digit < 0:  # the point
             continue
         if value < _U(10**18):
@@ -122,8 +126,8 @@ def _nearest(w: np.uint64, q: int) -> np.uint64:
 def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
     """Where a number ends (0 if unsure), and its bits as an int64 or a float64."""
     first = _byte(at)
-    negative = first == 45
-    at += negative | (first == 43)
+    negative = first == _MINUS
+    at += negative | (first == _PLUS)
     sign = _U(negative) << _U(63)
     end, w = _short_digits(at)
     count, q = end - at, 0
@@ -141,13 +145,13 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
     if count > 19:
         w, dropped, exact = _leading_digits(at, end)
         q += dropped
-    if _byte(end) | 33 == 101:  # e, E, d or D
+    if _byte(end) | 33 == _E:  # e, E, d or D
         mark = _byte(end + 1)
-        start = end + 1 + ((mark == 45) | (mark == 43))
+        start = end + 1 + ((mark == _MINUS) | (mark == _PLUS))
         end, exponent = _short_digits(start)
         if end == start or end - start > 8:
             return 0, w
-        q += -_I(exponent) if mark == 45 else _I(exponent)
+        q += -_I(exponent) if mark == _MINUS else _I(exponent)
     if integer:
         while q < 0 and w != 0 and w % _U(10) == 0:
             w, q = w // _U(10), q + 1
@@ -164,14 +168,14 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
 
 @kernel
 def _skip_blanks(at: int, separator: int) -> int:
-    while (_byte(at) == 32 or _byte(at) == 9) and _byte(at) != separator:
+    while (_byte(at) == _SPACE or _byte(at) == _TAB) and _byte(at) != separator:
         at += 1
     return at
 
 
 @kernel
 def _ends_line(at: int) -> bool:
-    return _byte(at) == 10 or _byte(at) == 13
+    return _byte(at) == _LF or _byte(at) == _CR
 
 
 @kernel
@@ -190,9 +194,9 @@ def _is_cell_error(at: int) -> bool:
     if word_at(at) & _U(0xFFFFFFFF) == _NO_VALUE:
         return True
     end = at + 1
-    while 65 <= _byte(end) <= 90 or 47 <= _byte(end) <= 48:
+    while _A <= _byte(end) <= _Z or _byte(end) in (_SLASH, _ZERO):
         end += 1
-    return _byte(at) == 35 and end > at + 1 and (_byte(end) == 33 or _byte(end) == 63)
+    return _byte(at) == _HASH and end > at + 1 and (_byte(end) == _BANG or _byte(end) == _QUERY)
 
 
 @kernel
@@ -204,19 +208,21 @@ def _is_blank_or_comment(at: int, comments: tuple[int, int]) -> bool:
 @kernel
 def _text_field(at: int, separator: int) -> tuple[int, int, int]:
     """Where a field's text starts and stops, and where the field ends (0 if unsure)."""
-    quoted = _byte(at) == 34
+    quoted = _byte(at) == _QUOTE
     first = last = at + quoted
-    mark = 34 if quoted else separator
+    mark = _QUOTE if quoted else separator
     while not _ends_line(last) and _byte(last) != mark:
-        if mark < 0 and (_byte(last) == 32 or _byte(last) == 9):
+        if mark < 0 and (_byte(last) == _SPACE or _byte(last) == _TAB):
             break
         last += 1
-    if _byte(at) == 123 and _byte(at + 1) == 39:  # A dictionary may have separators inside.
+    if (
+        _byte(at) == _OPEN and _byte(at + 1) == _APOSTROPHE
+    ):  # A dictionary may have separators inside.
         return first, last, 0
     if quoted:
-        escaped = _byte(last - 1) == 92  # R puts a backslash before a quote inside quotes.
+        escaped = _byte(last - 1) == _BACKSLASH  # R puts a backslash before a quote inside quotes.
         return first, last, 0 if _ends_line(last) or escaped else last + 1
-    while last > first and (_byte(last - 1) == 32 or _byte(last - 1) == 9):
+    while last > first and (_byte(last - 1) == _SPACE or _byte(last - 1) == _TAB):
         last -= 1
     return first, last, last
 
@@ -224,7 +230,7 @@ def _text_field(at: int, separator: int) -> tuple[int, int, int]:
 @kernel
 def _is_bare(first: int, last: int) -> bool:
     """Whether there is text, with nothing around it that the caller would trim."""
-    if last == first or _byte(first) <= 32 or _byte(last - 1) <= 32:
+    if last == first or _byte(first) <= _SPACE or _byte(last - 1) <= _SPACE:
         return False
     start, end = word_at(first), word_at(max(first, last - 2))
     spaced = start & _U(0xFFFF) == _NO_BREAK_SPACE or end & _U(0xFFFF) == _NO_BREAK_SPACE
@@ -234,18 +240,18 @@ def _is_bare(first: int, last: int) -> bool:
 @kernel
 def _is_integer_id(at: int, end: int) -> bool:
     """Whether an integer is spelled as no name would be. 007, +1 and 2E3 are not."""
-    at += _byte(at) == 45
+    at += _byte(at) == _MINUS
     digits, _ = _digits(at, _U(0))
-    if digits == at or (_byte(at) == 48 and digits > at + 1):
+    if digits == at or (_byte(at) == _ZERO and digits > at + 1):
         return False
-    stop = _digits(digits + 1, _U(0))[0] if _byte(digits) == 46 else digits
+    stop = _digits(digits + 1, _U(0))[0] if _byte(digits) == _POINT else digits
     if stop == end:
         return True
     return (
         digits == at + 1
         and stop != digits + 1
-        and _byte(stop) | 32 == 101
-        and _byte(stop + 1) == 43
+        and _byte(stop) | 32 == _E
+        and _byte(stop + 1) == _PLUS
     )
 
 
@@ -258,9 +264,9 @@ def _is_nan_or_inf(at: int) -> bool:
 @kernel
 def _other_integer(at: int, flags: int) -> tuple[int, np.uint64]:
     """As ``_number``, for an integer that is more than a few digits, or stands in quotes."""
-    quoted = _byte(at) == 34
-    end, bits = _number(at + quoted, True, 46)
-    if end == 0 or (quoted and _byte(end) != 34):
+    quoted = _byte(at) == _QUOTE
+    end, bits = _number(at + quoted, True, _POINT)
+    if end == 0 or (quoted and _byte(end) != _QUOTE):
         return 0, bits
     if flags & STRICT_IDS and not _is_integer_id(at + quoted, end):
         return 0, bits
@@ -270,27 +276,27 @@ def _other_integer(at: int, flags: int) -> tuple[int, np.uint64]:
 @kernel
 def _other_value(at: int, separator: int, point: int, flags: int) -> tuple[int, np.uint64]:
     """As ``_number``, for one in quotes, a missing one, or NetworkX's ``{'weight': 2.5}``."""
-    if _byte(at) == 34:
+    if _byte(at) == _QUOTE:
         end, bits = _number(at + 1, False, point)
-        return end + 1 if end != 0 and _byte(end) == 34 else 0, bits
+        return end + 1 if end != 0 and _byte(end) == _QUOTE else 0, bits
     if flags & MISSING:
         if _byte(at) == separator or _ends_line(at):
             return at, _NAN
         if word_at(at) & _U(0xFFFF) == _NA:
             return at + 2, _NAN
-    if flags & WEIGHT_ATTRIBUTE and _byte(at) == 123:
-        if _byte(at + 1) == 125:
+    if flags & WEIGHT_ATTRIBUTE and _byte(at) == _OPEN:
+        if _byte(at + 1) == _CLOSE:
             return at + 2, _ONE
         if word_at(at) == _WEIGHT_KEY[0] and word_at(at + 4) << _U(8) == _WEIGHT_KEY[1] << _U(8):
-            end, bits = _number(at + 11, False, 46)
-            if end != 0 and _byte(end) == 125:
+            end, bits = _number(at + 11, False, _POINT)
+            if end != 0 and _byte(end) == _CLOSE:
                 return end + 1, bits
     return 0, _U(0)
 
 
 @kernel
 def _has_only_separators(at: int, separator: int) -> bool:
-    while _byte(at) == separator or _byte(at) == 32 or _byte(at) == 9:
+    while _byte(at) == separator or _byte(at) == _SPACE or _byte(at) == _TAB:
         at += 1
     return _ends_line(at)
 
@@ -306,15 +312,17 @@ def count_lines(
     first, second = np.uint8(comments[0]), np.uint8(comments[1])
     third = np.uint8(separator) if skip_empty else first
     count = 1
-    doubtful = text[0] <= 32 or text[0] in (first, second, third, np.uint8(239))
+    doubtful = text[0] <= _SPACE or text[0] in (first, second, third, np.uint8(_MARK_START))
     for start in range(0, len(text) - 1, 192):  # Counts that fit a byte vectorise best.
         before, after = text[start : start + 192], text[start + 1 : start + 193]
         starts = odd = np.uint8(0)
         for k in range(len(after)):
             a, b = before[k], after[k]
-            begins = ((a == 10) | (a == 13)) & (b != 10) & (b != 13)
+            begins = ((a == _LF) | (a == _CR)) & (b != _LF) & (b != _CR)
             starts = np.uint8(starts + begins)
-            marked = (b <= 32) | (b == first) | (b == second) | (b == third) | (b == 239)
+            marked = (
+                (b <= _SPACE) | (b == first) | (b == second) | (b == third) | (b == _MARK_START)
+            )
             odd = np.uint8(odd + (begins & marked))
         count += _I(starts)
         doubtful |= odd > 0
@@ -380,8 +388,8 @@ def parse_lines(
                 value = _I(bits)
             elif slot >= names:
                 after, bits = _digits(at, _U(0))
-                short = 0 < after - at < 19 and (_byte(at) != 48 or after - at == 1)
-                if not (short and (_byte(after) <= 44 or _byte(after) == separator)):
+                short = 0 < after - at < 19 and (_byte(at) != _ZERO or after - at == 1)
+                if not (short and (_byte(after) <= _COMMA or _byte(after) == separator)):
                     after, bits = _other_integer(at, flags)
                 value = _I(bits)
                 if value < bounds[_U(slot), 0] or value > bounds[_U(slot), 1]:
@@ -393,7 +401,7 @@ def parse_lines(
                     return line - base, filled
                 # What may be a number, even with U+2212 for a minus, is left to the caller.
                 if slot == WORDS and (
-                    _byte(first) < 65 or _byte(first) == 226 or _is_nan_or_inf(first)
+                    _byte(first) < _A or _byte(first) == _MINUS_SIGN_START or _is_nan_or_inf(first)
                 ):
                     return line - base, filled
                 value = (first - base) << 32 | (last - first)
