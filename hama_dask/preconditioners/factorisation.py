@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from ..kernels.sparse.ordering import breadth_first
 from ..operators.central import Central, gathered_array
 from ..operators.linop import LinOp
 from .dense_factors import DenseFactors
@@ -21,6 +22,8 @@ UNNOTICED = 3e7
 _GATHERED = 80
 # The copies of a dense matrix that are held at once, on its way and while it is factored.
 _SQUARES = 4
+# From this many entries on, patches of one in so many rows are tried before the whole.
+_SAMPLED, _PATCHES = 100_000, (243, 81, 27, 9, 3)
 
 
 def planning_cost(A: LinOp) -> float:
@@ -29,6 +32,28 @@ def planning_cost(A: LinOp) -> float:
     if not _suits_lapack(A):
         return 300 * n + 200 * A.entries
     return 300 * n + 20 * n**2 + (4 if A.dtype.kind == "c" else 1) * n**3 / 20
+
+
+def least_cost(A: LinOp, setting: Setting, allowance: float) -> float:
+    """About the least that factors cost, found in a small share of ``allowance``. Communicates.
+
+    Ordering a matrix with much fill takes far longer than ``planning_cost``. So ever larger patches
+    of the first part are ordered first, and the whole is taken to cost as much for each row.
+    """
+    n, cost = A.shape[0], planning_cost(A)
+    if not cost <= allowance < math.inf or _suits_lapack(A) or A.entries < _SAMPLED:
+        return cost
+    if _GATHERED * A.entries > setting.process_room:
+        return math.inf
+    block = A.rows().inner[0]
+    if not A.comm.numbers[0]:
+        order = breadth_first(block.indptr, block.indices, False)
+        for size in (min(n // share, len(order)) for share in _PATCHES):
+            if size and cost <= allowance:
+                rows = np.sort(order[:size])
+                patch = block[rows][:, rows].astype(np.result_type(A.dtype, np.float64))
+                cost = max(cost, SparseFactors(patch, None, setting).cost * n / size)
+    return float(A.comm.agreed(np.array([cost]))[0])
 
 
 def _suits_lapack(A: LinOp) -> bool:

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 import hama_dask as hd
 from hama_dask.kernels.preconditioning.fill import count_fill
+from hama_dask.preconditioners import sparse_factors
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid
 from tests.support import random_sparse, random_values
 
@@ -83,6 +84,21 @@ def test_factors_that_do_not_fit_are_never_made(monkeypatch, rng):
         with pytest.raises(hd.BudgetError, match="direct"):
             hd.solve(A, b, "direct")
         assert_solved(A, b, hd.solve(A, b))
+
+
+def test_auto_does_not_order_a_matrix_whose_factors_cannot_pay(monkeypatch, rng):
+    """Couplings at random within a band fill all of it, and take minimum degree very long."""
+    n, sizes, order = 40_000, [], sparse_factors._order
+    monkeypatch.setattr(
+        sparse_factors, "_order", lambda A, m: sizes.append(A.shape[0]) or order(A, m)
+    )
+    rows = np.repeat(np.arange(n), 8)
+    columns = (rows + rng.integers(1, 900, len(rows))) % n
+    W = sp.csr_array((rng.random(len(rows)), (rows, columns)), (n, n))
+    A = sp.csr_array(sp.diags_array(1.01 * (W + W.T).sum(axis=1)) - W - W.T)
+    B = random_values(rng, (n, 10), complex)  # These go in turn, and each reconsiders factoring.
+    assert_solved(A, B, hd.solve(A, B, rtol=1e-4), 1e-4)
+    assert 0 < max(sizes) < n / 4
 
 
 def test_the_fill_is_that_of_cholesky(rng):

@@ -15,7 +15,7 @@ from ...operators.composed import Diagonal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
-from ...preconditioners.factorisation import UNNOTICED, Factorisation, planning_cost
+from ...preconditioners.factorisation import UNNOTICED, Factorisation, least_cost, planning_cost
 from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting, Unsuitable
 from ..linear.choices import PRECONDITIONERS
@@ -144,7 +144,10 @@ class LowestModes:
         step = 1e-8 * self.pencil.typical
         while True:
             shifted = self.pencil.shifted(self.shift, self.pencil.lift)
-            factors = Factorisation(shifted, self._setting(shifted))
+            setting = self._setting(shifted)
+            if not named and least_cost(shifted, setting, allowance) > allowance:
+                return None
+            factors = Factorisation(shifted, setting)
             if named and factors.cost == math.inf:
                 raise BudgetError("the factors need more memory than the budget (hama.memory)")
             if not named and factors.cost > allowance:

@@ -15,7 +15,7 @@ from ...operators.kept import Kept
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
-from ...preconditioners.factorisation import UNNOTICED, Factorisation, planning_cost
+from ...preconditioners.factorisation import UNNOTICED, Factorisation, least_cost, planning_cost
 from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.setting import Setting, Unsuitable
 from ..stopping import Reason
@@ -71,6 +71,8 @@ class Strategy:
         #: What iterating has cost so far.
         self.spent = 0.0
         self.factorisation: Factorisation | None = None
+        #: The allowance below which a factorisation is not looked into.
+        self._least_cost = planning_cost(A)
         self._factored = False
         self._trend: Trend | None = None
         self._preconditioner: tuple[Any, LinOp] | None = None
@@ -151,16 +153,24 @@ class Strategy:
         """Whether factors fit, and cost at most ``boldness`` times what iterating has so far."""
         earned = min(boldness * max(self.spent, 1), most)
         allowance = max(UNNOTICED * (30 if self.unpromising else 1), earned)
-        if not self.may_factor or planning_cost(self.analysis.A) > allowance:
+        if not self.may_factor or self._least_cost > allowance:
             return False
+        if self.factorisation is None:
+            cost = least_cost(self.analysis.system, self._factor_setting, allowance)
+            if cost > allowance:
+                self._least_cost = 2 * cost  # Asking again costs something too.
+                return False
         cost = self._planned().cost
         return cost < math.inf and cost <= allowance
 
+    @property
+    def _factor_setting(self) -> Setting:
+        analysis = self.analysis
+        return self._setting(analysis.dtype, analysis.hermitian and analysis.positive, 0)
+
     def _planned(self) -> Factorisation:
         if self.factorisation is None:
-            analysis = self.analysis
-            setting = self._setting(analysis.dtype, analysis.hermitian and analysis.positive, 0)
-            self.factorisation = Factorisation(analysis.system, setting)
+            self.factorisation = Factorisation(self.analysis.system, self._factor_setting)
         return self.factorisation
 
     def route(self, choice: Choice, dtype: np.dtype) -> Route:
