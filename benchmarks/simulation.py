@@ -6,6 +6,7 @@ python -m benchmarks.simulation [steps] [columns] [values] [stokes] [quick] [for
 import sys
 import time
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -81,14 +82,16 @@ def columns():
 
 def values():
     K, M, _ = heat(1_000_000)
-    first, second = sp.csr_array(M + 400 * K), sp.csr_array(M + 900 * K)
-    solver = hd.Solver(first)
-    fresh, again = (
-        best_time(lambda: hd.Solver(second), 3),
-        best_time(lambda: solver.with_values(second), 3),
-    )
-    print_header("A new Solver, s", "with_values, s", "Share")
-    print_row(f"{fresh:.2f}", f"{again:.2f}", f"{again / fresh:.2f}")
+    pairs = {"time step": (sp.csr_array(M + 400 * K), sp.csr_array(M + 900 * K), None)}
+    for name, (make, _) in systems.SYSTEMS.items():
+        A, _, modes = make(400_000, np.random.default_rng(7))
+        pairs[name] = A, 2 * A, modes
+    print_header("System", "A new Solver, s", "with_values, s", "Share")
+    for name, (first, second, modes) in pairs.items():
+        solver = hd.Solver(first, near_nullspace=modes)
+        fresh = best_time(partial(hd.Solver, second, near_nullspace=modes), 3)
+        again = best_time(partial(solver.with_values, second), 3)
+        print_row(name, f"{fresh:.2f}", f"{again:.2f}", f"{again / fresh:.2f}")
 
 
 def stokes():

@@ -68,7 +68,10 @@ class Comm:
         return self._gathers[kind](self.endpoint, table)
 
     def agreed(self, values: Array) -> Array:
-        """The first peer's ``values``, where other processors might compute different ones."""
+        """The first peer's ``values``, where other processors might compute different ones.
+
+        They travel as raw bytes, so every peer must give the same shape and dtype.
+        """
         # The first entry tells whether the rest has come from the first peer yet.
         own = np.append(self.rank == 0, values)
         self.merge(own, lambda ours, theirs: np.copyto(ours, theirs, where=bool(theirs[0])))

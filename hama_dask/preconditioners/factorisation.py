@@ -53,7 +53,7 @@ def least_cost(A: LinOp, setting: Setting, allowance: float) -> float:
                 rows = np.sort(order[:size])
                 patch = block[rows][:, rows].astype(np.result_type(A.dtype, np.float64))
                 cost = max(cost, SparseFactors(patch, None, setting).cost * n / size)
-    return float(A.comm.agreed(np.array([cost]))[0])
+    return float(A.comm.agreed(np.array([cost], float))[0])
 
 
 def _suits_lapack(A: LinOp) -> bool:

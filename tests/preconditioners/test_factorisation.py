@@ -101,6 +101,13 @@ def test_auto_does_not_order_a_matrix_whose_factors_cannot_pay(monkeypatch, rng)
     assert 0 < max(sizes) < n / 4
 
 
+def test_all_peers_agree_when_patches_show_that_factors_pay(anywhere, rng):
+    A, b = grid(160, 160) - 0.5 * sp.eye_array(160**2), rng.standard_normal(160**2)
+    result = hd.solve(hd.partition(A, 3), b)
+    assert_solved(A, b, result)
+    assert result.method == "direct" and result.stages[0].iterations < 1000
+
+
 def test_the_fill_is_that_of_cholesky(rng):
     B = abs(random_sparse(rng, (80, 80), 0.03))
     A = sp.csr_array(B + B.T + 30 * sp.eye_array(80))
