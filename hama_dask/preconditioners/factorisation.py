@@ -23,7 +23,7 @@ _GATHERED = 80
 # The copies of a dense matrix that are held at once, on its way and while it is factored.
 _SQUARES = 4
 # From this many entries on, patches of one in so many rows are tried before the whole.
-_SAMPLED, _PATCHES = 100_000, (243, 81, 27, 9, 3)
+_SAMPLED, _PATCHES = 200_000, (243, 81, 27, 9, 3)
 
 
 def planning_cost(A: LinOp) -> float:

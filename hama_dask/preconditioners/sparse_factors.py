@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
-from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.sparse.csgraph import maximum_flow
 
 from ..kernels.preconditioning.fill import count_fill
 from ..operators.central import WholeMap
@@ -86,7 +86,7 @@ def _order(A: sp.csr_array, method: str) -> Array:
     n = A.shape[0]
     pattern = sp.csr_array((np.ones(A.nnz), A.indices, A.indptr), A.shape)
     # Those need a full diagonal. Exchanging rows does not change the order, but new entries would.
-    if not A.diagonal().all() and (rows := maximum_bipartite_matching(pattern)).min() >= 0:
+    if not A.diagonal().all() and len(rows := _matched_rows(pattern)) == n:
         pattern = pattern[rows]
     pattern = pattern + n * sp.eye_array(n)
     factors = sla.spilu(
@@ -98,6 +98,22 @@ def _order(A: sp.csr_array, method: str) -> Array:
         options={"SymmetricMode": method != "COLAMD"},
     )
     return np.argsort(factors.perm_c)
+
+
+def _matched_rows(A: sp.csr_array) -> Array:
+    """A row with an entry in each column, and no row twice; or fewer, if that cannot be done.
+
+    SciPy's ``maximum_bipartite_matching`` can run for hours on a patch of a Stokes matrix, so this
+    is a flow from a source, through the rows and then the columns, to a sink.
+    """
+    n, source, sink = A.shape[0], 2 * A.shape[0], 2 * A.shape[0] + 1
+    targets = np.concatenate([A.indices + n, np.full(n, sink), np.arange(n)], dtype=np.int32)
+    ends = np.concatenate(
+        [A.indptr, A.nnz + np.arange(1, n + 1), [len(targets)] * 2], dtype=np.int32
+    )
+    graph = sp.csr_array((np.ones(len(targets), np.int32), targets, ends), (sink + 1,) * 2)
+    graph.sort_indices()
+    return (maximum_flow(graph, source, sink).flow[n:source, :n] < 0).indices
 
 
 def _normal_pattern(A: sp.csr_array) -> tuple[Array, Array]:

@@ -6,7 +6,9 @@ import scipy.sparse as sp
 
 import hama_dask as hd
 from hama_dask.kernels.preconditioning.fill import count_fill
+from hama_dask.kernels.sparse.ordering import breadth_first
 from hama_dask.preconditioners import sparse_factors
+from tests.solvers import forms
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid
 from tests.support import random_sparse, random_values
 
@@ -102,10 +104,19 @@ def test_auto_does_not_order_a_matrix_whose_factors_cannot_pay(monkeypatch, rng)
 
 
 def test_all_peers_agree_when_patches_show_that_factors_pay(anywhere, rng):
-    A, b = grid(160, 160) - 0.5 * sp.eye_array(160**2), rng.standard_normal(160**2)
+    A, b = grid(210, 210) - 0.5 * sp.eye_array(210**2), rng.standard_normal(210**2)
     result = hd.solve(hd.partition(A, 3), b)
     assert_solved(A, b, result)
     assert result.method == "direct" and result.stages[0].iterations < 1000
+
+
+def test_rows_are_matched_to_columns_in_patches_of_a_saddle_point():
+    (A := forms.condensed(forms.stokes(5)).A).eliminate_zeros()
+    order = breadth_first(A.indptr, A.indices, False)
+    for size in 1000, 4053, len(order):
+        patch = A[at := np.sort(order[:size])][:, at]
+        rows = sparse_factors._matched_rows(patch)
+        assert len(set(rows)) == len(rows) == size and patch[rows].diagonal().all()
 
 
 def test_the_fill_is_that_of_cholesky(rng):
