@@ -99,9 +99,7 @@ class Solver:
             rhs, *(own if given is None else given for given, own in pairs)
         )
         saved = equations.checkpoint(checkpoint, storage_options)
-        # Set-up made room for one real b, and asking for the budget takes a call to the scheduler.
-        if rhs.count > 1 or rhs.dtype.kind == "c":
-            require_room(rhs.nbytes(2), "solving", equations.operator)
+        require_room(rhs.nbytes(2), "solving", equations.operator)
         result, found = equations.solve(rhs, stopping, check, callback, saved, self._shelves)
         self._note(found)
         return result

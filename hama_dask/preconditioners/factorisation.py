@@ -72,16 +72,22 @@ class Factorisation(Central):
         #: Whether a Hermitian A has a negative eigenvalue, if ``factor`` was asked for ``signs``.
         self.indefinite = False
         self._factors: Factors | None = None
+        dense = _suits_lapack(A)
+        self.nbytes: float = (
+            _SQUARES * A.shape[0] ** 2 * self.dtype.itemsize if dense else _GATHERED * A.entries
+        )
+        self.cost = math.inf
+        if self.nbytes > setting.process_room:
+            return
         self._scale = None if setting.inverse_scale is None else self.gather(setting.inverse_scale)
-        self.nbytes, cost = float(_GATHERED * A.entries), math.inf
-        if _suits_lapack(A):
-            self.nbytes, cost = _SQUARES * A.shape[0] ** 2 * self.dtype.itemsize, planning_cost(A)
-        elif self.nbytes <= setting.process_room:
-            whole, found = A.rows().gathered(), np.zeros(2)
-            if whole is not None:
-                self._factors = plan = SparseFactors(whole.astype(self.dtype), self._scale, setting)
-                found[:] = plan.nbytes + self.nbytes, plan.cost
-            self.nbytes, cost = self.comm.agreed(found).tolist()
+        if dense:
+            self.cost = planning_cost(A)
+            return
+        whole, found = A.rows().gathered(), np.zeros(2)
+        if whole is not None:
+            self._factors = plan = SparseFactors(whole.astype(self.dtype), self._scale, setting)
+            found[:] = plan.nbytes + self.nbytes, plan.cost
+        self.nbytes, cost = self.comm.agreed(found).tolist()
         self.cost = cost if self.nbytes <= setting.process_room else math.inf
 
     def factor(self, signs: bool = False) -> None:

@@ -103,7 +103,7 @@ def _order(A: sp.csr_array, method: str) -> Array:
 def _matched_rows(A: sp.csr_array) -> Array:
     """A row with an entry in each column, and no row twice; or fewer, if that cannot be done.
 
-    SciPy's ``maximum_bipartite_matching`` can run for hours on a patch of a Stokes matrix, so this
+    SciPy's ``maximum_bipartite_matching`` can run for minutes on a small Stokes matrix, so this
     is a flow from a source, through the rows and then the columns, to a sink.
     """
     n, source, sink = A.shape[0], 2 * A.shape[0], 2 * A.shape[0] + 1

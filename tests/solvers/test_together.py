@@ -48,7 +48,8 @@ def test_each_column_stops_by_itself(method, preconditioner, anywhere, rng):
     assert (errors <= 1e-6 * np.linalg.norm(X, axis=0)).all()
     steps = [stage.iterations for stage in result.stages]
     alone = hd.solve(op, B[:, 7], method, preconditioner).iterations
-    assert steps[3] == steps[5] == 0 and abs(steps[7] - alone) <= 1 + alone // 10
+    slack = 1 if method == "cg" else 1 + alone // 10  # The others' steps follow rounding more.
+    assert steps[3] == steps[5] == 0 and abs(steps[7] - alone) <= slack
 
 
 @pytest.mark.parametrize("method", ["cg", "bicgstab", "minres"])
@@ -56,6 +57,11 @@ def test_columns_share_their_products(method, products, rng):
     A = system_for(method, rng)
     result = hd.solve(hd.partition(A, 1), rng.standard_normal((900, 16)), method, "jacobi")
     assert result.iterations > 20 and products.count(1) < 3 * 16
+
+
+def test_a_column_beyond_the_last_full_pack_goes_alone(products, rng):
+    result = hd.solve(grid(40, 40), rng.standard_normal((1600, 17)), "cg", "jacobi")
+    assert len(products) < 4 * result.iterations
 
 
 def test_auto_settles_on_one_column_and_then_shares(products, rng):

@@ -9,7 +9,7 @@ from dask.task_spec import Task, TaskRef
 from ...algebra.convert import to_sparse
 from ...algebra.rechunk import row_blocks
 from ...blocks import progress
-from ...blocks.budget import ALWAYS_ALLOWED, budget, require
+from ...blocks.budget import allowance, require
 from ...blocks.graphs import new_name
 from ...blocks.grid import Blocks
 from ...blocks.machine import current_client, process_count
@@ -44,7 +44,7 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
         threads = {} if client is None else worker_threads(client)
         height, width = blocks.shape
         need = _OWNED_BYTES * max(height, width) // process_count()
-        require(need, max(budget(), ALWAYS_ALLOWED), f"laying out a {height:,} × {width:,} matrix")
+        require(need, allowance(), f"laying out a {height:,} × {width:,} matrix")
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
         source = Source(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))

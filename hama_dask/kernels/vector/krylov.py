@@ -9,7 +9,7 @@ import numpy as np
 
 from ..formats.panels import empty_sum, for_python, inner, square
 from ..jit import summing_kernel
-from .packs import rows_of, scalar
+from .packs import row_view, scalar
 
 Array = np.ndarray
 
@@ -17,7 +17,7 @@ Array = np.ndarray
 @summing_kernel
 def cg_residual(alpha: Any, q: Array, r: Array, scale: Array | None) -> tuple[Any, Any]:
     """r ← r - alpha·q. Gives ‖r‖² and rᴴz, where z = scale·r."""
-    a, qs, rs = scalar(alpha, r), rows_of(q), rows_of(r)
+    a, qs, rs = scalar(alpha, r), row_view(q), row_view(r)
     rr = rz = empty_sum(rs)
     for i in range(len(r)):
         rs[i] = value = rs[i] - a * qs[i]
@@ -31,7 +31,7 @@ def cg_residual(alpha: Any, q: Array, r: Array, scale: Array | None) -> tuple[An
 @summing_kernel
 def cg_direction(alpha: Any, beta: Any, r: Array, p: Array, x: Array, scale: Array | None) -> None:
     """x ← x + alpha·p, then p ← scale·r + beta·p."""
-    a, b, rs, ps, xs = scalar(alpha, x), scalar(beta, x), rows_of(r), rows_of(p), rows_of(x)
+    a, b, rs, ps, xs = scalar(alpha, x), scalar(beta, x), row_view(r), row_view(p), row_view(x)
     for i in range(len(x)):
         old = ps[i]
         xs[i] += a * old
@@ -44,7 +44,7 @@ def cg_direction(alpha: Any, beta: Any, r: Array, p: Array, x: Array, scale: Arr
 @summing_kernel
 def bicgstab_half(alpha: Any, v: Array, r: Array, scale: Array | None, z: Array) -> None:
     """r ← r - alpha·v, and z ← scale·r."""
-    a, vs, rs, zs = scalar(alpha, r), rows_of(v), rows_of(r), rows_of(z)
+    a, vs, rs, zs = scalar(alpha, r), row_view(v), row_view(r), row_view(z)
     for i in range(len(r)):
         rs[i] = value = rs[i] - a * vs[i]
         if scale is not None:
@@ -54,7 +54,7 @@ def bicgstab_half(alpha: Any, v: Array, r: Array, scale: Array | None, z: Array)
 @summing_kernel
 def bicgstab_residual(omega: Any, t: Array, r: Array, shadow: Array) -> tuple[Any, Any]:
     """r ← r - omega·t. Gives shadowᴴr and ‖r‖²."""
-    w, ts, rs, shadows = scalar(omega, r), rows_of(t), rows_of(r), rows_of(shadow)
+    w, ts, rs, shadows = scalar(omega, r), row_view(t), row_view(r), row_view(shadow)
     rho = norm = empty_sum(rs)
     for i in range(len(r)):
         rs[i] = value = rs[i] - w * ts[i]
@@ -70,7 +70,14 @@ def bicgstab_direction(
 ) -> None:  # fmt: skip
     """x ← x + scale·(alpha·p + omega·s), with s = r + omega·t; then the next p, and y = scale·p."""
     a, w, b = scalar(alpha, x), scalar(omega, x), scalar(beta, x)
-    rs, vs, ts, ps, xs, ys = rows_of(r), rows_of(v), rows_of(t), rows_of(p), rows_of(x), rows_of(y)
+    rs, vs, ts, ps, xs, ys = (
+        row_view(r),
+        row_view(v),
+        row_view(t),
+        row_view(p),
+        row_view(x),
+        row_view(y),
+    )
     for i in range(len(x)):
         change = a * ps[i] + w * (rs[i] + w * ts[i])
         ps[i] = value = rs[i] + b * (ps[i] - w * vs[i])
@@ -87,7 +94,7 @@ def minres_lanczos(
 ) -> Any:
     """old ← first·q + second·y + third·old, and q ← scale·old. Gives oldᴴ·scale·old."""
     a, b, c = scalar(first, y), scalar(second, y), scalar(third, y)
-    qs, ys, olds = rows_of(q), rows_of(y), rows_of(old)
+    qs, ys, olds = row_view(q), row_view(y), row_view(old)
     total = empty_sum(ys)
     for i in range(len(y)):
         olds[i] = value = a * qs[i] + b * ys[i] + c * olds[i]
@@ -105,7 +112,7 @@ def minres_direction(
 ) -> None:
     """old ← first·z + second·w + third·old, and x ← x + phi·old."""
     a, b, c, length = scalar(first, x), scalar(second, x), scalar(third, x), scalar(phi, x)
-    zs, ws, olds, xs = rows_of(z), rows_of(w), rows_of(old), rows_of(x)
+    zs, ws, olds, xs = row_view(z), row_view(w), row_view(old), row_view(x)
     for i in range(len(x)):
         olds[i] = value = a * zs[i] + b * ws[i] + c * olds[i]
         xs[i] += length * value

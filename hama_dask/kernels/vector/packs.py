@@ -18,7 +18,7 @@ WIDTH = 8
 _LANES = (0,) * WIDTH
 
 
-def rows_of(x: Any) -> Any:
+def row_view(x: Any) -> Any:
     """In kernels: a vector as it is, or a pack as a panel."""
 
 
@@ -26,8 +26,8 @@ def scalar(value: Any, x: Any) -> Any:
     """In kernels: a number in the dtype of x, or a pack's scalars as one row."""
 
 
-@overload(rows_of, strict=False)  # It returns an array, so it must count references.
-def _rows_of(x: Any) -> Any:
+@overload(row_view, strict=False)  # It returns an array, so it must count references.
+def _row_view(x: Any) -> Any:
     if x.ndim == 1:
         return lambda x: x
     return lambda x: Panel(x.reshape(-1), np.uint64(WIDTH), _LANES)

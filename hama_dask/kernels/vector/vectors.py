@@ -1,6 +1,6 @@
 """Vector updates, each in one sweep. Reductions accumulate in double precision.
 
-Those that read their arguments through ``rows_of`` also take packs.
+Those that read their arguments through ``row_view`` also take packs.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..formats.panels import empty_sum, for_python, inner, square
 from ..jit import kernel, summing_kernel
-from .packs import rows_of, scalar
+from .packs import row_view, scalar
 
 Array = np.ndarray
 
@@ -17,7 +17,7 @@ Array = np.ndarray
 @summing_kernel
 def dot(x: Array, y: Array) -> Any:
     """xᴴy."""
-    xs, ys = rows_of(x), rows_of(y)
+    xs, ys = row_view(x), row_view(y)
     total = empty_sum(xs)
     for i in range(len(x)):
         total += inner(xs[i], ys[i])
@@ -81,7 +81,7 @@ def magnitude(x: Array) -> float:
 @summing_kernel
 def axpby(alpha: Any, x: Array, beta: Any, y: Array) -> Any:
     """y ← alpha·x + beta·y. Gives ‖y‖²."""
-    a, b, xs, ys = scalar(alpha, y), scalar(beta, y), rows_of(x), rows_of(y)
+    a, b, xs, ys = scalar(alpha, y), scalar(beta, y), row_view(x), row_view(y)
     total = empty_sum(ys)
     for i in range(len(y)):
         ys[i] = value = a * xs[i] + b * ys[i]
@@ -92,7 +92,7 @@ def axpby(alpha: Any, x: Array, beta: Any, y: Array) -> Any:
 @summing_kernel
 def dot_and_norm(x: Array, y: Array) -> tuple[Any, Any]:
     """xᴴy and ‖x‖²."""
-    xs, ys = rows_of(x), rows_of(y)
+    xs, ys = row_view(x), row_view(y)
     product = norm = empty_sum(xs)
     for i in range(len(x)):
         product += inner(xs[i], ys[i])
@@ -114,7 +114,7 @@ def two_dots(x: Array, y: Array, z: Array) -> tuple[Any, Any]:
 def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> None:
     """z ← first·x + second·y + third·z."""
     a, b, c = scalar(first, z), scalar(second, z), scalar(third, z)
-    xs, ys, zs = rows_of(x), rows_of(y), rows_of(z)
+    xs, ys, zs = row_view(x), row_view(y), row_view(z)
     for i in range(len(z)):
         zs[i] = a * xs[i] + b * ys[i] + c * zs[i]
 
@@ -130,7 +130,7 @@ def combine(alpha: Any, x: Array, beta: Any, y: Array) -> None:
 @kernel
 def gather(x: Array, positions: Array, out: Array) -> None:
     """out ← x[positions]."""
-    xs, taken = rows_of(x), rows_of(out)
+    xs, taken = row_view(x), row_view(out)
     for k in range(len(positions)):
         taken[k] = xs[np.uint64(positions[k])]
 
@@ -152,7 +152,7 @@ def scatter_add(values: Array, positions: Array, out: Array) -> None:
 @summing_kernel
 def dot_of_change(x: Array, y: Array, positions: Array, before: Array) -> Any:
     """How much xᵀy has grown since y held ``before`` at ``positions``."""
-    xs, ys, old = rows_of(x), rows_of(y), rows_of(before)
+    xs, ys, old = row_view(x), row_view(y), row_view(before)
     total = empty_sum(xs)
     for k in range(len(positions)):
         i = np.uint64(positions[k])

@@ -99,7 +99,7 @@ class Analysis:
         S, make = self.system, self.A.range.make
         if self.hermitian or not (self.positive and S.sparse):
             return False
-        root = make(lambda own, free: np.sqrt(own) * free, self.inverse_scale or 1, self.free())
+        root = self._balancing()
         x, forth, back = (S.range.zeros(self.dtype) for _ in range(3))
         self.comm.each(fill_random, S.range.indices, 0, x)
         S.apply(weighted := make(np.multiply, root, x), forth)
@@ -194,13 +194,18 @@ class Analysis:
             return None
         return row_weights(A, diagonal, self.free(), spare_bytes, _REWEIGHTED)
 
+    def _balancing(self) -> Vector:
+        """Factors for rows and columns that make the diagonal ``unit``, and clear fixed rows."""
+        scale = self.inverse_scale or 1
+        return self.A.range.make(lambda own, free: np.sqrt(own) * free, scale, self.free())
+
     def _imbalance(self) -> float:
         """The largest row sum among free rows and columns, with the diagonal scaled to 1."""
         A, sums = self.A, self.sums
         assert sums is not None
         if self.inverse_scale is None:
             return self.comm.largest(lambda own: own.max(initial=0), sums) / self.unit
-        root = A.range.make(lambda own, free: np.sqrt(own) * free, self.inverse_scale, self.free())
+        root = self._balancing()
         A.apply_magnitudes(root, image := root.zeros())
         return self.comm.largest(lambda a, b: (a * b).max(initial=0), root, image) / self.unit
 
