@@ -76,6 +76,20 @@ def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
 
 
 @intrinsic
+def items(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """The items from ``array[index]`` on, as a tuple as long as ``like`` but never empty."""
+    kind = types.UniTuple(array.dtype, max(1, len(like)))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        first = builder.gep(data, [arguments[1]])
+        found = [builder.load(cgutils.gep(builder, first, k)) for k in range(kind.count)]
+        return context.make_tuple(builder, kind, found)
+
+    return kind(array, types.uint64, like), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Write lanes of the array's dtype from ``array[index]`` on."""
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..formats.panels import zero_of
 from ..jit import fusing_kernel, inlined_fusing_kernel, kernel
+from ..lanes import items
 
 Array = np.ndarray
 #: Row pointers, columns and values, with unsigned indices; and a tuple that is as long as the
@@ -75,26 +76,36 @@ def take_triangle(
 
 
 @inlined_fusing_kernel
-def _gather(triangle: Triangle, i: Any, x: Any, total: Any) -> Any:
-    """``total`` plus row i times x."""
+def _row(triangle: Triangle, i: Any) -> tuple[Any, ...]:
+    """The columns and values of row i's fixed entries, and the range of its further ones.
+
+    As tuples they stay in registers, where the compiler would read an array again after each store.
+    """
     pointers, columns, values, least = triangle
-    start, end = u64(pointers[i]), u64(pointers[i + u64(1)])
+    start = u64(pointers[i])
+    further = start + u64(len(least)), u64(pointers[i + u64(1)])
+    return items(columns, start, least), items(values, start, least), further
+
+
+@inlined_fusing_kernel
+def _gather(triangle: Triangle, row: tuple[Any, ...], x: Any, total: Any) -> Any:
+    """``total`` plus the row times x."""
+    _, columns, values, least = triangle
+    first_columns, first_values, (k, end) = row
     for c in range(len(least)):
-        total += values[start + u64(c)] * x[columns[start + u64(c)]]
-    k = start + u64(len(least))
+        total += first_values[c] * x[first_columns[c]]
     while k < end:
         total, k = total + values[k] * x[columns[k]], k + u64(1)
     return total
 
 
 @inlined_fusing_kernel
-def _scatter(triangle: Triangle, i: Any, value: Any, y: Any) -> None:
-    """Add ``value`` times the conjugate of row i to y."""
-    pointers, columns, values, least = triangle
-    start, end = u64(pointers[i]), u64(pointers[i + u64(1)])
+def _scatter(triangle: Triangle, row: tuple[Any, ...], value: Any, y: Any) -> None:
+    """Add ``value`` times the conjugate of the row to y."""
+    _, columns, values, least = triangle
+    first_columns, first_values, (k, end) = row
     for c in range(len(least)):
-        y[columns[start + u64(c)]] += np.conj(values[start + u64(c)]) * value
-    k = start + u64(len(least))
+        y[first_columns[c]] += np.conj(first_values[c]) * value
     while k < end:
         y[columns[k]] += np.conj(values[k]) * value
         k += u64(1)
@@ -107,10 +118,11 @@ def forward(d: Array, lower: Triangle, upper: Triangle | None, r: Any, x: Any, r
     if len(d):
         x[0] = zero  # The first row's padding reads this.
     for i in range(u64(len(d))):
-        x[i] = value = _gather(lower, i, x, (1 / d[i]) * r[i])
+        row = _row(lower, i)
+        x[i] = value = _gather(lower, row, x, (1 / d[i]) * r[i])
         if upper is None:
             rest[i] = zero
-            _scatter(lower, i, d[i] * value, rest)
+            _scatter(lower, row, d[i] * value, rest)
     if upper is not None:
         times_triangle(d, upper, x, rest)
 
@@ -119,7 +131,7 @@ def forward(d: Array, lower: Triangle, upper: Triangle | None, r: Any, x: Any, r
 def times_triangle(d: Array, triangle: Triangle, x: Any, y: Any) -> None:
     """y ← D·triangle·x."""
     for i in range(u64(len(d))):
-        y[i] = d[i] * _gather(triangle, i, x, zero_of(x))
+        y[i] = d[i] * _gather(triangle, _row(triangle, i), x, zero_of(x))
 
 
 @fusing_kernel
@@ -127,13 +139,14 @@ def backward(d: Array, lower: Triangle, upper: Triangle | None, r: Any, x: Any, 
     """Sweep x towards the solution for r + ``rest``. ``rest`` gets the change in x."""
     for back in range(len(d)):
         i = u64(len(d) - 1 - back)
-        total = _gather(lower, i, x, zero_of(x))
+        row = _row(lower, i)
+        total = _gather(lower, row, x, zero_of(x))
         if upper is None:
             scaled = (r[i] + d[i] * total) + rest[i]
-            _scatter(lower, i, scaled, rest)
+            _scatter(lower, row, scaled, rest)
             total = (1 / d[i]) * scaled
         else:
-            total = _gather(upper, i, x, total + (1 / d[i]) * (r[i] + rest[i]))
+            total = _gather(upper, _row(upper, i), x, total + (1 / d[i]) * (r[i] + rest[i]))
         rest[i], x[i] = total + -1.0 * x[i], total
 
 

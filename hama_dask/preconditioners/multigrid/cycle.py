@@ -1,5 +1,6 @@
 """Applying the levels of a hierarchy."""
 
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -96,7 +97,15 @@ class Coarsest(LinOp):
         super().__init__(index_map, index_map, A.dtype)
         root = np.where(bulk > 0, bulk, 1) ** -0.5
         scaled = np.nan_to_num(root[:, None] * A.toarray() * root)
-        self.inverse = root[:, None] * scipy.linalg.pinv(scaled, atol=noise, rtol=0) * root
+        self.inverse = root[:, None] * _pseudo_inverse(scaled, noise) * root
 
     def apply(self, x: Vector, y: Vector) -> None:
         np.matmul(self.inverse, x[0], out=y[0])
+
+
+def _pseudo_inverse(A: Array, noise: float) -> Array:
+    """An SVD is slow, so it runs only if a singular value may be near ``noise``."""
+    with suppress(np.linalg.LinAlgError):
+        if 100 * noise * np.linalg.norm(inverse := np.linalg.inv(A)) < 1:
+            return inverse
+    return scipy.linalg.pinv(A, atol=noise, rtol=0)

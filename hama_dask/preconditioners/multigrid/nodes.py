@@ -30,13 +30,13 @@ def node_size_votes(A: sp.csr_array, indices: Array) -> Array:
     rows, coupled = np.repeat(np.arange(len(lengths)), lengths), lengths > 1
     if not coupled.any():
         return votes
-    keys = np.bincount(rows, np.cos(sample.indices * 1.0) * 2.0**20 // 1, len(lengths))
+    keys = np.bincount(rows, np.floor(np.cos(sample.indices * 1.0) * 2.0**20), len(lengths))
     _, group, sizes = np.unique(keys[coupled], return_inverse=True, return_counts=True)
     votes[0] = np.bincount(np.minimum(sizes[group], _MOST_UNKNOWNS + 1), minlength=10)[:-1]
     votes[0] *= len(indices) / coupled.sum()
     down, across = indices[rows + top].astype(np.int64), indices[sample.indices]
     for size in 2, 3:
-        blocks = len(np.unique(down // size << 31 ^ across // size))
+        blocks = 1 + np.count_nonzero(np.diff(np.sort(down // size << 31 ^ across // size)))
         # The rows of a scalar problem fill one place in ``size``, or a little more.
         votes[1, size] = len(indices) * (sample.nnz > (0.3 + 0.7 / size) * blocks * size**2)
     return votes

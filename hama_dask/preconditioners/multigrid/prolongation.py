@@ -11,7 +11,7 @@ from ...kernels.sparse.csr import index_dtype, trimmed
 from ...kernels.views import unsigned
 from ...operators.comm import Comm
 from ...operators.exchange import Exchange
-from ...operators.row_matrix import Border, unsorted
+from ...operators.row_matrix import Border, joined, unsorted
 from ...operators.vector import IndexMap, Vector
 
 Array = np.ndarray
@@ -119,6 +119,8 @@ def coarse_borders(
     exchange: Exchange, borders: list[Border], prolongations: list[Prolongation], coarse: IndexMap
 ) -> list[Triples]:
     """The entries of PᴴAP that join different parts. Communicates."""
+    if not exchange.peers:
+        return [joined((), border.block.dtype) for border in borders]
     found = []
     theirs = borrowed_rows(exchange, prolongations, coarse)
     for P, border, (slots, right) in zip(prolongations, borders, theirs, strict=True):

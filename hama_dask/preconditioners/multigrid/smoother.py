@@ -18,7 +18,7 @@ from .prolongation import arrays
 
 Array = np.ndarray
 # Each padded length is compiled by itself, so there are few, and only for levels that are large.
-_LENGTHS, _LARGE = (2, 3, 4, 6, 8), 20_000
+_LENGTHS, _LARGE = (2, 3, 4, 6, 7, 8), 20_000
 # In unrolled entries: what an entry costs in a loop, and what a loop costs whose end is a surprise.
 _LOOPED, _SURPRISE = 1.4, 5
 
