@@ -1,6 +1,6 @@
 """Repeated solves: time steps, many right-hand sides, new values, and a saddle point.
 
-python -m benchmarks.simulation [steps] [columns] [values] [stokes] [quick] [forms]
+python -m benchmarks.simulation [steps] [columns] [values] [stokes] [saddles] [quick] [forms]
 """
 
 import sys
@@ -124,6 +124,22 @@ def stokes():
         )
 
 
+def saddles():
+    from tests.solvers import forms
+
+    mumps = {"ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps"}
+    job = {"format": "aij", "options": mumps | {"mat_mumps_icntl_14": 200}, "repeat": 2}
+    print_header("Saddle point", "Unknowns", "Steps", "Ours, s", "PETSc with MUMPS, s", "Ratio")
+    for name, make in forms.SADDLE_POINTS.items():
+        A, b, _ = forms.condensed(make(8))
+        A.sort_indices()
+        steps, seconds = hd.solve(A, b).iterations, best_time(partial(hd.solve, A, b), 2)
+        [found] = petsc.measure(A, b, [job])
+        peer = found["seconds"] + found["assembly"] if found["residual"] < 1e-8 else np.inf
+        cells = f"{seconds:.2f}", f"{peer:.2f}", f"{peer / seconds:.2f}×"
+        print_row(name, f"{len(b):,}", steps, *cells)
+
+
 def quick():
     K, M, b = heat(1_000_000)
     G = hd.gallery.rmat(18, 8).compute()
@@ -152,7 +168,7 @@ def forms():
 
 
 if __name__ == "__main__":
-    every = steps, columns, values, stokes, quick, forms
+    every = steps, columns, values, stokes, saddles, quick, forms
     for measure in every:
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             measure()

@@ -1,10 +1,10 @@
-"""Whether a matrix is Hermitian, from two products with random vectors."""
+"""Whether a matrix, or a pair of its blocks, is Hermitian, from products with random vectors."""
 
 import math
 
 import numpy as np
 
-from ..kernels.vector.vectors import dot_and_norm, fill_random, magnitude
+from ..kernels.vector.vectors import dot, dot_and_norm, fill_random, magnitude
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 
@@ -26,6 +26,25 @@ def asymmetry(A: LinOp, dtype: np.dtype, weights: Vector | None = None) -> float
         found.append(A.comm.total(dot_and_norm, image, other))
     (forth, first), (back, second) = found
     return abs(forth - back.conjugate()) / (math.sqrt((first + second).real) or 1)
+
+
+def mirror_factor(A: LinOp, dtype: np.dtype, first: Vector, second: Vector) -> float | None:
+    """The real c for which A₂₁ = c·A₁₂ᴴ, if there is one.
+
+    ``first`` and ``second`` hold weights for the rows of their block, and zeros for all others.
+    """
+    x, y, image = (A.range.zeros(dtype) for _ in range(3))
+    factors = []
+    for seed in 0, 2:
+        for offset, (vector, weights) in enumerate(((x, first), (y, second))):
+            A.comm.each(fill_random, A.range.indices, seed + offset, vector)
+            A.comm.each(np.multiply, weights, vector, vector)
+        A.apply(x, image)
+        below = A.comm.total(dot, y, image)
+        A.apply(y, image)
+        factors.append(below / (A.comm.total(dot, image, x) or math.nan))
+    factor = factors[0].real
+    return factor if abs(factors[1] - factor) < 1e-3 * abs(factor) else None
 
 
 def rounding(A: LinOp, dtype: np.dtype) -> float:

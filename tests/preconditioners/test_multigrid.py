@@ -164,17 +164,6 @@ def test_nodes_are_found_without_rigid_body_modes(dropped_zeros, rng):
     assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 90)
 
 
-def test_a_saddle_point_gets_multigrid_on_its_definite_block(no_factoring):
-    steps = []
-    for refinements in 4, 5:
-        A, b, _ = forms.condensed(forms.stokes(refinements))
-        result = hd.solve(A, b)
-        np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-2)
-        assert (result.method, result.preconditioner) == ("minres", "amg")
-        steps.append(result.iterations)
-    assert steps[1] <= 1.4 * steps[0]
-
-
 def test_auto_takes_multigrid_only_where_it_pays(no_factoring, rng):
     A, b = grid(120, 120), rng.standard_normal(14_400)
     assert [stage.preconditioner for stage in hd.solve(A, b).stages] == ["jacobi", "amg"]

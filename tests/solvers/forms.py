@@ -1,11 +1,12 @@
 """Finite-element systems from scikit-fem, and the many ways in which one system can be written."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import skfem
-from skfem.helpers import dot, grad
+from skfem.helpers import div, dot, grad, mul
 from skfem.models import laplace, unit_load
 from skfem.models.elasticity import lame_parameters, linear_elasticity
 from skfem.models.general import divergence
@@ -63,15 +64,57 @@ def steel(side):
     return _problem(K, 0 * g, np.r_[basis.get_dofs(lambda x: x[0] == 0).all(), tip], g)
 
 
-def stokes(refinements):
-    """The lid-driven cavity, in Taylor-Hood elements."""
+def stokes(refinements, reynolds=0.0, step=np.inf):
+    """The lid-driven cavity in Taylor-Hood elements, perhaps with convection or a time step."""
     mesh = skfem.MeshTri().refined(refinements)
     velocity = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTriP2()), intorder=3)
     pressure = velocity.with_element(skfem.ElementTriP1())
     B, g = -divergence.assemble(velocity, pressure), np.zeros(velocity.N + pressure.N)
     g[velocity.get_dofs(lambda x: x[1] == 1).all("u^1")] = 1
-    K = sp.block_array([[vector_laplace.assemble(velocity), B.T], [B, None]])
+    K = vector_laplace.assemble(velocity)
+    if reynolds or step < np.inf:
+
+        @skfem.BilinearForm
+        def inertia(u, v, w):
+            swirl = reynolds * np.array([w.x[1] - 0.5, 0.5 - w.x[0]])
+            return dot(mul(grad(u), swirl), v) + dot(u, v) / step
+
+        K = K + inertia.assemble(skfem.Basis(mesh, velocity.elem, intorder=4))
+    K = sp.block_array([[K, B.T], [B, None]])
     return _problem(K, 0 * g, np.r_[velocity.get_dofs().all(), velocity.N], g)
+
+
+def darcy(refinements):
+    """Flow from a source through ground in Raviart-Thomas elements, with one closed side."""
+    flux = skfem.Basis(skfem.MeshTri().refined(refinements), skfem.ElementTriRT0(), intorder=2)
+    pressure = flux.with_element(skfem.ElementTriP0())
+    M = skfem.BilinearForm(lambda u, v, w: (1 + 9 * w.x[0]) * dot(u, v)).assemble(flux)
+    B = skfem.BilinearForm(lambda u, q, _: div(u) * q).assemble(flux, pressure)
+    f = np.r_[np.zeros(flux.N), unit_load.assemble(pressure)]
+    closed = flux.get_dofs(lambda x: x[0] == 0).all()
+    return _problem(sp.block_array([[M, B.T], [B, None]]), f, closed, 0 * f)
+
+
+def tied(refinements, drift=0.0):
+    """Diffusion in a square. Multipliers hold its bottom at 1, and tie its sides together."""
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, 2**refinements + 1)] * 2)
+    basis = skfem.Basis(mesh, skfem.ElementTriP1())
+    (x, y), rows = basis.doflocs, sp.eye_array(basis.N, format="csr")
+    B = sp.vstack([rows[y == 0], rows[(x == 0) & (y > 0)] - rows[(x == 1) & (y > 0)]])
+    K = skfem.BilinearForm(lambda u, v, _: dot(grad(u), grad(v)) + drift * u.grad[0] * v)
+    f = np.r_[unit_load.assemble(basis) * np.sin(5 * x), B.sum(axis=1)]
+    return _problem(sp.block_array([[K.assemble(basis), B.T], [B, None]]), f, np.arange(0), 0 * f)
+
+
+#: Each takes a number of refinements.
+SADDLE_POINTS = {
+    "Stokes": stokes,
+    "Stokes, a short time step": partial(stokes, step=1e-5),
+    "Oseen": partial(stokes, reynolds=50),
+    "Darcy": darcy,
+    "ties": lambda refinements: tied(refinements + 1),
+    "ties and drift": lambda refinements: tied(refinements + 1, 20),
+}
 
 
 def condensed(problem):

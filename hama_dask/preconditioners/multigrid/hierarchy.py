@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from ...errors import BudgetError, InputError
 from ...operators.central import Central
@@ -76,13 +75,10 @@ class Multigrid(LinOp):
             raise Unsuitable(
                 InputError('preconditioner="amg" needs a matrix, or a sum of matrices')
             )
-        need = (_ENTRY_BYTES * A.entries + _ROW_BYTES * A.shape[0]) * (
-            2 if A.dtype.kind == "c" else 1
-        )
-        if need > setting.room:
+        if (need := set_up_bytes(A)) > setting.room:
             self.cycle = self._streamed(A, setting, need)
         else:
-            rows = _definite_part(A, setting) if setting.saddle else A.rows()
+            rows = A.rows()
             grouping = Grouping.finest(
                 A.range, rows.inner, setting.near_nullspace, setting.definite
             )
@@ -103,6 +99,10 @@ class Multigrid(LinOp):
         """Whether it is more than a smoother."""
         return len(self.levels) > 1 or self.levels[0].unknowns <= _INVERTED
 
+    @property
+    def nbytes(self) -> int:
+        return sum(level.nbytes for level in self.levels)
+
     def describe(self) -> list[str]:
         lines = ["level      unknowns         entries  parts visits           bytes"]
         for depth, (unknowns, entries, parts, visits, nbytes) in enumerate(self.levels):
@@ -110,8 +110,8 @@ class Multigrid(LinOp):
                 f"{depth:5} {unknowns:13,} {entries:15,} {parts:6} {visits:6} {nbytes:15,}"
             )
         complexity = sum(level.entries for level in self.levels) / (self.levels[0].entries or 1)
-        nbytes = sum(level.nbytes for level in self.levels)
-        return [*lines, f"{len(self.levels)} levels, complexity {complexity:.2f}, {nbytes:,} bytes"]
+        count = len(self.levels)
+        return [*lines, f"{count} levels, complexity {complexity:.2f}, {self.nbytes:,} bytes"]
 
     def _level(self, draft: _Draft, visits: int) -> LinOp:
         """The cycle from this level down. The level above is visited ``visits`` times."""
@@ -246,11 +246,8 @@ class Multigrid(LinOp):
     def _streamed(self, A: LinOp, setting: Setting, need: float) -> LinOp:
         """Aggregates grow until the coarser levels fit."""
         room, n = setting.room - 50 * A.shape[0], A.shape[0]
-        refusal = Unsuitable(
-            BudgetError('preconditioner="amg" needs more room than the budget (hama.memory) leaves')
-        )
-        if not isinstance(A, DistMatrix) or setting.saddle or room <= 0:
-            raise refusal
+        if not isinstance(A, DistMatrix) or room <= 0:
+            raise no_room()
         pairs = zip(A.triples(), A.range.owned, strict=True)
         samples = [next(streamed.diagonal_blocks(pieces, len(own)))[1] for pieces, own in pairs]
         grouping = Grouping.finest(A.range, samples, setting.near_nullspace, setting.definite)
@@ -260,20 +257,31 @@ class Multigrid(LinOp):
         room -= 0 if grouping.scalar else 24 * width * n
         passes = math.ceil(math.log2(growth * need / room)) if room > 0 else _MOST_PASSES + 1
         if passes > _MOST_PASSES:
-            raise refusal
+            raise no_room()
         grouping.passes = max(grouping.passes, passes)
         smoother, size, left_out = streamed.examine(A)
         groups = streamed.group_by_pieces(A, grouping, size, left_out)
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(A.comm, [P.size for P in prolongations]), None
         if coarse_map.size * need > n * room / 1.5:
-            raise refusal
+            raise no_room()
         self.levels.append(LevelFacts(n, A.entries, len(A.comm.peer_of), 1))
         if coarse_map.size:
             below = _handed_down(
                 streamed.galerkin(A, prolongations, coarse_map), grouping, groups, size
             )
         return self._finished(A.range, smoother, prolongations, below)
+
+
+def set_up_bytes(A: LinOp) -> int:
+    """The most that building the levels in memory takes."""
+    return (_ENTRY_BYTES * A.entries + _ROW_BYTES * A.shape[0]) * (2 if A.dtype.kind == "c" else 1)
+
+
+def no_room() -> Unsuitable:
+    return Unsuitable(
+        BudgetError('preconditioner="amg" needs more room than the budget (hama.memory) leaves')
+    )
 
 
 def _handed_down(
@@ -293,14 +301,3 @@ def _shifted(rows: RowMatrix, exchange: Exchange, borders: list[Border], size: V
     sums = rows.times(rows.map.make(np.ones_like, size), exchange, borders)
     low = rows.map.comm.total(lambda s, d: np.count_nonzero(s.real < _SHIFT * d), sums, size)
     return bool(low < 0.02 * rows.map.size)
-
-
-def _definite_part(A: LinOp, setting: Setting) -> RowMatrix:
-    """For a saddle point: the positive block, beside the diagonal of the Schur complement."""
-    assert setting.inverse_scale is not None
-    positive = A.range.make(lambda d: 1.0 * (d.real > 0), A.diagonal())
-    pairs = zip(positive, setting.inverse_scale, strict=True)
-    schur = [
-        sp.diags_array((1 - own) * setting.unit / inverse, format="csr") for own, inverse in pairs
-    ]
-    return A.rows().scaled(positive, positive) + RowMatrix.of_blocks(A.range, schur)

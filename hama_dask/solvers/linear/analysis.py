@@ -15,7 +15,7 @@ from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...partitioning.census import most_cg_steps
-from ..symmetry import asymmetry, rounding
+from ..symmetry import asymmetry, mirror_factor, rounding
 from .units import row_weights
 
 Array = np.ndarray
@@ -63,6 +63,8 @@ class Analysis:
         self.positive, self.saddle = not A.has_entries, False
         self.maybe_singular = True
         self._coupling: float | None = None
+        #: Where the matrix is not Hermitian: the constraints' rows over their columns.
+        self._mirror: float | None = None
         if not A.has_entries:
             self.skew = asymmetry(A, self.dtype)
             self.hermitian = self.skew <= rounding(A, self.dtype)
@@ -161,7 +163,11 @@ class Analysis:
             comm.each(np.multiply, probe, self.free() if self.fixed else 1, probe)
         self.skew = asymmetry(S, self.dtype, probe)
         self.hermitian = self.skew <= tolerance
-        self.saddle &= self.hermitian
+        if self.saddle and not self.hermitian:
+            first = S.range.make(lambda own, d: own * (d.real > 0), probe, diagonal)
+            second = S.range.make(np.subtract, probe, first)
+            self._mirror = mirror_factor(S, self.dtype, first, second)
+            self.saddle = abs((self._mirror or 0) - 1) < 0.01
 
     def _with_schur_complement(self, diagonal: Vector) -> Vector:
         """|d|, plus Σⱼ aᵢⱼ²/dⱼ in rows where d is zero, or negative among positive ones."""
@@ -185,14 +191,19 @@ class Analysis:
         A = self.A
         if not math.isfinite(self.skew):
             return None
-        if self.hermitian:
-            # A negative definite matrix, or a saddle point written that way up, is turned over.
-            negative = extremes.highest <= 0 and extremes.lowest < 0
-            signs = (lambda d, free: np.where(free, -1.0, np.sign(d.real))) if negative else None
-            return signs and A.range.make(signs, diagonal, self.free())
-        if self.positive and self._imbalance() <= _BALANCED:
-            return None
-        return row_weights(A, diagonal, self.free(), spare_bytes, _REWEIGHTED)
+        if not self.hermitian:
+            if self.positive and self._imbalance() <= _BALANCED:
+                return None
+            if found := row_weights(A, diagonal, self.free(), spare_bytes, _REWEIGHTED):
+                return found
+        # A negative definite matrix, or a saddle point written that way up, is turned over.
+        if extremes.highest <= 0 and extremes.lowest < 0:
+            return A.range.make(
+                lambda d, free: np.where(free, -1.0, np.sign(d.real)), diagonal, self.free()
+            )
+        if (factor := self._mirror) and not self.saddle:
+            return A.range.make(lambda d: np.where(d.real > 0, 1, 1 / factor), diagonal)
+        return None
 
     def _balancing(self) -> Vector:
         """Factors for rows and columns that make the diagonal ``unit``, and clear fixed rows."""

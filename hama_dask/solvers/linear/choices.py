@@ -12,6 +12,7 @@ from ...preconditioners.chebyshev import Chebyshev
 from ...preconditioners.ilu import IncompleteLU
 from ...preconditioners.jacobi import Jacobi
 from ...preconditioners.multigrid.hierarchy import Multigrid
+from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting
 from ..stopping import Reason
 from .bicgstab import bicgstab
@@ -43,6 +44,10 @@ class Preconditioning(NamedTuple):
     products: float = 0
 
 
+def _multigrid(A: LinOp, setting: Setting) -> LinOp:
+    return (SaddlePoint if setting.saddle else Multigrid)(A, setting)
+
+
 METHODS = {
     "cg": Method(cg, 2, hermitian=True, takes_packs=True),
     "minres": Method(minres, 6, hermitian=True, takes_packs=True),
@@ -55,7 +60,7 @@ METHODS = {
 PRECONDITIONERS: dict[str | None, Preconditioning] = {
     None: Preconditioning(lambda A, _: Diagonal(A.range), 0),
     "jacobi": Preconditioning(Jacobi, 1),
-    "amg": Preconditioning(Multigrid, 1, products=3),
+    "amg": Preconditioning(_multigrid, 1, products=3),
     "ilu": Preconditioning(IncompleteLU, 3, copies=3, products=2),
     "chebyshev": Preconditioning(Chebyshev, 3, products=4),
 }
@@ -150,6 +155,7 @@ class Preferences:
             listed += self._named(traits, "cg")
         if traits.hermitian:
             listed += [*self._named(traits, "minres"), Choice("minres", None, n)]
+            traits = traits._replace(saddle=False)  # MINRES makes the best use of its blocks.
         if n <= _TINY:
             listed += [Choice("gmres", "jacobi", n, min(n, self.restart or n))]
         *others, unpreconditioned = self._named(traits, "bicgstab")
@@ -173,8 +179,9 @@ class Preferences:
             first = patience / 4 if method == "bicgstab" else patience
             listed = [Choice(method, "jacobi", first, restart)]
             listed += [Choice(method, other, patience, restart) for other in ("ilu", None)]
-        if traits.sparse and (traits.saddle if method == "minres" else traits.positive):
-            cycles = Choice(method, "amg", _CYCLE_PATIENCE.get(method, 30), restart)
+        blocks, whole = traits.saddle and method != "cg", traits.positive and method != "minres"
+        if traits.sparse and (blocks or whole):
+            cycles = Choice(method, "amg", _CYCLE_PATIENCE.get(method, 30 + 50 * blocks), restart)
             # Jacobi has had its trial, so ILU is the likelier to do what multigrid could not.
             others = sorted(listed, key=lambda choice: choice.preconditioner != "ilu")
             trials = listed[: 2 if traits.flow_dominates and not METHODS[method].hermitian else 1]

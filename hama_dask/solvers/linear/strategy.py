@@ -17,6 +17,7 @@ from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
 from ...preconditioners.factorisation import UNNOTICED, Factorisation, least_cost, planning_cost
 from ...preconditioners.multigrid.hierarchy import Multigrid
+from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting, Unsuitable
 from ..stopping import Reason
 from .analysis import Analysis
@@ -29,6 +30,7 @@ from .trend import DIRECTIONS, Trend
 _SKEWED = 1e-3
 # Beyond this spread of the rows' scales, methods that minimise a residual need the rows balanced.
 _UNBALANCED = 1e4
+_CYCLES = Multigrid, SaddlePoint
 
 
 class Strategy:
@@ -209,7 +211,7 @@ class Strategy:
                 made = choice.preconditioning.make(analysis.system, setting)
             if (
                 preferences.preconditioner == "auto"
-                and isinstance(made, Multigrid)
+                and isinstance(made, _CYCLES)
                 and not made.coarsened
             ):
                 raise Unsuitable(InputError("multigrid finds no aggregates in this matrix"))
@@ -219,7 +221,7 @@ class Strategy:
     def spare_bytes(self) -> float:
         """What the current choice, its preconditioner and the trend leave of the budget."""
         made, preferences = self._preconditioner and self._preconditioner[1], self.preferences
-        levels = sum(level.nbytes for level in made.levels) if isinstance(made, Multigrid) else 0
+        levels = made.nbytes if isinstance(made, _CYCLES) else 0
         trend = self._trend.nbytes if self._trend else 0
         return preferences.room - preferences.need(self.current) - levels - trend
 
@@ -280,7 +282,7 @@ class Strategy:
             return [*lines, f"method: direct, at most {self.factorisation.nbytes:,.0f} bytes"]
         lines.append(f"method: {choice.method} with {choice.preconditioner or 'no preconditioner'}")
         made = self._preconditioner and self._preconditioner[1]
-        return lines + (made.describe() if isinstance(made, Multigrid) else [])
+        return lines + (made.describe() if isinstance(made, _CYCLES) else [])
 
 
 def _is_identity(M: LinOp) -> bool:

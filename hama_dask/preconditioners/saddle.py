@@ -1,0 +1,168 @@
+"""Block preconditioning of a saddle point [[K, Bᴴ], [B, -C]], whose rows may be in any order.
+
+Multigrid stands for K. The Schur complement S = C + BK⁻¹Bᴴ has no entries to work on, so:
+
+- Where constraints reach few unknowns, as boundary values and ties do, they are added to K as
+  springs. S is then close to a diagonal (Golub and Greif, 2003).
+- Otherwise S⁻¹ is taken to be a diagonal plus a cycle on C + BD⁻¹Bᴴ/λ, where D is the diagonal of K
+  and λ the lowest eigenvalue of D⁻¹K. The first term suits Stokes flow, and the second Darcy flow
+  and short time steps. Cahouet and Chabard (1988) add them so, with weights from the physics.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels.sparse.csr import index_dtype
+from ..kernels.vector.moving import move
+from ..kernels.vector.vectors import combine, dot, fill_random
+from ..operators.composed import Diagonal, Spare
+from ..operators.linop import LinOp
+from ..operators.row_matrix import RowMatrix
+from ..operators.vector import Vector
+from .multigrid.hierarchy import Multigrid, no_room, set_up_bytes
+from .multigrid.prolongation import Prolongation, coarse_borders, numbered
+from .setting import Setting
+
+Array = np.ndarray
+# Constraints become springs if they reach at most this share of the unknowns.
+_FEW = 0.25
+# The stiffness of those springs, relative to the diagonal of K.
+_SPRING = 4.0
+# The weights of the two terms of S⁻¹, for a definite M and otherwise. They were found by trial.
+_WEIGHTS = {True: (0.25, 2.5), False: (1.0, 1.0)}
+# A longer row would fill the product of a block with its transpose, so it is left out of that.
+_LONGEST = 64
+# Nor is that product formed if it has more terms than this for each entry of the matrix.
+_TERMS, _TERM_BYTES = 6, 40
+
+
+class SaddlePoint(LinOp):
+    """M is block diagonal if it must be definite, and otherwise block upper triangular."""
+
+    takes_columns = True
+
+    def __init__(self, A: LinOp, setting: Setting) -> None:
+        super().__init__(A.range, A.domain, A.dtype)
+        self._A, self._definite, self._spare = A, setting.definite, Spare(A.range)
+        spare_bytes = setting.room - 1.5 * set_up_bytes(A)
+        if spare_bytes < 0:
+            raise no_room()
+        assert setting.inverse_scale is not None
+        make, rows = A.range.make, A.rows()
+        most_terms = min(_TERMS * A.entries, spare_bytes / _TERM_BYTES)
+        size = make(np.divide, setting.unit, setting.inverse_scale)
+        # Ones in the rows of K, and in the others; and the same over the root of each row's size.
+        primal = make(lambda d: 1.0 * (d.real > 0), A.diagonal())
+        dual = make(np.subtract, 1, primal)
+        primal_root, dual_root = (make(lambda m, s: m / s**0.5, m, size) for m in (primal, dual))
+        A.apply_magnitudes(dual_root, coupling := A.range.zeros(float))
+        reached = make(lambda own, root: 1.0 * (own * root > 1e-6), coupling, primal_root)
+        K, (weight, cycle_weight) = rows.scaled(primal, primal), _WEIGHTS[setting.definite]
+        few = self.comm.total(np.sum, reached) <= _FEW * A.shape[0]
+        if springs := _gram(rows.scaled(dual_root, reached), most_terms) if few else None:
+            K, weight = K + springs.scaled(_SPRING), 1 + _SPRING
+        # The cycle divides the other rows by this diagonal, and so applies the first term of S⁻¹.
+        diagonal = make(lambda own, s: own * s / weight, dual, size)
+        K += RowMatrix.of_blocks(A.range, [sp.diags_array(d, format="csr") for d in diagonal])
+        self.cycles = [Multigrid(_Rows(K), setting)]
+        self._places = self.comm.each(np.flatnonzero, dual)
+        if not setting.definite:
+            self._first_term = Diagonal(A.range, make(lambda m, s: m * weight / s, dual, size))
+            self._second_spare, self._coupling = Spare(A.range), 2.0 if springs else 1.0
+        if not few and (S := _gram(rows.scaled(primal_root, dual), most_terms)):
+            lowest = self._lowest(make(np.multiply, size, primal))
+            if lowest > 0:
+                S = S.scaled(1 / cycle_weight / lowest) + rows.scaled(make(np.negative, dual), dual)
+                plain = replace(setting, near_nullspace=None, hints=[])
+                self.cycles.append(Multigrid(_Rows(S := _among(S, self._places)), plain))
+                self._dual_spares = Spare(S.map), Spare(S.map)
+
+    def _lowest(self, D: Vector) -> float:
+        """About the lowest eigenvalue of D⁻¹K, by inverse iteration with the cycle."""
+        comm, make = self.comm, self.range.make
+        x = self.range.zeros(np.result_type(self.dtype, np.float64))
+        comm.each(fill_random, self.range.indices, 0, x)
+        comm.each(lambda x, d: np.divide(x + 1, np.sqrt(d), out=x, where=d > 0), x, D)
+        for _ in range(3):
+            self.cycles[0].apply(make(np.multiply, D, x), x)
+        energy = self._A.apply_dot(x, x.zeros()).real
+        return energy / (comm.total(dot, x, make(np.multiply, D, x)).real or 1)
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        if self._definite:
+            self.cycles[0].apply(x, y)
+            self._add_second_term(x, y)
+            return
+        multipliers, rest = self._spare.like(x), self._second_spare.like(x)
+        self._first_term.apply(x, multipliers)
+        self._add_second_term(x, multipliers)
+        self._A.apply(multipliers, rest)
+        for given, own, places in zip(x, rest, self._places, strict=True):
+            combine(1.0, given.reshape(-1), self._coupling, own.reshape(-1))
+            own[places] = 0
+        self.cycles[0].apply(rest, y)
+        self.comm.each(np.subtract, y, multipliers, y)
+
+    def _add_second_term(self, x: Vector, y: Vector) -> None:
+        for cycle in self.cycles[1:]:
+            r, z = (spare.like(x) for spare in self._dual_spares)
+            for own, places, out in zip(x, self._places, r, strict=True):
+                move(own, places, out, None)
+            cycle.apply(r, z)
+            for own, places, out in zip(z, self._places, y, strict=True):
+                move(own, None, out, places, add=True)
+
+    @property
+    def coarsened(self) -> bool:
+        return any(cycle.coarsened for cycle in self.cycles)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(cycle.nbytes for cycle in self.cycles)
+
+    def describe(self) -> list[str]:
+        return [line for cycle in self.cycles for line in cycle.describe()]
+
+
+class _Rows(LinOp):
+    """Hands a matrix to multigrid, which takes it apart."""
+
+    has_entries = True
+
+    def __init__(self, rows: RowMatrix) -> None:
+        super().__init__(rows.map, rows.map, rows.dtype)
+        self._rows, self.entries = rows, rows.count_entries()
+
+    def rows(self) -> RowMatrix:
+        return self._rows
+
+
+def _gram(G: RowMatrix, most_terms: float) -> RowMatrix | None:
+    """GᴴG without G's long rows, or None if it takes too many terms. Its entries may repeat."""
+    blocks, slots, terms = [], [], []
+    for block, (rows, columns, values) in zip(G.inner, G.border, strict=True):
+        used, local = np.unique(columns, return_inverse=True)
+        border = sp.csr_array((values, (rows, local)), (block.shape[0], len(used)))
+        whole = sp.hstack([block, border], format="csr")
+        whole.eliminate_zeros()
+        blocks.append(whole := whole[np.diff(whole.indptr) <= _LONGEST])
+        terms.append(int(np.square(np.diff(whole.indptr)).sum()))
+        slots.append(used)
+    if G.map.comm.reduce(terms, np.add) > most_terms:
+        return None
+    products = ((block.T.conj().tocsr() @ block).tocoo() for block in blocks)
+    pieces = [[(product.row, product.col, product.data)] for product in products]
+    return RowMatrix.of_pieces(G.map, pieces, slots, slots, G.dtype)
+
+
+def _among(A: RowMatrix, places: list[Array]) -> RowMatrix:
+    """Some rows of each part, and the same columns, as a matrix of their own. Communicates."""
+    picks = []
+    for own, chosen in zip(A.map.owned, places, strict=True):
+        picks.append(Prolongation(np.full(len(own), -1, index_dtype(len(own))), len(chosen)))
+        picks[-1].aggregates[chosen] = np.arange(len(chosen))
+    index_map = numbered(A.map.comm, [P.size for P in picks])
+    border = coarse_borders(*A.borders(), picks, index_map)
+    return RowMatrix(index_map, list(map(Prolongation.galerkin, picks, A.inner)), border)
