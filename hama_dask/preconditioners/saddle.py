@@ -32,6 +32,8 @@ _FEW = 0.25
 _SPRING = 4.0
 # The weights of the two terms of S⁻¹, for a definite M and otherwise. They were found by trial.
 _WEIGHTS = {True: (0.25, 2.5), False: (1.0, 1.0)}
+# A constant pressure with less than this share of its diagonal's energy is a null vector.
+_ROUNDING = 1e-11
 # A longer row would fill the product of a block with its transpose, so it is left out of that.
 _LONGEST = 64
 # Nor is that product formed if it has more terms than this for each entry of the matrix.
@@ -78,6 +80,19 @@ class SaddlePoint(LinOp):
                 plain = replace(setting, near_nullspace=None, hints=[])
                 self.cycles.append(Multigrid(_Rows(S := _among(S, self._places)), plain))
                 self._dual_spares = Spare(S.map), Spare(S.map)
+                self._on_constant = self._inverse_on_constant(primal, dual, size)
+
+    def _inverse_on_constant(self, primal: Vector, dual: Vector, size: Vector) -> float:
+        """1 / 1ᵀS1, or 0 if that is infinite.
+
+        A pressure that is pinned at one point can shift almost freely, as no other term knows.
+        """
+        comm, ones = self.comm, dual.astype(np.result_type(self.dtype, np.float64)).copy()
+        energy = -self._A.apply_dot(ones, force := ones.zeros()).real
+        comm.each(np.multiply, primal, force, force)
+        self.cycles[0].apply(force, motion := ones)
+        energy += comm.total(dot, force, motion).real
+        return 1 / energy if energy > _ROUNDING * comm.total(dot, dual, size) else 0.0
 
     def _lowest(self, D: Vector) -> float:
         """About the lowest eigenvalue of D⁻¹K, by inverse iteration with the cycle."""
@@ -111,6 +126,7 @@ class SaddlePoint(LinOp):
             for own, places, out in zip(x, self._places, r, strict=True):
                 move(own, places, out, None)
             cycle.apply(r, z)
+            self.comm.each(np.add, z, self._on_constant * self.comm.total(np.sum, r, 0), z)
             for own, places, out in zip(z, self._places, y, strict=True):
                 move(own, None, out, places, add=True)
 

@@ -67,7 +67,7 @@ PRECONDITIONERS: dict[str | None, Preconditioning] = {
 #: What results call a preconditioner that the caller supplied.
 GIVEN = "given"
 _RESTART, _LONG_RESTART = 30, 500
-# With multigrid. MINRES rests for long on each small eigenvalue, such as a pinned pressure gives.
+# With multigrid. On a saddle point, a method rests for long on each small eigenvalue.
 _CYCLE_PATIENCE = {"cg": 100, "minres": 1000}
 # Up to this size GMRES needs no restart, and is as good as a direct method.
 _TINY = 30
@@ -181,7 +181,9 @@ class Preferences:
             listed += [Choice(method, other, patience, restart) for other in ("ilu", None)]
         blocks, whole = traits.saddle and method != "cg", traits.positive and method != "minres"
         if traits.sparse and (blocks or whole):
-            cycles = Choice(method, "amg", _CYCLE_PATIENCE.get(method, 30 + 50 * blocks), restart)
+            cycles = Choice(
+                method, "amg", _CYCLE_PATIENCE.get(method, 200 if blocks else 30), restart
+            )
             # Jacobi has had its trial, so ILU is the likelier to do what multigrid could not.
             others = sorted(listed, key=lambda choice: choice.preconditioner != "ilu")
             trials = listed[: 2 if traits.flow_dominates and not METHODS[method].hermitian else 1]
