@@ -98,7 +98,7 @@ class Equations:
                 raise InputError("the preconditioner must be real, as the matrix is")
             taken += self.operators["M"].nbytes
         require_room(taken + (least.vectors - 1) * vector, what, self.operator)
-        copy = self.operator.entries * (self.itemsize + 4)
+        copy, frame = self.operator.entries * (self.itemsize + 4), self.operator.frame
         if copy > _LARGE and not isinstance(self.matrix, PartitionedOperator):
             release_freed()
         preferences = replace(
@@ -106,7 +106,7 @@ class Equations:
             vector=vector,
             matrix=copy,
             reused=reused,
-            exchanged=self.operator.frame.cost.volume / max(1, n),
+            exchanged=frame.cost.volume / max(1, n * (len(frame.parts) - 1)),
         )
         if least.preconditioning.copies:
             what = f'preconditioner="{least.preconditioner}"'

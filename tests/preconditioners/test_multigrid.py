@@ -209,3 +209,9 @@ def test_goes_on_from_the_state_of_any_step(no_factoring, monkeypatch, rng):
     second = interrupt(monkeypatch, at=whole.iterations - 5)
     np.testing.assert_allclose(hd.solve(op, b).x, whole.x, atol=1e-6)
     assert second[0] <= 8
+
+
+def test_thin_slabs_of_a_mesh_are_still_taken_for_a_mesh(no_factoring, rng):
+    A, b = hd.gallery.poisson((48, 48, 48)), rng.standard_normal(48**3)
+    few, many = (hd.solve(hd.partition(A, parts, "rows"), b).stages for parts in (2, 16))
+    assert many[-1].preconditioner == "amg" and many[0].iterations <= few[0].iterations + 2

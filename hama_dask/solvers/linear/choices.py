@@ -116,7 +116,7 @@ class Preferences:
     blocks: BlockPreconditioner | None = None
     #: Whether set-up is for many solves, and so need not be won back in one.
     reused: bool = False
-    #: The words that a product exchanges, for each unknown.
+    #: The words that a product exchanges, for each unknown and each cut between parts.
     exchanged: float = 0
     #: The choice that an earlier run settled on, if it is still among the choices.
     start: Choice | None = None
@@ -181,9 +181,8 @@ class Preferences:
             listed += [Choice(method, other, patience, restart) for other in ("ilu", None)]
         blocks, whole = traits.saddle and method != "cg", traits.positive and method != "minres"
         if traits.sparse and (blocks or whole):
-            cycles = Choice(
-                method, "amg", _CYCLE_PATIENCE.get(method, 200 if blocks else 30), restart
-            )
+            steps = _CYCLE_PATIENCE.get(method, 200 if blocks else 30)
+            cycles = Choice(method, "amg", steps, restart)
             # Jacobi has had its trial, so ILU is the likelier to do what multigrid could not.
             others = sorted(listed, key=lambda choice: choice.preconditioner != "ilu")
             trials = listed[: 2 if traits.flow_dominates and not METHODS[method].hermitian else 1]
