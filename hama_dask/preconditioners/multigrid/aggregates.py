@@ -18,18 +18,19 @@ def aggregate(
     ``diagonal`` has the positive sizes by which the smoother divides. ``least`` is the strength
     that a pair must have; see ``pair_up``.
     """
-    whole, inverse = None, 1 / diagonal
+    whole = None
     for _ in range(passes):
         numbers = np.full(len(diagonal), aggregation.FREE, index_dtype(len(left_out)))
         if whole is None:
-            numbers[left_out] = -1
+            numbers[left_out], inverse = -1, 1 / diagonal
+        else:
+            # An aggregate that has swallowed most of its diagonal is long and thin. The smoother is
+            # worse inside it than the pairs' strengths say, so it needs a stronger reason to grow.
+            inverse = np.clip(2 * abs(A.diagonal()) / diagonal, 0.25, 1) / diagonal
         phases = np.ones(len(diagonal), complex) if A.dtype.kind == "c" else None
         count = aggregation.pair_up(arrays(A), inverse, least, numbers, phases)
         step = Prolongation(numbers, count, None if phases is None else phases[:, None])
         A, diagonal = step.galerkin(A), step.add_up(diagonal)
-        # An aggregate that has swallowed most of its diagonal is long and thin. The smoother is
-        # worse inside it than the pairs' strengths say, so it needs a stronger reason to grow.
-        inverse = np.clip(2 * abs(A.diagonal()) / diagonal, 0.25, 1) / diagonal
         if whole is None:
             whole = step
         else:
