@@ -116,13 +116,22 @@ def test_a_power_saves_steps(which, sign):
     assert steps["entries"] < 0.7 * steps["products"]
 
 
-def test_a_value_that_a_power_flatters(monkeypatch):
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_a_value_that_a_power_flatters(k, monkeypatch):
     """Seen from the centre, this pair lies further out than the rightmost values do."""
     monkeypatch.setattr(Power, "design", lambda *_: Power(5, -1.0, 1.0))
     pair = -1 + 1.01 * np.exp(2j * np.pi / 5)
     turn = [[pair.real, pair.imag], [-pair.imag, pair.real]]
     A = sp.block_diag([sp.diags_array(-np.linspace(0, 1.5, 400)), turn], "csr")
-    assert_best(A, hd.eigs(A, 3, "LR"), 3, "LR")
+    assert_best(A, hd.eigs(A, k, "LR"), k, "LR")
+
+
+def test_no_power_is_taken_that_would_flatter_a_known_value():
+    values = np.exp(2j * np.pi * np.array([0, *np.repeat(range(1, 12), 2)]) / 23)
+    values[2::2] = values[2::2].conj()
+    power = Power.design(values, 1, "LR", 13)
+    assert power.degree > 1
+    assert power.source(power.image(values[1:])).real.max() < 0.99
 
 
 def test_from_disk_in_a_small_budget(rng):

@@ -155,9 +155,14 @@ class _KrylovSchur:
     def _search(self) -> Reason:
         k, failures, resting = self.wanted.k, 0, None
         while len(self.values) < k or (len(self.values) < self.n and len(self._suspects())):
+            power = self.power
             if reason := self._round():
                 return reason
-            if len(self.values) and not (self.pairs.residuals <= self.pairs.tolerances).all():
+            if self.wanted.which != "LM" and not power.inverts(self.values):
+                # A value that the power flattered has taken the place of a better one.
+                self.values = self.values[:0]
+                self.comm.each(np.ndarray.fill, self.start, 0)
+            elif len(self.values) and not (self.pairs.residuals <= self.pairs.tolerances).all():
                 # A power can blur values that A itself keeps apart, so A refines what it found.
                 if (failures := failures + 1) > 3:
                     return Reason.STAGNATION

@@ -18,6 +18,8 @@ Array = np.ndarray
 _DEGREES = 13, 11, 7, 5, 3
 # How many times a power may raise the first value above the last that is wanted.
 _GROWTH = 3e4
+# An image of this share of the first one's size competes with it.
+_RIVAL = 0.7
 # The distances from the wanted edge at which a centre is tried, in widths of the spectrum.
 _REACHES = 0.55, 0.7, 1.0
 
@@ -43,7 +45,10 @@ class Power(NamedTuple):
             for power in powers:
                 sizes = abs(power.image(values))
                 apart = sizes.max() <= min(2 * sizes[0], _GROWTH * sizes[:k].min())
-                if apart and (which == "LM" or power.inverts(values[:k], 0.5)):
+                # A power multiplies angles, so a value far off to the side can pass for the best.
+                rivals = values[sizes > _RIVAL * sizes[0]]
+                safe = power.inverts(values[:k], 0.5) and power.inverts(rivals)
+                if apart and (which == "LM" or safe):
                     return power
         return cls()
 
