@@ -164,6 +164,22 @@ def test_unknowns_without_mass(any_size):
     assert_modes(K, M, hd.eigsh(K, 2, M=M, sigma=expected[8:10].mean()), expected[8:10])
 
 
+def test_infinite_values_are_named():
+    K, M = grid(15, 16), sp.diags_array(np.arange(240) % 3 * 1.0)
+    for which in ("LM", "LA"):
+        with pytest.raises(hd.InputError, match="no mass"):
+            hd.eigsh(K, 2, which, M=M)
+    # Lagrange multipliers hold the first five unknowns at zero.
+    ties = sp.eye_array(5, 240)
+    saddle, M = (
+        sp.block_array([[K, ties.T], [ties, None]]),
+        sp.diags_array(1.0 * (np.arange(245) < 240)),
+    )
+    with pytest.raises(hd.InputError, match="sigma=0"):
+        hd.eigsh(saddle, 2, "SA", M=M)
+    assert_modes(saddle, M, hd.eigsh(saddle, 2, M=M, sigma=0), spectrum(K, None, range(5))[:2])
+
+
 def test_negative_values_near_and_far(any_size):
     K, M, _ = membrane(18, 19)
     well = sp.coo_array(([-9.0, -9.0], ([100, 101], [101, 100])), K.shape)
@@ -222,6 +238,16 @@ def test_more_zeros_than_are_wanted(rng):
     X = rng.standard_normal((170, 3))
     w, V = dask.compute(*hd.eigsh(X @ X.T, 2, "SA", M=sp.diags_array(rng.uniform(1, 3, 170))))
     assert abs(w).max() < 1e-12 and abs(X.T @ V).max() < 1e-10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_graph_of_more_components_than_are_wanted(seed):
+    links, steps = sp.random_array((900, 900), density=0.7 / 900, rng=seed), []
+    A = sp.csr_array(sp.csgraph.laplacian(links + links.T))
+    w, V = dask.compute(*hd.eigsh(A, 12, "SM", callback=lambda *step: steps.append(step)))
+    assert abs(w).max() < 1e-14 and abs(A @ V).max() < 1e-12
+    np.testing.assert_allclose(V.T @ V, np.eye(12), atol=1e-12)
+    assert len(steps) < 20
 
 
 @pytest.mark.parametrize("name", ["1138_bus", "bcsstk08", "nos3"])

@@ -190,6 +190,11 @@ class _Search:
         journal, pencil, request, k = self.journal, self.pencil, self.request, self.wanted.k
         if pencil.rank < 5 * block_width(k) and dense.fits(self.n, request):
             return self._by_lapack()
+        if request.sigma is None and self.wanted.which in pencil.unbounded:
+            raise InputError(
+                f'with which="{self.wanted.which}", the unknowns that have no mass give infinite '
+                "eigenvalues. Give a sigma instead: sigma=0 finds the values nearest to zero"
+            )
         if self.low:
             self._enter(_LOWEST)
             return LowestModes(journal, pencil, request, *self.aids).run(self.v0)

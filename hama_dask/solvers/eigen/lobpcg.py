@@ -94,10 +94,13 @@ class Lobpcg:
         self.comm.each(take_columns, block, columns, room := self._work_block(number, len(columns)))
         return room
 
-    def run(self, T: LinOp, until: float, patience: float, bound: float = -math.inf) -> Reason:
+    def run(
+        self, T: LinOp, until: float, patience: float, bound: float = -math.inf, tie: float = 0
+    ) -> Reason:
         """Iterate with the preconditioner T until the history has this length.
 
         It stalls after ``patience`` steps without progress, and stops at a value below ``bound``.
+        If T is an exact inverse, ``tie`` is the distance within which values count as equal.
         """
         best, idle, k = math.inf, 0, self.k
         while True:
@@ -125,16 +128,35 @@ class Lobpcg:
                 float(self._lengths[0, :k].max() * self.pencil.unit),
                 block=self.basis.map.make(np.transpose, self.columns(0, self.width)),
             )
+            if idle % 4 == 1 and np.ptp(self.values) < tie:
+                self._invert(T)
+                continue
             needy = _neediest(shortfalls[measured])
             if not len(needy):  # Only vectors that were at rest need work.
                 self._active = _neediest(shortfalls)
                 continue
             self._active, self._steps = measured[needy], self._steps + 1
             r = r if len(needy) == len(measured) else self._taken(r, needy, 2)
-            T.apply(r, w := self._work_block(0, len(needy)))
-            if self.pencil.free is not None:
-                Diagonal(w.map, self.pencil.free).apply(w, w)
-            self._advance(w)
+            self._advance(self._preconditioned(T, r))
+
+    def _preconditioned(self, T: LinOp, r: Vector) -> Vector:
+        T.apply(r, w := self._work_block(0, r[0].shape[1]))
+        if self.pencil.free is not None:
+            Diagonal(w.map, self.pencil.free).apply(w, w)
+        return w
+
+    def _invert(self, T: LinOp) -> None:
+        """Start again from X - TR, which is a step of inverse iteration.
+
+        A value may have more copies than X has columns, as zero has for a graph of many components.
+        T then magnifies rounding errors into further copies, which are right to only eight digits.
+        Their Ritz values are as good as those of X, so the usual step would keep mixing them in.
+        """
+        self._active = np.arange(self.width)
+        w = self._preconditioned(T, self._measure(self._active, False))
+        self.comm.each(np.subtract, self.columns(0, self.width), w, w)
+        self.held = 0
+        self._advance(w)
 
     def _measure(self, columns: Array, thorough: bool) -> Vector:
         """The residuals of these columns of X. If ``thorough``, their rounding errors are estimated

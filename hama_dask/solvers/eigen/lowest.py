@@ -102,7 +102,8 @@ class LowestModes:
             first = len(journal.history)
             until = min(wanted.maxiter, first + leg if self.automatic else math.inf)
             bound = -math.inf if self.given else -self.shift - self.zero
-            reason = method.run(T, until, max(200, 5 * math.sqrt(n)), bound)
+            tie = 100 * self.zero if isinstance(T, Factorisation) else 0
+            reason = method.run(T, until, max(200, 5 * math.sqrt(n)), bound, tie)
             if reason in _FINAL or len(journal.history) >= wanted.maxiter:
                 return method.pairs(reason if reason in _FINAL else Reason.LIMIT)
             each = method.width * (3 * pencil.K.entries + 10 * n) + 1e6
@@ -124,9 +125,6 @@ class LowestModes:
             self.shift -= 2 * distance
         elif self.automatic and distance > 10 * spread + 100 * self.zero:
             self.shift -= distance - max(2 * spread, distance / 1000)
-        elif self.automatic and not self.shift and abs(values).max() <= 100 * self.zero:
-            # There may be more zeros than the block holds, and a small shift magnifies the others.
-            self.shift = 1e-6 * self.pencil.typical
         else:
             return False
         return True

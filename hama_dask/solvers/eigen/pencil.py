@@ -59,6 +59,11 @@ class Pencil:
             lambda at, n, free: at | (n & free), loose, negative, self.free or True
         )
         self._weigh(sizes, mass, loose)
+        massless = self.map.make(
+            lambda m, s, f: (m == 0) & (s > 0) & f, mass, sizes, self.free or True
+        )
+        #: The values of ``which`` that unknowns without mass put at infinity.
+        self.unbounded = self._unbounded_ends(massless) if self.has_entries else ()
         #: Whether K's diagonal allows it to be positive semidefinite.
         self.positive = not K.has_entries or not self._largest(
             self.map.make(lambda d, s: (d.real <= 0) * s, K.diagonal(), sizes), self.free or True
@@ -86,6 +91,17 @@ class Pencil:
 
     def _largest(self, values: Vector, among: Vector | bool = True) -> float:
         return self.comm.largest(lambda own, at: own.max(initial=0, where=at), values, among)
+
+    def _unbounded_ends(self, massless: Vector) -> tuple[str, ...]:
+        """A zero on K's diagonal, as a Lagrange multiplier has, opens both ends."""
+        above, below = self.comm.largest(
+            lambda d, at: (float((d[at].real >= 0).any()), float((d[at].real <= 0).any())),
+            self.K.diagonal(),
+            massless,
+        )
+        return tuple(
+            end for end, open_ in (("LA", above), ("SA", below), ("LM", above + below)) if open_
+        )
 
     def _find_constraints(
         self, analysis: Analysis, M: LinOp | None, mass: Vector, constrain: bool
