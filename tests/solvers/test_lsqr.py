@@ -115,3 +115,25 @@ def test_several_right_hand_sides_from_disk(rng):
         op = hd.partition(A)
         assert op.operator.streamed
         np.testing.assert_allclose(hd.lstsq(op, b).x, damped(A, b, 0), atol=1e-8)
+
+
+def incidence(rng):
+    """Of a ring with chords. Its columns have like lengths, and add up to zero."""
+    ends = np.r_[np.arange(1, 121) % 120, rng.permutation(120)], np.tile(np.arange(120), 2)
+    return sp.csr_array(np.eye(120)[ends[0]] - np.eye(120)[ends[1]])
+
+
+@pytest.mark.parametrize("damp", [1e-8, 1e-5, 1e-3, 1])
+def test_weak_damping_clears_what_x0_has_in_the_null_space(damp, rng):
+    A, b = incidence(rng), rng.standard_normal(240)
+    expected = np.linalg.solve((A.T @ A).toarray() + damp**2 * np.eye(120) + 1, A.T @ b)
+    for x0 in (rng.random(120), expected + 1):
+        x = hd.lstsq(hd.partition(A, 2), b, damp, x0).x
+        np.testing.assert_allclose(x, expected, atol=1e-5)
+
+
+def test_with_b_zero_x0_keeps_its_part_in_the_null_space(anywhere, rng):
+    A, x0 = incidence(rng), rng.random((120, 3))
+    b = np.c_[np.zeros(240), A @ x0[:, 1], np.zeros(240)]
+    x = hd.lstsq(hd.partition(A, 2), b, x0=x0).x
+    np.testing.assert_allclose(x, np.where([1, 0, 1], x0.mean(axis=0), x0), atol=1e-6)

@@ -48,14 +48,11 @@ def minimise(
     x0: Vector | None = None,
 ) -> dict[str, Any]:
     """Up to ``width`` rows of b advance together. A null space's basis may take ``room`` bytes."""
-    systems, minimiser = Systems(stopping, journal, A, b, x0, "b"), _Minimiser(A, damp, room)
-
-    def course(number: int, system: System) -> Course[Outcome]:
-        # With damping, the answer has nothing in the null space, wherever it started.
-        start = None if x0 is None or damp else x0.rows(systems.rows[number])
-        return minimiser.course(system, start)
-
-    solve_in_groups(systems, width, course)
+    systems = Systems(stopping, journal, A, b, x0, "b")
+    minimiser = _Minimiser(A, damp, room, stray=bool(damp and x0))
+    # With damping, the answer has nothing in the null space, wherever it started.
+    anchors = [None if x0 is None or damp else x0.rows(row) for row in systems.rows]
+    solve_in_groups(systems, width, lambda i, system: minimiser.course(system, anchors[i]))
     return systems.results()
 
 
@@ -93,14 +90,18 @@ class _Columns:
 class _Minimiser:
     """Its courses leave marks in ``monitor.saved``, from which a resumed one finds its place."""
 
-    def __init__(self, A: LinOp, damp: float, room: float) -> None:
+    def __init__(self, A: LinOp, damp: float, room: float, stray: bool) -> None:
         self.A, self.comm, self.damp, self.room = A, A.comm, damp, room
+        #: Whether x may start with a part in the null space, which the damped answer lacks.
+        self.stray = stray
         self.columns, self.weights = _Columns(A, damp), lengths.evening_weights(A)
         self.light = self.weights and lengths.light_rows(self.weights)
         #: The columns once the rows are weighted, if the rows have proved to need that.
         self.weighted: _Columns | None = None
 
     def course(self, system: System, x0: Vector | None) -> Course[Outcome]:
+        if x0 and not system.monitor.b_norm:
+            _start_without_b(system, x0)
         light = self.light
         few = not light or self.comm.total(np.count_nonzero, light) <= _FEW * self.A.shape[0]
         if few and "consistent" not in system.monitor.journal.resumed:
@@ -149,9 +150,15 @@ class _Minimiser:
         With ``weighted``, the rows are in different units and the problem leaves them so.
         """
         monitor, resumed = problem.system.monitor, problem.system.monitor.journal.resumed
-        if columns.spread <= _UNEVEN and not weighted:
+        firm = (firmness := self.damp / (columns.longest or 1)) >= _FIRM
+        # An error in the null space shows in the gradient only times firmness².
+        strict = problem.cosine * min(1, 100 * firmness**2)
+        if firm and self.stray:
+            problem.cosine = strict
+        plain = not weighted and (firm or not self.stray)
+        if plain and columns.spread <= _UNEVEN:
             return (yield _limited(problem))
-        if not weighted and "scaled" not in resumed and columns.long_ones_may_do():
+        if plain and "scaled" not in resumed and columns.long_ones_may_do():
             problem.scale(columns.scaling("all"))
             if (reason := (yield _limited(problem, _half_left(monitor)))) is not Reason.STALL:
                 return reason
@@ -159,12 +166,11 @@ class _Minimiser:
         monitor.saved["scaled"], resuming = True, resumed.pop("shared", False)
         monitor.saved["shared"] = resuming
         problem.scale(columns.scaling())
-        if (firmness := self.damp / columns.longest) >= _FIRM:
-            # An error in the null space shows in the gradient only times firmness².
-            problem.cosine = min(problem.cosine, 100 * problem.cosine * firmness**2)
+        if firm:
+            problem.cosine = strict
             return (yield _limited(problem))
         reason = Reason.CONVERGED if resuming else (yield _limited(problem))
-        if reason not in (Reason.CONVERGED, Reason.LIMIT) or not monitor.iterations:
+        if reason not in (Reason.CONVERGED, Reason.LIMIT) or not (monitor.iterations or self.stray):
             return reason
         if columns.dependence is None:
             factors, most = columns.scaling().factors, 4 * monitor.iterations + 500
@@ -186,7 +192,7 @@ class _Minimiser:
         assert dependence is not None
         involved, affordable = dependence.involved, dependence.affordable(self.room)
         spread = lengths.spread(x.map.make(np.multiply, columns.lengths, involved))
-        if spread <= 1 + 1e-12 and not resuming:
+        if spread <= 1 + 1e-12 and not (resuming or self.stray):
             return (yield _limited(problem))
         anchor = x.map.make(np.divide, x0.astype(x.dtype), monitor.unit) if x0 else x.zeros()
         if not (affordable and dependence.nullity < spread and dependence.find_basis(self.room)):
@@ -206,6 +212,17 @@ class _Minimiser:
             problem.scale(columns.scaling())
         problem.adjust = partial(dependence.shorten, x, anchor)
         return (yield _limited(problem))
+
+
+def _start_without_b(system: System, x0: Vector) -> None:
+    """With b = 0, the answer is x0's part in the null space, and Ax0 sets the tolerance."""
+    comm, monitor, start = system.A.comm, system.monitor, x0.astype(system.x.dtype)
+    system.A.apply(start, image := system.b.zeros())
+    monitor.b_norm = lengths.length(image)
+    monitor.tolerance = max(monitor.tolerance, monitor.stopping.rtol * monitor.b_norm)
+    monitor.gauge.tolerance = monitor.tolerance
+    if not comm.largest(magnitude, system.x):
+        comm.each(np.copyto, system.x, start)
 
 
 def _limited(problem: Problem, most: float = math.inf) -> Problem:
