@@ -23,6 +23,9 @@ from ..matrix.inputs import axes_of
 from ..matrix.labels import AxisLabels, known
 from .reading import Graph
 
+# Reading more labels than this would cost more than most graph functions do.
+_MOST_COMPARED = 100_000
+
 
 def adjacency(A: Any, weighted: bool = False) -> Operand:
     """A square sparse matrix; if ``weighted``, of real values."""
@@ -32,10 +35,27 @@ def adjacency(A: Any, weighted: bool = False) -> Operand:
     if weighted and matrix.dtype.kind == "c":
         raise InputError("a graph's weights must be real, but these are complex")
     if isinstance(matrix, Matrix):
+        if matrix.shape[0] <= _MOST_COMPARED:
+            _require_one_order(matrix.row_labels, matrix.column_labels)
         return matrix.to_sparse()
     if not matrix.operator.sparse:
         raise InputError("a partitioned graph must be sparse: partition A.to_sparse()")
     return matrix
+
+
+def _require_one_order(rows: np.ndarray | None, columns: np.ndarray | None) -> None:
+    """A pivot table can be square although row i and column i are different vertices."""
+    if rows is None or columns is None or rows is columns or np.array_equal(rows, columns):
+        return
+    # A file's header gives strings, even where its rows have integer labels.
+    down, across = (list(map(str, labels.tolist())) for labels in (rows, columns))
+    if down != across and not set(down).isdisjoint(across):
+        at = next(i for i, name in enumerate(down) if name != across[i])
+        raise InputError(
+            f"a graph's rows and columns must be the same vertices in the same order, but row {at} "
+            f"is {down[at]!r} and column {at} is {across[at]!r}. Reorder them, or give the edges "
+            "to hd.graph.read_edges"
+        )
 
 
 def vertex_labels(A: Any) -> AxisLabels:

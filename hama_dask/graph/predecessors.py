@@ -25,7 +25,7 @@ def _tight_edges(
 ) -> sp.csr_array:
     ends = lengths[top:][entry_rows(block)], lengths[left:][block.indices]
     before, after = ends[::-1] if turned else ends
-    reached = before < np.inf if weighted else before >= 0
+    reached = after < np.inf if weighted else before >= 0
     tight = reached & (before + (block.data if weighted else 1) == after)
     return kept_entries(with_values(block, tight), tight)
 

@@ -136,6 +136,23 @@ def test_bad_input():
         hd.graph.shortest_paths(1j * np.eye(2), 0)
 
 
+def test_rows_and_columns_must_be_the_same_vertices():
+    def labelled(rows, columns):
+        return hd.asmatrix(np.eye(3, k=1), row_labels=list(rows), column_labels=list(columns))
+
+    for columns in ("acb", "bcd"):
+        with pytest.raises(hd.InputError, match="same vertices"):
+            hd.graph.bfs(labelled("abc", columns), 0)
+    for rows, columns in ("abc", "abc"), ("abc", "xyz"), ([1, 2, 3], "123"):
+        assert hd.graph.bfs(labelled(rows, columns), 0).compute().tolist() == [0, 1, 2]
+
+
+def test_an_infinite_weight_gives_no_predecessor():
+    A = [[0, 1, np.inf], [np.inf, 0, np.inf], [1, 1, 0]]
+    lengths, before = dask.compute(*hd.graph.shortest_paths(A, 0, True))
+    assert lengths.tolist() == [0, 1, np.inf] and before.tolist() == [-1, 0, -1]
+
+
 def test_graphs_with_no_edges():
     assert hd.graph.bfs(np.zeros((3, 3)), 1).compute().tolist() == [-1, 0, -1]
     assert hd.graph.components(np.zeros((3, 3))).compute().tolist() == [0, 1, 2]
