@@ -126,12 +126,15 @@ def test_a_value_that_a_power_flatters(k, monkeypatch):
     assert_best(A, hd.eigs(A, k, "LR"), k, "LR")
 
 
-def test_no_power_is_taken_that_would_flatter_a_known_value():
-    values = np.exp(2j * np.pi * np.array([0, *np.repeat(range(1, 12), 2)]) / 23)
-    values[2::2] = values[2::2].conj()
-    power = Power.design(values, 1, "LR", 13)
-    assert power.degree > 1
-    assert power.source(power.image(values[1:])).real.max() < 0.99
+@pytest.mark.parametrize("forced", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flattered_value_does_not_stand_in_for_the_best(seed, forced, monkeypatch):
+    """The spectrum is an ellipse, as a recirculating flow's is, and a power turns its sides."""
+    if forced:
+        monkeypatch.setattr(Power, "design", lambda *_: Power(7, 0.0, 1.0))
+    turn = sp.csr_array(np.roll(np.eye(60), 1, axis=0))
+    A = 1.05 * turn - 0.05 * turn.T
+    assert_best(A, hd.eigs(A, 1, "LR", seed=seed), 1, "LR")
 
 
 def test_from_disk_in_a_small_budget(rng):
