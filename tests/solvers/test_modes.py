@@ -228,6 +228,40 @@ def test_a_shift_that_is_a_repeated_eigenvalue():
         np.testing.assert_allclose(A @ V, V * w, atol=1e-9)
 
 
+def turned(values, rng):
+    """A sparse matrix with these eigenvalues."""
+    A = sp.diags_array(values, format="csr")
+    for _ in range(3):
+        order, angles = rng.permutation(len(values)), rng.uniform(0, 6, len(values) // 2)
+        turns = [[[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in angles]
+        Q = sp.block_diag(turns, "csr")[order][:, order]
+        A = Q @ A @ Q.T
+    return sp.csr_array(A + A.T) / 2
+
+
+def test_a_shift_at_a_value_with_more_copies_than_are_wanted(rng, monkeypatch):
+    monkeypatch.setattr(hermitian, "_GATHERED", 0)
+    A = turned(np.r_[np.zeros(580), rng.standard_normal(20)], rng)
+    w, V = dask.compute(*hd.eigsh(A, 20, "SM"))
+    assert abs(w).max() < 1e-14 and abs(A @ V).max() < 1e-12
+    np.testing.assert_allclose(V.T @ V, np.eye(20), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_problem_on_which_lobpcg_stalls(seed):
+    rng = np.random.default_rng(seed)
+    values = np.sort(np.repeat(rng.standard_normal(40), 10) + 1e-6 * rng.standard_normal(400))
+    root = sp.diags_array(rng.uniform(0.5, 2, 400))
+    K, M = root @ turned(values, rng) @ root, root @ root
+    assert_modes(K, M, hd.eigsh(K, 1, "LA", M=M), values[-1:])
+
+
+def test_lapack_does_not_drop_the_values_of_an_indefinite_mass():
+    M = sp.diags_array([1.0, 1, 1], offsets=[-1, 0, 1], shape=(12, 12))
+    with pytest.raises(hd.InputError, match="not positive semidefinite"):
+        hd.eigsh(laplacian(12), 2, "SA", M=M)
+
+
 def test_a_graph_with_components_and_lone_vertices(any_size):
     pieces = [abs(grid(9, size)) for size in (20, 30)] + [sp.csr_array((2, 2))]
     A = sp.csr_array(sp.csgraph.laplacian(sp.block_diag(pieces)))

@@ -54,6 +54,8 @@ def _spectrum(K: Array, M: Array | None, pencil: Pencil, request: Request) -> tu
         for shift in (least, 100 * least):
             with suppress(np.linalg.LinAlgError):
                 inverses, vectors = scipy.linalg.eigh(mass, K + shift * mass)
+                if inverses[0] < -1e-5 * inverses[-1]:
+                    break  # M is indefinite, and its negative directions must not be left out.
                 finite = inverses > 1e-14 * inverses[-1]
                 vectors = vectors[:, finite] / np.sqrt(inverses[finite])
                 if finite.sum() >= request.wanted.k:

@@ -39,7 +39,7 @@ Array = np.ndarray
 _LOW = 1 / 6000
 # The products of Lanczos that cost twice as much as LOBPCG does, for each vector of its block.
 _PRODUCTS = 2000
-# Up to this size, an operator that cannot be factored is formed, and given to LAPACK.
+# Up to this size, a problem that cannot be factored, or on which LOBPCG stalls, goes to LAPACK.
 _GATHERED = 3000
 # What a product costs beside its entries, in rough nanoseconds.
 _PRODUCT_COST = 1e5
@@ -119,7 +119,7 @@ class _Search:
     def run(self) -> Pairs:
         if self.standard and not (self.low and self._lanczos_is_unsuitable()):
             return self._lanczos_first()
-        return self._restored(self._by_blocks())
+        return self._by_blocks_or_lapack()
 
     def _lanczos_is_unsuitable(self) -> bool:
         """It cannot hold unknowns at zero, crawls beside penalties, and takes no preconditioner."""
@@ -137,7 +137,7 @@ class _Search:
             if found is not None and found.residual <= EVIDENT * abs(found.values).max():
                 self.v0 = self.A.range.make(np.transpose, found.vectors)
             del found
-            return self._restored(self._by_blocks())
+            return self._by_blocks_or_lapack()
         if found is None and self._enter(_LAPACK) and lapack_fits:
             found = self._restored(self._by_lapack())
             if found.reason is Reason.CONVERGED:
@@ -185,6 +185,16 @@ class _Search:
         found = accuracy.judged(reason, values / unit, block)
         return Pairs(found.reason, values, block, found.residual * unit, found.tolerance * unit)
 
+    def _by_blocks_or_lapack(self) -> Pairs:
+        found = self._by_blocks()
+        if found.reason is Reason.STALL and self._can_gather():
+            rescued = self._by_lapack()
+            found = rescued if rescued.reason is Reason.CONVERGED else found
+        return self._restored(found)
+
+    def _can_gather(self) -> bool:
+        return self.n <= _GATHERED and dense.fits(self.n, self.request)
+
     def _by_blocks(self) -> Pairs:
         """In the pencil's units."""
         journal, pencil, request, k = self.journal, self.pencil, self.request, self.wanted.k
@@ -209,7 +219,7 @@ class _Search:
                 return found
         self._enter(_NEAREST)
         if not pencil.has_entries:
-            if self.n <= _GATHERED and dense.fits(self.n, request):
+            if self._can_gather():
                 return self._by_lapack()
             raise InputError(f"a sigma inside the spectrum {_NEEDS_ENTRIES}")
         return nearest_pairs(journal, pencil, request, self.v0)

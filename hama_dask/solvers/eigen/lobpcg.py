@@ -95,12 +95,13 @@ class Lobpcg:
         return room
 
     def run(
-        self, T: LinOp, until: float, patience: float, bound: float = -math.inf, tie: float = 0
+        self, T: LinOp, until: float, patience: float, bound: float = -math.inf, spread: float = 0
     ) -> Reason:
         """Iterate with the preconditioner T until the history has this length.
 
         It stalls after ``patience`` steps without progress, and stops at a value below ``bound``.
-        If T is an exact inverse, ``tie`` is the distance within which values count as equal.
+        Where the values span less than ``spread``, inverse iteration helps it past a standstill.
+        T must then be an exact inverse.
         """
         best, idle, k = math.inf, 0, self.k
         while True:
@@ -128,7 +129,7 @@ class Lobpcg:
                 float(self._lengths[0, :k].max() * self.pencil.unit),
                 block=self.basis.map.make(np.transpose, self.columns(0, self.width)),
             )
-            if idle % 4 == 1 and np.ptp(self.values) < tie:
+            if idle % 4 == 1 and np.ptp(self.values) < spread:
                 self._invert(T)
                 continue
             needy = _neediest(shortfalls[measured])

@@ -102,8 +102,8 @@ class LowestModes:
             first = len(journal.history)
             until = min(wanted.maxiter, first + leg if self.automatic else math.inf)
             bound = -math.inf if self.given else -self.shift - self.zero
-            tie = 100 * self.zero if isinstance(T, Factorisation) else 0
-            reason = method.run(T, until, max(200, 5 * math.sqrt(n)), bound, tie)
+            spread = 100 * self.zero if isinstance(T, Factorisation) else 0
+            reason = method.run(T, until, max(200, 5 * math.sqrt(n)), bound, spread)
             if reason in _FINAL or len(journal.history) >= wanted.maxiter:
                 return method.pairs(reason if reason in _FINAL else Reason.LIMIT)
             each = method.width * (3 * pencil.K.entries + 10 * n) + 1e6

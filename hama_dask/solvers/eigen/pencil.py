@@ -20,7 +20,6 @@ from ...operators.vector import IndexMap, Vector
 from ..linear.analysis import Analysis
 from ..symmetry import asymmetry, rounding
 
-Array = np.ndarray
 # A row that fixes its unknown is a penalty if it is this much stiffer than all that do not.
 _PENALTY = 1e3
 

@@ -61,7 +61,9 @@ def nearest_pairs(
         del lanczos
         basis.release()
     method = Lobpcg(journal, Accuracy(pencil, request.wanted.rtol), wanted.k, block, _most_alike)
-    polished = method.run(factors, wanted.maxiter, _PATIENCE)
+    # Inverse iteration draws vectors towards the nearest values, on either side of the shift.
+    spread = math.inf if wanted.which == "LM" else 0
+    polished = method.run(factors, wanted.maxiter, _PATIENCE, spread=spread)
     return method.pairs(polished if reason is Reason.CONVERGED else reason)
 
 
