@@ -11,8 +11,10 @@ import scipy.sparse as sp
 from ..algebra.arguments import whole_number
 from ..blocks.from_arrays import require_known_chunks
 from ..errors import InputError, ShapeError
+from ..kernels.sparse.blocks import require_unmasked
 from ..kernels.sparse.csr import canonical, value_dtype
 from ..matrix import Matrix
+from ..matrix.labels import NO_AXES, in_order_of
 
 
 def one_of(value: Any, choices: Collection[Any], name: str) -> None:
@@ -33,8 +35,10 @@ def non_negative(value: Any, name: str) -> float:
     return float(value)
 
 
-def vectors(x: Any, size: int, name: str, shape: tuple[int, int]) -> np.ndarray | da.Array:
-    """x as one vector of ``size`` entries, or several as columns, for a matrix of ``shape``."""
+def vectors(x: Any, name: str, matrix: Any, axis: int) -> np.ndarray | da.Array:
+    """x as one vector, or several as columns, with an entry for each of the matrix's ``axis``."""
+    shape, size = matrix.shape, matrix.shape[axis]
+    require_unmasked(x := in_order_of(getattr(matrix, "axes", NO_AXES)[axis], x))
     if isinstance(x, Matrix):
         x = x.to_dask()
     if isinstance(x, da.Array):
@@ -52,9 +56,9 @@ def vectors(x: Any, size: int, name: str, shape: tuple[int, int]) -> np.ndarray 
     return x
 
 
-def columns(x: Any, name: str, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray | da.Array:
-    """x as one or more columns, for a square matrix of ``shape`` and ``dtype``."""
-    x = vectors(x, shape[1], name, shape)
+def columns(x: Any, name: str, matrix: Any, dtype: np.dtype) -> np.ndarray | da.Array:
+    """x as one or more columns, for a square matrix that is worked on in ``dtype``."""
+    x = vectors(x, name, matrix, 1)
     x = x[:, None] if x.ndim == 1 else x
     if not x.shape[1]:
         raise ShapeError(f"{name} has shape {x.shape}, and so no vector")

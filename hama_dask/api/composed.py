@@ -16,6 +16,7 @@ from ..bsp.setup.search import Request
 from ..errors import InputError, ShapeError
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
+from ..matrix.labels import NO_AXES, Axes, agreed
 from ..operators.formula import Added, Formula, Multiplied, Stored
 from . import arguments
 
@@ -31,8 +32,8 @@ class PartitionedOperator:
     __array_priority__ = 20  # So does dask.array.
     ndim = 2
 
-    def __init__(self, composition: Composition) -> None:
-        self.composition = composition
+    def __init__(self, composition: Composition, axes: Axes = NO_AXES) -> None:
+        self.composition, self.axes = composition, axes
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,25 +46,26 @@ class PartitionedOperator:
     @property
     def T(self) -> "PartitionedOperator":
         """The transpose."""
-        return PartitionedOperator(self.composition.turned(conjugate=False))
+        return PartitionedOperator(self.composition.turned(conjugate=False), self.axes[::-1])
 
     @property
     def H(self) -> "PartitionedOperator":
         """The conjugate transpose."""
-        return PartitionedOperator(self.composition.turned(conjugate=True))
+        return PartitionedOperator(self.composition.turned(conjugate=True), self.axes[::-1])
 
     def __matmul__(self, x: Any) -> Any:
         if not isinstance(x, PartitionedOperator):
             return self._times(x, copy=True)
         if self.shape[1] != x.shape[0]:
             raise ShapeError(f"cannot multiply shapes {self.shape} and {x.shape}")
-        return PartitionedOperator(self.composition.times(x.composition))
+        axes = self.axes[0], x.axes[1]
+        return PartitionedOperator(self.composition.times(x.composition), axes)
 
     def __rmatmul__(self, x: Any) -> da.Array:
         return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
 
     def _times(self, x: Any, copy: bool) -> da.Array:
-        x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
+        x = arguments.vectors(x, "the right operand", self, 1)
         dtype = np.result_type(self.dtype, value_dtype(x.dtype))
         image = _applied(self.composition, self.composition.formula, x, dtype, copy)
         return product_of(image, self.composition, x) if isinstance(x, da.Array) else image
@@ -84,15 +86,17 @@ class PartitionedOperator:
             if other == 0:  # This is where the built-in sum starts.
                 return self * own
             raise InputError(f"to shift the diagonal, add {other!r} * hd.eye({self.shape[0]})")
-        other = alike(other, self.composition, "the other term")
-        return PartitionedOperator(Composition.sum([(own, self.composition), (theirs, other)]))
+        other = laid_out_like(other, self, "the other term")
+        total = Composition.sum([(own, self.composition), (theirs, other.composition)])
+        rows, columns = map(agreed, zip(self.axes, other.axes, strict=True))
+        return PartitionedOperator(total, (rows, columns))
 
     def __mul__(self, factor: Any) -> "PartitionedOperator":
         if isinstance(factor, np.generic | np.ndarray) and not factor.ndim:
             factor = factor.item()
         if not isinstance(factor, int | float | complex):
             return NotImplemented
-        return PartitionedOperator(Composition.sum([(factor, self.composition)]))
+        return PartitionedOperator(Composition.sum([(factor, self.composition)]), self.axes)
 
     __rmul__ = __mul__
 
@@ -120,6 +124,12 @@ class PartitionedOperator:
             f"<PartitionedOperator {self.shape[0]:,} × {self.shape[1]:,} {self.dtype}, "
             f"composed of {count} partitioned {'matrix' if count == 1 else 'matrices'}>"
         )
+
+
+def laid_out_like(other: Any, like: PartitionedOperator, name: str) -> PartitionedOperator:
+    """As ``alike``, with its labels."""
+    matrix = other if isinstance(other, PartitionedOperator) else asmatrix(other)
+    return PartitionedOperator(alike(matrix, like.composition, name), matrix.axes)
 
 
 def alike(other: Any, like: Composition, name: str, reserved: float = 0) -> Composition:

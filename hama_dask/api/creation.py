@@ -16,7 +16,7 @@ from ..errors import InputError, ShapeError
 from ..io.columns import triple_columns
 from ..io.frames import is_frame
 from ..kernels.gallery.generators import random_dense, random_rows
-from ..kernels.sparse.blocks import fills
+from ..kernels.sparse.blocks import fills, require_unmasked
 from ..kernels.sparse.csr import check_range, value_dtype
 from ..matrix import Matrix, asmatrix
 from ..matrix.inputs import unwrapped
@@ -55,10 +55,7 @@ def from_triples(
     if cols is None or values is None:
         raise InputError("from_triples takes rows, cols and values, or one DataFrame")
     (rows, row_labels), (cols, column_labels) = _numbered(rows), _numbered(cols)
-    vectors: list[Any] = [
-        vector if isinstance(vector, da.Array) else np.asarray(vector)
-        for vector in map(unwrapped, (rows, cols, values))
-    ]
+    vectors = list(map(_as_array, (rows, cols, values)))
     if shape is None:
         shape = _extent(vectors[0], row_labels), _extent(vectors[1], column_labels)
     shape = parse_shape(shape)
@@ -76,6 +73,11 @@ def from_triples(
             )
     matrix = Matrix(regroup.from_triples(vectors, shape))
     return asmatrix(matrix, chunks, row_labels=row_labels, column_labels=column_labels)
+
+
+def _as_array(given: Any) -> Any:
+    require_unmasked(given := unwrapped(given))
+    return given if isinstance(given, da.Array) else np.asarray(given)
 
 
 def _triple_columns(frame: Any) -> list[Any]:
@@ -216,8 +218,7 @@ def diags(
         diagonals
     ):
         raise ShapeError(f"there must be one diagonal for each of the distinct offsets {offsets}")
-    diagonals = map(unwrapped, diagonals)
-    lines = [line if isinstance(line, da.Array) else np.asarray(line) for line in diagonals]
+    lines = list(map(_as_array, diagonals))
     dtype = value_dtype(np.result_type(*(line.dtype for line in lines)) if dtype is None else dtype)
     for line in lines:
         require_known_chunks(line)

@@ -150,7 +150,7 @@ def _preconditioning(given: Any) -> tuple[str | None, BlockPreconditioner | None
 def _vectors(job: SpectralCall, **named: Any) -> dict[str, Input]:
     wide = np.result_type(job.dtype, np.float64)
     return {
-        name: (arguments.columns(given, name, job.matrix.shape, job.dtype), "u", wide)
+        name: (arguments.columns(given, name, job.matrix, job.dtype), "u", wide)
         for name, given in named.items()
         if given is not None
     }

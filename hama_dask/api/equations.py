@@ -76,7 +76,7 @@ class Equations:
             arguments.one_of(given, ["constant"], "nullspace, unless it is an array,")
             self.values[name] = given
         elif given is not None:
-            columns = arguments.columns(given, name, self.matrix.shape, self.matrix.dtype)
+            columns = arguments.columns(given, name, self.matrix, self.matrix.dtype)
             self.vectors[name] = columns, "v", np.result_type(self.matrix.dtype, np.float64)
 
     def lay_out(self, steps: int, extra_bytes: float = 0, reused: bool = False) -> None:

@@ -16,6 +16,7 @@ from ..bsp.setup.search import MOST_PARTS, Request, count_parts
 from ..errors import InputError, ShapeError
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
+from ..matrix.labels import NO_AXES, Axes
 from ..partitioning import hypergraph
 from ..partitioning.distribution import Cost
 from ..partitioning.layout import whole_numbers
@@ -40,8 +41,8 @@ class Owners:
 class PartitionedMatrix(PartitionedOperator):
     """A matrix whose entries stay in their parts while vectors move. See :func:`partition`."""
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(Composition.of(operator))
+    def __init__(self, operator: Operator, axes: Axes = NO_AXES) -> None:
+        super().__init__(Composition.of(operator), axes)
         self.operator, self._transposed = operator, operator.view.transposed
 
     @property
@@ -70,12 +71,12 @@ class PartitionedMatrix(PartitionedOperator):
     @property
     def T(self) -> "PartitionedMatrix":
         """The transpose. It shares the parts, and runs their plan backwards."""
-        return PartitionedMatrix(self.operator.turned(conjugate=False))
+        return PartitionedMatrix(self.operator.turned(conjugate=False), self.axes[::-1])
 
     @property
     def H(self) -> "PartitionedMatrix":
         """The conjugate transpose."""
-        return PartitionedMatrix(self.operator.turned(conjugate=True))
+        return PartitionedMatrix(self.operator.turned(conjugate=True), self.axes[::-1])
 
     def supersteps(self, x: Any) -> Supersteps:
         """The fan-out, multiply and fan-in tasks of ``self @ x``, as ``dask.delayed`` values.
@@ -86,7 +87,7 @@ class PartitionedMatrix(PartitionedOperator):
         >>> steps.fan_out[1, 0].compute(), steps.result.compute()
         (array([20]), array([50, 60]))
         """
-        x = arguments.vectors(x, self.shape[1], "the right operand", self.shape)
+        x = arguments.vectors(x, "the right operand", self, 1)
         return supersteps(self.operator, x, np.result_type(self.dtype, value_dtype(x.dtype)))
 
     def owners(self) -> Owners:
@@ -162,7 +163,8 @@ def partition(
         unset = all(option is None for option in (parts, owners, grid, block_size))
         if not unset or (scheme, vectors) != ("auto", "auto"):
             raise InputError("like fixes the layout, so it goes with no other option")
-        return PartitionedMatrix(lay_out(matrix.blocks, _request_like(like, matrix.shape)))
+        request = _request_like(like, matrix.shape)
+        return PartitionedMatrix(lay_out(matrix.blocks, request), matrix.axes)
     arguments.one_of(scheme, SCHEMES, "scheme")
     arguments.one_of(vectors, ("auto", "shared", "free"), "vectors")
     if scheme == "hypergraph":
@@ -197,7 +199,7 @@ def partition(
         imbalance=arguments.non_negative(imbalance, "imbalance"),
         seed=arguments.whole(seed, "seed", 0),
     )
-    return PartitionedMatrix(lay_out(matrix.blocks, request))
+    return PartitionedMatrix(lay_out(matrix.blocks, request), matrix.axes)
 
 
 def _request_like(like: Any, shape: tuple[int, int]) -> Request:

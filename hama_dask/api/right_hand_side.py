@@ -25,8 +25,8 @@ class RightHandSide:
     """b and x0, checked against a matrix before any work is done."""
 
     def __init__(self, matrix: Linear, b: Any, name: str, x0: Any) -> None:
-        self.matrix, shape = matrix, matrix.shape
-        b = arguments.vectors(b, shape[0], name, shape)
+        self.matrix = matrix
+        b = arguments.vectors(b, name, matrix, 0)
         self.vectors, self.count = {"b": b}, math.prod(b.shape[1:])
         if not self.count:
             raise ShapeError(f"{name} has shape {b.shape}, and so no right-hand side")
@@ -34,7 +34,7 @@ class RightHandSide:
         #: That of the answer. The work is in double precision.
         self.dtype = dtype if dtype.kind in "fc" else np.dtype(np.float64)
         if x0 is not None:
-            x0 = self.vectors["x0"] = arguments.vectors(x0, shape[1], "x0", shape)
+            x0 = self.vectors["x0"] = arguments.vectors(x0, "x0", matrix, 1)
             if math.prod(x0.shape[1:]) != self.count:
                 raise ShapeError(f"x0 has shape {x0.shape}, but {name} has shape {b.shape}")
             if x0.dtype.kind == "c":

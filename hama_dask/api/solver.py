@@ -7,9 +7,10 @@ from typing import Any
 
 from ..bsp import resident
 from ..bsp.shelf import Shelves
+from ..matrix.labels import NO_AXES
 from ..operators.formula import Stored
 from ..solvers.linear import chain
-from .composed import PartitionedOperator, alike
+from .composed import PartitionedOperator, laid_out_like
 from .equations import Equations
 from .operands import Callback, require_room
 from .partition import PartitionedMatrix
@@ -74,9 +75,10 @@ class Solver:
     def operator(self) -> PartitionedOperator:
         """A, partitioned."""
         composition = self._equations.operator
+        axes = getattr(self._equations.matrix, "axes", NO_AXES)
         if isinstance(composition.formula, Stored):
-            return PartitionedMatrix(composition.frame)
-        return PartitionedOperator(composition)
+            return PartitionedMatrix(composition.frame, axes)
+        return PartitionedOperator(composition, axes)
 
     def solve(
         self,
@@ -112,7 +114,7 @@ class Solver:
         """
         solver = copy.copy(self)
         solver._equations = equations = copy.copy(self._equations)
-        equations.matrix = PartitionedOperator(alike(A, equations.operator, "the new matrix"))
+        equations.matrix = laid_out_like(A, self.operator, "the new matrix")
         solver._prepare(self._shelves)
         return solver
 

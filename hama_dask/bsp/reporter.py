@@ -3,10 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..errors import UnsupportedTypeError
+
 
 class Reporter:
     def __init__(self, callback: Callable[[int, float], Any] | None, shown: bool) -> None:
         """With ``shown``, iterations are followed even without a callback, for ``describe``."""
+        if callback is not None and not callable(callback):
+            raise UnsupportedTypeError(f"callback must be callable, not {callback!r:.60}")
         self.callback, self.listening = callback, shown or callback is not None
         self.next, self._latest = 1, ""
 

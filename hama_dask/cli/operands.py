@@ -21,10 +21,11 @@ def _is_table(path: str) -> bool:
     return format_of(locate(path).suffix) == "csv"
 
 
-def read_vectors(path: str, size: int, shape: tuple[int, int]) -> Any:
-    """The vector or columns in a file, checked against the matrix before any long work."""
+def read_vectors(path: str, matrix: Any, axis: int) -> Any:
+    """The vector or columns in a file, for an axis of the matrix and in its labels' order."""
     import hama_dask as hd
 
+    shape, size = matrix.shape, matrix.shape[axis]
     try:
         found = read_matrix(path)
     except hd.FormatError:
@@ -39,8 +40,18 @@ def read_vectors(path: str, size: int, shape: tuple[int, int]) -> Any:
             f"{path} is {found.shape[0]:,} × {found.shape[1]:,}, but the "
             f"{shape[0]:,} × {shape[1]:,} matrix needs {size:,} rows"
         )
+    if found.row_labels is not None and (labels := matrix.axes[axis].values) is not None:
+        found = _in_order(found, labels)
     columns = found.to_dense().persist().to_dask()
     return columns[:, 0] if found.shape[1] == 1 else columns
+
+
+def _in_order(vectors: Any, labels: Any) -> Any:
+    """They stay as they are unless their rows have just these labels."""
+    # A file's header gives strings, even where another file's rows have integer labels.
+    places = {str(label): at for at, label in enumerate(vectors.row_labels.tolist())}
+    order = [places.get(str(label), -1) for label in labels.tolist()]
+    return vectors[order] if sorted(order) == list(range(len(order))) else vectors
 
 
 def partitioned(path: str, matrix: Any, parts: int | None, scheme: str) -> Any:

@@ -66,7 +66,7 @@ def pagerank(
     if hasattr(personalization, "items"):
         personalization = _by_name(personalization, vertex_labels(A), n)
     if personalization is not None:
-        targets = arguments.vectors(personalization, n, "personalization", matrix.shape)
+        targets = arguments.vectors(personalization, "personalization", matrix, 0)
         if targets.ndim != 1 or targets.dtype.kind == "c":
             raise ShapeError(f"personalization must be one real vector of shape ({n},)")
         inputs["targets"] = targets, "u", np.dtype(np.float64)

@@ -10,6 +10,7 @@ Multigrid stands for K. The Schur complement S = C + BK⁻¹Bᴴ has no entries 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -38,6 +39,20 @@ _ROUNDING = 1e-11
 _LONGEST = 64
 # Nor is that product formed if it has more terms than this for each entry of the matrix.
 _TERMS, _TERM_BYTES = 6, 40
+# Set-up takes this many times the memory of plain multigrid's, since it copies the blocks.
+_SET_UPS = 2.8
+
+
+class _Fields(NamedTuple):
+    #: Ones in the rows of K, and zeros in those of the constraints; and the reverse.
+    primal: Vector
+    dual: Vector
+    #: The diagonal of K, and an estimate of that of S.
+    size: Vector
+
+    def balancing(self, field: Vector) -> Vector:
+        """Factors that bring the diagonal of one field to 1, and clear the other."""
+        return field.map.make(lambda own, size: own / np.sqrt(size), field, self.size)
 
 
 class SaddlePoint(LinOp):
@@ -47,75 +62,90 @@ class SaddlePoint(LinOp):
 
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, A.dtype)
-        self._A, self._definite, self._spare = A, setting.definite, Spare(A.range)
-        spare_bytes = setting.room - 1.5 * set_up_bytes(A)
+        spare_bytes = setting.room - _SET_UPS * set_up_bytes(A)
         if spare_bytes < 0:
             raise no_room()
-        assert setting.inverse_scale is not None
+        self._A, self._definite = A, setting.definite
+        self._most_terms = min(_TERMS * A.entries, spare_bytes / _TERM_BYTES)
         make, rows = A.range.make, A.rows()
-        most_terms = min(_TERMS * A.entries, spare_bytes / _TERM_BYTES)
-        size = make(np.divide, setting.unit, setting.inverse_scale)
-        # Ones in the rows of K, and in the others; and the same over the root of each row's size.
         primal = make(lambda d: 1.0 * (d.real > 0), A.diagonal())
-        dual = make(np.subtract, 1, primal)
-        primal_root, dual_root = (make(lambda m, s: m / s**0.5, m, size) for m in (primal, dual))
-        A.apply_magnitudes(dual_root, coupling := A.range.zeros(float))
-        reached = make(lambda own, root: 1.0 * (own * root > 1e-6), coupling, primal_root)
-        K, (weight, cycle_weight) = rows.scaled(primal, primal), _WEIGHTS[setting.definite]
-        few = self.comm.total(np.sum, reached) <= _FEW * A.shape[0]
-        if springs := _gram(rows.scaled(dual_root, reached), most_terms) if few else None:
-            K, weight = K + springs.scaled(_SPRING), 1 + _SPRING
-        # The cycle divides the other rows by this diagonal, and so applies the first term of S⁻¹.
-        diagonal = make(lambda own, s: own * s / weight, dual, size)
+        size = make(np.divide, setting.unit, setting.inverse_scale)
+        fields = _Fields(primal, dual := make(np.subtract, 1, primal), size)
+        self._places = self.comm.each(np.flatnonzero, dual)
+        springs = self._springs(rows, fields)
+        K, weight = rows.scaled(primal, primal), _WEIGHTS[setting.definite][0]
+        if springs is not None:
+            K, weight = K + springs, 1 + _SPRING
+        # The cycle divides the constraints' rows by this, and so applies the first term of S⁻¹.
+        diagonal = make(lambda own, size: own * size / weight, dual, size)
         K += RowMatrix.of_blocks(A.range, [sp.diags_array(d, format="csr") for d in diagonal])
         self.cycles = [Multigrid(_Rows(K), setting)]
-        self._places = self.comm.each(np.flatnonzero, dual)
+        if springs is None:
+            self._make_second_term(rows, fields, setting)
         if not setting.definite:
             self._first_term = Diagonal(A.range, make(lambda m, s: m * weight / s, dual, size))
-            self._second_spare, self._coupling = Spare(A.range), 2.0 if springs else 1.0
-        if not few and (S := _gram(rows.scaled(primal_root, dual), most_terms)):
-            lowest = self._lowest(make(np.multiply, size, primal))
-            if lowest > 0:
-                S = S.scaled(1 / cycle_weight / lowest) + rows.scaled(make(np.negative, dual), dual)
-                plain = replace(setting, near_nullspace=None, hints=[])
-                self.cycles.append(Multigrid(_Rows(S := _among(S, self._places)), plain))
-                self._dual_spares = Spare(S.map), Spare(S.map)
-                self._on_constant = self._inverse_on_constant(primal, dual, size)
+            # Springs in K pull on the right-hand side too, as much as the multipliers do.
+            self._pull = 1.0 if springs is None else 2.0
+            self._spares = Spare(A.range), Spare(A.range)
 
-    def _inverse_on_constant(self, primal: Vector, dual: Vector, size: Vector) -> float:
-        """1 / 1ᵀS1, or 0 if that is infinite.
+    def _springs(self, rows: RowMatrix, fields: _Fields) -> RowMatrix | None:
+        """What to add to K, if the constraints reach few of its unknowns."""
+        weights, coupling = fields.balancing(fields.dual), self.range.zeros(float)
+        self._A.apply_magnitudes(weights, coupling)
+        roots = fields.balancing(fields.primal)
+        reached = self.range.make(lambda own, root: 1.0 * (own * root > 1e-6), coupling, roots)
+        if self.comm.total(np.sum, reached) > _FEW * self.shape[0]:
+            return None
+        product = _gram(rows.scaled(weights, reached), self._most_terms)
+        return product and product.scaled(_SPRING)
 
-        A pressure that is pinned at one point can shift almost freely, as no other term knows.
-        """
-        comm, ones = self.comm, dual.astype(np.result_type(self.dtype, np.float64)).copy()
-        energy = -self._A.apply_dot(ones, force := ones.zeros()).real
-        comm.each(np.multiply, primal, force, force)
-        self.cycles[0].apply(force, motion := ones)
-        energy += comm.total(dot, force, motion).real
-        return 1 / energy if energy > _ROUNDING * comm.total(dot, dual, size) else 0.0
+    def _make_second_term(self, rows: RowMatrix, fields: _Fields, setting: Setting) -> None:
+        dual, weight = fields.dual, _WEIGHTS[setting.definite][1]
+        product = _gram(rows.scaled(fields.balancing(fields.primal), dual), self._most_terms)
+        if product is None or not (lowest := self._lowest_eigenvalue(fields)) > 0:
+            return
+        C = rows.scaled(self.range.make(np.negative, dual), dual)
+        S = _among(product.scaled(1 / weight / lowest) + C, self._places)
+        self.cycles.append(Multigrid(_Rows(S), replace(setting, near_nullspace=None, hints=[])))
+        self._dual_spares = Spare(S.map), Spare(S.map)
+        self._on_constant = self._inverse_on_constant(fields)
 
-    def _lowest(self, D: Vector) -> float:
-        """About the lowest eigenvalue of D⁻¹K, by inverse iteration with the cycle."""
+    def _lowest_eigenvalue(self, fields: _Fields) -> float:
+        """About that of D⁻¹K, by inverse iteration with the cycle."""
         comm, make = self.comm, self.range.make
+        D = make(np.multiply, fields.size, fields.primal)
         x = self.range.zeros(np.result_type(self.dtype, np.float64))
         comm.each(fill_random, self.range.indices, 0, x)
-        comm.each(lambda x, d: np.divide(x + 1, np.sqrt(d), out=x, where=d > 0), x, D)
+        x = make(lambda own, root: (own + 1) * root, x, fields.balancing(fields.primal))
         for _ in range(3):
             self.cycles[0].apply(make(np.multiply, D, x), x)
         energy = self._A.apply_dot(x, x.zeros()).real
         return energy / (comm.total(dot, x, make(np.multiply, D, x)).real or 1)
+
+    def _inverse_on_constant(self, fields: _Fields) -> float:
+        """1 / 1ᵀS1, or 0 if that is infinite.
+
+        A pressure that is pinned at one point can shift almost freely, as no other term knows.
+        """
+        comm, ones = self.comm, fields.dual.astype(np.result_type(self.dtype, np.float64))
+        energy = -self._A.apply_dot(ones, force := ones.zeros()).real
+        comm.each(np.multiply, fields.primal, force, force)
+        self.cycles[0].apply(force, motion := force.zeros())
+        energy += comm.total(dot, force, motion).real
+        rounding = _ROUNDING * comm.total(dot, fields.dual, fields.size)
+        return 1 / energy if energy > rounding else 0.0
 
     def apply(self, x: Vector, y: Vector) -> None:
         if self._definite:
             self.cycles[0].apply(x, y)
             self._add_second_term(x, y)
             return
-        multipliers, rest = self._spare.like(x), self._second_spare.like(x)
+        multipliers, rest = (spare.like(x) for spare in self._spares)
         self._first_term.apply(x, multipliers)
         self._add_second_term(x, multipliers)
         self._A.apply(multipliers, rest)
         for given, own, places in zip(x, rest, self._places, strict=True):
-            combine(1.0, given.reshape(-1), self._coupling, own.reshape(-1))
+            combine(1.0, given.reshape(-1), self._pull, own.reshape(-1))
             own[places] = 0
         self.cycles[0].apply(rest, y)
         self.comm.each(np.subtract, y, multipliers, y)

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -82,6 +83,16 @@ def test_lstsq(a, rng):
     np.save("b.npy", b)
     run("lstsq", "tall.mtx", "--rhs", "b.npy", "-o", "x.npy")
     np.testing.assert_allclose(np.load("x.npy"), np.linalg.lstsq(tall.toarray(), b)[0], atol=1e-5)
+
+
+def test_labelled_files_are_matched_by_label(a):
+    Path("X.csv").write_text(",tea,jam\nann,1,0\nbo,1,2\ncy,4,1\n")
+    Path("y.csv").write_text(",cost\ncy,11\nann,2\nbo,8\n")
+    run("lstsq", "X.csv", "--rhs", "y.csv", "-o", "x.npy")
+    np.testing.assert_allclose(np.load("x.npy").ravel(), [2, 3])
+    Path("price.csv").write_text(",price\njam,3\ntea,2\n")
+    run("spmv", "X.csv", "price.csv", "-o", "y.npy")
+    np.testing.assert_allclose(np.load("y.npy").ravel(), [2, 8, 11])
 
 
 def test_it_runs_on_a_cluster(a, _two_workers):

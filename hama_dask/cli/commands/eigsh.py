@@ -42,7 +42,7 @@ def eigsh(
     if mass is not None:
         settings["M"] = operands.read_matrix(mass)
     if near_nullspace is not None:
-        settings["near_nullspace"] = operands.read_vectors(near_nullspace, A.shape[0], A.shape)
+        settings["near_nullspace"] = operands.read_vectors(near_nullspace, A, 1)
     found, vectors = hd.eigsh(A, **settings)
     click.echo("\n".join(map(str, found.compute())))
     decompositions.save(vectors, A, 0, out, overwrite, out_key)

@@ -30,7 +30,7 @@ def lstsq(
 
     def solution() -> Any:
         start, A = time.perf_counter(), operands.read_matrix(matrix)
-        b = operands.read_vectors(rhs, A.shape[0], A.shape)
+        b = operands.read_vectors(rhs, A, 0)
         # A partitioned matrix is never factored, so lay it out only if asked.
         asked = parts is not None or scheme != "auto"
         operand = operands.partitioned(matrix, A, parts, scheme) if asked else A

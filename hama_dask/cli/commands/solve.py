@@ -62,10 +62,10 @@ def solve(
                 f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix, "
                 "and lstsq takes any"
             )
-        b = None if rhs is None else operands.read_vectors(rhs, A.shape[0], A.shape)
+        b = None if rhs is None else operands.read_vectors(rhs, A, 0)
         for name in "nullspace", "near_nullspace":
             if settings[name] not in (None, "constant"):
-                settings[name] = operands.read_vectors(settings[name], A.shape[0], A.shape)
+                settings[name] = operands.read_vectors(settings[name], A, 1)
         op = operands.partitioned(matrix, A, parts, scheme)
         if b is None:
             click.echo("No --rhs, so b = A·1: the exact solution is all ones.")

@@ -28,12 +28,12 @@ def spmv(
 
     def product() -> Any:
         A = operands.read_matrix(matrix)
-        size = A.shape[0 if transpose else 1]
-        x = None if vector is None else operands.read_vectors(vector, size, A.shape)
+        axis = 0 if transpose else 1
+        x = None if vector is None else operands.read_vectors(vector, A, axis)
         op = operands.partitioned(matrix, A, parts, scheme)
         if x is None:
             click.echo("No VECTOR, so x is all ones.")
-            x = np.ones(size, np.result_type(A.dtype, np.int8))
+            x = np.ones(A.shape[axis], np.result_type(A.dtype, np.int8))
         product = (op.T if transpose else op) @ x
         return results.Labelled(product, A, "column_labels" if transpose else "row_labels")
 

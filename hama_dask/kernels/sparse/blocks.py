@@ -103,10 +103,14 @@ def is_pydata(obj: Any) -> bool:
     return any(kind.__name__ == "SparseArray" for kind in type(obj).__mro__)
 
 
-def as_block(obj: Any) -> Block:
-    """A caller's 2-D array as a checked block, sharing its memory where it can."""
+def require_unmasked(obj: Any) -> None:
     if isinstance(obj, np.ma.MaskedArray) and np.ma.is_masked(obj):
         raise UnsupportedTypeError("a masked array has no value where it is masked; use .filled()")
+
+
+def as_block(obj: Any) -> Block:
+    """A caller's 2-D array as a checked block, sharing its memory where it can."""
+    require_unmasked(obj)
     if not sp.issparse(obj) and not is_pydata(obj):
         given = obj
         try:
