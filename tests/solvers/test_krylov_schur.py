@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import dask
 import numpy as np
 import pytest
@@ -201,3 +203,19 @@ def test_failures_name_their_cause():
         hd.eigs(A * np.nan)
     with pytest.raises(hd.ShapeError, match="square"):
         hd.eigs(A[:5], 2)
+
+
+def test_no_worse_value_is_returned_from_the_long_side_of_a_spectrum():
+    rng = np.random.default_rng(4)
+    G = sp.random_array((700, 700), density=1 / 70, rng=rng, data_sampler=rng.standard_normal)
+    A = sp.csr_array(G - 0.8 * G.T)
+    with suppress(hd.ConvergenceError):
+        assert_best(A, hd.eigs(A, 1, "LR"), 1, "LR")
+    A = sp.block_diag([A, [[0.5]]], "csr")  # One that stands apart needs no others behind it.
+    assert_best(A, hd.eigs(A, 1, "LR"), 1, "LR")
+
+
+def test_the_slowest_mode_of_a_damped_chain():
+    stiffness = laplacian(60)
+    A = sp.block_array([[None, sp.eye_array(60)], [-stiffness, -0.1 * stiffness]], format="csr")
+    assert_best(A, hd.eigs(A, 2, "LR"), 2, "LR")

@@ -33,6 +33,8 @@ Array = np.ndarray
 _SHARE, _TIMES_RTOL, _SHARE_OF_NORM = 1e-6, 100, 1e-7
 # Arnoldi's small matrix can understate a sensitivity, so one above this is checked.
 _SENSITIVE = 1e4
+# How many more values are sought behind one that lies on a long side of the spectrum.
+_BEHIND = 4
 MERITS: dict[str, Callable[[Array], Array]] = {
     "LM": np.abs,
     "LR": np.real,
@@ -47,7 +49,8 @@ def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> d
     B, units = balanced(matrix)
     method = _KrylovSchur(journal, B, wanted)
     reason = method.run()
-    pairs, answer = method.pairs, np.result_type(dtype, np.complex64)
+    pairs = _Pairs(*(field[..., : wanted.k] for field in method.pairs))
+    answer = np.result_type(dtype, np.complex64)
     locked, mixing = method.basis.vectors.rows(slice(len(method.values))), pairs.mixing
     if units:
         A.comm.each(np.multiply, locked, units, locked)
@@ -113,6 +116,8 @@ class _KrylovSchur:
         self.journal, self.A, self.wanted, self.comm = journal, A, wanted, A.comm
         self.n, resumed = A.shape[0], journal.resumed
         self.basis, self.spare = Basis(A.range, A.dtype, wanted.capacity), A.range.zeros(A.dtype)
+        #: How many values are sought, which may become more than are wanted.
+        self.k: int = resumed.get("k", wanted.k)
         #: The locked eigenvalues, whose Schur vectors lead the basis.
         self.values: Array = resumed.get("values", np.empty(0, complex))
         #: Arnoldi runs on this polynomial of A.
@@ -153,8 +158,8 @@ class _KrylovSchur:
         return reason
 
     def _search(self) -> Reason:
-        k, failures, resting = self.wanted.k, 0, None
-        while len(self.values) < k or (len(self.values) < self.n and len(self._suspects())):
+        failures, resting = 0, None
+        while len(self.values) < self.k or (len(self.values) < self.n and len(self._suspects())):
             power = self.power
             if reason := self._round():
                 return reason
@@ -219,13 +224,15 @@ class _KrylovSchur:
             copies *= possible
             self._step(beta if residual is None else residual)
             late = len(self.journal.history) > wanted.maxiter
-            if first + j < wanted.k or (j < size and j % stride and not late):
+            if first + j < self.k or (j < size and j % stride and not late):
                 continue
 
             schur = _Schur(self.comm, h[:j, :j])
             need, shortfall, residual = self._judge(schur, beta)
             if not need and (shortfall <= 1 or not possible.any()):
                 return Reason.CONVERGED
+            if shortfall <= 1 and self.k == wanted.k and self._may_hide_better(schur, need):
+                self.k = max(self.k, min(self.k + _BEHIND, wanted.capacity // 2 - 2))
             if shortfall <= 1 or late:
                 basis.rotate(first, schur.z[:, : max(need, 1)])
                 self._lock(first + max(need, 1))
@@ -259,7 +266,7 @@ class _KrylovSchur:
         order, values = self._ranked(schur.values)
         to_beat = self._merit(values) - self._tolerances(values)
         ahead = (self._merit(self.values) >= to_beat[:, None]).sum(axis=1)
-        need = int((np.arange(len(order)) + ahead < self.wanted.k).sum())
+        need = int((np.arange(len(order)) + ahead < self.k).sum())
         count = schur.lead_with(order[: need or 1])
         coupling = beta * float(np.linalg.norm(schur.z[-1, :count]))
         residual, images = coupling, schur.values[:count]
@@ -273,6 +280,19 @@ class _KrylovSchur:
             safe = float(self._errors(values).min()) / self.sensitivity
             tolerance = min(tolerance, max(safe, 4 * ROUNDING * self.size))
         return need and count, 4 * residual / (tolerance or 1e-300), residual
+
+    def _may_hide_better(self, schur: _Schur, need: int) -> bool:
+        """Whether the first ``need`` values lie on a long side of the spectrum, with others close.
+
+        Values there converge in no particular order, so better ones can still be hidden. Seeking
+        the next few too either brings those out, or fails to converge.
+        """
+        if self.wanted.which == "LM" or self.power.degree > 1 or need >= len(schur.values):
+            return False
+        merits = MERITS[self.wanted.which](schur.values)
+        along = schur.values.imag if self.wanted.which.endswith("R") else schur.values.real
+        width, gap = np.ptp(merits), merits[:need].min() - merits[need:].max()
+        return bool(np.ptp(along) > 2 * width and gap < width / 2)
 
     def _restart(self, schur: _Schur, need: int, h: Array, copies: Array) -> int:
         """Keep the best Schur vectors and the last Arnoldi vector. Gives how many are Schur's."""
@@ -295,12 +315,12 @@ class _KrylovSchur:
             return False
         # The degree at which products cost as much as the rest of a step, in vectors read.
         most = 4 * self.wanted.capacity / (2 + 1.5 * self.A.entries / self.n)
-        self.power = Power.design(self._ranked(values)[1], self.wanted.k, self.wanted.which, most)
+        self.power = Power.design(self._ranked(values)[1], self.k, self.wanted.which, most)
         return self.power.degree > 1
 
     def _lock(self, count: int) -> None:
         """Keep the best of A's Schur vectors in the span of the first ``count`` of the basis."""
-        basis, comm, k = self.basis, self.comm, self.wanted.k
+        basis, comm, k = self.basis, self.comm, self.k
         t, rows = np.empty((count, count), self.A.dtype), basis.vectors.rows(slice(count))
         for i in range(count):
             self.A.apply(basis[i], self.spare)
@@ -330,6 +350,7 @@ class _KrylovSchur:
         self.journal.step(
             residual,
             locked=self.basis.vectors.rows(slice(len(self.values) + 1)),
+            k=self.k,
             values=self.values,
             start=self.start,
             power=list(self.power),
