@@ -33,6 +33,9 @@ _FEW = 0.25
 _SPRING = 4.0
 # The weights of the two terms of S⁻¹, for a definite M and otherwise. They were found by trial.
 _WEIGHTS = {True: (0.25, 2.5), False: (1.0, 1.0)}
+# The Laplacian's lowest eigenvalue is about one over its rows. So its cycle pays only if λ times
+# their number exceeds this.
+_WORTH_A_CYCLE = 50
 # A constant pressure with less than this share of its diagonal's energy is a null vector.
 _ROUNDING = 1e-11
 # A longer row would fill the product of a block with its transpose, so it is left out of that.
@@ -80,8 +83,10 @@ class SaddlePoint(LinOp):
         diagonal = make(lambda own, size: own * size / weight, dual, size)
         K += RowMatrix.of_blocks(A.range, [sp.diags_array(d, format="csr") for d in diagonal])
         self.cycles = [Multigrid(_Rows(K), setting)]
+        self._on_constant = 0.0
         if springs is None:
-            self._make_second_term(rows, fields, setting)
+            self._add_laplacian(rows, fields, setting)
+            self._on_constant = self._inverse_on_constant(fields)
         if not setting.definite:
             self._first_term = Diagonal(A.range, make(lambda m, s: m * weight / s, dual, size))
             # Springs in K pull on the right-hand side too, as much as the multipliers do.
@@ -99,16 +104,17 @@ class SaddlePoint(LinOp):
         product = _gram(rows.scaled(weights, reached), self._most_terms)
         return product and product.scaled(_SPRING)
 
-    def _make_second_term(self, rows: RowMatrix, fields: _Fields, setting: Setting) -> None:
-        dual, weight = fields.dual, _WEIGHTS[setting.definite][1]
-        product = _gram(rows.scaled(fields.balancing(fields.primal), dual), self._most_terms)
-        if product is None or not (lowest := self._lowest_eigenvalue(fields)) > 0:
+    def _add_laplacian(self, rows: RowMatrix, fields: _Fields, setting: Setting) -> None:
+        """Make the cycle for the second term of S⁻¹, where that term can matter."""
+        dual, lowest = fields.dual, self._lowest_eigenvalue(fields)
+        if not lowest * self.comm.total(np.sum, dual) > _WORTH_A_CYCLE:
             return
-        C = rows.scaled(self.range.make(np.negative, dual), dual)
-        S = _among(product.scaled(1 / weight / lowest) + C, self._places)
-        self.cycles.append(Multigrid(_Rows(S), replace(setting, near_nullspace=None, hints=[])))
-        self._dual_spares = Spare(S.map), Spare(S.map)
-        self._on_constant = self._inverse_on_constant(fields)
+        if product := _gram(rows.scaled(fields.balancing(fields.primal), dual), self._most_terms):
+            C = rows.scaled(self.range.make(np.negative, dual), dual)
+            S = product.scaled(1 / _WEIGHTS[setting.definite][1] / lowest) + C
+            S = _among(S, self._places)
+            self.cycles.append(Multigrid(_Rows(S), replace(setting, near_nullspace=None, hints=[])))
+            self._dual_spares = Spare(S.map), Spare(S.map)
 
     def _lowest_eigenvalue(self, fields: _Fields) -> float:
         """About that of D⁻¹K, by inverse iteration with the cycle."""
@@ -138,11 +144,11 @@ class SaddlePoint(LinOp):
     def apply(self, x: Vector, y: Vector) -> None:
         if self._definite:
             self.cycles[0].apply(x, y)
-            self._add_second_term(x, y)
+            self._add_further_terms(x, y)
             return
         multipliers, rest = (spare.like(x) for spare in self._spares)
         self._first_term.apply(x, multipliers)
-        self._add_second_term(x, multipliers)
+        self._add_further_terms(x, multipliers)
         self._A.apply(multipliers, rest)
         for given, own, places in zip(x, rest, self._places, strict=True):
             combine(1.0, given.reshape(-1), self._pull, own.reshape(-1))
@@ -150,15 +156,20 @@ class SaddlePoint(LinOp):
         self.cycles[0].apply(rest, y)
         self.comm.each(np.subtract, y, multipliers, y)
 
-    def _add_second_term(self, x: Vector, y: Vector) -> None:
+    def _add_further_terms(self, x: Vector, y: Vector) -> None:
+        """Add to y the terms of S⁻¹x beyond the diagonal one."""
         for cycle in self.cycles[1:]:
             r, z = (spare.like(x) for spare in self._dual_spares)
             for own, places, out in zip(x, self._places, r, strict=True):
                 move(own, places, out, None)
             cycle.apply(r, z)
-            self.comm.each(np.add, z, self._on_constant * self.comm.total(np.sum, r, 0), z)
             for own, places, out in zip(z, self._places, y, strict=True):
                 move(own, None, out, places, add=True)
+        if self._on_constant:
+            sums = [own[places].sum(axis=0) for own, places in zip(x, self._places, strict=True)]
+            shift = self._on_constant * self.comm.reduce(sums, np.add)
+            for own, places in zip(y, self._places, strict=True):
+                own[places] += shift
 
     @property
     def coarsened(self) -> bool:
