@@ -18,7 +18,7 @@ from ..kernels.sparse.blocks import is_pydata, require_matrix
 from ..kernels.sparse.spgemm import Pruning
 from ..matrix import Matrix, as_operand, asmatrix, multiply
 from ..matrix.core import common_axes
-from ..matrix.inputs import unwrapped
+from ..matrix.inputs import as_factors, in_one_order, unwrapped
 from ..matrix.numpy_functions import concatenate
 
 
@@ -107,7 +107,7 @@ def matmul(
     top_k = None if top_k is None else whole_number(top_k, "top_k")
     pruning = Pruning(top_k, threshold, excluding)
     if pruning or mask is not None:
-        A, B = _matrices([A, B], "matmul")
+        A, B = _matrices(as_factors(A, B), "matmul", [])
     if pruning and np.result_type(A.dtype, B.dtype).kind == "c":
         raise InputError("top_k and threshold need real values: complex ones have no order")
     return multiply(
@@ -136,7 +136,7 @@ def vstack(matrices: Iterable[Any]) -> Matrix:
     >>> vstack([np.ones((2, 3)), np.zeros((1, 3))]).shape
     (3, 3)
     """
-    return concatenate(_matrices(matrices, "vstack"), 0)
+    return concatenate(_matrices(matrices, "vstack", [1]), 0)
 
 
 def hstack(matrices: Iterable[Any]) -> Matrix:
@@ -147,7 +147,7 @@ def hstack(matrices: Iterable[Any]) -> Matrix:
     >>> hstack([np.ones((2, 3)), np.zeros((2, 1))]).shape
     (2, 4)
     """
-    return concatenate(_matrices(matrices, "hstack"), 1)
+    return concatenate(_matrices(matrices, "hstack", [0]), 1)
 
 
 def stack(matrices: Iterable[Any], axis: int = 0) -> da.Array:
@@ -202,11 +202,12 @@ def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
     return [asmatrix(array[(*before, at)]) for at in range(array.shape[len(before)])]
 
 
-def _matrices(objects: Iterable[Any], name: str) -> list[Matrix]:
+def _matrices(objects: Iterable[Any], name: str, shared: Sequence[int] = (0, 1)) -> list[Matrix]:
+    """They have their ``shared`` axes in common."""
     if isinstance(objects, Matrix) or not np.iterable(objects):
         raise InputError(f"{name} takes a list of matrices, not one {type(objects).__name__}")
     matrices = []
-    for obj in objects:
+    for obj in in_one_order(objects, shared):
         matrix, is_vector = as_operand(obj, 0)
         require_matrix(matrix.shape[is_vector:])
         matrices.append(matrix)

@@ -61,7 +61,7 @@ def _require_one_order(rows: np.ndarray | None, columns: np.ndarray | None) -> N
 def vertex_labels(A: Any) -> AxisLabels:
     if isinstance(A, Graph):
         return known(A.labels)
-    return (A.axes if isinstance(A, Matrix) else axes_of(A))[0]
+    return axes_of(A)[0]
 
 
 def position(vertex: Any, n: int, name: str) -> int:

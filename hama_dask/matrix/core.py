@@ -30,7 +30,7 @@ from ..kernels.sparse.blocks import is_pydata
 from ..kernels.sparse.csr import value_dtype
 from . import inputs, labels
 from .collection import Collection
-from .labels import NO_AXES, Axes, AxisLabels, in_order_of
+from .labels import NO_AXES, Axes, AxisLabels
 from .not_an_array import NotAnArray, refuse
 from .reductions import Reductions
 
@@ -449,10 +449,7 @@ def multiply(left: Any, right: Any, **options: Any) -> Any:
         w, is_vector = as_operand(right, 1)
         lines = _multiply_lines(transpose(w.blocks), left, -1)
         return lines[..., 0] if is_vector else lines
-    if isinstance(left, Matrix):
-        right = in_order_of(left.axes[1], right, 0)
-    elif isinstance(right, Matrix):
-        left = in_order_of(right.axes[0], left, 1)
+    left, right = inputs.as_factors(left, right)
     (a, row), (b, column) = as_operand(left, 0), as_operand(right, 1)
     if a.shape[1] != b.shape[0]:
         raise ShapeError(
@@ -500,8 +497,7 @@ def _binary(ufunc: np.ufunc, left: Any, right: Any) -> Any:
         return NotImplemented
     if ufunc is np.matmul:
         return multiply(left, right)
-    given = in_order_of(matrix.axes[1], given, 1)
-    given = in_order_of(matrix.axes[0], given, 0) if getattr(given, "ndim", 0) == 2 else given
+    _, given = inputs.in_one_order([matrix, given])
     lazy_scalar = isinstance(given, da.Array) and given.ndim == 0
     other, is_vector = as_operand(given[None] if lazy_scalar else given, 0)
     if other is given or other.is_sparse:

@@ -1,5 +1,6 @@
 """The blocks and labels of whatever users hold: arrays, frames, DataArrays and AnnData."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import dask.array as da
@@ -17,7 +18,7 @@ from ..errors import InputError
 from ..io import formats
 from ..io.file import locate
 from ..io.tree import tree_blocks
-from .labels import NO_AXES, Axes, of_index
+from .labels import NO_AXES, UNLABELLED, Axes, in_order_of, of_index
 
 
 def is_anndata(obj: Any) -> bool:
@@ -53,12 +54,39 @@ def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
     return rechunk(blocks, parse_chunks(chunks, blocks.shape, blocks.dtype))
 
 
+def _is_matrix(obj: Any) -> bool:
+    return is_from(obj, "hama_dask", "Matrix")
+
+
+def in_one_order(operands: Iterable[Any], axes: Sequence[int] = (0, 1)) -> list[Any]:
+    """The operands, with those from pandas in the order of the first labels along these axes."""
+    given = list(operands)
+    known = [axes_of(x) for x in sorted(given, key=lambda x: not _is_matrix(x))]
+    for axis in axes:
+        first = next((own[axis] for own in known if own[axis] is not UNLABELLED), UNLABELLED)
+        # A vector stands for a row, so it has only the second axis.
+        given = [
+            in_order_of(first, x, axis) if getattr(x, "ndim", 0) + axis > 1 else x for x in given
+        ]
+    return given
+
+
+def as_factors(left: Any, right: Any) -> tuple[Any, Any]:
+    """The operands of a product, with one from pandas in the order of the other's labels."""
+    inner = axes_of(left)[1]
+    if _is_matrix(right) or inner is UNLABELLED:
+        return in_order_of(axes_of(right)[0], left, 1), right
+    return left, in_order_of(inner, right, 0)
+
+
 def axes_of(obj: Any) -> Axes:
+    if _is_matrix(obj):
+        return obj.axes
     if is_anndata(obj) and hasattr(obj, "var_names"):
         rows, columns = obj.obs_names, obj.var_names
     elif is_from(obj, "pandas", "DataFrame"):
         rows, columns = obj.axes
-    elif is_from(obj, "xarray", "DataArray"):
+    elif is_from(obj, "xarray", "DataArray") and obj.ndim == 2:
         rows, columns = (obj.indexes.get(name) for name in obj.dims)
     else:
         return NO_AXES

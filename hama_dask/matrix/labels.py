@@ -138,8 +138,9 @@ def in_order_of(labels: AxisLabels, table: Any, axis: int = 0) -> Any:
     if _only_counts(index) or labels.values is None or len(index) != len(labels.values):
         return table
     order = index.get_indexer(labels.values) if index.is_unique else np.array([-1])
-    is_permutation = np.array_equal(np.sort(order), np.arange(len(index)))
-    return table.take(order, min(axis, table.ndim - 1)) if is_permutation else table
+    same = np.arange(len(index))
+    is_shuffled = not np.array_equal(order, same) and np.array_equal(np.sort(order), same)
+    return table.take(order, min(axis, table.ndim - 1)) if is_shuffled else table
 
 
 def by_position(key: Any, axes: Axes, integers: bool = False) -> list[Any]:

@@ -16,6 +16,7 @@ from ..blocks.budget import budget
 from ..errors import BudgetError, InputError, ShapeError, UnsupportedTypeError
 from . import labels
 from .core import Matrix, as_operand, common_axes
+from .inputs import in_one_order
 
 
 def triu(A: Any, k: int = 0) -> Matrix:
@@ -68,7 +69,7 @@ def _operand(obj: Any) -> Matrix:
 
 def entrywise(function: Callable[..., Any], name: str, *operands: Any) -> Matrix:
     """``function`` of scalars and of matrices, of which dense ones may be one row or one column."""
-    given = [x if is_scalar(x) else _operand(x) for x in operands]
+    given = [x if is_scalar(x) else _operand(x) for x in in_one_order(operands)]
     matrices = [x for x in given if isinstance(x, Matrix)]
     rows, columns = zip(*(matrix.shape for matrix in matrices), strict=True)
     shape = max(rows, key=lambda n: n != 1), max(columns, key=lambda n: n != 1)
@@ -127,7 +128,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _stacked(axis: int, arrays: Any) -> Matrix:
-    return concatenate(list(map(_operand, arrays)), parse_axis(axis))
+    axis = parse_axis(axis)
+    return concatenate(list(map(_operand, in_one_order(arrays, [1 - axis]))), axis)
 
 
 def _concatenate(arrays: Any, axis: int | None = 0) -> Any:

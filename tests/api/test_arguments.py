@@ -68,3 +68,21 @@ def test_a_callback_must_be_callable(table):
 def test_masked_values_make_no_matrix(call):
     with pytest.raises(hd.UnsupportedTypeError, match="masked"):
         call(np.ma.array([1, 1e20], mask=[0, 1]))
+
+
+@pytest.mark.parametrize("first", [hd.asmatrix, lambda table: table])
+def test_functions_of_several_tables_match_them_by_label(first, table):
+    A, a, order = first(table), table.to_numpy(), list("cadb")
+    rows, columns, both = table.loc[order], table[order], table.loc[order, order]
+    for found, expected in [
+        (hd.add(A, both), 2 * a),
+        (hd.vstack([A, columns]), np.vstack([a, a])),
+        (hd.hstack([A, rows]), np.hstack([a, a])),
+        (hd.stack([A, both]), np.stack([a, a])),
+        (hd.matmul(A, rows), a @ a),
+        (hd.matmul(A, rows, top_k=4).toarray(), a @ a),
+        (hd.matmul(table.a[order], A), a[:, 0] @ a),
+        (np.vstack([hd.asmatrix(A), columns]), np.vstack([a, a])),
+        (np.where(hd.asmatrix(A) > 1, both, table.a[order]), np.where(a > 1, a, a[:, 0])),
+    ]:
+        np.testing.assert_allclose(found, expected)
