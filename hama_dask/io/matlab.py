@@ -37,7 +37,8 @@ def read(where: Location, key: str | None = None) -> Stored:
 
 
 def _load(file: File, stream: Any, key: str | None) -> Any:
-    listed = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(stream)}
+    variables = scipy.io.whosmat(stream)
+    listed = {name: (size, kind) for name, size, kind in variables if kind not in ("char", "cell")}
     key = key and key.strip("/").replace("/", ".")
     usual = "Problem.A" if "Problem" in listed else "X"
     variable = (key or usual).partition(".")[0]
@@ -55,7 +56,10 @@ def _load(file: File, stream: Any, key: str | None) -> Any:
             f"{problem}; the keys are {', '.join(found)}" if found else "it holds no matrix"
         )
     # MATLAB saves whole numbers in the narrowest type that holds them, whatever their class.
-    kind, matrix = listed.get(chosen, ((), "double"))[1], found[chosen]
+    # SciPy does not give the class of a struct's field. Doubles hold all but 64-bit integers.
+    matrix = found[chosen]
+    likely = "double" if matrix.dtype.itemsize < 8 else matrix.dtype.name
+    kind = listed[chosen][1] if chosen in listed else likely
     if kind == "logical":
         return matrix.astype(bool)
     if matrix.dtype.kind in "iu" and kind != "sparse":

@@ -83,3 +83,15 @@ def test_other_formats_are_named(tmp_path, name, content, format):
     for read in hd.read, hd.graph.read_edges:
         with pytest.raises(hd.FormatError, match=format):
             read(tmp_path / name)
+
+
+def test_a_field_keeps_its_64_bit_integers(tmp_path):
+    a = np.array([[2**60 + 1, 1]])
+    scipy.io.savemat(tmp_path / "a.mat", {"s": {"a": a}})
+    np.testing.assert_array_equal(hd.read(tmp_path / "a.mat").compute(), a, strict=True)
+
+
+def test_text_named_x_does_not_hide_the_only_matrix(tmp_path, rng):
+    a = rng.random((2, 3))
+    scipy.io.savemat(tmp_path / "a.mat", {"X": "a note", "B": a})
+    np.testing.assert_array_equal(hd.read(tmp_path / "a.mat").compute(), a)
