@@ -120,3 +120,26 @@ def test_a_lazy_data_array_stays_lazy(rng, tmp_path):
     with xr.open_dataarray(tmp_path / "x.nc") as stored:
         assert hd.asmatrix(stored).blocks.whole is None
         np.testing.assert_array_equal(hd.asmatrix(stored).compute(), a)
+
+
+def test_numpy_functions_and_masks_put_pandas_in_order(rng):
+    frame = pd.DataFrame(rng.random((6, 4)), CELLS, GENES)
+    A, a, turned = hd.asmatrix(frame), frame.to_numpy(), frame.iloc[::-1, ::-1]
+    assert np.allclose(A, turned)
+    np.testing.assert_array_equal(np.where(A > 0.5, turned, 0).compute(), a * (a > 0.5))
+    np.testing.assert_array_equal(np.vstack([A, turned]).compute(), np.vstack([a, a[::-1]]))
+    np.testing.assert_array_equal(np.hstack([A, turned]).compute(), np.hstack([a, a[:, ::-1]]))
+    mask = pd.Series([True, True, False, True, False, False], CELLS[::-1])
+    np.testing.assert_array_equal(A[mask].compute(), frame.loc[mask])
+
+
+def test_integer_labels_are_never_mistaken_for_positions(rng):
+    a = rng.random((3, 3))
+    A = hd.asmatrix(a, row_labels=[2, 1, 0], column_labels=[1, 2, 0])
+    np.testing.assert_array_equal(A.loc[np.ix_([0, 1], [1])].compute(), a[[2, 1], :1])
+    np.testing.assert_array_equal(A.loc[np.array([0, 1], object)].compute(), a[[2, 1]])
+    with pytest.raises(IndexError, match="labels or positions"):
+        A.loc[:, 1:2]
+    for objects in [0, 1], [True, False, True]:
+        with pytest.raises(IndexError, match="chosen by"):
+            A[np.array(objects, object)]

@@ -132,3 +132,54 @@ def test_a_large_operand_is_copied_whole(rng, order):
     lazy, expected = hd.zeros(x.shape).to_dense() + x, x.copy()
     x[...] = 0
     np.testing.assert_array_equal(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda A: np.fill_diagonal(A, 0),
+        lambda A: np.copyto(A, 0),
+        lambda A: np.put(A, [0], 1),
+        lambda A: np.putmask(A, np.eye(3, dtype=bool), 1),
+        lambda A: np.cumsum(np.eye(3), 0, out=A),
+        lambda A: np.nan_to_num(A, copy=False),
+    ],
+)
+def test_writing_into_a_matrix_is_refused(rng, write):
+    with pytest.raises(TypeError, match="never changes"):
+        write(hd.asmatrix(rng.random((3, 3))))
+
+
+def test_a_matrix_can_be_copied_into_an_array(rng):
+    a, out = rng.random((3, 3)), np.empty((3, 3))
+    np.copyto(out, hd.asmatrix(a))
+    np.testing.assert_array_equal(out, a)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 3), (2, 4, 3, 5)])
+def test_dot_orders_many_axes_as_numpy_does(rng, shape):
+    a, cube = rng.random((3, 3)), rng.random(shape)
+    for found in np.dot(hd.asmatrix(a), cube), hd.asmatrix(a).dot(cube):
+        np.testing.assert_allclose(found.compute(), np.dot(a, cube))
+
+
+def test_integers_round_to_tens(rng):
+    a = rng.integers(-500, 500, (5, 4))
+    for A in hd.asmatrix(a, chunks=2), hd.asmatrix(sp.csr_array(a)):
+        np.testing.assert_array_equal(A.round(-1).toarray(), a.round(-1), strict=True)
+
+
+def test_tolerances_may_be_arrays(rng):
+    a, b, atol = rng.random((4, 4)), rng.random((4, 4)), rng.random(4)
+    A = hd.asmatrix(da.from_array(a, chunks=2))
+    np.testing.assert_array_equal(
+        np.isclose(A, b, atol=atol).compute(), np.isclose(a, b, atol=atol)
+    )
+    assert np.allclose(A, b, atol=abs(a - b))
+
+
+def test_where_copies_an_array_of_no_axes(rng):
+    a, other = rng.random((3, 3)), np.array(1.0)
+    result = np.where(hd.asmatrix(a) > 0.5, a, other)
+    other[()] = 7
+    np.testing.assert_array_equal(result.compute(), np.where(a > 0.5, a, 1))

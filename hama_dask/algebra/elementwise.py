@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -88,6 +89,11 @@ def imag(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return np.positive(values.imag, out=out)
 
 
+def rounded(values: np.ndarray, decimals: int, out: np.ndarray | None = None) -> np.ndarray:
+    """NumPy rounds integers by way of floats, which it refuses to put in an ``out`` of integers."""
+    return np.round(values, decimals, None if values.dtype.kind in "iu" else out)
+
+
 def true(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return np.logical_or(values, True, out=out)
 
@@ -157,7 +163,8 @@ def of_entries(
 ) -> Blocks:
     """Any function of the entries of scalars and matrices. It is sparse if all matrices are."""
     matrices = [x for x in operands if isinstance(x, Blocks)]
-    scalars = [None if isinstance(x, Blocks) else x for x in operands]
+    # A scalar may be an array of no axes, which the caller can change later.
+    scalars = [None if isinstance(x, Blocks) else copy(x) for x in operands]
     function = partial(_with_scalars, function, scalars)
     with np.errstate(all="ignore"):
         at_zero = function(*(np.zeros(1, x.dtype) for x in matrices))

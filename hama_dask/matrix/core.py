@@ -46,8 +46,7 @@ def _method(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     def method(self: "Matrix", other: Any) -> Any:
         if not (is_scalar(other) or _is_array(other)):
             raise UnsupportedTypeError(f"expected a number or an array, not {other!r:.60}")
-        scaling = ufunc is np.matmul and is_scalar(other)
-        return _binary(np.multiply if scaling else ufunc, self, other)
+        return _binary(ufunc, self, other)
 
     method.__doc__ = f"``np.{ufunc.__name__}(A, other)``, under SciPy's name."
     return method
@@ -198,7 +197,7 @@ class Matrix(Reductions, Collection):
     def round(self, decimals: int = 0) -> "Matrix":
         """The values rounded as NumPy rounds them."""
         decimals = whole_number(decimals, "decimals", -400, 400)
-        return self._like(elementwise.apply(np.round, self.blocks, decimals))
+        return self._like(elementwise.apply(elementwise.rounded, self.blocks, decimals))
 
     __round__ = round
 
@@ -225,7 +224,10 @@ class Matrix(Reductions, Collection):
         return _ByLabel(self)
 
     def _indexed(self, key: Any, integer_labels: bool) -> Any:
-        given = both_axes(key)
+        given = [
+            in_order_of(own, at) if _is_mask(at) else at
+            for own, at in zip(self.axes, both_axes(key), strict=True)
+        ]
         at = labels.by_position(given, self.axes, integer_labels)
         named = any(new is not old for new, old in zip(at, given, strict=True))
         if named and np.ndim(at[0]) == np.ndim(at[1]) == 1:
@@ -268,8 +270,13 @@ class Matrix(Reductions, Collection):
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __hash__ = object.__hash__
-    multiply, power, dot = _method(np.multiply), _method(np.power), _method(np.matmul)
+    multiply, power = _method(np.multiply), _method(np.power)
     maximum, minimum = _method(np.maximum), _method(np.minimum)
+
+    def dot(self, other: Any) -> Any:
+        """``np.dot(A, other)``. Unlike ``@``, it takes a scalar, and puts A's rows first."""
+        result = _method(np.multiply if is_scalar(other) else np.matmul)(self, other)
+        return da.moveaxis(result, -2, 0) if result.ndim > 2 else result
 
     def __rmul__(self, other: Any) -> Any:
         if isinstance(other, sp.spmatrix | np.matrix):
@@ -404,6 +411,10 @@ def asmatrix(
         for (name, new), own, size in zip(given.items(), obj.axes, obj.shape, strict=True)
     )
     return Matrix(obj.blocks, (rows, columns))
+
+
+def _is_mask(index: Any) -> bool:
+    return hasattr(index, "dtype") and index.dtype.kind == "b"
 
 
 def _is_array(obj: Any) -> bool:

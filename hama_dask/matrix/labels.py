@@ -49,12 +49,13 @@ class AxisLabels:
         """The position of a label, or of each of several."""
         if self.values is None:
             raise PositionError(f"this matrix has no {name} labels to look {wanted!r:.60} up in")
-        labels = [wanted] if np.isscalar(wanted) else np.asarray(wanted, object).tolist()
+        array = np.asarray(wanted, object)
+        labels = array.ravel().tolist()
         found = self.find(labels)
         for at in np.flatnonzero(found < 0)[:1]:
             count = "more than one" if found[at] == _REPEATED else "no"
             raise PositionError(f"{count} {name} has the label {labels[at]!r}")
-        return int(found[0]) if np.isscalar(wanted) else found
+        return found.reshape(array.shape) if array.ndim else int(found[0])
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -145,14 +146,24 @@ def in_order_of(labels: AxisLabels, table: Any, axis: int = 0) -> Any:
 
 def by_position(key: Any, axes: Axes, integers: bool = False) -> list[Any]:
     """A row index and a column index with strings looked up; if so, ``integers`` too."""
-    return [
-        labels.positions(at, name) if _kind(at) in ("UOTiu" if integers else "UOT") else at
-        for at, labels, name in zip(key, axes, ("row", "column"), strict=True)
-    ]
+    found = []
+    for at, labels, name in zip(key, axes, ("row", "column"), strict=True):
+        bounded = isinstance(at, slice) and (at.start is not None or at.stop is not None)
+        if integers and bounded and _kind(labels.values) in "iu":
+            raise PositionError(
+                f"{at} could mean {name} labels or positions; give loc a list of labels, or slice "
+                "by position without loc"
+            )
+        named = _kind(at) in ("UOTiu" if integers else "UOT")
+        found.append(labels.positions(at, name) if named else at)
+    return found
 
 
 def _kind(index: Any) -> str:
-    """The dtype kind of an index of at most one axis."""
-    if isinstance(index, slice) or index is None or getattr(index, "ndim", 0) > 1:
+    """The dtype kind of an index. An array of objects has the kind of its first."""
+    if isinstance(index, slice) or index is None:
         return "-"
-    return index.dtype.kind if hasattr(index, "dtype") else np.asarray(index).dtype.kind
+    kind = (index if hasattr(index, "dtype") else np.asarray(index)).dtype.kind
+    if kind == "O" and np.size(index):
+        return np.asarray(np.asarray(index).flat[0]).dtype.kind
+    return kind

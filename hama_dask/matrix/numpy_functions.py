@@ -96,24 +96,24 @@ def _allclose(
 ) -> bool:
     if is_scalar(a) or is_scalar(b):
         a, b = (x.to_dense() if isinstance(x, Matrix) else x for x in (a, b))
-    return not entrywise(partial(_far, rtol, atol, equal_nan), "compare", a, b).any()
+    return not entrywise(partial(_far, equal_nan), "compare", a, b, rtol, atol).any()
 
 
 def _isclose(
     a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Matrix:
-    return entrywise(
-        partial(np.isclose, rtol=rtol, atol=atol, equal_nan=equal_nan), "isclose", a, b
-    )
+    return entrywise(partial(np.isclose, equal_nan=equal_nan), "isclose", a, b, rtol, atol)
 
 
-def _far(rtol: float, atol: float, equal_nan: bool, a: Any, b: Any) -> np.ndarray:
+def _far(equal_nan: bool, a: Any, b: Any, rtol: Any, atol: Any) -> np.ndarray:
     return ~np.isclose(a, b, rtol, atol, equal_nan)
 
 
 def _nan_to_num(
     x: Matrix, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Matrix:
+    if not copy:
+        raise _never_changes("nan_to_num with copy=False")
     return entrywise(partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf), "clean", x)
 
 
@@ -164,7 +164,7 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.triu: triu,
     np.tril: tril,
     np.kron: kron,
-    np.dot: lambda a, b: a * b if is_scalar(a) or is_scalar(b) else np.matmul(a, b),
+    np.dot: lambda a, b: a.dot(b) if _ours(a) else a * b if is_scalar(a) else np.matmul(a, b),
     np.diag: lambda v, k=0: v.diagonal(k),
     np.diagonal: lambda a, offset=0: a.diagonal(offset),
     np.transpose: lambda a: a.T,
@@ -180,15 +180,27 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.isrealobj: lambda x: x.dtype.kind != "c",
     np.result_type: lambda *xs: np.result_type(*(x.dtype if _ours(x) else x for x in xs)),
 }
+# These change their first argument, which would be only a computed copy of the matrix.
+_IN_PLACE = np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask
 
 
 def call(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """The lazy form of a call if it has one, or else NumPy's own on the computed matrices."""
     options = {name: x for name, x in options.items() if name != "out" or x is not None}
+    first = [*arguments, *options.values()][0]
+    if _ours(options.get("out")) or (function in _IN_PLACE and _ours(first)):
+        raise _never_changes(function.__name__)
     if function in _LAZY and _accepts(_LAZY[function], arguments, options):
         return _LAZY[function](*arguments, **options)
     load = partial(_loaded, function.__name__)
     return function(*map(load, arguments), **{name: load(x) for name, x in options.items()})
+
+
+def _never_changes(name: str) -> UnsupportedTypeError:
+    return UnsupportedTypeError(
+        f"NumPy's {name} would write into a Matrix, which never changes; make a new one, as "
+        "np.where does, or work on A.toarray()"
+    )
 
 
 def _accepts(function: Callable[..., Any], arguments: tuple[Any, ...], options: Any) -> bool:
