@@ -371,7 +371,10 @@ def _unpickled(whole: Any, chunks: Any, axes: Axes) -> Matrix:
 
 def from_stored(stored: Stored) -> Matrix:
     """The matrix that a reader found, with its labels."""
-    rows, columns = (AxisLabels(partial(stored.labels, axis)) for axis in (0, 1))
+    rows, columns = (
+        AxisLabels(partial(labels.from_file, stored.labels, axis, size))
+        for axis, size in enumerate(stored.blocks.shape)
+    )
     return Matrix(stored.blocks, (rows, columns))
 
 

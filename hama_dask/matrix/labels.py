@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..algebra.arguments import PositionError
-from ..errors import InputError, ShapeError
+from ..errors import FormatError, InputError, ShapeError
 
 Names = np.ndarray | None
 _REPEATED = -2
 
 
 class AxisLabels:
-    """``make`` of the values of ``inputs``: a string or integer for each position, or None."""
+    """A string or an integer for each position, or None.
+
+    They are found on first use, by calling ``make`` with the values of ``inputs``.
+    """
 
     def __init__(self, make: Callable[..., Names], *inputs: "AxisLabels") -> None:
         self._recipe: tuple[Callable[..., Names], tuple[AxisLabels, ...]] | None = make, inputs
@@ -87,6 +90,17 @@ def checked(labels: Any, size: int, name: str) -> AxisLabels:
     if (values := _strings_or_integers(array)) is None:
         raise InputError(f"{name} must be all strings or all integers")
     return known(values)
+
+
+def from_file(read: Callable[[int], Names], axis: int, size: int) -> Names:
+    """The labels that a file has for an axis, which must be one for each position."""
+    values, name = read(axis), ("row", "column")[axis]
+    if values is not None and len(values) != size:
+        raise FormatError(
+            f"the file has {len(values)} labels for the matrix's {size} {name}s; give others by "
+            f"hd.asmatrix(A, {name}_labels=...)"
+        )
+    return values
 
 
 def of_index(index: Any) -> AxisLabels:

@@ -107,3 +107,15 @@ def test_a_key_needs_anndata(tmp_path):
         hd.write(np.eye(2), tmp_path / "a.h5ad", key="layers/a")
     with pytest.raises(hd.InputError, match="only to AnnData"):
         hd.write(np.eye(2), tmp_path / "a.npz", key="X")
+
+
+@pytest.mark.parametrize("path", ["c3.zarr"], indirect=True)
+def test_a_lost_chunk_of_our_x_is_noticed_without_a_key(path, rng):
+    a = rng.random((600, 200))
+    hd.write(a, path, overwrite=True, key="X")
+    A = hd.read(path)
+    np.testing.assert_array_equal(A.compute(), a)
+    assert A.row_labels[1] == "cell é1"
+    (path / "X/c/0/0").unlink()
+    with pytest.raises(ValueError, match="is missing"):
+        hd.read(path).compute()

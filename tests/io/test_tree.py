@@ -283,3 +283,21 @@ def test_values_that_are_out_of_reach(tmp_path):
     (tmp_path / "source.h5").unlink()
     with pytest.raises(hd.FormatError, match=r"needs source\.h5"):
         hd.read(path, "virtual")
+
+
+def test_labels_must_be_as_many_as_the_rows(tmp_path, rng):
+    a = rng.random((4, 3))
+    hd.write(a.T, tmp_path / "a.h5ad")
+    with h5py.File(tmp_path / "a.h5ad", "a") as file:
+        file["layers/turned"] = a
+    A = hd.read(tmp_path / "a.h5ad", key="layers/turned")
+    np.testing.assert_array_equal(A.compute(), a)
+    with pytest.raises(ValueError, match="3 labels for the matrix's 4 rows"):
+        _ = A.row_labels
+
+
+def test_a_missing_value_beyond_the_dtype_hides_nothing(tmp_path):
+    a = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("v", data=a).attrs["missing_value"] = -9999
+    np.testing.assert_array_equal(hd.read(tmp_path / "a.h5").compute(), a)

@@ -42,6 +42,8 @@ def read(where: Location, key: str | None = None) -> Stored:
         raise node.error(f"its metadata is damaged ({error!r})") from error
     if stored and ours and (ours["labels"] or not key):
         return stored
+    if key is None and _OURS in attributes_of(where / "X"):  # zarr would fill in a lost chunk.
+        return read(where, "X")
     from .foreign import labels_around, read_tree  # It imports zarr, which takes a while.
 
     if stored and key:
