@@ -95,6 +95,7 @@ def rounded(values: np.ndarray, decimals: int, out: np.ndarray | None = None) ->
 
 
 def true(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """True for every value, which turns a sparse matrix into its pattern, stored zeros included."""
     return np.logical_or(values, True, out=out)
 
 

@@ -137,7 +137,10 @@ def _root_of_squares(values: Sequence[float]) -> float:
 def _scalar(
     blocks: Blocks, measure: Callable, combine: Callable, stages: Stages, empty: bool = False
 ) -> Node:
-    """``combine`` of a list, over ``measure`` of each block; of the ``empty`` ones too, if so."""
+    """Measure each block, and combine lists of the measures into one.
+
+    Blocks that are known to have no entries are left out, unless ``empty`` is true.
+    """
     regions = [blocks.region(*tile) for tile in tiles(blocks, empty=empty)]
     regions, groups = groups_sharing_reads(blocks, regions)
     nodes = [

@@ -72,7 +72,7 @@ def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
     if spec.b.at_hand or fits(spec.b):
         return _blocks(spec, plan, stages, _shared(spec.b, stages))
     b = reusable(row_blocks(spec.b))
-    # A task that depended on such blocks would have them all copied to its worker at once.
+    # A task that depended on blocks that lie on workers would fetch them all at once.
     on_workers = not isinstance(b.source, Readable) and current_client() is not None
     if (on_workers or not b.in_memory) and _thinly_needed(spec, plan):
         spec = replace(spec, b=b)

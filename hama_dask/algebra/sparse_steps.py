@@ -50,13 +50,13 @@ class Step:
 
     def with_row_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
         """Read only the panels that are needed. If their rows do not fit, add partial products."""
-        needed = needed_rows(a)
+        needed = distinct_columns(a.indices)
         shares: list[Csr] = []
         total, start = None, 0
         for span, load in panels:
             wanted = within(needed, span)
             if len(wanted):
-                shares.append(rows_of(load(), wanted, span.start))
+                shares.append(_rows_of(load(), wanted - span.start))
             last = span.stop == a.shape[1]
             if shares and (sum(map(block_nbytes, shares)) > self.room / 4 or last):
                 if last and total is None:
@@ -100,19 +100,13 @@ class Step:
         )
 
 
-def needed_rows(a: Csr) -> np.ndarray:
-    """The columns in which a block of A has entries."""
-    return distinct_columns(a.indices)
-
-
 def within(needed: np.ndarray, span: slice) -> np.ndarray:
     bounds = np.array([span.start, span.stop], needed.dtype)
     return needed[slice(*np.searchsorted(needed, bounds))]
 
 
-def rows_of(b: Csr, needed: np.ndarray, first: int) -> Csr:
-    """Those of the rows ``needed`` that a block holds, which starts at row ``first``."""
-    rows = within(needed, slice(first, first + b.shape[0])) - first
+def _rows_of(b: Csr, rows: np.ndarray) -> Csr:
+    """Some distinct, ascending rows of a block, with no copy if they are all of them."""
     return b if len(rows) == b.shape[0] else take_lines(b, rows, 0)
 
 

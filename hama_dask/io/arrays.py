@@ -35,7 +35,7 @@ POINTERS_AT_ONCE = 1 << 17
 
 
 class Array(Protocol):
-    """An array in a file. It pickles."""
+    """An array in a file. It must pickle, since tasks carry it to the workers."""
 
     shape: tuple[int, ...]
     dtype: np.dtype

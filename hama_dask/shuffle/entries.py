@@ -166,7 +166,7 @@ def sampled_heights(
 def _merge(
     build: Build, shape: tuple[int, int], dtype: np.dtype, limit: int, parcels: Iterable[Entries]
 ) -> Block:
-    # The block takes three quarters as much again as its entries.
+    # Building holds the entries and the block, which together take 7/4 of the entries' bytes.
     some = _up_to(iter(parcels), limit * 4 // 7 + 1)
     held = sum(array.nbytes for parcel in some for array in parcel)
     require(-(-held * 7 // 4), limit, f"gathering the entries of {shape[0]} row(s)")

@@ -81,7 +81,7 @@ def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:
     spans = byte_spans(file, body, block_count(file.size))
     counts = scan("count-rows", [Task(None, count_rows, file, span, table) for span in spans])
     if not any(counts):
-        raise file.error("no line of numbers has come yet")
+        raise file.error("it has no line of numbers")
     nbytes = 8 * sum(counts) * table.width
     most = max(1, -(-sum(counts) // block_count(nbytes)))
     if file.sequential or max(counts) > 2 * most:  # Each span then makes several blocks.

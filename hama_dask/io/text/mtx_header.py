@@ -50,7 +50,7 @@ class Header:
     @property
     def table(self) -> Table:
         integers = [("row", 1, self.shape[0], 1), ("column", 1, self.shape[1], 1)][: self.indices]
-        if self.dtype.kind != "f" and self.field != "complex":
+        if self.dtype.kind in "iu":
             integers.append(("value", *(INT64 if self.field == "integer" else (0, 2**64 - 1, 0))))
         values = {"pattern": 0, "complex": 2}.get(self.field, 1)
         return Table(self.indices + values, tuple(integers))

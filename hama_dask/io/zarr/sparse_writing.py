@@ -67,6 +67,10 @@ def write_sparse(blocks: Blocks, where: Location, zarr_format: int) -> tuple[lis
 
 
 def _target(block: int, which: int, head: bool) -> int:
+    """The parcel number for one of a block's three arrays: for its head, or for the rest.
+
+    The head is set aside by itself, since the task of an earlier block may need only that.
+    """
     return 6 * block + 2 * which + head
 
 
