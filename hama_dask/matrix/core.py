@@ -225,7 +225,7 @@ class Matrix(Reductions, Collection):
 
     def _indexed(self, key: Any, integer_labels: bool) -> Any:
         given = [
-            in_order_of(own, at) if _is_mask(at) else at
+            labels.in_order_of(own, at) if _is_mask(at) else at
             for own, at in zip(self.axes, both_axes(key), strict=True)
         ]
         at = labels.by_position(given, self.axes, integer_labels)
