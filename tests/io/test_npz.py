@@ -52,3 +52,9 @@ def test_damage(rng, tmp_path, compressed):
     np.savez(path, format="coo", shape=(2, 2), row=[0, 2], col=[0, 1], data=[1.0, 2.0])
     with pytest.raises(hd.FormatError, match="row index 2"):
         hd.read(path)
+
+
+@pytest.mark.parametrize("layout", ["csr", "coo"])
+def test_a_sparse_vector_is_one_column(layout, tmp_path):
+    sp.save_npz(tmp_path / "v.npz", sp.coo_array(np.array([0, 1.5, 0, 2])).asformat(layout))
+    assert hd.read(tmp_path / "v.npz").toarray().tolist() == [[0], [1.5], [0], [2]]

@@ -70,8 +70,8 @@ def _reshaped(shape: tuple[int, int], dtype: np.dtype, parcels: Iterable[Parcel]
 
 def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
     layout = str(member(file, "format").whole().astype(str))
-    shape = matrix_shape(file.where, member(file, "shape").whole())
-    if layout in ("csr", "csc"):
+    shape = matrix_shape(file.where, saved_shape := member(file, "shape").whole())
+    if layout in ("csr", "csc") and len(saved_shape) == 2:
         arrays = [member(file, name) for name in CSR_ARRAYS]
         if all(array.uncompressed for array in arrays):
             verify(arrays, scan)
@@ -85,12 +85,13 @@ def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
             raise file.error("row, col and data are not vectors of one length")
         dtype = checked_dtype(file.where, arrays[2].dtype)
         return from_batches("read-npz", file.where, _readers(arrays, scan), dtype, shape, scan)
-    # The other layouts are rare, and are read whole.
+    # Vectors and the other layouts are rare, and are read whole.
     for name in names:
         member(file, name).whole()
     try:
         with file.open() as stream:
-            return from_memory(sp.load_npz(stream))
+            loaded = sp.load_npz(stream)
+        return from_memory(loaded.reshape(shape) if loaded.ndim == 1 else loaded)
     except (ValueError, KeyError, TypeError, NotImplementedError) as error:
         raise error if isinstance(error, FormatError) else file.error(str(error)) from None
 
