@@ -16,7 +16,7 @@ from ..bsp.setup.search import Request
 from ..errors import InputError, ShapeError
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
-from ..matrix.labels import NO_AXES, Axes, agreed
+from ..matrix.labels import NO_AXES, Axes, agreed, in_order_of
 from ..operators.formula import Added, Formula, Multiplied, Stored
 from . import arguments
 
@@ -127,7 +127,8 @@ class PartitionedOperator:
 
 
 def laid_out_like(other: Any, like: PartitionedOperator, name: str) -> PartitionedOperator:
-    """As ``alike``, with its labels."""
+    """As ``alike``, with its labels. A DataFrame is first put in the order of those of ``like``."""
+    other = in_order_of(like.axes[0], in_order_of(like.axes[1], other, 1), 0)
     matrix = other if isinstance(other, PartitionedOperator) else asmatrix(other)
     return PartitionedOperator(alike(matrix, like.composition, name), matrix.axes)
 

@@ -44,6 +44,7 @@ def test_rows_and_columns_keep_their_own_labels(table, rng):
     op, w = hd.partition(X), pd.Series({"x": 1.0, "y": 5.0})
     np.testing.assert_allclose(op @ w, X @ w)
     np.testing.assert_allclose(op.T @ X.y[::-1], X.T @ X.y)
+    np.testing.assert_allclose((op + X.iloc[::-1, ::-1]) @ w, 2 * X @ w)
 
 
 @pytest.mark.parametrize("name", CALLS)

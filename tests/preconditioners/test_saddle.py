@@ -91,3 +91,10 @@ def test_it_is_refused_where_it_does_not_fit():
     A, b, _ = forms.condensed(forms.darcy(7))
     with dask.config.set({"hama.memory": "30MB"}), pytest.raises(hd.BudgetError, match="amg"):
         hd.solve(A, b, "minres", "amg")
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_entries_whose_squares_are_out_of_range(factor, no_factoring, rng):
+    A = factor * forms.condensed(forms.stokes(4, step=1e-5)).A
+    x = rng.standard_normal(A.shape[0])
+    assert np.linalg.norm(hd.solve(A, A @ x).x.compute() - x) <= 1e-4 * np.linalg.norm(x)

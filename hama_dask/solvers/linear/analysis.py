@@ -177,15 +177,18 @@ class Analysis:
         inverse = S.range.make(
             lambda d, own, free: np.where(own & free, 1 / d, 0), size, primal, self.free()
         )
-        schur, sums = size.zeros(), size.zeros()
+        schur, roots, sums = size.zeros(), size.zeros(), size.zeros()
         S.apply_magnitudes(inverse, schur, 2)
+        S.apply_magnitudes(S.range.make(np.sqrt, inverse), roots)
         S.apply_magnitudes(S.range.make(np.ones_like, size), sums)
 
-        def combined(size: Array, primal: Array, schur: Array, sums: Array) -> Array:
+        def combined(size: Array, primal: Array, schur: Array, roots: Array, sums: Array) -> Array:
+            # Where the entries' squares are out of range, the square of a sum stands in for them.
+            schur = np.where(np.isfinite(schur) & (schur > 0), schur, roots**2)
             found = np.where(primal | ~np.isfinite(schur), size, size + schur)
             return np.where(found > 0, found, np.where(sums > 0, sums, 1))
 
-        return S.range.make(combined, size, primal, schur, sums)
+        return S.range.make(combined, size, primal, schur, roots, sums)
 
     def _weights(self, diagonal: Vector, extremes: _Diagonal, spare_bytes: float) -> Vector | None:
         A = self.A
