@@ -23,9 +23,6 @@ from ..matrix.inputs import axes_of
 from ..matrix.labels import AxisLabels, known
 from .reading import Graph
 
-# Reading more labels than this would cost more than most graph functions do.
-_MOST_COMPARED = 100_000
-
 
 def adjacency(A: Any, weighted: bool = False) -> Operand:
     """A square sparse matrix; if ``weighted``, of real values."""
@@ -35,7 +32,7 @@ def adjacency(A: Any, weighted: bool = False) -> Operand:
     if weighted and matrix.dtype.kind == "c":
         raise InputError("a graph's weights must be real, but these are complex")
     if isinstance(matrix, Matrix):
-        if matrix.shape[0] <= _MOST_COMPARED:
+        if matrix.axes[0] is not matrix.axes[1]:
             _require_one_order(matrix.row_labels, matrix.column_labels)
         return matrix.to_sparse()
     if not matrix.operator.sparse:
