@@ -31,9 +31,9 @@ def adjacency(A: Any, weighted: bool = False) -> Operand:
     matrix = operand(A.adjacency if isinstance(A, Graph) else A, square=True)
     if weighted and matrix.dtype.kind == "c":
         raise InputError("a graph's weights must be real, but these are complex")
+    if matrix.axes[0] is not matrix.axes[1]:
+        _require_one_order(*(labels.values for labels in matrix.axes))
     if isinstance(matrix, Matrix):
-        if matrix.axes[0] is not matrix.axes[1]:
-            _require_one_order(matrix.row_labels, matrix.column_labels)
         return matrix.to_sparse()
     if not matrix.operator.sparse:
         raise InputError("a partitioned graph must be sparse: partition A.to_sparse()")

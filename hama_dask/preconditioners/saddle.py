@@ -6,7 +6,8 @@ Multigrid stands for K. The Schur complement S = C + BK⁻¹Bᴴ has no entries 
   springs. S is then close to a diagonal (Golub and Greif, 2003).
 - Otherwise S⁻¹ is taken to be a diagonal plus a cycle on C + BD⁻¹Bᴴ/λ, where D is the diagonal of K
   and λ the lowest eigenvalue of D⁻¹K. The first term suits Stokes flow, and the second Darcy flow
-  and short time steps. Cahouet and Chabard (1988) add them so, with weights from the physics.
+  and short time steps. Cahouet and Chabard (1988) add them so, with weights from the physics. A
+  third term serves the constant vector alone, for a pressure that is pinned at one point.
 """
 
 from dataclasses import replace

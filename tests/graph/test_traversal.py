@@ -145,6 +145,8 @@ def test_rows_and_columns_must_be_the_same_vertices():
             hd.graph.bfs(labelled("abc", columns), 0)
     for rows, columns in ("abc", "abc"), ("abc", "xyz"), ([1, 2, 3], "123"):
         assert hd.graph.bfs(labelled(rows, columns), 0).compute().tolist() == [0, 1, 2]
+    with pytest.raises(hd.InputError, match="same vertices"):
+        hd.graph.bfs(hd.partition(labelled("abc", "acb").to_sparse()), 0)
     ids = np.arange(150_000)
     with pytest.raises(hd.InputError, match="same vertices"):
         hd.graph.bfs(hd.asmatrix(hd.eye(len(ids)), row_labels=ids, column_labels=ids[::-1]), 0)

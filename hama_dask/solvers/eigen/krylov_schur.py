@@ -289,7 +289,7 @@ class _KrylovSchur:
         """
         if self.wanted.which == "LM" or self.power.degree > 1 or need >= len(schur.values):
             return False
-        merits = MERITS[self.wanted.which](schur.values)
+        merits = self._merit(schur.values)
         along = schur.values.imag if self.wanted.which.endswith("R") else schur.values.real
         width, gap = np.ptp(merits), merits[:need].min() - merits[need:].max()
         return bool(np.ptp(along) > 2 * width and gap < width / 2)
