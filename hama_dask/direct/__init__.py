@@ -1,0 +1,1 @@
+"""The sparse direct solver, in one process: order, analyse, factor and solve."""
