@@ -1,6 +1,6 @@
 """How every kernel is compiled: without the GIL, and cached on disk.
 
-Every use of Numba's insides is here. ``tests/kernels/test_jit.py`` fails if one stops working.
+Numba's insides are used here and in ``launcher.py``. Their tests fail if one stops working.
 """
 
 import hashlib
@@ -38,7 +38,7 @@ class _SignatureFiles:
 
     def _path(self, key: Any) -> Path:
         digest = hashlib.sha256(repr((key, numba.__version__, sys.version)).encode())
-        digest.update(_fingerprint(Path(self.function.__code__.co_filename)))
+        digest.update(fingerprint(Path(self.function.__code__.co_filename)))
         module = self.function.__module__.rpartition(".")[2]
         return self.folder / f"{module}.{self.function.__name__}.{digest.hexdigest()[:24]}.nbc"
 
@@ -59,7 +59,7 @@ class _SignatureFiles:
 
 
 @cache
-def _fingerprint(source: Path) -> bytes:
+def fingerprint(source: Path) -> bytes:
     """Of a file and those of ours that it imports: a kernel holds their code and constants."""
     text = source.read_text("utf-8")
     digest = hashlib.sha256(text.encode())
@@ -69,7 +69,7 @@ def _fingerprint(source: Path) -> bytes:
             [start / name for name in re.findall(r"\w+", names)] if start.is_dir() else [start]
         ):
             if (file := stem.with_suffix(".py")).exists():
-                digest.update(_fingerprint(file))
+                digest.update(fingerprint(file))
     return digest.digest()
 
 
@@ -88,15 +88,18 @@ def _replace_store(cache: Any, function: Kernel) -> None:
     cache._cache_file = _SignatureFiles(function, cache.cache_path)
 
 
+def cached(compiled: Any) -> Kernel:
+    """Have a function of Numba's keep its code on disk."""
+    with suppress(RuntimeError):  # No folder is writable.
+        compiled.enable_caching()
+        _replace_store(compiled._cache, compiled.py_func)
+    return compiled
+
+
 def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
     def compile_lazily(function: Kernel) -> Kernel:
-        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-            function
-        )
-        with suppress(RuntimeError):  # No folder is writable.
-            compiled.enable_caching()
-            _replace_store(compiled._cache, function)
-        return compiled
+        jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        return cached(jit(function))
 
     return compile_lazily
 
