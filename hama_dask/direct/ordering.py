@@ -1,0 +1,110 @@
+"""The order in which to eliminate a sparse matrix's unknowns, and the supernodes that it gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.ordering import tree as tree_kernels
+from ..kernels.sparse.ordering import inverse
+from .graph import Graph, Groups, Weighted, compressed, paired
+from .ordering_tree import TooMuchFill, Tree, whole_elimination
+
+__all__ = ["Ordering", "TooMuchFill", "estimate", "ordered"]
+
+Array = np.ndarray
+
+# The given order is kept if L has at most this many entries for each of A's lower triangle. A few
+# rows may have more, so that a band can have gaps.
+_GIVEN_GROWTH, _GIVEN_CREDIT = 2.0, 4096.0
+# A row is dense if it has this many times the entries of the mean row, and this many times √n.
+_DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
+
+
+class Ordering(NamedTuple):
+    """An order of the unknowns, and the maximal supernodes of Cholesky's L in that order."""
+
+    order: Array  # int32: the unknown that is eliminated k-th; a postorder of the tree
+    starts: Array  # int32: the columns of each supernode
+    parents: Array  # int32: a later supernode, or -1
+    heights: Array  # int32: the rows of a supernode's first column, with the diagonal
+
+    @property
+    def entries(self) -> int:
+        widths = np.diff(self.starts).astype(np.int64)
+        return int((widths * (2 * self.heights.astype(np.int64) - widths + 1)).sum()) // 2
+
+    @property
+    def flops(self) -> float:
+        """The sum of the squares of the column counts."""
+        widths = np.diff(self.starts).astype(float)
+        middles = self.heights - (widths - 1) / 2
+        return float((widths * (middles**2 + (widths**2 - 1) / 12)).sum())
+
+
+def ordered(graph: Graph, most_entries: float = np.inf, partners: Array | None = None) -> Ordering:
+    """An order that keeps the fill low. It is the same on every run.
+
+    ``partners`` gives each unknown one that must be next to it in its supernode, or -1.
+    Raises :class:`TooMuchFill` as soon as L is seen to have over ``most_entries`` entries.
+    """
+    weighted, mergings = Weighted.of(graph), []
+    if partners is not None and (partners >= 0).any():
+        weighted, pairs = paired(weighted, partners)
+        mergings.append(pairs)
+    tree = _in_given_order(weighted)
+    if tree is None:
+        if smaller := compressed(weighted):
+            weighted, twins = smaller
+            mergings.append(twins)
+        tree = _with_dense_rows_last(weighted, most_entries)
+    ordering = _in_supernodes(tree, weighted)
+    for groups in reversed(mergings):
+        ordering = ordering._replace(order=groups.expanded(ordering.order))
+    if most_entries < np.inf and ordering.entries > most_entries:
+        raise TooMuchFill(ordering.entries)
+    return ordering
+
+
+def estimate(graph: Graph) -> tuple[float, float]:
+    """About the entries and flops that :func:`ordered` would give."""
+    ordering = ordered(graph)
+    return ordering.entries, ordering.flops
+
+
+def _in_given_order(graph: Weighted) -> Tree | None:
+    """The tree of the order that the graph has, if that gives little fill, as a band's does."""
+    tree = Tree.empty(graph.size)._replace(sequence=np.arange(graph.size, dtype=np.uint32))
+    return tree if tree.append_rows(graph, tree.sequence, 0, _GIVEN_GROWTH, _GIVEN_CREDIT) else None
+
+
+def _with_dense_rows_last(graph: Weighted, most_entries: float) -> Tree:
+    """Dense rows would slow every step of the ordering, and belong at its end anyway."""
+    mean = len(graph.neighbours) / graph.size
+    is_dense = graph.degrees > max(_DENSE_OVER_MEAN * mean, _DENSE_OVER_ROOT * graph.size**0.5)
+    if not is_dense.any():
+        return _with_least_fill(graph, most_entries)
+    others, dense = np.flatnonzero(~is_dense), np.flatnonzero(is_dense)
+    rest = _with_least_fill(graph.contracted(Groups.singly(others, graph.size)), most_entries)
+    tree, count = Tree.empty(graph.size), len(others)
+    tree.sequence[:count], tree.sequence[count:] = others[rest.sequence], dense
+    tree.parents[:count], tree.heights[:count] = rest.parents, rest.heights
+    tree.append_rows(graph, inverse(tree.sequence), count, 0.0, np.inf)
+    return tree
+
+
+def _with_least_fill(graph: Weighted, most_entries: float) -> Tree:
+    elimination = whole_elimination(graph, most_entries)
+    elimination.run()
+    return elimination.tree
+
+
+def _in_supernodes(tree: Tree, graph: Weighted) -> Ordering:
+    """With the graph's vertices as its order, and their unknowns as its columns."""
+    weights = graph.weights.take(tree.sequence)
+    subtrees = np.zeros(graph.size + 1, tree_kernels.SUBTREE)
+    count = tree_kernels.measure_subtrees(weights, tree.parents, tree.heights, subtrees)
+    ordering = Ordering(
+        *(np.empty(size, np.int32) for size in (graph.size, count + 1, count, count))
+    )
+    tree_kernels.lay_out(tree.sequence, weights, tree.parents, tree.heights, subtrees, *ordering)
+    return ordering

@@ -1,0 +1,134 @@
+"""An order of a graph's vertices, with its elimination tree and column counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.ordering import minimum_fill, quotient, tree
+from .graph import Weighted
+
+Array = np.ndarray
+
+# Entries of lists that are visited between returns to Python, which heeds Ctrl-C: about 50 ms.
+_SLICE = 1 << 22
+
+
+class TooMuchFill(Exception):
+    """L would have more entries than were allowed: about ``entries``, or more."""
+
+    def __init__(self, entries: float) -> None:
+        super().__init__(entries)
+        self.entries = entries
+
+
+class Tree(NamedTuple):
+    """Each array goes by position in the order."""
+
+    sequence: Array  # uint32: the vertex
+    parents: Array  # int32: a later position, or -1
+    heights: Array  # int32: the rows of L in the vertex's first column
+
+    @classmethod
+    def empty(cls, size: int) -> "Tree":
+        return cls(np.empty(size, np.uint32), np.empty(size, np.int32), np.empty(size, np.int32))
+
+    def flops(self, graph: Weighted) -> float:
+        weights = graph.weights[self.sequence]
+        return float((weights * (self.heights - (weights - 1) / 2) ** 2).sum())
+
+    def append_rows(
+        self, graph: Weighted, positions: Array, first: int, growth: float, credit: float
+    ) -> bool:
+        """Complete the tree from ``first`` on, unless that takes too much fill."""
+        reached = np.zeros(graph.size, np.uint32)
+        return tree.append_rows(
+            graph.starts, graph.neighbours, graph.weights, self.sequence, positions,
+            first, growth, credit, self.parents, self.heights, reached,
+        )  # fmt: skip
+
+
+class Piece(NamedTuple):
+    """Some vertices of a graph, followed by their halo: their other neighbours."""
+
+    starts: Array
+    pool: Array  # the neighbours, and room for an elimination's elements
+    halo: Array  # its places
+
+    @classmethod
+    def of(
+        cls, graph: Weighted, vertices: Array, places: Array, first: int, outside: range
+    ) -> "Piece":
+        """``vertices`` have the places from ``first`` on, and their halo has places ``outside``."""
+        size = len(vertices)
+        edges = int((graph.starts[1:][vertices] - graph.starts[vertices]).sum())
+        most_halo = min(edges, len(outside))
+        starts = np.zeros(size + most_halo + 2, np.int64)
+        # The elements never hold more than the graph did. Pages that are not reached cost nothing.
+        pool = np.empty((4 if outside else 2) * edges + 2 * len(starts), np.uint32)
+        halo, last_rows = np.empty((2, most_halo), np.int32)
+        count = quotient.take_with_halo(
+            graph.starts, graph.neighbours, vertices, places, first, outside.start,
+            np.zeros(len(outside), np.int32), halo, last_rows, starts, pool,
+        )  # fmt: skip
+        return cls(starts[: count + 1], pool, halo[: count - size])
+
+
+class Elimination:
+    """The elimination of a piece by approximate minimum fill. It uses the piece up."""
+
+    def __init__(self, piece: Piece, weights: Array, stages: Array, most_entries: float) -> None:
+        size = len(weights)
+        self._pool, self._bottom = piece.pool, int(piece.starts[-1])
+        self._weights, self._most_entries = weights, most_entries
+        self._nodes = _on_cache_lines(size, minimum_fill.NODE)
+        self._links = np.empty(size + minimum_fill.BUCKETS, minimum_fill.LINK)
+        self._table = np.empty(8 * size + 8, np.uint32)
+        self._progress = np.zeros(1, minimum_fill.PROGRESS)
+        self._state = self._progress[0]
+        self._state["remaining"], self._state["top"] = weights.sum(), self._bottom
+        self._tree = Tree.empty(size)
+        minimum_fill.load(piece.starts, piece.pool, weights, stages, self._nodes, self._links)
+
+    def open(self, stage: int) -> None:
+        self._state["waiting"] = minimum_fill.open_stage(self._nodes, self._links, stage)
+        self._state["lowest"] = 0
+
+    def run(self, most_work: float = np.inf) -> bool:
+        """Go on with the open stage. Returns whether it is done."""
+        state = self._state
+        while state["waiting"] and most_work > 0:
+            if state["top"] + len(self._nodes) >= len(self._pool):
+                sequence = self.tree.sequence
+                state["top"] = minimum_fill.compact(self._nodes, self._pool, sequence, self._bottom)
+            most_work -= minimum_fill.eliminate(
+                self._nodes, self._links, self._pool, self._table, self._weights, self._progress,
+                int(min(most_work, _SLICE)), *self._tree,
+            )  # fmt: skip
+            if self.least_entries > self._most_entries:
+                raise TooMuchFill(self.least_entries)
+        return not state["waiting"]
+
+    @property
+    def least_entries(self) -> int:
+        """A lower bound for all of L: the rows of any column are a clique."""
+        return max(int(self._state["entries"]), int(self._state["tallest"]) ** 2 // 2)
+
+    @property
+    def tree(self) -> Tree:
+        """Of the vertices that have been eliminated."""
+        return Tree(*(array[: self._state["eliminated"]] for array in self._tree))
+
+
+def _on_cache_lines(size: int, dtype: np.dtype) -> Array:
+    room = np.zeros((size + 1) * dtype.itemsize, np.uint8)
+    start = -room.ctypes.data % dtype.itemsize
+    return room[start : start + size * dtype.itemsize].view(dtype)
+
+
+def whole_elimination(graph: Weighted, most_entries: float) -> Elimination:
+    """The elimination of all of a graph in one stage, ready to run."""
+    vertices = np.arange(graph.size, dtype=np.uint32)
+    piece = Piece.of(graph, vertices, vertices, 0, range(0))
+    elimination = Elimination(piece, graph.weights, np.zeros(graph.size, np.int32), most_entries)
+    elimination.open(0)
+    return elimination

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from hama_dask.direct.graph import graph_of
+from hama_dask.direct.ordering import TooMuchFill, ordered
+
+
+def grid(*sides):
+    A = sp.csr_array((1, 1))
+    for side in sides:
+        A = sp.kronsum(A, sp.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(side, side)))
+    return sp.csr_array(A)
+
+
+def shuffled(A, seed=0):
+    order = np.random.default_rng(seed).permutation(A.shape[0])
+    return sp.csr_array(A)[order][:, order]
+
+
+def bordered(A, rows, density):
+    border = sp.random_array((rows, A.shape[0]), density=density, rng=1)
+    return sp.block_array([[None, border], [border.T, A]])
+
+
+def random_tree(size):
+    parents = (np.random.default_rng(0).random(size - 1) * np.arange(1, size)).astype(int)
+    return sp.coo_array((np.ones(size - 1), (np.arange(1, size), parents)), (size, size))
+
+
+def graph(A):
+    A = sp.csr_array(A)
+    A.sum_duplicates()
+    return graph_of(A.indptr, A.indices, symmetric=False)
+
+
+def symbolic(A, order):
+    """The rows below the diagonal in each column of L, by the textbook's recurrence."""
+    A = sp.csr_array(abs(A) + abs(A.T))[order][:, order]
+    columns = [{int(i) for i in row if i > j} for j, row in enumerate(A.tolil().rows)]
+    for column in columns:
+        if column:
+            columns[min(column)] |= column - {min(column)}
+    return columns
+
+
+def check(A, ordering):
+    order, starts, parents, heights = ordering
+    assert all(array.dtype == np.int32 for array in ordering)
+    assert np.array_equal(np.sort(order), np.arange(A.shape[0]))
+    assert (starts[0], starts[-1]) == (0, A.shape[0])
+    columns = symbolic(A, order) if len(order) else []
+    supernode_of = np.repeat(np.arange(len(parents)), np.diff(starts))
+    descendants = np.zeros(len(parents) + 1, int)
+    for s, (first, end) in enumerate(zip(starts[:-1], starts[1:], strict=True)):
+        below = columns[end - 1]
+        assert columns[first] == below | set(range(first + 1, end))
+        assert heights[s] == len(columns[first]) + 1
+        assert parents[s] == (supernode_of[min(below)] if below else -1)
+        descendants[parents[s]] += descendants[s] + 1
+    lowest = np.arange(len(parents)) - descendants[:-1]
+    assert (lowest >= lowest[parents])[parents >= 0].all()  # So each subtree is contiguous.
+    counts = np.array([len(column) + 1 for column in columns])
+    assert ordering.entries == counts.sum()
+    assert ordering.flops == pytest.approx((counts**2).sum())
+
+
+PATTERNS = {
+    "empty": lambda: sp.csr_array((0, 0)),
+    "one": lambda: sp.eye_array(1),
+    "diagonal": lambda: sp.eye_array(50),
+    "no entries": lambda: sp.csr_array((50, 50)),
+    "full": lambda: sp.csr_array(np.ones((40, 40))),
+    "band": lambda: grid(2, 400),
+    "square": lambda: grid(60, 60),
+    "shuffled square": lambda: shuffled(grid(50, 70)),
+    "cube": lambda: grid(12, 13, 14),
+    "three to a node": lambda: sp.kron(grid(30, 30), np.ones((3, 3))),
+    "three fields": lambda: shuffled(sp.kron(np.ones((3, 3)), grid(30, 30))),
+    "pieces": lambda: shuffled(sp.block_diag([grid(40, 40), sp.eye_array(99), grid(9, 9, 9)])),
+    "dense rows": lambda: bordered(grid(40, 40), 3, 0.5),
+    "star": lambda: bordered(sp.eye_array(500), 1, 1.0),
+    "tree": lambda: random_tree(3000),
+    "random": lambda: sp.random_array((900, 900), density=0.003, rng=0),
+    "one triangle": lambda: sp.triu(shuffled(grid(40, 40)), 1),
+}
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_the_tree_and_counts_are_those_of_the_order(name):
+    A = PATTERNS[name]()
+    check(A, ordered(graph(A)))
+
+
+@pytest.mark.parametrize("name", ["band", "square", "three to a node", "dense rows", "random"])
+def test_partners_are_adjacent_in_one_supernode(name):
+    A = sp.csr_array(PATTERNS[name]())
+    size = A.shape[0]
+    ones, others = np.random.default_rng(0).permutation(size)[:200].reshape(2, -1)
+    partners = np.full(size, -1, np.int32)
+    partners[ones], partners[others] = others, ones
+    ordering = ordered(graph(A), partners=partners)
+    places = np.argsort(ordering.order)
+    assert (abs(places[ones] - places[others]) == 1).all()
+    assert not np.isin(np.maximum(places[ones], places[others]), ordering.starts).any()
+    pairs = sp.coo_array((np.ones(200), (np.r_[ones, others], np.r_[others, ones])), A.shape)
+    together = pairs + sp.eye_array(size)
+    check(together @ (abs(A) + sp.eye_array(size)) @ together, ordering)
+
+
+def test_a_band_keeps_its_order():
+    A = sp.diags_array([1.0] * 5, offsets=range(-2, 3), shape=(500, 500))
+    assert np.array_equal(ordered(graph(A)).order, np.arange(500))
+
+
+def test_a_tree_has_no_fill():
+    assert ordered(graph(shuffled(random_tree(5000)))).entries == 2 * 5000 - 1
+
+
+def test_too_much_fill_is_refused():
+    A = graph(sp.random_array((5000, 5000), density=0.001, rng=0))
+    entries = ordered(A).entries
+    assert ordered(A, most_entries=entries).entries == entries
+    with pytest.raises(TooMuchFill) as refusal:
+        ordered(A, most_entries=entries / 10)
+    assert entries / 10 < refusal.value.entries < 2 * entries
