@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .helpers import address_of, call_task, read_word, return_to_seat, write_word
+from .helpers import address_of, call_task, read_word, write_word
 from .jit import Kernel, kernel
-from .launcher import INDEX, RUN, take_seat
+from .launcher import INDEX, RUN, current, take_seat
 from .team import launch
 
 # The rest of the seat from which a launch is recorded.
@@ -36,7 +36,7 @@ class Bound:
             take_seat(seat.ctypes.data)
             given = launch(*self.call)
         finally:
-            return_to_seat()
+            take_seat(current.seat)
         words = seat[_FRAME] // 8
         if given is not None or words > _ROOM:
             raise TypeError(f"{kernel} gives a result, or takes too many arguments, to be bound")
@@ -62,14 +62,14 @@ class Launches:
 
 
 @kernel
-def _strip(strip: int, task: int, frame: int) -> None:
+def run_task(strip: int, task: int, frame: int) -> None:
     call_task(task, frame, strip)
 
 
 @kernel
 def _replay(table: np.ndarray) -> int:
     for k in range(len(table)):
-        launch(_strip, table[k, 2], table[k, 0], table[k, 1])
+        launch(run_task, table[k, 2], table[k, 0], table[k, 1])
         if read_word(table[k, 1], _ERROR) & 0xFFFFFFFF:
             return k
     return -1

@@ -20,7 +20,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from .jit import inlined_kernel, kernel
-from .launcher import INDEX, POINTER, RUN, SIZE, TASK, WORD, call_c, take_seat
+from .launcher import INDEX, POINTER, RUN, SIZE, TASK, WORD, call_c, current, take_seat
 
 #: Words in two cache lines, which processors fetch together. What different threads write lies
 #: this far apart.
@@ -36,6 +36,8 @@ _UNFINISHED, _SEARCHING, _SLEEPING, _SEATS = (k * _APART for k in range(1, 5))
 _SPINS = 5000
 #: Each thread that joins a launch wakes this many more, so that all are up after log₂ rounds.
 _WAKES = 2
+#: With this many threads at work for each core, a further team gets no helpers.
+_CROWDED = 4
 
 
 def _word(builder: Any, address: Any, field: Any) -> Any:
@@ -196,8 +198,12 @@ def address_of(run: Any) -> int:
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class _Helpers:
-    """A board, and a thread for each seat but the first, which is the caller's."""
+    """A board, and once they ``start`` a thread for each seat but the first, the caller's."""
 
     def __init__(self, size: int) -> None:
         words = np.zeros(_SEATS + (size + 1) * _APART, np.int64)
@@ -206,22 +212,23 @@ class _Helpers:
         self.seats = self.board[_SEATS : _SEATS + size * _APART].reshape(size, _APART)
         self.seats[:, SIZE], self.seats[:, INDEX] = size, np.arange(size)
         self.seats[:, _BOARD] = self.address
-        self.seats[0, RUN] = address_of(_run)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.board[_SPARE_CORES] = max(1, (cores or 1) - 1)
-        self.board[_SEARCHING] = size - 1
+
+    def start(self) -> None:
+        self.board[_SPARE_CORES], self.board[_SEARCHING] = max(1, _cores() - 1), self.size - 1
         _serve.compile((types.int64,))  # type: ignore[attr-defined]
         for seat in self.seats:
             seat[_LOCK] = lock = _new_lock()
             ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
-        for index in range(1, size):
+        for index in range(1, self.size):
             # Unlike a Thread, this does not wait until the thread has been given a core.
             _thread.start_new_thread(self._help, (self.seat(index),))
+        self.seats[0, RUN] = address_of(_run)
 
     def seat(self, index: int) -> int:
         return self.address + 8 * (_SEATS + index * _APART)
 
     def _help(self, seat: int) -> None:
+        current.size, current.seat = self.size, seat
         take_seat(seat)
         _serve(seat)
 
@@ -230,61 +237,60 @@ class _Helpers:
             python.PyThread_free_lock(pointer(lock))
 
 
-class _Current(threading.local):
-    def __init__(self) -> None:
-        #: Those of each team that this thread is in, innermost last. A team of one has None.
-        self.teams: list[_Helpers | None] = [None]
-
-
-_current = _Current()
-#: Helpers sleep here between calls, since starting threads takes longer than a small solve.
+#: Helpers sleep in ``_idle`` between calls, since starting them takes longer than a small solve.
 _idle: list[_Helpers] = []
+_busy: list[_Helpers] = []
 _lock = threading.Lock()
 
 
 @contextmanager
 def helped(size: int) -> Iterator[None]:
     """Seat the calling thread at the head of ``size`` threads."""
-    teams, process = _current.teams, os.getpid()
-    helpers = _hire(size) if size > 1 else None
-    teams.append(helpers)
+    before, helpers = (current.size, current.seat), _hire(size) if size > 1 else None
     try:
-        return_to_seat()
+        current.size, current.seat = size, helpers.seat(0) if helpers else 0
+        take_seat(current.seat)
         yield
     finally:
-        teams.pop()
-        return_to_seat()
-        if helpers and os.getpid() == process:
-            with _lock:
+        current.size, current.seat = before
+        take_seat(current.seat)
+        with _lock:
+            if helpers in _busy:
+                _busy.remove(helpers)
                 _idle.append(helpers)
-
-
-def return_to_seat() -> None:
-    """Put the calling thread at the head of its innermost team."""
-    helpers = _current.teams[-1]
-    take_seat(helpers.seat(0) if helpers else 0)
 
 
 def _hire(size: int) -> _Helpers:
     with _lock:
-        for helpers in reversed(_idle):
-            if helpers.size == size:
-                _idle.remove(helpers)
-                return helpers
+        if helpers := next((idle for idle in reversed(_idle) if idle.size == size), None):
+            _idle.remove(helpers)
+            _busy.append(helpers)
+            return helpers
+        if sum(busy.size for busy in _busy) >= _CROWDED * max(size, _cores()):
+            return _Helpers(size)  # The caller runs the same strips alone, with the same results.
         # So there are never more teams than were once at work together.
         replaced = _idle.pop(0) if _idle else None
-    if replaced:
-        _dismiss(replaced.address, replaced.size)
-    return _Helpers(size)
+        _busy.append(helpers := _Helpers(size))
+    try:
+        helpers.start()
+    except BaseException:
+        _busy.remove(helpers)
+        _dismiss(helpers.address, size)
+        raise
+    finally:
+        if replaced:
+            _dismiss(replaced.address, replaced.size)
+    return helpers
 
 
 def _forget_threads() -> None:
     """A forked child has none of them. In a team that it is still in, it runs each strip itself."""
     global _lock
     _lock = threading.Lock()
-    _idle.clear()
-    for helpers in filter(None, _current.teams):
+    for helpers in _busy:
         helpers.seats[0, RUN] = 0
+    _idle.clear()
+    _busy.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,6 +6,7 @@ A frame starts with its size in bytes, and the code of the first error in any st
 """
 
 import ctypes
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,15 @@ RUN, SIZE, INDEX = range(3)
 _KEY = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_tss_alloc", ctypes.pythonapi))()
 ctypes.pythonapi.PyThread_tss_create(ctypes.c_void_p(_KEY))
 binding.add_symbol("hama_dask_seat_key", _KEY)
+
+
+class _Current(threading.local):
+    """The calling thread's team, as Python sees it."""
+
+    size, seat = 1, 0
+
+
+current = _Current()
 
 
 def take_seat(address: int) -> None:
@@ -75,6 +85,12 @@ class Division:
     ) -> list[Any]:
         return [strip, *values[1:]]
 
+    def combine(self, builder: Any, kind: Any, a: Any, b: Any) -> Any:
+        """One real number from those that two strips gave."""
+        if isinstance(kind, types.Float):
+            return builder.fadd(a, b)
+        return builder.or_(a, b) if isinstance(kind, types.Boolean) else builder.add(a, b)
+
 
 def define_launcher(context: Any, module: Any, described: Any, division: Division) -> Any:
     """The launcher of the compiled function that Numba has ``described``."""
@@ -113,7 +129,8 @@ def define_launcher(context: Any, module: Any, described: Any, division: Divisio
         return launcher
     with cgutils.for_range(builder, count, start=WORD(1)) as loop:
         term = builder.load(builder.gep(results, [loop.index]))
-        builder.store(_sum(context, builder, result, builder.load(results), term), results)
+        both = _combined(context, builder, division, result, builder.load(results), term)
+        builder.store(both, results)
     total = builder.load(results)
     call_c(builder, "free", ir.VoidType(), room)
     convention.return_value(builder, context.get_return_value(builder, result, total))
@@ -174,25 +191,24 @@ def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return value
 
 
-def _sum(context: Any, builder: Any, kind: Any, total: Any, term: Any) -> Any:
-    if isinstance(kind, types.Float):
-        return builder.fadd(total, term)
-    if isinstance(kind, types.Integer):
-        return builder.add(total, term)
-    if isinstance(kind, types.Boolean):
-        return builder.or_(total, term)
+def _combined(
+    context: Any, builder: Any, division: Division, kind: Any, total: Any, term: Any
+) -> Any:
+    combined = partial(_combined, context, builder, division)
+    if isinstance(kind, types.Float | types.Integer | types.Boolean):
+        return division.combine(builder, kind, total, term)
     if isinstance(kind, types.Complex | types.BaseTuple):
         members = [kind.underlying_float] * 2 if isinstance(kind, types.Complex) else kind
         for k, member in enumerate(members):
             pair = (builder.extract_value(value, k) for value in (total, term))
-            total = builder.insert_value(total, _sum(context, builder, member, *pair), k)
+            total = builder.insert_value(total, combined(member, *pair), k)
         return total
     if isinstance(kind, types.Array) and kind.layout == "C":
         ours, theirs = (context.make_array(kind)(context, builder, a) for a in (total, term))
         with cgutils.for_range(builder, ours.nitems) as loop:
             places = [builder.gep(array.data, [loop.index]) for array in (ours, theirs)]
             pair = (context.unpack_value(builder, kind.dtype, place) for place in places)
-            both = _sum(context, builder, kind.dtype, *pair)
+            both = combined(kind.dtype, *pair)
             context.pack_value(builder, kind.dtype, both, places[0])
         context.nrt.decref(builder, kind, term)
         return total

@@ -13,9 +13,7 @@
 All but ``team`` can be called from kernels too.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -24,33 +22,20 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from .jit import Kernel
-from .launcher import INDEX, SIZE, Division, define_launcher, launching, seat_word
+from .launcher import INDEX, SIZE, Division, current, define_launcher, launching, seat_word
 
 #: A strip of fewer entries takes a few microseconds, about as long as handing it to a thread.
 LEAST_WORK = 8192
 
 
-class _Current(threading.local):
-    size = 1
-
-
-_current = _Current()
-
-
-@contextmanager
-def team(size: int) -> Iterator[None]:
+def team(size: int) -> AbstractContextManager[None]:
     """Share the calling thread's launches among ``size`` threads, itself included.
 
     Outside any team, a thread runs every strip itself.
     """
     from .helpers import helped  # Kernels hold none of its code, so they need not follow it.
 
-    before, _current.size = _current.size, max(1, size)
-    try:
-        with helped(_current.size):
-            yield
-    finally:
-        _current.size = before
+    return helped(max(1, size))
 
 
 def launch(kernel: Kernel, count: int, *arguments: Any) -> Any:
@@ -66,7 +51,7 @@ def launch(kernel: Kernel, count: int, *arguments: Any) -> Any:
 
 def team_size() -> int:
     """How many threads the current team has."""
-    return _current.size
+    return current.size
 
 
 def thread_index() -> int:

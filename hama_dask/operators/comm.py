@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.vector.elementwise import on_team
 from .links import Endpoint, raw
 from .vector import Vector
 
@@ -34,7 +35,11 @@ class Comm:
         return cls(Endpoint(0, threading.Event()), [0])
 
     def each(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """Call ``kernel`` for each of our parts, with its segment in place of each Vector."""
+        """Call ``kernel`` for each of our parts, with its segment in place of each Vector.
+
+        NumPy's ufuncs, ``copyto``, ``copy``, ``fill`` and ``ones_like`` run on the team.
+        """
+        kernel = on_team(kernel)
         return [
             kernel(*[a[k] if type(a) is Vector else a for a in arguments])
             for k in range(len(self.numbers))

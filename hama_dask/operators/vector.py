@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..kernels.vector.elementwise import copy
+
 if TYPE_CHECKING:
     from .comm import Comm
 
@@ -73,7 +75,7 @@ class Vector(list[Array]):
         return Vector((segment[index] for segment in self), self.map)
 
     def copy(self) -> "Vector":
-        return Vector((segment.copy() for segment in self), self.map)
+        return Vector(map(copy, self), self.map)
 
     def astype(self, dtype: Any) -> "Vector":
         """As ``dtype``. Segments that have it already are not copied."""

@@ -3,10 +3,12 @@
 import numpy as np
 
 from ..jit import summing_kernel
+from ..rowwise import rowwise
 
 Array = np.ndarray
 
 
+@rowwise("rank", "votes", "targets", "share", "cast")
 @summing_kernel
 def rerank(
     damping: float, votes: Array, jump: float, targets: Array | None, share: Array, rank: Array,

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..formats.panels import square
 from ..jit import summing_kernel
+from ..rowwise import rowwise
 
 Array = np.ndarray
 # Entries of each vector that are worked on together, so that the shared ones stay in cache.
@@ -51,6 +52,7 @@ def subtract(rows: Array, weights: Array, w: Array) -> float:
     return total
 
 
+@rowwise("w", "u", "v")
 @summing_kernel
 def subtract_two(weights: Array, u: Array, v: Array, w: Array) -> float:
     """w ← weights[2]·w - weights[0]·u - weights[1]·v. Gives ‖w‖²."""

@@ -4,12 +4,14 @@ import numpy as np
 
 from ..formats.panels import square
 from ..jit import kernel, summing_kernel
+from ..rowwise import rowwise
 
 Array = np.ndarray
 # The entries of a block that are worked on together, so that they stay in cache.
 _STRETCH = 1 << 14
 
 
+@rowwise("kx", "mx", "first", "second")
 @summing_kernel
 def residuals(kx: Array, mx: Array, values: Array, first: Array, second: Array) -> Array:
     """kx ← kx - mx·values. Gives the squared lengths of its columns and of mx's, with rows
@@ -29,6 +31,7 @@ def residuals(kx: Array, mx: Array, values: Array, first: Array, second: Array) 
     return sums
 
 
+@rowwise("out", "block")
 @kernel
 def take_columns(block: Array, columns: Array, out: Array) -> None:
     """out ← block[:, columns]."""

@@ -9,11 +9,13 @@ import numpy as np
 
 from ..formats.panels import empty_sum, for_python, inner, square
 from ..jit import summing_kernel
+from ..rowwise import rowwise
 from .packs import row_view, scalar
 
 Array = np.ndarray
 
 
+@rowwise("r", "q", "scale")
 @summing_kernel
 def cg_residual(alpha: Any, q: Array, r: Array, scale: Array | None) -> tuple[Any, Any]:
     """r ← r - alpha·q. Gives ‖r‖² and rᴴz, where z = scale·r."""
@@ -28,6 +30,7 @@ def cg_residual(alpha: Any, q: Array, r: Array, scale: Array | None) -> tuple[An
     return for_python(rr), for_python(rr if scale is None else rz)
 
 
+@rowwise("x", "r", "p", "scale")
 @summing_kernel
 def cg_direction(alpha: Any, beta: Any, r: Array, p: Array, x: Array, scale: Array | None) -> None:
     """x ← x + alpha·p, then p ← scale·r + beta·p."""
@@ -41,6 +44,7 @@ def cg_direction(alpha: Any, beta: Any, r: Array, p: Array, x: Array, scale: Arr
             ps[i] = scale[i] * rs[i] + b * old
 
 
+@rowwise("r", "v", "scale", "z")
 @summing_kernel
 def bicgstab_half(alpha: Any, v: Array, r: Array, scale: Array | None, z: Array) -> None:
     """r ← r - alpha·v, and z ← scale·r."""
@@ -51,6 +55,7 @@ def bicgstab_half(alpha: Any, v: Array, r: Array, scale: Array | None, z: Array)
             zs[i] = scale[i] * value
 
 
+@rowwise("r", "t", "shadow")
 @summing_kernel
 def bicgstab_residual(omega: Any, t: Array, r: Array, shadow: Array) -> tuple[Any, Any]:
     """r ← r - omega·t. Gives shadowᴴr and ‖r‖²."""
@@ -63,6 +68,7 @@ def bicgstab_residual(omega: Any, t: Array, r: Array, shadow: Array) -> tuple[An
     return for_python(rho), for_python(norm)
 
 
+@rowwise("x", "r", "v", "t", "p", "scale", "y")
 @summing_kernel
 def bicgstab_direction(
     alpha: Any, omega: Any, beta: Any, r: Array, v: Array, t: Array, p: Array, x: Array,
@@ -88,6 +94,7 @@ def bicgstab_direction(
             ys[i] = scale[i] * value
 
 
+@rowwise("y", "q", "old", "scale")
 @summing_kernel
 def minres_lanczos(
     first: Any, q: Array, second: Any, y: Array, third: Any, old: Array, scale: Array | None
@@ -106,6 +113,7 @@ def minres_lanczos(
     return for_python(total)
 
 
+@rowwise("x", "z", "w", "old")
 @summing_kernel
 def minres_direction(
     first: Any, z: Array, second: Any, w: Array, third: Any, old: Array, phi: Any, x: Array
@@ -118,6 +126,7 @@ def minres_direction(
         xs[i] += length * value
 
 
+@rowwise("z", "d", "r", "q", "scale")
 @summing_kernel
 def chebyshev_step(
     first: float, d: Array, second: float, r: Array, q: Array, scale: Array | None, z: Array

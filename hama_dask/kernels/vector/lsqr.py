@@ -9,11 +9,13 @@ import numpy as np
 
 from ..formats.panels import square
 from ..jit import summing_kernel
+from ..rowwise import rowwise
 
 Array = np.ndarray
 u64 = np.uint64
 
 
+@rowwise("y", "x")
 @summing_kernel
 def update(lanes: Any, new: Array, x: Array, old: Array, y: Array) -> Array:
     """y ← new·x + old·y. Gives ‖y‖²."""
@@ -27,6 +29,7 @@ def update(lanes: Any, new: Array, x: Array, old: Array, y: Array) -> Array:
     return squares
 
 
+@rowwise("x", "v", "w")
 @summing_kernel
 def move(lanes: Any, step: Array, new: Array, v: Array, old: Array, w: Array, x: Array) -> None:
     """x ← x + step·w, then w ← new·v + old·w."""

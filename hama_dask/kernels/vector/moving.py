@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..jit import kernel
+from ..team import launch, strip_count, strip_range
 from ..views import frozen
 
 Array = np.ndarray
@@ -17,7 +18,9 @@ def move(
     if out.size and len(given):
         origins, places = (frozen(given[:0] if at is None else at) for at in (origins, places))
         width = out.size // len(out)
-        _move(frozen(source.reshape(-1)), origins, out.reshape(-1), places, width, add)
+        count = 1 if add else strip_count(len(given) * width)  # Sums may meet in one place.
+        flat = frozen(source.reshape(-1))
+        launch(_move, count, count, flat, origins, out.reshape(-1), places, width, add)
     return out
 
 
@@ -27,10 +30,14 @@ def take(source: Array, origins: Array) -> Array:
 
 
 @kernel
-def _move(source: Array, origins: Array, out: Array, places: Array, width: int, add: bool) -> None:
-    for k in range(max(len(origins), len(places))):
-        i = np.uint64(origins[k] if len(origins) else k)
-        j = np.uint64(places[k] if len(places) else k)
+def _move(
+    strip: int, count: int,
+    source: Array, origins: Array, out: Array, places: Array, width: int, add: bool,
+) -> None:  # fmt: skip
+    first, last = strip_range(strip, count, max(len(origins), len(places)))
+    for k in range(np.uint64(first), np.uint64(last)):
+        i = np.uint64(origins[k]) if len(origins) else k
+        j = np.uint64(places[k]) if len(places) else k
         if width == 1:
             out[j] = out[j] + source[i] if add else source[i]
         else:

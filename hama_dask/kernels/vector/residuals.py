@@ -4,10 +4,12 @@ import numpy as np
 
 from ..formats.panels import square
 from ..jit import kernel, summing_kernel
+from ..rowwise import rowwise
 
 Array = np.ndarray
 
 
+@rowwise("sums", "diagonal", "candidates", largest=True)
 @kernel
 def describe_rows(
     diagonal: Array, sums: Array, fixing: float, candidates: Array
@@ -34,6 +36,7 @@ def describe_rows(
     return highest, lowest, largest, smallest, marked, dominant
 
 
+@rowwise("r", "x", "left", "weights", "inverse")
 @summing_kernel
 def weighted_norms(
     r: Array, x: Array, x_unit: float, left: Array | None, weights: Array | None, inverse: Array
@@ -51,6 +54,7 @@ def weighted_norms(
     return plain, half, full, length
 
 
+@rowwise("r", "b", "magnitudes")
 @kernel
 def clip_rounding(r: Array, b: Array, magnitudes: Array, share: float) -> None:
     """Zero each entry of r that is within ``share`` of ``magnitudes`` + |b|."""
@@ -59,6 +63,7 @@ def clip_rounding(r: Array, b: Array, magnitudes: Array, share: float) -> None:
             r[i] = 0
 
 
+@rowwise("r", "b", "sums", largest=True)
 @kernel
 def worst_row(r: Array, b: Array, sums: Array, size: float) -> float:
     """The largest |r| / (sums·size + |b|)."""

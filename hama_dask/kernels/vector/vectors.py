@@ -9,11 +9,14 @@ import numpy as np
 
 from ..formats.panels import empty_sum, for_python, inner, square
 from ..jit import kernel, summing_kernel
+from ..rowwise import rowwise
+from ..views import frozen, unsigned
 from .packs import row_view, scalar
 
 Array = np.ndarray
 
 
+@rowwise("x", "y")
 @summing_kernel
 def dot(x: Array, y: Array) -> Any:
     """xᴴy."""
@@ -24,6 +27,7 @@ def dot(x: Array, y: Array) -> Any:
     return for_python(total)
 
 
+@rowwise("x")
 @summing_kernel
 def squared_norm(x: Array) -> float:
     total = 0.0
@@ -32,6 +36,7 @@ def squared_norm(x: Array) -> float:
     return total
 
 
+@rowwise("y", "b")
 @summing_kernel
 def subtract_from(b: Array, y: Array) -> float:
     """y ← b - y. Gives ‖y‖²."""
@@ -42,6 +47,7 @@ def subtract_from(b: Array, y: Array) -> float:
     return total
 
 
+@rowwise("y", "c", "x")
 @summing_kernel
 def add_and_compare(c: Array, y: Array, x: Array) -> float:
     """y ← y + c. Gives ‖y - x‖²."""
@@ -53,6 +59,7 @@ def add_and_compare(c: Array, y: Array, x: Array) -> float:
     return total
 
 
+@rowwise("y", "x")
 @summing_kernel
 def axpy(alpha: Any, x: Array, y: Array) -> None:
     """y ← y + alpha·x."""
@@ -61,6 +68,7 @@ def axpy(alpha: Any, x: Array, y: Array) -> None:
         y[i] += a * x[i]
 
 
+@rowwise("x", "indices")
 @kernel
 def fill_random(indices: Array, seed: int, x: Array) -> None:
     """Uniform values in [-1, 1) that depend only on the seed and the global index (SplitMix64)."""
@@ -74,10 +82,25 @@ def fill_random(indices: Array, seed: int, x: Array) -> None:
 
 def magnitude(x: Array) -> float:
     """The largest real or imaginary part, in absolute value; NaN if there is one."""
-    parts = x.view(x.real.dtype)
-    return float(np.maximum(parts.max(initial=0), -parts.min(initial=0)))
+    parts = frozen(x).reshape(-1).view(x.real.dtype)
+    if parts.dtype.kind != "f":
+        return float(max(int(parts.max(initial=0)), -int(parts.min(initial=0))))
+    bits = unsigned(parts)
+    return float(bits.dtype.type(_largest_size(bits)).view(parts.dtype))
 
 
+@rowwise("bits", largest=True)
+@kernel
+def _largest_size(bits: Array) -> Any:
+    """Without their signs, floats rise as their bits do, and NaN comes last. This vectorises."""
+    mask = bits.dtype.type(np.uint64(np.iinfo(bits.dtype).max) >> np.uint64(1))
+    top = bits.dtype.type(0)
+    for i in range(len(bits)):
+        top = max(top, bits.dtype.type(bits[i] & mask))
+    return top
+
+
+@rowwise("y", "x")
 @summing_kernel
 def axpby(alpha: Any, x: Array, beta: Any, y: Array) -> Any:
     """y ← alpha·x + beta·y. Gives ‖y‖²."""
@@ -89,6 +112,7 @@ def axpby(alpha: Any, x: Array, beta: Any, y: Array) -> Any:
     return for_python(total)
 
 
+@rowwise("x", "y")
 @summing_kernel
 def dot_and_norm(x: Array, y: Array) -> tuple[Any, Any]:
     """xᴴy and ‖x‖²."""
@@ -100,6 +124,7 @@ def dot_and_norm(x: Array, y: Array) -> tuple[Any, Any]:
     return for_python(product), for_python(norm)
 
 
+@rowwise("x", "y", "z")
 @summing_kernel
 def two_dots(x: Array, y: Array, z: Array) -> tuple[Any, Any]:
     """xᴴy and xᴴz."""
@@ -110,6 +135,7 @@ def two_dots(x: Array, y: Array, z: Array) -> tuple[Any, Any]:
     return first, second
 
 
+@rowwise("z", "x", "y")
 @summing_kernel
 def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> None:
     """z ← first·x + second·y + third·z."""
@@ -119,6 +145,7 @@ def recur(first: Any, x: Array, second: Any, y: Array, third: Any, z: Array) -> 
         zs[i] = a * xs[i] + b * ys[i] + c * zs[i]
 
 
+@rowwise("y", "x")
 @summing_kernel
 def combine(alpha: Any, x: Array, beta: Any, y: Array) -> None:
     """y ← alpha·x + beta·y."""
@@ -127,6 +154,7 @@ def combine(alpha: Any, x: Array, beta: Any, y: Array) -> None:
         y[i] = a * x[i] + b * y[i]
 
 
+@rowwise("out", "positions")
 @kernel
 def gather(x: Array, positions: Array, out: Array) -> None:
     """out ← x[positions]."""
@@ -135,6 +163,7 @@ def gather(x: Array, positions: Array, out: Array) -> None:
         taken[k] = xs[np.uint64(positions[k])]
 
 
+@rowwise("positions", "values")
 @kernel
 def scatter(values: Array, positions: Array, out: Array) -> None:
     """out[positions] ← values."""
@@ -149,6 +178,7 @@ def scatter_add(values: Array, positions: Array, out: Array) -> None:
         out[np.uint64(positions[k])] += values[k]
 
 
+@rowwise("positions", "before")
 @summing_kernel
 def dot_of_change(x: Array, y: Array, positions: Array, before: Array) -> Any:
     """How much xᵀy has grown since y held ``before`` at ``positions``."""

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from hama_dask.kernels.python_strips import map_strips
+from hama_dask.kernels.team import team, team_size
+from hama_dask.kernels.vector import elementwise, krylov, vectors
+from tests.support import random_values
+
+SIZE = 100_003
+
+
+@pytest.fixture(autouse=True)
+def five_threads():
+    with team(5):
+        yield
+
+
+@pytest.mark.parametrize("shape", [(0,), (7,), (SIZE,), (SIZE, 8)])
+def test_a_rowwise_kernel_covers_its_rows_and_adds_up(shape, rng):
+    q, r = rng.standard_normal((2, *shape))
+    scale, alpha = rng.random(len(r)), rng.random(8) if len(shape) > 1 else 0.3
+    want = r - alpha * q
+    plain, weighted = krylov.cg_residual(alpha, q, r, scale)
+    np.testing.assert_allclose(r, want, atol=1e-14)
+    np.testing.assert_allclose([plain, weighted], [(want**2).sum(axis=0), scale @ want**2])
+    np.testing.assert_allclose(krylov.cg_residual(alpha * 0, q, r, None), [plain, plain])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_the_largest_of_any_strip_wins(dtype, rng):
+    for place in 0, SIZE // 2, SIZE - 1:
+        for value in -77.0, -np.inf, np.nan:
+            x = random_values(rng, SIZE, dtype)
+            x[place] = value
+            np.testing.assert_equal(vectors.magnitude(x), abs(value))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16", "i8", "?"])
+def test_ufuncs_give_what_numpy_gives(dtype, rng):
+    x, y = (random_values(rng, SIZE, dtype) for _ in range(2))
+    calls = [(np.abs, x), (np.multiply, x, y), (np.multiply, 0.5, x), (np.greater, abs(x), 0.5)]
+    calls += [(np.add, x, np.float64(2)), (np.multiply, x, rng.random(SIZE)), (np.sqrt, abs(x))]
+    calls += [(np.add, np.repeat(x, 2)[::2], y), (np.copy, x), (np.ones_like, x)]
+    for function, *arguments in calls:
+        got, want = elementwise.on_team(function)(*arguments), function(*arguments)
+        np.testing.assert_allclose(got, want, rtol=1e-15, strict=True)
+    want = x + y
+    assert elementwise.apply(np.add, x, y, y) is y and (y == want).all()
+    assert not elementwise.fill(x, 0).any()
+    assert (elementwise.counting(3, SIZE, np.int32) == np.arange(3, SIZE)).all()
+
+
+def test_python_runs_on_the_team():
+    with np.errstate(divide="ignore"):
+        found = map_strips(lambda k: (k, team_size(), np.geterr()["divide"]), 50)
+    assert found == [(k, 5, "ignore") for k in range(50)]
+    with pytest.raises(ZeroDivisionError):
+        map_strips(lambda k: 1 / (k - 20), 50)
