@@ -33,8 +33,6 @@ SPARSE_PAIRS: dict[np.ufunc, Callable[[Block, Block], Block]] = {
     np.not_equal: operator.ne,
     np.less: operator.lt,
     np.greater: operator.gt,
-    np.maximum: sp.csr_array.maximum,
-    np.minimum: sp.csr_array.minimum,
 }
 
 

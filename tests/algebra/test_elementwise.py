@@ -153,3 +153,10 @@ def test_dtypes_that_numpy_treats_specially(kind):
 def test_bad_operands_are_refused_at_once(work, message):
     with pytest.raises(hd.HamaError, match=message):
         work(hd.eye(2, 3))
+
+
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum, np.fmax, np.less, np.not_equal])
+def test_nan_in_either_sparse_operand_acts_as_in_numpy(ufunc):
+    a, b = np.meshgrid(*[[0, 1, -1, np.nan, np.inf]] * 2)
+    found = ufunc(*(hd.asmatrix(sp.csr_array(x)) for x in (a, b)))
+    np.testing.assert_array_equal(found.toarray(), ufunc(a, b))
