@@ -21,6 +21,8 @@ from ..file import File, Location
 
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
+#: The attribute by which an array in Zarr 2 says that we wrote every one of its chunks.
+ALL_CHUNKS = "hama_dask_wrote_all_chunks"
 # Chunks asked of a remote store at once.
 _IN_FLIGHT = 8
 
@@ -34,7 +36,7 @@ class Chunked:
     dtype: np.dtype
     chunks: Any
     guard: File | None = None
-    #: Zarr 2 is only written, into other tools' stores. Its chunks have no checksums.
+    #: Zarr 2 is for arrays that we add to other tools' stores. Its chunks have no checksums.
     zarr_format: int = 3
 
     @classmethod
@@ -54,7 +56,7 @@ class Chunked:
         if self.zarr_format == 2:
             layout = {"shape": self.shape, "chunks": self.chunks, "dtype": self.dtype.str}
             raw = {"compressor": None, "filters": None, "order": "C", "dimension_separator": "/"}
-            write_json(self.where / ".zattrs", attributes)
+            write_json(self.where / ".zattrs", {**attributes, ALL_CHUNKS: True})
             write_json(
                 self.where / ".zarray", {"zarr_format": 2, "fill_value": fill, **layout, **raw}
             )
@@ -98,7 +100,7 @@ class Chunked:
         values = laid_out(values) if values.ndim == 2 else values
         content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
         path = self._path(position)
-        checksum = _checksum(content) if self.zarr_format == 3 else b""
+        checksum = self._checksum(content)
         if not self.where.local:
             self.where.fs.pipe_file(path, b"".join([content.data, checksum]))
             return
@@ -110,8 +112,10 @@ class Chunked:
             file.write(checksum)
 
     def _path(self, position: tuple[int, ...]) -> str:
-        folders = ["c"] if self.zarr_format == 3 else []
-        return self.where.paths.join(self.where.path, *folders, *map(str, position))
+        return self.where.paths.join(self.where.path, *self._steps(position))
+
+    def _steps(self, position: tuple[int, ...]) -> list[str]:
+        return [*(["c"] if self.zarr_format == 3 else []), *map(str, position)]
 
     def _contents(self, positions: list[tuple[int, ...]]) -> Iterator[Any]:
         """For each chunk of a remote store, its bytes or the error in getting them."""
@@ -122,22 +126,25 @@ class Chunked:
             yield from ends if self.where.local else self.where.fs.cat_ranges(some, ends, ends)
 
     def _load(self, position: tuple[int, ...], content: Any, out: np.ndarray) -> None:
-        name, raw = "/".join(["c", *map(str, position)]), out.reshape(-1).view(np.uint8)
+        name, raw = "/".join(self._steps(position)), out.reshape(-1).view(np.uint8)
         try:
             if isinstance(content, Exception):
                 raise content
             if content is None:
                 with open(self._path(position), "rb") as file:
-                    file.readinto(raw.data)
-                    stated = file.read(5)
+                    whole, stated = file.readinto(raw.data) == len(raw), file.read(5)
             else:
-                stated = content[len(raw) :]
-                if stated:
+                whole, stated = len(content) >= len(raw), content[len(raw) :]
+                if whole:
                     raw[:] = np.frombuffer(content, np.uint8, len(raw))
         except FileNotFoundError:
             raise self.where.error(f"the chunk {name} is missing") from None
-        if stated != _checksum(raw):
-            raise self.where.error(f"the chunk {name} is damaged: its checksum does not match")
+        if not whole or stated != self._checksum(raw):
+            cause = "checksum does not match" if self.zarr_format == 3 else "size is wrong"
+            raise self.where.error(f"the chunk {name} is damaged: its {cause}")
+
+    def _checksum(self, content: Any) -> bytes:
+        return google_crc32c.value(content).to_bytes(4, "little") if self.zarr_format == 3 else b""
 
 
 def describe_group(where: Location, attributes: dict[str, Any], zarr_format: int) -> None:
@@ -154,7 +161,3 @@ def group_metadata(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def write_json(where: Location, content: dict[str, Any]) -> None:
     where.fs.pipe_file(where.path, json.dumps(content).encode())
-
-
-def _checksum(content: Any) -> bytes:
-    return google_crc32c.value(content).to_bytes(4, "little")

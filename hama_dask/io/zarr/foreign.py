@@ -1,6 +1,5 @@
 """Zarr stores that others wrote, in which a missing chunk means the fill value."""
 
-import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,12 +12,13 @@ from zarr.buffer.cpu import NDBuffer
 from zarr.storage import FsspecStore, LocalStore
 
 from ...errors import HamaError
-from ..arrays import Ranges, load, touched
+from ..arrays import Array, Ranges, load, touched
 from ..file import File, Location
 from ..filesystems import is_http, reaching
 from ..stored import LabelReader, Stored
 from ..tree import choose_key, tree_blocks
 from ..tree_labels import tree_labels
+from .chunked import ALL_CHUNKS, Chunked
 from .metadata import metadata_file, read_json
 
 
@@ -26,7 +26,7 @@ def read_tree(where: Location, key: str | None) -> Stored:
     root = open_root(where)
     with _decoding(where):
         key = choose_key(where, root, key)
-        blocks = tree_blocks(where, root, key, partial(_Array, where))
+        blocks = tree_blocks(where, root, key, partial(_array, where))
     return Stored(blocks, labels_around(where, key))
 
 
@@ -68,14 +68,29 @@ def load_whole(where: Location, array: Any) -> np.ndarray:
     return load(_Array(where, array), *(slice(0, size) for size in array.shape))
 
 
+def _array(where: Location, array: Any) -> Array:
+    """An array for tasks to read. If we added it to a Zarr 2 store, a lost chunk is an error."""
+    general, metadata = _Array(where, array), array.metadata
+    if not array.attrs.get(ALL_CHUNKS) or metadata.zarr_format != 2:
+        return general
+    if (
+        array.compressors
+        or array.filters
+        or (metadata.order, metadata.dimension_separator) != ("C", "/")
+    ):
+        return general  # Another tool has copied it, attributes and all.
+    return Chunked(general.folder, array.shape, array.dtype, array.chunks, general.guard, 2)
+
+
 class _Array:
     def __init__(self, where: Location, array: Any) -> None:
         layout = {**array.metadata.to_dict(), "attributes": None, "dimension_names": None}
         if "pickle" in repr(layout).lower():
             raise where.error("an array is stored as a pickle, which could run code if read")
         self.where, self.array = where, array
+        self.folder = where / array.path if array.path else where
         name = "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"
-        self.guard = File(where / posixpath.join(array.path, name))
+        self.guard = File(self.folder / name)
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
         self.compressors = _compressors(array) if where.local else None
 
@@ -95,7 +110,7 @@ class _Array:
         """Read in this thread: zarr would pass every chunk through its one event loop."""
         name = self.array.metadata.encode_chunk_key(position)
         try:
-            with open((self.where / posixpath.join(self.array.path, name)).path, "rb") as file:
+            with open((self.folder / name).path, "rb") as file:
                 content = file.read()
         except FileNotFoundError:
             fill = self.array.fill_value
