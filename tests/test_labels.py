@@ -45,7 +45,7 @@ def test_labels_survive(anywhere, adata, tmp_path):
         assert names(B) == [CELLS, GENES]
     assert names(A[[4, 0], 1:3].T) == [["b", "c"], ["c4", "c0"]]
     assert names(A @ np.ones((4, 2))) == [CELLS, None]
-    assert names(A + A[::-1]) == [None, GENES]
+    assert names(A + A[::-1]) == [CELLS, GENES]
     hd.write(A[::2].T, tmp_path / "t.zarr")
     assert names(hd.read(tmp_path / "t.zarr")) == [GENES, CELLS[::2]]
 
@@ -113,7 +113,8 @@ def test_a_lazy_data_array_stays_lazy(rng, tmp_path):
     lazy = da.from_array(a, (2, 4)).map_blocks(note, meta=a[:0])
     x = xr.DataArray(lazy, {"cell": CELLS, "time": pd.date_range("2020", periods=4)})
     A, product, column = hd.asmatrix(x), hd.eye(6) @ x, hd.eye(6) @ x[:, 0]
-    assert not made and names(A) == [CELLS, None]
+    assert not made and names(A)[0] == CELLS
+    np.testing.assert_array_equal(A.column_labels, x.time)
     np.testing.assert_array_equal(product.compute(), a)
     np.testing.assert_array_equal(column, a[:, 0])
     x.to_netcdf(tmp_path / "x.nc", engine="scipy")

@@ -18,8 +18,11 @@ from ..kernels.sparse.blocks import is_pydata, require_matrix
 from ..kernels.sparse.spgemm import Pruning
 from ..matrix import Matrix, as_operand, asmatrix, multiply
 from ..matrix.core import common_axes
-from ..matrix.inputs import as_factors, in_one_order, unwrapped
+from ..matrix.inputs import labels_along, unwrapped
+from ..matrix.labels import UNLABELLED
+from ..matrix.matching import aligned_to, in_one_order
 from ..matrix.numpy_functions import concatenate
+from ..matrix.remembered import labelled
 
 
 def add(*matrices: Any, weights: Sequence[complex] | None = None) -> Matrix:
@@ -103,11 +106,13 @@ def matmul(
         raise InputError(f'method must be "auto", "blocks" or "rows", not {method!r}')
     if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
         raise InputError(f"threshold must be a real number, not {threshold!r}")
-    mask, excluding = _one_mask(mask, exclude)
+    axes = labels_along(A, 0), labels_along(B, 1)
+    masks = (aligned_to(axes, x, "the product and the mask") for x in (mask, exclude))
+    mask, excluding = _one_mask(*in_one_order(masks))
     top_k = None if top_k is None else whole_number(top_k, "top_k")
     pruning = Pruning(top_k, threshold, excluding)
     if pruning or mask is not None:
-        A, B = _matrices(as_factors(A, B), "matmul", [])
+        A, B = _matrices((A, B), "matmul", [])
     if pruning and np.result_type(A.dtype, B.dtype).kind == "c":
         raise InputError("top_k and threshold need real values: complex ones have no order")
     return multiply(
@@ -167,7 +172,9 @@ def stack(matrices: Iterable[Any], axis: int = 0) -> da.Array:
         layers = [layer.to_dense() for layer in layers]
     dtype, chunks = np.result_type(*(layer.dtype for layer in layers)), layers[0].chunks
     arrays = [layer.astype(dtype).rechunk(chunks).to_dask() for layer in layers]
-    return da.stack(arrays, parse_axis(axis, 3))
+    axes = list(common_axes(layers, layers[0].shape))
+    axes.insert(axis := parse_axis(axis, 3), UNLABELLED)
+    return labelled(da.stack(arrays, axis), *axes)
 
 
 def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
@@ -199,7 +206,9 @@ def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
 
         array = sparse.COO(np.stack(array.coords), array.data, array.shape)
     before = (slice(None),) * parse_axis(axis, 3)
-    return [asmatrix(array[(*before, at)]) for at in range(array.shape[len(before)])]
+    rows, columns = (labels_along(array3d, k) for k in range(3) if k != len(before))
+    layers = (asmatrix(array[(*before, at)]) for at in range(array.shape[len(before)]))
+    return [Matrix(layer.blocks, (rows, columns)) for layer in layers]
 
 
 def _matrices(objects: Iterable[Any], name: str, shared: Sequence[int] = (0, 1)) -> list[Matrix]:

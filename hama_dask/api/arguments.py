@@ -9,12 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..algebra.arguments import whole_number
+from ..blocks.budget import allowance, require
 from ..blocks.from_arrays import require_known_chunks
+from ..blocks.machine import process_count
 from ..errors import InputError, ShapeError
-from ..kernels.sparse.blocks import require_unmasked
+from ..kernels.sparse.blocks import is_pydata, require_unmasked
 from ..kernels.sparse.csr import canonical, value_dtype
-from ..matrix import Matrix
-from ..matrix.labels import NO_AXES, in_order_of
+from ..matrix import Matrix, asmatrix
+from ..matrix.inputs import is_anndata, labels_along, unwrapped
+from ..matrix.matching import in_order_of
 
 
 def one_of(value: Any, choices: Collection[Any], name: str) -> None:
@@ -38,7 +41,12 @@ def non_negative(value: Any, name: str) -> float:
 def vectors(x: Any, name: str, matrix: Any, axis: int) -> np.ndarray | da.Array:
     """x as one vector, or several as columns, with an entry for each of the matrix's ``axis``."""
     shape, size = matrix.shape, matrix.shape[axis]
-    require_unmasked(x := in_order_of(getattr(matrix, "axes", NO_AXES)[axis], x))
+    what = f"the matrix's {('rows', 'columns')[axis]} and {name}"
+    x = unwrapped(in_order_of(labels_along(matrix, axis), x, 0, what))
+    require_unmasked(x)
+    x = asmatrix(x) if is_anndata(x) else x
+    if (isinstance(x, Matrix) or sp.issparse(x) or is_pydata(x)) and x.shape[1:] > (1,):
+        _require_room_as_vectors(x, name, matrix)
     if isinstance(x, Matrix):
         x = x.to_dask()
     if isinstance(x, da.Array):
@@ -54,6 +62,14 @@ def vectors(x: Any, name: str, matrix: Any, axis: int) -> np.ndarray | da.Array:
             f"({size},) or ({size}, k)"
         )
     return x
+
+
+def _require_room_as_vectors(x: Any, name: str, matrix: Any) -> None:
+    """A sparse or stored matrix is made dense and copied into parts, and gives a dense result."""
+    itemsize = np.result_type(x.dtype, matrix.dtype).itemsize
+    nbytes = (x.shape[0] + sum(matrix.shape)) * x.shape[1] * itemsize
+    what = f"{name}, unless you give fewer columns at a time, is {x.shape[1]:,} dense vectors and"
+    require(nbytes // process_count(), allowance(), what)
 
 
 def columns(x: Any, name: str, matrix: Any, dtype: np.dtype) -> np.ndarray | da.Array:

@@ -1,8 +1,9 @@
 """Sums, scalings and products of partitioned matrices, which are applied and never formed."""
 
+import copy
 import numbers
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
@@ -16,12 +17,16 @@ from ..bsp.setup.search import Request
 from ..errors import InputError, ShapeError
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
-from ..matrix.labels import NO_AXES, Axes, agreed, in_order_of
+from ..matrix.inputs import labels_along
+from ..matrix.labelled import Labelled
+from ..matrix.labels import NO_AXES, Axes, first_known
+from ..matrix.matching import aligned_to, as_factors, in_order_of
+from ..matrix.remembered import labelled
 from ..operators.formula import Added, Formula, Multiplied, Stored
 from . import arguments
 
 
-class PartitionedOperator:
+class PartitionedOperator(Labelled):
     """What a partitioned matrix, and any sum, scaling or product of such matrices, can do.
 
     ``M + 0.1 * K``, ``K.T @ K`` and ``K - 2 * hd.eye(n)`` move no entries and form no new matrix.
@@ -53,16 +58,27 @@ class PartitionedOperator:
         """The conjugate transpose."""
         return PartitionedOperator(self.composition.turned(conjugate=True), self.axes[::-1])
 
+    def without_labels(self) -> Self:
+        """The same operator with no labels, so that it meets other operands by position."""
+        plain = copy.copy(self)
+        plain.axes = NO_AXES
+        return plain
+
     def __matmul__(self, x: Any) -> Any:
         if not isinstance(x, PartitionedOperator):
-            return self._times(x, copy=True)
+            return labelled(self._times(x, copy=True), self.axes[0], labels_along(x, 1))
+        as_factors(self, x)  # It raises unless their labels are in one order.
         if self.shape[1] != x.shape[0]:
             raise ShapeError(f"cannot multiply shapes {self.shape} and {x.shape}")
         axes = self.axes[0], x.axes[1]
         return PartitionedOperator(self.composition.times(x.composition), axes)
 
     def __rmatmul__(self, x: Any) -> da.Array:
-        return (self.T @ (x if hasattr(x, "T") else np.asarray(x)).T).T
+        x = x if hasattr(x, "T") else np.asarray(x)
+        if len(x.shape) == 1:
+            return self.T @ x
+        x = in_order_of(self.axes[0], x, 1, "the left operand's columns and the matrix's rows")
+        return labelled((self.T @ x.T).T, labels_along(x, 0), self.axes[1])
 
     def _times(self, x: Any, copy: bool) -> da.Array:
         x = arguments.vectors(x, "the right operand", self, 1)
@@ -88,7 +104,7 @@ class PartitionedOperator:
             raise InputError(f"to shift the diagonal, add {other!r} * hd.eye({self.shape[0]})")
         other = laid_out_like(other, self, "the other term")
         total = Composition.sum([(own, self.composition), (theirs, other.composition)])
-        rows, columns = map(agreed, zip(self.axes, other.axes, strict=True))
+        rows, columns = map(first_known, zip(self.axes, other.axes, strict=True))
         return PartitionedOperator(total, (rows, columns))
 
     def __mul__(self, factor: Any) -> "PartitionedOperator":
@@ -106,16 +122,19 @@ class PartitionedOperator:
     def __neg__(self) -> "PartitionedOperator":
         return self * -1
 
+    def matvec(self, x: Any) -> np.ndarray:
+        """``self @ x`` as a NumPy array, computed now. SciPy's solvers call this."""
+        return self._times(x, copy=False).compute()
+
+    def rmatvec(self, y: Any) -> np.ndarray:
+        """As ``matvec``, with the conjugate transpose."""
+        return self.H.matvec(y)
+
     def aslinearoperator(self) -> "sp.linalg.LinearOperator":
         """For SciPy's solvers. Each product goes through Dask's scheduler, and comes back here."""
         from scipy.sparse.linalg import LinearOperator
 
-        def forward(x: np.ndarray) -> np.ndarray:
-            return self._times(x, copy=False).compute()
-
-        def adjoint(y: np.ndarray) -> np.ndarray:
-            return self.H._times(y, copy=False).compute()
-
+        forward, adjoint = self.matvec, self.rmatvec
         return LinearOperator(self.shape, forward, adjoint, forward, self.dtype, adjoint)
 
     def __repr__(self) -> str:
@@ -127,10 +146,11 @@ class PartitionedOperator:
 
 
 def laid_out_like(other: Any, like: PartitionedOperator, name: str) -> PartitionedOperator:
-    """As ``alike``, with its labels. A DataFrame is first put in the order of those of ``like``."""
-    other = in_order_of(like.axes[0], in_order_of(like.axes[1], other, 1), 0)
+    """As ``alike``, with its labels. It is first put in the order of those of ``like``."""
+    other = aligned_to(like.axes, other, f"the partitioned matrix and {name}")
     matrix = other if isinstance(other, PartitionedOperator) else asmatrix(other)
-    return PartitionedOperator(alike(matrix, like.composition, name), matrix.axes)
+    rows, columns = map(first_known, zip(matrix.axes, like.axes, strict=True))
+    return PartitionedOperator(alike(matrix, like.composition, name), (rows, columns))
 
 
 def alike(other: Any, like: Composition, name: str, reserved: float = 0) -> Composition:

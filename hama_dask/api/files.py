@@ -1,6 +1,7 @@
 """Reading and writing matrices."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -8,13 +9,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..blocks import progress
+from ..blocks.grid import Blocks
 from ..errors import InputError
 from ..io import formats
 from ..io.annotated import checked_key
 from ..io.file import Location, Path, locate
 from ..io.filesystems import reaching
+from ..io.label_text import storable
 from ..io.output import check_file, new_file
 from ..matrix import Matrix, asmatrix, from_stored
+from ..matrix.inputs import labels_along, unwrapped
+from ..matrix.labels import UNLABELLED, AxisLabels, known
+from ..matrix.matching import in_order_of
+from ..matrix.remembered import labels_behind
 
 # The formats that keep labels, and that AnnData uses.
 _LABELLED = ("store", "h5ad")
@@ -138,11 +145,42 @@ def write(
             _write_stream(kind, matrix, vector, where, overwrite)
             return
         matrix = asmatrix(matrix, row_labels=row_labels, column_labels=column_labels)
-        labels = (matrix.row_labels, matrix.column_labels).__getitem__
         if key is None:
+            labels = partial(_storable_labels, matrix)
             formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels)
         else:
-            formats.module(kind, "adder").write_key(matrix.blocks, where, key, overwrite, labels)
+            arrange = partial(_in_file_order, A, matrix, f"{where.name}/{key}")
+            formats.module(kind, "adder").write_key(matrix.shape, arrange, where, key, overwrite)
+
+
+def _storable_labels(matrix: Matrix, axis: int) -> np.ndarray | None:
+    labels = matrix.axes[axis].values
+    return None if labels is None else storable(labels)
+
+
+def _in_file_order(given: Any, matrix: Matrix, name: str, names: list[Any]) -> Blocks:
+    """The blocks of the ``matrix`` that was made from what the caller has ``given``."""
+    for axis, theirs in enumerate(map(known, names)):
+        lost = isinstance(given, da.Array) and matrix.axes[axis].values is None
+        if (
+            lost
+            and names[axis] is not None
+            and _comes_from_another_order(given, matrix.shape[axis], theirs)
+        ):
+            raise InputError(
+                f"this array has no labels, and comes from a matrix whose labels are not in the "
+                f"order of {name}; give its own as {('row', 'column')[axis]}_labels"
+            )
+        matrix = in_order_of(theirs, matrix, axis, f"{name} and the matrix")
+    return matrix.blocks
+
+
+def _comes_from_another_order(array: da.Array, size: int, names: AxisLabels) -> bool:
+    earlier = (labels.values for labels in labels_behind(array) if labels.values is not None)
+    return any(
+        len(labels) == size and not names.equals(labels) and (names.find(labels) >= 0).any()
+        for labels in earlier
+    )
 
 
 def _write_stream(
@@ -201,9 +239,10 @@ def _as_matrix(A: Any) -> tuple[Matrix, bool]:
     """A vector becomes one column. Also gives whether it was one."""
     if isinstance(A, list | tuple) and not (A and np.iterable(A[0])):
         A = np.asarray(A)
-    if vector := getattr(A, "ndim", 2) == 1:
+    if getattr(A, "ndim", 2) == 1:
         if sp.issparse(A):
-            A = A.reshape((-1, 1))
-        else:
-            A = (A if isinstance(A, da.Array) else np.asanyarray(A))[:, None]
-    return asmatrix(A), vector
+            return asmatrix(A.reshape((-1, 1))), True
+        labels, A = labels_along(A, 0), unwrapped(A)
+        column = asmatrix((A if isinstance(A, da.Array) else np.asanyarray(A))[:, None])
+        return Matrix(column.blocks, (labels, UNLABELLED)), True
+    return asmatrix(A), False

@@ -13,7 +13,8 @@ from ..algebra.operators import require_same_shape
 from ..blocks import progress
 from ..errors import InputError, ShapeError
 from ..matrix import Matrix, as_operand, asmatrix
-from ..matrix.labels import in_order_of
+from ..matrix.matching import aligned_to, in_order_of
+from ..matrix.remembered import labelled
 from . import arguments
 from .creation import eye, zeros
 from .operands import require_room
@@ -50,7 +51,7 @@ def kneighbors(
     """
     arguments.one_of(metric, ("euclidean", "cosine"), "metric")
     X, k, alone = asmatrix(X), arguments.whole(k, "k", 1), queries is None
-    Q = X if alone else _as_rows(in_order_of(X.axes[1], queries, 1))
+    Q = X if alone else in_order_of(X.axes[1], _as_rows(queries), 1, "the points and the queries")
     if Q.shape[1] != X.shape[1]:
         raise ShapeError(f"the queries have {Q.shape[1]} columns, but the points have {X.shape[1]}")
     if k > (most := max(0, X.shape[0] - alone)):
@@ -61,7 +62,7 @@ def kneighbors(
     shape, dtype = (Q.shape[0], X.shape[0]), np.dtype(np.float32 if single else float)
     excluded = eye(shape[0], dtype=bool) if alone else zeros(shape, bool)
     if exclude is not None:
-        exclude = asmatrix(exclude)
+        exclude = aligned_to((Q.axes[0], X.axes[0]), asmatrix(exclude), "the pairs and exclude")
         require_same_shape("exclude pairs with", exclude.shape, shape)
         excluded = excluded + (exclude != 0).to_sparse()
     require_room(shape[0] * k * (8 + dtype.itemsize), f"kneighbors with k={k}")
@@ -70,7 +71,9 @@ def kneighbors(
         k, metric == "cosine", sparse, _exponent([X] if alone else [X, Q]), dtype
     )
     with progress.tasks("Searching") as hooks:
-        return dask.persist(*neighbours(search, Q.blocks, X.blocks, excluded.blocks), **hooks)
+        found = dask.persist(*neighbours(search, Q.blocks, X.blocks, excluded.blocks), **hooks)
+    distances, indices = (labelled(array, Q.axes[0].read()) for array in found)
+    return distances, indices
 
 
 def _as_rows(queries: Any) -> Matrix:

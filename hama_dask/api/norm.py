@@ -64,7 +64,7 @@ def _line_norms(A: Matrix, kind: Any, axis: int, keepdims: bool) -> da.Array:
         return abs(A).max(axis, keepdims=keepdims)
     axis = parse_axis(axis)
     lengths = reductions.reduced(A.blocks, axis, Length(reductions.real_dtype(A.blocks)))
-    return da.expand_dims(lengths, axis) if keepdims else lengths
+    return A._shaped(lengths, axis, keepdims)
 
 
 def _spectral_norm(A: Matrix) -> da.Array:

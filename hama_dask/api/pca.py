@@ -9,7 +9,11 @@ import numpy as np
 from ..blocks.budget import budget
 from ..blocks.machine import current_client
 from ..errors import InputError, ShapeError
-from ..matrix import Matrix, as_operand, asmatrix
+from ..matrix import as_operand, asmatrix
+from ..matrix.inputs import labels_along
+from ..matrix.labels import UNLABELLED, known
+from ..matrix.matching import in_order_of
+from ..matrix.remembered import labelled
 from ..solvers.eigen import singular
 from . import gram
 from .operands import Callback
@@ -36,12 +40,14 @@ class PrincipalComponents:
     def transform(self, X: Any) -> da.Array:
         """The scores of other rows, lazily. A sparse matrix stays sparse.
 
-        If both have column labels, the columns of X are chosen by those.
+        Columns are matched by their labels. Those that the components lack are left out.
         """
         X, is_vector = as_operand(X, 0)
-        own, given = self.column_labels, X.column_labels
-        if own is not None and given is not None and not np.array_equal(own, given):
-            X = X.loc[:, own]
+        own, given = known(self.column_labels), X.axes[1]
+        if own.values is not None and given.values is not None:
+            wanted = np.flatnonzero(own.find(given.values) != -1)
+            X = X[:, wanted] if len(wanted) < X.shape[1] else X
+        X = in_order_of(own, X, 1, "the components and the columns of X")
         if X.shape[1] != len(self.mean) or X.dtype.kind == "c":
             raise ShapeError(
                 f"the components are of {len(self.mean):,} real columns, but X has "
@@ -52,7 +58,7 @@ class PrincipalComponents:
         )
         dtype = np.result_type(self.scores.dtype, X.dtype if X.dtype.kind == "f" else np.float32)
         scores = gram.projection(X.blocks, mean, (components / scale).T, dtype).to_dask()
-        return scores[0] if is_vector else scores
+        return scores[0] if is_vector else labelled(scores, X.axes[0])
 
     def __repr__(self) -> str:
         arrays = {name: x for name, x in vars(self).items() if isinstance(x, da.Array)}
@@ -106,10 +112,17 @@ def pca(
         found["mean"],
         found["scale"],
     )
-    labels = call.matrix.column_labels if isinstance(call.matrix, Matrix) else None
+    down, across = (labels_along(call.matrix, axis).read() for axis in (0, 1))
     scores, components, variance, ratios, values, mean, deviations = map(_brought_here, arrays)
     result = PrincipalComponents(
-        scores, components, variance, ratios, values, mean, deviations, labels
+        labelled(scores, down),
+        labelled(components, UNLABELLED, across),
+        variance,
+        ratios,
+        values,
+        labelled(mean, across),
+        labelled(deviations, across),
+        across.values,
     )
     return call.checked(found, result)
 

@@ -72,6 +72,7 @@ def check_table(path: str, overwrite: bool) -> None:
 
 def write_table(path: str, overwrite: bool, heading: str, labels: Any, values: Any) -> None:
     from ..io.file import locate
+    from ..io.label_text import inert, storable
     from ..io.output import new_file
 
     where = locate(path)
@@ -80,14 +81,11 @@ def write_table(path: str, overwrite: bool, heading: str, labels: Any, values: A
         stream.write(_lines([("vertex", heading)], separator))
         for start in range(0, len(values), _BATCH):
             batch = slice(start, start + _BATCH)
-            names = map(_inert, labels[batch].tolist())
+            names = (
+                inert(x) if isinstance(x, str) else x for x in storable(labels[batch]).tolist()
+            )
             stream.write(_lines(zip(names, values[batch].tolist(), strict=True), separator))
     click.echo(f"Wrote {path}")
-
-
-def _inert(label: int | str) -> int | str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{label}" if isinstance(label, str) and label.startswith(tuple("=+-@\t\r")) else label
 
 
 def _lines(rows: Any, separator: str) -> bytes:

@@ -4,14 +4,15 @@ from typing import Any
 
 import click
 
-from .options import text_options
+from .options import drops_labels, text_options
 
 
 def read_matrix(path: str, **options: Any) -> Any:
     """The matrix in a file. The command's options for text apply if the file is a text table."""
     import hama_dask as hd
 
-    return hd.read(path, **{**(text_options() if _is_table(path) else {}), **options})
+    matrix = hd.read(path, **{**(text_options() if _is_table(path) else {}), **options})
+    return matrix.without_labels() if drops_labels() else matrix
 
 
 def _is_table(path: str) -> bool:
@@ -24,6 +25,8 @@ def _is_table(path: str) -> bool:
 def read_vectors(path: str, matrix: Any, axis: int) -> Any:
     """The vector or columns in a file, for an axis of the matrix and in its labels' order."""
     import hama_dask as hd
+
+    from ..matrix.matching import in_order_of
 
     shape, size = matrix.shape, matrix.shape[axis]
     try:
@@ -40,18 +43,9 @@ def read_vectors(path: str, matrix: Any, axis: int) -> Any:
             f"{path} is {found.shape[0]:,} × {found.shape[1]:,}, but the "
             f"{shape[0]:,} × {shape[1]:,} matrix needs {size:,} rows"
         )
-    if found.row_labels is not None and (labels := matrix.axes[axis].values) is not None:
-        found = _in_order(found, labels)
+    found = in_order_of(matrix.axes[axis], found, 0, f"the matrix and {path}")
     columns = found.to_dense().persist().to_dask()
     return columns[:, 0] if found.shape[1] == 1 else columns
-
-
-def _in_order(vectors: Any, labels: Any) -> Any:
-    """They stay as they are unless their rows have just these labels."""
-    # A file's header gives strings, even where another file's rows have integer labels.
-    places = {str(label): at for at, label in enumerate(vectors.row_labels.tolist())}
-    order = [places.get(str(label), -1) for label in labels.tolist()]
-    return vectors[order] if sorted(order) == list(range(len(order))) else vectors
 
 
 def partitioned(path: str, matrix: Any, parts: int | None, scheme: str) -> Any:

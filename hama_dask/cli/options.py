@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -14,7 +15,7 @@ near_nullspace = click.option(
     "--near-nullspace", metavar="PATH", help="Columns for multigrid, such as rigid-body modes."
 )
 
-_TEXT = "hama_dask.text"
+_TEXT, _WITHOUT_LABELS = "hama_dask.text", "hama_dask.without_labels"
 
 
 def text_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,27 +43,38 @@ def text_options() -> dict[str, Any]:
     return click.get_current_context().meta.get(_TEXT, {})
 
 
+def drops_labels() -> bool:
+    """Whether the running command was given ``--without-labels``."""
+    return click.get_current_context().meta.get(_WITHOUT_LABELS, False)
+
+
 def column(text: str | None) -> Any:
     """A column's name or position, or False for none."""
     return False if text in ("False", "false") else text
 
 
 def on_dask(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command ``--scheduler`` and ``--memory``, and run it under them."""
+    """Give a command ``--scheduler``, ``--memory`` and ``--without-labels``, and run it so."""
 
     @click.option(
         "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, not on threads."
     )
     @click.option("--memory", metavar="SIZE", help="Memory budget for each process, such as 4GB.")
+    @click.option("--without-labels", is_flag=True, help="Ignore the labels of the matrices read.")
     @functools.wraps(command)
-    def run(scheduler: str | None, memory: str | None, **arguments: Any) -> None:
+    def run(
+        scheduler: str | None, memory: str | None, without_labels: bool, **arguments: Any
+    ) -> None:
         import dask
 
+        click.get_current_context().meta[_WITHOUT_LABELS] = without_labels
         importlib.import_module("hama_dask.api.files")
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
         with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.showwarning = _show_warning
             if memory is not None:
                 stack.enter_context(dask.config.set({"hama.memory": memory}))
             if scheduler is not None:
@@ -70,6 +82,10 @@ def on_dask(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
 
     return run
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
 
 
 def _connect(address: str) -> Any:

@@ -20,7 +20,8 @@ from ..errors import InputError, UnsupportedTypeError
 from ..kernels.sparse.blocks import with_values
 from ..matrix import Matrix
 from ..matrix.inputs import axes_of
-from ..matrix.labels import AxisLabels, known
+from ..matrix.labels import AxisLabels, first_known, known
+from ..matrix.matching import with_one_order
 from .reading import Graph
 
 
@@ -31,34 +32,21 @@ def adjacency(A: Any, weighted: bool = False) -> Operand:
     matrix = operand(A.adjacency if isinstance(A, Graph) else A, square=True)
     if weighted and matrix.dtype.kind == "c":
         raise InputError("a graph's weights must be real, but these are complex")
-    if matrix.axes[0] is not matrix.axes[1]:
-        _require_one_order(*(labels.values for labels in matrix.axes))
+    matrix = with_one_order(matrix)
     if isinstance(matrix, Matrix):
+        if not matrix.is_sparse and matrix.dtype.kind in "fc":
+            # SciPy takes these for no edge. Where weights count, NaN stays, and is refused.
+            matrix = np.nan_to_num(matrix, nan=np.nan if weighted else 0, posinf=0, neginf=0)
         return matrix.to_sparse()
     if not matrix.operator.sparse:
         raise InputError("a partitioned graph must be sparse: partition A.to_sparse()")
     return matrix
 
 
-def _require_one_order(rows: np.ndarray | None, columns: np.ndarray | None) -> None:
-    """A pivot table can be square although row i and column i are different vertices."""
-    if rows is None or columns is None or rows is columns or np.array_equal(rows, columns):
-        return
-    # A file's header gives strings, even where its rows have integer labels.
-    down, across = (list(map(str, labels.tolist())) for labels in (rows, columns))
-    if down != across and not set(down).isdisjoint(across):
-        at = next(i for i, name in enumerate(down) if name != across[i])
-        raise InputError(
-            f"a graph's rows and columns must be the same vertices in the same order, but row {at} "
-            f"is {down[at]!r} and column {at} is {across[at]!r}. Reorder them, or give the edges "
-            "to hd.graph.read_edges"
-        )
-
-
 def vertex_labels(A: Any) -> AxisLabels:
     if isinstance(A, Graph):
         return known(A.labels)
-    return axes_of(A)[0]
+    return first_known(axes_of(A))
 
 
 def position(vertex: Any, n: int, name: str) -> int:

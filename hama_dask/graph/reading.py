@@ -8,7 +8,8 @@ import numpy as np
 
 from ..blocks import progress
 from ..errors import InputError
-from ..matrix import Matrix, from_stored
+from ..matrix import Matrix
+from ..matrix.labels import known
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,6 @@ def read_edges(
     from ..io import edge_list
     from ..io.filesystems import reaching
     from ..io.frames import is_frame
-    from ..io.stored import Stored
 
     options: dict[str, Any] = {"source": source, "target": target, "weight": weight, "ids": ids}
     options |= {"header": header, "sep": sep, "decimal": decimal, "comment": comment}
@@ -79,4 +79,5 @@ def read_edges(
         blocks, labels = edge_list.read_edges(
             path, directed, duplicates, storage_options, **options
         )
-    return Graph(from_stored(Stored(blocks, lambda axis: labels)), labels)
+    vertices = known(labels)
+    return Graph(Matrix(blocks, (vertices, vertices)), labels)

@@ -1,5 +1,6 @@
 """What AnnData asks of a matrix that is written into one of its files or stores."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from ..blocks.grid import Blocks
 from ..errors import InputError, ShapeError
 from .file import Location
-from .nodes import attribute, child
-from .stored import LabelReader
+from .nodes import attribute, child, is_array
 from .tree_labels import ANNDATA_AXES, Loader, tree_labels
 
 #: The groups in which AnnData keeps matrices by name.
 GROUPS = ("layers", "obsm", "varm", "obsp", "varp")
+#: Gives a matrix in the order of the names that a file has for its rows and its columns.
+Arranger = Callable[[list[np.ndarray | None]], Blocks]
 
 
 def encoding(kind: str) -> dict[str, Any]:
@@ -43,33 +45,25 @@ def checked_key(where: Location, key: Any) -> str:
 def require_anndata(where: Location, root: Any) -> None:
     if child(root, "obs") is None or child(root, "var") is None:
         raise where.error("key= needs an AnnData file or store, and this has no obs and var")
+    if is_array(child(root, "obs")):
+        raise where.error(
+            "anndata before 0.7 wrote this file, and nothing can be added to it; read it with "
+            "anndata and write it anew"
+        )
 
 
-def require_fit(
-    where: Location, root: Any, key: str, load: Loader, shape: tuple[int, int], labels: LabelReader
-) -> None:
-    """Refuse a matrix whose rows or columns are not the file's cells or genes, in their order."""
+def names_at(
+    where: Location, root: Any, key: str, load: Loader, shape: tuple[int, int]
+) -> list[np.ndarray | None]:
+    """The file's names for the rows and the columns of a matrix at ``key``, which must fit them."""
     if (old := child(root, key)) is not None and attribute(old, "encoding-type") == "dataframe":
         raise FileExistsError(f"{where.name}/{key} is a data frame, so it will not be replaced")
-    for axis, table in enumerate(ANNDATA_AXES[key.partition("/")[0]]):
-        names, side = tree_labels(root, key, axis, load), ("rows", "columns")[axis]
-        if names is None:
-            continue
-        if len(names) != shape[axis]:
+    found = [tree_labels(root, key, axis, load) for axis in (0, 1)]
+    tables = ANNDATA_AXES[key.partition("/")[0]]
+    for names, size, table, side in zip(found, shape, tables, ("rows", "columns"), strict=True):
+        if names is not None and len(names) != size:
             raise ShapeError(
                 f"{key} of {where.name} needs {len(names)} {side}, one for each row of {table}, "
-                f"but the matrix has {shape[axis]}"
+                f"but the matrix has {size}; reindex it to the file's labels"
             )
-        if (ours := labels(axis)) is None:
-            continue
-        for k in np.flatnonzero(as_names(ours) != as_names(names))[:1]:
-            raise InputError(
-                f"the matrix's {side} are not those of {table} in {where.name}: at {k} it has "
-                f"{str(ours[k])!r} for {str(names[k])!r}. Put them in that order, or pass the "
-                f"file's names as {side[:-1]}_labels"
-            )
-
-
-def as_names(labels: np.ndarray) -> np.ndarray:
-    """AnnData's names are strings."""
-    return np.array(list(map(str, labels.tolist())), object)
+    return found

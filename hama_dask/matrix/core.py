@@ -25,14 +25,16 @@ from ..blocks.machine import process_count
 from ..blocks.sizes import parse_chunks
 from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError, UnsupportedTypeError
-from ..io.stored import Stored
+from ..io.stored import Stored, no_labels
 from ..kernels.sparse.blocks import is_pydata
 from ..kernels.sparse.csr import value_dtype
-from . import inputs, labels
+from . import inputs, labels, matching
 from .collection import Collection
-from .labels import NO_AXES, Axes, AxisLabels
+from .labelled import Relabelling
+from .labels import NO_AXES, UNLABELLED, Axes, AxisLabels
 from .not_an_array import NotAnArray, refuse
 from .reductions import Reductions
+from .remembered import labelled
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], Any]:
@@ -52,7 +54,7 @@ def _method(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     return method
 
 
-class Matrix(Reductions, Collection):
+class Matrix(Reductions, Relabelling, Collection):
     """An immutable, lazy matrix, dense or sparse, and a Dask collection.
 
     Make one with :func:`asmatrix`, :func:`read` or a creation function. Operations give a
@@ -87,15 +89,8 @@ class Matrix(Reductions, Collection):
         """Other values with the same labels."""
         return Matrix(blocks, self.axes)
 
-    @property
-    def row_labels(self) -> np.ndarray | None:
-        """A string or an integer for each row, or None."""
-        return self.axes[0].values
-
-    @property
-    def column_labels(self) -> np.ndarray | None:
-        """A string or an integer for each column, or None."""
-        return self.axes[1].values
+    def _with(self, blocks: Blocks, axes: Axes) -> "Matrix":
+        return Matrix(blocks, axes)
 
     @property
     def chunks(self) -> tuple[tuple[int, ...], ...]:
@@ -225,7 +220,7 @@ class Matrix(Reductions, Collection):
 
     def _indexed(self, key: Any, integer_labels: bool) -> Any:
         given = [
-            labels.in_order_of(own, at) if _is_mask(at) else at
+            matching.in_order_of(own, at, 0, "the matrix and the mask") if _is_mask(at) else at
             for own, at in zip(self.axes, both_axes(key), strict=True)
         ]
         at = labels.by_position(given, self.axes, integer_labels)
@@ -234,7 +229,8 @@ class Matrix(Reductions, Collection):
             at = [np.asarray(at[0])[:, None], np.asarray(at[1])[None, :]]
         chosen = index(self.blocks, at)
         if not isinstance(chosen, tuple):
-            return chosen
+            kept = [own.taken(x) for own, x in zip(self.axes, at, strict=True) if type(x) is slice]
+            return labelled(chosen, *kept)
         blocks, rows, columns = chosen
         return Matrix(blocks, (self.axes[0].taken(rows), self.axes[1].taken(columns)))
 
@@ -371,6 +367,8 @@ def _unpickled(whole: Any, chunks: Any, axes: Axes) -> Matrix:
 
 def from_stored(stored: Stored) -> Matrix:
     """The matrix that a reader found, with its labels."""
+    if stored.labels is no_labels:
+        return Matrix(stored.blocks)
     rows, columns = (
         AxisLabels(partial(labels.from_file, stored.labels, axis, size))
         for axis, size in enumerate(stored.blocks.shape)
@@ -394,7 +392,7 @@ def asmatrix(
     chunks : int or tuple, optional
         Block sizes, in the forms that ``dask.array`` takes. By default, the chunks of a lazy
         array, or else row blocks of about equal bytes.
-    row_labels, column_labels : sequence of str or int, optional
+    row_labels, column_labels : sequence of strings, integers or dates, optional
         By default, those of a DataFrame, a DataArray or an AnnData.
 
     Examples
@@ -436,18 +434,19 @@ def as_operand(obj: Any, axis: int) -> tuple[Matrix, bool]:
         obj = np.asarray(obj)
     if getattr(obj, "ndim", 2) != 1:
         return Matrix(inputs.blocks_of(obj, copy=True), inputs.axes_of(obj)), False
-    obj = inputs.unwrapped(obj)
+    along = inputs.labels_along(obj, 0)
+    obj, axes = inputs.unwrapped(obj), (along, UNLABELLED) if axis else (UNLABELLED, along)
     if sp.issparse(obj) or is_pydata(obj):
         obj = obj.todense()
     if dask.is_dask_collection(obj) or from_arrays.is_sliceable(obj):
-        return Matrix(from_arrays.from_dask(da.asarray(anchored(obj)), axis)), True
-    return Matrix(inputs.blocks_of(np.expand_dims(np.asanyarray(obj), axis), copy=True)), True
+        return Matrix(from_arrays.from_dask(da.asarray(anchored(obj)), axis), axes), True
+    return Matrix(inputs.blocks_of(np.expand_dims(np.asanyarray(obj), axis), copy=True), axes), True
 
 
 def common_axes(operands: Sequence[Matrix], shape: tuple[int, int]) -> Axes:
     """The labels of an entry-by-entry result. An operand that is repeated gives none."""
     rows, columns = (
-        labels.agreed([x.axes[axis] for x in operands if x.shape[axis] == shape[axis]])
+        labels.first_known(x.axes[axis] for x in operands if x.shape[axis] == shape[axis])
         for axis in (0, 1)
     )
     return rows, columns
@@ -455,6 +454,7 @@ def common_axes(operands: Sequence[Matrix], shape: tuple[int, int]) -> Axes:
 
 def multiply(left: Any, right: Any, **options: Any) -> Any:
     """``left @ right`` with the options of ``algebra.product``. A vector gives a dask vector."""
+    left, right = matching.as_factors(left, right)
     if getattr(right, "ndim", 2) > 2:
         w, is_vector = as_operand(left, 0)
         lines = _multiply_lines(w.blocks, right, -2)
@@ -463,7 +463,6 @@ def multiply(left: Any, right: Any, **options: Any) -> Any:
         w, is_vector = as_operand(right, 1)
         lines = _multiply_lines(transpose(w.blocks), left, -1)
         return lines[..., 0] if is_vector else lines
-    left, right = inputs.as_factors(left, right)
     (a, row), (b, column) = as_operand(left, 0), as_operand(right, 1)
     if a.shape[1] != b.shape[0]:
         raise ShapeError(
@@ -479,7 +478,7 @@ def multiply(left: Any, right: Any, **options: Any) -> Any:
     result = product(a.blocks, b.blocks, **options)
     if row or column:
         vector = convert.to_vector("multiply-vector", result)
-        return vector[0] if row and column else vector
+        return vector[0] if row and column else labelled(vector, axes[row])
     return Matrix(result, axes)
 
 
@@ -511,10 +510,11 @@ def _binary(ufunc: np.ufunc, left: Any, right: Any) -> Any:
         return NotImplemented
     if ufunc is np.matmul:
         return multiply(left, right)
-    _, given = inputs.in_one_order([matrix, given])
+    strict = isinstance(given, Matrix)  # Only an array is repeated along an axis.
+    _, given = matching.in_one_order([matrix, given])
     lazy_scalar = isinstance(given, da.Array) and given.ndim == 0
     other, is_vector = as_operand(given[None] if lazy_scalar else given, 0)
-    if other is given or other.is_sparse:
+    if strict or other.is_sparse:
         shapes = (other.shape, matrix.shape) if reflected else (matrix.shape, other.shape)
         operators.require_same_shape(ufunc.__name__, *shapes)
     else:

@@ -1,8 +1,8 @@
 """The blocks and labels of whatever users hold: arrays, frames, DataArrays and AnnData."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
@@ -18,7 +18,8 @@ from ..errors import InputError
 from ..io import formats
 from ..io.file import locate
 from ..io.tree import tree_blocks
-from .labels import NO_AXES, UNLABELLED, Axes, in_order_of, of_index
+from .labels import UNLABELLED, Axes, AxisLabels, of_index
+from .remembered import remembered
 
 
 def is_anndata(obj: Any) -> bool:
@@ -33,8 +34,26 @@ def unwrapped(obj: Any) -> Any:
     if is_from(obj, "pandas", "DataFrame") and hasattr(obj, "sparse") and obj.size:
         return obj.sparse.to_coo() if all(kind.fill_value == 0 for kind in obj.dtypes) else obj
     if is_from(obj, "dask", "DataFrame", "Series"):
-        return obj.to_dask_array(lengths=True)
+        dtype = _common_dtype(obj)
+        return (obj if dtype is None else obj.astype(dtype)).to_dask_array(lengths=True)
+    if is_from(obj, "pandas", "DataFrame", "Series") and (dtype := _common_dtype(obj)) is not None:
+        if obj.isna().to_numpy().any():
+            return obj.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan)
+        return obj.to_numpy(dtype)
     return obj
+
+
+def _common_dtype(table: Any) -> np.dtype | None:
+    """The dtype for numeric columns that pandas would give as objects: nullable, or with bools."""
+    given = set(table.dtypes) if table.ndim == 2 else {table.dtype}
+    plain = [getattr(x, "numpy_dtype", getattr(x, "subtype", x)) for x in given]
+    if not all(isinstance(x, np.dtype) and x.kind in "biufc" for x in plain):
+        return None
+    nullable = not all(isinstance(x, np.dtype) for x in given)
+    if not nullable and (len(given) < 2 or np.dtype(bool) not in given):
+        return None
+    # Whether a lazy column has missing values is not known yet, so it needs room for NaN.
+    return np.result_type(*plain, *[np.float64] * (nullable and dask.is_dask_collection(table)))
 
 
 def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
@@ -54,43 +73,34 @@ def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
     return rechunk(blocks, parse_chunks(chunks, blocks.shape, blocks.dtype))
 
 
-def _is_matrix(obj: Any) -> bool:
-    return is_from(obj, "hama_dask", "Matrix")
+def labels_along(obj: Any, axis: int) -> AxisLabels:
+    """The labels that anything has along an axis."""
+    if is_from(obj, "hama_dask", "Labelled"):
+        return obj.axes[axis]
+    if isinstance(obj, da.Array):
+        return remembered(obj, axis)
+    if is_anndata(obj) and hasattr(obj, "var_names"):
+        return of_index(obj.var_names if axis else obj.obs_names)
+    if not 0 <= axis < getattr(obj, "ndim", 0):
+        return UNLABELLED
+    if is_from(obj, "pandas", "DataFrame", "Series"):
+        return of_index(obj.axes[axis])
+    if is_from(obj, "xarray", "DataArray"):
+        return of_index(obj.indexes.get(obj.dims[axis]))
+    if is_from(obj, "dask", "DataFrame", "Series"):
+        return of_index(obj.columns) if axis else _lazy_index(obj.index)
+    return UNLABELLED
 
 
-def in_one_order(operands: Iterable[Any], axes: Sequence[int] = (0, 1)) -> list[Any]:
-    """The operands, with those from pandas in the order of the first labels along these axes."""
-    given = list(operands)
-    known = [axes_of(x) for x in sorted(given, key=lambda x: not _is_matrix(x))]
-    for axis in axes:
-        first = next((own[axis] for own in known if own[axis] is not UNLABELLED), UNLABELLED)
-        # A vector stands for a row, so it has only the second axis.
-        given = [
-            in_order_of(first, x, axis) if getattr(x, "ndim", 0) + axis > 1 else x for x in given
-        ]
-    return given
-
-
-def as_factors(left: Any, right: Any) -> tuple[Any, Any]:
-    """The operands of a product, with one from pandas in the order of the other's labels."""
-    inner = axes_of(left)[1]
-    if _is_matrix(right) or inner is UNLABELLED:
-        return in_order_of(axes_of(right)[0], left, 1), right
-    return left, in_order_of(inner, right, 0)
+def _lazy_index(index: Any) -> AxisLabels:
+    """Dask numbers the rows of each partition by itself, so unnamed integers are no labels."""
+    if index.name is None and index.dtype.kind in "iu":
+        return UNLABELLED
+    return AxisLabels(lambda: of_index(index.compute()).values)
 
 
 def axes_of(obj: Any) -> Axes:
-    if _is_matrix(obj):
-        return obj.axes
-    if is_anndata(obj) and hasattr(obj, "var_names"):
-        rows, columns = obj.obs_names, obj.var_names
-    elif is_from(obj, "pandas", "DataFrame"):
-        rows, columns = obj.axes
-    elif is_from(obj, "xarray", "DataArray") and obj.ndim == 2:
-        rows, columns = (obj.indexes.get(name) for name in obj.dims)
-    else:
-        return NO_AXES
-    return of_index(rows), of_index(columns)
+    return labels_along(obj, 0), labels_along(obj, 1)
 
 
 def _annotated(adata: Any, copy: bool) -> Blocks:

@@ -1,6 +1,8 @@
 """The names of a matrix's rows or columns, which are read or worked out only when asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,13 +10,18 @@ import numpy as np
 
 from ..algebra.arguments import PositionError
 from ..errors import FormatError, InputError, ShapeError
+from ..io.label_text import as_text
 
 Names = np.ndarray | None
-_REPEATED = -2
+#: What ``AxisLabels.find`` gives for a label that is there more than once.
+REPEATED = -2
+_INTEGER = int | np.integer
+# What a list of labels may hold.
+_LISTED = str, _INTEGER, date | np.datetime64
 
 
 class AxisLabels:
-    """A string or an integer for each position, or None.
+    """A label for each position, or None.
 
     They are found on first use, by calling ``make`` with the values of ``inputs``.
     """
@@ -40,32 +47,63 @@ class AxisLabels:
     def __reduce__(self) -> tuple[Any, ...]:
         return known, (self.values,)
 
+    def read(self) -> "AxisLabels":
+        """The labels, found now: their file need not outlive a result that is computed already."""
+        return UNLABELLED if self.values is None else self
+
     def taken(self, index: slice | np.ndarray) -> "AxisLabels":
         return self if self is UNLABELLED else AxisLabels(partial(_taken, index), self)
 
-    def find(self, wanted: Any) -> np.ndarray:
-        """The position of each label: negative if it is missing, or not the only one."""
-        positions = self._positions
-        return np.array([positions.get(label, -1) for label in wanted], np.int64)
+    def equals(self, labels: np.ndarray) -> bool:
+        if self.values is None or len(self.values) != len(labels):
+            return False
+        return np.array_equal(*_comparable(self.values, labels))
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        """The position of each label: -1 if it is missing, or else ``REPEATED``."""
+        assert self.values is not None
+        own, wanted = _comparable(self.values, wanted)
+        positions = self._positions if own is self.values else _positions_of(own)
+        return np.array([positions.get(label, -1) for label in wanted.tolist()], np.int64)
 
     def positions(self, wanted: Any, name: str) -> Any:
         """The position of a label, or of each of several."""
         if self.values is None:
             raise PositionError(f"this matrix has no {name} labels to look {wanted!r:.60} up in")
-        array = np.asarray(wanted, object)
+        array = np.asarray(wanted, None if hasattr(wanted, "dtype") else object)
         labels = array.ravel().tolist()
-        found = self.find(labels)
+        found = self.find(array.ravel())
         for at in np.flatnonzero(found < 0)[:1]:
-            count = "more than one" if found[at] == _REPEATED else "no"
+            count = "more than one" if found[at] == REPEATED else "no"
             raise PositionError(f"{count} {name} has the label {labels[at]!r}")
         return found.reshape(array.shape) if array.ndim else int(found[0])
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
-        positions: dict[Any, int] = {}
-        for at, label in enumerate([] if self.values is None else self.values.tolist()):
-            positions[label] = _REPEATED if label in positions else at
-        return positions
+        return _positions_of(self.values)
+
+
+def _positions_of(labels: Any) -> dict[Any, int]:
+    positions: dict[Any, int] = {}
+    for at, label in enumerate(labels.tolist()):
+        positions[label] = REPEATED if label in positions else at
+    return positions
+
+
+def _comparable(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two sets of labels in one form. A file may spell as text what is a number or a date."""
+    pair = first, second
+    kinds = [_kind(labels) for labels in pair]
+    if "M" in kinds and set(kinds) <= set("MUTO"):
+        with suppress(ValueError, TypeError):
+            dates = [np.asarray(labels, "datetime64") for labels in pair]
+            first, second = (x.astype(np.result_type(*dates)).view(np.int64) for x in dates)
+            return first, second
+    spelled = [kind in "UT" for kind in kinds]
+    # NaN does not equal itself, and dates and durations would pass for integers.
+    if any(spelled) or set(kinds) & set("mM") or any((x != x).any() for x in pair):
+        return first if spelled[0] else as_text(first), second if spelled[1] else as_text(second)
+    return pair
 
 
 #: The labels of the rows, and of the columns.
@@ -82,14 +120,18 @@ def _taken(index: slice | np.ndarray, values: Names) -> Names:
     return None if values is None else values[index]
 
 
-def checked(labels: Any, size: int, name: str) -> AxisLabels:
-    """A copy of the labels that a caller gives."""
-    array = np.array(labels, None if hasattr(labels, "dtype") else object)
-    if array.shape != (size,):
-        raise ShapeError(f"{name} has shape {array.shape}, but the matrix needs ({size},)")
-    if (values := _strings_or_integers(array)) is None:
-        raise InputError(f"{name} must be all strings or all integers")
-    return known(values)
+def checked(labels: Any, size: int | None, name: str) -> AxisLabels:
+    """A copy of the labels that a caller gives. A ``size`` of None allows any number."""
+    if hasattr(labels, "dtype"):
+        array = np.array(labels)
+    else:
+        array = np.array(list(labels) if isinstance(labels, Iterator) else labels, object)
+    if array.ndim != 1 or size not in (None, len(array)):
+        needed = "a sequence of labels" if size is None else f"({size},)"
+        raise ShapeError(f"{name} has shape {array.shape}, but the matrix needs {needed}")
+    if not hasattr(labels, "dtype") and not any(_all_are(array, kind) for kind in _LISTED):
+        raise InputError(f"{name} must be all strings, all integers or all dates")
+    return known(_plain(array))
 
 
 def from_file(read: Callable[[int], Names], axis: int, size: int) -> Names:
@@ -104,58 +146,49 @@ def from_file(read: Callable[[int], Names], axis: int, size: int) -> Names:
 
 
 def of_index(index: Any) -> AxisLabels:
-    """Those of a pandas index, unless it only counts from 0, or holds dates or the like."""
-    if index is None or _only_counts(index) or index.nlevels > 1:
+    """Those of a pandas index, unless it is a ``RangeIndex`` from 0."""
+    if index is None or (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1):
         return UNLABELLED
-    return AxisLabels(lambda: _strings_or_integers(index.to_numpy()))
+    if index.nlevels == 1 and index.dtype.kind not in "fmM" and index.hasnans:
+        index = index.astype(object).fillna(np.nan)  # pandas' NA refuses to be compared.
+    return AxisLabels(lambda: _plain(index.to_numpy()))
 
 
-def _only_counts(index: Any) -> bool:
-    return (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
+def _all_are(array: np.ndarray, kind: Any) -> bool:
+    return all(isinstance(label, kind) for label in array)
 
 
-def _strings_or_integers(array: np.ndarray) -> Names:
-    if array.dtype.kind in "iu" or all(isinstance(label, str) for label in array):
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Integers and dates in NumPy's own dtypes, where an array holds them as objects."""
+    if array.dtype != object or not len(array):
         return array
-    integers = all(isinstance(label, int | np.integer) for label in array)
-    array = np.array(array.tolist()) if integers else array
-    return array if array.dtype.kind in "iu" else None
+    if _all_are(array, _INTEGER):
+        integers = np.array(array.tolist())
+        return integers if integers.dtype.kind in "iub" else array
+    zoned = getattr(array[0], "tzinfo", None) is not None
+    return array.astype("datetime64") if _all_are(array, _LISTED[2]) and not zoned else array
 
 
-def agreed(candidates: Sequence[AxisLabels]) -> AxisLabels:
-    """The labels of operands that share an axis. If they differ, the result has none."""
+def first_known(candidates: Iterable[AxisLabels]) -> AxisLabels:
+    """The labels of operands that share an axis, and that are in one order already."""
     distinct = list(dict.fromkeys(labels for labels in candidates if labels is not UNLABELLED))
-    return AxisLabels(_agreed, *distinct) if distinct[1:] else [*distinct, UNLABELLED][0]
-
-
-def _agreed(*candidates: Names) -> Names:
-    given = [values for values in candidates if values is not None]
-    same = all(np.array_equal(values, given[0]) for values in given[1:])
-    return given[0] if given and same else None
+    known_ones = (labels for labels in distinct[:-1] if labels.values is not None)
+    return next(known_ones, [UNLABELLED, *distinct][-1])
 
 
 def joined(parts: Sequence[AxisLabels]) -> AxisLabels:
-    """One after the other, if all have labels of one kind."""
+    """One after the other, if all have labels."""
     return UNLABELLED if UNLABELLED in parts else AxisLabels(_joined, *parts)
 
 
 def _joined(*parts: Any) -> Names:
     if any(part is None for part in parts):
         return None
-    return _strings_or_integers(np.concatenate(parts, dtype=object))
-
-
-def in_order_of(labels: AxisLabels, table: Any, axis: int = 0) -> Any:
-    """A pandas operand that has just these labels along ``axis``, put in their order."""
-    if not hasattr(table, "iloc") or not hasattr(table, "axes"):
-        return table
-    index = table.axes[min(axis, table.ndim - 1)]
-    if _only_counts(index) or labels.values is None or len(index) != len(labels.values):
-        return table
-    order = index.get_indexer(labels.values) if index.is_unique else np.array([-1])
-    same = np.arange(len(index))
-    is_shuffled = not np.array_equal(order, same) and np.array_equal(np.sort(order), same)
-    return table.take(order, min(axis, table.ndim - 1)) if is_shuffled else table
+    if len({part.dtype.kind for part in parts}) == 1:
+        return np.concatenate(parts)
+    if len({_kind(part).replace("u", "i") for part in parts if len(part)}) > 1:
+        return np.concatenate(list(map(as_text, parts)))
+    return _plain(np.concatenate([part for part in parts if len(part)] or parts, dtype=object))
 
 
 def by_position(key: Any, axes: Axes, integers: bool = False) -> list[Any]:
@@ -168,7 +201,7 @@ def by_position(key: Any, axes: Axes, integers: bool = False) -> list[Any]:
                 f"{at} could mean {name} labels or positions; give loc a list of labels, or slice "
                 "by position without loc"
             )
-        named = _kind(at) in ("UOTiu" if integers else "UOT")
+        named = _kind(at) in ("UOTMmiuf" if integers else "UOTM")
         found.append(labels.positions(at, name) if named else at)
     return found
 

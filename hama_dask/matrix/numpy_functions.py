@@ -16,7 +16,7 @@ from ..blocks.budget import budget
 from ..errors import BudgetError, InputError, ShapeError, UnsupportedTypeError
 from . import labels
 from .core import Matrix, as_operand, common_axes
-from .inputs import in_one_order
+from .matching import in_one_order
 
 
 def triu(A: Any, k: int = 0) -> Matrix:
@@ -58,7 +58,7 @@ def concatenate(matrices: list[Matrix], axis: int) -> Matrix:
                 f"their numbers of {('columns', 'rows')[axis]} differ"
             )
     along = labels.joined([matrix.axes[axis] for matrix in matrices])
-    across = labels.agreed([matrix.axes[1 - axis] for matrix in matrices])
+    across = labels.first_known(matrix.axes[1 - axis] for matrix in matrices)
     axes = (across, along) if axis else (along, across)
     return Matrix(concatenated([matrix.blocks for matrix in matrices], axis), axes)
 

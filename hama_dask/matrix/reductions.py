@@ -11,22 +11,25 @@ from ..algebra.arguments import parse_axis, whole_number
 from ..blocks.grid import Blocks
 from ..errors import InputError
 from ..kernels.sparse.csr import value_dtype
+from .labels import UNLABELLED, Axes
+from .remembered import labelled
 
 Axis = int | tuple[int, ...] | None
 
 
 class Reductions:
     blocks: Blocks
+    axes: Axes
 
     def sum(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> da.Array:
         """The sum of all entries, of each column (``axis=0``) or of each row (``axis=1``)."""
         found = reductions.total(self._typed(dtype), _one(axis), False)
-        return _shaped(found, axis, keepdims, dtype)
+        return self._shaped(found, axis, keepdims, dtype)
 
     def mean(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> da.Array:
         """As :meth:`sum`, divided by the count. Missing entries count as zeros."""
         found = reductions.total(self._typed(dtype), _one(axis), True)
-        return _shaped(found, axis, keepdims, dtype)
+        return self._shaped(found, axis, keepdims, dtype)
 
     def var(
         self, axis: Axis = None, ddof: float = 0, *, dtype: Any = None, keepdims: bool = False
@@ -38,33 +41,33 @@ class Reductions:
         if parts[0].dtype.kind == "c":
             parts = [elementwise.apply(f, parts[0]) for f in (elementwise.real, elementwise.imag)]
         found = [reductions.variance(part, _one(axis), ddof) for part in parts]
-        return _shaped(sum(found[1:], found[0]), axis, keepdims)
+        return self._shaped(sum(found[1:], found[0]), axis, keepdims)
 
     def std(
         self, axis: Axis = None, ddof: float = 0, *, dtype: Any = None, keepdims: bool = False
     ) -> da.Array:
         """The square root of :meth:`var`."""
-        return da.sqrt(self.var(axis, ddof, dtype=dtype, keepdims=keepdims))
+        return self._shaped(da.sqrt(self.var(axis, ddof, dtype=dtype)), axis, keepdims)
 
     def max(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """The largest entry, of all or along an axis. Missing entries count as zeros."""
-        return _shaped(reductions.extreme(self.blocks, _one(axis), "max"), axis, keepdims)
+        return self._shaped(reductions.extreme(self.blocks, _one(axis), "max"), axis, keepdims)
 
     def min(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """As :meth:`max`, for the least."""
-        return _shaped(reductions.extreme(self.blocks, _one(axis), "min"), axis, keepdims)
+        return self._shaped(reductions.extreme(self.blocks, _one(axis), "min"), axis, keepdims)
 
     def argmax(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """Where :meth:`max` first occurs. With no axis, the position counts along the rows."""
-        return _shaped(reductions.extreme(self.blocks, _one(axis), "argmax"), axis, keepdims)
+        return self._shaped(reductions.extreme(self.blocks, _one(axis), "argmax"), axis, keepdims)
 
     def argmin(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """As :meth:`argmax`, for the least."""
-        return _shaped(reductions.extreme(self.blocks, _one(axis), "argmin"), axis, keepdims)
+        return self._shaped(reductions.extreme(self.blocks, _one(axis), "argmin"), axis, keepdims)
 
     def count_nonzero(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """How many values are not zero. Unlike ``nnz``, it leaves out stored zeros."""
-        return _shaped(reductions.total(self._typed(bool), _one(axis), False), axis, keepdims)
+        return self._shaped(reductions.total(self._typed(bool), _one(axis), False), axis, keepdims)
 
     def any(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """Whether some entry is not zero."""
@@ -78,8 +81,9 @@ class Reductions:
         count = reductions.reduced_count(self.blocks, _one(axis))
         if count and not self.blocks.sparse:  # Dense bools are compared far faster than counted.
             found = reductions.extreme(self._typed(bool), _one(axis), extreme)
-            return _shaped(found, axis, keepdims)
-        return self.count_nonzero(axis, keepdims=keepdims) >= (1 if extreme == "max" else count)
+            return self._shaped(found, axis, keepdims)
+        found = self.count_nonzero(axis) >= (1 if extreme == "max" else count)
+        return self._shaped(found, axis, keepdims)
 
     def diagonal(self, k: int = 0) -> da.Array:
         """The entries (i, i + k)."""
@@ -97,6 +101,15 @@ class Reductions:
         """The 1-norm."""
         return reductions.norm(self.blocks, 1)
 
+    def _shaped(self, result: da.Array, axis: Axis, keepdims: bool, dtype: Any = None) -> da.Array:
+        result = result if dtype is None else result.astype(dtype)
+        if (gone := _one(axis)) is None:
+            return result[None, None] if keepdims else result
+        if not keepdims:
+            return labelled(result, self.axes[1 - gone])
+        axes = (UNLABELLED if k == gone else own for k, own in enumerate(self.axes))
+        return labelled(da.expand_dims(result, gone), *axes)
+
     def _typed(self, dtype: Any) -> Blocks:
         if dtype is None:
             return self.blocks
@@ -109,8 +122,3 @@ def _one(axis: Axis) -> int | None:
         axes = set(map(parse_axis, axis))
         return axes.pop() if len(axes) == 1 else None
     return None if axis is None else parse_axis(axis)
-
-
-def _shaped(result: da.Array, axis: Axis, keepdims: bool, dtype: Any = None) -> da.Array:
-    result = result if dtype is None else result.astype(dtype)
-    return da.expand_dims(result, (0, 1) if not result.ndim else _one(axis)) if keepdims else result

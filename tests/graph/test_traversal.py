@@ -140,16 +140,17 @@ def test_rows_and_columns_must_be_the_same_vertices():
     def labelled(rows, columns):
         return hd.asmatrix(np.eye(3, k=1), row_labels=list(rows), column_labels=list(columns))
 
-    for columns in ("acb", "bcd"):
-        with pytest.raises(hd.InputError, match="same vertices"):
+    for columns in ("xyz", "bcd"):
+        with pytest.raises(hd.InputError, match="rows and its columns"):
             hd.graph.bfs(labelled("abc", columns), 0)
-    for rows, columns in ("abc", "abc"), ("abc", "xyz"), ([1, 2, 3], "123"):
+    assert hd.graph.bfs(labelled("abc", "acb"), 0).compute().tolist() == [0, -1, 1]
+    for rows, columns in ("abc", "abc"), ([1, 2, 3], "123"):
         assert hd.graph.bfs(labelled(rows, columns), 0).compute().tolist() == [0, 1, 2]
-    with pytest.raises(hd.InputError, match="same vertices"):
+    with pytest.raises(hd.InputError, match="rows and its columns"):
         hd.graph.bfs(hd.partition(labelled("abc", "acb").to_sparse()), 0)
     ids = np.arange(150_000)
-    with pytest.raises(hd.InputError, match="same vertices"):
-        hd.graph.bfs(hd.asmatrix(hd.eye(len(ids)), row_labels=ids, column_labels=ids[::-1]), 0)
+    A = hd.asmatrix(hd.eye(len(ids)), row_labels=ids, column_labels=ids[::-1])
+    assert hd.graph.neighbors(A, 0).compute().tolist() == [ids[-1]]
 
 
 def test_an_infinite_weight_gives_no_predecessor():

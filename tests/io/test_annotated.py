@@ -84,8 +84,8 @@ def test_failures_cost_nothing(path):
     x, ones = load(path).X, np.ones((600, 200))
     with pytest.raises(hd.ShapeError, match="needs 200 columns"):
         hd.write(ones[:, 1:], path, key="layers/a")
-    with pytest.raises(hd.InputError, match="not those of obs"):
-        hd.write(ones, path, key="layers/a", row_labels=hd.read(path).row_labels[::-1])
+    with pytest.raises(hd.InputError, match="only the other has 'new'"):
+        hd.write(ones, path, key="layers/a", row_labels=[*hd.read(path).row_labels[:-1], "new"])
     for key in "obs", "layers/../obs", "layers", "layers/..":
         with pytest.raises(hd.InputError, match="key must be"):
             hd.write(ones, path, key=key, overwrite=True)
@@ -119,3 +119,18 @@ def test_a_lost_chunk_of_our_x_is_noticed_without_a_key(path, rng):
     (path / "X/c/0/0").unlink()
     with pytest.raises(ValueError, match="is missing"):
         hd.read(path).compute()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_lost_chunk_of_a_matrix_added_to_zarr_2_is_an_error(tmp_path, rng, sparse):
+    a, path = rng.random((5, 3)), tmp_path / "cells.zarr"
+    with anndata.settings.override(zarr_write_format=2):
+        anndata.AnnData(a).write_zarr(path)
+    hd.write(sp.csr_array(a) if sparse else a, path, key="layers/new")
+    np.testing.assert_array_equal(hd.read(path, "layers/new").toarray(), a)
+    chunk = path / "layers/new" / ("data/0" if sparse else "0/0")
+    for damage, cause in (lambda: chunk.write_bytes(b"cut"), "damaged"), (chunk.unlink, "missing"):
+        damage()
+        for arguments in (path, "layers/new"), (path / "layers/new",):
+            with pytest.raises(hd.FormatError, match=cause):
+                hd.read(*arguments).compute()

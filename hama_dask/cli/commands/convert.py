@@ -42,6 +42,7 @@ def convert(
 
     def converted() -> Any:
         matrix = read(source, key, format_, shape=shape, **options.text_options())
+        matrix = matrix.without_labels() if options.drops_labels() else matrix
         if dense is None:
             return matrix
         return matrix.to_dense() if dense else matrix.to_sparse()

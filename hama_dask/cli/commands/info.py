@@ -38,6 +38,7 @@ def info(matrix: str, key: str | None, parts: int | None, scheme: str) -> None:
         "in memory": format_bytes(stored_bytes(A.shape, A.dtype, entries if A.is_sparse else None)),
     }
     if held and A.shape[0] == A.shape[1]:
+        A = A.without_labels()
         same = hd.norm(A != A.H, "max").compute(scheduler=evaluate) == 0
         facts["Hermitian" if A.dtype.kind == "c" else "symmetric"] = "yes" if same else "no"
     if op is not None:

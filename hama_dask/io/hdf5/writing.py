@@ -21,10 +21,11 @@ from ...blocks.graphs import boundaries
 from ...blocks.grid import Blocks
 from ...errors import import_extra
 from ...kernels.sparse.csr import index_dtype
-from ..annotated import GROUPS, as_names, encoding, encoding_of, require_anndata, require_fit
+from ..annotated import GROUPS, Arranger, encoding, encoding_of, names_at, require_anndata
 from ..arrays import CSR_ARRAYS
 from ..file import File, Location
 from ..in_order import dense_in_order, sparse_in_order
+from ..label_text import as_text
 from ..numpy.npy import raw_bytes
 from ..output import check_file, draft_file, taken
 from ..stored import LabelReader
@@ -56,14 +57,15 @@ def check_key(where: Location, key: str, overwrite: bool) -> None:
 
 
 def write_key(
-    blocks: Blocks, where: Location, key: str, overwrite: bool, labels: LabelReader
+    shape: tuple[int, int], arrange: Arranger, where: Location, key: str, overwrite: bool
 ) -> None:
     file = File(where)
     check_key(where, key, overwrite)
     with opened(file) as root:
         if root.mode != "r":
             raise PermissionError(f"cannot add to {where.name}: it is open for writing; close it")
-        require_fit(where, root, key, itemgetter(()), blocks.shape, labels)
+        names = names_at(where, root, key, itemgetter(()), shape)
+    blocks = arrange(names)
     with _local_draft(where, overwrite=True) as path:
         if where.local:
             shutil.copyfile(where.path, path)
@@ -95,7 +97,7 @@ def _add_tables(shape: tuple[int, int], labels: LabelReader, root: Any) -> None:
     for axis, name in enumerate(("obs", "var")):
         table, names = root.create_group(name), labels(axis)
         table.attrs.update({**encoding("dataframe"), "_index": "_index", "column-order": []})
-        names = as_names(np.arange(shape[axis]) if names is None else names)
+        names = as_text(np.arange(shape[axis]) if names is None else names)
         index = table.create_dataset("_index", names.shape, string, names)
         index.attrs.update(encoding("string-array"))
 

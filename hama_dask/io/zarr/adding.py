@@ -6,11 +6,10 @@ from functools import partial
 
 import zarr
 
-from ...blocks.grid import Blocks
-from ..annotated import encoding, require_anndata, require_fit
+from ..annotated import Arranger, encoding, names_at, require_anndata
 from ..file import Location
 from ..output import check_free, new_file
-from ..stored import LabelReader, no_labels
+from ..stored import no_labels
 from . import store
 from .chunked import describe_group
 from .foreign import as_store, load_whole, open_root
@@ -25,10 +24,10 @@ def check_key(where: Location, key: str, overwrite: bool) -> None:
 
 
 def write_key(
-    blocks: Blocks, where: Location, key: str, overwrite: bool, labels: LabelReader
+    shape: tuple[int, int], arrange: Arranger, where: Location, key: str, overwrite: bool
 ) -> None:
     root, group = open_root(where), key.rpartition("/")[0]
-    require_fit(where, root, key, partial(load_whole, where), blocks.shape, labels)
+    blocks = arrange(names_at(where, root, key, partial(load_whole, where), shape))
     version, consolidated = root.metadata.zarr_format, False
 
     def before_replacing() -> None:

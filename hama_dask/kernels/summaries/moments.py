@@ -220,7 +220,7 @@ def beyond_rounding(squares: Array, mean: Array, rows: int) -> Array:
     return np.where(squares <= rows * (4 * EPS * mean) ** 2, 0, squares)
 
 
-def deviation(squares: Array, rows: int, standardise: bool, unit: float = 1) -> Array:
+def deviation(squares: Array, rows: int, standardise: bool, unit: Array | float = 1) -> Array:
     """What each centred column is divided by: 1, unless it varies and we ``standardise``."""
     return np.where(standardise & (squares > 0), np.sqrt(squares / rows) / unit, 1)
 

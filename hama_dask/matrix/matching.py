@@ -1,0 +1,120 @@
+"""The one rule for wherever two labelled axes meet, and its use on operands of any type."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..blocks.from_arrays import is_from
+from ..errors import InputError, ShapeError
+from ..io.label_text import as_text
+from .inputs import labels_along, unwrapped
+from .labels import REPEATED, UNLABELLED, AxisLabels, first_known
+
+_SHOWN = 3
+
+
+def matching_order(leading: AxisLabels, following: AxisLabels, what: str) -> np.ndarray | None:
+    """The positions in ``following`` of the ``leading`` labels, or None if nothing has to move.
+
+    Nothing moves if the labels are equal, or if either side has none. Labels that are neither
+    equal nor the same in another order are an error, which says that it concerns ``what``.
+    """
+    if leading is following or leading is UNLABELLED:
+        return None
+    if (theirs := following.values) is None or (ours := leading.values) is None:
+        return None
+    if following.equals(ours):
+        return None
+    order = following.find(ours)
+    if len(ours) == len(theirs) and np.array_equal(np.sort(order), np.arange(len(order))):
+        return order
+    raise _mismatch(ours, order, theirs, leading.find(theirs), what)
+
+
+def _mismatch(
+    ours: np.ndarray, in_theirs: np.ndarray, theirs: np.ndarray, in_ours: np.ndarray, what: str
+) -> Exception:
+    faults = {
+        "only one side has": ours[in_theirs == -1],
+        "only the other has": theirs[in_ours == -1],
+        "the other repeats": ours[in_theirs == REPEATED],
+        "one side repeats": theirs[in_ours == REPEATED],
+    }
+    found = [f"{fault} {_some(labels)}" for fault, labels in faults.items() if len(labels)]
+    return (InputError if len(ours) == len(theirs) else ShapeError)(
+        f"the labels of {what} do not match: {'; '.join(found[:2])}. Choose the labels with "
+        "reindex, or go by position with without_labels (in a command, --without-labels)"
+    )
+
+
+def _some(labels: np.ndarray) -> str:
+    more = f" and {len(labels) - _SHOWN:,} more" if len(labels) > _SHOWN else ""
+    return ", ".join(map(repr, as_text(labels[:_SHOWN]))) + more
+
+
+def in_order_of(labels: AxisLabels, operand: Any, axis: int, what: str) -> Any:
+    """An operand of any type, with its ``axis`` in the order of these labels."""
+    order = matching_order(labels, labels_along(operand, axis), what)
+    if order is None:
+        return operand
+    if is_from(operand, "hama_dask", "PartitionedOperator"):
+        raise InputError(
+            f"the labels of {what} are in different orders, and a partitioned matrix cannot be "
+            "reordered; reindex it before you partition it, or partition it with like="
+        )
+    if len(operand.shape) == 2:
+        from .core import as_operand  # It builds on this module.
+
+        return as_operand(operand, 0)[0]._taken(order, axis)
+    array = unwrapped(operand)
+    return np.take(array if isinstance(array, da.Array) else np.asarray(array), order, axis)
+
+
+def aligned_to(axes: Sequence[AxisLabels], matrix: Any, what: str) -> Any:
+    """A matrix of any type, with its rows and its columns in the order of these two labels."""
+    for axis, labels in enumerate(axes):
+        matrix = in_order_of(labels, matrix, axis, what)
+    return matrix
+
+
+def with_one_order(matrix: Any) -> Any:
+    """A square matrix whose row i and column i must stand for one thing, as in a graph."""
+    return in_order_of(labels_along(matrix, 0), matrix, 1, "the matrix's rows and its columns")
+
+
+def in_one_order(operands: Iterable[Any], axes: Sequence[int] = (0, 1)) -> list[Any]:
+    """Operands that share these axes, in the order of the first ``Matrix`` that has labels there.
+
+    Failing that, the first operand with labels leads. A vector stands for a row.
+    """
+    given = list(operands)
+    follows = [not is_from(x, "hama_dask", "Matrix") for x in given]
+    for axis in axes:
+        sharing, what = _sharing(given, axis), f"the operands' {('rows', 'columns')[axis]}"
+        leading = UNLABELLED
+        for k in sorted(sharing, key=follows.__getitem__):
+            own_axis = axis + len(given[k].shape) - 2
+            given[k] = in_order_of(leading, given[k], own_axis, what)
+            leading = first_known([leading, labels_along(given[k], own_axis)])
+    return given
+
+
+def _sharing(operands: list[Any], axis: int) -> list[int]:
+    """Which operands have an axis, and do not just repeat one row or one column along it."""
+    shapes = (getattr(x, "shape", ()) for x in operands)
+    sizes = {k: shape[axis - 2] for k, shape in enumerate(shapes) if len(shape) >= 2 - axis}
+    single = [k for k, size in sizes.items() if isinstance(size, int) and size == 1]
+    return [k for k in sizes if k not in single] or single
+
+
+def as_factors(left: Any, right: Any) -> tuple[Any, Any]:
+    """The operands of a product, with their inner axes in one order."""
+    what = "the left operand's columns and the right one's rows"
+    left_ndim, right_ndim = getattr(left, "ndim", 2), getattr(right, "ndim", 2)
+    last, first = left_ndim - 1, max(0, right_ndim - 2)
+    # The result is the same whichever moves, so it is the one with fewer axes.
+    if right_ndim <= left_ndim:
+        return left, in_order_of(labels_along(left, last), right, first, what)
+    return in_order_of(labels_along(right, first), left, last, what), right
