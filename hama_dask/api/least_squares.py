@@ -39,7 +39,8 @@ def lstsq(
     LSQR stops when r = b - Ax meets the tolerance of :func:`solve`, or when ‖Aᴴr‖ ≤ rtol·‖A‖·‖r‖
     with A's columns scaled to like lengths. With damping, A and r in these tests stand for
     [A; damp·I] and [b - Ax; -damp·x]. Of many minimisers it finds the one nearest to ``x0``, so by
-    default the shortest. Several columns of b share each pass over A.
+    default the shortest. With no ``rtol``, both tests are taken to 1e-14, since nearly dependent
+    columns show in them no sooner. Several columns of b share each pass over A.
 
     The other arguments are those of :func:`solve`. ``maxiter`` defaults to ten times the number
     of columns, but at least 1,000.

@@ -49,6 +49,24 @@ def test_rank_deficient_gives_the_shortest_answer(rng):
     np.testing.assert_allclose(hd.lstsq(A, b).x, np.linalg.pinv(A) @ b, atol=1e-8)
 
 
+@pytest.mark.parametrize("gap", [1e-7, 1e-9, 1e-11])
+@pytest.mark.parametrize("start", ["zero", "without the twin"])
+def test_nearly_dependent_columns_reach_the_least_residual(start, gap, rng):
+    base = random_sparse(rng, (600, 80), 0.1).toarray()
+    change, b = rng.standard_normal((2, 600))
+    A, b = np.c_[base, base[:, 0] + gap * change], change + 0.01 * b
+    least = np.linalg.lstsq(np.c_[base, change], b)[1][0] ** 0.5
+    x0 = None if start == "zero" else np.r_[np.linalg.lstsq(base, b)[0], 0]
+    assert np.linalg.norm(b - A @ hd.lstsq(A, b, x0=x0).x.compute()) <= 1.001 * least
+    assert not hd.lstsq(A, b, maxiter=25, check=False).converged
+
+
+def test_nearly_dependent_columns_of_an_exact_fit(rng):
+    base, x = random_sparse(rng, (600, 80), 0.1).toarray(), rng.standard_normal(81)
+    A = np.c_[base, base[:, 0] + 1e-9 * rng.standard_normal(600)]
+    np.testing.assert_allclose(hd.lstsq(A, A @ x).x, x, atol=1e-4)
+
+
 def test_edge_cases(rng):
     A = rng.standard_normal((9, 4))
     assert not hd.lstsq(A, np.zeros(9)).x.compute().any()

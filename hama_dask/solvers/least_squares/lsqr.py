@@ -64,14 +64,16 @@ class Recurrence:
     def judge(self, v: Vector, column: int) -> None:
         """Record the step, and set ``claim`` if it is the last."""
         problem, gradient = self.problem, abs(self.rho_bar)
-        self.claim = problem.system.monitor.step(self.phi_bar / problem.beta * problem.objective)
-        bound = problem.cosine * problem.norm
+        residual = self.phi_bar / problem.beta * problem.objective
+        self.claim = problem.verdict(problem.system.monitor.step(residual), residual)
+        bound = min(problem.cosine, problem.aim if problem.unresolved else math.inf) * problem.norm
         # Below rounding, further steps would only add to x what A does not see.
         if gradient <= EPS * problem.norm or (
             gradient <= bound
             and gradient * problem.lifted(_column(v, column), self.v_length) <= bound
         ):
             self.claim = Reason.CONVERGED
+        problem.unresolved &= self.claim is not Reason.CONVERGED
 
     def vectors(self) -> list[Vector | None]:
         problem = self.problem

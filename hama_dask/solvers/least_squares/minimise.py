@@ -151,6 +151,8 @@ class _Minimiser:
         """
         monitor, resumed = problem.system.monitor, problem.system.monitor.journal.resumed
         firm = (firmness := self.damp / (columns.longest or 1)) >= _FIRM
+        # No singular value of the stacked matrix lies below the damping.
+        problem.aim = max(problem.aim, _LEAST * firmness)
         # An error in the null space shows in the gradient only times firmness².
         strict = problem.cosine * min(1, 100 * firmness**2)
         if firm and self.stray:
@@ -178,7 +180,7 @@ class _Minimiser:
         dependence = columns.dependence
         if weighted and dependence.hides_rows(weighted.A, weighted.lengths):
             return Reason.STAGNATION if reason is Reason.CONVERGED else reason
-        if weighted or not monitor.stopping.strict:
+        if weighted:
             problem.cosine = min(problem.cosine, _LEAST / dependence.condition)
         if not dependence.nullity:
             return (yield _limited(problem))

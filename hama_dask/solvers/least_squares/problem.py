@@ -17,6 +17,9 @@ Array = np.ndarray
 EPS = float(np.finfo(float).eps)
 #: How far the residual with weighted rows may lag behind the plain one.
 LAG = 10
+# A nearly dependent column shows in the residual and in its cosine only times its singular value.
+# So by default both must fall this far, which is about where QR calls a column dependent.
+_RESOLVED = 1e-14
 
 
 class Scaling(NamedTuple):
@@ -48,6 +51,10 @@ class Problem:
         self.top, self.v, self.bottom = system.b.zeros(), system.x.zeros(), system.x.zeros()
         #: Bounds the cosine of the angle between the residual and the columns.
         self.cosine = system.monitor.stopping.rtol
+        single = system.A.dtype in (np.float32, np.complex64)
+        #: How far LSQR's own estimates must fall first, where the caller has named no tolerance.
+        #: They are free of the rounding errors that keep the true residual from showing as much.
+        self.aim = math.inf if single or system.monitor.stopping.strict else _RESOLVED
         #: May change x before it is judged.
         self.adjust: Callable[[], None] = lambda: None
         self.scale(None)
@@ -56,6 +63,8 @@ class Problem:
         self.scaling = scaling
         #: A lower bound of the 2-norm of the stacked and scaled matrix.
         self.norm = 0.0
+        #: Whether a run of LSQR has yet to reach ``aim``.
+        self.unresolved = self.aim < math.inf
 
     def scaled(self, v: Vector, out: Vector) -> Vector:
         """v times the factors. That is written to ``out``, unless there are none."""
@@ -76,14 +85,26 @@ class Problem:
         self._take_residual()
         self._take_gradient()
         gradient = self.alpha * self.beta * self.lifted(self.v, self.alpha)
-        reason = self.system.monitor.start(self.objective)
+        reason = self.verdict(self.system.monitor.start(self.objective), self.objective)
         # Rounding in r alone leaves this much in Aᴴr.
         floor = EPS * (self._b_norm + self.norm * self._x_norm)
         if not math.isfinite(gradient + self.norm):
             reason = Reason.NAN
+        elif self.unresolved:
+            if gradient <= self.norm * min(self.cosine, self.aim) * self.beta:
+                reason = Reason.CONVERGED
         elif gradient <= self.norm * max(self.cosine * self.beta, floor):
             reason = Reason.CONVERGED
         return reason, gradient
+
+    def verdict(self, reason: Reason | None, residual: float) -> Reason | None:
+        """The monitor's, except that a small residual goes on to ``aim`` while steps are left."""
+        monitor = self.system.monitor
+        stopping = monitor.stopping
+        if reason is Reason.CONVERGED and self.unresolved and monitor.iterations < stopping.maxiter:
+            wanted = monitor.gauge.tolerance * self.aim / stopping.rtol
+            return reason if residual <= max(wanted, stopping.atol / monitor.unit) else None
+        return reason
 
     def _take_residual(self) -> None:
         comm, system, x = self.comm, self.system, self.system.x
