@@ -9,6 +9,10 @@ import numpy as np
 
 from ..bsp import resident
 from ..errors import ConvergenceError, InputError
+from ..matrix.inputs import labels_along
+from ..matrix.labels import UNLABELLED
+from ..matrix.matching import with_one_order
+from ..matrix.remembered import labelled
 from ..solvers.exponential import exponential
 from ..solvers.stopping import Reason
 from .operands import Callback, linear_operand, spare_bytes
@@ -21,6 +25,9 @@ _ADVICE = {
     "or, for so stiff a problem, take implicit time steps with hd.Solver",
     Reason.STAGNATION: "‖tA‖ is so large that rounding would swamp the result. If A has penalty "
     "rows, eliminate their unknowns; or else take implicit time steps with hd.Solver",
+    Reason.SENSITIVE: "the result is lost among rounding errors, because it has decayed faster "
+    "than they do, or ‖tA‖ is huge. If so small a result may count as zero, pass an atol such as "
+    "1e-12·max|b|",
     Reason.NAN: "the result overflows. Check the signs of A and t",
 }
 
@@ -31,6 +38,7 @@ def expm_multiply(
     t: Any = 1,
     *,
     rtol: float | None = None,
+    atol: float = 0,
     maxiter: int | None = None,
     callback: Callback | None = None,
 ) -> da.Array:
@@ -46,6 +54,8 @@ def expm_multiply(
     rtol : float, optional
         The estimated error, over the size of the result. By default 1e-14, or 1e-7 for a result in
         single precision. Rounding adds about 1e-16·‖tA‖.
+    atol : float
+        An error that is acceptable in any entry, however far the result has decayed.
     maxiter : int, optional
         About the most products; by default 10n, but at least 100,000, for each column of b.
     callback : callable, optional
@@ -69,13 +79,14 @@ def expm_multiply(
     array([[0.8776, 0.4794],
            [0.5403, 0.8415]])
     """
-    rhs, times = RightHandSide(matrix := linear_operand(A, True), b, "b", None), _times(t)
+    matrix = with_one_order(linear_operand(A, True))
+    rhs, times = RightHandSide(matrix, b, "b", None), _times(t)
     if times.dtype.kind == "c":
         rhs.dtype = np.result_type(rhs.dtype, np.complex64)
     default = 1e-7 if np.finfo(rhs.dtype).bits == 32 else 1e-14
     n, shape = matrix.shape[0], rhs.vectors["b"].shape
     most = rhs.count * max(10 * n, 100_000) if maxiter is None else maxiter
-    stopping = rhs.stopping(default if rtol is None else rtol, 0, most, 0)
+    stopping = rhs.stopping(default if rtol is None else rtol, atol, most, 0)
     if not n or not times.size:
         return da.zeros((*times.shape, *shape), dtype=rhs.dtype)
     results = times.size * rhs.count
@@ -92,7 +103,7 @@ def expm_multiply(
         raise ConvergenceError(
             f"expm_multiply stopped after {products:,} products: {_ADVICE[found['reason']]}.", y
         )
-    return y
+    return labelled(y, *[UNLABELLED] * times.ndim, labels_along(matrix, 0).read())
 
 
 def _times(t: Any) -> np.ndarray:

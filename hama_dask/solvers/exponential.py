@@ -6,6 +6,9 @@ that the tolerance allows, and serves every wanted time within it.
 
 None of that needs V to be orthonormal. So where products are cheap, each vector is made orthogonal
 only to the last two, as in Gaudreault, Rainwater and Tokman (2018), until that costs digits.
+
+Errors are in proportion to the state at the time when they are made, and need not decay as it does.
+So a result that they could spoil is found again, in other stretches, until two passes agree.
 """
 
 import math
@@ -29,8 +32,14 @@ _EPS = float(np.finfo(float).eps)
 _LONG, _SPARSE = 2000, 200
 # It is given up if a result is this many times shorter than the weights that form it.
 _CANCELLED = 30
-# Rounding errors of about ε‖tA‖ may reach this share of the result.
+# Where rounding errors of about ε‖tA‖ could reach this share of the result, no pass is tried.
 _ROUNDING = 1e-4
+# A result's error may be this share of it, or that if it is stiff; or so many times rtol.
+_SHARE, _STIFF_SHARE, _TIMES_RTOL = 1e-8, 1e-6, 100
+# The passes along a path: one at the caller's tolerance, and two as exact as rounding allows.
+_PASSES = 3
+# In those, a stretch may shrink the state to this share.
+_DECAY = 1e-2
 
 
 def exponential(
@@ -49,11 +58,10 @@ def exponential(
     paths = [(c, sign) for c in range(count) for sign in np.unique(signs).tolist()]
     for number in range(resumed.get("path", 0), len(paths)):
         column, sign = paths[number]
-        comm.each(np.copyto, march.now, resumed.pop("now", None) or b.rows(column))
         on_path = np.flatnonzero(signs == sign)
         stops = {i: abs(times[i]) / matrix.factor for i in on_path[np.argsort(abs(times[on_path]))]}
         outputs = [(stop, y.rows(i * count + column)) for i, stop in stops.items()]
-        if reason := march.run(sign, resumed.pop("time", 0.0), outputs, {"y": y, "path": number}):
+        if reason := march.follow(b.rows(column), sign, outputs, {"y": y, "path": number}):
             break
     if not reason and not math.isfinite(comm.largest(magnitude, y)):
         reason = Reason.NAN
@@ -72,25 +80,61 @@ class _March:
         self.norm = 0.0
         # Looking at the error should cost a small part of the steps between.
         self.stride = 1 + min(7, 100_000 // A.shape[0])
+        #: The passes made along this path, the sum of the errors made on it, and whether a result
+        #: of this pass may be wrong.
+        self.passes, self.errors, self.doubtful = 0, 0.0, False
 
-    def run(
+    def follow(
+        self, b: Vector, sign: complex, outputs: list[tuple[float, Vector]], state: dict[str, Any]
+    ) -> Reason | None:
+        """Fill the outputs of one path, in as many passes as it takes to trust them."""
+        resumed = self.journal.resumed
+        self.passes, self.errors, self.doubtful = resumed.pop("trust", (0, 0.0, False))
+        while self.passes < _PASSES:
+            self.comm.each(np.copyto, self.now, resumed.pop("now", None) or b)
+            reason = self._run(sign, resumed.pop("time", 0.0), outputs, state)
+            if reason or not self.doubtful:
+                return reason
+            self.passes, self.doubtful = self.passes + 1, False
+        return Reason.SENSITIVE
+
+    def _store(self, y: Vector, stop: float, out: Vector) -> None:
+        """out ← y. Its error is bounded in the first pass, and later measured against the last."""
+        comm, stopping = self.comm, self.stopping
+        error = self.errors
+        size, precision = comm.largest(magnitude, y), np.finfo(out.dtype)
+        share = max(_SHARE, _TIMES_RTOL * max(stopping.rtol, float(precision.eps)))
+        # A stiff problem loses ε‖tA‖ whether it decays or not.
+        share = max(share, min(_STIFF_SHARE, _TIMES_RTOL * _EPS * self.norm * stop))
+        if self.passes:
+            error = comm.largest(magnitude, y.map.make(np.subtract, y, out))
+        underflow = float(precision.tiny / precision.eps)
+        self.doubtful |= bool(error > max(share * size, stopping.atol, underflow))
+        comm.each(np.copyto, out, y)
+
+    def _run(
         self, sign: complex, time: float, outputs: list[tuple[float, Vector]], state: dict[str, Any]
     ) -> Reason | None:
         """Go on from ``time``, and fill each of the outputs as its time passes."""
         comm, now, end = self.comm, self.now, outputs[-1][0]
-        outputs, stretch = [(stop, out) for stop, out in outputs if stop > time or not time], end
+        outputs = [(stop, out) for stop, out in outputs if stop > time or not time]
+        stretch = self.journal.resumed.pop("stretch", end)
         while outputs:
             if not math.isfinite(unit := comm.largest(magnitude, now)):
                 return Reason.NAN
             if not end or unit < np.finfo(float).tiny:
-                for _, out in outputs:  # What has decayed until it underflows is zero.
-                    comm.each(np.multiply, now, 0 if time else 1, out)
+                if time:  # What has decayed until it underflows is zero.
+                    comm.each(np.ndarray.fill, now, 0)
+                for stop, out in outputs:
+                    self._store(now, stop, out)
                 break
             if len(self.journal.history) >= self.stopping.maxiter:
                 return Reason.LIMIT
             comm.each(np.divide, now, unit, self.basis[0])
             length = self.basis.extend(0)[1]
-            left, saved = end - time, {**state, "now": now, "time": time}
+            trust = [self.passes, self.errors, self.doubtful]
+            left = end - time
+            saved = {**state, "now": now, "time": time, "stretch": stretch, "trust": trust}
             h, whole = self._arnoldi(sign, left if left < 2 * stretch else None, end, saved)
             self.norm = max(self.norm, float(abs(h).max()))
             if _EPS * self.norm * end > max(_ROUNDING, self.stopping.rtol):
@@ -98,6 +142,8 @@ class _March:
             stretch = left if whole else self._longest(h, min(stretch, left), left, end)
             if not stretch:
                 return Reason.NAN
+            if self.passes:
+                stretch = self._shortened(h, stretch, time)
             if not self._evaluate(h, stretch, now):
                 comm.each(np.multiply, self.basis[0], unit * length, now)
                 del self.basis
@@ -105,13 +151,15 @@ class _March:
                 continue
             with np.errstate(over="ignore", invalid="ignore"):
                 comm.each(np.multiply, now, unit * length, now)
+                self.errors += _EPS * (1 + self.norm * stretch) * unit
+                self.errors += self.stopping.rtol * stretch / end * comm.largest(magnitude, now)
                 while outputs and outputs[0][0] - time <= stretch:
                     stop, out = outputs.pop(0)
-                    if stop - time == stretch:
-                        comm.each(np.copyto, out, now)
-                    else:
-                        self._evaluate(h, stop - time, spare := self.basis[self.size])
-                        comm.each(np.multiply, spare, unit * length, out)
+                    y = now
+                    if stop - time != stretch:
+                        self._evaluate(h, stop - time, y := self.basis[self.size])
+                        comm.each(np.multiply, y, unit * length, y)
+                    self._store(y, stop, out)
             time += stretch
         return None
 
@@ -148,13 +196,24 @@ class _March:
                 trial = bad / (1.09 if excess < 100 else 2)
         return good
 
+    def _shortened(self, h: Array, stretch: float, time: float) -> float:
+        """A stretch in which the state does not fall below the rounding errors of its start.
+
+        The first is cut by another share in each pass, so that no two make the same errors.
+        """
+        stretch /= 1 if time else 1 + self.passes / math.pi
+        while abs(self.comm.agreed(_first_column(stretch * h[:-1, :-1]))).max() < _DECAY:
+            stretch /= 2
+        return stretch
+
     def _excess(self, h: Array, stretch: float, end: float) -> float:
         """The error after ``stretch``, over that stretch's share of the tolerance."""
         with np.errstate(all="ignore"):
             y = abs(_first_column(stretch * h))
             # The integral of an oscillation can vanish by chance, but not with its integrand.
             error = np.maximum(y[-1], y[-2] * abs(h[-1, -2]) * stretch / len(h))
-            excess = error / (max(self.stopping.rtol * stretch / end, _EPS / 2) * y[:-1].max())
+            share = 0 if self.passes else self.stopping.rtol * stretch / end
+            excess = error / (max(share, _EPS / 2) * y[:-1].max())
         return float(self.comm.agreed(np.array([excess if np.isfinite(excess) else np.inf]))[0])
 
     def _evaluate(self, h: Array, stretch: float, out: Vector) -> bool:

@@ -47,6 +47,23 @@ def test_a_result_that_decays_is_right_relative_to_itself(rng):
     assert not hd.expm_multiply(-grid(12, 12), b, 1e5).compute().any()
 
 
+@pytest.mark.parametrize("n", [2, 200])
+@pytest.mark.parametrize("trace", [0, 1e-12, 1e-25])
+def test_a_faint_slow_mode_outlasts_strong_fast_ones(trace, n, anywhere):
+    rates, b = -np.r_[1, np.linspace(80, 120, n - 1)], np.r_[trace, np.ones(n - 1)]
+    y = hd.expm_multiply(sp.diags_array(rates), b, [0.01, 1]).compute()
+    for found, t in zip(y, [0.01, 1], strict=True):
+        expected = np.exp(t * rates) * b
+        assert abs(found - expected).max() <= 1e-8 * expected.max()
+
+
+def test_a_result_that_decays_below_its_errors_is_refused():
+    A, b = -laplacian(50), np.sin(np.pi * 30 * np.arange(1, 51) / 51)
+    with pytest.raises(hd.ConvergenceError, match="atol"):
+        hd.expm_multiply(A, b, 20)
+    assert abs(hd.expm_multiply(A, b, 20, atol=1e-12).compute()).max() < 1e-12
+
+
 def test_a_looser_tolerance_takes_fewer_products(rng):
     A, b, counts = -grid(13, 11), rng.standard_normal(143), []
     for rtol in (1e-4, 1e-12):
