@@ -110,6 +110,8 @@ def _spectrum(
             gram *= weights[:, None]
         if squares[squares > 0].min(initial=1) < _TINY:
             return None
+        if standardise and _squares_vanished(blocks, squares, moments.mean):
+            return None
     if not np.isfinite(gram).all():
         return None
     values, vectors = leading_eigenpairs(gram, k)
@@ -122,6 +124,12 @@ def _spectrum(
         return found | {"values": np.sqrt(values[::-1])}
     del gram, moments
     return _spectrum(blocks, k, rtol, standardise, False) if rough else None
+
+
+def _squares_vanished(blocks: Blocks, squares: Array, mean: Array) -> bool:
+    """Whether a column may seem constant only because its squares underflow."""
+    faint = (squares == 0) & (abs(mean) < _TINY**0.5)
+    return bool(blocks.dtype == np.float64 and faint.any() and Matrix(blocks)[:, faint].any())
 
 
 def _signed(vectors: Array) -> Array:
