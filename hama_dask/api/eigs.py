@@ -69,4 +69,5 @@ def eigs(
         )
     arguments.one_of(which, MERITS, "which")
     found = job.run(eigenpairs, which, callback)
-    return job.checked(found, (da.from_array(found["values"], name=False), found["vectors"]))
+    values = da.from_array(found["values"], name=False)
+    return job.checked(found, (values, job.with_labels(found["vectors"])))

@@ -13,6 +13,8 @@ from ..blocks.machine import process_count
 from ..bsp import resident
 from ..bsp.inputs import Input
 from ..errors import InputError
+from ..matrix.inputs import axes_of
+from ..matrix.matching import aligned_to
 from ..preconditioners.blocks import BlockPreconditioner
 from ..solvers.eigen.hermitian import eigenpairs
 from ..solvers.eigen.lowest import block_bytes
@@ -94,7 +96,11 @@ def eigsh(
     if name != "auto" and not (which == "SA" if sigma is None else sigma <= 0):
         raise InputError('a preconditioner serves the lowest values: pass which="SA"')
     others = {"M": M, "preconditioner": inverse}
-    others = {key: linear_operand(x, False) for key, x in others.items() if x is not None}
+    others = {
+        key: linear_operand(aligned_to(axes_of(job.matrix), x, f"the matrix and {key}"), False)
+        for key, x in others.items()
+        if x is not None
+    }
     if "M" in others and others["M"].dtype.kind in "fc":
         job.dtype = np.result_type(job.dtype, others["M"].dtype)
     vectors = _vectors(job, v0=v0, near_nullspace=near_nullspace)
@@ -118,7 +124,7 @@ def eigsh(
     request = Request(wanted, job.dtype, sigma, name, blocks, *rooms)
     program = partial(eigenpairs, request)
     found = resident.run(operator, program, vectors, callback, operators=operators)
-    return job.checked(found, (job.real_array(found["values"]), found["vectors"]))
+    return job.checked(found, (job.real_array(found["values"]), job.with_labels(found["vectors"])))
 
 
 def _target(which: Any, sigma: Any) -> tuple[str, float | None]:

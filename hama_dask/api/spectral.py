@@ -9,6 +9,10 @@ import numpy as np
 from ..bsp import resident
 from ..bsp.composition import Composition
 from ..errors import ConvergenceError, InputError
+from ..matrix.inputs import labels_along
+from ..matrix.labels import UNLABELLED
+from ..matrix.matching import with_one_order
+from ..matrix.remembered import labelled
 from ..solvers.eigen.request import Wanted
 from ..solvers.stopping import Reason
 from . import arguments
@@ -23,6 +27,8 @@ from .operands import (
 )
 from .result import ADVICE
 
+# The vectors that a slow search may add. Beyond that, its small dense problems dominate.
+_GROWTH = 200
 _ADVICE = ADVICE | {
     Reason.LIMIT: "it reached the iteration limit, before it met the tolerance or before it could "
     "rule out repeated values. Raise maxiter, or loosen rtol",
@@ -51,6 +57,8 @@ class SpectralCall:
         )
         if self.singular:
             require_adjoint(matrix, name)
+        else:
+            self.matrix = with_one_order(matrix)
         self.k, self.n = arguments.whole(k, "k", 1), min(matrix.shape)
         if self.k > self.n:
             raise InputError(f"k is {k}, but a matrix of shape {matrix.shape} has only {self.n}")
@@ -86,14 +94,22 @@ class SpectralCall:
         # A product's cost, in vectors read. Where that is high, a long basis beats a filter.
         cost = (1 + self.singular) * operator.entries / n
         costly = cost > 2 * k + 60 or operator.streamed
-        capacity = min(3 * k + 60 if costly else 2 * k + 24, n + 1)
-        capacity = max(least, min(capacity, int((spare_bytes(operator) - other) / n / itemsize)))
-        wanted = Wanted(k, which, self.rtol, self.maxiter, capacity, 41 if costly else 5, self.seed)
-        return operator, wanted
+        capacity = 3 * k + 60 if costly else 2 * k + 24
+        fitting = int((spare_bytes(operator) - other) / n / itemsize)
+        sizes = (max(least, min(size, n + 1, fitting)) for size in (capacity, capacity + _GROWTH))
+        capacity, longest = sizes
+        degree = 41 if costly else 5
+        return operator, Wanted(
+            k, which, self.rtol, self.maxiter, capacity, longest, degree, self.seed
+        )
 
     def real_array(self, values: np.ndarray) -> da.Array:
         """In the precision of the result."""
         return da.from_array(values.astype(np.finfo(self.dtype).dtype), name=False)
+
+    def with_labels(self, vectors: da.Array, axis: int = 0) -> da.Array:
+        """Columns with the labels of the matrix's rows, or rows with those of its columns."""
+        return labelled(vectors, *[UNLABELLED] * axis, labels_along(self.matrix, axis).read())
 
     def checked(self, found: dict[str, Any], result: Any) -> Any:
         if found["reason"] is not Reason.CONVERGED:

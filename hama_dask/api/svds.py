@@ -34,4 +34,5 @@ def svds(
     found = gram.attempt(job, gram.singular_triplets)
     found = found or job.run(singular.singular_triplets, "LA", callback)
     vt = found["v"].T.conj() if job.dtype.kind == "c" else found["v"].T
-    return job.checked(found, (found["u"], job.real_array(found["values"]), vt))
+    u, vt = job.with_labels(found["u"]), job.with_labels(vt, 1)
+    return job.checked(found, (u, job.real_array(found["values"]), vt))

@@ -11,6 +11,8 @@ from ..kernels.dense.householder import triangle
 from ..kernels.dense.shortest_minimiser import nearest_minimiser
 from ..kernels.summaries.statistics import Length
 from ..matrix import Matrix, asmatrix
+from ..matrix.inputs import labels_along
+from ..matrix.remembered import labelled
 from ..solvers.stopping import Reason, Stopping
 from .result import Result, conclude
 from .right_hand_side import RightHandSide
@@ -55,6 +57,7 @@ def by_factoring(
         for k, (residual, b_norm) in enumerate(zip(found.residuals, found.b_norms, strict=True))
     ]
     x = da.from_array(found.x if b.ndim == 2 else found.x[:, 0], name=False)
+    x = labelled(x, labels_along(A, 1).read())
     reason = Reason.CONVERGED if np.isfinite(found.residuals).all() else Reason.NAN
     outcome = {"x": x, "ended": ended, "reason": reason, "history": found.residuals}
     return conclude(outcome, "qr", check)

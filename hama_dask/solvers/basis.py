@@ -29,6 +29,9 @@ class Basis:
     def __getitem__(self, index: int) -> Vector:
         return self._rows[index]
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
     def extend(self, count: int) -> tuple[Array, float]:
         """Make vector ``count`` orthonormal to those before it.
 

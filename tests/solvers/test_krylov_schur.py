@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import dask
 import numpy as np
 import pytest
@@ -207,12 +205,18 @@ def test_failures_name_their_cause():
 
 def test_no_worse_value_is_returned_from_the_long_side_of_a_spectrum():
     rng = np.random.default_rng(4)
-    G = sp.random_array((700, 700), density=1 / 70, rng=rng, data_sampler=rng.standard_normal)
+    G = sp.random_array((300, 300), density=1 / 30, rng=rng, data_sampler=rng.standard_normal)
     A = sp.csr_array(G - 0.8 * G.T)
-    with suppress(hd.ConvergenceError):
-        assert_best(A, hd.eigs(A, 1, "LR"), 1, "LR")
-    A = sp.block_diag([A, [[0.5]]], "csr")  # One that stands apart needs no others behind it.
     assert_best(A, hd.eigs(A, 1, "LR"), 1, "LR")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_best_of_many_values_that_almost_tie(seed):
+    rng = np.random.default_rng(seed)
+    disc = rng.random(500) ** 0.5 * np.exp(1j * np.pi * rng.random(500))
+    turns = sp.block_diag([[[z.real, z.imag], [-z.imag, z.real]] for z in disc], "csr")
+    w, _ = hd.eigs(aslinearoperator(turns), 1)
+    np.testing.assert_allclose(w, disc[np.argmax(abs(disc))])
 
 
 def test_the_slowest_mode_of_a_damped_chain():

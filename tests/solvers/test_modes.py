@@ -256,10 +256,15 @@ def test_a_small_problem_on_which_lobpcg_stalls(seed):
     assert_modes(K, M, hd.eigsh(K, 1, "LA", M=M), values[-1:])
 
 
-def test_lapack_does_not_drop_the_values_of_an_indefinite_mass():
-    M = sp.diags_array([1.0, 1, 1], offsets=[-1, 0, 1], shape=(12, 12))
+@pytest.mark.parametrize("options", [{"which": "SA"}, {"which": "LA"}, {"sigma": 0.1}])
+@pytest.mark.parametrize("n", [12, 5000])
+def test_an_indefinite_mass_of_positive_diagonal_is_refused(n, options):
+    one_bad_element = sp.eye_array(n) + sp.coo_array(([1.001] * 2, ([5, 6], [6, 5])), (n, n))
+    for M in (2.1 * sp.eye_array(n) - 0.55 * laplacian(n), one_bad_element):
+        with pytest.raises(hd.InputError, match="not positive semidefinite"):
+            hd.eigsh(laplacian(n), 2, M=M, **options)
     with pytest.raises(hd.InputError, match="not positive semidefinite"):
-        hd.eigsh(laplacian(12), 2, "SA", M=M)
+        hd.eigsh(laplacian(n), 2, M=sla.aslinearoperator(M), **options)
 
 
 def test_a_graph_with_components_and_lone_vertices(any_size):
@@ -345,7 +350,7 @@ def test_failures_are_named():
     with pytest.raises(hd.InputError, match="M=M"):
         hd.eigsh(K, 6, M)
     for options, message in [
-        ({"M": -M}, "positive definite"),
+        ({"M": -M}, "not positive semidefinite"),
         ({"M": sp.triu(M)}, "M - Mᴴ"),
         ({"M": M * np.nan}, "NaN"),
         ({"M": sp.diags_array(1.0 * (np.arange(156) < 2))}, "only 2 unknowns"),

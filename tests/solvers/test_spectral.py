@@ -74,6 +74,13 @@ def test_copies_that_rounding_does_not_reveal(copies, rng):
     assert_eigenpairs(A, 6, "LA", hd.eigsh(A, 6, "LA"), spectrum)
 
 
+@pytest.mark.parametrize("k", [1, 3])
+def test_the_end_that_converges_slowly_may_be_the_larger(k):
+    spectrum = np.r_[1.0, 1.2, 1.4][:k], -(np.linspace(0, 1, 3000) ** 0.1) * 1.0001
+    A = sp.diags_array(spectrum := np.concatenate(spectrum))
+    assert_eigenpairs(A, k, "LM", hd.eigsh(A, k), spectrum)
+
+
 def test_each_component_of_a_graph_gives_a_zero():
     A = sp.csgraph.laplacian(sp.block_diag([abs(grid(5, size)) for size in range(2, 9)]))
     assert_eigenpairs(A, 9, "SA", hd.eigsh(A, 9, "SA"))

@@ -1,8 +1,9 @@
 """Krylov-Schur (Stewart, 2001): a few eigenvalues of a matrix that need not be Hermitian.
 
 Arnoldi's basis is restarted on its best Schur vectors. A real matrix keeps a real basis, in which
-conjugate values stay together. As in ``lanczos``, we lock what a round finds, and start another
-from a random vector until no further copy of a locked value can be missing.
+conjugate values stay together. The first round ends when its values have converged, and no better
+one can be hiding (see ``exclusion``). As in ``lanczos``, we lock them, and start further rounds
+from random vectors until no copy of a locked value can be missing.
 
 A round that is slow starts again on a power of the matrix.
 """
@@ -14,16 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ...kernels.vector.vectors import fill_random
+from ...kernels.vector.vectors import axpy, fill_random
 from ...operators.comm import Comm
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
+from ..lengths import length
 from ..scaling import Scaled
 from ..stopping import Reason
 from .balance import balanced
-from .lanczos import FLOOR, RISK
+from .exclusion import PROBES, Exclusion, boundary
+from .lanczos import FLOOR
 from .power import Power
 from .request import Wanted
 from .sensitivity import ROUNDING, sensitivities
@@ -33,8 +36,8 @@ Array = np.ndarray
 _SHARE, _TIMES_RTOL, _SHARE_OF_NORM = 1e-6, 100, 1e-7
 # Arnoldi's small matrix can understate a sensitivity, so one above this is checked.
 _SENSITIVE = 1e4
-# How many more values are sought behind one that lies on a long side of the spectrum.
-_BEHIND = 4
+# The basis grows by a vector for this many steps, so only a slow search pays for a long one.
+_STEPS_PER_VECTOR = 10
 MERITS: dict[str, Callable[[Array], Array]] = {
     "LM": np.abs,
     "LR": np.real,
@@ -49,7 +52,7 @@ def eigenpairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> d
     B, units = balanced(matrix)
     method = _KrylovSchur(journal, B, wanted)
     reason = method.run()
-    pairs = _Pairs(*(field[..., : wanted.k] for field in method.pairs))
+    pairs = method.pairs
     answer = np.result_type(dtype, np.complex64)
     locked, mixing = method.basis.vectors.rows(slice(len(method.values))), pairs.mixing
     if units:
@@ -115,9 +118,10 @@ class _KrylovSchur:
     def __init__(self, journal: Journal, A: LinOp, wanted: Wanted) -> None:
         self.journal, self.A, self.wanted, self.comm = journal, A, wanted, A.comm
         self.n, resumed = A.shape[0], journal.resumed
-        self.basis, self.spare = Basis(A.range, A.dtype, wanted.capacity), A.range.zeros(A.dtype)
-        #: How many values are sought, which may become more than are wanted.
-        self.k: int = resumed.get("k", wanted.k)
+        self.basis, self.spare = Basis(A.range, A.dtype, wanted.longest), A.range.zeros(A.dtype)
+        self.k = wanted.k
+        #: Whether a round has shown that no other value is better than the k-th that it found.
+        self._complete: bool = resumed.get("complete", False)
         #: The locked eigenvalues, whose Schur vectors lead the basis.
         self.values: Array = resumed.get("values", np.empty(0, complex))
         #: Arnoldi runs on this polynomial of A.
@@ -153,9 +157,13 @@ class _KrylovSchur:
             if self._earlier is not None:
                 alike = abs(merits - self._earlier) <= self._errors(self.pairs.values)
                 return reason if alike.all() else Reason.SENSITIVE
-            self._earlier, self.values = merits, self.values[:0]
-            self.comm.each(np.ndarray.fill, self.start, 0)
+            self._earlier = merits
+            self._forget()
         return reason
+
+    def _forget(self) -> None:
+        self.values, self._complete = self.values[:0], False
+        self.comm.each(np.ndarray.fill, self.start, 0)
 
     def _search(self) -> Reason:
         failures, resting = 0, None
@@ -165,8 +173,7 @@ class _KrylovSchur:
                 return reason
             if self.wanted.which != "LM" and not power.inverts(self.values):
                 # A value that the power flattered has taken the place of a better one.
-                self.values = self.values[:0]
-                self.comm.each(np.ndarray.fill, self.start, 0)
+                self._forget()
             elif len(self.values) and not (self.pairs.residuals <= self.pairs.tolerances).all():
                 # A power can blur values that A itself keeps apart, so A refines what it found.
                 if (failures := failures + 1) > 3:
@@ -198,49 +205,77 @@ class _KrylovSchur:
     def _round(self) -> Reason | None:
         """Lock more values, or raise the power; or else give a reason to end."""
         basis, wanted, first = self.basis, self.wanted, len(self.values)
-        size = min(wanted.capacity - 1, self.n) - first
-        self.comm.each(np.copyto, basis[first], self.start)
-        if first or not basis.extend(0)[1]:
-            self._randomise(first)
+        size = self._room()
+        self._begin(first)
         h = np.zeros((size + 1, size), self.A.dtype)
-        # The components in the basis that further copies of these would at least have.
         suspects = self.power.image(self._suspects()) if first else np.empty(0)
-        copies = np.zeros((size + 1, len(suspects)), complex)
-        copies[0], possible = RISK / math.sqrt(self.n), np.ones(len(suspects), bool)
-        # Looking at the Ritz values should cost a small part of the steps between.
-        step_cost = self.n * size + (self.A.entries + 8 * self.n) * self.power.degree
-        stride = 1 + int((40 * size**3 + 3e5) * 10 / step_cost)
+        exclusion = Exclusion(self.n, len(suspects) if first else PROBES)
         j, residual = 0, None
         while True:
             beta = self._extend(first + j, h[: j + 2, j])
             if not math.isfinite(beta):
                 self._lock(max(first, 1))
                 return Reason.NAN
-            copies[j + 1] = (suspects * copies[j] - h[: j + 1, j] @ copies[: j + 1]) / (
-                beta or 1e-99
-            )
+            exclusion.step(beta)
             j += 1
-            possible &= np.linalg.norm(copies[: j + 1], axis=0) <= 1
-            copies *= possible
             self._step(beta if residual is None else residual)
             late = len(self.journal.history) > wanted.maxiter
-            if first + j < self.k or (j < size and j % stride and not late):
+            if first + j < self.k or (j < size and j % self._stride(size) and not late):
                 continue
 
             schur = _Schur(self.comm, h[:j, :j])
             need, shortfall, residual = self._judge(schur, beta)
-            if not need and (shortfall <= 1 or not possible.any()):
+            if not need and self._excluded(exclusion, schur, suspects, np.arange(len(suspects))):
                 return Reason.CONVERGED
-            if shortfall <= 1 and self.k == wanted.k and self._may_hide_better(schur, need):
-                self.k = max(self.k, min(self.k + _BEHIND, wanted.capacity // 2 - 2))
-            if shortfall <= 1 or late:
+            if need and shortfall <= 1 and not self._complete:
+                self._complete = self._excluded(exclusion, schur, *self._frontier(schur, need))
+            done = bool(need) and shortfall <= 1 and self._complete
+            if done or late:
                 basis.rotate(first, schur.z[:, : max(need, 1)])
                 self._lock(first + max(need, 1))
-                return None if shortfall <= 1 else Reason.LIMIT
+                return None if done else Reason.LIMIT
             if j == size:
-                j = self._restart(schur, need, h, copies)
+                j = self._restart(schur, need, h)
+                exclusion.drop(schur.values[j:])
                 if not first and shortfall > 1e3 and self._raise_power(schur.values):
                     return None
+                size = self._room()
+                h = np.pad(h, (0, size - h.shape[1]))
+
+    def _begin(self, first: int) -> None:
+        """Make vector ``first`` of the basis a round's start."""
+        basis = self.basis
+        self._randomise(first)
+        if first or not (size := length(self.start)):
+            return
+        if self._complete:
+            self.comm.each(np.copyto, basis[0], self.start)
+        else:  # Half stays random, since earlier restarts may have damped a wanted vector.
+            self.comm.each(axpy, 1 / size, self.start, basis[0])
+        basis.extend(0)
+
+    def _frontier(self, schur: _Schur, need: int) -> tuple[Array, Array]:
+        """The ``boundary``, as images, of what would beat the first ``need`` Ritz values."""
+        values = self.power.source(schur.values)
+        last = values[[np.argmin(self._merit(values[:need]))]]
+        merit = float((self._merit(last) + self._errors(last))[0]) or 1e-150
+        points, probes = boundary(self.wanted.which, merit, values[need:], self.size)
+        return self.power.image(points), probes
+
+    def _excluded(self, exclusion: Exclusion, schur: _Schur, images: Array, probes: Array) -> bool:
+        exclusion.look(schur.values, images, probes)
+        return not self.comm.agreed(exclusion.open).any()
+
+    def _stride(self, size: int) -> int:
+        """Looking at the Ritz values should cost a small part of the steps between."""
+        step_cost = self.n * size + (self.A.entries + 8 * self.n) * self.power.degree
+        return 1 + int((40 * size**3 + 3e5) * 10 / step_cost)
+
+    def _room(self) -> int:
+        """The vectors that a round may use now. A search that drags on needs a longer basis."""
+        wanted, steps = self.wanted, len(self.journal.history)
+        longer = min(steps // _STEPS_PER_VECTOR, len(self.basis) - 1)
+        return min(max(wanted.capacity - 1, longer), self.n) - len(self.values)
 
     def _extend(self, row: int, column: Array) -> float:
         """Add the image of vector ``row`` to the basis, and end ``column`` with its coordinates."""
@@ -281,20 +316,7 @@ class _KrylovSchur:
             tolerance = min(tolerance, max(safe, 4 * ROUNDING * self.size))
         return need and count, 4 * residual / (tolerance or 1e-300), residual
 
-    def _may_hide_better(self, schur: _Schur, need: int) -> bool:
-        """Whether the first ``need`` values lie on a long side of the spectrum, with others close.
-
-        Values there converge in no particular order, so better ones can still be hidden. Seeking
-        the next few too either brings those out, or fails to converge.
-        """
-        if self.wanted.which == "LM" or self.power.degree > 1 or need >= len(schur.values):
-            return False
-        merits = self._merit(schur.values)
-        along = schur.values.imag if self.wanted.which.endswith("R") else schur.values.real
-        width, gap = np.ptp(merits), merits[:need].min() - merits[need:].max()
-        return bool(np.ptp(along) > 2 * width and gap < width / 2)
-
-    def _restart(self, schur: _Schur, need: int, h: Array, copies: Array) -> int:
+    def _restart(self, schur: _Schur, need: int, h: Array) -> int:
         """Keep the best Schur vectors and the last Arnoldi vector. Gives how many are Schur's."""
         size, first = h.shape[1], len(self.values)
         if not first:
@@ -303,7 +325,6 @@ class _KrylovSchur:
         keep = schur.lead_with(self._ranked(schur.values)[0][:share])
         mixing = scipy.linalg.block_diag(schur.z[:, :keep], 1)
         self.basis.rotate(first, mixing)
-        copies[: keep + 1] = mixing.T @ copies
         coupling = h[size, size - 1] * schur.z[-1, :keep]
         h[...] = 0
         h[:keep, :keep], h[keep, :keep] = schur.t[:keep, :keep], coupling
@@ -350,7 +371,7 @@ class _KrylovSchur:
         self.journal.step(
             residual,
             locked=self.basis.vectors.rows(slice(len(self.values) + 1)),
-            k=self.k,
+            complete=self._complete,
             values=self.values,
             start=self.start,
             power=list(self.power),

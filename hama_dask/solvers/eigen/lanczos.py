@@ -7,6 +7,9 @@ basis. It obeys the Lanczos recurrence and cannot exceed 1; once it would have, 
 That is soon if the rest of the spectrum is far off, so the next best Ritz vectors are kept out of
 the search too.
 
+The two ends of a spectrum converge at different rates. So where the largest in magnitude are
+wanted, a value just beyond the mirror image of the k-th is ruled out in the same way.
+
 A round that is slow starts again on a Chebyshev polynomial of the matrix.
 """
 
@@ -31,6 +34,8 @@ FLOOR = 1e-12
 RISK = 1e-5
 # With ``Wanted.graded``, a value below this share of a round's largest waits for a later round.
 _GRADE = 1e-4
+# Values at opposite ends whose sizes differ by less than this share are equally good.
+_TIE = 1e-6
 
 
 class _Ritz(NamedTuple):
@@ -124,7 +129,7 @@ class Lanczos:
 
     def run(self) -> Reason:
         while len(self.values) < self.wanted.k or (
-            len(self.values) < self.n and len(self._suspects())
+            len(self.values) < self.n and len(self._suspects()) + len(self._mirror())
         ):
             if reason := self._round():
                 return reason
@@ -144,6 +149,14 @@ class Lanczos:
         tolerances = self._tolerances(self.values, abs(self.values[-1]))
         return self.values[merit > merit[-1] + tolerances]
 
+    def _mirror(self) -> Array:
+        """The least value at the other end that would beat the last one, if there may be one."""
+        last = self.values[-1:]
+        if self.wanted.which != "LM" or abs(last[0]) <= FLOOR * self.norm:
+            return np.empty(0)
+        mirror = -last * (1 + max(_TIE, self.wanted.rtol))
+        return mirror if self.low > self.high or self.low < mirror[0] < self.high else np.empty(0)
+
     def _round(self) -> Reason | None:
         """Lock more pairs, or change the filter; or else give a reason to end."""
         journal, basis, wanted = self.journal, self.basis, self.wanted
@@ -154,8 +167,10 @@ class Lanczos:
         if fresh or not basis.extend(first)[1]:
             self._randomise(first)
         t = np.zeros((size + 1, size + 1))
-        suspects = self.filter.image(self._suspects()) if fresh and not missing else np.empty(0)
-        copies = _Copies(suspects, size, self.n)
+        suspects = mirror = np.empty(0)
+        if fresh and not missing:
+            suspects, mirror = self._suspects(), self._mirror()
+        copies = _Copies(self.filter.image(np.append(suspects, mirror)), size, self.n)
         # Looking at the Ritz values should cost a small part of the steps between.
         stride = 1 + int((size**3 + 1e5) * 10 / (self.n * size + self._cost * self.filter.degree))
         j, wait, residual = 0, stride, None
@@ -184,13 +199,13 @@ class Lanczos:
                 self.filter, self._may_filter, self.warm = Filter(), False, False
                 self._aside = 0
                 return None
-            if not ritz.need and (ritz.shortfall <= 1 or copies.ruled_out):
+            if not ritz.need and (copies.ruled_out or (ritz.shortfall <= 1 and not len(mirror))):
                 return Reason.CONVERGED
             if self._aside and (ritz.need or late):  # A copy can converge only in the whole space.
                 basis.combine(ritz.vectors[:, : ritz.need or 1].sum(axis=1), self.start, first)
                 self._aside, self.warm = 0, True
                 return None
-            if ritz.shortfall <= 1:
+            if ritz.need and ritz.shortfall <= 1:
                 self._lock(ritz, ritz.need, beta)
                 return None
             if late:
@@ -311,6 +326,8 @@ class Lanczos:
         distances = np.maximum(abs(suspect - abs(ritz.images[rest])), 1e-300)
         with np.errstate(all="ignore"):
             moves = np.cumsum((beta * ritz.vectors[-1, rest]) ** 2 / distances)
+        if len(self._mirror()):
+            moves[np.logical_or.accumulate(ritz.values[rest] * self.values[-1] < 0)] = np.inf
         return int((moves <= abs(suspect - last) / 10).sum())
 
     def _purify(self, norm: float) -> None:

@@ -19,6 +19,7 @@ from ...operators.row_matrix import RowMatrix, joined
 from ...operators.vector import IndexMap, Vector
 from ..linear.analysis import Analysis
 from ..symmetry import asymmetry, rounding
+from .mass import INDEFINITE, require_semidefinite
 
 # A row that fixes its unknown is a penalty if it is this much stiffer than all that do not.
 _PENALTY = 1e3
@@ -52,6 +53,9 @@ class Pencil:
         self.K, self.M = self._scaled(K, stiff), M and self._scaled(M, heavy)
         for own, factor in ((sizes, stiff), (mass, heavy)):
             self.comm.each(np.multiply, own, factor, own)
+        if self.M is not None:
+            free_mass = self.map.make(np.multiply, mass, self.free or 1)
+            require_semidefinite(self.M, free_mass, dtype, max(1e-12, 30 * _eps(M or K)))
         # A huge negative entry is no penalty: it gives the lowest eigenvalue.
         negative = self.map.make(lambda d: d.real < 0, K.diagonal()) if K.has_entries else False
         loose = self.map.make(
@@ -75,8 +79,8 @@ class Pencil:
         if not M.has_entries:
             return sizes
         mass = self.map.make(lambda own: own.real.astype(float), M.diagonal())
-        if self.comm.largest(lambda own: -own.min(initial=0), mass) > 0:
-            raise InputError("M must be positive definite, but its diagonal has a negative entry")
+        if self.comm.largest(lambda m, s: bool(((m <= 0) & (s > 0)).any()), mass, sizes):
+            raise InputError(INDEFINITE)
         return mass
 
     def _row_sizes(self, A: LinOp) -> Vector:

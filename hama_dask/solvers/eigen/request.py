@@ -22,6 +22,8 @@ class Wanted:
     maxiter: int
     #: The vectors of the basis, locked ones included: at least 2k + 2.
     capacity: int
+    #: What Arnoldi's basis may grow to.
+    longest: int
     #: The lowest degree of filter that saves time; it depends on the cost of a product.
     least_degree: int
     seed: int
