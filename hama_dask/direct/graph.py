@@ -1,19 +1,23 @@
 """The graph of a sparse matrix, and the smaller graphs that an ordering works on."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.ordering import quotient
+from ..kernels.team import launch, strip_count
 from ..kernels.views import frozen, unsigned
 
 Array = np.ndarray
 
-# Equal rows are looked for in this many stretches of this many rows, before they are in all.
-_SAMPLES, _SAMPLE_ROWS = 16, 128
+# Equal rows are looked for in the first rows of each stretch of the graph, and only then in all.
+_STRETCHES, _SAMPLE_ROWS = 32, 64
 # Merging copies the graph, which pays only if this share of the vertices goes.
 _LEAST_MERGED = 0.1
+# Each strip of a contraction needs a word for every group.
+_MOST_STRIPS = 16
 
 
 class Graph(NamedTuple):
@@ -47,20 +51,16 @@ class Groups(NamedTuple):
     members: Array  # uint32
 
     @classmethod
-    def of_twins(cls, twins: Array) -> "Groups":
-        """Each vertex is with its twin, which is itself or an earlier one."""
-        of_vertex, members = np.empty((2, len(twins)), np.uint32)
-        starts = np.zeros(len(twins) + 2, np.uint32)
-        count = quotient.gather_groups(twins, of_vertex, starts, members)
+    def following(cls, leaders: Array) -> "Groups":
+        """Each vertex is with its leader, which is itself or an earlier vertex."""
+        of_vertex, members = np.empty((2, len(leaders)), np.uint32)
+        starts = np.zeros(len(leaders) + 2, np.uint32)
+        count = quotient.gather_groups(leaders, of_vertex, starts, members)
         return cls(of_vertex, starts[: count + 1], members)
 
-    @classmethod
-    def singly(cls, vertices: Array, size: int) -> "Groups":
-        """A group for each of some vertices, out of ``size``."""
-        starts = np.arange(len(vertices) + 1, dtype=np.uint32)
-        of_vertex = np.full(size, quotient.NOWHERE, np.uint32)
-        of_vertex[vertices] = starts[:-1]
-        return cls(of_vertex, starts, vertices.astype(np.uint32, copy=False))
+    @property
+    def leaders(self) -> Array:
+        return self.members.take(self.starts[:-1])
 
     def expanded(self, order: Array) -> Array:
         """The members of the groups, in the order given."""
@@ -91,45 +91,61 @@ class Weighted(NamedTuple):
     def degrees(self) -> Array:
         return self.starts[1:] - self.starts[:-1]
 
-    def contracted(self, groups: Groups, weights: Array | None = None) -> "Weighted":
+    def on(self, vertices: Array) -> "Weighted":
+        """The subgraph on some vertices, which are numbered as they are listed."""
+        starts = np.arange(len(vertices) + 1, dtype=np.uint32)
+        of_vertex = np.full(self.size, quotient.NOWHERE, np.uint32)
+        of_vertex[vertices] = starts[:-1]
+        return self.contracted(Groups(of_vertex, starts, vertices.astype(np.uint32, copy=False)))
+
+    def contracted(self, groups: Groups) -> "Weighted":
         """The graph that has a vertex for each group."""
-        count, room = len(groups.starts) - 1, len(self.neighbours) + 1
-        starts = np.empty(count + 1, np.int64)
-        neighbours, strengths = np.empty(room, np.uint32), np.empty(room, np.int32)
-        quotient.contract(
-            self.starts, self.neighbours, self.strengths, groups.of_vertex,
-            0, groups.starts, groups.members, np.zeros(count, np.uint64),
-            starts, neighbours, strengths,
+        count = len(groups.starts) - 1
+        strips = min(strip_count(len(self.neighbours)), _MOST_STRIPS, count)
+        firsts = np.arange(strips + 1) * count // strips
+        weights, edges = np.empty(count, np.int32), np.empty(strips, np.int64)
+        launch(
+            quotient.measure_groups, strips, firsts, self.starts, self.weights,
+            groups.starts, groups.members, weights, edges,
         )  # fmt: skip
-        if weights is None:
-            weights = np.add.reduceat(self.weights[groups.members], groups.starts[:-1], dtype="i4")
-        edges = starts[-1]
-        return Weighted(frozen(starts), frozen(neighbours[:edges]), weights, strengths[:edges])
+        rooms = np.r_[0, np.cumsum(edges + 1)]
+        starts = np.zeros(count + 1, np.int64)
+        neighbours, strengths = np.empty(rooms[-1], np.uint32), np.empty(rooms[-1], np.int32)
+        launch(
+            quotient.contract, strips, firsts, self.starts, self.neighbours, self.strengths,
+            *groups, np.zeros((strips, count), np.uint64), rooms, starts[1:], neighbours, strengths,
+        )  # fmt: skip
+        for (first, last), room in zip(pairwise(firsts[1:]), rooms[1:], strict=False):
+            top, end = starts[first], starts[last]  # Close the gap before each strip.
+            starts[first + 1 : last + 1] -= room - top
+            for array in neighbours, strengths:
+                array[top : starts[last]] = array[room:end]
+        used = slice(starts[-1])
+        return Weighted(frozen(starts), frozen(neighbours[used]), weights, strengths[used])
 
 
 def paired(graph: Weighted, partners: Array) -> tuple[Weighted, Groups]:
     """The graph in which each vertex is merged with its partner, if that is not -1."""
-    twins = np.minimum(np.arange(graph.size, dtype=np.uint32), partners.astype(np.uint32))
-    groups = Groups.of_twins(twins)
+    vertices = np.arange(graph.size, dtype=np.uint32)
+    groups = Groups.following(np.minimum(vertices, partners.astype(np.uint32)))
     return graph.contracted(groups), groups
 
 
 def compressed(graph: Weighted) -> tuple[Weighted, Groups] | None:
     """The graph in which neighbours with equal rows are merged (Ashcraft, 1995), if many are."""
 
-    def twins_of(first: int, last: int) -> Array:
-        twins = np.empty(last - first, np.uint32)
-        quotient.find_twins(graph.starts, graph.neighbours, first, twins)
-        return twins
+    twins = np.empty(graph.size, np.uint32)
 
-    firsts = np.linspace(0, graph.size, _SAMPLES, endpoint=False, dtype=int).tolist()
-    stretches = [(first, min(first + _SAMPLE_ROWS, graph.size)) for first in firsts]
-    merged = np.concatenate([twins_of(*rows) != np.arange(*rows) for rows in stretches])
-    if merged.mean() < _LEAST_MERGED:
+    def find_twins(firsts: Array, lasts: Array) -> None:
+        launch(quotient.find_twins, len(firsts), firsts, lasts, *graph[:2], twins)
+
+    bounds = np.arange(_STRETCHES + 1) * graph.size // _STRETCHES
+    firsts, lasts = bounds[:-1], np.minimum(bounds[:-1] + _SAMPLE_ROWS, bounds[1:])
+    find_twins(firsts, lasts)
+    sample = np.concatenate(list(map(np.arange, firsts, lasts)))
+    if (twins[sample] != sample).mean() < _LEAST_MERGED:
         return None
-    groups = Groups.of_twins(twins_of(0, graph.size))
-    weights = np.add.reduceat(graph.weights[groups.members], groups.starts[:-1], dtype=np.int32)
-    # One member's row tells all.
-    leaders = groups.members[groups.starts[:-1]]
-    one_each = Groups(groups.of_vertex, np.arange(len(groups.starts), dtype=np.uint32), leaders)
-    return graph.contracted(one_each, weights), groups
+    find_twins(lasts, bounds[1:])
+    groups = Groups.following(twins)
+    weights = np.bincount(groups.of_vertex, graph.weights).astype(np.int32)
+    return graph.on(groups.leaders)._replace(weights=weights), groups

@@ -6,7 +6,9 @@ import numpy as np
 
 from ..kernels.ordering import tree as tree_kernels
 from ..kernels.sparse.ordering import inverse
-from .graph import Graph, Groups, Weighted, compressed, paired
+from .dissection import LEAF_VERTICES, dissected
+from .dissection_tree import tree_of
+from .graph import Graph, Weighted, compressed, paired
 from .ordering_tree import TooMuchFill, Tree, whole_elimination
 
 __all__ = ["Ordering", "TooMuchFill", "estimate", "ordered"]
@@ -18,6 +20,12 @@ Array = np.ndarray
 _GIVEN_GROWTH, _GIVEN_CREDIT = 2.0, 4096.0
 # A row is dense if it has this many times the entries of the mean row, and this many times √n.
 _DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
+# Minimum fill gets this much work for each edge before dissection is tried: enough for most graphs.
+_FIRST_WORK = 20
+# Dissection would take longer than it could save of this many flops, and this many for each edge.
+_CHEAP_FLOPS, _CHEAP_PER_EDGE = 1e8, 3000
+# After dissection, minimum fill may go on for about a quarter of the time that the flops will take.
+_FLOPS_PER_WORK = 500
 
 
 class Ordering(NamedTuple):
@@ -84,7 +92,7 @@ def _with_dense_rows_last(graph: Weighted, most_entries: float) -> Tree:
     if not is_dense.any():
         return _with_least_fill(graph, most_entries)
     others, dense = np.flatnonzero(~is_dense), np.flatnonzero(is_dense)
-    rest = _with_least_fill(graph.contracted(Groups.singly(others, graph.size)), most_entries)
+    rest = _with_least_fill(graph.on(others), most_entries)
     tree, count = Tree.empty(graph.size), len(others)
     tree.sequence[:count], tree.sequence[count:] = others[rest.sequence], dense
     tree.parents[:count], tree.heights[:count] = rest.parents, rest.heights
@@ -93,9 +101,23 @@ def _with_dense_rows_last(graph: Weighted, most_entries: float) -> Tree:
 
 
 def _with_least_fill(graph: Weighted, most_entries: float) -> Tree:
-    elimination = whole_elimination(graph, most_entries)
-    elimination.run()
-    return elimination.tree
+    """By dissection if the graph is a large mesh, and otherwise by what proves best."""
+    edges = len(graph.neighbours) + graph.size
+    if graph.size > LEAF_VERTICES and not _has_hubs(graph):
+        return tree_of(graph, dissected(graph, most_entries), most_entries)
+    elimination = whole_elimination(graph, np.inf)
+    is_done = elimination.run(0, _FIRST_WORK * edges)
+    if is_done and elimination.tree.flops(graph.weights) < _CHEAP_FLOPS + _CHEAP_PER_EDGE * edges:
+        return elimination.tree
+    trees = [tree_of(graph, dissected(graph, most_entries), np.inf)]
+    if is_done or elimination.run(0, trees[0].flops(graph.weights) / _FLOPS_PER_WORK):
+        trees.append(elimination.tree)
+    return min(trees, key=lambda tree: tree.flops(graph.weights))
+
+
+def _has_hubs(graph: Weighted) -> bool:
+    degrees = graph.degrees.astype(float)
+    return bool(degrees.std() > degrees.mean())
 
 
 def _in_supernodes(tree: Tree, graph: Weighted) -> Ordering:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.ordering import minimum_fill, quotient, tree
+from ..kernels.ordering import minimum_fill, quotient, rings, tree
 from .graph import Weighted
 
 Array = np.ndarray
@@ -32,9 +32,16 @@ class Tree(NamedTuple):
     def empty(cls, size: int) -> "Tree":
         return cls(np.empty(size, np.uint32), np.empty(size, np.int32), np.empty(size, np.int32))
 
-    def flops(self, graph: Weighted) -> float:
-        weights = graph.weights[self.sequence]
-        return float((weights * (self.heights - (weights - 1) / 2) ** 2).sum())
+    def flops(self, weights: Array) -> float:
+        """About the sum of the squares of the column counts, given the vertices' weights."""
+        widths = weights.take(self.sequence)
+        return float((widths * (self.heights - (widths - 1) / 2) ** 2).sum())
+
+    def place(self, first: int, part: "Tree", vertices: Array, shift: int) -> None:
+        """Put a part's tree in, from position ``first``. Its parents move on by ``shift``."""
+        where = slice(first, first + len(part.sequence))
+        self.sequence[where], self.heights[where] = vertices.take(part.sequence), part.heights
+        self.parents[where] = np.where(part.parents < 0, -1, part.parents + shift)
 
     def append_rows(
         self, graph: Weighted, positions: Array, first: int, growth: float, credit: float
@@ -72,6 +79,11 @@ class Piece(NamedTuple):
         )  # fmt: skip
         return cls(starts[: count + 1], pool, halo[: count - size])
 
+    def copy(self) -> "Piece":
+        pool = np.empty_like(self.pool)
+        pool[: self.starts[-1]] = self.pool[: self.starts[-1]]
+        return self._replace(pool=pool)
+
 
 class Elimination:
     """The elimination of a piece by approximate minimum fill. It uses the piece up."""
@@ -81,7 +93,7 @@ class Elimination:
         self._pool, self._bottom = piece.pool, int(piece.starts[-1])
         self._weights, self._most_entries = weights, most_entries
         self._nodes = _on_cache_lines(size, minimum_fill.NODE)
-        self._links = np.empty(size + minimum_fill.BUCKETS, minimum_fill.LINK)
+        self._links = np.empty(size + minimum_fill.BUCKETS, rings.LINK)
         self._table = np.empty(8 * size + 8, np.uint32)
         self._progress = np.zeros(1, minimum_fill.PROGRESS)
         self._state = self._progress[0]
@@ -89,13 +101,12 @@ class Elimination:
         self._tree = Tree.empty(size)
         minimum_fill.load(piece.starts, piece.pool, weights, stages, self._nodes, self._links)
 
-    def open(self, stage: int) -> None:
-        self._state["waiting"] = minimum_fill.open_stage(self._nodes, self._links, stage)
-        self._state["lowest"] = 0
-
-    def run(self, most_work: float = np.inf) -> bool:
-        """Go on with the open stage. Returns whether it is done."""
+    def run(self, stage: int, most_work: float = np.inf) -> bool:
+        """Eliminate a stage, or go on with it. Returns whether it is done."""
         state = self._state
+        if not state["waiting"]:
+            state["waiting"] = minimum_fill.open_stage(self._nodes, self._links, stage)
+            state["lowest"] = 0
         while state["waiting"] and most_work > 0:
             if state["top"] + len(self._nodes) >= len(self._pool):
                 sequence = self.tree.sequence
@@ -126,9 +137,7 @@ def _on_cache_lines(size: int, dtype: np.dtype) -> Array:
 
 
 def whole_elimination(graph: Weighted, most_entries: float) -> Elimination:
-    """The elimination of all of a graph in one stage, ready to run."""
+    """The elimination of all of a graph as stage 0."""
     vertices = np.arange(graph.size, dtype=np.uint32)
     piece = Piece.of(graph, vertices, vertices, 0, range(0))
-    elimination = Elimination(piece, graph.weights, np.zeros(graph.size, np.int32), most_entries)
-    elimination.open(0)
-    return elimination
+    return Elimination(piece, graph.weights, np.zeros(graph.size, np.int32), most_entries)

@@ -1,9 +1,15 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.spatial import Delaunay
 
+from hama_dask.direct import dissection
+from hama_dask.direct import ordering as ordering_module
 from hama_dask.direct.graph import graph_of
 from hama_dask.direct.ordering import TooMuchFill, ordered
+from hama_dask.kernels.team import team
 
 
 def grid(*sides):
@@ -52,7 +58,7 @@ def check(A, ordering):
     columns = symbolic(A, order) if len(order) else []
     supernode_of = np.repeat(np.arange(len(parents)), np.diff(starts))
     descendants = np.zeros(len(parents) + 1, int)
-    for s, (first, end) in enumerate(zip(starts[:-1], starts[1:], strict=True)):
+    for s, (first, end) in enumerate(pairwise(starts)):
         below = columns[end - 1]
         assert columns[first] == below | set(range(first + 1, end))
         assert heights[s] == len(columns[first]) + 1
@@ -86,10 +92,61 @@ PATTERNS = {
 }
 
 
+@pytest.fixture(params=["as it is", "dissected finely"])
+def any_leaves(request, monkeypatch):
+    if request.param == "dissected finely":
+        for module in dissection, ordering_module:
+            monkeypatch.setattr(module, "LEAF_VERTICES", 20)
+
+
 @pytest.mark.parametrize("name", PATTERNS)
-def test_the_tree_and_counts_are_those_of_the_order(name):
+def test_the_tree_and_counts_are_those_of_the_order(name, any_leaves):
     A = PATTERNS[name]()
+    with team(3):
+        check(A, ordered(graph(A)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_patterns(seed, any_leaves):
+    rng = np.random.default_rng(seed)
+    size = rng.integers(2, 400)
+    A = sp.random_array((size, size), density=min(1, rng.exponential(3) / size), rng=rng)
+    copies = sp.eye_array(size, format="csr")[rng.integers(size, size=size)]
+    A = copies @ (A + sp.eye_array(size)) @ copies.T if seed % 2 else A
     check(A, ordered(graph(A)))
+
+
+def test_the_order_is_the_same_on_any_number_of_threads():
+    A = graph(shuffled(grid(30, 30, 30)))
+    alone = ordered(A)
+    for threads in 2, 7:
+        with team(threads):
+            assert all(map(np.array_equal, ordered(A), alone))
+
+
+def triangles(size, dimensions):
+    points = np.random.default_rng(0).random((size, dimensions))
+    cells = Delaunay(points).simplices
+    rows = np.repeat(np.arange(len(cells)), dimensions + 1)
+    corners = sp.csr_array((np.ones(cells.size), (rows, cells.ravel())))
+    return corners.T @ corners
+
+
+# The flops are those of METIS 5's order, as pymetis gives it.
+RECORDED = {
+    "square": (lambda: grid(250, 250), 1.97e8),
+    "cube": (lambda: grid(30, 30, 30), 2.55e9),
+    "slab": (lambda: grid(120, 60, 5), 6.95e8),
+    "triangles": (lambda: triangles(40_000, 2), 6.74e7),
+    "tetrahedra": (lambda: triangles(12_000, 3), 9.13e8),
+    "random": (lambda: sp.random_array((4000, 4000), density=0.0006, rng=0), 6.03e8),
+}
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_the_flops_are_near_those_of_metis(name):
+    pattern, flops = RECORDED[name]
+    assert ordered(graph(pattern())).flops < 1.3 * flops
 
 
 @pytest.mark.parametrize("name", ["band", "square", "three to a node", "dense rows", "random"])

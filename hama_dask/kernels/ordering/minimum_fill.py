@@ -11,6 +11,7 @@ tree and the exact column counts come with the order.
 import numpy as np
 
 from ..jit import inlined_kernel
+from .rings import insert, remove
 
 Array = np.ndarray
 
@@ -35,8 +36,6 @@ NODE = np.dtype(
         ("position", "i4"),  # the last that an element's vertices take in the order
     ]
 )
-#: The queue has a ring for each bucket. Links hold the variables, and then the rings' heads.
-LINK = np.dtype([("before", "u4"), ("after", "u4")])
 PROGRESS = np.dtype(
     [
         ("eliminated", "i8"),  # vertices
@@ -62,19 +61,8 @@ def _enqueue(nodes: Array, links: Array, v: int) -> int:
     fill = np.float32(node.outside) * np.float32(2 * node.degree - node.outside - 1)
     bits = np.float32(np.float32(1) + fill / np.float32(node.weight)).view(np.int32)
     bucket = (bits >> (23 - _BUCKET_BITS)) - (127 << _BUCKET_BITS)
-    head = np.uint32(len(links) - BUCKETS + bucket)
-    first = links[head].after
-    links[v].before, links[v].after = head, first
-    links[head].after = links[first].before = v
+    insert(links, np.uint32(len(links) - BUCKETS + bucket), v)
     return bucket
-
-
-@inlined_kernel
-def _dequeue(links: Array, v: int) -> None:
-    """This does nothing to a variable that is not in the queue."""
-    before, after = links[v].before, links[v].after
-    links[before].after, links[after].before = after, before
-    links[v].before = links[v].after = v
 
 
 @inlined_kernel
@@ -142,7 +130,7 @@ def _weigh_outsides(nodes: Array, links: Array, pool: Array, p: int) -> int:
     pivot, total = nodes[p], 0
     step = pivot.position + 1
     for at in range(np.uint64(pivot.start), np.uint64(pivot.end)):
-        _dequeue(links, pool[at])
+        remove(links, pool[at])
         node = nodes[pool[at]]
         weight = node.weight
         total += weight
@@ -276,7 +264,7 @@ def eliminate(
             state.lowest += 1
             continue
         pivot, position = nodes[p], state.eliminated
-        _dequeue(links, p)
+        remove(links, p)
         _form_element(nodes, pool, p, position, state.top, parents)
         height = pivot.weight
         height += _weigh_outsides(nodes, links, pool, p)

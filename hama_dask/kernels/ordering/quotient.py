@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..jit import inlined_kernel
+from ..views import ONE
 
 Array = np.ndarray
 
@@ -10,17 +11,22 @@ Array = np.ndarray
 NOWHERE = 2**32 - 1
 # The search for an equal row reads no more than this many times the row, however many nearly are.
 _PATIENCE = 8
+# A vertex gathers a group of this many, but by no edge this many times weaker than its strongest.
+# Larger groups give worse separators, and smaller ones take longer for no gain.
+_AGGREGATE, _WEAK = 5, 4
 
 
 @inlined_kernel
-def find_twins(starts: Array, neighbours: Array, first: int, twins: Array) -> None:
-    """For the vertices from ``first`` on, an earlier neighbour with the same other neighbours.
+def find_twins(
+    strip: int, firsts: Array, lasts: Array, starts: Array, neighbours: Array, twins: Array
+) -> None:
+    """For each vertex of a strip, an earlier neighbour with the same other neighbours.
 
     A vertex that has none is its own twin. Rows must be sorted for twins to be seen.
     """
-    for v in range(first, first + len(twins)):
+    for v in range(firsts[strip], lasts[strip]):
         start, end = starts[v], starts[v + 1]
-        twins[v - first], patience = v, _PATIENCE * (end - start)
+        twins[v], patience = v, _PATIENCE * (end - start)
         for at in range(end - 1, start - 1, -1):
             u = neighbours[at]
             if u >= v or abs(starts[u + 1] - starts[u] - (end - start)) > 1:
@@ -35,7 +41,7 @@ def find_twins(starts: Array, neighbours: Array, first: int, twins: Array) -> No
                     break
                 i, j = i + 1, j + 1
             if i == end and j == other_end:
-                twins[v - first] = u
+                twins[v] = u
                 break
             patience -= i - start
             if patience < 0:
@@ -43,53 +49,114 @@ def find_twins(starts: Array, neighbours: Array, first: int, twins: Array) -> No
 
 
 @inlined_kernel
-def gather_groups(twins: Array, groups: Array, member_starts: Array, members: Array) -> int:
-    """Number the groups that ``twins`` join, and list them. ``member_starts`` are n + 2 zeros."""
+def aggregate(starts: Array, neighbours: Array, strengths: Array, leaders: Array) -> None:
+    """Gather the vertices in small, compact groups. ``leaders`` start as NOWHERE.
+
+    Each vertex gets the leader of its group, which is itself or an earlier vertex.
+    """
+    lone, lone_count, has_strengths = 0, _AGGREGATE, len(strengths) > 0
+    for v in range(len(leaders)):
+        if leaders[v] != NOWHERE:
+            continue
+        start, end = np.uint64(starts[v]), np.uint64(starts[v + 1])
+        leaders[v], count, strongest = v, 1, 0
+        if has_strengths:
+            for at in range(start, end):
+                strongest = max(strongest, strengths[at] * (leaders[neighbours[at]] == NOWHERE))
+        for at in range(start, end):
+            u = neighbours[at]
+            if leaders[u] == NOWHERE and (not has_strengths or _WEAK * strengths[at] >= strongest):
+                leaders[u] = v
+                count += 1
+                if count == _AGGREGATE:
+                    break
+        if count > 1:
+            continue
+        # With no neighbour free, it joins its strongest; with none at all, others like it.
+        for at in range(start, end):
+            strength = strengths[at] if has_strengths else 1
+            if strength > strongest and neighbours[at] != v:
+                strongest, leaders[v] = strength, leaders[neighbours[at]]
+        if strongest == 0:
+            if lone_count == _AGGREGATE:
+                lone, lone_count = v, 0
+            leaders[v] = lone
+            lone_count += 1
+
+
+@inlined_kernel
+def gather_groups(leaders: Array, groups: Array, member_starts: Array, members: Array) -> int:
+    """Number the groups in which each vertex follows its leader, and list their members.
+
+    ``member_starts`` are n + 2 zeros. Returns the number of groups.
+    """
     count = 0
-    for v in range(len(twins)):
-        groups[v] = count if twins[v] == v else groups[twins[v]]
-        count += twins[v] == v
-        member_starts[groups[v] + 2] += 1
+    for v in range(len(leaders)):
+        groups[v] = count
+        groups[v] = group = groups[leaders[v]]
+        count += leaders[v] == v
+        member_starts[group + 2] += 1
     for group in range(count):
         member_starts[group + 2] += member_starts[group + 1]
-    for v in range(len(twins)):
+    for v in range(len(leaders)):
         members[member_starts[groups[v] + 1]] = v
         member_starts[groups[v] + 1] += 1
     return count
 
 
 @inlined_kernel
-def contract(
-    starts: Array, neighbours: Array, strengths: Array, groups: Array,
-    first: int, member_starts: Array, members: Array, slots: Array,
-    new_starts: Array, new_neighbours: Array, new_strengths: Array,
+def measure_groups(
+    strip: int, firsts: Array, starts: Array, weights: Array, member_starts: Array, members: Array,
+    new_weights: Array, edges: Array,
 ) -> None:  # fmt: skip
-    """The rows of the graph of groups, from ``first`` on, as the union of their members' rows.
+    """The weight of each group from ``firsts[strip]`` on, and the strip's number of edges."""
+    count = 0
+    for group in range(firsts[strip], firsts[strip + 1]):
+        weight = 0
+        for m in range(np.uint64(member_starts[group]), np.uint64(member_starts[group + 1])):
+            v = members[m]
+            weight += weights[v]
+            count += starts[v + 1] - starts[v]
+        new_weights[group] = weight
+    edges[strip] = count
 
-    An edge's strength is the sum of those that it stands for, which are 1 if none are given.
-    ``slots`` has a zero for each group. The new edges need room for one more than the old.
+
+@inlined_kernel
+def contract(
+    strip: int, firsts: Array, starts: Array, neighbours: Array, strengths: Array,
+    groups: Array, member_starts: Array, members: Array, slots: Array, rooms: Array,
+    new_ends: Array, new_neighbours: Array, new_strengths: Array,
+) -> None:  # fmt: skip
+    """A strip's rows of the graph of groups, each the union of its members' rows.
+
+    The strip has the groups from ``firsts[strip]`` on, and writes from ``rooms[strip]`` on. An
+    edge's strength is the sum of those that it stands for, which are 1 if none are given.
+    ``slots`` has a zero for each strip and group.
     """
-    top = np.uint64(0)
-    for row in range(len(member_starts) - 1):
-        new_starts[row] = bottom = top
+    top, ends = np.uint64(rooms[strip]), slots[strip]
+    for row in range(firsts[strip], firsts[strip + 1]):
+        bottom = top
         for m in range(np.uint64(member_starts[row]), np.uint64(member_starts[row + 1])):
             v = members[m]
             for at in range(np.uint64(starts[v]), np.uint64(starts[v + 1])):
                 group = groups[neighbours[at]]
-                if group == NOWHERE or group == first + row:
+                if group == NOWHERE:
                     continue
+                # No branch here is hard to foresee. A row's edge to itself is overwritten.
                 new_neighbours[top], new_strengths[top] = group, 0
-                is_new = slots[group] <= bottom
-                top += np.uint64(is_new)
-                slots[group] = end = top if is_new else np.uint64(slots[group])
-                new_strengths[end - np.uint64(1)] += strengths[at] if len(strengths) else 1
-    new_starts[len(member_starts) - 1] = top
+                is_new, is_loop = ends[group] <= bottom, group == row
+                end = top + ONE if is_new | is_loop else ends[group]
+                ends[group] = bottom if is_loop else end
+                new_strengths[end - ONE] += strengths[at] if len(strengths) else 1
+                top += np.uint64(is_new & ~is_loop)
+        new_ends[row] = top
 
 
 @inlined_kernel
 def take_with_halo(
-    starts: Array, neighbours: Array, vertices: Array, places: Array, first: int, first_outside: int,
-    numbers: Array, halo: Array, last_rows: Array, new_starts: Array, new_neighbours: Array,
+    starts: Array, neighbours: Array, vertices: Array, places: Array, first: int,
+    first_outside: int, numbers: Array, halo: Array, last_rows: Array,
+    new_starts: Array, new_neighbours: Array,
 ) -> int:  # fmt: skip
     """The graph on some vertices, followed by their other neighbours, which have no edges together.
 

@@ -111,7 +111,7 @@ def lay_out(
 
 
 @inlined_kernel
-def name_roots(sequence: Array, parents: Array, first: int, roots: Array) -> None:
-    """For each vertex of a forest that starts at position ``first``, the position of its root."""
-    for k in range(len(sequence) - 1, -1, -1):
-        roots[sequence[k]] = first + k if parents[k] < 0 else roots[sequence[parents[k]]]
+def name_roots(sequence: Array, parents: Array, first: int, last: int, roots: Array) -> None:
+    """For each vertex of the forest between two positions, the position of its root."""
+    for k in range(last - 1, first - 1, -1):
+        roots[sequence[k]] = k if parents[k] < 0 else roots[sequence[parents[k]]]

@@ -1,0 +1,158 @@
+"""Nested dissection (George, 1973) by multilevel separators (Hendrickson and Rothberg, 1998).
+
+We depart from the usual method in coarsening only once. A domain is a range of a list on every
+level, and a coarse vertex belongs to the domain that has its seed. So no subgraph is ever copied,
+and a round of cuts costs two light passes over the vertices, and work along the separators.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.ordering import quotient, rings, separators
+from ..kernels.team import launch
+from .graph import Groups, Weighted
+from .ordering_tree import TooMuchFill
+
+Array = np.ndarray
+
+#: A larger domain is cut, so that each leaf is ordered in cache, and many at once.
+LEAF_VERTICES = 16_000
+# A smaller one is cut if the separator beside it has this many unknowns: the flops that are then
+# saved outweigh the time. Minimum fill is as good as dissection on the very smallest.
+_COSTLY_SEPARATOR, _LEAST_VERTICES = 170, 200
+# The first separators are found on the coarsest level that has this many vertices in each domain.
+_COARSEST = 50
+# So many are tried there. On each finer level, one is kept for each _WEIGHT_PER_TRIAL unknowns in
+# the separator, so that the effort follows the flops at stake.
+_TRIALS, _WEIGHT_PER_TRIAL = 6, 1000
+# A round cuts the domains within this factor of the largest, which can start on the same level.
+_ROUND_SPREAD = 3
+# Moves are told apart down to this fraction of a level's mean weight.
+_RESOLUTION = 8
+
+
+class Dissection(NamedTuple):
+    """The vertices of each domain that is left whole, and of each separator."""
+
+    leaves: list[Array]
+    separators: list[Array]
+    depths: list[int]  # of each separator; the first has 0
+
+
+class _Level(NamedTuple):
+    graph: Weighted
+    groups: Array  # each vertex's on the next coarser level
+    seeds: Array  # the vertex of the finest level that stands for each
+    listed: Array  # the vertices, domain by domain
+    labels: Array  # a row for each trial
+
+
+class _Domain(NamedTuple):
+    ranges: Array  # in each level's list
+    depth: int
+
+    @property
+    def size(self) -> int:
+        return int(self.ranges[0, 1] - self.ranges[0, 0])
+
+
+def dissected(graph: Weighted, most_entries: float) -> Dissection:
+    """Raises :class:`TooMuchFill` once the separators alone would have over ``most_entries``."""
+    cutter = _Cutter(graph)
+    listed, result, entries = cutter.levels[0].listed, Dissection([], [], []), 0
+    pending = [_Domain(np.array([[0, level.graph.size] for level in cutter.levels]), 0)]
+    while pending:
+        least = max(domain.size for domain in pending) / _ROUND_SPREAD
+        domains = [domain for domain in pending if domain.size >= least]
+        pending = [domain for domain in pending if domain.size < least]
+        for domain, cut, bounds in zip(domains, *cutter.cut(domains), strict=True):
+            if cut["cost"] >= separators.LOPSIDED:
+                result.leaves.append(listed[slice(*domain.ranges[0])])
+                continue
+            result.separators.append(listed[slice(*bounds[0, 2:])])
+            result.depths.append(domain.depth)
+            entries += int(cut["separator"]) ** 2 // 2
+            largest = _LEAST_VERTICES if cut["separator"] > _COSTLY_SEPARATOR else LEAF_VERTICES
+            for ranges in bounds[:, :2], bounds[:, 1:3]:
+                side = _Domain(ranges, domain.depth + 1)
+                if side.size > largest:
+                    pending.append(side)
+                else:
+                    result.leaves.append(listed[slice(*ranges[0])])
+        if entries > most_entries:
+            raise TooMuchFill(entries)
+    return result
+
+
+def _coarsened(graph: Weighted) -> list[_Level]:
+    levels, seeds = [], np.arange(graph.size, dtype=np.uint32)
+    while True:
+        listed = np.arange(graph.size, dtype=np.uint32)
+        labels = np.zeros((_TRIALS + 1, graph.size), np.uint32)
+        if graph.size < 3 * _COARSEST:
+            return [*levels, _Level(graph, listed, seeds, listed, labels)]
+        leaders = np.full(graph.size, quotient.NOWHERE, np.uint32)
+        quotient.aggregate(graph.starts, graph.neighbours, graph.strengths, leaders)
+        groups = Groups.following(leaders)
+        levels.append(_Level(graph, groups.of_vertex, seeds, listed, labels))
+        graph, seeds = graph.contracted(groups), seeds.take(groups.leaders)
+
+
+class _Cutter:
+    """Cuts domains in two, a round at a time."""
+
+    def __init__(self, graph: Weighted) -> None:
+        self.levels = _coarsened(graph)
+        self._total_weight = int(self.levels[-1].graph.weights.sum())
+        self._random = np.random.default_rng(0)
+        self._next_label = 1
+        # A regular grid is best cut along a diagonal front, which only the finest level shows.
+        # Searching there is costly, so it ends with the first round in which it wins nothing.
+        self._searches_finest = True
+
+    def cut(self, domains: list[_Domain]) -> tuple[Array, Array]:
+        """Each domain's best trial, and on each level the bounds of its sides and separator."""
+        ranges = np.array([domain.ranges for domain in domains])
+        smallest = (ranges[..., 1] - ranges[..., 0]).min(0)
+        coarsest = max(np.flatnonzero(smallest >= _COARSEST), default=0)
+        sources = np.full((len(domains), _TRIALS), -1)
+        for number in range(coarsest, -1, -1):
+            if number < coarsest and (number or self._searches_finest):
+                sources = np.c_[np.full(len(domains), -1), sources]
+            trials = self._try(number, ranges[:, number], sources, 1 + (number < coarsest))
+            ranks = np.argsort(trials["cost"], axis=1, kind="stable")
+            best = trials[np.arange(len(domains)), ranks[:, 0]]
+            kept = np.clip(best["separator"].max() // _WEIGHT_PER_TRIAL, 1, _TRIALS)
+            sources = ranks[:, :kept]
+        self._searches_finest &= bool((best["source"] < 0).any())
+        self._next_label += 3 * len(domains)
+        return best, self._split(best, ranges)
+
+    def _try(self, number: int, ranges: Array, sources: Array, searches: int) -> Array:
+        """On one level, a trial for each domain and source."""
+        level, coarser = self.levels[number], self.levels[min(number + 1, len(self.levels) - 1)]
+        (count, rows), size = sources.shape, level.graph.size
+        domains, first, last = np.arange(count)[:, None], ranges[:, :1], ranges[:, 1:]
+        trials = np.zeros((count, rows), separators.TRIAL)
+        trials["first"], trials["last"], trials["row"] = first, last, np.arange(rows)
+        trials["label"] = self._next_label + 3 * domains
+        trials["source"], trials["searches"] = sources, searches
+        trials["seed"] = self._random.random((count, rows)) * (last - first)
+        trials["heads"] = size + separators.BUCKETS * domains
+        trials["shift"] = (self._total_weight // (_RESOLUTION * size)).bit_length()
+        links = np.empty((rows, size + separators.BUCKETS * count), rings.LINK)
+        launch(
+            separators.separate, trials.size, trials.ravel(), *level.graph[:3], level.listed,
+            level.groups, coarser.labels, level.labels,
+            links, np.empty((rows, size), np.int32), np.empty((2, rows, size), np.uint32),
+        )  # fmt: skip
+        return trials
+
+    def _split(self, best: Array, ranges: Array) -> Array:
+        bounds = np.empty((len(self.levels), len(best), 4), np.int64)
+        bounds[..., ::3] = ranges.transpose(1, 0, 2)
+        labels, spare = self.levels[0].labels, np.empty_like(self.levels[0].listed)
+        for level, own in zip(self.levels, bounds, strict=True):
+            launch(separators.split, len(best), best, labels, level.seeds, level.listed, spare, own)
+        return bounds.transpose(1, 0, 2)
