@@ -9,6 +9,8 @@ import scipy.sparse as sp
 
 from ..kernels.formats.piece import Piece, Triples
 from ..kernels.formats.sink import Sink
+from ..kernels.preconditioning import plain_rows
+from ..kernels.preconditioning.strips import cuts_by_entries, on_strips, rows_of
 from ..kernels.sparse.csr import index_dtype, wrap
 from ..kernels.sparse.triples import count_inside, place_inside, take_outside
 from .comm import Mail
@@ -16,6 +18,7 @@ from .exchange import Exchange
 from .vector import IndexMap, Vector
 
 Array = np.ndarray
+_NO_ENTRIES = sp.csr_array((0, 0))
 
 
 class Border(NamedTuple):
@@ -29,7 +32,10 @@ class Border(NamedTuple):
 
 @dataclass
 class RowMatrix:
-    """Each of our parts has the rows that it owns, in local numbers. Rows need not be sorted."""
+    """Each of our parts has the rows that it owns, in local numbers.
+
+    Rows need not be sorted. Their arrays may be the caller's own, so nobody writes to them.
+    """
 
     map: IndexMap
     #: The entries whose column the part owns too.
@@ -88,22 +94,22 @@ class RowMatrix:
 
     def borders(self) -> tuple[Exchange, list[Border]]:
         """The exchange that lends each part its border's columns, and the borders. Communicates."""
-        wanted, borders = [], []
+        wanted, borders, wide = [], [], np.result_type(self.dtype, np.float64)
         for rows, columns, values in self.border:
             (lines, i), (slots, j) = (np.unique(a, return_inverse=True) for a in (rows, columns))
-            block = sp.coo_array((values, (i, j)), (len(lines), len(slots))).tocsr()
-            wide = np.result_type(self.dtype, np.float64)
+            shape = len(lines), len(slots)
+            block = sp.csr_array((values, (i, j)), shape, wide) if len(values) else _NO_ENTRIES
             borders.append(
-                Border(
-                    lines, wrap(block.data.astype(wide), block.indices, block.indptr, block.shape)
-                )
+                Border(lines, wrap(block.data.astype(wide), block.indices, block.indptr, shape))
             )
             wanted.append(slots)
         return Exchange.of_slots(self.map, wanted), borders
 
     def times(self, x: Vector, exchange: Exchange, borders: list[Border]) -> Vector:
         """The product, given what ``borders`` returns. It is meant for set-up. Communicates."""
-        y = Vector((block @ own for block, own in zip(self.inner, x, strict=True)), self.map)
+        y = self.map.zeros(np.result_type(self.dtype, x.dtype))
+        for block, *pair in zip(self.inner, x, y, strict=True):
+            on_strips(plain_rows.multiply, cuts_by_entries(block.indptr), rows_of(block), *pair)
         for own, border, ghosts in zip(y, borders, exchange.fan_out(x), strict=True):
             own[border.rows] += border.block @ ghosts
         return y
@@ -138,15 +144,11 @@ class RowMatrix:
             found = [np.unique(slots, return_inverse=True) for _, slots, _ in self.border]
             theirs = Exchange.of_slots(self.map, [slots for slots, _ in found]).fan_out(columns)
         for k, (block, (i, j, edge)) in enumerate(zip(self.inner, self.border, strict=True)):
-            if isinstance(rows, Vector):
-                data, edge = (
-                    np.repeat(rows[k], np.diff(block.indptr)) * block.data,
-                    rows[k][i] * edge,
-                )
-            else:
-                data, edge = rows * block.data, rows * edge
-            if columns is not None:
-                data, edge = data * columns[k][block.indices], edge * theirs[k][found[k][1]]
+            left = rows[k] if isinstance(rows, Vector) else np.full(block.shape[0], rows)
+            right = None if columns is None else columns[k]
+            edge = left[i] * edge * (1 if columns is None else theirs[k][found[k][1]])
+            data, cuts = np.empty(block.nnz, edge.dtype), cuts_by_entries(block.indptr)
+            on_strips(plain_rows.scale, cuts, rows_of(block), left, right, data)
             inner.append(unsorted(data, block.indices, block.indptr, block.shape))
             border.append((i[kept := edge != 0], j[kept], edge[kept]))
         return RowMatrix(self.map, inner, border)

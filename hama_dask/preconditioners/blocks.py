@@ -45,8 +45,7 @@ class BlockSolves(LinOp):
     def __init__(self, A: LinOp, recipe: BlockPreconditioner) -> None:
         super().__init__(A.range, A.domain, A.dtype)
         self.solves = []
-        for block in A.rows().inner:
-            block.sort_indices()
+        for block in map(sp.csr_array.sorted_indices, A.rows().inner):
             self.solves.append(recipe.factory(block) if block.shape[0] else np.copy)
             if not callable(self.solves[-1]):
                 raise UnsupportedTypeError("a BlockPreconditioner's factory must return a function")

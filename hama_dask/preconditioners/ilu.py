@@ -39,7 +39,8 @@ class IncompleteLU(LinOp):
         #: For each part, the order of its factors' rows and the place of each row, if they moved.
         self._orders: list[tuple[Array, Array] | None] = []
         while blocks:
-            (block := blocks.pop(0)).sort_indices()
+            block = blocks.pop(0)
+            block = block if block.has_sorted_indices else block.sorted_indices()
             if setting.definite or (order := downwind_order(block)) is None:
                 self._orders.append(None)
             else:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.preconditioning.strips import cuts_by_entries, rows_of
 from ..kernels.sparse.csr import index_dtype
 from ..kernels.vector.moving import move
 from ..kernels.vector.vectors import combine, dot, fill_random
@@ -218,9 +219,12 @@ def _gram(G: RowMatrix, most_terms: float) -> RowMatrix | None:
 def _among(A: RowMatrix, places: list[Array]) -> RowMatrix:
     """Some rows of each part, and the same columns, as a matrix of their own. Communicates."""
     picks = []
-    for own, chosen in zip(A.map.owned, places, strict=True):
-        picks.append(Prolongation(np.full(len(own), -1, index_dtype(len(own))), len(chosen)))
-        picks[-1].aggregates[chosen] = np.arange(len(chosen))
+    for block, chosen in zip(A.inner, places, strict=True):
+        numbers = np.full(block.shape[0], -1, index_dtype(block.shape[0]))
+        numbers[chosen] = np.arange(len(chosen))
+        picks.append(Prolongation(numbers, len(chosen), cuts_by_entries(block.indptr)))
     index_map = numbered(A.map.comm, [P.size for P in picks])
     border = coarse_borders(*A.borders(), picks, index_map)
-    return RowMatrix(index_map, list(map(Prolongation.galerkin, picks, A.inner)), border)
+    return RowMatrix(
+        index_map, list(map(Prolongation.galerkin, picks, map(rows_of, A.inner))), border
+    )

@@ -6,11 +6,12 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 import skfem
-from skfem.models import laplace
+from skfem.models import laplace, mass
 
 import hama_dask as hd
 from benchmarks import systems
 from hama_dask.bsp import resident
+from hama_dask.kernels.preconditioning import strips
 from hama_dask.preconditioners.multigrid import grouping, hierarchy
 from hama_dask.preconditioners.setting import Setting
 from tests.solvers import forms
@@ -115,6 +116,88 @@ def test_a_cycle_is_symmetric_positive_definite_and_takes_columns(room, monkeypa
     assert 0.02 < values.min() < values.max() < 1.31
 
 
+def cut_into(monkeypatch, count):
+    """Even small levels then get the strips that a team of so many threads would cut."""
+    monkeypatch.setattr(strips, "strip_count", lambda work: max(1, min(count, work // 50)))
+
+
+def random_definite(seed):
+    """Far from diagonal dominance: the Gram matrix of short random rows, in mixed units."""
+    rng, n = np.random.default_rng(seed), 300
+    reach, width = rng.choice([4, 30, n]), rng.integers(2, 12)
+    columns = (np.arange(2 * n)[:, None] // 2 + rng.integers(0, reach, (2 * n, width))) % n
+    values = random_values(rng, columns.size, complex if seed % 3 == 0 else float)
+    values = values + rng.choice([0, 5])
+    G = sp.csr_array((values, (np.arange(columns.size) // width, columns.ravel())), (2 * n, n))
+    G = G @ sp.diags_array(10 ** rng.uniform(0, rng.choice([0, 1, 3]), n))
+    A = G.conj().T @ G
+    return sp.csr_array(A + 1e-4 * sp.diags_array(A.diagonal() + 1))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_cycle_is_definite_for_any_definite_matrix_and_partition(seed, monkeypatch):
+    monkeypatch.setattr(hierarchy, "_INVERTED", 10)
+    cut_into(monkeypatch, (1, 3, 16)[seed // 2 % 3])
+    A = random_definite(seed)
+    op = hd.partition(A, (1, 2, 5, 9)[seed % 4], ("rows", "cartesian")[seed // 8]).operator
+    M = resident.run(op, partial(_whole_inverse, np.inf), {})["all"].compute()
+    root = np.linalg.cholesky(A.toarray())
+    image = root.conj().T @ M @ root
+    np.testing.assert_allclose(image, image.conj().T, atol=1e-6)
+    values = np.linalg.eigvalsh(image)
+    assert 0 < values.min() < values.max() < 1.31
+
+
+@pytest.mark.parametrize("name", ["poisson", "reservoir", "triangles", "elasticity", "convection"])
+def test_steps_hardly_grow_with_the_strips(name, monkeypatch, rng):
+    A, _, modes = systems.SYSTEMS[name][0](40_000, rng)
+    op, b, steps = hd.partition(A, 1), rng.standard_normal(A.shape[0]), []
+    for count in 2, 16:
+        cut_into(monkeypatch, count)
+        result = hd.solve(op, b, preconditioner="amg", near_nullspace=modes)
+        assert_solved(A, b, result)
+        steps.append(result.iterations)
+    assert steps[1] <= 1.25 * steps[0]
+
+
+def diffusion(conductivity):
+    """Finite volumes on a square of cells, with u = 1 on the first side and 0 on the last."""
+    k, cell = conductivity.ravel(), np.arange(conductivity.size).reshape(conductivity.shape)
+    i, j = (np.r_[cell[span].ravel(), cell[:, span].ravel()] for span in (np.s_[:-1], np.s_[1:]))
+    W = sp.coo_array((2 * k[i] * k[j] / (k[i] + k[j]), (i, j)), (len(k),) * 2)
+    first, last = (2 * k * np.isin(cell.ravel(), cell[side]) for side in (0, -1))
+    return sp.csr_array(sp.diags_array((W + W.T).sum(axis=1) + first + last) - W - W.T), first
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("good, poor", [(1 + 0.3j, 1 + 0.3j), (1 + 1e-3j, 1 + 1j), (1, 0.1 + 1j)])
+def test_complex_symmetric_diffusion_is_as_quick_as_real(good, poor, parts):
+    layers = (np.arange(120) // 17 % 2 == 1)[:, None] & np.ones(120, bool)
+    A, b = diffusion(np.where(layers, 1e-7, 1.0))
+    real = hd.solve(hd.partition(A, parts), b, preconditioner="amg").iterations
+    A, b = diffusion(np.where(layers, 1e-7 * poor, good))
+    result = hd.solve(hd.partition(A, parts), b, preconditioner="amg")
+    np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-4)
+    assert result.iterations <= 1.5 * real
+
+
+def test_a_magnetic_field_with_a_complex_shift(rng):
+    phases = sp.diags_array(np.exp(2j * np.pi * rng.random(3600)))
+    A = sp.csr_array(phases @ grid(60, 60) @ phases.conj() + 1e-3j * sp.eye_array(3600))
+    b = random_values(rng, 3600, complex)
+    assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 25)
+
+
+@pytest.mark.parametrize("step", [1e-6, 1e-4, 1e-2])
+def test_a_cycle_stays_finite_on_a_cahn_hilliard_step(step, rng):
+    basis = skfem.Basis(skfem.MeshTri().refined(6), skfem.ElementTriP1())
+    K, M = laplace.assemble(basis), mass.assemble(basis)
+    A = sp.block_array([[M, step * K], [100 * M - 1e-2 * K, M]], format="csr")
+    b = rng.standard_normal(A.shape[0])
+    result = hd.solve(A, b, "gmres", "amg", maxiter=20, check=False)
+    assert result.iterations > 10 and np.isfinite(result.history).all()
+
+
 def test_complex_hermitian_with_phases_that_wander(rng):
     phases = sp.diags_array(np.exp(2j * np.pi * rng.random(3600)))
     A, b = sp.csr_array(phases @ grid(60, 60) @ phases.conj()), random_values(rng, 3600, complex)
@@ -185,6 +268,23 @@ def test_new_values_reuse_the_aggregates(monkeypatch, rng):
     monkeypatch.delattr(grouping, "aggregate")
     B = 3 * A + 1e-3 * sp.eye_array(3600)
     assert_right(B, b, solver.with_values(B).solve(b), 25)
+
+
+@pytest.mark.parametrize("change", ["rings", "sealed faces"])
+def test_new_values_that_cut_the_aggregates_get_new_ones(change):
+    x, y = np.indices((96, 96))
+    uniform, b = diffusion(np.ones((96, 96)))
+    if change == "rings":
+        A, b = diffusion(np.where(abs(np.hypot(x % 32 - 16, y % 32 - 16) - 10) < 1.6, 1e-8, 1.0))
+    else:
+        A, room = uniform.tocoo(copy=True), ((x + 3) // 20 * 9 + (y + 1) // 22).ravel()
+        A.data[room[A.row] != room[A.col]] *= 1e-6
+        A = sp.csr_array(A + sp.diags_array((uniform - A).sum(axis=1)))
+    solver = hd.Solver(hd.partition(uniform, 2), preconditioner="amg")
+    fresh = hd.solve(hd.partition(A, 2), b, preconditioner="amg")
+    result = solver.with_values(A).solve(b)
+    np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-4)
+    assert result.iterations <= fresh.iterations + 1
 
 
 @pytest.mark.parametrize("name", ["tetrahedra", "elasticity"])

@@ -1,42 +1,67 @@
 """One part's aggregates: pairs of strongly coupled unknowns, then pairs of those, and so on."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 
 from ...kernels.preconditioning import aggregation
+from ...kernels.preconditioning.strips import Rows, offsets, on_strips
 from ...kernels.sparse.csr import index_dtype
-from .prolongation import Prolongation, arrays
+from ...kernels.team import launch
+from .prolongation import Prolongation
 
 Array = np.ndarray
+# Unknowns that wait for neighbours in other strips are paired in groups of this many times more.
+_WIDENING = 4
+
+
+class Pairing(NamedTuple):
+    """How unknowns are paired; see ``pair_up``."""
+
+    #: Aggregates get about 2^passes unknowns.
+    passes: int
+    #: The least strength of a pair.
+    least: float = 0.0
+    #: Whether the smoothest vectors have a phase that wanders, as in a magnetic field.
+    phases: bool = False
 
 
 def aggregate(
-    A: sp.csr_array, diagonal: Array, left_out: Array, passes: int, least: float
+    rows: Rows, cuts: Array, diagonal: Array, left_out: Array, pairing: Pairing
 ) -> tuple[Prolongation, sp.csr_array]:
-    """P and PᴴAP, for aggregates of about 2^``passes`` unknowns.
-
-    ``diagonal`` has the positive sizes by which the smoother divides. ``least`` is the strength
-    that a pair must have; see ``pair_up``.
-    """
+    """P and PᴴAP. ``diagonal`` has no zeros, and ``cuts`` gives the strips of the rows."""
     whole = None
-    for _ in range(passes):
-        numbers = np.full(len(diagonal), aggregation.FREE, index_dtype(len(left_out)))
+    for _ in range(pairing.passes):
+        inverse, leaders = np.empty(len(diagonal)), np.empty(len(diagonal), index_dtype(cuts[-1]))
         if whole is None:
-            numbers[left_out], inverse = -1, 1 / diagonal
+            on_strips(aggregation.start_pairing, cuts, diagonal, left_out, inverse, leaders)
         else:
-            # An aggregate that has swallowed most of its diagonal is long and thin. The smoother is
-            # worse inside it than the pairs' strengths say, so it needs a stronger reason to grow.
-            inverse = np.clip(2 * abs(A.diagonal()) / diagonal, 0.25, 1) / diagonal
-        phases = np.ones(len(diagonal), complex) if A.dtype.kind == "c" else None
-        count = aggregation.pair_up(arrays(A), inverse, least, numbers, phases)
-        step = Prolongation(numbers, count, None if phases is None else phases[:, None])
-        A, diagonal = step.galerkin(A), step.add_up(diagonal)
-        if whole is None:
-            whole = step
-        else:
-            if whole.weights is not None and step.weights is not None and count:
-                whole.weights *= step.weights[whole.aggregates]
-            aggregation.renumber(whole.aggregates, numbers)
-            whole.count = count
+            on_strips(aggregation.continue_pairing, cuts, rows, diagonal, inverse, leaders)
+        phases = np.ones(len(diagonal), complex) if pairing.phases else None
+        tallies = _pair_up(cuts, (rows, diagonal, inverse, pairing.least), leaders, phases)
+        del inverse
+        step = led_by(leaders, cuts, tallies)
+        step.weights = None if phases is None else phases[:, None]
+        rows, diagonal, cuts = step.summed(rows), step.add_up(diagonal), offsets(tallies)
+        whole = step if whole is None else whole.followed_by(step)
     assert whole is not None
-    return whole, A
+    return whole, step.without_gaps(rows)
+
+
+def _pair_up(cuts: Array, given: tuple, leaders: Array, phases: Array | None) -> Array:
+    """Fill in the ``leaders``, and give how many each strip has."""
+    count, width = len(cuts) - 1, 1
+    late, tallies = np.zeros(len(leaders), bool), np.zeros(count, np.int64)
+    state = leaders, late, np.empty_like(leaders), cuts[1:] - cuts[:-1], tallies
+    while launch(aggregation.pair_up, -(-count // width), width, cuts, *given, state, phases):
+        width *= _WIDENING
+    return tallies
+
+
+def led_by(leaders: Array, cuts: Array, tallies: Array) -> Prolongation:
+    """The aggregates of these leaders, of which each strip has its tally. They are overwritten."""
+    firsts, numbers = offsets(tallies), np.empty_like(leaders)
+    on_strips(aggregation.number_leaders, cuts, leaders, firsts, numbers)
+    on_strips(aggregation.renumber, cuts, leaders, numbers)
+    return Prolongation(leaders, int(firsts[-1]), cuts)

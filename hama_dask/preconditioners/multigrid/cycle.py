@@ -1,18 +1,21 @@
 """Applying the levels of a hierarchy."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from ...kernels.formats.panels import panels
-from ...kernels.preconditioning import gauss_seidel
-from ...kernels.vector.vectors import combine
+from ...kernels.preconditioning import transfer
+from ...kernels.preconditioning.strips import even_cuts
+from ...kernels.team import strip_count
+from ...operators.central import Central
 from ...operators.composed import Spare
-from ...operators.linop import LinOp
 from ...operators.vector import IndexMap, Vector
+from ..steps import Step, Stepwise, on_panels, prepared
 from .prolongation import Prolongation
 
 Array = np.ndarray
@@ -28,44 +31,46 @@ class Smoother(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def down(self, r: Vector, x: Vector, rest: Vector) -> None: ...
+    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[Step]: ...
 
-    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> None: ...
+    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> Iterator[Step]: ...
 
 
-class Level(LinOp):
-    """One cycle from this level down. It takes one vector, or several as columns."""
+class Level(Stepwise):
+    """One cycle from this level down."""
 
     def __init__(
         self,
         index_map: IndexMap,
         smoother: Smoother,
         prolongations: list[Prolongation],
-        coarser: LinOp | None,
+        coarser: Stepwise,
     ) -> None:
         super().__init__(index_map, index_map, float)
         self.smoother, self.prolongations, self.coarser = smoother, prolongations, coarser
-        self._rest = Spare(index_map)
-        self._coarse = [Spare(coarser.range) for _ in range(2)] if coarser else []
+        self._spares = Spare(index_map), Spare(coarser.range), Spare(coarser.range)
+        #: For each kind of vector, the steps from ``rest`` to the coarse correction. They use only
+        #: vectors of ours, so they are prepared once.
+        self._below: dict[Any, list[Step]] = {}
 
-    def apply(self, r: Vector, x: Vector, residual: Vector | None = None) -> None:
-        rest = self._rest.like(r)
-        self.smoother.down(r, x, rest)
-        if self.coarser is None:
-            self.comm.each(np.ndarray.fill, rest, 0)
-        else:
-            coarse, correction = (spare.like(r) for spare in self._coarse)
-            for P, source, target in zip(self.prolongations, rest, coarse, strict=True):
-                for pair in panels(source, target):
-                    gauss_seidel.restrict(P.aggregates, P.weights, len(target), *pair)
-            self.coarser.apply(coarse, correction)
-            for P, source, target in zip(self.prolongations, correction, x, strict=True):
-                for pair in panels(source, target):
-                    gauss_seidel.prolong(P.aggregates, P.weights, *pair)
-        self.smoother.up(r, x, rest, residual)
+    def steps(self, r: Vector, x: Vector, residual: Vector | None = None) -> Iterator[Step]:
+        rest, coarse, correction = (spare.like(r) for spare in self._spares)
+        if (kind := (r[0].shape[1:], r.dtype)) not in self._below:
+            self._below[kind] = prepared(self._correct(rest, coarse, correction))
+        yield from self.smoother.down(r, x, rest)
+        yield from self._below[kind]
+        for P, *own in zip(self.prolongations, correction, x, rest, strict=True):
+            yield from on_panels(transfer.prolong, P.cuts, (P.aggregates, P.weights), *own)
+        yield from self.smoother.up(r, x, rest, residual)
+
+    def _correct(self, rest: Vector, coarse: Vector, correction: Vector) -> Iterator[Step]:
+        for P, *own in zip(self.prolongations, rest, coarse, strict=True):
+            *members, batches = P.members
+            yield from on_panels(transfer.restrict, batches, (*members, P.weights), *own)
+        yield from self.coarser.steps(coarse, correction)
 
 
-class Twice(LinOp):
+class Twice(Stepwise):
     """Two cycles, weighted by a fixed Chebyshev polynomial (Axelsson and Vassilevski, 1989).
 
     Plain aggregates need this to keep the steps from growing with the levels. Notay's K-cycle finds
@@ -78,29 +83,64 @@ class Twice(LinOp):
         self._step, self._boost = _WEIGHTS[hermitian]
         self.level, self._spares = level, [Spare(level.range) for _ in range(2)]
 
-    def apply(self, r: Vector, x: Vector) -> None:
+    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
         left, second = (spare.like(r) for spare in self._spares)
         step, weight = self._step, self._boost * self._step
-        self.level.apply(r, x, left)
-        for given, own in zip(r, left, strict=True):
-            combine(1 - step, given.reshape(-1), step, own.reshape(-1))
-        self.level.apply(left, second)
-        for change, own in zip(second, x, strict=True):
-            combine(weight, change.reshape(-1), weight, own.reshape(-1))
+        yield from self.level.steps(r, x, left)
+        yield from _mixed(1 - step, r, step, left)
+        yield from self.level.steps(left, second)
+        yield from _mixed(weight, second, weight, x)
 
 
-class Coarsest(LinOp):
+def _mixed(a: float, x: Vector, b: float, y: Vector) -> Iterator[Step]:
+    """y ← ax + by."""
+    for source, target in zip(x, y, strict=True):
+        cuts = even_cuts(source.size, count := strip_count(source.size))
+        yield transfer.mix, count, cuts, a, source.reshape(-1), b, target.reshape(-1)
+
+
+class Gathered(Stepwise):
+    """A cycle that the first part applies by itself."""
+
+    def __init__(self, central: Central, cycle: Stepwise | None) -> None:
+        """Only the peer of the first part has ``cycle``."""
+        super().__init__(central.range, central.range, float)
+        self.exchange, self.cycle = central.exchange, cycle
+        self._spare = cycle and Spare(cycle.range)
+
+    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+        yield partial(self.exchange.fan_out, r)
+        if self.cycle and self._spare:
+            whole = Vector(self.exchange.buffers(r).borrowed[:1], self.cycle.range)
+            yield from self.cycle.steps(whole, found := self._spare.like(whole))
+            yield partial(np.copyto, whole[0], found[0])
+        yield partial(self.comm.each, np.ndarray.fill, x, 0)
+        yield partial(self.exchange.fan_in, None, x)
+
+
+class Nothing(Stepwise):
+    """What lies below a level that does not coarsen. It leaves the correction at zero."""
+
+    def __init__(self, index_map: IndexMap) -> None:
+        super().__init__(index_map, index_map, float)
+
+    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+        return iter(())
+
+
+class Coarsest(Stepwise):
     """The pseudo-inverse of a small matrix that one part holds."""
 
     def __init__(self, index_map: IndexMap, A: sp.csr_array, bulk: Array, noise: float) -> None:
         """What is below the share ``noise`` of the diagonal ``bulk`` counts as zero."""
         super().__init__(index_map, index_map, A.dtype)
-        root = np.where(bulk > 0, bulk, 1) ** -0.5
+        root = np.where(bulk != 0, abs(bulk), 1) ** -0.5
         scaled = np.nan_to_num(root[:, None] * A.toarray() * root)
-        self.inverse = root[:, None] * _pseudo_inverse(scaled, noise) * root
+        self.inverse = np.ascontiguousarray(root[:, None] * _pseudo_inverse(scaled, noise) * root)
 
-    def apply(self, x: Vector, y: Vector) -> None:
-        np.matmul(self.inverse, x[0], out=y[0])
+    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+        cuts = even_cuts(len(self.inverse), strip_count(self.inverse.size))
+        yield from on_panels(transfer.times_dense, cuts, (self.inverse,), r[0], x[0])
 
 
 def _pseudo_inverse(A: Array, noise: float) -> Array:

@@ -7,23 +7,43 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ...kernels.preconditioning.aggregation import measure_slack
+from ...kernels.preconditioning.strips import Rows, on_strips, rows_of
+from ...kernels.sparse.csr import row_slice
 from ...operators.vector import IndexMap, Vector
 from . import nodes
-from .aggregates import aggregate
+from .aggregates import Pairing, aggregate
 from .prolongation import Prolongation
 
 Array = np.ndarray
-# The smoother alone deals with a row whose diagonal is this many times all the rest.
-DOMINANT = 5
 # Passes of pairing. Scalars get aggregates of 8, and coarse nodes of 4, which converge far better.
 _SCALAR_PASSES, _NODE_PASSES = 3, 2
 # The least strength of a pair. Its inverse bounds the condition number of a two-level cycle. It is
 # lower where the matrix is not Hermitian, since a row then shows only half of each coupling.
 _STRONG = {True: 1 / 5, False: 1 / 6}
+# Old aggregates serve until an unknown's slack changes this much. A link that fails adds about 1.
+_SLACKENED = 0.3
+# The rows in which mirrored entries are compared, and the share by which their phases may differ.
+_SAMPLE, _SAME_PHASE = 2000, 1e-9
+
+
+class Unknowns(NamedTuple):
+    """Some consecutive unknowns of one part, which are grouped together."""
+
+    block: sp.csr_array
+    #: Between its strips.
+    cuts: Array
+    #: It has no zeros.
+    diagonal: Array
+    #: Whether each needs no aggregate.
+    left_out: Array
+    #: Their global indices, and their rows of the near null space.
+    indices: Array
+    vectors: Array | None
 
 
 class Grouped(NamedTuple):
-    """Of some consecutive unknowns of one part."""
+    """Of some ``Unknowns``."""
 
     P: Prolongation
     #: PᴴAP, where finding P gave that too.
@@ -32,33 +52,39 @@ class Grouped(NamedTuple):
     vectors: Array | None
 
 
+class Hint(NamedTuple):
+    """What a matrix leaves for another with the same pattern."""
+
+    groups: Prolongation
+    #: Of the matrix that the groups were made for; see ``measure_slack``.
+    slack: Array
+
+
 @dataclass
 class Grouping:
+    pairing: Pairing
     #: The unknowns of a node, and whether nodes are runs of global indices; see ``find_nodes``.
     node_size: int = 1
     by_index: bool = True
     #: The near null space, a vector in each column. None stands for the translations.
     vectors: Vector | None = None
-    passes: int = _SCALAR_PASSES
-    #: The least strength of a pair.
-    least: float = 0.0
 
     @classmethod
     def finest(
         cls, index_map: IndexMap, samples: list[sp.csr_array], given: Vector | None, hermitian: bool
     ) -> "Grouping":
         """From the first rows and columns of each part, and vectors in rows. Communicates."""
-        votes = index_map.comm.total(
-            nodes.node_size_votes, Vector(samples, index_map), index_map.indices
-        )
+        comm, blocks = index_map.comm, Vector(samples, index_map)
+        votes = comm.total(nodes.node_size_votes, blocks, index_map.indices)
         votes[:, :2], most = 0, 0.7 * index_map.size
         by_index = bool(votes[0].max() < most)
         size = int(votes[int(by_index)].argmax()) if votes.max() >= most else 1
         width = size if given is None else len(given[0])
         # The next level gets about a seventh of the unknowns.
         passes = max(2, round(math.log2(7 * width / size)))
+        phases = blocks.dtype.kind == "c" and (hermitian or comm.largest(_phases_wander, blocks))
         vectors = given and index_map.make(np.transpose, given)
-        return cls(size, by_index, vectors, passes, _STRONG[hermitian])
+        return cls(Pairing(passes, _STRONG[hermitian], bool(phases)), size, by_index, vectors)
 
     @property
     def scalar(self) -> bool:
@@ -67,31 +93,66 @@ class Grouping:
     def following(self, vectors: list[Array | None], index_map: IndexMap) -> "Grouping":
         """That of the next level, given each part's ``Grouped.vectors``."""
         if self.scalar:
-            return Grouping(least=self.least)
+            return Grouping(self.pairing._replace(passes=_SCALAR_PASSES))
         handed = Vector((own for own in vectors if own is not None), index_map)
         width = handed[0].shape[1]
-        return Grouping(width, True, handed, _NODE_PASSES if width > 1 else _SCALAR_PASSES)
+        return Grouping(Pairing(_NODE_PASSES if width > 1 else _SCALAR_PASSES), width, True, handed)
 
-    def group(
-        self, A: sp.csr_array, diagonal: Array, left_out: Array, indices: Array,
-        vectors: Array | None, hint: dict[str, Any],
-    ) -> Grouped:  # fmt: skip
-        """``hint`` holds the aggregates of a matrix with this pattern, or else gets ours."""
-        old: Prolongation | None = hint.get("groups")
-        if old is not None and not np.array_equal(old.aggregates < 0, left_out):
+    def group(self, own: Unknowns, hints: dict[str, Any] | None = None, name: str = "") -> Grouped:
+        """``hints[name]`` may hold a ``Hint``. If that does not fit, it gets ours."""
+        rows, old = rows_of(own.block), hints.get(name) if hints else None
+        # Phases follow the values, so only new aggregates have the right ones.
+        if old is None or (self.scalar and self.pairing.phases) or not _fits(old, rows, own):
             old = None
-        if self.scalar and old is not None and A.dtype.kind != "c":  # Phases follow the values.
-            return Grouped(old, None, None)
         if self.scalar:
-            hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, self.least)
-            if hint["groups"].count > 0.7 * len(diagonal):  # Weak aggregates are better than none.
-                hint["groups"], coarse = aggregate(A, diagonal, left_out, self.passes, 0.0)
-            return Grouped(hint["groups"], coarse, None)
-        layout = indices, self.node_size, self.by_index
-        found = nodes.find_nodes(A, *layout)
-        hint["groups"] = old or nodes.aggregate_nodes(A, diagonal, left_out, found, self.passes)
-        if vectors is None:
-            vectors = nodes.translations(found, *layout)
-        vectors = vectors.astype(np.result_type(vectors, A.dtype), copy=False)
-        P, handed = nodes.fit(hint["groups"], vectors, diagonal)
-        return Grouped(P, None, handed)
+            groups, coarse = (old.groups, None) if old else self._aggregated(rows, own)
+            grouped = Grouped(groups, coarse, None)
+        else:
+            layout, sizes = (own.indices, self.node_size, self.by_index), abs(own.diagonal)
+            found, passes = nodes.find_nodes(rows, own.cuts, *layout), self.pairing.passes
+            groups = (
+                old.groups
+                if old
+                else nodes.aggregate_nodes(rows, sizes, own.left_out, found, passes)
+            )
+            vectors = nodes.translations(found, *layout) if own.vectors is None else own.vectors
+            vectors = vectors.astype(np.result_type(vectors, own.diagonal), copy=False)
+            P, handed = nodes.fit(groups, vectors, sizes)
+            grouped = Grouped(P, None, handed)
+        if hints is not None and old is None:
+            hints[name] = Hint(groups, _slack(groups, rows, own))
+        return grouped
+
+    def _aggregated(self, rows: Rows, own: Unknowns) -> tuple[Prolongation, sp.csr_array]:
+        given = rows, own.cuts, own.diagonal, own.left_out
+        groups, coarse = aggregate(*given, self.pairing)
+        if groups.count > 0.7 * len(own.diagonal):  # Weak aggregates are better than none.
+            return aggregate(*given, self.pairing._replace(least=0.0))
+        return groups, coarse
+
+
+def _slack(groups: Prolongation, rows: Rows, own: Unknowns) -> Array:
+    slack = np.empty(len(own.diagonal), np.float32)
+    on_strips(measure_slack, own.cuts, rows, own.diagonal, groups.aggregates, slack)
+    return slack
+
+
+def _fits(old: Hint, rows: Rows, own: Unknowns) -> bool:
+    """Whether old aggregates leave out the same unknowns, and hold together as they did."""
+    if not np.array_equal(old.groups.aggregates < 0, own.left_out):
+        return False
+    return bool(abs(_slack(old.groups, rows, own) - old.slack).max(initial=0) < _SLACKENED)
+
+
+def _phases_wander(block: sp.csr_array) -> float:
+    """1 if mirrored entries differ in phase, beyond their signs.
+
+    They agree where a real problem is turned by a phase, or has complex coefficients. Its smoothest
+    vectors are then nearly constant.
+    """
+    top = max(0, (block.shape[0] - _SAMPLE) // 2)
+    bottom = min(block.shape[0], top + _SAMPLE)
+    sample = row_slice(block, top, bottom)[:, top:bottom]
+    sample.data = np.sign(sample.data)
+    turns = sample.multiply(sample.T.conj()).data
+    return float(np.square(turns.imag).sum() > _SAME_PHASE * len(turns))

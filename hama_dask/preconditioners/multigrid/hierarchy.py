@@ -2,26 +2,28 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import BudgetError, InputError
+from ...kernels.preconditioning.strips import rows_of
 from ...operators.central import Central
 from ...operators.comm import Comm
-from ...operators.composed import Diagonal, Product, Spare
+from ...operators.composed import Diagonal, Product
 from ...operators.dist_matrix import DistMatrix
 from ...operators.exchange import Exchange
 from ...operators.linop import LinOp
 from ...operators.row_matrix import Border, RowMatrix
 from ...operators.vector import IndexMap, Vector
 from ..setting import Setting, Unsuitable
+from ..steps import Stepwise
 from . import streamed
-from .cycle import Coarsest, Level, Smoother, Twice
-from .grouping import DOMINANT, Grouped, Grouping
+from .cycle import Coarsest, Gathered, Level, Nothing, Smoother, Twice
+from .grouping import Grouped, Grouping, Unknowns
 from .prolongation import Prolongation, coarse_borders, numbered
 from .scaling import smoothest
-from .smoother import GaussSeidel, RowFacts
+from .smoother import GaussSeidel, Survey, survey
 
 Array = np.ndarray
 # A level with this few unknowns is inverted.
@@ -47,6 +49,9 @@ class LevelFacts(NamedTuple):
     nbytes: int = 0
 
 
+_Surveyed = tuple[Exchange, list[Border], list[Survey]]
+
+
 @dataclass
 class _Draft:
     """A level's matrix, and what the levels above it hand down."""
@@ -55,6 +60,7 @@ class _Draft:
     grouping: Grouping
     #: For each unknown, the diagonal that it would have if nothing had cancelled on the way.
     bulk: Vector | None = None
+    surveyed: _Surveyed | None = None
 
 
 class Multigrid(LinOp):
@@ -76,15 +82,9 @@ class Multigrid(LinOp):
                 InputError('preconditioner="amg" needs a matrix, or a sum of matrices')
             )
         if (need := set_up_bytes(A)) > setting.room:
-            self.cycle = self._streamed(A, setting, need)
+            self.cycle: LinOp = self._streamed(A, setting, need)
         else:
-            rows = A.rows()
-            grouping = Grouping.finest(
-                A.range, rows.inner, setting.near_nullspace, setting.definite
-            )
-            if setting.definite and rows.count_entries() <= _FEW_ENTRIES * A.shape[0]:
-                grouping.least = _STRONGER
-            self.cycle = self._level(_Draft(rows, grouping), 1)
+            self.cycle = self._finest(A.rows(), setting.near_nullspace)
         table = np.zeros((_MOST_LEVELS + 1, len(LevelFacts._fields)), np.int64)
         for row, level in zip(table, self.levels, strict=False):
             row[:] = level
@@ -113,29 +113,43 @@ class Multigrid(LinOp):
         count = len(self.levels)
         return [*lines, f"{count} levels, complexity {complexity:.2f}, {self.nbytes:,} bytes"]
 
-    def _level(self, draft: _Draft, visits: int) -> LinOp:
+    def _finest(self, rows: RowMatrix, near_nullspace: Vector | None) -> LinOp:
+        index_map, hermitian = rows.map, self._hermitian
+        grouping = Grouping.finest(index_map, rows.inner, near_nullspace, hermitian)
+        if hermitian and rows.count_entries() <= _FEW_ENTRIES * index_map.size:
+            grouping.pairing = grouping.pairing._replace(least=_STRONGER)
+        draft = _Draft(rows, grouping)
+        if index_map.size <= _INVERTED:
+            return self._level(draft, 1)
+        draft.surveyed = exchange, borders, surveys = self._surveyed(draft)
+        diagonal = Vector((own.facts.diagonal for own in surveys), index_map)
+        extreme = self.comm.reduce([int(own.unbalanced) for own in surveys], np.maximum)
+        diffusive = hermitian and grouping.scalar and rows.dtype.kind == "f"
+        del surveys
+        if scaling := smoothest(rows, exchange, borders, diagonal, extreme, diffusive):
+            return self._scaled(draft, scaling, diagonal)
+        del diagonal
+        return self._level(draft, 1)
+
+    def _surveyed(self, draft: _Draft) -> _Surveyed:
+        exchange, borders = draft.rows.borders()
+        parts = zip(draft.rows.inner, borders, draft.bulk or [None] * len(borders), strict=True)
+        return exchange, borders, [survey(*own, self._noise, self._hermitian) for own in parts]
+
+    def _level(self, draft: _Draft, visits: int) -> Stepwise:
         """The cycle from this level down. The level above is visited ``visits`` times."""
         rows, depth = draft.rows, len(self.levels)
         index_map, comm, entries = rows.map, rows.map.comm, rows.count_entries()
         n, parts = index_map.size, len(comm.peer_of)
-        last = n <= _INVERTED
-        if parts > 1 and (last or entries <= _GATHERED + 1000 * parts):
+        if parts > 1 and (n <= _INVERTED or entries <= _GATHERED + 1000 * parts):
             return self._gathered(draft, visits)
-        exchange, borders = rows.borders()
-        facts = list(map(RowFacts.of, rows.inner, borders))
-        size = Vector((_sizes(own.diagonal) for own in facts), index_map)
-        if not depth and draft.bulk is None and not last:
-            others = Vector((own.others for own in facts), index_map)
-            diffusive = self._hermitian and draft.grouping.scalar and rows.dtype.kind == "f"
-            if scaling := smoothest(rows, exchange, borders, size, others, diffusive):
-                return self._scaled(draft, scaling, size)
-            del others
-        bulk = draft.bulk or size
-        if last:
+        if n <= _INVERTED:
             self.levels.append(LevelFacts(n, entries, 1, visits, 8 * n**2))
-            return Coarsest(index_map, rows.inner[0], bulk[0], self._noise)
-        self._restore_lost_diagonals(facts, bulk, size)
-        groups = [self._group(draft, k, size[k], own.others, depth) for k, own in enumerate(facts)]
+            bulk = draft.bulk[0] if draft.bulk else rows.inner[0].diagonal()
+            return Coarsest(index_map, rows.inner[0], bulk, self._noise)
+        (exchange, borders, surveys), draft.surveyed = draft.surveyed or self._surveyed(draft), None
+        diagonal = Vector((own.facts.diagonal for own in surveys), index_map)
+        groups = [self._group(draft, k, own) for k, own in enumerate(surveys)]
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
         # Unknowns whose strong neighbours are in other parts stay alone, until they are gathered.
@@ -147,53 +161,46 @@ class Multigrid(LinOp):
             # One visit is enough if the next level is nearly as fine, or has little left to do.
             mild = coarse_map.size > 0.3 * n and visits > self.levels[-2].visits
             twice = not (
-                mild or (draft.grouping.scalar and _shifted(rows, exchange, borders, size))
+                mild or (draft.grouping.scalar and _shifted(rows, exchange, borders, diagonal))
             )
         self.levels.append(LevelFacts(n, entries, parts, visits << twice))
-        smoother = GaussSeidel(rows.inner, exchange, borders, facts, self._hermitian, not depth)
+        smoother = GaussSeidel(surveys, exchange, borders, self._hermitian, not depth)
         rows.inner.clear()
-        del facts, size
         if 0 < coarse_map.size < 0.8 * n and depth < _MOST_LEVELS:
             border = coarse_borders(exchange, borders, prolongations, coarse_map)
             coarse = RowMatrix(coarse_map, [group.coarse for group in groups], border)
-            below = _handed_down(coarse, draft.grouping, groups, bulk)
-        del groups, bulk
-        level = self._finished(index_map, smoother, prolongations, below)
+            below = _handed_down(coarse, draft.grouping, groups, draft.bulk or diagonal)
+        del groups, surveys, diagonal
+        level = self._finished(index_map, smoother, prolongations, below or coarse_map)
         return Twice(level, self._hermitian) if twice else level
 
-    def _restore_lost_diagonals(self, facts: list[RowFacts], bulk: Vector, size: Vector) -> None:
-        """What is left of a piece that floats freely has a diagonal of mere rounding."""
-        for own, whole, positive in zip(facts, bulk, size, strict=True):
-            lost = np.flatnonzero(positive <= self._noise * whole)
-            own.diagonal[lost] = positive[lost] = np.where(whole[lost] > 0, whole[lost], 1)
-
-    def _group(self, draft: _Draft, k: int, size: Array, others: Array, depth: int) -> Grouped:
-        block, grouping, left_out = draft.rows.inner[k], draft.grouping, size >= DOMINANT * others
-        hints: dict[str, Any] = self._hints[k] if self._hints else {}
-        # The old hint may still be another solver's.
-        hint = hints[f"level {depth}"] = dict(hints.get(f"level {depth}", ()))
+    def _group(self, draft: _Draft, k: int, own: Survey) -> Grouped:
+        block, grouping, facts = draft.rows.inner[k], draft.grouping, own.facts
         vectors = None if grouping.vectors is None else grouping.vectors[k]
-        before = hint.get("groups")
-        group = grouping.group(block, size, left_out, draft.rows.map.owned[k], vectors, hint)
-        if hint["groups"] is not before:
-            hints.pop(f"level {depth + 1}", None)
-        return group if group.coarse is not None else group._replace(coarse=group.P.galerkin(block))
+        unknowns = Unknowns(
+            block, own.cuts, facts.diagonal, facts.dominant, draft.rows.map.owned[k], vectors
+        )
+        hints = self._hints[k] if self._hints else None
+        group = grouping.group(unknowns, hints, f"level {len(self.levels)}")
+        if group.coarse is None:
+            return group._replace(coarse=group.P.galerkin(rows_of(block)))
+        return group
 
     def _finished(
         self,
         index_map: IndexMap,
         smoother: Smoother,
         prolongations: list[Prolongation],
-        below: _Draft | None,
+        below: _Draft | IndexMap,
     ) -> Level:
-        """The last of ``levels``, with all that lie below it."""
+        """The last of ``levels``, with all that lie below it. A mere map stands for nothing."""
         nbytes = smoother.nbytes + sum(P.nbytes for P in prolongations)
         nbytes = index_map.comm.reduce([nbytes] + [0] * (len(prolongations) - 1), np.add)
         vectors = 1 if len(self.levels) == 1 else 5
         self.levels[-1] = facts = self.levels[-1]._replace(
             nbytes=nbytes + 8 * vectors * index_map.size
         )
-        coarser = None if below is None else self._level(below, facts.visits)
+        coarser = self._level(below, facts.visits) if isinstance(below, _Draft) else Nothing(below)
         return Level(index_map, smoother, prolongations, coarser)
 
     def _affordable(self, visits: int, entries: int, parts: int) -> bool:
@@ -204,19 +211,20 @@ class Multigrid(LinOp):
         work = visits * (entries / own + _VISIT)
         return work <= 0.75**depth * max(finest.entries / first, 30 * _VISIT)
 
-    def _scaled(self, draft: _Draft, factors: Vector, size: Vector) -> LinOp:
+    def _scaled(self, draft: _Draft, factors: Vector, diagonal: Vector) -> LinOp:
         """The cycle of the matrix with its rows and columns multiplied by ``factors``."""
-        index_map, grouping = size.map, draft.grouping
+        index_map, grouping = diagonal.map, draft.grouping
         if grouping.vectors is not None:
             vectors = index_map.make(lambda v, s: v / s[:, None], grouping.vectors, factors)
             grouping = replace(grouping, vectors=vectors)
         rows = draft.rows.scaled(factors, factors)
-        bulk = index_map.make(lambda d, s: np.where(d > 0, d * s * s, 1), size, factors)
+        bulk = index_map.make(lambda d, s: d * s * s, diagonal, factors)
         draft.rows.inner.clear()
+        draft.surveyed = None
         scaling = Diagonal(index_map, factors)
         return Product(scaling, Product(self._level(_Draft(rows, grouping, bulk), 1), scaling))
 
-    def _gathered(self, draft: _Draft, visits: int) -> LinOp:
+    def _gathered(self, draft: _Draft, visits: int) -> Gathered:
         """The first part builds and applies all the remaining levels by itself."""
         index_map, grouping = draft.rows.map, draft.grouping
         central, whole = Central(index_map, float, None), draft.rows.gathered()
@@ -225,7 +233,7 @@ class Multigrid(LinOp):
             None if v is None else central.gather(v) for v in (draft.bulk, grouping.vectors)
         )
         if whole is None:
-            return central
+            return Gathered(central, None)
         alone = IndexMap(Comm.alone(), index_map.size, [indices])
         bulk_here, vectors_here = (
             None if v is None else Vector([v], alone) for v in (bulk, vectors)
@@ -234,14 +242,7 @@ class Multigrid(LinOp):
         cycle = self._level(
             _Draft(rows, replace(grouping, vectors=vectors_here), bulk_here), visits
         )
-        spare = Spare(alone)
-
-        def solve(whole: Array) -> Array:
-            cycle.apply(r := Vector([whole], alone), x := spare.like(r))
-            return x[0]
-
-        central.function = solve
-        return central
+        return Gathered(central, cycle)
 
     def _streamed(self, A: LinOp, setting: Setting, need: float) -> LinOp:
         """Aggregates grow until the coarser levels fit."""
@@ -258,9 +259,9 @@ class Multigrid(LinOp):
         passes = math.ceil(math.log2(growth * need / room)) if room > 0 else _MOST_PASSES + 1
         if passes > _MOST_PASSES:
             raise no_room()
-        grouping.passes = max(grouping.passes, passes)
-        smoother, size, left_out = streamed.examine(A)
-        groups = streamed.group_by_pieces(A, grouping, size, left_out)
+        grouping.pairing = grouping.pairing._replace(passes=max(grouping.pairing.passes, passes))
+        smoother, diagonal, left_out = streamed.examine(A)
+        groups = streamed.group_by_pieces(A, grouping, diagonal, left_out)
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(A.comm, [P.size for P in prolongations]), None
         if coarse_map.size * need > n * room / 1.5:
@@ -268,9 +269,9 @@ class Multigrid(LinOp):
         self.levels.append(LevelFacts(n, A.entries, len(A.comm.peer_of), 1))
         if coarse_map.size:
             below = _handed_down(
-                streamed.galerkin(A, prolongations, coarse_map), grouping, groups, size
+                streamed.galerkin(A, prolongations, coarse_map), grouping, groups, diagonal
             )
-        return self._finished(A.range, smoother, prolongations, below)
+        return self._finished(A.range, smoother, prolongations, below or coarse_map)
 
 
 def set_up_bytes(A: LinOp) -> int:
@@ -291,13 +292,10 @@ def _handed_down(
     return _Draft(rows, grouping.following([group.vectors for group in groups], rows.map), sums)
 
 
-def _sizes(diagonal: Array) -> Array:
-    """The absolute values, with no copy if they are the values."""
-    return diagonal if diagonal.dtype.kind == "f" and diagonal.min(initial=1) > 0 else abs(diagonal)
-
-
-def _shifted(rows: RowMatrix, exchange: Exchange, borders: list[Border], size: Vector) -> bool:
+def _shifted(rows: RowMatrix, exchange: Exchange, borders: list[Border], diagonal: Vector) -> bool:
     """Whether nearly all row sums are well above zero, as a time step's mass matrix makes them."""
-    sums = rows.times(rows.map.make(np.ones_like, size), exchange, borders)
-    low = rows.map.comm.total(lambda s, d: np.count_nonzero(s.real < _SHIFT * d), sums, size)
+    shares = rows.map.make(
+        np.divide, rows.times(rows.map.make(np.ones_like, diagonal), exchange, borders), diagonal
+    )
+    low = rows.map.comm.total(lambda s: np.count_nonzero(s.real + abs(s.imag) < _SHIFT), shares)
     return bool(low < 0.02 * rows.map.size)

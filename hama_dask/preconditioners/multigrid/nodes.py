@@ -4,14 +4,16 @@ Whole *nodes* are aggregated, and each aggregate gets one coarse unknown for eac
 null space (Vaněk, Mandel and Brezina, 1996).
 """
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels.preconditioning import aggregation
+from ...kernels.preconditioning import nodes as loops
+from ...kernels.preconditioning.strips import Rows, even_cuts, on_strips
 from ...kernels.sparse.csr import index_dtype, row_slice
-from ...operators.row_matrix import unsorted
-from .aggregates import aggregate
-from .prolongation import Prolongation, arrays
+from .aggregates import Pairing, aggregate, led_by
+from .prolongation import Prolongation
 
 Array = np.ndarray
 _MOST_UNKNOWNS, _SAMPLE = 8, 1200
@@ -42,14 +44,17 @@ def node_size_votes(A: sp.csr_array, indices: Array) -> Array:
     return votes
 
 
-def find_nodes(A: sp.csr_array, indices: Array, size: int, by_index: bool) -> Prolongation:
+def find_nodes(rows: Rows, cuts: Array, indices: Array, size: int, by_index: bool) -> Prolongation:
     """Each unknown's node: ``size`` consecutive global ``indices``, or rows with equal columns."""
-    nodes = np.empty(A.shape[0], index_dtype(A.shape[0]))
-    if not by_index:
-        return Prolongation(nodes, aggregation.find_nodes(arrays(A), nodes))
-    _, first, numbers = np.unique(indices // size, return_index=True, return_inverse=True)
-    nodes[:] = np.argsort(np.argsort(first))[numbers]  # Nodes keep the order of the rows.
-    return Prolongation(nodes, len(first))
+    n = len(indices)
+    leaders, tallies = np.empty(n, index_dtype(n)), np.empty(len(cuts) - 1, np.int64)
+    if by_index:
+        _, first, numbers = np.unique(indices // size, return_index=True, return_inverse=True)
+        leaders[:], tallies[:] = first[numbers], np.diff(np.sort(first).searchsorted(cuts))
+    else:
+        on_strips(loops.hash_columns, cuts, rows, keys := np.empty(n, np.uint64))
+        on_strips(loops.lead_nodes, cuts, rows, keys, leaders, tallies)
+    return led_by(leaders, cuts, tallies)
 
 
 def translations(nodes: Prolongation, indices: Array, size: int, by_index: bool) -> Array:
@@ -57,35 +62,28 @@ def translations(nodes: Prolongation, indices: Array, size: int, by_index: bool)
     places = indices % size
     if not by_index:
         order = np.lexsort((indices, nodes.aggregates))
-        ranks = np.arange(len(order)) - nodes.members()[0][nodes.aggregates[order]]
+        ranks = np.arange(len(order)) - nodes.members.starts[nodes.aggregates[order]]
         places[order] = ranks % size
     return np.eye(size)[places]
 
 
 def aggregate_nodes(
-    A: sp.csr_array, diagonal: Array, left_out: Array, nodes: Prolongation, passes: int
+    rows: Rows, sizes: Array, left_out: Array, nodes: Prolongation, passes: int
 ) -> Prolongation:
     """Aggregates of whole nodes, which are coupled as strongly as their block is large."""
-    nodes = Prolongation(np.where(left_out, -1, nodes.aggregates), nodes.count)
-    sizes = unsorted(np.abs(A.data), A.indices, A.indptr, A.shape)
-    graph = Prolongation(nodes.aggregates, nodes.count, diagonal[:, None] ** -0.5).galerkin(sizes)
-    del sizes
-    rows = np.repeat(np.arange(nodes.count), np.diff(graph.indptr))
-    graph.data = -(graph.data**2) * (rows != graph.indices)
-    degrees = -np.bincount(rows, graph.data, nodes.count)
-    # This makes it a graph Laplacian, like the matrix of a scalar problem.
-    graph.data[rows == graph.indices] = degrees[rows[rows == graph.indices]]
-    alone = np.diff(graph.indptr) == 0
-    groups, _ = aggregate(graph, np.where(degrees > 0, degrees, 1), alone, passes, 0.0)
-    aggregation.renumber(nodes.aggregates, groups.aggregates)
-    return Prolongation(nodes.aggregates, groups.count)
+    nodes = Prolongation(np.where(left_out, -1, nodes.aggregates), nodes.count, nodes.cuts)
+    graph = replace(nodes, weights=sizes[:, None] ** -0.5).summed(rows, magnitudes=True)
+    cuts = even_cuts(nodes.count, len(nodes.cuts) - 1)
+    degrees, alone = np.empty(nodes.count), np.empty(nodes.count, bool)
+    # This makes it like the matrix of a scalar problem.
+    on_strips(loops.make_laplacian, cuts, *graph[:2], graph[3].base, degrees, alone)
+    return nodes.followed_by(aggregate(graph, cuts, degrees, alone, Pairing(passes))[0])
 
 
-def fit(groups: Prolongation, vectors: Array, diagonal: Array) -> tuple[Prolongation, Array]:
-    """A P with PᴴDP = I, and the coarse vectors that it turns into ``vectors``."""
-    root = np.sqrt(diagonal)[:, None]
-    weights = np.ascontiguousarray(vectors * root)
+def fit(groups: Prolongation, vectors: Array, sizes: Array) -> tuple[Prolongation, Array]:
+    """A P with Pᴴ·diag(sizes)·P = I, and the coarse vectors that it turns into ``vectors``."""
+    *members, batches = groups.members
+    weights = np.zeros(vectors.shape, vectors.dtype)
     coarse = np.zeros((groups.count * weights.shape[1], weights.shape[1]), weights.dtype)
-    aggregation.orthonormalise(*groups.members(), weights, coarse)
-    weights /= root
-    return Prolongation(groups.aggregates, groups.count, weights), coarse
+    on_strips(loops.orthonormalise, batches, *members, vectors, sizes, weights, coarse)
+    return replace(groups, weights=weights), coarse

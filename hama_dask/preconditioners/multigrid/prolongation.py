@@ -1,20 +1,32 @@
 """The prolongation P, from a level's aggregates to its unknowns, and the coarse matrix PᴴAP."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ...kernels.formats.piece import Triples
-from ...kernels.preconditioning import aggregation
-from ...kernels.sparse.csr import index_dtype, trimmed
-from ...kernels.views import unsigned
+from ...kernels.preconditioning import aggregation, galerkin
+from ...kernels.preconditioning.strips import Rows, offsets, on_strips
+from ...kernels.sparse.csr import index_dtype
+from ...kernels.views import frozen, unsigned
 from ...operators.comm import Comm
 from ...operators.exchange import Exchange
 from ...operators.row_matrix import Border, joined, unsorted
 from ...operators.vector import IndexMap, Vector
 
 Array = np.ndarray
+# Batches differ in their work, so each thread gets at least this many to even that out.
+_BATCHES = 4
+
+
+class Members(NamedTuple):
+    #: Aggregate a has the rows ``rows[starts[a]:starts[a + 1]]``.
+    starts: Array
+    rows: Array
+    #: The cuts between *batches*: runs of aggregates that one thread takes at a time.
+    batches: Array
 
 
 @dataclass
@@ -24,8 +36,11 @@ class Prolongation:
     #: -1 for a row that is empty.
     aggregates: Array
     count: int
+    #: Between the strips of its rows.
+    cuts: Array
     #: A column for each unknown of an aggregate. None stands for a single column of ones.
     weights: Array | None = None
+    _members: Members | None = None
 
     @property
     def width(self) -> int:
@@ -38,56 +53,83 @@ class Prolongation:
 
     @property
     def nbytes(self) -> int:
-        return self.aggregates.nbytes + (0 if self.weights is None else self.weights.nbytes)
+        arrays = self.aggregates, *self.members, *(() if self.weights is None else [self.weights])
+        return sum(array.nbytes for array in arrays)
 
-    def members(self) -> tuple[Array, Array]:
-        """The rows of each aggregate, as row pointers and columns."""
-        index = index_dtype(len(self.aggregates))
-        starts, members = np.zeros(self.count + 2, index), np.empty(len(self.aggregates), index)
-        aggregation.list_members(self.aggregates, starts, members)
-        return starts, members
+    @property
+    def members(self) -> Members:
+        if self._members is None:
+            cuts, numbers = self.cuts, self.aggregates
+            strips = len(cuts) - 1
+            shift = (self.count // (2 * _BATCHES * strips if strips > 1 else 1)).bit_length()
+            batches = np.append(np.arange(0, self.count or 1, 1 << shift), self.count)
+            tallies = np.zeros((strips, len(batches) - 1), np.int64)
+            on_strips(aggregation.tally_members, cuts, numbers, shift, tallies)
+            found = np.zeros(self.count + 1, numbers.dtype), np.empty_like(numbers)
+            tops = offsets(tallies.sum(axis=0))
+            on_strips(aggregation.list_members, batches, cuts, numbers, tallies, tops, *found)
+            self._members = Members(*found, batches)
+        return self._members
+
+    def followed_by(self, other: "Prolongation") -> "Prolongation":
+        """The product with the P of its aggregates. This one's arrays are overwritten."""
+        if self.weights is not None and other.weights is not None and other.count:
+            self.weights *= other.weights[self.aggregates]
+        on_strips(aggregation.renumber, self.cuts, self.aggregates, other.aggregates)
+        return Prolongation(self.aggregates, other.count, self.cuts, self.weights)
 
     def add_up(self, values: Array) -> Array:
         """The diagonal of PᴴDP, for the diagonal matrix of ``values``."""
-        sums = np.zeros((self.width, self.count))
-        for c, out in enumerate(sums):
-            terms = values if self.weights is None else values * abs(self.weights[:, c]) ** 2
-            aggregation.add_by_aggregate(self.aggregates, terms, out)
-        return sums.T.ravel()
+        (starts, rows, batches), sums = self.members, np.empty(self.size, values.dtype)
+        on_strips(aggregation.add_by_aggregate, batches, starts, rows, values, self.weights, sums)
+        return sums
 
-    def galerkin(self, A: sp.csr_array) -> sp.csr_array:
+    def galerkin(self, rows: Rows) -> sp.csr_array:
         """PᴴAP."""
-        size, width = self.size, self.width
+        if self.width == 1:
+            return self.without_gaps(self.summed(rows))
+        *members, batches = self.members
+        given, blocks = (rows, (self.aggregates, *members)), np.empty(len(batches) - 1, np.int64)
+        on_strips(galerkin.count_blocks, batches, *given, blocks)
+        tops, lanes = offsets(blocks * self.width**2), (0,) * self.width
+        coarse, out = _empty(self.size, tops[-1], np.result_type(rows[3].dtype, np.float64))
+        on_strips(galerkin.sum_blocks_by_aggregate, batches, *given, self.weights, lanes, tops, out)
+        return coarse
+
+    def summed(self, rows: Rows, magnitudes: bool = False) -> Rows:
+        """PᴴAP or Pᴴ|A|P, for a P of width 1. It has gaps, and rows start with their diagonal."""
+        *members, batches = self.members
+        given = rows, (self.aggregates, *members)
+        rooms, longest = np.empty((2, len(batches) - 1), np.int64)
+        on_strips(galerkin.bound_entries, batches, *given, rooms, longest)
         # Pages that are never written cost nothing, so ample room saves a pass to count entries.
-        room = min(A.nnz, self.count**2) + 1
-        if width > 1:
-            room = (
-                aggregation.count_blocks(arrays(A), self.aggregates, *self.members(), self.count)
-                * width**2
-            )
-        index, dtype = index_dtype(size, room), np.result_type(A.dtype, np.float64)
-        indptr, indices, data = (
-            np.zeros(size + 1, index),
-            np.empty(room, index),
-            np.empty(room, dtype),
+        tops, tables = offsets(rooms), 2 << np.frexp(np.maximum(longest, batches[1]))[1].astype(int)
+        index = f"u{index_dtype(self.count, tops[-1]).itemsize}"
+        dtype = np.float64 if magnitudes else np.result_type(rows[3].dtype, np.float64)
+        out = (
+            *np.empty((2, self.count), index),
+            np.empty(tops[-1], index),
+            np.empty(tops[-1], dtype),
         )
-        given, out = (
-            (arrays(A), self.aggregates, *self.members()),
-            (unsigned(indptr), unsigned(indices), data),
-        )
-        if width > 1:
-            aggregation.sum_blocks_by_aggregate(*given, self.weights, (0,) * width, out)
-        else:
-            weights = None if self.weights is None else self.weights.ravel()
-            aggregation.sum_by_aggregate(*given, weights, unsigned(np.zeros(size, index)), out)
-        del out
-        return unsorted(
-            trimmed(data, indptr[-1]), trimmed(indices, indptr[-1]), indptr, (size, size)
-        )
+        options = self.weights, magnitudes or None, tops, tables
+        on_strips(galerkin.sum_by_aggregate, batches, *given, *options, out)
+        return frozen(out[0]), frozen(out[1]), frozen(out[2]), frozen(out[3])
+
+    def without_gaps(self, summed: Rows) -> sp.csr_array:
+        """What ``summed`` gave, as a block."""
+        batches, (starts, ends, _, values) = self.members.batches, summed
+        lengths = ends[batches[1:] - 1] - starts[batches[:-1]] if self.count else np.zeros(1, int)
+        tops = offsets(lengths.astype(np.int64))
+        coarse, out = _empty(self.count, tops[-1], values.dtype)
+        on_strips(galerkin.close_gaps, batches, summed, tops, out)
+        return coarse
 
 
-def arrays(A: sp.csr_array) -> tuple[Array, Array, Array]:
-    return unsigned(A.indptr), unsigned(A.indices), A.data
+def _empty(size: int, entries: int, dtype: np.dtype) -> tuple[sp.csr_array, tuple[Array, ...]]:
+    """A square block that is yet to be filled, and its arrays as kernels write them."""
+    index = index_dtype(size, entries)
+    arrays = np.empty(entries, dtype), np.empty(entries, index), np.zeros(size + 1, index)
+    return unsorted(*arrays, (size, size)), (unsigned(arrays[2]), unsigned(arrays[1]), arrays[0])
 
 
 def numbered(comm: Comm, sizes: list[int]) -> IndexMap:

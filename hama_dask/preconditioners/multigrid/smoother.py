@@ -1,45 +1,72 @@
-"""Gauss-Seidel within each part, and Jacobi between parts."""
+"""Gauss-Seidel within each strip of each part, and Jacobi between them; see ``splitting``."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels.formats.panels import panels
-from ...kernels.preconditioning import gauss_seidel
-from ...kernels.preconditioning.gauss_seidel import Triangle
+from ...kernels.preconditioning import gauss_seidel, splitting
+from ...kernels.preconditioning.splitting import RowFacts, Seam, Triangle
+from ...kernels.preconditioning.strips import Rows, cuts_by_entries, offsets, on_strips, rows_of
 from ...kernels.sparse.csr import index_dtype
 from ...kernels.views import unsigned
 from ...operators.exchange import Exchange
 from ...operators.row_matrix import Border
 from ...operators.vector import Vector
-from .prolongation import arrays
+from ..steps import Step, on_panels
 
 Array = np.ndarray
 # Each padded length is compiled by itself, so there are few, and only for levels that are large.
 _LENGTHS, _LARGE = (2, 3, 4, 6, 7, 8), 20_000
 # In unrolled entries: what an entry costs in a loop, and what a loop costs whose end is a surprise.
 _LOOPED, _SURPRISE = 1.4, 5
+# On a definite matrix with a diagonal of 1, a sweep at most doubles a vector's length.
+_MOST_GROWTH = 3
 
 
-@dataclass
-class RowFacts:
-    """What one pass tells of a part's rows."""
+class Survey(NamedTuple):
+    """A part's rows, and what one pass tells of them."""
 
-    diagonal: Array
-    #: The sum of the other entries' sizes, those of other parts' columns included.
-    others: Array
-    #: The entries to the left of the diagonal.
-    lower: Array
+    rows: Rows
+    cuts: Array
+    facts: RowFacts
+    #: Whether some row is so far from dominant that the unknowns must be in different units.
+    unbalanced: bool
 
-    @classmethod
-    def of(cls, block: sp.csr_array, border: Border) -> "RowFacts":
-        n, dtype = block.shape[0], np.result_type(block.dtype, np.float64)
-        rows = cls(np.empty(n, dtype), np.empty(n), np.empty(n, block.indptr.dtype))
-        gauss_seidel.survey_rows(*arrays(block), rows.diagonal, rows.others, rows.lower)
-        rows.others[border.rows] += abs(border.block).sum(axis=1)
-        return rows
+
+def survey(
+    block: sp.csr_array, border: Border, bulk: Array | None, noise: float, hermitian: bool
+) -> Survey:
+    """See ``survey_rows``. Where a sweep would blow up, the divisors are made to dominate."""
+    n, dtype = block.shape[0], np.result_type(block.dtype, np.float64)
+    rows, cuts = rows_of(block), cuts_by_entries(block.indptr)
+    strips = len(cuts) - 1
+    kinds = [dtype] * 2 + [index_dtype(n)] * 2 + [bool] * 3
+    facts = RowFacts._make(
+        [*(np.empty(n, kind) for kind in kinds), np.empty((2, strips), np.int64)]
+    )
+    outside = np.zeros(n if len(border.rows) else 0)
+    if len(border.rows):
+        outside[border.rows] = abs(border.block).sum(axis=1)
+    given = rows, outside, np.empty(0, dtype) if bulk is None else bulk, noise
+    weak, unbalanced = on_strips(splitting.survey_rows, cuts, *given, False, tuple(facts))
+    for below in (True, False)[: weak * (2 - hermitian)]:
+        squares = on_strips(splitting.sweep_growth, cuts, rows, facts.divisors, below)
+        if not squares <= _MOST_GROWTH**2 * n:
+            on_strips(splitting.survey_rows, cuts, *given, True, tuple(facts))
+            break
+    return Survey(rows, cuts, facts, unbalanced)
+
+
+class _Part(NamedTuple):
+    cuts: Array
+    #: The divisors, L, and U or None.
+    sweep: tuple[Array, Triangle, Triangle | None]
+    #: The entries in the part's other strips, and in other parts; each with the cuts of its rows.
+    seam: tuple[Array, Seam]
+    border: tuple[Array, Seam]
 
 
 class GaussSeidel:
@@ -47,73 +74,65 @@ class GaussSeidel:
 
     def __init__(
         self,
-        inner: list[sp.csr_array],
+        surveys: list[Survey],
         exchange: Exchange,
         borders: list[Border],
-        rows: list[RowFacts],
         hermitian: bool,
         single: bool,
     ) -> None:
         """With ``single``, the triangles are rounded to single precision."""
-        self.exchange, self._parts, self._borders = exchange, [], []
-        for block, border, own in zip(inner, borders, rows, strict=True):
-            dtype = own.diagonal.dtype
+        self.exchange, self._parts = exchange, []
+        for own, border in zip(surveys, borders, strict=True):
+            dtype = own.facts.divisors.dtype
             dtype = np.dtype("F" if dtype.kind == "c" else "f") if single else dtype
-            lower = _triangle(block, own, True, dtype)
-            upper = None if hermitian else _triangle(block, own, False, dtype)
-            self._parts.append((own.diagonal, lower, upper))
-            self._borders.append((unsigned(border.rows), arrays(-border.block)))
+            upper = None if hermitian else _triangle(own, False, dtype)
+            sweep = own.facts.divisors, _triangle(own, True, dtype), upper
+            self._parts.append(_Part(own.cuts, sweep, _seam(own), _as_seam(border)))
 
     @property
     def nbytes(self) -> int:
-        triangles = [t for _, *both in self._parts for t in both if t] + [
-            b for _, b in self._borders
-        ]
-        return sum(d.nbytes for d, _, _ in self._parts) + sum(
-            a.nbytes for t in triangles for a in t[:3]
-        )
+        arrays = []
+        for _, (divisors, lower, upper), (_, seam), (_, border) in self._parts:
+            arrays += [divisors, *lower[:3], *(upper or ())[:3], *seam, *border]
+        return sum(array.nbytes for array in arrays)
 
-    def down(self, r: Vector, x: Vector, rest: Vector) -> None:
+    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[Step]:
         """x ← an approximation of A⁻¹r, and rest ← its residual."""
-        self._sweep(gauss_seidel.forward, r, x, rest)
-        self._add_borders(x, rest)
+        for part, *own in zip(self._parts, r, x, rest, strict=True):
+            yield from on_panels(gauss_seidel.forward, part.cuts, part.sweep, *own)
+        yield from self._add_seams(x, rest)
 
-    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> None:
+    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> Iterator[Step]:
         """Improve x. ``rest`` must be zero, and is overwritten. ``residual`` gets r - Ax."""
-        self._add_borders(x, rest)
-        self._sweep(gauss_seidel.backward, r, x, rest)
+        yield from self._add_seams(x, rest)
+        for part, *own in zip(self._parts, r, x, rest, strict=True):
+            yield from on_panels(gauss_seidel.backward, part.cuts, part.sweep, *own)
         if residual is not None:
-            for (diagonal, lower, _), change, out in zip(self._parts, rest, residual, strict=True):
-                for pair in panels(change, out):
-                    gauss_seidel.times_triangle(diagonal, lower, *pair)
-            self._add_borders(rest, residual)
+            for part, *own in zip(self._parts, rest, residual, strict=True):
+                yield from on_panels(gauss_seidel.times_triangle, part.cuts, part.sweep[:2], *own)
+            yield from self._add_seams(rest, residual)
 
-    def _sweep(self, kernel: Any, *vectors: Vector) -> None:
-        for part, *segments in zip(self._parts, *vectors, strict=True):
-            for own in panels(*segments):
-                kernel(*part, *own)
-
-    def _add_borders(self, x: Vector, y: Vector) -> None:
+    def _add_seams(self, x: Vector, y: Vector) -> Iterator[Step]:
+        for (_, _, (cuts, seam), _), *own in zip(self._parts, x, y, strict=True):
+            yield from on_panels(gauss_seidel.add_seam, cuts, (seam,), *own)
         if self.exchange.peers:
-            for border, ghosts, out in zip(self._borders, self.exchange.fan_out(x), y, strict=True):
-                for pair in panels(ghosts, out):
-                    gauss_seidel.add_border(*border, *pair)
+            yield partial(self.exchange.fan_out, x)
+            ghosts = self.exchange.buffers(x).borrowed
+            for (*_, (cuts, border)), *own in zip(self._parts, ghosts, y, strict=True):
+                yield from on_panels(gauss_seidel.add_seam, cuts, (border,), *own)
 
 
-def _triangle(block: sp.csr_array, rows: RowFacts, below: bool, dtype: np.dtype) -> Triangle:
-    diagonal = rows.diagonal
-    lengths = rows.lower if below else np.maximum(np.diff(block.indptr) - rows.lower - 1, 0)
+def _triangle(own: Survey, below: bool, dtype: np.dtype) -> Triangle:
+    facts, rooms = own.facts, np.empty(len(own.cuts) - 1, np.int64)
+    lengths = facts.lower if below else facts.upper
     least = _padded_length(lengths)
-    room = int(np.maximum(lengths, least).sum()) + (0 if below else len(lengths))
-    # A row that fixes its unknown has no mirror image of its column. Corrections there are zero.
-    used = rows.others > 1e-6 * np.abs(diagonal)
-    index = index_dtype(room + 1, len(diagonal))
-    pointers, columns = (
-        unsigned(np.zeros(len(diagonal) + 1, index)),
-        unsigned(np.empty(room + 1, index)),
-    )
-    triangle = pointers, columns, np.empty(room + 1, dtype), (0,) * least
-    gauss_seidel.take_triangle(*arrays(block), diagonal, used, below, triangle)
+    on_strips(splitting.count_padded, own.cuts, lengths, least, rooms)
+    room = (tops := offsets(rooms))[-1]
+    index = f"u{index_dtype(room, len(lengths)).itemsize}"
+    pointers = np.empty(len(lengths) + len(rooms), index)
+    triangle = pointers, np.empty(room, index), np.empty(room, dtype), (0,) * least
+    given = own.rows, facts.divisors, facts.free, below
+    on_strips(splitting.take_triangle, own.cuts, *given, tops, triangle)
     return triangle
 
 
@@ -128,3 +147,21 @@ def _padded_length(lengths: Array) -> int:
         return float(least + (_LOOPED * beyond + _SURPRISE * (beyond > 0)).mean())
 
     return min((0, *_LENGTHS), key=cost) if sample.mean() < 12 else 0
+
+
+def _seam(own: Survey) -> tuple[Array, Seam]:
+    first_rows, tops = map(offsets, own.facts.seams)
+    count, entries, divisors = first_rows[-1], tops[-1], own.facts.divisors
+    index = f"u{index_dtype(entries, len(divisors)).itemsize}"
+    pointers, values = np.zeros(count + 1, index), np.empty(entries, divisors.dtype)
+    seam = np.empty(count, index), pointers, np.empty(entries, index), values
+    if count:
+        on_strips(splitting.take_seam, own.cuts, own.rows, tuple(own.facts), first_rows, tops, seam)
+    return cuts_by_entries(pointers), seam
+
+
+def _as_seam(border: Border) -> tuple[Array, Seam]:
+    block = border.block
+    rows = border.rows.astype(index_dtype(border.rows.max(initial=0)))
+    seam = unsigned(rows), unsigned(block.indptr), unsigned(block.indices), -block.data
+    return cuts_by_entries(block.indptr), seam

@@ -6,16 +6,21 @@ Aggregates stay within a piece, and the smoother needs only products.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
 from ...kernels.formats.piece import Triples
+from ...kernels.preconditioning.splitting import DOMINANT
+from ...kernels.preconditioning.strips import cuts_by_entries, even_cuts
 from ...kernels.sparse.csr import index_dtype
+from ...kernels.team import strip_count
 from ...operators.dist_matrix import DistMatrix
 from ...operators.row_matrix import RowMatrix, RowsBuilder
 from ...operators.vector import IndexMap, Vector
-from .grouping import DOMINANT, Grouped, Grouping
+from ..steps import Step
+from .grouping import Grouped, Grouping, Unknowns
 from .prolongation import Prolongation, as_matrix, borrowed_rows
 
 Array = np.ndarray
@@ -36,15 +41,21 @@ class Polynomial:
     def nbytes(self) -> int:
         return sum(own.nbytes for own in self.inverse)
 
-    def down(self, r: Vector, x: Vector, rest: Vector) -> None:
+    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[Step]:
+        yield partial(self._down, r, x, rest)
+
+    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> Iterator[Step]:
+        assert residual is None, "the finest level is visited once"
+        yield partial(self._up, r, x, rest)
+
+    def _down(self, r: Vector, x: Vector, rest: Vector) -> None:
         self.A.comm.each(np.ndarray.fill, x, 0)
         self.A.comm.each(np.copyto, rest, r)
         for weight in self.weights:
             self.A.comm.each(_relax, weight, self.inverse, rest, x)
             self._residual(r, x, rest)
 
-    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> None:
-        assert residual is None, "the finest level is visited once"
+    def _up(self, r: Vector, x: Vector, rest: Vector) -> None:
         for weight in self.weights:
             self._residual(r, x, rest)
             self.A.comm.each(_relax, weight, self.inverse, rest, x)
@@ -61,7 +72,7 @@ def _relax(weight: float, inverse: Array, residual: Array, x: Array) -> None:
 
 
 def examine(A: DistMatrix) -> tuple[Polynomial, Vector, Vector]:
-    """The smoother, the sizes on the diagonal, and the rows that need no aggregate."""
+    """The smoother, the diagonal with 1 for 0, and the rows that need no aggregate."""
     comm, rows = A.comm, A.range
     diagonal = rows.make(lambda d: np.where(d != 0, d, 1.0), A.diagonal())
     size, sums = rows.make(lambda d: np.abs(d).astype(float), diagonal), rows.zeros(float)
@@ -71,11 +82,8 @@ def examine(A: DistMatrix) -> tuple[Polynomial, Vector, Vector]:
     largest = comm.largest(lambda d, s: (s / d).max(initial=1), size, sums)
     A.apply_magnitudes(root := rows.make(np.power, size, -0.5), sums)
     largest = min(largest, comm.largest(lambda r, s: (r * s).max(initial=1), root, sums))
-    return (
-        Polynomial(A, diagonal.astype(np.result_type(diagonal.dtype, float)), largest),
-        size,
-        left_out,
-    )
+    diagonal = diagonal.astype(np.result_type(diagonal.dtype, float))
+    return Polynomial(A, diagonal, largest), diagonal, left_out
 
 
 def diagonal_blocks(pieces: Iterable[Triples], size: int) -> Iterator[tuple[slice, sp.csr_array]]:
@@ -96,28 +104,31 @@ def diagonal_blocks(pieces: Iterable[Triples], size: int) -> Iterator[tuple[slic
 
 
 def group_by_pieces(
-    A: DistMatrix, grouping: Grouping, size: Vector, left_out: Vector
+    A: DistMatrix, grouping: Grouping, diagonal: Vector, left_out: Vector
 ) -> list[Grouped]:
     found = []
     for k, pieces in enumerate(A.triples()):
         groups = []
-        for span, block in diagonal_blocks(pieces, len(size[k])):
+        for span, block in diagonal_blocks(pieces, len(diagonal[k])):
             vectors = None if grouping.vectors is None else grouping.vectors[k][span]
-            own = size[k][span], left_out[k][span], A.range.owned[k][span], vectors
+            own = diagonal[k][span], left_out[k][span], A.range.owned[k][span], vectors
             block = block.astype(np.result_type(A.dtype, float), copy=False)
-            groups.append(grouping.group(block, *own, {})._replace(coarse=None))
+            unknowns = Unknowns(block, cuts_by_entries(block.indptr), *own)
+            groups.append(grouping.group(unknowns)._replace(coarse=None))
         found.append(_joined(groups))
     return found
 
 
 def _joined(groups: list[Grouped]) -> Grouped:
     tops = np.cumsum([0, *(g.P.count for g in groups)])
-    index = index_dtype(sum(len(g.P.aggregates) for g in groups))
+    index = index_dtype(n := sum(len(g.P.aggregates) for g in groups))
     numbers = [
         np.where(g.P.aggregates < 0, -1, g.P.aggregates + top)
         for g, top in zip(groups, tops, strict=False)
     ]
-    P = Prolongation(np.concatenate(numbers, dtype=index), int(tops[-1]))
+    P = Prolongation(
+        np.concatenate(numbers, dtype=index), int(tops[-1]), even_cuts(n, strip_count(n))
+    )
     if weights := [g.P.weights for g in groups if g.P.weights is not None]:
         P = replace(P, weights=np.concatenate(weights))
     vectors = [g.vectors for g in groups if g.vectors is not None]

@@ -1,0 +1,43 @@
+"""What set-up does with a matrix as plain rows."""
+
+import numpy as np
+
+from ..jit import fusing_kernel, kernel
+from ..rowwise import rowwise
+from .strips import Rows, span
+
+Array = np.ndarray
+u64 = np.uint64
+
+
+@fusing_kernel
+def multiply(strip: int, cuts: Array, rows: Rows, x: Array, y: Array) -> None:
+    """y ← Ax."""
+    starts, ends, columns, values = rows
+    first, last = span(cuts, strip)
+    for i in range(first, last):
+        total = y.dtype.type(0)
+        for k in range(u64(starts[i]), u64(ends[i])):
+            total += values[k] * x[columns[k]]
+        y[i] = total
+
+
+@kernel
+def scale(
+    strip: int, cuts: Array, rows: Rows, left: Array, right: Array | None, out: Array
+) -> None:
+    """``out`` gets the values, each times its row's factor and its column's."""
+    starts, ends, columns, values = rows
+    first, last = span(cuts, strip)
+    for i in range(first, last):
+        for k in range(u64(starts[i]), u64(ends[i])):
+            value = left[i] * values[k]
+            out[k] = value if right is None else value * right[columns[k]]
+
+
+@rowwise("sizes", "image", "v")
+@kernel
+def relax_positive(sizes: Array, image: Array, v: Array) -> None:
+    """A damped Jacobi step on Av = 0, given Av, which leaves v positive."""
+    for i in range(len(v)):
+        v[i] = max(v[i] - 0.7 * image[i] / sizes[i], 0.5 * v[i])
