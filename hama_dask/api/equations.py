@@ -14,9 +14,13 @@ from ..bsp.composition import Composition
 from ..bsp.inputs import Input
 from ..bsp.shelf import Shelves
 from ..errors import InputError
+from ..matrix.inputs import axes_of
+from ..matrix.matching import aligned_to
+from ..operators.formula import Wrapped
 from ..preconditioners.blocks import BlockPreconditioner
-from ..solvers.linear import chain
-from ..solvers.linear.choices import GIVEN, METHODS, PRECONDITIONERS, Preferences, Traits
+from ..solvers.linear import programs
+from ..solvers.linear.candidates import Traits, candidates, within_budget
+from ..solvers.linear.choices import GIVEN, METHODS, PRECONDITIONERS, Preferences
 from ..solvers.stopping import Stopping
 from . import arguments
 from .composed import PartitionedOperator
@@ -24,8 +28,8 @@ from .operands import Callback, companion, composed, linear_operand, require_roo
 from .result import Result, conclude
 from .right_hand_side import RightHandSide
 
-# Beside the method's own: b as given and scaled, x, the residual, and the rows' sums.
-_VECTORS = 5
+# Beside the method's own: b as given and scaled, x, an earlier x, the residual, and row sums.
+_VECTORS = 6
 # Partitioning a matrix of this many bytes leaves enough scratch memory to be worth giving back.
 _LARGE = 2e7
 
@@ -54,6 +58,8 @@ class Equations:
         if isinstance(preconditioner, BlockPreconditioner):
             blocks, preconditioner = preconditioner, GIVEN
         elif hasattr(preconditioner, "shape"):
+            what = "the matrix and the preconditioner"
+            preconditioner = aligned_to(axes_of(self.matrix)[::-1], preconditioner, what)
             self.inverse, preconditioner = linear_operand(preconditioner, False), GIVEN
         else:
             arguments.one_of(preconditioner, ["auto", *PRECONDITIONERS, "none"], "preconditioner")
@@ -64,6 +70,8 @@ class Equations:
             restart = arguments.whole(restart, "restart", 1)
             if method not in ("auto", "gmres"):
                 raise InputError(f'restart belongs to method="gmres", not to {method!r}')
+        #: Whether A and the preconditioner can both be applied as their adjoints.
+        self.has_adjoint = True
         self.preferences = Preferences(method, preconditioner, restart, blocks)
         #: The program's arguments that are vectors, and those that are not.
         self.vectors: dict[str, Input] = {}
@@ -85,7 +93,7 @@ class Equations:
         vector, what = self.vector_bytes, f"solving by {preferences.method}"
         count = _VECTORS + sum(columns.shape[1] for columns, _, _ in self.vectors.values())
         taken = count * vector + extra_bytes
-        [least] = replace(preferences, room=0).choices(Traits(n))
+        [least] = within_budget(replace(preferences, room=0), candidates(preferences, Traits(n)))
         require_room(taken + (least.vectors - 1) * vector, what)
         self.operators = {}
         if isinstance(self.inverse, PartitionedOperator):
@@ -98,16 +106,16 @@ class Equations:
                 raise InputError("the preconditioner must be real, as the matrix is")
             taken += self.operators["M"].nbytes
         require_room(taken + (least.vectors - 1) * vector, what, self.operator)
-        copy, frame = self.operator.entries * (self.itemsize + 4), self.operator.frame
+        copy = self.operator.entries * (self.itemsize + 4)
         if copy > _LARGE and not isinstance(self.matrix, PartitionedOperator):
             release_freed()
-        preferences = replace(
-            preferences,
-            vector=vector,
-            matrix=copy,
-            reused=reused,
-            exchanged=frame.cost.volume / max(1, n * (len(frame.parts) - 1)),
-        )
+        preferences = replace(preferences, vector=vector, matrix=copy, reused=reused)
+        if reused:  # A solver may be asked for the adjoint's system too.
+            named = {"A": self.operator, **self.operators}
+            formulas = [B.formula for B in named.values()]
+            self.has_adjoint = all(f.has_adjoint for f in formulas if isinstance(f, Wrapped))
+            if self.has_adjoint:
+                self.operators |= {f"{name}_adjoint": B.turned(True) for name, B in named.items()}
         if least.preconditioning.copies:
             what = f'preconditioner="{least.preconditioner}"'
             require_room(taken + preferences.need(least), what, self.operator)
@@ -127,17 +135,22 @@ class Equations:
         callback: Callback | None,
         saved: Checkpoint | None,
         shelves: Shelves | None = None,
+        trans: str = "N",
     ) -> tuple[Result, dict[str, Any]]:
         """The result, and all that the program gave. ``shelves`` hold our vectors, if given."""
-        program = partial(chain.solve, self.preferences, stopping, **self.values)
+        program = partial(programs.solve, self.preferences, stopping, trans=trans, **self.values)
         vectors = {} if shelves else self.vectors
         options: dict[str, Any] = {"operators": self.operators, "shelves": shelves}
         found = rhs.run(self.operator, program, callback, saved, vectors, **options)
         return conclude(found, self.preferences.method, check), found
 
-    def checkpoint(self, url: Any, storage_options: dict[str, Any] | None) -> Checkpoint | None:
+    def checkpoint(
+        self, url: Any, storage_options: dict[str, Any] | None, trans: str = "N"
+    ) -> Checkpoint | None:
         recipe = f"{self.preferences.method} {self.preferences.preconditioner}"
-        return Checkpoint.at(url, "solve", recipe, storage_options)
+        return Checkpoint.at(
+            url, "solve" if trans == "N" else f"solve {trans}", recipe, storage_options
+        )
 
     def stopping(self, rhs: RightHandSide, rtol: Any, atol: Any, maxiter: Any) -> Stopping:
         return rhs.stopping(

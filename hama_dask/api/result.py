@@ -19,6 +19,8 @@ ADVICE = {
     "the system has a solution, or try another method or preconditioner",
     Reason.NOT_POSITIVE_DEFINITE: "the matrix is not positive definite, which this method "
     "needs. Check its sign, or choose another method",
+    Reason.INDEFINITE_PRECONDITIONER: "the preconditioner is not positive definite, which this "
+    "method needs. Choose another preconditioner, or a method such as gmres",
     Reason.NOT_HERMITIAN: "the matrix is not Hermitian (for real values, symmetric), which this "
     "method needs. Choose auto, bicgstab or gmres",
     Reason.NAN: "NaN or infinity arose. Check the matrix for such values, or for a scale that "
@@ -62,6 +64,9 @@ class Result:
     residual: float
     #: That over ‖b‖, which is what ``rtol`` bounds.
     relative_residual: float
+    #: An estimate of max|x - exact| / max|exact|, for the worst column. It is NaN where there is no
+    #: ground for one.
+    error_estimate: float
     #: The largest |rᵢ| / (‖aᵢ‖₁·‖x‖∞ + |bᵢ|): the share by which some equation would have to
     #: change for x to be exact. It does not depend on the rows' units. None if A has no entries to
     #: read, and for ``lstsq`` and ``iterate``.
@@ -79,6 +84,8 @@ class Result:
     discarded: float = field(repr=False)
     #: All that ran, in order.
     stages: tuple[Stage, ...] = field(repr=False)
+    #: What the budget ruled out, if that forced a weaker method.
+    limits: tuple[str, ...] = ()
 
 
 def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
@@ -96,6 +103,7 @@ def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
         iterations=len(history) - 1,
         residual=float(history[-1]),
         relative_residual=float(history[-1]) / (b_norm or 1),
+        error_estimate=float(np.max([o.get("error_estimate", math.nan) for o in ended])),
         backward_error=None if None in errors else max(errors),
         discarded=math.hypot(*(outcome.get("discarded", 0) for outcome in ended)),
         converged=reason is Reason.CONVERGED,
@@ -105,9 +113,11 @@ def conclude(found: dict[str, Any], method: str, check: bool) -> Result:
         history=history,
         tolerance=tolerance,
         stages=stages,
+        limits=tuple(found.get("limits", ())),
     )
     if check and not result.converged:
-        raise ConvergenceError(_complaint(ended, reason, method), result)
+        limits = f" More memory would help: {'; '.join(result.limits)}." if result.limits else ""
+        raise ConvergenceError(_complaint(ended, reason, method) + limits, result)
     return result
 
 
@@ -124,8 +134,9 @@ def _complaint(ended: list[dict[str, Any]], reason: Reason, method: str) -> str:
     reached, asked = (
         outcome[name] / (outcome["b_norm"] or 1) for name in ("residual", "tolerance")
     )
+    missed = f"not {asked:.3g}" if not reached <= asked else "but x may still be far from right"
     return (
         f"{stages[-1].method} stopped{where} after {sum(s.iterations for s in stages):,} "
-        f"iterations with relative residual {reached:.3g}, not {asked:.3g}: "
+        f"iterations with relative residual {reached:.3g}, {missed}: "
         f"{ADVICE[reason]}.{tried}"
     )

@@ -14,7 +14,9 @@ from ..bsp.inputs import Input
 from ..bsp.peer import Program
 from ..errors import ShapeError
 from ..kernels.sparse.csr import value_dtype
-from ..solvers.stopping import Stopping
+from ..matrix.inputs import labels_along
+from ..matrix.remembered import labelled
+from ..solvers.stopping import DEFAULT_RTOL, Stopping
 from . import arguments
 from .operands import Callback, Linear, composed, require_room
 
@@ -46,7 +48,7 @@ class RightHandSide:
         if maxiter is None:
             maxiter = max(10 * self.matrix.shape[1], least_default)
         return Stopping(
-            arguments.non_negative(1e-8 if rtol is None else rtol, "rtol"),
+            arguments.non_negative(DEFAULT_RTOL if rtol is None else rtol, "rtol"),
             arguments.non_negative(atol, "atol"),
             arguments.whole(maxiter, "maxiter", 0),
             strict=rtol is not None,
@@ -84,6 +86,7 @@ class RightHandSide:
         found = resident.run(operator, program, inputs, callback, saved, **options)
         if self.vectors["b"].shape[1:] == (1,):
             found["x"] = found["x"][:, None]
+        found["x"] = labelled(found["x"], labels_along(self.matrix, 1).read())
         return found
 
 

@@ -30,9 +30,10 @@ def solve(
     near_nullspace: Any = None,
     storage_options: dict[str, Any] | None = None,
 ) -> Result:
-    """Solve Ax = b, until the true residual meets ‖b - Ax‖ ≤ max(rtol·‖b‖, atol) in any units.
+    """Solve Ax = b, until the true residual is small and x is right.
 
-    To solve with one matrix many times, use a :class:`Solver`.
+    By default that is to within 1e-5 of max|x|, or as near as rounding allows. To solve with one
+    matrix many times, use a :class:`Solver`.
 
     Parameters
     ----------
@@ -42,15 +43,17 @@ def solve(
         One right-hand side, or several as columns. Each must meet the tolerance by itself.
     method : {"auto", "cg", "minres", "bicgstab", "gmres", "jacobi", "direct"}
         CG needs a Hermitian positive definite matrix, MINRES a Hermitian one, and Jacobi a
-        dominant diagonal. "direct" factors the matrix in one process. "auto" looks at the matrix,
-        and moves on when a choice fails or is too slow.
+        dominant diagonal. "direct" factors the matrix in one process. "auto" factors or iterates,
+        whichever costs less.
     preconditioner : {"auto", "amg", "jacobi", "ilu", "chebyshev", None}, or your own
         "amg" is algebraic multigrid, and "ilu" factors each part's diagonal block. "none" is None.
         Your own is a matrix or operator that stands for M⁻¹, or a :class:`BlockPreconditioner`.
     x0 : array, optional
-        Where to start; by default zero.
+        Where to start; by default zero. The change from it is found to about 1e-3.
     rtol, atol : float
-        ``rtol`` defaults to 1e-8, or as near to that as rounding allows.
+        For ‖b - Ax‖ ≤ max(rtol·‖b‖, atol), in any units. ``rtol`` defaults to 1e-8, or as near to
+        that as rounding allows. With ``atol``, or an ``rtol`` of 1e-8 or more, the residual alone
+        decides.
     maxiter : int, optional
         For each right-hand side. By default 10n, and for Jacobi at least 10,000.
     check : bool

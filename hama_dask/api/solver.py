@@ -5,11 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..bsp import resident
 from ..bsp.shelf import Shelves
+from ..errors import InputError
 from ..matrix.labels import NO_AXES
 from ..operators.formula import Stored
-from ..solvers.linear import chain
+from ..solvers.linear import programs
+from . import arguments
 from .composed import PartitionedOperator, laid_out_like
 from .equations import Equations
 from .operands import Callback, require_room
@@ -61,7 +65,7 @@ class Solver:
         equations.lay_out(10**9, reused=True)
         equations.matrix = self.operator  # The caller's own matrix need not stay in memory.
         self._shelves = Shelves(equations.vectors, older)
-        program = partial(chain.prepare, equations.preferences, **equations.values)
+        program = partial(programs.prepare, equations.preferences, **equations.values)
         options: dict[str, Any] = {"operators": equations.operators, "shelves": self._shelves}
         self._note(resident.run(equations.operator, program, {}, **options))
 
@@ -91,26 +95,53 @@ class Solver:
         callback: Callback | None = None,
         checkpoint: Location | None = None,
         *,
+        trans: str = "N",
         storage_options: dict[str, Any] | None = None,
     ) -> Result:
-        """As :func:`solve`, with no set-up."""
-        equations = self._equations
-        rhs = RightHandSide(equations.matrix, b, "b", x0)
+        """As :func:`solve`, with no set-up.
+
+        With ``trans="T"`` or ``"H"`` it solves Aᵀx = b or Aᴴx = b. Factors serve those too; a
+        preconditioner for them is made at the first such call, and kept.
+        """
+        arguments.one_of(trans, ["N", "T", "H"], "trans")
+        equations, A = self._equations, self.operator
+        if trans != "N" and not equations.has_adjoint:
+            raise InputError(
+                f'trans="{trans}" multiplies by Aᴴ, so a LinearOperator needs an rmatvec'
+            )
+        rhs = RightHandSide(A if trans == "N" else A.T, b, "b", x0)
         pairs = zip((rtol, atol, maxiter), self._defaults, strict=True)
         stopping = equations.stopping(
             rhs, *(own if given is None else given for given, own in pairs)
         )
-        saved = equations.checkpoint(checkpoint, storage_options)
+        saved = equations.checkpoint(checkpoint, storage_options, trans)
         require_room(rhs.nbytes(2), "solving", equations.operator)
-        result, found = equations.solve(rhs, stopping, check, callback, saved, self._shelves)
-        self._note(found)
+        result, found = equations.solve(rhs, stopping, check, callback, saved, self._shelves, trans)
+        if trans == "N":
+            self._note(found)
         return result
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._equations.operator.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.result_type(self._equations.operator.dtype, np.float32)
+
+    def matvec(self, b: Any) -> np.ndarray:
+        """A⁻¹b as a NumPy array. With this, SciPy takes a solver as a preconditioner."""
+        return self.solve(b).x.compute()
+
+    def rmatvec(self, b: Any) -> np.ndarray:
+        """A⁻ᴴb as a NumPy array."""
+        return self.solve(b, trans="H").x.compute()
 
     def with_values(self, A: Any) -> "Solver":
         """A solver for a matrix with the same pattern and new values. This one stays as it is.
 
-        It keeps the layout, the choice of method, and multigrid's aggregates. Another pattern
-        gives right answers too, but perhaps in more steps.
+        It keeps the layout, the choice of method, and those of multigrid's aggregates that still
+        fit. Another pattern gives right answers too.
         """
         solver = copy.copy(self)
         solver._equations = equations = copy.copy(self._equations)

@@ -1,5 +1,6 @@
 """Writing what a command makes, and saying so."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -52,5 +53,9 @@ def report(result: Any, seconds: float) -> None:
     if result.method in ("direct", "qr"):
         how = f"Solved by factoring the matrix ({result.method})"
     click.echo(f"{how}: ‖b - Ax‖ / ‖b‖ = {result.relative_residual:.3g}, {seconds:.2f} s in all")
+    if not math.isnan(result.error_estimate):
+        click.echo(f"Error estimate: {result.error_estimate:.1e} of the largest entry of x")
+    for limit in result.limits:
+        click.echo(f"Limited by memory: {limit}.")
     if result.discarded:
         click.echo(f"Dropped a part of b, of length {result.discarded:.3g}, that no x explains.")

@@ -51,33 +51,47 @@ class Centred(Scaled):
     def __init__(self, A: DistMatrix, dtype: np.dtype, standardise: bool) -> None:
         super().__init__(A, dtype)
         rows, comm = A.shape[0], A.comm
+        if standardise:  # The weights then bring each column into range by itself.
+            self.factor = 1.0
         self.mean, self._v = A.domain.zeros(dtype), A.domain.zeros(dtype)
         ones = A.range.zeros(dtype)
         comm.each(np.ndarray.fill, ones, 1)
         super().apply_adjoint(ones, self.mean)
         comm.each(np.divide, self.mean, rows, self.mean)
-        squares = A.domain.make(_squares, self.mean, self._deviations(A), rows)
+        # Each column's squares are taken in a unit of its own, so that none overflows or vanishes.
+        plain = A.domain.make(np.ones_like, self.mean)
+        units = A.domain.make(_units, self._deviations(A, self._v, plain, np.abs))
+        comm.each(np.multiply, self.mean, units, self.mean)
+        squares = A.domain.make(_squares, self.mean, self._deviations(A, self.mean, units), rows)
+        comm.each(np.divide, self.mean, units, self.mean)
         #: What each centred column is divided by.
-        self.scale = A.domain.make(deviation, squares, rows, standardise, self.factor)
-        self.weights = A.domain.make(_weights, squares, self.scale, standardise, self.factor)
+        self.scale = A.domain.make(deviation, squares, rows, standardise, units)
+        self.weights = A.domain.make(lambda s, scale: (s > 0) / scale, squares, self.scale)
         #: The squared Frobenius norm.
-        self.squared = comm.total(lambda s, w: float(s @ w**2), squares, self.weights)
-        shift = comm.total(lambda m, w: float(m**2 @ w**2), self.mean, self.weights)
+        self.squared = comm.total(
+            lambda s, w, unit: float(s @ (w / unit) ** 2), squares, self.weights, units
+        )
+        shift = comm.total(lambda m, w: float((m * w) @ (m * w)), self.mean, self.weights)
         self.noise = 100 * EPS * math.sqrt(rows * shift)
         #: Singular values over this are those of the caller's centred, and maybe scaled, matrix.
-        self.unit = 1.0 if standardise else self.factor
+        self.unit = self.factor
 
-    def _deviations(self, A: DistMatrix) -> Vector:
-        """For each column: its stored entries, and Σd and Σd² of their distances from the mean."""
+    def _deviations(
+        self, A: DistMatrix, mean: Vector, units: Vector, function: np.ufunc = np.positive
+    ) -> Vector:
+        """For each column: its stored entries, Σd and Σd², where d = function(a·unit) - mean."""
         sums, partial = A.domain.columns(np.float64, 3), []
-        borrowed = A.column_exchange.fan_out(self.mean)
-        for own, other, pieces, out in zip(self.mean, borrowed, A.triples(), sums, strict=True):
-            means = np.concatenate([own, other])
+        held = (
+            [np.concatenate(pair) for pair in zip(x, A.column_exchange.fan_out(x), strict=True)]
+            for x in (mean, units)
+        )
+        for means, scales, pieces, out in zip(*held, A.triples(), sums, strict=True):
             table = np.zeros((len(means), 3))
             for _, columns, values in pieces:
-                add_deviations(columns, values, self.factor, means, table)
-            out[...] = table[: len(own)]
-            partial.append(table[len(own) :])
+                scaled = function(np.multiply(values, self.factor, dtype=float) * scales[columns])
+                add_deviations(columns, scaled, 1.0, means, table)
+            out[...] = table[: len(out)]
+            partial.append(table[len(out) :])
         A.column_exchange.fan_in(partial, sums)
         return A.domain.make(np.transpose, sums)
 
@@ -105,5 +119,6 @@ def _squares(mean: Array, sums: Array, rows: int) -> Array:
     return np.where(squares <= 1e-6 * uncorrected, 0, beyond_rounding(squares, mean, rows))
 
 
-def _weights(squares: Array, scale: Array, standardise: bool, factor: float) -> Array:
-    return (squares > 0) / (scale * (factor if standardise else 1))
+def _units(sums: Array) -> Array:
+    """For each column, the power of two that brings the sum of its entries' sizes near 1."""
+    return np.ldexp(1.0, -np.frexp(sums[1])[1].clip(-1000, 1000))

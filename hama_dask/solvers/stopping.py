@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..operators.journal import Journal
 
+DEFAULT_RTOL = 1e-8
 # After growing this much, an iterate holds no correct digit of the solution.
 _DIVERGED = 2.0**52
 
@@ -19,6 +20,7 @@ class Reason(enum.StrEnum):
     DIVERGENCE = "divergence"
     BREAKDOWN = "breakdown"
     NOT_POSITIVE_DEFINITE = "not positive definite"
+    INDEFINITE_PRECONDITIONER = "preconditioner not definite"
     NOT_HERMITIAN = "not Hermitian"
     NAN = "NaN"
     STAGNATION = "stagnation"
@@ -39,6 +41,11 @@ class Stopping:
     maxiter: int
     #: Whether the caller named ``rtol``. If not, an answer as good as rounding allows will do.
     strict: bool = True
+
+    @property
+    def judges_error(self) -> bool:
+        """Whether x must be right too. A caller who names a looser tolerance has chosen speed."""
+        return not self.atol and (not self.strict or self.rtol < DEFAULT_RTOL)
 
 
 class Reading(NamedTuple):
@@ -98,9 +105,12 @@ class Monitor:
     def iterations(self) -> int:
         return len(self.journal.history) - self.first - 1
 
-    def allow(self, patience: float, most: float) -> None:
-        """Call it a stall after ``most`` more steps, or ``patience`` that halve no residual."""
-        self._patience, self._mark = patience, math.inf
+    def allow(self, patience: float, most: float = math.inf) -> None:
+        """Call it a stall after ``most`` more steps, or ``patience`` that halve no residual.
+
+        A method that has been gaining for longer than that may rest for as long again.
+        """
+        self._patience, self._mark, self._since = patience, math.inf, self.iterations
         self._deadline = self._end = self.iterations + most
 
     def start(self, residual: float) -> Reason | None:
@@ -116,7 +126,8 @@ class Monitor:
             self.gauge.reference = max(self.gauge.reference, reading.progress)
         if reading.progress < 0.5 * self._mark:
             self._mark = reading.progress
-            self._deadline = min(self.iterations + self._patience, self._end)
+            rest = max(self._patience, self.iterations - self._since)
+            self._deadline = min(self.iterations + rest, self._end)
         return self.verdict(reading) or self.gauge.objection()
 
     def judge(self, estimate: float) -> Reason | None:

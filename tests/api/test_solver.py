@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 import hama_dask as hd
-from hama_dask.solvers.linear import strategy
+from hama_dask.solvers.linear import equipment, factoring
 from tests.bsp.systems import eventually, scheduler_keys
 from tests.solvers.problems import LAYOUTS, assert_solved, convection, dominant, grid
 from tests.support import random_sparse, random_values
@@ -43,8 +43,12 @@ def test_a_second_solve_does_no_set_up(anywhere, rng, tmp_path):
 def test_the_analysis_and_the_preconditioner_are_made_once(preconditioner, monkeypatch, rng):
     A = convection(20)
     solver = hd.Solver(hd.partition(A, 3), preconditioner=preconditioner)
-    for name in "Analysis", "Setting", "Factorisation":
-        monkeypatch.delattr(strategy, name)
+    for module, name in (
+        (equipment, "Analysis"),
+        (equipment, "Setting"),
+        (factoring, "Factorisation"),
+    ):
+        monkeypatch.delattr(module, name)
     for b in rng.standard_normal((2, 400)):
         assert_solved(A, b, solver.solve(b))
 
@@ -190,3 +194,25 @@ def test_b_may_be_a_product_that_the_peers_work_out(anywhere, rng, layout, dtype
     check(changed, np.ones(12))
     u[:] = 2
     check(earlier, m @ x)
+
+
+@pytest.mark.parametrize("names", [(), ("direct",), ("bicgstab", "amg"), ("gmres", "ilu")])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_the_transposed_systems(names, dtype, anywhere, rng):
+    rows, columns = (sp.diags_array(10.0 ** rng.integers(-3, 3, 400)) for _ in range(2))
+    A = sp.csc_array(rows @ (convection(20) + dominant(rng, 400, dtype) / 9) @ columns)
+    solver, b = hd.Solver(hd.partition(A, 2), *names), random_values(rng, 400, dtype)
+    for trans in "THN":
+        expected = sla.splu(A).solve(b, trans)
+        found = solver.solve(b, x0=expected / 2, trans=trans).x
+        np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+    with pytest.raises(hd.InputError, match="trans"):
+        solver.solve(b, trans="C")
+
+
+def test_the_transpose_of_a_hermitian_matrix_needs_no_set_up(monkeypatch, rng):
+    A, b = dominant(rng, 300, complex, hermitian=True), random_values(rng, 300, complex)
+    solver = hd.Solver(A, "cg", "ilu")
+    monkeypatch.delattr(equipment, "Analysis")
+    assert_solved(A.T, b, solver.solve(b, trans="T"))
+    assert_solved(A, b, solver.solve(b, trans="H"))

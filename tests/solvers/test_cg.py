@@ -24,7 +24,7 @@ def test_takes_about_as_many_iterations_as_scipy(name, rng):
             continue  # Neither converges in reasonable time.
         steps = []
         assert sla.cg(A, b, rtol=1e-8, M=M, callback=steps.append)[1] == 0
-        result = hd.solve(A, b, "cg", preconditioner)
+        result = hd.solve(A, b, "cg", preconditioner, rtol=1e-8)
         assert_solved(A, b, result)
         # Rows that are small beside the others must converge too, which SciPy does not ask.
         most = 1.5 if preconditioner else 2.5

@@ -8,7 +8,6 @@ import scipy.sparse.linalg as sla
 import hama_dask as hd
 from hama_dask.operators.dist_matrix import DistMatrix
 from hama_dask.solvers.linear import together
-from hama_dask.solvers.linear.strategy import Strategy
 from tests.solvers.problems import LAYOUTS, assert_solved, convection, dominant, grid
 
 
@@ -60,7 +59,7 @@ def test_columns_share_their_products(method, products, rng):
 
 
 def test_a_column_beyond_the_last_full_pack_goes_alone(products, rng):
-    result = hd.solve(grid(40, 40), rng.standard_normal((1600, 17)), "cg", "jacobi")
+    result = hd.solve(grid(40, 40), rng.standard_normal((1600, 17)), "cg", "jacobi", rtol=1e-8)
     assert len(products) < 4 * result.iterations
 
 
@@ -106,9 +105,9 @@ def test_a_scipy_operator_is_given_one_vector_at_a_time(rng):
 def test_a_pack_takes_only_the_room_that_the_trend_leaves(monkeypatch, rng):
     spare, route_for_pack = [], together.route_for_pack
     monkeypatch.setattr(
-        "hama_dask.solvers.linear.chain.route_for_pack",
-        lambda strategy, systems: (
-            spare.append(Strategy.spare_bytes(strategy)) or route_for_pack(strategy, systems)
+        "hama_dask.solvers.linear.programs.route_for_pack",
+        lambda plan, systems: (
+            spare.append(plan.equipment.spare_bytes(plan.current)) or route_for_pack(plan, systems)
         ),
     )
     solver, B = hd.Solver(hd.partition(grid(30, 30), 1), "cg", "jacobi"), rng.random((900, 8))

@@ -91,7 +91,8 @@ class Keeper:
 
     def conclude(self, results: dict[str, Any]) -> None:
         if results["reason"] in _WORTH_RESUMING:
-            self._write({"history": results["history"]}, {"x0": (results["x"], "v")})
+            values = {"history": results["history"], **results.get("verdicts", {})}
+            self._write(values, {"x0": (results["x"], "v")})
         elif self._written:  # A run that broke down has saved nothing worth resuming.
             with self._warning_on_failure():
                 self.archive.remove()

@@ -5,17 +5,17 @@ equations and unknowns are, and whether boundary values were condensed out or le
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...kernels.vector.residuals import describe_rows
-from ...kernels.vector.vectors import fill_random, squared_norm
+from ...kernels.vector.vectors import fill_random, magnitude, squared_norm
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ...partitioning.census import most_cg_steps
 from ..symmetry import asymmetry, mirror_factor, rounding
+from .accuracy import Sensitivity
 from .units import row_weights
 
 Array = np.ndarray
@@ -27,6 +27,12 @@ _BALANCED = 12.0
 _REWEIGHTED = 1e-10
 # The skew share of the couplings' squares, for upwind differences at a cell Péclet number of 5.
 _ONE_WAY = 0.5
+# A row's sum of sizes over its diagonal is 2 in diffusion, and up to this with quadratic elements.
+_DIFFUSIVE = 2.6
+# The rows of each part from which a typical one is found.
+_SAMPLE = 2000
+# The widest angle that a half plane holds, beyond doubt from rounding.
+_HALF_TURN = 3.1
 
 
 class _Diagonal(NamedTuple):
@@ -62,7 +68,12 @@ class Analysis:
         #: Whether the diagonal is positive; or else whether rows where it is not are constraints.
         self.positive, self.saddle = not A.has_entries, False
         self.maybe_singular = True
+        #: ``sums``, raised where a row's size is more than its diagonal entry.
+        self._raised_sums: Vector | None = None
         self._coupling: float | None = None
+        self._diffusive: bool | None = None
+        #: The factor of modulus 1 that gives a complex diagonal positive real parts.
+        self._phase: complex = 1
         #: Where the matrix is not Hermitian: the constraints' rows over their columns.
         self._mirror: float | None = None
         if not A.has_entries:
@@ -72,11 +83,15 @@ class Analysis:
         diagonal = A.diagonal()
         extremes = self._find_fixed_rows(diagonal)
         self._measure(diagonal, extremes, rounding(A, self.dtype))
+        may_turn = self.dtype.kind == "c" and not (self.hermitian or self.positive)
+        if may_turn and (turned := self._turned(diagonal)):
+            diagonal, extremes = turned, self._extremes(turned)
+            self._measure(diagonal, extremes, rounding(A, self.dtype))
         if not reweight or (weights := self._weights(diagonal, extremes, spare_bytes)) is None:
             return
         self.weights, self.system = weights, RowScaled(weights, A)
         self.reweighted = not self.hermitian
-        diagonal = self.system.diagonal()
+        diagonal = A.range.make(np.multiply, weights, diagonal)
         self._measure(diagonal, self._extremes(diagonal), max(_REWEIGHTED, rounding(A, self.dtype)))
 
     def free(self) -> Vector:
@@ -86,15 +101,41 @@ class Analysis:
             own[rows] = False
         return mask
 
-    def most_jacobi_steps(self, reduction: float) -> float:
-        """A bound for CG with Jacobi. Communicates."""
-        if not (self.hermitian and self.positive and self.sums and self.weights is None):
+    def sensitivity(self) -> Sensitivity:
+        """Communicates."""
+        if self.A.has_entries:
+            return Sensitivity(self.unit, self.inverse_scale, self.weights, self._raised_sums)
+        # Without entries, the image of a random vector shows how large the rows are.
+        x, image = (self.A.range.zeros(self.dtype) for _ in range(2))
+        self.comm.each(fill_random, self.A.range.indices, 0, x)
+        self.A.apply(x, image)
+        return Sensitivity(self.comm.largest(magnitude, image) or 1.0)
+
+    def coupling(self) -> float:
+        """The most that a row's other entries add up to, over its diagonal. Communicates."""
+        if self._raised_sums is None:
             return math.inf
         if self._coupling is None:
-            sums = self.sums, self.inverse_scale or 1
-            largest = self.comm.largest(lambda s, own: (s * own).max(initial=0), *sums)
-            self._coupling = largest / self.unit - 1
-        return most_cg_steps(self._coupling, reduction)
+            self._coupling = self.sensitivity().measure(self._raised_sums)[0] - 1
+        return self._coupling
+
+    def is_like_diffusion(self) -> bool:
+        """Whether the diagonal about balances the rest of a typical row. Communicates.
+
+        Higher derivatives and elasticity outweigh it, and waves give a constant negative energy.
+        """
+        A, sums = self.A, self.sums
+        if not (self.positive and sums):
+            return False
+        if self._diffusive is None:
+            rows = self.inverse_scale or 1, self.weights or 1
+            total, count = self.comm.total(_sampled_sums, sums, *rows, self.unit)
+            self._diffusive = total <= _DIFFUSIVE * count
+            if self._diffusive and (self.hermitian or self.dtype.kind == "c"):
+                ones = self.free().astype(self.dtype)
+                energy = self._phase * self.system.apply_dot(ones, ones.zeros())
+                self._diffusive = energy.real >= -_FIXING * self.unit * A.shape[0]
+        return self._diffusive
 
     def flow_dominates(self) -> bool:
         """Whether most couplings run one way, as they do in strong convection. Communicates."""
@@ -106,6 +147,8 @@ class Analysis:
         self.comm.each(fill_random, S.range.indices, 0, x)
         S.apply(weighted := make(np.multiply, root, x), forth)
         S.apply_adjoint(weighted, back)
+        if self.dtype.kind == "c":  # A complex symmetric matrix has no flow.
+            self.comm.each(np.conjugate, back, back)
 
         def squares(x: Array, forth: Array, back: Array, root: Array) -> tuple[float, float]:
             """Of the skew part's image, and of the rest's without the diagonal, which is 1."""
@@ -136,6 +179,21 @@ class Analysis:
             self.fixed = [(at, own[at]) for at, own in zip(rows, diagonal, strict=True)]
         return self._extremes(diagonal)
 
+    def _turned(self, diagonal: Vector) -> Vector | None:
+        """A complex diagonal with its real parts made positive, if it lies in one half plane."""
+        free = self.free()
+        mean = self.comm.total(lambda d, at: complex(np.sign(d[at]).sum()), diagonal, free) or 1
+
+        def angles(own: Array, free: Array) -> Array:
+            found = np.where(own[free] == 0, np.pi, np.angle(own[free] / mean))
+            return np.array([found.max(initial=0), -found.min(initial=0)])
+
+        above, below = self.comm.largest(angles, diagonal, free)
+        if not above + below < _HALF_TURN:
+            return None
+        self._phase = complex(np.exp(-1j * (np.angle(mean) + (above - below) / 2)))
+        return diagonal.map.make(np.multiply, diagonal, self._phase)
+
     def _extremes(self, diagonal: Vector) -> _Diagonal:
         def of_part(own: Array, free: Array) -> Array:
             real, size = own.real[free], np.abs(own[free])
@@ -154,6 +212,12 @@ class Analysis:
         if self.saddle or not smallest:
             scale = self._with_schur_complement(diagonal)
             _, _, largest, smallest = self._extremes(scale)
+        self._raised_sums = self.sums
+        if scale is not None:  # Twice a row's size less its sum is then still its dominance.
+            rows = self.sums, scale, diagonal, self.weights or 1
+            self._raised_sums = S.range.make(
+                lambda s, c, d, w: s + 2 * (c - abs(d)) / abs(w), *rows
+            )
         if 0 < smallest <= largest < math.inf:
             self.unit, self.spread = math.sqrt(smallest) * math.sqrt(largest), largest / smallest
         self.inverse_scale = probe = None
@@ -227,3 +291,10 @@ class Analysis:
 def _inverse_size(values: Array, unit: float) -> Array:
     size = np.abs(values).astype(np.float64, copy=False)
     return np.divide(unit, size, out=size)
+
+
+def _sampled_sums(sums: Array, inverse: Any, weights: Any, unit: float) -> tuple[float, float]:
+    """Some rows' sums over their sizes, added up; and how many. No one row counts for much."""
+    step = len(sums) // _SAMPLE | 1
+    sums, inverse, weights = (a[::step] for a in np.broadcast_arrays(sums, inverse, weights))
+    return float(np.minimum(sums * inverse * abs(weights) / unit, 10).sum()), float(len(sums))

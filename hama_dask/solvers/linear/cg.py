@@ -69,6 +69,8 @@ def _fault(rho: float, curvature: float, steepest: float) -> Reason | None:
         return Reason.NAN
     if rho > 0 and -_ROUNDED < curvature / (steepest or math.nan) < _FLAT:
         return Reason.SINGULAR
-    if curvature < 0 or rho < 0:
+    if curvature < 0:  # That proves it of the matrix, whatever the preconditioner is.
         return Reason.NOT_POSITIVE_DEFINITE
+    if rho < 0:
+        return Reason.INDEFINITE_PRECONDITIONER
     return Reason.BREAKDOWN if curvature == 0 or rho == 0 else None

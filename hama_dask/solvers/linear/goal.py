@@ -1,4 +1,4 @@
-"""What "converged" means for Ax = b.
+"""When the residual of Ax = b is small. ``accuracy.py`` judges the error.
 
 ‖b - Ax‖ ≤ rtol·‖b‖ sees only the rows with the largest numbers. So the residual must also be small
 with each row divided by its scale, and by the root of its scale. Between them, the three norms see
@@ -107,6 +107,11 @@ class Goal:
     def tolerance(self) -> float:
         """For the plain norm."""
         return max(self.rtol * self.reference.plain, self.atol)
+
+    @property
+    def target(self) -> float:
+        """About the ``progress`` at which the residual is small enough."""
+        return max(self.rtol * self.progress(self.reference), self.atol)
 
     def excess(self, found: Norms) -> float:
         """How many times too long a residual is, in the norm where that is worst."""

@@ -13,14 +13,16 @@ from ..stopping import Monitor, Reason
 def jacobi(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
     factor = M.omitted if isinstance(M, Jacobi) else 1.0
     q, z = r.zeros(), r.zeros()
-    M.apply(r, z)
+    if M.entrywise:
+        M.apply(r, z)
     while True:
+        if not M.entrywise:
+            M.apply(r, z)
         A.apply(z, q)
         squared, _ = A.comm.total(cg_residual, factor, q, r, None)
         if M.entrywise:
             A.comm.each(cg_direction, factor, 0.0, r, z, x, M.factors)
         else:
             A.comm.each(axpy, factor, z, x)
-            M.apply(r, z)
         if reason := monitor.step(math.sqrt(squared)):
             return reason

@@ -20,11 +20,13 @@ _NULL = 1e-7
 
 
 def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
-    identity = M.entrywise and M.factors is None
-    y, z = (r, r) if identity else (r.copy(), r.zeros())  # z = M⁻¹y
+    identity, y = M.entrywise and M.factors is None, r.copy()
+    z = y if identity else r.zeros()  # z = M⁻¹y
     M.apply(y, z)
     q, y_old, w, w_old = (r.zeros() for _ in range(4))
     squared = A.comm.total(dot, y, z).real
+    if monitor.alone and squared < 0:
+        return Reason.INDEFINITE_PRECONDITIONER
     if monitor.alone and not squared > 0:
         return Reason.NAN if math.isnan(squared) else Reason.BREAKDOWN
     phi_bar = length = length_old = np.sqrt(squared)
@@ -44,6 +46,8 @@ def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
             squared = A.comm.total(dot, y_old, q).real
         if monitor.alone and not math.isfinite(squared + alpha):
             return Reason.NAN
+        if monitor.alone and squared < -_NULL:
+            return Reason.INDEFINITE_PRECONDITIONER
         length_old, length = length, np.sqrt(np.maximum(squared, 0))
         beta = length * unit
 
@@ -62,9 +66,6 @@ def minres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
 
         y, y_old, w, w_old = y_old, y, w_old, w
         z, q = (y, q) if identity else (q, z)
-        residual = phi_bar
-        if not identity:
-            weight = -phi_bar * cosine / or_one(length)
-            residual = A.comm.total(axpby, weight, y, sine**2, r) ** 0.5
-        if reason := monitor.step(residual):
+        weight = -phi_bar * cosine / or_one(length)
+        if reason := monitor.step(A.comm.total(axpby, weight, y, sine**2, r) ** 0.5):
             return reason

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.vector.vectors import axpby, magnitude
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..stopping import Gauge, Monitor, Reading, Reason
+from ..stopping import Gauge, Reading, Reason
+from .accuracy import Accuracy, Reach
 from .goal import Goal, Norms
 
 # Restarts in a row that may fail to gain a tenth on the true residual.
 _PATIENCE = 5
 # A recurrence whose residual has fallen this far from its peak no longer follows the true one.
-_EXHAUSTED = 1e-15
-# An answer at the rounding level has settled if solving for its residual changes it this little.
+_EXHAUSTED = 1e-16
+# If rounding alone moves x by more than this share, the matrix is as good as singular.
 _SETTLED = 1e-2
 
 
@@ -28,6 +28,7 @@ class Route:
     improve: Callable[..., Reason]
     A: LinOp
     M: LinOp
+    reach: Reach
     #: The rows of this A, and of its residual, are the caller's times these.
     left: Vector | None
     #: Whether x and r are up to date after each step.
@@ -41,14 +42,14 @@ class Stage(Gauge):
         self,
         route: Route,
         goal: Goal,
-        x: Vector,
+        accuracy: Accuracy,
         r: Vector,
-        monitor: Monitor,
         too_slow: Callable[[list[float]], bool],
     ) -> None:
         """``too_slow`` is given the progress at the start and after each step."""
         super().__init__(goal.tolerance, goal.progress(goal.reference))
-        self.route, self.goal, self.x, self.r, self.monitor = route, goal, x, r, monitor
+        self.route, self.goal, self.accuracy, self.r = route, goal, accuracy, r
+        self.x, self.monitor = accuracy.system.x, accuracy.system.monitor
         self._too_slow, self._trail = too_slow, list[float]()
         self._best: Vector | None = None
         self._best_progress = self._lowest = self._peak = math.inf
@@ -56,60 +57,88 @@ class Stage(Gauge):
         self._suspected: int | None = None
         self._to_plain = self._to_progress = 1.0
 
-    def run(self, found: Norms) -> tuple[Reason, Norms]:
-        """From x and its residual r, of these norms. It leaves the best x, and its residual."""
+    def run(self, found: Norms, finished: bool = False) -> tuple[Reason, Norms]:
+        """From x and its residual r, of these norms. It leaves the best x, and its residual.
+
+        ``finished`` says that the method has run already, in a pack, and claims success.
+        """
         goal = self.goal
         self.reference = max(self.reference, goal.progress(found))
         self._trail.append(goal.progress(found))
         self.monitor.gauge = self
-        reason, found = self._until_true(found)
+        reason, found = self._until_true(found, finished)
         if reason is not Reason.CONVERGED and self._best is not None:
             # At the limit the last iterate is the one to go on from, unless it is far worse.
             margin = 10 if reason is Reason.LIMIT else 1
             singular = self._suspected is not None and reason is not Reason.LIMIT
             if singular or not goal.progress(found) <= margin * self._best_progress:
                 goal.comm.each(np.copyto, self.x, self._best)
-                reason, found = (
-                    Reason.SINGULAR if singular else reason,
-                    goal.refresh(self.x, self.r),
-                )
+                found, self.accuracy.estimate = goal.refresh(self.x, self.r), math.nan
+                reason = Reason.SINGULAR if singular else reason
         self.monitor.gauge = Gauge(self.tolerance, self.reference)
         return reason, found
 
-    def _until_true(self, found: Norms) -> tuple[Reason, Norms]:
+    def _until_true(self, found: Norms, finished: bool) -> tuple[Reason, Norms]:
         """Start again while the method claims a success that the true residual does not show."""
-        goal, x, r = self.goal, self.x, self.r
-        least, setbacks, unsettled = goal.excess(found), 0, None
+        goal, accuracy, x, r = self.goal, self.accuracy, self.x, self.r
+        least, setbacks, doubt = goal.excess(found), 0, math.inf
         while setbacks < _PATIENCE:
-            claim = self._improve(found, unsettled is not None)
-            found = goal.refresh(x, r)
-            if (reason := self.monitor.verdict(goal.reading(found))) is Reason.CONVERGED:
-                return reason, found
-            if claim is not Reason.CONVERGED or reason is Reason.NAN:
-                return (Reason.NAN if claim is Reason.CONVERGED else claim), found
+            claim, found = (Reason.CONVERGED, found) if finished else self._improve(found)
+            finished, accuracy.estimate = False, math.nan
+            if not math.isfinite(goal.progress(found)):
+                return Reason.NAN, found
+            small = goal.excess(found) <= 1
+            if not small and claim not in (Reason.CONVERGED, Reason.LIMIT):
+                return claim, found
+            accuracy.confirm(x, r, goal.progress(found), self.route.M, self.route.left)
+            if small and accuracy.shortfall <= 1:
+                return Reason.CONVERGED, found
+            if claim is not Reason.CONVERGED:
+                return claim, found
             if self._suspected is not None and not goal.progress(found) < self._best_progress / 2:
                 break
-            self._suspected, clipped = None, goal.beyond_rounding(x, r)
-            rest = goal.norms(clipped, x)
-            if goal.excess(rest) > 1:
-                goal.comm.each(np.copyto, r, clipped)
-                found, unsettled = rest, None
-            elif goal.met_in_some_norm(found):
-                return Reason.CONVERGED, found
-            elif unsettled is not None:
-                # A singular system reaches the rounding level too, but its x goes on growing.
-                return Reason.CONVERGED if _settled(unsettled, x) else Reason.SINGULAR, found
-            elif not self.monitor.stopping.strict:
-                unsettled = x.copy()
-            if reason is not None:
-                return reason, goal.refresh(x, r)
+            self._suspected = None
+            if not small and (rest := self._beyond_rounding()):
+                found = rest
+            elif accuracy.shortfall <= 1 or not accuracy.shortfall < doubt / 2:
+                # The residual is as small as it can be, and solving for it again gains nothing.
+                if verdict := self._at_rounding(found):
+                    return verdict, found
+            else:
+                doubt, setbacks = accuracy.shortfall, -1
+            if self.monitor.iterations >= self.monitor.stopping.maxiter:
+                return Reason.LIMIT, goal.refresh(x, r)
             setbacks = 0 if goal.excess(found) < 0.9 * least else setbacks + 1
             least = min(least, goal.excess(found))
         return Reason.STAGNATION, goal.refresh(x, r)
 
-    def _improve(self, found: Norms, confirming: bool) -> Reason:
-        goal, route, r = self.goal, self.route, self.r
-        start = found.plain
+    def _beyond_rounding(self) -> Norms | None:
+        """If r is too long even without the rows that rounding explains, clear those."""
+        goal = self.goal
+        rest = goal.norms(clipped := goal.beyond_rounding(self.x, self.r), self.x)
+        if goal.excess(rest) <= 1:
+            return None
+        goal.comm.each(np.copyto, self.r, clipped)
+        return rest
+
+    def _at_rounding(self, found: Norms) -> Reason | None:
+        if self.goal.met_in_some_norm(found):
+            return Reason.CONVERGED
+        if self.monitor.stopping.strict:
+            return None
+        # A singular system reaches the rounding level too, but its x goes on growing.
+        return Reason.SINGULAR if self.accuracy.estimate > _SETTLED else Reason.CONVERGED
+
+    def _improve(self, found: Norms) -> tuple[Reason, Norms]:
+        """Run the method once. Gives its claim, and the norms of the true residual."""
+        goal, route, r, monitor = self.goal, self.route, self.r, self.monitor
+        start, small = found.plain, goal.excess(found) <= 1
+        self.accuracy.begin(self.x, r, goal.progress(found))
+        if small and len(self._trail) == 1 and self.accuracy.needs_no_step(r):
+            self._trail.append(self._trail[0])
+            return Reason.CONVERGED, found
+        if monitor.iterations >= monitor.stopping.maxiter:
+            return Reason.LIMIT, found
         if route.left is not None:
             goal.comm.each(np.multiply, route.left, r, r)
             start = goal.length(r)
@@ -117,20 +146,22 @@ class Stage(Gauge):
             (length / start if start else 1.0) for length in (found.plain, goal.progress(found))
         )
         self._lowest = self._peak = goal.progress(found)
-        self._measuring = route.current and goal.uneven and not confirming
-        self.tolerance = goal.tolerance
-        if confirming:
-            self.tolerance = 1e-3 * start
-        elif route.left is not None or (goal.uneven and not route.current):
+        self._measuring, self.tolerance = route.current and goal.uneven, goal.tolerance
+        if route.left is not None or (goal.uneven and not route.current):
             self.tolerance = start * goal.reduction(found, margin=0.5)
-        return route.improve(route.A, route.M, self.x, r, self.monitor)
+        claim = route.improve(route.A, route.M, self.x, r, monitor)
+        return claim, goal.refresh(self.x, r)
 
     def read(self, estimate: float) -> Reading:
-        goal = self.goal
+        goal, route = self.goal, self.route
         plain, progress = estimate * self._to_plain, estimate * self._to_progress
-        met = estimate <= self.tolerance
-        if self._measuring and (met or goal.skewed):
-            plain, progress, met = goal.reading(goal.norms(self.r, self.x, self.route.left))
+        small = estimate <= self.tolerance
+        if self._measuring and goal.skewed:
+            plain, progress, small = goal.reading(goal.norms(self.r, self.x, route.left))
+        iterate = (lambda: (self.x, self.r)) if route.current else None
+        met = self.accuracy.follow(progress, small, iterate, route.left)
+        if met and self._measuring and not goal.skewed:
+            met = goal.excess(goal.norms(self.r, self.x, route.left)) <= 1
         self._keep_if_rising(progress, progress)
         self._lowest, self._peak = min(self._lowest, progress), max(self._peak, progress)
         self._trail.append(progress)
@@ -160,10 +191,3 @@ class Stage(Gauge):
         if overdue and self._trail[-1] > self._best_progress / 2:
             return Reason.SINGULAR
         return Reason.SLOW if self._too_slow(self._trail) else None
-
-
-def _settled(before: Vector, x: Vector) -> bool:
-    """Whether x is close to ``before``, which this overwrites."""
-    comm = x.map.comm
-    comm.each(axpby, 1.0, x, -1.0, before)
-    return comm.largest(magnitude, before) <= _SETTLED * comm.largest(magnitude, x)

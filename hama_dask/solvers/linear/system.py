@@ -32,6 +32,10 @@ class System:
     from_zero: bool
     #: How many right-hand sides are still to be solved, this one included.
     remaining: int = 1
+    #: The caller's start, in the caller's units.
+    x0: Vector | None = None
+    #: The error estimate with which an earlier run accepted that start.
+    accepted: float | None = None
     #: What the result says of this system, beside the usual.
     facts: dict[str, Any] = field(default_factory=dict)
     #: The method, preconditioner, iterations and reason of each stage that has ended.
@@ -106,6 +110,7 @@ class Systems:
         # Without a record of whose they were, earlier iterations count only for a lone system.
         self.first = journal.resumed.pop("first", 0 if count is None else len(journal.history))
         self.ended: list[dict[str, Any]] = journal.resumed.pop("ended", [])
+        self._x0, self._accepted = x0, journal.resumed.pop("accepted", None)
 
     def system(self, number: int, journal: Journal, first: int) -> System:
         """Its residuals go into this journal's history from place ``first`` on."""
@@ -115,7 +120,9 @@ class Systems:
         monitor = Monitor(journal, self.stopping, b_norm, unit, first)
         monitor.saved.update(x=self.x, first=first, ended=self.ended)
         x, remaining = self.x.rows(row), len(self.rows) - number
-        return System(self.A, scaled, x, monitor, self.b.dtype, self._from_zero, remaining)
+        x0, accepted = self._x0 and self._x0.rows(row), self._accepted and self._accepted[number]
+        facts = self.b.dtype, self._from_zero, remaining, x0, accepted
+        return System(self.A, scaled, x, monitor, *facts)
 
     def pause(self) -> None:
         """Allow a checkpoint while no one system is being solved."""
@@ -146,7 +153,10 @@ class Systems:
             history[outcome["end"] - 1] = outcome["residual"]
         missed = (Reason(o["reason"]) for o in ended if o["reason"] != Reason.CONVERGED)
         reason = next(missed, Reason.CONVERGED)
-        return {"x": x.astype(self.b.dtype), "reason": reason, "history": history, "ended": ended}
+        found = {"x": x.astype(self.b.dtype), "reason": reason, "history": history, "ended": ended}
+        # A checkpoint keeps these, so that the same call need not judge its answer again.
+        accepted = [o.get("error_estimate") if o.get("judged") else None for o in ended]
+        return {**found, "verdicts": {"accepted": accepted}}
 
 
 def each_system(
@@ -157,17 +167,11 @@ def each_system(
     b: Vector,
     x0: Vector | None,
     name: str = "b",
-    together: Callable[[Systems, int], list[list[float]]] | None = None,
 ) -> dict[str, Any]:
-    """``solve`` each right-hand side in turn.
-
-    ``together`` may give the next few a head start, and then returns their residuals.
-    """
-    systems, trails = Systems(stopping, journal, A, b, x0, name), list[list[float]]()
-    for number in range(len(systems.ended), len(systems.rows)):
-        if together and not trails and not journal.resumed:
-            trails = together(systems, number)
-        systems.solve_next(solve, trails.pop(0) if trails else [])
+    """``solve`` each right-hand side in turn."""
+    systems = Systems(stopping, journal, A, b, x0, name)
+    for _ in range(len(systems.ended), len(systems.rows)):
+        systems.solve_next(solve, [])
     return systems.results()
 
 

@@ -7,6 +7,7 @@ finishes it if need be, and names the cause if it fails.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,46 +16,51 @@ from ...kernels.vector.packs import WIDTH
 from ...operators.journal import Journal
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
-from .choices import METHODS
+from . import costs
+from .accuracy import Accuracy
+from .choices import METHODS, Choice
 from .goal import Goal, Norms
+from .plan import Plan
 from .stage import Route
-from .strategy import Strategy
-from .system import System, Systems
+from .system import Systems
 
-# Beside a choice's own vectors: x, r, and one for the coarse levels of multigrid.
-_VECTORS = 3
+# Beside a choice's own vectors: x, r, b, an earlier x, and one for the coarse levels of multigrid.
+_VECTORS = 5
 # The iterates are copied out this often, so that a checkpoint can keep them.
 _STRETCH = 50
 # A column whose residual has risen this far is given up.
 _RISEN = 1e6
 
 
-def route_for_pack(strategy: Strategy, systems: Systems) -> Route | None:
+def route_for_pack(plan: Plan, systems: Systems) -> Route | None:
     """A pack cannot change its method, so that must be the only choice, or have just worked."""
-    ended, dtype = systems.ended, systems.x.dtype
-    trusted = ended[-1]["reason"] == Reason.CONVERGED if ended else strategy.has_one_choice
-    if not trusted or dtype.kind != "f" or strategy.singular:
+    ended, dtype, equipment = systems.ended, systems.x.dtype, plan.equipment
+    trusted = ended[-1]["reason"] == Reason.CONVERGED if ended else plan.is_fixed
+    if not trusted or dtype.kind != "f" or equipment.singular:
         return None
-    choice = strategy.set_up(dtype)
-    need = WIDTH * (choice.vectors + _VECTORS) * strategy.preferences.vector
-    if not METHODS[choice.method].takes_packs or need > strategy.spare_bytes():
+    plan.begin(len(systems.rows) - len(ended))
+    choice = plan.set_up(dtype)
+    need = WIDTH * (choice.vectors + _VECTORS) * equipment.preferences.vector
+    if not METHODS[choice.method].takes_packs or need > equipment.spare_bytes(choice):
         return None
-    route = strategy.route(choice, dtype)
+    route = equipment.route(choice, dtype)
     return route if route.A.takes_columns and route.M.takes_columns else None
 
 
 @dataclass
 class _Column:
-    x: Vector
+    accuracy: Accuracy
     #: The residual that the system's history begins with.
     given: float
     #: What turns the method's residuals into the caller's, whose rows it may have scaled.
     to_plain: float
+    to_progress: float
     target: float
     #: The method's residual at the start and after each step.
     trail: list[float]
     #: The step whose iterate x holds.
     kept: int = 0
+    finished: bool = False
 
     def stalled(self, patience: int) -> bool:
         earlier = min(self.trail[:-patience], default=math.inf)
@@ -66,18 +72,26 @@ class Pack(Monitor):
 
     alone = False
 
-    def __init__(self, route: Route, systems: Systems, patience: float) -> None:
-        """A column is given up after ``patience`` steps that do not halve its residual."""
+    def __init__(self, route: Route, systems: Systems, choice: Choice) -> None:
         super().__init__(Journal(route.A.comm), systems.stopping, 0)
         self.route, self.comm, self.pause = route, route.A.comm, systems.pause
-        self.patience = math.ceil(patience)
+        #: A column is given up after so many steps that do not halve its residual.
+        self.patience = math.ceil(costs.patience(choice, route.A.shape[0]))
+        self._column = route.A.range.zeros(float), route.A.range.zeros(float)
         self.x, self.r = (route.A.range.columns(float, WIDTH) for _ in range(2))
         self.columns: list[_Column] = []
         self.going: dict[int, _Column] = {}
 
-    def add(self, system: System, goal: Goal, r: Vector, found: Norms) -> None:
+    def add(self, goal: Goal, accuracy: Accuracy, r: Vector, found: Norms) -> None:
         """Take in a system whose residual r has these norms. It may change r."""
-        place, left, start = len(self.columns), self.route.left, found.plain
+        place, left, start, system = (
+            len(self.columns),
+            self.route.left,
+            found.plain,
+            accuracy.system,
+        )
+        accuracy.begin(system.x, r, progress := goal.progress(found))
+        done = goal.excess(found) <= 1 and (system.accepted or accuracy.needs_no_step(r))
         if left is not None:
             self.comm.each(np.multiply, left, r, r)
             start = goal.length(r)
@@ -85,32 +99,44 @@ class Pack(Monitor):
             self.comm.each(np.copyto, packed.rows(np.s_[:, place]), own)
         given = system.monitor.journal.history[0] / system.monitor.unit
         target = start * goal.reduction(found, margin=1 if left is None else 0.5)
-        self.columns.append(_Column(system.x, given, found.plain / (start or 1), target, [start]))
-        if start > target and self.stopping.maxiter:
+        to_plain, to_progress = (length / (start or 1) for length in (found.plain, progress))
+        self.columns.append(_Column(accuracy, given, to_plain, to_progress, target, [start]))
+        if self.stopping.maxiter and not done:
             self.going[place] = self.columns[place]
 
-    def advance(self) -> list[list[float]]:
-        """Improve each system's x. Gives the history of each."""
+    def advance(self) -> list[tuple[list[float], Accuracy | None]]:
+        """Improve each system's x. Gives the history of each; and its accuracy, if it finished."""
         if self.going:
             self.route.improve(self.route.A, self.route.M, self.x, self.r, self)
         return [
-            [own.given, *(own.to_plain * residual for residual in own.trail[1 : own.kept + 1])]
+            (
+                [own.given, *(own.to_plain * residual for residual in own.trail[1 : own.kept + 1])],
+                own.accuracy if own.finished else None,
+            )
             for own in self.columns
         ]
 
     def step(self, estimate: Any, **state: Any) -> Reason | None:
         self.journal.step(math.nan)
         steps = len(self.journal.history)
-        stretch = steps % _STRETCH == 0
+        stretch, last = steps % _STRETCH == 0, steps >= self.stopping.maxiter
         for place, own in list(self.going.items()):
             own.trail.append(residual := float(estimate[place]))
-            done = residual <= own.target or steps >= self.stopping.maxiter
-            if (done or stretch) and residual < own.trail[own.kept]:
-                self.comm.each(np.copyto, own.x, self.x.rows(np.s_[:, place]))
+            progress, iterate = own.to_progress * residual, partial(self._unpacked, place)
+            small = residual <= own.target
+            own.finished = own.accuracy.follow(progress, small, iterate, self.route.left)
+            if own.finished or ((last or stretch) and residual < own.trail[own.kept]):
+                self.comm.each(np.copyto, own.accuracy.system.x, self.x.rows(np.s_[:, place]))
                 own.kept = steps
             risen = not residual < _RISEN * own.trail[0]
-            if done or risen or (stretch and own.stalled(self.patience)):
+            if own.finished or last or risen or (stretch and own.stalled(self.patience)):
                 del self.going[place]
         if stretch:
             self.pause()
         return None if self.going else Reason.CONVERGED
+
+    def _unpacked(self, place: int) -> tuple[Vector, Vector]:
+        """Copies of one column of x and of r."""
+        for own, packed in zip(self._column, (self.x, self.r), strict=True):
+            self.comm.each(np.copyto, own, packed.rows(np.s_[:, place]))
+        return self._column

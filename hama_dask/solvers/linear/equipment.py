@@ -1,0 +1,158 @@
+"""What is set up once for a matrix: its analysis, preconditioner or factors, and trend."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...operators.composed import Diagonal, Product, RowScaled
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ...preconditioners.blocks import BlockSolves
+from ...preconditioners.multigrid.hierarchy import Multigrid
+from ...preconditioners.saddle import SaddlePoint
+from ...preconditioners.setting import Setting, Unsuitable
+from .analysis import Analysis
+from .choices import DIRECT, GIVEN, METHODS, Choice, Preferences
+from .factoring import Factoring
+from .nullspace import NullSpace, Projected
+from .stage import Route
+from .trend import DIRECTIONS, Trend
+
+# Beyond this spread of the rows' scales, methods that minimise a residual need the rows balanced.
+_UNBALANCED = 1e4
+_CYCLES = Multigrid, SaddlePoint
+
+
+class Equipment:
+    """It holds one preconditioner at a time, within the budget."""
+
+    def __init__(
+        self,
+        preferences: Preferences,
+        A: LinOp,
+        hints: list[dict[str, Any]],
+        M: LinOp | None = None,
+        nullspace: Vector | str | None = None,
+        near_nullspace: Vector | None = None,
+    ) -> None:
+        self.preferences, self._given, self._hints = preferences, M, hints
+        factoring = preferences.method == "direct" or preferences.preconditioner == "ilu"
+        if (factoring or preferences.blocks is not None) and not A.has_entries:
+            raise InputError(
+                '"direct", "ilu" and BlockPreconditioner need a matrix, or a sum of matrices'
+            )
+        own = preferences.preconditioner != GIVEN
+        self.analysis = analysis = Analysis(A, own, preferences.room)
+        self.sensitivity = analysis.sensitivity()
+        self.null = null = NullSpace.find(analysis, nullspace)
+        self.near_nullspace = near_nullspace
+        if near_nullspace is None and isinstance(nullspace, Vector):
+            self.near_nullspace = nullspace
+        inexact = null is not None and (null.given or A.dtype != analysis.dtype)
+        #: The matrix whose residual counts.
+        self.A = Projected(A, null) if null is not None and inexact and null.left else A
+        definite = analysis.hermitian and analysis.positive
+        self.factoring = Factoring(analysis.system, self._setting(analysis.dtype, definite, 0))
+        #: The inverse of ``analysis.system``, if the adjoint's factors give it.
+        self.borrowed: LinOp | None = None
+        self._trend: Trend | None = None
+        self._made: tuple[Any, LinOp] | None = None
+
+    @property
+    def singular(self) -> bool:
+        return self.null is not None or self.factoring.singular
+
+    @property
+    def cycle(self) -> Multigrid | SaddlePoint | None:
+        """The preconditioner, if that is multigrid."""
+        made = self._made and self._made[1]
+        return made if isinstance(made, _CYCLES) else None
+
+    @property
+    def nbytes(self) -> float:
+        """Of the levels, the factors and the trend."""
+        held = self.cycle, self.factoring, self._trend
+        return sum(thing.nbytes for thing in held if thing is not None)
+
+    def bounds_errors(self) -> bool:
+        """Whether a residual bounds the error before it has become rounding. Communicates."""
+        return self.sensitivity.is_known or self.analysis.coupling() < 1
+
+    def has(self, choice: Choice) -> bool:
+        """Whether the choice's set-up has been paid for."""
+        return self._made is not None and self._made[0][0] == choice.preconditioner
+
+    def route(self, choice: Choice, dtype: np.dtype) -> Route:
+        """How a choice sees the system, with vectors of ``dtype``."""
+        analysis, method = self.analysis, METHODS[choice.method]
+        M, left = self.preconditioner(choice, dtype), analysis.weights
+        minimising = not method.hermitian and method.improve is not METHODS["jacobi"].improve
+        if minimising and choice.preconditioner and analysis.spread > _UNBALANCED:
+            rows = M.range
+            root = rows.make(np.sqrt, analysis.inverse_scale)
+            left, back = rows.make(np.multiply, root, left or 1), rows.make(np.reciprocal, root)
+            if M.entrywise:
+                M = Diagonal(rows, rows.make(np.multiply, M.factors or 1, back).astype(dtype))
+            else:
+                M = Product(M, Diagonal(rows, back))
+        improve = partial(method.improve, restart=choice.restart) if choice.restart else None
+        A = self.A if left is None else RowScaled(left, self.A)
+        return Route(improve or method.improve, A, M, choice.reach, left, method.current)
+
+    def preconditioner(self, choice: Choice, dtype: np.dtype) -> LinOp:
+        """It may raise ``Unsuitable``."""
+        if choice == DIRECT:
+            self._made = self._trend = None
+            return self.borrowed or self.factoring.factors()
+        if self._given is not None:
+            return self._given
+        analysis, preferences = self.analysis, self.preferences
+        definite = METHODS[choice.method].hermitian
+        key = choice.preconditioner, dtype, definite and preferences.blocks is None
+        if self._made is None or self._made[0] != key:
+            self._made = self._trend = None  # The new one may need their room.
+            if preferences.blocks is not None:
+                made: LinOp = BlockSolves(analysis.A, preferences.blocks)
+            else:
+                setting = self._setting(dtype, definite, choice.vectors * preferences.vector)
+                made = choice.preconditioning.make(analysis.system, setting)
+            flat = isinstance(made, _CYCLES) and not made.coarsened
+            if flat and preferences.preconditioner == "auto":
+                raise Unsuitable(InputError("multigrid finds no aggregates in this matrix"))
+            self._made = key, made
+        return self._made[1]
+
+    def spare_bytes(self, choice: Choice) -> float:
+        """What a choice and all that is held leave of the budget."""
+        return self.preferences.room - self.preferences.need(choice) - self.nbytes
+
+    def trend(self, choice: Choice, dtype: np.dtype, skewed: bool) -> Trend | None:
+        """What earlier solves tell of the next. It takes at most half of the spare room."""
+        analysis = self.analysis
+        if not self.preferences.reused or choice == DIRECT or self.singular:
+            return None
+        if self._trend is None or self._trend.dtype != dtype:
+            self._trend, vector = None, dtype.itemsize * max(1, self.A.shape[0])
+            capacity = int(min(DIRECTIONS, self.spare_bytes(choice) / (4 * vector)))
+            weights = self.A.range.make(np.sqrt, analysis.inverse_scale) if skewed else None
+            if weights is not None and analysis.weights is not None:
+                self.A.comm.each(np.multiply, weights, analysis.weights, weights)
+            self._trend = Trend(self.A, dtype, weights, capacity) if capacity >= 4 else None
+        return self._trend
+
+    def _setting(self, dtype: np.dtype, definite: bool, taken: float) -> Setting:
+        analysis, preferences = self.analysis, self.preferences
+        return Setting(
+            dtype,
+            definite,
+            analysis.inverse_scale,
+            analysis.unit,
+            analysis.saddle,
+            self.near_nullspace,
+            preferences.room - taken,
+            preferences.process_room,
+            self._hints if preferences.reused else [],
+            self.null is not None,
+        )
