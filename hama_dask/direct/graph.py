@@ -16,6 +16,8 @@ Array = np.ndarray
 _STRETCHES, _SAMPLE_ROWS = 32, 64
 # Merging copies the graph, which pays only if this share of the vertices goes.
 _LEAST_MERGED = 0.1
+# A row is dense if it has this many times the entries of the mean row, and this many times √n.
+_DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
 # Each strip of a contraction needs a word for every group.
 _MOST_STRIPS = 16
 
@@ -90,6 +92,12 @@ class Weighted(NamedTuple):
     @property
     def degrees(self) -> Array:
         return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def most_degree(self) -> float:
+        """A row with more entries is dense."""
+        mean = len(self.neighbours) / self.size
+        return max(_DENSE_OVER_MEAN * mean, _DENSE_OVER_ROOT * self.size**0.5)
 
     def on(self, vertices: Array) -> "Weighted":
         """The subgraph on some vertices, which are numbered as they are listed."""

@@ -9,6 +9,7 @@ from ..kernels.sparse.ordering import inverse
 from .dissection import LEAF_VERTICES, dissected
 from .dissection_tree import tree_of
 from .graph import Graph, Weighted, compressed, paired
+from .ordering_estimate import LEAST_BALL, extrapolated
 from .ordering_tree import TooMuchFill, Tree, whole_elimination
 
 __all__ = ["Ordering", "TooMuchFill", "estimate", "ordered"]
@@ -18,8 +19,6 @@ Array = np.ndarray
 # The given order is kept if L has at most this many entries for each of A's lower triangle. A few
 # rows may have more, so that a band can have gaps.
 _GIVEN_GROWTH, _GIVEN_CREDIT = 2.0, 4096.0
-# A row is dense if it has this many times the entries of the mean row, and this many times √n.
-_DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
 # Minimum fill gets this much work for each edge before dissection is tried: enough for most graphs.
 _FIRST_WORK = 20
 # Dissection would take longer than it could save of this many flops, and this many for each edge.
@@ -74,7 +73,12 @@ def ordered(graph: Graph, most_entries: float = np.inf, partners: Array | None =
 
 
 def estimate(graph: Graph) -> tuple[float, float]:
-    """About the entries and flops that :func:`ordered` would give."""
+    """About the entries and flops that :func:`ordered` would give, in some milliseconds.
+
+    For most meshes they are within a factor of two or three. They are exact for a small graph.
+    """
+    if len(graph.starts) > 3 * LEAST_BALL:
+        return extrapolated(Weighted.of(graph))
     ordering = ordered(graph)
     return ordering.entries, ordering.flops
 
@@ -87,8 +91,7 @@ def _in_given_order(graph: Weighted) -> Tree | None:
 
 def _with_dense_rows_last(graph: Weighted, most_entries: float) -> Tree:
     """Dense rows would slow every step of the ordering, and belong at its end anyway."""
-    mean = len(graph.neighbours) / graph.size
-    is_dense = graph.degrees > max(_DENSE_OVER_MEAN * mean, _DENSE_OVER_ROOT * graph.size**0.5)
+    is_dense = graph.degrees > graph.most_degree
     if not is_dense.any():
         return _with_least_fill(graph, most_entries)
     others, dense = np.flatnonzero(~is_dense), np.flatnonzero(is_dense)

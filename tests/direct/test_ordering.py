@@ -8,7 +8,7 @@ from scipy.spatial import Delaunay
 from hama_dask.direct import dissection
 from hama_dask.direct import ordering as ordering_module
 from hama_dask.direct.graph import graph_of
-from hama_dask.direct.ordering import TooMuchFill, ordered
+from hama_dask.direct.ordering import TooMuchFill, estimate, ordered
 from hama_dask.kernels.team import team
 
 
@@ -181,3 +181,25 @@ def test_too_much_fill_is_refused():
     with pytest.raises(TooMuchFill) as refusal:
         ordered(A, most_entries=entries / 10)
     assert entries / 10 < refusal.value.entries < 2 * entries
+
+
+LARGE = {
+    "square": lambda: shuffled(grid(300, 300)),
+    "cube": lambda: grid(35, 35, 35),
+    "three to a node": lambda: sp.kron(grid(130, 130), np.ones((3, 3))),
+    "triangles": lambda: triangles(60_000, 2),
+    "band": lambda: grid(3, 20_000),
+    "diagonal": lambda: sp.eye_array(50_000),
+    "many small pieces": lambda: sp.kron(sp.eye_array(400), grid(5, 5, 5)),
+    "tree": lambda: random_tree(50_000),
+    "random": lambda: sp.random_array((16_000, 16_000), density=2.5e-4, rng=0),
+    "small": lambda: grid(9, 9),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_the_estimate_is_near(name):
+    A = graph(LARGE[name]())
+    (entries, flops), ordering = estimate(A), ordered(A)
+    assert 1 / 2 < entries / ordering.entries < 2
+    assert 1 / 3 < flops / ordering.flops < 3

@@ -195,3 +195,24 @@ def take_with_halo(
                     new_neighbours[new_starts[u + 1]] = row
                     new_starts[u + 1] += 1
     return count
+
+
+@inlined_kernel
+def fill_ball(
+    starts: Array, neighbours: Array, centre: int, most_degree: float, seen: Array, ball: Array
+) -> None:
+    """List the vertices nearest to a centre, but for those of over ``most_degree`` neighbours.
+
+    Where a component runs out, it goes on with the next vertex. There must be enough vertices.
+    """
+    head = tail = 0
+    while tail < len(ball):
+        if head == tail:
+            while seen[centre] or starts[centre + 1] - starts[centre] > most_degree:
+                centre = (centre + 1) % len(seen)
+            seen[centre], ball[tail], tail = True, centre, tail + 1
+        v, head = ball[head], head + 1
+        for at in range(starts[v], starts[v + 1]):
+            u = neighbours[at]
+            if tail < len(ball) and not seen[u] and starts[u + 1] - starts[u] <= most_degree:
+                seen[u], ball[tail], tail = True, u, tail + 1
