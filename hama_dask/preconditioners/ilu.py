@@ -3,19 +3,26 @@
 On a Hermitian block that is the incomplete Cholesky factorisation LDLᴴ. Where it fails, the
 diagonal is grown until it does not (Manteuffel, 1980). Another block is numbered along its flow, if
 it has one, which makes the factors nearly exact where that flow dominates; and its diagonal is
-grown a little if the substitutions would be unstable.
+grown a little if the substitutions would be unstable. A team shares a block by strips; see ``ilu``.
 """
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.formats.panels import panels
-from ..kernels.preconditioning import ilu
+from ..kernels.preconditioning import ilu, plain_rows
 from ..kernels.preconditioning.downwind import downwind_order
+from ..kernels.preconditioning.strips import cuts_by_entries, offsets, on_strips, rows_of
+from ..kernels.python_strips import map_strips
+from ..kernels.sparse.csr import index_dtype
 from ..kernels.sparse.ordering import inverse, permuted_rows
+from ..kernels.team import launch, strip_count, team_size
+from ..kernels.vector.elementwise import apply, counting
 from ..kernels.vector.moving import move
+from ..kernels.vector.vectors import fill_random, squared_norm
 from ..operators.composed import Spare
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
@@ -28,6 +35,8 @@ _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
 _STEADYING, _GROWTH = (0.06, 0.25), 5
 # Factors with fewer entries stay in cache.
 _CACHED = 1 << 18
+# A flow needs a step for every few strips that it crosses, so more threads than this gain nothing.
+_FLOW_THREADS = 2
 
 
 class IncompleteLU(LinOp):
@@ -35,64 +44,106 @@ class IncompleteLU(LinOp):
 
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, setting.dtype)
-        blocks, self._triangles, self._spare = A.rows().inner, [], Spare(A.range)
+        blocks, self._factors, self._spare = A.rows().inner, [], Spare(A.range)
         #: For each part, the order of its factors' rows and the place of each row, if they moved.
         self._orders: list[tuple[Array, Array] | None] = []
         while blocks:
-            block = blocks.pop(0)
+            block, order = blocks.pop(0), None
             block = block if block.has_sorted_indices else block.sorted_indices()
-            if setting.definite or (order := downwind_order(block)) is None:
-                self._orders.append(None)
-            else:
-                self._orders.append((order, places := inverse(order)))
+            cuts = _cuts(block, team_size())
+            if not setting.definite:
+                one_way, order = downwind_order(block, few := _cuts(block, _FLOW_THREADS))
+                cuts = few if order is not None or 2 * one_way > block.shape[0] else cuts
+            self._orders.append(None if order is None else (order, places := inverse(order)))
+            if order is not None:
                 block = permuted_rows(block, order, places)
-            self._triangles.append(_factor(block, setting.dtype, setting.definite))
+            self._factors.append(_Factors(block, cuts, setting.dtype, setting.definite))
 
     def apply(self, r: Vector, z: Vector) -> None:
-        for k, (factors, moved) in enumerate(zip(self._triangles, self._orders, strict=True)):
+        for k, (factors, moved) in enumerate(zip(self._factors, self._orders, strict=True)):
             source, target = r[k], z[k]
             if moved is not None:
                 source = target = self._spare.like(r)[k]
                 move(r[k], moved[0], source, None)
-            for pair in panels(source, target):
-                ilu.substitute(*factors, *pair)
+            factors.solve(source, target)
             if moved is not None:
                 move(target, moved[1], z[k], None)
 
 
-def _factor(block: sp.csr_array, dtype: np.dtype, definite: bool) -> list[Array]:
-    size = block.shape[0]
-    index = np.uint32 if max(size, block.nnz) < 1 << 32 else np.uint64
-    pointers = np.zeros((2, size + 1), index)
-    ilu.count_triangles(block.indptr, block.indices, *pointers)
-    factors = [a for p in pointers for a in (p, np.empty(p[-1], index), np.empty(p[-1], dtype))]
-    reciprocals, work = np.empty(size, dtype), np.zeros(size, dtype)
-    matrix = block.indptr, block.indices, block.data.astype(dtype, copy=False)
-    tiny = float(np.finfo(dtype).eps) ** 0.75
-    for shift in _SHIFTS:
-        if ilu.factor(*matrix, shift, tiny, definite, *factors, reciprocals, work):
-            break
-    else:  # The block holds NaN, which the method will meet and report.
-        ilu.factor(*matrix, 0.0, tiny, False, *factors, reciprocals, work)
-    # Where no shift steadies the substitutions, the last try puts the first factors back.
-    for shift in () if definite else (*_STEADYING, 0.0):
-        if _is_steady(block, [*factors, reciprocals]):
-            break
-        ilu.factor(*matrix, shift, tiny, False, *factors, reciprocals, work)
-    if definite:
-        np.abs(reciprocals, out=reciprocals)
-    if block.nnz > _CACHED:
-        # Rounding is nothing beside the fill that was dropped, and a third fewer bytes are read.
-        single = np.complex64 if dtype.kind == "c" else np.float32
-        with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
-            factors[2::3] = [values.astype(single, copy=False) for values in factors[2::3]]
-    return [*factors, reciprocals]
+def _cuts(block: sp.csr_array, most_threads: int) -> Array:
+    """An even strip and an odd one for each thread, if there are several."""
+    threads = min(most_threads, strip_count(block.nnz // 2))
+    return cuts_by_entries(block.indptr, 2 * threads if threads > 1 else 1)
 
 
-def _is_steady(block: sp.csr_array, factors: list[Array]) -> bool:
-    """Errors can grow exponentially along a triangle that is not dominant (Elman, 1986)."""
-    sizes = abs(block.diagonal()).astype(float)
-    r = (sizes * np.random.default_rng(0).uniform(-1, 1, len(sizes))).astype(factors[-1].dtype)
-    ilu.substitute(*factors, r, z := np.empty_like(r))
-    at = sizes > 0
-    return bool(np.linalg.norm((block @ z)[at] / sizes[at]) <= _GROWTH * np.sqrt(len(r) / 3))
+class _Factors:
+    """Those of one block with sorted rows."""
+
+    def __init__(self, block: sp.csr_array, cuts: Array, dtype: np.dtype, definite: bool) -> None:
+        size, self.cuts, rows = block.shape[0], cuts, rows_of(block)
+        #: The even strips and the odd ones, as launches take them.
+        self.turns = [((len(cuts) - parity) // 2, parity, cuts) for parity in (0, 1)]
+        self.lower, self.upper = self._patterns(block, dtype)
+        self.inverse = np.empty(size, dtype)
+        spaces, tiny = np.zeros((team_size(), size), dtype), float(np.finfo(dtype).eps) ** 0.75
+
+        def fails(shift: float, definite: bool) -> bool:
+            given = rows, shift, tiny, definite, self.lower, self.upper, self.inverse, spaces
+            return any(launch(ilu.factor, *turn, *given) for turn in self.turns)
+
+        if all(fails(shift, definite) for shift in _SHIFTS):
+            fails(0.0, False)  # The block holds NaN, which the method will meet and report.
+        # Where no shift steadies the substitutions, the last try puts the first factors back.
+        for shift in () if definite else (*_STEADYING, 0.0):
+            if self._is_steady(block):
+                break
+            fails(shift, False)
+        if definite:
+            apply(np.abs, self.inverse, self.inverse)
+        if block.nnz > _CACHED:
+            # Rounding is nothing beside the fill that was dropped, and a third fewer bytes are read.
+            with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+                self.lower, self.upper = _rounded(self.lower), _rounded(self.upper)
+
+    def _patterns(self, block: sp.csr_array, dtype: np.dtype) -> list[ilu.Factor]:
+        strips, rows = len(self.cuts) - 1, rows_of(block)
+        index = f"u{index_dtype(block.shape[0], block.nnz).itemsize}"
+
+        def empty(pointers: int, entries: Any) -> ilu.Factor:
+            return np.empty(pointers, index), np.empty(entries, index), np.empty(entries, dtype)
+
+        counts = np.zeros((2, strips), np.int64)
+        on_strips(ilu.split_pattern, self.cuts, rows, counts, empty(0, 0), empty(0, 0))
+        tops = np.array(list(map(offsets, counts)))
+        triangles = [empty(block.shape[0] + strips, total) for total in tops[:, -1]]
+        on_strips(ilu.split_pattern, self.cuts, rows, tops, *triangles)
+        return triangles
+
+    def solve(self, r: Array, z: Array) -> None:
+        for source, target in panels(r, z):
+            for turn in self.turns:
+                launch(ilu.solve_lower, *turn, self.lower, source, target)
+            for turn in self.turns[::-1]:
+                launch(ilu.solve_upper, *turn, self.upper, self.inverse, target)
+
+    def _is_steady(self, block: sp.csr_array) -> bool:
+        """Errors can grow exponentially along a triangle that is not dominant (Elman, 1986)."""
+        sizes = abs(block.diagonal()).astype(float, copy=False)
+        r, z = np.empty((2, block.shape[0]), self.inverse.dtype)
+        fill_random(counting(0, len(r), np.int64), 0, r)
+        self.solve(apply(np.multiply, sizes, r, r), z)
+        on_strips(plain_rows.multiply, self.cuts, rows_of(block), z, r)
+        sizes[sizes == 0] = np.inf
+        return bool(squared_norm(apply(np.divide, r, sizes, r)) <= _GROWTH**2 * len(r) / 3)
+
+
+def _rounded(factor: ilu.Factor) -> ilu.Factor:
+    """With values in single precision."""
+    pointers, columns, values = factor
+    single, count = (
+        np.empty(len(values), "F" if values.dtype.kind == "c" else "f"),
+        strip_count(len(values)),
+    )
+    pairs = list(zip(np.array_split(single, count), np.array_split(values, count), strict=True))
+    map_strips(lambda strip: np.copyto(*pairs[strip], "same_kind"), count)
+    return pointers, columns, single

@@ -5,6 +5,8 @@ import skfem
 from skfem.helpers import dot
 
 import hama_dask as hd
+from hama_dask.kernels.team import team
+from hama_dask.preconditioners import ilu
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid, shared_matrix
 
 
@@ -27,6 +29,20 @@ def test_factors_the_whole_diagonal_block_of_each_part(layout, rng):
     # One step of the Jacobi iteration from zero is M⁻¹b.
     x = hd.solve(op, b, "jacobi", "ilu", maxiter=1, check=False).x
     np.testing.assert_allclose(x, np.linalg.solve(M, b), atol=1e-12)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_team_factors_even_strips_and_then_odd_ones(threads, monkeypatch, rng):
+    monkeypatch.setattr(ilu, "strip_count", lambda work: threads)
+    A, b = abs(dominant(rng, 60) + dominant(rng, 60)), rng.standard_normal(60)
+    cuts = ilu._cuts(A := sp.csr_array(A + 0.7 * A.T), threads)
+    strip = np.repeat(np.arange(2 * threads), np.diff(cuts))
+    kept = (strip[:, None] == strip) | ((strip[:, None] + strip) % 2 == 1)
+    order = np.argsort(strip % 2, kind="stable")
+    M = dense_ilu((A.toarray() * kept)[order][:, order])
+    with team(threads):
+        ilu._Factors(A.sorted_indices(), cuts, A.dtype, False).solve(b, x := np.empty(60))
+    np.testing.assert_allclose(x[order], np.linalg.solve(M, b[order]), atol=1e-12)
 
 
 def transport(n, diffusion, rng):
