@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,9 +10,10 @@ import scipy.sparse as sp
 from ..kernels.formats.piece import Piece, Triples
 from ..kernels.formats.sink import Sink
 from ..kernels.preconditioning import plain_rows
-from ..kernels.preconditioning.strips import cuts_by_entries, on_strips, rows_of
+from ..kernels.preconditioning.strips import cuts_by_entries, offsets, on_strips, rows_of
 from ..kernels.sparse.csr import index_dtype, wrap
 from ..kernels.sparse.triples import count_inside, place_inside, take_outside
+from ..kernels.views import unsigned
 from .comm import Mail
 from .exchange import Exchange
 from .vector import IndexMap, Vector
@@ -54,7 +55,7 @@ class RowMatrix:
     ) -> "RowMatrix":
         """From each part's entries. Those that it borrows follow those that it owns, and have
         the given slots. Communicates."""
-        comm, offsets = index_map.comm, index_map.offsets
+        comm, tops = index_map.comm, index_map.offsets
         record = np.dtype([("row", np.int64), ("column", np.int64), ("value", dtype)])
         builders, outgoing = [], Mail()
         for k, part in enumerate(comm.numbers):
@@ -64,13 +65,13 @@ class RowMatrix:
             for lines, slots in (rows, row_slots[k]), (columns, column_slots[k]):
                 borrowed = lines >= size
                 lines[borrowed] = slots[lines[borrowed] - size]
-                lines[~borrowed] += offsets[part]
+                lines[~borrowed] += tops[part]
             strays = np.rec.fromarrays((rows, columns, values), dtype=record).view(np.ndarray)
-            owners = np.searchsorted(offsets, rows, side="right") - 1
+            owners = np.searchsorted(tops, rows, side="right") - 1
             outgoing |= {(part, int(q)): strays[owners == q] for q in np.unique(owners)}
         arrived, border = comm.inboxes(comm.all_to_all(outgoing, record), record), []
         for part, builder, strays in zip(comm.numbers, builders, arrived, strict=True):
-            first, last = offsets[part : part + 2]
+            first, last = tops[part : part + 2]
             rows, columns, values = strays["row"] - first, strays["column"], strays["value"]
             own = (first <= columns) & (columns < last)
             if own.any():
@@ -138,20 +139,44 @@ class RowMatrix:
 
     def scaled(self, rows: complex | Vector, columns: Vector | None = None) -> "RowMatrix":
         """With each row multiplied by one number, or by its entry of a vector; likewise each
-        column. Border entries that become zero are dropped. Communicates, given ``columns``."""
-        inner, border = [], []
+        column. Communicates, given ``columns``."""
+        if not isinstance(rows, Vector):
+            rows = Vector((np.full(len(own), rows) for own in self.map.owned), self.map)
+        inner, border = [], self._scaled_border(rows, columns)
+        for k, block in enumerate(self.inner):
+            data, cuts = np.empty(block.nnz, border[k][2].dtype), cuts_by_entries(block.indptr)
+            on_strips(plain_rows.scale, cuts, rows_of(block), rows[k], columns and columns[k], data)
+            inner.append(unsorted(data, block.indices, block.indptr, block.shape))
+        return RowMatrix(self.map, inner, border)
+
+    def selected(
+        self, rows: Vector, columns: Vector, diagonal: Vector | None = None
+    ) -> "RowMatrix":
+        """As ``scaled``, for factors with many zeros: no entry that becomes zero is kept. A row
+        whose factor is zero gets its entry of ``diagonal``. Communicates."""
+        inner, border = [], self._scaled_border(rows, columns)
+        for k, block in enumerate(self.inner):
+            cuts, dtype = cuts_by_entries(block.indptr), border[k][2].dtype
+            given = rows_of(block), rows[k], columns[k], diagonal[k] if diagonal else np.empty(0)
+            counts, nothing = np.zeros(len(cuts) - 1, np.int64), unfilled(0, 0, dtype)[1]
+            on_strips(plain_rows.select, cuts, *given, counts, tuple(a[:0] for a in nothing))
+            found, out = unfilled(block.shape[0], counts.sum(), dtype)
+            on_strips(plain_rows.select, cuts, *given, offsets(counts), out)
+            inner.append(found)
+        return RowMatrix(self.map, inner, border)
+
+    def _scaled_border(self, rows: Vector, columns: Vector | None) -> list[Triples]:
+        """Without the entries that become zero."""
+        factors: list[Any] = [1] * len(rows)
         if columns is not None:
             found = [np.unique(slots, return_inverse=True) for _, slots, _ in self.border]
             theirs = Exchange.of_slots(self.map, [slots for slots, _ in found]).fan_out(columns)
-        for k, (block, (i, j, edge)) in enumerate(zip(self.inner, self.border, strict=True)):
-            left = rows[k] if isinstance(rows, Vector) else np.full(block.shape[0], rows)
-            right = None if columns is None else columns[k]
-            edge = left[i] * edge * (1 if columns is None else theirs[k][found[k][1]])
-            data, cuts = np.empty(block.nnz, edge.dtype), cuts_by_entries(block.indptr)
-            on_strips(plain_rows.scale, cuts, rows_of(block), left, right, data)
-            inner.append(unsorted(data, block.indices, block.indptr, block.shape))
-            border.append((i[kept := edge != 0], j[kept], edge[kept]))
-        return RowMatrix(self.map, inner, border)
+            factors = [own[local] for own, (_, local) in zip(theirs, found, strict=True)]
+        border = []
+        for left, (i, j, values), right in zip(rows, self.border, factors, strict=True):
+            values = left[i] * values * right
+            border.append((i[kept := values != 0], j[kept], values[kept]))
+        return border
 
     def __add__(self, other: "RowMatrix") -> "RowMatrix":
         inner = [a + b for a, b in zip(self.inner, other.inner, strict=True)]
@@ -171,6 +196,13 @@ def unsorted(data: Array, indices: Array, indptr: Array, shape: tuple[int, int])
     block = wrap(data, indices, indptr, shape)
     block.has_canonical_format = block.has_sorted_indices = False
     return block
+
+
+def unfilled(size: int, entries: int, dtype: np.dtype) -> tuple[sp.csr_array, tuple[Array, ...]]:
+    """A square block that is yet to be filled, and its CSR arrays as kernels write them."""
+    index = index_dtype(size, entries)
+    arrays = np.empty(entries, dtype), np.empty(entries, index), np.zeros(size + 1, index)
+    return unsorted(*arrays, (size, size)), (unsigned(arrays[2]), unsigned(arrays[1]), arrays[0])
 
 
 class RowsBuilder:

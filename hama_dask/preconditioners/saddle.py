@@ -10,12 +10,14 @@ Multigrid stands for K. The Schur complement S = C + BK⁻¹Bᴴ has no entries 
   third term serves the constant vector alone, for a pressure that is pinned at one point.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.preconditioning.constraints import add_at, clear_at, sum_at
 from ..kernels.preconditioning.strips import cuts_by_entries, rows_of
 from ..kernels.sparse.csr import index_dtype
 from ..kernels.vector.moving import move
@@ -24,9 +26,9 @@ from ..operators.composed import Diagonal, Spare
 from ..operators.linop import LinOp
 from ..operators.row_matrix import RowMatrix
 from ..operators.vector import Vector
-from .multigrid.hierarchy import Multigrid, no_room, set_up_bytes
+from .multigrid.hierarchy import Multigrid, no_room
 from .multigrid.prolongation import Prolongation, coarse_borders, numbered
-from .setting import Setting
+from .setting import Setting, Unsuitable
 
 Array = np.ndarray
 # Constraints become springs if they reach at most this share of the unknowns.
@@ -44,8 +46,8 @@ _ROUNDING = 1e-11
 _LONGEST = 64
 # Nor is that product formed if it has more terms than this for each entry of the matrix.
 _TERMS, _TERM_BYTES = 6, 40
-# Set-up takes this many times the memory of plain multigrid's, since it copies the blocks.
-_SET_UPS = 2.8
+# Beside a copy of the matrix, and its multigrid, set-up holds at most this many vectors.
+_VECTORS = 8
 
 
 class _Fields(NamedTuple):
@@ -57,7 +59,7 @@ class _Fields(NamedTuple):
 
     def balancing(self, field: Vector) -> Vector:
         """Factors that bring the diagonal of one field to 1, and clear the other."""
-        return field.map.make(lambda own, size: own / np.sqrt(size), field, self.size)
+        return field.map.make(np.divide, field, field.map.make(np.sqrt, self.size))
 
 
 class SaddlePoint(LinOp):
@@ -67,33 +69,41 @@ class SaddlePoint(LinOp):
 
     def __init__(self, A: LinOp, setting: Setting) -> None:
         super().__init__(A.range, A.domain, A.dtype)
-        spare_bytes = setting.room - _SET_UPS * set_up_bytes(A)
-        if spare_bytes < 0:
+        self._A, self._definite, self.cycles = A, setting.definite, list[Multigrid]()
+        itemsize = np.result_type(A.dtype, np.float64).itemsize
+        self._room = setting.room - (4 + itemsize) * A.entries - _VECTORS * itemsize * A.shape[0]
+        if self._room < 0:
             raise no_room()
-        self._A, self._definite = A, setting.definite
-        self._most_terms = min(_TERMS * A.entries, spare_bytes / _TERM_BYTES)
         make, rows = A.range.make, A.rows()
         primal = make(lambda d: 1.0 * (d.real > 0), A.diagonal())
         size = make(np.divide, setting.unit, setting.inverse_scale)
         fields = _Fields(primal, dual := make(np.subtract, 1, primal), size)
         self._places = self.comm.each(np.flatnonzero, dual)
         springs = self._springs(rows, fields)
-        K, weight = rows.scaled(primal, primal), _WEIGHTS[setting.definite][0]
-        if springs is not None:
-            K, weight = K + springs, 1 + _SPRING
+        weight = _WEIGHTS[setting.definite][0] if springs is None else 1 + _SPRING
         # The cycle divides the constraints' rows by this, and so applies the first term of S⁻¹.
-        diagonal = make(lambda own, size: own * size / weight, dual, size)
-        K += RowMatrix.of_blocks(A.range, [sp.diags_array(d, format="csr") for d in diagonal])
-        self.cycles = [Multigrid(_Rows(K), setting)]
+        K = rows.selected(primal, primal, make(np.divide, size, weight))
+        self._add_cycle(K if springs is None else K + springs, setting)
+        del K
         self._on_constant = 0.0
         if springs is None:
             self._add_laplacian(rows, fields, setting)
             self._on_constant = self._inverse_on_constant(fields)
         if not setting.definite:
-            self._first_term = Diagonal(A.range, make(lambda m, s: m * weight / s, dual, size))
+            self._first_term = Diagonal(
+                A.range, make(np.divide, make(np.multiply, dual, weight), size)
+            )
             # Springs in K pull on the right-hand side too, as much as the multipliers do.
             self._pull = 1.0 if springs is None else 2.0
             self._spares = Spare(A.range), Spare(A.range)
+
+    def _add_cycle(self, rows: RowMatrix, setting: Setting) -> None:
+        self.cycles.append(Multigrid(_Rows(rows), replace(setting, room=self._room)))
+        self._room -= self.cycles[-1].nbytes
+
+    @property
+    def _most_terms(self) -> float:
+        return min(_TERMS * self._A.entries, self._room / _TERM_BYTES)
 
     def _springs(self, rows: RowMatrix, fields: _Fields) -> RowMatrix | None:
         """What to add to K, if the constraints reach few of its unknowns."""
@@ -103,7 +113,7 @@ class SaddlePoint(LinOp):
         reached = self.range.make(lambda own, root: 1.0 * (own * root > 1e-6), coupling, roots)
         if self.comm.total(np.sum, reached) > _FEW * self.shape[0]:
             return None
-        product = _gram(rows.scaled(weights, reached), self._most_terms)
+        product = _gram(rows.selected(weights, reached), self._most_terms)
         return product and product.scaled(_SPRING)
 
     def _add_laplacian(self, rows: RowMatrix, fields: _Fields, setting: Setting) -> None:
@@ -111,11 +121,13 @@ class SaddlePoint(LinOp):
         dual, lowest = fields.dual, self._lowest_eigenvalue(fields)
         if not lowest * self.comm.total(np.sum, dual) > _WORTH_A_CYCLE:
             return
-        if product := _gram(rows.scaled(fields.balancing(fields.primal), dual), self._most_terms):
-            C = rows.scaled(self.range.make(np.negative, dual), dual)
+        if product := _gram(rows.selected(fields.balancing(fields.primal), dual), self._most_terms):
+            C = rows.selected(self.range.make(np.negative, dual), dual)
             S = product.scaled(1 / _WEIGHTS[setting.definite][1] / lowest) + C
             S = _among(S, self._places)
-            self.cycles.append(Multigrid(_Rows(S), replace(setting, near_nullspace=None, hints=[])))
+            del product, C
+            with suppress(Unsuitable):  # Without room for it, the first term must do.
+                self._add_cycle(S, replace(setting, near_nullspace=None, hints=[]))
             self._dual_spares = Spare(S.map), Spare(S.map)
 
     def _lowest_eigenvalue(self, fields: _Fields) -> float:
@@ -154,24 +166,24 @@ class SaddlePoint(LinOp):
         self._A.apply(multipliers, rest)
         for given, own, places in zip(x, rest, self._places, strict=True):
             combine(1.0, given.reshape(-1), self._pull, own.reshape(-1))
-            own[places] = 0
+            clear_at(places, _columns(own))
         self.cycles[0].apply(rest, y)
         self.comm.each(np.subtract, y, multipliers, y)
 
     def _add_further_terms(self, x: Vector, y: Vector) -> None:
         """Add to y the terms of S⁻¹x beyond the diagonal one."""
+        found: list[Array | None] = [None] * len(x)
         for cycle in self.cycles[1:]:
             r, z = (spare.like(x) for spare in self._dual_spares)
             for own, places, out in zip(x, self._places, r, strict=True):
                 move(own, places, out, None)
             cycle.apply(r, z)
-            for own, places, out in zip(z, self._places, y, strict=True):
-                move(own, None, out, places, add=True)
-        if self._on_constant:
-            sums = [own[places].sum(axis=0) for own, places in zip(x, self._places, strict=True)]
+            found = list(map(_columns, z))
+        if self._on_constant or len(self.cycles) > 1:
+            sums = list(map(sum_at, self._places, map(_columns, x)))
             shift = self._on_constant * self.comm.reduce(sums, np.add)
-            for own, places in zip(y, self._places, strict=True):
-                own[places] += shift
+            for places, values, own in zip(self._places, found, y, strict=True):
+                add_at(places, values, shift, _columns(own))
 
     @property
     def coarsened(self) -> bool:
@@ -183,6 +195,10 @@ class SaddlePoint(LinOp):
 
     def describe(self) -> list[str]:
         return [line for cycle in self.cycles for line in cycle.describe()]
+
+
+def _columns(x: Array) -> Array:
+    return x if x.ndim == 2 else x.reshape(-1, 1)
 
 
 class _Rows(LinOp):
@@ -201,18 +217,21 @@ class _Rows(LinOp):
 def _gram(G: RowMatrix, most_terms: float) -> RowMatrix | None:
     """GᴴG without G's long rows, or None if it takes too many terms. Its entries may repeat."""
     blocks, slots, terms = [], [], []
-    for block, (rows, columns, values) in zip(G.inner, G.border, strict=True):
+    for whole, (rows, columns, values) in zip(G.inner, G.border, strict=True):
         used, local = np.unique(columns, return_inverse=True)
-        border = sp.csr_array((values, (rows, local)), (block.shape[0], len(used)))
-        whole = sp.hstack([block, border], format="csr")
-        whole.eliminate_zeros()
-        blocks.append(whole := whole[np.diff(whole.indptr) <= _LONGEST])
-        terms.append(int(np.square(np.diff(whole.indptr)).sum()))
+        if len(used):
+            border = sp.csr_array((values, (rows, local)), (whole.shape[0], len(used)))
+            whole = sp.hstack([whole, border], format="csr")
+        lengths = np.diff(whole.indptr)
+        blocks.append(whole if (short := lengths <= _LONGEST).all() else whole[short])
+        terms.append(int(np.square(lengths[short]).sum()))
         slots.append(used)
     if G.map.comm.reduce(terms, np.add) > most_terms:
         return None
-    products = ((block.T.conj().tocsr() @ block).tocoo() for block in blocks)
-    pieces = [[(product.row, product.col, product.data)] for product in products]
+    products = (block.T.conj(copy=False).tocsr() @ block for block in blocks)
+    if len(G.map.comm.peer_of) == 1:
+        return RowMatrix.of_blocks(G.map, list(products))
+    pieces = [[(*product.coords, product.data)] for product in map(sp.coo_array, products)]
     return RowMatrix.of_pieces(G.map, pieces, slots, slots, G.dtype)
 
 

@@ -6,7 +6,7 @@ import scipy.sparse.linalg as sla
 
 import hama_dask as hd
 from tests.solvers import forms
-from tests.solvers.problems import assert_solved
+from tests.solvers.problems import assert_solved, grid
 
 
 def assert_right(A, b, result):
@@ -85,6 +85,16 @@ def test_a_product_that_would_fill_is_left_out(rng):
     solver, b = hd.Solver(A, preconditioner="amg"), rng.standard_normal(2600)
     assert str(solver).count("complexity") == 1
     assert_right(A, b, solver.solve(b))
+
+
+def test_it_is_kept_in_a_budget_that_holds_it(no_factoring):
+    K, D = grid(250, 250), sp.eye_array(250) - sp.eye_array(250, k=1)
+    B = sp.hstack([sp.kron(sp.eye_array(250), D), sp.kron(D, sp.eye_array(250))])
+    A = sp.block_array([[sp.block_diag([K, K]), B.T], [B, None]], format="csr")
+    with dask.config.set({"hama.memory": "120MB"}):
+        result = hd.solve(A, b := np.ones(A.shape[0]), maxiter=300)
+    assert_solved(A, b, result)
+    assert result.preconditioner == "amg"
 
 
 def test_it_is_refused_where_it_does_not_fit():

@@ -35,6 +35,36 @@ def scale(
             out[k] = value if right is None else value * right[columns[k]]
 
 
+@kernel
+def select(
+    strip: int, cuts: Array, rows: Rows, left: Array, right: Array, diagonal: Array, tops: Array,
+    out: tuple[Array, Array, Array],
+) -> None:  # fmt: skip
+    """As ``scale``, but into CSR arrays with no zeros, from a strip's entry of ``tops`` on.
+
+    A row whose factor is zero gets its entry of ``diagonal``, unless that array is empty. If the
+    CSR arrays are, ``tops`` gets the strip's number of entries instead.
+    """
+    starts, ends, indices, data = rows
+    (first, last), (pointers, columns, values) = span(cuts, strip), out
+    at = u64(tops[strip])
+    for i in range(first, last):
+        if left[i] == 0 and len(diagonal):
+            if len(pointers):
+                columns[at], values[at] = i, diagonal[i]
+            at += u64(1)
+        for k in range(u64(starts[i]), u64(starts[i] if left[i] == 0 else ends[i])):
+            value = left[i] * data[k] * right[indices[k]]
+            if value != 0:
+                if len(pointers):
+                    columns[at], values[at] = indices[k], value
+                at += u64(1)
+        if len(pointers):
+            pointers[i + u64(1)] = at
+    if not len(pointers):
+        tops[strip] = at
+
+
 @rowwise("sizes", "image", "v")
 @kernel
 def relax_positive(sizes: Array, image: Array, v: Array) -> None:

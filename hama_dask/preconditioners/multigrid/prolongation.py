@@ -10,10 +10,10 @@ from ...kernels.formats.piece import Triples
 from ...kernels.preconditioning import aggregation, galerkin
 from ...kernels.preconditioning.strips import Rows, offsets, on_strips
 from ...kernels.sparse.csr import index_dtype
-from ...kernels.views import frozen, unsigned
+from ...kernels.views import frozen
 from ...operators.comm import Comm
 from ...operators.exchange import Exchange
-from ...operators.row_matrix import Border, joined, unsorted
+from ...operators.row_matrix import Border, joined, unfilled
 from ...operators.vector import IndexMap, Vector
 
 Array = np.ndarray
@@ -92,7 +92,7 @@ class Prolongation:
         given, blocks = (rows, (self.aggregates, *members)), np.empty(len(batches) - 1, np.int64)
         on_strips(galerkin.count_blocks, batches, *given, blocks)
         tops, lanes = offsets(blocks * self.width**2), (0,) * self.width
-        coarse, out = _empty(self.size, tops[-1], np.result_type(rows[3].dtype, np.float64))
+        coarse, out = unfilled(self.size, tops[-1], np.result_type(rows[3].dtype, np.float64))
         on_strips(galerkin.sum_blocks_by_aggregate, batches, *given, self.weights, lanes, tops, out)
         return coarse
 
@@ -120,16 +120,9 @@ class Prolongation:
         batches, (starts, ends, _, values) = self.members.batches, summed
         lengths = ends[batches[1:] - 1] - starts[batches[:-1]] if self.count else np.zeros(1, int)
         tops = offsets(lengths.astype(np.int64))
-        coarse, out = _empty(self.count, tops[-1], values.dtype)
+        coarse, out = unfilled(self.count, tops[-1], values.dtype)
         on_strips(galerkin.close_gaps, batches, summed, tops, out)
         return coarse
-
-
-def _empty(size: int, entries: int, dtype: np.dtype) -> tuple[sp.csr_array, tuple[Array, ...]]:
-    """A square block that is yet to be filled, and its arrays as kernels write them."""
-    index = index_dtype(size, entries)
-    arrays = np.empty(entries, dtype), np.empty(entries, index), np.zeros(size + 1, index)
-    return unsorted(*arrays, (size, size)), (unsigned(arrays[2]), unsigned(arrays[1]), arrays[0])
 
 
 def numbered(comm: Comm, sizes: list[int]) -> IndexMap:
