@@ -101,7 +101,7 @@ class _Factors:
         if definite:
             apply(np.abs, self.inverse, self.inverse)
         if block.nnz > _CACHED:
-            # Rounding is nothing beside the fill that was dropped, and a third fewer bytes are read.
+            # Rounding is nothing beside the fill that was dropped, and it saves a third of the bytes.
             with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
                 self.lower, self.upper = _rounded(self.lower), _rounded(self.upper)
 

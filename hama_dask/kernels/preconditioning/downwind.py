@@ -45,8 +45,8 @@ def _mark_one_way(strip: int, cuts: Array, rows: Rows, marks: Array) -> tuple[in
                 cursor[j - first] = at
                 mirror = abs(data[at]) if at < end and indices[at] == i else 0
                 marks[k] = abs(data[k]) > 2 * mirror
-                below += marks[k] and j < i
-                above += marks[k] and j > i
+                below += int(marks[k] and j < i)
+                above += int(marks[k] and j > i)
     return below, above
 
 

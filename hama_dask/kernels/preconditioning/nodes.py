@@ -1,5 +1,7 @@
 """The loops for systems with several unknowns at each point."""
 
+from typing import Any
+
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
@@ -31,7 +33,7 @@ def lead_nodes(
     first, last = span(cuts, strip)
     led = 0
     for i in range(first, last):
-        leader = i
+        leader: Any = i
         for k in range(u64(starts[i]), u64(ends[i])):
             j = u64(columns[k])
             leader = min(leader, j if keys[j] == keys[i] else i)
