@@ -17,6 +17,7 @@ from ..errors import InputError, ShapeError
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix, asmatrix
 from ..matrix.labels import NO_AXES, Axes
+from ..matrix.matching import aligned_to
 from ..partitioning import hypergraph
 from ..partitioning.distribution import Cost
 from ..partitioning.layout import whole_numbers
@@ -128,7 +129,8 @@ def partition(
     ----------
     A : Matrix, or whatever :func:`asmatrix` takes
     parts : int, optional
-        By default one for each thread, but fewer for a small matrix. At most 65,536.
+        By default one for each process, whose threads share it; fewer for a small matrix. At
+        most 65,536.
     scheme : {"auto", "rows", "columns", "cartesian", "hypergraph"}
         ``"auto"`` scores several cheap layouts by their cost.
     vectors : {"auto", "shared", "free"}
@@ -164,6 +166,7 @@ def partition(
         if not unset or (scheme, vectors) != ("auto", "auto"):
             raise InputError("like fixes the layout, so it goes with no other option")
         request = _request_like(like, matrix.shape)
+        matrix = aligned_to(like.axes, matrix, "like and the matrix")
         return PartitionedMatrix(lay_out(matrix.blocks, request), matrix.axes)
     arguments.one_of(scheme, SCHEMES, "scheme")
     arguments.one_of(vectors, ("auto", "shared", "free"), "vectors")
@@ -186,6 +189,8 @@ def partition(
     if owners is not None:
         if scheme != "auto":
             raise InputError("give either owners or a scheme, not both")
+        if len(getattr(owners, "shape", ())) == 2:
+            owners = aligned_to(matrix.axes, owners, "the matrix and owners")
         owners = _checked_owners(owners, matrix.shape)
         if isinstance(owners, np.ndarray):
             parts = count_parts(parts, 1 + int(owners.max(initial=0)))

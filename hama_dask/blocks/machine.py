@@ -51,6 +51,11 @@ def threads_per_process() -> int:
     return max((worker["nthreads"] for worker in workers()), default=0) or thread_count()
 
 
+def least_threads() -> int:
+    """How many threads every process has."""
+    return min((worker["nthreads"] for worker in workers()), default=0) or thread_count()
+
+
 def thread_count() -> int:
     """How many tasks can run at once, over all workers."""
     if current_client() is None:

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ..kernels.blas import single_threaded_blas
+from ..kernels.team import team
 from ..operators.links import Channel, Endpoint, Link, QueueLink, stop_with
 from .bundle import Bundle
 from .peer import Checkpoints, Holding, Job, Peer
@@ -77,7 +78,7 @@ class Host:
             for rank, peer in self.peers.items()
         ]
         result, waiting = Bundle(), len(threads)
-        with single_threaded_blas() if len(threads) > 1 else nullcontext():
+        with single_threaded_blas() if len(threads) * self.job.threads > 1 else nullcontext():
             try:
                 for thread in threads:
                     thread.start()
@@ -109,8 +110,9 @@ class Host:
     ) -> None:
         stop_with(self.stop)
         try:
-            with np.errstate(all="ignore"):
-                ended.put(peer.run(inputs, resumed.detached()))
+            with np.errstate(all="ignore"), team(self.job.threads):
+                result = peer.run(inputs, resumed.detached())
+            ended.put(result)
         except BaseException as error:
             # Reported before the links close, so that it arrives ahead of the errors it causes.
             ended.put(error)

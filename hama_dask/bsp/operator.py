@@ -43,6 +43,8 @@ class Operator:
     layouts: dict[Side, str]
     #: Whether parts number their entries in an order of their own, and not ascending.
     reordered: bool = False
+    #: The size of the team that works on each part.
+    threads: int = 1
     #: The fields above describe the stored matrix. Only the runners apply this.
     view: View = field(default_factory=View)
     #: Of one that was made on threads: its parts on each cluster that it has been used on.

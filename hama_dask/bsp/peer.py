@@ -33,6 +33,8 @@ class Job:
     applied: dict[str, Formula]
     #: The peer of each part. Peers are numbered from 0, and each has a part.
     peer_of: list[int]
+    #: The size of each peer's team.
+    threads: int
     #: A number that no other attempt has.
     serial: int
     #: The seconds between checkpoints, given a peer's bytes of state; None for no checkpoints.

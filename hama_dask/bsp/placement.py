@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..blocks.graphs import new_name
-from ..blocks.machine import ask_workers
+from ..blocks.machine import ask_workers, least_threads, thread_count
+from ..kernels.team import LEAST_WORK
 from .cluster.watch import Watch
 
 
@@ -22,6 +23,18 @@ def worker_threads(client: Any, check: Callable[[], None] = lambda: None) -> dic
         with Watch(client) as watch:
             waiting = watch.own([client.submit(int, key=new_name("wait-for-worker"))])
             watch.wait(waiting, lambda _: check())
+
+
+def default_parts() -> int:
+    """One for each process, or several for a worker with several times the threads of another."""
+    return thread_count() // least_threads()
+
+
+def part_threads(parts: int, entries: int) -> int:
+    """The size of each part's team. It stays with the partition, since the bits follow from it."""
+    if entries < 2 * LEAST_WORK:
+        return 1
+    return max(1, min(least_threads(), thread_count() // parts))
 
 
 def assign(
@@ -48,14 +61,19 @@ def assign(
     return [worker or next(spare) for worker in chosen]
 
 
-def number_peers(workers: Sequence[str], threads: dict[str, int]) -> tuple[list[int], list[str]]:
-    """Share each worker's parts among its threads. Gives each part's peer, and peer's worker."""
+def number_peers(
+    workers: Sequence[str], threads: dict[str, int], team: int
+) -> tuple[list[int], list[str]]:
+    """Share each worker's parts among as many peers as it has teams of that size for.
+
+    Gives each part's peer, and each peer's worker.
+    """
     parts: dict[str, list[int]] = {}
     for part, worker in enumerate(workers):
         parts.setdefault(worker, []).append(part)
     peer_of, homes = [0] * len(workers), list[str]()
     for worker, own in parts.items():
-        peers = min(threads[worker], len(own))
+        peers = min(max(1, threads[worker] // team), len(own))
         for k, part in enumerate(own):
             peer_of[part] = len(homes) + k * peers // len(own)
         homes += [worker] * peers

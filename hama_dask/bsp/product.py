@@ -14,6 +14,8 @@ from ..blocks.graphs import Node, boundaries, constant
 from ..blocks.pinning import unfused
 from ..dask_compat import chunk_like
 from ..kernels.blas import single_threaded_blas
+from ..kernels.formats.schedule import drop_workspace
+from ..kernels.team import team
 from ..kernels.vector.moving import move, take
 from ..operators.local_matrix import View, sides
 from ..operators.vector import Side
@@ -100,8 +102,9 @@ class _Product:
         else:
             self.fan_out = self._messages("fan-out", _lend, source, segments, inward.borrowers)
             inboxes = self._inboxes(self.fan_out)
-        # BLAS's own threads would fight those of the other parts.
-        how = constant((operator.view, not operator.sparse and len(self.parts) > 1))
+        # BLAS's own threads would fight ours.
+        crowded = not operator.sparse and len(self.parts) * operator.threads > 1
+        how = constant((operator.view, crowded, operator.threads))
         self.sums = self._each_part(_multiply, how, segments, inboxes, out)
         self.fan_in: dict[Pair, TaskRef] = {}
         if fused and not any(outward.lenders):
@@ -169,18 +172,20 @@ def _borrow(part: Part, side: Side, x: Array) -> Array:
 
 
 def _multiply(
-    how: tuple[View, bool], part: Part, x: Array, received: list[Array], y: Array | None
+    how: tuple[View, bool, int], part: Part, x: Array, received: list[Array], y: Array | None
 ) -> Sums:
-    part, ((transposed, conjugated, _), crowded) = part.opened(), how
+    part, ((transposed, conjugated, _), crowded, threads) = part.opened(), how
     halo = part.halo(sides(transposed)[1])
     y = np.empty((len(halo.owned), *x.shape[1:]), x.dtype) if y is None else y
     partial = np.empty((len(halo.borrowed.positions), *x.shape[1:]), x.dtype)
     borrowed = received[0] if len(received) == 1 else np.concatenate([x[:0], *received])
     if conjugated:
         x, borrowed = x.conj(), borrowed.conj()
-    with np.errstate(all="ignore"), single_threaded_blas() if crowded else nullcontext():
+    blas = single_threaded_blas() if crowded else nullcontext()
+    with np.errstate(all="ignore"), blas, team(threads):
         part.multiply_leads(x, y, transposed)
         part.multiply_rest((x, borrowed), (y, partial), transposed)
+    drop_workspace()
     if conjugated:
         y, partial = np.conjugate(y, y), np.conjugate(partial, partial)
     return Sums(y, partial, take(y, halo.lent.positions))

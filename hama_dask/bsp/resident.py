@@ -18,7 +18,6 @@ from .host import Host, checkpoint_interval
 from .inputs import Input, bundles_of, dealt, with_products_undone
 from .operator import Operator
 from .peer import Program
-from .placement import number_peers
 from .reporter import Reporter
 from .shelf import Shelves
 from .staged_graph import may_block
@@ -76,21 +75,22 @@ def _on_threads(
     keeper: Keeper | None,
 ) -> dict[str, Any]:
     mover, staged = work.mover, work.mover.staged
-    peer_of, _ = number_peers([""] * len(mover.operator.parts), {"": thread_count()})
     interval = None if keeper is None else checkpoint_interval
-    host, written = Host(work.job(peer_of, interval), work.holdings_here()), 0
+    parts = len(mover.operator.parts)
+    job, _ = work.job([""] * parts, {"": thread_count()}, interval)
+    host, written = Host(job, work.holdings_here()), 0
 
     def watch() -> None:
         nonlocal written
         generation, state = host.checkpoint
         if keeper is not None and generation > written and keeper.due:
             written = generation
-            keeper.save(staged, state.head(), [constant(state)] * len(peer_of))
+            keeper.save(staged, state.head(), [constant(state)] * parts)
         report(0, host.history)
 
     given, resumed = (Bundle.merge(list(map(staged.value, refs))) for refs in (inputs, start))
     result = host.run(given, resumed, watch)
-    arrays = mover.results(result, [constant(result)] * len(peer_of))
+    arrays = mover.results(result, [constant(result)] * parts)
     return {**result.values, **{name: _held(mover, array) for name, array in arrays.items()}}
 
 

@@ -10,6 +10,7 @@ from ..errors import InputError
 from .composition import Composition
 from .part import Part
 from .peer import Holding, Job, Program
+from .placement import number_peers
 from .shelf import Shelf, Shelves
 from .vector_mover import VectorMover
 
@@ -42,10 +43,16 @@ class Work:
         stages = *(matrix.parts for matrix in self.stored.values()), *self._shelves
         return [ref for refs in stages for ref in refs]
 
-    def job(self, peer_of: list[int], interval: Callable[[int], float] | None) -> Job:
+    def job(
+        self, workers: list[str], threads: dict[str, int], interval: Callable[[int], float] | None
+    ) -> tuple[Job, list[str]]:
+        """For parts on these workers, which have those threads. Also gives each peer's worker."""
         formulas = {name: A.formula for name, A in self.operators.items()}
         applied = {name: B.formula for name, B in self._applied.items()}
-        return Job(self.program, formulas, applied, peer_of, secrets.randbits(62), interval)
+        team = min(self.mover.operator.threads, *map(threads.__getitem__, workers))
+        peer_of, homes = number_peers(workers, threads, team)
+        serial = secrets.randbits(62)
+        return Job(self.program, formulas, applied, peer_of, team, serial, interval), homes
 
     def holding(self, number: int) -> Task:
         """The task of a part's ``Holding``."""

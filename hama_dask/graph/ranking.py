@@ -13,6 +13,7 @@ from ..bsp import resident
 from ..bsp.inputs import Input
 from ..errors import ConvergenceError, InputError, ShapeError
 from ..matrix.labels import AxisLabels
+from ..matrix.remembered import labelled
 from .adjacency import adjacency, edge_blocks, pattern, position, vertex_labels
 from .programs import pagerank as power_method
 
@@ -82,7 +83,7 @@ def pagerank(
             f"{tol:.3g}. Lower damping, or loosen tol.",
             found["rank"],
         )
-    return found["rank"]
+    return labelled(found["rank"], vertex_labels(A).read())
 
 
 def _by_name(weights: Any, labels: AxisLabels, n: int) -> np.ndarray:

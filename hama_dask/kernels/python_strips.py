@@ -2,13 +2,17 @@
 
 import contextvars
 import ctypes
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from .bound import run_task
 from .team import launch, team_size
 
 T = TypeVar("T")
+_MISSING = object()
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -19,7 +23,7 @@ def map_strips(function: Callable[[int], T], count: int) -> list[T]:
     """
     if count < 2 or team_size() < 2:
         return list(map(function, range(count)))
-    results: list[Any] = [None] * count
+    results: list[Any] = [_MISSING] * count
     errors: list[BaseException] = []
     context = contextvars.copy_context()  # It holds NumPy's errstate.
 
@@ -31,7 +35,32 @@ def map_strips(function: Callable[[int], T], count: int) -> list[T]:
         except BaseException as error:
             errors.append(error)
 
-    launch(run_task, count, ctypes.c_void_p.from_buffer(task).value, 0)
+    with _interrupts_kept_in(errors):
+        launch(run_task, count, ctypes.c_void_p.from_buffer(task).value, 0)
     if errors:
         raise errors.pop(0)
+    if any(result is _MISSING for result in results):
+        raise RuntimeError("a signal's handler raised while the team was at work")
     return results
+
+
+@contextmanager
+def _interrupts_kept_in(errors: list[BaseException]) -> Iterator[None]:
+    """Ctrl-C would otherwise be raised just as a strip begins, where ctypes discards it."""
+    main = threading.current_thread() is threading.main_thread()
+    handler = signal.getsignal(signal.SIGINT) if main else None
+    if not callable(handler):
+        yield
+        return
+
+    def keep(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            errors.append(error)
+
+    signal.signal(signal.SIGINT, keep)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)

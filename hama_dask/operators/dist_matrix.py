@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.formats.piece import Piece, Triples
+from ..kernels.sparse.csr import wrap
 from ..kernels.vector import vectors
+from ..kernels.vector.elementwise import copy
 from .comm import Comm
 from .exchange import Exchange
 from .linop import LinOp
@@ -53,9 +55,10 @@ class DistMatrix(LinOp):
     def apply_dot(self, x: Vector, y: Vector) -> Any:
         if x.dtype.kind != "f" or self.view.transposed:
             return super().apply_dot(x, y)
-        tail, dtype = kind = x[0].shape[1:], x.dtype
+        self._count_product()
+        sizes = tuple(0 if part.touched is None else len(part.touched) for part in self.parts)
+        tail, dtype, _ = kind = x[0].shape[1:], x.dtype, sizes
         if kind not in self._before:
-            sizes = (0 if part.touched is None else len(part.touched) for part in self.parts)
             self._before[kind] = [np.empty((size, *tail), dtype) for size in sizes]
         dots = self._product(self.parts, x, y, False, self._before[kind])
         for k, (part, before) in enumerate(zip(self.parts, self._before[kind], strict=True)):
@@ -71,7 +74,12 @@ class DistMatrix(LinOp):
     def apply_adjoint_magnitudes(self, x: Vector, y: Vector, power: int = 1) -> None:
         self._product([part.magnitudes(power) for part in self.parts], x, y, True)
 
+    def _count_product(self) -> None:
+        for part in self.parts:
+            part.count_product()
+
     def _conjugating(self, x: Vector, y: Vector, backwards: bool, conjugate: bool) -> None:
+        self._count_product()
         if conjugate:
             self.comm.each(np.conjugate, x, x)
         self._product(self.parts, x, y, backwards)
@@ -106,7 +114,7 @@ class DistMatrix(LinOp):
         diagonal, partial = Vector((), self.range), []
         for part in self.parts:
             held = part.diagonal
-            diagonal.append(held[: len(part.u.owned)].copy())
+            diagonal.append(copy(held[: len(part.u.owned)]))
             partial.append(held[len(part.u.owned) :])
         stored_rows = self.column_exchange if self.view.transposed else self.row_exchange
         stored_rows.fan_in(partial, diagonal)
@@ -116,6 +124,12 @@ class DistMatrix(LinOp):
 
     def rows(self) -> RowMatrix:
         dtype = np.result_type(self.dtype, np.float32 if self.dtype.kind in "fc" else np.float64)
+        if len(self.comm.peer_of) == 1 and (ready := self._as_rows(self.parts[0])):
+            block = ready[0]
+            values = block.data.astype(dtype, copy=False)
+            return RowMatrix.of_blocks(
+                self.range, [wrap(values, block.indices, block.indptr, block.shape)]
+            )
         pieces: Sequence[Iterable[Triples | Piece]] = self.triples()
         if not (self.view.transposed or self.view.conjugated):
             pieces = [chain(part.leads, part.added_triples()) for part in self.parts]
@@ -159,6 +173,9 @@ class DistMatrix(LinOp):
         pairs = zip(self.row_exchange.halos, self.column_exchange.halos, strict=True)
         return [(down.held, across.held) for down, across in pairs]
 
+    def _as_rows(self, part: LocalMatrix) -> tuple[sp.csr_array, int] | None:
+        return None if self.view.transposed or self.view.conjugated else part.as_rows()
+
     def local_rows(self) -> list[tuple[sp.csr_array, int]]:
         """Each part's entries as one block, and the first of its owned columns.
 
@@ -166,7 +183,7 @@ class DistMatrix(LinOp):
         """
         found = []
         for k, (part, pieces) in enumerate(zip(self.parts, self.triples(), strict=True)):
-            if (ready := part.as_rows()) is None:
+            if (ready := self._as_rows(part)) is None:
                 halos = self.row_exchange.halos[k], self.column_exchange.halos[k]
                 builder = RowsBuilder((len(halos[0].held), len(halos[1].held)), part.dtype)
                 for piece in pieces:

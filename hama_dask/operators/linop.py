@@ -67,7 +67,7 @@ class LinOp:
         raise NotImplementedError
 
     def rows(self) -> "RowMatrix":
-        """A new copy of a square matrix's entries, each in the part that owns its row."""
+        """A square matrix's entries, each in the part that owns its row. They may be read-only."""
         raise NotImplementedError
 
     def dense_rows(self, dtype: np.dtype) -> Vector:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.formats.piece import Magnitudes, Piece, Triples
+from ..kernels.vector.elementwise import fill
 from ..partitioning.plan import Halo
 from .vector import Side
 
@@ -55,12 +56,15 @@ class LocalMatrix:
     def halo(self, side: Side) -> Halo:
         return self.u if side == "u" else self.v
 
+    def count_product(self) -> None:
+        """Hear that a product comes next. A part may change its pieces for it."""
+
     def multiply_leads(self, x: Array, y: Array, transposed: bool, dot: bool = False) -> Any:
         """Set y from most of the entries that need no exchange. With ``dot``, gives xᵀy."""
         if not transposed:
             dots = [piece.multiply(x, y, dot) for piece in self.leads]
             return sum(dots, np.zeros(x.shape[1]) if x.ndim > 1 else 0.0) if dot else 0.0
-        y[...] = 0
+        fill(y, 0)
         for piece in sorted(self.leads, key=lambda piece: not piece.mirrored):
             piece.multiply_transposed(x, y)
         return 0.0
@@ -70,7 +74,7 @@ class LocalMatrix:
     ) -> None:
         """Finish the product. x and y are pairs of owned and borrowed entries."""
         if len(y[1]):
-            y[1][...] = 0
+            fill(y[1], 0)
         for (row, column), pieces in self.rest.items():
             for piece in pieces:
                 if transposed:

@@ -57,7 +57,7 @@ def test_scratch_goes_with_the_matrix(anywhere, tight, rng):
     def scratch_files():
         from hama_dask.shuffle.scratch import Scratch
 
-        return sum(isinstance(o, Scratch) and not o.closed for o in gc.get_objects())
+        return sum(type(o) is Scratch and not o.closed for o in gc.get_objects())
 
     def settles_at(expected):
         deadline = time.monotonic() + 20

@@ -51,7 +51,7 @@ def test_edge_cases(monkeypatch):
     [
         ([[2, -1], [1, 0]], {}, "negative"),
         ([[0, np.nan], [1, 0]], {}, "nan"),
-        ([[0, np.inf], [1, 0]], {}, "finite"),
+        (sp.csr_array([[0, np.inf], [1, 0]]), {}, "finite"),
         (np.eye(2), {"damping": 1.5}, "damping"),
         (np.eye(2), {"personalization": [0, 0]}, "personalization"),
         (np.eye(2), {"personalization": [2, -1]}, "personalization"),

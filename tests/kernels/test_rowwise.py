@@ -1,3 +1,6 @@
+import signal
+import time
+
 import numpy as np
 import pytest
 
@@ -56,3 +59,17 @@ def test_python_runs_on_the_team():
     assert found == [(k, 5, "ignore") for k in range(50)]
     with pytest.raises(ZeroDivisionError):
         map_strips(lambda k: 1 / (k - 20), 50)
+
+
+def test_ctrl_c_ends_python_strips():
+    begun, handler = [], signal.getsignal(signal.SIGINT)
+
+    def work(strip):
+        begun.append(strip)
+        if strip == 7:
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(0.001)
+
+    with pytest.raises(KeyboardInterrupt):
+        map_strips(work, 10_000)
+    assert len(begun) < 10_000 and signal.getsignal(signal.SIGINT) is handler

@@ -134,14 +134,13 @@ class _Attempt:
     def _launch(self) -> Copies:
         """Start the hosts, and the tasks that will copy their results."""
         owner, staged = self.owner, self.staged
-        peer_of, homes = number_peers(self.placement, self.threads)
+        job, homes = owner.work.job(self.placement, self.threads, checkpoint_interval)
         token = secrets.token_hex(16)
         shares = defaultdict(list)
         for part, worker in enumerate(self.placement):
             shares[worker].append(part)
-        self.ranks = {worker: peer_of[own[0]] for worker, own in shares.items()}
+        self.ranks = {worker: job.peer_of[own[0]] for worker, own in shares.items()}
         saved = owner.saver.bundles(staged) or owner.start
-        job = owner.work.job(peer_of, checkpoint_interval)
         host_task = HostTask(
             job,
             token,
@@ -212,9 +211,11 @@ class _Attempt:
         if time.monotonic() > self._counted + _SETTLED:
             threads, self._counted = worker_threads(self.client), time.monotonic()
             better = self._assign([[worker] for worker in self.placement], threads)
-            if _most_parts(better, threads) <= 0.8 * _most_parts(self.placement, self.threads):
+            team = self.operator.threads
+            now = _most_parts(self.placement, self.threads, team)
+            if _most_parts(better, threads, team) <= 0.8 * now:
                 raise Setback("more workers joined")
 
 
-def _most_parts(placement: list[str], threads: dict[str, int]) -> int:
-    return max(Counter(number_peers(placement, threads)[0]).values())
+def _most_parts(placement: list[str], threads: dict[str, int], team: int) -> int:
+    return max(Counter(number_peers(placement, threads, team)[0]).values())

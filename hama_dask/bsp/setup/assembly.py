@@ -8,13 +8,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from ...kernels.formats.batch import Batch
 from ...kernels.formats.choice import Encoder
 from ...kernels.formats.dense import Dense
-from ...kernels.formats.piece import Blank, Piece, Strip
+from ...kernels.formats.piece import Blank, Piece
 from ...kernels.formats.tiles import Tiles
 from ...kernels.sparse.csr import index_dtype
 from ...kernels.sparse.ordering import inverse, number
 from ...kernels.sparse.routing import Parcel, diagonal_of, localise, places_among, split_by_owned
+from ...kernels.vector.elementwise import copy_to
 from ...operators.local_matrix import QUADRANTS, Quadrant
 from ...partitioning.layout import submatrix
 from ...partitioning.plan import Halo
@@ -35,6 +37,14 @@ class Recipe:
     #: How many bytes of parcels to encode at a time, and of pieces to keep in memory.
     batch: float = math.inf
     room: float = math.inf
+    #: The size of the team that builds the part, and for which it is laid out.
+    threads: int = 1
+    #: Whether the part may start as its CSR rows, and share them with the caller.
+    plain: bool = False
+
+    @property
+    def stored_dtype(self) -> np.dtype:
+        return np.dtype(np.uint8) if self.dtype == bool else self.dtype
 
 
 def assemble(recipe: Recipe, u: Halo, v: Halo, parcels: Iterable[Parcel]) -> Part:
@@ -81,7 +91,7 @@ def _batches(parcels: Iterable[Parcel], nbytes: float) -> Iterator[list[Parcel]]
 class _PartBuilder:
     def __init__(self, recipe: Recipe, u: Halo, v: Halo) -> None:
         self.recipe, self.u, self.v = recipe, u, v
-        self.dtype = np.dtype(np.uint8) if recipe.dtype == bool else recipe.dtype
+        self.dtype = recipe.stored_dtype
         self.encoder = Encoder(len(v.owned), recipe.shared)
         self.room = recipe.room
         self.saved = 0  # Bytes, against CSR.
@@ -96,11 +106,13 @@ class _PartBuilder:
 
     def add_whole_rows(self, parcels: list[Parcel], owned: slice) -> None:
         """Encode the next rows, given as CSR strips."""
-        diagonal = np.empty(0, self.dtype) if self.diagonal is None else self.diagonal
+        borrows = len(self.v.borrowed.positions) > 0
         near, far = (
-            Strip(*arrays, ascending=True)
-            for arrays in split_by_owned(parcels, owned, self.covered, diagonal, self.dtype)
+            Batch(*arrays, ascending=True)
+            for arrays in split_by_owned(parcels, owned, self.covered, borrows, self.dtype)
         )
+        if self.diagonal is not None and len(near.rows):
+            near.take_diagonal(self.diagonal)
         self.saved += sum(array.nbytes for parcel in parcels for array in parcel)
         parcels.clear()
         self.covered += len(near.rows)
@@ -133,23 +145,23 @@ class _PartBuilder:
         parcels.clear()
         for row, column in QUADRANTS:
             top = column * height + row * len(lines[0])
-            strip = Strip(lines[row], indptr[top : top + len(lines[row]) + 1], columns, values)
+            batch = Batch(lines[row], indptr[top : top + len(lines[row]) + 1], columns, values)
             if row or column:
-                self._add_tiles(strip, (row, column))
-            elif len(strip.rows):
-                self._add_own(strip)
+                self._add_tiles(batch, (row, column))
+            elif len(batch.rows):
+                self._add_own(batch)
 
-    def _add_own(self, strip: Strip) -> None:
+    def _add_own(self, batch: Batch) -> None:
         """Add entries whose rows and columns the part both owns."""
-        lead, left_over = self.encoder.encode(strip)
+        lead, left_over = self.encoder.encode(batch)
         self.leads.append(self._place(lead))
         for entries in left_over:
             self._add_tiles(entries, (False, False))
 
-    def _add_tiles(self, strip: Strip, quadrant: Quadrant) -> None:
-        if strip.nnz:
+    def _add_tiles(self, batch: Batch, quadrant: Quadrant) -> None:
+        if batch.nnz:
             width = len(self.v.borrowed.positions if quadrant[1] else self.v.owned)
-            self._add(Tiles.encode(strip, width), quadrant, strip.rows[np.diff(strip.indptr) > 0])
+            self._add(Tiles.encode(batch, width), quadrant, batch.rows[np.diff(batch.indptr) > 0])
 
     def add_dense(self, down: Array, across: Array, values: Array) -> None:
         """Add the values where some local rows and columns cross."""
@@ -166,8 +178,8 @@ class _PartBuilder:
                 if (np.diff(down[i]) < 0).any() or (np.diff(across[j]) < 0).any():
                     i, j = i[np.argsort(down[i])], j[np.argsort(across[j])]
                     block = values[np.ix_(i, j)]
-                block = np.array(block, self.dtype, order="C")
-                piece = Dense(down[i] - row * top, across[j] - column * left, block)
+                copy_to(own := np.empty(block.shape, self.dtype), block)
+                piece = Dense(down[i] - row * top, across[j] - column * left, own)
                 self._add(piece, (row, column), piece.rows)
 
     @cached_property
@@ -189,8 +201,8 @@ class _PartBuilder:
         return Streamed.put(piece, self.file)
 
     def finish(self) -> Part:
-        for strip in self.encoder.finish():
-            self._add_tiles(strip, (False, False))
+        for batch in self.encoder.finish():
+            self._add_tiles(batch, (False, False))
         owned = len(self.u.owned)
         if self.covered < owned:
             self.leads.append(Blank(self.covered, owned, self.dtype))

@@ -9,7 +9,8 @@ from dask.task_spec import Task, TaskRef
 from ...algebra.convert import to_sparse
 from ...algebra.rechunk import row_blocks
 from ...blocks import progress
-from ...blocks.budget import allowance, require
+from ...blocks.budget import allowance, budget, require
+from ...blocks.from_arrays import from_block
 from ...blocks.graphs import new_name
 from ...blocks.grid import Blocks
 from ...blocks.machine import current_client, process_count
@@ -18,7 +19,7 @@ from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ...shuffle.route import route
 from ..operator import Operator
-from ..placement import assign, worker_threads
+from ..placement import assign, part_threads, worker_threads
 from ..staged_graph import may_block
 from .assembly import Recipe
 from .like import try_like
@@ -47,8 +48,12 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
         require(need, allowance(), f"laying out a {height:,} × {width:,} matrix")
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
-        source = Source(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))
         like = request.like and request.like.here()
+        single = client is None and (len(like.parts) if like else request.parts or 1) == 1
+        single = single and request.owners is None
+        if single and blocks.whole is not None and 4 * blocks.nbytes < budget():
+            blocks = from_block(blocks.whole, blocks.shape)
+        source = Source(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))
         if like is None:
             trial, shared = Search(source, request).choose(), request.shared
             holders = [list[str]()] * len(trial.loads)
@@ -56,7 +61,8 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
             trial, shared = try_like(source, like), like.shared
             holders = like.staged.holders(like.parts)
         homes = assign(holders, threads, balance=False) if threads else []
-        operator = _build(source, trial, shared, like, homes, request.reserved)
+        plain = single and not request.reuse and source.roomy and source.entries > 0
+        operator = _build(source, trial, shared, like, homes, request.reserved, plain)
         if operator.staged.client is client:
             return operator
         return replace(operator, staged=operator.sent_to(homes))
@@ -69,6 +75,7 @@ def _build(
     like: Operator | None,
     homes: list[str],
     reserved: float,
+    plain: bool,
 ) -> Operator:
     blocks, staged = source.blocks, trial.staged
     chunks = {
@@ -77,7 +84,8 @@ def _build(
         else like.outlines[like.view.side(side)].chunks
         for side, size in zip(SIDES, blocks.shape, strict=True)
     }
-    blueprint = trial.blueprint(_recipes(source, trial, shared, bool(homes), reserved), chunks)
+    recipes = _recipes(source, trial, shared, bool(homes), reserved, plain)
+    blueprint = trial.blueprint(recipes, chunks)
     name = new_name("build-part")
     targets = {(name, p): builder for p, builder in enumerate(blueprint.builders)}
     nbytes = 0 if blueprint.views else _CROWDING * source.nbytes
@@ -109,11 +117,12 @@ def _build(
         outlines=outlines,
         layouts=_tokens(outlines, shared, like),
         reordered=trial.reordered,
+        threads=recipes[0].threads,
     )
 
 
 def _recipes(
-    source: Source, trial: Trial, shared: bool, for_cluster: bool, reserved: float
+    source: Source, trial: Trial, shared: bool, for_cluster: bool, reserved: float, plain: bool
 ) -> list[Recipe]:
     blocks, total = source.blocks, sum(trial.loads) or 1
     vectors = _VECTORS * max(blocks.shape) * max(8, blocks.dtype.itemsize)
@@ -122,8 +131,13 @@ def _recipes(
     room = max(0.0, kept - WORD_BYTES * trial.cost.volume)
     if for_cluster and trial.staged.client is None:
         room = math.inf  # Parts are built here only if they fit, and a file could not be sent.
-    facts = blocks.shape, blocks.dtype, blocks.sparse, shared, min(_BATCH, task_room() / 32)
-    return [Recipe(*facts, room * (load or 1) / total) for load in trial.loads]
+    threads = part_threads(len(trial.loads), total)
+    batch = min(threads * _BATCH, min(threads * task_room(), source.budget / 2) / 32)
+    # The larger a batch, the more threads can share a triangle of it.
+    batch = math.inf if threads > 1 and source.roomy and source.nbytes <= room else batch
+    facts = blocks.shape, blocks.dtype, blocks.sparse, shared, batch
+    plain = plain and source.nbytes <= room
+    return [Recipe(*facts, room * (load or 1) / total, threads, plain) for load in trial.loads]
 
 
 def _tokens(outlines: dict[Side, Outline], shared: bool, like: Operator | None) -> dict[Side, str]:

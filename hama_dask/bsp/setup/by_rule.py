@@ -16,6 +16,7 @@ from ...blocks.graphs import Node, constant
 from ...errors import BudgetError
 from ...kernels.sparse.csr import Block
 from ...kernels.sparse.routing import Parcel
+from ...kernels.team import team
 from ...operators.vector import Side
 from ...partitioning.distribution import Distribution, distribute
 from ...partitioning.layout import EntryParts, Layout
@@ -137,4 +138,5 @@ def _split(block: Block, top: int, rule: Layout | EntryParts) -> dict[int, Parce
 
 
 def _build(parcels: Iterator[Parcel], recipe: Recipe, halos: tuple[Halo, Halo]) -> Part:
-    return assemble(recipe, *halos, parcels)
+    with team(recipe.threads):
+        return assemble(recipe, *halos, parcels)

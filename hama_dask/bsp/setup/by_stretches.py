@@ -21,12 +21,16 @@ from ...blocks.ranges import overlaps, spans
 from ...kernels.sparse.csr import Block, index_dtype, row_slice
 from ...kernels.sparse.ordering import inverse, permuted_rows
 from ...kernels.sparse.routing import Parcel
+from ...kernels.team import team
+from ...kernels.vector.elementwise import counting
 from ...operators.vector import Side
 from ...partitioning.plan import Halo, Numbering, Outline
 from ...partitioning.selection import Selection
 from ...partitioning.stretches import Borrowing, stretch_cost
 from ..part import Part
+from ..placement import part_threads
 from .assembly import Recipe, assemble_stretch
+from .plain_part import PlainPart
 from .source import RowBlocks, Source
 from .trial import SIDES, Blueprint, Trial
 
@@ -128,13 +132,17 @@ def _permuted(source: Source, cuts: Array, orders: Orders) -> RowBlocks:
     whole, staged = source.whole(), source.staged.branch()
     rank = staged.call("invert-order", inverse, orders["v"]) if "v" in orders else None
     stretches = spans(np.diff(cuts).tolist())
-    nodes = (Task(None, _permute, whole, orders.get("u"), rows, rank) for rows in stretches)
+    threads = part_threads(len(stretches), source.entries)
+    nodes = (Task(None, _permute, threads, whole, orders.get("u"), own, rank) for own in stretches)
     return RowBlocks(staged, staged.stage("permute", nodes), cuts.tolist())
 
 
-def _permute(whole: sp.csr_array, order: Array | None, rows: slice, rank: Array | None) -> Block:
+def _permute(
+    threads: int, whole: sp.csr_array, order: Array | None, rows: slice, rank: Array | None
+) -> Block:
     chosen = np.arange(rows.start, rows.stop) if order is None else order[rows]
-    return permuted_rows(whole, chosen, np.arange(whole.shape[1]) if rank is None else rank)
+    with team(threads):
+        return permuted_rows(whole, chosen, np.arange(whole.shape[1]) if rank is None else rank)
 
 
 def _shares(boundaries: list[int], cuts: Array) -> list[dict[int, slice]]:
@@ -182,11 +190,14 @@ def _build(parcels: Iterator[Parcel], settings: _Settings, borrowed: tuple[int, 
     requests = [request for (request,) in islice(parcels, len(borrowers))]
     places = np.concatenate([nothing.positions, *requests], dtype=index) - columns.start
     lent = Selection(places, dict(zip(borrowers, spans(list(map(len, requests))), strict=True)))
-    down = np.arange(rows.start, rows.stop, dtype=index)
-    across = down if rows == columns else np.arange(columns.start, columns.stop, dtype=index)
     used = replace(borrowed[1], positions=borrowed[1].positions.astype(index, copy=False))
-    u, v = Halo(down, nothing, nothing, None), Halo(across, lent, used, None)
-    return assemble_stretch(recipe, u, v, columns, parcels)
+    with team(recipe.threads):
+        down = counting(rows.start, rows.stop, index)
+        across = down if rows == columns else counting(columns.start, columns.stop, index)
+        u, v = Halo(down, nothing, nothing, None), Halo(across, lent, used, None)
+        if recipe.plain:
+            return PlainPart.of(recipe, u, v, parcels)
+        return assemble_stretch(recipe, u, v, columns, parcels)
 
 
 def _build_renamed(

@@ -13,7 +13,7 @@ from ...algebra.rechunk import rechunk
 from ...blocks.budget import ALWAYS_ALLOWED, require
 from ...blocks.graphs import constant
 from ...blocks.grid import Blocks
-from ...blocks.machine import process_count, thread_count
+from ...blocks.machine import process_count
 from ...errors import BudgetError, InputError
 from ...kernels.sparse.ordering import SCATTERED
 from ...partitioning import hypergraph, schemes
@@ -24,9 +24,10 @@ from ...partitioning.pattern import Pattern, reorder
 from ...partitioning.propagation import grown_rows, propagated
 from ...partitioning.stretches import even_cuts
 from ..operator import Operator
+from ..placement import default_parts, part_threads
 from ..staged_graph import StagedGraph
 from .by_rule import require_of_one_task, require_planning, try_rules
-from .by_stretches import try_stretches
+from .by_stretches import Cuts, try_stretches
 from .source import Source
 from .trial import WORD_BYTES, Trial
 
@@ -77,7 +78,10 @@ class Search:
         self.source, self.request, self.shape = source, request, source.shape
         self.entries, census = source.entries, source.census
         smallest = _SMALLEST_PART if source.blocks.sparse or request.reuse else _SMALLEST_DENSE_PART
-        self.parts = request.parts or max(1, min(thread_count(), self.entries // smallest))
+        self.parts = request.parts or max(1, min(default_parts(), self.entries // smallest))
+        #: Into how many stretches of rows the work is cut, among the parts and within them.
+        self.strips = self.parts * part_threads(self.parts, self.entries)
+        self.strips = min(self.strips, max(self.parts, self.entries // _SMALLEST_PART))
         #: What a product, or a trial, passes over: the entries and both vectors.
         self.size = self.entries + sum(self.shape)
         #: The ``Ordering``, where the matrix is scattered and a better order was found.
@@ -98,10 +102,10 @@ class Search:
         request, square = self.request, self.shape[0] == self.shape[1]
         free = request.scheme == "auto" and request.owners is None and not self._is_small
         far = self.source.census.far > _FAR * self.entries
-        return far and square and request.shared and free and self.parts > 1
+        return far and square and request.shared and free and self.strips > 1
 
     def _find_order(self, scattered: bool) -> None:
-        staged, narrow = self.source.staged, self.request.reuse or self.parts > 2
+        staged, narrow = self.source.staged, self.request.reuse or self.strips > 2
         ordering = staged.call("find-order", reorder, self.source.pattern(), narrow)
         facts = Task(None, attrgetter("found", "local"), ordering)
         [(found, self.local)] = staged.run(hold=[ordering], fetch=[facts])
@@ -203,6 +207,8 @@ class Search:
         """Stretches of rows. Vectors follow them, unless one task may as well do better."""
         request, (height, width) = self.request, self.shape
         free = not request.shared and request.reuse and self.parts > 1 and height + width <= _SHORT
+        if self.ordering is not None and self.parts == 1:
+            return self._reordered_whole()
         if free or self.ordering is not None:
             return self._try("rows", schemes.row_blocks, self._row_counts, self.parts)
         down = self.source.balanced_cuts(self.parts)
@@ -221,6 +227,15 @@ class Search:
         return try_stretches(
             "reordered rows", self.source, {"u": found, "v": found}, {"u": order, "v": order}
         )
+
+    def _reordered_whole(self) -> Trial:
+        staged, (height, width) = self.source.staged, self.shape
+        down = across = staged.call("take-order", attrgetter("rows"), self.ordering)
+        if height != width:
+            across = staged.call("take-order", attrgetter("columns"), self.ordering)
+        staged.run(list({down.key: down, across.key: across}.values()))
+        cuts: Cuts = {"u": np.array([0, height]), "v": np.array([0, width])}
+        return try_stretches("rows", self.source, cuts, {"u": down, "v": across})
 
     def _columns(self) -> Trial:
         return self._try("columns", schemes.column_blocks, self._column_counts, self.parts)

@@ -1,16 +1,14 @@
-"""Which formats hold a strip. The choice follows from structure, never from timing."""
+"""Which formats hold a batch of rows. The choice follows from structure, never from timing."""
 
-import numpy as np
-
-from ..sparse.csr import wrap
 from ..sparse.ordering import SCATTERED, scatter
 from . import triangle
-from .piece import Blank, Piece, Strip
+from .batch import Batch
+from .piece import Blank, Lead, Piece
 from .rows import NARROW, Rows, out_of_reach
-from .runs import SAME, SHIFTED, Runs, compare_rows, run_heads
-from .supernodes import Supernodes, node_heads
+from .runs import Likeness, Runs
+from .supernodes import Nodes, Supernodes
 
-#: A strip with fewer entries stays in cache as it is.
+#: A batch with fewer entries stays in cache as it is.
 SMALL = 1 << 17
 # Runs must be this long on average to pay for their tables.
 _RUN = 6
@@ -21,96 +19,93 @@ _LEFT_OVER = 1 / 8
 
 
 class Encoder:
-    """Encodes a block's consecutive strips of rows, in order.
+    """Encodes a block's consecutive batches of rows, in order, for a team of the current size.
 
     ``square`` says that row i and column i are the same place of one vector.
     """
 
     def __init__(self, width: int, square: bool) -> None:
         self.width, self.square = width, square
-        #: Entries of earlier strips whose mirror images may be in rows still to come.
-        self.waiting: Strip | None = None
+        #: Entries of earlier batches whose mirror images may be in rows still to come.
+        self.waiting: Batch | None = None
 
-    def encode(self, strip: Strip) -> tuple[Piece, list[Strip]]:
-        """A lead piece, and the entries left to tiles. The strip may be sorted in place."""
-        width, cached = self.width, strip.nnz < SMALL
-        if 2 * strip.nnz < len(strip.rows) or (not cached and self._scattered(strip)):
-            blank = Blank(int(strip.rows[0]), int(strip.rows[-1]) + 1, strip.values.dtype)
-            return blank, [*self.finish(), strip]
+    def encode(self, batch: Batch) -> tuple[Piece, list[Batch]]:
+        """A lead piece, and the entries left to tiles. The batch may be sorted in place."""
+        width, cached = self.width, batch.nnz < SMALL
+        if 2 * batch.nnz < len(batch.rows) or (not cached and self._scattered(batch)):
+            blank = Blank(int(batch.rows[0]), int(batch.rows[-1]) + 1, batch.values.dtype)
+            return blank, [*self.finish(), batch]
+        batch = batch.sorted(width)
         if cached:
-            return Rows.encode(strip, width, None, False), self.finish()
-        strip = _sorted(strip, width)
-        likeness = compare_rows(strip)
-        if _runs_pay(strip, likeness < SAME):
-            return Runs.encode(strip, run_heads(likeness, True), True, False), self.finish()
-        lower, rest = self._fold(strip)
-        mirrored = lower is not None
-        if lower is not None:
-            strip, likeness = lower, compare_rows(lower)
-        if _runs_pay(strip, likeness < SHIFTED):
-            return Runs.encode(strip, run_heads(likeness, False), False, mirrored), rest
-        if _nodes_pay(strip, heads := node_heads(strip, mirrored)):
-            return Supernodes.encode(strip, np.flatnonzero(heads), mirrored), rest
-        return _rows(strip, width, mirrored, rest)
+            return Rows.encode(batch, batch.reaches(), width, None, False), self.finish()
+        likeness = Likeness(batch)
+        if _runs_pay(batch, likeness, True):
+            return Runs.encode(batch, likeness, True, False), self.finish()
+        lower, rest = self._fold(batch)
+        if lower is None:
+            return _varying(batch, likeness, width, False, rest), rest
+        lead = _varying(lower, Likeness(lower), width, True, rest)
+        lead.schedule.as_triangle(int(lower.rows[0]))
+        return lead, rest
 
-    def finish(self) -> list[Strip]:
+    def finish(self) -> list[Batch]:
         """The entries that were still waiting."""
         waiting, self.waiting = self.waiting, None
         return [] if waiting is None else [waiting]
 
-    def _scattered(self, strip: Strip) -> bool:
-        return self.width > NARROW and scatter(strip.indptr, strip.columns) > 2 * SCATTERED
+    def _scattered(self, batch: Batch) -> bool:
+        return self.width > NARROW and scatter(batch.indptr, batch.columns) > 2 * SCATTERED
 
-    def _fold(self, strip: Strip) -> tuple[Strip | None, list[Strip]]:
-        """The strip's triangle and what that leaves, if it is nearly symmetric."""
-        if not self.square or strip.values.dtype.kind != "f":
+    def _fold(self, batch: Batch) -> tuple[Batch | None, list[Batch]]:
+        """The batch's triangle and what that leaves, if it is nearly symmetric."""
+        if not self.square or batch.values.dtype.kind != "f":
             return None, []
-        both = strip if self.waiting is None else self.waiting.followed_by(strip)
+        both = batch if self.waiting is None else self.waiting.followed_by(batch)
         marks = triangle.match(both)
-        own = marks[len(marks) - strip.nnz :]
-        strays, kept = (np.count_nonzero(own == mark) for mark in (triangle.STRAY, triangle.KEPT))
-        if strays > _LEFT_OVER * strip.nnz or 4 * kept < strip.nnz:
+        own = marks[len(marks) - batch.nnz :]
+        counts = batch.count(own)
+        strays, kept = counts.sum(axis=0)[[triangle.STRAY, triangle.KEPT]]
+        if strays > _LEFT_OVER * batch.nnz or 4 * kept < batch.nnz:
             return None, self.finish()
-        lower = strip.select(own, triangle.KEPT)
+        lower = batch.select(own, triangle.KEPT, counts)
         triangle.halve_diagonal(lower)
-        self.waiting = both.select(marks, triangle.AHEAD).trimmed()
-        rest = [both.select(marks, triangle.STRAY)]
-        if len(self.waiting.rows) + self.waiting.nnz > 2 * strip.nnz:  # Memory must stay flat.
+        counts = counts if both is batch else both.count(marks)
+        self.waiting = both.select(marks, triangle.AHEAD, counts).trimmed()
+        rest = [both.select(marks, triangle.STRAY, counts)]
+        if len(self.waiting.rows) + self.waiting.nnz > 2 * batch.nnz:  # Memory must stay flat.
             rest += self.finish()
         return lower, rest
 
 
-def _sorted(strip: Strip, width: int) -> Strip:
-    span = strip.span
-    indptr = strip.indptr - span.start if span.start else strip.indptr
-    block = wrap(strip.values[span], strip.columns[span], indptr, (len(strip.rows), width))
-    if not strip.ascending:
-        del block._has_sorted_indices
-        block.sort_indices()
-    return Strip(strip.rows, block.indptr, block.indices, block.data)
-
-
-def _runs_pay(strip: Strip, heads: np.ndarray) -> bool:
-    terms = np.diff(strip.indptr)[heads].sum()
-    return bool(_RUN * (terms + np.count_nonzero(heads)) <= strip.nnz + len(heads))
-
-
-def _nodes_pay(strip: Strip, heads: np.ndarray) -> bool:
-    count = np.count_nonzero(heads)
-    if _NODE * count > strip.nnz or 4 * count > 3 * len(heads):
-        return False
-    return bool(np.diff(strip.indptr)[heads].sum() <= _NODE_INDICES * strip.nnz)
-
-
-def _rows(strip: Strip, width: int, mirrored: bool, rest: list[Strip]) -> tuple[Piece, list[Strip]]:
+def _varying(
+    batch: Batch, likeness: Likeness, width: int, mirrored: bool, rest: list[Batch]
+) -> Lead:
+    """A format that stores each value. What it cannot hold is added to ``rest``."""
+    if _runs_pay(batch, likeness, False):
+        return Runs.encode(batch, likeness, False, mirrored)
+    if _nodes_pay(batch, nodes := Nodes(batch, mirrored)):
+        return Supernodes.encode(batch, nodes, mirrored)
+    reaches, bias = batch.reaches(), 1 - NARROW if mirrored else -NARROW // 2
     if width <= NARROW:
-        return Rows.encode(strip, width, None, mirrored), rest
-    bias = 1 - NARROW if mirrored else -NARROW // 2
-    far = out_of_reach(strip, bias)
-    count = np.count_nonzero(far)
-    # A triangle's far entries stand for two each, which tiles cannot say.
-    if count > (0 if mirrored else _LEFT_OVER * strip.nnz):
-        return Rows.encode(strip, width, None, mirrored), rest
-    if count:
-        rest, strip = [*rest, strip.select(far, 1)], strip.select(far, 0)
-    return Rows.encode(strip, width, bias, mirrored), rest
+        return Rows.encode(batch, reaches, width, None, mirrored)
+    if reaches[:, 2].min() < bias or reaches[:, 3].max() >= bias + NARROW:
+        # A triangle's far entries stand for two each, which tiles cannot say.
+        if mirrored:
+            return Rows.encode(batch, reaches, width, None, mirrored)
+        counts = batch.count(far := out_of_reach(batch, bias))
+        if counts[:, 1].sum() > _LEFT_OVER * batch.nnz:
+            return Rows.encode(batch, reaches, width, None, mirrored)
+        rest.append(batch.select(far, 1, counts))
+        batch = batch.select(far, 0, counts)
+        reaches = batch.reaches()
+    return Rows.encode(batch, reaches, width, bias, mirrored)
+
+
+def _runs_pay(batch: Batch, likeness: Likeness, constant: bool) -> bool:
+    return bool(_RUN * likeness.sizes(constant).sum() <= batch.nnz + len(batch.rows))
+
+
+def _nodes_pay(batch: Batch, nodes: Nodes) -> bool:
+    count, terms = nodes.sizes.sum(axis=0)
+    tall = _NODE * count <= batch.nnz and 4 * count <= 3 * len(batch.rows)
+    return bool(tall and terms <= _NODE_INDICES * batch.nnz)

@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..jit import summing_kernel
+from ..python_strips import map_strips
+from ..team import strip_count, strip_range
 from .piece import Piece, Triples
 
 Array = np.ndarray
-_STRIP = 1 << 15
+# Entries that are converted at a time, so that they stay in cache.
+_CONVERTED = 1 << 15
 # With fewer rows, the temporary that BLAS fills costs as much as the product.
 _FEW = 8
+# A strip starts in Python, so it needs this many times the entries of one that is compiled.
+_SLOW_START = 16
 
 
 @dataclass
@@ -23,35 +29,61 @@ class Dense(Piece):
     values: Array
 
     def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
-        x = x[as_slice(self.columns)]
-        if x.ndim == 1 and x.dtype != self.values.dtype:
-            _gather(self.values, self.rows, x, y)
-            return 0.0
-        for rows, values in self._strips(x.dtype):
-            y[rows] += values @ x
+        x, count = x[as_slice(self.columns)], self._strips(len(self.rows))
+
+        def work(strip: int) -> None:
+            span = slice(*strip_range(strip, count, len(self.rows)))
+            if x.ndim == 1 and x.dtype != self.values.dtype:
+                _gather(self.values[span], self.rows[span], x, y)
+                return
+            for rows, values in _converted(self.rows[span], self.values[span], x.dtype):
+                y[rows] += values @ x
+
+        map_strips(work, count)
         return 0.0
 
     def multiply_transposed(self, x: Array, y: Array) -> None:
-        columns = as_slice(self.columns)
-        if x.ndim == 1 and (x.dtype != self.values.dtype or len(self.rows) < _FEW):
-            sums = y[columns]
-            _scatter(self.values, self.rows, x, sums)
-            y[columns] = sums  # Nothing moves if they are a view.
-            return
-        for rows, values in self._strips(x.dtype):
-            y[columns] += values.T @ x[rows]
+        """Strips cut the longer side. Those of rows each need sums of their own."""
+        height, width = self.values.shape
+        count, columns = self._strips(max(height, width)), as_slice(self.columns)
+        sums = y[columns]
 
-    def _strips(self, dtype: np.dtype) -> Iterator[tuple[Array | slice, Array]]:
-        """The values as ``dtype``: if they must be converted, a cache's worth at a time."""
-        same = self.values.dtype == dtype
-        height = len(self.rows) if same else max(1, _STRIP // len(self.columns))
-        for top in range(0, len(self.rows), height):
-            span = slice(top, top + height)
-            yield as_slice(self.rows[span]), self.values[span].astype(dtype, copy=False)
+        def work(strip: int) -> Array:
+            span = slice(*strip_range(strip, count, max(height, width)))
+            if height < width:
+                return _add_transposed(self.rows, self.values, span.start, x, sums[span])
+            own = np.zeros_like(sums) if strip else sums
+            return _add_transposed(self.rows[span], self.values[span], 0, x, own)
+
+        found = map_strips(work, count)
+        for own in found[1:] if height >= width else ():
+            sums += own
+        y[columns] = sums  # Nothing moves if they are a view.
+
+    def _strips(self, lines: int) -> int:
+        return min(lines, strip_count(self.values.size // _SLOW_START))
 
     def triples(self) -> Triples:
         rows, columns = np.meshgrid(self.rows, self.columns, indexing="ij")
         return rows.ravel(), columns.ravel(), self.values.ravel()
+
+
+def _add_transposed(rows: Array, values: Array, left: int, x: Array, sums: Array) -> Array:
+    """Add to ``sums`` the products of x with as many columns, from ``left`` on."""
+    if x.ndim == 1 and (x.dtype != values.dtype or len(rows) < _FEW):
+        _scatter(values, rows, left, x, sums)
+        return sums
+    for some, block in _converted(rows, values[:, left : left + len(sums)], x.dtype):
+        sums += block.T @ x[some]
+    return sums
+
+
+def _converted(rows: Array, values: Array, dtype: np.dtype) -> Iterator[tuple[Any, Array]]:
+    """The values as ``dtype``: if they must be converted, a cache's worth at a time."""
+    height = len(rows) if values.dtype == dtype else max(1, _CONVERTED // values.shape[1])
+    for top in range(0, len(rows), height):
+        span = slice(top, top + height)
+        yield as_slice(rows[span]), values[span].astype(dtype, copy=False)
 
 
 def as_slice(positions: Array) -> Array | slice:
@@ -80,18 +112,15 @@ def _gather(values: Array, rows: Array, x: Array, y: Array) -> None:
 
 
 @summing_kernel
-def _scatter(values: Array, rows: Array, x: Array, y: Array) -> None:
+def _scatter(values: Array, rows: Array, left: int, x: Array, y: Array) -> None:
     fours = len(rows) // 4 * 4
     for i in range(0, fours, 4):
         x0, x1, x2, x3 = x[rows[i]], x[rows[i + 1]], x[rows[i + 2]], x[rows[i + 3]]
+        a, b = values[i][left:], values[i + 1][left:]
+        c, d = values[i + 2][left:], values[i + 3][left:]
         for j in range(len(y)):
-            y[j] += (
-                values[i, j] * x0
-                + values[i + 1, j] * x1
-                + values[i + 2, j] * x2
-                + values[i + 3, j] * x3
-            )
+            y[j] += a[j] * x0 + b[j] * x1 + c[j] * x2 + d[j] * x3
     for i in range(fours, len(rows)):
-        x0 = x[rows[i]]
+        x0, a = x[rows[i]], values[i][left:]
         for j in range(len(y)):
-            y[j] += values[i, j] * x0
+            y[j] += a[j] * x0

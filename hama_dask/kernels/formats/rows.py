@@ -11,8 +11,11 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..prefetch import prefetch
+from ..team import launch
+from .batch import Batch, running_sums
 from .panels import empty_sum, for_python, inner, prefetch_four, zero_of
-from .piece import Lead, Strip
+from .piece import Lead
+from .schedule import CLEAR, END_UNIT, LIMIT, ROW, SHIFT, UNIT, VALUE, Schedule
 from .sink import Sink, put
 
 Array = np.ndarray
@@ -40,52 +43,50 @@ class Rows(Lead):
     counts: Array
     offsets: Array
     values: Array
-    mirrored: bool
+    schedule: Schedule
     #: How far to the right of the diagonal the band extends, if that is known.
-    reach: int = 0
+    reach: int
+    mirrored: bool
 
     @classmethod
-    def encode(cls, strip: Strip, width: int, bias: int | None, mirrored: bool) -> "Rows":
+    def encode(
+        cls, batch: Batch, reaches: Array, width: int, bias: int | None, mirrored: bool
+    ) -> "Rows":
         """Consecutive rows. Given a ``bias``, 0 ≤ column - row - bias < NARROW for each entry."""
-        first, sizes = int(strip.rows[0]), np.diff(strip.indptr)
-        keys = np.full(-(-len(sizes) // _WINDOW) * _WINDOW, 255, np.uint8)
-        keys[: len(sizes)] = np.minimum(sizes, 255)
-        windows = np.argsort(keys.reshape(-1, _WINDOW), kind="stable")
-        order = (windows + np.arange(0, len(keys), _WINDOW)[:, None]).ravel()[: len(sizes)]
-        sizes = sizes[order]
-        changes = np.diff(sizes, prepend=-1) != 0
-        changes[::_WINDOW] = True
-        heads = np.flatnonzero(changes)
+        first, height = int(batch.rows[0]), len(batch.rows)
         slope, bias = (0, 0) if bias is None else (1, bias)
         offsets: Array = np.empty(
-            strip.nnz, np.uint16 if slope or width <= NARROW else _wide(width)
+            batch.nnz, np.uint16 if slope or width <= NARROW else _wide(width)
         )
-        rows = order.astype(np.uint8)
-        groups = (
-            sizes[heads].astype(_wide(width + 1)),
-            np.diff(heads, append=len(sizes)).astype(np.uint16),
-        )
-        values = np.empty(strip.nnz, strip.values.dtype)
-        piece = cls(first, slope, bias, rows, *groups, offsets, values, mirrored)
-        _encode(*piece._fields(), strip.indptr, strip.columns, strip.values)
-        piece.reach = slope and max(0, bias + int(offsets.max(initial=0)))
-        return piece
+        rows, values = np.empty(height, np.uint8), np.empty(batch.nnz, batch.values.dtype)
+        # Each strip lists its groups from the place of its first row. Unused pages cost nothing.
+        room = np.empty(height, _wide(width + 1)), np.empty(height, np.uint16)
+        found = batch.tally(1, _encode, first, rows, *room, slope, bias, offsets, values)[:, 0]
+        starts = running_sums(found)
+        used = np.arange(starts[-1]) + np.repeat(batch.cuts[:-1] - starts[:-1], found)
+        schedule = Schedule([batch.cuts, starts, 0, batch.indptr[batch.cuts]], reaches)
+        arrays = rows, room[0][used], room[1][used], offsets, values
+        reach = slope * max(0, int(reaches[:, 3].max()))
+        return cls(first, slope, bias, *arrays, schedule, reach, mirrored)
 
-    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
-        return _product(*self._fields(), self.reach, gather, scatter, dot, x, y)
+    def _product(
+        self, jobs: Array, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any
+    ) -> Any:
+        fields = *self._fields(), self.reach
+        return launch(_product, len(jobs), jobs, *fields, gather, scatter, dot, x, y)
+
+    def _decode(self, jobs: Array, sink: Sink) -> int:
+        return launch(_decode, len(jobs), jobs, *self._fields(), self.mirrored, sink)
 
     def _fields(self) -> tuple[Any, ...]:
         groups = self.first, self.rows, self.lengths, self.counts
         return *groups, self.slope, self.bias, self.offsets, self.values
 
-    def emit(self, sink: Sink) -> int:
-        return _decode(*self._fields(), self.mirrored, sink)
 
-
-def out_of_reach(strip: Strip, bias: int) -> Array:
+def out_of_reach(batch: Batch, bias: int) -> Array:
     """1 for each entry of sorted rows that a 16-bit offset from row + ``bias`` cannot reach."""
-    marks = np.zeros(len(strip.values), np.uint8)
-    _mark_far(strip.indptr, strip.columns, int(strip.rows[0]) + bias, marks)
+    marks = np.zeros(len(batch.values), np.uint8)
+    batch.each_strip(_mark_far, int(batch.rows[0]) + bias, marks)
     return marks
 
 
@@ -94,8 +95,10 @@ def _wide(count: int) -> type:
 
 
 @kernel
-def _mark_far(indptr: Array, columns: Array, base: int, marks: Array) -> None:
-    for i in range(len(indptr) - 1):
+def _mark_far(
+    strip: int, cuts: Array, indptr: Array, columns: Array, values: Array, base: int, marks: Array
+) -> None:
+    for i in range(cuts[strip], cuts[strip + 1]):
         start, end = np.int64(indptr[i]), np.int64(indptr[i + 1])
         while start < end and columns[u64(start)] < base + i:
             marks[u64(start)], start = 1, start + 1
@@ -104,31 +107,59 @@ def _mark_far(indptr: Array, columns: Array, base: int, marks: Array) -> None:
 
 
 @kernel
+def _sort_window(indptr: Array, low: int, high: int, places: Array, rows: Array) -> None:
+    """List the rows ``low:high`` by length. The longest count as equal."""
+    last = len(places) - 2
+    for k in range(len(places)):
+        places[k] = 0
+    for i in range(low, high):
+        places[u64(min(indptr[i + 1] - indptr[i], last) + 1)] += 1
+    for k in range(1, len(places)):
+        places[k] += places[k - 1]
+    for i in range(low, high):
+        key = u64(min(indptr[i + 1] - indptr[i], last))
+        rows[u64(low + places[key])] = i % _WINDOW
+        places[key] += 1
+
+
+@kernel
 def _encode(
+    strip: int, cuts: Array, indptr: Array, columns: Array, data: Array,
     first: int, rows: Array, lengths: Array, counts: Array,
-    slope: int, bias: int, offsets: Array, values: Array,
-    indptr: Array, columns: Array, data: Array,
+    slope: int, bias: int, offsets: Array, values: Array, groups: Array,
 ) -> None:  # fmt: skip
-    r = at = np.int64(0)
-    for g in range(len(counts)):
-        count, length = np.int64(counts[g]), np.int64(lengths[g])
-        for i in range(count):
-            row = r // _WINDOW * _WINDOW + np.int64(rows[r + i])
-            lane, stride = (i % 4, 4) if i < count // 4 * 4 else (0, 1)
-            start, base = at + (i - lane) * length + lane, slope * (first + row) + bias
-            for k in range(length):
-                offsets[u64(start + k * stride)] = columns[u64(indptr[row] + k)] - base
-                values[u64(start + k * stride)] = data[u64(indptr[row] + k)]
-        r, at = r + count, at + count * length
+    r = g = cuts[strip]
+    at, places = np.int64(indptr[r]), np.empty(_WINDOW + 1, np.int64)
+    while r < cuts[strip + 1]:
+        top = r // _WINDOW * _WINDOW
+        end = min(top + _WINDOW, cuts[strip + 1])
+        _sort_window(indptr, r, end, places, rows)
+        while r < end:
+            count, length = 0, np.int64(indptr[top + rows[r] + 1] - indptr[top + rows[r]])
+            while r + count < end:
+                row = top + rows[r + count]
+                if indptr[row + 1] - indptr[row] != length:
+                    break
+                count += 1
+            for i in range(count):
+                row = top + rows[r + i]
+                lane, stride = (i % 4, 4) if i < count // 4 * 4 else (0, 1)
+                start, base = at + (i - lane) * length + lane, slope * (first + row) + bias
+                for k in range(length):
+                    offsets[u64(start + k * stride)] = columns[u64(indptr[row] + k)] - base
+                    values[u64(start + k * stride)] = data[u64(indptr[row] + k)]
+            lengths[g], counts[g] = length, count
+            r, g, at = r + count, g + 1, at + count * length
+    groups[strip, 0] = g - cuts[strip]
 
 
 @kernel
 def _decode(
-    first: int, rows: Array, lengths: Array, counts: Array,
+    job: int, jobs: Array, first: int, rows: Array, lengths: Array, counts: Array,
     slope: int, bias: int, offsets: Array, values: Array, mirrored: bool, sink: Sink,
 ) -> int:  # fmt: skip
-    r = at = done = np.int64(0)
-    for g in range(len(counts)):
+    r, at, done = jobs[job, ROW], jobs[job, VALUE], np.int64(0)
+    for g in range(jobs[job, UNIT], jobs[job, END_UNIT]):
         count, length = np.int64(counts[g]), np.int64(lengths[g])
         for i in range(count):
             row = first + r // _WINDOW * _WINDOW + np.int64(rows[r + i])
@@ -145,7 +176,7 @@ def _decode(
 
 @fusing_kernel
 def _product(
-    first: int, rows: Array, lengths: Array, counts: Array,
+    job: int, jobs: Array, first: int, rows: Array, lengths: Array, counts: Array,
     slope: int, bias: int, offsets: Array, values: Array, reach: int,
     gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
@@ -154,14 +185,17 @@ def _product(
     # Rows out of order defeat the processor's own prefetching of the vectors.
     own_lead, far_lead = u64(first + _ROWS_AHEAD), u64(first + reach + _ROWS_AHEAD)
     one, two, three, four = u64(1), u64(2), u64(3), u64(4)
-    tilt, shift = u64(slope), u64(bias)  # A sum may wrap; adding the offset wraps it back.
-    r = at = u64(0)
-    for g in range(len(counts)):
+    # A sum may wrap; adding the offset wraps it back.
+    tilt, shift = u64(slope), u64(bias + jobs[job, SHIFT])
+    r, at, cleared = u64(jobs[job, ROW]), u64(jobs[job, VALUE]), u64(jobs[job, CLEAR])
+    for g in range(u64(jobs[job, UNIT]), u64(jobs[job, END_UNIT])):
         end, length = r + u64(counts[g]), u64(lengths[g])
         top = u64(first) + r // u64(_WINDOW) * u64(_WINDOW)
-        if gather is not None and scatter is not None and not r % u64(_WINDOW):
-            for row in range(top, min(top + u64(_WINDOW), u64(first + len(rows)))):
+        if gather is not None and scatter is not None:
+            needed = min(top + u64(_WINDOW), u64(jobs[job, LIMIT]))
+            for row in range(cleared, needed):
                 y[row] = zero
+            cleared = max(cleared, needed)
         while r + four <= end:
             prefetch_four(x, r + (own_lead if gather is None else far_lead))
             prefetch_four(y, r + (own_lead if scatter is None else far_lead))

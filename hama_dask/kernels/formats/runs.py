@@ -12,8 +12,11 @@ import numpy as np
 from ..jit import fusing_kernel, kernel
 from ..lanes import LANES, add_up, load, multiply_add, repeat, store
 from ..prefetch import prefetch_stream
+from ..team import launch
+from .batch import Batch, running_sums
 from .panels import empty_sum, for_python, inner, zero_of
-from .piece import Lead, Strip
+from .piece import Lead
+from .schedule import CLEAR, CLEARED_AHEAD, END_UNIT, LIMIT, SHIFT, UNIT, VALUE, Schedule
 from .sink import Sink, put
 
 Array = np.ndarray
@@ -38,89 +41,107 @@ class Runs(Lead):
     columns: Array
     values: Array
     constant: bool
+    schedule: Schedule
     mirrored: bool
 
     @classmethod
-    def encode(cls, strip: Strip, heads: Array, constant: bool, mirrored: bool) -> "Runs":
-        """Consecutive, sorted rows, given the first row of each run."""
-        starts = np.append(heads, len(strip.rows))
-        terms = np.concatenate([[0], np.diff(strip.indptr)[heads].cumsum(dtype=np.int64)])
-        columns = np.empty(terms[-1], strip.columns.dtype)
-        values = np.empty(len(columns) if constant else strip.nnz, strip.values.dtype)
-        _encode(strip.indptr, strip.columns, strip.values, starts, terms, columns, values, constant)
-        return cls(starts + strip.rows[0], terms, columns, values, constant, mirrored)
+    def encode(cls, batch: Batch, found: "Likeness", constant: bool, mirrored: bool) -> "Runs":
+        """Consecutive, sorted rows."""
+        places = running_sums(found.sizes(constant))
+        count, width = places[-1]
+        starts, terms = np.empty((2, count + 1), np.int64)
+        starts[-1], terms[-1] = batch.rows[-1] + 1, width
+        columns = np.empty(width, batch.columns.dtype)
+        values = np.empty(width if constant else batch.nnz, batch.values.dtype)
+        arrays = starts, terms, columns, values
+        batch.each_strip(_encode, int(batch.rows[0]), found.of_rows, places, *arrays, constant)
+        schedule = Schedule([batch.cuts, *places.T, batch.indptr[batch.cuts]], batch.reaches())
+        return cls(*arrays, constant, schedule, mirrored)
 
-    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
+    def _product(
+        self, jobs: Array, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any
+    ) -> Any:
         arrays = self.starts, self.terms, self.columns, self.values
         lanes = (isinstance(x, np.ndarray) and x.dtype.kind == "f") or None
-        return _product(*arrays, self.constant or None, gather, scatter, lanes, dot, x, y)
+        choices = self.constant or None, gather, scatter, lanes, dot
+        return launch(_product, len(jobs), jobs, *arrays, *choices, x, y)
 
-    @property
-    def stored(self) -> int:
-        return int(np.diff(self.starts) @ np.diff(self.terms))
-
-    def emit(self, sink: Sink) -> int:
+    def _decode(self, jobs: Array, sink: Sink) -> int:
         arrays = self.starts, self.terms, self.columns, self.values
-        return _decode(*arrays, self.constant, self.mirrored, sink)
+        return launch(_decode, len(jobs), jobs, *arrays, self.constant, self.mirrored, sink)
 
 
-def compare_rows(strip: Strip) -> Array:
-    """0, SHIFTED or SAME for each row."""
-    likeness = np.zeros(len(strip.rows), np.uint8)
-    _compare(strip.indptr, strip.columns, strip.values, likeness)
-    return likeness
+class Likeness:
+    """How each row of a batch compares with the one before."""
 
+    def __init__(self, batch: Batch) -> None:
+        self.of_rows = np.empty(len(batch.rows), np.uint8)
+        self._sizes = batch.tally(4, _compare, self.of_rows)
 
-def run_heads(likeness: Array, constant: bool) -> Array:
-    """The first row of each run."""
-    heads = np.flatnonzero(likeness < (SAME if constant else SHIFTED))
-    cuts = -(-np.diff(heads, append=len(likeness)) // _LONGEST)
-    along = np.arange(cuts.sum()) - np.repeat(cuts.cumsum() - cuts, cuts)
-    return np.repeat(heads, cuts) + along * _LONGEST
+    def sizes(self, constant: bool) -> Array:
+        """The runs and the terms that each strip would have."""
+        return self._sizes[:, 2:] if constant else self._sizes[:, :2]
 
 
 @kernel
-def _compare(indptr: Array, columns: Array, values: Array, likeness: Array) -> None:
-    for i in range(1, len(likeness)):
-        before, first, count = u64(indptr[i - 1]), u64(indptr[i]), u64(indptr[i + 1] - indptr[i])
-        if first - before == count:
-            k = u64(0)
+def _compare(
+    strip: int, cuts: Array, indptr: Array, columns: Array, values: Array, likeness: Array,
+    sizes: Array,
+) -> None:  # fmt: skip
+    runs = terms = constant_runs = constant_terms = 0
+    for i in range(cuts[strip], cuts[strip + 1]):
+        first, count, like = u64(indptr[u64(i)]), u64(indptr[u64(i + 1)] - indptr[u64(i)]), 0
+        if i > cuts[strip] and i % _LONGEST and first - u64(indptr[u64(i - 1)]) == count:
+            before, k = first - count, u64(0)
             while k < count and columns[first + k] == columns[before + k] + 1:
                 k += u64(1)
             if k == count:
                 k = u64(0)
                 while k < count and values[first + k] == values[before + k]:
                     k += u64(1)
-                likeness[i] = SAME if k == count else SHIFTED
+                like = SAME if k == count else SHIFTED
+        likeness[u64(i)] = like
+        if like < SHIFTED:
+            runs, terms = runs + 1, terms + np.int64(count)
+        if like < SAME:
+            constant_runs, constant_terms = constant_runs + 1, constant_terms + np.int64(count)
+    sizes[strip, 0], sizes[strip, 1] = runs, terms
+    sizes[strip, 2], sizes[strip, 3] = constant_runs, constant_terms
 
 
 @kernel
 def _encode(
-    indptr: Array, indices: Array, data: Array,
+    strip: int, cuts: Array, indptr: Array, indices: Array, data: Array,
+    first: int, likeness: Array, places: Array,
     starts: Array, terms: Array, columns: Array, values: Array, constant: bool,
 ) -> None:  # fmt: skip
-    at = u64(0)
-    for r in range(len(starts) - 1):
-        count, last = terms[r + 1] - terms[r], starts[r] + 1 if constant else starts[r + 1]
-        for top in range(starts[r], last, LANES):
-            t = terms[r]
+    head, term, needed = cuts[strip], places[strip, 1], SAME if constant else SHIFTED
+    at = u64(term if constant else indptr[head])
+    for r in range(places[strip, 0], places[strip + 1, 0]):
+        end, count = head + 1, np.int64(indptr[head + 1] - indptr[head])
+        while end < cuts[strip + 1] and likeness[u64(end)] >= needed:
+            end += 1
+        starts[r], terms[r], last = first + head, term, head + 1 if constant else end
+        for top in range(head, last, LANES):
+            t = term
             # Neighbouring columns go far apart: a load that overlaps a recent store stalls.
             for phase in range(3):
                 for k in range(phase, count, 3):
-                    columns[t] = indices[indptr[starts[r]] + k]
+                    columns[t] = indices[indptr[head] + k]
                     t += 1
                     for i in range(min(LANES, last - top)):
                         values[at] = data[u64(indptr[top] + i * count + k)]
                         at += u64(1)
+        head, term = end, term + count
 
 
 @kernel
 def _decode(
-    starts: Array, terms: Array, columns: Array, values: Array, constant: bool, mirrored: bool,
-    sink: Sink,
+    job: int, jobs: Array, starts: Array, terms: Array, columns: Array, values: Array,
+    constant: bool, mirrored: bool, sink: Sink,
 ) -> int:  # fmt: skip
-    at = done = np.int64(0)
-    for r in range(len(starts) - 1):
+    at, done = jobs[job, VALUE], np.int64(0)
+    for r in range(jobs[job, UNIT], jobs[job, END_UNIT]):
         for top in range(starts[r], starts[r + 1], LANES):
             for t in range(terms[r], terms[r + 1]):
                 shift = np.int64(columns[t]) - starts[r]
@@ -134,23 +155,27 @@ def _decode(
 
 @fusing_kernel
 def _product(
-    starts: Array, terms: Array, columns: Array, values: Array,
+    job: int, jobs: Array, starts: Array, terms: Array, columns: Array, values: Array,
     constant: bool | None, gather: bool | None, scatter: bool | None, lanes: bool | None,
     dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
-    total, at = empty_sum(y), u64(0)
-    for r in range(len(starts) - 1):
+    total, at, shift = empty_sum(y), u64(jobs[job, VALUE]), u64(jobs[job, SHIFT])
+    cleared, limit = u64(jobs[job, CLEAR]), u64(jobs[job, LIMIT])
+    for r in range(jobs[job, UNIT], jobs[job, END_UNIT]):
         top, height = u64(starts[r]), u64(starts[r + 1] - starts[r])
         first, last = u64(terms[r]), u64(terms[r + 1])
         done = u64(0)
+        if gather is not None and scatter is not None and cleared < min(top + height, limit):
+            needed = min(top + height + u64(CLEARED_AHEAD), limit)
+            for row in range(cleared, needed):
+                y[row] = zero_of(y)
+            cleared = needed
         if lanes is not None:
             zero = repeat(0.0, y)
             dots = zero
             while done + u64(LANES) <= height:
                 row, sums = top + done, zero
                 own = load(x, row, y) if dot or scatter is not None else zero
-                if gather is not None and scatter is not None:
-                    store(y, row, zero)
                 for t in range(first, last):
                     j = u64(columns[t]) + done
                     if constant is None:
@@ -162,7 +187,7 @@ def _product(
                     if gather is not None:
                         sums = multiply_add(a, load(x, j, y), sums)
                     if scatter is not None:
-                        store(y, j, multiply_add(a, own, load(y, j, y)))
+                        store(y, j + shift, multiply_add(a, own, load(y, j + shift, y)))
                 if gather is not None:
                     dots = multiply_add(own, sums, dots)
                     if scatter is not None:
@@ -176,15 +201,13 @@ def _product(
             for i in range(width):
                 row, s = top + done + i, zero_of(y)
                 mine = x[row] if dot or scatter is not None else s
-                if gather is not None and scatter is not None:
-                    y[row] = s
                 for t in range(first, last):
                     j = u64(columns[t]) + done + i
                     value = values[at + (t - first) * width + i] if constant is None else values[t]
                     if gather is not None:
                         s += value * x[j]
                     if scatter is not None:
-                        y[j] += value * mine
+                        y[j + shift] += value * mine
                 if gather is not None:
                     total += inner(mine, s)
                     y[row] = s if scatter is None else y[row] + s

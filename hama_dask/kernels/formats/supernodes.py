@@ -10,8 +10,11 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..prefetch import prefetch_stream
+from ..team import launch
+from .batch import Batch, running_sums
 from .panels import empty_sum, for_python, inner, zero_of
-from .piece import Lead, Strip
+from .piece import Lead
+from .schedule import CLEAR, CLEARED_AHEAD, END_UNIT, LIMIT, ROW, SHIFT, TERM, UNIT, VALUE, Schedule
 from .sink import Sink, put
 
 Array = np.ndarray
@@ -34,43 +37,57 @@ class Supernodes(Lead):
     lefts: Array
     offsets: Array
     values: Array
+    schedule: Schedule
     mirrored: bool
 
     @classmethod
-    def encode(cls, strip: Strip, heads: Array, mirrored: bool) -> "Supernodes":
-        """Consecutive, sorted rows, given the first row of each node."""
-        heights = np.diff(heads, append=len(strip.rows)).astype(np.uint8)
-        starts, ends = strip.indptr[heads], strip.indptr[heads + 1]
-        lefts, rights = (strip.columns.take(at, mode="clip") for at in (starts, ends - 1))
-        reach = (rights - lefts).max(where=ends > starts, initial=0)
-        offsets = np.empty((ends - starts).sum(), np.min_scalar_type(max(reach, 256)))
-        tables = heights, ends - starts, lefts, offsets, np.empty(strip.nnz, strip.values.dtype)
-        _encode(*tables, mirrored, strip.indptr, strip.columns, strip.values)
-        return cls(int(strip.rows[0]), *tables, mirrored)
+    def encode(cls, batch: Batch, nodes: "Nodes", mirrored: bool) -> "Supernodes":
+        """Consecutive, sorted rows."""
+        places = running_sums(nodes.sizes)
+        count, terms = places[-1]
+        tables = (
+            np.empty(count, np.uint8),
+            *np.empty((2, count), batch.columns.dtype),
+            np.empty(terms, np.min_scalar_type(max(nodes.widest, 256))),
+            np.empty(batch.nnz, batch.values.dtype),
+        )
+        batch.each_strip(_encode, nodes.heads, places, *tables, mirrored)
+        schedule = Schedule([batch.cuts, *places.T, batch.indptr[batch.cuts]], batch.reaches())
+        return cls(int(batch.rows[0]), *tables, schedule, mirrored)  # type: ignore[call-arg]
 
-    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
-        return _product(*self._fields(), self.values, gather, scatter, dot, x, y)
+    def _product(
+        self, jobs: Array, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any
+    ) -> Any:
+        return launch(_product, len(jobs), jobs, *self._fields(), gather, scatter, dot, x, y)
+
+    def _decode(self, jobs: Array, sink: Sink) -> int:
+        return launch(_decode, len(jobs), jobs, *self._fields(), self.mirrored, sink)
 
     def _fields(self) -> tuple[Any, ...]:
-        return self.first, self.heights, self.lengths, self.lefts, self.offsets
-
-    def emit(self, sink: Sink) -> int:
-        return _decode(*self._fields(), self.values, self.mirrored, sink)
+        return self.first, self.heights, self.lengths, self.lefts, self.offsets, self.values
 
 
-def node_heads(strip: Strip, mirrored: bool) -> Array:
-    """Whether each of some consecutive, sorted rows is the first of a node."""
-    heads = np.ones(len(strip.rows), bool)
-    _group(int(strip.rows[0]), strip.indptr, strip.columns, mirrored, heads)
-    return heads
+class Nodes:
+    """The nodes of some consecutive, sorted rows."""
+
+    def __init__(self, batch: Batch, mirrored: bool) -> None:
+        #: Whether each row is the first of one.
+        self.heads = np.empty(len(batch.rows), bool)
+        table = batch.tally(3, _group, int(batch.rows[0]), mirrored, self.heads)
+        #: The nodes and the offsets of each strip; and the largest offset.
+        self.sizes, self.widest = table[:, :2], int(table[:, 2].max())
 
 
 @kernel
-def _group(first: int, indptr: Array, columns: Array, mirrored: bool, heads: Array) -> None:
-    head = 0
-    for i in range(1, len(heads)):
-        top, own, length = indptr[head], indptr[i], indptr[head + 1] - indptr[head]
-        like = i - head < _TALLEST and indptr[i + 1] - own == length + mirrored * (i - head)
+def _group(
+    strip: int, cuts: Array, indptr: Array, columns: Array, values: Array,
+    first: int, mirrored: bool, heads: Array, table: Array,
+) -> None:  # fmt: skip
+    head, nodes, terms, widest = cuts[strip], 0, 0, 0
+    for i in range(cuts[strip], cuts[strip + 1]):
+        top, length = indptr[head], indptr[head + 1] - indptr[head]
+        own, end = indptr[i], indptr[i + 1]
+        like = 0 < i - head < _TALLEST and end - own == length + mirrored * (i - head)
         if like and mirrored:
             like = length > 0 and columns[top + length - 1] == first + head
         k = 0
@@ -78,17 +95,25 @@ def _group(first: int, indptr: Array, columns: Array, mirrored: bool, heads: Arr
             like = columns[u64(top + k)] == columns[u64(own + k)]
             k += 1
         heads[i] = not like
-        head = head if like else i
+        if not like:
+            head, nodes, terms = i, nodes + 1, terms + end - own
+            if own < end:
+                widest = max(widest, columns[end - 1] - columns[own])
+    table[strip, 0], table[strip, 1], table[strip, 2] = nodes, terms, widest
 
 
 @kernel
 def _encode(
+    strip: int, cuts: Array, indptr: Array, columns: Array, data: Array,
+    heads: Array, places: Array,
     heights: Array, lengths: Array, lefts: Array, offsets: Array, values: Array, mirrored: bool,
-    indptr: Array, columns: Array, data: Array,
 ) -> None:  # fmt: skip
-    top = term = at = np.int64(0)
-    for s in range(len(heights)):
-        height, length = np.int64(heights[s]), np.int64(lengths[s])
+    top, term, at = cuts[strip], places[strip, 1], np.int64(indptr[cuts[strip]])
+    for s in range(places[strip, 0], places[strip + 1, 0]):
+        height, length = 1, np.int64(indptr[top + 1] - indptr[top])
+        while top + height < len(heads) and not heads[top + height]:
+            height += 1
+        heights[s], lengths[s], lefts[s] = height, length, columns[indptr[top]] if length else 0
         for k in range(length):
             offsets[u64(term + k)] = columns[u64(indptr[top] + k)] - lefts[s]
         for i in range(height):
@@ -104,11 +129,12 @@ def _encode(
 
 @kernel
 def _decode(
+    job: int, jobs: Array,
     first: int, heights: Array, lengths: Array, lefts: Array, offsets: Array, values: Array,
     mirrored: bool, sink: Sink,
 ) -> int:  # fmt: skip
-    top, term, at, done = np.int64(first), 0, 0, np.int64(0)
-    for s in range(len(heights)):
+    top, term, at, done = first + jobs[job, ROW], jobs[job, TERM], jobs[job, VALUE], np.int64(0)
+    for s in range(jobs[job, UNIT], jobs[job, END_UNIT]):
         height = np.int64(heights[s])
         for k in range(term, term + lengths[s]):
             column = lefts[s] + np.int64(offsets[u64(k)])
@@ -123,20 +149,25 @@ def _decode(
 
 @fusing_kernel
 def _product(
+    job: int, jobs: Array,
     first: int, heights: Array, lengths: Array, lefts: Array, offsets: Array, values: Array,
     gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any,
 ) -> Any:  # fmt: skip
     total, zero = empty_sum(y), zero_of(y)
     one, two = u64(1), u64(2)
-    i, term, at = u64(first), u64(0), u64(0)
-    for s in range(len(heights)):
-        height, left, end = u64(heights[s]), u64(lefts[s]), term + u64(lengths[s])
+    i, term, at = u64(first + jobs[job, ROW]), u64(jobs[job, TERM]), u64(jobs[job, VALUE])
+    cleared, limit, shift = u64(jobs[job, CLEAR]), u64(jobs[job, LIMIT]), jobs[job, SHIFT]
+    for s in range(u64(jobs[job, UNIT]), u64(jobs[job, END_UNIT])):
+        height, left, end = u64(heights[s]), u64(lefts[s] + shift), term + u64(lengths[s])
         i1, i2 = i + min(one, height - one), i + height - one  # A short node repeats its last row.
         s0 = s1 = s2 = x0 = x1 = x2 = zero
         if scatter is not None or dot:
             x0, x1, x2 = x[i], x[i1], x[i2]
-        if gather is not None and scatter is not None:
-            y[i] = y[i1] = y[i2] = zero
+        if gather is not None and scatter is not None and cleared < min(i + height, limit):
+            needed = min(i + u64(CLEARED_AHEAD), limit)
+            for row in range(cleared, needed):
+                y[row] = zero
+            cleared = needed
         while term < end:
             prefetch_stream(values, at + u64(_AHEAD))
             j = left + u64(offsets[term])

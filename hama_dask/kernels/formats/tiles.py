@@ -1,4 +1,8 @@
-"""Coordinates within cache-sized tiles: for scattered entries, and for nearly empty blocks."""
+"""Coordinates within cache-sized tiles: for scattered entries, and for nearly empty blocks.
+
+The tiles form a grid, as in Buluç and others' compressed sparse blocks (2009). A thread takes a
+*band* of them: a row of the grid for Ax, and a column for Aᵀx.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,10 +10,23 @@ from typing import Any
 import numpy as np
 
 from ..jit import kernel, summing_kernel
-from .piece import Piece, Strip, Triples
+from ..rowwise import rowwise
+from ..sparse.strips import balanced_cuts
+from ..team import launch, strip_count
+from ..views import frozen
+from .batch import Batch, running_sums
+from .panels import panels
+from .piece import Piece, Triples
 
 Array = np.ndarray
+u64 = np.uint64
 _BITS = 16
+#: Bands for each thread. Equal entries take unequal times, so threads need several to draw from.
+_BANDS = 4
+#: Columns that are sampled for each band, to find where to cut.
+_SAMPLES = 256
+#: A table of at most 2 to this power places, which stays in cache, gives each column's band.
+_TABLE_BITS = 16
 
 
 @dataclass
@@ -24,29 +41,50 @@ class Tiles(Piece):
     #: None where every entry is ``common``.
     values: Array | None
     common: Any
+    #: The tiles by columns; and where each band starts, among the tiles and in that order.
+    by_columns: Array
+    row_bands: Array
+    column_bands: Array
 
     @classmethod
-    def encode(cls, strip: Strip, width: int) -> "Tiles":
-        """A nonempty strip of ``width`` columns. Its rows need not be sorted."""
-        across = (width >> _BITS) + 1
-        most = min(strip.nnz, across * (int(strip.rows[-1] - strip.rows[0] >> _BITS) + 2))
-        starts, tops, lefts = np.zeros((3, most + 1), np.int64)
-        rows, columns = np.empty(strip.nnz, np.uint16), np.empty(strip.nnz, np.uint16)
-        source = strip.values[strip.span]
-        uniform = (source[:64] == source[0]).all() and (source == source[0]).all()
-        values = np.empty(0 if uniform else strip.nnz, source.dtype)
-        count = _encode(
-            *(strip.rows, strip.indptr, strip.columns, strip.values, np.zeros(across, np.int64)),
-            *(starts, tops, lefts, rows, columns, values),
+    def encode(cls, batch: Batch, width: int) -> "Tiles":
+        """A nonempty batch of ``width`` columns. Its rows need not be sorted."""
+        threads = strip_count(batch.nnz)
+        bands = _BANDS * threads if threads > 1 else 1
+        lines, source = frozen(batch.rows), frozen(batch.values[batch.span])
+        edges = np.arange(lines[0] >> _BITS, (lines[-1] >> _BITS) + 1) << _BITS
+        cuts = np.union1d(balanced_cuts(batch.indptr, bands), np.searchsorted(lines, edges))
+        edges, band_of, shift = _column_bands(batch, width, bands)
+        places = running_sums(np.minimum(np.diff(batch.indptr[cuts]), len(edges)))
+        tiles = np.zeros((3, places[-1]), np.int64)
+        rows, columns = np.empty(batch.nnz, np.uint16), np.empty(batch.nnz, np.uint16)
+        uniform = not (_differ(source[:64], source[0]) or _differ(source, source[0]))
+        values = np.empty(0 if uniform else batch.nnz, source.dtype)
+        grid = edges, band_of, shift, places, tiles
+        launch(_encode, len(cuts) - 1, cuts, *batch.csr, lines, *grid, rows, columns, values)
+        sizes, tops, lefts = tiles.compress(tiles[0] > 0, axis=1)
+        order = np.argsort(lefts, kind="stable")
+        entries = rows, columns, None if uniform else values, source[0]
+        row_bands, column_bands = (
+            np.flatnonzero(np.diff(corners, prepend=-1, append=-1))
+            if threads > 1
+            else np.array([0, len(tops)])
+            for corners in (tops, lefts[order])
         )
-        table = starts[: count + 1].copy(), tops[:count].copy(), lefts[:count].copy()
-        return cls(*table, rows, columns, None if uniform else values, source[0])
+        return cls(running_sums(sizes), tops, lefts, *entries, order, row_bands, column_bands)
 
-    def _product(self, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any) -> Any:
-        down, across = (self.tops, self.rows), (self.lefts, self.columns)
-        sides = (*down, *across) if gather else (*across, *down)
-        _multiply(self.starts, *sides, self.values, self.common, x, y)
+    def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
+        self._add(self.row_bands, self.by_columns[:0], 1, x, y)
         return 0.0
+
+    def multiply_transposed(self, x: Array, y: Array) -> None:
+        self._add(self.column_bands, self.by_columns, -1, x, y)
+
+    def _add(self, bands: Array, order: Array, turn: int, x: Array, y: Array) -> None:
+        down, across = ((self.tops, self.rows), (self.lefts, self.columns))[::turn]
+        arrays = bands, order, self.starts, *down, *across, self.values, self.common
+        for pair in panels(x, y):
+            launch(_multiply, len(bands) - 1, *arrays, *pair)
 
     def triples(self) -> Triples:
         counts = np.diff(self.starts)
@@ -57,45 +95,63 @@ class Tiles(Piece):
         )
 
 
+def _column_bands(batch: Batch, width: int, count: int) -> tuple[Array, Array, int]:
+    """Each band's first column; and a table in which ``column >> shift`` finds the band."""
+    # No two bands share a cache line of y.
+    shift = min(_BITS, max(3, width.bit_length() - _TABLE_BITS)) if count > 1 else _BITS
+    starts = np.zeros((width >> shift) + 1, np.int32)
+    starts[:: 1 << (_BITS - shift)] = 1
+    if count > 1:
+        columns = batch.columns[batch.span]
+        # Even steps could keep meeting the same place in rows of equal length.
+        at = np.random.default_rng(0).integers(len(columns), size=_SAMPLES * count)
+        starts[np.sort(columns[at])[::_SAMPLES] >> shift] = 1
+    return np.flatnonzero(starts) << shift, starts.cumsum(dtype=np.int32) - 1, shift
+
+
+@rowwise("values")
+@kernel
+def _differ(values: Array, value: Any) -> bool:
+    found = False
+    for k in range(len(values)):
+        found |= values[k] != value
+    return found
+
+
 @kernel
 def _encode(
-    lines: Array, indptr: Array, indices: Array, data: Array, cursor: Array,
-    starts: Array, tops: Array, lefts: Array, rows: Array, columns: Array, values: Array,
-) -> int:  # fmt: skip
-    count = first = 0
-    while first < len(lines):
-        band = lines[first] >> _BITS
-        last = first
-        while last < len(lines) and lines[last] >> _BITS == band:
-            last += 1
-        for t in range(len(cursor)):
-            cursor[t] = 0
-        for k in range(indptr[first], indptr[last]):
-            cursor[np.uint64(indices[np.uint64(k)] >> _BITS)] += 1
-        for t in range(len(cursor)):
-            if cursor[t]:
-                tops[count], lefts[count] = band << _BITS, t << _BITS
-                starts[count + 1] = starts[count] + cursor[t]
-                cursor[t] = starts[count]
-                count += 1
-        for i in range(first, last):
-            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                tile = np.uint64(indices[k] >> _BITS)
-                at = np.uint64(cursor[tile])
-                cursor[tile] += 1
-                rows[at], columns[at] = lines[i], indices[k]  # keeps the low bits
-                if len(values):
-                    values[at] = data[k]
-        first = last
-    return count
+    band: int, cuts: Array, indptr: Array, indices: Array, data: Array, lines: Array,
+    edges: Array, band_of: Array, shift: int, places: Array, tiles: Array,
+    rows: Array, columns: Array, values: Array,
+) -> None:  # fmt: skip
+    """``tiles`` gets the size, top and left of the band's tiles, from its place on."""
+    first, last = cuts[band], cuts[band + 1]
+    cursor = np.zeros(len(edges), np.int64)
+    for k in range(u64(indptr[first]), u64(indptr[last])):
+        cursor[u64(band_of[u64(indices[k] >> shift)])] += 1
+    tile, start, top = places[band], np.int64(indptr[first] - indptr[0]), lines[first]
+    for t in range(len(cursor)):
+        if cursor[t]:
+            tiles[0, tile], tiles[1, tile], tiles[2, tile] = cursor[t], top, edges[t]
+            cursor[t], start, tile = start, start + cursor[t], tile + 1
+    for i in range(first, last):
+        for k in range(u64(indptr[i]), u64(indptr[i + 1])):
+            across = u64(band_of[u64(indices[k] >> shift)])
+            at = u64(cursor[across])
+            cursor[across] += 1
+            rows[at], columns[at] = lines[i] - top, indices[k] - edges[across]
+            if len(values):
+                values[at] = data[k]
 
 
 @summing_kernel
 def _multiply(
+    band: int, bands: Array, order: Array,
     starts: Array, tops: Array, rows: Array, lefts: Array, columns: Array,
     values: Array | None, common: Any, x: Any, y: Any,
 ) -> None:  # fmt: skip
-    for t in range(len(tops)):
+    for place in range(bands[band], bands[band + 1]):
+        t = order[place] if len(order) else place
         top, left = np.uint64(tops[t]), np.uint64(lefts[t])
         first, last = np.uint64(starts[t]), np.uint64(starts[t + 1])
         # Neighbouring entries add to one place, each waiting for the last. Four distant

@@ -3,63 +3,71 @@
 import numpy as np
 
 from ..jit import kernel
-from .piece import Strip
+from .batch import Batch
 
 Array = np.ndarray
-#: What :func:`match` says of each entry. One that is AHEAD has its mirror place in a later strip.
+#: What :func:`match` says of each entry. One that is AHEAD has its mirror place in a later batch.
 STRAY, KEPT, IMPLIED, AHEAD = range(4)
 
 
-def match(strip: Strip) -> Array:
-    """Pair each entry of sorted, consecutive rows with a mirror image that is exactly equal."""
-    marks = np.zeros(len(strip.values), np.uint8)
-    cursor = strip.indptr[:-1].copy()
-    _match(int(strip.rows[0]), strip.indptr, strip.columns, strip.values, cursor, marks)
+def match(batch: Batch) -> Array:
+    """Pair each entry of sorted, consecutive rows with a mirror image that is exactly equal.
+
+    The image must lie in the same strip or the one before, as the ``Schedule`` needs.
+    """
+    marks = np.zeros(len(batch.values), np.uint8)
+    batch.each_strip(_match, int(batch.rows[0]), marks)
     return marks
 
 
-def halve_diagonal(lower: Strip) -> None:
+def halve_diagonal(lower: Batch) -> None:
     """Turn the KEPT entries, in place, into L."""
-    _halve(int(lower.rows[0]), lower.indptr, lower.columns, lower.values)
+    lower.each_strip(_halve, int(lower.rows[0]), lower.values)
 
 
 @kernel
-def _halve(first: int, indptr: Array, columns: Array, values: Array) -> None:
-    for i in range(len(indptr) - 1):
+def _halve(
+    strip: int, cuts: Array, indptr: Array, columns: Array, values: Array, first: int, out: Array
+) -> None:
+    for i in range(cuts[strip], cuts[strip + 1]):
         last = np.uint64(indptr[i + 1] - 1)
         if indptr[i] < indptr[i + 1] and columns[last] == first + i:
-            values[last] /= 2
+            out[last] = values[last] / 2
 
 
 @kernel
 def _match(
-    first: int, indptr: Array, columns: Array, values: Array, cursor: Array, marks: Array
+    strip: int, cuts: Array, indptr: Array, columns: Array, values: Array, first: int, marks: Array
 ) -> None:
+    floor, top, bottom = cuts[max(strip - 1, 0)], cuts[strip], cuts[strip + 1]
+    # For each row from ``floor`` on, how many of its entries have been passed.
+    cursor, patience = np.zeros(bottom - floor, indptr.dtype), indptr[bottom] - indptr[top] >> 5
     lower = paired = 0
-    for i in range(len(cursor)):
-        if lower - 2 * paired > len(marks) >> 5:  # Far from symmetric, so the rest stay STRAY.
+    for i in range(top, bottom):
+        if lower - 2 * paired > patience:  # Far from symmetric, so the rest stay STRAY.
             return
         row = first + i
         k, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
         while k < end and columns[k] < row:
-            if columns[k] >= first:
+            if columns[k] >= first + floor:
                 lower += 1
                 # Rows come in order, so each earlier row's cursor only moves forward.
                 j = np.uint64(columns[k] - first)
-                m, stop = np.uint64(cursor[j]), np.uint64(indptr[j + np.uint64(1)])
+                start, stop = np.uint64(indptr[j]), np.uint64(indptr[j + np.uint64(1)])
+                m = start + np.uint64(cursor[j - np.uint64(floor)])
                 while m < stop and columns[m] < row:
                     m += np.uint64(1)
                 if m < stop and columns[m] == row and values[m] == values[k]:
                     marks[k], marks[m] = KEPT, IMPLIED
                     paired += 1
                     m += np.uint64(1)
-                cursor[j] = m
+                cursor[j - np.uint64(floor)] = m - start
             k += np.uint64(1)
         if k < end and columns[k] == row:
             half = values.dtype.type(values[k] / 2)
             if half + half == values[k]:
                 marks[k] = KEPT
-        cursor[i] = k
-        while end > k and columns[end - np.uint64(1)] >= first + len(cursor):
+        cursor[np.uint64(i - floor)] = k - np.uint64(indptr[i])
+        while end > k and columns[end - np.uint64(1)] >= first + cuts[-1]:
             end -= np.uint64(1)
             marks[end] = AHEAD

@@ -5,8 +5,11 @@ import scipy.sparse as sp
 
 from ..jit import kernel
 from ..prefetch import prefetch
+from ..rowwise import rowwise
+from ..team import launch, strip_count, strip_range
 from ..views import frozen, raw
 from .csr import wrap
+from .strips import balanced_cuts, sort_rows
 
 Array = np.ndarray
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
@@ -16,6 +19,8 @@ _FAR_AHEAD = 16
 _SHORT_ROW = 96
 # They are compared this many at a time, so that the loop has a fixed length and vectorises.
 _GROUP = 16
+# Long rows cost more for each entry, so threads need several strips to draw from.
+_STRIPS_A_THREAD = 4
 #: The :func:`scatter` above which reading x, not the matrix, bounds a product.
 SCATTERED = 0.3
 
@@ -47,10 +52,15 @@ def inverse(order: Array) -> Array:
     return rank
 
 
-@kernel
 def number(order: Array, first: int, rank: Array) -> None:
     """rank[order] ← first, first + 1, …"""
-    for k in range(len(order)):
+    count = strip_count(len(order))
+    launch(_number, count, count, frozen(order), first, rank)
+
+
+@kernel
+def _number(strip: int, count: int, order: Array, first: int, rank: Array) -> None:
+    for k in range(*strip_range(strip, count, len(order))):
         rank[np.uint64(order[k])] = first + k
 
 
@@ -100,35 +110,36 @@ def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array
     index = block.indices.dtype
     rows, rank = (frozen(array.astype(index, copy=False)) for array in (rows, rank))
     starts, indptr = np.empty(len(rows), index), np.zeros(len(rows) + 1, index)
-    longest = _locate(frozen(block.indptr), rows, starts, indptr)
+    longest = _locate(frozen(block.indptr), rows, starts, indptr[1:])
+    indptr.cumsum(out=indptr)
     columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
     source = frozen(block.indices), frozen(raw(block.data))
-    keys = np.empty(_SHORT_ROW + _GROUP, index)
-    _permute(starts, *source, rank, indptr, columns, raw(values), keys)
+    cuts = balanced_cuts(indptr, count := _STRIPS_A_THREAD * strip_count(len(columns)))
+    launch(_permute, count, cuts, starts, *source, rank, indptr, columns, raw(values))
     taken = wrap(values, columns, indptr, (len(rows), block.shape[1]))
     if longest > _SHORT_ROW:
-        taken.has_sorted_indices = False
-        taken.sort_indices()
+        sort_rows(taken, cuts)
     return taken
 
 
+@rowwise("rows", "starts", "lengths", largest=True)
 @kernel
-def _locate(indptr: Array, rows: Array, starts: Array, new_indptr: Array) -> int:
-    total = longest = 0
+def _locate(indptr: Array, rows: Array, starts: Array, lengths: Array) -> int:
+    longest = 0
     for r in range(len(rows)):
         i = np.uint64(rows[r])
-        length = indptr[i + np.uint64(1)] - indptr[i]
-        total, longest = total + length, max(longest, length)
-        starts[r], new_indptr[r + 1] = indptr[i], total
+        starts[r], lengths[r] = indptr[i], indptr[i + np.uint64(1)] - indptr[i]
+        longest = max(longest, lengths[r])
     return longest
 
 
 @kernel
 def _permute(
-    starts: Array, columns: Array, values: Array, rank: Array,
-    indptr: Array, new_columns: Array, new_values: Array, keys: Array,
+    strip: int, cuts: Array, starts: Array, columns: Array, values: Array, rank: Array,
+    indptr: Array, new_columns: Array, new_values: Array,
 ) -> None:  # fmt: skip
-    for r in range(len(starts)):
+    keys = np.empty(_SHORT_ROW + _GROUP, columns.dtype)
+    for r in range(cuts[strip], cuts[strip + 1]):
         if r + _FAR_AHEAD < len(starts):
             first = starts[r + _FAR_AHEAD]
             last = first + indptr[r + _FAR_AHEAD + 1] - indptr[r + _FAR_AHEAD] - 1

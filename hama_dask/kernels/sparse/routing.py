@@ -1,13 +1,17 @@
 """Dealing a block's entries to parts, and renumbering them there."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..jit import kernel
+from ..team import launch, strip_count, strip_range
+from ..vector.elementwise import counting
 from ..views import frozen
 from .csr import index_dtype
+from .strips import balanced_cuts
 
 Array = np.ndarray
 #: What one task sends another in a shuffle. From a sparse block to a part: the global numbers of
@@ -91,34 +95,44 @@ def columns_outside(block: sp.csr_array, rows: slice, owned: slice) -> Array:
 
 
 def split_by_owned(
-    parcels: Sequence[Parcel], owned: slice, first: int, diagonal: Array, dtype: np.dtype
+    parcels: Sequence[Parcel], owned: slice, first: int, borrows: bool, dtype: np.dtype
 ) -> tuple[_Rows, _Rows]:
     """Consecutive CSR strips, whose local rows begin at ``first``, as two sparse parcels.
 
     The first has every row, with its entries in the columns ``owned``, counted from their start.
-    The second has the other entries, with global columns. Unless ``diagonal`` is empty, it gets
-    the entries whose local row and column are equal.
+    It may share the parcels' arrays. The second has the other entries, with global columns; only
+    a part that ``borrows`` has any.
     """
-    height = sum(len(indptr) - 1 for indptr, _, _ in parcels)
-    count = sum(len(columns) for _, columns, _ in parcels)
-    index = np.result_type(index_dtype(count), *(columns for _, columns, _ in parcels))
-    near, far = (
-        (np.zeros(height + 1, index), np.empty(count, index), np.empty(count, dtype))
-        for _ in range(2)
-    )
-    far_rows, row, lines = np.empty(height, np.int64), 0, 0
-    for parcel in parcels:
-        ranges = owned.start, owned.stop, first + row
-        lines += _split(
-            *map(frozen, parcel), *ranges, diagonal,
-            near[0][row:], *near[1:], far_rows[lines:], far[0][lines:], *far[1:],
-        )  # fmt: skip
-        row += len(parcel[0]) - 1
-    kept, left = near[0][-1], far[0][lines]
-    return (
-        (np.arange(first, first + height), near[0], near[1][:kept], near[2][:kept]),
-        (far_rows[:lines], far[0][: lines + 1], far[1][:left], far[2][:left]),
-    )
+    parcels = [tuple(map(frozen, parcel)) for parcel in parcels]
+    sizes = [_split_sizes(parcel, owned, borrows) for parcel in parcels]
+    starts = np.concatenate([np.zeros((1, 4), np.int64), *sizes]).cumsum(axis=0)
+    height, kept, lines, left = starts[-1]
+    index = np.result_type(index_dtype(kept + left), *(columns for _, columns, _ in parcels))
+    rows = counting(first, first + height, np.int64)
+    far_rows, *far = np.empty(lines, np.int64), *_csr_room(lines, left, index, dtype)
+    if len(parcels) == 1 and not (left or owned.start) and parcels[0][2].dtype == dtype:
+        return (rows, *parcels[0]), (far_rows, *far)  # type: ignore[return-value]
+    near = _csr_room(height, kept, index, dtype)
+    for parcel, own in zip(parcels, sizes, strict=True):
+        ranges, out = (owned.start, owned.stop, first), (*near, far_rows, *far)
+        launch(_split, len(own), starts, *parcel, *ranges, *out)
+        starts = starts[len(own) :]
+    return (rows, *near), (far_rows, *far)  # type: ignore[return-value]
+
+
+def _split_sizes(parcel: Parcel, owned: slice, borrows: bool) -> Array:
+    """For each strip: its rows, and entries in owned columns; its rows with others, and those."""
+    indptr, columns, _ = parcel
+    cuts = balanced_cuts(indptr, strip_count(len(columns)))
+    sizes = np.zeros((len(cuts) - 1, 4), np.int64)
+    if borrows:
+        launch(_count_outside, len(sizes), cuts, indptr, columns, owned.start, owned.stop, sizes)
+    sizes[:, 0], sizes[:, 1] = np.diff(cuts), np.diff(indptr[cuts]) - sizes[:, 3]
+    return sizes
+
+
+def _csr_room(rows: int, entries: int, index: Any, dtype: Any) -> tuple[Array, Array, Array]:
+    return np.zeros(rows + 1, index), np.empty(entries, index), np.empty(entries, dtype)
 
 
 def localise(
@@ -137,15 +151,15 @@ def localise(
     """
     indptr = np.zeros(2 * height + 1, np.int64)
     for (_, bounds, columns, _), slot in zip(parcels, slots, strict=True):
-        _count_local(
-            bounds, columns, slot, local, owned, indptr[1 : height + 1], indptr[height + 1 :]
-        )
+        count, lengths = strip_count(len(columns)), (indptr[1 : height + 1], indptr[height + 1 :])
+        launch(_count_local, count, count, bounds, columns, slot, local, owned, *lengths)
     np.cumsum(indptr, out=indptr)
     index = index_dtype(len(local), int(indptr[-1]))
     indptr = indptr.astype(index, copy=False)
     indices, data = np.empty(indptr[-1], index), np.empty(indptr[-1], dtype)
     for (_, bounds, columns, values), slot in zip(parcels, slots, strict=True):
-        _fill_local(bounds, columns, values, slot, local, owned, indptr, indices, data)
+        count, out = strip_count(len(columns)), (indptr, indices, data)
+        launch(_fill_local, count, count, bounds, columns, values, slot, local, owned, *out)
     return indptr, indices, data
 
 
@@ -200,9 +214,10 @@ def _distinct(columns: Array, seen: Array, found: Array) -> np.uint64:
 
 @kernel
 def _count_local(
-    bounds: Array, columns: Array, slot: Array, local: Array, owned: int, near: Array, far: Array
-) -> None:
-    for i in range(len(slot)):
+    strip: int, strips: int,
+    bounds: Array, columns: Array, slot: Array, local: Array, owned: int, near: Array, far: Array,
+) -> None:  # fmt: skip
+    for i in range(*strip_range(strip, strips, len(slot))):
         count = 0
         for k in range(np.uint64(bounds[i]), np.uint64(bounds[i + 1])):
             count += local[np.uint64(columns[k])] < owned
@@ -212,11 +227,12 @@ def _count_local(
 
 @kernel
 def _fill_local(
+    strip: int, strips: int,
     bounds: Array, columns: Array, values: Array, slot: Array, local: Array, owned: int,
     indptr: Array, indices: Array, data: Array,
 ) -> None:  # fmt: skip
     height = len(indptr) // 2
-    for i in range(len(slot)):
+    for i in range(*strip_range(strip, strips, len(slot))):
         near, far = np.int64(indptr[slot[i]]), np.int64(indptr[height + slot[i]])
         for k in range(np.uint64(bounds[i]), np.uint64(bounds[i + 1])):
             j = local[np.uint64(columns[k])]
@@ -252,29 +268,46 @@ def _outside(indptr: Array, columns: Array, low: int, high: int, found: Array) -
 
 
 @kernel
+def _count_outside(
+    strip: int, cuts: Array, indptr: Array, columns: Array, low: int, high: int, sizes: Array
+) -> None:
+    lines = entries = 0
+    for i in range(cuts[strip], cuts[strip + 1]):
+        start, end = np.int64(indptr[i]), np.int64(indptr[i + 1])
+        if start < end and (columns[start] < low or columns[end - 1] >= high):
+            lines += 1
+            for k in range(np.uint64(start), np.uint64(end)):
+                entries += (columns[k] < low) | (columns[k] >= high)
+    sizes[strip, 2], sizes[strip, 3] = lines, entries
+
+
+@kernel
 def _split(
-    indptr: Array, columns: Array, values: Array, low: int, high: int, first: int, diagonal: Array,
+    strip: int, starts: Array, indptr: Array, columns: Array, values: Array,
+    low: int, high: int, first: int,
     near_indptr: Array, near_columns: Array, near_values: Array,
     far_rows: Array, far_indptr: Array, far_columns: Array, far_values: Array,
-) -> int:  # fmt: skip
-    one, lines = np.uint64(1), 0
-    near, far = np.uint64(near_indptr[0]), np.uint64(far_indptr[0])
-    for top in range(0, len(indptr) - 1, _ROWS_AT_ONCE):
-        bottom = min(top + _ROWS_AT_ONCE, len(indptr) - 1)
+) -> None:  # fmt: skip
+    """``starts`` has the running sums of ``_split_sizes``, from this parcel's first strip on."""
+    one, above, lines = np.uint64(1), starts[0, 0], starts[strip, 2]
+    near, far, end = np.uint64(starts[strip, 1]), np.uint64(starts[strip, 3]), starts[strip + 1, 0]
+    for top in range(starts[strip, 0] - above, end - above, _ROWS_AT_ONCE):
+        bottom = min(top + _ROWS_AT_ONCE, end - above)
         begin, count = np.uint64(indptr[top]), np.uint64(indptr[bottom] - indptr[top])
         # Most rows have only owned columns, and many of those are copied faster as one.
         strays = False
-        for k in range(count):
-            column = columns[begin + k]
-            near_columns[near + k] = column - low
-            strays |= (column < low) | (column >= high)
+        for k in range(begin, begin + count):
+            strays |= (columns[k] < low) | (columns[k] >= high)
         if not strays:
+            for k in range(count):
+                near_columns[near + k] = columns[begin + k] - low
             for k in range(count):
                 near_values[near + k] = values[begin + k]
             for i in range(top, bottom):
-                near_indptr[i + 1] = near + np.uint64(indptr[i + 1]) - begin
+                near_indptr[above + i + 1] = near + np.uint64(indptr[i + 1]) - begin
             near += count
         for i in range(top, bottom if strays else top):
+            before = far
             for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
                 if low <= columns[k] < high:
                     near_columns[near], near_values[near] = columns[k] - low, values[k]
@@ -282,14 +315,7 @@ def _split(
                 else:
                     far_columns[far], far_values[far] = columns[k], values[k]
                     far += one
-            near_indptr[i + 1] = near
-            if far > np.uint64(far_indptr[lines]):
-                far_rows[lines], far_indptr[lines + 1] = first + i, far
+            near_indptr[above + i + 1] = near
+            if far > before:
+                far_rows[lines], far_indptr[lines + 1] = first + above + i, far
                 lines += 1
-        for i in range(top, bottom if len(diagonal) else top):
-            at, end, own = np.uint64(indptr[i]), np.uint64(indptr[i + 1]), low + first + i
-            while at < end and columns[at] < own:
-                at += one
-            if at < end and columns[at] == own:
-                diagonal[first + i] = values[at]
-    return lines

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from hama_dask.kernels.formats import choice
-from hama_dask.kernels.formats.piece import Strip
+from hama_dask.kernels.formats import batch, choice, tiles
+from hama_dask.kernels.formats.batch import Batch
+from hama_dask.kernels.formats.plain import Plain
+from hama_dask.kernels.formats.sink import Sink
 from hama_dask.kernels.formats.tiles import Tiles
+from hama_dask.kernels.team import team, team_size
 from tests.support import random_values
 
 WIDE = 70_001  # more columns than a 16-bit index reaches
@@ -137,9 +140,13 @@ CASES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def tune_everything(monkeypatch):
+@pytest.fixture(autouse=True, params=[1, 3])
+def tune_everything(monkeypatch, request):
     monkeypatch.setattr(choice, "SMALL", 0)
+    for module in batch, tiles:
+        monkeypatch.setattr(module, "strip_count", lambda work: team_size())
+    with team(request.param):
+        yield
 
 
 def encode(matrix, strips=1):
@@ -148,7 +155,7 @@ def encode(matrix, strips=1):
     for rows in np.array_split(np.arange(matrix.shape[0]), strips):
         block = matrix[rows]
         indptr, columns = block.indptr.astype(np.int32), block.indices.astype(np.int32)
-        lead, left = encoder.encode(Strip(rows, indptr, columns, block.data))
+        lead, left = encoder.encode(Batch(rows, indptr, columns, block.data))
         leads.append(lead)
         rest += left
     return leads, [Tiles.encode(s, matrix.shape[1]) for s in rest + encoder.finish() if s.nnz]
@@ -171,7 +178,8 @@ def test_a_format_is_lossless_and_multiplies_as_its_twin(name, strips, rng):
     make, expected = CASES[name]
     matrix = make(rng)
     leads, rest = encode(matrix, strips)
-    if strips == 1:
+    # Mirror images that lie several strips apart cannot pair.
+    if strips == 1 and not (name == "wide symmetric, far" and team_size() > 1):
         lead = leads[0]
         detail = lead.offsets.itemsize * 8 if hasattr(lead, "offsets") else None
         detail = "constant" if getattr(lead, "constant", False) else detail
@@ -182,6 +190,11 @@ def test_a_format_is_lossless_and_multiplies_as_its_twin(name, strips, rng):
     )
     assert len(values) == matrix.nnz
     assert (sp.csr_array((values, (rows, columns)), matrix.shape) != matrix).nnz == 0
+
+    counts = np.zeros(matrix.shape[0], np.int64)
+    for piece in leads + rest:
+        piece.emit(Sink(counts, rows[:0], columns[:0], values[:0]))
+    assert (counts == np.diff(matrix.indptr)).all()
 
     tolerance = 1e-4 if matrix.dtype == "f4" else 1e-11
     for several in (), (3,):
@@ -246,7 +259,25 @@ def test_any_number_of_vectors(dtype, count, rng):
     np.testing.assert_allclose(v, matrix.T @ x, atol=1e-11)
 
 
-def test_strips_pair_their_entries_with_those_of_earlier_strips(rng):
+def test_batches_pair_their_entries_with_those_of_earlier_batches(rng):
     leads, rest = encode(banded(rng, 1003, (-200, 0, 1), symmetric=True), strips=7)
+    if team_size() > 1:
+        leads, rest = encode(banded(rng, 5003, (-100, 0, 1), symmetric=True), strips=7)
     assert all(lead.mirrored for lead in leads)
     assert not rest
+
+
+@pytest.mark.parametrize("name", ["varying", "long rows", "integer", "irregular complex", "wide"])
+def test_plain_rows_multiply_as_their_twin(name, rng):
+    matrix = CASES[name][0](rng)
+    matrix.sort_indices()
+    piece = Plain(Batch(np.arange(matrix.shape[0]), matrix.indptr, matrix.indices, matrix.data))
+    rows, columns, values = piece.triples()
+    assert (sp.csr_array((values, (rows, columns)), matrix.shape) != matrix).nnz == 0
+    sizes = abs(matrix).astype(float)
+    cases = [(piece, matrix, (3,)), (piece, matrix, ())]
+    cases += [(piece.with_magnitudes(power), sizes.power(power), ()) for power in (1, 2)]
+    for piece, twin, several in cases:
+        x = random_values(rng, (matrix.shape[0], *several), twin.dtype)
+        for got, want in zip(products(twin, [piece], x, x), (twin @ x, twin.T @ x), strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-10)

@@ -1,0 +1,43 @@
+"""Cutting CSR rows into strips for the team."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..jit import kernel
+from ..python_strips import map_strips
+from ..views import frozen
+from .csr import row_slice
+
+Array = np.ndarray
+
+
+def balanced_cuts(indptr: Array, count: int) -> Array:
+    """The bounds of ``count`` strips of rows with about equal work. Some may be empty."""
+    cuts = np.array([0] * count + [len(indptr) - 1])
+    if count > 1:
+        _bisect(frozen(indptr), cuts)
+    return cuts
+
+
+def sort_rows(block: sp.csr_array, cuts: Array) -> None:
+    """Sort each row in place."""
+
+    def sort(strip: int) -> None:
+        rows = row_slice(block, *cuts[strip : strip + 2])
+        del rows._has_sorted_indices
+        rows.sort_indices()
+
+    map_strips(sort, len(cuts) - 1)
+
+
+@kernel
+def _bisect(indptr: Array, cuts: Array) -> None:
+    """A row costs as much as an entry, beside its entries."""
+    count, height = len(cuts) - 1, len(indptr) - 1
+    for k in range(1, count):
+        low, high = cuts[k - 1], height
+        target = indptr[0] + (indptr[height] - indptr[0] + height) * k // count
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if indptr[middle] + middle < target else (low, middle)
+        cuts[k] = low
