@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import hama_dask as hd
 from tests.solvers.problems import LAYOUTS, interrupt
