@@ -65,3 +65,17 @@ def test_single_precision_counts_keep_their_digits(anywhere, rng, largest):
         np.testing.assert_allclose(hd.pca(X, 5, scale).explained_variance, expected, 1e-6)
     singular = np.linalg.svd(x[:, 3:].astype(float), compute_uv=False)
     np.testing.assert_allclose(hd.svds(X[:, 3:], 5)[1], singular[:5], 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (8, 20)])
+@pytest.mark.parametrize("exponents", [[150], [-150], [200], [-200], [150, -150, 0], [0, -170]])
+def test_standardised_columns_may_have_any_unit(rng, shape, exponents):
+    a = rng.standard_normal(shape) * (rng.random(shape) < 0.9)
+    a[:, 1] = np.resize([1, -1], len(a))
+    units = 10.0 ** np.resize(exponents, shape[1])
+    expected = np.linalg.svd((a - a.mean(axis=0)) / a.std(axis=0), compute_uv=False)[:2]
+    for given in a * units, sp.csr_array(a * units), hd.partition(a * units, parts=2):
+        found = hd.pca(given, 2, scale=True)
+        np.testing.assert_allclose(found.singular_values, expected)
+        np.testing.assert_allclose(found.scale / units, a.std(axis=0))
+        np.testing.assert_allclose(found.transform(a * units), found.scores, atol=1e-7)
