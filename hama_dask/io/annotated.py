@@ -45,11 +45,6 @@ def checked_key(where: Location, key: Any) -> str:
 def require_anndata(where: Location, root: Any) -> None:
     if child(root, "obs") is None or child(root, "var") is None:
         raise where.error("key= needs an AnnData file or store, and this has no obs and var")
-    if is_array(child(root, "obs")):
-        raise where.error(
-            "anndata before 0.7 wrote this file, and nothing can be added to it; read it with "
-            "anndata and write it anew"
-        )
 
 
 def names_at(
@@ -58,6 +53,11 @@ def names_at(
     """The file's names for the rows and the columns of a matrix at ``key``, which must fit them."""
     if (old := child(root, key)) is not None and attribute(old, "encoding-type") == "dataframe":
         raise FileExistsError(f"{where.name}/{key} is a data frame, so it will not be replaced")
+    if "/" in key and is_array(child(root, key.partition("/")[0])):
+        raise where.error(
+            f"anndata before 0.7 wrote this file, so nothing can be added at {key}; read it with "
+            "anndata and write it anew"
+        )
     found = [tree_labels(root, key, axis, load) for axis in (0, 1)]
     tables = ANNDATA_AXES[key.partition("/")[0]]
     for names, size, table, side in zip(found, shape, tables, ("rows", "columns"), strict=True):

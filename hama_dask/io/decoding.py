@@ -3,10 +3,14 @@
 import base64
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from ..blocks.from_arrays import aligned_chunks
+from ..blocks.ranges import spans
+from . import netcdf
 from .arrays import Array, Ranges, load
 from .file import Location
 from .nodes import attribute
@@ -19,6 +23,24 @@ class _Decoded:
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         self.decode(load(self.codes, *ranges), out)
+
+
+class _Padded:
+    """Floats, with NaN beyond the end of those that are stored."""
+
+    def __init__(self, stored: Array, shape: tuple[int, ...]) -> None:
+        self.stored, self.shape, self.dtype, self.chunks = (
+            stored,
+            shape,
+            stored.dtype,
+            stored.chunks,
+        )
+
+    def fill(self, ranges: Ranges, out: np.ndarray) -> None:
+        ends = zip(ranges, self.stored.shape, strict=True)
+        some = load(self.stored, *(slice(min(r.start, end), min(r.stop, end)) for r, end in ends))
+        out.fill(np.nan)
+        out[tuple(map(slice, some.shape))] = some
 
 
 def decoded(where: Location, codes: Array, node: Any) -> Array:
@@ -35,15 +57,52 @@ def decoded(where: Location, codes: Array, node: Any) -> Array:
     try:
         scale = np.asarray(node.attrs.get("scale_factor", 1), float).item()
         offset = np.asarray(node.attrs.get("add_offset", 0), float).item()
-        missing = _missing_codes(node, codes.dtype, meant)
+        missing, valid = _missing_codes(node, codes.dtype, meant), _valid_range(node, meant)
     except (ValueError, TypeError) as error:
         raise where.error(
-            f"its scale_factor, add_offset or _FillValue is no number ({error})"
+            f"its scale_factor, add_offset, _FillValue or valid_range is no number ({error})"
         ) from None
-    if (scale, offset, len(missing), meant) == (1, 0, 0, codes.dtype):
+    shape = netcdf.full_shape(node) or codes.shape
+    plain = (scale, offset, meant, shape) == (1, 0, codes.dtype, codes.shape)
+    plain &= not len(missing) and valid == (None, None)
+    fill = netcdf.default_fill(node)
+    # Integers stay integers, unless some do turn out to be missing.
+    if fill is not None and (not plain or codes.dtype.kind == "f" or _holds(codes, fill)):
+        missing, plain = np.append(missing.astype(fill.dtype), fill), False
+    if plain:
         return codes
     dtype = np.float32 if stored[1:] in ("f2", "f4") else np.float64
-    return _Decoded(codes, dtype, partial(_unpack, meant, scale, offset, missing))
+    values = _Decoded(codes, dtype, partial(_unpack, meant, scale, offset, missing, valid))
+    return values if shape == codes.shape else _Padded(values, shape)
+
+
+def _holds(codes: Array, code: Any) -> bool:
+    """Whether a vector or a matrix has this value anywhere. It reads a block at a time."""
+    if (ndim := len(codes.shape)) not in (1, 2):
+        return False
+    shape: Any = (*codes.shape, 1)[:2]
+    stored = codes.chunks and (*codes.chunks, 1)[:2]
+    chunks = aligned_chunks(shape, codes.dtype, stored)
+    return any((load(codes, *tile) == code).any() for tile in product(*map(spans, chunks[:ndim])))
+
+
+def _valid_range(node: Any, meant: np.dtype) -> tuple[Any, Any]:
+    """The least and the greatest code. As in netCDF, only a value of their type counts."""
+    low, high = node.attrs.get(
+        "valid_range", [node.attrs.get(f"valid_{x}") for x in ("min", "max")]
+    )
+    return _as_code(low, meant), _as_code(high, meant)
+
+
+def _as_code(bound: Any, meant: np.dtype) -> Any:
+    if bound is None:
+        return None
+    given = np.asarray(bound).reshape(())
+    with np.errstate(all="ignore"):
+        code = given.astype(meant)
+    # With _Unsigned, a bound is stored with a sign like the codes themselves.
+    wrapped = given.dtype.kind in "iu" and given.itemsize == meant.itemsize
+    return code[()] if meant.kind == "f" or wrapped or code == given else None
 
 
 def _missing_codes(node: Any, dtype: np.dtype, meant: np.dtype) -> np.ndarray:
@@ -62,12 +121,21 @@ def _missing_codes(node: Any, dtype: np.dtype, meant: np.dtype) -> np.ndarray:
 
 
 def _unpack(
-    meant: np.dtype, scale: float, offset: float, missing: np.ndarray, codes: np.ndarray, out: Any
+    meant: np.dtype,
+    scale: float,
+    offset: float,
+    missing: np.ndarray,
+    valid: tuple[Any, Any],
+    codes: np.ndarray,
+    out: Any,
 ) -> None:
     np.multiply(codes.view(meant), scale, out=out)
     out += offset
     for code in missing:
         out[codes == code] = np.nan
+    for beyond, bound in zip((np.less, np.greater), valid, strict=True):
+        if bound is not None:
+            out[beyond(codes.view(meant), bound)] = np.nan
 
 
 def _join_complex(codes: np.ndarray, out: np.ndarray) -> None:

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
-from scipy.io.matlab import MatReadError, matfile_version
+from scipy.io.matlab import (
+    MatlabFunction,
+    MatlabOpaque,
+    MatReadError,
+    matfile_version,
+    varmats_from_mat,
+)
 
 from ..blocks.budget import allowance, require
 from ..errors import HamaError
@@ -17,6 +23,7 @@ from .file import File, Location
 from .stored import Stored
 
 _HDF5_MAGIC = b"\x89HDF"
+_NO_MATRIX = "char", "cell", "function", "object", "opaque"
 
 
 def read(where: Location, key: str | None = None) -> Stored:
@@ -37,15 +44,17 @@ def read(where: Location, key: str | None = None) -> Stored:
 
 
 def _load(file: File, stream: Any, key: str | None) -> Any:
-    variables = scipy.io.whosmat(stream)
-    listed = {name: (size, kind) for name, size, kind in variables if kind not in ("char", "cell")}
+    what, limit = f"{file.where.name}, which is read whole unless saved with -v7.3,", allowance()
+    require(2 * file.size, limit, what)
+    listed = {
+        name: (size, kind) for name, size, kind in _variables(stream) if kind not in _NO_MATRIX
+    }
     key = key and key.strip("/").replace("/", ".")
     usual = "Problem.A" if "Problem" in listed else "X"
     variable = (key or usual).partition(".")[0]
     names = [variable] if variable in listed else list(listed)
     dense = sum(8 * prod(listed[name][0]) for name in names if listed[name][1] == "double")
-    need, limit = 2 * max(dense, file.size), allowance()
-    require(need, limit, f"{file.where.name}, which is read whole unless saved with -v7.3,")
+    require(2 * dense, limit, what)
     loaded = scipy.io.loadmat(stream, variable_names=names)
     found = dict(pair for name in names for pair in _matrices(name, loaded[name]))
     larger = [name for name, value in found.items() if value.shape != (1, 1)] or list(found)
@@ -62,13 +71,25 @@ def _load(file: File, stream: Any, key: str | None) -> Any:
     kind = listed[chosen][1] if chosen in listed else likely
     if kind == "logical":
         return matrix.astype(bool)
-    if matrix.dtype.kind in "iu" and kind != "sparse":
-        return matrix.astype(kind, copy=False)
+    if matrix.dtype.kind in "iu":
+        return matrix.astype("double" if sp.issparse(matrix) else kind, copy=False)
     return matrix
+
+
+def _variables(stream: Any) -> Iterator[tuple[str, tuple[int, ...], str]]:
+    """Each one's name, shape and class. SciPy cannot list a file that has a string or a table."""
+    if matfile_version(stream)[0] == 0:
+        yield from scipy.io.whosmat(stream)
+        return
+    for name, alone in varmats_from_mat(stream):
+        if name not in ("", "None"):  # SciPy's names for objects, and for the data behind them
+            yield from scipy.io.whosmat(alone)
 
 
 def _matrices(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     """A variable if it is a matrix, or the matrices among the fields of a struct."""
+    if isinstance(value, MatlabOpaque | MatlabFunction):  # Their numbers are only handles.
+        return
     if sp.issparse(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc"):
         yield key, value
     elif isinstance(value, np.ndarray) and value.size == 1:

@@ -1,6 +1,7 @@
 """Finding a matrix in an HDF5 or Zarr tree: from AnnData, 10x Genomics, Loom, MATLAB or xarray."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -21,6 +22,9 @@ from .nodes import attribute, child, is_10x, is_array, is_loom
 Opener = Callable[[Any], Array]
 
 _DEEPEST = 4
+_MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+|")
+# The attributes by which the CF conventions name a variable's grid.
+_GRID = "bounds", "climatology", "coordinates"
 
 
 def choose_key(where: Location, root: Any, key: str | None) -> str:
@@ -34,11 +38,16 @@ def choose_key(where: Location, root: Any, key: str | None) -> str:
         return ""
     else:
         for usual in "X", "Problem/A", *(["matrix"] if is_loom(root, "matrix") else []):
-            if _is_matrix(child(root, usual)):
+            if _is_matrix(child(root, usual)) and ("obs" in root or usual not in _grid_names(root)):
                 return usual
-    found = list(islice(_matrices(root, "", _DEEPEST), 20))
+    found = list(islice(_candidates(root, "", _DEEPEST), 20))
     if key is None and len(found) == 1 and "obs" not in root:
-        return found[0]
+        if _is_matrix(node := child(root, found[0])):
+            return found[0]
+        raise where.error(
+            f"{found[0]} has the shape {node.shape}, so it is no matrix; open it with xarray or "
+            "h5py, and give a slice to hd.asmatrix or all of it to hd.unstack"
+        )
     problem = "say which matrix to read" if key is None else f"there is no matrix at key {key!r}"
     choices = f"; the keys are {', '.join(found)}" if found else ""
     raise where.error(problem + choices if found or key else "it holds no matrix")
@@ -82,7 +91,7 @@ def _matlab_blocks(where: Location, node: Any, opened: Opener) -> Blocks:
 
 
 def _is_matrix(node: Any, vectors: bool = False) -> bool:
-    if node is None or attribute(node, "MATLAB_class") in ("char", "cell", "string"):
+    if node is None or not _MATLAB_NUMBERS.fullmatch(attribute(node, "MATLAB_class")):
         return False
     if not is_array(node):
         return "MATLAB_sparse" in node.attrs or all(is_array(child(node, n)) for n in CSR_ARRAYS)
@@ -93,9 +102,17 @@ def _is_matrix(node: Any, vectors: bool = False) -> bool:
     return numeric and getattr(node, "ndim", 0) == 2 and not scalar
 
 
-def _matrices(node: Any, key: str, depth: int) -> Iterator[str]:
-    if _is_matrix(node):
+def _candidates(node: Any, key: str, depth: int) -> Iterator[str]:
+    """The keys of matrices, and of arrays with more axes, which may be what the file is about."""
+    if _is_matrix(node) or (is_array(node) and node.ndim > 2):
         yield key
     elif depth and node is not None and not is_array(node):
-        for name in sorted(set(node.keys()) - {"#refs#"}):  # That holds MATLAB's cell contents.
-            yield from _matrices(child(node, name), posixpath.join(key, name), depth - 1)
+        # MATLAB keeps the contents of cells and objects in these two.
+        for name in sorted(set(node.keys()) - {"#refs#", "#subsystem#"} - _grid_names(node)):
+            yield from _candidates(child(node, name), posixpath.join(key, name), depth - 1)
+
+
+def _grid_names(group: Any) -> set[str]:
+    """The arrays of a group that only say where the others' values lie, such as ``time_bnds``."""
+    members = [node for name in group.keys() if (node := child(group, name)) is not None]  # noqa: SIM118
+    return {name for node in members for kind in _GRID for name in attribute(node, kind).split()}

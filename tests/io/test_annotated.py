@@ -134,3 +134,15 @@ def test_a_lost_chunk_of_a_matrix_added_to_zarr_2_is_an_error(tmp_path, rng, spa
         for arguments in (path, "layers/new"), (path / "layers/new",):
             with pytest.raises(hd.FormatError, match=cause):
                 hd.read(*arguments).compute()
+
+
+def test_obsm_as_anndata_stored_it_before_0_7(tmp_path, rng):
+    scores = rng.random((4, 2))
+    with pytest.importorskip("h5py").File(path := tmp_path / "old.h5ad", "w") as file:
+        file["X"] = np.ones((4, 3))
+        for name, size in ("obs", 4), ("var", 3):
+            file[name] = np.array([(f"{name}{k}",) for k in range(size)], [("index", "S8")])
+        file["obsm"] = np.array([(row,) for row in scores], [("X_pca", "f8", (2,))])
+    np.testing.assert_array_equal(hd.read(path, "obsm/X_pca")[:, 1:]["obs2"], scores[2, 1:])
+    with pytest.raises(hd.FormatError, match="write it anew"):
+        hd.write(scores, path, key="obsm/new")

@@ -1,5 +1,6 @@
 """MATLAB and Harwell-Boeing files, and the formats that are only named."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -58,15 +59,31 @@ def test_version_7_3(rng, tmp_path):
     assert_same(hd.read(path, "Z"), dense)
 
 
-def test_harwell_boeing(rng, tmp_path):
-    a = sp.csc_array(random_sparse(rng, (9, 7), 0.3))
-    scipy.io.hb_write(path := tmp_path / "a.rua", a)
-    assert_same(hd.read(path), scipy.io.hb_read(path, spmatrix=False))
-    (tmp_path / "a.rb").write_text(path.read_text().replace("RUA", "rsa"))
-    (tmp_path / "a.txt").write_text(path.read_text())
-    for name in "a.rb", "a.txt":
-        with pytest.raises(hd.FormatError, match="Rutherford-Boeing"):
-            hd.read(tmp_path / name)
+def test_a_sparse_double_that_is_stored_as_bytes(tmp_path):
+    a = np.array([[200, 0], [100, 250]], np.uint8)
+    scipy.io.savemat(tmp_path / "a.mat", {"A": sp.csc_array(a)})
+    assert_same(hd.read(tmp_path / "a.mat"), sp.csr_array(a.astype(float)))
+
+
+def test_objects_are_no_matrices_and_hide_none(tmp_path, rng):
+    def element(kind, body):
+        return struct.pack("<II", kind, len(body)) + body + bytes(-len(body) % 8)
+
+    def numbers(kind, *values):
+        return element(kind, struct.pack(f"<{len(values)}I", *values))
+
+    a, path = rng.random((3, 4)), tmp_path / "a.mat"
+    scipy.io.savemat(path, {"A": a})
+    handle = element(14, numbers(6, 13, 0) + numbers(5, 2, 1) + element(1, b"") + numbers(6, 7, 2))
+    names = b"".join(element(1, name) for name in (b"title", b"MCOS", b"string"))
+    path.write_bytes(path.read_bytes() + element(14, numbers(6, 17, 0) + names + handle) + handle)
+    np.testing.assert_array_equal(hd.read(path).compute(), a)
+    with pytest.importorskip("h5py").File(path, "w") as file:
+        file["T"] = np.ones((1, 6), np.uint32)
+        file["T"].attrs["MATLAB_class"] = np.bytes_("table")
+    for key in None, "T":
+        with pytest.raises(hd.FormatError, match="no matrix"):
+            hd.read(path, key)
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,9 @@ import numpy as np
 from isal import isal_zlib
 
 from ...errors import import_extra
-from ..arrays import Array, Ranges, touched
+from ..arrays import Array, Ranges, dense_blocks, touched
 from ..file import File, Location, locate
+from ..nodes import child, is_array
 from ..numpy.npy import RawArray, read_into
 from ..stored import Stored
 from ..tree import choose_key, tree_blocks
@@ -35,6 +36,8 @@ def read(where: Location, key: str | None = None) -> Stored:
         if root.mode != "r":  # The caller has it open for writing.
             root.flush()
             file = File(where)
+        if key and (field := _field(file, root, key.strip("/"))):
+            return Stored(dense_blocks(where, field), partial(_labels, file, key.strip("/")))
         key = choose_key(where, root, key)
         return Stored(
             tree_blocks(where, root, key, partial(_array, file, root)), partial(_labels, file, key)
@@ -107,6 +110,16 @@ def _array(file: File, root: Any, dataset: Any) -> Array:
     )
 
 
+def _field(file: File, root: Any, key: str) -> Array | None:
+    """Before 0.7, anndata kept all of ``obsm`` as one array of records, with a field for each."""
+    path, _, name = key.rpartition("/")
+    records = child(root, path)
+    if not is_array(records) or name not in (records.dtype.names or ()):
+        return None
+    dtype = records.dtype[name]
+    return _Dataset(file, records.name, records.shape + dtype.shape, dtype.base, None, name)
+
+
 def _places(dataset: Any) -> np.ndarray | None:
     """Each chunk's offset and length in the file, if all are there and have all the filters."""
     grid = [-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True)]
@@ -135,11 +148,16 @@ class _Dataset:
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...] | None
+    #: In a vector of records, the field that holds the values.
+    field: str | None = None
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         with opened(self.source) as root:
             _require_readable(self.source, dataset := root[self.name])
-            out[...] = dataset[ranges]
+            if self.field is None:
+                out[...] = dataset[ranges]
+            else:
+                out[...] = dataset.fields(self.field)[ranges[0]][:, *ranges[1:]]
 
 
 @dataclass
