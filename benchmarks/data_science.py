@@ -1,6 +1,6 @@
 """A data scientist's jobs, beside the usual library for each. Every result is checked.
 
-    python -m benchmarks.data_science [cells] [neighbours] [lstsq] [qr] [--cells 120000]
+    python -m benchmarks.data_science [cells] [neighbours] [lstsq] [qr] [recommender]
 
 Each contender is rehearsed on a small input first, so that no time includes compiling.
 """
@@ -9,6 +9,7 @@ import argparse
 import multiprocessing
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import dask
@@ -115,6 +116,61 @@ def neighbours(options):
         report(f"15 nearest of 50,000 × 50 {dtype.__name__}", "scikit-learn", baseline, own)
 
 
+def write_ratings(path, count):
+    """In no order. As in MovieLens, a user has about 140 ratings, and a few items have most."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rng, columns = np.random.default_rng(0), {}
+    for name, size, spread in ("user", count // 140, 0.8), ("item", count // 750, 2.0):
+        weights = rng.lognormal(0, spread, size)
+        urn = rng.choice(size, 1 << 22, p=weights / weights.sum()).astype(np.int32)
+        names = pa.array([f"{name}-{k:x}" for k in rng.choice(1 << 40, size, replace=False)])
+        columns[name] = names.take(urn[rng.integers(len(urn), size=count)])
+    pq.write_table(pa.table(columns | {"stars": rng.integers(1, 11, count) / 2}), path)
+
+
+def our_similar_items(path):
+    R = hd.read(path).persist()
+    unit = R / hd.norm(R, axis=0)
+    return hd.matmul(unit.T, unit, top_k=10, exclude=hd.eye(R.shape[1])).to_frame()
+
+
+def scipy_similar_items(path, strip=1000):
+    """The product is made some rows at a time, since all of it would not fit in memory."""
+    import pandas as pd
+
+    frame = pd.read_parquet(path, dtype_backend="pyarrow")  # Quicker than Python's strings.
+    (users, _), (items, names) = frame.user.factorize(), frame.item.factorize()
+    R = sp.csr_array((frame.stars.to_numpy(), (users, items)))
+    R.data /= np.sqrt(np.bincount(R.indices, R.data**2))[R.indices]
+    by_item, found = R.T.tocsr(), []
+    for top in range(0, len(names), strip):
+        S = by_item[top : top + strip] @ R
+        for row, (start, stop) in enumerate(pairwise(S.indptr), top):
+            others = S.indices[start:stop]
+            values = np.where(others == row, 0, S.data[start:stop])
+            best = np.argpartition(values, -min(10, len(values)))[-10:]
+            found.append((np.full(len(best), row), others[best], values[best]))
+    rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    return pd.DataFrame({"row": names[rows], "col": names[columns], "value": values})
+
+
+def recommender(options):
+    with tempfile.TemporaryDirectory() as name:
+        folder = options.folder or Path(name)
+        small, large = (folder / f"ratings-{n}.parquet" for n in (300_000, options.ratings))
+        for path, count in (small, 300_000), (large, options.ratings):
+            if not path.exists():
+                write_ratings(path, count)
+        scipy_similar_items(small), our_similar_items(small)
+        baseline, expected = timed(scipy_similar_items, large)
+        own, found = timed(our_similar_items, large)
+    totals = [x.groupby(x.row.astype(str)).value.sum() for x in (found, expected)]
+    np.testing.assert_allclose(totals[0], totals[1][totals[0].index])
+    report(f"10 similar items from {options.ratings:,} ratings", "pandas, SciPy", baseline, own)
+
+
 def table():
     rng = np.random.default_rng(0)
     a = rng.standard_normal((1_000_000, 100))
@@ -155,11 +211,12 @@ def qr(options):
 
 
 def main():
-    jobs = {job.__name__: job for job in (cells, neighbours, lstsq, qr)}
+    jobs = {job.__name__: job for job in (cells, neighbours, lstsq, qr, recommender)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(jobs))
     parser.add_argument("--cells", type=int, default=120_000)
-    parser.add_argument("--folder", type=Path, help="Keep the counts here between runs.")
+    parser.add_argument("--ratings", type=int, default=20_000_000)
+    parser.add_argument("--folder", type=Path, help="Keep the files here between runs.")
     options = parser.parse_args()
     print_header("Work", "Baseline", "Baseline, s", "Ours, s", "Ratio", "")
     for name in options.jobs or jobs:

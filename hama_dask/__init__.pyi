@@ -10,7 +10,6 @@ from .api.algebra import vstack as vstack
 from .api.composed import PartitionedOperator as PartitionedOperator
 from .api.creation import diags as diags
 from .api.creation import eye as eye
-from .api.creation import from_triples as from_triples
 from .api.creation import full as full
 from .api.creation import random as random
 from .api.creation import zeros as zeros
@@ -31,6 +30,7 @@ from .api.solve import iterate as iterate
 from .api.solve import solve as solve
 from .api.solver import Solver as Solver
 from .api.svds import svds as svds
+from .api.triples import from_triples as from_triples
 from .errors import BudgetError as BudgetError
 from .errors import ClusterError as ClusterError
 from .errors import ConvergenceError as ConvergenceError

@@ -1,123 +1,27 @@
-"""Matrices from triples, diagonals, constants and random numbers."""
+"""Matrices from diagonals, constants and random numbers."""
 
 from functools import partial
 from numbers import Real
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 
-from ..algebra import banded, generate, regroup
+from ..algebra import banded, generate
 from ..algebra.arguments import is_scalar, parse_shape, seed_key, whole_number
 from ..blocks.from_arrays import require_known_chunks
 from ..blocks.ranges import extent
 from ..errors import InputError, ShapeError
-from ..io.columns import triple_columns
-from ..io.frames import is_frame
 from ..kernels.gallery.generators import random_dense, random_rows
 from ..kernels.sparse.blocks import fills, require_unmasked
-from ..kernels.sparse.csr import check_range, value_dtype
-from ..matrix import Matrix, asmatrix
+from ..kernels.sparse.csr import value_dtype
+from ..matrix import Matrix
 from ..matrix.inputs import unwrapped
 
 
-def from_triples(
-    rows: Any,
-    cols: Any = None,
-    values: Any = None,
-    shape: tuple[int, int] | None = None,
-    chunks: Any = None,
-) -> Matrix:
-    """A sparse matrix from its entries, in any order. Duplicates add up.
-
-    Parameters
-    ----------
-    rows, cols, values : NumPy, pandas or dask vectors
-        Of one length. Positions start at 0; those in dask vectors are checked when computed.
-        Strings in memory become labels. ``rows`` may instead be a DataFrame, and then
-        the others are left out.
-    shape : (int, int), optional
-        By default, the least that holds the entries.
-    chunks : optional
-        Block sizes, as for :func:`asmatrix`.
-
-    Examples
-    --------
-    >>> from_triples([0, 1, 0], [1, 0, 1], [2, 5, 1], (2, 2)).toarray()
-    array([[0, 3],
-           [5, 0]])
-    >>> from_triples(["ann", "bo"], ["tea", "jam"], [2, 5]).column_labels
-    array(['jam', 'tea'], dtype=object)
-    """
-    if is_frame(rows) and cols is None and values is None:
-        rows, cols, values = _triple_columns(rows)
-    if cols is None or values is None:
-        raise InputError("from_triples takes rows, cols and values, or one DataFrame")
-    (rows, row_labels), (cols, column_labels) = _numbered(rows), _numbered(cols)
-    vectors = list(map(_as_array, (rows, cols, values)))
-    if shape is None:
-        shape = _extent(vectors[0], row_labels), _extent(vectors[1], column_labels)
-    shape = parse_shape(shape)
-    if any(vector.ndim != 1 for vector in vectors):
-        raise ShapeError(f"rows, cols and values must be vectors, not {[p.shape for p in vectors]}")
-    unknown = [vector for vector in vectors if np.isnan(vector.shape[0])]
-    if unknown and (len(unknown) < 3 or len({vector.numblocks for vector in unknown}) > 1):
-        require_known_chunks(unknown[0])
-    if not unknown and len({len(vector) for vector in vectors}) > 1:
-        raise ShapeError(f"rows, cols and values differ in length: {[len(p) for p in vectors]}")
-    for vector, size, name in zip(vectors, shape, ("row", "column"), strict=False):
-        if vector.shape != (0,):
-            check_range(
-                vector if isinstance(vector, np.ndarray) else np.empty(0, vector.dtype), size, name
-            )
-    matrix = Matrix(regroup.from_triples(vectors, shape))
-    return asmatrix(matrix, chunks, row_labels=row_labels, column_labels=column_labels)
-
-
-def _as_array(given: Any) -> Any:
+def as_array(given: Any) -> Any:
     require_unmasked(given := unwrapped(given))
     return given if isinstance(given, da.Array) else np.asarray(given)
-
-
-def _triple_columns(frame: Any) -> list[Any]:
-    """Without a column of values, each entry is 1."""
-    names = list(map(str, frame.columns))
-    try:
-        columns = [frame[frame.columns[k]] for k in triple_columns(names, None)]
-    except ValueError as error:
-        raise InputError(
-            "it is not clear which of the DataFrame's columns are the rows, the columns and the "
-            "values; give those three instead"
-        ) from error
-    return [*columns, np.ones(len(frame), int)][:3]
-
-
-def _numbered(ids: Any) -> tuple[Any, np.ndarray | None]:
-    """Positions; and if the ids are names or categories, the label of each position."""
-    if dask.is_dask_collection(ids):
-        if ids.dtype.kind in "OUT":
-            raise InputError("names become labels only in memory; compute() rows and cols first")
-        return ids, None
-    if hasattr(ids, "cat") and ids.cat.categories.dtype.kind not in "iu":
-        codes, labels = ids.cat.codes, ids.cat.categories
-    elif np.asarray(ids).dtype.kind not in "OUT":
-        return ids, None
-    elif hasattr(ids, "factorize"):
-        codes, labels = ids.factorize(sort=True)
-    else:
-        labels, codes = np.unique(ids, return_inverse=True)
-    if (codes < 0).any():
-        raise InputError("rows or cols has missing values; drop those entries first")
-    return codes, np.asarray(labels, object)
-
-
-def _extent(positions: Any, labels: np.ndarray | None) -> int:
-    if labels is not None:
-        return len(labels)
-    return (
-        max(0, int(positions.max()) + 1) if positions.size and positions.dtype.kind in "iu" else 0
-    )
 
 
 def zeros(shape: tuple[int, int], dtype: Any = float, *, chunks: Any = None) -> Matrix:
@@ -218,7 +122,7 @@ def diags(
         diagonals
     ):
         raise ShapeError(f"there must be one diagonal for each of the distinct offsets {offsets}")
-    lines = list(map(_as_array, diagonals))
+    lines = list(map(as_array, diagonals))
     dtype = value_dtype(np.result_type(*(line.dtype for line in lines)) if dtype is None else dtype)
     for line in lines:
         require_known_chunks(line)

@@ -1,6 +1,8 @@
 """Reading and writing matrices."""
 
 import inspect
+import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -22,9 +24,12 @@ from ..matrix.inputs import labels_along, unwrapped
 from ..matrix.labels import UNLABELLED, AxisLabels, known
 from ..matrix.matching import in_order_of
 from ..matrix.remembered import labels_behind
+from . import arguments
 
-# The formats that keep labels, and that AnnData uses.
-_LABELLED = ("store", "h5ad")
+# The formats that AnnData uses, and all those that keep labels.
+_ANNOTATED = ("store", "h5ad")
+_LABELLED = (*_ANNOTATED, "csv", "parquet")
+_KEEPERS = ".zarr, .h5ad, .parquet or .csv"
 
 
 def read(
@@ -33,11 +38,13 @@ def read(
     format: str | None = None,
     *,
     shape: tuple[int, int] | None = None,
+    ids: str | None = None,
     header: bool | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     index_col: int | str | None = None,
     comment: str | None = None,
+    skiprows: int | Sequence[int] | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> Matrix:
     """Open a matrix in a file. Its values are read by the tasks that need them.
@@ -57,6 +64,8 @@ def read(
         The suffix to assume, such as ``"mtx"``.
     shape : (int, int), optional
         For triples. By default, the least that holds the entries.
+    ids : {"names"}, optional
+        For triples: integer ids are labels too, and not positions. Strings always are.
     header : bool, optional
         Whether a text table starts with column names.
     sep : str, optional
@@ -67,6 +76,8 @@ def read(
         The position or name of the column of row labels; False if there is none.
     comment : str, optional
         One or two characters, each of which starts a comment line; ``""`` if none does.
+    skiprows : int or sequence of int, optional
+        How many lines to leave out at the top of a text file, or which ones, from 0.
     storage_options : dict, optional
         Passed to fsspec: credentials, an endpoint.
 
@@ -85,7 +96,8 @@ def read(
     if not isinstance(key, str | None):
         raise InputError(f"key must be a string, not {key!r}")
     where = locate(path, storage_options)
-    options = {"key": key, "shape": shape, "index_col": index_col}
+    arguments.one_of(ids, (None, "names"), "ids")
+    options = {"key": key, "shape": shape, "ids": ids, "index_col": index_col, "skiprows": skiprows}
     options |= {"header": header, "sep": sep, "decimal": decimal, "comment": comment}
     given = {name: value for name, value in options.items() if value is not None}
     with reaching(where.name), progress.showing("Reading"):
@@ -122,8 +134,8 @@ def write(
     key : str, optional
         Add the matrix to the AnnData file or store at ``path``, as ``"X"`` or under ``layers``,
         ``obsm``, ``varm``, ``obsp`` or ``varp``: for example ``"layers/norm"``.
-    row_labels, column_labels : sequence of str or int, optional
-        Kept in .zarr and .h5ad. By default, the matrix's own.
+    row_labels, column_labels : sequence of strings, integers or dates, optional
+        By default, the matrix's own. .mtx, .npy and .npz hold none, and warn if they drop some.
     storage_options : dict, optional
         Passed to fsspec.
 
@@ -139,13 +151,21 @@ def write(
     where = locate(path, storage_options)
     with reaching(where.name), progress.showing("Writing"):
         (kind, key), (matrix, vector) = _checked(where, overwrite, key), _as_matrix(A)
-        if kind not in _LABELLED:
-            if row_labels is not None or column_labels is not None:
-                raise InputError(f"{where.name} cannot hold labels; write .zarr or .h5ad")
-            _write_stream(kind, matrix, vector, where, overwrite)
-            return
+        if kind not in _LABELLED and (row_labels is not None or column_labels is not None):
+            raise InputError(f"{where.name} cannot hold labels; write {_KEEPERS}")
         matrix = asmatrix(matrix, row_labels=row_labels, column_labels=column_labels)
-        if key is None:
+        if kind not in _ANNOTATED:
+            # A dask array shows no labels, so nobody misses them.
+            shown = kind not in _LABELLED and not isinstance(A, da.Array)
+            dropped = shown and any(labels.values is not None for labels in matrix.axes)
+            _write_stream(kind, matrix, vector, where, overwrite)
+            if dropped:
+                warnings.warn(
+                    f"{where.name} cannot hold labels, so they were dropped; write {_KEEPERS} to "
+                    "keep them, or use without_labels",
+                    stacklevel=2,
+                )
+        elif key is None:
             labels = partial(_storable_labels, matrix)
             formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels)
         else:
@@ -186,17 +206,19 @@ def _comes_from_another_order(array: da.Array, size: int, names: AxisLabels) -> 
 def _write_stream(
     kind: str, matrix: Matrix, vector: bool, where: Location, overwrite: bool
 ) -> None:
-    """Write a format that is one stream of bytes, and has no labels."""
+    """Write a format that is one stream of bytes."""
     if kind in ("npy", "csv") and matrix.is_sparse:
         raise InputError(
-            f"{where.name} cannot hold a sparse matrix; write .npz, .zarr or .mtx, "
+            f"{where.name} cannot hold a sparse matrix; write .parquet, .zarr, .npz or .mtx, "
             "or make it dense first (to_dense(), or --dense in convert)"
         )
     if kind in ("csv", "parquet") and matrix.dtype.kind == "c":
         raise InputError(f"{where.name} cannot hold a complex matrix; write .mtx or .npz")
     if kind == "csv" and 0 in matrix.shape:
         raise InputError(f"{where.name} cannot hold an empty matrix; write .mtx or .npy")
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = (
+        {"labels": partial(_storable_labels, matrix)} if kind in _LABELLED else {}
+    )
     if kind == "csv":
         options["separator"] = {"csv": ",", "tsv": "\t", "txt": " "}[where.suffix]
     elif kind in ("npy", "npz"):
@@ -224,10 +246,10 @@ def _checked(where: Location, overwrite: bool, key: str | None) -> tuple[str, st
     if kind == "h5ad" and key == "X" and not where.fs.exists(where.path):
         key = None
     if key is None:
-        (formats.module(kind, "writer").check if kind in _LABELLED else check_file)(
+        (formats.module(kind, "writer").check if kind in _ANNOTATED else check_file)(
             where, overwrite
         )
-    elif kind in _LABELLED:
+    elif kind in _ANNOTATED:
         key = checked_key(where, key)
         formats.module(kind, "adder").check_key(where, key, overwrite)
     else:

@@ -23,7 +23,7 @@ from ..partitioning.distribution import Cost
 from ..partitioning.layout import whole_numbers
 from . import arguments
 from .composed import PartitionedOperator
-from .creation import from_triples
+from .triples import from_triples
 
 SCHEMES = "auto", "rows", "columns", "cartesian", "hypergraph"
 

@@ -14,9 +14,14 @@ _SEPARATORS = {"csv": ",", "tsv": "\t"}
 
 
 def edge_columns(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command ``--source``, ``--target`` and ``--ids``, and the options for text."""
+    """Give a command the options that describe an edge list, and those for text."""
     for option in (
         options.text_tables,
+        click.option(
+            "--directed/--undirected",
+            default=None,
+            help="Whether an edge goes one way or both. By default one, unless the file says both.",
+        ),
         click.option("--ids", type=click.Choice(["integers", "names"]), help="What vertices are."),
         click.option("--target", metavar="COLUMN", help="The name or position of the targets."),
         click.option("--source", metavar="COLUMN", help="The name or position of the sources."),

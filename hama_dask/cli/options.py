@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import json
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -24,9 +25,11 @@ def text_tables(command: Callable[..., None]) -> Callable[..., None]:
     def keep(context: click.Context, option: click.Parameter, value: Any) -> None:
         if value is not None:
             value = column(value) if option.name == "index_col" else value
+            value = _lines(value) if option.name == "skiprows" else value
             context.meta.setdefault(_TEXT, {})[option.name] = value
 
     for flag, metavar, meaning in (
+        ("--skiprows", "LINES", "How many first lines of text to leave out; or which, as [0,2]."),
         ("--comment", "MARKS", "What starts a comment in text; '' if nothing does."),
         ("--index-col", "COLUMN", "The name or position of the row labels in text, or False."),
         ("--decimal", "MARK", "The decimal mark in text: . or ,"),
@@ -46,6 +49,13 @@ def text_options() -> dict[str, Any]:
 def drops_labels() -> bool:
     """Whether the running command was given ``--without-labels``."""
     return click.get_current_context().meta.get(_WITHOUT_LABELS, False)
+
+
+def _lines(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise click.BadParameter("give a count, or line numbers such as [0,2]") from None
 
 
 def column(text: str | None) -> Any:

@@ -1,6 +1,7 @@
 """Graphs from edge lists."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +33,7 @@ class Graph:
 
 def read_edges(
     path: str | os.PathLike | Any,
-    directed: bool = True,
+    directed: bool | None = None,
     duplicates: str = "first",
     storage_options: dict[str, Any] | None = None,
     *,
@@ -44,6 +45,7 @@ def read_edges(
     sep: str | None = None,
     decimal: str | None = None,
     comment: str | None = None,
+    skiprows: int | Sequence[int] | None = None,
 ) -> Graph:
     """Read a list of edges: source, target, and maybe a weight, which is otherwise 1.
 
@@ -54,8 +56,9 @@ def read_edges(
     path : path, URL or DataFrame
         SNAP, KONECT, NetworkX, CSV or TSV text, compressed or not, or Parquet. Comments, a header
         and further columns are skipped. Vertices are integers, however sparse, or names.
-    directed : bool
-        If false, each edge is stored both ways.
+    directed : bool, optional
+        If false, each edge is stored both ways. By default true, unless the file's first comment
+        says otherwise, as KONECT's ``% sym`` does.
     duplicates : {"first", "sum", "min"}
         The weight of an edge that is listed more than once.
     storage_options : dict, optional
@@ -66,7 +69,7 @@ def read_edges(
         The name of each column, or its position from 0. ``weight=False`` makes every weight 1.
     ids : {"integers", "names"}, optional
         What the vertices are. By default integers, if all are written as such.
-    sep, decimal, comment : str, optional
+    sep, decimal, comment, skiprows : optional
         As in :func:`hama_dask.read`.
     """
     from ..io import edge_list
@@ -75,6 +78,7 @@ def read_edges(
 
     options: dict[str, Any] = {"source": source, "target": target, "weight": weight, "ids": ids}
     options |= {"header": header, "sep": sep, "decimal": decimal, "comment": comment}
+    options["skiprows"] = skiprows
     with reaching("the DataFrame" if is_frame(path) else str(path)), progress.showing("Reading"):
         blocks, labels = edge_list.read_edges(
             path, directed, duplicates, storage_options, **options

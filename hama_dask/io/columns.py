@@ -39,10 +39,20 @@ _WEIGHT = _pattern(
 )
 _TIMES = r"(.*[_\s])?(unix|date)?(time|date)(stamp)?([_\s].*)? ts year day since when created .*_at"
 _NO_WEIGHT = _pattern(f"{_TIMES} type label id key index")
-_TRIPLES = (
-    _pattern("rows? i r row_index row_id source src from"),
-    _pattern("col(umn)?s? j c col_index col_id target dst to"),
-    _pattern("val(ue)?s? data v x weight count"),
+# Names for a matrix's rows, columns and values. They count only as a whole set.
+_INDEX = "([ _]?(id|idx|index))?"
+_VALUE = _pattern("val(ue)?s? data weight count rating score")
+_TRIPLES = [
+    (_pattern("rows?", _INDEX), _pattern("col(umn)?s?", _INDEX), _VALUE),
+    (_pattern("source src from"), _pattern("target dst to"), _VALUE),
+    (_pattern("i"), _pattern("j"), _pattern(f"{_VALUE.pattern} v x")),
+    (_pattern("r"), _pattern("c"), _pattern(f"{_VALUE.pattern} v x")),
+]
+# Columns that surely identify something, and do not measure it.
+_IDS = _pattern(
+    "row col column i j source src from target dst to user item movie product customer doc "
+    "document term word cell gene node vertex .*[_\\s](id|idx|index) .*(?-i:Id|ID)",
+    _INDEX,
 )
 
 
@@ -51,6 +61,7 @@ def advice(*choices: str) -> str:
     names = dict.fromkeys(re.findall(r"(?:^|, )(\w+)=", ", ".join(choices)))
     flags = ", ".join("--" + name.replace("_", "-") for name in names)
     flags = flags.replace("--header", "--header or --no-header")
+    flags = flags.replace("--directed", "--directed or --undirected")
     return f"pass {' or '.join(choices)} (in a command, {flags})"
 
 
@@ -181,22 +192,36 @@ def names_triples(names: Sequence[str]) -> bool:
     return bool(re.fullmatch(r",?rows?,col(umn)?s?,(val(ue)?s?|data)", ",".join(names), re.I))
 
 
+def names_an_id(name: str) -> bool:
+    return _IDS.fullmatch(name) is not None
+
+
 def triple_columns(names: Sequence[str], key: str | None, ordered: bool = True) -> list[int]:
     """The positions of rows, columns and any values: by ``key``, by name, or else in order."""
     if key is not None:
         chosen = [position(name.strip(), names, "each column in key") for name in key.split(",")]
-        if len(set(chosen)) == len(chosen) in (2, 3):
-            return chosen
     else:
-        known = [_matching(pattern, names) for pattern in _TRIPLES]
-        rest = [k for k, name in enumerate(names) if name and not any(k in some for some in known)]
-        counts, size = [len(found) for found in known], sum(map(bool, names))
-        if counts == [1, 1, 1]:
-            return [found[0] for found in known]
-        guessed = counts[:size].count(0)
-        if size in (2, 3) and len(rest) == guessed and max(counts) < 2 and (ordered or guessed < 2):
-            return [(found or [rest.pop(0)])[0] for found in known[:size]]
+        named = [k for k, name in enumerate(names) if name]  # The others are an index.
+        chosen = _by_name(names, named) or (named if ordered and _in_order(names, named) else [])
+    if len(set(chosen)) == len(chosen) in (2, 3):
+        return chosen
     raise ValueError(
         "name the columns of rows, columns and values, as in key='row,col,value'; "
         f"it has {_listed(names)}"
     )
+
+
+def _by_name(names: Sequence[str], named: list[int]) -> list[int]:
+    """Where the rows and the columns have a pair of names, one more column is the values."""
+    for patterns in _TRIPLES:
+        rows, columns, values = (_matching(pattern, names) for pattern in patterns)
+        rest = [k for k in named if k not in rows + columns]
+        if len(rows) == len(columns) == 1 and (len(rest) < 2 or len(values) == 1):
+            return rows + columns + (values or rest)
+    return []
+
+
+def _in_order(names: Sequence[str], named: list[int]) -> bool:
+    """Whether no column has the usual name of another role than its place gives it."""
+    roles = [_matching(pattern, names) for pattern in _TRIPLES[0]]
+    return all(named[role : role + 1] == found for role, found in enumerate(roles) if found)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ..blocks.budget import allowance, require
+from ..blocks.budget import allowance
 from ..blocks.graphs import boundaries, constant, extend, new_name
 from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
@@ -20,17 +20,18 @@ from ..errors import FormatError, InputError
 from ..kernels.graph.labels import Positions, distinct
 from ..kernels.sparse.entries import Dealt, by_block, firsts, least, summed
 from ..kernels.text.names import Names
-from ..kernels.text.words import SLACK
 from ..shuffle.entries import RowSample, batch_length, from_entries, sampled_heights
-from . import frames, parquet
+from . import frames
 from .columns import Chosen, Column, advice, edge_columns
 from .eager import scanner, whole_if_small
 from .file import File, Location, Path, locate
 from .formats import format_of
+from .parquet.table import Share, open_table
 from .text.edges import Edges, EdgeText, describe_edges
 from .text.fields import shown
 from .text.layout import TextOptions
 from .text.lines import byte_spans
+from .vocabulary import number_strings, require_labels
 
 #: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.
 Reader = Callable[[Names | None], Iterable[Edges]]
@@ -41,8 +42,6 @@ Vertices = tuple[np.ndarray, Finder, np.ndarray, int]
 
 _DIGITS = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
 _BUILDERS = {"first": firsts, "sum": summed, "min": least}
-# What a label costs with the tables that find it: an integer, and a short name.
-_LABEL_BYTES = {False: 40, True: 200}
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class _Source:
 
 def read_edges(
     path: Path,
-    directed: bool = True,
+    directed: bool | None = None,
     duplicates: str = "first",
     storage_options: dict[str, Any] | None = None,
     *,
@@ -80,16 +79,17 @@ def read_edges(
         if for_text:
             raise InputError(f"{for_text[0]} does not apply to a DataFrame")
         edge_source = _Source(None, *frames.edge_readers(path, chosen, ids))
+        directed = directed is None or directed
         return _adjacency(edge_source, _vertices(edge_source, directed), directed, duplicates)
     where = locate(path, storage_options)
     if format_of(where.suffix) == "parquet" or (where.local and where.fs.isdir(where.path)):
         if for_text:
             raise InputError(f"{where.name}: {for_text[0]} does not apply to this format")
-        edge_source = _parquet_source(where, chosen, ids)
+        edge_source, directed = _parquet_source(where, chosen, ids), directed is None or directed
         vertices = _vertices(edge_source, directed)
     else:
-        text = describe_edges(File(where), TextOptions(**text_options), chosen, ids)
-        edge_source = _text_source(text)
+        text = describe_edges(File(where), TextOptions(**text_options), chosen, ids, directed)
+        edge_source, directed = _text_source(text), text.directed
         vertices = _vertices(edge_source, directed) if ids else _names_or_integers(text, directed)
     return _adjacency(edge_source, vertices, directed, duplicates)
 
@@ -139,7 +139,7 @@ def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
 
 
 def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _Source:
-    table = parquet.open_table(where)
+    table = open_table(where)
     names = list(table.dtypes)
     kinds = [frames.KINDS.get(dtype.kind, "text") for dtype in table.dtypes.values()]
     try:
@@ -156,25 +156,16 @@ def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _Source
     return _Source(where, readers, ids == "names" or "O" in found[:2], table.nbytes)
 
 
-def _parquet_edges(share: parquet.Share, chosen: list[str], names: Names | None) -> Iterator[Edges]:
+def _parquet_edges(share: Share, chosen: list[str], names: Names | None) -> Iterator[Edges]:
     for batch in share.columns(chosen):
         if names is not None:
-            ends = [_numbered(column.cast("large_string"), names) for column in batch[:2]]
+            ends = [number_strings(column, names) for column in batch[:2]]
         else:
             ends = [column.to_numpy(zero_copy_only=False) for column in batch[:2]]
         if any(ids.dtype == np.uint64 and ids.max(initial=0) >> 63 for ids in ends):
             raise share.source.error("an id is 2**63 or more; store the ids as strings")
         weights = (column.to_numpy(zero_copy_only=False).astype(float) for column in batch[2:])
         yield *(ids.astype(np.int64, copy=False) for ids in ends), *weights
-
-
-def _numbered(strings: Any, names: Names) -> np.ndarray:
-    """The numbers of an Arrow array of large strings."""
-    _, offsets, text = strings.buffers()
-    ends = np.frombuffer(offsets, np.int64)[strings.offset :][: len(strings) + 1]
-    padded = np.append(np.frombuffer(text, np.uint8)[ends[0] : ends[-1]], np.zeros(SLACK, np.uint8))
-    ends = ends - ends[0]
-    return names.numbers(padded, ends[:-1], ends[1:])
 
 
 def _vertices(source: _Source, directed: bool) -> Vertices:
@@ -194,7 +185,7 @@ def _vertices(source: _Source, directed: bool) -> Vertices:
         names = scans[0][0] if scans else Names()
         for others, sample, _ in scans[1:]:
             sample.rows = names.merge(others)[sample.rows]
-            _require_labels(len(names), True, limit)
+            require_labels(len(names), True, limit)
         labels, positions = names.ordered()
         finder: Finder = names, partial(np.take, positions)
     else:
@@ -221,7 +212,7 @@ def _scan_names(
     names.numbers_of(watched)
     for batch in _sampled(readers, names, directed, sample):
         mentions += sum(int(np.count_nonzero(ends < len(watched))) for ends in batch[:2])
-        _require_labels(len(names), True, limit)
+        require_labels(len(names), True, limit)
     return names, sample, mentions
 
 
@@ -237,12 +228,8 @@ def _sampled(
 
 def _union(arrays: list[np.ndarray], limit: int) -> np.ndarray:
     labels = distinct(np.empty(0, np.int64), *arrays)
-    _require_labels(len(labels), False, limit)
+    require_labels(len(labels), False, limit)
     return labels
-
-
-def _require_labels(count: int, named: bool, limit: int) -> None:
-    require(count * _LABEL_BYTES[named], limit, f"numbering {count} vertices or more")
 
 
 def _deal(reader: Reader, finder: Finder, cuts: np.ndarray, directed: bool) -> Iterator[Dealt]:

@@ -4,6 +4,7 @@ import gzip
 import lzma
 import os
 import posixpath
+import re
 import tarfile
 import uuid
 import zipfile
@@ -26,6 +27,7 @@ from .filesystems import downloaded, for_threads, is_http, reaching, serves_rang
 
 _BAD_DATA = OSError, gzip.BadGzipFile
 _DAMAGE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
+_NO_MEMBER = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 
 Path = str | os.PathLike[str]
 
@@ -90,10 +92,21 @@ class Location:
             if self.compression is None:
                 yield stream
                 return
-            with (_gzip if self.compression == "gzip" else compr[self.compression])(
-                stream, mode=mode
-            ) as coded:
+            decode = _gzip if self.compression == "gzip" else compr[self.compression]
+            unzip = (self.compression, mode) == ("zip", "rb")
+            with self._only_member(stream) if unzip else decode(stream, mode=mode) as coded:
                 yield coded
+
+    def _only_member(self, stream: Any) -> Any:
+        """The one file in a ZIP archive. macOS adds hidden ones of its own."""
+        archive = zipfile.ZipFile(stream)
+        names = [name for name in archive.namelist() if not _NO_MEMBER.search(name)]
+        if len(names) == 1:
+            return archive.open(names[0])
+        raise self.error(
+            f"the archive holds {len(names)} files ({', '.join(names[:8])}); name one, as in "
+            f"zip://{(names or ['NAME'])[0]}::{self.name}"
+        )
 
     def error(self, cause: str) -> FormatError:
         return FormatError(f"{self.name}: {cause}")

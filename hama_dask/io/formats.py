@@ -1,6 +1,7 @@
 """Which format a file has, and the module that reads or writes it."""
 
 import importlib
+from itertools import product
 from typing import Any, NamedTuple
 
 from ..errors import FormatError
@@ -24,11 +25,11 @@ _FORMATS = {
     "npz": _Format(("npz",), "numpy.npz", "numpy.npz"),
     "h5ad": _Format(("h5ad",), "hdf5.reading", "hdf5.writing", "hdf5.writing"),
     "hdf5": _Format(("h5", "hdf5", "hdf", "loom", "nc"), "hdf5.reading"),
-    "parquet": _Format(("parquet", "pq", "parq"), "parquet", "parquet"),
-    "csv": _Format(("csv", "tsv", "txt"), "text.dense", "text.dense"),
+    "parquet": _Format(("parquet", "pq", "parq"), "parquet.triples", "parquet.triples"),
+    "csv": _Format(("csv", "tsv", "txt"), "text.dense", "text.dense_writing"),
     "matlab": _Format(("mat",), "matlab"),
     "boeing": _Format(
-        ("hb", "rb", "rua", "rra", "rsa", "rza", "iua", "cua", "csa", "pua", "psa"),
+        ("hb", "rb", *map("".join, product("rcpi", "suhzr", "ae"))),  # such as rua
         "text.harwell_boeing",
     ),
     "tenx": _Format(("10x",), "text.tenx"),
@@ -61,8 +62,11 @@ def _format_of_folder(where: Location) -> str:
     """A folder such as cells.zarr/X is a store, unless its files say otherwise."""
     if module("tenx", "reader").matrices_in(where):
         return "tenx"
-    names = where.fs.ls(where.path, detail=False)
-    return "parquet" if any(name.endswith(".parquet") for name in names) else "store"
+    if any(where.fs.exists((where / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):
+        return "store"
+    # Partitions are folders such as user=7, whose files need have no suffix.
+    parts = (name.endswith(".parquet") or "=" in name.partition("/")[0] for name in where.files())
+    return "parquet" if any(parts) else "store"
 
 
 def format_to_write(where: Location) -> str:

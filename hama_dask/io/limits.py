@@ -39,8 +39,10 @@ def refuse_absurd(where: Location, shape: tuple[int, int], nbytes: int) -> None:
         )
 
 
-def refuse_empty_rows(where: Location, shape: tuple[int, int], dtype: np.dtype, count: int) -> None:
+def refuse_empty_rows(
+    where: Location, shape: tuple[int, int], dtype: np.dtype, count: int, hint: str = ""
+) -> None:
     """Refuse a shape whose row pointers dwarf both its entries and the budget."""
     pointers = stored_bytes(shape, dtype, 0)
     if pointers > max(256 * count, ALWAYS_ALLOWED):
-        require(pointers, budget(), f"{where.name}, with {shape[0]} nearly empty rows,")
+        require(pointers, budget(), f"{where.name}, with {shape[0]} nearly empty rows{hint},")

@@ -1,26 +1,53 @@
-"""A sparse matrix from files of 0-based triples: a look at the indices, then a pass to build it."""
+"""A sparse matrix from files of triples: a look at the ids, and then a pass to build it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from dask.task_spec import Task
+from dask.task_spec import DataNode, Task, TaskRef
 
-from ..blocks.graphs import boundaries, constant
-from ..blocks.grid import Blocks
+from ..blocks.budget import allowance
+from ..blocks.graphs import boundaries, constant, extend, new_name
+from ..blocks.machine import thread_count
 from ..errors import FormatError
 from ..kernels.sparse.csr import check_range
 from ..kernels.sparse.entries import Dealt, by_block
+from ..kernels.text.names import Names
 from ..shuffle.entries import RowSample, from_entries, sampled_heights
-from .eager import Scan
+from .columns import advice
+from .eager import scanner, whole_if_small
 from .file import Location
 from .limits import refuse_empty_rows
+from .stored import Stored, no_labels
+from .vocabulary import Vocabulary, require_labels
 
-#: Gives batches of the first 1, 2 or 3 of: rows, columns, values.
-Reader = Callable[[int], Iterable[tuple[np.ndarray, ...]]]
-#: The rows and columns of a matrix. None stands for the least that holds the entries.
-Sizes = tuple[int | None, int | None]
+Batch = tuple[np.ndarray, ...]
+#: Gives batches of the first 1, 2 or 3 of: rows, columns, values. Along an axis for which it is
+#: given ``Names``, the ids come as their numbers there.
+Reader = Callable[[int, Sequence[Names | None]], Iterable[Batch]]
 
 _UNLIMITED = 2**62
+_SIDES = "row", "column"
+
+
+@dataclass(frozen=True)
+class Ids:
+    """What a file's rows, or its columns, are given by."""
+
+    #: How many there are. None stands for the least that holds the entries.
+    size: int | None = None
+    #: For names: what puts them in order, once all are known. Otherwise they are positions from 0.
+    order: Callable[[Names], Vocabulary] | None = None
+
+
+class _Seen(NamedTuple):
+    """What a task has found in its share of the file."""
+
+    #: For each axis: one more than the greatest position, and the names.
+    ends: list[int]
+    names: list[Names | None]
+    sample: RowSample
 
 
 def from_batches(
@@ -28,46 +55,110 @@ def from_batches(
     where: Location,
     readers: Sequence[Reader],
     dtype: np.dtype,
-    sizes: Sizes,
-    scan: Scan,
-) -> Blocks:
-    """Duplicates add up."""
-    scans = scan("scan-indices", [Task(None, _scan, where, constant(r), sizes) for r in readers])
-    height, width = np.max([(0, 0), *(ends for ends, _ in scans)], axis=0).tolist()
-    shape = sizes[0] or height, sizes[1] or width
-    sample, count = RowSample.joined([sample for _, sample in scans])
-    refuse_empty_rows(where, shape, dtype, count)
-    heights, nnz = sampled_heights(sample, count, shape, dtype)
-    cuts = constant(boundaries(heights))
-    sources = [Task(None, _deal, where, constant(r), cuts, shape, dtype) for r in readers]
-    return from_entries(label, sources, heights, shape, dtype, nnz=nnz)
+    axes: Sequence[Ids],
+    nbytes: int,
+) -> Stored:
+    """The matrix of a file of about ``nbytes``. Duplicates add up."""
+    named, limit = [ids.order is not None for ids in axes], allowance()
+    # Each task holds up to all the names, so there are then no more tasks than threads.
+    count = min(thread_count(), len(readers)) if any(named) else len(readers)
+    sizes = [None if ids.order else ids.size for ids in axes]
+    tasks = [
+        Task(None, _scan, where, constant(readers[k::count]), sizes, named, limit)
+        for k in range(count)
+    ]
+    scans = scanner(nbytes)("scan-ids", tasks)
+    words = [_vocabulary(ids, axis, scans, limit) for axis, ids in enumerate(axes)]
+    shape = _size(where, axes, words, scans, 0), _size(where, axes, words, scans, 1)
+    sample, entries = RowSample.joined([scan.sample for scan in scans])
+    hint = f" (if the ids are names, {advice('ids=' + repr('names'))})"
+    refuse_empty_rows(where, shape, dtype, entries, hint)
+    sample = sample if words[0] is None else words[0].positions[sample]
+    heights, nnz = sampled_heights(sample, entries, shape, dtype)
+    finders = [w and replace(w, labels=None) for w in words]  # Tasks need no labels.
+    key = new_name("vocabularies"), 0
+    graph = extend([], {key[0]: {key: DataNode(key, finders)}})
+    shared = TaskRef(key), constant(boundaries(heights)), shape, dtype
+    sources = [Task(None, _deal, where, constant(reader), *shared) for reader in readers]
+    blocks = from_entries(label, sources, heights, shape, dtype, [graph], nnz)
+    labels: Any = [w and w.labels for w in words]
+    return Stored(whole_if_small(nbytes, blocks), labels.__getitem__ if any(named) else no_labels)
 
 
-def _scan(where: Location, reader: Reader, sizes: Sizes) -> tuple[list[int], RowSample]:
-    """One more than the greatest row, and column if that is not known; and a sample of rows."""
-    ends, sample = [0, 0], RowSample()
-    for batch in reader(1 if sizes[1] else 2):
-        for axis, indices in enumerate(_checked(where, batch, sizes)):
-            ends[axis] = max(ends[axis], int(indices.max()) + 1 if len(indices) else 0)
-        sample.add(batch[0])
-    return ends, sample
+def _scan(
+    where: Location, readers: list[Reader], sizes: list[int | None], named: list[bool], limit: int
+) -> _Seen:
+    seen = _Seen([0, 0], [Names() if flag else None for flag in named], RowSample())
+    for reader in readers:
+        for batch in reader(1 if sizes[1] else 2, seen.names):
+            for axis, indices in enumerate(_checked(where, batch, sizes)):
+                seen.ends[axis] = max(
+                    seen.ends[axis], int(indices.max()) + 1 if len(indices) else 0
+                )
+            seen.sample.add(batch[0])
+            require_labels(sum(len(names or ()) for names in seen.names), True, limit)
+    return seen
 
 
-def _checked(where: Location, batch: tuple[np.ndarray, ...], sizes: Sizes) -> Iterator[np.ndarray]:
-    for indices, size, name in zip(batch, sizes, ("row", "column"), strict=False):
+def _vocabulary(ids: Ids, axis: int, scans: list[_Seen], limit: int) -> Vocabulary | None:
+    """All the tasks' names along an axis. The samples of rows are given its numbers."""
+    if ids.order is None:
+        return None
+    names, *others = [scan.names[axis] or Names() for scan in scans] or [Names()]
+    for more, scan in zip(others, scans[1:], strict=True):
+        numbers = names.merge(more)
+        require_labels(len(names), True, limit)
+        if axis == 0:
+            scan.sample.rows = numbers[scan.sample.rows]
+    return ids.order(names)
+
+
+def _size(
+    where: Location,
+    axes: Sequence[Ids],
+    words: list[Vocabulary | None],
+    scans: list[_Seen],
+    axis: int,
+) -> int:
+    stated, found = axes[axis].size, words[axis]
+    if found is None:
+        return stated or max((scan.ends[axis] for scan in scans), default=0)
+    if found.labels is None:
+        _check(where, found.positions, stated, _SIDES[axis])
+        return stated or int(found.positions.max(initial=-1)) + 1
+    if stated not in (None, len(found.labels)):
+        raise where.error(
+            f"shape asks for {stated:,} {_SIDES[axis]}s, but {len(found.labels):,} have names; "
+            "leave it out, and use reindex to add more"
+        )
+    return len(found.labels)
+
+
+def _checked(where: Location, batch: Batch, sizes: Sequence[int | None]) -> Iterator[np.ndarray]:
+    for indices, size, side in zip(batch, sizes, _SIDES, strict=False):
         indices = indices.astype(indices.dtype.newbyteorder("="), copy=False)
-        try:
-            check_range(indices, _UNLIMITED if size is None else size, name)
-        except FormatError as error:
-            negative = indices.dtype.kind == "i" and indices.min() < 0
-            cause = f"the {name} index {indices.min()} is negative" if negative else str(error)
-            raise where.error(cause) from None
+        _check(where, indices, size, side)
         yield indices
 
 
+def _check(where: Location, indices: np.ndarray, size: int | None, side: str) -> None:
+    try:
+        check_range(indices, _UNLIMITED if size is None else size, side)
+    except FormatError as error:
+        negative = indices.dtype.kind == "i" and indices.min() < 0
+        cause = f"the {side} index {indices.min()} is negative" if negative else str(error)
+        raise where.error(f"{cause}; if the ids are names, " + advice("ids='names'")) from None
+
+
 def _deal(
-    where: Location, reader: Reader, cuts: np.ndarray, shape: tuple[int, int], dtype: np.dtype
+    where: Location,
+    reader: Reader,
+    words: list[Vocabulary | None],
+    cuts: np.ndarray,
+    shape: tuple[int, int],
+    dtype: np.dtype,
 ) -> Iterator[Dealt]:
-    for batch in reader(3):
-        rows, columns = _checked(where, batch, shape)
-        yield by_block(rows, columns, batch[2].astype(dtype, copy=False), cuts, shape[1])
+    for *ids, values in reader(3, [w.names if w else None for w in words]):
+        places = tuple(x if w is None else w.positions[x] for x, w in zip(ids, words, strict=True))
+        rows, columns = _checked(where, places, shape)
+        yield by_block(rows, columns, values.astype(dtype, copy=False), cuts, shape[1])

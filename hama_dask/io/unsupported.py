@@ -39,7 +39,7 @@ def format_of_suffix(suffix: str) -> str | None:
 
 
 def named(file: File, name: str) -> FormatError:
-    hint = "name it .hb if it is real and unsymmetric, or " if name == _BOEING else ""
+    hint = "pass format='hb', or " if name == _BOEING else ""
     return file.error(
         f"its format is {name}, which is not read as a table; {hint}convert it to Matrix Market, "
         "SciPy's .npz or CSV"

@@ -30,7 +30,7 @@ def test_labels_map_to_positions_and_back(tmp_path):
 @pytest.mark.parametrize("name", shared_names("edgelists"))
 def test_edge_lists_give_networkxs_answers(name):
     path, G = shared(name), nx.DiGraph()
-    g = hd.graph.read_edges(path)
+    g = hd.graph.read_edges(path, directed=True)
     label = int if g.labels.dtype.kind == "i" else str
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
         lines = [line.strip() for line in file if line.strip() and line[0] not in "#%"]

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -27,9 +29,8 @@ def read(tmp_path, text, **options):
         '"1.5","-2","300"\n"4","0.25","6"\n',
         "a,b,c\n1.5,-2,300\n4,0.25,6\n",
         "Results, first try\n,,\na,b,c\n1.5,-2,300\n4,0.25,6\n",
-        "Results,,\n,,\n1.5,-2,300\n#NOTE this\n4,0.25,6\n",
+        "1.5,-2,300\n#NOTE this\n4,0.25,6\n",
         "sep=;\na;b;c\n1.5;-2;300\n4;0.25;6\n",
-        ",a,a,b\n,x,y,z\ngene,,,\ng,1.5,-2,300\nh,4,0.25,6\n",
         ",0,1,2\n0,1.5,-2,300\n1,4,0.25,6\n",
         '"","a","b","c"\n"x, y",1.5,-2,300\n"z",4,0.25,6\n',
         '"a" "b" "c"\n"x y" 1.5 -2 300\n"z" 4 0.25 6\n',
@@ -37,6 +38,39 @@ def read(tmp_path, text, **options):
 )
 def test_files_as_people_save_them(tmp_path, text):
     assert_same(read(tmp_path, text), WANT)
+
+
+@pytest.mark.parametrize(
+    ("above", "skiprows", "names"),
+    [
+        ("depth,width,flow\nm,m,l/s\n", [1], ["depth", "width", "flow"]),
+        ("\ndepth,width,flow\n\n,m,l/s\n", [3], ["depth", "width", "flow"]),
+        ("Results, first try, Monday\na,b,c\n", 1, ["a", "b", "c"]),
+        ("Results,,\n,,\n", 2, None),
+    ],
+)
+def test_lines_that_are_neither_header_nor_row(tmp_path, above, skiprows, names):
+    text = above + "1.5,-2,300\n4,0.25,6\n"
+    with pytest.raises(hd.FormatError, match="skiprows="):
+        read(tmp_path, text)
+    A = read(tmp_path, text, skiprows=skiprows)
+    assert_same(A, WANT)
+    assert (A.column_labels if names is None else A.column_labels.tolist()) == names
+    with pytest.raises(hd.FormatError, match="above the first row"):
+        read(tmp_path, "a,b\n1,2\n3,4\n", skiprows=[2])
+
+
+def test_a_zip_archive_must_hold_one_file(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.csv.zip", "w") as archive:
+        for name in "a/", "__MACOSX/a/._b.csv":
+            archive.writestr(name, "")
+        archive.writestr("a/b.csv", "1.5,-2,300\n4,0.25,6")
+    assert_same(hd.read(path), WANT)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("c.csv", "1.5\n")
+    with pytest.raises(hd.FormatError, match=r"2 files.*zip://a/b.csv::"):
+        hd.read(path)
+    assert_same(hd.read(f"zip://a/b.csv::{path}"), WANT)
 
 
 def test_labels(tmp_path):

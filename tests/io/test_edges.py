@@ -33,7 +33,7 @@ def test_published_lists(name):
     mark, vertex = ("\t", str) if "names" in name else ("," if "csv" in name else None, int)
     rows = [line.split(mark) for line in text.splitlines() if line.strip() and line[0] not in "#%"]
     edges = [(vertex(r[0]), vertex(r[1]), float(r[2]) if r[2:] else 1.0) for r in rows]
-    assert found(path) == expected(edges)
+    assert found(path, directed=True) == expected(edges)
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
 @pytest.mark.parametrize(
     ("text", "want"),
     [
-        ("", {}),
-        ("# nothing\n", {}),
+        ("", "empty"),
+        ("# nothing\n", "empty"),
         ("source,target\n", {}),
         ("\ufeff1 20\r\n% note\r\n\r\n20\t3", PLAIN),
         ("user,follows\n1,20\n20,3\n,\n", PLAIN),
@@ -121,6 +121,10 @@ PLAIN, WEIGHTED = {(1, 20): 1, (20, 3): 1}, {(1, 20): 0.5, (20, 3): 0}
         ("p1 p2 combined_score\na b 150\n", {("a", "b"): 150}),
         ("a,b,2020-01-01\nb,a,2020-01-02\n", {("a", "b"): 1, ("b", "a"): 1}),
         ("x,y,z\n1.5,2.5,3.5\n", "'1.5'.*ids='names'"),
+        ("% sym unweighted\n% 1 2 2\n1 2\n", {(1, 2): 1, (2, 1): 1}),
+        ("# Undirected graph: a.txt\n1 2\n", {(1, 2): 1, (2, 1): 1}),
+        ("% asym unweighted\n1 2\n", {(1, 2): 1}),
+        ("Source,Target,Type\n1,2,Undirected\n", "directed=False"),
         ("% bip unweighted\n1 1\n", "bipartite"),
     ],
 )

@@ -30,7 +30,12 @@ def test_a_folder_of_triples_with_duplicates(anywhere, rng, tmp_path):
     [
         ({"user": [0, 1], "item": [1, 0], "rating": [2.0, 3.0]}, [[0, 2], [3, 0]]),
         ({"j": [1, 0], "i": [0, 1], "rating": [2.0, 3.0]}, [[0, 2], [3, 0]]),
-        ({"a": [0, 1], "b": [1, 1]}, [[0, 1], [0, 1]]),
+        ({"userId": [0, 1], "film_id": [1, 1]}, [[0, 1], [0, 1]]),
+        ({"user": [0, 1], "item": [1, 0], "r": [2, 3]}, [[0, 2], [3, 0]]),
+        ({"doc": [0, 1], "term": [1, 0], "c": [2, 3]}, [[0, 2], [3, 0]]),
+        ({"age": [40], "height": [180], "weight": [80]}, "key='age,height,weight'"),
+        ({"name": ["ann"], "height": [180], "mass": [80]}, "'height' may hold indices"),
+        ({"rating": [2], "user": [0], "item": [1]}, "name the columns"),
         ({"i": [0, -1], "j": [0, 0], "v": [1, 1]}, "-1 is negative"),
         ({"i": [0, None], "j": [0, 0], "v": [1, 1]}, "missing values"),
         ({"i": [0.5], "j": [0], "v": [1]}, "not indices"),
@@ -76,6 +81,26 @@ def test_frames_with_an_index_or_partitions(tmp_path, how):
     columns = {"source": "user", "target": "item"} if key else {}
     graph = hd.graph.read_edges(path, **columns).adjacency.compute()
     np.testing.assert_array_equal(graph[:3].toarray(), want.toarray())
+
+
+def test_folders_as_tools_write_them(tmp_path):
+    for k, dtype in enumerate(["i4", "i8", None]):
+        (folder := tmp_path / "ratings" / f"row={k}").mkdir(parents=True)
+        columns = {"col": np.array([k], dtype), "value": np.array([5], dtype)}
+        pq.write_table(pa.table(columns if dtype else {"col": [], "value": []}), folder / "part")
+    np.testing.assert_array_equal(hd.read(tmp_path / "ratings").toarray(), 5 * np.eye(2))
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json", ".hoodie/a"])
+def test_tables_that_keep_deleted_rows_are_refused(tmp_path, log):
+    (tmp_path / log).parent.mkdir()
+    (tmp_path / log).touch()
+    (folder := tmp_path / "data" / "day=1").mkdir(parents=True)
+    pq.write_table(pa.table({"row": [0], "col": [0]}), folder / "a.parquet")
+    for path in tmp_path, folder.parent, folder:
+        for read in hd.read, hd.graph.read_edges:
+            with pytest.raises(hd.FormatError, match="replaced or deleted"):
+                read(path)
 
 
 def test_triples_are_written(anywhere, rng, tmp_path):

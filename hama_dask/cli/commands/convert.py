@@ -15,6 +15,7 @@ from .. import options, results
 )
 @click.option("--format", "format_", metavar="NAME", help="SOURCE's format, if not its suffix.")
 @click.option("--shape", nargs=2, type=int, metavar="ROWS COLUMNS", help="For triples.")
+@click.option("--ids", type=click.Choice(["names"]), help="For triples: integers are labels too.")
 @options.text_tables
 @click.option("--dense/--sparse", default=None, help="Store it this way, whatever SOURCE is.")
 @options.overwrite
@@ -27,6 +28,7 @@ def convert(
     out_key: str | None,
     format_: str | None,
     shape: tuple[int, int] | None,
+    ids: str | None,
     dense: bool | None,
     overwrite: bool,
 ) -> None:
@@ -41,7 +43,7 @@ def convert(
     from ...api.files import read
 
     def converted() -> Any:
-        matrix = read(source, key, format_, shape=shape, **options.text_options())
+        matrix = read(source, key, format_, shape=shape, ids=ids, **options.text_options())
         matrix = matrix.without_labels() if options.drops_labels() else matrix
         if dense is None:
             return matrix

@@ -13,7 +13,6 @@ from .. import graphs, options
 )
 @click.option("--damping", type=click.FloatRange(0, 1), default=0.85, show_default=True)
 @click.option("--iterations", type=click.IntRange(0), help="Take exactly this many steps.")
-@click.option("--undirected", is_flag=True, help="Each edge goes both ways.")
 @click.option("--unweighted", is_flag=True, help="Ignore a column of weights.")
 @click.option(
     "--duplicates",
@@ -30,7 +29,6 @@ def pagerank(
     edges: str,
     out: str | None,
     top: int,
-    undirected: bool,
     unweighted: bool,
     duplicates: str,
     overwrite: bool,
@@ -47,9 +45,8 @@ def pagerank(
 
     if out is not None:
         graphs.check_table(out, overwrite)
-    reading = {name: settings.pop(name) for name in ("source", "target", "ids")}
+    reading = {name: settings.pop(name) for name in ("source", "target", "ids", "directed")}
     reading["weight"] = options.column(settings.pop("weight"))
-    reading["directed"] = False if undirected else None
     reading["duplicates"] = None if duplicates == "first" else duplicates
     graph, labels = graphs.read_graph(edges, not unweighted, **reading)
     ranks = hd.graph.pagerank(graph, weighted=not unweighted, **settings).compute()

@@ -27,7 +27,7 @@ from ..file import File, Location
 from ..in_order import sparse_in_order
 from ..limits import checked_dtype, matrix_shape
 from ..stored import Stored
-from ..triples import Reader, from_batches
+from ..triples import Ids, Reader, from_batches
 from . import npy
 from .npz_members import Member, member, verify
 
@@ -38,7 +38,7 @@ def read(where: Location, key: str | None = None) -> Stored:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         size = sum(info.file_size for info in archive.infolist())
     if key is None and "format" in names:
-        return Stored(whole_if_small(size, _sparse(file, names, scanner(size))))
+        return Stored(whole_if_small(size, _sparse(file, names, size)))
     if key not in names and (key is not None or len(names) != 1):
         problem = "say which array to read" if key is None else f"there is no array at key {key!r}"
         raise where.error(f"{problem}; the keys are {', '.join(names)}")
@@ -68,7 +68,8 @@ def _reshaped(shape: tuple[int, int], dtype: np.dtype, parcels: Iterable[Parcel]
     return values.reshape(shape).astype(dtype, copy=False)
 
 
-def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
+def _sparse(file: File, names: list[str], nbytes: int) -> Blocks:
+    scan = scanner(nbytes)
     layout = str(member(file, "format").whole().astype(str))
     shape = matrix_shape(file.where, saved_shape := member(file, "shape").whole())
     if layout in ("csr", "csc") and len(saved_shape) == 2:
@@ -84,7 +85,8 @@ def _sparse(file: File, names: list[str], scan: Scan) -> Blocks:
         if any(array.shape != (prod(arrays[2].shape),) for array in arrays):
             raise file.error("row, col and data are not vectors of one length")
         dtype = checked_dtype(file.where, arrays[2].dtype)
-        return from_batches("read-npz", file.where, _readers(arrays, scan), dtype, shape, scan)
+        readers, axes = _readers(arrays, scan), list(map(Ids, shape))
+        return from_batches("read-npz", file.where, readers, dtype, axes, nbytes).blocks
     # Vectors and the other layouts are rare, and are read whole.
     for name in names:
         member(file, name).whole()
@@ -105,12 +107,12 @@ def _readers(arrays: list[Member], scan: Scan) -> list[Reader]:
     return [partial(_triples_in_range, [a.raw for a in arrays], span, length) for span in shares]
 
 
-def _streamed_triples(arrays: list[Member], length: int, count: int) -> Iterator[Parcel]:
+def _streamed_triples(arrays: list[Member], length: int, count: int, _: object) -> Iterator[Parcel]:
     return zip(*(array.even_slices(length) for array in arrays[:count]), strict=True)
 
 
 def _triples_in_range(
-    arrays: Sequence[Array], span: slice, length: int, count: int
+    arrays: Sequence[Array], span: slice, length: int, count: int, _: object
 ) -> Iterator[Parcel]:
     for start in range(span.start, span.stop, length):
         batch = slice(start, min(start + length, span.stop))

@@ -1,9 +1,9 @@
-"""Matrices as delimited text: dense with a row on each line, or sparse with an entry on each."""
+"""Reading delimited text: a dense matrix with a row on each line, unless it lists triples."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import accumulate, chain
-from typing import Any, BinaryIO
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from dask.task_spec import Task
@@ -13,67 +13,57 @@ from ...blocks.grid import Blocks, from_nodes
 from ...blocks.sizes import block_count
 from ...errors import InputError
 from ...kernels.text.parse import SKIPPED
-from ...shuffle.entries import batch_length, routed_rows
+from ...shuffle.entries import routed_rows
 from ...shuffle.route import Parcel
-from ..columns import Column
+from ..columns import Column, advice
 from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
-from ..in_order import dense_in_order
-from ..limits import matrix_shape
+from ..label_text import restored
 from ..stored import Stored
-from ..triples import from_batches
-from .dense_layout import YEARS, dense_layout
-from .edges import EdgeText, describe_triples
+from .dense_layout import examine_table, label_column, lists_named_triples
+from .fields import Quoted, counts_from, is_name, is_quoted_corner
 from .layout import TextOptions
 from .lines import Span, as_labels, byte_spans, error_at, lines
-from .printer import dense_jobs, write_text
 from .table import Table, batches, count_rows
+from .triples import integer_labels, read_triples
 
 
 def read(
     where: Location,
     key: str | None = None,
     shape: tuple[int, int] | None = None,
+    ids: str | None = None,
     index_col: Column | None = None,
     header: bool | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     comment: str | None = None,
+    skiprows: Any = None,
 ) -> Stored:
-    file, options = File(where), TextOptions(header, sep, decimal, comment)
+    file, options = File(where), TextOptions(header, sep, decimal, comment, skiprows)
     size = file.size * (8 if where.compression else 1)
-    if key is not None or shape is not None:
+    if (key, ids) != (None, None) or shape is not None:
         if index_col is not None:
             raise InputError("index_col does not apply to triples")
-        text = describe_triples(file, options, key)
-        return Stored(whole_if_small(size, _sparse_blocks(text, shape, scanner(size))))
-    layout, labels = dense_layout(file, options, index_col)
+        return read_triples(file, options, key, shape, ids, size)
+    layout = examine_table(file, options, index_col)
+    if index_col is None and lists_named_triples(layout):
+        return read_triples(file, options, key, shape, ids, size)
+    labels = label_column(layout, index_col)
     literal = index_col is False or sep is not None
+    hint = f"; if the lines are a sparse matrix's entries, {advice('key=...')}"
     table = layout.table(
         layout.width - (labels is not None),
         [k for k in range(layout.width) if k != labels],
         leading=() if labels is None else (*range(labels), SKIPPED),
         empty_rows="skip" if labels is not None else "read" if literal else "refuse",
+        value_hint=hint if all(map(is_name, layout.column(1))) else "",
     )
     body = layout.body(table, named=False) or 0
-    names = layout.names and [str(name) for k, name in enumerate(layout.names) if k != labels]
+    names = layout.names and [name for k, name in enumerate(layout.names) if k != labels]
+    typed = bool(layout.names and is_quoted_corner(layout.names[0]))
     blocks = whole_if_small(size, _blocks(file, table, body, scanner(size)))
-    return Stored(blocks, partial(_labels, file, table, body, names))
-
-
-def _sparse_blocks(text: EdgeText, shape: Any, scan: Scan) -> Blocks:
-    where = text.file.where
-    spans = (
-        [] if text.body is None else byte_spans(text.file, text.body, block_count(text.file.size))
-    )
-    readers = [partial(_triples, text, span, batch_length()) for span in spans]
-    sizes = (None, None) if shape is None else matrix_shape(where, shape)
-    return from_batches("read-csv", where, readers, np.dtype(float), sizes, scan)
-
-
-def _triples(text: EdgeText, span: Span, length: int, count: int) -> Iterator[Parcel]:
-    for batch in text.edges(span, length, None):
-        yield (batch if len(batch) == 3 else (*batch, np.ones(len(batch[0]))))[:count]
+    return Stored(blocks, partial(_labels, file, table, body, names, typed))
 
 
 def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:
@@ -120,33 +110,23 @@ def _only(parcels: Iterable[Parcel]) -> np.ndarray:
 
 
 def _labels(
-    file: File, table: Table, body: int, names: list[str] | None, axis: int
+    file: File, table: Table, body: int, names: list[str] | None, typed: bool, axis: int
 ) -> np.ndarray | None:
-    if axis == 1:
-        return None if names is None else as_labels(names)
-    if not table.leading:
+    """In a ``typed`` file all text stands in quotes, so bare labels are integers."""
+    fields = names if axis == 1 else _row_names(file, table, body) if table.leading else None
+    if fields is None:
         return None
-    labels = []
+    if typed and Quoted not in map(type, fields) and (found := integer_labels(fields)) is not None:
+        return None if counts_from(0, fields) else found
+    return as_labels(map(restored, fields))
+
+
+def _row_names(file: File, table: Table, body: int) -> list[str]:
+    names = []
     for line in lines(file, (body, None)):
         try:
-            if (fields := table.fields(line.text, named=False)) is not None:
-                labels.append(fields[len(table.leading) - 1])
+            if (fields := table.fields(line.text, False, len(table.leading))) is not None:
+                names.append(fields[len(table.leading) - 1])
         except (ValueError, IndexError) as error:
             raise error_at(file, line.start, error) from None
-    return as_labels(labels)
-
-
-def write(blocks: Blocks, stream: BinaryIO, separator: str) -> None:
-    """Write a dense, real matrix, with no header."""
-    in_order = dense_in_order(blocks, axis=0)
-    first = next(in_order)
-    if blocks.dtype.kind != "f" and _may_seem_labelled(first):
-        stream.write(b"+")  # No header or index starts so, and every reader of numbers allows it.
-    write_text(dense_jobs(chain([first], in_order), blocks.shape[1], separator, True), stream)
-
-
-def _may_seem_labelled(top: np.ndarray) -> bool:
-    """Whether integers that start like this could be taken for a header or for row numbers."""
-    if int(top[0, 0]) in YEARS:
-        return top.shape[1] > 1 and int(top[0, 1]) in YEARS
-    return bool(top[0, 0] == 0 and (min(top.shape) < 2 or top[0, 1] == 1 or top[1, 0] == 1))
+    return names

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from ..columns import Column, advice, names_triples, position
 from ..file import File
-from .fields import Quoted, counts_from, is_missing, is_name, is_number, shown
+from .fields import Quoted, counts_from, is_missing, is_name, is_number, is_quoted_corner, shown
 from .layout import TextLayout, TextOptions, examine
 from .lines import error_at
 from .separator import Rows
@@ -18,19 +18,27 @@ _WIDEST = 100
 _INDEX_NAME = re.compile(r"(.*[_ .])?(id|idx|index)|row(_?names?)?|Unnamed: 0", re.IGNORECASE)
 
 
-def dense_layout(
-    file: File, options: TextOptions, index_col: Column | None
-) -> tuple[TextLayout, int | None]:
-    """The layout, and the position of the column of labels."""
+def examine_table(file: File, options: TextOptions, index_col: Column | None) -> TextLayout:
     layout = examine(file, options, "#", _is_header, keep_empty=index_col is False)
     if not layout.rows:
         raise file.error("it has a header but no numbers" if layout.names else "the file is empty")
-    if options.header is None and layout.names is None:
-        _skip_titles(layout)
+    return layout
+
+
+def lists_named_triples(layout: TextLayout) -> bool:
+    """Two columns of words and one of numbers are no dense table."""
+    rows = [row for row in layout.rows if len(row) == layout.width == 3]
+    triples = [is_name(row[0]) and is_name(row[1]) and is_number(row[2]) for row in rows]
+    return len(rows) > 1 and 2 * sum(triples) > len(rows)
+
+
+def label_column(layout: TextLayout, index_col: Column | None) -> int | None:
+    """The position of the column of labels. It refuses a table that could be read otherwise."""
+    file, options = layout.file, layout.options
     if index_col is False:
         labels = None
     elif index_col is None:
-        labels = _label_column(layout)
+        labels = _likely_labels(layout)
     else:
         labels = position(index_col, layout.names or [""] * layout.width, "index_col")
     if layout.short_header and labels != 0:  # Then it was a title.
@@ -41,11 +49,13 @@ def dense_layout(
         _doubt_first_column(layout)
     if labels is not None and layout.width == 1:
         raise error_at(file, layout.lines[0].start, f"there are only labels; {advice('sep=...')}")
-    return layout, labels
+    return labels
 
 
 def _is_header(row: list[str], below: Rows) -> bool:
     """Whether a row surely has column names. Its first field may be a label, so it says little."""
+    if _is_typed_header(row, below):
+        return True
     if not below:
         return all(map(is_name, row))
     last = below[-1]
@@ -66,30 +76,27 @@ def _is_header(row: list[str], below: Rows) -> bool:
     return not any(map(is_number, row)) and any(map(is_name, values)) and not mistyped
 
 
+def _is_typed_header(row: list[str], below: Rows) -> bool:
+    """As we write one: a quoted corner, and labels that are quoted or are integers."""
+    labels = row[1:] + [other[0] for other in below]
+    return (
+        is_quoted_corner(row[0])
+        and bool(row[1:] and below and _is_bare_value(below[-1][-1]))
+        and all(isinstance(f, Quoted) or f.lstrip("-").isdigit() for f in labels)
+    )
+
+
 def _is_bare_value(field: str) -> bool:
     return not isinstance(field, Quoted) and (is_number(field) or field == "NA")
 
 
-def _skip_titles(layout: TextLayout) -> None:
-    """Above rows that have no labels, a word alone on a line is a title."""
-    rows, count = layout.rows, 0
-    while count < len(rows) - 1 and not any(rows[count][1:]):
-        if not (is_name(rows[count][0]) or (count and not rows[count][0])):
-            break
-        count += 1
-    unlabelled = layout.width > 1 and all(is_number(row[0]) for row in rows[count:])
-    # Above integers, a full-width line may be a label with missing values, unless it is set off.
-    set_off = not all(any(row) and len(row) == layout.width for row in rows[:count])
-    if count and unlabelled and (set_off or not rows[count][0].isdigit()):
-        layout.take_heading(count)
-
-
-def _label_column(layout: TextLayout) -> int | None:
+def _likely_labels(layout: TextLayout) -> int | None:
     """The first column if it has no name, or has quoted fields or words; or a last one of words."""
     names, first = layout.names, [row[0] for row in layout.rows if any(row)]
     if layout.width == 1 or not first:
         return None
-    if names and not names[0] and all(names[1:]) and not layout.short_header:
+    unnamed = names and not names[0] and (all(names[1:]) or is_quoted_corner(names[0]))
+    if unnamed and not layout.short_header:
         return 0
     quoted = all(isinstance(field, Quoted) for field in first)
     # pandas quotes missing values too, and numbers whose decimal mark is the separator.
@@ -101,26 +108,21 @@ def _label_column(layout: TextLayout) -> int | None:
     last = layout.column(layout.width - 1)
     if len(last) > 1 and all(is_name(field) and field[0].isalpha() for field in last):
         return layout.width - 1
-    for k, (line, row) in enumerate(zip(layout.lines, layout.rows, strict=True)):
-        if is_name(row[0]) and (names or k) and len(row) >= layout.width:
+    for line, row in zip(layout.lines, layout.rows, strict=True):
+        if is_name(row[0]) and (names or row is not layout.rows[0]) and len(row) >= layout.width:
             what = f"{shown(row[0])} is not a number. If its column has labels"
             raise layout.doubt(what, "index_col=0", line=line)
-    return _label_column_of_short_header(layout, first, quoted) if layout.short_header else None
-
-
-def _label_column_of_short_header(layout: TextLayout, first: list[str], quoted: bool) -> int | None:
-    """R writes no name over its row names. But the short line may as well be a title."""
-    line = layout.heading
-    guessed = layout.separator == "," and not (layout.options.sep or layout.options.decimal)
-    if guessed and all(is_number(row.text) or row.text == "NA" for row in layout.lines):
-        what = "the commas below may be decimal marks, or may follow row labels"
-        raise layout.doubt(what, "decimal=','", "index_col=0", line=line)
-    if quoted or counts_from(1, first) or counts_from(0, first) or layout.options.header:
+    if not layout.short_header:
+        return None
+    # R writes no name over its row names. But the short line may as well be a title.
+    counted = counts_from(1, first) and not is_number(layout.lines[0].text)
+    if quoted or counted:
         return 0
-    if len(set(first)) == len(first) and all(field.isdigit() for field in first):
-        what = "this may be a title, or a header with no name over the row labels"
-        raise layout.doubt(what, "index_col=0", "index_col=False", line=line)
-    return None
+    if all(field.lstrip("-").isdigit() or field == "NA" for field in first):
+        what = "this may be a title, or a header over row labels or over decimal commas"
+        choices = "index_col=0", "index_col=False", "decimal=','"
+        raise layout.doubt(what, *choices, line=layout.heading)
+    return 0 if layout.options.header else None
 
 
 def _doubt_first_row(layout: TextLayout, labels: int | None) -> None:
@@ -129,8 +131,8 @@ def _doubt_first_row(layout: TextLayout, labels: int | None) -> None:
     values = [field for k, field in enumerate(top[:_WIDEST]) if k != labels]
     others = [field for field in values if not (is_number(field) or is_missing(field))]
     if others and (any(map(is_name, others)) or not top[0][:1].isdigit()):
-        what = f"{shown(others[0])} is not a number. If this line is a header"
-        raise layout.doubt(what, "header=True")
+        what = f"{shown(others[0])} is not a number. If this line is a header or a title"
+        raise layout.doubt(what, "header=True", "skiprows=...")
     # An empty corner may be a missing value, or stand over an index.
     corner = not top[0] and all(top[1:]) and all(row[0].isdigit() for row in below)
     if below and (labels is not None or corner or _may_number_columns(values, below)):

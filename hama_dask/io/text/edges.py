@@ -1,8 +1,8 @@
-"""Edge lists and triples as text: SNAP, KONECT, NetworkX, CSV and TSV."""
+"""Edge lists as text: SNAP, KONECT, NetworkX, CSV and TSV."""
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ...kernels.text.names import Names
 from ...kernels.text.parse import SKIPPED, WORDS
-from ..columns import Chosen, advice, edge_columns, names_a_time, names_the_ends, triple_columns
+from ..columns import Chosen, advice, edge_columns, names_a_time, names_the_ends
 from ..file import File
 from .fields import (
     INTEGER_ID,
@@ -31,10 +31,10 @@ from .table import INT64, Table, batches
 Edges = tuple[np.ndarray, ...]
 
 _ENDS = ("source", *INT64), ("target", *INT64)
-_INDICES = ("row", 0, 2**62 - 1, 0), ("column", 0, 2**62 - 1, 0)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 _ZERO = re.compile(r"0([.,]0*)?(e\+00)?")
 _ATTRIBUTES = re.compile(r"\{('.*)?\}")
+_UNDIRECTED = re.compile(r"%\s*sym\b|#\s*undirected graph", re.IGNORECASE)
 # Without a header, more columns than this are more likely a matrix or adjacency lists.
 _WIDEST = 8
 
@@ -49,16 +49,22 @@ class EdgeText:
     named: bool = False
     #: The names on the first line, if only the rest of the file can tell that it is no header.
     doubtful: tuple[str, ...] = ()
+    directed: bool = True
 
     def edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
+        return self.entries(span, capacity, None if names is None else (names, names))
+
+    def entries(self, span: Span, capacity: int, names: Sequence[Names] | None) -> Iterator[Edges]:
         for batch in batches(self.file, span, self.table, capacity, names):
             yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
 
 
-def describe_edges(file: File, options: TextOptions, chosen: Chosen, ids: str | None) -> EdgeText:
+def describe_edges(
+    file: File, options: TextOptions, chosen: Chosen, ids: str | None, directed: bool | None
+) -> EdgeText:
     """What the first lines say of the rest."""
     wanted = [column for column in chosen if isinstance(column, str) and not column.isdigit()]
-    layout = _examine(file, options, wanted)
+    layout = examine_list(file, options, wanted)
     if not layout.rows:
         return EdgeText(file, Table(2, _ENDS), None)
     attribute, last = None, layout.width - 1
@@ -80,7 +86,18 @@ def describe_edges(file: File, options: TextOptions, chosen: Chosen, ids: str | 
     hint = f"; if it is no weight, {advice('weight=False', 'source=..., target=..., weight=...')}"
     table = replace(table, strict_ids=ids is None, attribute=attribute, value_hint=hint)
     body = layout.body(table, named)
-    return EdgeText(file, table, body, named, _doubtful_names(layout, columns) if named else ())
+    doubtful = _doubtful_names(layout, columns) if named else ()
+    directed = _is_directed(layout) if directed is None else directed
+    return EdgeText(file, table, body, named, doubtful, directed)
+
+
+def _is_directed(layout: TextLayout) -> bool:
+    """KONECT and SNAP say in a comment that each edge stands for both ways; Gephi, in a column."""
+    for k, name in enumerate(layout.names or ()):
+        if name.lower() == "type" and "undirected" in map(str.lower, layout.column(k)):
+            what = "the column Type says that edges are undirected"
+            raise layout.doubt(what, "directed=False", "directed=True")
+    return not any(_UNDIRECTED.match(line.text) for line in layout.comments[:1])
 
 
 def _are_named(layout: TextLayout, columns: tuple[int, ...]) -> bool:
@@ -102,7 +119,7 @@ def _edge_table(
     # Free text after the numbers, or the caller's word, allows lines of different lengths.
     blanks_only = not layout.names and layout.separator is None
     ragged = blanks_only and (ends_given or (words and not named))
-    slots = _slots(columns, after + words if ragged else layout.width)
+    slots = field_slots(columns, after + words if ragged else layout.width)
     if words and len(columns) == 2 and chosen.weight is None and not layout.names:
         slots[after] = WORDS
     rules = {"integers": _ENDS, "leading": tuple(slots), "ragged": ragged}
@@ -113,26 +130,12 @@ def _edge_table(
     return table
 
 
-def describe_triples(file: File, options: TextOptions, key: str | None) -> EdgeText:
-    """The same for rows, columns and values."""
-    wanted = [name.strip() for name in (key or "").split(",") if name.strip()]
-    layout = _examine(file, options, [name for name in wanted if not name.isdigit()])
-    if not layout.rows:
-        return EdgeText(file, Table(2, _INDICES), None)
-    try:
-        columns = triple_columns(layout.names or list(map(str, range(layout.width))), key)
-    except ValueError as error:
-        raise file.error(str(error)) from None
-    slots = tuple(_slots(tuple(columns), layout.width))
-    table = layout.table(len(columns), columns[2:], integers=_INDICES, leading=slots)
-    return EdgeText(file, replace(table, guessed_comments=False), layout.lines[0].start)
-
-
-def _slots(columns: tuple[int, ...], width: int) -> list[int]:
+def field_slots(columns: tuple[int, ...], width: int) -> list[int]:
     return [columns.index(k) if k in columns else SKIPPED for k in range(width)]
 
 
-def _examine(file: File, options: TextOptions, wanted: list[str]) -> TextLayout:
+def examine_list(file: File, options: TextOptions, wanted: list[str]) -> TextLayout:
+    """The layout of a list of edges or triples, whose header would have the ``wanted`` names."""
     layout = examine(file, options, "#%", partial(_is_header, wanted))
     for line in layout.comments[:1]:
         words = line.text.lower().split()
@@ -143,6 +146,8 @@ def _examine(file: File, options: TextOptions, wanted: list[str]) -> TextLayout:
             cause = "marks a bipartite graph, whose two sides share ids; renumber one side"
             raise error_at(file, line.start, f"{shown(line.text)} {cause} and drop this line")
     layout.keep_rows(lambda _, row: any(row))
+    if not layout.rows and layout.heading is None:
+        raise file.error("the file is empty, or has only comments")
     if layout.rows and layout.width < 2:
         pairs = zip(layout.lines, layout.rows, strict=True)
         lone = next((line for line, row in pairs if filled_width(row) < 2), layout.heading)

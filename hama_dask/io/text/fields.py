@@ -73,6 +73,11 @@ def counts_from(first: int, fields: list[str]) -> bool:
     return all(field == str(k) for k, field in enumerate(fields, first))
 
 
+def is_quoted_corner(field: str) -> bool:
+    """R starts a header over row labels with ``""``, and so do we."""
+    return isinstance(field, Quoted) and not field
+
+
 def is_missing(field: str) -> bool:
     return field in _MISSING
 

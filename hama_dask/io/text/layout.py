@@ -5,8 +5,9 @@ holds every line of the file to it. Where the first lines allow two, the error n
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,18 @@ from ...errors import FormatError, InputError
 from .. import unsupported
 from ..columns import advice, names_the_ends
 from ..file import File
-from .fields import Quoted, filled_width, has_decimal_comma, is_name, is_number, shown, split
-from .lines import Line, error_at, lines
+from .fields import (
+    Quoted,
+    filled_width,
+    has_decimal_comma,
+    is_missing,
+    is_name,
+    is_number,
+    is_quoted_corner,
+    shown,
+    split,
+)
+from .lines import Line, error_at, line_number, lines
 from .separator import Rows, find_separator, usual_width
 from .table import Table, is_marked
 
@@ -36,6 +47,8 @@ class TextOptions:
     sep: str | None = None
     decimal: str | None = None
     comment: str | None = None
+    #: How many of the first lines to leave out, or which, from 0.
+    skiprows: Any = None
 
     def __post_init__(self) -> None:
         allowed = {
@@ -52,6 +65,10 @@ class TextOptions:
                 raise InputError(f"{name} must be {meaning}, not {value!r}")
         if not isinstance(self.header, bool | np.bool_ | None):
             raise InputError(f"header must be True or False, not {self.header!r}")
+        if not all(
+            isinstance(k, int | np.integer) and k >= 0 for k in np.ravel(self.skiprows or 0)
+        ):
+            raise InputError(f"skiprows must be a count or line numbers, not {self.skiprows!r}")
 
 
 @dataclass
@@ -68,7 +85,7 @@ class TextLayout:
     width: int = 0
     #: A name for each field, if there is a header. One that was a field short starts with "".
     names: list[str] | None = None
-    #: The last line above the rows, if that is a header or a title.
+    #: The last line above the rows, if that is a header, a title or one that the caller skips.
     heading: Line | None = None
     #: Whether the header was a field short.
     short_header: bool = False
@@ -81,11 +98,6 @@ class TextLayout:
     def keep_rows(self, wanted: Callable[[Line, list[str]], Any]) -> None:
         kept = [pair for pair in zip(self.lines, self.rows, strict=True) if wanted(*pair)]
         self.lines, self.rows = [line for line, _ in kept], [row for _, row in kept]
-
-    def take_heading(self, count: int) -> None:
-        """Take the first rows off, as titles or headers."""
-        self.heading = self.lines[count - 1]
-        self.lines, self.rows = self.lines[count:], self.rows[count:]
 
     def doubt(self, what: str, *choices: str, line: Line | None = None) -> FormatError:
         """The error for a line, by default the first row, that can be read in several ways."""
@@ -146,11 +158,14 @@ def examine(
     if refusal := unsupported.refusal(file):
         raise refusal
     marks = marks if options.comment is None else options.comment
-    top, comments, suspect = _top(file, marks, guessed=options.comment is None)
+    skipped, rest = _skipping(file, options.skiprows or ())
+    top, comments, suspect = _top(rest, marks, guessed=options.comment is None)
     if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
     elif options.sep is not None:
         keep_empty = True
+    elif top and (corner := re.match(r'""([,;|\t ])\S', top[0].text)):  # as R and we start a header
+        options = replace(options, sep=corner[1])
     layout = TextLayout(file, options, marks, _separator(file, top, options), top, [], comments)
     for line in top:
         try:
@@ -160,6 +175,12 @@ def examine(
     if top:
         _find_width(layout, keep_empty)
         _find_header(layout, is_header)
+    for line in skipped[-1:]:
+        if layout.lines and layout.lines[0].start < line.start:
+            raise error_at(
+                file, line.start, "skiprows can only leave out lines above the first row"
+            )
+        layout.heading = max(line, layout.heading or line)
     if suspect and not layout.rows and options.comment is None:
         choices = "comment=''", f"comment={suspect.text.lstrip()[0]!r}"
         raise layout.doubt(
@@ -168,14 +189,24 @@ def examine(
     return layout
 
 
-def _top(file: File, marks: str, guessed: bool) -> tuple[list[Line], list[Line], Line | None]:
+def _skipping(file: File, skiprows: Any) -> tuple[list[Line], Iterator[Line]]:
+    """The lines that the caller leaves out, and all the others."""
+    numbers, rest = list(skiprows if np.iterable(skiprows) else range(skiprows)), lines(file)
+    first = list(islice(rest, max(numbers, default=-1) + 1))
+    skipped = [line for line in first if line_number(file, line.start) - 1 in numbers]
+    return skipped, chain((line for line in first if line not in skipped), rest)
+
+
+def _top(
+    every: Iterator[Line], marks: str, guessed: bool
+) -> tuple[list[Line], list[Line], Line | None]:
     """Three things: the first lines that are not comments, the comments above them, and the first
     comment that may really be data, such as ``#ai,#ml``.
     """
     top: list[Line] = []
     comments: list[Line] = []
     suspect = None
-    for number, line in enumerate(lines(file)):
+    for number, line in enumerate(every):
         if guessed and suspect and number > 100 * _MOST_COMMENTS:
             break
         text = line.text.lstrip(" \t")
@@ -241,10 +272,13 @@ def _find_header(layout: TextLayout, is_header: HeaderTest) -> None:
             raise layout.doubt(what, "header=True")
         return
     names = rows[at]
-    # Under several lines of names, pandas gives the name of the index a line of its own.
-    stacked = at and len(rows[at - 1]) == width == filled_width(rows[at - 1]) and not names[0]
-    at += bool(stacked and rows[at + 2 :] and filled_width(rows[at + 1]) == 1)
-    layout.take_heading(at + 1)
+    layout.heading, layout.lines, layout.rows = (
+        layout.lines[at],
+        layout.lines[at + 1 :],
+        rows[at + 1 :],
+    )
+    if header is None and layout.rows[1:] and is_header(layout.rows[0], layout.rows[1:]):
+        _doubt_second_header(layout)
     if len(names) == width - 1:
         layout.names, layout.short_header = ["", *names], True
     elif len(names) >= width >= filled_width(names):
@@ -256,21 +290,31 @@ def _find_header(layout: TextLayout, is_header: HeaderTest) -> None:
 
 def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | None:
     """Above a header there may be titles: lines that start with a word and do not fill a row."""
-    found, full = None, False  # `full` says that the header found so far names every column.
+    found = None
     for k, row in enumerate(rows[:_MOST_TITLES]):
         if is_header(row, rows[k + 1 :]):
-            if full and not _may_be_units(rows[found or 0], row, rows[-1]):
+            found = k
+            if len(row) >= width == filled_width(row) and all(row[1:width]):
                 break
-            found, full = k, len(row) >= width == filled_width(row) and all(row[1:width])
-        elif full or (any(row) and not (is_name(row[0]) and filled_width(row) != width)):
+        elif any(row) and not (is_name(row[0]) and filled_width(row) != width):
             break
     return found
 
 
-def _may_be_units(header: list[str], row: list[str], last: list[str]) -> bool:
-    """Whether a line of words under a header is a second header, such as one of units."""
-    unlabelled = not row[0] or (is_name(row[0]) and is_number(last[0]))
-    return unlabelled and not names_the_ends(header) and all(map(is_number, last[1:2]))
+def _doubt_second_header(layout: TextLayout) -> None:
+    """Refuse a line under the header that has words over numbers, or an empty corner."""
+    second, *below = layout.rows
+    words = [
+        field
+        for k, field in enumerate(second[1:], 1)
+        if not (is_missing(field) or is_number(field))
+        and any(is_number(row[k]) for row in below if k < len(row))
+    ]
+    if words or not (second[0] or is_quoted_corner(second[0])):
+        number = line_number(layout.file, layout.lines[0].start) - 1
+        cause = f"{shown(words[0])} is not a number" if words else "the row has no label"
+        what = f"{cause}. If this is a second line of names, such as units, leave one out"
+        raise layout.doubt(what, f"skiprows=[{number}]", f"skiprows={number}")
 
 
 def _take_header_from_comment(layout: TextLayout, is_header: HeaderTest) -> None:

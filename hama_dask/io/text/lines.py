@@ -45,6 +45,11 @@ def line_at(buffer: bytearray, offset: int, at: int) -> Line:
 
 def error_at(file: File, offset: int, cause: object) -> FormatError:
     """An error that names the line that holds the byte at ``offset``."""
+    return FormatError(f"{file.where.name}, line {line_number(file, offset)}: {cause}")
+
+
+def line_number(file: File, offset: int) -> int:
+    """That of the line that holds a byte, from 1."""
     line, last = 1, b""
     with file.open() as stream:
         while offset > 0 and (some := stream.read(min(offset, _BUFFER))):
@@ -52,7 +57,7 @@ def error_at(file: File, offset: int, cause: object) -> FormatError:
             line += some.count(b"\n") + some.count(b"\r") - (last + some).count(b"\r\n")
             last = some[-1:]
         line -= last == b"\r" and stream.read(1) == b"\n"
-    return FormatError(f"{file.where.name}, line {line}: {cause}")
+    return line
 
 
 def byte_spans(file: File, start: int, count: int) -> list[Span]:

@@ -1,7 +1,7 @@
 """The lines of a text file as rows of numbers. Each fits the table's layout, or is an error."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -64,8 +64,9 @@ class Table:
     empty_rows: Literal["skip", "read", "refuse"] = "skip"
     #: What to add to the error about a line with too many or too few fields.
     hint: str = ""
-    #: And to that about a value that is no number.
+    #: And to those about a value that is no number, and about an id that is no integer in range.
     value_hint: str = ""
+    id_hint: str = ""
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -92,8 +93,11 @@ class Table:
             + parse.WEIGHT_ATTRIBUTE * (self.attribute == "weight")
         )
 
-    def fields(self, text: str, named: bool) -> list[str] | None:
-        """A line's fields; None if it is blank or a comment. A ValueError says what is wrong."""
+    def fields(self, text: str, named: bool, most: int = -1) -> list[str] | None:
+        """A line's fields; None if it is blank or a comment. A ValueError says what is wrong.
+
+        Those after the first ``most`` may be left out.
+        """
         blanks = " \t".replace(self.separator or "\n", "")
         if not (text := text.strip(blanks)):
             return None
@@ -111,6 +115,9 @@ class Table:
                     "every field is empty. Remove the line; or if it is a row of missing values, "
                     + advice("index_col=False")
                 )
+        if most > 0 and self.separator:
+            start, quote, rest = text.rpartition('"')
+            text = start + quote + self.separator.join(rest.split(self.separator, most)[:most])
         return split(text, self.separator)
 
     def could_be_row(self, text: str, named: bool) -> bool:
@@ -122,7 +129,7 @@ class Table:
                 if self.integers or self.width == 1 or not is_name(fields[0][1:].strip()):
                     return False
                 fields[0] = "0"
-            self.numbers(fields, Names() if named else None)
+            self.numbers(fields, [Names()] * len(self.integers) if named else None)
         except ValueError:
             return False
         return any(fields[1:]) or self._starts_with_name(named)
@@ -130,7 +137,7 @@ class Table:
     def _starts_with_name(self, named: bool) -> bool:
         return bool(self.slots[0] < (len(self.integers) if named else 0))
 
-    def numbers(self, fields: list[str], names: Names | None) -> np.ndarray:
+    def numbers(self, fields: list[str], names: Sequence[Names] | None) -> np.ndarray:
         """A line's row in a batch. A ValueError says what is wrong with the line."""
         need, count = len(self.slots), len(self.integers)
         if len(fields) < need or (any(fields[need:]) and not self.ragged):
@@ -146,9 +153,9 @@ class Table:
         if names is None:
             row[:count] = np.array(list(map(self._integer, ids, self.integers)), np.uint64)
         elif all(ids):
-            row[:count] = names.numbers_of(ids)
+            row[:count] = [own.numbers_of([name])[0] for own, name in zip(names, ids, strict=True)]
         else:
-            raise ValueError("a vertex has no name")
+            raise ValueError("a row or a vertex has no name")
         row.view(np.float64)[count:] = [self._real(fields[k], k) for k in places[count:]]
         return row.view(np.int64)
 
@@ -156,7 +163,10 @@ class Table:
         name, low, high, offset = rule
         if self.strict_ids and not INTEGER_ID.fullmatch(field):
             raise ValueError(f"the {name} {shown(field)} is not spelled as an integer")
-        return (parse_integer(field, name, low, high) - offset) % 2**64
+        try:
+            return (parse_integer(field, name, low, high) - offset) % 2**64
+        except ValueError as error:
+            raise ValueError(f"{error}{self.id_hint}") from None
 
     def _real(self, field: str, column: int) -> float:
         if self.attribute is not None and field.startswith("{") and field.endswith("}"):
@@ -178,11 +188,11 @@ class Table:
 
 
 def batches(
-    file: File, span: Span, table: Table, capacity: int, names: Names | None = None
+    file: File, span: Span, table: Table, capacity: int, names: Sequence[Names] | None = None
 ) -> Iterator[np.ndarray]:
     """A row of int64 for each line, floats as their bits. Each batch overwrites the one before.
 
-    With ``names``, the table's integers are names, and a row has their numbers there.
+    With ``names`` for each of the table's integers, those are names, and a row has their numbers.
     """
     out, filled = np.empty((max(1, capacity), table.width), np.int64), 0
     limits = [(low, min(high, INT64[1]), offset) for _, low, high, offset in table.integers]
@@ -193,11 +203,10 @@ def batches(
         while at < stop:
             before = filled
             at, filled = parse.parse_lines(text, at, stop, out, filled, *rules)
-            if names is not None and filled > before:
-                places = out[before:filled, : len(bounds)]
-                starts = (places >> 32).ravel()
-                found = names.numbers(text, starts, starts + (places & 2**32 - 1).ravel())
-                places[...] = found.reshape(places.shape)
+            for k, own in enumerate(names if names and filled > before else ()):
+                places = out[before:filled, k]
+                starts = places >> 32
+                places[...] = own.numbers(text, starts, starts + (places & 2**32 - 1))
             if at < stop and filled < len(out):  # The kernel has left this line to Python.
                 line = line_at(buffer, offset, at)
                 try:

@@ -1,0 +1,98 @@
+"""A sparse matrix as text, with a row, a column and a value on each line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...blocks.sizes import block_count
+from ...kernels.text.names import Names
+from ...shuffle.entries import batch_length
+from ..columns import advice, triple_columns
+from ..file import File
+from ..limits import matrix_shape
+from ..stored import Stored
+from ..triples import Batch, Ids, from_batches
+from ..vocabulary import Vocabulary
+from .edges import EdgeText, examine_list, field_slots
+from .fields import is_name, is_number, parse_integer
+from .layout import TextOptions
+from .lines import Span, byte_spans
+from .table import Table
+
+_INDICES = ("row", 0, 2**62 - 1, 0), ("column", 0, 2**62 - 1, 0)
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,19}", re.ASCII)
+
+
+def read_triples(
+    file: File, options: TextOptions, key: str | None, shape: Any, ids: str | None, nbytes: int
+) -> Stored:
+    text, length = _describe(file, options, key, ids), batch_length()
+    spans = [] if text.body is None else byte_spans(file, text.body, block_count(file.size))
+    readers = [partial(_triples, text, span, length) for span in spans]
+    sizes = (None, None) if shape is None else matrix_shape(file.where, shape)
+    order = partial(_vocabulary, file, ids) if text.named else None
+    axes = [Ids(size, order) for size in sizes]
+    return from_batches("read-csv", file.where, readers, np.dtype(float), axes, nbytes)
+
+
+def _describe(file: File, options: TextOptions, key: str | None, ids: str | None) -> EdgeText:
+    wanted = [name.strip() for name in (key or "").split(",") if name.strip()]
+    layout = examine_list(file, options, [name for name in wanted if not name.isdigit()])
+    if not layout.rows:
+        return EdgeText(file, Table(2, _INDICES), None)
+    try:
+        columns = triple_columns(layout.names or list(map(str, range(layout.width))), key)
+    except ValueError as error:
+        raise file.error(str(error)) from None
+    named = ids == "names" or any(is_name(f) for k in columns[:2] for f in layout.column(k))
+    unsure = options.header is None and not layout.names
+    if named and unsure and not any(map(is_number, layout.rows[0])):
+        raise layout.doubt("this may be an entry, or a header", "header=True", "header=False")
+    slots = tuple(field_slots(tuple(columns), layout.width))
+    table = layout.table(len(columns), columns[2:], integers=_INDICES, leading=slots)
+    if named:
+        return EdgeText(file, table, layout.body(table, named), named)
+    hint = "; if the ids are names, " + advice("ids='names'")
+    return EdgeText(
+        file, replace(table, guessed_comments=False, id_hint=hint), layout.lines[0].start
+    )
+
+
+def _triples(
+    text: EdgeText, span: Span, length: int, count: int, names: Sequence[Any]
+) -> Iterator[Batch]:
+    for batch in text.entries(span, length, names if text.named else None):
+        yield (batch if len(batch) == 3 else (*batch, np.ones(len(batch[0]))))[:count]
+
+
+def integer_labels(fields: Sequence[str]) -> np.ndarray | None:
+    """The integers that all the fields spell in the plainest way, if they do and those fit."""
+    if all(map(_PLAIN_INTEGER.fullmatch, fields)):
+        for dtype in np.int64, np.uint64:
+            with suppress(OverflowError):
+                return np.array(list(map(int, fields)), dtype)
+    return None
+
+
+def _vocabulary(file: File, ids: str | None, names: Names) -> Vocabulary:
+    """Both axes were read as text, but one may hold integers: labels with ``ids``, or positions."""
+    found = Vocabulary.ascending(names, np.dtype(object))
+    spelled: Any = found.labels
+    if ids == "names":
+        if (integers := integer_labels(spelled)) is None:
+            return found
+        labels, places = np.unique(integers, return_inverse=True)
+        return found.moved(places, labels)
+    words = [name for name in spelled if not is_number(name)]
+    if 2 * len(words) >= len(spelled):
+        return found
+    try:  # A few words among numbers are more likely mistakes than names.
+        places = np.array([parse_integer(name, "id", 0, 2**62 - 1) for name in spelled])
+    except ValueError as error:
+        raise file.error(f"{error}; if the ids are names, " + advice("ids='names'")) from None
+    return found.moved(places, None)
