@@ -4,8 +4,8 @@ Behind a seal of 1e-7, an error of 1 leaves a residual of 1e-7. So every method 
 
 - While the residual falls tenfold, x moves by about the error that it had. From that, and from how
   fast the movements shrink, follows the error that is left.
-- Multigrid and factors act on the whole matrix, so they turn any error into movement. At the end,
-  M⁻¹ times the true residual shows what rounding has left.
+- Factors, and multigrid on a matrix that suits it, turn any error into movement. At the end, M⁻¹
+  times the true residual shows what rounding has left.
 - Other preconditioners are *local*, and can leave a whole region at rest on the wrong level. With
   them the residual must bound the error, or else fall until rounding hides it.
 """
@@ -32,6 +32,8 @@ _CAUTION = 10
 _FLOOR, _ROUNDED = 1e-15, 4e-15
 # Movements are first measured when the residual is this many times its tolerance.
 _NEAR = 1e3
+# Rounding errors differ in sign, so only about this share of their greatest effect remains.
+_UNCANCELLED = 0.3
 _EPS = float(np.finfo(np.float64).eps)
 
 
@@ -57,6 +59,8 @@ class Sensitivity:
     #: right-hand side has shown it, this is the most that double precision can reveal.
     magnification: float = _OF_SIZE / _FLOOR
     is_known: bool = False
+    #: The most that it has been in any solve. It starts from the contrast among the rows.
+    seen: float = 0.0
     #: The same for the residual that factors leave, once it has been seen.
     after_factors: float | None = None
 
@@ -103,11 +107,12 @@ class Accuracy:
         """A method starts from x, whose true residual is r."""
         self._look(x, self._before)
         self._progress = self._copied = progress
-        self._due = min(progress / 10, _NEAR * self._goal)
+        self._due = progress / 10
+        if self.reach is not Reach.LOCAL:  # Otherwise early movements show the magnification.
+            self._due = min(self._due, _NEAR * self._goal)
         error = 0.0 if self.reach is Reach.EXACT else _over(self._error, progress)
         self._rates = self._rates._replace(error=error)
-        if self.reach is Reach.LOCAL:
-            self._bound(r, None, progress)
+        self._bound(r, None, progress)
 
     def follow(
         self,
@@ -126,7 +131,9 @@ class Accuracy:
             unseen = due and math.isinf(self._rates.error)
             return small and (unseen or self._shortfall() <= 1)
         if due:
-            self._measure_movement(*iterate(), left, progress)
+            x, r = iterate()
+            self._measure_movement(x)
+            self._bound(r, left, progress)
         elif small and self.reach is Reach.LOCAL and 0 < self._shortfall() <= 1:
             self._bound(iterate()[1], left, progress)
         return small and self._shortfall() <= 1
@@ -139,8 +146,9 @@ class Accuracy:
 
     def confirm(self, x: Vector, r: Vector, progress: float, M: LinOp, left: Vector | None) -> None:
         """Set ``estimate`` and ``shortfall``, given the true residual r."""
-        if progress <= self._copied / 10 and self.reach is not Reach.EXACT:
-            self._measure_movement(x, r, None, progress)
+        if self._progress <= self._copied / 10 and self.reach is not Reach.EXACT:
+            self._measure_movement(x)
+            self._bound(r, None, progress)
         elif self.reach is Reach.EXACT or not self._size:
             self._look(x, None)
         error = self._rates.error * self._progress if self._progress else 0.0
@@ -191,8 +199,8 @@ class Accuracy:
         _, scaled, bound = (rate * self._progress for rate in self._rates)
         if math.isnan(self._seen):  # Nothing has moved, so only the bound is known.
             return bound if bound < self._size else math.nan
-        # Rounding errors differ in sign, so most of their effect cancels.
-        error = max(min(error, bound), 0.1 * _EPS * self._magnification * self._size)
+        rounding = _UNCANCELLED * _EPS * self.sensitivity.seen * self._size
+        error = max(min(error, bound), rounding)
         hidden = scaled > _ROUNDED * self._size and bound > max(_OF_SIZE * self._size, 100 * error)
         return math.nan if hidden else error
 
@@ -217,10 +225,12 @@ class Accuracy:
         return float(moved)
 
     def _bound(self, r: Vector, left: Vector | None, progress: float) -> None:
-        scaled, bound = (_over(value, progress) for value in self.sensitivity.measure(r, left))
-        self._rates = self._rates._replace(scaled=scaled, bound=bound)
+        if self.reach is Reach.LOCAL:
+            scaled, bound = (_over(value, progress) for value in self.sensitivity.measure(r, left))
+            self._rates = self._rates._replace(scaled=scaled, bound=bound)
 
-    def _measure_movement(self, x: Vector, r: Vector, left: Vector | None, progress: float) -> None:
+    def _measure_movement(self, x: Vector) -> None:
+        progress = self._progress
         moved, fall = self._look(x, self._before), _over(progress, self._copied)
         seen, earlier = _over(moved, self._copied), self._seen
         # An error that lagged behind the residual will go on doing so. A first look cannot tell,
@@ -228,9 +238,8 @@ class Accuracy:
         lag = 3.0 if math.isnan(earlier) else max(1.0, _over(seen, earlier))
         share = min(0.99, max(lag * fall, math.sqrt(fall / 10)))
         self._rates = self._rates._replace(error=_over(2 * moved * share / (1 - share), progress))
-        if self.reach is Reach.LOCAL:
-            self._magnification = max(_over(seen, self._rates.scaled), self._magnification)
-            self._bound(r, left, progress)
+        self._magnification = max(_over(seen, self._rates.scaled), self._magnification)
+        self.sensitivity.seen = max(self.sensitivity.seen, self._magnification)
         self._seen, self._copied, self._due = seen, progress, progress / 10
 
 

@@ -31,6 +31,8 @@ _ONE_WAY = 0.5
 _DIFFUSIVE = 2.6
 # The rows of each part from which a typical one is found.
 _SAMPLE = 2000
+# A wider spread of the rows' sizes is more likely one of units than of materials.
+_MOST_CONTRAST = 1e8
 # The widest angle that a half plane holds, beyond doubt from rounding.
 _HALF_TURN = 3.1
 
@@ -104,7 +106,8 @@ class Analysis:
     def sensitivity(self) -> Sensitivity:
         """Communicates."""
         if self.A.has_entries:
-            return Sensitivity(self.unit, self.inverse_scale, self.weights, self._raised_sums)
+            rows = self.unit, self.inverse_scale, self.weights, self._raised_sums
+            return Sensitivity(*rows, seen=min(self.spread, _MOST_CONTRAST))
         # Without entries, the image of a random vector shows how large the rows are.
         x, image = (self.A.range.zeros(self.dtype) for _ in range(2))
         self.comm.each(fill_random, self.A.range.indices, 0, x)

@@ -161,7 +161,7 @@ class Chain:
     def _target(self, choice: Choice) -> float:
         """The progress at which a choice is likely to end."""
         goal, equipment = self.goal, self.plan.equipment
-        local = choice.reach is Reach.LOCAL and self.monitor.stopping.judges_error
+        local = equipment.reach(choice) is Reach.LOCAL and self.monitor.stopping.judges_error
         if local and not equipment.bounds_errors():
             return _DEEPEST * goal.progress(goal.reference)
         return max(goal.target, _DEEPEST * goal.progress(self.found))

@@ -15,7 +15,6 @@ from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting
 from ..stopping import Reason
-from .accuracy import Reach
 from .bicgstab import bicgstab
 from .cg import cg
 from .gmres import gmres
@@ -41,7 +40,6 @@ class Preconditioning(NamedTuple):
     vectors: int
     #: The copies of the matrix's entries that it needs room for.
     copies: float = 0
-    reach: Reach = Reach.LOCAL
 
 
 def _multigrid(A: LinOp, setting: Setting) -> LinOp:
@@ -60,7 +58,7 @@ METHODS = {
 PRECONDITIONERS: dict[str | None, Preconditioning] = {
     None: Preconditioning(lambda A, _: Diagonal(A.range), 0),
     "jacobi": Preconditioning(Jacobi, 1),
-    "amg": Preconditioning(_multigrid, 1, reach=Reach.GLOBAL),
+    "amg": Preconditioning(_multigrid, 1),
     "ilu": Preconditioning(IncompleteLU, 3, copies=3),
     "chebyshev": Preconditioning(Chebyshev, 3),
 }
@@ -78,10 +76,6 @@ class Choice(NamedTuple):
     @property
     def preconditioning(self) -> Preconditioning:
         return PRECONDITIONERS.get(self.preconditioner, PRECONDITIONERS["jacobi"])
-
-    @property
-    def reach(self) -> Reach:
-        return Reach.EXACT if self == DIRECT else self.preconditioning.reach
 
     @property
     def vectors(self) -> int:

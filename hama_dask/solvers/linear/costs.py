@@ -6,8 +6,8 @@ Costs come from this model and never from a clock, so that a run repeats exactly
 import math
 
 from ...partitioning.census import most_cg_steps
-from .analysis import Analysis
 from .choices import Choice
+from .equipment import Equipment
 
 #: Factors that cost no more than this are always worth it, since they give every digit.
 NEGLIGIBLE = 3e6
@@ -34,10 +34,9 @@ _WINDOW = 40
 
 
 class Costs:
-    def __init__(self, analysis: Analysis, guided: bool) -> None:
-        """``guided`` says that multigrid has been given the matrix's near null space."""
-        self._analysis, self._guided, A = analysis, guided, analysis.A
-        width = 2 if analysis.dtype.kind == "c" else 1
+    def __init__(self, equipment: Equipment) -> None:
+        self._equipment, A = equipment, equipment.analysis.A
+        width = 2 if A.dtype.kind == "c" else 1
         self.product = width * (_ENTRY * A.entries + _UNKNOWN * A.shape[0]) + _CALL
 
     def step(self, choice: Choice) -> float:
@@ -52,7 +51,7 @@ class Costs:
             return _EASY * self.product
         if choice.preconditioner != "amg":
             return self.hard
-        suited = self._guided or self._analysis.is_like_diffusion()
+        suited = self._equipment.suits_multigrid()
         return (_DIFFUSION if suited else _OTHER_MULTIGRID) * self.product
 
     @property
@@ -78,7 +77,7 @@ class Costs:
         left = math.log(now / target) / gain if gain > 0 else math.inf
         if choice.method == "cg" and choice.preconditioner == "jacobi":
             # A dominant diagonal shows that a slow stretch will pass. CG usually beats its bound.
-            bound = 0.7 * most_cg_steps(self._analysis.coupling(), trail[0] / target)
+            bound = 0.7 * most_cg_steps(self._equipment.analysis.coupling(), trail[0] / target)
             left = min(left, bound - steps) if bound > steps else left
         return left * self.step(choice)
 

@@ -13,6 +13,7 @@ from ...preconditioners.blocks import BlockSolves
 from ...preconditioners.multigrid.hierarchy import Multigrid
 from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting, Unsuitable
+from .accuracy import Reach
 from .analysis import Analysis
 from .choices import DIRECT, GIVEN, METHODS, Choice, Preferences
 from .factoring import Factoring
@@ -76,6 +77,16 @@ class Equipment:
         held = self.cycle, self.factoring, self._trend
         return sum(thing.nbytes for thing in held if thing is not None)
 
+    def suits_multigrid(self) -> bool:
+        """Whether multigrid knows the motions that cost little energy. Communicates."""
+        return self.near_nullspace is not None or self.analysis.is_like_diffusion()
+
+    def reach(self, choice: Choice) -> Reach:
+        """Communicates."""
+        if choice.preconditioner == "amg" and (self.analysis.saddle or self.suits_multigrid()):
+            return Reach.GLOBAL
+        return Reach.EXACT if choice == DIRECT else Reach.LOCAL
+
     def bounds_errors(self) -> bool:
         """Whether a residual bounds the error before it has become rounding. Communicates."""
         return self.sensitivity.is_known or self.analysis.coupling() < 1
@@ -99,7 +110,7 @@ class Equipment:
                 M = Product(M, Diagonal(rows, back))
         improve = partial(method.improve, restart=choice.restart) if choice.restart else None
         A = self.A if left is None else RowScaled(left, self.A)
-        return Route(improve or method.improve, A, M, choice.reach, left, method.current)
+        return Route(improve or method.improve, A, M, self.reach(choice), left, method.current)
 
     def preconditioner(self, choice: Choice, dtype: np.dtype) -> LinOp:
         """It may raise ``Unsuitable``."""

@@ -33,7 +33,7 @@ class Plan:
     def __init__(self, equipment: Equipment) -> None:
         self.equipment, analysis, preferences = equipment, equipment.analysis, equipment.preferences
         A, null = analysis.A, equipment.null
-        self.costs = costs.Costs(analysis, equipment.near_nullspace is not None)
+        self.costs = costs.Costs(equipment)
         flow = preferences.preconditioner == "auto" and analysis.flow_dominates()
         traits = analysis.hermitian, analysis.positive, analysis.saddle, A.has_entries, A.sparse
         wanted = candidates(preferences, Traits(A.shape[0], *traits, flow))

@@ -26,13 +26,15 @@ _TELLING = Reason.SLOW, Reason.NOT_POSITIVE_DEFINITE, Reason.INDEFINITE_PRECONDI
 
 def rehearse(plan: Plan, solves: int) -> None:
     """For the first of so many solves, unless there is nothing to learn. Communicates."""
-    analysis = plan.equipment.analysis
-    while (choice := plan.current) not in plan.rehearsed and choice.reach is not Reach.GLOBAL:
+    equipment = plan.equipment
+    while (choice := plan.current) not in plan.rehearsed:
         plan.begin(solves)
-        if plan.set_up(analysis.dtype) != choice:
+        if plan.set_up(equipment.analysis.dtype) != choice:
             continue
         plan.rehearsed.add(choice)
-        if choice.reach is Reach.LOCAL and not choice.trial and plan.equipment.bounds_errors():
+        if (reach := equipment.reach(choice)) is Reach.GLOBAL:
+            return
+        if reach is Reach.LOCAL and not choice.trial and equipment.bounds_errors():
             return
         chain = _chain(plan)
         reason = chain.stage()

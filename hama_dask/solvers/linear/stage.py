@@ -81,7 +81,7 @@ class Stage(Gauge):
     def _until_true(self, found: Norms, finished: bool) -> tuple[Reason, Norms]:
         """Start again while the method claims a success that the true residual does not show."""
         goal, accuracy, x, r = self.goal, self.accuracy, self.x, self.r
-        least, setbacks, doubt = goal.excess(found), 0, math.inf
+        least, setbacks, before = goal.excess(found), 0, (math.inf, math.inf)
         while setbacks < _PATIENCE:
             claim, found = (Reason.CONVERGED, found) if finished else self._improve(found)
             finished, accuracy.estimate = False, math.nan
@@ -97,15 +97,15 @@ class Stage(Gauge):
                 return claim, found
             if self._suspected is not None and not goal.progress(found) < self._best_progress / 2:
                 break
-            self._suspected = None
+            self._suspected, now = None, (accuracy.shortfall, goal.progress(found))
             if not small and (rest := self._beyond_rounding()):
                 found = rest
-            elif accuracy.shortfall <= 1 or not accuracy.shortfall < doubt / 2:
+            elif accuracy.shortfall <= 1 or not np.less(now, np.divide(before, 2)).any():
                 # The residual is as small as it can be, and solving for it again gains nothing.
                 if verdict := self._at_rounding(found):
                     return verdict, found
             else:
-                doubt, setbacks = accuracy.shortfall, -1
+                before, setbacks = (min(now[0], before[0]), min(now[1], before[1])), -1
             if self.monitor.iterations >= self.monitor.stopping.maxiter:
                 return Reason.LIMIT, goal.refresh(x, r)
             setbacks = 0 if goal.excess(found) < 0.9 * least else setbacks + 1
