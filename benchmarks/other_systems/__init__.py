@@ -1,0 +1,1 @@
+"""Thirty linear systems from many fields, as other Python tools assemble them."""
