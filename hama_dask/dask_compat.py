@@ -148,8 +148,8 @@ def may_have_client() -> bool:
     Dask's own search for a client takes 10 µs, and planning one operation asks dozens of times.
     """
     distributed = sys.modules.get("distributed")
-    kinds = (getattr(distributed, name, None) for name in ("Client", "Worker"))
-    return any(kind is not None and len(kind._instances) for kind in kinds)
+    client, worker = getattr(distributed, "Client", None), getattr(distributed, "Worker", None)
+    return bool((client and client._instances.data) or (worker and worker._instances.data))
 
 
 def client_of(value: Any) -> Any:

@@ -7,10 +7,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task
+from dask.task_spec import DataNode, Task
 
 from ..kernels.sparse.transpose import laid_out
-from .graphs import Key, Layer, Node, constant, dask_array, extend, keyed, new_name
+from ..kernels.vector.elementwise import copy_to
+from .graphs import Chunks, Key, Layer, Node, constant, dask_array, extend, keyed, new_name
+from .machine import team_for
 from .ranges import spans
 from .running import evaluate, in_process, needed, scheduler
 
@@ -56,7 +58,13 @@ class ResultArray(da.Array):
             return super().compute(**options)
         out, keys = np.empty(self.shape, self.dtype), self.__dask_keys__()
         views = [out[span] for span in spans(self.chunks[0])] if self.ndim else [out]
-        evaluate(filling(self.dask, dict(zip(keys, views, strict=True))), keys, get)
+        nodes = [self.dask[key] for key in keys]
+        if all(type(node) is DataNode and type(node.value) is np.ndarray for node in nodes):
+            with team_for(out.size):
+                for view, node in zip(views, nodes, strict=True):
+                    copy_to(view, node.value)
+        else:
+            evaluate(filling(self.dask, dict(zip(keys, views, strict=True))), keys, get)
         return out if self.ndim else out[()]
 
     def __format__(self, spec: str) -> str:
@@ -76,6 +84,13 @@ def array_of(
     keys: list[Key] = [(name,)] if sizes is None else [(name, i) for i in range(len(sizes))]
     layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
     graph = extend(inputs, {**stages, name: layer})
-    array = dask_array(graph, name, () if sizes is None else (sizes,), dtype, kind=ResultArray)
+    return result_array(graph, name, () if sizes is None else (sizes,), dtype)
+
+
+def result_array(graph: HighLevelGraph, name: str, chunks: Chunks, dtype: np.dtype) -> da.Array:
+    """As ``dask_array``, but a vector or scalar is a ``ResultArray``."""
+    if len(chunks) > 1:
+        return dask_array(graph, name, chunks, dtype)
+    array = dask_array(graph, name, chunks, dtype, kind=ResultArray)
     array._made = name
     return array

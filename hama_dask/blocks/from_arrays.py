@@ -16,10 +16,12 @@ from dask.task_spec import DataNode, Task, TaskRef
 from ..dask_compat import chunk_like, is_unfused
 from ..errors import ShapeError, import_extra
 from ..kernels.sparse.blocks import as_block, conform, cut, is_pydata, require_matrix
+from ..kernels.sparse.checking import if_canonical
 from ..kernels.sparse.csr import Block, block_nbytes, value_dtype
 from .counts import Certainty, Counts
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
 from .grid import Blocks, stored_bytes, tiled
+from .machine import team_for
 from .ranges import assemble, extent, spans
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
 from .source import InMemory, Readable, Viewed
@@ -28,7 +30,11 @@ from .zarr_array import anchored
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
     """Blocks over a caller's array, sharing it."""
-    return from_block(as_block(obj), chunks)
+    whole = None
+    if sp.issparse(obj) and obj.format == "csr":
+        with team_for(np.size(obj.data)):
+            whole = if_canonical(obj)
+    return from_block(as_block(obj) if whole is None else whole, chunks)
 
 
 def from_block(whole: Block, chunks: Any = None) -> Blocks:

@@ -1,6 +1,7 @@
 """Where work runs: this process's threads, or the cluster of the current client."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,10 @@ from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
 from ..dask_compat import check_cluster, may_have_client
+from ..kernels.team import team
 
+# Fewer entries are passed over sooner than sleeping threads wake.
+_WORTH_A_TEAM = 1 << 17
 # Planning one operation asks about the workers many times, so an answer is kept for these seconds.
 _FRESH = 0.05
 _answers: WeakKeyDictionary[Any, tuple[float, list[dict[str, Any]]]] = WeakKeyDictionary()
@@ -61,6 +65,13 @@ def thread_count() -> int:
     if current_client() is None:
         return dask.config.get("num_workers", None) or CPU_COUNT
     return max(1, sum(worker["nthreads"] for worker in workers()))
+
+
+def team_for(entries: int) -> AbstractContextManager[None]:
+    """A team of this process's threads, if a pass over so many entries is worth one."""
+    if entries < _WORTH_A_TEAM:
+        return nullcontext()
+    return team(thread_count() if current_client() is None else CPU_COUNT)
 
 
 def process_count() -> int:

@@ -88,3 +88,8 @@ class Operator:
 
     def turned(self, conjugate: bool) -> "Operator":
         return replace(self, view=self.view.turned(conjugate and self.dtype.kind == "c"))
+
+
+def layout_tokens(outlines: dict[Side, Outline], shared: bool) -> dict[Side, str]:
+    u = outlines["u"].new_token()
+    return {"u": u, "v": u if shared else outlines["v"].new_token()}

@@ -7,8 +7,9 @@ import dask.array as da
 from dask.task_spec import TaskRef
 
 from ..blocks import progress
-from ..blocks.graphs import constant, dask_array
-from ..blocks.machine import thread_count
+from ..blocks.filling import result_array
+from ..blocks.graphs import constant
+from ..blocks.machine import team_for, thread_count
 from .bundle import Bundle
 from .checkpoint.keeper import Checkpoint, Keeper
 from .cluster.attempts import ClusterRun
@@ -98,6 +99,7 @@ def _held(mover: VectorMover, array: da.Array) -> da.Array:
     """The array computed, with no tie to the matrix."""
     staged = mover.staged.branch()
     refs = staged.refs(array.name)
-    staged.run(hold=refs)
+    with team_for(array.size):
+        staged.run(hold=refs)
     staged.keep_only(refs)
-    return dask_array(staged.graph, array.name, array.chunks, array.dtype)
+    return result_array(staged.graph, array.name, array.chunks, array.dtype)

@@ -3,12 +3,14 @@
 import threading
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from graphlib import TopologicalSorter
+from itertools import chain
 from typing import Any
 
 import dask.threaded
-from dask.core import get as get_in_turn
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import worker_client
@@ -18,7 +20,7 @@ from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
 from ..blocks.running import evaluate, in_process, needed, scheduler
-from ..dask_compat import client_of, has_callbacks, send_now, task_worker
+from ..dask_compat import UnfusedTask, client_of, has_callbacks, send_now, task_worker
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
@@ -26,6 +28,7 @@ from .cluster.watch import Watch
 _filtering = threading.Lock()
 # Seconds for which it is remembered who holds a stage. If that is out of date, data has to move.
 _REMEMBERED = 1.0
+_PLAIN = Task, UnfusedTask, DataNode
 
 
 class HeldLayer(MaterializedLayer):
@@ -100,6 +103,13 @@ class StagedGraph:
         refs = [TaskRef(key) for key in layer]
         self.place(refs, workers)
         return refs
+
+    def hold(self, label: str, values: Sequence[Any]) -> list[TaskRef]:
+        """A held stage of values that are in this process."""
+        name = new_name(label)
+        nodes = {(name, k): DataNode((name, k), value) for k, value in enumerate(values)}
+        self._replace(nodes)
+        return list(map(TaskRef, nodes))
 
     def _keyed(self, key: Key, node: Node) -> Node:
         # On a cluster, data must be a task, to be placed and to be made again.
@@ -211,9 +221,23 @@ def _evaluate(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
     stages = [key[0] for key, node in tasks.items() if type(node) is not DataNode]
     get = scheduler() if current_client() is None else dask.threaded.get
     # With one task a stage there is nothing to share among threads, and they cost a millisecond.
-    if len(set(stages)) == len(stages) and in_process(get) and not has_callbacks():
-        return list(get_in_turn(tasks, keys))
+    few = len(set(stages)) == len(stages) and all(type(t) in _PLAIN for t in tasks.values())
+    if few and in_process(get) and not has_callbacks():
+        return _in_turn(tasks, keys)
     return evaluate(tasks, keys, get)
+
+
+def _in_turn(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
+    """On the calling thread. Dask's own way spends longer on ordering the tasks than they take."""
+    inputs = {key: task.dependencies for key, task in tasks.items()}
+    users, values = Counter(chain(keys, *inputs.values())), dict[Key, Any]()
+    for key in TopologicalSorter(inputs).static_order():
+        values[key] = tasks[key](values)
+        for used in inputs[key]:
+            users[used] -= 1
+            if not users[used]:
+                del values[used]
+    return [values[key] for key in keys]
 
 
 def may_block() -> AbstractContextManager[Any]:

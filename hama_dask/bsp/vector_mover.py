@@ -4,7 +4,6 @@ Users hold a vector in *chunks*. A part holds a *segment*: the entries that it o
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from operator import getitem
 from typing import Any
@@ -13,13 +12,15 @@ import dask.array as da
 import numpy as np
 from dask.array.core import finalize
 from dask.core import flatten
-from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.graphs import Node, constant, dask_array
+from ..blocks.machine import team_for
 from ..blocks.pinning import unfused
 from ..blocks.ranges import overlaps, spans
 from ..dask_compat import set_finalizer
+from ..kernels.python_strips import map_strips
+from ..kernels.vector.elementwise import copy_to
 from ..kernels.vector.moving import move, take
 from ..operators.vector import Side
 from ..partitioning.selection import Selection
@@ -34,8 +35,6 @@ Array = np.ndarray
 Tail = tuple[int, ...]
 #: Entries on their way: all of an array, or those at some positions.
 Share = tuple[Array, Array | None]
-# Fewer bytes are copied sooner than threads start.
-_PARALLEL = 4 << 20
 
 
 class VectorMover:
@@ -70,10 +69,10 @@ class VectorMover:
             chunks = [_range_of(x, span, dtype) for span in cuts]
         elif self.on_threads and not outline.direct:
             owned = [self.staged.value(part).halo(side).owned for part in parts]
-            return _copies(partial(take, np.ascontiguousarray(x, dtype)), owned, x.nbytes)
+            return _copies(partial(take, np.ascontiguousarray(x, dtype)), owned, x.size)
         else:
-            convert = partial(np.array, dtype=dtype, order="C", copy=copy or None)
-            chunks = _copies(convert, [x[span] for span in cuts], x.nbytes * copy)
+            convert = partial(_converted, dtype, copy)
+            chunks = _copies(convert, [x[span] for span in cuts], x.size * copy)
         blanks = [_blank(size, x.shape[1:], dtype) for size in outline.sizes]
         if outline.direct:
             return [chunks[at[0]] if at else blanks[p] for p, at in enumerate(outline.sources)]
@@ -171,11 +170,16 @@ def _whole(chunks: list[Any]) -> Array:
     return whole if shared and whole.shape == shape else finalize(chunks)
 
 
-def _copies(copy: Any, items: list[Array], nbytes: int) -> list[Node]:
-    if nbytes < _PARALLEL or len(items) < 2:
-        return [constant(copy(item)) for item in items]
-    with ThreadPoolExecutor(CPU_COUNT) as pool:
-        return list(map(constant, pool.map(copy, items)))
+def _copies(copy: Any, items: list[Array], entries: int) -> list[Node]:
+    with team_for(entries):
+        return list(map(constant, map_strips(lambda k: copy(items[k]), len(items))))
+
+
+def _converted(dtype: np.dtype, copy: bool, x: Array) -> Array:
+    if not copy:
+        return np.ascontiguousarray(x, dtype)
+    copy_to(out := np.empty(x.shape, dtype), x.astype(dtype, copy=False))
+    return out
 
 
 def _blank(size: int, tail: Tail, dtype: np.dtype) -> Node:

@@ -12,6 +12,7 @@ import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -187,6 +188,7 @@ def _dismiss(board: int, size: int) -> None:
             _release(read_word(seat, _LOCK))
 
 
+@cache
 def address_of(run: Any) -> int:
     """Where the machine code of a kernel like ``_run`` is."""
     words = (types.int64,) * 4

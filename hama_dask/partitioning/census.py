@@ -1,13 +1,13 @@
 """What a first look at a block of rows tells about how to lay the matrix out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.sparse.csr import Block
-from ..kernels.sparse.ordering import scatter
+from ..kernels.sparse.ordering import entries_of, scatter
 
 #: A vector this short stays in cache, whatever the order in which it is read.
 CACHED = 1 << 16
@@ -31,10 +31,15 @@ class Census:
     def of(cls, block: Block, top: int) -> "Census":
         if not sp.issparse(block):
             return cls(block.size, block.shape[1])
-        entries, longest = len(block.indices), int(np.diff(block.indptr).max(initial=0))
+        return replace(cls.sampled(block, top), longest=int(np.diff(block.indptr).max(initial=0)))
+
+    @classmethod
+    def sampled(cls, block: sp.csr_array, top: int) -> "Census":
+        """Without ``longest``, which takes a pass over all rows."""
+        entries = len(block.indices)
         share = scatter(block.indptr, block.indices) if block.shape[1] > CACHED else 0.0
         coupling, far = _sample(block, top) if entries and block.shape[1] > _SAMPLED else (0.0, 0.0)
-        return cls(entries, longest, share * entries, coupling, far * entries)
+        return cls(entries, 0, share * entries, coupling, far * entries)
 
     @classmethod
     def join(cls, some: list["Census"]) -> "Census":
@@ -58,10 +63,10 @@ def most_cg_steps(coupling: float, reduction: float) -> float:
 def _sample(block: sp.csr_array, top: int) -> tuple[float, float]:
     """The ``coupling``, and the share of the entries that are far."""
     rows = np.arange(0, block.shape[0], max(1, block.shape[0] // 256))
-    sample = block[rows].tocoo()
-    distances = np.abs(sample.col - rows[sample.row] - top)
-    sizes, own = np.abs(sample.data.astype(complex)), distances == 0
-    diagonal, others = (np.bincount(sample.row, sizes * mask, len(rows)) for mask in (own, ~own))
+    row, at = entries_of(block.indptr, rows)
+    distances = np.abs(block.indices[at] - rows[row] - top)
+    sizes, own = np.abs(block.data[at].astype(complex)), distances == 0
+    diagonal, others = (np.bincount(row, sizes * mask, len(rows)) for mask in (own, ~own))
     with np.errstate(all="ignore"):
         coupling = np.nan_to_num(others / diagonal, nan=np.inf, posinf=np.inf).max()
-    return float(coupling), np.count_nonzero(4 * distances > block.shape[1]) / max(1, sample.nnz)
+    return float(coupling), np.count_nonzero(4 * distances > block.shape[1]) / max(1, len(row))

@@ -1,12 +1,16 @@
 """Reordering starts once x outgrows the cache, so these matrices are not tiny."""
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.sparse.csgraph import breadth_first_order
 
 import hama_dask as hd
 from hama_dask.bsp.setup.build import lay_out
 from hama_dask.bsp.setup.search import Request
+from hama_dask.kernels.sparse.ordering import breadth_first
+from hama_dask.kernels.team import team
 
 
 def test_a_shuffled_mesh_is_reordered_unseen(anywhere, rng):
@@ -42,3 +46,26 @@ def test_a_skewed_matrix_is_sorted_by_degree_unseen(rows, rng):
     x, y = rng.standard_normal((2**17, 2)), rng.standard_normal(a.shape[0])
     np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-10)
     np.testing.assert_allclose((op.T @ y).compute(), a.T @ y, atol=1e-10)
+
+
+@pytest.mark.parametrize("per_row", [3, 200])
+def test_a_search_finds_the_same_order_on_any_team(per_row, rng):
+    a = sp.random_array((5000, 5000), density=per_row / 5000, format="csr", rng=rng)
+    with team(3):
+        order = breadth_first(a.indptr, a.indices, False)
+    first = breadth_first_order(a, 0, return_predecessors=False)
+    assert (order[: len(first)] == first).all() and len(set(order)) == 5000
+    assert (order == breadth_first(a.indptr, a.indices, False)).all()
+
+
+@pytest.mark.parametrize("height", [90_000, 70_000])
+def test_one_part_is_reordered_unseen(height, rng):
+    order = rng.permutation(2**17)[:90_000]
+    skewed = hd.gallery.rmat(17, edge_factor=6).compute()[order[:height]][:, order]
+    order = rng.permutation(90_000)
+    for a in skewed, hd.gallery.poisson((300, 300)).compute()[order][:, order]:
+        op, x, y = hd.partition(a), rng.standard_normal(90_000), rng.standard_normal(a.shape[0])
+        assert op.parts == 1 and op.operator.reordered
+        np.testing.assert_allclose((op @ da.from_array(x, 40_000)).compute(), a @ x, atol=1e-10)
+        np.testing.assert_allclose((op.T @ y).compute(), a.T @ y, atol=1e-10)
+        np.testing.assert_allclose((hd.partition(2 * a, like=op) @ x).compute(), 2 * a @ x, 1e-8)

@@ -18,14 +18,15 @@ from ...blocks.sizes import block_count, even_chunks, task_room
 from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ...shuffle.route import route
-from ..operator import Operator
+from ..operator import Operator, layout_tokens
 from ..placement import assign, part_threads, worker_threads
 from ..staged_graph import may_block
 from .assembly import Recipe
 from .like import try_like
 from .search import Request, Search
-from .source import Source
+from .source import Source, has_room
 from .trial import SIDES, WORD_BYTES, Trial
+from .whole import lay_out_whole
 
 # Bytes of entries to encode at a time. Doing so takes about three times as many.
 _BATCH = 48 << 20
@@ -52,6 +53,11 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
         single = client is None and (len(like.parts) if like else request.parts or 1) == 1
         single = single and request.owners is None
         if single and blocks.whole is not None and 4 * blocks.nbytes < budget():
+            if like is None and _is_ready(blocks, request):
+                facts = blocks.shape, blocks.dtype, True, request.shared
+                size = part_threads(1, blocks.whole.nnz)
+                recipe = Recipe(*facts, threads=size, plain=not request.reuse)
+                return lay_out_whole(blocks.whole, request, recipe)
             blocks = from_block(blocks.whole, blocks.shape)
         source = Source(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))
         if like is None:
@@ -61,11 +67,17 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
             trial, shared = try_like(source, like), like.shared
             holders = like.staged.holders(like.parts)
         homes = assign(holders, threads, balance=False) if threads else []
-        plain = single and not request.reuse and source.roomy and source.entries > 0
+        plain = single and not request.reuse and source.entries > 0
         operator = _build(source, trial, shared, like, homes, request.reserved, plain)
         if operator.staged.client is client:
             return operator
         return replace(operator, staged=operator.sent_to(homes))
+
+
+def _is_ready(blocks: Blocks, request: Request) -> bool:
+    """Whether a matrix in memory can become one part of rows as it is."""
+    fits = has_room(blocks, blocks.nbytes) and blocks.nbytes <= _room(blocks, request.reserved)
+    return fits and blocks.whole.nnz > 0 and request.scheme in ("auto", "rows")
 
 
 def _build(
@@ -121,27 +133,31 @@ def _build(
     )
 
 
+def _room(blocks: Blocks, reserved: float) -> float:
+    """The bytes that all parts together may keep in memory, index maps included."""
+    vectors = _VECTORS * max(blocks.shape) * max(8, blocks.dtype.itemsize)
+    whole = budget() * process_count()
+    return min(_KEPT_SHARE * whole - vectors, _FILLED_SHARE * whole - reserved)
+
+
 def _recipes(
     source: Source, trial: Trial, shared: bool, for_cluster: bool, reserved: float, plain: bool
 ) -> list[Recipe]:
     blocks, total = source.blocks, sum(trial.loads) or 1
-    vectors = _VECTORS * max(blocks.shape) * max(8, blocks.dtype.itemsize)
-    whole = source.budget * process_count()
-    kept = min(_KEPT_SHARE * whole - vectors, _FILLED_SHARE * whole - reserved)
-    room = max(0.0, kept - WORD_BYTES * trial.cost.volume)
+    room = max(0.0, _room(blocks, reserved) - WORD_BYTES * trial.cost.volume)
     if for_cluster and trial.staged.client is None:
         room = math.inf  # Parts are built here only if they fit, and a file could not be sent.
-    threads = part_threads(len(trial.loads), total)
+    threads, fits = part_threads(len(trial.loads), total), source.roomy and source.nbytes <= room
     batch = min(threads * _BATCH, min(threads * task_room(), source.budget / 2) / 32)
     # The larger a batch, the more threads can share a triangle of it.
-    batch = math.inf if threads > 1 and source.roomy and source.nbytes <= room else batch
+    batch = math.inf if threads > 1 and fits else batch
     facts = blocks.shape, blocks.dtype, blocks.sparse, shared, batch
-    plain = plain and source.nbytes <= room
-    return [Recipe(*facts, room * (load or 1) / total, threads, plain) for load in trial.loads]
+    return [
+        Recipe(*facts, room * (load or 1) / total, threads, plain and fits) for load in trial.loads
+    ]
 
 
 def _tokens(outlines: dict[Side, Outline], shared: bool, like: Operator | None) -> dict[Side, str]:
-    if like is not None:
-        return {side: like.layouts[like.view.side(side)] for side in SIDES}
-    u = outlines["u"].new_token()
-    return {"u": u, "v": u if shared else outlines["v"].new_token()}
+    if like is None:
+        return layout_tokens(outlines, shared)
+    return {side: like.layouts[like.view.side(side)] for side in SIDES}

@@ -16,11 +16,12 @@ from ...blocks.grid import Blocks
 from ...blocks.machine import process_count
 from ...errors import BudgetError, InputError
 from ...kernels.sparse.ordering import SCATTERED
+from ...kernels.team import team
 from ...partitioning import hypergraph, schemes
-from ...partitioning.census import CACHED
+from ...partitioning.census import CACHED, Census
 from ...partitioning.distribution import Cost, cheapest
 from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labels, squarest
-from ...partitioning.pattern import Pattern, reorder
+from ...partitioning.pattern import Ordering, Pattern, reorder
 from ...partitioning.propagation import grown_rows, propagated
 from ...partitioning.stretches import even_cuts
 from ..operator import Operator
@@ -72,6 +73,39 @@ class Request:
     #: The bytes, in all processes together, that the caller needs beside the matrix.
     reserved: float = 0
 
+    def is_small(self, parts: int, shape: tuple[int, int], entries: int) -> bool:
+        """Whether a matrix is worth a thorough search."""
+        most = min(max(_ALWAYS_SMALL, parts * _SMALL_PART), _MOST_REFINED)
+        return self.reuse and entries <= most and entries + sum(shape) <= 4 * most
+
+
+class Disorder:
+    """Whether a matrix should be put in a better order."""
+
+    def __init__(self, request: Request, shape: tuple[int, int], entries: int, parts: int) -> None:
+        self.request, self.lines = request, entries + shape[0]
+        # Rows are cut into stretches among the parts, and again among each one's threads.
+        stretches = max(parts, min(parts * part_threads(parts, entries), entries // _SMALLEST_PART))
+        free = request.scheme == "auto" and request.owners is None and request.shared
+        self._cut = free and stretches > 1 and not request.is_small(parts, shape, entries)
+        #: Whether a census could find any.
+        self.possible = self._cut or shape[1] > CACHED
+        #: Whether the narrowest band is worth a second search.
+        self.narrow = request.reuse or stretches > 2
+
+    def scattered(self, census: Census) -> bool:
+        return census.misses > SCATTERED * self.lines
+
+    def pays_to_mend(self, census: Census) -> bool:
+        """Stretches that each spread over a whole mesh would leave multigrid nothing.
+
+        That is so where a mesh is numbered by refinement level, by kind of node or by field.
+        """
+        most = self.request.maxiter
+        steps = np.inf if most is None else min(most, census.solver_steps)
+        interwoven = self._cut and census.far > _FAR * census.entries
+        return steps >= _REORDERING and (interwoven or self.scattered(census))
+
 
 class Search:
     def __init__(self, source: Source, request: Request) -> None:
@@ -79,34 +113,20 @@ class Search:
         self.entries, census = source.entries, source.census
         smallest = _SMALLEST_PART if source.blocks.sparse or request.reuse else _SMALLEST_DENSE_PART
         self.parts = request.parts or max(1, min(default_parts(), self.entries // smallest))
-        #: Into how many stretches of rows the work is cut, among the parts and within them.
-        self.strips = self.parts * part_threads(self.parts, self.entries)
-        self.strips = min(self.strips, max(self.parts, self.entries // _SMALLEST_PART))
         #: What a product, or a trial, passes over: the entries and both vectors.
         self.size = self.entries + sum(self.shape)
+        self._is_small = request.is_small(self.parts, self.shape, self.entries)
         #: The ``Ordering``, where the matrix is scattered and a better order was found.
         self.ordering: TaskRef | None = None
         #: Whether stretches of that order make good parts.
         self.local = False
-        steps = np.inf if request.maxiter is None else min(request.maxiter, census.solver_steps)
-        scattered = census.misses > SCATTERED * (self.entries + self.shape[0])
-        if source.roomy and steps >= _REORDERING and (scattered or self._interwoven):
-            self._find_order(scattered)
+        disorder = Disorder(request, self.shape, self.entries, self.parts)
+        if source.roomy and disorder.pays_to_mend(census):
+            self._find_order(disorder.scattered(census), disorder.narrow)
 
-    @property
-    def _interwoven(self) -> bool:
-        """Whether row blocks would each spread over a whole mesh, and so leave multigrid nothing.
-
-        That is so where a mesh is numbered by refinement level, by kind of node or by field.
-        """
-        request, square = self.request, self.shape[0] == self.shape[1]
-        free = request.scheme == "auto" and request.owners is None and not self._is_small
-        far = self.source.census.far > _FAR * self.entries
-        return far and square and request.shared and free and self.strips > 1
-
-    def _find_order(self, scattered: bool) -> None:
-        staged, narrow = self.source.staged, self.request.reuse or self.strips > 2
-        ordering = staged.call("find-order", reorder, self.source.pattern(), narrow)
+    def _find_order(self, scattered: bool, narrow: bool) -> None:
+        staged, threads = self.source.staged, part_threads(1, self.entries)
+        ordering = staged.call("find-order", _reorder, threads, self.source.pattern(), narrow)
         facts = Task(None, attrgetter("found", "local"), ordering)
         [(found, self.local)] = staged.run(hold=[ordering], fetch=[facts])
         self.ordering = ordering if found and (scattered or self.local) else None
@@ -146,11 +166,6 @@ class Search:
             return best
         pair = best, self._label_entries("refined", propagated)
         return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
-
-    @property
-    def _is_small(self) -> bool:
-        most = min(max(_ALWAYS_SMALL, self.parts * _SMALL_PART), _MOST_REFINED)
-        return self.request.reuse and self.entries <= most and self.size <= 4 * most
 
     @property
     def _refinable(self) -> bool:
@@ -279,6 +294,11 @@ class Search:
     def _column_counts(self) -> TaskRef:
         require_planning(self.shape, self.source.budget)
         return self.source.column_counts
+
+
+def _reorder(threads: int, pattern: Pattern, narrow: bool) -> Ordering:
+    with team(threads):
+        return reorder(pattern, narrow)
 
 
 def _ordered_cuts(row_counts: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:

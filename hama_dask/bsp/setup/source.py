@@ -35,6 +35,11 @@ class RowBlocks:
     boundaries: list[int]
 
 
+def has_room(blocks: Blocks, nbytes: float) -> bool:
+    """Whether one process can gather a matrix of ``nbytes``, and encode its parts whole."""
+    return blocks.sparse and 4 * nbytes + 40 * sum(blocks.shape) < budget()
+
+
 class Source:
     """Making one runs the first pass, which takes the census."""
 
@@ -51,11 +56,7 @@ class Source:
         self.nbytes = stored_bytes(
             blocks.shape, blocks.dtype, self.entries if blocks.sparse else None
         )
-        #: Whether one process has room to gather the matrix, and to encode its parts whole.
-        self.roomy = self._has_room(self.nbytes)
-
-    def _has_room(self, nbytes: int) -> bool:
-        return self.blocks.sparse and 4 * nbytes + 40 * sum(self.shape) < self.budget
+        self.roomy = has_room(self.blocks, self.nbytes)
 
     def _open(self, blocks: Blocks, may_stay: bool) -> list[TaskRef]:
         """Gives the tasks to hold, so that blocks are made only once."""
@@ -63,7 +64,7 @@ class Source:
         spilling = not fits and not blocks.steady and not holding_room(blocks.nbytes)
         self.blocks = blocks = spilled(blocks) if spilling else blocks
         # Encoding a matrix here takes less time than sending it, and makes it smaller to send.
-        here = may_stay and blocks.whole is not None and self._has_room(blocks.nbytes)
+        here = may_stay and blocks.whole is not None and has_room(blocks, blocks.nbytes)
         self.staged, self.tops = StagedGraph(blocks.graph, local=here), blocks.boundaries[0][:-1]
         self.refs = [blocks.ref(i, 0) for i in range(blocks.grid[0])]
         if blocks.whole is not None and self.staged.client is not None:

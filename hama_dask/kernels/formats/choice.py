@@ -1,5 +1,7 @@
 """Which formats hold a batch of rows. The choice follows from structure, never from timing."""
 
+import numpy as np
+
 from ..sparse.ordering import SCATTERED, scatter
 from . import triangle
 from .batch import Batch
@@ -32,7 +34,7 @@ class Encoder:
     def encode(self, batch: Batch) -> tuple[Piece, list[Batch]]:
         """A lead piece, and the entries left to tiles. The batch may be sorted in place."""
         width, cached = self.width, batch.nnz < SMALL
-        if 2 * batch.nnz < len(batch.rows) or (not cached and self._scattered(batch)):
+        if 2 * batch.nnz < len(batch.rows) or is_scattered(batch.indptr, batch.columns, width):
             blank = Blank(int(batch.rows[0]), int(batch.rows[-1]) + 1, batch.values.dtype)
             return blank, [*self.finish(), batch]
         batch = batch.sorted(width)
@@ -53,9 +55,6 @@ class Encoder:
         waiting, self.waiting = self.waiting, None
         return [] if waiting is None else [waiting]
 
-    def _scattered(self, batch: Batch) -> bool:
-        return self.width > NARROW and scatter(batch.indptr, batch.columns) > 2 * SCATTERED
-
     def _fold(self, batch: Batch) -> tuple[Batch | None, list[Batch]]:
         """The batch's triangle and what that leaves, if it is nearly symmetric."""
         if not self.square or batch.values.dtype.kind != "f":
@@ -75,6 +74,12 @@ class Encoder:
         if len(self.waiting.rows) + self.waiting.nnz > 2 * batch.nnz:  # Memory must stay flat.
             rest += self.finish()
         return lower, rest
+
+
+def is_scattered(indptr: np.ndarray, columns: np.ndarray, width: int) -> bool:
+    """Whether rows read x so far apart that they are best left to tiles."""
+    large = width > NARROW and indptr[-1] - indptr[0] >= SMALL
+    return large and scatter(indptr, columns) > 2 * SCATTERED
 
 
 def _varying(

@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..jit import kernel
+from ..jit import inlined_kernel, kernel
 from ..prefetch import prefetch
 from ..rowwise import rowwise
-from ..team import launch, strip_count, strip_range
+from ..team import launch, strip_count, strip_range, team_size
+from ..vector.elementwise import counting
 from ..views import frozen, raw
 from .csr import wrap
 from .strips import balanced_cuts, sort_rows
@@ -15,6 +16,9 @@ Array = np.ndarray
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
 _AHEAD = 6
 _FAR_AHEAD = 16
+# Rows of a search that a thread reads at a time. The fewest take a few microseconds; and what the
+# most find on a mesh fits in a list of ``_FOUND``, which stays in cache.
+_LEAST_ROWS, _MOST_ROWS, _FOUND = 64, 512, 1 << 14
 # Rows up to this long are sorted by counting the smaller columns, which takes no branches.
 _SHORT_ROW = 96
 # They are compared this many at a time, so that the loop has a fixed length and vectorises.
@@ -33,17 +37,23 @@ def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
     height = len(indptr) - 1
     rank = None if order is None else inverse(order)
     shares = []
-    for first in np.unique(np.linspace(0, height, _WINDOWS, endpoint=False, dtype=np.int64)):
+    for first in sorted({k * height // _WINDOWS for k in range(_WINDOWS)}):
         last = min(first + _WINDOW_ROWS, height)
         if order is None or rank is None:
             window = columns[indptr[first] : indptr[last]][:_WINDOW_ENTRIES]
         else:
-            rows = [columns[indptr[i] : indptr[i + 1]][:256] for i in order[first:last]]
-            window = rank[np.concatenate(rows)]
+            window = rank[columns[entries_of(indptr, order[first:last], _WINDOW_ROWS)[1]]]
         if len(window):
             lines = np.sort(window >> 3)
             shares.append((1 + np.count_nonzero(lines[1:] != lines[:-1])) / len(window))
     return sum(shares) / max(len(shares), 1)
+
+
+def entries_of(indptr: Array, rows: Array, most: int | None = None) -> tuple[Array, Array]:
+    """For up to ``most`` entries of each of a few rows: which row it is in, and its place."""
+    lengths = (indptr[rows + 1] - indptr[rows]).clip(0, most)
+    which = np.repeat(np.arange(len(rows)), lengths)
+    return which, np.arange(len(which)) + (indptr[rows] + lengths - lengths.cumsum())[which]
 
 
 def inverse(order: Array) -> Array:
@@ -75,34 +85,82 @@ def breadth_first(indptr: Array, columns: Array, from_far_end: bool = True) -> A
     With ``from_far_end``, a first search finds a far end of each component to start from.
     """
     size = len(indptr) - 1
-    starts = np.arange(size, dtype=columns.dtype)
+    starts = counting(0, size, columns.dtype)
+    found = np.empty((team_size(), _FOUND), columns.dtype)
     for _ in range(1 + from_far_end):
         order = np.empty(size + 1, columns.dtype)
-        _search(indptr, columns, starts, np.zeros(size, bool), order)
+        _search(frozen(indptr), frozen(columns), starts, np.zeros(size, bool), order, found)
         starts = order[size - 1 :: -1].copy() if size else order[:0]
     return order[:size]
 
 
 @kernel
-def _search(indptr: Array, columns: Array, starts: Array, seen: Array, queue: Array) -> None:
+def _search(
+    indptr: Array, columns: Array, starts: Array, seen: Array, queue: Array, found: Array
+) -> None:
+    """The team reads the rows that wait in the queue, which takes most of the time, and one
+    thread then queues what they found. So the order is the same for any number of threads."""
     head = tail = 0
+    ends = np.empty((len(found), 2), np.int64)
     for start in starts:
         if seen[start]:
             continue
         seen[start], queue[tail] = True, start
         tail += 1
         while head < tail:
-            i = queue[head]
-            head += 1
-            if head + 2 * _AHEAD < tail:
-                prefetch(indptr, queue[head + 2 * _AHEAD])
-                prefetch(columns, indptr[queue[head + _AHEAD]])
-                prefetch(columns, indptr[queue[head + _AHEAD]] + 16)
-            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                j = np.uint64(columns[k])
-                queue[np.uint64(tail)] = j
-                tail += not seen[j]
-                seen[j] = True
+            waiting = queue[head : min(tail, head + _MOST_ROWS * len(found))]
+            count = max(1, min(len(found), len(waiting) // _LEAST_ROWS))
+            if count > 1:
+                launch(_look_around, count, count, indptr, columns, seen, waiting, found, ends)
+            else:
+                ends[0, 0] = ends[0, 1] = 0
+            for strip in range(count):
+                tail = _enqueue(found[strip], 0, ends[strip, 1], seen, queue, tail)
+                for k in range(ends[strip, 0], strip_range(strip, count, len(waiting))[1]):
+                    _ask_ahead(indptr, columns, queue, head + k, tail)
+                    i = waiting[k]
+                    tail = _enqueue(columns, indptr[i], indptr[i + 1], seen, queue, tail)
+            head += len(waiting)
+
+
+@kernel
+def _look_around(
+    strip: int, count: int, indptr: Array, columns: Array, seen: Array, waiting: Array,
+    found: Array, ends: Array,
+) -> None:  # fmt: skip
+    """List the unseen neighbours of some waiting rows, for as many as there is room.
+
+    ``ends`` gets the first row that is left, and the length of the list.
+    """
+    (at, last), length, own = strip_range(strip, count, len(waiting)), np.uint64(0), found[strip]
+    while at < last:
+        _ask_ahead(indptr, columns, waiting, at, last)
+        start, end = indptr[waiting[at]], indptr[waiting[at] + 1]
+        if np.int64(length) + end - start > len(own):
+            break
+        for k in range(np.uint64(start), np.uint64(end)):
+            own[length] = columns[k]
+            length += np.uint64(not seen[np.uint64(columns[k])])
+        at += 1
+    ends[strip, 0], ends[strip, 1] = at, length
+
+
+@inlined_kernel
+def _ask_ahead(indptr: Array, columns: Array, queue: Array, at: int, end: int) -> None:
+    if at + 2 * _AHEAD < end:
+        prefetch(indptr, queue[at + 2 * _AHEAD])
+        prefetch(columns, indptr[queue[at + _AHEAD]])
+        prefetch(columns, indptr[queue[at + _AHEAD]] + 16)
+
+
+@inlined_kernel
+def _enqueue(listed: Array, start: int, end: int, seen: Array, queue: Array, tail: int) -> int:
+    for k in range(np.uint64(start), np.uint64(end)):
+        j = np.uint64(listed[k])
+        queue[np.uint64(tail)] = j
+        tail += not seen[j]
+        seen[j] = True
+    return tail
 
 
 def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array:

@@ -1,0 +1,89 @@
+"""Set-up of one part, from a sparse matrix that this process has in memory.
+
+No entry changes hands, so there is no layout to choose and no task to run.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...kernels.formats.choice import is_scattered
+from ...kernels.sparse.ordering import inverse, permuted_rows
+from ...kernels.team import team
+from ...kernels.vector.elementwise import counting
+from ...operators.vector import Side
+from ...partitioning.census import Census
+from ...partitioning.pattern import Ordering, Pattern, reorder
+from ...partitioning.plan import Halo, Outline
+from ...partitioning.selection import Selection
+from ...partitioning.stretches import stretch_cost
+from ..operator import Operator, layout_tokens
+from ..part import Part
+from ..staged_graph import StagedGraph
+from .assembly import Recipe, assemble_stretch
+from .plain_part import PlainPart
+from .search import Disorder, Request
+from .trial import SIDES
+
+Array = np.ndarray
+
+
+def lay_out_whole(block: sp.csr_array, request: Request, recipe: Recipe) -> Operator:
+    with team(recipe.threads):
+        ordering = _ordering(block, request)
+        u, ranks = _halo(block.shape[0], ordering.rows, block.indices.dtype)
+        v = u
+        if block.shape[0] != block.shape[1]:
+            v, ranks = _halo(block.shape[1], ordering.columns, block.indices.dtype)
+        if ordering.found:
+            block = permuted_rows(block, u.owned, ranks)
+        rows = [(block.indptr, block.indices, block.data)]
+        # Plain rows are several times slower than tiles where entries stay scattered.
+        part: Part
+        if recipe.plain and not is_scattered(block.indptr, block.indices, block.shape[1]):
+            part = PlainPart.of(recipe, u, v, rows)
+        else:
+            part = assemble_stretch(recipe, u, v, slice(0, block.shape[1]), rows)
+        staged, outlines, chunks = StagedGraph(), dict[Side, Outline](), dict[Side, list]()
+        for side, halo in zip(SIDES, (u, v), strict=True):
+            size = len(halo.owned)
+            outlines[side] = Outline((size,), not ordering.found, [size], [[0]], [[]], [[]])
+            chunks[side] = []
+            if ordering.found:
+                every = Selection(counting(0, size, ranks.dtype), {0: slice(0, size)})
+                chunks[side] = staged.hold("plan-chunk", [every])
+    return Operator(
+        shape=block.shape,
+        dtype=block.dtype,
+        sparse=True,
+        shared=request.shared,
+        scheme="reordered rows" if ordering.local and request.scheme == "auto" else "rows",
+        cost=stretch_cost([block.nnz], [{}]),
+        loads=[block.nnz],
+        nbytes=part.nbytes,
+        overhead=4 * sum(block.shape),
+        streamed=False,
+        staged=staged,
+        parts=staged.hold("build-part", [part]),
+        chunks=chunks,
+        outlines=outlines,
+        layouts=layout_tokens(outlines, request.shared),
+        reordered=ordering.found,
+        threads=recipe.threads,
+    )
+
+
+def _ordering(block: sp.csr_array, request: Request) -> Ordering:
+    disorder = Disorder(request, block.shape, block.nnz, parts=1)
+    if not disorder.possible or not disorder.pays_to_mend(census := Census.sampled(block, 0)):
+        return Ordering()
+    found = reorder(Pattern.of(block), disorder.narrow)
+    return found if found.local or disorder.scattered(census) else Ordering()
+
+
+def _halo(size: int, order: Array | None, index: np.dtype) -> tuple[Halo, Array]:
+    """Of a part that owns everything; and the place of each entry in that order."""
+    nothing = Selection(np.empty(0, index), {})
+    if order is None:
+        return Halo(owned := counting(0, size, index), nothing, nothing, None), owned
+    ranks = inverse(order := order.astype(index, copy=False))
+    return Halo(order, nothing, nothing, Selection(ranks, {0: slice(0, size)})), ranks
