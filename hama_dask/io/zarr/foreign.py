@@ -56,11 +56,11 @@ def _labels(where: Location, key: str, guard: File, axis: int) -> np.ndarray | N
 
 
 def as_store(where: Location) -> Any:
-    return (
-        LocalStore(where.path)
-        if where.local
-        else FsspecStore.from_mapper(where.fs.get_mapper(where.path))
-    )
+    if where.local:
+        return LocalStore(where.path)
+    # For a member that a ZIP archive lacks, older versions of fsspec raise KeyError.
+    missing = FileNotFoundError, IsADirectoryError, NotADirectoryError, KeyError
+    return FsspecStore.from_mapper(where.fs.get_mapper(where.path), allowed_exceptions=missing)
 
 
 def load_whole(where: Location, array: Any) -> np.ndarray:
