@@ -48,22 +48,32 @@ def write_counts(path, cells, genes=18_000, kinds=60):
     anndata.AnnData(sp.vstack(strips, "csr")).write_h5ad(path)
 
 
+def variable_genes(scaled, count):
+    """As in docs/single-cell.md."""
+    import pandas as pd
+
+    mean, variance = dask.compute(scaled.mean(axis=0), scaled.var(axis=0, ddof=1))
+    dispersion = np.log(pd.Series(variance).where(variance > 0) / mean)
+    alike = dispersion.groupby(pd.cut(np.log1p(mean), 20), observed=True)
+    score = (dispersion - alike.transform("mean")) / alike.transform("std")
+    score[(alike.transform("count") == 1) & dispersion.notna()] = 1
+    return np.sort(score.nlargest(count).index)
+
+
 def our_components(path):
     X = hd.read(path)
-    logs = np.log1p(X / X.sum(axis=1, keepdims=True) * 1e4)
-    genes = np.sort(np.argsort(logs.var(axis=0).compute())[-2000:])
-    p = hd.pca(logs[:, genes], 50)
+    scaled = X / X.sum(axis=1, keepdims=True) * 1e4
+    p = hd.pca(np.log1p(scaled)[:, variable_genes(scaled, 2000)], 50)
     return dask.compute(p.explained_variance, p.scores)[0]
 
 
 def scanpy_components(path):
     import scanpy as sc
-    from sklearn.utils.sparsefuncs import mean_variance_axis
 
     adata = sc.read_h5ad(path)
     sc.pp.normalize_total(adata, target_sum=1e4)
     sc.pp.log1p(adata)
-    adata = adata[:, np.sort(np.argsort(mean_variance_axis(adata.X, 0)[1])[-2000:])].copy()
+    sc.pp.highly_variable_genes(adata, n_top_genes=2000, subset=True)
     sc.pp.pca(adata, n_comps=50)
     return adata.uns["pca"]["variance"]
 

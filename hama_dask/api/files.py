@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from ..blocks import progress
 from ..blocks.grid import Blocks
-from ..errors import InputError
+from ..errors import HamaError, InputError
 from ..io import formats
 from ..io.annotated import checked_key
 from ..io.file import Location, Path, locate
@@ -167,7 +167,8 @@ def write(
                 )
         elif key is None:
             labels = partial(_storable_labels, matrix)
-            formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels)
+            more = [_tables(matrix, where)] if kind == "h5ad" else []
+            formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels, *more)
         else:
             arrange = partial(_in_file_order, A, matrix, f"{where.name}/{key}")
             formats.module(kind, "adder").write_key(matrix.shape, arrange, where, key, overwrite)
@@ -176,6 +177,15 @@ def write(
 def _storable_labels(matrix: Matrix, axis: int) -> np.ndarray | None:
     labels = matrix.axes[axis].values
     return None if labels is None else storable(labels)
+
+
+def _tables(matrix: Matrix, where: Location) -> list[Any]:
+    """Its obs and var. Their own file may be gone by now, or anndata may not be installed."""
+    try:
+        return [matrix.row_table, matrix.column_table]
+    except HamaError as error:
+        warnings.warn(f"{where.name} gets only the names of obs and var: {error}", stacklevel=3)
+        return [None, None]
 
 
 def _in_file_order(given: Any, matrix: Matrix, name: str, names: list[Any]) -> Blocks:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,3 +20,5 @@ def no_labels(axis: int) -> None:
 class Stored:
     blocks: Blocks
     labels: LabelReader = no_labels
+    #: As ``labels``, for a DataFrame with more about each row or column.
+    tables: Callable[[int], Any] = no_labels

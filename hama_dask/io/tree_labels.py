@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import import_extra
 from .nodes import attribute, child, is_10x, is_array, is_loom, text
 
 #: Gives all the values of an array of the tree.
@@ -34,12 +35,24 @@ def tree_labels(root: Any, key: str, axis: int, load: Loader) -> np.ndarray | No
     elif is_loom(root, key):
         names = _first(root, _LOOM[axis], load)
     else:
-        table = ANNDATA_AXES.get(posixpath.dirname(key) or key, (None, None))[axis]
-        names = _index(child(root, table), load) if table else None
+        names = _index(_table(root, key, axis), load)
     if names is None:
         return None
     names = np.asarray(names)
     return names if names.dtype.kind in "iu" else np.array(list(map(text, names.tolist())), object)
+
+
+def tree_table(root: Any, key: str, axis: int) -> Any:
+    """AnnData's ``obs`` or ``var`` for an axis of the matrix at ``key``, if it has any columns."""
+    table = _table(root, key, axis)
+    if table is None or not len(table.attrs.get("column-order", ())):
+        return None
+    return import_extra("anndata.io", "anndata").read_elem(table)
+
+
+def _table(root: Any, key: str, axis: int) -> Any:
+    name = ANNDATA_AXES.get(posixpath.dirname(key) or key, (None, None))[axis]
+    return child(root, name) if name else None
 
 
 def _first(node: Any, keys: tuple[str, ...], load: Loader) -> Any:

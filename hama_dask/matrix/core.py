@@ -323,7 +323,7 @@ class Matrix(Reductions, Relabelling, Collection):
     def __dask_postpersist__(self) -> tuple[Any, tuple[Any, ...]]:
         b = self._kept
         # The labels are read now: their file need not outlive the call.
-        axes = labels.known(self.row_labels), labels.known(self.column_labels)
+        axes = self.axes[0].read(), self.axes[1].read()
         return _rebuild, (
             axes,
             b.name,
@@ -370,7 +370,9 @@ def from_stored(stored: Stored) -> Matrix:
     if stored.labels is no_labels:
         return Matrix(stored.blocks)
     rows, columns = (
-        AxisLabels(partial(labels.from_file, stored.labels, axis, size))
+        AxisLabels(partial(labels.from_file, stored.labels, axis, size)).with_table(
+            partial(stored.tables, axis)
+        )
         for axis, size in enumerate(stored.blocks.shape)
     )
     return Matrix(stored.blocks, (rows, columns))

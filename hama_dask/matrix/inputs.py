@@ -80,7 +80,10 @@ def labels_along(obj: Any, axis: int) -> AxisLabels:
     if isinstance(obj, da.Array):
         return remembered(obj, axis)
     if is_anndata(obj) and hasattr(obj, "var_names"):
-        return of_index(obj.var_names if axis else obj.obs_names)
+        table = obj.var if axis else getattr(obj, "obs", None)  # Its ``raw`` has no obs.
+        labels = of_index(obj.var_names if axis else obj.obs_names)
+        has_more = table is not None and len(table.columns) and labels is not UNLABELLED
+        return labels.with_table(lambda: table) if has_more else labels
     if not 0 <= axis < getattr(obj, "ndim", 0):
         return UNLABELLED
     if is_from(obj, "pandas", "DataFrame", "Series"):

@@ -31,6 +31,21 @@ class Labelled:
         """A label for each column, or None."""
         return self.axes[1].values
 
+    @property
+    def row_table(self) -> Any:
+        """A DataFrame about the rows, such as an AnnData's ``obs``; or None."""
+        return _table(self.axes[0])
+
+    @property
+    def column_table(self) -> Any:
+        """A DataFrame about the columns, such as an AnnData's ``var``; or None."""
+        return _table(self.axes[1])
+
+
+def _table(labels: AxisLabels) -> Any:
+    table = labels.table.values if labels.table else None
+    return None if table is None else table.copy()
+
 
 class Relabelling(Labelled):
     blocks: Blocks
@@ -59,7 +74,7 @@ class Relabelling(Labelled):
         for axis, (wanted, name) in enumerate([(rows, "row"), (columns, "column")]):
             if wanted is not None:
                 new = labels.checked(wanted, None, f"{name}s")
-                blocks, axes[axis] = _reindexed(blocks, axis, axes[axis], new.values, name), new
+                blocks, axes[axis] = _reindexed(blocks, axis, axes[axis], new, name)
         return self._with(blocks, (axes[0], axes[1]))
 
     def _taken(self, order: np.ndarray, axis: int) -> "Matrix":
@@ -96,21 +111,26 @@ class Relabelling(Labelled):
         return pandas.DataFrame(entries | {"value": values.data}, copy=False)
 
 
-def _reindexed(blocks: Blocks, axis: int, own: AxisLabels, wanted: Any, name: str) -> Blocks:
+def _reindexed(
+    blocks: Blocks, axis: int, own: AxisLabels, new: AxisLabels, name: str
+) -> tuple[Blocks, AxisLabels]:
+    wanted: Any = new.values
     if own.values is None:
         raise InputError(
             f"this matrix has no {name} labels to reindex by; give it some with "
             f"hd.asmatrix(A, {name}_labels=...)"
         )
     if own.equals(wanted):
-        return blocks
+        return blocks, own
     found = own.find(wanted)
     for at in np.flatnonzero(found == labels.REPEATED)[:1]:
         raise InputError(f"more than one {name} has the label {str(wanted[at])!r}")
     if (found < 0).any():  # Position -1 is then a line of zeros.
         shape = (blocks.shape[0], 1) if axis else (1, blocks.shape[1])
         blocks = concatenate([blocks, generate.zeros(shape, blocks.dtype, blocks.sparse)], axis)
-    return _lines(blocks, found, axis)
+    elif own.table is not None:
+        new.table = own.table.taken(found)
+    return _lines(blocks, found, axis), new
 
 
 def _lines(blocks: Blocks, positions: np.ndarray, axis: int) -> Blocks:

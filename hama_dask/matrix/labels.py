@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..algebra.arguments import PositionError
-from ..errors import FormatError, InputError, ShapeError
+from ..errors import FormatError, InputError, ShapeError, import_extra
 from ..io.label_text import as_text
 
 Names = np.ndarray | None
@@ -25,6 +25,9 @@ class AxisLabels:
 
     They are found on first use, by calling ``make`` with the values of ``inputs``.
     """
+
+    #: More about each position, such as AnnData's ``obs``. Its ``values`` are a DataFrame or None.
+    table: "AxisLabels | None" = None
 
     def __init__(self, make: Callable[..., Names], *inputs: "AxisLabels") -> None:
         self._recipe: tuple[Callable[..., Names], tuple[AxisLabels, ...]] | None = make, inputs
@@ -52,7 +55,16 @@ class AxisLabels:
         return UNLABELLED if self.values is None else self
 
     def taken(self, index: slice | np.ndarray) -> "AxisLabels":
-        return self if self is UNLABELLED else AxisLabels(partial(_taken, index), self)
+        if self is UNLABELLED:
+            return self
+        chosen = AxisLabels(partial(_taken, index), self)
+        chosen.table = self.table and self.table.taken(index)
+        return chosen
+
+    def with_table(self, make: Callable[..., Any], *inputs: "AxisLabels") -> "AxisLabels":
+        """Give these labels, which must be new, a table that is also found on first use."""
+        self.table = AxisLabels(make, *inputs)
+        return self
 
     def equals(self, labels: np.ndarray) -> bool:
         if self.values is None or len(self.values) != len(labels):
@@ -117,7 +129,7 @@ def known(values: Names) -> AxisLabels:
 
 
 def _taken(index: slice | np.ndarray, values: Names) -> Names:
-    return None if values is None else values[index]
+    return None if values is None else getattr(values, "iloc", values)[index]
 
 
 def checked(labels: Any, size: int | None, name: str) -> AxisLabels:
@@ -178,7 +190,18 @@ def first_known(candidates: Iterable[AxisLabels]) -> AxisLabels:
 
 def joined(parts: Sequence[AxisLabels]) -> AxisLabels:
     """One after the other, if all have labels."""
-    return UNLABELLED if UNLABELLED in parts else AxisLabels(_joined, *parts)
+    if UNLABELLED in parts:
+        return UNLABELLED
+    labels, tables = AxisLabels(_joined, *parts), [part.table for part in parts if part.table]
+    return labels.with_table(_joined_tables, *tables) if len(tables) == len(parts) else labels
+
+
+def _joined_tables(*tables: Any) -> Any:
+    """The columns that all have. Those with categories keep them, though the tables' may differ."""
+    if any(table is None for table in tables):
+        return None
+    whole = import_extra("pandas", "pandas").concat(tables, join="inner")
+    return whole.astype({name: "category" for name in whole if tables[0][name].dtype == "category"})
 
 
 def _joined(*parts: Any) -> Names:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -146,3 +147,29 @@ def test_obsm_as_anndata_stored_it_before_0_7(tmp_path, rng):
     np.testing.assert_array_equal(hd.read(path, "obsm/X_pca")[:, 1:]["obs2"], scores[2, 1:])
     with pytest.raises(hd.FormatError, match="write it anew"):
         hd.write(scores, path, key="obsm/new")
+
+
+@pytest.mark.parametrize("source", ["a.h5ad", "a.zarr", "memory"])
+def test_obs_and_var_follow_a_selection_into_a_new_file(tmp_path, rng, source):
+    obs = {"batch": pd.Categorical(list("xyxzy")), "depth": rng.random(5)}
+    var = pd.DataFrame({"mito": [True, False, False]}, pd.Index(list("abc"), name="gene"))
+    adata = anndata.AnnData(rng.random((5, 3)), pd.DataFrame(obs, list("vwxyz")), var)
+    if source == "memory":
+        X = hd.asmatrix(adata)
+    else:
+        getattr(adata, f"write_{source[2:]}")(tmp_path / source)
+        X = hd.read(tmp_path / source)
+    X = np.log1p(X[X.row_table.batch != "z"][:, ~X.column_table.mito]).persist()
+    hd.write(hd.vstack([X[2:], X[:2]]).reindex(columns=["c", "b"]), tmp_path / "b.h5ad")
+    found = anndata.read_h5ad(tmp_path / "b.h5ad")
+    pd.testing.assert_frame_equal(found.obs, adata.obs.iloc[[2, 4, 0, 1]])
+    pd.testing.assert_frame_equal(found.var, var.iloc[[2, 1]])
+    np.testing.assert_allclose(found.X, np.log1p(adata.X[[2, 4, 0, 1]][:, [2, 1]]))
+
+
+def test_a_persisted_matrix_outlives_its_file(tmp_path):
+    anndata.AnnData(np.eye(2), {"depth": [1, 2]}).write_h5ad(tmp_path / "a.h5ad")
+    X = hd.read(tmp_path / "a.h5ad").persist()
+    (tmp_path / "a.h5ad").unlink()
+    with pytest.warns(UserWarning, match="only the names"):
+        hd.write(X, tmp_path / "b.h5ad")

@@ -22,7 +22,7 @@ from ..nodes import child, is_array
 from ..numpy.npy import RawArray, read_into
 from ..stored import Stored
 from ..tree import choose_key, tree_blocks
-from ..tree_labels import tree_labels
+from ..tree_labels import tree_labels, tree_table
 
 # HDF5's numbers for two of its filters.
 _GZIP, _SHUFFLE = 1, 2
@@ -39,9 +39,8 @@ def read(where: Location, key: str | None = None) -> Stored:
         if key and (field := _field(file, root, key.strip("/"))):
             return Stored(dense_blocks(where, field), partial(_labels, file, key.strip("/")))
         key = choose_key(where, root, key)
-        return Stored(
-            tree_blocks(where, root, key, partial(_array, file, root)), partial(_labels, file, key)
-        )
+        blocks = tree_blocks(where, root, key, partial(_array, file, root))
+        return Stored(blocks, partial(_labels, file, key), partial(_table, file, key))
 
 
 @contextmanager
@@ -200,6 +199,11 @@ class _Chunks:
         if _SHUFFLE in self.filters:
             raw = np.stack(list(raw.reshape(self.dtype.itemsize, -1)), axis=1)
         return raw.view(self.dtype).reshape(self.chunks)
+
+
+def _table(file: File, key: str, axis: int) -> Any:
+    with opened(file) as root:
+        return tree_table(root, key, axis)
 
 
 def _labels(file: File, key: str, axis: int) -> np.ndarray | None:

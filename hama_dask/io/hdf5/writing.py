@@ -40,10 +40,12 @@ def check(where: Location, overwrite: bool) -> None:
     check_file(where, overwrite)
 
 
-def write(blocks: Blocks, where: Location, overwrite: bool, labels: LabelReader) -> None:
-    """A new file, with the matrix as X and its labels as the names of cells and genes."""
+def write(
+    blocks: Blocks, where: Location, overwrite: bool, labels: LabelReader, tables: list[Any]
+) -> None:
+    """A new file, with the matrix as X, and its labels and any ``tables`` as obs and var."""
     with _local_draft(where, overwrite) as path:
-        _write_matrix(blocks, path, "w", "X", partial(_add_tables, blocks.shape, labels))
+        _write_matrix(blocks, path, "w", "X", partial(_add_tables, blocks.shape, labels, tables))
 
 
 def check_key(where: Location, key: str, overwrite: bool) -> None:
@@ -89,15 +91,19 @@ def _local_draft(where: Location, overwrite: bool) -> Iterator[str]:
             where.fs.put_file(path, draft)
 
 
-def _add_tables(shape: tuple[int, int], labels: LabelReader, root: Any) -> None:
+def _add_tables(shape: tuple[int, int], labels: LabelReader, tables: list[Any], root: Any) -> None:
     root.attrs.update(encoding("anndata"))
     for name in *GROUPS, "uns":
         root.create_group(name).attrs.update(encoding("dict"))
     string = import_extra("h5py", "hdf5").string_dtype()
     for axis, name in enumerate(("obs", "var")):
-        table, names = root.create_group(name), labels(axis)
+        names = as_text(np.arange(shape[axis]) if (own := labels(axis)) is None else own)
+        if (frame := tables[axis]) is not None:
+            frame = frame.set_axis(names).rename_axis(frame.index.name)
+            import_extra("anndata.io", "anndata").write_elem(root, name, frame)
+            continue
+        table = root.create_group(name)
         table.attrs.update({**encoding("dataframe"), "_index": "_index", "column-order": []})
-        names = as_text(np.arange(shape[axis]) if names is None else names)
         index = table.create_dataset("_index", names.shape, string, names)
         index.attrs.update(encoding("string-array"))
 

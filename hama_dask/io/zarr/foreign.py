@@ -11,13 +11,14 @@ import zarr
 from zarr.buffer.cpu import NDBuffer
 from zarr.storage import FsspecStore, LocalStore
 
+from ...blocks.grid import Blocks
 from ...errors import HamaError
 from ..arrays import Array, Ranges, load, touched
 from ..file import File, Location
 from ..filesystems import is_http, reaching
-from ..stored import LabelReader, Stored
+from ..stored import Stored
 from ..tree import choose_key, tree_blocks
-from ..tree_labels import tree_labels
+from ..tree_labels import tree_labels, tree_table
 from .chunked import ALL_CHUNKS, Chunked
 from .metadata import metadata_file, read_json
 
@@ -27,7 +28,7 @@ def read_tree(where: Location, key: str | None) -> Stored:
     with _decoding(where):
         key = choose_key(where, root, key)
         blocks = tree_blocks(where, root, key, partial(_array, where))
-    return Stored(blocks, labels_around(where, key))
+    return in_its_store(blocks, where, key)
 
 
 def open_root(where: Location) -> Any:
@@ -44,9 +45,16 @@ def open_root(where: Location) -> Any:
         )
 
 
-def labels_around(where: Location, key: str) -> LabelReader:
-    """The labels that a store has for the matrix at ``key``, while that stays as it is now."""
-    return partial(_labels, where, key, metadata_file(where / key if key else where))
+def in_its_store(blocks: Blocks, where: Location, key: str) -> Stored:
+    """With the labels that a store has for the matrix at ``key``, while that stays as it is now."""
+    guard = metadata_file(where / key if key else where)
+    return Stored(blocks, partial(_labels, where, key, guard), partial(_table, where, key, guard))
+
+
+def _table(where: Location, key: str, guard: File, axis: int) -> Any:
+    guard.check()
+    with _decoding(where):
+        return tree_table(open_root(where), key, axis)
 
 
 def _labels(where: Location, key: str, guard: File, axis: int) -> np.ndarray | None:

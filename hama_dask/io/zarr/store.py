@@ -44,10 +44,10 @@ def read(where: Location, key: str | None = None) -> Stored:
         return stored
     if key is None and _OURS in attributes_of(where / "X"):  # zarr would fill in a lost chunk.
         return read(where, "X")
-    from .foreign import labels_around, read_tree  # It imports zarr, which takes a while.
+    from .foreign import in_its_store, read_tree  # It imports zarr, which takes a while.
 
     if stored and key:
-        return Stored(stored.blocks, labels_around(where, key.strip("/")))
+        return in_its_store(stored.blocks, where, key.strip("/"))
     return read_tree(where, key)
 
 
