@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import dask.array as da
@@ -137,10 +137,13 @@ def require_known_chunks(array: da.Array) -> None:
 
 def is_from(obj: Any, package: str, *names: str) -> bool:
     """As ``isinstance``, for a package that may be absent, or slow to import."""
-    return any(
-        kind.__module__.partition(".")[0] == package and kind.__name__ in names
-        for kind in type(obj).__mro__
-    )
+    return not _names_from(type(obj), package).isdisjoint(names)
+
+
+@lru_cache(maxsize=256)
+def _names_from(kind: Any, package: str) -> frozenset[str]:
+    bases = (base for base in kind.__mro__ if base.__module__.partition(".")[0] == package)
+    return frozenset(base.__name__ for base in bases)
 
 
 def is_sliceable(obj: Any) -> bool:

@@ -65,6 +65,9 @@ class Streamed(Piece):
     def triples(self) -> Triples:
         return self._load(None).triples()
 
+    def stored_values(self) -> Array:
+        return self._load(None).stored_values()
+
     def emit(self, sink: Sink) -> int:
         return self._load(None).emit(sink)
 

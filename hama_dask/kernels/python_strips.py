@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from .bound import run_task
-from .team import launch, team_size
+from .team import launch, strip_range, team_size
 
 T = TypeVar("T")
+#: A stretch's entries stay in cache, yet keep BLAS busy for much longer than the GIL is held.
+_STRETCH, _LEAST_ROWS = 1 << 16, 256
 _MISSING = object()
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
@@ -42,6 +44,12 @@ def map_strips(function: Callable[[int], T], count: int) -> list[T]:
     if any(result is _MISSING for result in results):
         raise RuntimeError("a signal's handler raised while the team was at work")
     return results
+
+
+def map_stretches(function: Callable[[slice], T], length: int, width: int) -> list[T]:
+    """``function(span)`` for stretches of ``length`` rows of ``width`` entries."""
+    count = max(1, min(length // _LEAST_ROWS, -(-length * width // _STRETCH)))
+    return map_strips(lambda k: function(slice(*strip_range(k, count, length))), count)
 
 
 @contextmanager

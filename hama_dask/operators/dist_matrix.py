@@ -98,12 +98,18 @@ class DistMatrix(LinOp):
         """With ``before``, gives each part's xᵀy after its leads, and saves y[touched] there."""
         inward, outward = (self.column_exchange, self.row_exchange)[:: -1 if backwards else 1]
         transposed = backwards != self.view.transposed
-        on_the_way, dots = inward.start_fan_out(x), []
+        alone, dots = not (inward.peers or outward.peers), []
+        self.comm.endpoint.check()
+        on_the_way = None if alone else inward.start_fan_out(x)
         for k, part in enumerate(parts):
             fused = before is not None and part.touched is not None
             dots.append(part.multiply_leads(x[k], y[k], transposed, fused))
             if before is not None and len(before[k]):
                 vectors.gather(y[k], part.touched, before[k])
+        if on_the_way is None:
+            for part, source, target in zip(parts, x, y, strict=True):
+                part.multiply_rest((source, source[:0]), (target, target[:0]), transposed)
+            return dots
         borrowed, partial = inward.finish_fan_out(on_the_way), outward.buffers(y).borrowed
         for k, part in enumerate(parts):
             part.multiply_rest((x[k], borrowed[k]), (y[k], partial[k]), transposed)
@@ -114,7 +120,8 @@ class DistMatrix(LinOp):
         diagonal, partial = Vector((), self.range), []
         for part in self.parts:
             held = part.diagonal
-            diagonal.append(copy(held[: len(part.u.owned)]))
+            own = held[: len(part.u.owned)]
+            diagonal.append(copy(own) if held is part.kept_diagonal else own)
             partial.append(held[len(part.u.owned) :])
         stored_rows = self.column_exchange if self.view.transposed else self.row_exchange
         stored_rows.fan_in(partial, diagonal)

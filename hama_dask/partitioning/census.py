@@ -13,6 +13,10 @@ from ..kernels.sparse.ordering import entries_of, scatter
 CACHED = 1 << 16
 # A narrower matrix is too small for its order to matter.
 _SAMPLED = 1 << 12
+# The rows of a sample.
+_ROWS = 256
+# A well-ordered mesh of n unknowns has a band of less than this many times n to the power 2/3.
+_BANDS = 4
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Census:
     misses: float = 0.0
     #: In sample rows, the largest sum of the other entries over the diagonal one, in magnitude.
     coupling: float = 0.0
-    #: About how many entries lie over a quarter of the width away from the diagonal.
+    #: About how many entries lie further from the diagonal than a good order would put them.
     far: float = 0.0
 
     @classmethod
@@ -62,11 +66,21 @@ def most_cg_steps(coupling: float, reduction: float) -> float:
 
 def _sample(block: sp.csr_array, top: int) -> tuple[float, float]:
     """The ``coupling``, and the share of the entries that are far."""
-    rows = np.arange(0, block.shape[0], max(1, block.shape[0] // 256))
+    rows = np.arange(0, block.shape[0], max(1, block.shape[0] // _ROWS))
     row, at = entries_of(block.indptr, rows)
     distances = np.abs(block.indices[at] - rows[row] - top)
     sizes, own = np.abs(block.data[at].astype(complex)), distances == 0
     diagonal, others = (np.bincount(row, sizes * mask, len(rows)) for mask in (own, ~own))
     with np.errstate(all="ignore"):
         coupling = np.nan_to_num(others / diagonal, nan=np.inf, posinf=np.inf).max()
-    return float(coupling), np.count_nonzero(4 * distances > block.shape[1]) / max(1, len(row))
+    return float(coupling), np.count_nonzero(_far(distances, block.shape[1])) / max(1, len(row))
+
+
+def _far(distances: np.ndarray, width: int) -> np.ndarray:
+    """Over a quarter of the width; or well beyond the band of a mesh in three dimensions, unless
+    many rows have that same distance, as in a flat grid, which caches read well."""
+    beyond = distances > _BANDS * width ** (2 / 3)
+    if beyond.any():
+        _, which, counts = np.unique(distances, return_inverse=True, return_counts=True)
+        beyond &= counts[which] < _ROWS / 16
+    return beyond | (4 * distances > width)

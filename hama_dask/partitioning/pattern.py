@@ -6,10 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.jit import kernel, summing_kernel
+from ..kernels.rowwise import rowwise
 from ..kernels.sparse.csr import index_dtype
 from ..kernels.sparse.ordering import SCATTERED, breadth_first, by_degree, scatter
+from ..kernels.team import launch, strip_count, strip_range
+from ..kernels.views import frozen
 
 Array = np.ndarray
+# Threads that count columns. Each needs a count for every column, so more would not gain.
+_HISTOGRAMS = 4
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,9 @@ def reorder(pattern: Pattern, narrow: bool) -> Ordering:
     """
     rows = np.diff(pattern.indptr)
     square = pattern.height == pattern.width
-    columns = _column_degrees(pattern) if _skewed(rows) or _repeats_columns(pattern) else None
-    if columns is not None and (_skewed(rows) or _skewed(columns)):
+    skewed = _skewed(rows)
+    columns = _column_degrees(pattern) if skewed or _repeats_columns(pattern) else None
+    if columns is not None and (skewed or _skewed(columns)):
         if square:
             order = by_degree(rows + columns)
             return Ordering(order, order)
@@ -84,10 +91,30 @@ def _repeats_columns(pattern: Pattern) -> bool:
 
 def _column_degrees(pattern: Pattern) -> Array:
     """The entries of each column, estimated from about two of each."""
-    sample = pattern.columns[:: max(1, len(pattern.columns) // (2 * pattern.width))]
-    return np.bincount(sample, minlength=pattern.width) * (len(pattern.columns) / len(sample))
+    sample = pattern.columns[:: (step := max(1, len(pattern.columns) // (2 * pattern.width)))]
+    count = min(_HISTOGRAMS, strip_count(len(sample)))
+    counts = launch(_count_columns, count, count, frozen(pattern.columns), step, pattern.width)
+    return counts * (len(pattern.columns) / len(sample))
+
+
+@kernel
+def _count_columns(strip: int, count: int, columns: Array, step: int, width: int) -> Array:
+    counts = np.zeros(width, np.int32)
+    for k in range(*strip_range(strip, count, -(-len(columns) // step))):
+        counts[np.uint64(columns[np.uint64(k * step)])] += 1
+    return counts
 
 
 def _skewed(degrees: Array) -> bool:
     """Whether lines of over eight times the mean hold a fifth of the entries."""
-    return bool(5 * degrees[degrees > 8 * degrees.mean()].sum() > degrees.sum())
+    total = _sum_above(degrees, 0.0)
+    return 5 * _sum_above(degrees, 8 * total / len(degrees)) > total
+
+
+@rowwise("degrees")
+@summing_kernel
+def _sum_above(degrees: Array, least: float) -> float:
+    total = 0.0
+    for i in range(len(degrees)):
+        total += degrees[i] if degrees[i] > least else 0
+    return total

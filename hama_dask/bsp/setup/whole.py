@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from ...kernels.formats.choice import is_scattered
 from ...kernels.sparse.ordering import inverse, permuted_rows
+from ...kernels.sparse.strips import balanced_cuts, sort_rows
 from ...kernels.team import team
 from ...kernels.vector.elementwise import counting
 from ...operators.vector import Side
@@ -28,28 +29,15 @@ Array = np.ndarray
 
 
 def lay_out_whole(block: sp.csr_array, request: Request, recipe: Recipe) -> Operator:
+    staged, outlines, chunks = StagedGraph(), dict[Side, Outline](), dict[Side, list]()
     with team(recipe.threads):
         ordering = _ordering(block, request)
-        u, ranks = _halo(block.shape[0], ordering.rows, block.indices.dtype)
-        v = u
-        if block.shape[0] != block.shape[1]:
-            v, ranks = _halo(block.shape[1], ordering.columns, block.indices.dtype)
-        if ordering.found:
-            block = permuted_rows(block, u.owned, ranks)
-        rows = [(block.indptr, block.indices, block.data)]
-        # Plain rows are several times slower than tiles where entries stay scattered.
-        part: Part
-        if recipe.plain and not is_scattered(block.indptr, block.indices, block.shape[1]):
-            part = PlainPart.of(recipe, u, v, rows)
-        else:
-            part = assemble_stretch(recipe, u, v, slice(0, block.shape[1]), rows)
-        staged, outlines, chunks = StagedGraph(), dict[Side, Outline](), dict[Side, list]()
-        for side, halo in zip(SIDES, (u, v), strict=True):
-            size = len(halo.owned)
+        part = _part(block, ordering, recipe)
+        for side, size in zip(SIDES, block.shape, strict=True):
             outlines[side] = Outline((size,), not ordering.found, [size], [[0]], [[]], [[]])
             chunks[side] = []
             if ordering.found:
-                every = Selection(counting(0, size, ranks.dtype), {0: slice(0, size)})
+                every = Selection(counting(0, size, block.indices.dtype), {0: slice(0, size)})
                 chunks[side] = staged.hold("plan-chunk", [every])
     return Operator(
         shape=block.shape,
@@ -78,6 +66,22 @@ def _ordering(block: sp.csr_array, request: Request) -> Ordering:
         return Ordering()
     found = reorder(Pattern.of(block), disorder.narrow)
     return found if found.local or disorder.scattered(census) else Ordering()
+
+
+def _part(block: sp.csr_array, ordering: Ordering, recipe: Recipe) -> Part:
+    (height, width), index = block.shape, block.indices.dtype
+    u, ranks = _halo(height, ordering.rows, index)
+    v, ranks = (u, ranks) if height == width else _halo(width, ordering.columns, index)
+    if ordering.found:
+        block = permuted_rows(block, u.owned, ranks, sort=ordering.local)
+    # Scattered rows go to tiles, which need no sorting and are several times faster than CSR.
+    scattered = is_scattered(block.indptr, block.indices, width)
+    if ordering.found and not (ordering.local or scattered):
+        sort_rows(block, balanced_cuts(block.indptr, recipe.threads))
+    rows = [(block.indptr, block.indices, block.data)]
+    if recipe.plain and not scattered:
+        return PlainPart.of(recipe, u, v, rows)
+    return assemble_stretch(recipe, u, v, slice(0, width), rows)
 
 
 def _halo(size: int, order: Array | None, index: np.dtype) -> tuple[Halo, Array]:

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from ...errors import InputError
 from ...kernels.formats.piece import Triples
 from ...kernels.graph.frontier import CYCLE, HEAD, LISTED, WAITING, Frontier, advance, offer
+from ...kernels.python_strips import map_stretches
 from ...kernels.sparse.csr import index_dtype
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
@@ -31,15 +32,19 @@ _TRIAL = 16
 
 
 def lightest(A: DistMatrix, blocks: list[Any] | None = None) -> float:
-    """The least weight, or 0. ``blocks`` are those of ``local_rows``, if they are at hand."""
+    """Below 0 if any weight is. ``blocks`` are those of ``local_rows``, if they are at hand."""
     if A.dtype.kind in "bu":
         return 0.0
     if blocks is None:
-        found = (values for pieces in A.triples() for _, _, values in pieces)
+        found = (piece.stored_values() for part in A.parts for piece in part.pieces)
     else:
         found = (block.data for block, _ in blocks)
-    own = np.min([0.0, *(values.min(initial=0) for values in found)])
+    own = np.min([0.0, *map(_least, found)])
     return _checked_weight(-A.comm.largest(lambda: -float(own)))
+
+
+def _least(values: np.ndarray) -> Any:
+    return np.min(map_stretches(lambda span: values[span].min(initial=0), len(values), 1))
 
 
 def _checked_weight(least: float) -> float:

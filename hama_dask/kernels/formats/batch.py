@@ -74,7 +74,7 @@ class Batch:
         return self.tally(4, _reach, int(self.rows[0]))
 
     def take_diagonal(self, out: Array) -> None:
-        """Of sorted, consecutive rows: put each entry whose row is its column at that place."""
+        """Of consecutive rows: put each entry whose row is its column at that place."""
         self.each_strip(_take_diagonal, int(self.rows[0]), out)
 
     def followed_by(self, other: "Batch") -> "Batch":
@@ -136,9 +136,9 @@ def _take_diagonal(
 ) -> None:
     for i in range(cuts[strip], cuts[strip + 1]):
         at, end = u64(indptr[u64(i)]), u64(indptr[u64(i + 1)])
-        while at < end and columns[at] < first + i:
+        while at < end and columns[at] != first + i:
             at += u64(1)
-        if at < end and columns[at] == first + i:
+        if at < end:
             out[u64(first + i)] = values[at]
 
 

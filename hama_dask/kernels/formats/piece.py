@@ -41,6 +41,10 @@ class Piece:
         """Give the entries to ``sink``. Returns their number."""
         return put_all(sink, *self.triples())
 
+    def stored_values(self) -> Array:
+        """Each value at least once, but for a triangle's diagonal, which is halved."""
+        return self.triples()[2]
+
     def with_magnitudes(self, power: int) -> "Piece":
         """A copy with each stored value's absolute value, to this power."""
         piece = copy.copy(self)
@@ -73,6 +77,9 @@ class Lead(Piece):
     def stored(self) -> int:
         """The entries, with each mirrored pair counted once."""
         return int(self.schedule.starts[-1, VALUE])
+
+    def stored_values(self) -> Array:
+        return self.values
 
     @property
     def _launches(self) -> list[Array]:

@@ -86,6 +86,9 @@ class Tiles(Piece):
         for pair in panels(x, y):
             launch(_multiply, len(bands) - 1, *arrays, *pair)
 
+    def stored_values(self) -> Array:
+        return np.array([self.common]) if self.values is None else self.values
+
     def triples(self) -> Triples:
         counts = np.diff(self.starts)
         return (

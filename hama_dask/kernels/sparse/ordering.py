@@ -9,13 +9,15 @@ from ..rowwise import rowwise
 from ..team import launch, strip_count, strip_range, team_size
 from ..vector.elementwise import counting
 from ..views import frozen, raw
-from .csr import wrap
+from .csr import index_dtype, wrap
 from .strips import balanced_cuts, sort_rows
 
 Array = np.ndarray
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
 _AHEAD = 6
 _FAR_AHEAD = 16
+# Lines with more entries are few enough to stay in cache in any order.
+_HEAVY = 1023
 # Rows of a search that a thread reads at a time. The fewest take a few microseconds; and what the
 # most find on a mesh fits in a list of ``_FOUND``, which stays in cache.
 _LEAST_ROWS, _MOST_ROWS, _FOUND = 64, 512, 1 << 14
@@ -76,7 +78,23 @@ def _number(strip: int, count: int, order: Array, first: int, rank: Array) -> No
 
 def by_degree(degrees: Array) -> Array:
     """The heaviest first, so that the entries most used share cache lines."""
-    return np.argsort(~np.minimum(degrees, 65535).astype(np.uint16), kind="stable")
+    count, order = strip_count(len(degrees)), np.empty(len(degrees), index_dtype(len(degrees)))
+    sizes = np.zeros((count, _HEAVY + 1), np.int64)
+    launch(_deal_by_degree, count, degrees, sizes, order[:0])
+    places = sizes.T.cumsum().reshape(-1, count).T - sizes
+    launch(_deal_by_degree, count, degrees, np.ascontiguousarray(places), order)
+    return order
+
+
+@kernel
+def _deal_by_degree(strip: int, degrees: Array, cursors: Array, order: Array) -> None:
+    """A counting sort's pass. With no ``order`` it only counts."""
+    own = cursors[strip]
+    for i in range(*strip_range(strip, len(cursors), len(degrees))):
+        key = np.uint64(_HEAVY - min(int(degrees[i]), _HEAVY))
+        if len(order):
+            order[np.uint64(own[key])] = i
+        own[key] += 1
 
 
 def breadth_first(indptr: Array, columns: Array, from_far_end: bool = True) -> Array:
@@ -163,8 +181,11 @@ def _enqueue(listed: Array, start: int, end: int, seen: Array, queue: Array, tai
     return tail
 
 
-def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array:
-    """Some rows of a block, in which column j has moved to ``rank[j]``."""
+def permuted_rows(block: sp.csr_array, rows: Array, rank: Array, sort: bool = True) -> sp.csr_array:
+    """Some rows of a block, in which column j has moved to ``rank[j]``.
+
+    Without ``sort``, the columns of a row may be in any order.
+    """
     index = block.indices.dtype
     rows, rank = (frozen(array.astype(index, copy=False)) for array in (rows, rank))
     starts, indptr = np.empty(len(rows), index), np.zeros(len(rows) + 1, index)
@@ -173,9 +194,9 @@ def permuted_rows(block: sp.csr_array, rows: Array, rank: Array) -> sp.csr_array
     columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
     source = frozen(block.indices), frozen(raw(block.data))
     cuts = balanced_cuts(indptr, count := _STRIPS_A_THREAD * strip_count(len(columns)))
-    launch(_permute, count, cuts, starts, *source, rank, indptr, columns, raw(values))
+    launch(_permute, count, cuts, starts, *source, rank, indptr, columns, raw(values), sort)
     taken = wrap(values, columns, indptr, (len(rows), block.shape[1]))
-    if longest > _SHORT_ROW:
+    if sort and longest > _SHORT_ROW:
         sort_rows(taken, cuts)
     return taken
 
@@ -194,7 +215,7 @@ def _locate(indptr: Array, rows: Array, starts: Array, lengths: Array) -> int:
 @kernel
 def _permute(
     strip: int, cuts: Array, starts: Array, columns: Array, values: Array, rank: Array,
-    indptr: Array, new_columns: Array, new_values: Array,
+    indptr: Array, new_columns: Array, new_values: Array, sort: bool,
 ) -> None:  # fmt: skip
     keys = np.empty(_SHORT_ROW + _GROUP, columns.dtype)
     for r in range(cuts[strip], cuts[strip + 1]):
@@ -208,7 +229,7 @@ def _permute(
             prefetch(values, last)
         start, at = np.uint64(starts[r]), np.uint64(indptr[r])
         length = np.uint64(indptr[r + 1] - indptr[r])
-        if length > _SHORT_ROW:
+        if length > _SHORT_ROW or not sort:
             for k in range(length):
                 new_columns[at + k] = rank[np.uint64(columns[start + k])]
                 new_values[at + k] = values[start + k]

@@ -4,19 +4,33 @@ import numpy as np
 
 from ..formats.panels import square
 from ..jit import summing_kernel
+from ..python_strips import map_stretches
 from ..rowwise import rowwise
+from ..team import launch, strip_count, strip_range
 
 Array = np.ndarray
 # Entries of each vector that are worked on together, so that the shared ones stay in cache.
 _STRETCH = 4096
 
 
-@summing_kernel
 def project(rows: Array, count: int, out: Array) -> None:
     """Add the products of the first ``count`` rows with rows count - 1 and count to ``out``."""
-    last = count - 1
-    for start in range(0, rows.shape[1], _STRETCH):
-        span = slice(start, start + _STRETCH)
+    strips = strip_count(rows.shape[1])
+    out[:, :count] += launch(_project, strips, strips, rows, count, out)
+
+
+def subtract(rows: Array, weights: Array, w: Array) -> float:
+    """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖²."""
+    strips = strip_count(len(w))
+    return launch(_subtract, strips, strips, rows, weights, w)
+
+
+@summing_kernel
+def _project(strip: int, strips: int, rows: Array, count: int, like: Array) -> Array:
+    last, out = count - 1, np.zeros((2, count), like.dtype)
+    first, end = strip_range(strip, strips, rows.shape[1])
+    for start in range(first, end, _STRETCH):
+        span = slice(start, min(start + _STRETCH, end))
         v, w = rows[last][span], rows[count][span]
         for i in range(0, count, 4):
             a, b = rows[i][span], rows[min(i + 1, last)][span]
@@ -29,15 +43,16 @@ def project(rows: Array, count: int, out: Array) -> None:
             for j in range(min(4, count - i)):
                 out[0, i + j] += (av, bv, cv, dv)[j]
                 out[1, i + j] += (aw, bw, cw, dw)[j]
+    return out
 
 
 @summing_kernel
-def subtract(rows: Array, weights: Array, w: Array) -> float:
-    """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖²."""
+def _subtract(strip: int, strips: int, rows: Array, weights: Array, w: Array) -> float:
+    first, end = strip_range(strip, strips, len(w))
     last, total, zero = len(weights) - 1, 0.0, w.dtype.type(0)
     # Backwards, since what ``project`` read last is still in cache.
-    for start in range((len(w) - 1) // _STRETCH * _STRETCH, -1, -_STRETCH):
-        span = slice(start, start + _STRETCH)
+    for start in range(first + (end - first - 1) // _STRETCH * _STRETCH, first - 1, -_STRETCH):
+        span = slice(start, min(start + _STRETCH, end))
         out = w[span]
         for i in range(0, last + 1, 4):
             a, b = rows[i][span], rows[min(i + 1, last)][span]
@@ -68,7 +83,8 @@ def rotate(rows: Array, mixing: Array) -> None:
     """Replace the first rows by mixingᵀ·rows, in place."""
     count, kept = mixing.shape
     weights = np.ascontiguousarray(mixing.T, rows.dtype)
-    stretch = max(256, (1 << 17) // max(count, 1))
-    for start in range(0, rows.shape[1], stretch):
-        span = slice(start, start + stretch)
+
+    def turn(span: slice) -> None:
         rows[:kept, span] = weights @ rows[:count, span]
+
+    map_stretches(turn, rows.shape[1], count)

@@ -4,11 +4,10 @@ import numpy as np
 
 from ..formats.panels import square
 from ..jit import kernel, summing_kernel
+from ..python_strips import map_stretches
 from ..rowwise import rowwise
 
 Array = np.ndarray
-# The entries of a block that are worked on together, so that they stay in cache.
-_STRETCH = 1 << 14
 
 
 @rowwise("kx", "mx", "first", "second")
@@ -40,23 +39,21 @@ def take_columns(block: Array, columns: Array, out: Array) -> None:
             out[i, j] = block[i, np.uint64(columns[j])]
 
 
-def _stretches(block: Array) -> list[slice]:
-    height = max(64, _STRETCH // max(block.shape[1], 1))
-    return [slice(top, top + height) for top in range(0, len(block), height)]
-
-
 def products(block: Array, first: Array, second: Array) -> Array:
     """blockᴴ·first and blockᴴ·second, in one pass."""
-    found = np.zeros((2, block.shape[1], first.shape[1]), block.dtype)
-    for span in _stretches(block):
+
+    def both(span: slice) -> tuple[Array, Array]:
         adjoint = block[span].conj().T
-        found[0] += adjoint @ first[span]
-        found[1] += adjoint @ second[span]
-    return found
+        return adjoint @ first[span], adjoint @ second[span]
+
+    return np.sum(map_stretches(both, *block.shape), axis=0, dtype=block.dtype)
 
 
 def mix(block: Array, mixing: Array, out: Array) -> None:
     """out ← block·mixing, where ``out`` may be some of the block's own columns."""
     mixing = np.ascontiguousarray(mixing, block.dtype)
-    for span in _stretches(block):
+
+    def one(span: slice) -> None:
         out[span] = block[span] @ mixing
+
+    map_stretches(one, *block.shape)
