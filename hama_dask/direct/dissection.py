@@ -25,7 +25,7 @@ _COSTLY_SEPARATOR, _LEAST_VERTICES = 170, 200
 _COARSEST = 50
 # So many are tried there. On each finer level, one is kept for each _WEIGHT_PER_TRIAL unknowns in
 # the separator, so that the effort follows the flops at stake.
-_TRIALS, _WEIGHT_PER_TRIAL = 6, 1000
+_TRIALS, _WEIGHT_PER_TRIAL = 6, 3000
 # A round cuts the domains within this factor of the largest, which can start on the same level.
 _ROUND_SPREAD = 3
 # Moves are told apart down to this fraction of a level's mean weight.
@@ -43,6 +43,7 @@ class Dissection(NamedTuple):
 class _Level(NamedTuple):
     graph: Weighted
     groups: Array  # each vertex's on the next coarser level
+    leaders: Array  # each vertex's on the next finer level
     seeds: Array  # the vertex of the finest level that stands for each
     listed: Array  # the vertices, domain by domain
     labels: Array  # a row for each trial
@@ -86,17 +87,23 @@ def dissected(graph: Weighted, most_entries: float) -> Dissection:
 
 
 def _coarsened(graph: Weighted) -> list[_Level]:
-    levels, seeds = [], np.arange(graph.size, dtype=np.uint32)
+    levels: list[_Level] = []
+    leaders = seeds = np.arange(graph.size, dtype=np.uint32)
     while True:
         listed = np.arange(graph.size, dtype=np.uint32)
         labels = np.zeros((_TRIALS + 1, graph.size), np.uint32)
         if graph.size < 3 * _COARSEST:
-            return [*levels, _Level(graph, listed, seeds, listed, labels)]
-        leaders = np.full(graph.size, quotient.NOWHERE, np.uint32)
-        quotient.aggregate(graph.starts, graph.neighbours, graph.strengths, leaders)
-        groups = Groups.following(leaders)
-        levels.append(_Level(graph, groups.of_vertex, seeds, listed, labels))
-        graph, seeds = graph.contracted(groups), seeds.take(groups.leaders)
+            return [*levels, _Level(graph, listed, leaders, seeds, listed, labels)]
+        groups = _aggregates(graph)
+        levels.append(_Level(graph, groups.of_vertex, leaders, seeds, listed, labels))
+        graph, leaders = graph.contracted(groups), groups.leaders
+        seeds = seeds.take(leaders)
+
+
+def _aggregates(graph: Weighted) -> Groups:
+    leaders = np.full(graph.size, quotient.NOWHERE, np.uint32)
+    quotient.aggregate(graph.starts, graph.neighbours, graph.strengths, leaders)
+    return Groups.following(leaders)
 
 
 class _Cutter:
@@ -107,29 +114,33 @@ class _Cutter:
         self._total_weight = int(self.levels[-1].graph.weights.sum())
         self._random = np.random.default_rng(0)
         self._next_label = 1
-        # A regular grid is best cut along a diagonal front, which only the finest level shows.
-        # Searching there is costly, so it ends with the first round in which it wins nothing.
-        self._searches_finest = True
+        # A regular grid is best cut along a diagonal front, which only the finest level shows. So
+        # each level is searched too, from the far end that the last search found. That is costly,
+        # and ends with the first round in which it wins nothing.
+        self._searches_every_level = True
 
     def cut(self, domains: list[_Domain]) -> tuple[Array, Array]:
         """Each domain's best trial, and on each level the bounds of its sides and separator."""
         ranges = np.array([domain.ranges for domain in domains])
+        count = len(domains)
         smallest = (ranges[..., 1] - ranges[..., 0]).min(0)
         coarsest = max(np.flatnonzero(smallest >= _COARSEST), default=0)
-        sources = np.full((len(domains), _TRIALS), -1)
+        first, last = np.hsplit(ranges[:, coarsest], 2)
+        starts = self.levels[coarsest].listed[self._random.integers(first, last, (count, _TRIALS))]
+        sources = np.full((count, _TRIALS), -1)
         for number in range(coarsest, -1, -1):
-            if number < coarsest and (number or self._searches_finest):
-                sources = np.c_[np.full(len(domains), -1), sources]
-            trials = self._try(number, ranges[:, number], sources, 1 + (number < coarsest))
+            trials = self._try(number, ranges[:, number], sources, starts)
             ranks = np.argsort(trials["cost"], axis=1, kind="stable")
-            best = trials[np.arange(len(domains)), ranks[:, 0]]
+            best = trials[np.arange(count), ranks[:, 0]]
             kept = np.clip(best["separator"].max() // _WEIGHT_PER_TRIAL, 1, _TRIALS)
-            sources = ranks[:, :kept]
-        self._searches_finest &= bool((best["source"] < 0).any())
+            sources, starts = ranks[:, :kept], self.levels[number].leaders[trials["end"][:, :1]]
+            if self._searches_every_level:
+                sources = np.c_[np.full(count, -1), sources]
+        self._searches_every_level &= bool((best["source"] < 0).any())
         self._next_label += 3 * len(domains)
         return best, self._split(best, ranges)
 
-    def _try(self, number: int, ranges: Array, sources: Array, searches: int) -> Array:
+    def _try(self, number: int, ranges: Array, sources: Array, starts: Array) -> Array:
         """On one level, a trial for each domain and source."""
         level, coarser = self.levels[number], self.levels[min(number + 1, len(self.levels) - 1)]
         (count, rows), size = sources.shape, level.graph.size
@@ -137,8 +148,7 @@ class _Cutter:
         trials = np.zeros((count, rows), separators.TRIAL)
         trials["first"], trials["last"], trials["row"] = first, last, np.arange(rows)
         trials["label"] = self._next_label + 3 * domains
-        trials["source"], trials["searches"] = sources, searches
-        trials["seed"] = self._random.random((count, rows)) * (last - first)
+        trials["source"], trials["start"], trials["needs_end"] = sources, starts, number > 0
         trials["heads"] = size + separators.BUCKETS * domains
         trials["shift"] = (self._total_weight // (_RESOLUTION * size)).bit_length()
         links = np.empty((rows, size + separators.BUCKETS * count), rings.LINK)

@@ -12,6 +12,7 @@ place, in one graph, at the same time.
 import numpy as np
 
 from ..jit import inlined_kernel
+from ..prefetch import prefetch
 from .rings import insert, remove
 
 Array = np.ndarray
@@ -24,8 +25,9 @@ TRIAL = np.dtype(
         ("label", "i8"),
         ("row", "i8"),  # of the labels and the work arrays
         ("source", "i8"),  # the row of the coarser level's labels to start from, or -1
-        ("seed", "i8"),  # with no source: where in the domain to search from
-        ("searches", "i8"),  # and how often: 1, or 2 for the second to start at a far end
+        ("start", "i8"),  # with no source: the vertex to search from
+        ("needs_end", "i8"),  # whether to go on beyond the last front that could serve
+        ("end", "i8"),  # the last vertex that the search came to
         ("heads", "i8"),  # the first of its buckets in its row of links
         ("shift", "i8"),  # a bucket spans 2 ** shift of weight
         ("border", "i8"),  # the number of vertices in the separator
@@ -43,6 +45,7 @@ _LEAST_SHARE = 0.25
 _PATIENCE = 300
 # Refinement ends after this many passes, or once a pass to each side has gained under 2%.
 _PASSES, _GAIN = 8, 0.98
+_AHEAD = 4
 
 
 @inlined_kernel
@@ -83,34 +86,38 @@ def _search(
     labels: Array, queue: Array, border: Array,
 ) -> None:  # fmt: skip
     """Search a domain breadth first, and take the front that costs least as its separator."""
-    v, total = vertices[trial.seed], trial.far
-    best_head = best_tail = 0
-    for search in range(trial.searches):
-        unseen, seen = trial.label + 2 - search, trial.label + 1 - search
-        tail = front = behind = next_seed = np.int64(0)
-        least = np.inf
-        for head in range(len(vertices)):
-            if head == tail:  # A component begins.
-                while labels[v] != unseen:
-                    v, next_seed = vertices[next_seed], next_seed + 1
-                queue[tail], labels[v] = v, seen
-                tail, front = tail + 1, front + weights[v]
-            v = queue[head]
-            for at in range(np.uint64(starts[v]), np.uint64(starts[v + 1])):
-                u = neighbours[at]
-                if labels[u] == unseen:
-                    queue[np.uint64(tail)], labels[u] = u, seen
-                    tail, front = tail + 1, front + weights[u]
-            front, behind = front - weights[v], behind + weights[v]
-            cost = _cost(front, behind, total - front - behind)
-            if cost < least:
-                least, best_head, best_tail = cost, head + 1, tail
-                trial.separator, trial.near = front, behind
+    v, total, seen, unseen = np.uint32(trial.start), trial.far, trial.label + 1, trial.label + 2
+    tail = front = behind = unreached = best_head = best_tail = np.int64(0)
+    least = np.inf
+    for head in range(len(vertices)):
+        if head == tail:  # A component begins.
+            while labels[v] != unseen:
+                v, unreached = vertices[unreached], unreached + 1
+            queue[tail], labels[v] = v, seen
+            tail, front = tail + 1, front + weights[v]
+        if head + 2 * _AHEAD < tail:
+            prefetch(starts, queue[head + 2 * _AHEAD])
+            prefetch(neighbours, starts[queue[head + _AHEAD]])
+        v = queue[head]
+        for at in range(np.uint64(starts[v]), np.uint64(starts[v + 1])):
+            u = neighbours[at]
+            if labels[u] == unseen:
+                queue[np.uint64(tail)], labels[u] = u, seen
+                tail, front = tail + 1, front + weights[u]
+        front, behind = front - weights[v], behind + weights[v]
+        cost = _cost(front, behind, total - front - behind)
+        if cost < least:
+            least, best_head, best_tail = cost, head + 1, tail
+            trial.separator, trial.near = front, behind
+        elif cost >= LOPSIDED > least and not trial.needs_end:
+            break
     trial.border, trial.far = best_tail - best_head, total - trial.separator - trial.near
-    for k in range(len(vertices)):
-        labels[queue[k]] = trial.label + (k < best_head) + 2 * (k >= best_tail)
+    trial.end = v
+    for k in range(best_tail, tail):
+        labels[queue[k]] = unseen
     for k in range(trial.border):
         border[k] = queue[best_head + k]
+        labels[border[k]] = trial.label
 
 
 @inlined_kernel
