@@ -25,6 +25,7 @@ from ..kernels.sparse.csr import index_dtype
 from ..kernels.sparse.ordering import inverse
 from ..kernels.sparse.selection import kept_entries
 from ..matrix import Matrix
+from ..matrix.remembered import labelled
 from .adjacency import (
     adjacency,
     as_one_block,
@@ -33,6 +34,7 @@ from .adjacency import (
     pattern,
     persisted,
     position,
+    vertex_labels,
 )
 
 _INT = np.dtype(np.int64)
@@ -48,10 +50,11 @@ def degrees(A: Any, direction: str = "out") -> da.Array:
     """
     blocks, by_row = _as_stored(A, direction)
     if not by_row or not (blocks.at_hand or blocks.grid[1] == 1):
-        return persisted(pattern(blocks).sum(axis=int(by_row)))
+        return labelled(persisted(pattern(blocks).sum(axis=int(by_row))), vertex_labels(A).read())
     heights = working_chunks(blocks, _INT.itemsize * blocks.shape[0])[0]
     nodes = [Task(None, _row_lengths, blocks.region(rows)) for rows in spans(heights)]
-    return persisted(array_of("degrees", nodes, heights, _INT, [blocks.graph], {}))
+    counts = array_of("degrees", nodes, heights, _INT, [blocks.graph], {})
+    return labelled(persisted(counts), vertex_labels(A).read())
 
 
 def neighbors(A: Any, vertex: int, direction: str = "out") -> da.Array:

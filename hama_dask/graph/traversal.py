@@ -21,6 +21,9 @@ from ..errors import InputError, UnsupportedTypeError
 from ..kernels.graph.levels import levels_from
 from ..kernels.sparse.csr import index_dtype
 from ..matrix import Matrix
+from ..matrix.inputs import labels_along
+from ..matrix.labels import UNLABELLED
+from ..matrix.remembered import labelled
 from .adjacency import adjacency, as_one_block, edge_blocks, entries_and_bytes, persisted, position
 from .predecessors import on_shortest_paths, parents
 from .programs import components as forests
@@ -92,6 +95,8 @@ def _from_each(matrix: Operand, source: Any, weighted: bool, traced: bool, min_o
         pairs = zip(starts, results[0], strict=True)
         results.append([_predecessors(edge_blocks(matrix), *pair, weighted) for pair in pairs])
     arrays = [da.stack(rows) if several and not min_only else rows[0] for rows in results]
+    vertices = labels_along(matrix, 0).read()
+    arrays = [labelled(x, *[UNLABELLED] * (x.ndim - 1), vertices) for x in arrays]
     return tuple(arrays) if traced else arrays[0]
 
 
@@ -134,12 +139,13 @@ def components(A: Any, connection: str = "weak") -> da.Array:
     n = matrix.shape[0]
     if not n:
         return da.zeros(0, dtype=np.int64)
+    vertices = labels_along(matrix, 0).read()
     if connection == "strong":
-        return strong_components(edge_blocks(matrix))
+        return labelled(strong_components(edge_blocks(matrix)), vertices)
     require_room(3 * n * index_dtype(n).itemsize * thread_count(), "components")
     operator = _laid_out(matrix)
     program = partial(forests.components, operator.scheme == "csr")
-    return resident.run(operator, program, {})["labels"]
+    return labelled(resident.run(operator, program, {})["labels"], vertices)
 
 
 def _suits_one_task(matrix: Matrix, searches: int, weighted: bool) -> bool:
