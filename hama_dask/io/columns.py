@@ -84,7 +84,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _matching(pattern: re.Pattern[str], names: Sequence[str]) -> list[int]:
-    return [k for k, name in enumerate(names) if pattern.fullmatch(name)]
+    return [k for k, name in enumerate(names) if pattern.fullmatch(name.lstrip("#"))]
 
 
 def names_the_ends(names: Sequence[str]) -> bool:

@@ -29,8 +29,8 @@ from .formats import format_of
 from .parquet.table import Share, open_table
 from .text.edges import Edges, EdgeText, describe_edges
 from .text.fields import shown
-from .text.layout import TextOptions
 from .text.lines import byte_spans
+from .text.options import TextOptions
 from .vocabulary import number_strings, require_labels
 
 #: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.

@@ -173,3 +173,18 @@ def test_a_header_is_known_by_the_name_over_its_dates(tmp_path):
     path.write_text("di,ed,unknown\n" + rest)
     with pytest.raises(hd.FormatError, match="line 1"):
         found(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "options"),
+    [
+        ("#target,source\n2,1\n3,2\n", "comment=''", {"comment": ""}),
+        ("1 2 is\n2 3 is not\n", "source=0, target=1", {"source": 0, "target": 1}),
+        ("source,target\nid,id\n1,2\n2,3\n", "ids='names'|skiprows", {"skiprows": [1]}),
+    ],
+)
+def test_rare_forms_need_an_option(tmp_path, text, cause, options):
+    (path := tmp_path / "e.txt").write_text(text)
+    with pytest.raises(hd.FormatError, match=cause):
+        found(path)
+    assert found(path, **options) == {(1, 2): 1, (2, 3): 1}

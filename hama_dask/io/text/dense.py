@@ -22,8 +22,8 @@ from ..label_text import restored
 from ..stored import Stored
 from .dense_layout import examine_table, label_column, lists_named_triples
 from .fields import Quoted, counts_from, is_name, is_quoted_corner
-from .layout import TextOptions
 from .lines import Span, as_labels, byte_spans, error_at, lines
+from .options import TextOptions
 from .table import Table, batches, count_rows
 from .triples import integer_labels, read_triples
 

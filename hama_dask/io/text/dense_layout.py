@@ -6,8 +6,9 @@ from itertools import pairwise
 from ..columns import Column, advice, names_triples, position
 from ..file import File
 from .fields import Quoted, counts_from, is_missing, is_name, is_number, is_quoted_corner, shown
-from .layout import TextLayout, TextOptions, examine
+from .layout import TextLayout, examine
 from .lines import error_at
+from .options import TextOptions
 from .separator import Rows
 
 #: A first row of such integers may be a header.

@@ -22,8 +22,9 @@ from .fields import (
     is_number,
     shown,
 )
-from .layout import TextLayout, TextOptions, examine
+from .layout import TextLayout, examine
 from .lines import Span, error_at
+from .options import TextOptions
 from .separator import Rows
 from .table import INT64, Table, batches
 
@@ -115,16 +116,15 @@ def _edge_table(
 ) -> Table:
     after = max(columns) + 1
     words = kinds[after : after + 1] in (["text"], ["dates"])
-    ends_given = chosen.source is not None and chosen.target is not None
-    # Free text after the numbers, or the caller's word, allows lines of different lengths.
+    # Lines may differ in length only on the caller's word.
     blanks_only = not layout.names and layout.separator is None
-    ragged = blanks_only and (ends_given or (words and not named))
+    ragged = blanks_only and chosen.source is not None and chosen.target is not None
     slots = field_slots(columns, after + words if ragged else layout.width)
     if words and len(columns) == 2 and chosen.weight is None and not layout.names:
         slots[after] = WORDS
     rules = {"integers": _ENDS, "leading": tuple(slots), "ragged": ragged}
     table = layout.table(len(columns), columns[2:], **rules)
-    if blanks_only and not ragged and layout.width > 3:
+    if blanks_only and not ragged and layout.width > 2:
         options = advice("source=0, target=1", "sep=' '")
         return replace(table, hint=f"; if lines may differ in length, {options}")
     return table

@@ -7,12 +7,9 @@ holds every line of the file to it. Where the first lines allow two, the error n
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
-from ...errors import FormatError, InputError
+from ...errors import FormatError
 from .. import unsupported
 from ..columns import advice, names_the_ends
 from ..file import File
@@ -28,6 +25,7 @@ from .fields import (
     split,
 )
 from .lines import Line, error_at, line_number, lines
+from .options import TextOptions
 from .separator import Rows, find_separator, usual_width
 from .table import Table, is_marked
 
@@ -37,38 +35,6 @@ HeaderTest = Callable[[list[str], Rows], bool]
 # The lines that are looked at: fewer, if they are this long.
 _TOP, _TOP_BYTES = 50, 1 << 20
 _MOST_TITLES, _MOST_COMMENTS = 12, 1000
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    """What the caller said about a text file. None leaves a matter to the file."""
-
-    header: bool | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    comment: str | None = None
-    #: How many of the first lines to leave out, or which, from 0.
-    skiprows: Any = None
-
-    def __post_init__(self) -> None:
-        allowed = {
-            "sep": (r"whitespace|\\s\+|\\t|[\t !#-*,/:-@\[-`{-~]", "one mark, or 'whitespace'"),
-            "decimal": (r"[.,]", "'.' or ','"),
-            "comment": (
-                r"[!#-*,/:-~]{0,2}",
-                "up to two characters, each of which starts a comment",
-            ),
-        }
-        for name, (pattern, meaning) in allowed.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, str) and re.fullmatch(pattern, value)):
-                raise InputError(f"{name} must be {meaning}, not {value!r}")
-        if not isinstance(self.header, bool | np.bool_ | None):
-            raise InputError(f"header must be True or False, not {self.header!r}")
-        if not all(
-            isinstance(k, int | np.integer) and k >= 0 for k in np.ravel(self.skiprows or 0)
-        ):
-            raise InputError(f"skiprows must be a count or line numbers, not {self.skiprows!r}")
 
 
 @dataclass
@@ -85,12 +51,14 @@ class TextLayout:
     width: int = 0
     #: A name for each field, if there is a header. One that was a field short starts with "".
     names: list[str] | None = None
-    #: The last line above the rows, if that is a header, a title or one that the caller skips.
+    #: The last line above the rows, if that is a header or a title.
     heading: Line | None = None
     #: Whether the header was a field short.
     short_header: bool = False
     #: Whether a last column was left out because it is empty in all these lines.
     trimmed: bool = False
+    #: The offset of the last line that ``skiprows`` leaves out.
+    skipped: int = -1
 
     def column(self, k: int) -> list[str]:
         return [row[k] for row in self.rows if k < len(row)]
@@ -134,12 +102,12 @@ class TextLayout:
 
         That is at the first seeming comment that would fit the table, which then judges it.
         """
-        if self.heading is not None:
-            return self.heading.stop
+        if self.heading is not None:  # From within a line, reading starts at the next.
+            return max(self.heading.stop, self.skipped + 1)
         for line in self.comments if table.guessed_comments else ():
             text = line.text.strip(" ")
             prose = self.separator is None and not text.lstrip(self.marks)[:1].strip()
-            if prose or not table.could_be_row(text, named):
+            if prose or line.start < self.skipped or not table.could_be_row(text, named):
                 continue
             if not names_the_ends(split(text.lstrip(self.marks + " "), self.separator)):
                 return line.start
@@ -158,7 +126,8 @@ def examine(
     if refusal := unsupported.refusal(file):
         raise refusal
     marks = marks if options.comment is None else options.comment
-    skipped, rest = _skipping(file, options.skiprows or ())
+    skipped = options.skipped_offsets(file)
+    rest = (line for line in lines(file) if line.start not in skipped)
     top, comments, suspect = _top(rest, marks, guessed=options.comment is None)
     if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
@@ -175,26 +144,15 @@ def examine(
     if top:
         _find_width(layout, keep_empty)
         _find_header(layout, is_header)
-    for line in skipped[-1:]:
-        if layout.lines and layout.lines[0].start < line.start:
-            raise error_at(
-                file, line.start, "skiprows can only leave out lines above the first row"
-            )
-        layout.heading = max(line, layout.heading or line)
+    layout.skipped = max(skipped, default=-1)
+    if layout.lines and layout.lines[0].start < layout.skipped:
+        raise error_at(file, layout.skipped, "skiprows only leaves out lines above the first row")
     if suspect and not layout.rows and options.comment is None:
         choices = "comment=''", f"comment={suspect.text.lstrip()[0]!r}"
         raise layout.doubt(
             f"{shown(suspect.text)} may be data or a comment", *choices, line=suspect
         )
     return layout
-
-
-def _skipping(file: File, skiprows: Any) -> tuple[list[Line], Iterator[Line]]:
-    """The lines that the caller leaves out, and all the others."""
-    numbers, rest = list(skiprows if np.iterable(skiprows) else range(skiprows)), lines(file)
-    first = list(islice(rest, max(numbers, default=-1) + 1))
-    skipped = [line for line in first if line_number(file, line.start) - 1 in numbers]
-    return skipped, chain((line for line in first if line not in skipped), rest)
 
 
 def _top(
@@ -262,7 +220,7 @@ def _find_header(layout: TextLayout, is_header: HeaderTest) -> None:
     header, width = layout.options.header, layout.width
     if header is False or not layout.rows:
         return
-    _take_header_from_comment(layout, is_header)
+    _doubt_last_comment(layout, is_header)
     rows, at = layout.rows, _header_position(layout.rows, width, is_header)
     if at is None and header:
         at = next((k for k, row in enumerate(rows) if any(row) and len(row) >= width - 1), 0)
@@ -272,11 +230,8 @@ def _find_header(layout: TextLayout, is_header: HeaderTest) -> None:
             raise layout.doubt(what, "header=True")
         return
     names = rows[at]
-    layout.heading, layout.lines, layout.rows = (
-        layout.lines[at],
-        layout.lines[at + 1 :],
-        rows[at + 1 :],
-    )
+    layout.heading = layout.lines[at]
+    layout.lines, layout.rows = layout.lines[at + 1 :], rows[at + 1 :]
     if header is None and layout.rows[1:] and is_header(layout.rows[0], layout.rows[1:]):
         _doubt_second_header(layout)
     if len(names) == width - 1:
@@ -317,7 +272,7 @@ def _doubt_second_header(layout: TextLayout) -> None:
         raise layout.doubt(what, f"skiprows=[{number}]", f"skiprows={number}")
 
 
-def _take_header_from_comment(layout: TextLayout, is_header: HeaderTest) -> None:
+def _doubt_last_comment(layout: TextLayout, is_header: HeaderTest) -> None:
     """A header whose first name starts with # looks like a comment."""
     if not layout.comments or layout.options.comment is not None:
         return
@@ -328,9 +283,7 @@ def _take_header_from_comment(layout: TextLayout, is_header: HeaderTest) -> None
         return
     if len(names) != layout.width or is_header(layout.rows[0], layout.rows[1:]):
         return
-    if layout.options.header:
+    attached = names[0].lstrip(layout.marks)[:1].strip()
+    if layout.options.header or (attached and names_the_ends(names)):
         choices = "comment=''", f"comment={line.text.lstrip()[0]!r}"
         raise layout.doubt("this may be the header or a comment", *choices, line=line)
-    if names[0].lstrip(layout.marks)[:1].strip() and names_the_ends([names[0][1:], *names[1:]]):
-        layout.lines.insert(0, line)
-        layout.rows.insert(0, [names[0][1:], *names[1:]])

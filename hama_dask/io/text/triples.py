@@ -20,8 +20,8 @@ from ..triples import Batch, Ids, from_batches
 from ..vocabulary import Vocabulary
 from .edges import EdgeText, examine_list, field_slots
 from .fields import is_name, is_number, parse_integer
-from .layout import TextOptions
 from .lines import Span, byte_spans
+from .options import TextOptions
 from .table import Table
 
 _INDICES = ("row", 0, 2**62 - 1, 0), ("column", 0, 2**62 - 1, 0)
