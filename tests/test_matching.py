@@ -66,6 +66,11 @@ PAIRS = {
     "solve": (lambda A, B: hd.solve(A, B).x, (0,)),
     "op @": (lambda A, B: op(A) @ B, (0,)),
     "@ op": (lambda A, B: hd.asmatrix(B) @ op(A), (1,)),
+    "like": (lambda A, B: hd.partition(B, like=op(A)) @ np.arange(N), (0, 1)),
+    "with_values": (lambda A, B: hd.Solver(A).with_values(B).solve(np.arange(N)).x, (0, 1)),
+    "x0": (lambda A, B: hd.lstsq(A[:3], np.ones((3, N)), x0=B).x, (0,)),
+    "expm": (lambda A, B: hd.expm_multiply(A, B), (0,)),
+    "M": (lambda A, B: hd.eigsh(A, 2, "SA", M=B)[0], (0, 1)),
     "op +": (lambda A, B: (op(A) + B) @ np.arange(N), (0, 1)),
 }
 
@@ -164,6 +169,29 @@ def test_partitioned_matrices_in_two_orders_are_refused(rng):
 def test_a_graph_takes_its_columns_in_the_order_of_its_rows(rng):
     a = table(rng, LABELS["names"])
     np.testing.assert_allclose(hd.graph.pagerank(a.iloc[:, ::-1]), hd.graph.pagerank(a.to_numpy()))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda A: hd.solve(A, np.arange(N)).x,
+        lambda A: hd.lstsq(A, np.arange(N)).x,
+        lambda A: hd.eigsh(A, 2)[1],
+        lambda A: hd.eigs(A, 1)[1],
+        lambda A: hd.svds(A, 2)[0],
+        lambda A: hd.kneighbors(A, 2)[0],
+        lambda A: hd.norm(A, axis=1),
+        lambda A: hd.graph.shortest_paths(A, 0),
+        lambda A: A[:, 0],
+        hd.graph.pagerank,
+        hd.graph.components,
+        hd.graph.degrees,
+    ],
+)
+def test_results_remember_their_labels(rng, tmp_path, result):
+    a = table(rng, LABELS["names"])
+    hd.write(result(hd.asmatrix(a)), tmp_path / "x.zarr")
+    assert hd.read(tmp_path / "x.zarr").row_labels.tolist() == list(a.index)
 
 
 @pytest.mark.parametrize("suffix", ["h5ad", "zarr"])

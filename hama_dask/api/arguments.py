@@ -48,7 +48,7 @@ def vectors(x: Any, name: str, matrix: Any, axis: int) -> np.ndarray | da.Array:
     if (isinstance(x, Matrix) or sp.issparse(x) or is_pydata(x)) and x.shape[1:] > (1,):
         _require_room_as_vectors(x, name, matrix)
     if isinstance(x, Matrix):
-        x = x.to_dask()
+        x = x.to_dense().to_dask()
     if isinstance(x, da.Array):
         require_known_chunks(x)
     elif sp.issparse(x):
