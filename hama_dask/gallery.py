@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .algebra.arguments import seed_key, whole_number
-from .algebra.generate import from_rows, generate
+from .algebra.structure.generate import from_rows, generate
 from .errors import InputError, ShapeError
 from .kernels.gallery.generators import poisson_entries, poisson_rows, rmat_rows
 from .kernels.gallery.meshes import Form, Mesh, element_table, rigid_body_rows

@@ -10,8 +10,8 @@ import sparse
 import zarr
 
 import hama_dask as hd
-from hama_dask.algebra.convert import to_sparse
-from hama_dask.algebra.rechunk import row_blocks
+from hama_dask.algebra.layout.convert import to_sparse
+from hama_dask.algebra.layout.rechunk import row_blocks
 from tests.support import random_sparse
 
 

@@ -1,1 +1,1 @@
-"""Block algebra as explicit map/reduce task graphs, one file an operation."""
+"""Block algebra as explicit map/reduce task graphs, in a folder for each kind of operation."""

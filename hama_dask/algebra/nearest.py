@@ -25,8 +25,8 @@ from ..kernels.dense.nearest import Nearest
 from ..kernels.sparse.blocks import densify, sparsify, with_values
 from ..kernels.sparse.csr import Block
 from ..kernels.summaries.statistics import Length
-from .rechunk import regrouped
-from .reuse import reusable
+from .layout.rechunk import regrouped
+from .layout.reuse import reusable
 
 # BLAS beats the sparse search once the product of the two densities is over this.
 _DENSE = 0.003

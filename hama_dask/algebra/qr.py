@@ -16,8 +16,8 @@ from ..blocks.sizes import block_count, even_chunks
 from ..blocks.tiling import coalesced, subdivided
 from ..kernels.dense import householder
 from ..shuffle.spill import spilled
-from .holding import fits, for_one_pass
-from .rechunk import alignable, regrouped
+from .layout.holding import fits, for_one_pass
+from .layout.rechunk import alignable, regrouped
 
 # A task has at least this many rows for each column, so that each level of the tree is shorter.
 _TALL = 4

@@ -8,9 +8,9 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from ..algebra import elementwise
 from ..algebra.arguments import parse_axis, typed_weights, whole_number
-from ..algebra.operators import require_same_shape
+from ..algebra.entrywise import elementwise
+from ..algebra.entrywise.operators import require_same_shape
 from ..blocks.from_arrays import is_sliceable, require_known_chunks
 from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError

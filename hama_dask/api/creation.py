@@ -7,8 +7,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..algebra import banded, generate
 from ..algebra.arguments import is_scalar, parse_shape, seed_key, whole_number
+from ..algebra.structure import banded, generate
 from ..blocks.from_arrays import require_known_chunks
 from ..blocks.ranges import extent
 from ..errors import InputError, ShapeError

@@ -7,9 +7,9 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..algebra.holding import rereadable
-from ..algebra.rechunk import row_blocks
-from ..algebra.transpose import transpose
+from ..algebra.layout.holding import rereadable
+from ..algebra.layout.rechunk import row_blocks
+from ..algebra.layout.transpose import transpose
 from ..blocks.budget import budget
 from ..blocks.graphs import Stages, constant, deferred
 from ..blocks.grid import Blocks, tiled

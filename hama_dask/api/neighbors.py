@@ -7,9 +7,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..algebra import reductions
+from ..algebra.entrywise.operators import require_same_shape
 from ..algebra.nearest import NeighbourSearch, neighbours, suits_sparse_search
-from ..algebra.operators import require_same_shape
+from ..algebra.statistics import reductions
 from ..blocks import progress
 from ..errors import InputError, ShapeError
 from ..matrix import Matrix, as_operand, asmatrix

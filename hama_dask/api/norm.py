@@ -6,8 +6,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..algebra import reductions
 from ..algebra.arguments import parse_axis
+from ..algebra.statistics import reductions
 from ..errors import InputError
 from ..kernels.summaries.statistics import Length
 from ..matrix import Matrix, as_operand

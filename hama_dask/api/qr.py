@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import generate
 from ..algebra import qr as tree
+from ..algebra.structure import generate
 from ..matrix import Matrix, asmatrix
 from ..matrix.labels import UNLABELLED
 from . import arguments

@@ -6,8 +6,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..algebra import regroup
 from ..algebra.arguments import parse_shape
+from ..algebra.layout import regroup
 from ..blocks.budget import allowance
 from ..blocks.from_arrays import is_from, require_known_chunks
 from ..errors import InputError, ShapeError

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ..algebra.rechunk import row_blocks
+from ..algebra.layout.rechunk import row_blocks
 from ..blocks.graphs import constant
 from ..blocks.grid import Blocks
 from ..blocks.ranges import spans

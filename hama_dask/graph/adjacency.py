@@ -7,9 +7,9 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from ..algebra.rechunk import row_blocks
-from ..algebra.structured import positional
-from ..algebra.transpose import transpose
+from ..algebra.layout.rechunk import row_blocks
+from ..algebra.layout.transpose import transpose
+from ..algebra.structure.structured import positional
 from ..api.operands import Operand, operand
 from ..blocks import progress
 from ..blocks.graphs import Node, constant

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import List, Task
 
-from ..algebra.structured import positional
+from ..algebra.structure.structured import positional
 from ..api import arguments
 from ..api.algebra import matmul
 from ..blocks.budget import holding_room

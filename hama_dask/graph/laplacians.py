@@ -4,7 +4,7 @@ from typing import Any
 
 import dask.array as da
 
-from ..algebra.structured import band
+from ..algebra.structure.structured import band
 from ..api.creation import diags
 from ..errors import UnsupportedTypeError
 from ..matrix import Matrix

@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from ..algebra.structured import positional
+from ..algebra.structure.structured import positional
 from ..blocks.grid import Blocks
 from ..kernels.sparse.blocks import with_values
 from ..kernels.sparse.selection import entry_rows, kept_entries

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ..algebra.transpose import transpose
+from ..algebra.layout.transpose import transpose
 from ..blocks.budget import allowance, require
 from ..blocks.counts import Certainty, Counts
 from ..blocks.from_arrays import aligned_chunks

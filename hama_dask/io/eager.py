@@ -5,7 +5,7 @@ from typing import Any
 
 from dask.task_spec import Task
 
-from ..algebra.gather import gather
+from ..algebra.layout.gather import gather
 from ..blocks.budget import budget
 from ..blocks.from_arrays import from_memory
 from ..blocks.grid import Blocks

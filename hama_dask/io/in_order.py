@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task
 
-from ..algebra.rechunk import row_blocks
+from ..algebra.layout.rechunk import row_blocks
 from ..blocks import progress
 from ..blocks.graphs import Node, constant, dependencies
 from ..blocks.grid import Blocks

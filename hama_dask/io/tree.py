@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..algebra.transpose import transpose
+from ..algebra.layout.transpose import transpose
 from ..blocks.budget import allowance, require
 from ..blocks.from_arrays import from_memory
 from ..blocks.grid import Blocks

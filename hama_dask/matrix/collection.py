@@ -8,8 +8,8 @@ import dask.threaded
 from dask.base import DaskMethodsMixin
 from dask.highlevelgraph import HighLevelGraph
 
-from ..algebra.gather import check_fits, join_afresh
-from ..algebra.rechunk import keepable
+from ..algebra.layout.gather import check_fits, join_afresh
+from ..algebra.layout.rechunk import keepable
 from ..blocks.grid import Blocks
 from ..blocks.machine import process_count
 from ..blocks.pinning import evenly_placed

@@ -9,15 +9,19 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from ..algebra import convert, describe, elementwise, generate, operators, reductions, structured
-from ..algebra.alignment import stretch
+from ..algebra import describe
 from ..algebra.arguments import is_scalar, typed_weights, whole_number
-from ..algebra.batched_product import batched_product
-from ..algebra.gather import check_fits, gather
-from ..algebra.indexing import both_axes, index
-from ..algebra.product import product
-from ..algebra.rechunk import keepable, rechunk, row_blocks
-from ..algebra.transpose import transpose
+from ..algebra.entrywise import elementwise, operators
+from ..algebra.entrywise.alignment import stretch
+from ..algebra.layout import convert
+from ..algebra.layout.gather import check_fits, gather
+from ..algebra.layout.rechunk import keepable, rechunk, row_blocks
+from ..algebra.layout.transpose import transpose
+from ..algebra.products.batched import batched_product
+from ..algebra.products.product import product
+from ..algebra.statistics import reductions
+from ..algebra.structure import generate, structured
+from ..algebra.structure.indexing import both_axes, index
 from ..blocks import from_arrays, progress
 from ..blocks.counts import Counts
 from ..blocks.grid import Blocks
@@ -455,7 +459,7 @@ def common_axes(operands: Sequence[Matrix], shape: tuple[int, int]) -> Axes:
 
 
 def multiply(left: Any, right: Any, **options: Any) -> Any:
-    """``left @ right`` with the options of ``algebra.product``. A vector gives a dask vector."""
+    """``left @ right`` with the options of ``products.product``. A vector gives a dask vector."""
     left, right = matching.as_factors(left, right)
     if getattr(right, "ndim", 2) > 2:
         w, is_vector = as_operand(left, 0)

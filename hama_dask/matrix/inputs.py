@@ -6,9 +6,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..algebra.rechunk import rechunk
-from ..algebra.select import select
-from ..algebra.snapshot import snapshot
+from ..algebra.layout.rechunk import rechunk
+from ..algebra.layout.snapshot import snapshot
+from ..algebra.structure.select import select
 from ..blocks import from_arrays
 from ..blocks.from_arrays import is_from
 from ..blocks.grid import Blocks

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..algebra import generate
 from ..algebra.arguments import parse_index
-from ..algebra.select import select
-from ..algebra.stack import concatenate
+from ..algebra.structure import generate
+from ..algebra.structure.select import select
+from ..algebra.structure.stack import concatenate
 from ..blocks.grid import Blocks
 from ..errors import InputError, import_extra
 from ..kernels.sparse.selection import entry_rows

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import elementwise, structured
 from ..algebra.arguments import is_scalar, parse_axis, whole_number
-from ..algebra.gather import NEGLIGIBLE
-from ..algebra.operators import require_repeatable
-from ..algebra.stack import concatenate as concatenated
+from ..algebra.entrywise import elementwise
+from ..algebra.entrywise.operators import require_repeatable
+from ..algebra.layout.gather import NEGLIGIBLE
+from ..algebra.structure import structured
+from ..algebra.structure.stack import concatenate as concatenated
 from ..blocks.budget import budget
 from ..errors import BudgetError, InputError, ShapeError, UnsupportedTypeError
 from . import labels

@@ -6,8 +6,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..algebra import convert, elementwise, reductions, select
 from ..algebra.arguments import parse_axis, whole_number
+from ..algebra.entrywise import elementwise
+from ..algebra.layout import convert
+from ..algebra.statistics import reductions
+from ..algebra.structure import select
 from ..blocks.grid import Blocks
 from ..errors import InputError
 from ..kernels.sparse.csr import value_dtype

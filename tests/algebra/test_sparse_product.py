@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hama_dask as hd
-from hama_dask.algebra.sparse_steps import Step
+from hama_dask.algebra.products.sparse_steps import Step
 from hama_dask.kernels.sparse.spgemm import Pruning
 from tests.algebra.operands import assert_matches, extents, in_form, operands
 from tests.support import random_sparse

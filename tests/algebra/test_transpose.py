@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hama_dask as hd
-from hama_dask.algebra.rechunk import row_blocks
+from hama_dask.algebra.layout.rechunk import row_blocks
 from hama_dask.blocks.running import needed
 from tests.algebra.operands import assert_matches, in_form, operands, ragged
 from tests.support import random_sparse, random_values

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import hama_dask as hd
-from hama_dask.algebra.rechunk import row_blocks
+from hama_dask.algebra.layout.rechunk import row_blocks
 from hama_dask.shuffle.entries import RowSample, sampled_heights
 from tests.io.checks import assert_same
 from tests.support import random_sparse

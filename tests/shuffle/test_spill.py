@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import hama_dask as hd
-from hama_dask.algebra.rechunk import rechunk
+from hama_dask.algebra.layout.rechunk import rechunk
 from hama_dask.kernels.sparse.blocks import densify
 from hama_dask.shuffle.spill import spilled
 from tests.shuffle.watching import assert_scratch_goes

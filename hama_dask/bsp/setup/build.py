@@ -6,8 +6,8 @@ from operator import attrgetter
 
 from dask.task_spec import Task, TaskRef
 
-from ...algebra.convert import to_sparse
-from ...algebra.rechunk import row_blocks
+from ...algebra.layout.convert import to_sparse
+from ...algebra.layout.rechunk import row_blocks
 from ...blocks import progress
 from ...blocks.budget import allowance, budget, require
 from ...blocks.from_arrays import from_block

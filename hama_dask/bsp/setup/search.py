@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from ...algebra.rechunk import rechunk
+from ...algebra.layout.rechunk import rechunk
 from ...blocks.budget import ALWAYS_ALLOWED, require
 from ...blocks.graphs import constant
 from ...blocks.grid import Blocks

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from ...algebra.transpose import transpose
+from ...algebra.layout.transpose import transpose
 from ...blocks.grid import Blocks
 from ..arrays import Ranges, dense_blocks
 from ..file import File, Location

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task
 
-from ...algebra.transpose import transpose
+from ...algebra.layout.transpose import transpose
 from ...blocks.from_arrays import from_memory
 from ...blocks.graphs import boundaries, constant
 from ...blocks.grid import Blocks, stored_bytes

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...algebra.transpose import transpose
+from ...algebra.layout.transpose import transpose
 from ..file import File, Location
 from ..stored import Stored
 from . import mtx

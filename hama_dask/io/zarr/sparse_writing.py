@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
-from ...algebra.rechunk import row_blocks
+from ...algebra.layout.rechunk import row_blocks
 from ...blocks.graphs import Stages, boundaries
 from ...blocks.grid import Blocks
 from ...blocks.running import run

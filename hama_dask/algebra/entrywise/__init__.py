@@ -1,0 +1,1 @@
+"""Operations that combine the entries at the same place in each operand."""

@@ -1,0 +1,1 @@
+"""Matrix products. ``product.py`` chooses among the dense, the sparse and the mixed one."""

@@ -1,0 +1,210 @@
+"""Working blocks for a dense product, from the budget and threads, whatever the input chunks."""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+import numpy as np
+
+from ...blocks.graphs import Chunks, dependencies
+from ...blocks.grid import Blocks
+from ...blocks.machine import current_client, process_count, thread_count
+from ...blocks.ranges import spans
+from ...blocks.sizes import even_chunks, task_room
+from ...blocks.tiling import coalesced, merged
+from ..layout.holding import fits, for_one_pass
+from ..layout.reuse import reusable
+from ..layout.transpose import transpose
+
+#: Multiply-adds that are worth a task of their own.
+TASK_WORK = 2e7
+# Moving a value from memory takes as long as this many multiply-adds.
+_MOVE = 16
+# Fetching a value from another worker takes as long as this many.
+_FETCH = 100
+_LARGEST_TILE = 256 << 20
+_LEAST_ROOM = 1 << 20
+# Panels this deep keep BLAS at full speed; deeper ones only take memory.
+_DEPTH = 512
+_PANEL = 8 << 20
+# A dimension dwarfs the others if it is this many times as long.
+_SKINNY = 8
+# Up to this many vectors are sent to the blocks of the other operand.
+_THIN = 16
+ROWS, COLUMNS, INNER = range(3)
+
+
+@dataclass(frozen=True)
+class DensePlan:
+    """C(i, j) is the sum over ``groups``; a task takes the panels of one group in turn."""
+
+    a: Blocks
+    b: Blocks
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    groups: list[list[slice]]
+    #: Whether b is a.T, so that one triangle is enough.
+    symmetric: bool
+
+    @property
+    def chunks(self) -> Chunks:
+        return self.rows, self.columns
+
+
+def plan_dense(
+    a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1, in_turn: bool = False
+) -> DensePlan:
+    """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile.
+
+    Tiles that are made ``in_turn`` are cut only to fit the budget, and not to occupy threads.
+    """
+    sizes = a.shape[0], b.shape[1], a.shape[1]
+    gram = a.stored.name == b.stored.name and (a.flipped is None) != (b.flipped is None)
+    if suits_one_task(a, b):
+        return DensePlan(a, b, sizes[:1], sizes[1:2], [[slice(0, sizes[INNER])]], gram)
+    room = _room(dtype)
+    tile = min(room / (3.5 if dtype.kind in "fc" else 24), _LARGEST_TILE / dtype.itemsize) / shrink
+    streamed = _streamed(a, b, tile, by_rows)
+    if streamed is None and not gram and (thin := _beside_thin(a, b, dtype, by_rows)):
+        return thin
+    if streamed is None:
+        a = reusable(merged(a))
+        b = transpose(a) if gram else reusable(merged(b))
+        threads = 1 if in_turn else max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
+        held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
+        counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
+        chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
+    else:
+        axis, along = streamed
+        if axis == INNER:
+            a, b = (a, b) if gram else (for_one_pass(a, [b]), for_one_pass(b, [a]))
+        else:
+            a, b = (
+                (for_one_pass(a, [b]), reusable(b))
+                if axis == ROWS
+                else (reusable(a), for_one_pass(b, [a]))
+            )
+        chunks = [along if n == axis else (size,) for n, size in enumerate(sizes)]
+    across = max(chunks[ROWS]) + max(chunks[COLUMNS])
+    depth = sizes[INNER] if _viewed(a, b, dtype) else panel_depth(across, dtype)
+    groups = [panels(span, depth) for span in spans(chunks[INNER])]
+    symmetric = gram and chunks[ROWS] == chunks[COLUMNS]
+    return DensePlan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric)
+
+
+def suits_one_task(a: Blocks, b: Blocks) -> bool:
+    """Whether a product is too little work to share among tasks."""
+    return _work(a, b) < TASK_WORK / 8
+
+
+def worth_fetching(a: Blocks, b: Blocks) -> bool:
+    """Whether workers that hold neither operand should fetch both, and share in the product."""
+    workers = process_count()
+    if max(prod(a.grid), prod(b.grid)) >= workers or not (fits(a) and fits(b)):
+        return False
+    return a.entries * b.shape[1] / workers > _FETCH * (a.entries + b.entries)
+
+
+def _work(a: Blocks, b: Blocks) -> float:
+    result = a.shape[0] * b.shape[1]
+    return result * a.shape[1] + _MOVE * (a.entries + b.entries + result)
+
+
+def _room(dtype: np.dtype) -> float:
+    """How many values one task may hold."""
+    return max(task_room(), _LEAST_ROOM) / dtype.itemsize
+
+
+def _travels(blocks: Blocks) -> bool:
+    """Whether regions are cut from blocks that a task must be given, and so must hold."""
+    return bool(dependencies(blocks.region(slice(0, 1), slice(0, 1))))
+
+
+def _viewed(a: Blocks, b: Blocks, dtype: np.dtype) -> bool:
+    """Whether BLAS can read any regions where they lie, at no cost."""
+    return all(x.stored.at_hand and x.dtype == dtype for x in (a, b)) and dtype.kind in "fc"
+
+
+def _stays_put(blocks: Blocks) -> bool:
+    """Whether each block is best used by one task: it lies on a worker, or is made only once."""
+    return _travels(blocks) and (current_client() is not None or not blocks.steady)
+
+
+def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan | None:
+    """A task for each block of one operand, if the other is a few vectors, which can go to it."""
+    if b.shape[1] <= _THIN < a.shape[0] and _stays_put(a) and fits(b):
+        rows, inner = merged(a).chunks
+        if max(rows) * b.shape[1] * dtype.itemsize < task_room() / 10:
+            groups = [[span] for span in spans(inner) if span.start < span.stop]
+            return DensePlan(for_one_pass(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
+    elif a.shape[0] <= _THIN < b.shape[1] and not by_rows:
+        plan = _beside_thin(transpose(b), transpose(a), dtype, by_rows)
+        if plan is not None:
+            a, b = transpose(plan.b), transpose(plan.a)
+            return DensePlan(a, b, plan.columns, plan.rows, plan.groups, False)
+    return None
+
+
+def _streamed(
+    a: Blocks, b: Blocks, tile: float, by_rows: bool
+) -> tuple[int, tuple[int, ...]] | None:
+    """A dimension that dwarfs the others, and its chunks, if tasks should follow the long operand.
+
+    Each of its blocks is then used once, where it lies, and let go.
+    """
+    sizes = a.shape[0], b.shape[1], a.shape[1]
+    axis = int(np.argmax(sizes))
+    across = max(size for n, size in enumerate(sizes) if n != axis)
+    long = [(a, 0)] if axis == ROWS else [(b, 1)] if axis == COLUMNS else [(a, 1), (b, 0)]
+    bound = [(x, n) for x, n in long if _stays_put(x)]
+    if not bound or sizes[axis] < _SKINNY * across or (by_rows and axis == COLUMNS):
+        return None
+    if prod(sizes) / sizes[axis] > tile or any(
+        max(x.chunks[n]) * across > 2 * tile for x, n in bound
+    ):
+        return None
+    lead, n = bound[0]
+    return axis, coalesced(lead.chunks[n], min(tile, _PANEL / 16) / across)
+
+
+def _counts(
+    sizes: tuple[int, int, int],
+    tile: float,
+    threads: int,
+    held: tuple[float, bool, bool],
+    symmetric: bool,
+    by_rows: bool,
+) -> list[int]:
+    """Cut the longest side until tiles fit, operands that travel fit, and all threads have work.
+
+    ``held`` has the most values that a task may fetch, and whether it must fetch a, and b.
+    """
+    counts = [1, 1, 1]
+    while True:
+        height, width, depth = (
+            ceil(size / count) for size, count in zip(sizes, counts, strict=True)
+        )
+        # A triangle on the diagonal is half the work of the other tiles.
+        tasks = prod(counts) / (2 if symmetric and counts[ROWS] > 1 else 1)
+        too_large = height * width > tile and (height > 1 or not by_rows)
+        too_heavy = (height * held[1] + width * held[2]) * depth > held[0]
+        uneven = tasks % threads and tasks < 8 * threads
+        # Cutting the inner dimension costs a tile for each group, so it must be much the longest.
+        sides = height, 0 if by_rows else width, 0 if too_large else depth / (1 if too_heavy else 4)
+        if not too_large and (max(sides) < 32 or not (too_heavy or uneven)):
+            return counts
+        axis = int(np.argmax(sides))
+        counts[axis] += max(1, counts[axis] // 16)
+        if symmetric and axis != INNER:
+            counts[1 - axis] = counts[axis]
+
+
+def panel_depth(across: int, dtype: np.dtype) -> int:
+    """How much of the inner dimension to take at once, for tiles of this height plus width."""
+    enough = max(_DEPTH, _PANEL / dtype.itemsize / across)
+    return max(1, int(min(_room(dtype) / 5 / across, enough)))
+
+
+def panels(span: slice, depth: int) -> list[slice]:
+    size = span.stop - span.start
+    cuts = spans(even_chunks(size, ceil(size / depth)))
+    return [slice(span.start + cut.start, span.start + cut.stop) for cut in cuts]

@@ -1,0 +1,150 @@
+"""The product of a sparse matrix S and a dense one X, which is dense.
+
+S @ X gives each row block of S the rows of X. S.T @ X adds up the contributions of the row blocks
+of S, so that S is not regrouped, as long as the result is small. X @ S is (S.T @ X.T).T.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import List, Task
+
+from ...blocks.graphs import Node, Stages, deferred
+from ...blocks.grid import Blocks, from_nodes, stored_bytes, tiled
+from ...blocks.machine import current_client, thread_count
+from ...blocks.ranges import extent, spans
+from ...blocks.sizes import balanced_chunks, block_count, even_chunks, is_long_row, task_room
+from ...blocks.tiling import coalesced, subdivided, task_groups, tiles, working_chunks
+from ...kernels.sparse.blocks import cut, fills
+from ...kernels.sparse.spmm import add_sparse_product, add_transposed_product
+from ...kernels.sparse.transpose import laid_out
+from ...kernels.summaries.statistics import add_up
+from ..layout.holding import fits, for_one_pass
+from ..layout.rechunk import alignable, regrouped, row_blocks
+from ..layout.reuse import reusable
+from ..layout.transpose import transpose
+
+
+def mixed_product(a: Blocks, b: Blocks) -> Blocks:
+    if b.sparse:
+        return transpose(mixed_product(transpose(b), transpose(a)))
+    dtype = np.result_type(a.dtype, b.dtype)
+    nbytes = stored_bytes((a.shape[0], b.shape[1]), dtype, None)
+    if is_long_row(b.shape[1], dtype):
+        return _by_columns(reusable(regrouped(a)), reusable(b), dtype)
+    if a.flipped is not None and (nbytes < 1 << 16 or _cheap_to_repeat(a.flipped, nbytes)):
+        return _scattered(a.flipped, b, dtype)
+    return _gathered(a if a.at_hand else for_one_pass(row_blocks(a), [b]), b, dtype, nbytes)
+
+
+def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
+    """Where a row of the result is longer than a block, each task makes some of its columns."""
+    count = block_count(stored_bytes((max(s.shape), x.shape[1]), dtype, None))
+    widths = even_chunks(x.shape[1], count)
+    heights = even_chunks(s.shape[0], 1 if fits(s) else block_count(s.nbytes))
+    inner = slice(0, x.shape[0])
+
+    def make(rows: slice, columns: slice) -> Node:
+        panel = deferred(Task(None, _contiguous, x.region(inner, columns), dtype))
+        return _gathering_task(s, [(inner, panel)], dtype, rows, columns)
+
+    return tiled("multiply-columns", (heights, widths), dtype, False, make, [s, x])
+
+
+def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
+    """Whether each task can have a result of its own."""
+    copies = thread_count() if s.steady else s.grid[0]
+    return nbytes < task_room() / (3 if s.steady else 10) and nbytes * copies < 8 * s.nbytes
+
+
+def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
+    heights = working_chunks(s, s.nbytes + nbytes)[0]
+    if s.at_hand and len(heights) < thread_count():  # Each entry reads a row of X: that counts too.
+        traffic = s.nbytes + nbytes + s.entries * x.shape[1] * dtype.itemsize
+        assert s.whole is not None
+        heights = balanced_chunks(s.whole.indptr, min(thread_count(), block_count(traffic)))
+    heights = subdivided(
+        heights, np.round(np.array(heights) / max(s.shape[0], 1) * block_count(nbytes))
+    )
+    stages, everything = Stages(), slice(0, x.shape[0])
+    if x.at_hand and x.dtype == dtype and np.asarray(x.whole).flags.c_contiguous:
+        panels = [(everything, deferred(x.region(everything)))]
+    elif fits(x) or (x.stored.in_memory and current_client() is None and x.nbytes < task_room()):
+        whole = stages.add("collect", Task(None, _contiguous, x.region(everything), dtype))
+        panels = [(everything, deferred(whole))]
+    else:
+        x = reusable(x)
+        if s.steady:  # Each task may have to read all of X, so there should be few.
+            heights = coalesced(heights, s.shape[0] * task_room() / 3 / (2 * s.nbytes + nbytes))
+        ranges = spans(even_chunks(x.shape[0], -(-5 * x.nbytes // task_room())))
+        panels = [(rows, deferred(x.region(rows))) for rows in ranges]
+    make = partial(_gathering_task, s, panels, dtype)
+    return tiled("multiply-rows", (heights, x.shape[1:]), dtype, False, make, [s, x], stages)
+
+
+def _contiguous(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return laid_out(x.astype(dtype, copy=False))
+
+
+def _gathering_task(
+    s: Blocks, panels: list[tuple[slice, Node]], dtype: np.dtype, rows: slice, columns: slice
+) -> Node:
+    if s.is_empty(rows, slice(0, s.shape[1])):
+        return Task(None, np.zeros, extent(rows, columns), dtype)
+    steps = List(*(List(span, load) for span, load in panels))
+    return Task(None, _gather, s.region(rows), steps, extent(rows, columns), dtype)
+
+
+@fills
+def _gather(
+    s: sp.csr_array,
+    panels: list[tuple[slice, Callable[[], np.ndarray]]],
+    shape: tuple[int, int],
+    dtype: np.dtype,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    out = np.empty(shape, dtype) if out is None else out
+    if len(panels) == 1 and not out.flags.c_contiguous:  # It is some columns of a whole result.
+        return _gather(s, panels, shape, dtype)
+    if len(panels) == 1:
+        add_sparse_product(s, panels[0][1](), out, True)
+        return out
+    out[...] = 0
+    low, high = s.indices.min(initial=s.shape[1]), s.indices.max(initial=-1)
+    for span, load in panels:
+        if span.start <= high and low < span.stop:
+            share = cut(s, slice(0, shape[0]), span)
+            if len(share.data):
+                add_sparse_product(share, load(), out, False)
+    return out
+
+
+def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
+    """``s.T @ x``."""
+    ranges = tiles(s, s.nbytes + x.nbytes)
+    x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
+    s, x = for_one_pass(s, [x], s.chunks), for_one_pass(x, [s])
+    regions = [s.region(rows, columns) for rows, columns in ranges]
+    steps = [
+        deferred(List(region, x.region(rows), columns))
+        for region, (rows, columns) in zip(regions, ranges, strict=True)
+    ]
+    shape, stages = (s.shape[1], x.shape[1]), Stages()
+    groups = task_groups(s, regions) if x.steady or fits(x) else [[n] for n in range(len(steps))]
+    products = [
+        Task(None, _scatter, List(*(steps[number] for number in batch)), shape, dtype)
+        for batch in groups or [[]]
+    ]
+    node = stages.reduce(("multiply-blocks", "sum-products"), products, add_up)
+    return from_nodes("product", (shape[:1], shape[1:]), dtype, False, [node], [s, x], stages)
+
+
+def _scatter(steps: list[Callable[[], Any]], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    out = np.zeros(shape, dtype)
+    for load in steps:
+        s, x, columns = load()
+        add_transposed_product(s, x, out[columns])
+    return out

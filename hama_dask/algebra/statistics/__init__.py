@@ -1,0 +1,1 @@
+"""Sums, extremes and norms, of a whole matrix or of each row or column."""

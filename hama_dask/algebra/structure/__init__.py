@@ -1,0 +1,1 @@
+"""Making, cutting and joining matrices by where their entries are."""
