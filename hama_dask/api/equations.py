@@ -23,6 +23,7 @@ from ..solvers.linear.candidates import Traits, candidates, within_budget
 from ..solvers.linear.choices import GIVEN, METHODS, PRECONDITIONERS, Preferences
 from ..solvers.stopping import Stopping
 from . import arguments
+from .checkpoints import SystemCheckpoint
 from .composed import PartitionedOperator
 from .operands import Callback, companion, composed, linear_operand, require_room, spare_bytes
 from .result import Result, conclude
@@ -148,7 +149,7 @@ class Equations:
         self, url: Any, storage_options: dict[str, Any] | None, trans: str = "N"
     ) -> Checkpoint | None:
         recipe = f"{self.preferences.method} {self.preferences.preconditioner}"
-        return Checkpoint.at(
+        return SystemCheckpoint.at(
             url, "solve" if trans == "N" else f"solve {trans}", recipe, storage_options
         )
 

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any
 
-from ..bsp.checkpoint.keeper import Checkpoint
 from ..matrix import Matrix
 from ..solvers.least_squares.lsqr import WIDTHS
 from ..solvers.least_squares.minimise import minimise
 from . import arguments
+from .checkpoints import SystemCheckpoint
 from .operands import Callback, linear_operand, require_adjoint, spare_bytes
 from .result import Result, conclude
 from .right_hand_side import Location, RightHandSide
@@ -62,7 +62,7 @@ def lstsq(
         and has_few_columns(matrix, rhs.count, rhs.dtype)
     ):
         return by_factoring(matrix, rhs, damp, stopping, check)
-    saved = Checkpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr", storage_options)
+    saved = SystemCheckpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr", storage_options)
     short_vectors = 4 * matrix.shape[1] / max(1, matrix.shape[0])
     operator = rhs.lay_out("least squares", False, 1 + short_vectors, stopping)
     room = spare_bytes(operator) - rhs.nbytes(3 + 2 * short_vectors)

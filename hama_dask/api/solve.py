@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from ..bsp.checkpoint.keeper import Checkpoint
 from ..errors import ShapeError
 from ..solvers.linear.fixed_point import fixed_point
+from .checkpoints import SystemCheckpoint
 from .equations import Equations
 from .operands import Callback, linear_operand
 from .result import Result, conclude
@@ -124,7 +124,7 @@ def iterate(
     if rhs.count != 1:
         raise ShapeError(f"c must be one vector, but has shape {rhs.vectors['b'].shape}")
     stopping = rhs.stopping(rtol, atol, maxiter, 10_000)
-    saved = Checkpoint.at(checkpoint, "iterate", "iterate", storage_options)
+    saved = SystemCheckpoint.at(checkpoint, "iterate", "iterate", storage_options)
     operator = rhs.lay_out("iterating", True, 0, stopping)
     found = rhs.run(operator, partial(fixed_point, stopping), callback, saved)
     return conclude(found, "iterate", check)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Bundle:
     vectors: dict[str, tuple[Side, np.dtype, tuple[int, ...]]] = field(default_factory=dict)
     #: By name and part. Several vectors are one a row, not one a column.
     segments: dict[tuple[str, int], Array] = field(default_factory=dict)
+    #: In a checkpoint or a result: the journal's.
+    history: list[float] = field(default_factory=list)
     #: In a result, where parts do not own plain stretches: their entries, by side and part.
     owned: dict[tuple[Side, int], Array] = field(default_factory=dict)
 
@@ -35,6 +37,7 @@ class Bundle:
         self.values.update(other.values)
         self.vectors.update(other.vectors)
         self.segments.update(other.segments)
+        self.history = other.history or self.history
 
     def segment(self, name: str, part: int) -> Array:
         return self.segments[name, part]
@@ -45,10 +48,10 @@ class Bundle:
 
     def detached(self) -> "Bundle":
         """With small values of its own, since peers may change theirs in place."""
-        return Bundle(pickle.loads(pickle.dumps(self.values)), self.vectors, self.segments)
+        return replace(self, values=pickle.loads(pickle.dumps(self.values)))
 
     def head(self) -> "Bundle":
-        return Bundle(self.values, self.vectors)
+        return Bundle(self.values, self.vectors, history=self.history)
 
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array in (*self.segments.values(), *self.owned.values()))

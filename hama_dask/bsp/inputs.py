@@ -1,7 +1,7 @@
 """Dealing a resident run's input vectors to the parts."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -32,23 +32,23 @@ def with_products_undone(
 
 
 def dealt(
-    mover: VectorMover, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+    mover: VectorMover, inputs: Mapping[str, Input], small: Bundle | None = None
 ) -> list[TaskRef]:
-    """A held bundle for each part."""
-    nodes = dict(enumerate(bundles_of(mover, inputs, values)))
+    """A held bundle for each part, with the values and history of ``small``."""
+    nodes = dict(enumerate(bundles_of(mover, inputs, small)))
     bundles = list(mover.beside_parts("take-input", nodes).values())
     mover.staged.run(hold=bundles)
     return bundles
 
 
 def bundles_of(
-    mover: VectorMover, inputs: Mapping[str, Input], values: dict[str, Any] | None = None
+    mover: VectorMover, inputs: Mapping[str, Input], small: Bundle | None = None
 ) -> list[Node]:
     """A node for each part's bundle, over the mover's staged graph."""
     operator = mover.operator
     kinds = {name: (side, dtype, x.shape[1:]) for name, (x, side, dtype) in inputs.items()}
     segments = [mover.deal(x, operator.view.side(s), dtype) for x, s, dtype in inputs.values()]
-    head = constant(Bundle(values or {}, kinds))
+    head = constant(replace(small or Bundle(), vectors=kinds))
     return [
         Task(None, _bundle, head, p, List(*(refs[p] for refs in segments)))
         for p in range(len(operator.parts))
@@ -57,4 +57,4 @@ def bundles_of(
 
 def _bundle(head: Bundle, part: int, segments: list[Array]) -> Bundle:
     named = zip(head.vectors, (np.ascontiguousarray(x.T) for x in segments), strict=True)
-    return Bundle(head.values, head.vectors, {(name, part): segment for name, segment in named})
+    return replace(head, segments={(name, part): segment for name, segment in named})

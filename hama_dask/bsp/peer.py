@@ -7,7 +7,7 @@ from typing import Any
 
 from ..operators.comm import Comm
 from ..operators.formula import Formula
-from ..operators.journal import Journal
+from ..operators.journal import Journal, State
 from ..operators.kept import Kept
 from ..operators.links import Endpoint
 from ..operators.linop import LinOp
@@ -81,9 +81,8 @@ class Peer(Journal):
         A = operators.pop("A")
         self.comm = A.comm
         self.comm.endpoint = self.endpoint  # One that was kept has the links of an earlier run.
-        named = self._unbundle(resumed, A)
-        self.history += named.pop("history", ())
-        self.resumed = {k: v.copy() if isinstance(v, Vector) else v for k, v in named.items()}
+        self.history += resumed.history
+        self.resumed = _with_copies(self._unbundle(resumed, A))
         more = {"kept": built.kept} if shelves[0] else {}
         inputs = Bundle.merge([inputs, *(own[0].inputs for own in shelves if own)])
         given = self._unbundle(inputs, A)
@@ -93,7 +92,7 @@ class Peer(Journal):
         results = self.job.program(self, A, **operators, **more, **given)
         if shelves[0]:
             shelves[0][0].built = built
-        return self.bundle(results)
+        return replace(self.bundle(results), history=self.history)
 
     def _operator(self, formula: Formula) -> LinOp:
         names = self.holdings[0].parts
@@ -109,11 +108,11 @@ class Peer(Journal):
             hints.append(own.hints)
         return Built(self.job.serial, operators, Kept(hints))
 
-    def pause(self, **state: Any) -> None:
+    def pause(self, *states: State, **loose: Any) -> None:
         super().pause()
         self._countdown -= 1
         if self._checkpoints is not None and not self._countdown:
-            self._meet(self._checkpoints, state)
+            self._meet(self._checkpoints, self.named(*states) | loose)
 
     def _meet(self, checkpoints: Checkpoints, state: dict[str, Any]) -> None:
         now = time.monotonic()
@@ -123,14 +122,18 @@ class Peer(Journal):
         self._stride = max(1, min(2 * self._stride, int(self._stride * _MEETING / max(met, 1e-9))))
         self._countdown, self._met = self._stride, now
         if saved >= checkpoints.interval(size):
-            copies = {k: v.copy() if isinstance(v, Vector) else v for k, v in state.items()}
-            checkpoints.save(self.bundle({**copies, "history": list(self.history)}))
+            checkpoints.save(self.snapshot(state))
             self._saved = time.monotonic()
+
+    def snapshot(self, state: dict[str, Any]) -> Bundle:
+        return replace(self.bundle(_with_copies(state)), history=list(self.history))
 
     def close(self) -> None:
         """Close the links, and let go of everything large without waiting for the collector."""
         self.endpoint.close()
-        self.holdings, self.resumed = [], {}
+        self.holdings = []
+        self.drop_resumed()
+        self.drop_kept()
 
     def bundle(self, named: dict[str, Any]) -> Bundle:
         bundle = Bundle()
@@ -150,3 +153,7 @@ class Peer(Journal):
             segments = (bundle.segment(name, p) for p in self.comm.numbers)
             named[name] = Vector(segments, A.range if side == "u" else A.domain)
         return named
+
+
+def _with_copies(named: dict[str, Any]) -> dict[str, Any]:
+    return {name: v.copy() if isinstance(v, Vector) else v for name, v in named.items()}

@@ -51,20 +51,23 @@ def run(
         held = mover.on_threads or checkpoint is not None
         given = (dealt if held else bundles_of)(mover, inputs)
         keeper = None if checkpoint is None else Keeper(checkpoint, work, given)
-        values, vectors = ({}, {}) if keeper is None else keeper.load()
-        if "x0" in vectors:
-            given = dealt(mover, {**inputs, "x0": vectors.pop("x0")})
-        start = dealt(mover, vectors, values) if values else []
-        del vectors
-        report.skip(len(values.get("history", ())))
+        start: list[TaskRef] = []
+        if keeper is not None and (saved := keeper.load()) is not None:
+            vectors = {name: (x, side, x.dtype) for name, (x, side) in saved.vectors.items()}
+            if taken := {n: vectors.pop(n) for n in keeper.checkpoint.inputs if n in vectors}:
+                given = dealt(mover, {**inputs, **taken})
+            start = dealt(mover, vectors, Bundle(saved.values, history=saved.history))
+            report.skip(len(saved.history))
+            del saved, vectors, taken
         if mover.staged.client is None:
-            results = _on_threads(work, given, start, report, keeper)
+            head, arrays = _on_threads(work, given, start, report, keeper)
         else:
             saver = Saver(mover, keeper)
-            results = ClusterRun(mover, work, given, start, report, saver).finish()
+            head, arrays = ClusterRun(mover, work, given, start, report, saver).finish()
+        results = {**head.values, **arrays}
         if keeper is not None:
             keeper.conclude(results)
-    report(0, results.get("history", ()))
+    report(0, head.history)
     return results
 
 
@@ -74,7 +77,7 @@ def _on_threads(
     start: list[TaskRef],
     report: Reporter,
     keeper: Keeper | None,
-) -> dict[str, Any]:
+) -> tuple[Bundle, dict[str, da.Array]]:
     mover, staged = work.mover, work.mover.staged
     interval = None if keeper is None else checkpoint_interval
     parts = len(mover.operator.parts)
@@ -92,7 +95,7 @@ def _on_threads(
     given, resumed = (Bundle.merge(list(map(staged.value, refs))) for refs in (inputs, start))
     result = host.run(given, resumed, watch)
     arrays = mover.results(result, [constant(result)] * parts)
-    return {**result.values, **{name: _held(mover, array) for name, array in arrays.items()}}
+    return result.head(), {name: _held(mover, array) for name, array in arrays.items()}
 
 
 def _held(mover: VectorMover, array: da.Array) -> da.Array:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..operators.journal import Journal
+from ..operators.journal import Journal, State
 
 DEFAULT_RTOL = 1e-8
 # After growing this much, an iterate holds no correct digit of the solution.
@@ -118,10 +118,10 @@ class Monitor:
         self.gauge.reference = max(self.gauge.reference, residual)
         return self.step(residual) if self.iterations < 0 else self.judge(residual)
 
-    def step(self, estimate: Any, **state: Any) -> Reason | None:
-        """Record one more iterate, and judge it. ``state`` is what a checkpoint keeps."""
+    def step(self, estimate: Any, *states: State) -> Reason | None:
+        """Record one more iterate, and judge it. ``states`` are what a checkpoint keeps."""
         reading = self.gauge.read(estimate)
-        self.journal.step(reading.residual * self.unit, **(self.saved | state))
+        self.journal.step(reading.residual * self.unit, *states, **self.saved)
         if self.iterations == 0:
             self.gauge.reference = max(self.gauge.reference, reading.progress)
         if reading.progress < 0.5 * self._mark:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hama_dask.bsp import resident
+from hama_dask.solvers.linear.system import Iterate
 
 
 def laplacian(side):
@@ -32,13 +33,13 @@ def run(op, program, x, callback=None):
 
 def smoothing(steps, pause, journal, A, x):
     """x ← x - Ax/8, slowly enough to be interrupted. Says at which step its last attempt began."""
-    x = journal.resumed.pop("x", None) or x.copy()
+    x = (journal.resume(Iterate) or Iterate(x.copy())).x
     y, began = x.zeros(), len(journal.history)
     while len(journal.history) < steps:
         A.apply(x, y)
         A.comm.each(_smooth, x, y)
         time.sleep(pause)
-        journal.step(A.comm.total(np.vdot, x, x), x=x)
+        journal.step(A.comm.total(np.vdot, x, x), Iterate(x))
     return {"x": x, "began": began, "peers": max(A.comm.peer_of) + 1, "history": journal.history}
 
 

@@ -73,10 +73,10 @@ def interrupt(monkeypatch, at):
         states, holdings = [], host.holdings
         barrier = threading.Barrier(len(host.peers))
 
-        def fail(peer, residual, **state):
-            step(peer, residual, **state)
+        def fail(peer, residual, *saved, **loose):
+            step(peer, residual, *saved, **loose)
             if len(peer.history) == at:
-                states.append(copy.deepcopy(peer.bundle({**state, "history": peer.history})))
+                states.append(copy.deepcopy(peer.snapshot(peer.named(*saved) | loose)))
                 barrier.wait(60)
                 raise Interrupted
 

@@ -1,7 +1,7 @@
-"""Telling one linear system from another, however each is partitioned or stored."""
+"""Telling one matrix or vector from another, however each is partitioned or stored."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
@@ -11,20 +11,26 @@ from ...errors import InputError
 from ...kernels.sparse.digest import digest
 from ...operators.formula import Added, Formula, Multiplied, Stored
 from ...operators.local_matrix import View
-from ...operators.vector import Side
 from ..bundle import Bundle
 from ..part import Part
 from ..vector_mover import VectorMover
 from ..work import Work
 
 
-def identify(work: Work, inputs: list[TaskRef]) -> dict[str, Any]:
-    """Facts that differ between systems. ``inputs`` are the parts' bundles, which hold b."""
+class Digest(NamedTuple):
+    """Of an input vector."""
+
+    checksum: str
+    dtype: str
+
+
+def identify(work: Work, inputs: list[TaskRef]) -> tuple[str, dict[str, Digest]]:
+    """Digests of the matrix, and of the vectors in the parts' bundles ``inputs``."""
     frame, matrix = work.mover.operator, work.operators["A"]
     mover, leaves = VectorMover(frame, work.mover.staged), list(_leaves(matrix.formula))
     nodes = {
         p: List(
-            Task(None, _vector_digest, part, frame.view.side("u"), bundle, p),
+            Task(None, _vector_digests, part, constant(frame.view), bundle, p),
             *(
                 Task(None, _matrix_digest, work.stored[leaf.name].parts[p], constant(leaf.view))
                 for leaf in leaves
@@ -35,13 +41,15 @@ def identify(work: Work, inputs: list[TaskRef]) -> dict[str, Any]:
     tasks = {p: Task(None, tuple, node) for p, node in nodes.items()}
     [found] = mover.staged.run(fetch=[List(*mover.beside_parts("identify", tasks).values())])
     vectors, *matrices = zip(*found, strict=True)
-    digests = (f"{sum(of_parts) % 2**64:016x}" for of_parts in matrices)
-    return {
-        "shape": list(matrix.shape),
-        "matrix": _spelled(matrix.formula, digests),
-        "right-hand side": f"{sum(value for value, _ in vectors) % 2**64:016x}",
-        "precision": vectors[0][1],
+    digests = {
+        name: Digest(_checksum(own[name][0] for own in vectors), dtype)
+        for name, (_, dtype) in vectors[0].items()
     }
+    return _spelled(matrix.formula, map(_checksum, matrices)), digests
+
+
+def _checksum(of_parts: Iterable[int]) -> str:
+    return f"{sum(of_parts) % 2**64:016x}"
 
 
 def _leaves(formula: Formula) -> Iterator[Stored]:
@@ -76,7 +84,12 @@ def _matrix_digest(part: Part, view: View) -> int:
     return total
 
 
-def _vector_digest(part: Part, side: Side, inputs: Bundle, number: int) -> tuple[int, str]:
-    owned, b = part.halo(side).owned, np.atleast_2d(inputs.segment("b", number))
-    total = sum(digest(owned, np.full(len(owned), k), column) for k, column in enumerate(b))
-    return total, b.dtype.name
+def _vector_digests(
+    part: Part, view: View, inputs: Bundle, number: int
+) -> dict[str, tuple[int, str]]:
+    found = {}
+    for name, (side, dtype, _) in inputs.vectors.items():
+        owned, x = part.halo(view.side(side)).owned, np.atleast_2d(inputs.segment(name, number))
+        total = sum(digest(owned, np.full(len(owned), k), column) for k, column in enumerate(x))
+        found[name] = total, dtype.name
+    return found

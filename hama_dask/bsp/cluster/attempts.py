@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import dask.array as da
 from dask.task_spec import List, Task, TaskRef
 
 from ...blocks.graphs import Node
@@ -50,7 +51,7 @@ class ClusterRun:
     report: Reporter
     saver: Saver
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> tuple[Bundle, dict[str, da.Array]]:
         failures = 0
         with closing(self.saver):
             while True:
@@ -80,7 +81,7 @@ class _Attempt:
         #: The result's small values, once the first host has sent them.
         self._head: Bundle | None = None
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> tuple[Bundle, dict[str, da.Array]]:
         owner, watch = self.owner, self.watch
         held = [*owner.work.held, *owner.start]
         # Dask rebuilds these by itself when they are lost.
@@ -101,7 +102,7 @@ class _Attempt:
             copies.release()
             raise
 
-    def _outcome(self, copies: Copies) -> dict[str, Any]:
+    def _outcome(self, copies: Copies) -> tuple[Bundle, dict[str, da.Array]]:
         """The run's results, once two workers have each of its segments."""
         try:
             self.watch.wait([*copies.originals, *copies.backups], self._note_head)
@@ -110,7 +111,7 @@ class _Attempt:
             raise Setback(f"the result could not be copied: {error}") from None
         number = {worker: k for k, worker in enumerate(self.hosts)}
         holder_of = [number[worker] for worker in self.placement]
-        return {**found.values, **result_arrays(self.operator, found, copies, holder_of)}
+        return found, result_arrays(self.operator, found, copies, holder_of)
 
     def _note_head(self, event: Any) -> None:
         if event and event[0] == "outcome" and event[1] is not None:

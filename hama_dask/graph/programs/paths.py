@@ -8,6 +8,7 @@ Dijkstra's order when weights are not negative, and otherwise in Bellman and For
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from ...kernels.graph.frontier import CYCLE, HEAD, LISTED, WAITING, Frontier, ad
 from ...kernels.python_strips import map_stretches
 from ...kernels.sparse.csr import index_dtype
 from ...operators.dist_matrix import DistMatrix
-from ...operators.journal import Journal
+from ...operators.journal import Journal, State
 from ...operators.records import RecordExchange
 from ...operators.vector import Vector
 
@@ -29,6 +30,11 @@ _QUANTUM = 1 << 16
 _OFFERS = 256
 # Supersteps within which a search that parts can share has grown to a quantum.
 _TRIAL = 16
+
+
+@dataclass
+class _Reached(State):
+    labels: Vector
 
 
 def lightest(A: DistMatrix, blocks: list[Any] | None = None) -> float:
@@ -79,8 +85,9 @@ def paths(
         _Search(own, shape, blocks[k][1] if blocks else 0, A.shape[0], split, weighted, negative)
         for k, (own, shape) in enumerate(zip(owned, shapes, strict=True))
     ]
+    reached = journal.resume(_Reached)
     for k, part in enumerate(parts):
-        part.start(sources, journal.resumed["labels"][k] if journal.resumed else None)
+        part.start(sources, reached.labels[k] if reached else None)
     labels = Vector((part.owned_labels for part in parts), A.range)
 
     while True:
@@ -98,7 +105,7 @@ def paths(
             break
         if entries is not None and _keeps_crossing(journal, parts, entries):
             return {}
-        journal.step(float(counts[WAITING]), labels=labels)
+        journal.step(float(counts[WAITING]), _Reached(labels))
         if blocks is None:
             for part, pieces in zip(parts, A.triples(), strict=True):
                 part.sweep(pieces)

@@ -66,5 +66,5 @@ class StagedJournal(Journal):
         self.history, self.resumed = journal.history, journal.resumed
         self.saved = {name: self.resumed.pop(name) for name in names if name in self.resumed}
 
-    def step(self, residual: float, **state: Any) -> None:
-        self.journal.step(residual, **self.saved, **state)
+    def step(self, measure: float, *states: Any, **state: Any) -> None:
+        self.journal.step(measure, *states, **self.saved, **state)

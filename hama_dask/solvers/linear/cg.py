@@ -7,9 +7,11 @@ anyway. Where the preconditioner varies, each direction is made conjugate to the
 """
 
 import math
+from dataclasses import dataclass
 
 from ...kernels.vector.krylov import cg_direction, cg_residual
 from ...kernels.vector.vectors import axpy, dot, two_dots
+from ...operators.journal import State
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
@@ -22,16 +24,21 @@ _ROUNDED = 1e-10
 _SAME = 1e-5
 
 
+@dataclass
+class _Direction(State):
+    p: Vector
+
+
 def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
     comm, q, p = A.comm, r.zeros(), r.zeros()
     z = r if M.entrywise else r.zeros() if M.varying else q
     M.apply(r, p)
     # ``length`` is pᴴMp, by which a curvature becomes an eigenvalue's estimate.
     length = rho = comm.total(dot, r, p).real
-    if (saved := monitor.journal.resumed.pop("p", None)) is not None:
+    if (saved := monitor.journal.resume(_Direction)) is not None:
         # In CG, rᴴp = rᴴM⁻¹r. That fails if M has changed, as it does with other parts.
-        saved = saved.astype(r.dtype)
-        p = saved if abs(comm.total(dot, r, saved) - rho) <= _SAME * rho else p
+        earlier = saved.p.astype(r.dtype)
+        p = earlier if abs(comm.total(dot, r, earlier) - rho) <= _SAME * rho else p
     steepest = 0.0
     while True:
         curvature = A.apply_dot(p, q).real
@@ -59,7 +66,7 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
                 beta = rho / previous
         comm.each(cg_direction, 0.0 if judged else alpha, beta, z, p, x, M.factors)
         length = rho + beta * beta * length
-        if not judged and (reason := monitor.step(residual, p=p)):
+        if not judged and (reason := monitor.step(residual, _Direction(p))):
             return reason
 
 

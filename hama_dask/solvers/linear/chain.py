@@ -1,10 +1,12 @@
 """One right-hand side's way from choice to choice, each from the best iterate so far."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from ...operators.journal import State
 from ..stopping import Reason
 from .accuracy import Accuracy, Reach
 from .choices import DIRECT, Choice
@@ -18,6 +20,14 @@ from .trend import Trend
 # About the share of the residual that is left when a local preconditioner has found its floor.
 _DEEPEST = 1e-14
 _ENDINGS = Reason.CONVERGED, Reason.LIMIT
+
+
+@dataclass
+class _Place(State):
+    """The fields of the choice that is running, and the ``System.stages`` before it."""
+
+    running: list[Any] = field(default_factory=list)
+    stages: list[Any] = field(default_factory=list)
 
 
 class Chain:
@@ -37,7 +47,7 @@ class Chain:
         self.goal = Goal(equipment.analysis, equipment.A, system.b, stopping, self.monitor.unit)
         before, self.found = self.goal.begin(self.x, self.r, system.from_zero)
         if self.monitor.iterations < 0:
-            self.monitor.journal.step(before * self.monitor.unit, **self.monitor.saved)
+            self.monitor.journal.step(before * self.monitor.unit)
         #: That of the last stage.
         self.accuracy: Accuracy | None = None
 
@@ -78,7 +88,7 @@ class Chain:
         """Run the current choice."""
         plan, monitor = self.plan, self.monitor
         choice = plan.set_up(self.x.dtype)
-        monitor.saved.update(running=list(choice), stages=self.system.stages)
+        monitor.journal.keep(_Place(list(choice), self.system.stages))
         monitor.allow(plan.patience())
         route = plan.equipment.route(choice, self.x.dtype)
         if finished is not None and finished.reach is not route.reach:
@@ -118,7 +128,7 @@ class Chain:
     def _follow_trend(self) -> Trend | None:
         """A caller who gives x0 may be stepping in time, so start where earlier solves point."""
         goal, monitor, plan = self.goal, self.monitor, self.plan
-        if self.system.from_zero or monitor.iterations or monitor.journal.resumed:
+        if self.system.from_zero or monitor.iterations or monitor.journal.resuming:
             return None
         trend = plan.equipment.trend(plan.current, self.x.dtype, goal.skewed)
         if trend is not None and trend.predict(self.x, self.r):
@@ -127,12 +137,13 @@ class Chain:
 
     def _resume(self) -> None:
         """Take up the choice of a checkpoint. Only that choice may use its recurrence."""
-        plan, resumed = self.plan, self.monitor.journal.resumed
-        self.system.stages = resumed.pop("stages", [])
-        if (running := tuple(resumed.pop("running", ()))) in plan.choices:
+        plan, journal = self.plan, self.monitor.journal
+        place = journal.resume(_Place) or _Place()
+        self.system.stages = place.stages
+        if (running := tuple(place.running)) in plan.choices:
             plan.resume(Choice(*running))
         elif len(plan.choices) > 1:
-            resumed.clear()
+            journal.drop_resumed()
 
     def _go_through_choices(self, finished: Accuracy | None) -> Reason:
         plan, goal, x = self.plan, self.goal, self.x
@@ -168,6 +179,6 @@ class Chain:
 
     def _record(self, choice: Choice, reason: Reason) -> None:
         system = self.system
-        self.monitor.journal.resumed.clear()
+        self.monitor.journal.drop_resumed()
         iterations = self.monitor.iterations - sum(stage[2] for stage in system.stages)
         system.stages = [*system.stages, [choice.method, choice.preconditioner, iterations, reason]]

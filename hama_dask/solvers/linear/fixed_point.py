@@ -12,7 +12,7 @@ from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Gauge, Reading, Reason, Stopping
 from .accuracy import Accuracy, Reach, Sensitivity
-from .system import System, each_system
+from .system import Iterate, System, each_system
 
 # After so many steps with no smaller residual, rounding may be the cause.
 _RESTING = 10
@@ -33,7 +33,7 @@ def _iterate(system: System) -> tuple[Reason, float]:
         A.apply(x, following)
         residual = math.sqrt(A.comm.total(add_and_compare, system.b, following, x))
         gauge.pair = x, following
-        if reason := monitor.step(residual, x=x):
+        if reason := monitor.step(residual, Iterate(x)):
             gauge.conclude(residual, reason)
             A.comm.each(np.copyto, system.x, x)
             return reason, residual

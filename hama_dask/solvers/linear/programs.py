@@ -44,7 +44,7 @@ def solve(
         remaining = len(systems.rows) - number
         if plan.served + remaining >= WORTH_REHEARSING and stopping.judges_error:
             rehearse(plan, remaining)
-        if not ahead and not journal.resumed:
+        if not ahead and not journal.resuming:
             ahead = _head_start(plan, systems, number)
         trail, finished = ahead.pop(0) if ahead else ([], None)
         systems.solve_next(partial(_finish, plan, finished), trail)

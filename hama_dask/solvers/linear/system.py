@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels.vector.vectors import magnitude, squared_norm, subtract_from
-from ...operators.journal import Journal
+from ...operators.journal import Journal, State
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason, Stopping
@@ -52,6 +52,30 @@ class System:
             self.A.comm.each(np.copyto, self.x, self.x.astype(self.precision))
             self.precision = self.x.dtype
         return pending
+
+
+@dataclass
+class Iterate(State):
+    #: For all the right-hand sides, one a row, each divided by its unit.
+    x: Vector
+
+
+@dataclass
+class Progress(State):
+    """How far a call has come through its right-hand sides."""
+
+    #: The place in the history where the present one began.
+    first: int
+    #: The outcomes of those before it.
+    ended: list[dict[str, Any]]
+
+
+@dataclass
+class Verdicts(State):
+    """Saved with an answer, so that the same call need not judge it again."""
+
+    #: For each right-hand side, the error estimate with which it was accepted, if it was.
+    accepted: list[float | None]
 
 
 #: Gives its reason to stop, and the true residual.
@@ -98,8 +122,8 @@ class Systems:
         self._scale = partial(np.multiply, dtype=wide)
         #: The power of two by which each system is divided.
         self.units = [2.0 ** max(-exponent, min(math.frexp(size)[1], exponent)) for size in sizes]
-        resumed, self._from_zero = journal.resumed.pop("x", None), x0 is None
-        self.x = resumed.astype(wide) if resumed else A.domain.zeros(wide, count)
+        resumed, self._from_zero = journal.resume(Iterate), x0 is None
+        self.x = resumed.x.astype(wide) if resumed else A.domain.zeros(wide, count)
         if resumed and A.comm.largest(magnitude, self.x):
             self._from_zero = False
         elif x0 is not None:
@@ -108,9 +132,10 @@ class Systems:
                 if size:  # x = 0 solves b = 0 exactly, as no other start would
                     A.comm.each(self._scale, x0.rows(row), 1 / unit, self.x.rows(row))
         # Without a record of whose they were, earlier iterations count only for a lone system.
-        self.first = journal.resumed.pop("first", 0 if count is None else len(journal.history))
-        self.ended: list[dict[str, Any]] = journal.resumed.pop("ended", [])
-        self._x0, self._accepted = x0, journal.resumed.pop("accepted", None)
+        fresh = Progress(0 if count is None else len(journal.history), [])
+        progress, verdicts = journal.resume(Progress) or fresh, journal.resume(Verdicts)
+        self.first, self.ended = progress.first, progress.ended
+        self._x0, self._accepted = x0, verdicts.accepted if verdicts else None
 
     def system(self, number: int, journal: Journal, first: int) -> System:
         """Its residuals go into this journal's history from place ``first`` on."""
@@ -118,15 +143,17 @@ class Systems:
         scaled = self.b.map.make(self._scale, self.b.rows(row), 1 / unit)
         b_norm = math.sqrt(self.A.comm.total(squared_norm, scaled))
         monitor = Monitor(journal, self.stopping, b_norm, unit, first)
-        monitor.saved.update(x=self.x, first=first, ended=self.ended)
+        journal.keep(Iterate(self.x))
+        journal.keep(Progress(first, self.ended))
         x, remaining = self.x.rows(row), len(self.rows) - number
-        x0, accepted = self._x0 and self._x0.rows(row), self._accepted and self._accepted[number]
+        x0 = self._x0 and self._x0.rows(row)
+        accepted = self._accepted[number] if self._accepted else None
         facts = self.b.dtype, self._from_zero, remaining, x0, accepted
         return System(self.A, scaled, x, monitor, *facts)
 
     def pause(self) -> None:
         """Allow a checkpoint while no one system is being solved."""
-        self.journal.pause(x=self.x, first=self.first, ended=self.ended)
+        self.journal.pause(Iterate(self.x), Progress(self.first, self.ended))
 
     def solve_next(self, solve: Solve, trail: list[float]) -> None:
         """``trail`` has its residuals so far, if it has had a head start."""
@@ -144,19 +171,19 @@ class Systems:
         outcome.update(b_norm=monitor.b_norm * unit, tolerance=monitor.tolerance * unit)
         outcome.update(first=self.first, end=len(journal.history), **system.facts)
         self.ended, self.first = [*self.ended, outcome], len(journal.history)
-        journal.resumed.clear()
+        journal.drop_resumed()
+        journal.drop_kept()
 
     def results(self) -> dict[str, Any]:
-        history, x, ended = list(self.journal.history), self.x, self.ended
+        history, x, ended = self.journal.history, self.x, self.ended
         for row, unit, outcome in zip(self.rows, self.units, ended, strict=True):
             self.A.comm.each(np.multiply, x.rows(row), unit, x.rows(row))
             history[outcome["end"] - 1] = outcome["residual"]
         missed = (Reason(o["reason"]) for o in ended if o["reason"] != Reason.CONVERGED)
         reason = next(missed, Reason.CONVERGED)
         found = {"x": x.astype(self.b.dtype), "reason": reason, "history": history, "ended": ended}
-        # A checkpoint keeps these, so that the same call need not judge its answer again.
         accepted = [o.get("error_estimate") if o.get("judged") else None for o in ended]
-        return {**found, "verdicts": {"accepted": accepted}}
+        return {**found, "verdicts": Verdicts(accepted)}
 
 
 def each_system(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels.vector.packs import WIDTH
-from ...operators.journal import Journal
+from ...operators.journal import Journal, State
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
 from . import costs
@@ -116,7 +116,7 @@ class Pack(Monitor):
             for own in self.columns
         ]
 
-    def step(self, estimate: Any, **state: Any) -> Reason | None:
+    def step(self, estimate: Any, *states: State) -> Reason | None:
         self.journal.step(math.nan)
         steps = len(self.journal.history)
         stretch, last = steps % _STRETCH == 0, steps >= self.stopping.maxiter

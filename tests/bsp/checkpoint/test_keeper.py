@@ -13,11 +13,14 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 import hama_dask as hd
+from hama_dask.api.checkpoints import SystemCheckpoint
 from hama_dask.bsp import resident
 from hama_dask.bsp.checkpoint import archive, keeper
 from hama_dask.bsp.cluster import attempts
 from hama_dask.bsp.peer import Peer
+from hama_dask.operators.journal import State
 from tests.bsp.chaos import often
+from tests.bsp.checkpoint import version_1
 from tests.bsp.systems import assert_solves, laplacian, smoothed, smoothing, system
 
 
@@ -51,14 +54,14 @@ def test_a_run_that_ended_goes_on_with_other_parts(anywhere, rng, tmp_path):
 
 
 def _smoothing(steps, journal, A, b):
-    return {**smoothing(steps, 0.003, journal, A, b), "reason": "limit"}
+    return {**smoothing(steps, 0.003, journal, A, b), "reason": "limit", "verdicts": State()}
 
 
 def test_an_interrupted_run_goes_on_elsewhere(anywhere, rng, tmp_path, monkeypatch):
     monkeypatch.setattr(attempts, "checkpoint_interval", often)
     monkeypatch.setattr(resident, "checkpoint_interval", often)
     A, x = system(rng)
-    where, inputs = keeper.Checkpoint.at(tmp_path, "", ""), {"b": (x, "v", x.dtype)}
+    where, inputs = SystemCheckpoint.at(tmp_path, "", ""), {"b": (x, "v", x.dtype)}
 
     def interrupt(*_):
         if (tmp_path / "checkpoint.npz").exists():
@@ -88,9 +91,9 @@ def crash(monkeypatch):
                 peer.endpoint.stop.wait(0.02)
 
         def last_save(self, staged, head, bundles):
-            if len(head.values["history"]) > iteration:
+            if len(head.history) > iteration:
                 save(self, staged, head, bundles)
-                written.append(len(head.values["history"]) - 1)
+                written.append(len(head.history) - 1)
                 raise InterruptedError
 
         with monkeypatch.context() as patch, pytest.raises(InterruptedError):
@@ -177,6 +180,23 @@ def test_files_of_format_version_1_resume(tmp_path, run, reached):
     usual = hd.solve(A, b, "cg", "jacobi").history
     same = len(usual) if run == "interrupted" else start
     np.testing.assert_allclose(r.history[:same], usual[:same], rtol=1e-3, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", version_1.CALLS)
+def test_each_kind_of_released_checkpoint_resumes(tmp_path, name):
+    call, heard = version_1.CALLS[name], []
+    shutil.copy(version_1.FOLDER / name / "checkpoint.npz", tmp_path)
+    saved = len(np.load(tmp_path / "checkpoint.npz")["history"])
+    r = call(checkpoint=tmp_path, maxiter=None, callback=lambda i, _: heard.append(i))
+    assert heard == list(range(saved, saved + len(heard)))
+    A, n = call.A.toarray().astype(float), call.A.shape[1]
+    A = np.eye(n) - A if call.function == "iterate" else A
+    A = np.vstack([A, call.options.get("damp", 0) * np.eye(n)])
+    exact = np.linalg.lstsq(A, np.concatenate([call.b, 0 * call.b[:n]]))[0]
+    np.testing.assert_allclose(
+        r.x, exact, atol=(1e-4 if name == "single" else 1e-6) * abs(exact).max()
+    )
+    assert r.iterations <= 1.5 * call(maxiter=None).iterations + 2
 
 
 def test_a_url(rng):
