@@ -91,9 +91,13 @@ def _check(vectors: list[Any], shape: tuple[int, int]) -> None:
 
 def _triple_columns(frame: Any) -> list[Any]:
     """Without a column of values, each entry is 1."""
-    names = list(map(str, frame.columns))
+    levels = getattr(frame.index, "names", [frame.index.name])
+    # A named index has ids, unless the three columns are there without it.
+    in_index = len(frame.columns) < 3 and all(name is not None for name in levels)
+    frame = frame.reset_index() if in_index else frame
+    names, ordered = list(map(str, frame.columns)), not in_index or len(levels) > 1
     try:
-        columns = [frame[frame.columns[k]] for k in triple_columns(names, None)]
+        columns = [frame[frame.columns[k]] for k in triple_columns(names, None, ordered)]
     except ValueError as error:
         raise InputError(
             "it is not clear which of the DataFrame's columns are the rows, the columns and the "

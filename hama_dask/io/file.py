@@ -26,7 +26,15 @@ from ..errors import ClusterError, FormatError, InputError, MissingExtraError, i
 from .filesystems import downloaded, for_threads, is_http, reaching, serves_ranges
 
 _BAD_DATA = OSError, gzip.BadGzipFile
-_DAMAGE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
+_DAMAGE: Any = (
+    EOFError,
+    OSError,
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 _NO_MEMBER = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 
 Path = str | os.PathLike[str]

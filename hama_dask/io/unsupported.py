@@ -1,6 +1,8 @@
 """Well-known formats that we do not read. Naming one helps more than a complaint about a line."""
 
 import re
+import tarfile
+from itertools import islice
 
 from ..errors import FormatError
 from .file import File
@@ -28,10 +30,22 @@ def refusal(file: File) -> FormatError | None:
     """The error that names a file's format, if its first bytes show one of these."""
     with file.open() as stream:
         start = stream.read(_SAMPLE)
+    if start[257:262] == b"ustar":
+        return _tar_refusal(file)
     name = next((n for n, pattern in _BY_CONTENT.items() if re.match(pattern, start)), None)
     if name is None and _is_metis(start, file.where.suffix in _BY_SUFFIX["METIS"]):
         name = "METIS"
     return None if name is None else named(file, name)
+
+
+def _tar_refusal(file: File) -> FormatError:
+    """SuiteSparse and KONECT publish their files in such archives."""
+    with file.open() as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+        names = list(islice((member.name for member in archive if member.isfile()), 8))
+    return file.error(
+        f"this is a tar archive, with {', '.join(names)}; name one file, as in "
+        f"tar://{(names or ['NAME'])[0]}::{file.where.name}"
+    )
 
 
 def format_of_suffix(suffix: str) -> str | None:

@@ -99,3 +99,13 @@ def test_windows_paths(monkeypatch):
     monkeypatch.setattr(fs, "exists", lambda path: False)
     with pytest.raises(FileNotFoundError, match=r"no folder C:\\data.v2$"):
         output.check_free(where, overwrite=False)
+
+
+@pytest.mark.parametrize("read", [hd.read, hd.graph.read_edges])
+def test_a_tar_archive_says_how_to_name_its_file(tmp_path, read):
+    (tmp_path / "e.csv").write_text("1,5\n5,2\n")
+    with tarfile.open(path := tmp_path / "e.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "e.csv", "data/e.csv")
+    with pytest.raises(hd.FormatError, match="tar archive") as refusal:
+        read(path)
+    read(str(refusal.value).rpartition("as in ")[2])

@@ -1,6 +1,7 @@
 """Names come in from files and frames, and go out to files, unchanged."""
 
 import csv
+from decimal import Decimal
 
 import dask.array as da
 import dask.dataframe as dd
@@ -153,3 +154,20 @@ def test_a_format_without_labels_says_so(tmp_path, name, recwarn):
 def test_a_frame_goes_by_order_unless_all_roles_are_named(header):
     frame = pd.DataFrame([[0, 1, 5], [1, 0, 2]], columns=header.split(","))
     np.testing.assert_array_equal(hd.from_triples(frame).toarray(), [[0, 5], [2, 0]])
+
+
+def test_ids_in_a_frames_index_are_not_left_out():
+    frame = pd.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "stars": [3, 2]})
+    found = hd.from_triples(frame.set_index(["user", "item"]))
+    assert found.to_frame().to_numpy().tolist() == frame.to_numpy().tolist()
+    with pytest.raises(hd.InputError, match="give those three"):
+        hd.from_triples(frame.set_index("user"))
+
+
+def test_decimals_and_bytes_as_databases_export_them(tmp_path):
+    columns = {"user": [b"a", b"b"], "item": [Decimal(1), Decimal(0)], "x": [Decimal("1.5")] * 2}
+    pd.DataFrame(columns).to_parquet(path := tmp_path / "a.parquet")
+    assert hd.read(path).to_frame().to_numpy().tolist() == [["a", 1, 1.5], ["b", 0, 1.5]]
+    pd.DataFrame(columns | {"user": [b"\xff", b"b"]}).to_parquet(path)
+    with pytest.raises(hd.FormatError, match="'user'"):
+        hd.read(path)

@@ -40,7 +40,7 @@ def _refuse_versioned(where: Location) -> None:
                 kind != "Iceberg" or any(".metadata.json" in n for n in where.fs.ls(folder, False))
             ):
                 raise where.error(
-                    f"this is a {kind} table, whose files also hold rows that were replaced or "
+                    f"this is a table of {kind}, whose files also hold rows that were replaced or "
                     "deleted; read it with its own library, and give that frame to hd.from_triples "
                     "or hd.graph.read_edges"
                 )

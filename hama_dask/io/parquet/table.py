@@ -46,7 +46,20 @@ class Share:
             )
         if column.null_count:
             raise self.source.error(f"the column {name!r} has missing values")
-        return column
+        try:
+            return _plain(column)
+        except ValueError as error:
+            raise self.source.error(f"cannot use the column {name!r} ({error})") from error
+
+
+def _plain(column: Any) -> Any:
+    """Databases export numbers as decimals, and older writers export text as bytes."""
+    types = import_extra("pyarrow", "parquet").types
+    if types.is_decimal(column.type):
+        return column.cast("float64" if column.type.scale > 0 else "int64")
+    if types.is_binary(column.type) or types.is_fixed_size_binary(column.type):
+        return column.cast("large_string")
+    return column
 
 
 @dataclass(frozen=True)
@@ -85,7 +98,7 @@ def open_table(where: Location) -> ParquetTable:
             groups.append(list(map(table.metadata.row_group, range(table.num_row_groups))))
             schema, metadata = table.schema_arrow, table.metadata.metadata
         empty = schema.empty_table()
-        schemas.append({name: empty[name].to_numpy().dtype for name in schema.names})
+        schemas.append({name: _plain(empty[name]).to_numpy().dtype for name in schema.names})
         for name, value in partition.items():
             schemas[-1].setdefault(
                 name, np.dtype(type(value) if type(value) in (int, float) else "O")

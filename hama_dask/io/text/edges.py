@@ -98,7 +98,7 @@ def _is_directed(layout: TextLayout) -> bool:
         if name.lower() == "type" and "undirected" in map(str.lower, layout.column(k)):
             what = "the column Type says that edges are undirected"
             raise layout.doubt(what, "directed=False", "directed=True")
-    return not any(_UNDIRECTED.match(line.text) for line in layout.comments[:1])
+    return not any(_UNDIRECTED.match(line.text) for line in layout.comments)
 
 
 def _are_named(layout: TextLayout, columns: tuple[int, ...]) -> bool:

@@ -122,7 +122,7 @@ def shown(text: str) -> str:
 def _spelling(field: str, point: str) -> str:
     """A number as Python spells it."""
     if not is_number(field) or ("," if point == "." else ".") in field:
-        grouped = re.fullmatch(r"[-+]?\d+[,.' \xa0\u202f]\d{3}[,.' \d]+", field)
+        grouped = re.fullmatch(r"[-+]?\d+[,.' \xa0\u202f]\d{3}([,.' ][,.' \d]+)?", field)
         hint = "; write it without thousands separators" if grouped else ""
         raise ValueError(f"{shown(field)} is not a number{hint}")
     return field.lower().replace("d", "e").replace("\N{MINUS SIGN}", "-").replace(",", ".")

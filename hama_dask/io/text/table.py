@@ -155,7 +155,7 @@ class Table:
         elif all(ids):
             row[:count] = [own.numbers_of([name])[0] for own, name in zip(names, ids, strict=True)]
         else:
-            raise ValueError("a row or a vertex has no name")
+            raise ValueError("a row or a vertex has no name; if the line is no entry, remove it")
         row.view(np.float64)[count:] = [self._real(fields[k], k) for k in places[count:]]
         return row.view(np.int64)
 
