@@ -14,7 +14,8 @@ from .api.pca import pca
 from .api.svds import svds
 from .errors import InputError, import_extra
 from .matrix import Matrix, asmatrix
-from .matrix.labels import known
+from .matrix.inputs import is_anndata, labels_along
+from .matrix.labels import UNLABELLED, known
 from .matrix.matching import in_order_of
 
 import_extra("sklearn", "sklearn")
@@ -35,15 +36,15 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """X, checked by scikit-learn if it is in memory. What is lazy is checked as it is read."""
         if not fitting:
             check_is_fitted(self)
-        if dask.is_dask_collection(X):
+        if dask.is_dask_collection(X) or is_anndata(X):
             X = asmatrix(X)
             validate_data(self, X, reset=fitting, skip_check_array=True)
         else:
             options = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
-            X = asmatrix(validate_data(self, X, reset=fitting, **options, **checks))
+            checked = asmatrix(validate_data(self, X, reset=fitting, **options, **checks))
+            X = Matrix(checked.blocks, (UNLABELLED, labels_along(X, 1)))
         if fitting:
-            names = getattr(self, "feature_names_in_", X.column_labels)
-            self._columns = known(names)
+            self._columns = known(X.column_labels)
         return in_order_of(self._columns, X, 1, "the fitted columns and those of X")
 
     def __sklearn_tags__(self) -> Any:
@@ -110,6 +111,8 @@ class PCA(_Projection):
         The ``rtol`` of :func:`hama_dask.pca`; 0 for its default.
     random_state : int or RandomState, optional
         For the start of the iteration. The result hardly depends on it.
+    svd_solver, copy
+        Have no effect: the method is chosen from the matrix, which is never changed.
 
     Examples
     --------
@@ -124,8 +127,11 @@ class PCA(_Projection):
         whiten: bool = False,
         tol: float = 0.0,
         random_state: Any = None,
+        svd_solver: str = "auto",
+        copy: bool = True,
     ) -> None:
         self.n_components, self.whiten = n_components, whiten
+        self.svd_solver, self.copy = svd_solver, copy
         self.tol, self.random_state = tol, random_state
 
     def _fit(self, X: Any) -> Any:
@@ -159,7 +165,8 @@ class PCA(_Projection):
 class TruncatedSVD(_Projection):
     """The largest singular vectors by :func:`hama_dask.svds`, with no centring.
 
-    ``tol`` and ``random_state`` are as for :class:`PCA`.
+    ``tol`` and ``random_state`` are as for :class:`PCA`. ``algorithm`` and ``n_iter`` have no
+    effect: it always iterates to the tolerance.
 
     Examples
     --------
@@ -168,8 +175,15 @@ class TruncatedSVD(_Projection):
     """
 
     def __init__(
-        self, n_components: int = 2, *, tol: float = 0.0, random_state: Any = None
+        self,
+        n_components: int = 2,
+        *,
+        tol: float = 0.0,
+        random_state: Any = None,
+        algorithm: str = "arpack",
+        n_iter: int = 5,
     ) -> None:
+        self.algorithm, self.n_iter = algorithm, n_iter
         self.n_components, self.tol, self.random_state = n_components, tol, random_state
 
     def _fit(self, X: Any) -> Any:
@@ -202,6 +216,8 @@ class KNeighborsTransformer(_Transformer):
     mode : {"distance", "connectivity"}
         Whether the entries are the distances, or ones.
     metric : {"euclidean", "cosine"}
+    algorithm, n_jobs
+        Have no effect: the search is exact, and runs on Dask's threads or workers.
 
     Examples
     --------
@@ -212,8 +228,15 @@ class KNeighborsTransformer(_Transformer):
     """
 
     def __init__(
-        self, *, n_neighbors: int = 5, mode: str = "distance", metric: str = "euclidean"
+        self,
+        *,
+        n_neighbors: int = 5,
+        mode: str = "distance",
+        metric: str = "euclidean",
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
     ) -> None:
+        self.algorithm, self.n_jobs = algorithm, n_jobs
         self.n_neighbors, self.mode, self.metric = n_neighbors, mode, metric
 
     def fit(self, X: Any, y: Any = None) -> Self:

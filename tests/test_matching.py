@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from sklearn.decomposition import PCA
 
 import hama_dask as hd
+from hama_dask import sklearn as estimators
 from hama_dask.cli import main
 
 N = 6
@@ -137,6 +138,8 @@ def test_equal_labels_may_repeat_and_one_side_may_have_none(rng):
         xr.DataArray,
         lambda v: dd.from_pandas(v, 2, sort=False),
         lambda v: hd.asmatrix(v.to_frame()).sum(axis=1),
+        lambda v: hd.diags(v).diagonal(),
+        lambda v: hd.asmatrix(v.sort_index().to_frame())[list(v.index), 0],
     ],
 )
 def test_vectors_are_aligned(rng, wrap):
@@ -147,7 +150,36 @@ def test_vectors_are_aligned(rng, wrap):
     np.testing.assert_allclose(hd.matmul(given, A), v @ a)
     np.testing.assert_allclose(op(A) @ given, a @ v)
     np.testing.assert_allclose((A * given).compute(), a * v)
+    np.testing.assert_allclose((A @ hd.diags(given)).compute()[:, ::-1], a * v)
+    np.testing.assert_allclose(A.matvec(given), a @ v)
     np.testing.assert_allclose(hd.solve(A, given).x, np.linalg.solve(a, v), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "combine",
+    [
+        lambda A, B: (A / B.sum(axis=1)[:, None]).compute(),
+        lambda A, B: A[B.sum(axis=1) > 6].compute(),
+        lambda A, B: hd.solve(A, 2 * B[:, 0]).x.compute(),
+        lambda A, B: np.column_stack([A, B]),
+        lambda A, B: np.linalg.solve(A, B),
+    ],
+)
+def test_what_cannot_be_aligned_is_refused_in_another_order(rng, combine):
+    a = table(rng, LABELS["names"])
+    A, plain = hd.asmatrix(a), hd.asmatrix(a.to_numpy())
+    np.testing.assert_allclose(combine(A, hd.asmatrix(a)), combine(plain, plain))
+    with pytest.raises(hd.InputError, match=r"reindex.*without_labels"):
+        combine(A, hd.asmatrix(a[::-1]))
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("kind", TYPES)
+def test_an_estimator_aligns_its_columns(rng, kind):
+    a = table(rng, LABELS["names"])
+    fitted = estimators.PCA(2).fit(hd.asmatrix(a))
+    found = fitted.transform(TYPES[kind](shuffled(rng, a, [1])))
+    np.testing.assert_allclose(found, fitted.transform(a.to_numpy()))
 
 
 def test_a_cube_is_aligned(rng):

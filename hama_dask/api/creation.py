@@ -16,7 +16,8 @@ from ..kernels.gallery.generators import random_dense, random_rows
 from ..kernels.sparse.blocks import fills, require_unmasked
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix
-from ..matrix.inputs import unwrapped
+from ..matrix.inputs import labels_along, unwrapped
+from ..matrix.labels import UNLABELLED
 
 
 def as_array(given: Any) -> Any:
@@ -95,7 +96,7 @@ def diags(
     ----------
     diagonals : vector, or sequence of vectors
         NumPy or dask vectors, one for each offset. A number is repeated along its diagonal.
-        Zeros are not stored.
+        Zeros are not stored. A main diagonal that is given alone lends its labels to both axes.
     offsets : int, or sequence of int
         0 is the main diagonal; positive ones lie above it.
     shape : (int, int), optional
@@ -137,7 +138,9 @@ def diags(
     bands = {
         offset: line.astype(dtype, copy=False) for offset, line in zip(offsets, lines, strict=True)
     }
-    return Matrix(banded.from_diagonals(bands, shape, dtype, chunks))
+    scales = offsets == [0] and shape == lines[0].shape * 2
+    names = labels_along(diagonals[0], 0) if scales else UNLABELLED
+    return Matrix(banded.from_diagonals(bands, shape, dtype, chunks), (names, names))
 
 
 def random(

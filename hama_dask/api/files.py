@@ -21,9 +21,8 @@ from ..io.label_text import storable
 from ..io.output import check_file, new_file
 from ..matrix import Matrix, asmatrix, from_stored
 from ..matrix.inputs import labels_along, unwrapped
-from ..matrix.labels import UNLABELLED, AxisLabels, known
-from ..matrix.matching import in_order_of
-from ..matrix.remembered import labels_behind
+from ..matrix.labels import UNLABELLED, known
+from ..matrix.matching import has_lost_another_order, in_order_of
 from . import arguments
 
 # The formats that AnnData uses, and all those that keep labels.
@@ -191,26 +190,13 @@ def _tables(matrix: Matrix, where: Location) -> list[Any]:
 def _in_file_order(given: Any, matrix: Matrix, name: str, names: list[Any]) -> Blocks:
     """The blocks of the ``matrix`` that was made from what the caller has ``given``."""
     for axis, theirs in enumerate(map(known, names)):
-        lost = isinstance(given, da.Array) and matrix.axes[axis].values is None
-        if (
-            lost
-            and names[axis] is not None
-            and _comes_from_another_order(given, matrix.shape[axis], theirs)
-        ):
+        if matrix.axes[axis].values is None and has_lost_another_order(given, axis, theirs):
             raise InputError(
                 f"this array has no labels, and comes from a matrix whose labels are not in the "
                 f"order of {name}; give its own as {('row', 'column')[axis]}_labels"
             )
         matrix = in_order_of(theirs, matrix, axis, f"{name} and the matrix")
     return matrix.blocks
-
-
-def _comes_from_another_order(array: da.Array, size: int, names: AxisLabels) -> bool:
-    earlier = (labels.values for labels in labels_behind(array) if labels.values is not None)
-    return any(
-        len(labels) == size and not names.equals(labels) and (names.find(labels) >= 0).any()
-        for labels in earlier
-    )
 
 
 def _write_stream(

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..algebra import describe
-from ..algebra.arguments import is_scalar, typed_weights, whole_number
+from ..algebra.arguments import is_scalar, parse_index, typed_weights, whole_number
 from ..algebra.entrywise import elementwise, operators
 from ..algebra.entrywise.alignment import stretch
 from ..algebra.layout import convert
@@ -206,6 +206,7 @@ class Matrix(Reductions, Relabelling, Collection):
 
     def matvec(self, x: Any) -> np.ndarray:
         """``A @ x``, computed. With it, SciPy's ``aslinearoperator`` and solvers take a Matrix."""
+        x = matching.in_order_of(self.axes[1], x, 0, "the matrix's columns and x")
         return (self @ np.asarray(x)).compute()
 
     def rmatvec(self, x: Any) -> np.ndarray:
@@ -233,8 +234,13 @@ class Matrix(Reductions, Relabelling, Collection):
             at = [np.asarray(at[0])[:, None], np.asarray(at[1])[None, :]]
         chosen = index(self.blocks, at)
         if not isinstance(chosen, tuple):
-            kept = [own.taken(x) for own, x in zip(self.axes, at, strict=True) if type(x) is slice]
-            return labelled(chosen, *kept)
+            # One row or one column has the labels of the other axis. Pairs of positions have none.
+            several = [k for k in (0, 1) if isinstance(at[k], slice) or np.ndim(at[k])]
+            if len(several) != 1:
+                return chosen
+            [k] = several
+            positions: Any = parse_index(at[k], self.shape[k], ("row", "column")[k])
+            return labelled(chosen, self.axes[k].taken(positions))
         blocks, rows, columns = chosen
         return Matrix(blocks, (self.axes[0].taken(rows), self.axes[1].taken(columns)))
 

@@ -11,6 +11,7 @@ from ..errors import InputError, ShapeError
 from ..io.label_text import as_text
 from .inputs import labels_along, unwrapped
 from .labels import REPEATED, UNLABELLED, AxisLabels, first_known
+from .remembered import labels_behind
 
 _SHOWN = 3
 
@@ -54,8 +55,37 @@ def _some(labels: np.ndarray) -> str:
     return ", ".join(map(repr, as_text(labels[:_SHOWN]))) + more
 
 
+def disagree(first: AxisLabels, second: AxisLabels) -> bool:
+    """Whether two axes of one length have labels in common, and yet not all in the same places."""
+    if first is second or first.values is None or (theirs := second.values) is None:
+        return False
+    alike = len(first.values) == len(theirs) and not first.equals(theirs)
+    return alike and bool((first.find(theirs) != -1).any())
+
+
+def has_lost_another_order(operand: Any, axis: int, labels: AxisLabels) -> bool:
+    """Whether this is a dask array without labels that comes from results in another order.
+
+    ``2 * B.sum(axis=1)`` is one. It cannot be aligned, since the caller may have reordered it.
+    """
+    if labels is UNLABELLED or not isinstance(operand, da.Array) or axis >= operand.ndim:
+        return False
+    if labels_along(operand, axis) is not UNLABELLED:
+        return False
+    earlier = labels_behind(operand)
+    return any(disagree(labels, own) for own in earlier) and not any(
+        own.values is not None and labels.equals(own.values) for own in earlier
+    )
+
+
 def in_order_of(labels: AxisLabels, operand: Any, axis: int, what: str) -> Any:
     """An operand of any type, with its ``axis`` in the order of these labels."""
+    if has_lost_another_order(operand, axis, labels):
+        raise InputError(
+            f"the labels of {what} do not match: a dask array has none, but was worked out from a "
+            "result with labels in another order. Use reindex on the matrix that it came from, or "
+            "go by position with without_labels"
+        )
     order = matching_order(labels, labels_along(operand, axis), what)
     if order is None:
         return operand

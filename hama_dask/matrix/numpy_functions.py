@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from ..blocks.budget import budget
 from ..errors import BudgetError, InputError, ShapeError, UnsupportedTypeError
 from . import labels
 from .core import Matrix, as_operand, common_axes
-from .matching import in_one_order
+from .inputs import axes_of
+from .matching import disagree, in_one_order
 
 
 def triu(A: Any, k: int = 0) -> Matrix:
@@ -193,8 +195,21 @@ def call(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict
         raise _never_changes(function.__name__)
     if function in _LAZY and _accepts(_LAZY[function], arguments, options):
         return _LAZY[function](*arguments, **options)
+    _require_one_order(function.__name__, [*arguments, *options.values()])
     load = partial(_loaded, function.__name__)
     return function(*map(load, arguments), **{name: load(x) for name, x in options.items()})
+
+
+def _require_one_order(name: str, arguments: list[Any]) -> None:
+    """NumPy's own code goes by position, and we do not know which of the axes it will pair."""
+    operands = [y for x in arguments for y in (x if type(x) in (list, tuple) else [x])]
+    axes = [axes_of(x) for x in operands if hasattr(x, "ndim")]
+    for ours, theirs in combinations([own for own in axes if own != labels.NO_AXES], 2):
+        if ours != theirs and any(disagree(*pair) for pair in product(ours, theirs)):
+            raise InputError(
+                f"NumPy's {name} goes by position, but its operands have labels in different "
+                "orders; use reindex, or without_labels"
+            )
 
 
 def _never_changes(name: str) -> UnsupportedTypeError:

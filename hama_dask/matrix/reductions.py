@@ -89,8 +89,12 @@ class Reductions:
         return self._shaped(found, axis, keepdims)
 
     def diagonal(self, k: int = 0) -> da.Array:
-        """The entries (i, i + k)."""
-        return select.diagonal(self.blocks, whole_number(k, "k", -(2**62)))
+        """The entries (i, i + k). The main diagonal has the rows' labels."""
+        k = whole_number(k, "k", -(2**62))
+        found, rows = select.diagonal(self.blocks, k), self.axes[0]
+        if k or rows is UNLABELLED or len(found) != self.blocks.shape[0]:
+            return found
+        return labelled(found, rows)
 
     def trace(self, offset: int = 0) -> da.Array:
         """The sum of the entries (i, i + offset)."""

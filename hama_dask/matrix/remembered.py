@@ -26,5 +26,12 @@ def remembered(array: da.Array, axis: int) -> AxisLabels:
 
 
 def labels_behind(array: da.Array) -> list[AxisLabels]:
-    """The labels of the results that an array was worked out from, as by slicing or scaling."""
-    return [labels for name in array.dask.layers for labels in _AXES.get(name, ())]
+    """The labels of the latest results that an array was worked out from, as by scaling."""
+    found: list[AxisLabels] = []
+    waiting, seen = [array.name] if _AXES else [], set()
+    while waiting:
+        if (name := waiting.pop()) not in seen:
+            seen.add(name)
+            found += _AXES.get(name, ())
+            waiting += () if name in _AXES else array.dask.dependencies.get(name, ())
+    return found
