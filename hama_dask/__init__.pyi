@@ -16,6 +16,9 @@ from .api.creation import zeros as zeros
 from .api.eigs import eigs as eigs
 from .api.eigsh import eigsh as eigsh
 from .api.expm_multiply import expm_multiply as expm_multiply
+from .api.factor import FactoredMatrix as FactoredMatrix
+from .api.factor import SingularMatrixError as SingularMatrixError
+from .api.factor import factor as factor
 from .api.files import read as read
 from .api.files import write as write
 from .api.least_squares import lstsq as lstsq

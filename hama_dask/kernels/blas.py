@@ -34,6 +34,21 @@ def single_threaded_blas() -> Iterator[None]:
                 _set(counts)
 
 
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Inside ``single_threaded_blas``, give BLAS ``count`` threads unless others hold it too."""
+    libraries = len(_libraries().lib_controllers)
+    with _lock:
+        if alone := len(_counts) == 1:
+            _set([count] * libraries)
+    try:
+        yield
+    finally:
+        if alone:
+            with _lock:
+                _set([1] * libraries)
+
+
 def _set(counts: list[int]) -> None:
     for library, count in zip(_libraries().lib_controllers, counts, strict=True):
         library.set_num_threads(count)

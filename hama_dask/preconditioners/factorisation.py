@@ -1,100 +1,155 @@
-"""A complete factorisation, by SuperLU or LAPACK, on the one part that gathers the matrix.
+"""A complete factorisation, on the one part that gathers the matrix.
 
-The fill is bounded first, so that a factorisation is never what exhausts memory. Costs are rough
-nanoseconds.
+Its cost is learnt in steps that each cost more: ``planning_cost``, ``estimated_cost`` and ``cost``.
+Costs are rough nanoseconds on two cores, and are infinite for factors that would not fit.
 """
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from ..kernels.sparse.ordering import breadth_first
+from ..direct.analysis import Analysis, Demand, in_memory
+from ..direct.dense import DenseFactors, suits_lapack
+from ..direct.factors import Factors
+from ..direct.form import NotFinite, Rows
+from ..kernels.blas import blas_threads
+from ..kernels.team import team_size
+from ..once import once
 from ..operators.central import Central, gathered_array
 from ..operators.linop import LinOp
-from .dense_factors import DenseFactors
-from .factors import Factors
+from ..operators.vector import Vector
 from .setting import Setting
-from .sparse_factors import SparseFactors
+
+Array = np.ndarray
 
 #: Nobody notices a factorisation of this many nanoseconds, and it gives every digit that there is.
 UNNOTICED = 3e7
-# Bytes for each entry of a sparse matrix on its way to one part.
+# How many times as fast as one core two are.
+_SPEED_UP = 1.7
+# Bytes for each entry of a sparse matrix on its way to one part from others.
 _GATHERED = 80
 # The copies of a dense matrix that are held at once, on its way and while it is factored.
 _SQUARES = 4
-# From this many entries on, patches of one in so many rows are tried before the whole.
-_SAMPLED, _PATCHES = 200_000, (243, 81, 27, 9, 3)
+# With this added to its scaled diagonal, a singular matrix still solves systems that have a
+# solution.
+_SHIFT = 1e-9
 
 
 def planning_cost(A: LinOp) -> float:
-    """What it costs to learn the cost of factors. For a dense matrix that is known, so included."""
+    """The least that factors can cost, which is that of a band. For a dense matrix it is all."""
     n = A.shape[0]
-    if not _suits_lapack(A):
-        return 300 * n + 200 * A.entries
-    return 300 * n + 20 * n**2 + (4 if A.dtype.kind == "c" else 1) * n**3 / 20
+    if not suits_lapack(n, A.entries):
+        return 5e5 + 50 * n + 10 * A.entries
+    return 2e5 + 20 * n**2 + (4 if A.dtype.kind == "c" else 1) * n**3 / 80
 
 
 def least_cost(A: LinOp, setting: Setting, allowance: float) -> float:
-    """About the least that factors cost, found in a small share of ``allowance``. Communicates.
-
-    Ordering a matrix with much fill takes far longer than ``planning_cost``. So ever larger patches
-    of the first part are ordered first, and the whole is taken to cost as much for each row.
-    """
-    n, cost = A.shape[0], planning_cost(A)
-    if not cost <= allowance < math.inf or _suits_lapack(A) or A.entries < _SAMPLED:
-        return cost
-    if _GATHERED * A.entries > setting.process_room:
-        return math.inf
-    block = A.rows().inner[0]
-    if not A.comm.numbers[0]:
-        order = breadth_first(block.indptr, block.indices, False)
-        for size in (min(n // share, len(order)) for share in _PATCHES):
-            if size and cost <= allowance:
-                rows = np.sort(order[:size])
-                patch = block[rows][:, rows].astype(np.result_type(A.dtype, np.float64))
-                cost = max(cost, SparseFactors(patch, None, setting).cost * n / size)
-    return float(A.comm.agreed(np.array([cost], float))[0])
-
-
-def _suits_lapack(A: LinOp) -> bool:
-    return A.shape[0] <= 150 or 8 * A.entries > A.shape[0] ** 2
+    return Factorisation(A, setting).estimated_cost
 
 
 class Factorisation(Central):
-    """M⁻¹ = A⁻¹, once ``factor`` has been called. Until then it only knows what that will take."""
+    """M⁻¹ = A⁻¹, once ``factor`` has been called. Its methods and properties communicate."""
+
+    has_adjoint = takes_columns = True
 
     def __init__(self, A: LinOp, setting: Setting) -> None:
-        """``setting.definite`` says that A is Hermitian with a positive diagonal."""
         super().__init__(A.range, np.result_type(A.dtype, np.float64), None)
-        self._A, self._definite = A, setting.definite
+        self._A, self._room = A, setting.process_room
+        self._dense = suits_lapack(A.shape[0], A.entries)
+        self._factors: Factors | None = None
         #: Whether A is singular to within rounding, so that a shifted copy was factored.
         self.singular = False
         #: Whether a Hermitian A has a negative eigenvalue, if ``factor`` was asked for ``signs``.
         self.indefinite = False
-        self._factors: Factors | None = None
-        dense = _suits_lapack(A)
-        self.nbytes: float = (
-            _SQUARES * A.shape[0] ** 2 * self.dtype.itemsize if dense else _GATHERED * A.entries
-        )
-        self.cost = math.inf
-        if self.nbytes > setting.process_room:
-            return
-        self._scale = None if setting.inverse_scale is None else self.gather(setting.inverse_scale)
-        if dense:
-            self.cost = planning_cost(A)
-            return
-        whole, found = A.rows().gathered(), np.zeros(2)
-        if whole is not None:
-            self._factors = plan = SparseFactors(whole.astype(self.dtype), self._scale, setting)
-            found[:] = plan.nbytes + self.nbytes, plan.cost
-        self.nbytes, cost = self.comm.agreed(found).tolist()
-        self.cost = cost if self.nbytes <= setting.process_room else math.inf
+        #: Then also how many it has. If it is ``singular``, zeros are not among them.
+        self.negative = 0
+
+    @once
+    def _analysis(self) -> Analysis | None:
+        """For the peer of the first part."""
+        whole = self._A.rows().gathered()
+        if whole is None:
+            return None
+        return Analysis(Rows(whole.astype(self.dtype, copy=False)), room=self._room)
+
+    def _demand_by(self, ask: Callable[[Analysis], Demand]) -> Demand:
+        A, n = self._A, self.shape[0]
+        if self._dense:
+            nbytes = n**2 * self.dtype.itemsize
+            found = np.array([planning_cost(A), 1e5 + n**2, 2 * nbytes, _SQUARES * nbytes], float)
+        else:
+            found = np.array([0, 0, 0, _GATHERED * A.entries * (len(self.comm.peer_of) > 1)], float)
+            if found[-1] <= self._room and self._analysis is not None:
+                with suppress(NotFinite):  # ``factor`` then gives NaN, as any other method would.
+                    found += ask(self._analysis)
+            found = self.comm.agreed(found) / [_SPEED_UP, _SPEED_UP, 1, 1]
+        demand = Demand(*found.tolist())
+        return demand if demand.peak <= self._room else demand._replace(time=math.inf)
+
+    @once
+    def estimate(self) -> Demand:
+        """To within about twice, in the time of a few products. Its time includes ordering."""
+        return self._demand_by(Analysis.estimate)
+
+    @once
+    def demand(self) -> Demand:
+        """From ordering the matrix. Its time is what is still to pay."""
+        return self._demand_by(lambda analysis: analysis.demand)
+
+    @property
+    def estimated_cost(self) -> float:
+        return self.estimate.time
+
+    @property
+    def cost(self) -> float:
+        return self.demand.time
+
+    @property
+    def solve_cost(self) -> float:
+        return self.demand.solve_time
+
+    @property
+    def nbytes(self) -> float:
+        """The most that is in use while the factors are made."""
+        return self.demand.peak
 
     def factor(self, signs: bool = False) -> None:
-        factors, self._factors, found = self._factors, None, np.zeros(2, bool)
-        if _suits_lapack(self._A) and len(whole := gathered_array(self._A, self.dtype)):
-            factors = DenseFactors(whole, self._scale, self._definite)
-        if factors is not None:
-            self.function = factors.inverse(signs)
-            found[:] = factors.singular, factors.indefinite
-        self.singular, self.indefinite = map(bool, self.comm.agreed(found))
+        found = np.zeros(2, np.int64)
+        whole = gathered_array(self._A, self.dtype) if self._dense else self._analysis
+        if not self.comm.numbers[0]:
+            try:
+                self._factors = self._factored(whole, 0)
+                if self._factors.undetermined() is not None:
+                    self._factors = None
+                    self._factors, found[0] = self._factored(whole, _SHIFT), True
+                found[1] = signs and self._factors.negative_eigenvalues()
+            except NotFinite:
+                pass
+        singular, self.negative = self.comm.agreed(found).tolist()
+        self.singular, self.indefinite = bool(singular), self.negative > 0
+
+    def _factored(self, whole: Array | Analysis | None, shift: float) -> Factors:
+        if isinstance(whole, Analysis):
+            return whole.factored(partial(in_memory, watch=self._heed), shift)
+        assert whole is not None
+        with blas_threads(team_size()):
+            return DenseFactors(whole, shift=shift)
+
+    def _heed(self, done: float) -> None:
+        self.comm.endpoint.check()
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        self._solve(x, y, "N")
+
+    def apply_adjoint(self, x: Vector, y: Vector) -> None:
+        self._solve(x, y, "H")
+
+    def _solve(self, x: Vector, y: Vector, trans: str) -> None:
+        factors = self._factors
+        self.function = (
+            (lambda b: b * np.nan) if factors is None else partial(factors.apply, trans=trans)
+        )
+        super().apply(x, y)

@@ -5,12 +5,8 @@ import scipy.linalg
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.kernels.preconditioning.fill import count_fill
-from hama_dask.kernels.sparse.ordering import breadth_first
-from hama_dask.preconditioners import sparse_factors
-from tests.solvers import forms
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid
-from tests.support import random_sparse, random_values
+from tests.support import random_values
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
@@ -81,7 +77,7 @@ def test_an_answer_at_the_rounding_level_succeeds_unless_rtol_asks_for_more(rng)
 
 def test_factors_that_do_not_fit_are_never_made(monkeypatch, rng):
     A, b = dominant(rng, 6000), rng.standard_normal(6000)
-    monkeypatch.delattr(sp.linalg, "splu")
+    monkeypatch.delattr("hama_dask.direct.branch.Bench.factor")
     with dask.config.set({"hama.memory": "20MB"}):
         with pytest.raises(hd.BudgetError, match="direct"):
             hd.solve(A, b, "direct")
@@ -89,39 +85,19 @@ def test_factors_that_do_not_fit_are_never_made(monkeypatch, rng):
 
 
 def test_auto_does_not_order_a_matrix_whose_factors_cannot_pay(monkeypatch, rng):
-    """Couplings at random within a band fill all of it, and take minimum degree very long."""
-    n, sizes, order = 40_000, [], sparse_factors._order
-    monkeypatch.setattr(
-        sparse_factors, "_order", lambda A, m: sizes.append(A.shape[0]) or order(A, m)
-    )
+    """Couplings at random within a band fill all of it."""
+    n = 40_000
+    monkeypatch.delattr("hama_dask.direct.analysis.ordered")
     rows = np.repeat(np.arange(n), 8)
     columns = (rows + rng.integers(1, 900, len(rows))) % n
     W = sp.csr_array((rng.random(len(rows)), (rows, columns)), (n, n))
     A = sp.csr_array(sp.diags_array(1.01 * (W + W.T).sum(axis=1)) - W - W.T)
     B = random_values(rng, (n, 10), complex)  # These go in turn, and each reconsiders factoring.
     assert_solved(A, B, hd.solve(A, B, rtol=1e-4), 1e-4)
-    assert 0 < max(sizes) < n / 4
 
 
-def test_all_peers_agree_when_patches_show_that_factors_pay(anywhere, rng):
+def test_all_peers_agree_that_factors_pay(anywhere, rng):
     A, b = grid(210, 210) - 0.5 * sp.eye_array(210**2), rng.standard_normal(210**2)
     result = hd.solve(hd.partition(A, 3), b)
     assert_solved(A, b, result)
     assert result.method == "direct" and result.stages[0].iterations < 1000
-
-
-def test_rows_are_matched_to_columns_in_patches_of_a_saddle_point():
-    (A := forms.condensed(forms.stokes(5)).A).eliminate_zeros()
-    order = breadth_first(A.indptr, A.indices, False)
-    for size in 1000, 4053, len(order):
-        patch = A[at := np.sort(order[:size])][:, at]
-        rows = sparse_factors._matched_rows(patch)
-        assert len(set(rows)) == len(rows) == size and patch[rows].diagonal().all()
-
-
-def test_the_fill_is_that_of_cholesky(rng):
-    B = abs(random_sparse(rng, (80, 80), 0.03))
-    A = sp.csr_array(B + B.T + 30 * sp.eye_array(80))
-    counts = np.count_nonzero(np.tril(np.linalg.cholesky(A.toarray()), -1), axis=0)
-    assert count_fill(A.indptr, A.indices, np.inf) == (counts.sum(), (counts**2).sum())
-    assert count_fill(A.indptr, A.indices, counts.sum() / 2) == (np.inf, np.inf)

@@ -1,0 +1,274 @@
+"""Factoring a matrix once, for solves, determinants, inertia and samples."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from ..algebra.factor_graph import HELD_SHARE, in_graph
+from ..blocks import progress
+from ..blocks.budget import allowance, require
+from ..blocks.graphs import constant, dask_array, extend, keyed, new_name
+from ..blocks.machine import current_client, process_count, thread_count
+from ..direct.analysis import Analysis, in_memory
+from ..direct.branch import Rule
+from ..direct.dense import DenseFactors, suits_lapack
+from ..direct.factors import Factors
+from ..direct.form import Rows
+from ..errors import BudgetError, ConvergenceError, HamaError, InputError, ShapeError
+from ..kernels.team import team
+from ..matrix import Matrix, asmatrix
+from ..matrix.matching import aligned_to, in_order_of
+from ..matrix.remembered import labelled
+from ..once import once
+from ..shuffle.scratch import scratch_folder
+from . import arguments
+
+Array = np.ndarray
+_KINDS = "auto", "cholesky", "ldl", "lu"
+# A larger backward error after refinement means that the pivots lost too many digits.
+_INEXACT = 1e-14
+
+
+class SingularMatrixError(HamaError, np.linalg.LinAlgError):
+    """A matrix has no inverse. ``unknown`` is one that its equations leave undetermined."""
+
+    def __init__(self, message: str, unknown: int = -1) -> None:
+        super().__init__(message)
+        self.unknown = unknown
+
+
+def factor(A: Any, kind: str = "auto") -> "FactoredMatrix":
+    """Factor a square matrix, sparse or dense, real or complex.
+
+    Parameters
+    ----------
+    A
+        Anything that :func:`asmatrix` takes. It is copied.
+    kind
+        ``"cholesky"`` for a Hermitian positive definite matrix, ``"ldl"`` for any that is Hermitian
+        or symmetric, and ``"lu"`` for any at all. ``"auto"`` takes the first of those that fits.
+
+    Raises
+    ------
+    SingularMatrixError
+        If A is singular to within rounding.
+    BudgetError
+        If the factors cannot fit. They are counted before any is made.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hama_dask as hd
+    >>> F = hd.factor(hd.gallery.poisson((30, 30)))
+    >>> F.kind, F.inertia
+    ('cholesky', (0, 0, 900))
+    >>> round(float(F.solve(np.ones(900)).max().compute()), 2)
+    70.62
+    """
+    arguments.one_of(kind, _KINDS, "kind")
+    return FactoredMatrix(asmatrix(A), kind, None)
+
+
+class FactoredMatrix:
+    """What :func:`factor` gives. To SciPy's solvers it is the operator A⁻¹."""
+
+    def __init__(self, A: Matrix, kind: str, like: Analysis | None) -> None:
+        if A.shape[0] != A.shape[1]:
+            raise ShapeError(f"the matrix must be square, but has shape {A.shape}")
+        self.shape, self.axes, self._asked = A.shape, A.axes, kind
+        #: That of the matrix, or float64 for integers. The factors are of double precision.
+        self.dtype = A.dtype if A.dtype.kind in "fc" else np.dtype(np.float64)
+        self._analysis: Analysis | None = None
+        self._done: float | None = None
+        with progress.showing("Factoring", lambda: self._done):
+            self._factors = self._of_dense(A) if _goes_dense(A) else self._of_sparse(A, like)
+            with _own_team():
+                self._require_regular(self._factors.undetermined())
+        if kind == "cholesky" and not self._factors.is_definite():
+            raise InputError(
+                f'kind="cholesky" needs a positive definite matrix, but this one has '
+                f'{self.inertia[0]:,} negative eigenvalues; use "auto"'
+            )
+
+    def _of_dense(self, A: Matrix) -> Factors:
+        dtype = np.result_type(A.dtype, np.float64)
+        with _in_this_process():
+            require(2 * A.shape[0] ** 2 * dtype.itemsize, allowance(), "factoring a dense matrix")
+        factors = DenseFactors(A.toarray().astype(dtype, copy=False), self._asked == "lu")
+        self._require_symmetry(factors.hermitian, factors.symmetric)
+        return factors
+
+    def _of_sparse(self, A: Matrix, like: Analysis | None) -> Factors:
+        rows, room = Rows(A.astype(np.result_type(A.dtype, np.float64)).compute()), _most_bytes()
+        with _own_team():
+            analysis = Analysis(rows, self._asked == "lu", room)
+            self._analysis = analysis = analysis if like is None else like.with_values(rows, room)
+            self._require_symmetry(analysis.form.hermitian, analysis.form.symmetric)
+            self._require_regular(analysis.form.unmatched)
+            return analysis.factored(self._run)
+
+    def _run(self, analysis: Analysis, rule: Rule) -> Any:
+        """Choose where the factors go."""
+        with _in_this_process():
+            require(analysis.ordering_bytes, allowance(), "ordering the matrix, in one process,")
+        demand = analysis.demand
+        if demand.nbytes > analysis.room:
+            raise _too_large(demand.nbytes, analysis.room, demand.time == np.inf)
+        if current_client() is None and demand.peak <= allowance():
+            return in_memory(analysis, rule, partial(setattr, self, "_done"))
+        return in_graph(analysis, rule)
+
+    def _require_symmetry(self, hermitian: bool, symmetric: bool) -> None:
+        if not {"cholesky": hermitian, "ldl": hermitian or symmetric}.get(self._asked, True):
+            needed = "Hermitian" if self._asked == "cholesky" else "symmetric or Hermitian"
+            raise InputError(f'kind="{self._asked}" needs a {needed} matrix; use "auto"')
+
+    def _require_regular(self, unknown: int | None) -> None:
+        if unknown is not None:
+            labels = self.axes[1].values
+            name = "" if labels is None else f" ({labels[unknown : unknown + 1].tolist()[0]!r})"
+            raise SingularMatrixError(
+                f"the matrix is singular: its equations do not determine unknown {unknown}{name}. "
+                "A boundary condition or an equation may be missing. If any solution will do, use "
+                "hd.solve with nullspace=, or hd.lstsq",
+                unknown,
+            )
+
+    @property
+    def kind(self) -> str:
+        """``"cholesky"``, ``"ldl"`` or ``"lu"``."""
+        factors = self._factors
+        if self._asked != "auto":
+            return self._asked
+        if factors.is_definite():
+            return "cholesky"
+        return "ldl" if factors.hermitian or factors.symmetric else "lu"
+
+    @property
+    def entries(self) -> int:
+        """How many values the factors store."""
+        return self._factors.entries
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of those values and their indices, wherever they are."""
+        return self._factors.nbytes
+
+    def solve(self, b: Any, trans: str = "N") -> da.Array:
+        """x for Ax = b; or for Aᵀx = b with ``trans="T"``, or Aᴴx = b with ``"H"``.
+
+        b may have several columns. Each is refined until its backward error is that of rounding.
+        """
+        arguments.one_of(trans, ("N", "T", "H"), "trans")
+        given = self._vectors(b, "b", int(trans != "N"))
+        return labelled(_as_dask("solve", self._solved(given, trans)), self.axes[trans == "N"])
+
+    def _vectors(self, b: Any, name: str, axis: int) -> Array:
+        b = in_order_of(self.axes[axis], b, 0, f"the factored matrix and {name}")
+        given = np.asarray(arguments.vectors(b, name, self, axis))
+        if not np.isfinite(given).all():
+            raise InputError(f"{name} holds NaN or infinity")
+        return given
+
+    def _solved(self, b: Array, trans: str) -> Array:
+        with _own_team(), np.errstate(all="ignore"):
+            x, error = self._factors.solve(b, trans)
+            if error > _INEXACT and self._analysis is not None and self._analysis.tighten():
+                self._factors = self._analysis.factored(self._run)
+                return self._solved(b, trans)
+        if not error < np.sqrt(np.finfo(float).eps):
+            raise ConvergenceError(
+                f"refinement leaves a backward error of {error:.1g}: the matrix is too close to "
+                "singular for double precision, or the answer overflows"
+            )
+        return x.astype(np.result_type(self.dtype, b.dtype), copy=False)
+
+    def matvec(self, x: Any) -> Array:
+        """A⁻¹x, as a NumPy array."""
+        return self._solved(self._vectors(x, "x", 0), "N")
+
+    def rmatvec(self, x: Any) -> Array:
+        """A⁻ᴴx, as a NumPy array."""
+        return self._solved(self._vectors(x, "x", 1), "H")
+
+    def slogdet(self) -> tuple[Any, float]:
+        """The sign of the determinant and the logarithm of its size, as NumPy's ``slogdet``."""
+        return self._factors.slogdet()
+
+    @once
+    def inertia(self) -> tuple[int, int, int]:
+        """How many eigenvalues of a Hermitian matrix are negative, zero and positive.
+
+        None is zero, since a singular matrix is refused.
+        """
+        if not self._factors.hermitian:
+            raise InputError('inertia needs a Hermitian matrix, and a kind other than "lu"')
+        negative = self._factors.negative_eigenvalues()
+        return negative, 0, self.shape[0] - negative
+
+    def sample(self, z: Any) -> da.Array:
+        """For standard normal z, a draw with mean zero and covariance A⁻¹. z may have columns."""
+        if self.kind != "cholesky":
+            raise InputError(f"sample needs Cholesky's factors, but these are {self.kind!r}")
+        given = self._vectors(z, "z", 1)
+        with _own_team():
+            x = self._factors.sample(given).astype(np.result_type(self.dtype, given), copy=False)
+        return labelled(_as_dask("sample", x), self.axes[1])
+
+    def with_values(self, A: Any) -> "FactoredMatrix":
+        """The factors of another matrix, which is not ordered again if it has the same pattern."""
+        matrix = asmatrix(aligned_to(self.axes, A, "the factored matrix and the new one"))
+        if matrix.shape != self.shape:
+            raise ShapeError(f"the new matrix has shape {matrix.shape}, but needs {self.shape}")
+        return FactoredMatrix(matrix, self._asked, self._analysis)
+
+    def __repr__(self) -> str:
+        size = f"{self.entries:,} entries, {dask.utils.format_bytes(self.nbytes)}"
+        return f"<FactoredMatrix {self.shape[0]:,} × {self.shape[1]:,}, {self.kind}, {size}>"
+
+
+def _as_dask(label: str, x: Array) -> da.Array:
+    name = new_name(label)
+    key = name, *[0] * x.ndim
+    graph = extend([], {name: {key: keyed(key, constant(x))}})
+    return dask_array(graph, name, tuple((size,) for size in x.shape), x.dtype)
+
+
+def _goes_dense(A: Matrix) -> bool:
+    return not A.blocks.sparse or suits_lapack(A.shape[0], A.blocks.entries)
+
+
+@contextmanager
+def _in_this_process() -> Iterator[None]:
+    """Here the budget and the count of threads are the caller's, whatever cluster there is."""
+    with dask.config.set(scheduler="threads"):
+        yield
+
+
+def _own_team() -> Any:
+    with _in_this_process():
+        return team(thread_count())
+
+
+def _most_bytes() -> float:
+    """What factors may take: the workers' memory, or else this process's or its scratch disk."""
+    if current_client() is not None:
+        return HELD_SHARE * allowance() * process_count()
+    return max(allowance(), shutil.disk_usage(scratch_folder()).free)
+
+
+def _too_large(need: float, room: float, unfinished: bool) -> BudgetError:
+    need_text, room_text = (dask.utils.format_bytes(int(size)) for size in (need, room))
+    where = (
+        "the workers' budgets (hama.memory) hold" if current_client() else "memory or scratch holds"
+    )
+    return BudgetError(
+        f"the factors need {'at least about ' * unfinished}{need_text}, but {where} {room_text}; "
+        "hd.solve iterates where factors do not fit"
+    )

@@ -1,0 +1,201 @@
+"""What sparse and dense factors share: solving with refinement, and noticing a singular matrix."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.direct import refinement
+from ..kernels.team import launch, strip_count
+
+Array = np.ndarray
+
+#: The backward error at which refinement stops. Rounding the residual alone gives nearly this.
+_EXACT = 4e-15
+_MOST_REFINEMENTS = 12
+# A panel of columns has this many real numbers in a row, and takes about as long as two columns.
+_LANES, _PANEL_COST = 8, 2
+# With no smaller pivot, a scaled matrix is taken to be regular without a test.
+_SUSPECT = 1e-8
+# Where a solve magnifies a vector this much, rounding alone keeps the matrix from being singular.
+_SINGULAR = 1e15
+
+
+class Equations(NamedTuple):
+    """A or Aᵀ, as refinement sees it."""
+
+    #: The scale of its unknowns; and the 1-norms of its rows, as they are and with that scale.
+    scale: Array
+    norms: Array
+
+
+class Pivots(NamedTuple):
+    """The block diagonal D of the scaled matrix, in the order of elimination."""
+
+    diagonal: Array
+    #: D[k + 1, k].
+    coupling: Array
+
+
+class Factors:
+    """Of a square matrix, whose rows were multiplied by ``row_scale`` and columns by the other."""
+
+    size: int
+    dtype: np.dtype
+    row_scale: Array
+    column_scale: Array
+    #: Whether A = Aᵀ, and whether A = Aᴴ, by the way in which it was factored.
+    symmetric: bool
+    hermitian: bool
+    #: Those of the factors that are stored.
+    entries: int
+    nbytes: int
+
+    def substitute(self, b: Array, turned: bool) -> Array:
+        """A⁻¹b, or A⁻ᵀb if ``turned``. b is contiguous, and one column or one panel."""
+        raise NotImplementedError
+
+    def residual(self, b: Array, x: Array, turned: bool) -> Array:
+        raise NotImplementedError
+
+    def equations(self, turned: bool) -> Equations:
+        raise NotImplementedError
+
+    def pivots(self) -> Pivots:
+        raise NotImplementedError
+
+    def smallest_pivot(self) -> float:
+        """The size of the smallest; for a 2 × 2 pivot, that of the entry beside its diagonal."""
+        return smallest_of(self.pivots())
+
+    def exchanges(self) -> int:
+        """A number that is odd if the rows were permuted oddly against the columns."""
+        raise NotImplementedError
+
+    def correlated(self, z: Array) -> Array:
+        """Bz, where BBᴴ = A⁻¹ for a definite A. z is as b in ``substitute``."""
+        raise NotImplementedError
+
+    def apply(self, b: Array, trans: str = "N") -> Array:
+        """A⁻¹b, A⁻ᵀb or A⁻ᴴb as the factors give it, with no refinement. b may have columns."""
+        return self._in_panels(self.substitute, b, trans)
+
+    def solve(self, b: Array, trans: str = "N") -> tuple[Array, float]:
+        """As ``apply``, but refined. Also gives the largest backward error."""
+        errors = [0.0]
+
+        def refined(panel: Array, turned: bool) -> Array:
+            x, error = self._refined(panel, turned)
+            errors.append(error)
+            return x
+
+        return self._in_panels(refined, b, trans), max(errors)
+
+    def sample(self, z: Array) -> Array:
+        return self._in_panels(lambda panel, _: self.correlated(panel), z, "N")
+
+    def _in_panels(self, function: Any, b: Array, trans: str) -> Array:
+        """``function(panel, turned)`` for all of b. It need only tell A from Aᵀ."""
+        if self.hermitian or self.symmetric:
+            conjugated, turned = trans == ("T" if self.hermitian else "H"), False
+        else:
+            conjugated, turned = trans == "H", trans != "N"
+        dtype, conjugated = (
+            np.result_type(self.dtype, b.dtype),
+            conjugated and self.dtype.kind == "c",
+        )
+        columns = np.ascontiguousarray(b.conj() if conjugated else b, dtype)
+        # To real factors, a complex column is two real ones.
+        columns = columns.reshape(self.size, math.prod(b.shape[1:])).view(self.dtype)
+        width, count = _LANES * 8 // self.dtype.itemsize, columns.shape[1]
+        if count == 1 and self.size:
+            x = function(np.require(columns[:, 0], requirements=["C", "W"]), turned)
+        else:
+            x, left = np.empty_like(columns), 0
+            while left < count and self.size:
+                taken = min(width, count - left)
+                if taken > _PANEL_COST:
+                    panel = np.zeros((self.size, width), self.dtype)
+                    panel[:, :taken] = columns[:, left : left + taken]
+                    x[:, left : left + taken] = function(panel, turned)[:, :taken]
+                else:
+                    x[:, left], taken = function(columns[:, left].copy(), turned), 1
+                left += taken
+        x = x.view(dtype).reshape(b.shape)
+        return x.conj() if conjugated else x
+
+    def _refined(self, b: Array, turned: bool) -> tuple[Array, float]:
+        """Iterative refinement in working precision (Skeel, 1980), for as long as it gains."""
+        x = self.substitute(b, turned)
+        r = self.residual(b, x, turned)
+        errors = self._backward_errors(b, x, r, turned)
+        for _ in range(_MOST_REFINEMENTS):
+            if errors.max() <= _EXACT:
+                break
+            trial = x + self.substitute(r, turned)
+            left = self.residual(b, trial, turned)
+            found = self._backward_errors(b, trial, left, turned)
+            gaining = ((errors > _EXACT) & (found <= errors / 2)).any()
+            if (worse := ~(found < errors)).any():
+                trial, left = np.where(worse, x, trial), np.where(worse, r, left)
+            x, r, errors = trial, left, np.fmin(found, errors)
+            if not gaining:
+                break
+        return x, float(errors.max())
+
+    def _backward_errors(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
+        """For each column, the largest |rᵢ| / (‖aᵢ‖₁·‖x‖∞ + |bᵢ|), scaled or not."""
+        b, x, r = (v if v.ndim == 2 else v[:, None] for v in (b, x, r))
+        (scale, norms), strips = self.equations(turned), strip_count(b.size)
+        largest, errors = np.zeros((strips, 2, b.shape[1])), np.zeros((strips, b.shape[1]))
+        launch(refinement.largest_entries, strips, strips, x, scale, largest)
+        launch(refinement.largest_errors, strips, strips, r, b, norms, largest.max(axis=0), errors)
+        return errors.max(axis=0)
+
+    def undetermined(self) -> int | None:
+        """If A is singular to within rounding, the unknown that is largest in a null vector."""
+        if self.smallest_pivot() >= _SUSPECT:
+            return None
+        x = np.random.default_rng(0).uniform(0.5, 1.5, self.size).astype(self.dtype)
+        with np.errstate(all="ignore"):
+            for _ in range(2):  # Inverse iteration, with the scaled matrix.
+                x = self.substitute(x / self.row_scale, False) / self.column_scale
+                sizes = np.nan_to_num(np.abs(x), nan=np.inf, posinf=np.inf)
+                if sizes.max() >= _SINGULAR:
+                    return int(sizes.argmax())
+                x /= sizes.max()
+        return None
+
+    def _determinants(self) -> tuple[Array, Array, Array]:
+        """Those of the 1 × 1 and of the 2 × 2 pivots, and the latter's first diagonal entries."""
+        diagonal, coupling = (x.astype(self.dtype, copy=False) for x in self.pivots())
+        pairs = np.flatnonzero(coupling)
+        below = coupling[pairs]
+        above = below.conj() if self.hermitian else below
+        determinants = diagonal[pairs] * diagonal[pairs + 1] - below * above
+        return np.delete(diagonal, np.r_[pairs, pairs + 1]), determinants, diagonal[pairs]
+
+    def negative_eigenvalues(self) -> int:
+        """Of a Hermitian matrix, by Sylvester's law of inertia."""
+        singles, determinants, firsts = (x.real for x in self._determinants())
+        in_pairs = (determinants < 0) + 2 * ((determinants > 0) & (firsts < 0))
+        return int(np.count_nonzero(singles < 0) + in_pairs.sum())
+
+    def is_definite(self) -> bool:
+        """Whether these are Cholesky's factors, but for the roots of the pivots."""
+        diagonal, coupling = self.pivots()
+        return self.hermitian and bool((diagonal.real > 0).all()) and not coupling.any()
+
+    def slogdet(self) -> tuple[Any, float]:
+        values = np.concatenate(self._determinants()[:2])
+        sizes = np.abs(values)
+        sign = np.prod(values / sizes) * (-1) ** (self.exchanges() % 2)
+        scales = np.log2(self.row_scale).sum() + np.log2(self.column_scale).sum()
+        return sign / abs(sign), np.log(sizes).sum() - scales * math.log(2)
+
+
+def smallest_of(pivots: Pivots) -> float:
+    sizes = np.abs(pivots.diagonal)
+    pairs = np.flatnonzero(pivots.coupling)
+    sizes[pairs] = sizes[pairs + 1] = np.abs(pivots.coupling[pairs])
+    return float(sizes.min(initial=math.inf))

@@ -1,0 +1,170 @@
+"""The form in which a sparse matrix is factored: its symmetry, its scaling and its rows' order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import InputError
+from ..kernels.direct import inspection
+from ..kernels.direct.front import GENERAL, HERMITIAN, SYMMETRIC
+from ..kernels.sparse.csr import block_nbytes
+from ..kernels.sparse.transpose import transposed
+from ..kernels.team import launch, strip_count
+from ..kernels.views import Csr, csr_arrays
+from ..once import once
+from .graph import Graph, graph_of
+from .matching import Unmatched, matched
+
+Array = np.ndarray
+
+# The diagonal sets the scale unless that leaves some entry larger than this.
+_WEAK = 100.0
+# In a matrix that the matching has scaled, a smaller diagonal entry needs a partner as a pivot.
+_LONELY = 0.01
+_EXPONENT = np.int64(0x7FF << 52)
+
+
+class NotFinite(InputError):
+    def __str__(self) -> str:
+        return "the matrix holds NaN or infinity"
+
+
+class Rows:
+    """A canonical CSR matrix of double precision, and what is known of its rows."""
+
+    def __init__(self, A: sp.csr_array) -> None:
+        self.A, self.strips = A, strip_count(A.nnz + A.shape[0])
+        self.arrays: Csr = csr_arrays(A, A.dtype)
+        self.nbytes = block_nbytes(A)
+
+    @once
+    def turned(self) -> "Rows":
+        return Rows(transposed(self.A))
+
+    @once
+    def _diagonal(self) -> tuple[Array, int]:
+        sizes = np.empty(self.A.shape[0])
+        return sizes, launch(inspection.find_diagonal, self.strips, self.strips, self.arrays, sizes)
+
+    @property
+    def diagonal_sizes(self) -> Array:
+        return self._diagonal[0]
+
+    @once
+    def mirroring(self) -> tuple[int, bool]:
+        """The symmetry of the values, to rounding; and whether the pattern is surely symmetric."""
+        sizes, lower = self._diagonal
+        given = self.strips, self.strips, self.arrays, sizes, np.zeros(len(sizes), np.uint32)
+        faced, alone, *skew = launch(inspection.compare_mirrors, *given, True)
+        if faced < lower and not all(skew):
+            skew = np.logical_or(skew, launch(inspection.compare_mirrors, *given, False)[2:])
+        symmetry = HERMITIAN if not skew[1] else GENERAL if skew[0] else SYMMETRIC
+        return symmetry, symmetry != GENERAL and faced == lower and not alone
+
+    def norms(self, scale: Array) -> Array:
+        """See ``inspection.measure_rows``."""
+        norms = np.empty((3, len(scale)))
+        launch(inspection.measure_rows, self.strips, self.strips, self.arrays, scale, norms)
+        return norms
+
+    @once
+    def graph(self) -> Graph:
+        return graph_of(self.A.indptr, self.A.indices, self.mirroring[1])
+
+
+@dataclass(eq=False)
+class Form:
+    """The fronts see ``row_scale[i] * A[i, j] * column_scale[j]``, in the rows of ``matched``."""
+
+    given: Rows
+    symmetry: int
+    row_scale: Array
+    column_scale: Array
+    #: ``given.norms(column_scale)``.
+    norms: Array
+    #: The row that is moved to each place, if any is moved, and the matrix that this gives.
+    row_order: Array | None
+    matched: Rows
+    #: For each unknown, the one with which it is to form a 2 × 2 pivot, or -1.
+    partners: Array | None = None
+    #: An unknown that no values in this pattern would determine, if one was noticed.
+    unmatched: int | None = None
+
+    @property
+    def hermitian(self) -> bool:
+        return self.symmetry == HERMITIAN
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether A = Aᵀ though it is not Hermitian."""
+        return self.symmetry == SYMMETRIC
+
+
+def form_of(given: Rows, general: bool, careful: bool) -> Form:
+    """With ``general``, symmetry is ignored.
+
+    With ``careful``, large entries are moved to the diagonal, or paired beside it. That adds fill,
+    so it is otherwise done only where delaying pivots has no chance.
+    """
+    symmetry = GENERAL if general else given.mirroring[0]
+    scales = None if careful else _by_diagonal(given, symmetry)
+    if scales is not None:
+        rows, columns = scales
+        norms = given.norms(columns)
+        if (rows * norms[2]).max(initial=0) <= _WEAK and norms[1].sum() < np.inf:
+            return Form(given, symmetry, rows, columns, norms, None, given)
+    return _by_matching(given, symmetry, careful)
+
+
+def _by_diagonal(given: Rows, symmetry: int) -> tuple[Array, Array] | None:
+    """Scales that bring the diagonal near 1. A row with a zero there goes by its neighbours."""
+    sizes = given.diagonal_sizes
+    with np.errstate(divide="ignore"):
+        rows = columns = power_of_two(1 / np.sqrt(sizes))
+        if not sizes.all():
+            known = np.where(sizes > 0, rows, 0)
+            rows = columns = np.where(sizes > 0, known, power_of_two(1 / given.norms(known)[2]))
+            if symmetry == GENERAL:
+                columns = np.where(sizes > 0, known, power_of_two(1 / given.turned.norms(known)[2]))
+    return (rows, columns) if max(rows.max(initial=0), columns.max(initial=0)) < np.inf else None
+
+
+def _by_matching(given: Rows, symmetry: int, careful: bool) -> Form:
+    """Scales under which no entry is over 1, and each row has a 1 (Duff and Koster, 2001)."""
+    if not np.isfinite(given.A.data).all():
+        raise NotFinite
+    try:
+        row_order, rows, columns = matched(given.A)
+    except Unmatched as singular:
+        ones = np.ones(given.A.shape[0])
+        sides = given, given.turned if symmetry == GENERAL else given
+        rows, columns = (near_inverse(np.sqrt(side.norms(ones)[2])) for side in sides)
+        norms = given.norms(columns)
+        return Form(given, symmetry, rows, columns, norms, None, given, None, singular.column)
+    if symmetry != GENERAL:  # As Duff and Pralet (2005).
+        scale = power_of_two(np.sqrt(rows) * np.sqrt(columns))
+        lonely = given.diagonal_sizes * scale * scale < _LONELY
+        partners = _partners(row_order, lonely) if careful else None
+        return Form(given, symmetry, scale, scale, given.norms(scale), None, given, partners)
+    rows, columns = power_of_two(rows), power_of_two(columns)
+    form = Form(given, symmetry, rows, columns, given.norms(columns), None, given)
+    if (row_order != np.arange(len(rows))).any():
+        form.row_order, form.matched = row_order, Rows(given.A[row_order])
+    return form
+
+
+def _partners(matches: Array, lonely: Array) -> Array:
+    partners = np.full(len(matches), -1, np.int32)
+    inspection.pair_up(matches, lonely, partners)
+    return partners
+
+
+def power_of_two(positive: Array) -> Array:
+    """Rounded down to one, by which it is exact to multiply."""
+    return (positive.view(np.int64) & _EXPONENT).view(np.float64)
+
+
+def near_inverse(sizes: Array) -> Array:
+    """Powers of two that bring these sizes near 1, but for zeros."""
+    return 1 / power_of_two(np.where(sizes >= np.finfo(float).tiny, sizes, 1))

@@ -1,0 +1,1 @@
+"""The fronts of the multifrontal method, and the solves with what they leave."""

@@ -1,0 +1,67 @@
+"""What surrounds a solve with factors: scaling, ordering and checking. Each takes one strip."""
+
+from typing import Any
+
+import numpy as np
+
+from ..formats import panels as panels  # It teaches Numba the arithmetic of their rows.
+from ..jit import fusing_kernel, kernel
+from ..team import strip_range
+from .front import size_of
+
+Array = np.ndarray
+# The columns of this many rows are read one after another, from the cache.
+_CACHED_ROWS = 256
+
+
+@kernel
+def gather_scaled(strip: int, count: int, x: Any, index: Array, scale: Array, out: Any) -> None:
+    first, end = strip_range(strip, count, len(index))
+    for k in range(np.uint64(first), np.uint64(end)):
+        out[k] = scale[k] * x[index[k]]
+
+
+@fusing_kernel
+def residual(strip: int, count: int, matrix: tuple, x: Any, b: Any, r: Any) -> None:
+    indptr, indices, data = matrix
+    first, end = strip_range(strip, count, len(indptr) - 1)
+    for row in range(np.uint64(first), np.uint64(end)):
+        left = b[row]
+        for entry in range(indptr[row], indptr[row + np.uint64(1)]):
+            left = left - data[entry] * x[indices[entry]]
+        r[row] = left
+
+
+@kernel
+def largest_entries(strip: int, count: int, x: Array, scale: Array, found: Array) -> None:
+    """Set ``found[strip]`` to the largest entries of each column of x, and of x / scale."""
+    first, end = strip_range(strip, count, len(x))
+    for start in range(first, end, _CACHED_ROWS):
+        for column in range(x.shape[1]):
+            plain, scaled = found[strip, 0, column], found[strip, 1, column]
+            for row in range(np.uint64(start), np.uint64(min(end, start + _CACHED_ROWS))):
+                size = size_of(x[row, column])
+                if size > plain:
+                    plain = size
+                if size > scaled * scale[row]:
+                    scaled = size / scale[row]
+            found[strip, 0, column], found[strip, 1, column] = plain, scaled
+
+
+@kernel
+def largest_errors(
+    strip: int, count: int, r: Array, b: Array, norms: Array, largest: Array, found: Array
+) -> None:
+    """Set ``found[strip]`` to each column's backward error, in the units that make it larger."""
+    first, end = strip_range(strip, count, len(r))
+    for start in range(first, end, _CACHED_ROWS):
+        for column in range(r.shape[1]):
+            worst, plain, scaled = found[strip, column], largest[0, column], largest[1, column]
+            for row in range(np.uint64(start), np.uint64(min(end, start + _CACHED_ROWS))):
+                reach = min(norms[0, row] * plain, norms[1, row] * scaled)
+                size, bound = size_of(r[row, column]), reach + size_of(b[row, column])
+                if size > worst * bound:
+                    worst = size / bound
+                elif size != size:
+                    worst = np.inf
+            found[strip, column] = worst

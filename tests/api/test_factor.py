@@ -1,0 +1,262 @@
+import os
+import signal
+import threading
+import time
+import tracemalloc
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+import skfem
+from skfem.models.elasticity import lame_parameters, linear_elasticity
+
+import hama_dask as hd
+from hama_dask.direct.branch import Bench
+from tests.direct.matrices import HARD, KINDS, backward_error, filled, mesh, scattered
+from tests.support import loopback_client, random_values
+
+NAMES = {"definite": "cholesky", "indefinite": "ldl", "symmetric": "ldl"}
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("kind", KINDS)
+def test_all_that_factors_give(kind, dtype, dense, anywhere, rng):
+    A = filled(rng, mesh(20, 15), kind, dtype)
+    array = A.toarray()
+    F = hd.factor(array if dense else A)
+    assert (F.kind, F.shape, F.dtype) == (NAMES.get(kind, "lu"), A.shape, A.dtype)
+    assert A.nnz / 2 < F.entries <= array.size and F.nbytes >= F.entries * A.dtype.itemsize
+    for trans, matrix, shape in ("N", A, (300,)), ("T", A.T, (300, 9)), ("H", A.conj().T, (300, 1)):
+        b = random_values(rng, shape, complex if trans == "H" else float)
+        x = F.solve(b, trans)
+        assert isinstance(x, da.Array) and x.shape == shape
+        assert backward_error(matrix, x.compute(), b) < 1e-14
+    np.testing.assert_allclose(F.slogdet(), np.linalg.slogdet(array), rtol=1e-9)
+    if kind in ("definite", "indefinite"):
+        negative = np.count_nonzero(np.linalg.eigvalsh(array) < 0)
+        assert F.inertia == (negative, 0, 300 - negative)
+    if kind == "definite":
+        root = F.sample(np.eye(300)).compute() if anywhere is None else None
+        one = F.sample(z := rng.standard_normal(300)).compute()
+        np.testing.assert_allclose(one.conj() @ A @ one, z @ z)
+        if root is not None:
+            np.testing.assert_allclose(root @ root.conj().T, np.linalg.inv(array), atol=1e-13)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("name", HARD)
+def test_hard_pivots_leave_only_rounding(name, dense, rng):
+    A = sp.csr_array(HARD[name](rng, 600 if dense else 3000))
+    b = A @ rng.standard_normal(A.shape[0])
+    assert backward_error(A, hd.factor(A.toarray() if dense else A).solve(b).compute(), b) < 1e-14
+
+
+def beam(length=30):
+    shape = np.linspace(0, 3, length), np.linspace(0, 0.4, 5), np.linspace(0, 0.4, 5)
+    basis = skfem.Basis(
+        skfem.MeshTet.init_tensor(*shape), skfem.ElementVector(skfem.ElementTetP1())
+    )
+    K = linear_elasticity(*lame_parameters(2.1e11, 0.3)).assemble(basis)
+    return K, basis.get_dofs(lambda x: x[0] == 0)
+
+
+@pytest.mark.parametrize("fix", [skfem.condense, skfem.enforce, skfem.penalize])
+def test_a_steel_beam_however_it_is_held(fix, anywhere, rng):
+    K, held = beam()
+    given = {"b": rng.standard_normal(K.shape[0]), "x": 1e-9 * rng.random(K.shape[0]), "D": held}
+    A, b = fix(K, **given)[:2]
+    F, expected = hd.factor(A), skfem.solve(*skfem.condense(K, **given))
+    expected = np.delete(expected, held) if fix is skfem.condense else expected
+    np.testing.assert_allclose(F.solve(b), expected, atol=1e-7 * abs(expected).max())
+    assert F.kind == ("lu" if fix is skfem.enforce else "cholesky")
+
+
+def test_a_named_kind_is_kept_or_refused(rng):
+    for form in sp.csr_array, sp.csr_array.toarray:
+        definite, indefinite, general = (
+            form(filled(rng, mesh(20, 15), kind, float)) for kind in (*KINDS[:2], "general")
+        )
+        b = rng.standard_normal(300)
+        for kind in "cholesky", "ldl", "lu":
+            F = hd.factor(definite, kind)
+            assert F.kind == kind and backward_error(definite, F.solve(b).compute(), b) < 1e-14
+        for A, kind, words in (
+            (indefinite, "cholesky", "negative eigenvalues"),
+            (general, "cholesky", "Hermitian"),
+            (general, "ldl", "symmetric"),
+            (general, "qr", "kind must be"),
+        ):
+            with pytest.raises(hd.InputError, match=words):
+                hd.factor(A, kind)
+        with pytest.raises(hd.InputError, match="Hermitian"):
+            _ = hd.factor(general).inertia
+        with pytest.raises(hd.InputError, match="Cholesky"):
+            hd.factor(indefinite).sample(b)
+
+
+def floating(n):
+    A = mesh(n, n)
+    return A - sp.diags_array(A.sum(axis=1))
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("fault", ["floating", "empty", "stored zeros", "repeated"])
+def test_a_singular_matrix_names_an_unknown_at_fault(fault, symmetric, dense, rng):
+    bad = {
+        "floating": 0.1 * floating(9),
+        "empty": sp.csr_array((1, 1)),
+        "stored zeros": 0.0 * mesh(2),
+        "repeated": np.array([[0.3, 0.7], [0.7, 0.7 * 0.7 / 0.3]]),
+    }[fault]
+    A = sp.block_diag([mesh(10, 20), bad, mesh(10, 10)], "csr")
+    A = A if symmetric else sp.diags_array(rng.uniform(1, 9, A.shape[0])) @ A
+    with pytest.raises(np.linalg.LinAlgError, match=r"singular.*unknown") as caught:
+        hd.factor(A.toarray() if dense else A)
+    assert isinstance(caught.value, hd.SingularMatrixError)
+    assert 200 <= caught.value.unknown < 200 + bad.shape[0]
+
+
+def test_a_free_body_is_singular_and_a_weakly_held_one_is_not(rng):
+    with pytest.raises(hd.SingularMatrixError):
+        hd.factor(beam()[0])
+    A = floating(30) + 1e-12 * sp.eye_array(900)
+    np.testing.assert_allclose(hd.factor(A).solve(np.ones(900)), 1e12, rtol=1e-2)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("n", [5, 30])
+def test_values_that_are_not_finite_are_refused(n, value):
+    F = hd.factor(A := mesh(n, n))
+    with pytest.raises(hd.InputError, match="b holds NaN"):
+        F.solve(np.full(n * n, value))
+    for at in 0, 1:
+        B = A.copy()
+        B.data[at] = value
+        with pytest.raises(hd.InputError, match="NaN or infinity"):
+            hd.factor(B)
+
+
+def test_shapes_and_dtypes():
+    with pytest.raises(hd.ShapeError, match="square"):
+        hd.factor(np.ones((2, 3)))
+    assert hd.factor(np.empty((0, 0))).solve(np.empty(0)).shape == (0,)
+    for n in 1, 30:
+        F = hd.factor(mesh(n, n).astype(np.float32))
+        assert F.solve(np.ones(n * n, np.float32)).dtype == np.float32
+        assert F.solve(np.ones(n * n, np.complex64)).dtype == np.complex64
+        assert not F.solve(np.zeros(n * n)).compute().any()
+        assert hd.factor(mesh(n, n).astype(int)).solve(np.ones(n * n, int)).dtype == float
+        with pytest.raises(hd.ShapeError):
+            F.solve(np.ones(7))
+
+
+def test_new_values_keep_the_order_and_leave_the_old_factors(anywhere, monkeypatch, rng):
+    A, x = mesh(30, 30), rng.standard_normal(900)
+    F, old = hd.factor(A), A.copy()
+    other = filled(rng, scattered(rng, A.shape, 2), "definite", float)
+    np.testing.assert_allclose(F.with_values(other).solve(other @ x), x)
+    monkeypatch.delattr("hama_dask.direct.analysis.ordered")
+    for kind, values in ("cholesky", 2), ("ldl", -1), ("lu", rng.uniform(0.9, 1, A.nnz)):
+        A.data *= values
+        G = F.with_values(A)
+        assert G.kind == kind
+        np.testing.assert_allclose(G.solve(A @ x), x)
+    np.testing.assert_allclose(F.solve(old @ x), x)
+    with pytest.raises(hd.ShapeError):
+        F.with_values(mesh(3))
+
+
+def test_labels_are_matched(rng):
+    A = pd.DataFrame(rng.random((4, 4)), list("abcd"), list("wxyz"))
+    b = pd.Series(rng.random(4), list("abcd"))
+    F = hd.factor(A)
+    np.testing.assert_allclose(F.solve(b[::-1]), np.linalg.solve(A, b))
+    np.testing.assert_allclose(F.with_values(A.iloc[::-1, ::-1]).solve(b), np.linalg.solve(A, b))
+    with pytest.raises(hd.InputError, match="labels"):
+        F.solve(b, "T")
+    with pytest.raises(hd.SingularMatrixError, match="'y'"):
+        hd.factor(A.assign(y=0.0))
+
+
+def test_scipy_takes_factors_as_a_preconditioner(rng):
+    A, x = mesh(30, 30), rng.standard_normal(900)
+    found, info = sla.cg(A, A @ x, M=hd.factor(A), maxiter=2)
+    assert info == 0 and np.allclose(found, x)
+
+
+def test_factors_that_cannot_fit_are_refused_with_their_bytes(anywhere, monkeypatch, rng):
+    monkeypatch.delattr("hama_dask.direct.branch.Bench.factor")
+    A = filled(rng, scattered(rng, (20_000, 20_000), 3), "definite", float)
+    with (
+        dask.config.set({"hama.memory": "30MB"}),
+        pytest.raises(hd.BudgetError, match=r"\d [MG]iB"),
+    ):
+        hd.factor(A)
+
+
+def plate():
+    """Each unknown has many entries in the factors, yet no front is large."""
+    A = mesh(900, 10, 10) + sp.eye_array(90_000)
+    return sp.csr_array(A @ A)
+
+
+def test_factors_of_several_budgets_go_through_scratch(rng):
+    A, budget = plate(), 40e6
+    x = rng.standard_normal(A.shape[0])
+    hd.factor(mesh(30, 30)).solve(np.ones(900))  # Loads the kernels.
+    b = A @ x
+    with dask.config.set({"hama.memory": budget}):
+        tracemalloc.start()
+        try:
+            F = hd.factor(A)
+            found = F.solve(b).compute()
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    np.testing.assert_allclose(found, x, atol=1e-10)
+    assert F.nbytes > 4 * budget and peak < 1.25 * budget
+    line = [2 - 2 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)) for n in (900, 10, 10)]
+    logarithm = 2 * np.log(sum(np.ix_(*line)) + 1).sum()
+    np.testing.assert_allclose(F.slogdet(), (1, logarithm))
+
+
+def test_factors_stay_spread_over_workers_and_survive_the_loss_of_one(rng):
+    A = sp.csr_array(plate() - 5 * sp.eye_array(90_000))
+    x, budget = rng.standard_normal(A.shape[0]), 40e6
+    with loopback_client(6) as client, dask.config.set({"hama.memory": budget}):
+        F = hd.factor(A)
+        before = F.solve(A @ x).compute()
+
+        def held(dask_worker):
+            return sum(v.nbytes for k, v in dask_worker.data.items() if "factors" in k[0])
+
+        shares = client.run(held)
+        assert F.nbytes > 3 * budget and max(shares.values()) < budget
+        pids = client.run(os.getpid)
+        os.kill(pids[max(shares, key=shares.get)], signal.SIGKILL)
+        np.testing.assert_array_equal(F.solve(A @ x), before)
+    np.testing.assert_allclose(before, x, atol=1e-8)
+
+
+def test_ctrl_c_stops_a_long_factorisation(monkeypatch):
+    started, finished, factor = threading.Event(), [], Bench.factor
+
+    def interrupted(self, branch, *others):
+        if not started.is_set():
+            started.set()
+            signal.raise_signal(signal.SIGINT)
+            while not self.stop[0]:
+                time.sleep(0.01)
+        finished.append(factor(self, branch, *others))
+        return finished[-1]
+
+    monkeypatch.setattr(Bench, "factor", interrupted)
+    with dask.config.set(num_workers=1), pytest.raises(KeyboardInterrupt):
+        hd.factor(mesh(45, 45, 45))
+    assert started.is_set() and not finished
