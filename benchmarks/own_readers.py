@@ -55,7 +55,7 @@ def reads(sparse, dense):
         mock.patch.object(
             reading,
             "_array",
-            lambda f, r, d: reading._Dataset(f, d.name, d.shape, d.dtype, d.chunks),
+            lambda f, r, d: reading._ReopenedDataset(f, d.name, d.shape, d.dtype, d.chunks),
         )
     ]
     by_zarr = [

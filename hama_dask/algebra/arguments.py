@@ -10,6 +10,7 @@ from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import index_dtype, value_dtype
 
 _LARGEST = 2**63 - 1
+# A long mask is searched in slices, so that temporaries stay near a megabyte.
 _MASK_AT_ONCE = 1 << 17
 
 

@@ -29,7 +29,8 @@ from .layout.rechunk import regrouped
 from .layout.reuse import reusable
 
 # BLAS beats the sparse search once the product of the two densities is over this.
-_DENSE = 0.003
+_DENSITY_FOR_BLAS = 0.003
+# However large the budget, a task takes no more bytes of points at once: BLAS gains nothing.
 _LARGEST_PANEL = 256 << 20
 # Pairs of a query and a point that are worth a task of their own.
 _TASK_PAIRS = 4e6
@@ -89,7 +90,7 @@ class NeighbourSearch:
 
 def suits_sparse_search(queries: Blocks, points: Blocks) -> bool:
     densities = [x.entries / max(x.shape[0] * x.shape[1], 1) for x in (queries, points)]
-    return densities[0] * densities[1] < _DENSE
+    return densities[0] * densities[1] < _DENSITY_FOR_BLAS
 
 
 def neighbours(

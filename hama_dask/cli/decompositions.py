@@ -44,7 +44,7 @@ def save(
     import hama_dask as hd
 
     if axis == 0:
-        array = results.Labelled(array, matrix, "row_labels")
+        array = results.AlongAxis(array, matrix, "row_labels")
     elif axis == 1 and path is not None:
         array = hd.asmatrix(array, column_labels=matrix.column_labels)
     results.save(lambda: array, path, overwrite, key)

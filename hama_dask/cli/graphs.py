@@ -9,6 +9,7 @@ import click
 
 from . import operands, options
 
+# The lines that are formatted at a time.
 _BATCH = 1 << 16
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 
@@ -51,7 +52,7 @@ def read_graph(path: str, weighted: bool, **given: Any) -> tuple[Any, Any]:
 
 
 def _is_edge_list(path: str) -> bool:
-    """A text table is one, unless the command was told where its row labels are."""
+    """Text and Parquet are taken to list edges, unless --index-col says that they are a table."""
     from ..io.file import locate
     from ..io.formats import format_of
 

@@ -18,7 +18,7 @@ solution = click.option(
 )
 
 
-class Labelled(NamedTuple):
+class AlongAxis(NamedTuple):
     """Vectors whose entries stand for the rows or the columns of a matrix."""
 
     values: Any
@@ -36,7 +36,7 @@ def save(
     if path is not None:
         check_output(path, overwrite, key)
     made, labels = make(), None
-    if isinstance(made, Labelled):
+    if isinstance(made, AlongAxis):
         labels = getattr(made.matrix, made.labels) if path and keeps_labels(path) else None
         made = made.values
     if path is not None:

@@ -27,10 +27,11 @@ from .limits import checked_dtype, matrix_shape, refuse_absurd
 
 #: A range along each axis.
 Ranges = tuple[slice, ...]
-#: Some rows, the first and the end among them, and the entries above each.
+#: Some ascending rows, from 0 to the row count, and ``indptr`` at each.
 Marks = tuple[np.ndarray, np.ndarray]
 
 CSR_ARRAYS = ("data", "indices", "indptr")
+#: ``indptr`` is read in slices of this length, since all of it need not fit in memory.
 POINTERS_AT_ONCE = 1 << 17
 
 
@@ -118,7 +119,7 @@ class Compressed:
         return dtype
 
     def cuts(self, pointers: Iterable[np.ndarray]) -> Marks:
-        """Where blocks of about equal bytes start, from all of indptr in slices."""
+        """Where blocks of about equal bytes start. ``pointers`` gives indptr, slice by slice."""
         goals, rows, starts, top, last = self._goals(), [0], [0], 0, 0
         for ends in pointers:
             if ends[0] < last or (not top and ends[0]) or (ends[1:] < ends[:-1]).any():
@@ -135,7 +136,7 @@ class Compressed:
         return self._distinct(*np.array([[*rows, top - 1], [*starts, last]], np.int64))
 
     def cuts_among(self, rows: np.ndarray, starts: np.ndarray) -> Marks | None:
-        """The same from some known places, if they are close enough together."""
+        """As ``cuts``, from indptr at some rows only; None if those are too far apart."""
         goals, weights = self._goals(), self._weigh(rows, starts)
         if len(goals) and np.diff(weights).max() > goals[0] / 2:
             return None

@@ -45,7 +45,7 @@ _BUILDERS = {"first": firsts, "sum": summed, "min": least}
 
 
 @dataclass(frozen=True)
-class _Source:
+class _EdgeSource:
     #: None for a DataFrame.
     where: Location | None
     readers: list[Reader]
@@ -78,7 +78,7 @@ def read_edges(
     if frames.is_frame(path):
         if for_text:
             raise InputError(f"{for_text[0]} does not apply to a DataFrame")
-        edge_source = _Source(None, *frames.edge_readers(path, chosen, ids))
+        edge_source = _EdgeSource(None, *frames.edge_readers(path, chosen, ids))
         directed = directed is None or directed
         return _adjacency(edge_source, _vertices(edge_source, directed), directed, duplicates)
     where = locate(path, storage_options)
@@ -95,7 +95,7 @@ def read_edges(
 
 
 def _adjacency(
-    source: _Source, vertices: Vertices, directed: bool, duplicates: str
+    source: _EdgeSource, vertices: Vertices, directed: bool, duplicates: str
 ) -> tuple[Blocks, np.ndarray]:
     labels, finder, sample, count = vertices
     shape, dtype = (len(labels), len(labels)), np.dtype(float)
@@ -109,12 +109,12 @@ def _adjacency(
     return whole_if_small(source.nbytes, blocks), labels
 
 
-def _text_source(text: EdgeText) -> _Source:
+def _text_source(text: EdgeText) -> _EdgeSource:
     file, length = text.file, batch_length()
     spans = [] if text.body is None else byte_spans(file, text.body, block_count(file.size))
     readers: list[Reader] = [partial(text.edges, span, length) for span in spans]
     nbytes = file.size * (4 if file.where.compression else 1)
-    return _Source(file.where, readers, text.named, nbytes, text.doubtful)
+    return _EdgeSource(file.where, readers, text.named, nbytes, text.doubtful)
 
 
 def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
@@ -138,7 +138,7 @@ def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
     return vertices
 
 
-def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _Source:
+def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _EdgeSource:
     table = open_table(where)
     names = list(table.dtypes)
     kinds = [frames.KINDS.get(dtype.kind, "text") for dtype in table.dtypes.values()]
@@ -153,7 +153,7 @@ def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _Source
             f"{', '.join(columns)} must be {ids or 'integers or names'}, and weights real numbers"
         )
     readers: list[Reader] = [partial(_parquet_edges, share, columns) for share in table.shares]
-    return _Source(where, readers, ids == "names" or "O" in found[:2], table.nbytes)
+    return _EdgeSource(where, readers, ids == "names" or "O" in found[:2], table.nbytes)
 
 
 def _parquet_edges(share: Share, chosen: list[str], names: Names | None) -> Iterator[Edges]:
@@ -168,7 +168,7 @@ def _parquet_edges(share: Share, chosen: list[str], names: Names | None) -> Iter
         yield *(ids.astype(np.int64, copy=False) for ids in ends), *weights
 
 
-def _vertices(source: _Source, directed: bool) -> Vertices:
+def _vertices(source: _EdgeSource, directed: bool) -> Vertices:
     limit, threads = allowance(), thread_count()
     # Each task holds up to all the labels, so there are no more tasks than threads.
     groups = [source.readers[k::threads] for k in range(min(threads, len(source.readers)))]

@@ -23,6 +23,7 @@ from .arrays import CSR_ARRAYS
 
 Arrays = Callable[..., Iterator[list[np.ndarray]]]
 
+# Regions that are fetched together. The one thread that writes them keeps up with no more.
 _AT_ONCE = 4
 # Stored blocks may be this many times thicker than the regions that are read from them.
 _WASTE = 4

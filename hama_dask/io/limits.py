@@ -11,6 +11,7 @@ from ..errors import BudgetError, UnsupportedTypeError
 from ..kernels.sparse.csr import value_dtype
 from .file import Location
 
+# A graph of this many tasks takes about a gigabyte by itself.
 _MOST_BLOCKS = 1 << 20
 
 

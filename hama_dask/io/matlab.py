@@ -20,18 +20,18 @@ from ..blocks.budget import allowance, require
 from ..errors import HamaError
 from .eager import checked_whole
 from .file import File, Location
-from .stored import Stored
+from .stored import StoredMatrix
 
 _HDF5_MAGIC = b"\x89HDF"
 _NO_MATRIX = "char", "cell", "function", "object", "opaque"
 
 
-def read(where: Location, key: str | None = None) -> Stored:
+def read(where: Location, key: str | None = None) -> StoredMatrix:
     file = File(where)
     try:
         with file.open() as stream:
             if stream.read(4) != _HDF5_MAGIC and matfile_version(stream)[0] < 2:
-                return Stored(checked_whole(where, _load(file, stream, key)))
+                return StoredMatrix(checked_whole(where, _load(file, stream, key)))
     except (MatReadError, ValueError, TypeError, IndexError, zlib.error) as error:
         if isinstance(error, HamaError):
             raise

@@ -17,7 +17,7 @@ def no_labels(axis: int) -> None:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredMatrix:
     blocks: Blocks
     labels: LabelReader = no_labels
     #: As ``labels``, for a DataFrame with more about each row or column.

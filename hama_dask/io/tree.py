@@ -21,6 +21,7 @@ from .nodes import attribute, child, is_10x, is_array, is_loom
 #: Gives an array of the tree in a form that tasks can read.
 Opener = Callable[[Any], Array]
 
+# How many levels of groups are searched for a matrix. It also ends a cycle of links.
 _DEEPEST = 4
 _MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+|")
 # The attributes by which the CF conventions name a variable's grid.

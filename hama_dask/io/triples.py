@@ -19,7 +19,7 @@ from .columns import advice
 from .eager import scanner, whole_if_small
 from .file import Location
 from .limits import refuse_empty_rows
-from .stored import Stored, no_labels
+from .stored import StoredMatrix, no_labels
 from .vocabulary import Vocabulary, require_labels
 
 Batch = tuple[np.ndarray, ...]
@@ -57,7 +57,7 @@ def from_batches(
     dtype: np.dtype,
     axes: Sequence[Ids],
     nbytes: int,
-) -> Stored:
+) -> StoredMatrix:
     """The matrix of a file of about ``nbytes``. Duplicates add up."""
     named, limit = [ids.order is not None for ids in axes], allowance()
     # Each task holds up to all the names, so there are then no more tasks than threads.
@@ -82,7 +82,9 @@ def from_batches(
     sources = [Task(None, _deal, where, constant(reader), *shared) for reader in readers]
     blocks = from_entries(label, sources, heights, shape, dtype, [graph], nnz)
     labels: Any = [w and w.labels for w in words]
-    return Stored(whole_if_small(nbytes, blocks), labels.__getitem__ if any(named) else no_labels)
+    return StoredMatrix(
+        whole_if_small(nbytes, blocks), labels.__getitem__ if any(named) else no_labels
+    )
 
 
 def _scan(

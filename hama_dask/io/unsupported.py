@@ -23,6 +23,7 @@ _BY_CONTENT = {
     "a ZIP archive, such as an Excel workbook": rb"PK\x03\x04",
 }
 _METIS_HEADER = re.compile(rb"(%.*\n)* *(\d+) +(\d+)( +[01]{1,3}( +\d+)?)? *\r?\n")
+# The bytes at a file's start that are looked at.
 _SAMPLE = 1 << 16
 
 

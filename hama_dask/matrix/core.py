@@ -29,7 +29,7 @@ from ..blocks.machine import process_count
 from ..blocks.sizes import parse_chunks
 from ..blocks.zarr_array import anchored
 from ..errors import InputError, ShapeError, UnsupportedTypeError
-from ..io.stored import Stored, no_labels
+from ..io.stored import StoredMatrix, no_labels
 from ..kernels.sparse.blocks import is_pydata
 from ..kernels.sparse.csr import value_dtype
 from . import inputs, labels, matching
@@ -78,6 +78,7 @@ class Matrix(Reductions, Relabelling, Collection):
     __pandas_priority__ = 5000  # Or a DataFrame would combine each column with the whole matrix.
     #: For ``~M`` of a sparse M: that M, which a product can take as a mask at little cost.
     complement: "Matrix | None" = None
+    #: If it is a weighted sum: the terms, so that adding one more still takes a single pass.
     _terms: operators.Terms | None = None
 
     def __init__(self, blocks: Blocks, axes: Axes = NO_AXES) -> None:
@@ -302,7 +303,7 @@ class Matrix(Reductions, Relabelling, Collection):
         return _unary(ufunc, self) if ufunc.nin == 1 else _binary(ufunc, *inputs)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        from .numpy_functions import call  # It builds on this class.
+        from .numpy_functions import call  # That module needs this class first.
 
         return call(function, arguments, options)
 
@@ -375,7 +376,7 @@ def _unpickled(whole: Any, chunks: Any, axes: Axes) -> Matrix:
     return Matrix(from_arrays.from_block(whole, chunks), axes)
 
 
-def from_stored(stored: Stored) -> Matrix:
+def from_stored(stored: StoredMatrix) -> Matrix:
     """The matrix that a reader found, with its labels."""
     if stored.labels is no_labels:
         return Matrix(stored.blocks)

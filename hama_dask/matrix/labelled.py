@@ -1,6 +1,6 @@
 """The methods that concern a matrix's labels."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from ..kernels.sparse.selection import entry_rows
 from . import labels
 from .labels import NO_AXES, Axes, AxisLabels
 
-if TYPE_CHECKING:
-    from .core import Matrix
-
 
 class Labelled:
+    """Anything with labelled rows and columns: a matrix, a partitioned one or a solver."""
+
     axes: Axes
 
     @property
@@ -48,19 +47,21 @@ def _table(labels: AxisLabels) -> Any:
 
 
 class Relabelling(Labelled):
-    blocks: Blocks
-    complement: "Matrix | None"
+    """The methods of ``Matrix`` that give it other labels, or another order."""
 
-    def _with(self, blocks: Blocks, axes: Axes) -> "Matrix":
+    blocks: Blocks
+    complement: Any
+
+    def _with(self, blocks: Blocks, axes: Axes) -> Any:
         raise NotImplementedError
 
-    def without_labels(self) -> "Matrix":
+    def without_labels(self) -> Self:
         """The same values with no labels, so that they meet other operands by position."""
         if self.complement is not None:
             return ~self.complement.without_labels()
         return self._with(self.blocks, NO_AXES)
 
-    def reindex(self, rows: Any = None, columns: Any = None) -> "Matrix":
+    def reindex(self, rows: Any = None, columns: Any = None) -> Self:
         """The matrix with these row and column labels. A label that it lacks gives zeros.
 
         Examples
@@ -77,7 +78,7 @@ class Relabelling(Labelled):
                 blocks, axes[axis] = _reindexed(blocks, axis, axes[axis], new, name)
         return self._with(blocks, (axes[0], axes[1]))
 
-    def _taken(self, order: np.ndarray, axis: int) -> "Matrix":
+    def _taken(self, order: np.ndarray, axis: int) -> Self:
         """The rows or the columns at these positions."""
         if self.complement is not None:
             return ~self.complement._taken(order, axis)

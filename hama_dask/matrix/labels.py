@@ -182,7 +182,10 @@ def _plain(array: np.ndarray) -> np.ndarray:
 
 
 def first_known(candidates: Iterable[AxisLabels]) -> AxisLabels:
-    """The labels of operands that share an axis, and that are in one order already."""
+    """The first labels among operands that share an axis, and are in one order already.
+
+    The last candidate is taken on trust, so that its file is read only when someone asks.
+    """
     distinct = list(dict.fromkeys(labels for labels in candidates if labels is not UNLABELLED))
     known_ones = (labels for labels in distinct[:-1] if labels.values is not None)
     return next(known_ones, [UNLABELLED, *distinct][-1])

@@ -95,7 +95,7 @@ def in_order_of(labels: AxisLabels, operand: Any, axis: int, what: str) -> Any:
             "reordered; reindex it before you partition it, or partition it with like="
         )
     if len(operand.shape) == 2:
-        from .core import as_operand  # It builds on this module.
+        from .core import as_operand  # Matrix's operators need this module first.
 
         return as_operand(operand, 0)[0]._taken(order, axis)
     array = unwrapped(operand)

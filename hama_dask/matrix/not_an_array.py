@@ -15,7 +15,7 @@ def refuse(*_: Any) -> NoReturn:
 
 
 class NotAnArray:
-    """The matrix itself would pass for a scalar, and give wrong results."""
+    """Stands in for the matrix, which NumPy would treat as one scalar, with wrong results."""
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = refuse
     __truediv__ = __rtruediv__ = __neg__ = __abs__ = __bool__ = refuse

@@ -24,7 +24,7 @@ Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]
 
 # Handling a smaller parcel costs more than passing its entries through scratch once more.
 _LEAST_PARCEL, _FEW_BLOCKS = 16 << 10, 32
-# A stream's sample has up to this many rows, or more if it would miss too many in a run.
+# A stream's sample is thinned to about this many rows, but never to gaps much over this stride.
 _SAMPLE, _WIDEST_STRIDE = 1 << 11, 1 << 11
 
 

@@ -32,11 +32,11 @@ _lock = threading.Lock()
 # free a batch while this thread holds the lock, so freeing must not take the lock: it only appends.
 _held = 0
 _freed: list[int] = []
-# A file for each batch would run out of descriptors, so each thread has one an exchange.
+# A file for each batch would run out of descriptors, so a thread uses one for a whole exchange.
 _files: "weakref.WeakValueDictionary[tuple[str, int], Scratch]" = weakref.WeakValueDictionary()
 
 
-class Batch:
+class ParcelSet:
     """At most one parcel for each target: in memory while this process has room for them."""
 
     def __init__(self, order: Order, parcels: dict[int, Parcel], name: str, room: int) -> None:
@@ -83,7 +83,7 @@ class Receipt:
 def send(name: str, source: int, room: int, output: Any) -> Receipt:
     """Put away a source's output: one mapping from targets to parcels, or a stream of them."""
     _make_room_for(name)
-    batches: list[Batch] = []
+    batches: list[ParcelSet] = []
     notes = []
     with abandoned_on_error(name):
         for given in [output] if isinstance(output, Mapping) else output:
@@ -91,14 +91,14 @@ def send(name: str, source: int, room: int, output: Any) -> Receipt:
             if NOTE in parcels:
                 notes.append(parcels.pop(NOTE))
             if parcels:
-                batches.append(Batch((source, len(batches)), parcels, name, room))
+                batches.append(ParcelSet((source, len(batches)), parcels, name, room))
             del given, parcels  # before the next batch is made
     return Receipt(worker_store.keep(batches), notes)
 
 
 @lru_cache(16)
 def _make_room_for(exchange: str) -> None:
-    """Drop what earlier work left here. That asks the scheduler, so do it once an exchange."""
+    """Drop what earlier work left here. It asks the scheduler, so the cache limits repeats."""
     worker_store.sweep()
 
 
@@ -132,7 +132,7 @@ class Mailbox:
 class _Bag:
     """One worker's batches in order, with the range of targets that each has."""
 
-    def __init__(self, outputs: Iterable[list[Batch]]) -> None:
+    def __init__(self, outputs: Iterable[list[ParcelSet]]) -> None:
         self.batches = sorted((b for batches in outputs for b in batches), key=attrgetter("order"))
         self.firsts = np.array([batch.first for batch in self.batches], np.int64)
         self.lasts = np.array([batch.last for batch in self.batches], np.int64)

@@ -19,6 +19,7 @@ from ..dask_compat import task_worker
 
 Record = tuple[np.ndarray, ...]
 
+# Arrays start on a cache line, so that kernels can use mapped ones as they lie.
 _ALIGN = 64
 # Linux can read and map all pages in one call, rather than at a fault for each few.
 _EAGER: dict[str, Any] = (

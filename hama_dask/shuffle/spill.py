@@ -15,14 +15,14 @@ from ..blocks.source import Readable
 from ..kernels.sparse.blocks import block_arrays, block_from_arrays, cut, empty_block, join
 from ..kernels.sparse.csr import Block, block_nbytes
 from . import worker_store
-from .mailbox import Batch
+from .mailbox import ParcelSet
 
 # A range costs the reading of whole records of about this many bytes.
 _RECORD_BYTES = 1 << 20
 
 
 def spilled(blocks: Blocks) -> Blocks:
-    """The same matrix with a window. Its blocks wait in scratch, unless they all fit in memory."""
+    """The matrix, from which any region can now be read. It waits in scratch, unless it fits."""
     held, room = new_name("spill"), holding_room(blocks.nbytes)
     holds = {
         (held, i, j): Task((held, i, j), _hold, held, room, blocks.ref(i, j))
@@ -46,7 +46,7 @@ class _Spilled:
         heights = even_chunks(height, block_nbytes(block) // _RECORD_BYTES)
         self.cuts = boundaries(heights).tolist()
         records = (block_arrays(cut(block, rows, slice(0, self.width))) for rows in spans(heights))
-        self.batch = Batch((0, 0), dict(enumerate(records)), name, room)
+        self.batch = ParcelSet((0, 0), dict(enumerate(records)), name, room)
 
     def read(self, rows: slice, columns: slice) -> Block:
         wanted = overlaps(self.cuts, rows)

@@ -27,6 +27,7 @@ from ..dask_compat import (
 )
 
 _NAME = "hama_dask_store"
+# How often a worker that keeps objects asks the scheduler whether they are still wanted.
 _SWEEP_SECONDS = 0.1
 
 

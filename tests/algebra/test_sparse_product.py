@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hama_dask as hd
-from hama_dask.algebra.products.sparse_steps import Step
+from hama_dask.algebra.products.sparse_steps import BlockProduct
 from hama_dask.kernels.sparse.spgemm import Pruning
 from tests.algebra.operands import assert_matches, extents, in_form, operands
 from tests.support import random_sparse
@@ -93,7 +93,7 @@ def test_a_long_inner_dimension_is_summed_by_blocks(anywhere):
 def test_rows_of_b_that_do_not_fit_are_taken_in_batches(rng, pruning):
     a, b = random_sparse(rng, (4, 900), 0.5, np.int8), random_sparse(rng, (900, 50), 0.5, np.int8)
     panels = [(slice(at, at + 100), lambda at=at: b[at : at + 100]) for at in range(0, 900, 100)]
-    c = Step(a.dtype, pruning, 0, 100_000, (4, 50)).with_row_panels(a, panels, None)
+    c = BlockProduct(a.dtype, pruning, 0, 100_000, (4, 50)).with_row_panels(a, panels, None)
     np.testing.assert_array_equal(c.toarray(), pruned((a @ b).toarray(), pruning.top_k))
 
 
@@ -127,7 +127,7 @@ def test_a_product_that_cannot_fit_says_its_size(anywhere, form):
 
 def test_a_block_that_outgrows_its_room_says_so():
     column = sp.csr_array(np.ones((1000, 1)))
-    step = Step(column.dtype, Pruning(), 0, 1 << 20, (10_000, 1000))
+    step = BlockProduct(column.dtype, Pruning(), 0, 1 << 20, (10_000, 1000))
     with pytest.raises(hd.BudgetError, match=r"estimated 11\d\.\d+ MiB"):
         step.with_whole(column, column.T.tocsr(), None)
 

@@ -41,23 +41,27 @@ def test_tight_clusters_far_apart(rng, unit):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_blocks_that_meet_in_rounds(anywhere, rng, monkeypatch, metric):
-    monkeypatch.setattr("hama_dask.algebra.nearest._TASK_PAIRS", 1)
-    monkeypatch.delattr("hama_dask.algebra.nearest._by_panels")
-    x = rng.standard_normal((2501, 5))
+def test_many_points_that_are_their_own_queries(anywhere, rng, metric):
+    """From 16,000 points on, blocks meet in rounds. The oracle checks a sample of the rows."""
+    n, some = 16_501, np.r_[:10, 2000, 2063:16_501:71]
+    x = rng.standard_normal((n, 5))
     x[5], x[2000] = 0, x[8]
     x[::2] += 1e7 * (metric == "euclidean")
-    seen = random_sparse(rng, (2501, 2501), 0.2)
-    distances = cdist(x, x) if metric == "euclidean" else cosine_distances(x, x.copy())
-    distances[seen.toarray() + np.eye(2501) != 0] = np.inf
-    assert_nearest(hd.kneighbors(x, 6, metric=metric, exclude=seen), distances, 6)
+    distances = (cdist if metric == "euclidean" else cosine_distances)(x[some], x)
+    distances[np.arange(len(some)), some] = np.inf
+    rows, columns = np.nonzero(rng.random(distances.shape) < 0.2)
+    distances[rows, columns] = np.inf
+    seen = sp.csr_array((np.ones(len(rows)), (some[rows], columns)), (n, n))
+    found = hd.kneighbors(x, 6, metric=metric, exclude=seen)
+    assert_nearest([array.compute()[some] for array in found], distances, 6)
 
 
-def test_ties_in_rounds_go_to_the_lower_row(rng, monkeypatch):
-    monkeypatch.setattr("hama_dask.algebra.nearest._TASK_PAIRS", 1)
-    x = rng.integers(4, size=(1200, 3)).astype(float)
-    expected = np.argsort(cdist(x, x) + np.diag([np.inf] * 1200), kind="stable")[:, :30]
-    np.testing.assert_array_equal(hd.kneighbors(x, 30)[1], expected)
+def test_ties_among_many_points_go_to_the_lower_row(rng):
+    x, some = rng.integers(9, size=(16_000, 3)).astype(float), np.arange(0, 16_000, 97)
+    distances = cdist(x[some], x)
+    distances[np.arange(len(some)), some] = np.inf
+    expected = np.argsort(distances, kind="stable")[:, :30]
+    np.testing.assert_array_equal(hd.kneighbors(x, 30)[1].compute()[some], expected)
 
 
 def test_ties_go_to_the_lower_row_and_missing_neighbours_are_marked():

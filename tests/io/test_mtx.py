@@ -143,9 +143,8 @@ def test_faults_are_named(tmp_path, text, message, suffix):
         hd.read(path)
 
 
-def test_a_compressed_file_of_many_buffers(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("hama_dask.io.text.lines._BUFFER", 20)
-    hd.write(a := random_sparse(rng, (50, 50), 0.2), tmp_path / "a.mtx.gz")
+def test_a_compressed_file_of_many_buffers(rng, tmp_path):
+    hd.write(a := random_sparse(rng, (900, 900), 0.3), tmp_path / "a.mtx.gz")
     np.testing.assert_array_equal(dense(hd.read(tmp_path / "a.mtx.gz").compute()), dense(a))
 
 

@@ -72,9 +72,8 @@ def test_spans_share_out_every_line_once(tmp_path_factory, content, count, size)
     path = tmp_path_factory.getbasetemp() / "lines.txt"
     path.write_bytes(content.encode())
     file = File(locate(path))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "_BUFFER", size)
-        got = [x.text for span in lines.byte_spans(file, 0, count) for x in lines.lines(file, span)]
+    spans = lines.byte_spans(file, 0, count)
+    got = [line.text for span in spans for line in lines.lines(file, span, size)]
     assert got == re.findall(r"[^\r\n]+", content)
 
 

@@ -24,7 +24,7 @@ from ..layout.reuse import reusable
 def aligned(
     operands: Sequence[Blocks], sparse: bool, dtype: np.dtype
 ) -> tuple[list[Blocks], Chunks]:
-    """The operands and the chunks to take them in: those of the one that is dearest to recut."""
+    """The operands, and the chunks to take them in: those of the costliest one to cut anew."""
     distinct = {id(blocks): blocks for blocks in operands}
     laid_out = {number: merged(regrouped(blocks)) for number, blocks in distinct.items()}
     lead = max(
@@ -39,7 +39,7 @@ def aligned(
             b.nbytes,
         ),
     )
-    if lead.sparse and (not sparse or any(map(dense_to_make, operands))):
+    if lead.sparse and (not sparse or any(map(has_costly_dense_regions, operands))):
         chunks = dense_chunks(lead, dtype)
     else:
         nbytes = sum(
@@ -67,8 +67,8 @@ def _within_room(chunks: Chunks, operands: Sequence[Blocks]) -> Chunks:
     return subdivided(chunks[0], np.ceil(nbytes / room)), chunks[1]
 
 
-def dense_to_make(blocks: Blocks) -> bool:
-    """Whether a matrix is dense, and its regions are more than views."""
+def has_costly_dense_regions(blocks: Blocks) -> bool:
+    """Whether a matrix is dense, and its regions must be computed or read, not just viewed."""
     return not (blocks.sparse or blocks.stored.at_hand or blocks.fused == 0)
 
 

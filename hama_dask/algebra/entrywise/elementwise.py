@@ -24,7 +24,7 @@ from ...kernels.sparse.transpose import unturned
 from ..layout.convert import convert
 from ..layout.holding import fits
 from ..layout.transpose import transpose
-from .alignment import aligned, dense_to_make, likely_entries, stretch
+from .alignment import aligned, has_costly_dense_regions, likely_entries, stretch
 from .long_row import with_long_row
 
 #: The functions of two sparse blocks that have a kernel of their own.
@@ -66,7 +66,7 @@ def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) ->
     blocks = merged(blocks)
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
     make = of_regions(partial(_apply, function), blocks)
-    # `_apply` fills a place of the size that the counts give, so a mere bound is not passed on.
+    # Given an upper bound, `gather` would hand `_apply` an `out` that is longer than its block.
     counts = blocks.counts if blocks.exact or blocks.forecast else Counts(blocks.nnz)
     result = derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
     if not isinstance(source := result.source, Readable):
@@ -139,7 +139,7 @@ def combine(ufunc: np.ufunc, left: Blocks, right: Blocks, shape: tuple[int, int]
     nnz = likely_entries(np.max, [left, right], chunks) if sparse else None
     make = of_regions(partial(_combine, ufunc, dtype), left, right)
     label = f"{ufunc.__name__}-entries"
-    sifts = sparse and any(map(dense_to_make, (left, right)))
+    sifts = sparse and any(map(has_costly_dense_regions, (left, right)))
     return derived(label, chunks, dtype, sparse, make, [left, right], Counts(nnz), sifts=sifts)
 
 

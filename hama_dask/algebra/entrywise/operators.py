@@ -24,7 +24,10 @@ class Terms:
 
 
 def plus(left: Blocks, right: Blocks, sign: int, known: tuple[Terms | None, Terms | None]) -> Terms:
-    """The terms of ``left + sign * right``. They round as the sums would, done one by one."""
+    """The terms of ``left + sign * right``, given those that each side is ``known`` to have.
+
+    Terms are joined only where one pass rounds exactly as the separate operations would.
+    """
     dtype = np.result_type(left.dtype, right.dtype)
     if sign < 0 and dtype.kind == "b":
         raise UnsupportedTypeError("bool matrices cannot be subtracted; convert one with astype")

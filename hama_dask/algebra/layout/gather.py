@@ -59,7 +59,7 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
 
 
 def check_fits(blocks: Blocks, processes: int | None = None) -> None:
-    """Refuse to hold a matrix that is known to be too large: here, or over ``processes``."""
+    """Refuse a matrix that is known to be too large for this process, or for ``processes``."""
     known = blocks.forecast or (processes is None and (blocks.exact or not blocks.sparse))
     if known and blocks.nbytes > NEGLIGIBLE:
         _require(blocks, blocks.nbytes, _limit(blocks) * (processes or 1))
@@ -120,12 +120,13 @@ def _fill_sparse(blocks: Blocks, execute: Get) -> sp.csr_array:
     for key, (rows, entries) in zip(keys, places, strict=True):
         block = aimed(graph[key], (result.data[entries], result.indices[entries]))
         graph[key] = Task(key, _place, block, rows, entries, result)
-    short = execute(graph, keys)
-    if all(block is None for block in short):
+    misfits = execute(graph, keys)
+    if all(block is None for block in misfits):
         return result
+    # The counts were only bounds, so there are gaps between the blocks. Join them anew.
     result.indptr[blocks.boundaries[0][:-1]] = [entries.start for _, entries in places]
     placed = (row_slice(result, rows.start, rows.stop) for rows, _ in places)
-    return join_afresh([[b if a is None else a] for a, b in zip(short, placed, strict=True)])
+    return join_afresh([[b if a is None else a] for a, b in zip(misfits, placed, strict=True)])
 
 
 def _room(shape: tuple[int, int], entries: int, dtype: np.dtype) -> sp.csr_array:
@@ -155,7 +156,8 @@ def _on_threads(nodes: list[Node]) -> list[Any]:
 
 def _transpose(whole: sp.csr_array) -> sp.csr_array:
     """Each thread counts the columns of its rows, and then writes them to their places."""
-    most = 1 + 2 * len(whole.data) // max(whole.shape[1], 1)  # Each has a counter a column.
+    # Each thread has a counter for every column, and those must not outweigh the entries.
+    most = 1 + 2 * len(whole.data) // max(whole.shape[1], 1)
     count = min(thread_count(), block_count(block_nbytes(whole)), most)
     ranges = spans(balanced_chunks(whole.indptr, count))
     shares = [constant(row_slice(whole, rows.start, rows.stop)) for rows in ranges]

@@ -25,11 +25,13 @@ from .transpose import transpose
 
 # A block is long if one side is this many times that of a square of its area.
 _SKINNY = 2
+# Two operands and a result, each with one working copy, must fit in the budget together.
+_HELD_SHARE = 1 / 6
 
 
 def fits(blocks: Blocks) -> bool:
-    """Whether a process can keep the whole matrix beside another such, and still work."""
-    return blocks.nbytes <= 1 << 20 or blocks.nbytes <= budget() / 6
+    """Whether a process can keep the whole matrix in memory while it works on it."""
+    return blocks.nbytes <= 1 << 20 or blocks.nbytes <= _HELD_SHARE * budget()
 
 
 def rereadable(blocks: Blocks) -> Blocks:

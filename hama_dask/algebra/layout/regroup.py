@@ -24,9 +24,10 @@ from ...kernels.sparse.transpose import transposed
 from ...shuffle.entries import from_entries, sampled_heights
 from .snapshot import snapshot
 
+# A task deals out this many entries at a time, which take some tens of megabytes on their way.
 _ENTRIES_AT_ONCE = 1 << 21
-_SAMPLE = 1 << 14
-_PEEKS = 32
+# The entries that are sampled to balance the blocks, and the places that a file is read at for it.
+_SAMPLE, _PEEKS = 1 << 14, 32
 _NO_SAMPLE = np.empty(0, np.int64)
 # Up to this many looks through a matrix in memory cost less than sending its entries.
 _MOST_SCANS = 8

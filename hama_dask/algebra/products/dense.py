@@ -41,7 +41,7 @@ def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) 
                 ]
                 node = stages.reduce((label, "sum-products"), products, add_up)
             if plan.symmetric and i == j and i % 2 and len(plan.groups) == 1:
-                # A triangle is half the work of a tile, so two in a row keep the threads even.
+                # A diagonal tile is half the work, so two run in turn to keep the threads even.
                 node = product_task(
                     plan, rows, columns, plan.groups[0], dtype, TaskRef((name, i - 1, j - 1))
                 )

@@ -18,14 +18,16 @@ from ..layout.transpose import transpose
 #: Multiply-adds that are worth a task of their own.
 TASK_WORK = 2e7
 # Moving a value from memory takes as long as this many multiply-adds.
-_MOVE = 16
+_MOVE_COST = 16
 # Fetching a value from another worker takes as long as this many.
-_FETCH = 100
-_LARGEST_TILE = 256 << 20
-_LEAST_ROOM = 1 << 20
-# Panels this deep keep BLAS at full speed; deeper ones only take memory.
-_DEPTH = 512
-_PANEL = 8 << 20
+_FETCH_COST = 100
+# The bytes of a task's tile at most, and of its room at least, however odd the budget.
+_LARGEST_TILE, _LEAST_ROOM = 256 << 20, 1 << 20
+# Panels this deep, or of this many bytes, keep BLAS at full speed; deeper ones only take memory.
+_DEPTH, _PANEL = 512, 8 << 20
+# A task's room in tiles: its own, the panels and a copy on its way. Integers are multiplied in
+# several floating-point pieces, which need far more.
+_TILES_A_TASK, _INTEGER_TILES_A_TASK = 3.5, 24
 # A dimension dwarfs the others if it is this many times as long.
 _SKINNY = 8
 # Up to this many vectors are sent to the blocks of the other operand.
@@ -53,7 +55,9 @@ class DensePlan:
 def plan_dense(
     a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool, shrink: int = 1, in_turn: bool = False
 ) -> DensePlan:
-    """With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile.
+    """How to cut C = a @ b into tiles, and the inner dimension into groups of panels.
+
+    With ``by_rows``, tiles are as wide as C. ``shrink`` leaves room for work on each tile.
 
     Tiles that are made ``in_turn`` are cut only to fit the budget, and not to occupy threads.
     """
@@ -62,15 +66,16 @@ def plan_dense(
     if suits_one_task(a, b):
         return DensePlan(a, b, sizes[:1], sizes[1:2], [[slice(0, sizes[INNER])]], gram)
     room = _room(dtype)
-    tile = min(room / (3.5 if dtype.kind in "fc" else 24), _LARGEST_TILE / dtype.itemsize) / shrink
-    streamed = _streamed(a, b, tile, by_rows)
-    if streamed is None and not gram and (thin := _beside_thin(a, b, dtype, by_rows)):
+    tiles = _TILES_A_TASK if dtype.kind in "fc" else _INTEGER_TILES_A_TASK
+    tile = min(room / tiles, _LARGEST_TILE / dtype.itemsize) / shrink
+    streamed = _long_dimension(a, b, tile, by_rows)
+    if streamed is None and not gram and (thin := _plan_for_few_vectors(a, b, dtype, by_rows)):
         return thin
     if streamed is None:
         a = reusable(merged(a))
         b = transpose(a) if gram else reusable(merged(b))
         threads = 1 if in_turn else max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
-        held = (room / 2 if current_client() else np.inf), _travels(a), _travels(b)
+        held = (room / 2 if current_client() else np.inf), _must_be_fetched(a), _must_be_fetched(b)
         counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
         chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
     else:
@@ -101,12 +106,12 @@ def worth_fetching(a: Blocks, b: Blocks) -> bool:
     workers = process_count()
     if max(prod(a.grid), prod(b.grid)) >= workers or not (fits(a) and fits(b)):
         return False
-    return a.entries * b.shape[1] / workers > _FETCH * (a.entries + b.entries)
+    return a.entries * b.shape[1] / workers > _FETCH_COST * (a.entries + b.entries)
 
 
 def _work(a: Blocks, b: Blocks) -> float:
     result = a.shape[0] * b.shape[1]
-    return result * a.shape[1] + _MOVE * (a.entries + b.entries + result)
+    return result * a.shape[1] + _MOVE_COST * (a.entries + b.entries + result)
 
 
 def _room(dtype: np.dtype) -> float:
@@ -114,7 +119,7 @@ def _room(dtype: np.dtype) -> float:
     return max(task_room(), _LEAST_ROOM) / dtype.itemsize
 
 
-def _travels(blocks: Blocks) -> bool:
+def _must_be_fetched(blocks: Blocks) -> bool:
     """Whether regions are cut from blocks that a task must be given, and so must hold."""
     return bool(dependencies(blocks.region(slice(0, 1), slice(0, 1))))
 
@@ -126,10 +131,10 @@ def _viewed(a: Blocks, b: Blocks, dtype: np.dtype) -> bool:
 
 def _stays_put(blocks: Blocks) -> bool:
     """Whether each block is best used by one task: it lies on a worker, or is made only once."""
-    return _travels(blocks) and (current_client() is not None or not blocks.steady)
+    return _must_be_fetched(blocks) and (current_client() is not None or not blocks.steady)
 
 
-def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan | None:
+def _plan_for_few_vectors(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DensePlan | None:
     """A task for each block of one operand, if the other is a few vectors, which can go to it."""
     if b.shape[1] <= _THIN < a.shape[0] and _stays_put(a) and fits(b):
         rows, inner = merged(a).chunks
@@ -137,14 +142,14 @@ def _beside_thin(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) -> DenseP
             groups = [[span] for span in spans(inner) if span.start < span.stop]
             return DensePlan(for_one_pass(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
     elif a.shape[0] <= _THIN < b.shape[1] and not by_rows:
-        plan = _beside_thin(transpose(b), transpose(a), dtype, by_rows)
+        plan = _plan_for_few_vectors(transpose(b), transpose(a), dtype, by_rows)
         if plan is not None:
             a, b = transpose(plan.b), transpose(plan.a)
             return DensePlan(a, b, plan.columns, plan.rows, plan.groups, False)
     return None
 
 
-def _streamed(
+def _long_dimension(
     a: Blocks, b: Blocks, tile: float, by_rows: bool
 ) -> tuple[int, tuple[int, ...]] | None:
     """A dimension that dwarfs the others, and its chunks, if tasks should follow the long operand.

@@ -55,7 +55,7 @@ def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
 
 
 def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
-    """Whether each task can have a result of its own."""
+    """Whether each task can hold a whole partial result, of ``nbytes``, to be summed later."""
     copies = thread_count() if s.steady else s.grid[0]
     return nbytes < task_room() / (3 if s.steady else 10) and nbytes * copies < 8 * s.nbytes
 

@@ -17,7 +17,7 @@ from ...kernels.sparse.blocks import block_arrays, block_from_arrays, take_lines
 from ...kernels.sparse.csr import row_slice
 from ...kernels.sparse.routing import distinct_columns
 from ...shuffle.route import Parcel, route
-from .sparse_steps import Step
+from .sparse_steps import BlockProduct
 
 
 def joined_rows(
@@ -71,7 +71,7 @@ def _replies(requests: list[Parcel], b: sp.csr_array, first: int) -> dict[int, P
 
 
 def multiply_joined(
-    step: Step, a: sp.csr_array, replies: Iterable[Parcel], mask: sp.csr_array | None
+    step: BlockProduct, a: sp.csr_array, replies: Iterable[Parcel], mask: sp.csr_array | None
 ) -> sp.csr_array:
     needed, shares = [np.empty(0, a.indices.dtype)], []
     for rows, *arrays in replies:

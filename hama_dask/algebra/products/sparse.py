@@ -29,10 +29,10 @@ from ..layout.rechunk import alignable, row_blocks
 from ..layout.reuse import computed, reusable
 from .row_join import joined_rows, multiply_joined
 from .sparse_plan import ProductSpec, SparsePlan, plan_sparse
-from .sparse_steps import Step
+from .sparse_steps import BlockProduct
 
 #: Gives a block's task from its number, its step, and nodes for its rows of A and of the mask.
-Multiplier = Callable[[int, Step, Node, Node], Node]
+Multiplier = Callable[[int, BlockProduct, Node, Node], Node]
 
 # Sending a byte through scratch takes about as long as reading this many.
 _EXCHANGE_COST = 4
@@ -64,6 +64,7 @@ def _ready(blocks: Blocks, sampled: bool) -> Blocks:
 
 
 def _trial(spec: ProductSpec) -> Blocks:
+    """The product of a few sampled rows, in one block, from which the plan learns its size."""
     return _by_rows(spec, SparsePlan(spec.shape[:1], np.ones((1, 1), np.int64), False))
 
 
@@ -78,7 +79,7 @@ def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
         spec = replace(spec, b=b)
         return _blocks(spec, plan, stages, _joined(spec, plan, stages))
     spec = replace(spec, b=spilled(b) if on_workers else b)
-    return _blocks(spec, plan, stages, _streamed(spec.b, Step.with_row_panels))
+    return _blocks(spec, plan, stages, _streamed(spec.b, BlockProduct.with_row_panels))
 
 
 def _thinly_needed(spec: ProductSpec, plan: SparsePlan) -> bool:
@@ -98,12 +99,14 @@ def _share_needed(spec: ProductSpec, plan: SparsePlan) -> float:
 
 
 def _shared(b: Blocks, stages: Stages) -> Multiplier:
+    """Every task gets all of B."""
     whole = b.region(slice(0, b.shape[0]))
     whole = whole if b.at_hand else stages.add("collect", whole)
     return lambda _, step, a, mask: Task(None, step.with_whole, a, whole, mask)
 
 
 def _joined(spec: ProductSpec, plan: SparsePlan, stages: Stages) -> Multiplier:
+    """Each task is sent the rows of B that it needs."""
     rows = joined_rows(
         spec.a, plan.heights, spec.b, _share_needed(spec, plan) * spec.b.nbytes, stages
     )
@@ -111,6 +114,7 @@ def _joined(spec: ProductSpec, plan: SparsePlan, stages: Stages) -> Multiplier:
 
 
 def _streamed(stored: Blocks, method: Callable[..., Any]) -> Multiplier:
+    """Each task reads B itself, a panel at a time."""
     ranges = [rows for rows in spans(stored.chunks[0]) if rows.start < rows.stop]
     panels = List(*(List(rows, deferred(stored.region(rows))) for rows in ranges))
     return lambda _, step, a, mask: Task(None, method, step, a, panels, mask)
@@ -121,13 +125,16 @@ def _by_column_panels(spec: ProductSpec) -> Blocks:
     stored = rereadable(row_blocks(spec.b.stored))
     spec = replace(spec, b=replace(spec.b, graph=stored.graph))
     return _blocks(
-        spec, plan_sparse(spec, _trial), Stages(), _streamed(stored, Step.with_column_panels)
+        spec,
+        plan_sparse(spec, _trial),
+        Stages(),
+        _streamed(stored, BlockProduct.with_column_panels),
     )
 
 
-def _step(spec: ProductSpec, guess: int) -> Step:
+def _step(spec: ProductSpec, guess: int) -> BlockProduct:
     room = NEGLIGIBLE if spec.shape[0] * spec.shape[1] < 1 << 20 else max(task_room(), NEGLIGIBLE)
-    return Step(spec.dtype, spec.pruning, guess, room, spec.shape)
+    return BlockProduct(spec.dtype, spec.pruning, guess, room, spec.shape)
 
 
 def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Multiplier) -> Blocks:

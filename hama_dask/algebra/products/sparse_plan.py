@@ -18,9 +18,10 @@ from .work_sample import WorkSample, row_lengths, sample_work
 # Multiplications that are worth a task of their own.
 _TASK_WORK = 4e5
 # Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
-_SLACK = 3
+_TASKS_A_THREAD = 3
+# The rows that are multiplied in advance, to see how many products fall on the same entry.
 _TRIAL_ROWS = 48
-# B's rows fall in so few bins that a block's sample finds most of those it needs.
+# To see where a block's needs lie, B's rows are put in bins: few, so that a sample hits most.
 _BINS = 32
 
 
@@ -48,7 +49,7 @@ class ProductSpec:
         return most if self.mask is None or self.pruning.excluding else min(most, self.mask.entries)
 
     def is_modest(self, entries: float) -> bool:
-        """Whether a result of this size can do no harm."""
+        """Whether a result of this many entries is too small to threaten the budget."""
         nbytes = stored_bytes(self.shape, self.dtype, entries)
         return nbytes < 1 << 22 or nbytes < task_room() / 8
 
@@ -112,7 +113,7 @@ def _blocks(
     a, nbytes = spec.a, stored_bytes(spec.shape, spec.dtype, entries)
     count = max(block_count(nbytes), block_count(a.nbytes))
     if work[-1] > 2 * _TASK_WORK:
-        count = max(count, min(_SLACK * thread_count(), int(work[-1] / _TASK_WORK)))
+        count = max(count, min(_TASKS_A_THREAD * thread_count(), int(work[-1] / _TASK_WORK)))
     # Rows cost something even when they are empty.
     cuts = boundaries(quantile_chunks(positions, work + positions, count))
     if not a.at_hand:  # No task should need two blocks of A, nor take only a sliver of one.

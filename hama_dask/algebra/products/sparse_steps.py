@@ -22,7 +22,7 @@ Panel = tuple[slice, Callable[[], Csr]]
 
 
 @dataclass(frozen=True)
-class Step:
+class BlockProduct:
     """The making of one row block of the product."""
 
     dtype: np.dtype

@@ -17,8 +17,8 @@ from ...blocks.grid import Blocks
 from ...blocks.ranges import spans
 from ...blocks.running import run
 
-_SAMPLE = 1 << 11
-_LEAST_EACH = 64
+# The entries that are sampled in all, and from each block at least. Plans need only rough sizes.
+_SAMPLE, _LEAST_EACH = 1 << 11, 64
 
 
 @dataclass(frozen=True)

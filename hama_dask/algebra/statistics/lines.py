@@ -35,7 +35,10 @@ _MOST_PASSES = 12
 def line_states(
     blocks: Blocks, axis: int, statistic: Statistic, stages: Stages
 ) -> tuple[Blocks, tuple[int, ...], list[Node]]:
-    """The operand as used, the chunks of its lines, and a node for the states of each chunk."""
+    """The operand as used, the chunks of its lines, and a node for the states of each chunk.
+
+    A line is a row or a column. Its state is what the statistic knows of it so far, such as a sum.
+    """
     kept, each = 1 - axis, statistic.state.itemsize * (1 if isinstance(statistic, Sum) else _COPIES)
     if blocks.sparse and axis == 0 and _passes(blocks.shape[1] * each) > _MOST_PASSES:
         blocks, axis, kept = transposed_rows(blocks), 1, 0

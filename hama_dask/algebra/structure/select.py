@@ -42,6 +42,7 @@ _PICK_COST = 512
 _ENTRY_BYTES = 64
 # And those that it takes for one wanted row.
 _ROW_BYTES = 24
+# A long index is searched in slices, so that temporaries stay near a megabyte.
 _POSITIONS_AT_ONCE = 1 << 17
 
 

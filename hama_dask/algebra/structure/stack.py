@@ -49,7 +49,7 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
 def _stacked_chunks(operands: Sequence[Blocks]) -> tuple[Chunks, list[Chunks]]:
     """The result's chunks, and those that each operand is taken in."""
     same = len({x.chunks[1] for x in operands}) == 1
-    lead = min(operands, key=lambda x: x.steady)  # A lazy operand is the dearest to cut again.
+    lead = min(operands, key=lambda x: x.steady)  # A lazy operand costs the most to cut anew.
     same = same or (not lead.sparse and is_long_row(lead.shape[1], lead.dtype))
     widths = lead.chunks[1] if same else lead.shape[1:]
     heights = [

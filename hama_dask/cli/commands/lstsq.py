@@ -36,6 +36,6 @@ def lstsq(
         operand = operands.partitioned(matrix, A, parts, scheme) if asked else A
         result = hd.lstsq(operand, b, **settings)
         results.report(result, time.perf_counter() - start)
-        return results.Labelled(result.x, A, "column_labels")
+        return results.AlongAxis(result.x, A, "column_labels")
 
     results.save(solution, out, overwrite)

@@ -73,6 +73,6 @@ def solve(
             b = op @ np.ones(A.shape[1], A.dtype if A.dtype.kind in "fc" else float)
         result = hd.solve(op, b, **settings)
         results.report(result, time.perf_counter() - start)
-        return results.Labelled(result.x, A, "column_labels")
+        return results.AlongAxis(result.x, A, "column_labels")
 
     results.save(solution, out, overwrite)

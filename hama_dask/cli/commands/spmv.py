@@ -35,6 +35,6 @@ def spmv(
             click.echo("No VECTOR, so x is all ones.")
             x = np.ones(A.shape[axis], np.result_type(A.dtype, np.int8))
         product = (op.T if transpose else op) @ x
-        return results.Labelled(product, A, "column_labels" if transpose else "row_labels")
+        return results.AlongAxis(product, A, "column_labels" if transpose else "row_labels")
 
     results.save(product, out, overwrite)

@@ -20,27 +20,27 @@ from ..arrays import Array, Ranges, dense_blocks, touched
 from ..file import File, Location, locate
 from ..nodes import child, is_array
 from ..numpy.npy import RawArray, read_into
-from ..stored import Stored
+from ..stored import StoredMatrix
 from ..tree import choose_key, tree_blocks
 from ..tree_labels import tree_labels, tree_table
 
 # HDF5's numbers for two of its filters.
 _GZIP, _SHUFFLE = 1, 2
-# Each task carries the places of all chunks.
+# With more chunks, h5py does the reading: every task would have to carry all their offsets.
 _MOST_CHUNKS = 1 << 17
 
 
-def read(where: Location, key: str | None = None) -> Stored:
+def read(where: Location, key: str | None = None) -> StoredMatrix:
     file = File(where)
     with opened(file) as root:
         if root.mode != "r":  # The caller has it open for writing.
             root.flush()
             file = File(where)
         if key and (field := _field(file, root, key.strip("/"))):
-            return Stored(dense_blocks(where, field), partial(_labels, file, key.strip("/")))
+            return StoredMatrix(dense_blocks(where, field), partial(_labels, file, key.strip("/")))
         key = choose_key(where, root, key)
         blocks = tree_blocks(where, root, key, partial(_array, file, root))
-        return Stored(blocks, partial(_labels, file, key), partial(_table, file, key))
+        return StoredMatrix(blocks, partial(_labels, file, key), partial(_table, file, key))
 
 
 @contextmanager
@@ -94,7 +94,7 @@ def _array(file: File, root: Any, dataset: Any) -> Array:
         file = File(locate(dataset.file.filename))
     _require_readable(file, dataset)
     h5py, shape, dtype = import_extra("h5py", "hdf5"), dataset.shape or (), dataset.dtype
-    general = _Dataset(file, dataset.name, shape, dtype, dataset.chunks)
+    general = _ReopenedDataset(file, dataset.name, shape, dtype, dataset.chunks)
     usual = dtype.kind in "iufc" and dataset.id.get_type() == h5py.h5t.py_create(dtype)
     if not usual or dataset.file.userblock_size:
         return general
@@ -116,7 +116,7 @@ def _field(file: File, root: Any, key: str) -> Array | None:
     if not is_array(records) or name not in (records.dtype.names or ()):
         return None
     dtype = records.dtype[name]
-    return _Dataset(file, records.name, records.shape + dtype.shape, dtype.base, None, name)
+    return _ReopenedDataset(file, records.name, records.shape + dtype.shape, dtype.base, None, name)
 
 
 def _places(dataset: Any) -> np.ndarray | None:
@@ -139,7 +139,7 @@ def _places(dataset: Any) -> np.ndarray | None:
 
 
 @dataclass
-class _Dataset:
+class _ReopenedDataset:
     """A dataset that each read opens afresh, since h5py's own do not pickle."""
 
     source: File

@@ -14,26 +14,27 @@ from ..arrays import Ranges, dense_blocks
 from ..file import File, Location
 from ..in_order import dense_in_order
 from ..limits import checked_dtype, matrix_shape
-from ..stored import Stored
+from ..stored import StoredMatrix
 
+# Some streams copy what they read, so they are asked for no more than this at once.
 _BYTES_AT_ONCE = 4 << 20
 # Skipping fewer bytes than this between rows costs more than reading them.
 _WORTH_A_SEEK = 8 << 10
 
 
 @dataclass(frozen=True)
-class Header:
+class NpyHeader:
     shape: tuple[int, ...]
     fortran: bool
     dtype: np.dtype
 
 
-def read_header(where: Location, stream: Any, size: int) -> Header:
+def read_header(where: Location, stream: Any, size: int) -> NpyHeader:
     """The header at the start of ``size`` bytes, checked against them."""
     try:
         first = npy_format.read_magic(stream) == (1, 0)
         parse = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
-        header = Header(*parse(stream))
+        header = NpyHeader(*parse(stream))
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise where.error(f"this is not a NumPy array ({error})") from None
     if header.dtype.hasobject:
@@ -66,14 +67,14 @@ def raw_bytes(array: np.ndarray) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def read(where: Location) -> Stored:
+def read(where: Location) -> StoredMatrix:
     file = File(where)
     with file.open() as stream:
         header = read_header(where, stream, file.size)
-        return Stored(raw_blocks(file, header, stream.tell()))
+        return StoredMatrix(raw_blocks(file, header, stream.tell()))
 
 
-def raw_blocks(file: File, header: Header, start: int) -> Blocks:
+def raw_blocks(file: File, header: NpyHeader, start: int) -> Blocks:
     """The dense matrix whose values lie in a file from ``start`` on."""
     checked_dtype(file.where, header.dtype)
     shape = matrix_shape(file.where, header.shape)[:: -1 if header.fortran else 1]

@@ -26,23 +26,23 @@ from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
 from ..in_order import sparse_in_order
 from ..limits import checked_dtype, matrix_shape
-from ..stored import Stored
+from ..stored import StoredMatrix
 from ..triples import Ids, Reader, from_batches
 from . import npy
 from .npz_members import Member, member, verify
 
 
-def read(where: Location, key: str | None = None) -> Stored:
+def read(where: Location, key: str | None = None) -> StoredMatrix:
     file = File(where)
     with file.open() as raw, zipfile.ZipFile(raw) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         size = sum(info.file_size for info in archive.infolist())
     if key is None and "format" in names:
-        return Stored(whole_if_small(size, _sparse(file, names, size)))
+        return StoredMatrix(whole_if_small(size, _sparse(file, names, size)))
     if key not in names and (key is not None or len(names) != 1):
         problem = "say which array to read" if key is None else f"there is no array at key {key!r}"
         raise where.error(f"{problem}; the keys are {', '.join(names)}")
-    return Stored(whole_if_small(size, _dense(member(file, key or names[0]), scanner(size))))
+    return StoredMatrix(whole_if_small(size, _dense(member(file, key or names[0]), scanner(size))))
 
 
 def _dense(array: Member, scan: Scan) -> Blocks:

@@ -19,6 +19,7 @@ from ..eager import Scan
 from ..file import File
 from . import npy
 
+# A buffer of these bytes stays in cache between the read and the checksum.
 _CHECKED_AT_ONCE = 1 << 18
 
 
@@ -26,7 +27,7 @@ _CHECKED_AT_ONCE = 1 << 18
 class Member:
     source: File
     info: zipfile.ZipInfo
-    header: npy.Header
+    header: npy.NpyHeader
     #: Where in the archive its bytes start, and its values if it is uncompressed.
     first: int
     start: int

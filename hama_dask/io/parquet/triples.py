@@ -19,7 +19,7 @@ from ..columns import advice, names_an_id, triple_columns
 from ..file import Location
 from ..in_order import sparse_in_order, triples_in_order
 from ..limits import checked_dtype, matrix_shape
-from ..stored import LabelReader, Stored
+from ..stored import LabelReader, StoredMatrix
 from ..triples import Batch, Ids, from_batches
 from ..vocabulary import Vocabulary, number_strings, number_words
 from .table import ParquetTable, Share, open_table
@@ -33,7 +33,7 @@ def read(
     key: str | None = None,
     shape: tuple[int, int] | None = None,
     ids: str | None = None,
-) -> Stored:
+) -> StoredMatrix:
     table = open_table(where)
     columns = _columns(where, table, key, shape is not None or ids is not None)
     stated = [_stated_labels(where, table).get(name) for name in columns[:2]]
@@ -56,7 +56,7 @@ def read(
     readers = [partial(_triples, share, columns, kinds) for share in table.shares]
     found = from_batches("read-parquet", where, readers, dtype, axes, table.nbytes)
     kept = [found.labels(k) if axes[k].order else stated[k] for k in (0, 1)]
-    return Stored(found.blocks, kept.__getitem__)
+    return StoredMatrix(found.blocks, kept.__getitem__)
 
 
 def _columns(where: Location, table: ParquetTable, key: str | None, declared: bool) -> list[str]:

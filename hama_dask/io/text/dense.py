@@ -19,7 +19,7 @@ from ..columns import Column, advice
 from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
 from ..label_text import restored
-from ..stored import Stored
+from ..stored import StoredMatrix
 from .dense_layout import examine_table, label_column, lists_named_triples
 from .fields import Quoted, counts_from, is_name, is_quoted_corner
 from .lines import Span, as_labels, byte_spans, error_at, lines
@@ -39,7 +39,7 @@ def read(
     decimal: str | None = None,
     comment: str | None = None,
     skiprows: Any = None,
-) -> Stored:
+) -> StoredMatrix:
     file, options = File(where), TextOptions(header, sep, decimal, comment, skiprows)
     size = file.size * (8 if where.compression else 1)
     if (key, ids) != (None, None) or shape is not None:
@@ -63,7 +63,7 @@ def read(
     names = layout.names and [name for k, name in enumerate(layout.names) if k != labels]
     typed = bool(layout.names and is_quoted_corner(layout.names[0]))
     blocks = whole_if_small(size, _blocks(file, table, body, scanner(size)))
-    return Stored(blocks, partial(_labels, file, table, body, names, typed))
+    return StoredMatrix(blocks, partial(_labels, file, table, body, names, typed))
 
 
 def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:

@@ -16,7 +16,7 @@ from ...blocks.budget import allowance, require
 from ..eager import checked_whole
 from ..file import File, Location
 from ..limits import refuse_empty_rows
-from ..stored import Stored
+from ..stored import StoredMatrix
 from .fields import shown
 
 _TYPE = re.compile(r"\s*([RCPIQ])([SUHZR])([AE])\s+(\d+)\s+(\d+)\s+(\d+)", re.IGNORECASE)
@@ -24,10 +24,11 @@ _TYPE = re.compile(r"\s*([RCPIQ])([SUHZR])([AE])\s+(\d+)\s+(\d+)\s+(\d+)", re.IG
 _FORMAT = re.compile(r"\((?:(-?\d+)P,?)?(\d*)\(?([IEDFG])[SN]?(\d+)(?:\.(\d+))?(?:E\d+)?\)")
 # Fortran leaves out the letter before an exponent of three digits.
 _REAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[EDQ]([-+]?\d+)|([-+]\d+))?")
+# Fields are Python strings until they are converted, so only this many lines are held.
 _LINES_AT_ONCE = 1 << 12
 
 
-def read(where: Location) -> Stored:
+def read(where: Location) -> StoredMatrix:
     file = File(where)
     need = file.size * (12 if where.compression else 3)
     require(need, allowance(), f"{where.name}, which is read whole,")
@@ -36,7 +37,7 @@ def read(where: Location) -> Stored:
             matrix = _matrix(where, map(str.upper, io.TextIOWrapper(stream, "latin-1")))
         except (ValueError, OverflowError) as error:
             raise where.error(f"cannot read it as Harwell-Boeing: {error}") from error
-    return Stored(checked_whole(where, matrix))
+    return StoredMatrix(checked_whole(where, matrix))
 
 
 def _matrix(where: Location, lines: Iterator[str]) -> sp.coo_array:

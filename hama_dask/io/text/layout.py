@@ -32,8 +32,9 @@ from .table import Table, is_marked
 #: Whether a line's fields are surely column names, given the rows below it.
 HeaderTest = Callable[[list[str], Rows], bool]
 
-# The lines that are looked at: fewer, if they are this long.
+# How many of the first lines are looked at, and how many bytes of them at most.
 _TOP, _TOP_BYTES = 50, 1 << 20
+# How many titles may stand above a header, and how many leading comments are kept to be examined.
 _MOST_TITLES, _MOST_COMMENTS = 12, 1000
 
 
@@ -100,7 +101,8 @@ class TextLayout:
     def body(self, table: Table, named: bool) -> int | None:
         """The offset at which rows start, if there are any.
 
-        That is at the first seeming comment that would fit the table, which then judges it.
+        If a leading comment would also be a valid row, they start there, so that ``table`` meets
+        it and asks for the option ``comment``.
         """
         if self.heading is not None:  # From within a line, reading starts at the next.
             return max(self.heading.stop, self.skipped + 1)
@@ -111,7 +113,7 @@ class TextLayout:
                 continue
             if not names_the_ends(split(text.lstrip(self.marks + " "), self.separator)):
                 return line.start
-        if len(self.comments) == _MOST_COMMENTS:  # The table will judge any more.
+        if len(self.comments) == _MOST_COMMENTS:  # More may follow; ``table`` checks those.
             return self.comments[-1].stop
         return self.lines[0].start if self.lines else None
 

@@ -15,7 +15,9 @@ from ..file import File
 #: The lines that start in a range of bytes; to the end of the file, if it has no stop.
 Span = tuple[int, int | None]
 
+# The bytes that are read at a time: few enough to be parsed while they are still in cache.
 _BUFFER = 1 << 20
+# A line must be held whole, so a file with no line breaks would otherwise fill the memory.
 _LONGEST_LINE = 64 << 20
 _LINE = re.compile(rb"[^\r\n]+")
 _BREAK = re.compile(rb"[\r\n]")
@@ -27,9 +29,9 @@ class Line(NamedTuple):
     text: str
 
 
-def lines(file: File, span: Span = (0, None)) -> Iterator[Line]:
+def lines(file: File, span: Span = (0, None), size: int = _BUFFER) -> Iterator[Line]:
     """The lines of a span, empty ones left out."""
-    for offset, buffer, start, stop in buffers(file, span):
+    for offset, buffer, start, stop in buffers(file, span, size):
         for found in _LINE.finditer(buffer, start, stop):
             if b"\0" in found[0]:
                 cause = "save it as UTF-8 text, or name it for what it is (such as .gz)"
@@ -67,16 +69,18 @@ def byte_spans(file: File, start: int, count: int) -> list[Span]:
     return list(pairwise(start + (file.size - start) * k // count for k in range(count + 1)))
 
 
-def buffers(file: File, span: Span) -> Iterator[tuple[int, bytearray, int, int]]:
+def buffers(
+    file: File, span: Span, size: int = _BUFFER
+) -> Iterator[tuple[int, bytearray, int, int]]:
     """Some whole lines at a time, as ``(offset of the buffer, buffer, start, stop)``.
 
-    The buffer is used again for the next ones.
+    The buffer starts with ``size`` bytes, and is used again for the next lines.
     """
     offset, end = max(span[0] - 1, 0), span[1]
     if end == span[0]:
         return
     skipping = span[0] > 0  # the line that began before the span
-    size = _BUFFER if file.where.compression else min(_BUFFER, file.size + 1)
+    size = size if file.where.compression else min(size, file.size + 1)
     buffer, held = bytearray(size + SLACK), 0
     ahead: Future[bytes] | None = None
     with file.open() as stream, ThreadPoolExecutor(1) as pool:

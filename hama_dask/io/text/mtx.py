@@ -19,27 +19,27 @@ from ...shuffle.tiles import deal_tile, fill_tile
 from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
 from ..limits import refuse_empty_rows
-from ..stored import Stored
+from ..stored import StoredMatrix
 from .lines import Span, buffers, byte_spans
-from .mtx_header import Header, read_header
+from .mtx_header import MtxHeader, read_header
 from .table import batches, count_rows
 
-Deal = Callable[[Header, np.ndarray, int, np.ndarray], Iterator[Mapping[int, Parcel]]]
+Deal = Callable[[MtxHeader, np.ndarray, int, np.ndarray], Iterator[Mapping[int, Parcel]]]
 
-# Places in the file that are looked at for each block, and the bytes read at each.
+# To balance the blocks, a file is sampled at this many places for each, and this many bytes there.
 _SPOTS, _SPOT = 48, 256
 _INDICES = re.compile(rb"[\r\n][ \t]*(\d{1,18})[ \t\r\n]+(\d{1,18})")
 
 
-def read(where: Location) -> Stored:
+def read(where: Location) -> StoredMatrix:
     file = File(where)
     header = read_header(file)
     nbytes = stored_bytes(header.shape, header.dtype, header.count if header.sparse else None)
     size = max(file.size, nbytes)
-    return Stored(whole_if_small(size, _blocks(file, header, scanner(size))))
+    return StoredMatrix(whole_if_small(size, _blocks(file, header, scanner(size))))
 
 
-def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
+def _blocks(file: File, header: MtxHeader, scan: Scan) -> Blocks:
     shape, dtype = header.shape, header.dtype
     mirrored = header.count * (1 if header.symmetry == "general" else 2)
     loose = mirrored * (dtype.itemsize + 8)
@@ -78,7 +78,7 @@ def _blocks(file: File, header: Header, scan: Scan) -> Blocks:
     return routed_rows("read-mtx", tasks, merges, chunks, dtype, nbytes=nbytes, audit=audit)
 
 
-def _sample(file: File, header: Header, count: int) -> np.ndarray:
+def _sample(file: File, header: MtxHeader, count: int) -> np.ndarray:
     """The rows of some entries from all over an uncompressed file."""
     starts = np.linspace(header.body - 1, file.size, _SPOTS * count, endpoint=False).astype(int)
     where = file.where
@@ -87,7 +87,7 @@ def _sample(file: File, header: Header, count: int) -> np.ndarray:
     return _rows_in(spots, header)
 
 
-def _sample_stream(file: File, header: Header) -> np.ndarray:
+def _sample_stream(file: File, header: MtxHeader) -> np.ndarray:
     """The same for a compressed file, which takes a pass through it."""
     spots: list[bytes] = []
     size, gap = 0, max(_SPOT, min(header.count // 500, 1 << 18))
@@ -99,7 +99,7 @@ def _sample_stream(file: File, header: Header) -> np.ndarray:
     return _rows_in(spots, header)
 
 
-def _rows_in(spots: list[bytes], header: Header) -> np.ndarray:
+def _rows_in(spots: list[bytes], header: MtxHeader) -> np.ndarray:
     pairs = [pair for spot in spots for pair in _INDICES.findall(spot.rpartition(b"\n")[0] or spot)]
     indices = np.array(pairs, "S18").astype(np.int64).reshape(-1, 2) - 1
     rows = indices[:, 0] if header.symmetry == "general" else indices.ravel()
@@ -107,7 +107,13 @@ def _rows_in(spots: list[bytes], header: Header) -> np.ndarray:
 
 
 def _parcels(
-    deal: Deal, file: File, header: Header, span: Span, first: int, cuts: np.ndarray, capacity: int
+    deal: Deal,
+    file: File,
+    header: MtxHeader,
+    span: Span,
+    first: int,
+    cuts: np.ndarray,
+    capacity: int,
 ) -> Iterator[Mapping[int, Any]]:
     count = 0
     for batch in batches(file, span, header.table, capacity):
@@ -118,7 +124,7 @@ def _parcels(
 
 
 def _deal_entries(
-    header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
+    header: MtxHeader, batch: np.ndarray, first: int, cuts: np.ndarray
 ) -> Iterator[Mapping[int, Parcel]]:
     rows, columns = _positions(header, batch, first)
     values = _values(header, batch)
@@ -132,7 +138,7 @@ def _deal_entries(
 
 
 def _deal_columns(
-    header: Header, batch: np.ndarray, first: int, cuts: np.ndarray
+    header: MtxHeader, batch: np.ndarray, first: int, cuts: np.ndarray
 ) -> Iterator[Mapping[int, Parcel]]:
     """A batch of a dense matrix is the end of a column, some whole columns, and the top of one."""
     values, (rows, columns) = _values(header, batch).copy(), header.shape
@@ -146,7 +152,7 @@ def _deal_columns(
         first += len(tile)
 
 
-def _positions(header: Header, batch: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
+def _positions(header: MtxHeader, batch: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
     if header.sparse:
         return batch[:, 0], np.zeros(len(batch), np.int64) if header.vector else batch[:, 1]
     places, n = np.arange(first, first + len(batch)), header.shape[0]
@@ -156,7 +162,7 @@ def _positions(header: Header, batch: np.ndarray, first: int) -> tuple[np.ndarra
     return n - (ends[columns] - places), columns
 
 
-def _values(header: Header, batch: np.ndarray) -> np.ndarray:
+def _values(header: MtxHeader, batch: np.ndarray) -> np.ndarray:
     if header.field == "pattern":
         return np.ones(len(batch))
     return batch[:, header.indices :].view(header.dtype)[:, 0]

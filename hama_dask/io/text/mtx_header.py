@@ -27,7 +27,7 @@ _WORDS = (
 
 
 @dataclass(frozen=True)
-class Header:
+class MtxHeader:
     vector: bool
     sparse: bool
     field: str
@@ -56,7 +56,7 @@ class Header:
         return Table(self.indices + values, tuple(integers))
 
 
-def read_header(file: File) -> Header:
+def read_header(file: File) -> MtxHeader:
     """The header, checked against the size of the file."""
     top = (line for line in lines(file) if line.text.strip())
     line = next(top, Line(0, 0, ""))
@@ -70,7 +70,7 @@ def read_header(file: File) -> Header:
     except ValueError as error:
         raise error_at(file, line.start, error) from None
     end = line.stop
-    header = Header(kind == "vector", layout == "coordinate", field, symmetry, shape, count, end)
+    header = MtxHeader(kind == "vector", layout == "coordinate", field, symmetry, shape, count, end)
     if not file.where.compression and 2 * header.table.width * count > file.size - end + 1:
         raise error_at(
             file,

@@ -64,7 +64,7 @@ class Table:
     empty_rows: Literal["skip", "read", "refuse"] = "skip"
     #: What to add to the error about a line with too many or too few fields.
     hint: str = ""
-    #: And to those about a value that is no number, and about an id that is no integer in range.
+    #: What to add to the errors about a value that is no number, and about an unusable id.
     value_hint: str = ""
     id_hint: str = ""
 
@@ -230,6 +230,6 @@ def count_rows(file: File, span: Span, table: Table) -> int:
         parse.count_lines(np.frombuffer(buffer, np.uint8)[start:stop], *rules)
         for _, buffer, start, stop in buffers(file, span)
     )
-    if not count:  # No task will read this span, but its comments may be rows.
+    if not count:  # No task will read this span, so check here that no comment could be a row.
         list(batches(file, span, table, 1))
     return count

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...algebra.layout.transpose import transpose
 from ..file import File, Location
-from ..stored import Stored
+from ..stored import StoredMatrix
 from . import mtx
 from .lines import as_labels, lines
 
@@ -20,7 +20,7 @@ def matrices_in(where: Location) -> list[re.Match[str]]:
     return [found for name in sorted(names) if (found := _MATRIX.fullmatch(name))]
 
 
-def read(where: Location, key: str | None = None) -> Stored:
+def read(where: Location, key: str | None = None) -> StoredMatrix:
     """Cells by genes. ``key`` is the start of the files' names, if there are several samples."""
     found = matrices_in(where)
     samples = {match[1]: match[0] for match in found if key in (None, match[1])}
@@ -30,7 +30,7 @@ def read(where: Location, key: str | None = None) -> Stored:
     [(start, name)] = samples.items()
     blocks = transpose(mtx.read(where / name).blocks)
     lists = _list(where, start, "barcodes"), _list(where, start, "features", "genes")
-    return Stored(blocks, partial(_labels, lists, blocks.shape))
+    return StoredMatrix(blocks, partial(_labels, lists, blocks.shape))
 
 
 def _list(where: Location, start: str, *names: str) -> File:

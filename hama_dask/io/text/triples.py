@@ -15,7 +15,7 @@ from ...shuffle.entries import batch_length
 from ..columns import advice, triple_columns
 from ..file import File
 from ..limits import matrix_shape
-from ..stored import Stored
+from ..stored import StoredMatrix
 from ..triples import Batch, Ids, from_batches
 from ..vocabulary import Vocabulary
 from .edges import EdgeText, examine_list, field_slots
@@ -30,7 +30,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,19}", re.ASCII)
 
 def read_triples(
     file: File, options: TextOptions, key: str | None, shape: Any, ids: str | None, nbytes: int
-) -> Stored:
+) -> StoredMatrix:
     text, length = _describe(file, options, key, ids), batch_length()
     spans = [] if text.body is None else byte_spans(file, text.body, block_count(file.size))
     readers = [partial(_triples, text, span, length) for span in spans]

@@ -17,10 +17,10 @@ from ...shuffle.tiles import deal_tile, fill_tile
 from ..file import Location
 from .chunked import Chunked
 
-_CHUNK_BYTES = 1 << 20
-_CHUNKS_BEFORE_GROWING = 4096
-# Chunks that straddle blocks and are put together by one task.
-_SEAM = 8
+# A chunk is small, so that a range reads little else. It grows once there would be this many files.
+_CHUNK_BYTES, _CHUNKS_BEFORE_GROWING = 1 << 20, 4096
+# A seam is a chunk that straddles blocks. One task puts this many together.
+_SEAMS_A_TASK = 8
 
 
 def write_dense(blocks: Blocks, where: Location, zarr_format: int) -> Chunked:
@@ -33,7 +33,7 @@ def write_dense(blocks: Blocks, where: Location, zarr_format: int) -> Chunked:
     cuts = [[*range(0, n, step), n] for n, step in zip(blocks.shape, array.chunks, strict=True)]
     tiling = _aligned(blocks, array.chunks) if blocks.steady else blocks.chunks
     seams = _seams(tiling, array)
-    homes = constant({number: k // _SEAM for k, number in enumerate(seams)})
+    homes = constant({number: k // _SEAMS_A_TASK for k, number in enumerate(seams)})
     shared = constant(array), constant(cuts)
     sources = [
         Task(None, _write_inside, *shared, homes, blocks.region(rows, columns), rows, columns)
@@ -44,7 +44,7 @@ def write_dense(blocks: Blocks, where: Location, zarr_format: int) -> Chunked:
     if not seams:
         run("write-chunks", sources, [blocks])
         return array
-    targets = [Task(None, _write_seam, *shared)] * ceil(len(seams) / _SEAM)
+    targets = [Task(None, _write_seam, *shared)] * ceil(len(seams) / _SEAMS_A_TASK)
     nbytes = len(seams) * np.prod(array.chunks, dtype=float) * blocks.dtype.itemsize
     deliver("write-chunks", blocks.graph, sources, targets, min(nbytes, blocks.nbytes))
     return array

@@ -16,14 +16,14 @@ from ...errors import HamaError
 from ..arrays import Array, Ranges, load, touched
 from ..file import File, Location
 from ..filesystems import is_http, reaching
-from ..stored import Stored
+from ..stored import StoredMatrix
 from ..tree import choose_key, tree_blocks
 from ..tree_labels import tree_labels, tree_table
 from .chunked import ALL_CHUNKS, Chunked
 from .metadata import metadata_file, read_json
 
 
-def read_tree(where: Location, key: str | None) -> Stored:
+def read_tree(where: Location, key: str | None) -> StoredMatrix:
     root = open_root(where)
     with _decoding(where):
         key = choose_key(where, root, key)
@@ -45,10 +45,12 @@ def open_root(where: Location) -> Any:
         )
 
 
-def in_its_store(blocks: Blocks, where: Location, key: str) -> Stored:
+def in_its_store(blocks: Blocks, where: Location, key: str) -> StoredMatrix:
     """With the labels that a store has for the matrix at ``key``, while that stays as it is now."""
     guard = metadata_file(where / key if key else where)
-    return Stored(blocks, partial(_labels, where, key, guard), partial(_table, where, key, guard))
+    return StoredMatrix(
+        blocks, partial(_labels, where, key, guard), partial(_table, where, key, guard)
+    )
 
 
 def _table(where: Location, key: str, guard: File, axis: int) -> Any:
@@ -73,12 +75,12 @@ def as_store(where: Location) -> Any:
 
 def load_whole(where: Location, array: Any) -> np.ndarray:
     """All of an array."""
-    return load(_Array(where, array), *(slice(0, size) for size in array.shape))
+    return load(_ForeignArray(where, array), *(slice(0, size) for size in array.shape))
 
 
 def _array(where: Location, array: Any) -> Array:
     """An array for tasks to read. If we added it to a Zarr 2 store, a lost chunk is an error."""
-    general, metadata = _Array(where, array), array.metadata
+    general, metadata = _ForeignArray(where, array), array.metadata
     if not array.attrs.get(ALL_CHUNKS) or metadata.zarr_format != 2:
         return general
     if (
@@ -90,7 +92,7 @@ def _array(where: Location, array: Any) -> Array:
     return Chunked(general.folder, array.shape, array.dtype, array.chunks, general.guard, 2)
 
 
-class _Array:
+class _ForeignArray:
     def __init__(self, where: Location, array: Any) -> None:
         layout = {**array.metadata.to_dict(), "attributes": None, "dimension_names": None}
         if "pickle" in repr(layout).lower():

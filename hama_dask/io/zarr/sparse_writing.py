@@ -27,7 +27,8 @@ from ..arrays import CSR_ARRAYS
 from ..file import Location
 from .chunked import Chunked
 
-# Places that the metadata records, so that opening the store need not read indptr.
+# The metadata has indptr at this many rows, or at this many in each block if that is more, so that
+# opening the store need not read all of it.
 _MARKS, _MARKS_A_BLOCK = 256, 8
 # Row pointers widened at a time, so that they stay in cache.
 _POINTERS = 1 << 16
@@ -35,7 +36,7 @@ _INDPTR = CSR_ARRAYS.index("indptr")
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Placement:
     arrays: list[Chunked]
     #: For each array, where each block's share of it starts.
     starts: list[np.ndarray]
@@ -97,7 +98,7 @@ def _lay_out(
     tops: list[int],
     longest: int,
     notes: list[tuple[np.ndarray, np.ndarray]],
-) -> _Layout:
+) -> _Placement:
     offsets = boundaries(above[-1] for _, above in notes)
     starts = [offsets, offsets, np.array([0, *np.add(tops[1:], 1)])]
     dtypes = dtype, index_dtype(width), np.dtype(np.int64)
@@ -114,7 +115,7 @@ def _lay_out(
     ]
     rows = [0, *(int(tops[k] + row) for k, note in enumerate(notes) for row in note[0][1:])]
     above = [0, *(int(offsets[k] + n) for k, note in enumerate(notes) for n in note[1][1:])]
-    return _Layout(arrays, starts, (rows, above))
+    return _Placement(arrays, starts, (rows, above))
 
 
 def _chunk_length(size: int, longest: int) -> int:
@@ -123,7 +124,7 @@ def _chunk_length(size: int, longest: int) -> int:
     return max(1, min(1 << length.bit_length() - 1, longest, size))
 
 
-def _write(closed: tuple[Mailbox, _Layout], number: int, *anchor: Any) -> None:
+def _write(closed: tuple[Mailbox, _Placement], number: int, *anchor: Any) -> None:
     mailbox, layout = closed
     for which, array in enumerate(layout.arrays):
         [length], (start, stop) = array.chunks, layout.starts[which][number : number + 2].tolist()
@@ -144,7 +145,7 @@ def _write(closed: tuple[Mailbox, _Layout], number: int, *anchor: Any) -> None:
 
 
 def _slices(
-    mailbox: Mailbox, layout: _Layout, which: int, number: int, start: int, stop: int
+    mailbox: Mailbox, layout: _Placement, which: int, number: int, start: int, stop: int
 ) -> Iterator[np.ndarray]:
     """A range of one array that starts in block ``number``, a slice at a time."""
     at = int(layout.starts[which][number])

@@ -15,7 +15,7 @@ from ..annotated import encoding_of
 from ..arrays import CSR_ARRAYS, compressed_blocks, dense_blocks
 from ..file import File, Location
 from ..output import FolderOutput, check_free
-from ..stored import LabelReader, Stored
+from ..stored import LabelReader, StoredMatrix
 from .chunked import Chunked, describe_group, group_metadata
 from .dense_writing import write_dense
 from .metadata import attributes_of, metadata_file, read_json
@@ -31,7 +31,7 @@ _MATRIX_FILES = re.compile(
 )
 
 
-def read(where: Location, key: str | None = None) -> Stored:
+def read(where: Location, key: str | None = None) -> StoredMatrix:
     node, stored = where / key if key else where, None
     ours = attributes_of(node).get(_OURS)
     try:
@@ -51,7 +51,7 @@ def read(where: Location, key: str | None = None) -> Stored:
     return read_tree(where, key)
 
 
-def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
+def _read_ours(where: Location, ours: dict[str, Any]) -> StoredMatrix | None:
     if ours["version"] != VERSION:
         raise where.error(
             f"the store has format version {ours['version']}, and this release reads version "
@@ -73,7 +73,7 @@ def _read_ours(where: Location, ours: dict[str, Any]) -> Stored | None:
         if (rows[-1], starts[-1]) != (shape[0], arrays[0].shape[0]):  # Another tool appended to it.
             return None
         blocks = compressed_blocks(where, "csr", shape, arrays, (rows, starts))
-    return Stored(blocks, partial(_read_labels, where, guard, ours["labels"]))
+    return StoredMatrix(blocks, partial(_read_labels, where, guard, ours["labels"]))
 
 
 def _read_labels(where: Location, guard: File, kept: list[str], axis: int) -> np.ndarray | None:
