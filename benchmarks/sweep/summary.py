@@ -12,10 +12,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.harness import milliseconds, print_header, print_row
-from benchmarks.sweep.case import TOPICS, all_cases
+from benchmarks.sweep.case import all_cases
 
 # Ratios nearer to 1 than this are within the noise between runs.
 TIE = 0.9
+# The other topics have benchmarks of their own, against stronger peers.
+PUBLISHED = "algebra", "files"
 
 
 def ratios(results, baseline=""):
@@ -65,13 +67,6 @@ def cells(runs):
     }
 
 
-def tally(saved, on_workers, baseline=""):
-    """How many pairs of a call and a large input lose, of how many that have a baseline."""
-    results = [runs[on_workers, "large"] for runs in saved]
-    lost, count = (sum(len(f(found, baseline)) for found in results) for f in (losses, ratios))
-    return f"{lost} of {count}"
-
-
 def main(path):
     saved = {case: defaultdict(dict) for case in all_cases()}
     named = {case.name: runs for case, runs in saved.items()}
@@ -80,10 +75,8 @@ def main(path):
             raise SystemExit(f"{found['name']} was wrong on {found['kind']}")
         if found["name"] in named:
             named[found["name"]][found["workers"], found["size"]][found["kind"]] = found
-    head = Path(__file__).with_name("head.md").read_text()
-    counts = tally(saved.values(), False), tally(saved.values(), True, "dask.array")
-    print(head.format(on_threads=counts[0], on_workers=counts[1]), end="")
-    for topic in TOPICS:
+    print(Path(__file__).with_name("head.md").read_text(), end="")
+    for topic in PUBLISHED:
         rows = {case.name: cells(runs) for case, runs in saved.items() if case.topic == topic}
         titles = cells(defaultdict(dict))
         columns = [title for title in titles if any(row[title] for row in rows.values())]
