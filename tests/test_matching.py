@@ -65,6 +65,9 @@ PAIRS = {
     "transform": (lambda A, B: hd.pca(A, 2).transform(B), (1,)),
     "lstsq": (lambda A, B: hd.lstsq(A, B).x, (0,)),
     "solve": (lambda A, B: hd.solve(A, B).x, (0,)),
+    "factor": (lambda A, B: hd.factor(A).solve(B), (0,)),
+    "factor, transposed": (lambda A, B: hd.factor(A).solve(B, "T"), (0,)),
+    "refactor": (lambda A, B: hd.factor(A).with_values(B).solve(np.arange(N)), (0, 1)),
     "op @": (lambda A, B: op(A) @ B, (0,)),
     "@ op": (lambda A, B: hd.asmatrix(B) @ op(A), (1,)),
     "like": (lambda A, B: hd.partition(B, like=op(A)) @ np.arange(N), (0, 1)),
@@ -207,6 +210,7 @@ def test_a_graph_takes_its_columns_in_the_order_of_its_rows(rng):
     "result",
     [
         lambda A: hd.solve(A, np.arange(N)).x,
+        lambda A: hd.factor(A).solve(np.arange(N)),
         lambda A: hd.lstsq(A, np.arange(N)).x,
         lambda A: hd.eigsh(A, 2)[1],
         lambda A: hd.eigs(A, 1)[1],

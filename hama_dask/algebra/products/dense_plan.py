@@ -25,8 +25,8 @@ _FETCH_COST = 100
 _LARGEST_TILE, _LEAST_ROOM = 256 << 20, 1 << 20
 # Panels this deep, or of this many bytes, keep BLAS at full speed; deeper ones only take memory.
 _DEPTH, _PANEL = 512, 8 << 20
-# A task's room in tiles: its own, the panels and a copy on its way. Integers are multiplied in
-# several floating-point pieces, which need far more.
+# A task's room in tiles: its own, the panels and a copy on its way. Integers are multiplied by
+# way of 64-bit copies, so narrow ones need far more.
 _TILES_A_TASK, _INTEGER_TILES_A_TASK = 3.5, 24
 # A dimension dwarfs the others if it is this many times as long.
 _SKINNY = 8
