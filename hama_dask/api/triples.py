@@ -5,11 +5,14 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 
 from ..algebra.arguments import parse_shape
 from ..algebra.layout import regroup
 from ..blocks.budget import allowance
 from ..blocks.from_arrays import is_from, require_known_chunks
+from ..blocks.graphs import new_name
 from ..errors import InputError, ShapeError
 from ..io.columns import triple_columns
 from ..io.frames import is_frame
@@ -151,7 +154,10 @@ def _numbered_lazily(given: Any) -> tuple[Any, np.ndarray]:
     require_labels(len(distinct), distinct.dtype.kind not in "iu", allowance())
     index = pandas.Index(np.asarray(distinct)).sort_values()
     index.get_indexer(index[:1])  # Its hash table is made now: threads must not make it at once.
-    shared = dask.delayed(index, traverse=False)
+    # Dask's frames move this value to another key. That breaks what ``dask.delayed`` would wrap it
+    # in, if a frame of one partition is then fused with it.
+    key = new_name("ids")
+    shared = Delayed(key, HighLevelGraph.from_collections(key, {key: index}))
     return given.map_partitions(_positions, shared, meta=(None, np.intp)), index.to_numpy()
 
 

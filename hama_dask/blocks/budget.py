@@ -47,9 +47,9 @@ def holding_room(nbytes: float | None = None) -> int:
     return room if nbytes is None or nbytes <= room * process_count() else 0
 
 
-def charged(array: np.ndarray) -> np.ndarray:
-    """Count a copy that a graph keeps against ``holding_room``, for as long as it lives."""
-    _charges[id(array)] = array.nbytes
+def charged(array: np.ndarray, more: int = 0) -> np.ndarray:
+    """Count an array, and ``more`` bytes, against ``holding_room`` for as long as it lives."""
+    _charges[id(array)] = array.nbytes + more
     weakref.finalize(array, _charges.pop, id(array), None)
     return array
 

@@ -31,7 +31,7 @@ from .text.edges import Edges, EdgeText, describe_edges
 from .text.fields import shown
 from .text.lines import byte_spans
 from .text.options import TextOptions
-from .vocabulary import number_strings, require_labels
+from .vocabulary import charge_labels, number_strings, require_labels
 
 #: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.
 Reader = Callable[[Names | None], Iterable[Edges]]
@@ -191,6 +191,7 @@ def _vertices(source: _EdgeSource, directed: bool) -> Vertices:
     else:
         labels = _union([ids for ids, _ in scans], limit)
         finder = None, Positions(labels)
+    charge_labels(labels)
     return labels, finder, *RowSample.joined([scan[1] for scan in scans])
 
 

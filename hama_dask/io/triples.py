@@ -20,7 +20,7 @@ from .eager import scanner, whole_if_small
 from .file import Location
 from .limits import refuse_empty_rows
 from .stored import StoredMatrix, no_labels
-from .vocabulary import Vocabulary, require_labels
+from .vocabulary import Vocabulary, charge_labels, require_labels
 
 Batch = tuple[np.ndarray, ...]
 #: Gives batches of the first 1, 2 or 3 of: rows, columns, values. Along an axis for which it is
@@ -112,7 +112,10 @@ def _vocabulary(ids: Ids, axis: int, scans: list[_Seen], limit: int) -> Vocabula
         require_labels(len(names), True, limit)
         if axis == 0:
             scan.sample.rows = numbers[scan.sample.rows]
-    return ids.order(names)
+    found = ids.order(names)
+    if found.labels is not None:
+        charge_labels(found.labels)
+    return found
 
 
 def _size(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks.budget import require
+from ..blocks.budget import charged, require
 from ..kernels.text.names import Names
 from ..kernels.text.words import SLACK
 
@@ -57,6 +57,11 @@ def number_words(ids: np.ndarray, names: Names) -> np.ndarray:
     ends = np.arange(0, 8 * len(ids) + 1, 8)
     padded = np.append(ids.view(np.uint8), np.zeros(SLACK, np.uint8))
     return names.numbers(padded, ends[:-1], ends[1:])
+
+
+def charge_labels(labels: np.ndarray) -> None:
+    """While these labels live, less of the budget is left for entries that wait in memory."""
+    charged(labels, len(labels) * _LABEL_BYTES[labels.dtype.kind == "O"])
 
 
 def require_labels(count: int, named: bool, limit: int) -> None:

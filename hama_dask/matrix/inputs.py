@@ -35,7 +35,8 @@ def unwrapped(obj: Any) -> Any:
         return obj.sparse.to_coo() if all(kind.fill_value == 0 for kind in obj.dtypes) else obj
     if is_from(obj, "dask", "DataFrame", "Series"):
         dtype = _common_dtype(obj)
-        return (obj if dtype is None else obj.astype(dtype)).to_dask_array(lengths=True)
+        # With ``lengths=True``, Dask counts rows in a plan that may merge other partitions.
+        return (obj if dtype is None else obj.astype(dtype)).to_dask_array().compute_chunk_sizes()
     if is_from(obj, "pandas", "DataFrame", "Series") and (dtype := _common_dtype(obj)) is not None:
         if obj.isna().to_numpy().any():
             return obj.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan)

@@ -49,11 +49,17 @@ def from_file(name):
     return make
 
 
+def from_dask_file(frame, folder, ids):
+    frame.to_parquet(folder / "a.parquet")
+    return hd.from_triples(dd.read_parquet(folder / "a.parquet"), ids=ids)
+
+
 SOURCES = {
     "csv": from_file("a.csv"),
     "parquet": from_file("a.parquet"),
     "pandas": lambda frame, _, ids: hd.from_triples(frame, ids=ids),
     "dask": lambda frame, _, ids: hd.from_triples(dd.from_pandas(frame, 3), ids=ids),
+    "dask, from one file": from_dask_file,
     "arrays": lambda frame, _, ids: hd.from_triples(
         *(da.from_array(frame[name].to_numpy(), 4000) for name in frame), ids=ids
     ),
@@ -171,3 +177,12 @@ def test_decimals_and_bytes_as_databases_export_them(tmp_path):
     pd.DataFrame(columns | {"user": [b"\xff", b"b"]}).to_parquet(path)
     with pytest.raises(hd.FormatError, match="'user'"):
         hd.read(path)
+
+
+def test_a_dask_frame_whose_partitions_are_merged_when_columns_are_chosen(rng, tmp_path):
+    frame = pd.DataFrame({"user": rng.permutation(60).astype(str), "item": np.arange(60), "x": 1.5})
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=5)
+    lazy = dd.read_parquet(tmp_path / "a.parquet", split_row_groups=True)
+    expected = frame.sort_values("user").to_numpy().tolist()
+    assert hd.from_triples(lazy).to_frame().to_numpy().tolist() == expected
+    np.testing.assert_array_equal(hd.asmatrix(lazy[["item"]]).compute(), frame[["item"]])
