@@ -74,16 +74,21 @@ def dissected(graph: Weighted, most_entries: float) -> Dissection:
             result.separators.append(listed[slice(*bounds[0, 2:])])
             result.depths.append(domain.depth)
             entries += int(cut["separator"]) ** 2 // 2
-            largest = _LEAST_VERTICES if cut["separator"] > _COSTLY_SEPARATOR else LEAF_VERTICES
             for ranges in bounds[:, :2], bounds[:, 1:3]:
                 side = _Domain(ranges, domain.depth + 1)
-                if side.size > largest:
+                if side.size > _largest_leaf(cut["separator"]):
                     pending.append(side)
                 else:
                     result.leaves.append(listed[slice(*ranges[0])])
         if entries > most_entries:
             raise TooMuchFill(entries)
     return result
+
+
+def _largest_leaf(separator: int) -> int:
+    if separator == 0:  # Parts that were apart already have shown nothing of their own separators.
+        return LEAF_VERTICES // 4
+    return _LEAST_VERTICES if separator > _COSTLY_SEPARATOR else LEAF_VERTICES
 
 
 def _coarsened(graph: Weighted) -> list[_Level]:

@@ -11,6 +11,8 @@ Array = np.ndarray
 
 # A sample is a ball of this share of the vertices, within these bounds.
 _SHARE, LEAST_BALL, _MOST_BALL = 1 / 16, 5000, 16_000
+# A vertex with this many times the mean degree is a hub. Hubs are taken to end as a dense block.
+_HUB_OVER_MEAN = 8
 # Growth is measured from the inner part of a ball, which is this many times smaller.
 _INNER = 6
 # Where the balls are centred, as shares of the numbering. Round ones would fall on a grid's edge.
@@ -32,22 +34,32 @@ def extrapolated(graph: Weighted) -> tuple[float, float]:
     on to the whole. So it sees the dimension of a mesh and the reach of its stencil, but it
     overrates a graph that is thin, or in pieces, on a larger scale than the balls'.
     """
-    size = int(np.clip(graph.size * _SHARE, LEAST_BALL, _MOST_BALL))
+    degrees = graph.degrees
+    is_joined = degrees > 1
+    is_hub = degrees > _HUB_OVER_MEAN * len(graph.neighbours) / max(np.count_nonzero(is_joined), 1)
+    is_plain = is_joined & ~is_hub
+    plain, hubs = np.count_nonzero(is_plain), np.count_nonzero(is_hub)
+    size = int(np.clip(plain * _SHARE, LEAST_BALL, _MOST_BALL))
+    edges = _edges(graph)
+    cycles = max(edges - plain - hubs, 0)
 
     def from_ball(number: int) -> Array:
-        ball, seen = np.empty(size, np.uint32), np.zeros(graph.size, bool)
-        centre = int(_CENTRES[number] * graph.size)
-        fill_ball(graph.starts, graph.neighbours, centre, graph.most_degree, seen, ball)
+        ball, centre = np.empty(min(size, plain), np.uint32), int(_CENTRES[number] * graph.size)
+        leaving = fill_ball(graph.starts, graph.neighbours, centre, is_plain.copy(), ball)
         sample = graph.on(np.sort(ball))
-        others = (graph.starts[ball + 1] - graph.starts[ball]).sum() - size  # but for themselves
-        leaving_by_chance = others * (1 - size / graph.size)
-        if others - len(sample.neighbours) > _MOST_LEAVING * leaving_by_chance:
-            return _of_expander(graph)
+        if plain <= size:
+            return _counts(sample)
+        if leaving > _MOST_LEAVING * (leaving + len(sample.neighbours)) * (1 - size / plain):
+            # Balls show no more here: they look like trees, whether or not the graph is one.
+            own = max(cycles - degrees[is_hub].sum(), 0)
+            return _of_dense(plain * own / (own + _CYCLES_FOR_HALF * plain))
         small, large = _counts(graph.on(np.sort(ball[: size // _INNER]))), _counts(sample)
         excess = np.log(large / small) / np.log(_INNER) - 1
-        return large * (graph.size / size) ** (1 + _DAMPING * np.clip(excess, 0, [1, 2]))
+        return large * (plain / size) ** (1 + _DAMPING * np.clip(excess, 0, [1, 2]))
 
-    entries, flops = np.mean(map_strips(from_ball, len(_CENTRES)), axis=0)
+    of_plain = np.mean(map_strips(from_ball, len(_CENTRES)), axis=0) if plain else 0
+    least = graph.size + edges
+    entries, flops = np.maximum(of_plain + _of_dense(min(hubs, cycles)), least)
     return float(entries), float(flops)
 
 
@@ -59,11 +71,12 @@ def _counts(sample: Weighted) -> Array:
     return np.array([elimination.least_entries, elimination.tree.flops(sample.weights)])
 
 
-def _of_expander(graph: Weighted) -> Array:
-    """Balls show nothing here, since they look like trees whether or not the graph is one."""
+def _of_dense(size: float) -> Array:
+    return np.array([float(size) ** 2 / 2, float(size) ** 3 / 3])
+
+
+def _edges(graph: Weighted) -> float:
+    """About how many join two vertices, as some list themselves too."""
     sample = np.linspace(0, graph.size - 1, 64, dtype=int)
     loops = np.mean([v in graph.neighbours[slice(*graph.starts[v : v + 2])] for v in sample])
-    edges = (len(graph.neighbours) - loops * graph.size) / 2
-    cycles = max(edges / graph.size - 1, 0)
-    core = graph.size * cycles / (cycles + _CYCLES_FOR_HALF)
-    return np.array([core**2 / 2, core**3 / 3]) + graph.size + edges
+    return max(len(graph.neighbours) - loops * graph.size, 0) / 2

@@ -11,6 +11,11 @@ Array = np.ndarray
 
 # Entries of lists that are visited between returns to Python, which heeds Ctrl-C: about 50 ms.
 _SLICE = 1 << 22
+# At first, a variable sleeps if its list is longer than this, and this many times the mean.
+_LONG_LIST, _LONG_OVER_MEAN = 48, 3
+# Once the columns are that tall, or only sleepers are left, the bound grows by this factor.
+_SLEEP_FACTOR = 3
+_NEVER = 2**62
 
 
 class TooMuchFill(Exception):
@@ -100,14 +105,30 @@ class Elimination:
         self._state["remaining"], self._state["top"] = weights.sum(), self._bottom
         self._tree = Tree.empty(size)
         minimum_fill.load(piece.starts, piece.pool, weights, stages, self._nodes, self._links)
+        self._state["alarm"] = _NEVER
+        longest = max(_LONG_LIST, _LONG_OVER_MEAN * self._bottom // max(size, 1))
+        if np.diff(piece.starts).max(initial=0) > _SLEEP_FACTOR * longest:
+            self._put_to_sleep(longest)
+
+    def _put_to_sleep(self, longest: int) -> None:
+        sleepers = minimum_fill.put_to_sleep(self._nodes, longest)
+        self._state["alarm"] = longest if sleepers else _NEVER
+
+    def _open(self, stage: int) -> None:
+        self._state["waiting"] = minimum_fill.open_stage(self._nodes, self._links, stage)
+        self._state["lowest"] = 0
 
     def run(self, stage: int, most_work: float = np.inf) -> bool:
         """Eliminate a stage, or go on with it. Returns whether it is done."""
         state = self._state
         if not state["waiting"]:
-            state["waiting"] = minimum_fill.open_stage(self._nodes, self._links, stage)
-            state["lowest"] = 0
+            self._open(stage)
         while state["waiting"] and most_work > 0:
+            if state["tallest"] > state["alarm"] or state["lowest"] == minimum_fill.BUCKETS:
+                sequence, remaining = self.tree.sequence, int(state["remaining"])
+                minimum_fill.wake(self._nodes, self._pool, sequence, self._bottom, remaining)
+                self._put_to_sleep(_SLEEP_FACTOR * int(max(state["alarm"], state["tallest"])))
+                self._open(stage)
             if state["top"] + len(self._nodes) >= len(self._pool):
                 sequence = self.tree.sequence
                 state["top"] = minimum_fill.compact(self._nodes, self._pool, sequence, self._bottom)

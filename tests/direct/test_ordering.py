@@ -34,6 +34,12 @@ def random_tree(size):
     return sp.coo_array((np.ones(size - 1), (np.arange(1, size), parents)), (size, size))
 
 
+def power_law(size, links):
+    heads = np.repeat(np.arange(size), links)
+    tails = (heads * np.random.default_rng(0).random(len(heads)) ** 2.2).astype(int)
+    return sp.coo_array((np.ones(len(heads)), (heads, tails)), (size, size))
+
+
 def graph(A):
     A = sp.csr_array(A)
     A.sum_duplicates()
@@ -85,6 +91,8 @@ PATTERNS = {
     "three fields": lambda: shuffled(sp.kron(np.ones((3, 3)), grid(30, 30))),
     "pieces": lambda: shuffled(sp.block_diag([grid(40, 40), sp.eye_array(99), grid(9, 9, 9)])),
     "dense rows": lambda: bordered(grid(40, 40), 3, 0.5),
+    "hubs": lambda: bordered(sp.kron(sp.eye_array(200), grid(3, 3)), 20, 0.1),
+    "power law": lambda: power_law(2500, 2),
     "star": lambda: bordered(sp.eye_array(500), 1, 1.0),
     "tree": lambda: random_tree(3000),
     "random": lambda: sp.random_array((900, 900), density=0.003, rng=0),
@@ -192,6 +200,7 @@ LARGE = {
     "diagonal": lambda: sp.eye_array(50_000),
     "many small pieces": lambda: sp.kron(sp.eye_array(400), grid(5, 5, 5)),
     "tree": lambda: random_tree(50_000),
+    "with lone rows": lambda: shuffled(sp.block_diag([grid(200, 200), sp.eye_array(100_000)])),
     "random": lambda: sp.random_array((16_000, 16_000), density=2.5e-4, rng=0),
     "small": lambda: grid(9, 9),
 }

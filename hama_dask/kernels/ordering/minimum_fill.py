@@ -6,6 +6,9 @@ Duff (1996), and the pivot is the one of least approximate mean fill (Rothberg a
 Variables are eliminated by stages, so those of a later stage act as the halo of the earlier ones
 (Pellegrini, Roman and Amestoy, 2000). An element is its pivot's column of L, so the elimination
 tree and the exact column counts come with the order.
+
+A variable with a far longer list than the pivots have would be read through at every step nearby.
+It is put to *sleep*: it joins elements, but its own list is made afresh only when it is woken.
 """
 
 import numpy as np
@@ -28,7 +31,7 @@ NODE = np.dtype(
         ("degree", "i4"),  # the weight of a variable's neighbours, at most; of an element, exactly
         ("outside", "i4"),  # the part of that which is outside the newest element
         ("seen", "i4"),  # the last step that came by, or GONE
-        ("stage", "i4"),
+        ("stage", "i4"),  # or ~stage, while it sleeps
         ("next_member", "u4"),  # the variables merged into one form a ring
         ("checksum", "u4"),  # of a variable's list
         ("weighed", "i4"),  # the step at which an element's ``outside`` was found
@@ -45,6 +48,7 @@ PROGRESS = np.dtype(
         ("top", "i8"),  # the end of the elements' lists in the pool
         ("entries", "i8"),  # of L, so far
         ("tallest", "i8"),  # the greatest column count so far
+        ("alarm", "i8"),  # one above this wakes the sleepers
     ]
 )
 BUCKETS = 2048
@@ -86,12 +90,15 @@ def load(
 
 @inlined_kernel
 def open_stage(nodes: Array, links: Array, stage: int) -> int:
-    """Queue the variables of a stage. Returns the number of vertices that they hold."""
+    """Queue the variables of a stage that are awake. Returns the vertices that all of it holds."""
     count = 0
     for v in range(len(nodes) - 1, -1, -1):
-        if nodes[v].stage == stage and nodes[v].seen != GONE:
-            _enqueue(nodes, links, np.uint32(v))
-            count += nodes[v].members
+        node = nodes[v]
+        remove(links, np.uint32(v))
+        if node.seen != GONE and max(node.stage, ~node.stage) == stage:
+            count += node.members
+            if node.stage == stage:
+                _enqueue(nodes, links, np.uint32(v))
     return count
 
 
@@ -210,6 +217,8 @@ def _update_variables(nodes: Array, pool: Array, p: int, table: Array) -> int:
     for at in range(np.uint64(pivot.start), np.uint64(pivot.end)):
         v = pool[at]
         node = nodes[v]
+        if node.stage < 0:
+            continue
         work += np.int64(node.variables) + np.int64(node.elements)
         _prune(nodes, pool, v, p, pivot.position + 1)
         if node.variables == 0 and node.elements == 1 and node.stage == pivot.stage:
@@ -251,13 +260,15 @@ def eliminate(
     nodes: Array, links: Array, pool: Array, table: Array, weights: Array, progress: Array,
     most_work: int, sequence: Array, parents: Array, heights: Array,
 ) -> int:  # fmt: skip
-    """Eliminate the queued variables, until the work is spent or the pool may be too full.
+    """Eliminate the queued variables, until the work is spent, the pool is full or the alarm rings.
 
     For each position in the order, it writes the vertex, its parent's position and its column
     count. Returns the number of list entries visited.
     """
     state, work = progress[0], 0
     while state.waiting and work < most_work and state.top + len(nodes) < len(pool):
+        if state.lowest == BUCKETS or state.tallest > state.alarm:
+            break
         head = len(links) - BUCKETS + state.lowest
         p = links[head].after
         if p == head:
@@ -268,7 +279,7 @@ def eliminate(
         _form_element(nodes, pool, p, position, state.top, parents)
         height = pivot.weight
         height += _weigh_outsides(nodes, links, pool, p)
-        work += 1 + _update_variables(nodes, pool, p, table)
+        work += pivot.end - pivot.start + 1 + _update_variables(nodes, pool, p, table)
         pivot.degree = height - pivot.weight
         state.remaining -= pivot.weight
         state.lowest = min(state.lowest, _requeue(nodes, links, pool, p, state.remaining))
@@ -285,6 +296,44 @@ def eliminate(
             sequence[k], parents[k], heights[k] = member, k + 1, height
         parents[pivot.position] = -1
     return work
+
+
+@inlined_kernel
+def wake(nodes: Array, pool: Array, sequence: Array, bottom: int, remaining: int) -> None:
+    """Bring the sleepers' lists and degrees up to date. The elements' lists start at ``bottom``."""
+    for v in range(len(nodes)):
+        node = nodes[v]
+        if node.stage < 0:
+            kept, node.degree = node.start, 0
+            for k in range(node.start, node.start + node.variables):
+                if nodes[pool[k]].seen != GONE:
+                    node.degree += nodes[pool[k]].weight
+                    pool[kept], kept = pool[k], kept + 1
+            node.variables = kept - node.start
+    for position in range(len(sequence)):
+        element = nodes[sequence[position]]
+        for k in range(element.start, element.end if element.start >= bottom else 0):
+            node = nodes[pool[k]]
+            if node.stage < 0:
+                node.elements += 1
+                pool[node.end - node.elements] = sequence[position]
+                node.degree = min(node.degree + element.degree, remaining) - node.weight
+    for v in range(len(nodes)):
+        node = nodes[v]
+        if node.stage < 0:
+            node.stage, node.outside = ~node.stage, node.degree
+
+
+@inlined_kernel
+def put_to_sleep(nodes: Array, longest: int) -> int:
+    """Those whose lists are longer. Returns how many."""
+    count = 0
+    for v in range(len(nodes)):
+        node = nodes[v]
+        if node.seen != GONE and np.int64(node.variables) + np.int64(node.elements) > longest:
+            node.stage, node.elements = ~node.stage, 0
+            count += 1
+    return count
 
 
 @inlined_kernel

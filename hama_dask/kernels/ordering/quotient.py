@@ -198,21 +198,21 @@ def take_with_halo(
 
 
 @inlined_kernel
-def fill_ball(
-    starts: Array, neighbours: Array, centre: int, most_degree: float, seen: Array, ball: Array
-) -> None:
-    """List the vertices nearest to a centre, but for those of over ``most_degree`` neighbours.
+def fill_ball(starts: Array, neighbours: Array, centre: int, is_free: Array, ball: Array) -> int:
+    """List the free vertices that are nearest to a centre, of which there must be enough.
 
-    Where a component runs out, it goes on with the next vertex. There must be enough vertices.
+    Where a component runs out, it goes on with the next vertex. Returns the number of edges from
+    the ball to vertices that are still free.
     """
-    head = tail = 0
-    while tail < len(ball):
+    tail = leaving = 0
+    for head in range(len(ball)):
         if head == tail:
-            while seen[centre] or starts[centre + 1] - starts[centre] > most_degree:
-                centre = (centre + 1) % len(seen)
-            seen[centre], ball[tail], tail = True, centre, tail + 1
-        v, head = ball[head], head + 1
-        for at in range(starts[v], starts[v + 1]):
+            while not is_free[centre]:
+                centre = (centre + 1) % len(is_free)
+            is_free[centre], ball[tail], tail = False, centre, tail + 1
+        for at in range(starts[ball[head]], starts[ball[head] + 1]):
             u = neighbours[at]
-            if tail < len(ball) and not seen[u] and starts[u + 1] - starts[u] <= most_degree:
-                seen[u], ball[tail], tail = True, u, tail + 1
+            if is_free[u] and tail < len(ball):
+                is_free[u], ball[tail], tail = False, u, tail + 1
+            leaving += is_free[u]
+    return leaving
