@@ -121,6 +121,13 @@ class Peers:
             result[name] = np.load(self._folder / f"{name}.npy")
         return result
 
+    def fastest(self, setting, repeat, reference=False):
+        """The fastest of several runs of a setting that is known to work."""
+        runs = [self.run(setting, reference=reference and not run) for run in range(repeat)]
+        if None in runs:
+            raise SystemExit(f"{setting} failed:\n{self.complaint}")
+        return runs[0] | min(runs, key=lambda run: run["seconds"])
+
     def best(self, settings, most_seconds=60.0):
         """The fastest whose residual is within 1e-8, or within ten times the least of any."""
         solved = []

@@ -1,0 +1,1 @@
+"""The direct solver beside CHOLMOD, MUMPS, SuperLU and METIS."""
