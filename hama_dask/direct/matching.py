@@ -8,8 +8,9 @@ from ..kernels.views import frozen, unsigned
 
 Array = np.ndarray
 
-# Costs are multiples of this. Their sums are then exact, and entries that differ by rounding tie.
-_GRAIN = 2.0**-30
+# An entry's size is told by its exponent and this many more bits. That is quicker than a
+# logarithm, and sums of such costs are exact.
+_SIZE_BITS = 2
 # Columns that are reached between returns to Python, which heeds Ctrl-C.
 _SLICE = 1 << 20
 # Along a chain of large entries the scales grow without bound. Beyond this power of 2 from where
@@ -27,11 +28,11 @@ class Unmatched(Exception):
 
 
 def matched(A: sp.csr_array) -> tuple[Array, Array, Array]:
-    """The row for each column that gives the diagonal of greatest product, and two scales.
+    """The row for each column that gives a diagonal of nearly the greatest product, and two scales.
 
-    ``row_scale[i] * abs(A[i, j]) * column_scale[j]`` is 1 for the matched entries and at most 1 for
-    the others, to nine digits (Duff and Koster, 2001). Where such scales would overflow, the bound
-    alone holds. A is square and finite, with no duplicates; its stored zeros count as absent.
+    ``row_scale[i] * abs(A[i, j]) * column_scale[j]`` is under 1.27, and at least 1/2 for matched
+    entries (Duff and Koster, 2001). Where such scales would overflow, the upper bound alone holds.
+    A is square and finite, with no duplicates; its stored zeros count as absent.
     """
     size = A.shape[0]
     graph = (
@@ -42,6 +43,8 @@ def matched(A: sp.csr_array) -> tuple[Array, Array, Array]:
     row_duals, matches = np.empty(size), np.full(size, -1, np.int32)
     columns = np.full(size, np.array((0, np.inf, -1, -1), matching.COLUMN))
     matching.start(*graph, row_duals, matches, columns)
+    if len(empty := np.flatnonzero(columns["dual"] == np.inf)):
+        raise Unmatched(int(empty[0]))
     first_duals = row_duals.copy(), columns["dual"].copy()
     room = *np.empty((2, size), np.uint32), np.empty(len(A.indices) + 1, matching.HEAP)
     roots = np.flatnonzero(matches < 0)
@@ -65,11 +68,12 @@ def _scales(row_duals: Array, column_duals: Array) -> tuple[Array, Array]:
 
 
 def _costs(values: Array) -> Array:
-    """-log₂ of each modulus, which is inf for a zero."""
-    costs = np.abs(values).astype(float, copy=False)
-    with np.errstate(divide="ignore"):
-        np.log2(costs, out=costs)
-    costs *= -1 / _GRAIN
-    np.rint(costs, out=costs)
-    costs *= _GRAIN
+    """About -log₂ of each modulus, as its leading bits give it, and inf for a zero."""
+    bits = np.abs(values).astype(float, copy=False).view(np.int64)
+    is_zero = bits == 0
+    bits >>= np.finfo(float).nmant - _SIZE_BITS
+    costs = bits.astype(np.float32)
+    costs *= -(0.5**_SIZE_BITS)
+    costs += np.finfo(float).maxexp - 1
+    costs[is_zero] = np.inf
     return costs

@@ -1,7 +1,8 @@
-"""A matching of least cost, by shortest augmenting paths (Duff and Koster, 2001).
+"""A matching of nearly least cost, by shortest augmenting paths (Duff and Koster, 2001).
 
 An entry's reduced cost is its cost less its row's and its column's dual. None is negative, and a
-matched entry's is zero, so the matching is always the cheapest of those on its rows and columns.
+matched entry's is at most ``_SLACK``. With no slack the matching would be the cheapest, but on
+some meshes each search would read thousands of nearly equal entries, to gain next to nothing.
 """
 
 import numpy as np
@@ -19,6 +20,7 @@ COLUMN = np.dtype(
     ]
 )
 HEAP = np.dtype([("distance", "f8"), ("column", "i8")])
+_SLACK = 1.0
 
 
 @inlined_kernel
@@ -82,10 +84,10 @@ def _search(
     root: int, indptr: Array, indices: Array, costs: Array, row_duals: Array, columns: Array,
     reached: Array, settled: Array, heap: Array,
 ) -> tuple[int, float, int]:  # fmt: skip
-    """Dijkstra's search from a free row for the nearest free column, through matched entries.
+    """Dijkstra's search from a free row for a near free column, through matched entries.
 
-    Returns that column or -1, its distance, and how many matched columns it listed in ``reached``.
-    Those at equal distances, of which meshes have many, are taken breadth first.
+    Returns that column or -1, the distance up to which all is searched, and how many matched
+    columns it listed in ``reached``. Those at equal distances are taken breadth first.
     """
     i, distance, end, shortest = root, 0.0, -1, np.inf
     touched = scanned = count = size = np.int64(0)
@@ -107,16 +109,16 @@ def _search(
                 else:
                     _push(heap, size, further, np.int64(j))
                     size += 1
-        while scanned == count and size and heap[0].distance < shortest:
+        while scanned == count and size and heap[0].distance < shortest - _SLACK:
             if columns[heap[0].column].distance == heap[0].distance:  # or it was reached again
                 settled[count], count = heap[0].column, count + 1
             size -= 1
             _pop(heap, size)
-        if scanned == count or shortest <= distance:
+        if scanned == count or shortest - _SLACK <= distance:
             break
         column = columns[settled[scanned]]
         i, distance, scanned = column.row, column.distance, scanned + 1
-    return end, shortest, touched
+    return end, max(shortest - _SLACK, distance), touched
 
 
 @inlined_kernel
@@ -130,7 +132,7 @@ def augment(
         if work > most_work:
             return tried
         root = np.int64(roots[tried])
-        j, shortest, touched = _search(
+        j, radius, touched = _search(
             root, indptr, indices, costs, row_duals, columns, reached, settled, heap
         )
         work += 1 + touched
@@ -140,11 +142,11 @@ def augment(
             continue
         for k in range(touched):
             column = columns[reached[k]]
-            slack = max(shortest - column.distance, 0.0)
-            column.dual -= slack
-            row_duals[column.row] += slack
+            change = max(radius - column.distance, 0.0)
+            column.dual -= change
+            row_duals[column.row] += change
             column.distance = np.inf
-        row_duals[root] += shortest
+        row_duals[root] += radius
         while j >= 0:
             i = columns[j].reached_from
             columns[j].row, matches[i], j = i, j, matches[i]
