@@ -30,6 +30,8 @@ _TRIALS, _WEIGHT_PER_TRIAL = 6, 3000
 _ROUND_SPREAD = 3
 # Moves are told apart down to this fraction of a level's mean weight.
 _RESOLUTION = 8
+# A search for a better separator pays where its cube is this many times the edges to be searched.
+_FLOPS_PER_SEARCHED_EDGE = 300
 
 
 class Dissection(NamedTuple):
@@ -139,11 +141,17 @@ class _Cutter:
             best = trials[np.arange(count), ranks[:, 0]]
             kept = np.clip(best["separator"].max() // _WEIGHT_PER_TRIAL, 1, _TRIALS)
             sources, starts = ranks[:, :kept], self.levels[number].leaders[trials["end"][:, :1]]
-            if self._searches_every_level:
+            if number and self._is_worth_searching(number - 1, ranges, best):
                 sources = np.c_[np.full(count, -1), sources]
         self._searches_every_level &= bool((best["source"] < 0).any())
         self._next_label += 3 * len(domains)
         return best, self._split(best, ranges)
+
+    def _is_worth_searching(self, number: int, ranges: Array, best: Array) -> bool:
+        graph = self.levels[number].graph
+        edges = len(graph.neighbours) * np.diff(ranges[:, number]).sum() / graph.size
+        flops = (best["separator"].astype(float) ** 3).sum()
+        return self._searches_every_level and flops > _FLOPS_PER_SEARCHED_EDGE * edges
 
     def _try(self, number: int, ranges: Array, sources: Array, starts: Array) -> Array:
         """On one level, a trial for each domain and source."""

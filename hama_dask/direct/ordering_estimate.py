@@ -17,9 +17,9 @@ _HUB_OVER_MEAN = 8
 _INNER = 6
 # Where the balls are centred, as shares of the numbering. Round ones would fall on a grid's edge.
 _CENTRES = 0.3137, 0.6763
-# Beyond the samples, dissection takes over from minimum fill, and a domain's edges are felt. So the
-# powers by which entries and flops outgrow the vertices are this much of those measured.
-_DAMPING = 0.8
+# In balls of plane and of solid meshes, flops outgrow the vertices by these powers. Beyond a ball,
+# dissection takes over and the domain's edges are felt, so whole meshes show these shares of them.
+_POWERS, _DAMPINGS = (0.6, 1.3), (0.85, 0.68)
 # Few edges leave a ball in a mesh. In an expander, over this share of what would by chance do.
 _MOST_LEAVING = 0.5
 # An expander with c independent cycles for each vertex has a dense core of about c / (c + this)
@@ -55,7 +55,8 @@ def extrapolated(graph: Weighted) -> tuple[float, float]:
             return _of_dense(plain * own / (own + _CYCLES_FOR_HALF * plain))
         small, large = _counts(graph.on(np.sort(ball[: size // _INNER]))), _counts(sample)
         excess = np.log(large / small) / np.log(_INNER) - 1
-        return large * (plain / size) ** (1 + _DAMPING * np.clip(excess, 0, [1, 2]))
+        damping = np.interp(excess[1], _POWERS, _DAMPINGS)
+        return large * (plain / size) ** (1 + damping * np.clip(excess, 0, [1, 2]))
 
     of_plain = np.mean(map_strips(from_ball, len(_CENTRES)), axis=0) if plain else 0
     least = graph.size + edges

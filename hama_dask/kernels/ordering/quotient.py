@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..jit import inlined_kernel
+from ..prefetch import prefetch
 from ..views import ONE
 
 Array = np.ndarray
@@ -11,9 +12,13 @@ Array = np.ndarray
 NOWHERE = 2**32 - 1
 # The search for an equal row reads no more than this many times the row, however many nearly are.
 _PATIENCE = 8
-# A vertex gathers a group of this many, but by no edge this many times weaker than its strongest.
-# Larger groups give worse separators, and smaller ones take longer for no gain.
-_AGGREGATE, _WEAK = 5, 4
+# A vertex gathers a group of this many, and looks beyond its neighbours if they give fewer than
+# enough. Larger groups give worse separators, and smaller ones take longer for no gain.
+_AGGREGATE, _ENOUGH = 5, 4
+# It uses no edge that is this many times weaker than its strongest.
+_WEAK = 4
+# Rows are asked for this far ahead, as they may lie anywhere if the mesh is in no order.
+_AHEAD = 6
 
 
 @inlined_kernel
@@ -63,13 +68,14 @@ def aggregate(starts: Array, neighbours: Array, strengths: Array, leaders: Array
         if has_strengths:
             for at in range(start, end):
                 strongest = max(strongest, strengths[at] * (leaders[neighbours[at]] == NOWHERE))
-        for at in range(start, end):
-            u = neighbours[at]
-            if leaders[u] == NOWHERE and (not has_strengths or _WEAK * strengths[at] >= strongest):
-                leaders[u] = v
-                count += 1
-                if count == _AGGREGATE:
-                    break
+        centre, newest = np.int64(-1), v
+        while count < _ENOUGH and newest != centre:
+            centre = newest
+            for at in range(np.uint64(starts[centre]), np.uint64(starts[centre + 1])):
+                u = neighbours[at]
+                is_strong = not has_strengths or _WEAK * strengths[at] >= strongest
+                if leaders[u] == NOWHERE and is_strong and count < _AGGREGATE:
+                    leaders[u], newest, count = v, np.int64(u), count + 1
         if count > 1:
             continue
         # With no neighbour free, it joins its strongest; with none at all, others like it.
@@ -133,22 +139,26 @@ def contract(
     edge's strength is the sum of those that it stands for, which are 1 if none are given.
     ``slots`` has a zero for each strip and group.
     """
-    top, ends = np.uint64(rooms[strip]), slots[strip]
+    top, ends, last = np.uint64(rooms[strip]), slots[strip], member_starts[-1] - 1
     for row in range(firsts[strip], firsts[strip + 1]):
-        bottom = top
-        for m in range(np.uint64(member_starts[row]), np.uint64(member_starts[row + 1])):
+        bottom = listed = top
+        # The groups are listed first and merged after, so that no scattered read waits for another.
+        for m in range(np.int64(member_starts[row]), np.int64(member_starts[row + 1])):
+            prefetch(starts, members[min(m + 2 * _AHEAD, last)])
+            prefetch(neighbours, starts[members[min(m + _AHEAD, last)]])
             v = members[m]
             for at in range(np.uint64(starts[v]), np.uint64(starts[v + 1])):
                 group = groups[neighbours[at]]
-                if group == NOWHERE:
-                    continue
-                # No branch here is hard to foresee. A row's edge to itself is overwritten.
-                new_neighbours[top], new_strengths[top] = group, 0
-                is_new, is_loop = ends[group] <= bottom, group == row
-                end = top + ONE if is_new | is_loop else ends[group]
-                ends[group] = bottom if is_loop else end
-                new_strengths[end - ONE] += strengths[at] if len(strengths) else 1
-                top += np.uint64(is_new & ~is_loop)
+                new_neighbours[listed] = group
+                new_strengths[listed] = strengths[at] if len(strengths) else 1
+                listed += np.uint64((group != NOWHERE) & (group != row))
+        for at in range(bottom, listed):
+            group, strength = new_neighbours[at], new_strengths[at]
+            new_neighbours[top], new_strengths[top] = group, 0
+            is_new = ends[group] <= bottom
+            top += np.uint64(is_new)
+            ends[group] = end = top if is_new else ends[group]
+            new_strengths[end - ONE] += strength
         new_ends[row] = top
 
 
@@ -167,6 +177,8 @@ def take_with_halo(
     count = size = len(vertices)
     top = 0
     for row in range(size):
+        prefetch(starts, vertices[min(row + 2 * _AHEAD, size - 1)])
+        prefetch(neighbours, starts[vertices[min(row + _AHEAD, size - 1)]])
         v = vertices[row]
         for at in range(np.uint64(starts[v]), np.uint64(starts[v + 1])):
             place = places[neighbours[at]]
