@@ -4,9 +4,9 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
-from tests.direct.matrices import HARD, backward_error
 
 import hama_dask as hd
+from tests.direct.matrices import HARD, backward_error
 
 from ..harness import print_header, print_row
 from .meshes import solved

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hama_dask.direct.graph import Weighted, graph_of
-from hama_dask.direct.ordering import TooMuchFill, estimate, ordered
+from hama_dask.direct.ordering import Limit, TooMuchFill, estimate, ordered
 from hama_dask.direct.ordering_tree import Tree
 
 from ..harness import print_header, print_row
@@ -34,7 +34,7 @@ def _row(name, A):
 
     graph = graph_of(A.indptr, A.indices, symmetric=False)
     try:
-        flops = ordered(graph, MOST_ENTRIES).flops
+        flops = ordered(graph, Limit(MOST_ENTRIES)).flops
     except TooMuchFill:
         print_row(name, f"over {MOST_ENTRIES:.0e} entries", *[""] * 5)
         return []

@@ -14,7 +14,7 @@ from ..once import once
 from .branch import Rule, TooManyDelays
 from .form import Form, Rows, form_of
 from .in_memory import InMemory, Watch
-from .ordering import Ordering, TooMuchFill, estimate, ordered
+from .ordering import Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
 from .sparse import Branches, SparseFactors
 from .tree import AssemblyTree, assembly_tree
 
@@ -25,8 +25,6 @@ _THRESHOLD, _STRICT_THRESHOLD = 0.01, 0.3
 _MOST_GROWTH = 2.5
 # Bytes for each unknown, beside the entries of L: its labels, pivots, scales and norms.
 _UNKNOWN_BYTES = 80
-# What ordering has in use at most, for each unknown and each entry of A.
-_ORDERING_UNKNOWN_BYTES, _ORDERING_ENTRY_BYTES = 150, 12
 # Nanoseconds of one core, for a real symmetric matrix: to order an unknown, and an entry of A; for
 # an entry of L and an operation, where the fronts are not known yet; and in a solve, for an
 # unknown and for an entry of L.
@@ -71,16 +69,15 @@ class Analysis:
     @once
     def _ordering(self) -> Ordering | TooMuchFill:
         try:
-            return ordered(
-                self.form.matched.graph, self.room / self.entry_bytes, self.form.partners
-            )
+            limit = Limit(self.room / self.entry_bytes)
+            return ordered(self.form.matched.graph, limit, self.form.partners)
         except TooMuchFill as refusal:
             return refusal.with_traceback(None)
 
     @property
     def ordering(self) -> Ordering:
         if isinstance(self._ordering, TooMuchFill):
-            raise TooMuchFill(self._ordering.entries)
+            raise TooMuchFill(*self._ordering.args)
         return self._ordering
 
     @once
@@ -129,11 +126,9 @@ class Analysis:
         turned = (self.form.symmetry == GENERAL) * self.rows.nbytes
         return _UNKNOWN_BYTES * self.rows.A.shape[0] + turned
 
-    @property
+    @once
     def ordering_bytes(self) -> int:
-        return (
-            _ORDERING_UNKNOWN_BYTES * self.rows.A.shape[0] + _ORDERING_ENTRY_BYTES * self.rows.A.nnz
-        )
+        return working_bytes(self.rows.A.indptr)
 
     def with_values(self, rows: Rows, room: float) -> "Analysis":
         """For another matrix. If it has the same pattern, it is not ordered again."""

@@ -12,7 +12,7 @@ import numpy as np
 from ..kernels.ordering import quotient, rings, separators
 from ..kernels.team import launch
 from .graph import Groups, Weighted
-from .ordering_tree import TooMuchFill
+from .ordering_tree import Limit
 
 Array = np.ndarray
 
@@ -42,13 +42,12 @@ class Dissection(NamedTuple):
     depths: list[int]  # of each separator; the first has 0
 
 
-class _Level(NamedTuple):
+class _Coarsening(NamedTuple):
     graph: Weighted
     groups: Array  # each vertex's on the next coarser level
     leaders: Array  # each vertex's on the next finer level
     seeds: Array  # the vertex of the finest level that stands for each
     listed: Array  # the vertices, domain by domain
-    labels: Array  # a row for each trial
 
 
 class _Domain(NamedTuple):
@@ -60,9 +59,9 @@ class _Domain(NamedTuple):
         return int(self.ranges[0, 1] - self.ranges[0, 0])
 
 
-def dissected(graph: Weighted, most_entries: float) -> Dissection:
-    """Raises :class:`TooMuchFill` once the separators alone would have over ``most_entries``."""
-    cutter = _Cutter(graph)
+def dissected(graph: Weighted, limit: Limit) -> Dissection:
+    """Raises :class:`TooMuchFill` once the separators alone would pass the limit."""
+    cutter = _Cutter(graph, limit.tallest)
     listed, result, entries = cutter.levels[0].listed, Dissection([], [], []), 0
     pending = [_Domain(np.array([[0, level.graph.size] for level in cutter.levels]), 0)]
     while pending:
@@ -76,14 +75,13 @@ def dissected(graph: Weighted, most_entries: float) -> Dissection:
             result.separators.append(listed[slice(*bounds[0, 2:])])
             result.depths.append(domain.depth)
             entries += int(cut["separator"]) ** 2 // 2
+            limit.check(entries, int(cut["separator"]))
             for ranges in bounds[:, :2], bounds[:, 1:3]:
                 side = _Domain(ranges, domain.depth + 1)
                 if side.size > _largest_leaf(cut["separator"]):
                     pending.append(side)
                 else:
                     result.leaves.append(listed[slice(*ranges[0])])
-        if entries > most_entries:
-            raise TooMuchFill(entries)
     return result
 
 
@@ -93,16 +91,15 @@ def _largest_leaf(separator: int) -> int:
     return _LEAST_VERTICES if separator > _COSTLY_SEPARATOR else LEAF_VERTICES
 
 
-def _coarsened(graph: Weighted) -> list[_Level]:
-    levels: list[_Level] = []
+def _coarsened(graph: Weighted) -> list[_Coarsening]:
+    levels: list[_Coarsening] = []
     leaders = seeds = np.arange(graph.size, dtype=np.uint32)
     while True:
         listed = np.arange(graph.size, dtype=np.uint32)
-        labels = np.zeros((_TRIALS + 1, graph.size), np.uint32)
         if graph.size < 3 * _COARSEST:
-            return [*levels, _Level(graph, listed, leaders, seeds, listed, labels)]
+            return [*levels, _Coarsening(graph, listed, leaders, seeds, listed)]
         groups = _aggregates(graph)
-        levels.append(_Level(graph, groups.of_vertex, leaders, seeds, listed, labels))
+        levels.append(_Coarsening(graph, groups.of_vertex, leaders, seeds, listed))
         graph, leaders = graph.contracted(groups), groups.leaders
         seeds = seeds.take(leaders)
 
@@ -116,8 +113,10 @@ def _aggregates(graph: Weighted) -> Groups:
 class _Cutter:
     """Cuts domains in two, a round at a time."""
 
-    def __init__(self, graph: Weighted) -> None:
-        self.levels = _coarsened(graph)
+    def __init__(self, graph: Weighted, most_weight: float) -> None:
+        self.levels, self._most_weight = _coarsened(graph), most_weight
+        # For each level, a row for each trial. Few are needed on the large levels.
+        self._labels = [np.zeros((1, level.graph.size), np.uint32) for level in self.levels]
         self._total_weight = int(self.levels[-1].graph.weights.sum())
         self._random = np.random.default_rng(0)
         self._next_label = 1
@@ -139,7 +138,9 @@ class _Cutter:
             trials = self._try(number, ranges[:, number], sources, starts)
             ranks = np.argsort(trials["cost"], axis=1, kind="stable")
             best = trials[np.arange(count), ranks[:, 0]]
-            kept = np.clip(best["separator"].max() // _WEIGHT_PER_TRIAL, 1, _TRIALS)
+            weight = best["separator"].max()
+            is_likely_refused = weight > self._most_weight
+            kept = 1 if is_likely_refused else np.clip(weight // _WEIGHT_PER_TRIAL, 1, _TRIALS)
             sources, starts = ranks[:, :kept], self.levels[number].leaders[trials["end"][:, :1]]
             if number and self._is_worth_searching(number - 1, ranges, best):
                 sources = np.c_[np.full(count, -1), sources]
@@ -155,7 +156,7 @@ class _Cutter:
 
     def _try(self, number: int, ranges: Array, sources: Array, starts: Array) -> Array:
         """On one level, a trial for each domain and source."""
-        level, coarser = self.levels[number], self.levels[min(number + 1, len(self.levels) - 1)]
+        level, coarser = self.levels[number], min(number + 1, len(self.levels) - 1)
         (count, rows), size = sources.shape, level.graph.size
         domains, first, last = np.arange(count)[:, None], ranges[:, :1], ranges[:, 1:]
         trials = np.zeros((count, rows), separators.TRIAL)
@@ -164,10 +165,12 @@ class _Cutter:
         trials["source"], trials["start"], trials["needs_end"] = sources, starts, number > 0
         trials["heads"] = size + separators.BUCKETS * domains
         trials["shift"] = (self._total_weight // (_RESOLUTION * size)).bit_length()
+        if len(self._labels[number]) < rows:
+            self._labels[number] = np.zeros((rows, size), np.uint32)
         links = np.empty((rows, size + separators.BUCKETS * count), rings.LINK)
         launch(
             separators.separate, trials.size, trials.ravel(), *level.graph[:3], level.listed,
-            level.groups, coarser.labels, level.labels,
+            level.groups, self._labels[coarser], self._labels[number],
             links, np.empty((rows, size), np.int32), np.empty((2, rows, size), np.uint32),
         )  # fmt: skip
         return trials
@@ -175,7 +178,7 @@ class _Cutter:
     def _split(self, best: Array, ranges: Array) -> Array:
         bounds = np.empty((len(self.levels), len(best), 4), np.int64)
         bounds[..., ::3] = ranges.transpose(1, 0, 2)
-        labels, spare = self.levels[0].labels, np.empty_like(self.levels[0].listed)
+        labels, spare = self._labels[0], np.empty_like(self.levels[0].listed)
         for level, own in zip(self.levels, bounds, strict=True):
             launch(separators.split, len(best), best, labels, level.seeds, level.listed, spare, own)
         return bounds.transpose(1, 0, 2)

@@ -7,12 +7,12 @@ from ..kernels.python_strips import map_strips
 from ..kernels.sparse.ordering import inverse
 from .dissection import Dissection
 from .graph import Weighted
-from .ordering_tree import Elimination, Piece, Tree
+from .ordering_tree import NO_LIMIT, Elimination, Limit, Patch, Tree
 
 Array = np.ndarray
 
 
-def tree_of(graph: Weighted, dissection: Dissection, most_entries: float) -> Tree:
+def tree_of(graph: Weighted, dissection: Dissection, limit: Limit) -> Tree:
     """Each leaf is ordered by minimum fill, all at once, and then the separators are."""
     leaves = sorted(dissection.leaves, key=len, reverse=True)
     listed = np.concatenate([*leaves, *dissection.separators])
@@ -21,11 +21,11 @@ def tree_of(graph: Weighted, dissection: Dissection, most_entries: float) -> Tre
 
     def order_leaf(number: int) -> None:
         vertices, first = leaves[number], firsts[number]
-        piece = Piece.of(graph, vertices, places, first, range(inner, graph.size))
-        weights = graph.weights.take(np.concatenate([vertices, listed.take(piece.halo)]))
+        patch = Patch.of(graph, vertices, places, first, range(inner, graph.size))
+        weights = graph.weights.take(np.concatenate([vertices, listed.take(patch.halo)]))
         stages = np.ones(len(weights), np.int32)
         stages[: len(vertices)] = 0
-        elimination = Elimination(piece, weights, stages, most_entries)
+        elimination = Elimination(patch, weights, stages, limit)
         elimination.run(0)
         tree.place(first, elimination.tree, vertices, first)
         # To the separators, each connected part of the leaf will be one vertex: its root.
@@ -47,20 +47,20 @@ def _order_separators(
     leaves' roots are eliminated again first, which joins each one's neighbours.
     """
     inner = graph.size - len(vertices)
-    piece = Piece.of(graph, vertices, places, inner, range(inner))
-    roots = len(piece.halo)
+    patch = Patch.of(graph, vertices, places, inner, range(inner))
+    roots = len(patch.halo)
     weights = np.concatenate([graph.weights.take(vertices), np.ones(roots, np.int32)])
-    choices = [(piece, depths.max() + 1 - depths), (piece.copy(), np.ones_like(depths))]
+    choices = depths.max() + 1 - depths, np.ones_like(depths)
 
     def eliminated(choice: int) -> Tree:
-        piece, stages = choices[choice]
+        stages = choices[choice]
         all_stages = np.concatenate([stages, np.zeros(roots, int)], dtype=np.int32)
-        elimination = Elimination(piece, weights, all_stages, np.inf)
+        elimination = Elimination(patch, weights, all_stages, NO_LIMIT)
         for stage in range(stages.max() + 1):
             elimination.run(stage)
         return elimination.tree
 
     top = min(map_strips(eliminated, len(choices)), key=lambda top: top.flops(weights))
     shift = inner - roots
-    tree.parents[piece.halo[top.sequence[:roots] - len(vertices)]] = top.parents[:roots] + shift
+    tree.parents[patch.halo[top.sequence[:roots] - len(vertices)]] = top.parents[:roots] + shift
     tree.place(inner, Tree(*(array[roots:] for array in top)), vertices, shift)

@@ -13,7 +13,7 @@ from ..kernels.sparse.transpose import transposed
 from ..kernels.team import launch, strip_count
 from ..kernels.views import Csr, csr_arrays
 from ..once import once
-from .graph import Graph, graph_of
+from .graph import Adjacency, graph_of
 from .matching import Unmatched, matched
 
 Array = np.ndarray
@@ -69,7 +69,7 @@ class Rows:
         return norms
 
     @once
-    def graph(self) -> Graph:
+    def graph(self) -> Adjacency:
         return graph_of(self.A.indptr, self.A.indices, self.mirroring[1])
 
 

@@ -1,6 +1,5 @@
 """The graph of a sparse matrix, and the smaller graphs that an ordering works on."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ _DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
 _MOST_STRIPS = 16
 
 
-class Graph(NamedTuple):
+class Adjacency(NamedTuple):
     """A symmetric pattern with no duplicates. A vertex may list itself.
 
     So the pattern of a symmetric CSR matrix serves as it is. Sorted rows make ordering quicker.
@@ -32,7 +31,7 @@ class Graph(NamedTuple):
     neighbours: Array  # int32
 
 
-def graph_of(indptr: Array, indices: Array, symmetric: bool) -> Graph:
+def graph_of(indptr: Array, indices: Array, symmetric: bool) -> Adjacency:
     """The pattern of A + Aᵀ. ``symmetric`` says that A's own pattern is known to be symmetric."""
     if not symmetric:
         size = len(indptr) - 1
@@ -42,7 +41,7 @@ def graph_of(indptr: Array, indices: Array, symmetric: bool) -> Graph:
             pattern = pattern + turned
             pattern.sort_indices()
             indptr, indices = pattern.indptr, pattern.indices
-    return Graph(indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False))
+    return Adjacency(indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False))
 
 
 class Groups(NamedTuple):
@@ -80,7 +79,7 @@ class Weighted(NamedTuple):
     strengths: Array  # int32: the edges that each edge stands for, or empty for 1
 
     @classmethod
-    def of(cls, graph: Graph) -> "Weighted":
+    def of(cls, graph: Adjacency) -> "Weighted":
         starts = frozen(graph.starts.astype(np.int64, copy=False))
         neighbours = frozen(unsigned(graph.neighbours.astype(np.int32, copy=False)))
         return cls(starts, neighbours, np.ones(len(starts) - 1, np.int32), np.empty(0, np.int32))
@@ -109,7 +108,7 @@ class Weighted(NamedTuple):
     def contracted(self, groups: Groups) -> "Weighted":
         """The graph that has a vertex for each group."""
         count = len(groups.starts) - 1
-        strips = min(strip_count(len(self.neighbours)), _MOST_STRIPS, count)
+        strips = max(1, min(strip_count(len(self.neighbours)), _MOST_STRIPS, count))
         firsts = np.arange(strips + 1) * count // strips
         weights, edges = np.empty(count, np.int32), np.empty(strips, np.int64)
         launch(
@@ -123,13 +122,12 @@ class Weighted(NamedTuple):
             quotient.contract, strips, firsts, self.starts, self.neighbours, self.strengths,
             *groups, np.zeros((strips, count), np.uint64), rooms, starts[1:], neighbours, strengths,
         )  # fmt: skip
-        for (first, last), room in zip(pairwise(firsts[1:]), rooms[1:], strict=False):
-            top, end = starts[first], starts[last]  # Close the gap before each strip.
-            starts[first + 1 : last + 1] -= room - top
-            for array in neighbours, strengths:
-                array[top : starts[last]] = array[room:end]
-        used = slice(starts[-1])
-        return Weighted(frozen(starts), frozen(neighbours[used]), weights, strengths[used])
+        used = list(map(slice, rooms, starts[firsts[1:]]))
+        gaps = rooms[:-1] - np.cumsum([0, *(span.stop - span.start for span in used[:-1])])
+        starts[1:] -= np.repeat(gaps, np.diff(firsts))
+        neighbours = np.concatenate([neighbours[span] for span in used])
+        strengths = np.concatenate([strengths[span] for span in used])
+        return Weighted(frozen(starts), frozen(neighbours), weights, strengths)
 
 
 def paired(graph: Weighted, partners: Array) -> tuple[Weighted, Groups]:
@@ -141,7 +139,6 @@ def paired(graph: Weighted, partners: Array) -> tuple[Weighted, Groups]:
 
 def compressed(graph: Weighted) -> tuple[Weighted, Groups] | None:
     """The graph in which neighbours with equal rows are merged (Ashcraft, 1995), if many are."""
-
     twins = np.empty(graph.size, np.uint32)
 
     def find_twins(firsts: Array, lasts: Array) -> None:

@@ -6,13 +6,14 @@ import numpy as np
 
 from ..kernels.ordering import tree as tree_kernels
 from ..kernels.sparse.ordering import inverse
+from ..kernels.team import team_size
 from .dissection import LEAF_VERTICES, dissected
 from .dissection_tree import tree_of
-from .graph import Graph, Weighted, compressed, paired
+from .graph import Adjacency, Weighted, compressed, paired
 from .ordering_estimate import LEAST_BALL, extrapolated
-from .ordering_tree import TooMuchFill, Tree, whole_elimination
+from .ordering_tree import NO_LIMIT, Limit, TooMuchFill, Tree, whole_elimination
 
-__all__ = ["Ordering", "TooMuchFill", "estimate", "ordered"]
+__all__ = ["Limit", "Ordering", "TooMuchFill", "estimate", "ordered", "working_bytes"]
 
 Array = np.ndarray
 
@@ -25,6 +26,11 @@ _FIRST_WORK = 20
 _CHEAP_FLOPS, _CHEAP_PER_EDGE = 1e8, 3000
 # After dissection, minimum fill may go on for about a quarter of the time that the flops will take.
 _FLOPS_PER_WORK = 500
+# A smaller graph is ordered as quickly as samples of it are.
+_LEAST_SAMPLED = 3 * LEAST_BALL
+# Bytes for each vertex and each edge, as tracemalloc shows them: for a mesh; more for each of its
+# leaves that is being ordered; and for a graph with hubs, whose edges stay on every coarser level.
+_MESH_BYTES, _LEAF_BYTES, _HUB_BYTES = (55, 8), (90, 4), (280, 30)
 
 
 class Ordering(NamedTuple):
@@ -48,11 +54,11 @@ class Ordering(NamedTuple):
         return float((widths * (middles**2 + (widths**2 - 1) / 12)).sum())
 
 
-def ordered(graph: Graph, most_entries: float = np.inf, partners: Array | None = None) -> Ordering:
+def ordered(graph: Adjacency, limit: Limit = NO_LIMIT, partners: Array | None = None) -> Ordering:
     """An order that keeps the fill low. It is the same on every run.
 
     ``partners`` gives each unknown one that must be next to it in its supernode, or -1.
-    Raises :class:`TooMuchFill` as soon as L is seen to have over ``most_entries`` entries.
+    Raises :class:`TooMuchFill` as soon as L is seen to pass the limit.
     """
     weighted, mergings = Weighted.of(graph), []
     if partners is not None and (partners >= 0).any():
@@ -63,24 +69,34 @@ def ordered(graph: Graph, most_entries: float = np.inf, partners: Array | None =
         if smaller := compressed(weighted):
             weighted, twins = smaller
             mergings.append(twins)
-        tree = _with_dense_rows_last(weighted, most_entries)
+        tree = _with_dense_rows_last(weighted, limit)
     ordering = _in_supernodes(tree, weighted)
     for groups in reversed(mergings):
         ordering = ordering._replace(order=groups.expanded(ordering.order))
-    if most_entries < np.inf and ordering.entries > most_entries:
-        raise TooMuchFill(ordering.entries)
+    tallest = int(ordering.heights.max(initial=0))
+    if tallest * len(ordering.order) > limit.entries or tallest > limit.height:
+        limit.check(ordering.entries, tallest)
     return ordering
 
 
-def estimate(graph: Graph) -> tuple[float, float]:
+def estimate(graph: Adjacency) -> tuple[float, float]:
     """About the entries and flops that :func:`ordered` would give, in some milliseconds.
 
     For most meshes they are within a factor of two or three. They are exact for a small graph.
     """
-    if len(graph.starts) > 3 * LEAST_BALL:
+    if len(graph.starts) > _LEAST_SAMPLED:
         return extrapolated(Weighted.of(graph))
     ordering = ordered(graph)
     return ordering.entries, ordering.flops
+
+
+def working_bytes(starts: Array) -> int:
+    """The most that ordering a graph with such rows has in use, on this team. A band takes less."""
+    counts = size, _ = len(starts) - 1, int(starts[-1])
+    if _has_hubs(starts):
+        return int(np.dot(_HUB_BYTES, counts))
+    share_at_once = min(1, team_size() * LEAF_VERTICES / max(size, 1))
+    return int(np.dot(_MESH_BYTES, counts) + share_at_once * np.dot(_LEAF_BYTES, counts))
 
 
 def _in_given_order(graph: Weighted) -> Tree | None:
@@ -89,13 +105,13 @@ def _in_given_order(graph: Weighted) -> Tree | None:
     return tree if tree.append_rows(graph, tree.sequence, 0, _GIVEN_GROWTH, _GIVEN_CREDIT) else None
 
 
-def _with_dense_rows_last(graph: Weighted, most_entries: float) -> Tree:
+def _with_dense_rows_last(graph: Weighted, limit: Limit) -> Tree:
     """Dense rows would slow every step of the ordering, and belong at its end anyway."""
     is_dense = graph.degrees > graph.most_degree
     if not is_dense.any():
-        return _with_least_fill(graph, most_entries)
+        return _with_least_fill(graph, limit)
     others, dense = np.flatnonzero(~is_dense), np.flatnonzero(is_dense)
-    rest = _with_least_fill(graph.on(others), most_entries)
+    rest = _with_least_fill(graph.on(others), limit)
     tree, count = Tree.empty(graph.size), len(others)
     tree.sequence[:count], tree.sequence[count:] = others[rest.sequence], dense
     tree.parents[:count], tree.heights[:count] = rest.parents, rest.heights
@@ -103,24 +119,30 @@ def _with_dense_rows_last(graph: Weighted, most_entries: float) -> Tree:
     return tree
 
 
-def _with_least_fill(graph: Weighted, most_entries: float) -> Tree:
+def _with_least_fill(graph: Weighted, limit: Limit) -> Tree:
     """By dissection if the graph is a large mesh, and otherwise by what proves best."""
+    if graph.size > LEAF_VERTICES and not _has_hubs(graph.starts):
+        return tree_of(graph, dissected(graph, limit), limit)
     edges = len(graph.neighbours) + graph.size
-    if graph.size > LEAF_VERTICES and not _has_hubs(graph):
-        return tree_of(graph, dissected(graph, most_entries), most_entries)
-    elimination = whole_elimination(graph, np.inf)
-    is_done = elimination.run(0, _FIRST_WORK * edges)
-    if is_done and elimination.tree.flops(graph.weights) < _CHEAP_FLOPS + _CHEAP_PER_EDGE * edges:
+    cheap = _CHEAP_FLOPS + _CHEAP_PER_EDGE * edges
+    # Where a refusal is likely, the first separator gives it far sooner than minimum fill does.
+    is_large = graph.size > _LEAST_SAMPLED
+    dissection = dissected(graph, limit) if is_large and extrapolated(graph)[1] > cheap else None
+    elimination = whole_elimination(graph)
+    is_done = dissection is None and elimination.run(0, _FIRST_WORK * edges)
+    if is_done and elimination.tree.flops(graph.weights) < cheap:
         return elimination.tree
-    trees = [tree_of(graph, dissected(graph, most_entries), np.inf)]
+    trees = [tree_of(graph, dissection or dissected(graph, limit), NO_LIMIT)]
     if is_done or elimination.run(0, trees[0].flops(graph.weights) / _FLOPS_PER_WORK):
         trees.append(elimination.tree)
     return min(trees, key=lambda tree: tree.flops(graph.weights))
 
 
-def _has_hubs(graph: Weighted) -> bool:
-    degrees = graph.degrees.astype(float)
-    return bool(degrees.std() > degrees.mean())
+def _has_hubs(starts: Array) -> bool:
+    """Whether the degrees' standard deviation is over their mean."""
+    degrees = np.diff(starts)
+    squares = np.einsum("i,i", degrees, degrees, dtype=np.int64)
+    return int(squares) * len(degrees) > 2 * int(starts[-1]) ** 2
 
 
 def _in_supernodes(tree: Tree, graph: Weighted) -> Ordering:

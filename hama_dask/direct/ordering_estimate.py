@@ -36,9 +36,10 @@ def extrapolated(graph: Weighted) -> tuple[float, float]:
     """
     degrees = graph.degrees
     is_joined = degrees > 1
-    is_hub = degrees > _HUB_OVER_MEAN * len(graph.neighbours) / max(np.count_nonzero(is_joined), 1)
+    mean_degree = len(graph.neighbours) / max(int(np.count_nonzero(is_joined)), 1)
+    is_hub = degrees > _HUB_OVER_MEAN * mean_degree
     is_plain = is_joined & ~is_hub
-    plain, hubs = np.count_nonzero(is_plain), np.count_nonzero(is_hub)
+    plain, hubs = int(np.count_nonzero(is_plain)), int(np.count_nonzero(is_hub))
     size = int(np.clip(plain * _SHARE, LEAST_BALL, _MOST_BALL))
     edges = _edges(graph)
     cycles = max(edges - plain - hubs, 0)
@@ -67,7 +68,7 @@ def extrapolated(graph: Weighted) -> tuple[float, float]:
 def _counts(sample: Weighted) -> Array:
     if smaller := compressed(sample):
         sample = smaller[0]
-    elimination = whole_elimination(sample, np.inf)
+    elimination = whole_elimination(sample)
     elimination.run(0)
     return np.array([elimination.least_entries, elimination.tree.flops(sample.weights)])
 

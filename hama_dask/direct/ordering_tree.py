@@ -19,11 +19,30 @@ _NEVER = 2**62
 
 
 class TooMuchFill(Exception):
-    """L would have more entries than were allowed: about ``entries``, or more."""
+    """L would pass a limit: it has at least about ``entries``, and a column of ``height``."""
 
-    def __init__(self, entries: float) -> None:
-        super().__init__(entries)
-        self.entries = entries
+    def __init__(self, entries: float, height: int) -> None:
+        super().__init__(entries, height)
+        self.entries, self.height = entries, height
+
+
+class Limit(NamedTuple):
+    """The most entries that L may have: in all, and in one column."""
+
+    entries: float = np.inf
+    height: float = np.inf
+
+    @property
+    def tallest(self) -> float:
+        """The tallest column that both allow, since its rows are a clique."""
+        return min(self.height, (2 * self.entries) ** 0.5)
+
+    def check(self, entries: float, height: int) -> None:
+        if entries > self.entries or height > self.height:
+            raise TooMuchFill(entries, height)
+
+
+NO_LIMIT = Limit()
 
 
 class Tree(NamedTuple):
@@ -59,44 +78,43 @@ class Tree(NamedTuple):
         )  # fmt: skip
 
 
-class Piece(NamedTuple):
+class Patch(NamedTuple):
     """Some vertices of a graph, followed by their halo: their other neighbours."""
 
     starts: Array
-    pool: Array  # the neighbours, and room for an elimination's elements
+    neighbours: Array
     halo: Array  # its places
 
     @classmethod
     def of(
         cls, graph: Weighted, vertices: Array, places: Array, first: int, outside: range
-    ) -> "Piece":
+    ) -> "Patch":
         """``vertices`` have the places from ``first`` on, and their halo has places ``outside``."""
         size = len(vertices)
         edges = int((graph.starts[1:][vertices] - graph.starts[vertices]).sum())
         most_halo = min(edges, len(outside))
         starts = np.zeros(size + most_halo + 2, np.int64)
-        # The elements never hold more than the graph did. Pages that are not reached cost nothing.
-        pool = np.empty((4 if outside else 2) * edges + 2 * len(starts), np.uint32)
+        neighbours = np.empty((2 if outside else 1) * edges + 1, np.uint32)
         halo, last_rows = np.empty((2, most_halo), np.int32)
         count = quotient.take_with_halo(
             graph.starts, graph.neighbours, vertices, places, first, outside.start,
-            np.zeros(len(outside), np.int32), halo, last_rows, starts, pool,
+            np.zeros(len(outside), np.int32), halo, last_rows, starts, neighbours,
         )  # fmt: skip
-        return cls(starts[: count + 1], pool, halo[: count - size])
-
-    def copy(self) -> "Piece":
-        pool = np.empty_like(self.pool)
-        pool[: self.starts[-1]] = self.pool[: self.starts[-1]]
-        return self._replace(pool=pool)
+        return cls(
+            starts[: count + 1].copy(), neighbours[: starts[count]].copy(), halo[: count - size]
+        )
 
 
 class Elimination:
-    """The elimination of a piece by approximate minimum fill. It uses the piece up."""
+    """The elimination of a patch by approximate minimum fill."""
 
-    def __init__(self, piece: Piece, weights: Array, stages: Array, most_entries: float) -> None:
+    def __init__(self, patch: Patch, weights: Array, stages: Array, limit: Limit) -> None:
         size = len(weights)
-        self._pool, self._bottom = piece.pool, int(piece.starts[-1])
-        self._weights, self._most_entries = weights, most_entries
+        self._bottom = len(patch.neighbours)
+        # The variables' lists come first. The elements' follow, and never hold more than those did.
+        self._pool = np.empty(2 * (self._bottom + size + 2), np.uint32)
+        self._pool[: self._bottom] = patch.neighbours
+        self._weights, self._limit = weights, limit
         self._nodes = _on_cache_lines(size, minimum_fill.NODE)
         self._links = np.empty(size + minimum_fill.BUCKETS, rings.LINK)
         self._table = np.empty(8 * size + 8, np.uint32)
@@ -104,10 +122,10 @@ class Elimination:
         self._state = self._progress[0]
         self._state["remaining"], self._state["top"] = weights.sum(), self._bottom
         self._tree = Tree.empty(size)
-        minimum_fill.load(piece.starts, piece.pool, weights, stages, self._nodes, self._links)
+        minimum_fill.load(patch.starts, self._pool, weights, stages, self._nodes, self._links)
         self._state["alarm"] = _NEVER
         longest = max(_LONG_LIST, _LONG_OVER_MEAN * self._bottom // max(size, 1))
-        if np.diff(piece.starts).max(initial=0) > _SLEEP_FACTOR * longest:
+        if np.diff(patch.starts).max(initial=0) > _SLEEP_FACTOR * longest:
             self._put_to_sleep(longest)
 
     def _put_to_sleep(self, longest: int) -> None:
@@ -136,8 +154,7 @@ class Elimination:
                 self._nodes, self._links, self._pool, self._table, self._weights, self._progress,
                 int(min(most_work, _SLICE)), *self._tree,
             )  # fmt: skip
-            if self.least_entries > self._most_entries:
-                raise TooMuchFill(self.least_entries)
+            self._limit.check(self.least_entries, int(state["tallest"]))
         return not state["waiting"]
 
     @property
@@ -157,8 +174,8 @@ def _on_cache_lines(size: int, dtype: np.dtype) -> Array:
     return room[start : start + size * dtype.itemsize].view(dtype)
 
 
-def whole_elimination(graph: Weighted, most_entries: float) -> Elimination:
+def whole_elimination(graph: Weighted) -> Elimination:
     """The elimination of all of a graph as stage 0."""
     vertices = np.arange(graph.size, dtype=np.uint32)
-    piece = Piece.of(graph, vertices, vertices, 0, range(0))
-    return Elimination(piece, graph.weights, np.zeros(graph.size, np.int32), most_entries)
+    patch = Patch.of(graph, vertices, vertices, 0, range(0))
+    return Elimination(patch, graph.weights, np.zeros(graph.size, np.int32), NO_LIMIT)

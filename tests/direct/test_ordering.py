@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.spatial import Delaunay
 from hama_dask.direct import dissection
 from hama_dask.direct import ordering as ordering_module
 from hama_dask.direct.graph import graph_of
-from hama_dask.direct.ordering import TooMuchFill, estimate, ordered
+from hama_dask.direct.ordering import Limit, TooMuchFill, estimate, ordered, working_bytes
 from hama_dask.kernels.team import team
 
 
@@ -182,12 +183,37 @@ def test_a_tree_has_no_fill():
     assert ordered(graph(shuffled(random_tree(5000)))).entries == 2 * 5000 - 1
 
 
+@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize("name", ["square", "cube", "triangles", "power law"])
+def test_the_working_bytes_are_true(name, threads):
+    A = graph(LARGE[name]())
+    with team(threads):
+        ordered(A)  # Loads the kernels.
+        tracemalloc.start()
+        try:
+            ordered(A)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert 0.4 < peak / working_bytes(A.starts) < 1.1
+
+
+def test_too_tall_a_column_is_refused():
+    A = graph(grid(30, 30, 30))
+    tallest = ordered(A).heights.max()
+    assert ordered(A, Limit(height=tallest)).heights.max() == tallest
+    for share in 0.2, 0.99:
+        with pytest.raises(TooMuchFill) as refusal:
+            ordered(A, Limit(height=share * tallest))
+        assert share * tallest < refusal.value.height < 1.5 * tallest
+
+
 def test_too_much_fill_is_refused():
     A = graph(sp.random_array((5000, 5000), density=0.001, rng=0))
     entries = ordered(A).entries
-    assert ordered(A, most_entries=entries).entries == entries
+    assert ordered(A, Limit(entries)).entries == entries
     with pytest.raises(TooMuchFill) as refusal:
-        ordered(A, most_entries=entries / 10)
+        ordered(A, Limit(entries / 10))
     assert entries / 10 < refusal.value.entries < 2 * entries
 
 
@@ -202,6 +228,7 @@ LARGE = {
     "tree": lambda: random_tree(50_000),
     "with lone rows": lambda: shuffled(sp.block_diag([grid(200, 200), sp.eye_array(100_000)])),
     "random": lambda: sp.random_array((16_000, 16_000), density=2.5e-4, rng=0),
+    "power law": lambda: power_law(20_000, 2),
     "small": lambda: grid(9, 9),
 }
 

@@ -68,14 +68,14 @@ def aggregate(starts: Array, neighbours: Array, strengths: Array, leaders: Array
         if has_strengths:
             for at in range(start, end):
                 strongest = max(strongest, strengths[at] * (leaders[neighbours[at]] == NOWHERE))
-        centre, newest = np.int64(-1), v
+        centre, newest = -1, v
         while count < _ENOUGH and newest != centre:
             centre = newest
             for at in range(np.uint64(starts[centre]), np.uint64(starts[centre + 1])):
                 u = neighbours[at]
                 is_strong = not has_strengths or _WEAK * strengths[at] >= strongest
                 if leaders[u] == NOWHERE and is_strong and count < _AGGREGATE:
-                    leaders[u], newest, count = v, np.int64(u), count + 1
+                    leaders[u], newest, count = v, u, count + 1
         if count > 1:
             continue
         # With no neighbour free, it joins its strongest; with none at all, others like it.

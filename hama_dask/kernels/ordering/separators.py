@@ -9,6 +9,8 @@ domain's ``label`` for the separator, and the next two for the sides. So all dom
 place, in one graph, at the same time.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..jit import inlined_kernel
@@ -16,6 +18,7 @@ from ..prefetch import prefetch
 from .rings import insert, remove
 
 Array = np.ndarray
+Trial = Any  # a record of TRIAL
 
 #: One attempt to cut one domain, on one level of coarsening.
 TRIAL = np.dtype(
@@ -58,7 +61,7 @@ def _cost(separator: int, one: int, other: int) -> float:
 
 @inlined_kernel
 def _project(
-    trial: Array, weights: Array, vertices: Array, groups: Array, coarse_labels: Array,
+    trial: Trial, weights: Array, vertices: Array, groups: Array, coarse_labels: Array,
     labels: Array, border: Array,
 ) -> None:  # fmt: skip
     """Give each vertex its group's side, or with no source, put all on the second.
@@ -82,7 +85,7 @@ def _project(
 
 @inlined_kernel
 def _search(
-    trial: Array, starts: Array, neighbours: Array, weights: Array, vertices: Array,
+    trial: Trial, starts: Array, neighbours: Array, weights: Array, vertices: Array,
     labels: Array, queue: Array, border: Array,
 ) -> None:  # fmt: skip
     """Search a domain breadth first, and take the front that costs least as its separator."""
@@ -121,7 +124,7 @@ def _search(
 
 
 @inlined_kernel
-def _enqueue(trial: Array, links: Array, v: int, loss: int) -> int:
+def _enqueue(trial: Trial, links: Array, v: int, loss: int) -> int:
     """Queue a move by what it adds to the separator's weight. Returns its bucket's head."""
     head = trial.heads + min(max((loss >> trial.shift) + BUCKETS // 4, 0), BUCKETS - 1)
     insert(links, np.uint32(head), v)
@@ -130,7 +133,7 @@ def _enqueue(trial: Array, links: Array, v: int, loss: int) -> int:
 
 @inlined_kernel
 def _enter(
-    trial: Array, v: int, far_label: int, starts: Array, neighbours: Array, weights: Array,
+    trial: Trial, v: int, far_label: int, starts: Array, neighbours: Array, weights: Array,
     labels: Array, links: Array, losses: Array,
 ) -> int:  # fmt: skip
     """Queue a vertex of the separator, or pull one into it. Returns the lowest head used."""
@@ -149,7 +152,7 @@ def _enter(
 
 @inlined_kernel
 def _one_pass(
-    trial: Array, side: int, starts: Array, neighbours: Array, weights: Array,
+    trial: Trial, side: int, starts: Array, neighbours: Array, weights: Array,
     labels: Array, links: Array, losses: Array, border: Array, moved: Array,
 ) -> None:  # fmt: skip
     """Move vertices to a side, 1 or 2. ``border`` lists the separator, before and after."""
