@@ -173,7 +173,7 @@ def _factor(
     arrowheads, updates, branch = _usable((arrowheads, updates, branch))
     with team(threads), single_threaded_blas():
         factors, update = Bench(rule, np.zeros(1, np.uint8)).factor(branch, arrowheads, updates)
-    return factors if scratch is None else _InScratch(scratch, factors), factors.summary(), update
+    return factors if scratch is None else _InScratch(scratch, factors), factors.summary, update
 
 
 def _usable(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """Factoring a matrix once, for solves, determinants, inertia and samples."""
 
+import math
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -82,10 +84,11 @@ class FactoredMatrix:
         if A.shape[0] != A.shape[1]:
             raise ShapeError(f"the matrix must be square, but has shape {A.shape}")
         self.shape, self.axes, self._asked = A.shape, A.axes, kind
-        #: That of the matrix, or float64 for integers. The factors are of double precision.
+        #: That of the matrix, or float64 for integers.
         self.dtype = A.dtype if A.dtype.kind in "fc" else np.dtype(np.float64)
         self._analysis: Analysis | None = None
         self._done: float | None = None
+        self._served, self._improving = 0, threading.Lock()
         with progress.showing("Factoring", lambda: self._done):
             self._factors = self._of_dense(A) if _goes_dense(A) else self._of_sparse(A, like)
             with _own_team():
@@ -107,7 +110,7 @@ class FactoredMatrix:
     def _of_sparse(self, A: Matrix, like: Analysis | None) -> Factors:
         rows, room = Rows(A.astype(np.result_type(A.dtype, np.float64)).compute()), _most_bytes()
         with _own_team():
-            analysis = Analysis(rows, self._asked == "lu", room)
+            analysis = Analysis(rows, self._asked == "lu", room, solves=1)
             self._analysis = analysis = analysis if like is None else like.with_values(rows, room)
             self._require_symmetry(analysis.form.hermitian, analysis.form.symmetric)
             self._require_regular(analysis.form.unmatched)
@@ -177,17 +180,36 @@ class FactoredMatrix:
         return given
 
     def _solved(self, b: Array, trans: str) -> Array:
+        factors, analysis = self._factors, self._analysis
+        if factors.single and analysis is not None:
+            self._served += math.prod(b.shape[1:])
+            if self._served > analysis.solves_worth_double:
+                factors = self._in_double()
         with _own_team(), np.errstate(all="ignore"):
-            x, error = self._factors.solve(b, trans)
-            if error > _INEXACT and self._analysis is not None and self._analysis.tighten():
-                self._factors = self._analysis.factored(self._run)
-                return self._solved(b, trans)
+            x, error = factors.solve(b, trans)
+        if error > _INEXACT and self._improve(factors):
+            return self._solved(b, trans)
         if not error < np.sqrt(np.finfo(float).eps):
             raise ConvergenceError(
                 f"refinement leaves a backward error of {error:.1g}: the matrix is too close to "
                 "singular for double precision, or the answer overflows"
             )
         return x.astype(np.result_type(self.dtype, b.dtype), copy=False)
+
+    def _improve(self, factors: Factors) -> bool:
+        """Replace these factors by more exact ones, unless there are none."""
+        with self._improving, progress.showing("Factoring", lambda: self._done), _own_team():
+            if self._factors is not factors:  # Another thread came first.
+                return True
+            if better := self._analysis and self._analysis.improved(factors, self._run):
+                self._require_regular(better.undetermined())
+                self._factors = better
+        return self._factors is not factors
+
+    def _in_double(self) -> Factors:
+        if (factors := self._factors).single:
+            self._improve(factors)
+        return self._factors
 
     def matvec(self, x: Any) -> Array:
         """A⁻¹x, as a NumPy array."""
@@ -199,7 +221,7 @@ class FactoredMatrix:
 
     def slogdet(self) -> tuple[Any, float]:
         """The sign of the determinant and the logarithm of its size, as NumPy's ``slogdet``."""
-        return self._factors.slogdet()
+        return self._in_double().slogdet()
 
     @once
     def inertia(self) -> tuple[int, int, int]:
@@ -217,8 +239,9 @@ class FactoredMatrix:
         if self.kind != "cholesky":
             raise InputError(f"sample needs Cholesky's factors, but these are {self.kind!r}")
         given = self._vectors(z, "z", 1)
+        factors = self._in_double()
         with _own_team():
-            x = self._factors.sample(given).astype(np.result_type(self.dtype, given), copy=False)
+            x = factors.sample(given).astype(np.result_type(self.dtype, given), copy=False)
         return labelled(_as_dask("sample", x), self.axes[1])
 
     def with_values(self, A: Any) -> "FactoredMatrix":
@@ -227,6 +250,12 @@ class FactoredMatrix:
         if matrix.shape != self.shape:
             raise ShapeError(f"the new matrix has shape {matrix.shape}, but needs {self.shape}")
         return FactoredMatrix(matrix, self._asked, self._analysis)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_improving": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _improving=threading.Lock())
 
     def __repr__(self) -> str:
         size = f"{self.entries:,} entries, {dask.utils.format_bytes(self.nbytes)}"

@@ -11,7 +11,8 @@ from ..kernels.direct.front import GENERAL
 from ..kernels.direct.tree import ALONE, ENTRIES, HEIGHT, LABELS, STACK, UPDATE
 from ..kernels.team import team_size
 from ..once import once
-from .branch import Rule, TooManyDelays
+from .branch import NeedsDouble, Rule, TooManyDelays
+from .factors import Factors
 from .form import Form, Rows, form_of
 from .in_memory import InMemory, Watch
 from .ordering import Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
@@ -29,8 +30,13 @@ _UNKNOWN_BYTES = 80
 # an entry of L and an operation, where the fronts are not known yet; and in a solve, for an
 # unknown and for an entry of L.
 _ORDER_UNKNOWN, _ORDER_ENTRY = 300.0, 15.0
-_FACTOR_ENTRY, _FACTOR_OPERATION = 9.0, 0.03
-_SOLVE_UNKNOWN, _SOLVE_ENTRY = 15.0, 1.0
+_FACTOR_ENTRY, _FACTOR_OPERATION = 10.0, 0.042
+_SOLVE_UNKNOWN, _SOLVE_ENTRY = 12.0, 1.2
+# Single precision saves this share of the time to factor. It takes the time of this many more
+# solves to check such factors, and then to refine each solution.
+_SINGLE_SAVING, _CHECKING_SOLVES, _REFINING_SOLVES = 0.45, 2.0, 2.5
+# A gain of fewer nanoseconds would never pay for compiling the kernels a second time.
+_LEAST_GAIN = 3e7
 
 
 class Demand(NamedTuple):
@@ -53,6 +59,8 @@ class Analysis:
     general: bool = False
     #: Ordering gives up once the factors are seen to need more bytes than this.
     room: float = math.inf
+    #: How many right-hand sides are expected. For few, factors of single precision can be quicker.
+    solves: float = math.inf
     #: See ``form_of``.
     careful: bool = False
     threshold: float = _THRESHOLD
@@ -90,11 +98,29 @@ class Analysis:
         ordering = _ORDER_UNKNOWN * self.rows.A.shape[0] + _ORDER_ENTRY * self.rows.A.nnz
         factoring = self._weight * (_FACTOR_ENTRY * entries + _FACTOR_OPERATION * operations)
         # Where there is no fill to speak of, there is little to order.
-        return self._demand(entries, factoring + min(ordering, factoring), 1.5 * entries)
+        demand = self._at_best_precision(self._demand(entries, factoring, 1.5 * entries))
+        return demand._replace(time=demand.time + min(ordering, factoring))
+
+    @property
+    def demand(self) -> Demand:
+        """From the count of the entries. If they cannot fit in ``room``, it takes for ever.
+
+        Its bytes are those of double precision, which may always turn out to be needed.
+        """
+        return self._at_best_precision(self._in_double)
+
+    def _at_best_precision(self, double: Demand) -> Demand:
+        added = (_CHECKING_SOLVES + _REFINING_SOLVES * self.solves) * double.solve_time
+        gain = _SINGLE_SAVING * double.time - added
+        return double._replace(time=double.time - gain) if _LEAST_GAIN < gain < math.inf else double
+
+    @property
+    def solves_worth_double(self) -> float:
+        """How many refinements in single precision take as long as factors of double."""
+        return self._in_double.time / (_REFINING_SOLVES * self._in_double.solve_time)
 
     @once
-    def demand(self) -> Demand:
-        """From the count of the entries. If they cannot fit in ``room``, it takes for ever."""
+    def _in_double(self) -> Demand:
         if isinstance(self._ordering, TooMuchFill):
             return self._demand(self._ordering.entries, math.inf, self._ordering.entries)
         measures, made, waiting, peak = self.tree.measures, 0.0, 0.0, 0.0
@@ -110,9 +136,9 @@ class Analysis:
         return self._demand(made + labels, self._weight * measures[:, ALONE].sum(), peak + labels)
 
     @property
-    def _weight(self) -> int:
+    def _weight(self) -> float:
         """How many times as long it takes as a real symmetric matrix."""
-        return (3 if self.rows.A.dtype.kind == "c" else 1) * (1 + (self.form.symmetry == GENERAL))
+        return (3.5 if self.rows.A.dtype.kind == "c" else 1) * (1 + (self.form.symmetry == GENERAL))
 
     def _demand(self, entries: float, time: float, most_entries: float) -> Demand:
         size, itemsize = self.rows.A.shape[0], self.rows.A.dtype.itemsize
@@ -140,24 +166,35 @@ class Analysis:
 
     def factored(self, run: "Runner | None" = None, shift: float = 0.0) -> SparseFactors:
         """The factors, with ``shift`` added to the scaled diagonal."""
-        form, A = self.form, self.rows.A
-        growth = math.inf if self.careful else _MOST_GROWTH
-        rule = Rule(A.shape[0], A.dtype, form.symmetry, self.threshold, shift, growth)
-        try:
-            tree, branches = (run or in_memory)(self, rule)
-        except TooManyDelays:
-            pass
-        else:
-            return SparseFactors(form, tree, branches)
-        self.careful = True
-        for step in "form", "_ordering", "tree", "demand":
-            vars(self).pop(step, None)
-        return self.factored(run, shift)
+        while True:
+            try:
+                return self._attempt(run or in_memory, shift)
+            except NeedsDouble:
+                self.solves = math.inf
+            except TooManyDelays:
+                self.careful = True
+                for step in "form", "_ordering", "tree", "_in_double":
+                    vars(self).pop(step, None)
 
-    def tighten(self) -> bool:
-        """Ask for more stable pivots from now on. Gives whether that is a change."""
-        before, self.threshold = self.threshold, _STRICT_THRESHOLD
-        return before != self.threshold
+    def _attempt(self, run: "Runner", shift: float) -> SparseFactors:
+        form, A = self.form, self.rows.A
+        single = self.demand.time < self._in_double.time
+        dtype = np.dtype(np.complex64 if A.dtype.kind == "c" else np.float32) if single else A.dtype
+        growth = math.inf if self.careful else _MOST_GROWTH
+        rule = Rule(A.shape[0], dtype, form.symmetry, self.threshold, shift, growth)
+        factors = SparseFactors(form, *run(self, rule), single)
+        if single and not factors.refinement_converges():
+            raise NeedsDouble
+        return factors
+
+    def improved(self, factors: Factors, run: "Runner") -> SparseFactors | None:
+        """More exact factors than these, if there can be any: in double, or with larger pivots."""
+        self.solves = math.inf
+        if not factors.single:
+            if self.threshold == _STRICT_THRESHOLD:
+                return None
+            self.threshold = _STRICT_THRESHOLD
+        return self.factored(run)
 
 
 #: Factors the branches of a tree that it makes for an analysis.

@@ -11,6 +11,7 @@ from ..kernels.direct import tree as measures
 from ..kernels.direct.arrowheads import Lines, gather_lines
 from ..kernels.direct.blocks import CORNER_STRIDE
 from ..kernels.direct.front import GENERAL
+from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..kernels.direct.products import TILE_COLUMNS
 from ..kernels.sparse.csr import trimmed
 from .branch_factors import BranchFactors, Links
@@ -24,6 +25,10 @@ Arrowheads = tuple[Lines, Lines]
 _SLACK, _GROWTH = 1.06, 1.3
 # A branch of fewer entries than this is never given up for its delays.
 _FEW_ENTRIES = 100_000
+# A smaller pivot near the leaves has lost half of single precision, and the fronts above will lose
+# the rest. In benchmarks.other_systems, matrices that needed double had 3e-5 or less there, and the
+# others 6e-4 or more.
+_LEAST_SINGLE_PIVOT = 1e-4
 
 
 class Rule(NamedTuple):
@@ -32,9 +37,8 @@ class Rule(NamedTuple):
     size: int
     dtype: np.dtype
     symmetry: int
-    #: A pivot must be at least this share of the largest entry in its column.
+    #: These are described in ``multifrontal.Settings``.
     threshold: float
-    #: What is added to the diagonal of the scaled matrix.
     shift: float
     #: ``TooManyDelays`` is raised rather than make a branch this many times its planned size.
     most_growth: float
@@ -43,6 +47,11 @@ class Rule(NamedTuple):
     def sides(self) -> int:
         """How many triangles are stored."""
         return 2 if self.symmetry == GENERAL else 1
+
+    @property
+    def single(self) -> bool:
+        """Whether the factors are of single precision."""
+        return np.finfo(self.dtype).bits == 32
 
 
 class Update(NamedTuple):
@@ -58,8 +67,12 @@ class TooManyDelays(HamaError):
     """So many pivots were delayed that another order of the unknowns would be quicker."""
 
 
-class Stopped(Exception):
-    """Another thread asked for it."""
+class NeedsDouble(HamaError):
+    """The matrix is too ill-conditioned for factors of single precision."""
+
+
+class Abandoned(Exception):
+    """Another thread asked for the work to stop."""
 
 
 def arrowheads_of(form: Form, tree: AssemblyTree, branch: Branch, dtype: np.dtype) -> Arrowheads:
@@ -94,7 +107,7 @@ class Bench:
     """Where one thread factors one branch after another."""
 
     def __init__(self, rule: Rule, stop: Array) -> None:
-        """It raises ``Stopped`` soon after ``stop[0]`` is set."""
+        """It raises ``Abandoned`` soon after ``stop[0]`` is set."""
         self.rule, self.stop = rule, stop
         self._places = np.zeros(rule.size, np.int32)
         self._room: mf.Room | None = None
@@ -124,13 +137,17 @@ class Bench:
         state[mf.NEED_HEIGHT] = planned[measures.HEIGHT]
         stack = np.empty(int(_SLACK * rule.sides * planned[measures.STACK]), rule.dtype)
         waiting = np.empty((len(arriving) + len(out.widths) + 1, arriving.shape[1]), np.int64)
-        settings = rule.symmetry, rule.threshold, rule.shift
+        least_pivot = _LEAST_SINGLE_PIVOT * (rule.single and not branch.children)
+        tiny = NEGLIGIBLE * rule.single
+        settings = mf.Settings(rule.symmetry, rule.threshold, rule.shift, tiny, least_pivot)
         while True:
             room = self.room(int(state[mf.NEED_HEIGHT]))
             given = branch.run, arrowheads, arriving, waiting, stack, out, room
             mf.factor_run(*given, state, settings, self.stop)
             if self.stop[0]:
-                raise Stopped
+                raise Abandoned
+            if state[mf.TOO_SMALL]:
+                raise NeedsDouble
             if state[mf.FRONTS] == len(out.widths):
                 break
             del given, room

@@ -15,6 +15,7 @@ from ..kernels.direct.front import GENERAL, HERMITIAN
 from ..kernels.direct.multifrontal import Output
 from ..kernels.formats.panels import panels
 from ..kernels.views import frozen
+from ..once import once
 from .factors import Pivots, smallest_of
 
 Array = np.ndarray
@@ -31,6 +32,8 @@ class Summary(NamedTuple):
     pivots: int
     entries: int
     nbytes: int
+    #: The rows of its highest front.
+    highest: int
     #: The size of the smallest pivot, and whether all are 1 × 1 and positive.
     smallest: float
     positive: bool
@@ -59,11 +62,13 @@ class BranchFactors:
     def __sizeof__(self) -> int:
         return self.nbytes
 
+    @once
     def summary(self) -> Summary:
         diagonal, coupling = self.pivots
         entries = len(diagonal) + len(self.fronts.lower) * (2 if self.symmetry == GENERAL else 1)
         positive = bool(diagonal.real.min(initial=1) > 0 and not coupling.any())
-        return Summary(len(diagonal), entries, self.nbytes, smallest_of(self.pivots), positive)
+        highest, smallest = int(self.fronts.heights.max(initial=0)), smallest_of(self.pivots)
+        return Summary(len(diagonal), entries, self.nbytes, highest, smallest, positive)
 
     def forward(self, b: Array, below: list[Array], turned: bool) -> tuple[Array, Array]:
         """Gives D⁻¹L⁻¹b for its pivots, and what its parent must add. ``turned`` is for Aᵀ."""
@@ -73,7 +78,7 @@ class BranchFactors:
         for links, change in zip(self.down, below, strict=True):
             y[links[turned]] += change
         z = np.empty((len(fronts.diagonal), *b.shape[1:]), b.dtype)
-        substitution.forward(*self._as_read(labels, L), *as_panels(y, z))
+        substitution.forward(*self._as_read(labels, L), *as_panels(y, z, self._front_vector(y)))
         substitution.divide(*map(frozen, self.pivots), self.symmetry, *as_panels(z))
         return z, y[self.up[turned]]
 
@@ -92,8 +97,11 @@ class BranchFactors:
         x[self.up[not turned]] = above
         if self.symmetry == HERMITIAN:
             z = z.conj()
-        substitution.backward(*self._as_read(labels, L), *as_panels(z, x))
+        substitution.backward(*self._as_read(labels, L), *as_panels(z, x, self._front_vector(x)))
         return x[:count], [x[links[not turned]] for links in self.down]
+
+    def _front_vector(self, like: Array) -> Array:
+        return np.empty((self.summary.highest, *like.shape[1:]), like.dtype)
 
     def _as_read(self, labels: Array, values: Array) -> list[Array]:
         return [frozen(x) for x in (self.fronts.widths, self.fronts.heights, labels, values)]

@@ -19,6 +19,8 @@ _LANES, _PANEL_COST = 8, 2
 _SUSPECT = 1e-8
 # Where a solve magnifies a vector this much, rounding alone keeps the matrix from being singular.
 _SINGULAR = 1e15
+# Each step of refinement must leave at most this share of a random error, until it is this small.
+_SLOWEST_RATE, _VANISHED = 0.1, 1e-3
 
 
 class Equations(NamedTuple):
@@ -50,6 +52,8 @@ class Factors:
     #: Those of the factors that are stored.
     entries: int
     nbytes: int
+    #: Whether they are of single precision. Vectors, and so ``dtype``, are always of double.
+    single = False
 
     def substitute(self, b: Array, turned: bool) -> Array:
         """A⁻¹b, or A⁻ᵀb if ``turned``. b is contiguous, and one column or one panel."""
@@ -152,6 +156,22 @@ class Factors:
         launch(refinement.largest_errors, strips, strips, r, b, norms, largest.max(axis=0), errors)
         return errors.max(axis=0)
 
+    def refinement_converges(self) -> bool:
+        """Whether it takes any error to zero, quickly. If so, A is regular and has their inertia.
+
+        A random error has a part of about 1 along each direction, so none can hide in it.
+        """
+        error = np.random.default_rng(0).standard_normal(self.size).astype(self.dtype)
+        size, zeros = _norm(error), np.zeros_like(error)
+        with np.errstate(all="ignore"):
+            while size > _VANISHED:
+                r = self.residual(zeros, error * self.column_scale, False)
+                error += self.substitute(r, False) / self.column_scale
+                size, before = _norm(error), size
+                if not size < _SLOWEST_RATE * before:
+                    return False
+        return True
+
     def undetermined(self) -> int | None:
         """If A is singular to within rounding, the unknown that is largest in a null vector."""
         if self.smallest_pivot() >= _SUSPECT:
@@ -192,6 +212,11 @@ class Factors:
         sign = np.prod(values / sizes) * (-1) ** (self.exchanges() % 2)
         scales = np.log2(self.row_scale).sum() + np.log2(self.column_scale).sum()
         return sign / abs(sign), np.log(sizes).sum() - scales * math.log(2)
+
+
+def _norm(x: Array) -> float:
+    """Without BLAS, whose threads would go on spinning beside the team's."""
+    return math.sqrt(np.square(x.view(np.float64)).sum())
 
 
 def smallest_of(pivots: Pivots) -> float:

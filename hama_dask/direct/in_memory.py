@@ -65,7 +65,7 @@ class InMemory:
             arrowheads = arrowheads_of(form, tree, branch, rule.dtype)
             below = [updates.pop(child) for child in branch.children]
             factors, updates[number] = bench.factor(branch, arrowheads, below)
-            self.factors[number], self.summaries[number] = factors, factors.summary()
+            self.factors[number], self.summaries[number] = factors, factors.summary
             self._done += branch.measures[ALONE]
             benches.append(bench)
 

@@ -22,7 +22,7 @@ Array = np.ndarray
 class Branches(Protocol):
     """The factors of all the branches of a tree."""
 
-    #: What each one's ``summary`` gave.
+    #: Each one's ``summary``.
     summaries: list[Any]
 
     def each(self, function: Callable[[BranchFactors], Any]) -> list[Any]: ...
@@ -32,8 +32,8 @@ class Branches(Protocol):
 
 
 class SparseFactors(Factors):
-    def __init__(self, form: Form, tree: AssemblyTree, branches: Branches) -> None:
-        self.form, self.tree, self.branches = form, tree, branches
+    def __init__(self, form: Form, tree: AssemblyTree, branches: Branches, single: bool) -> None:
+        self.form, self.tree, self.branches, self.single = form, tree, branches, single
         self.size, self.dtype = len(tree.order), form.given.A.dtype
         self.row_scale, self.column_scale = form.row_scale, form.column_scale
         self.symmetric, self.hermitian = form.symmetric, form.hermitian

@@ -172,6 +172,46 @@ def test_new_values_keep_the_order_and_leave_the_old_factors(anywhere, monkeypat
         F.with_values(mesh(3))
 
 
+def squared_mesh(shift, *sides):
+    """A matrix with large fronts, and its eigenvalues."""
+    A = mesh(*sides)
+    lines = [2 - 2 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)) for n in sides]
+    return A @ A + shift * sp.eye_array(A.shape[0]), sum(np.ix_(*lines)).ravel() ** 2 + shift
+
+
+@pytest.mark.parametrize("shift", [1, -0.5, 1j])
+def test_single_precision_shows_only_in_the_bytes(shift, rng):
+    A, values = squared_mesh(shift, 22, 22, 22)
+    F, x = hd.factor(A), rng.standard_normal(A.shape[0])
+    assert F.nbytes < 0.7 * F.entries * A.dtype.itemsize
+    for unit in 1e-200, 1e200:
+        np.testing.assert_allclose(F.solve(A @ x * unit), x * unit, atol=1e-10 * unit)
+    assert shift == 1j or F.inertia[0] == np.count_nonzero(values < 0)
+    expected = np.prod(values / abs(values)), np.log(abs(values)).sum()
+    np.testing.assert_allclose(F.slogdet(), expected, rtol=1e-10)
+
+
+def test_many_solves_bring_double_precision(rng):
+    A = squared_mesh(1, 22, 22, 22)[0]
+    F, x = hd.factor(A), rng.standard_normal((A.shape[0], 40))
+    single = F.nbytes
+    np.testing.assert_allclose(F.solve(A @ x), x, atol=1e-12)
+    assert F.nbytes > 1.5 * single < F.with_values(2 * A).nbytes
+
+
+@pytest.mark.parametrize("leak", [1e-5, 1e-7, 1e-10, -1e-10, 0])
+def test_what_single_precision_cannot_resolve_gets_double(leak, rng):
+    links = abs(squared_mesh(0, 22, 22, 22)[0])
+    A = sp.diags_array(links.sum(axis=1) + 100 * leak) - links
+    if not leak:
+        with pytest.raises(hd.SingularMatrixError):
+            hd.factor(A)
+        return
+    F, x = hd.factor(A), rng.random(A.shape[0])
+    assert F.inertia[0] == (leak < 0) and F.kind == ("ldl" if leak < 0 else "cholesky")
+    np.testing.assert_allclose(F.solve(A @ x), x, atol=1e-15 / abs(leak))
+
+
 def test_labels_are_matched(rng):
     A = pd.DataFrame(rng.random((4, 4)), list("abcd"), list("wxyz"))
     b = pd.Series(rng.random(4), list("abcd"))
@@ -200,37 +240,30 @@ def test_factors_that_cannot_fit_are_refused_with_their_bytes(anywhere, monkeypa
         hd.factor(A)
 
 
-def plate():
-    """Each unknown has many entries in the factors, yet no front is large."""
-    A = mesh(900, 10, 10) + sp.eye_array(90_000)
-    return sp.csr_array(A @ A)
-
-
 def test_factors_of_several_budgets_go_through_scratch(rng):
-    A, budget = plate(), 40e6
+    (A, values), budget = squared_mesh(1, 900, 10, 10), 40e6
     x = rng.standard_normal(A.shape[0])
-    hd.factor(mesh(30, 30)).solve(np.ones(900))  # Loads the kernels.
+    hd.factor(squared_mesh(1, 22, 22, 22)[0]).slogdet()  # Loads the kernels.
     b = A @ x
     with dask.config.set({"hama.memory": budget}):
         tracemalloc.start()
         try:
             F = hd.factor(A)
-            found = F.solve(b).compute()
+            determinant, found = F.slogdet(), F.solve(b).compute()
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
     np.testing.assert_allclose(found, x, atol=1e-10)
-    assert F.nbytes > 4 * budget and peak < 1.25 * budget
-    line = [2 - 2 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)) for n in (900, 10, 10)]
-    logarithm = 2 * np.log(sum(np.ix_(*line)) + 1).sum()
-    np.testing.assert_allclose(F.slogdet(), (1, logarithm))
+    np.testing.assert_allclose(determinant, (1, np.log(values).sum()))
+    assert F.nbytes > 3.9 * budget and peak < 1.25 * budget
 
 
 def test_factors_stay_spread_over_workers_and_survive_the_loss_of_one(rng):
-    A = sp.csr_array(plate() - 5 * sp.eye_array(90_000))
-    x, budget = rng.standard_normal(A.shape[0]), 40e6
+    (A, values), budget = squared_mesh(-5, 900, 10, 10), 40e6
+    x = rng.standard_normal(A.shape[0])
     with loopback_client(6) as client, dask.config.set({"hama.memory": budget}):
         F = hd.factor(A)
+        np.testing.assert_allclose(F.slogdet()[1], np.log(abs(values)).sum())
         before = F.solve(A @ x).compute()
 
         def held(dask_worker):

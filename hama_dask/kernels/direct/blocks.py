@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..team import launch
-from .front import GENERAL, Front, Pivots, mirrored, swap_rows, swap_unknowns
+from .front import GENERAL, Front, Pivots, mirrored, size_of, swap_rows, swap_unknowns
 from .pivoting import count_over, divide_by_pivots, eliminate, pair_limits, single_limit
-from .pointers import Pointer, step, strip_step, tail
+from .pointers import Pointer, as_int64, step, strip_step, tail
 from .products import TILE_COLUMNS, TILE_ROWS, subtract_multiple, subtract_product
 
 #: The widths of a block. One thread factors its corner, so it is kept narrow beside the front.
 LEAST_BLOCK, MOST_BLOCK, _HEIGHT_TO_BLOCK = 16, 128, 16
 #: The items from one column of a corner to the next.
 CORNER_STRIDE = MOST_BLOCK + TILE_ROWS
-# So few columns are quicker to eliminate one by one.
-_NARROW = 8
+# So few columns, or those of a front of so few rows, are quicker to eliminate one by one.
+_NARROW, _LOW = 8, 24
 # A corner sees only some rows, so it is stricter. Its pivots then seldom fail in the others.
 _CORNER_THRESHOLD = 0.1
 # The rows of a strip of a block's columns, and the rows and columns of a tile of the update.
@@ -35,6 +35,8 @@ class Workspace(NamedTuple):
     upper: Pointer
     lower: Pointer
     limits: Pointer
+    #: Smaller entries of the factors become zero: see ``_drop_tiny``.
+    tiny: float
 
 
 @step
@@ -53,7 +55,7 @@ def _factor_corner(front: Front, first: int, width: int, pivots: Pivots, work: W
         source = tail(front.values, first + (first + j) * stride)
         for i in range(0 if symmetry == GENERAL else j, width):
             work.corner[i + j * CORNER_STRIDE] = source[i]
-    corner = Front(work.corner, np.int64(CORNER_STRIDE), width, rows, columns, symmetry)
+    corner = Front(work.corner, as_int64(CORNER_STRIDE), width, rows, columns, symmetry)
     spare = tail(work.corner, 2 * CORNER_STRIDE**2)
     chosen = Pivots(pivots.diagonal, pivots.coupling, pivots.limits, spare)
     count = eliminate(corner, 0, width, width, chosen, _CORNER_THRESHOLD, False)
@@ -93,7 +95,7 @@ def _solve_rows(X: Pointer, stride: int, rows: int, count: int, triangle: Pointe
     """X ← X·T⁻ᵀ, for the lower triangle T of a corner, with ones on its diagonal."""
     for left in range(0, count, TILE_COLUMNS):
         width = min(TILE_COLUMNS, count - left)
-        shape, strides = (rows, width, left), (stride, np.int64(CORNER_STRIDE))
+        shape, strides = (rows, width, left), (stride, as_int64(CORNER_STRIDE))
         if left:
             C = tail(X, left * stride)
             subtract_product(C, X, tail(triangle, left), shape, strides, -width)
@@ -101,6 +103,13 @@ def _solve_rows(X: Pointer, stride: int, rows: int, count: int, triangle: Pointe
             for k in range(left, j):
                 factor = triangle[j + k * CORNER_STRIDE]
                 subtract_multiple(tail(X, j * stride), tail(X, k * stride), factor, rows)
+
+
+@step
+def _drop_tiny(column: Pointer, count: int, tiny: float) -> None:
+    """Products that underflow are a hundred times slower on many processors."""
+    for i in range(count):
+        column[i] = column[i] if size_of(column[i]) >= tiny else 0 * column[i]
 
 
 @strip_step
@@ -125,6 +134,10 @@ def _try_strip(strip: int, front: Front, first: int, count: int, work: Workspace
     for t in range(count):
         if count_over(tail(lower, t * stride), rows, work.limits[t]):
             work.limits[t] = -1.0
+        if work.tiny:
+            _drop_tiny(tail(upper, t * stride), rows, work.tiny)
+            if symmetry == GENERAL:
+                _drop_tiny(tail(lower, t * stride), rows, work.tiny)
 
 
 @strip_step
@@ -218,13 +231,13 @@ def factor_front(
     It gives up as soon as another thread sets ``stop[0]``.
     """
     height = front.height
-    done = round_start = np.int64(0)
+    done = round_start = as_int64(0)
     untried = summed
     while done < summed and not stop[0]:
         pivots = Pivots(tail(diagonal, done), tail(coupling, done), work.limits, work.upper)
         if untried - done <= _NARROW and done > round_start:
             round_start, untried = done, summed
-        if untried - done > _NARROW:
+        if untried - done > _NARROW and height > _LOW:
             count, untried = _try_block(front, done, untried, pivots, work, threshold)
             start = done + count
         else:

@@ -1,5 +1,7 @@
 """Passes over the rows of a canonical CSR matrix before it is factored. Each takes one strip."""
 
+from typing import Any
+
 import numpy as np
 
 from ..jit import kernel
@@ -32,7 +34,7 @@ def find_diagonal(strip: int, count: int, matrix: tuple, sizes: Array) -> int:
 @kernel
 def compare_mirrors(
     strip: int, count: int, matrix: tuple, diagonal: Array, hints: Array, upper: bool
-) -> tuple[int, int, bool, bool]:
+) -> tuple[Any, ...]:
     """Compare the entries of one triangle with those that face them, where a missing one is zero.
 
     Gives how many face an entry, and how many do not; and whether A ≠ Aᵀ, and A ≠ Aᴴ. It stops
@@ -41,7 +43,7 @@ def compare_mirrors(
     """
     indptr, indices, data = matrix
     first, end = strip_range(strip, count, len(diagonal))
-    faced = alone = 0
+    faced = alone = np.int64(0)
     skew = skew_conjugate = False
     for row in range(first, end):
         for entry in range(indptr[row], indptr[row + 1]):
@@ -63,11 +65,13 @@ def compare_mirrors(
             if column != row:
                 hints[column] = at - low + np.uint64(found)
                 faced, alone = faced + found, alone + (not found)
-            if value != facing or value != facing.conjugate():
+            gap = 0.0 if skew else size_of(value - facing)
+            conjugate_gap = 0.0 if skew_conjugate else size_of(value - facing.conjugate())
+            if max(gap, conjugate_gap) > ROUNDING * size_of(value):
                 a, b = min(diagonal[row], diagonal[column]), max(diagonal[row], diagonal[column])
                 noise = ROUNDING * max(size_of(value), min(np.sqrt(a) * np.sqrt(b), _UNEVEN * a))
-                skew |= size_of(value - facing) > noise
-                skew_conjugate |= size_of(value - facing.conjugate()) > noise
+                skew |= gap > noise
+                skew_conjugate |= conjugate_gap > noise
         if skew and skew_conjugate:
             break
     return faced, alone, skew, skew_conjugate

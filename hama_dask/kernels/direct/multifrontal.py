@@ -20,8 +20,8 @@ from .assembly import (
     update_length,
 )
 from .blocks import Workspace, block_width, factor_front
-from .front import Front
-from .pointers import Pointer, pointer_at, step, tail
+from .front import Front, size_of
+from .pointers import Pointer, as_int64, pointer_at, step, tail
 from .products import TILE_COLUMNS, TILE_ROWS
 
 Array = np.ndarray
@@ -34,7 +34,9 @@ PARENT, SIZE, DELAYED, LABELS, OFFSET, ADDRESS = range(6)
 FRONTS, PIVOTS, ARRIVED, WAITING = range(4)
 USED_VALUES, USED_LABELS, USED_STACK = range(4, 7)
 NEED_VALUES, NEED_LABELS, NEED_STACK, NEED_HEIGHT = range(7, 11)
-STATE_LENGTH = 11
+#: Whether it gave up, at a pivot below ``Settings.least_pivot``.
+TOO_SMALL = 11
+STATE_LENGTH = 12
 
 
 class Run(NamedTuple):
@@ -46,6 +48,17 @@ class Run(NamedTuple):
     starts: Array
     parents: Array
     heights: Array
+
+
+class Settings(NamedTuple):
+    symmetry: int
+    #: A pivot must be at least this share of the largest entry in its column.
+    threshold: float
+    #: What is added to the diagonal.
+    shift: float
+    #: As ``Workspace.tiny``.
+    tiny: float
+    least_pivot: float
 
 
 class Output(NamedTuple):
@@ -105,7 +118,7 @@ def _find_border(
 ) -> int:
     """The labels beyond the front's own that its children or its arrowheads have, in order."""
     line, start, end = own
-    count, places, new = np.int64(0), tail(room.places, 0), tail(room.line, 0)
+    count, places, new = as_int64(0), tail(room.places, 0), tail(room.line, 0)
     for c in range(len(children)):
         theirs = tail(labels, children[c, LABELS])
         count = merge_labels(border, count, theirs, children[c, SIZE], end, places, new)
@@ -158,6 +171,15 @@ def _assemble(
         add_update(front, update, size, targets)
 
 
+@step
+def _has_smaller_pivot(diagonal: Pointer, coupling: Pointer, count: int, least: float) -> bool:
+    for k in range(count):
+        paired = coupling[k] != 0 or (k > 0 and coupling[k - 1] != 0)
+        if size_of(diagonal[k]) < least and not paired:
+            return True
+    return False
+
+
 @kernel
 def factor_run(
     run: Run,
@@ -168,17 +190,16 @@ def factor_run(
     out: Output,
     room: Room,
     state: Array,
-    rule: tuple[int, float, float],
+    settings: Settings,
     stop: Array,
 ) -> None:
     """Go on from ``state`` until all fronts are done, an array is too short, or ``stop[0]`` is set.
 
     ``arrowheads`` has their columns, and their rows unless the matrix is symmetric. ``arriving``
     lists, by parent, the updates from other runs. ``waiting`` is a stack of such rows, and ends
-    with the updates for other runs. ``rule`` has the symmetry, the threshold for pivots, and a
-    number to add to the diagonal.
+    with the updates for other runs.
     """
-    symmetry, threshold, shift = rule
+    symmetry, threshold, shift, tiny, least_pivot = settings
     while state[FRONTS] < len(run.parents) and not stop[0]:
         s = state[FRONTS]
         while state[ARRIVED] < len(arriving) and arriving[state[ARRIVED], PARENT] == run.first + s:
@@ -187,13 +208,13 @@ def factor_run(
             waiting[state[WAITING], OFFSET] = state[USED_STACK]
             state[ARRIVED] += 1
             state[WAITING] += 1
-        eldest, delayed, top = state[WAITING], np.int64(0), state[USED_STACK]
+        eldest, delayed, top = state[WAITING], as_int64(0), state[USED_STACK]
         while eldest > 0 and waiting[eldest - 1, PARENT] == run.first + s:
             eldest -= 1
             delayed, top = delayed + waiting[eldest, DELAYED], waiting[eldest, OFFSET]
         children = waiting[eldest : state[WAITING]]
 
-        start, end = np.int64(run.starts[s]), np.int64(run.starts[s + 1])
+        start, end = as_int64(run.starts[s]), as_int64(run.starts[s + 1])
         summed, most = delayed + end - start, delayed + run.heights[s]
         labels, values = state[USED_LABELS], state[USED_VALUES]
         state[NEED_HEIGHT], state[NEED_LABELS] = most, labels + most
@@ -210,10 +231,13 @@ def factor_run(
         _assemble(front, own, delayed, children, out, stack, arrowheads, room, shift)
         panels = tail(room.panels, 0), tail(room.panels, panel_length(height))
         work = Workspace(
-            tail(room.corner, 0), tail(room.corner_labels, 0), *panels, tail(room.limits, 0)
+            tail(room.corner, 0), tail(room.corner_labels, 0), *panels, tail(room.limits, 0), tiny
         )
         diagonal, coupling = tail(out.diagonal, state[PIVOTS]), tail(out.coupling, state[PIVOTS])
         width = factor_front(front, summed, diagonal, coupling, work, threshold, tail(stop, 0))
+        if least_pivot and _has_smaller_pivot(diagonal, coupling, width, least_pivot):
+            state[TOO_SMALL] = True
+            return
 
         # If pivots were delayed, an array may prove too short. The front is then made again.
         size = height - width

@@ -8,17 +8,25 @@ these pointers are arrays after all, so that every index is checked.
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import config, types
 from numba.extending import intrinsic, register_jitable
 
 #: In a kernel, the items of an array from some place on.
 Pointer = Any
 
+#: Numba compiles a function again for each constant and each narrower integer that it is given.
+as_int64: Any = np.int64
+
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-_ENDLESS = 1 << 60
+_ENDLESS = 1 << 56
 
 #: For a function that only kernels call.
 step = register_jitable(**_OPTIONS)
+#: The same, but inlined, and its sums may be regrouped so that they vectorise.
+summing_step = register_jitable(
+    **{**_OPTIONS, "fastmath": {"contract", "reassoc"}}, forceinline=True
+)
 #: For one that only kernels launch.
 strip_step = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
@@ -35,7 +43,8 @@ def unpacked(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, An
     return array.data, array.nitems
 
 
-def _packed(context: Any, builder: Any, kind: Any, data: Any, length: Any) -> Any:
+def packed(context: Any, builder: Any, kind: Any, data: Any, length: Any) -> Any:
+    """The inverse of ``unpacked``."""
     if isinstance(kind, types.CPointer):
         return data
     array = context.make_array(kind)(context, builder)
@@ -46,26 +55,17 @@ def _packed(context: Any, builder: Any, kind: Any, data: Any, length: Any) -> An
     return array._getvalue()
 
 
-def _offset_view(source: Any, kind: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, length = unpacked(context, builder, source, arguments[0])
-        offset = arguments[1]
-        data = builder.gep(data, [offset], inbounds=True)
-        return _packed(context, builder, kind, data, builder.sub(length, offset))
-
-    return kind(source, types.int64), generate
-
-
 @intrinsic
 def tail(typing: Any, source: Any, offset: Any) -> Any:
     """``source[offset:]``, of an array or a pointer, as a pointer."""
-    return _offset_view(source, _pointer_type(source.dtype))
+    kind = _pointer_type(source.dtype)
 
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, length = unpacked(context, builder, source, arguments[0])
+        data = builder.gep(data, [arguments[1]], inbounds=True)
+        return packed(context, builder, kind, data, builder.sub(length, arguments[1]))
 
-@intrinsic
-def tail_array(typing: Any, source: Any, offset: Any) -> Any:
-    """As ``tail``, for functions that take only arrays. Its length means nothing."""
-    return _offset_view(source, types.Array(source.dtype, 1, "C"))
+    return kind(source, types.int64), generate
 
 
 @intrinsic
@@ -75,6 +75,6 @@ def pointer_at(typing: Any, address: Any, length: Any, like: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = builder.inttoptr(arguments[0], context.get_data_type(like.dtype).as_pointer())
-        return _packed(context, builder, kind, data, arguments[1])
+        return packed(context, builder, kind, data, arguments[1])
 
     return kind(types.int64, types.int64, like), generate

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.extending import get_cython_function_address, intrinsic, overload
+from numba.extending import get_cython_function_address, intrinsic
 
 from ..lanes import load, multiply_add, repeat, store
-from .pointers import Pointer, step, tail, tail_array, unpacked
+from .pointers import Pointer, packed, step, tail, unpacked
 
-#: A real product works on whole tiles. So it may overwrite C, and read A and B, by less than one
+#: A product works on whole tiles. So it may overwrite C, and read A and B, by less than one
 #: tile past their ends.
 TILE_ROWS, TILE_COLUMNS = 8, 4
 # The multiplications from which BLAS is quicker.
-_LEAST_REAL, _LEAST_COMPLEX = 400_000, 400
+_LEAST_FOR_BLAS = 400_000
 
 _ROUTINES = {
     types.float32: "sgemm",
@@ -55,58 +55,74 @@ def _by_blas(typing: Any, C: Any, A: Any, B: Any, shape: Any, strides: Any) -> A
     return types.void(C, A, B, shape, strides), generate
 
 
+@intrinsic
+def _as_reals(typing: Any, items: Any) -> Any:
+    """The items as an array of real numbers, and how many of those make one item."""
+    real = getattr(items.dtype, "underlying_float", items.dtype)
+    kind, parts = types.Array(real, 1, "C"), items.dtype.bitwidth // real.bitwidth
+    found = types.Tuple((kind, types.int64))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, length = unpacked(context, builder, items, arguments[0])
+        data = builder.bitcast(data, context.get_data_type(real).as_pointer())
+        count = context.get_constant(types.int64, parts)
+        reals = packed(context, builder, kind, data, builder.mul(length, count))
+        return context.make_tuple(builder, found, [reals, count])
+
+    return found(items), generate
+
+
+@intrinsic
+def _times_i(typing: Any, lanes: Any) -> Any:
+    """For lanes that hold the real and imaginary parts of complex numbers in turn."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # The lanes of the negative are numbered after those of the original.
+        picks = [k - 1 if k % 2 else lanes.count + k + 1 for k in range(lanes.count)]
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), picks)
+        return builder.shuffle_vector(arguments[0], builder.fneg(arguments[0]), mask)
+
+    return lanes(lanes), generate
+
+
+@step
 def subtract_product(
     C: Pointer, A: Pointer, B: Pointer, shape: tuple, strides: tuple, skipped: int
 ) -> None:
-    """In kernels: subtract A·Bᵀ from C.
+    """Subtract A·Bᵀ from C.
 
     ``shape`` has the rows and columns of C, and the columns of A. ``strides`` has the items from
     one column to the next in both C and A, and in B. Entry (i, j) of C may be left out if
     i < j + ``skipped``, which lets a symmetric front do without its upper triangle.
     """
-
-
-@overload(subtract_product, strict=False, jit_options={"_nrt": False, "fastmath": {"contract"}})
-def _subtract_product(C: Any, A: Any, B: Any, shape: Any, strides: Any, skipped: Any) -> Any:
-    return _complex_product if isinstance(C.dtype, types.Complex) else _real_product
-
-
-def _real_product(
-    C: Pointer, A: Pointer, B: Pointer, shape: tuple, strides: tuple, skipped: int
-) -> None:
     rows, columns, depth = shape
-    stride, b_stride = strides
-    if rows * columns * depth >= _LEAST_REAL and skipped <= -columns:
+    if rows * columns * depth >= _LEAST_FOR_BLAS and skipped <= -columns:
         _by_blas(C, A, B, shape, strides)
         return
-    a, c, gap = tail_array(A, 0), tail_array(C, 0), np.uint64(stride)
-    for j in range(0, columns, TILE_COLUMNS):
-        first = max(0, j + skipped) // TILE_ROWS * TILE_ROWS
-        for i in range(first, rows, TILE_ROWS):
+    # Seen as real numbers, a complex product has the same sums, for half the rows and columns.
+    (c, parts), a, b = _as_reals(C), _as_reals(A)[0], _as_reals(B)[0]
+    stride, b_stride = parts * strides[0], parts * strides[1]
+    one, minus, gap = repeat(1.0, c), repeat(-1.0, c), np.uint64(stride)
+    for j in range(0, parts * columns, TILE_COLUMNS):
+        first = max(0, j + parts * skipped) // TILE_ROWS * TILE_ROWS
+        for i in range(first, parts * rows, TILE_ROWS):
             sum0 = sum1 = sum2 = sum3 = repeat(0.0, c)
             for k in range(depth):
-                left, right = load(a, np.uint64(i + k * stride), c), tail(B, j + k * b_stride)
+                left, right = load(a, np.uint64(i + k * stride), c), tail(b, j + k * b_stride)
                 sum0 = multiply_add(left, repeat(right[0], c), sum0)
                 sum1 = multiply_add(left, repeat(right[1], c), sum1)
                 sum2 = multiply_add(left, repeat(right[2], c), sum2)
                 sum3 = multiply_add(left, repeat(right[3], c), sum3)
-            at, minus = np.uint64(i + j * stride), repeat(-1.0, c)
-            for total in (sum0, sum1, sum2, sum3):
-                store(c, at, multiply_add(total, minus, load(c, at, c)))
-                at += gap
-
-
-def _complex_product(
-    C: Pointer, A: Pointer, B: Pointer, shape: tuple, strides: tuple, skipped: int
-) -> None:
-    rows, columns, depth = shape
-    stride, b_stride = strides
-    if rows * columns * depth >= _LEAST_COMPLEX:
-        _by_blas(C, A, B, shape, strides)
-        return
-    for j in range(columns):
-        for k in range(depth):
-            subtract_multiple(tail(C, j * stride), tail(A, k * stride), B[j + k * b_stride], rows)
+            at = np.uint64(i + j * strides[0])
+            if parts == 1:
+                for total in (sum0, sum1, sum2, sum3):
+                    store(c, at, multiply_add(total, minus, load(c, at, c)))
+                    at += gap
+            else:
+                for by_real, by_imaginary in ((sum0, sum1), (sum2, sum3)):
+                    total = multiply_add(_times_i(by_imaginary), one, by_real)
+                    store(c, at, multiply_add(total, minus, load(c, at, c)))
+                    at += gap
 
 
 @step

@@ -12,7 +12,7 @@ Array = np.ndarray
 
 # Nanoseconds on one core: for any front; for an entry of it, which is cleared, added to and copied;
 # for an entry of L, which is also kept and solved with; and for an operation of the update.
-_FRONT, _ENTRY, _KEPT, _OPERATION = 120.0, 1.3, 3.0, 0.03
+_FRONT, _ENTRY, _KEPT, _OPERATION = 150.0, 1.6, 3.5, 0.042
 # A front has work for one more thread in each square of this many entries.
 _SHARED = 300.0**2
 
