@@ -29,6 +29,8 @@ from .api.partition import partition as partition
 from .api.pca import pca as pca
 from .api.qr import qr as qr
 from .api.result import Result as Result
+from .api.run import RunResult as RunResult
+from .api.run import run as run
 from .api.solve import iterate as iterate
 from .api.solve import solve as solve
 from .api.solver import Solver as Solver
@@ -49,5 +51,7 @@ from .matrix.numpy_functions import kron as kron
 from .matrix.numpy_functions import tril as tril
 from .matrix.numpy_functions import triu as triu
 from .preconditioners.blocks import BlockPreconditioner as BlockPreconditioner
+from .stepping.matrix import StepMatrix as StepMatrix
+from .stepping.peer import StepPeer as StepPeer
 
 __version__: str

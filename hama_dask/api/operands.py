@@ -52,7 +52,12 @@ def laid_out(matrix: Operand, shared: bool, maxiter: int) -> Operator:
 
 
 def composed(
-    matrix: Linear, shared: bool, maxiter: int, reuse: bool = False, reserved: float = 0
+    matrix: Linear,
+    shared: bool,
+    maxiter: int,
+    reuse: bool = False,
+    reserved: float = 0,
+    least_parts: int = 1,
 ) -> Composition:
     """As ``laid_out``. With ``reuse``, a longer search for a layout may pay.
 
@@ -60,7 +65,9 @@ def composed(
     """
     if isinstance(matrix, Matrix):
         most = None if reuse else maxiter
-        request = Request(shared=shared, reuse=reuse, maxiter=most, reserved=reserved)
+        request = Request(
+            shared=shared, reuse=reuse, maxiter=most, reserved=reserved, least_parts=least_parts
+        )
         return Composition.of(lay_out(matrix.blocks, request))
     if isinstance(matrix, LinearOperator):
         blank = asmatrix(csr_array(matrix.shape)).blocks

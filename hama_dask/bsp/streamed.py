@@ -62,6 +62,9 @@ class Streamed(Piece):
     def multiply_transposed(self, x: Array, y: Array) -> None:
         self._load(self.following).multiply_transposed(x, y)
 
+    def loaded(self) -> Piece:
+        return self._load(None)
+
     def triples(self) -> Triples:
         return self._load(None).triples()
 

@@ -1,5 +1,6 @@
 """The communicator: what all peers of a run do together."""
 
+import pickle
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..kernels.vector.elementwise import on_team
-from .links import Endpoint, raw
+from .links import Endpoint, Link, raw
 from .vector import Vector
 
 Array = np.ndarray
 #: Arrays of one axis, by the numbers of the part that sends and the part that receives.
 Mail = dict[tuple[int, int], Array]
+# The bytes of a first message, which holds a pickle's length and, as a rule, all of that pickle.
+_FRAME, _LENGTH = 512, 8
 
 
 class Comm:
@@ -71,6 +74,19 @@ class Comm:
             self._gathers[kind] = _Gather(self.peer_of, self.rank, *kind)
         self.endpoint.reach(self._partners)
         return self._gathers[kind](self.endpoint, table)
+
+    def from_all(self, item: Any) -> list[Any]:
+        """Every peer's item, by rank. Items are pickled, so they may differ in type and size."""
+        items, endpoint = [item], self.endpoint
+        if self.peers == 1:
+            return items
+        endpoint.reach(self._partners)
+        for target, source, count in self._steps:
+            _send_pickle(endpoint.links[target], items[:count])
+            items += _receive_pickle(endpoint.links[source])
+        endpoint.flush()
+        first = -self.rank % self.peers
+        return items[first:] + items[:first]
 
     def agreed(self, values: Array) -> Array:
         """The first peer's ``values``, where other processors might compute different ones.
@@ -133,6 +149,22 @@ class Comm:
             inbox[0] if len(inbox) == 1 else np.concatenate([np.empty(0, dtype), *inbox])
             for inbox in found.values()
         ]
+
+
+def _send_pickle(link: Link, item: Any) -> None:
+    body = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+    message = memoryview((len(body).to_bytes(_LENGTH) + body).ljust(_FRAME))
+    link.send(message[:_FRAME])
+    if len(message) > _FRAME:
+        link.send(message[_FRAME:])
+
+
+def _receive_pickle(link: Link) -> Any:
+    link.receive(memoryview(message := bytearray(_FRAME)))
+    if (size := _LENGTH + int.from_bytes(message[:_LENGTH])) > _FRAME:
+        message = message.ljust(size)
+        link.receive(memoryview(message)[_FRAME:])
+    return pickle.loads(memoryview(message)[_LENGTH:])
 
 
 def gather_steps(rank: int, peers: int) -> list[tuple[int, int, int]]:

@@ -27,6 +27,7 @@ from scipy.sparse.linalg import cg
 import hama_dask as hd
 from hama_dask.bsp.cluster import attempts, saving
 from tests.bsp.systems import assert_solves, laplacian
+from tests.stepping import leapfrog
 from tests.support import loopback_client, random_sparse
 
 SIDE = 150
@@ -246,6 +247,14 @@ def components(rng):
     return work
 
 
+def own_program(rng):
+    A, given = laplacian(12), leapfrog.start(rng.standard_normal(144))
+    with dask.config.set(scheduler="threads"):
+        expected = hd.run(leapfrog.leapfrog(0.1), A, **given, steps=300)
+    op, step = hd.partition(A, 4, "cartesian"), leapfrog.leapfrog(0.1, pause=0.002)
+    return lambda: leapfrog.assert_same(hd.run(step, op, **given, steps=300), expected)
+
+
 def streamed(job):
     def tight(rng):
         with dask.config.set(TIGHT):
@@ -290,6 +299,7 @@ JOBS = {
     "auto": solver("auto", "auto"),
     **{job.__name__: job for job in (iterate, lstsq, eigsh, modes, eigs, expm_multiply, svds, pca)},
     **{job.__name__: job for job in (pagerank, bfs, shortest_paths, components)},
+    "own program": own_program,
     "streamed cg": streamed(on_disk),
     "streamed set-up": streamed(set_up),
     "streamed iterate": streamed(iterate),

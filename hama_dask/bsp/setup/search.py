@@ -72,6 +72,8 @@ class Request:
     like: Operator | None = None
     #: The bytes, in all processes together, that the caller needs beside the matrix.
     reserved: float = 0
+    #: The fewest parts to choose, however small the matrix.
+    least_parts: int = 1
 
     def is_small(self, parts: int, shape: tuple[int, int], entries: int) -> bool:
         """Whether a matrix is worth a thorough search."""
@@ -112,7 +114,9 @@ class Search:
         self.source, self.request, self.shape = source, request, source.shape
         self.entries, census = source.entries, source.census
         smallest = _SMALLEST_PART if source.blocks.sparse or request.reuse else _SMALLEST_DENSE_PART
-        self.parts = request.parts or max(1, min(default_parts(), self.entries // smallest))
+        self.parts = request.parts or max(
+            request.least_parts, min(default_parts(), self.entries // smallest)
+        )
         #: What a product, or a trial, passes over: the entries and both vectors.
         self.size = self.entries + sum(self.shape)
         self._is_small = request.is_small(self.parts, self.shape, self.entries)

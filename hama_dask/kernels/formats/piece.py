@@ -37,6 +37,10 @@ class Piece:
         """The entries that were encoded."""
         raise NotImplementedError
 
+    def loaded(self) -> "Piece":
+        """The piece with its arrays in memory."""
+        return self
+
     def emit(self, sink: Sink) -> int:
         """Give the entries to ``sink``. Returns their number."""
         return put_all(sink, *self.triples())

@@ -102,6 +102,11 @@ def test_a_kill_at_a_random_moment(mortal, job, seed):
     assert trial(mortal, job, seed).right
 
 
+def test_a_users_program_gives_the_undisturbed_answer(mortal):
+    outcome = trial(mortal, "own program", 5)
+    assert outcome.right
+
+
 def _dying(journal, A, x):
     os._exit(1)
 

@@ -1,0 +1,246 @@
+"""Users' own superstep programs."""
+
+import inspect
+import io
+import marshal
+import numbers
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+import dask
+import numpy as np
+
+from ..blocks.budget import allowance
+from ..blocks.from_arrays import is_from
+from ..blocks.heap import freed_memory_kept
+from ..blocks.machine import current_client, process_count
+from ..bsp import resident
+from ..bsp.composition import Composition
+from ..bsp.inputs import Input
+from ..errors import InputError, ShapeError, UnsupportedTypeError
+from ..kernels.sparse.csr import value_dtype
+from ..matrix.inputs import labels_along, unwrapped
+from ..matrix.labels import AxisLabels, first_known
+from ..matrix.matching import with_one_order
+from ..matrix.remembered import labelled
+from ..stepping.loop import SHARED, VECTOR, Loop, Step, has_converged, run_steps
+from ..stepping.matrix import Room
+from ..stepping.values import shared_value
+from . import arguments
+from .checkpoints import StepCheckpoint
+from .operands import Callback, Linear, composed, linear_operand, require_room, spare_bytes
+from .right_hand_side import Location
+
+# Of each vector: the input, the peers' own, what a step returns, and a checkpoint's.
+_COPIES = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunResult(Mapping[str, Any]):
+    """What :func:`run` ended with. It gives each vector and shared value by name."""
+
+    #: Vectors are dask arrays, and shared values are NumPy's or Python's.
+    _named: dict[str, Any]
+    #: The steps that were taken, with those that a checkpoint had saved.
+    iterations: int
+    #: The measure of each step.
+    history: np.ndarray
+    #: Whether ``tol`` was given and met.
+    converged: bool
+
+    def __getitem__(self, name: str) -> Any:
+        return self._named[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._named)
+
+    def __len__(self) -> int:
+        return len(self._named)
+
+    def __repr__(self) -> str:
+        return (
+            f"<RunResult of {list(self)}, iterations={self.iterations}, converged={self.converged}>"
+        )
+
+
+def run(
+    step: Step,
+    A: Any,
+    vectors: Mapping[str, Any] | None = None,
+    steps: int = 1000,
+    tol: float | None = None,
+    shared: Mapping[str, Any] | None = None,
+    callback: Callback | None = None,
+    checkpoint: Location | None = None,
+    *,
+    storage_options: dict[str, Any] | None = None,
+) -> RunResult:
+    """Repeat your own step on all peers at once, each with its share of the matrix and vectors.
+
+    Parameters
+    ----------
+    step : callable
+        Called as ``step(peer, A, **vectors, **shared)``, with NumPy arrays of the entries that the
+        peer owns. It returns a dict of what changed, and a measure: one number, the same on all
+        peers. See :class:`StepPeer` and :class:`StepMatrix`.
+    A : Graph, PartitionedOperator, Matrix, or whatever :func:`asmatrix` takes
+    vectors : dict
+        Arrays of shape (n,) or (n, k), where n is A's number of rows, or of columns.
+    steps : int
+        The most steps to take.
+    tol : float, optional
+        End as soon as a step's measure is at most this.
+    shared : dict, optional
+        Numbers and arrays that every peer has whole.
+    callback : callable, optional
+        Called in this thread as ``callback(steps so far, measure)``.
+    checkpoint : path or URL, optional
+        A folder in which to save the run. The same call, with more ``steps`` or another ``tol`` if
+        you like, goes on from there.
+    storage_options : dict, optional
+        For fsspec.
+
+    Examples
+    --------
+    >>> import hama_dask as hd
+    >>> def power(peer, A, x):
+    ...     y = A @ x
+    ...     y /= peer.sum(y @ y) ** 0.5
+    ...     return {"x": y}, peer.max(abs(y - x).max(initial=0))
+    >>> r = hd.run(power, [[2, 1], [1, 2]], {"x": [1.0, 0.0]}, tol=1e-9)
+    >>> r["x"].compute().round(4), r.converged
+    (array([0.7071, 0.7071]), True)
+    """
+    call = StepCall(step, A, vectors, steps, tol, shared)
+    return call.run(callback, checkpoint, storage_options)
+
+
+class StepCall:
+    """The arguments of :func:`run`, checked before any work is done."""
+
+    def __init__(
+        self, step: Step, A: Any, vectors: Any, steps: int, tol: float | None, shared: Any
+    ) -> None:
+        vectors, shared = _named(vectors, "vectors"), _named(shared, "shared")
+        _require_parameters(step, vectors, shared)
+        self.step, self.steps = step, arguments.whole(steps, "steps", 0)
+        if tol is not None and not (isinstance(tol, numbers.Real) and tol == tol):
+            raise InputError(f"tol must be a real number or None, not {tol!r}")
+        self.tol = None if tol is None else float(tol)
+        matrix = linear_operand(A.adjacency if is_from(A, "hama_dask", "Graph") else A, False)
+        self.square = matrix.shape[0] == matrix.shape[1]
+        self.matrix: Linear = with_one_order(matrix) if self.square else matrix
+        self.shared = {name: shared_value(name, _in_memory(x)) for name, x in shared.items()}
+        self.inputs: dict[str, Input] = {}
+        self.labels: dict[str, tuple[AxisLabels, AxisLabels]] = {}
+        for name, x in vectors.items():
+            self._take_vector(name, x)
+
+    def _take_vector(self, name: str, x: Any) -> None:
+        what, (rows, columns) = f"the vector {name!r}", self.matrix.shape
+        shape = np.shape(unwrapped(x))
+        axis = int(not self.square and shape[:1] == (columns,))
+        if not (self.square or axis or shape[:1] == (rows,)):
+            raise ShapeError(
+                f"{what} has shape {shape}, but needs an entry for each of the matrix's "
+                f"{rows:,} rows, or of its {columns:,} columns"
+            )
+        array = arguments.vectors(x, what, self.matrix, axis)
+        self.inputs[VECTOR + name] = array, "v" if axis else "u", value_dtype(array.dtype)
+        leading = [labels_along(self.matrix, axis), labels_along(self.matrix, 1 - axis)]
+        along = first_known([*leading[: 1 + self.square], labels_along(x, 0)])
+        self.labels[name] = along, labels_along(x, 1)
+
+    def run(
+        self,
+        callback: Callback | None,
+        checkpoint: Location | None = None,
+        storage_options: dict[str, Any] | None = None,
+        on_team: bool = False,
+    ) -> RunResult:
+        """See ``Loop`` for ``on_team``."""
+        if (saved := StepCheckpoint.at(checkpoint, "run", "run", storage_options)) is not None:
+            shapes = {key: x.shape for key, (x, _, _) in self.inputs.items()}
+            sides = {key: side for key, (_, side, _) in self.inputs.items()}
+            saved = replace(saved, step=self.step, shared=self.shared, shapes=shapes, sides=sides)
+        step = self.step if current_client() is None else _pickled(self.step)
+        nbytes = _COPIES * sum(x.size * dtype.itemsize for x, _, dtype in self.inputs.values())
+        require_room(nbytes / 2, "running these vectors")
+        A = self._laid_out(nbytes)
+        room = Room(spare_bytes(A) - nbytes, allowance() * process_count() - A.nbytes)
+        loop = Loop(
+            self.steps, self.tol, self.shared, A.frame.sparse, room, dict(np.geterr()), on_team
+        )
+        program, operators = partial(_program, step, loop), {"transposed": A.turned(False)}
+        found = resident.run(A, program, self.inputs, callback, saved, operators)
+        named = {name: found[SHARED + name] for name in self.shared}
+        for name, axes in self.labels.items():
+            named[name] = labelled(found[VECTOR + name], *(labels.read() for labels in axes))
+        history = found["history"]
+        converged = has_converged(history, self.tol)
+        return RunResult(named, len(history) - 1, np.array(history[1:], float), converged)
+
+    def _laid_out(self, reserved: float) -> Composition:
+        # With one peer, a trial on a cluster would hide the faults that a step has with several.
+        least = min(2, process_count())
+        return composed(self.matrix, self.square, self.steps, reserved=reserved, least_parts=least)
+
+
+def _named(given: Any, what: str) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise UnsupportedTypeError(f'{what} must be a dict, as in {{"u": u}}, not {given!r:.60}')
+    for name in given or {}:
+        if not isinstance(name, str) or not name.isidentifier():
+            raise InputError(f"the names in {what} are the step's parameters, so not {name!r}")
+    return dict(given or {})
+
+
+def _require_parameters(step: Any, vectors: dict[str, Any], shared: dict[str, Any]) -> None:
+    if not callable(step):
+        raise UnsupportedTypeError(f"step must be a function, not {step!r:.60}")
+    if both := vectors.keys() & shared.keys():
+        raise InputError(f"{min(both)!r} is both a vector and a shared value")
+    try:
+        inspect.signature(step, follow_wrapped=False).bind(None, None, **vectors, **shared)
+    except TypeError as error:
+        names = ", ".join(["peer", "A", *(f"{name}=…" for name in [*vectors, *shared])])
+        raise UnsupportedTypeError(f"cannot call step({names}): {error}") from None
+    except ValueError:  # It has no signature to check.
+        pass
+
+
+def _in_memory(x: Any) -> Any:
+    x = unwrapped(x)
+    return x.compute() if dask.is_dask_collection(x) else x
+
+
+class _StepPickler(cloudpickle.Pickler):
+    """cloudpickle drops a function's file name, without which a traceback shows no source."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
+def _pickled(step: Step) -> bytes:
+    """Dask would unpickle the step on its scheduler, and bury the cause of a failure."""
+    try:
+        _StepPickler(file := io.BytesIO()).dump(step)
+        return file.getvalue()
+    except Exception as error:
+        raise UnsupportedTypeError(
+            f"the step, or a value that it uses, cannot be sent to the workers: {error}"
+        ) from error
+
+
+def _program(step: Step | bytes, *arguments: Any, **named: Any) -> dict[str, Any]:
+    with freed_memory_kept():
+        return run_steps(
+            pickle.loads(step) if isinstance(step, bytes) else step, *arguments, **named
+        )
