@@ -10,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..bsp.composition import Composition
-from ..bsp.in_parts import product_of
 from ..bsp.product import product
 from ..bsp.setup.build import lay_out
 from ..bsp.setup.search import Request
@@ -83,8 +82,7 @@ class PartitionedOperator(Labelled):
     def _times(self, x: Any, copy: bool) -> da.Array:
         x = arguments.vectors(x, "the right operand", self, 1)
         dtype = np.result_type(self.dtype, value_dtype(x.dtype))
-        image = _applied(self.composition, self.composition.formula, x, dtype, copy)
-        return product_of(image, self.composition, x) if isinstance(x, da.Array) else image
+        return _applied(self.composition, self.composition.formula, x, dtype, copy)
 
     def __add__(self, other: Any) -> "PartitionedOperator":
         return self._sum(1, 1, other)

@@ -2,7 +2,6 @@
 
 A product or a solution is a dask array in the caller's order, but it is made of segments. If it
 goes straight on to an operator with the same layout, that takes the segments, and no chunk is made.
-A product that goes straight on to a solver is left to the solver's peers, and needs no task at all.
 """
 
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ from dataclasses import dataclass
 import dask.array as da
 
 from ..blocks.graphs import Node
-from .composition import Composition
 
-_ATTRIBUTE, _FACTORS = "_hama_segments", "_hama_factors"
+_ATTRIBUTE = "_hama_segments"
 
 
 @dataclass(frozen=True)
@@ -38,17 +36,3 @@ def segments_of(x: object, layout: str) -> Segments | None:
     name, segments = vars(x)[_ATTRIBUTE]
     # Assigning to a dask array gives it another name, and other values.
     return segments if name == x.name and segments.layout == layout else None
-
-
-def product_of(array: da.Array, operator: Composition, x: da.Array) -> da.Array:
-    """The array, which from now on remembers that it is this product."""
-    vars(array)[_FACTORS] = (array.name, x.name), operator, x
-    return array
-
-
-def factors_of(array: object) -> tuple[Composition, da.Array] | None:
-    """The operator and the vector, if this is a product and neither array has changed since."""
-    if not isinstance(array, da.Array) or _FACTORS not in vars(array):
-        return None
-    names, operator, x = vars(array)[_FACTORS]
-    return (operator, x) if names == (array.name, x.name) else None

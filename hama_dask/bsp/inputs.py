@@ -10,25 +10,11 @@ from dask.task_spec import List, Task, TaskRef
 from ..blocks.graphs import Node, constant
 from ..operators.vector import Side
 from .bundle import Bundle
-from .composition import Composition
-from .in_parts import factors_of
 from .vector_mover import VectorMover
 
 Array = np.ndarray
 #: A vector (or several, one a column), the side that it lies on, and the dtype to work in.
 Input = tuple[Array | da.Array, Side, np.dtype]
-
-
-def with_products_undone(
-    inputs: Mapping[str, Input], A: Composition
-) -> tuple[dict[str, Input], dict[str, Composition]]:
-    """The inputs with x in place of each product Bx that A's peers can work out; and each B."""
-    given, operators = dict(inputs), {}
-    for name, (array, side, dtype) in inputs.items():
-        B, x = factors_of(array) or (None, array)
-        if B and B.layouts == A.layouts and (side, array.ndim, array.dtype) == ("u", 1, dtype):
-            given[name], operators[name] = (x, "v", dtype), B
-    return given, operators
 
 
 def dealt(

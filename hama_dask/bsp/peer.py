@@ -29,8 +29,6 @@ class Job:
     program: Program
     #: The program's operators, by argument name. Inputs and results lie on the sides of "A".
     formulas: dict[str, Formula]
-    #: For some inputs, an operator that multiplies them before the program gets them.
-    applied: dict[str, Formula]
     #: The peer of each part. Peers are numbered from 0, and each has a part.
     peer_of: list[int]
     #: The size of each peer's team.
@@ -86,9 +84,6 @@ class Peer(Journal):
         more = {"kept": built.kept} if shelves[0] else {}
         inputs = Bundle.merge([inputs, *(own[0].inputs for own in shelves if own)])
         given = self._unbundle(inputs, A)
-        for name, formula in self.job.applied.items():
-            x, given[name] = given[name].copy(), A.range.zeros(given[name].dtype)
-            self._operator(formula).apply(x, given[name])
         results = self.job.program(self, A, **operators, **more, **given)
         if shelves[0]:
             shelves[0][0].built = built

@@ -16,7 +16,7 @@ from .cluster.attempts import ClusterRun
 from .cluster.saving import Saver
 from .composition import Composition
 from .host import Host, checkpoint_interval
-from .inputs import Input, bundles_of, dealt, with_products_undone
+from .inputs import Input, bundles_of, dealt
 from .operator import Operator
 from .peer import Program
 from .reporter import Reporter
@@ -42,10 +42,8 @@ def run(
     """
     report = Reporter(callback, progress.visible())
     with may_block(), progress.showing("Iterating", report.describe):
-        A, applied = Composition.of(matrix), dict[str, Composition]()
-        if checkpoint is None:  # A checkpoint is recognised by the inputs as the program sees them.
-            inputs, applied = with_products_undone(inputs, A)
-        work = Work(program, {"A": A, **(operators or {})}, applied, shelves)
+        A = Composition.of(matrix)
+        work = Work(program, {"A": A, **(operators or {})}, shelves)
         mover = work.mover
         # On a cluster the tasks that host the peers take their own inputs. That saves a trip.
         held = mover.on_threads or checkpoint is not None

@@ -20,12 +20,11 @@ class Work:
         self,
         program: Program,
         operators: Mapping[str, Composition],
-        applied: Mapping[str, Composition],
         shelves: Shelves | None,
     ) -> None:
-        """``operators`` and ``applied`` are by name, as in ``Job``."""
-        self.program, self.operators, self._applied = program, operators, applied
-        every = *operators.values(), *applied.values()
+        """``operators`` are by name, as in ``Job``."""
+        self.program, self.operators = program, operators
+        every = operators.values()
         self.stored = {name: matrix.here() for A in every for name, matrix in A.stored.items()}
         self.streamed = any(A.streamed for A in every)
         if len({len(matrix.parts) for matrix in self.stored.values()}) > 1:
@@ -48,11 +47,10 @@ class Work:
     ) -> tuple[Job, list[str]]:
         """For parts on these workers, which have those threads. Also gives each peer's worker."""
         formulas = {name: A.formula for name, A in self.operators.items()}
-        applied = {name: B.formula for name, B in self._applied.items()}
         team = min(self.mover.operator.threads, *map(threads.__getitem__, workers))
         peer_of, homes = number_peers(workers, threads, team)
         serial = secrets.randbits(62)
-        return Job(self.program, formulas, applied, peer_of, team, serial, interval), homes
+        return Job(self.program, formulas, peer_of, team, serial, interval), homes
 
     def holding(self, number: int) -> Task:
         """The task of a part's ``Holding``."""

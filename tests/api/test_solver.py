@@ -176,7 +176,7 @@ def test_scipy_operators_are_refused_on_a_cluster(cluster):
 
 @pytest.mark.parametrize("layout", [{"scheme": "rows"}, {"scheme": "columns"}, {"block_size": 3}])
 @pytest.mark.parametrize("dtype", [np.float32, complex])
-def test_b_may_be_a_product_that_the_peers_work_out(anywhere, rng, layout, dtype):
+def test_b_may_be_a_lazy_product(anywhere, rng, layout, dtype):
     a, m = (rng.standard_normal((12, 12)) + 9 * np.eye(12) for _ in range(2))
     a, m = a.astype(dtype), (m + 1j * a.T if dtype is complex else m).astype(dtype)
     K = hd.partition(a, 3, **layout)

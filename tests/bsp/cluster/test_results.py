@@ -38,7 +38,7 @@ def test_a_time_step_keeps_its_vector_in_parts_and_its_graph_small(cluster, trip
         u, expected = solver.solve(M @ u, x0=u).x, np.linalg.solve(a.toarray(), m @ expected)
         [trip] = trips
         assert {"run-peers", "backup-of-solution"} <= trip
-        assert not trip & {"result", "collect-vector", "reorder-vector", "deal-vector", "fan-out"}
+        assert not trip & {"result", "collect-vector", "reorder-vector", "deal-vector"}
         sizes.append(len(u.__dask_graph__()))
     assert len(set(sizes)) == 1
     np.testing.assert_allclose(u.compute(), expected, rtol=1e-8)
