@@ -4,9 +4,11 @@ While aggregates form, each unknown names its aggregate's *leader*, which is one
 They then get numbers in the order of their leaders. An unknown that is left out has -1 for both.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ..jit import kernel
+from ..jit import inlined_kernel, kernel
 from .strips import Rows, span
 
 Array = np.ndarray
@@ -17,6 +19,11 @@ FREE = -2
 _BETTER = 1.02
 # An unknown waits for a neighbour beyond its strips if that is stronger by this factor.
 _WORTH_WAITING = 1.3
+# Positive entries undo negative ones, so a link must be this many times the row's largest positive
+# entry. That keeps the unknowns of discontinuous elements from pairing with those of another point.
+_OVER_POSITIVE = 1.5
+# However large the positive entries, a link counts if it has this share of the row's strongest.
+_NEARLY_STRONGEST = 0.9
 # An entry with this share of its diagonal is about the weakest that holds an aggregate together.
 _WEAK = 0.01
 
@@ -44,6 +51,17 @@ def continue_pairing(
         size = abs(diagonal[a])
         inverse[a] = min(max(2 * abs(rows[3][rows[0][a]]) / size, 0.25), 1.0) / size
         leaders[a] = FREE
+
+
+@inlined_kernel
+def _weakest_link(rows: Rows, i: Any, turn: Any) -> float:
+    """What an entry of row i, times ``turn``, must exceed to link two unknowns."""
+    starts, ends, columns, values = rows
+    positive = negative = 0.0
+    for k in range(u64(starts[i]), u64(ends[i])):
+        turned = (turn * values[k]).real * (u64(columns[k]) != i)
+        positive, negative = max(positive, -turned), max(negative, turned)
+    return min(_OVER_POSITIVE * positive, _NEARLY_STRONGEST * negative)
 
 
 @kernel
@@ -75,9 +93,10 @@ def pair_up(
             best, strongest, rival = least, least, 0.0
             free = taken = none = u64(ends[i])
             turn = -np.conj(diagonal[i]) / abs(diagonal[i])
+            floor = _weakest_link(rows, i, turn) if phases is None else 0.0
             for k in range(u64(starts[i]), none):
                 j, turned = u64(columns[k]), turn * values[k]
-                size = abs(turned) * ((turned.real > 0) if phases is None else (j != i))
+                size = abs(turned) * ((turned.real > floor) if phases is None else (j != i))
                 strength = size * (inverse[i] + inverse[j])
                 if j - low >= reach:
                     rival = max(rival, strength)

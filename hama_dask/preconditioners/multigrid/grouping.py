@@ -10,17 +10,26 @@ import scipy.sparse as sp
 from ...kernels.preconditioning.aggregation import measure_slack
 from ...kernels.preconditioning.strips import Rows, on_strips, rows_of
 from ...kernels.sparse.csr import row_slice
+from ...kernels.sparse.ordering import entries_of
 from ...operators.vector import IndexMap, Vector
 from . import nodes
 from .aggregates import Pairing, aggregate
+from .node_layout import node_layout
 from .prolongation import Prolongation
 
 Array = np.ndarray
 # Passes of pairing. Scalars get aggregates of 8, and coarse nodes of 4, which converge far better.
 _SCALAR_PASSES, _NODE_PASSES = 3, 2
-# The least strength of a pair. Its inverse bounds the condition number of a two-level cycle. It is
-# lower where the matrix is not Hermitian, since a row then shows only half of each coupling.
-_STRONG = {True: 1 / 5, False: 1 / 6}
+# The second level gets about one unknown for this many of the first.
+_COARSENING = 7
+# A pair of this strength is always good enough. Its inverse bounds the condition number of a
+# two-level cycle. It is lower if the matrix is not Hermitian: a row then shows half of a coupling.
+_STRONG = {True: 1 / 4, False: 1 / 6}
+# Long rows have no such pairs, so this share of the median row's best strength is good enough too.
+# Just under a half lets a square of a uniform grid join the next, whatever the rounding.
+_OF_TYPICAL = 0.45
+# The rows that give that median, and the entries that are read of each.
+_TYPICAL_ROWS, _TYPICAL_ENTRIES = 300, 500
 # Old aggregates serve until an unknown's slack changes this much. A link that fails adds about 1.
 _SLACKENED = 0.3
 # The rows in which mirrored entries are compared, and the share by which their phases may differ.
@@ -75,13 +84,9 @@ class Grouping:
     ) -> "Grouping":
         """From the first rows and columns of each part, and vectors in rows. Communicates."""
         comm, blocks = index_map.comm, Vector(samples, index_map)
-        votes = comm.total(nodes.node_size_votes, blocks, index_map.indices)
-        votes[:, :2], most = 0, 0.7 * index_map.size
-        by_index = bool(votes[0].max() < most)
-        size = int(votes[int(by_index)].argmax()) if votes.max() >= most else 1
+        size, by_index = node_layout(blocks)
         width = size if given is None else len(given[0])
-        # The next level gets about a seventh of the unknowns.
-        passes = max(2, round(math.log2(7 * width / size)))
+        passes = max(2, round(math.log2(_COARSENING * width / size)))
         phases = blocks.dtype.kind == "c" and (hermitian or comm.largest(_phases_wander, blocks))
         vectors = given and index_map.make(np.transpose, given)
         return cls(Pairing(passes, _STRONG[hermitian], bool(phases)), size, by_index, vectors)
@@ -124,11 +129,22 @@ class Grouping:
         return grouped
 
     def _aggregated(self, rows: Rows, own: Unknowns) -> tuple[Prolongation, sp.csr_array]:
-        given = rows, own.cuts, own.diagonal, own.left_out
-        groups, coarse = aggregate(*given, self.pairing)
-        if groups.count > 0.7 * len(own.diagonal):  # Weak aggregates are better than none.
-            return aggregate(*given, self.pairing._replace(least=0.0))
-        return groups, coarse
+        least = min(self.pairing.least, _OF_TYPICAL * _typical_strength(own, self.pairing.phases))
+        pairing = self.pairing._replace(least=least)
+        return aggregate(rows, own.cuts, own.diagonal, own.left_out, pairing)
+
+
+def _typical_strength(own: Unknowns, phases: bool) -> float:
+    """The median, over some rows, of the strength of a row's best pair; see ``pair_up``."""
+    block, diagonal = own.block, own.diagonal
+    picked = np.arange(0, len(diagonal), len(diagonal) // _TYPICAL_ROWS | 1)
+    picked = picked[~own.left_out[picked]]
+    which, at = entries_of(block.indptr, picked, _TYPICAL_ENTRIES)
+    i, j, values = picked[which], block.indices[at], block.data[at]
+    links = (j != i) & (phases | ((values / diagonal[i]).real < 0))
+    best = np.zeros(len(picked))
+    np.fmax.at(best, which, links * (abs(values / diagonal[i]) + abs(values / diagonal[j])))
+    return float(np.median(best)) if len(best) else 0.0
 
 
 def _slack(groups: Prolongation, rows: Rows, own: Unknowns) -> Array:

@@ -35,8 +35,6 @@ _GATHERED, _VISIT = 200_000, 10_000
 _ENTRY_BYTES, _ROW_BYTES = 24, 70
 # Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero.
 _SHIFT = 0.004
-# Rows with few entries have strong couplings, so pairs can be stronger and still be found.
-_FEW_ENTRIES, _STRONGER = 8, 1 / 4
 _MOST_PASSES, _MOST_LEVELS = 7, 24
 
 
@@ -116,8 +114,6 @@ class Multigrid(LinOp):
     def _finest(self, rows: RowMatrix, near_nullspace: Vector | None) -> LinOp:
         index_map, hermitian = rows.map, self._hermitian
         grouping = Grouping.finest(index_map, rows.inner, near_nullspace, hermitian)
-        if hermitian and rows.count_entries() <= _FEW_ENTRIES * index_map.size:
-            grouping.pairing = grouping.pairing._replace(least=_STRONGER)
         draft = _Draft(rows, grouping)
         if index_map.size <= _INVERTED:
             return self._level(draft, 1)

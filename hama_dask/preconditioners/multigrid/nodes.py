@@ -7,41 +7,14 @@ null space (Vaněk, Mandel and Brezina, 1996).
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from ...kernels.preconditioning import nodes as loops
 from ...kernels.preconditioning.strips import Rows, even_cuts, on_strips
-from ...kernels.sparse.csr import index_dtype, row_slice
+from ...kernels.sparse.csr import index_dtype
 from .aggregates import Pairing, aggregate, led_by
 from .prolongation import Prolongation
 
 Array = np.ndarray
-_MOST_UNKNOWNS, _SAMPLE = 8, 1200
-
-
-def node_size_votes(A: sp.csr_array, indices: Array) -> Array:
-    """For each size, the share of a sample of rows that lie in nodes of that size, times the rows.
-
-    The first row counts rows with equal columns. The second is for matrices whose zeros were
-    dropped: it takes each so many global ``indices`` for a node, if their blocks are nearly full.
-    """
-    n, votes = A.shape[0], np.zeros((2, _MOST_UNKNOWNS + 1))
-    top = max(0, n // 2 - _SAMPLE // 2)
-    sample = row_slice(A, top, min(n, top + _SAMPLE))
-    lengths = np.diff(sample.indptr)
-    rows, coupled = np.repeat(np.arange(len(lengths)), lengths), lengths > 1
-    if not coupled.any():
-        return votes
-    keys = np.bincount(rows, np.floor(np.cos(sample.indices * 1.0) * 2.0**20), len(lengths))
-    _, group, sizes = np.unique(keys[coupled], return_inverse=True, return_counts=True)
-    votes[0] = np.bincount(np.minimum(sizes[group], _MOST_UNKNOWNS + 1), minlength=10)[:-1]
-    votes[0] *= len(indices) / coupled.sum()
-    down, across = indices[rows + top].astype(np.int64), indices[sample.indices]
-    for size in 2, 3:
-        blocks = 1 + np.count_nonzero(np.diff(np.sort(down // size << 31 ^ across // size)))
-        # The rows of a scalar problem fill one place in ``size``, or a little more.
-        votes[1, size] = len(indices) * (sample.nnz > (0.3 + 0.7 / size) * blocks * size**2)
-    return votes
 
 
 def find_nodes(rows: Rows, cuts: Array, indices: Array, size: int, by_index: bool) -> Prolongation:
