@@ -52,12 +52,12 @@ class IncompleteLU(LinOp):
             block = block if block.has_sorted_indices else block.sorted_indices()
             cuts = _cuts(block, team_size())
             if not setting.definite:
-                one_way, order = downwind_order(block, few := _cuts(block, _FLOW_THREADS))
-                cuts = few if order is not None or 2 * one_way > block.shape[0] else cuts
+                flows, order = downwind_order(block, few := _cuts(block, _FLOW_THREADS))
+                cuts = few if flows else cuts
             self._orders.append(None if order is None else (order, places := inverse(order)))
             if order is not None:
                 block = permuted_rows(block, order, places)
-            self._factors.append(_Factors(block, cuts, setting.dtype, setting.definite))
+            self._factors.append(_BlockFactors(block, cuts, setting.dtype, setting.definite))
 
     def apply(self, r: Vector, z: Vector) -> None:
         for k, (factors, moved) in enumerate(zip(self._factors, self._orders, strict=True)):
@@ -76,7 +76,7 @@ def _cuts(block: sp.csr_array, most_threads: int) -> Array:
     return cuts_by_entries(block.indptr, 2 * threads if threads > 1 else 1)
 
 
-class _Factors:
+class _BlockFactors:
     """Those of one block with sorted rows."""
 
     def __init__(self, block: sp.csr_array, cuts: Array, dtype: np.dtype, definite: bool) -> None:
@@ -101,7 +101,7 @@ class _Factors:
         if definite:
             apply(np.abs, self.inverse, self.inverse)
         if block.nnz > _CACHED:
-            # Rounding is nothing beside the fill that was dropped, and it saves a third of the bytes.
+            # Rounding is nothing beside the dropped fill, and it saves a third of the bytes.
             with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
                 self.lower, self.upper = _rounded(self.lower), _rounded(self.upper)
 

@@ -5,6 +5,7 @@ import skfem
 from skfem.helpers import dot
 
 import hama_dask as hd
+from hama_dask.kernels.preconditioning.downwind import downwind_order
 from hama_dask.kernels.team import team
 from hama_dask.preconditioners import ilu
 from tests.solvers.problems import LAYOUTS, assert_solved, dominant, grid, shared_matrix
@@ -41,7 +42,7 @@ def test_a_team_factors_even_strips_and_then_odd_ones(threads, monkeypatch, rng)
     order = np.argsort(strip % 2, kind="stable")
     M = dense_ilu((A.toarray() * kept)[order][:, order])
     with team(threads):
-        ilu._Factors(A.sorted_indices(), cuts, A.dtype, False).solve(b, x := np.empty(60))
+        ilu._BlockFactors(A.sorted_indices(), cuts, A.dtype, False).solve(b, x := np.empty(60))
     np.testing.assert_allclose(x[order], np.linalg.solve(M, b[order]), atol=1e-12)
 
 
@@ -126,3 +127,13 @@ def test_large_factors_are_rounded_to_single_precision_if_they_fit_it(
     # The answer does not inherit the factors' precision.
     x = hd.solve(sp.csr_array(A), b, "gmres", "ilu", rtol=1e-13).x
     np.testing.assert_allclose(x, np.linalg.solve(A, b), atol=1e-11)
+
+
+@pytest.mark.parametrize("strength, flows", [(0.1, False), (10, True)])
+def test_only_a_flow_that_dominates_sets_the_order(strength, flows, rng):
+    along = sp.eye_array(20) - sp.eye_array(20, k=-1)
+    A = sp.kronsum(along + along.T, strength * along)
+    order = rng.permutation(400)
+    A = sp.csr_array(A)[order][:, order].sorted_indices()
+    found, new_order = downwind_order(A, np.array([0, 400]))
+    assert found == flows and (new_order is not None) == flows

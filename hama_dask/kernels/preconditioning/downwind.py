@@ -12,30 +12,40 @@ from .strips import Rows, on_strips, rows_of, span
 
 Array = np.ndarray
 u64 = np.uint64
+# An entry runs one way if it is this many times its mirror image.
+_ONE_WAY = 2
+# There is a flow if that holds for the largest entry of this share of the rows. An order that
+# follows only weak entries would scatter the strong ones, and the factors would lose by it.
+_CARRIED = 0.2
+# A new order must leave this many times fewer entries against the flow than the old one.
+_FEWER = 4
 
 
-def downwind_order(block: sp.csr_array, cuts: Array) -> tuple[int, Array | None]:
-    """How many entries within these strips run one way, and a new order for each strip's rows.
+def downwind_order(block: sp.csr_array, cuts: Array) -> tuple[bool, Array | None]:
+    """Whether there is a flow within these strips, and a new order for each strip's rows.
 
     There is no order unless it leaves far fewer rows before their sources. Rows must be sorted.
     """
     rows, marks = rows_of(block), np.zeros(block.nnz, bool)
-    below, above = on_strips(_mark_one_way, cuts, rows, marks)
-    if not (below and above):
-        return below + above, None
+    below, above, carried = on_strips(_mark_one_way, cuts, rows, marks)
+    flows = carried > _CARRIED * block.shape[0]
+    if not (flows and below and above):
+        return flows, None
     order = np.empty(block.shape[0], block.indices.dtype)
     against = on_strips(_depth_first, cuts, rows, marks, order)
-    return below + above, order if 4 * against < min(below, above) else None
+    return True, order if _FEWER * against < min(below, above) else None
 
 
 @kernel
-def _mark_one_way(strip: int, cuts: Array, rows: Rows, marks: Array) -> tuple[int, int]:
-    """Gives how many marked entries lie below the diagonal, and how many above."""
+def _mark_one_way(strip: int, cuts: Array, rows: Rows, marks: Array) -> tuple[int, int, int]:
+    """Counts the marked entries below the diagonal and above it, and the rows whose largest
+    entry off the diagonal is marked."""
     starts, ends, indices, data = rows
     first, last = span(cuts, strip)
     # Rows come in order, so each row's cursor only moves forward.
-    cursor, below, above = starts[first:last].copy(), 0, 0
+    cursor, below, above, carried = starts[first:last].copy(), 0, 0, 0
     for i in range(first, last):
+        one_way = two_way = 0.0
         for k in range(u64(starts[i]), u64(ends[i])):
             j = u64(indices[k])
             if j - first < last - first:
@@ -44,10 +54,15 @@ def _mark_one_way(strip: int, cuts: Array, rows: Rows, marks: Array) -> tuple[in
                     at += u64(1)
                 cursor[j - first] = at
                 mirror = abs(data[at]) if at < end and indices[at] == i else 0
-                marks[k] = abs(data[k]) > 2 * mirror
+                marks[k] = abs(data[k]) > _ONE_WAY * mirror
+                if marks[k]:
+                    one_way = max(one_way, abs(data[k]))
+                elif j != i:
+                    two_way = max(two_way, abs(data[k]))
                 below += int(marks[k] and j < i)
                 above += int(marks[k] and j > i)
-    return below, above
+        carried += int(one_way > two_way)
+    return below, above, carried
 
 
 @kernel
