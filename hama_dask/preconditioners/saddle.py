@@ -98,7 +98,7 @@ class SaddlePoint(LinOp):
             self._spares = Spare(A.range), Spare(A.range)
 
     def _add_cycle(self, rows: RowMatrix, setting: Setting) -> None:
-        self.cycles.append(Multigrid(_Rows(rows), replace(setting, room=self._room)))
+        self.cycles.append(Multigrid(_Entries(rows), replace(setting, room=self._room)))
         self._room -= self.cycles[-1].nbytes
 
     @property
@@ -201,7 +201,7 @@ def _columns(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(-1, 1)
 
 
-class _Rows(LinOp):
+class _Entries(LinOp):
     """Hands a matrix to multigrid, which takes it apart."""
 
     has_entries = True

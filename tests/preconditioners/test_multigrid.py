@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import dask
@@ -6,10 +7,12 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 import skfem
+from skfem.helpers import dot, jump
 from skfem.models import laplace, mass
 
 import hama_dask as hd
 from benchmarks import systems
+from benchmarks.other_systems.catalogue import scattered_mesh
 from hama_dask.bsp import resident
 from hama_dask.kernels.preconditioning import strips
 from hama_dask.preconditioners.multigrid import grouping, hierarchy
@@ -17,12 +20,6 @@ from hama_dask.preconditioners.setting import Setting
 from tests.solvers import forms
 from tests.solvers.problems import LAYOUTS, assert_solved, grid, interrupt
 from tests.support import random_values
-
-
-@pytest.fixture(autouse=True)
-def _share_small_levels(monkeypatch):
-    """On threads, small test problems then have several levels that parts share."""
-    monkeypatch.setattr(hierarchy, "_GATHERED", 0)
 
 
 def assert_right(A, b, result, steps):
@@ -82,8 +79,7 @@ def test_a_strong_swirl_takes_few_steps(rng):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_workers_give_the_same_bits_as_threads(layout, cluster, monkeypatch, rng):
-    monkeypatch.undo()
+def test_workers_give_the_same_bits_as_threads(layout, cluster, rng):
     A, b = grid(220, 220), rng.standard_normal(220**2)
     there = assert_solved(A, b, hd.solve(hd.partition(A, **layout).T, b, "cg", "amg"))
     with dask.config.set(scheduler="threads"):
@@ -92,8 +88,10 @@ def test_workers_give_the_same_bits_as_threads(layout, cluster, monkeypatch, rng
         )
 
 
-def _whole_inverse(room, journal, A):
-    M = hierarchy.Multigrid(A, Setting(A.dtype, True, room=room))
+def _whole_inverse(room, process_room, journal, A):
+    """With little ``process_room``, the parts share all but the last level."""
+    setting = Setting(A.dtype, True, room=room, process_room=process_room)
+    M = hierarchy.Multigrid(A, setting, inverted=10)
     n = A.shape[0]
     columns, images = (A.range.columns(A.dtype, n) for _ in range(2))
     for own, indices in zip(columns, A.range.owned, strict=True):
@@ -104,10 +102,9 @@ def _whole_inverse(room, journal, A):
 
 
 @pytest.mark.parametrize("room", [np.inf, 2e5])
-def test_a_cycle_is_symmetric_positive_definite_and_takes_columns(room, monkeypatch, rng):
-    monkeypatch.setattr(hierarchy, "_INVERTED", 10)
+def test_a_cycle_is_symmetric_positive_definite_and_takes_columns(room, rng):
     A = systems.triangles(1000, rng).A
-    found = resident.run(hd.partition(A, 2).operator, partial(_whole_inverse, room), {})
+    found = resident.run(hd.partition(A, 2).operator, partial(_whole_inverse, room, 0), {})
     M = found["all"].compute()
     assert found["levels"] >= 3
     np.testing.assert_allclose(M, M.T, atol=1e-9 * abs(M).max())
@@ -136,11 +133,12 @@ def random_definite(seed):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_a_cycle_is_definite_for_any_definite_matrix_and_partition(seed, monkeypatch):
-    monkeypatch.setattr(hierarchy, "_INVERTED", 10)
     cut_into(monkeypatch, (1, 3, 16)[seed // 2 % 3])
     A = random_definite(seed)
     op = hd.partition(A, (1, 2, 5, 9)[seed % 4], ("rows", "cartesian")[seed // 8]).operator
-    M = resident.run(op, partial(_whole_inverse, np.inf), {})["all"].compute()
+    # The larger room holds about half of the matrix, so some parts are merged.
+    program = partial(_whole_inverse, np.inf, 60 * A.nnz if seed % 5 > 2 else 0)
+    M = resident.run(op, program, {})["all"].compute()
     root = np.linalg.cholesky(A.toarray())
     image = root.conj().T @ M @ root
     np.testing.assert_allclose(image, image.conj().T, atol=1e-6)
@@ -158,6 +156,54 @@ def test_steps_hardly_grow_with_the_strips(name, monkeypatch, rng):
         assert_solved(A, b, result)
         steps.append(result.iterations)
     assert steps[1] <= 1.25 * steps[0]
+
+
+@pytest.mark.parametrize("name, size", [("reservoir", 50_000), ("elasticity", 15_000)])
+def test_thin_slabs_take_hardly_more_steps(name, size, rng):
+    A, _, modes = systems.SYSTEMS[name][0](size, rng)
+    b, steps = rng.standard_normal(A.shape[0]), []
+    for parts in 2, 48:
+        result = hd.solve(hd.partition(A, parts, "rows"), b, "cg", "amg", near_nullspace=modes)
+        assert_solved(A, b, result)
+        steps.append(result.iterations)
+    assert steps[1] <= 1.3 * steps[0]
+
+
+def test_workers_merge_thin_slabs_as_threads_do(cluster, rng):
+    A, b = hd.gallery.poisson((12, 60, 60)).compute(), rng.standard_normal(43_200)
+    solver = hd.Solver(hd.partition(A, 12, "rows"), "cg", "amg")
+    there = assert_solved(A, b, solver.solve(b))
+    assert re.search(r"0 +43,200 +[\d,]+ +3 +1 ", str(solver)), "three parts have the finest level"
+    with dask.config.set(scheduler="threads"):
+        here = hd.Solver(hd.partition(A, 12, "rows"), "cg", "amg").solve(b)
+        np.testing.assert_array_equal(here.x, there)
+
+
+def interior_penalty(mesh, element):
+    """The Laplacian by discontinuous elements."""
+    element = skfem.ElementDG(element)
+
+    def terms(u, v, jump_u, jump_v, mean, w):
+        fluxes = dot(u.grad, w.n) * jump_v + dot(v.grad, w.n) * jump_u
+        return 60 * jump_u * jump_v / w.h - mean * fluxes
+
+    sides = [skfem.InteriorFacetBasis(mesh, element, side=side) for side in (0, 1)]
+    faces = skfem.BilinearForm(lambda u, v, w: terms(u, v, *jump(w, u, v), 0.5, w))
+    walls = skfem.BilinearForm(lambda u, v, w: terms(u, v, u, v, 1, w))
+    A = laplace.assemble(skfem.Basis(mesh, element)) + skfem.asm(faces, sides, sides)
+    return sp.csr_array(A + walls.assemble(skfem.FacetBasis(mesh, element)))
+
+
+@pytest.mark.parametrize("kind", ["discontinuous P1", "discontinuous P2", "P3"])
+def test_the_unknowns_of_one_element_are_not_taken_for_a_node(kind, rng):
+    mesh = scattered_mesh(30, 0)
+    if kind == "P3":
+        basis = skfem.Basis(mesh, skfem.ElementTriP3())
+        A = skfem.condense(laplace.assemble(basis), D=basis.get_dofs(), expand=False)
+    else:
+        A = interior_penalty(mesh, skfem.ElementTriP1() if "1" in kind else skfem.ElementTriP2())
+    b = rng.standard_normal(A.shape[0])
+    assert_right(A, b, hd.solve(A, b, preconditioner="amg"), 32)
 
 
 def diffusion(conductivity):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +11,6 @@ import scipy.sparse as sp
 from ...kernels.preconditioning import transfer
 from ...kernels.preconditioning.strips import even_cuts
 from ...kernels.team import strip_count
-from ...operators.central import Central
 from ...operators.composed import Spare
 from ...operators.vector import IndexMap, Vector
 from ..steps import Step, Stepwise, on_panels, prepared
@@ -97,25 +95,6 @@ def _mixed(a: float, x: Vector, b: float, y: Vector) -> Iterator[Step]:
     for source, target in zip(x, y, strict=True):
         cuts = even_cuts(source.size, count := strip_count(source.size))
         yield transfer.mix, count, cuts, a, source.reshape(-1), b, target.reshape(-1)
-
-
-class Gathered(Stepwise):
-    """A cycle that the first part applies by itself."""
-
-    def __init__(self, central: Central, cycle: Stepwise | None) -> None:
-        """Only the peer of the first part has ``cycle``."""
-        super().__init__(central.range, central.range, float)
-        self.exchange, self.cycle = central.exchange, cycle
-        self._spare = cycle and Spare(cycle.range)
-
-    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
-        yield partial(self.exchange.fan_out, r)
-        if self.cycle and self._spare:
-            whole = Vector(self.exchange.buffers(r).borrowed[:1], self.cycle.range)
-            yield from self.cycle.steps(whole, found := self._spare.like(whole))
-            yield partial(np.copyto, whole[0], found[0])
-        yield partial(self.comm.each, np.ndarray.fill, x, 0)
-        yield partial(self.exchange.fan_in, None, x)
 
 
 class Nothing(Stepwise):

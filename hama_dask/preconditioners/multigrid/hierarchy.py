@@ -8,8 +8,6 @@ import numpy as np
 
 from ...errors import BudgetError, InputError
 from ...kernels.preconditioning.strips import rows_of
-from ...operators.central import Central
-from ...operators.comm import Comm
 from ...operators.composed import Diagonal, Product
 from ...operators.dist_matrix import DistMatrix
 from ...operators.exchange import Exchange
@@ -19,8 +17,9 @@ from ...operators.vector import IndexMap, Vector
 from ..setting import Setting, Unsuitable
 from ..steps import Stepwise
 from . import streamed
-from .cycle import Coarsest, Gathered, Level, Nothing, Smoother, Twice
+from .cycle import Coarsest, Level, Nothing, Smoother, Twice
 from .grouping import Grouped, Grouping, Unknowns
+from .merging import Merged, Merger, run_to_merge
 from .prolongation import Prolongation, coarse_borders, numbered
 from .scaling import smoothest
 from .smoother import GaussSeidel, Survey, survey
@@ -28,13 +27,24 @@ from .smoother import GaussSeidel, Survey, survey
 Array = np.ndarray
 # A level with this few unknowns is inverted.
 _INVERTED = 200
-# A level with fewer entries goes to one part, since sharing it costs more than it saves. A visit
-# to a level costs as much as this many more entries would, in calls and messages.
-_GATHERED, _VISIT = 200_000, 10_000
+# A level with fewer entries goes to one part, since its messages would cost more than its sweeps.
+_SMALL = 200_000
+# Parts are merged up to this many entries. Sweeping those takes about as long as the messages and
+# the small levels of a cycle on many processes, so the fewer steps pay for it.
+_MOST_MERGED = 2_000_000
+# A visit to a level costs as much as this many more entries would, in calls and messages.
+_VISIT = 10_000
+# All visits to a level may cost this share of those to the level above, which bounds their sum. A
+# finest level counts for at least so many entries, since a step costs that much in Python anyway.
+_WORK_RATIO, _LEAST_FINEST = 0.85, 300_000
+# Shares of a level's unknowns that the next one keeps: many, and too many to be worth building.
+_HARDLY_SHRINKS, _STALLED = 0.3, 0.8
 # The most bytes that set-up takes for each entry and each unknown, coarser levels included.
 _ENTRY_BYTES, _ROW_BYTES = 24, 70
-# Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero.
-_SHIFT = 0.004
+# Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero, so that
+# one visit is enough. That share of the rows may have less.
+_SHIFT, _UNSHIFTED = 0.004, 0.02
+# A budget that needs larger aggregates than 2^7 unknowns is refused. The levels never get near 24.
 _MOST_PASSES, _MOST_LEVELS = 7, 24
 
 
@@ -66,12 +76,14 @@ class Multigrid(LinOp):
 
     takes_columns = True
 
-    def __init__(self, A: LinOp, setting: Setting) -> None:
+    def __init__(self, A: LinOp, setting: Setting, inverted: int = _INVERTED) -> None:
+        """A level of at most ``inverted`` unknowns is the last."""
         super().__init__(A.range, A.domain, A.dtype)
         self.levels: list[LevelFacts] = []
         self._hermitian, self._hints = setting.definite, setting.hints
-        #: The bytes that a level may take if it is gathered early.
-        self._room = setting.process_room / 4
+        self._inverted = inverted
+        # Entries on their way to a merged part take about four times the room of its set-up.
+        self._most_merged = min(_MOST_MERGED, setting.process_room / (4 * _ENTRY_BYTES))
         # In a matrix that is singular to within single precision, that much is mere rounding.
         rounded = setting.singular and A.dtype.kind in "fc" and np.finfo(A.dtype).bits == 32
         self._noise = 2e-7 if rounded else 1e-14
@@ -86,7 +98,7 @@ class Multigrid(LinOp):
         table = np.zeros((_MOST_LEVELS + 1, len(LevelFacts._fields)), np.int64)
         for row, level in zip(table, self.levels, strict=False):
             row[:] = level
-        # Only the first peer knows the levels that it gathered.
+        # Only the first peer knows the levels that it took over whole.
         self.levels = [LevelFacts(*row) for row in self.comm.agreed(table).tolist() if row[2]]
 
     def apply(self, x: Vector, y: Vector) -> None:
@@ -95,7 +107,7 @@ class Multigrid(LinOp):
     @property
     def coarsened(self) -> bool:
         """Whether it is more than a smoother."""
-        return len(self.levels) > 1 or self.levels[0].unknowns <= _INVERTED
+        return len(self.levels) > 1 or self.levels[0].unknowns <= self._inverted
 
     @property
     def nbytes(self) -> int:
@@ -115,7 +127,7 @@ class Multigrid(LinOp):
         index_map, hermitian = rows.map, self._hermitian
         grouping = Grouping.finest(index_map, rows.inner, near_nullspace, hermitian)
         draft = _Draft(rows, grouping)
-        if index_map.size <= _INVERTED:
+        if index_map.size <= self._inverted:
             return self._level(draft, 1)
         draft.surveyed = exchange, borders, surveys = self._surveyed(draft)
         diagonal = Vector((own.facts.diagonal for own in surveys), index_map)
@@ -137,32 +149,28 @@ class Multigrid(LinOp):
         rows, depth = draft.rows, len(self.levels)
         index_map, comm, entries = rows.map, rows.map.comm, rows.count_entries()
         n, parts = index_map.size, len(comm.peer_of)
-        if parts > 1 and (n <= _INVERTED or entries <= _GATHERED + 1000 * parts):
-            return self._gathered(draft, visits)
-        if n <= _INVERTED:
+        if parts > 1 and (n <= self._inverted or entries <= min(_SMALL, self._most_merged)):
+            return self._merged(draft, visits, parts)
+        if n <= self._inverted:
             self.levels.append(LevelFacts(n, entries, 1, visits, 8 * n**2))
             bulk = draft.bulk[0] if draft.bulk else rows.inner[0].diagonal()
             return Coarsest(index_map, rows.inner[0], bulk, self._noise)
         (exchange, borders, surveys), draft.surveyed = draft.surveyed or self._surveyed(draft), None
         diagonal = Vector((own.facts.diagonal for own in surveys), index_map)
+        if parts > 1 and (run := run_to_merge(rows, diagonal, self._most_merged)) > 1:
+            del exchange, borders, surveys, diagonal
+            return self._merged(draft, visits, run)
         groups = [self._group(draft, k, own) for k, own in enumerate(surveys)]
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
-        # Unknowns whose strong neighbours are in other parts stay alone, until they are gathered.
-        stuck = coarse_map.size > 0.5 * n and entries * _ENTRY_BYTES < self._room
-        if depth and parts > 1 and stuck and 8 * entries < self.levels[0].entries:
-            return self._gathered(draft, visits)
-        twice = depth > 0 and self._affordable(2 * visits, entries, parts)
-        if twice and depth > 1:
-            # One visit is enough if the next level is nearly as fine, or has little left to do.
-            mild = coarse_map.size > 0.3 * n and visits > self.levels[-2].visits
-            twice = not (
-                mild or (draft.grouping.scalar and _shifted(rows, exchange, borders, diagonal))
-            )
-        self.levels.append(LevelFacts(n, entries, parts, visits << twice))
+        twice = depth > 0 and self._deserves_two_visits(visits, entries, coarse_map.size / n)
+        if twice and depth > 1 and draft.grouping.scalar:
+            twice = not _shifted(rows, exchange, borders, diagonal)
+        sharing = int(np.count_nonzero(np.diff(index_map.offsets)))
+        self.levels.append(LevelFacts(n, entries, sharing, visits << twice))
         smoother = GaussSeidel(surveys, exchange, borders, self._hermitian, not depth)
         rows.inner.clear()
-        if 0 < coarse_map.size < 0.8 * n and depth < _MOST_LEVELS:
+        if 0 < coarse_map.size < _STALLED * n and depth < _MOST_LEVELS:
             border = coarse_borders(exchange, borders, prolongations, coarse_map)
             coarse = RowMatrix(coarse_map, [group.coarse for group in groups], border)
             below = _handed_down(coarse, draft.grouping, groups, draft.bulk or diagonal)
@@ -199,13 +207,13 @@ class Multigrid(LinOp):
         coarser = self._level(below, facts.visits) if isinstance(below, _Draft) else Nothing(below)
         return Level(index_map, smoother, prolongations, coarser)
 
-    def _affordable(self, visits: int, entries: int, parts: int) -> bool:
-        """Whether so many visits keep the work of the levels falling geometrically."""
-        finest, depth = self.levels[0], len(self.levels)
-        # With more parts, a gathered level looks dear, but the steps that it saves are dearer.
-        own, first = (min(count, 8) for count in (parts, finest.parts))
-        work = visits * (entries / own + _VISIT)
-        return work <= 0.75**depth * max(finest.entries / first, 30 * _VISIT)
+    def _deserves_two_visits(self, visits: int, entries: int, shrinks_to: float) -> bool:
+        """Of the next level, whose coarse unknowns are the share ``shrinks_to`` of its own."""
+        depth, finest = len(self.levels), max(self.levels[0].entries, _LEAST_FINEST)
+        if 2 * visits * (entries + _VISIT) > _WORK_RATIO**depth * finest:
+            return False
+        # A level that hardly shrinks counts as one with the level above, if that is visited twice.
+        return depth == 1 or shrinks_to <= _HARDLY_SHRINKS or visits == self.levels[-2].visits
 
     def _scaled(self, draft: _Draft, factors: Vector, diagonal: Vector) -> LinOp:
         """The cycle of the matrix with its rows and columns multiplied by ``factors``."""
@@ -220,25 +228,13 @@ class Multigrid(LinOp):
         scaling = Diagonal(index_map, factors)
         return Product(scaling, Product(self._level(_Draft(rows, grouping, bulk), 1), scaling))
 
-    def _gathered(self, draft: _Draft, visits: int) -> Gathered:
-        """The first part builds and applies all the remaining levels by itself."""
-        index_map, grouping = draft.rows.map, draft.grouping
-        central, whole = Central(index_map, float, None), draft.rows.gathered()
-        indices = central.gather(index_map.indices)
-        bulk, vectors = (
-            None if v is None else central.gather(v) for v in (draft.bulk, grouping.vectors)
-        )
-        if whole is None:
-            return Gathered(central, None)
-        alone = IndexMap(Comm.alone(), index_map.size, [indices])
-        bulk_here, vectors_here = (
-            None if v is None else Vector([v], alone) for v in (bulk, vectors)
-        )
-        rows = RowMatrix.of_blocks(alone, [whole])
-        cycle = self._level(
-            _Draft(rows, replace(grouping, vectors=vectors_here), bulk_here), visits
-        )
-        return Gathered(central, cycle)
+    def _merged(self, draft: _Draft, visits: int, run: int) -> Merged:
+        """The cycle from this level down, with each ``run`` of parts as one."""
+        merger = Merger(draft.rows.map, run)
+        rows, bulk = merger.matrix(draft.rows), merger.vector(draft.bulk)
+        grouping = replace(draft.grouping, vectors=merger.vector(draft.grouping.vectors))
+        draft.rows.inner.clear()
+        return Merged(merger, self._level(_Draft(rows, grouping, bulk), visits) if rows else None)
 
     def _streamed(self, A: LinOp, setting: Setting, need: float) -> LinOp:
         """Aggregates grow until the coarser levels fit."""
@@ -294,4 +290,4 @@ def _shifted(rows: RowMatrix, exchange: Exchange, borders: list[Border], diagona
         np.divide, rows.times(rows.map.make(np.ones_like, diagonal), exchange, borders), diagonal
     )
     low = rows.map.comm.total(lambda s: np.count_nonzero(s.real + abs(s.imag) < _SHIFT), shares)
-    return bool(low < 0.02 * rows.map.size)
+    return bool(low < _UNSHIFTED * rows.map.size)

@@ -60,7 +60,7 @@ def survey(
     return Survey(rows, cuts, facts, unbalanced)
 
 
-class _Part(NamedTuple):
+class _Splitting(NamedTuple):
     cuts: Array
     #: The divisors, L, and U or None.
     sweep: tuple[Array, Triangle, Triangle | None]
@@ -87,7 +87,7 @@ class GaussSeidel:
             dtype = np.dtype("F" if dtype.kind == "c" else "f") if single else dtype
             upper = None if hermitian else _triangle(own, False, dtype)
             sweep = own.facts.divisors, _triangle(own, True, dtype), upper
-            self._parts.append(_Part(own.cuts, sweep, _seam(own), _as_seam(border)))
+            self._parts.append(_Splitting(own.cuts, sweep, _seam(own), _as_seam(border)))
 
     @property
     def nbytes(self) -> int:
