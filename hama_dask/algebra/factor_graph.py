@@ -6,6 +6,7 @@ stay where they were made, and Dask remakes them if they are lost. On threads th
 
 import copy
 import pickle
+import warnings
 from collections.abc import Callable
 from operator import getitem
 from typing import Any
@@ -63,7 +64,8 @@ class InGraph:
         most_entries = max(1, _BRANCH_SHARE * room / threads / analysis.entry_bytes)
         self.tree = tree = assembly_tree(analysis.ordering, thread_count(), most_entries)
         largest = int(tree.working_entries(rule.sides).max(initial=1)) * rule.dtype.itemsize
-        require(budget() + largest - int(room / WORKING_SHARE), budget(), "the largest front")
+        what = "the largest front, with its updates and the vectors beside it,"
+        require(budget() + largest - int(room / WORKING_SHARE), budget(), what)
         #: For the threaded scheduler, whose tasks must fit side by side.
         self._options: dict[str, Any] = {"num_workers": int(max(1, min(threads, room // largest)))}
         self._homes = _homes(tree) if self._client else []
@@ -93,7 +95,9 @@ class InGraph:
             updates.append(made)
         graph = self._placed(stages, "fronts")
         if self._client:
-            futures = self._client.get(graph, held + summaries, sync=False)
+            with warnings.catch_warnings():  # Lost factors are made again from the graph's data.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                futures = self._client.get(graph, held + summaries, sync=False)
             self._held = dict(zip(held, futures, strict=False))
             pending = dict(zip(summaries, futures[len(held) :], strict=True))
             self.summaries = evaluate(pending, summaries)

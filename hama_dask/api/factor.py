@@ -24,11 +24,12 @@ from ..direct.factors import Factors
 from ..direct.form import Rows
 from ..errors import BudgetError, ConvergenceError, HamaError, InputError, ShapeError
 from ..kernels.team import team
+from ..kernels.vector import elementwise
 from ..matrix import Matrix, asmatrix
 from ..matrix.matching import aligned_to, in_order_of
 from ..matrix.remembered import labelled
 from ..once import once
-from ..shuffle.scratch import scratch_folder
+from ..shuffle.scratch import Scratch, scratch_folder
 from . import arguments
 
 Array = np.ndarray
@@ -88,11 +89,10 @@ class FactoredMatrix:
         self.dtype = A.dtype if A.dtype.kind in "fc" else np.dtype(np.float64)
         self._analysis: Analysis | None = None
         self._done: float | None = None
-        self._served, self._improving = 0, threading.Lock()
+        self._served, self._remaking = 0, threading.RLock()
+        self._made: Factors | None = None
         with progress.showing("Factoring", lambda: self._done):
-            self._factors = self._of_dense(A) if _goes_dense(A) else self._of_sparse(A, like)
-            with _own_team():
-                self._require_regular(self._factors.undetermined())
+            self._keep(self._of_dense(A) if _goes_dense(A) else self._of_sparse(A, like))
         if kind == "cholesky" and not self._factors.is_definite():
             raise InputError(
                 f'kind="cholesky" needs a positive definite matrix, but this one has '
@@ -108,22 +108,49 @@ class FactoredMatrix:
         return factors
 
     def _of_sparse(self, A: Matrix, like: Analysis | None) -> Factors:
-        rows, room = Rows(A.astype(np.result_type(A.dtype, np.float64)).compute()), _most_bytes()
+        converted = A.astype(np.result_type(A.dtype, np.float64))
+        borrowed = converted.blocks.whole
+        rows = Rows(converted.compute() if borrowed is None else borrowed)
+        rooms = _most_bytes(), allowance()
         with _own_team():
-            analysis = Analysis(rows, self._asked == "lu", room, solves=1)
-            self._analysis = analysis = analysis if like is None else like.with_values(rows, room)
+            analysis = Analysis(rows, self._asked == "lu", *rooms, solves=1)
+            self._analysis = analysis = analysis if like is None else like.with_values(rows, *rooms)
             self._require_symmetry(analysis.form.hermitian, analysis.form.symmetric)
             self._require_regular(analysis.form.unmatched)
-            return analysis.factored(self._run)
+            factors = analysis.factored(self._run)
+            # Refinement needs A, which its owner may change. The copy waits for the fronts to go.
+            arrays = rows.A.data, rows.A.indices, rows.A.indptr
+            if not _fits_here(analysis):
+                scratch = Scratch()
+                rows.move_to(*scratch.map(scratch.append(*arrays)))
+            elif borrowed is not None:
+                rows.move_to(*map(elementwise.copy, arrays))
+        return factors
+
+    def _keep(self, factors: Factors) -> Factors:
+        with _own_team():
+            self._require_regular(factors.undetermined())
+        self._made = factors
+        return factors
+
+    @property
+    def _factors(self) -> Factors:
+        """They are made again if they were dropped for more exact ones."""
+        with self._remaking:
+            if self._made is not None:
+                return self._made
+            assert self._analysis is not None
+            with progress.showing("Factoring", lambda: self._done), _own_team():
+                return self._keep(self._analysis.factored(self._run))
 
     def _run(self, analysis: Analysis, rule: Rule) -> Any:
         """Choose where the factors go."""
         with _in_this_process():
             require(analysis.ordering_bytes, allowance(), "ordering the matrix, in one process,")
         demand = analysis.demand
-        if demand.nbytes > analysis.room:
-            raise _too_large(demand.nbytes, analysis.room, demand.time == np.inf)
-        if current_client() is None and demand.peak <= allowance():
+        if demand.time == np.inf or demand.nbytes > analysis.room:
+            raise _too_large(analysis)
+        if current_client() is None and _fits_here(analysis):
             return in_memory(analysis, rule, partial(setattr, self, "_done"))
         return in_graph(analysis, rule)
 
@@ -180,15 +207,13 @@ class FactoredMatrix:
         return given
 
     def _solved(self, b: Array, trans: str) -> Array:
-        factors, analysis = self._factors, self._analysis
-        if factors.single and analysis is not None:
-            self._served += math.prod(b.shape[1:])
-            if self._served > analysis.solves_worth_double:
-                factors = self._in_double()
-        with _own_team(), np.errstate(all="ignore"):
-            x, error = factors.solve(b, trans)
-        if error > _INEXACT and self._improve(factors):
-            return self._solved(b, trans)
+        self._served += math.prod(b.shape[1:])
+        many = self._analysis is not None and self._served > self._analysis.solves_worth_double
+        while True:
+            with _own_team(), np.errstate(all="ignore"):
+                x, error = (self._in_double() if many else self._factors).solve(b, trans)
+            if error <= _INEXACT or not self._drop_for_better():
+                break
         if not error < np.sqrt(np.finfo(float).eps):
             raise ConvergenceError(
                 f"refinement leaves a backward error of {error:.1g}: the matrix is too close to "
@@ -196,20 +221,18 @@ class FactoredMatrix:
             )
         return x.astype(np.result_type(self.dtype, b.dtype), copy=False)
 
-    def _improve(self, factors: Factors) -> bool:
-        """Replace these factors by more exact ones, unless there are none."""
-        with self._improving, progress.showing("Factoring", lambda: self._done), _own_team():
-            if self._factors is not factors:  # Another thread came first.
-                return True
-            if better := self._analysis and self._analysis.improved(factors, self._run):
-                self._require_regular(better.undetermined())
-                self._factors = better
-        return self._factors is not factors
+    def _drop_for_better(self) -> bool:
+        """Drop the factors if there can be more exact ones, so that both are never held."""
+        with self._remaking:
+            if better := self._analysis is not None and self._analysis.improve_on(self._factors):
+                self._made = None
+            return better
 
     def _in_double(self) -> Factors:
-        if (factors := self._factors).single:
-            self._improve(factors)
-        return self._factors
+        with self._remaking:
+            if self._factors.single:
+                self._drop_for_better()
+            return self._factors
 
     def matvec(self, x: Any) -> Array:
         """A⁻¹x, as a NumPy array."""
@@ -252,10 +275,10 @@ class FactoredMatrix:
         return FactoredMatrix(matrix, self._asked, self._analysis)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_improving": None}
+        return {**vars(self), "_remaking": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _improving=threading.Lock())
+        vars(self).update(state, _remaking=threading.RLock())
 
     def __repr__(self) -> str:
         size = f"{self.entries:,} entries, {dask.utils.format_bytes(self.nbytes)}"
@@ -285,6 +308,11 @@ def _own_team() -> Any:
         return team(thread_count())
 
 
+def _fits_here(analysis: Analysis) -> bool:
+    with _in_this_process():
+        return analysis.demand.peak + analysis.rows.nbytes <= allowance()
+
+
 def _most_bytes() -> float:
     """What factors may take: the workers' memory, or else this process's or its scratch disk."""
     if current_client() is not None:
@@ -292,12 +320,12 @@ def _most_bytes() -> float:
     return max(allowance(), shutil.disk_usage(scratch_folder()).free)
 
 
-def _too_large(need: float, room: float, unfinished: bool) -> BudgetError:
-    need_text, room_text = (dask.utils.format_bytes(int(size)) for size in (need, room))
-    where = (
-        "the workers' budgets (hama.memory) hold" if current_client() else "memory or scratch holds"
-    )
+def _too_large(analysis: Analysis) -> BudgetError:
+    sizes = analysis.demand.nbytes, analysis.front_bytes, analysis.room, analysis.front_room
+    need, front, room, front_room = (dask.utils.format_bytes(int(size)) for size in sizes)
+    where = "the workers hold" if current_client() else "memory or scratch holds"
     return BudgetError(
-        f"the factors need {'at least about ' * unfinished}{need_text}, but {where} {room_text}; "
-        "hd.solve iterates where factors do not fit"
+        f"the factors need at least {need}, and their largest front {front} in one process; but "
+        f"{where} {room}, and a process's budget (hama.memory) is {front_room}. hd.solve iterates "
+        "where factors do not fit"
     )

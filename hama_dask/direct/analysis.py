@@ -24,6 +24,10 @@ from .tree import AssemblyTree, assembly_tree
 _THRESHOLD, _STRICT_THRESHOLD = 0.01, 0.3
 # Once delays make a branch this many times its planned size, the rows are matched after all.
 _MOST_GROWTH = 2.5
+# Scaling by the diagonal or a matching undoes any units, but can spoil a matrix whose own were
+# good, such as a lattice with a tiny diagonal. So factors that magnify errors this much are made
+# again if the given units would be this many times better.
+_LOSSY, _MUCH_BETTER = 1e10, 1e3
 # Bytes for each unknown, beside the entries of L: its labels, pivots, scales and norms.
 _UNKNOWN_BYTES = 80
 # Nanoseconds of one core, for a real symmetric matrix: to order an unknown, and an entry of A; for
@@ -59,6 +63,8 @@ class Analysis:
     general: bool = False
     #: Ordering gives up once the factors are seen to need more bytes than this.
     room: float = math.inf
+    #: And once one front is seen to need more than this.
+    front_room: float = math.inf
     #: How many right-hand sides are expected. For few, factors of single precision can be quicker.
     solves: float = math.inf
     #: See ``form_of``.
@@ -77,16 +83,26 @@ class Analysis:
     @once
     def _ordering(self) -> Ordering | TooMuchFill:
         try:
-            limit = Limit(self.room / self.entry_bytes)
+            height = math.sqrt(self.front_room / self.rows.A.dtype.itemsize)
+            limit = Limit(self.room / self.entry_bytes, height)
             return ordered(self.form.matched.graph, limit, self.form.partners)
         except TooMuchFill as refusal:
             return refusal.with_traceback(None)
+        finally:
+            vars(self.form.matched).pop("graph", None)  # It can be as large as A.
 
     @property
     def ordering(self) -> Ordering:
         if isinstance(self._ordering, TooMuchFill):
             raise TooMuchFill(*self._ordering.args)
         return self._ordering
+
+    @property
+    def front_bytes(self) -> float:
+        """Of the largest front; or at least so many, if the ordering gave up."""
+        found = self._ordering
+        height = found.height if isinstance(found, TooMuchFill) else found.heights.max(initial=0)
+        return float(height) ** 2 * self.rows.A.dtype.itemsize
 
     @once
     def tree(self) -> AssemblyTree:
@@ -117,7 +133,7 @@ class Analysis:
     @property
     def solves_worth_double(self) -> float:
         """How many refinements in single precision take as long as factors of double."""
-        return self._in_double.time / (_REFINING_SOLVES * self._in_double.solve_time)
+        return self._in_double.time / max(1, _REFINING_SOLVES * self._in_double.solve_time)
 
     @once
     def _in_double(self) -> Demand:
@@ -156,11 +172,10 @@ class Analysis:
     def ordering_bytes(self) -> int:
         return working_bytes(self.rows.A.indptr)
 
-    def with_values(self, rows: Rows, room: float) -> "Analysis":
+    def with_values(self, rows: Rows, room: float, front_room: float = math.inf) -> "Analysis":
         """For another matrix. If it has the same pattern, it is not ordered again."""
-        new = replace(self, rows=rows, room=room)
-        a, b = self.form.matched.A, new.form.matched.A
-        if np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices):
+        new = replace(self, rows=rows, room=room, front_room=front_room)
+        if new.form.matched.has_pattern_of(self.form.matched):
             new._ordering, new.tree = self._ordering, self.tree
         return new
 
@@ -185,16 +200,22 @@ class Analysis:
         factors = SparseFactors(form, *run(self, rule), single)
         if single and not factors.refinement_converges():
             raise NeedsDouble
+        if factors.own_magnification[0] > _LOSSY:
+            plain = form.in_given_units()
+            growth = factors.magnification(plain.row_scale, plain.column_scale)[0]
+            if growth < factors.own_magnification[0] / _MUCH_BETTER:
+                del factors
+                self.form = plain
+                return SparseFactors(plain, *run(self, rule), single)
         return factors
 
-    def improved(self, factors: Factors, run: "Runner") -> SparseFactors | None:
-        """More exact factors than these, if there can be any: in double, or with larger pivots."""
+    def improve_on(self, factors: Factors) -> bool:
+        """Make later factors more exact, if possible: in double, or else with larger pivots."""
         self.solves = math.inf
-        if not factors.single:
-            if self.threshold == _STRICT_THRESHOLD:
-                return None
-            self.threshold = _STRICT_THRESHOLD
-        return self.factored(run)
+        if factors.single:
+            return True
+        before, self.threshold = self.threshold, _STRICT_THRESHOLD
+        return before != self.threshold
 
 
 #: Factors the branches of a tree that it makes for an analysis.

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import HamaError
 from ..kernels.direct import multifrontal as mf
 from ..kernels.direct import tree as measures
-from ..kernels.direct.arrowheads import Lines, gather_lines
+from ..kernels.direct.arrowheads import Lines, count_entries, gather_lines
 from ..kernels.direct.blocks import CORNER_STRIDE
 from ..kernels.direct.front import GENERAL
 from ..kernels.direct.pivoting import NEGLIGIBLE
@@ -80,8 +80,7 @@ def arrowheads_of(form: Form, tree: AssemblyTree, branch: Branch, dtype: np.dtyp
     scale = form.row_scale if form.row_order is None else form.row_scale[form.row_order]
 
     def gathered(source: Rows, scales: tuple[Array, Array], skipped: int) -> Lines:
-        indptr = source.A.indptr
-        room = int(indptr[1:][order].sum() - indptr[order].sum())
+        room = count_entries(source.arrays[0], order)
         starts = np.zeros(len(order) + 1, np.int64)
         lines = Lines(starts, np.empty(room, np.uint32), np.empty(room, dtype))
         gather_lines(source.arrays, order, tree.label_of, scales, skipped, form.symmetry, lines)

@@ -16,7 +16,7 @@ from ..kernels.direct.multifrontal import Output
 from ..kernels.formats.panels import panels
 from ..kernels.views import frozen
 from ..once import once
-from .factors import Pivots, smallest_of
+from .factors import Pivots
 
 Array = np.ndarray
 
@@ -64,11 +64,9 @@ class BranchFactors:
 
     @once
     def summary(self) -> Summary:
-        diagonal, coupling = self.pivots
-        entries = len(diagonal) + len(self.fronts.lower) * (2 if self.symmetry == GENERAL else 1)
-        positive = bool(diagonal.real.min(initial=1) > 0 and not coupling.any())
-        highest, smallest = int(self.fronts.heights.max(initial=0)), smallest_of(self.pivots)
-        return Summary(len(diagonal), entries, self.nbytes, highest, smallest, positive)
+        pivots, highest = len(self.fronts.diagonal), int(self.fronts.heights.max(initial=0))
+        entries = pivots + len(self.fronts.lower) * (2 if self.symmetry == GENERAL else 1)
+        return Summary(pivots, entries, self.nbytes, highest, *self.pivots.survey())
 
     def forward(self, b: Array, below: list[Array], turned: bool) -> tuple[Array, Array]:
         """Gives D⁻¹L⁻¹b for its pivots, and what its parent must add. ``turned`` is for Aᵀ."""

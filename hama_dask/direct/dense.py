@@ -10,14 +10,13 @@ from ..kernels.direct.inspection import ROUNDING
 from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..once import once
 from .factors import Equations, Factors, Pivots
-from .form import NotFinite, near_inverse, power_of_two
+from .form import NotFinite
+from .scaling import equilibrated, near_inverse, power_of_two
 
 Array = np.ndarray
 
 # Passes over a matrix go by this many rows, so that they need no copy of it.
 _STRIP = 256
-# Each sweep takes the square root of how far the rows' largest entries are from 1 (Ruiz, 2001).
-_MOST_SWEEPS = 12
 # So many unknowns take LAPACK about a millisecond, and the sparse kernels need not be compiled.
 _SMALL = 200
 
@@ -63,13 +62,8 @@ class DenseFactors(Factors):
     def _by_pivoting(self) -> None:
         self._factors, ones = np.empty(0), np.ones(self.size)
         if self.hermitian or self.symmetric:
-            scale = ones
-            for _ in range(_MOST_SWEEPS):
-                change = near_inverse(np.sqrt(scale * self._norms(self.A, scale)[2]))
-                if (change == 1).all():
-                    break
-                scale = scale * change
-            self.row_scale = self.column_scale = scale
+            scales = equilibrated(self.size, lambda scale: self._norms(self.A, scale)[2], None)
+            self.row_scale, self.column_scale = scales
             length = int(self._call(f"{self._family}trf_lwork", self.size, lower=1)[0].real)
             options = {"lower": 1, "lwork": length}
         else:

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.direct import refinement
+from ..kernels.direct.pivoting import survey_pivots
 from ..kernels.team import launch, strip_count
+from ..kernels.views import frozen
+from ..once import once
 
 Array = np.ndarray
 
@@ -37,6 +40,11 @@ class Pivots(NamedTuple):
     diagonal: Array
     #: D[k + 1, k].
     coupling: Array
+
+    def survey(self) -> tuple[float, bool]:
+        """See ``pivoting.survey_pivots``."""
+        diagonal, coupling = (frozen(np.ascontiguousarray(x)) for x in self)
+        return survey_pivots(diagonal, coupling, len(diagonal))
 
 
 class Factors:
@@ -69,8 +77,7 @@ class Factors:
         raise NotImplementedError
 
     def smallest_pivot(self) -> float:
-        """The size of the smallest; for a 2 × 2 pivot, that of the entry beside its diagonal."""
-        return smallest_of(self.pivots())
+        return self.pivots().survey()[0]
 
     def exchanges(self) -> int:
         """A number that is odd if the rows were permuted oddly against the columns."""
@@ -172,19 +179,29 @@ class Factors:
                     return False
         return True
 
-    def undetermined(self) -> int | None:
-        """If A is singular to within rounding, the unknown that is largest in a null vector."""
-        if self.smallest_pivot() >= _SUSPECT:
-            return None
+    def magnification(self, row_scale: Array, column_scale: Array) -> tuple[float, int]:
+        """How much a solve magnifies a vector in these units, and the unknown that grows most."""
         x = np.random.default_rng(0).uniform(0.5, 1.5, self.size).astype(self.dtype)
         with np.errstate(all="ignore"):
-            for _ in range(2):  # Inverse iteration, with the scaled matrix.
-                x = self.substitute(x / self.row_scale, False) / self.column_scale
+            for _ in range(2):  # Inverse iteration.
+                x = self.substitute(x / row_scale, False) / column_scale
                 sizes = np.nan_to_num(np.abs(x), nan=np.inf, posinf=np.inf)
                 if sizes.max() >= _SINGULAR:
-                    return int(sizes.argmax())
+                    break
                 x /= sizes.max()
-        return None
+        return float(sizes.max()), int(sizes.argmax())
+
+    @once
+    def own_magnification(self) -> tuple[float, int]:
+        """In the units of the factors. It is taken to be 1 unless some pivot is small."""
+        if self.smallest_pivot() >= _SUSPECT:
+            return 1.0, 0
+        return self.magnification(self.row_scale, self.column_scale)
+
+    def undetermined(self) -> int | None:
+        """If A is singular to within rounding, the unknown that is largest in a null vector."""
+        growth, unknown = self.own_magnification
+        return unknown if growth >= _SINGULAR else None
 
     def _determinants(self) -> tuple[Array, Array, Array]:
         """Those of the 1 × 1 and of the 2 × 2 pivots, and the latter's first diagonal entries."""
@@ -203,8 +220,7 @@ class Factors:
 
     def is_definite(self) -> bool:
         """Whether these are Cholesky's factors, but for the roots of the pivots."""
-        diagonal, coupling = self.pivots()
-        return self.hermitian and bool((diagonal.real > 0).all()) and not coupling.any()
+        raise NotImplementedError
 
     def slogdet(self) -> tuple[Any, float]:
         values = np.concatenate(self._determinants()[:2])
@@ -217,10 +233,3 @@ class Factors:
 def _norm(x: Array) -> float:
     """Without BLAS, whose threads would go on spinning beside the team's."""
     return math.sqrt(np.square(x.view(np.float64)).sum())
-
-
-def smallest_of(pivots: Pivots) -> float:
-    sizes = np.abs(pivots.diagonal)
-    pairs = np.flatnonzero(pivots.coupling)
-    sizes[pairs] = sizes[pairs + 1] = np.abs(pivots.coupling[pairs])
-    return float(sizes.min(initial=math.inf))

@@ -1,6 +1,7 @@
 """The form in which a sparse matrix is factored: its symmetry, its scaling and its rows' order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,13 +9,17 @@ import scipy.sparse as sp
 from ..errors import InputError
 from ..kernels.direct import inspection
 from ..kernels.direct.front import GENERAL, HERMITIAN, SYMMETRIC
-from ..kernels.sparse.csr import block_nbytes
-from ..kernels.sparse.transpose import transposed
+from ..kernels.python_strips import map_strips
+from ..kernels.sparse.blocks import cut
+from ..kernels.sparse.csr import block_nbytes, wrap
+from ..kernels.sparse.transpose import count_columns, room_for_transpose, scatter_rows
 from ..kernels.team import launch, strip_count
+from ..kernels.vector import elementwise
 from ..kernels.views import Csr, csr_arrays
 from ..once import once
 from .graph import Adjacency, graph_of
 from .matching import Unmatched, matched
+from .scaling import equilibrated, power_of_two
 
 Array = np.ndarray
 
@@ -22,7 +27,6 @@ Array = np.ndarray
 _WEAK = 100.0
 # In a matrix that the matching has scaled, a smaller diagonal entry needs a partner as a pivot.
 _LONELY = 0.01
-_EXPONENT = np.int64(0x7FF << 52)
 
 
 class NotFinite(InputError):
@@ -38,9 +42,23 @@ class Rows:
         self.arrays: Csr = csr_arrays(A, A.dtype)
         self.nbytes = block_nbytes(A)
 
+    def move_to(self, data: Array, indices: Array, indptr: Array) -> None:
+        """Go on with copies of A's arrays."""
+        self.A = wrap(data, indices, indptr, self.A.shape)
+        self.arrays = csr_arrays(self.A, self.A.dtype)
+
     @once
     def turned(self) -> "Rows":
-        return Rows(transposed(self.A))
+        A, size = self.A, self.A.shape[0]
+        # Each strip needs a count for every column, and together those must not outweigh A.
+        count = max(1, min(self.strips, A.nnz // max(1, size)))
+        tops = [size * strip // count for strip in range(count + 1)]
+        blocks = [cut(A, slice(*ends), slice(0, size)) for ends in pairwise(tops)]
+        cursors = np.zeros((count, size), A.indices.dtype)
+        map_strips(lambda k: count_columns(blocks[k], cursors[k]), count)
+        turned = room_for_transpose(cursors, size, A.nnz, A.dtype)
+        map_strips(lambda k: scatter_rows(blocks[k], tops[k], cursors[k], turned), count)
+        return Rows(turned)
 
     @once
     def _diagonal(self) -> tuple[Array, int]:
@@ -68,9 +86,20 @@ class Rows:
         launch(inspection.measure_rows, self.strips, self.strips, self.arrays, scale, norms)
         return norms
 
+    def equilibrated(self, symmetry: int) -> tuple[Array, Array]:
+        of_columns = (lambda scale: self.turned.norms(scale)[2]) if symmetry == GENERAL else None
+        return equilibrated(self.A.shape[0], lambda scale: self.norms(scale)[2], of_columns)
+
     @once
     def graph(self) -> Adjacency:
-        return graph_of(self.A.indptr, self.A.indices, self.mirroring[1])
+        A, (symmetry, symmetric_pattern) = self.A, self.mirroring
+        if symmetry == GENERAL:  # The factors need its transpose anyway.
+            symmetric_pattern = self.has_pattern_of(self.turned)
+        return graph_of(A.indptr, A.indices, symmetric_pattern)
+
+    def has_pattern_of(self, other: "Rows") -> bool:
+        a, b = self.A, other.A
+        return np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices)
 
 
 @dataclass(eq=False)
@@ -100,6 +129,11 @@ class Form:
         """Whether A = Aᵀ though it is not Hermitian."""
         return self.symmetry == SYMMETRIC
 
+    def in_given_units(self) -> "Form":
+        """The same, but scaled as little as will do."""
+        rows, columns = self.given.equilibrated(self.symmetry)
+        return replace(self, row_scale=rows, column_scale=columns, norms=self.given.norms(columns))
+
 
 def form_of(given: Rows, general: bool, careful: bool) -> Form:
     """With ``general``, symmetry is ignored.
@@ -112,7 +146,8 @@ def form_of(given: Rows, general: bool, careful: bool) -> Form:
     if scales is not None:
         rows, columns = scales
         norms = given.norms(columns)
-        if (rows * norms[2]).max(initial=0) <= _WEAK and norms[1].sum() < np.inf:
+        largest = elementwise.apply(np.multiply, rows, norms[2]).max(initial=0)
+        if largest <= _WEAK and norms[1].sum() < np.inf:
             return Form(given, symmetry, rows, columns, norms, None, given)
     return _by_matching(given, symmetry, careful)
 
@@ -121,7 +156,8 @@ def _by_diagonal(given: Rows, symmetry: int) -> tuple[Array, Array] | None:
     """Scales that bring the diagonal near 1. A row with a zero there goes by its neighbours."""
     sizes = given.diagonal_sizes
     with np.errstate(divide="ignore"):
-        rows = columns = power_of_two(1 / np.sqrt(sizes))
+        rows = columns = elementwise.apply(np.sqrt, sizes)
+        power_of_two(elementwise.apply(np.reciprocal, rows, rows))
         if not sizes.all():
             known = np.where(sizes > 0, rows, 0)
             rows = columns = np.where(sizes > 0, known, power_of_two(1 / given.norms(known)[2]))
@@ -137,9 +173,7 @@ def _by_matching(given: Rows, symmetry: int, careful: bool) -> Form:
     try:
         row_order, rows, columns = matched(given.A)
     except Unmatched as singular:
-        ones = np.ones(given.A.shape[0])
-        sides = given, given.turned if symmetry == GENERAL else given
-        rows, columns = (near_inverse(np.sqrt(side.norms(ones)[2])) for side in sides)
+        rows, columns = given.equilibrated(symmetry)
         norms = given.norms(columns)
         return Form(given, symmetry, rows, columns, norms, None, given, None, singular.column)
     if symmetry != GENERAL:  # As Duff and Pralet (2005).
@@ -158,13 +192,3 @@ def _partners(matches: Array, lonely: Array) -> Array:
     partners = np.full(len(matches), -1, np.int32)
     inspection.pair_up(matches, lonely, partners)
     return partners
-
-
-def power_of_two(positive: Array) -> Array:
-    """Rounded down to one, by which it is exact to multiply."""
-    return (positive.view(np.int64) & _EXPONENT).view(np.float64)
-
-
-def near_inverse(sizes: Array) -> Array:
-    """Powers of two that bring these sizes near 1, but for zeros."""
-    return 1 / power_of_two(np.where(sizes >= np.finfo(float).tiny, sizes, 1))

@@ -129,6 +129,15 @@ def test_a_free_body_is_singular_and_a_weakly_held_one_is_not(rng):
     np.testing.assert_allclose(hd.factor(A).solve(np.ones(900)), 1e12, rtol=1e-2)
 
 
+@pytest.mark.parametrize("kind", ["auto", "lu"])
+@pytest.mark.parametrize("gap", [1e-6, 1e-8, 1e-11])
+def test_scaling_does_not_spoil_a_lattice_with_a_tiny_diagonal(gap, kind, rng):
+    A, b = mesh(15, 15) - (4 - gap) * sp.eye_array(225), rng.standard_normal(225)
+    F, expected = hd.factor(A, kind), np.linalg.solve(A.toarray(), b)
+    np.testing.assert_allclose(F.solve(b), expected, atol=1e-13 / gap * abs(expected).max())
+    assert kind == "lu" or F.inertia == (105, 0, 120)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("n", [5, 30])
 def test_values_that_are_not_finite_are_refused(n, value):
@@ -242,6 +251,7 @@ def test_factors_that_cannot_fit_are_refused_with_their_bytes(anywhere, monkeypa
 
 def test_factors_of_several_budgets_go_through_scratch(rng):
     (A, values), budget = squared_mesh(1, 900, 10, 10), 40e6
+    A.sort_indices()
     x = rng.standard_normal(A.shape[0])
     hd.factor(squared_mesh(1, 22, 22, 22)[0]).slogdet()  # Loads the kernels.
     b = A @ x
@@ -254,8 +264,8 @@ def test_factors_of_several_budgets_go_through_scratch(rng):
         finally:
             tracemalloc.stop()
     np.testing.assert_allclose(found, x, atol=1e-10)
-    np.testing.assert_allclose(determinant, (1, np.log(values).sum()))
     assert F.nbytes > 3.9 * budget and peak < 1.25 * budget
+    np.testing.assert_allclose(determinant, (1, np.log(values).sum()))
 
 
 def test_factors_stay_spread_over_workers_and_survive_the_loss_of_one(rng):

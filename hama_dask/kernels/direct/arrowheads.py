@@ -10,6 +10,7 @@ import numpy as np
 
 from ..jit import kernel
 from .front import mirrored
+from .pointers import as_int64
 
 
 class Lines(NamedTuple):
@@ -18,6 +19,14 @@ class Lines(NamedTuple):
     starts: np.ndarray
     labels: np.ndarray
     values: np.ndarray
+
+
+@kernel
+def count_entries(indptr: np.ndarray, rows: np.ndarray) -> int:
+    count = 0
+    for row in rows:
+        count += as_int64(indptr[row + np.uint64(1)] - indptr[row])
+    return count
 
 
 @kernel

@@ -20,7 +20,8 @@ from .assembly import (
     update_length,
 )
 from .blocks import Workspace, block_width, factor_front
-from .front import Front, size_of
+from .front import Front
+from .pivoting import survey_pivots
 from .pointers import Pointer, as_int64, pointer_at, step, tail
 from .products import TILE_COLUMNS, TILE_ROWS
 
@@ -171,15 +172,6 @@ def _assemble(
         add_update(front, update, size, targets)
 
 
-@step
-def _has_smaller_pivot(diagonal: Pointer, coupling: Pointer, count: int, least: float) -> bool:
-    for k in range(count):
-        paired = coupling[k] != 0 or (k > 0 and coupling[k - 1] != 0)
-        if size_of(diagonal[k]) < least and not paired:
-            return True
-    return False
-
-
 @kernel
 def factor_run(
     run: Run,
@@ -235,7 +227,7 @@ def factor_run(
         )
         diagonal, coupling = tail(out.diagonal, state[PIVOTS]), tail(out.coupling, state[PIVOTS])
         width = factor_front(front, summed, diagonal, coupling, work, threshold, tail(stop, 0))
-        if least_pivot and _has_smaller_pivot(diagonal, coupling, width, least_pivot):
+        if least_pivot and survey_pivots(diagonal, coupling, width)[0] < least_pivot:
             state[TOO_SMALL] = True
             return
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..jit import kernel
 from .front import GENERAL, Front, Pivots, mirrored, size_of, swap_rows, swap_unknowns
 from .pointers import Pointer, step, tail
 from .products import subtract_multiple
@@ -53,6 +54,21 @@ def pair_limits(a: Any, b: Any, c: Any, symmetry: int, threshold: float) -> tupl
         return -1.0, -1.0
     bound = determinant / (2 * threshold)
     return bound / max(size_of(c), coupling), bound / max(size_of(a), coupling)
+
+
+@kernel
+def survey_pivots(diagonal: Pointer, coupling: Pointer, count: int) -> tuple[float, bool]:
+    """The size of the smallest, and whether all are 1 × 1 and positive.
+
+    The size of a 2 × 2 pivot is that of the entry beside its diagonal.
+    """
+    smallest, positive, k = np.inf, True, 0
+    while k < count:
+        paired = coupling[k] != 0
+        smallest = min(smallest, size_of(coupling[k] if paired else diagonal[k]))
+        positive &= diagonal[k].real > 0 and not paired
+        k += 1 + paired
+    return smallest, positive
 
 
 @step
