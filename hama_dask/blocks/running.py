@@ -1,18 +1,22 @@
 """Running tasks now, for the steps that must see data."""
 
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import dask.local
 import dask.threaded
 from dask.base import get_scheduler
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
-from dask.task_spec import List
+from dask.task_spec import DataNode, List, Task
 from dask.utils import ensure_dict
 
+from ..dask_compat import UnfusedTask, has_callbacks
 from . import progress
 from .counts import Counts
 from .from_arrays import from_persisted
@@ -21,6 +25,8 @@ from .grid import Blocks
 from .machine import client_behind, current_client
 
 Get = Callable[..., Any]
+#: Graphs of more nodes are left to Dask, since looking for a chain takes quadratic time.
+_SHORT_CHAIN = 32
 
 
 def scheduler(choice: Any = None) -> Get:
@@ -31,8 +37,39 @@ def scheduler(choice: Any = None) -> Get:
 
 def evaluate(graph: Any, keys: Any, get: Get | None = None, **options: Any) -> Any:
     """The values of ``keys``, by ``get`` or the current scheduler, with progress shown."""
+    get = get or scheduler()
     with progress.tasks("Computing") as hooks:
-        return (get or scheduler())(graph, keys, **(hooks | options))
+        if in_process(get) and not options and not has_callbacks() and (order := _chain(graph)):
+            return _in_turn(graph, order, keys)
+        return get(graph, keys, **(hooks | options))
+
+
+def _chain(graph: Any) -> list[Key] | None:
+    """The keys in order, if the graph is small and no two of its tasks could run at once."""
+    if type(graph) is not dict or len(graph) > _SHORT_CHAIN:
+        return None
+    if not all(type(node) in (Task, UnfusedTask, DataNode) for node in graph.values()):
+        return None
+    order = [key for key, node in graph.items() if type(node) is DataNode]
+    while waiting := graph.keys() - order:
+        ready = [key for key in waiting if graph[key].dependencies.issubset(order)]
+        if len(ready) != 1:
+            return None
+        order += ready
+    return order
+
+
+def _in_turn(graph: dict[Key, Node], order: list[Key], keys: Any) -> Any:
+    """Run tasks on the calling thread. A pool would add half a millisecond, and gain nothing."""
+    users = Counter(chain(flatten(keys), *(node.dependencies for node in graph.values())))
+    values: dict[Key, Any] = {}
+    for key in order:
+        values[key] = graph[key](values)
+        for used in graph[key].dependencies:
+            users[used] -= 1
+            if not users[used]:
+                del values[used]
+    return dask.local.nested_get(keys, values)
 
 
 def in_process(get: Get) -> bool:

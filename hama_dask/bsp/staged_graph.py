@@ -3,11 +3,8 @@
 import threading
 import time
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from graphlib import TopologicalSorter
-from itertools import chain
 from typing import Any
 
 import dask.threaded
@@ -19,8 +16,8 @@ from ..blocks import progress
 from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
-from ..blocks.running import evaluate, in_process, needed, scheduler
-from ..dask_compat import UnfusedTask, client_of, has_callbacks, send_now, task_worker
+from ..blocks.running import evaluate, needed
+from ..dask_compat import client_of, send_now, task_worker
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
@@ -28,7 +25,6 @@ from .cluster.watch import Watch
 _filtering = threading.Lock()
 # Seconds for which it is remembered who holds a stage. If that is out of date, data has to move.
 _REMEMBERED = 1.0
-_PLAIN = Task, UnfusedTask, DataNode
 
 
 class HeldLayer(MaterializedLayer):
@@ -142,7 +138,8 @@ class StagedGraph:
         held, fetched = [ref.key for ref in hold], self.stage("fetch", fetch)
         if self.client is None:
             keys = [*held, *(ref.key for ref in fetched)]
-            results = _evaluate(needed(self.graph, keys), keys)
+            get = None if current_client() is None else dask.threaded.get
+            results = evaluate(needed(self.graph, keys), keys, get)
             values = results[len(held) :]
             results = [DataNode(key, value) for key, value in zip(held, results, strict=False)]
         else:
@@ -215,29 +212,6 @@ class StagedGraph:
             {**self.graph.layers, **layers},
             {**self.graph.dependencies, **{name: set() for name in layers}},
         )
-
-
-def _evaluate(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
-    stages = [key[0] for key, node in tasks.items() if type(node) is not DataNode]
-    get = scheduler() if current_client() is None else dask.threaded.get
-    # With one task a stage there is nothing to share among threads, and they cost a millisecond.
-    few = len(set(stages)) == len(stages) and all(type(t) in _PLAIN for t in tasks.values())
-    if few and in_process(get) and not has_callbacks():
-        return _in_turn(tasks, keys)
-    return evaluate(tasks, keys, get)
-
-
-def _in_turn(tasks: dict[Key, Node], keys: list[Key]) -> list[Any]:
-    """On the calling thread. Dask's own way spends longer on ordering the tasks than they take."""
-    inputs = {key: task.dependencies for key, task in tasks.items()}
-    users, values = Counter(chain(keys, *inputs.values())), dict[Key, Any]()
-    for key in TopologicalSorter(inputs).static_order():
-        values[key] = tasks[key](values)
-        for used in inputs[key]:
-            users[used] -= 1
-            if not users[used]:
-                del values[used]
-    return [values[key] for key in keys]
 
 
 def may_block() -> AbstractContextManager[Any]:
