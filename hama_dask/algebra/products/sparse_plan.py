@@ -15,8 +15,9 @@ from ..layout.gather import gather
 from ..structure.select import select
 from .work_sample import WorkSample, row_lengths, sample_work
 
-# Multiplications that are worth a task of their own.
-_TASK_WORK = 4e5
+# A task's Python takes as long as this many multiplications, and threads cannot share it. So t tasks
+# on t cores take work/t + t·_TASK_COST, which is least where t² = work/_TASK_COST.
+_TASK_COST = 1e5
 # Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
 _TASKS_A_THREAD = 3
 # The rows that are multiplied in advance, to see how many products fall on the same entry.
@@ -112,8 +113,7 @@ def _blocks(
     """Heights and expected entries, given the work above some rows."""
     a, nbytes = spec.a, stored_bytes(spec.shape, spec.dtype, entries)
     count = max(block_count(nbytes), block_count(a.nbytes))
-    if work[-1] > 2 * _TASK_WORK:
-        count = max(count, min(_TASKS_A_THREAD * thread_count(), int(work[-1] / _TASK_WORK)))
+    count = max(count, min(_TASKS_A_THREAD * thread_count(), int(np.sqrt(work[-1] / _TASK_COST))))
     # Rows cost something even when they are empty.
     cuts = boundaries(quantile_chunks(positions, work + positions, count))
     if not a.at_hand:  # No task should need two blocks of A, nor take only a sliver of one.
