@@ -1,16 +1,21 @@
 """What more threads cost and could gain, by measures that any machine can take.
 
-python -m benchmarks.cores [--scale 0.3] [--threads 2 16 64] [--keep FOLDER] [NAME ...]
+python -m benchmarks.cores [--scale 0.3] [--threads 2 16 64] [--worker] [--keep FOLDER] [NAME ...]
 
 A name is a class of system for ``hd.solve``, or another call: by default all. On more than two
-cores it also prints real speed-ups, beside PETSc's where that is installed.
+cores it also prints real speed-ups, beside PETSc's where that is installed. "16 cores over 2" is a
+projection, which assumes that memory keeps up.
 """
 
 import argparse
+import logging
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from unittest import mock
 
@@ -22,7 +27,7 @@ import hama_dask as hd
 from hama_dask.kernels import helpers
 
 from . import petsc, solution
-from .harness import best_time, print_header, print_row
+from .harness import best_time, loopback_cluster, print_header, print_row
 from .systems import SYSTEMS
 from .team_clock import spread
 
@@ -66,8 +71,55 @@ def other_call(name, system):
 OTHERS = "Solver", "iterate", "lstsq", "eigsh", "eigs", "expm_multiply", "pagerank"
 
 
-def python_calls(work):
-    """In all threads. One that exists already cannot be told to count, so new ones are made."""
+def block_calls(scale, folder):
+    """Calls that are graphs of Dask tasks. Each name has a function that prepares its call."""
+    rng, rows = np.random.default_rng(0), int(2_000_000 * scale)
+
+    def sparse(seed=0):
+        return hd.random((rows, rows), 8 / rows, seed).compute()
+
+    def stencil():
+        return hd.gallery.poisson((rows // 10_000, 100, 100)).compute()
+
+    def dense(*shape):
+        return rng.random(shape)
+
+    def reading(suffix):
+        hd.write(sparse(), path := f"{folder}/read.{suffix}", overwrite=True)
+        return lambda: hd.read(path).compute()
+
+    def on(call, *operands):
+        return lambda: call(*operands).compute()
+
+    side = int(3000 * scale ** (1 / 3))
+    return {
+        "square": lambda: on(lambda A: hd.matmul(A, A), stencil()),
+        "sparse-dense": lambda: on(hd.matmul, stencil(), dense(rows // 10_000 * 10_000, 16)),
+        "dense-product": lambda: on(hd.matmul, dense(side, side), dense(side, side)),
+        "sum": lambda: on(hd.add, *map(sparse, range(4))),
+        "transpose": lambda: on(lambda A: hd.asmatrix(A).T, sparse()),
+        "norm": lambda: on(partial(hd.norm, ord=1), sparse()),
+        "read-mtx": lambda: reading("mtx"),
+        "read-zarr": lambda: reading("zarr"),
+        "pca": lambda: partial(hd.pca, hd.random((rows // 20, 2000), 0.05, 0).compute(), 20),
+        "kneighbors": lambda: partial(hd.kneighbors, dense(int(40_000 * scale**0.5), 50), 15),
+    }
+
+
+@contextmanager
+def threads_of(size, worker):
+    """New threads to work on: this process's, or those of one worker that lives in it."""
+    if worker:
+        options = {"processes": False, "protocol": "tcp", "threads_per_worker": size}
+        with loopback_cluster(1, silence_logs=logging.ERROR, **options):
+            yield
+    else:
+        with ThreadPoolExecutor(size) as pool, dask.config.set(num_workers=size, pool=pool):
+            yield
+
+
+def python_calls(work, place):
+    """In all threads. One that exists already cannot be told to count, so ``place`` makes them."""
     counter = count()
 
     def hear(frame, event, argument):
@@ -81,8 +133,7 @@ def python_calls(work):
     with (
         mock.patch.object(helpers, "_idle", []) as idle,
         mock.patch.object(helpers, "_thread", mock.Mock(start_new_thread=start)),
-        ThreadPoolExecutor(dask.config.get("num_workers")) as pool,
-        dask.config.set(pool=pool),
+        place,
     ):
         work()
         before = next(counter)
@@ -96,26 +147,32 @@ def python_calls(work):
     return calls
 
 
-def measures(name, work, threads):
-    """A row: each figure for the fewest threads, and then as multiples of that."""
-    found = []
-    for size in threads:
-        with dask.config.set(num_workers=size):
-            found.append((python_calls(work), work(), best_time(work, 3, 2.0)))
-    calls, steps, seconds = np.array(found).T
-    with dask.config.set(num_workers=16):
-        share, busiest, on_many = spread(work)
-    with dask.config.set(num_workers=2):
-        on_two = spread(work)[2]
-    print_row(
-        name,
-        _and_multiples(calls, ",.0f"),
-        ", ".join(f"{count:.0f}" for count in steps),
-        _and_multiples(seconds, ".2f"),
-        f"{share:.1%}",
-        f"{busiest:.2f}",
-        f"{on_two / on_many:.1f}×",
-    )
+def costs(work, options):
+    """Python calls, wall time and CPU time as cells of a row; and what each run gave."""
+    found, given = [], []
+    for size in options.threads:
+        calls = python_calls(work, threads_of(size, options.worker))
+        with threads_of(size, options.worker):
+            given.append(work())
+            times = np.array([_clocks(work) for _ in range(3)]).min(axis=0)
+        found.append((calls, *times))
+    return list(map(_and_multiples, np.transpose(found), (",.0f", ".2f", ".2f"))), given
+
+
+def _clocks(work):
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def measures(name, work, options):
+    cells, steps = costs(work, options)
+    with threads_of(16, options.worker):
+        share, busiest, on_many = min(spread(work) for _ in range(2))
+    with threads_of(2, options.worker):
+        on_two = min(spread(work)[2] for _ in range(2))
+    projection = f"{share:.1%}", f"{busiest:.2f}", f"{on_two / on_many:.1f}×"
+    print_row(name, *cells, ", ".join(map(str, steps)), *projection)
 
 
 def _and_multiples(figures, style):
@@ -143,26 +200,36 @@ def speed_ups(paths):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*SYSTEMS, *OTHERS])
+    parser.add_argument("names", nargs="*")
     parser.add_argument("--scale", type=float, default=1.0, help="of the full sizes")
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--threads", type=int, nargs="+", default=[2, 16, 64])
+    parser.add_argument("--worker", action="store_true", help="in a worker with so many threads")
     parser.add_argument("--keep", metavar="FOLDER", help="where to keep the assembled systems")
     parser.add_argument("--real", action="store_true", help="real speed-ups even on two cores")
     options = parser.parse_args()
     print(f"{CPU_COUNT} cores. Figures are for {options.threads} threads; the last three for 16.")
-    titles = "Python calls", "Steps", "Wall time, s", "Serial share", "Busiest thread"
-    print_header("Call", *titles, "16 cores over 2, projected")
+    titles = "Call", "Python calls", "Wall time, s", "CPU time, s"
     with tempfile.TemporaryDirectory() as scratch:
-        paths = {}
-        for name in options.names:
+        graphs, paths = block_calls(options.scale, scratch), {}
+        names = options.names or [*SYSTEMS, *OTHERS, *graphs]
+        if unknown := set(names) - {*SYSTEMS, *OTHERS, *graphs}:
+            parser.error(f"{sorted(unknown)} are not among {[*SYSTEMS, *OTHERS, *graphs]}")
+        if methods := [name for name in names if name not in graphs]:
+            print_header(*titles, "Steps", "Serial share", "Busiest thread", "16 cores over 2")
+        for name in methods:
             kind = name if name in SYSTEMS else "poisson"
             path = solution.made(options.keep or scratch, kind, options.scale, options.seed)
             system = solution.load(path)
             if name in SYSTEMS:
                 paths[name] = path
-            work = solving(system) if name in SYSTEMS else other_call(name, system)
-            measures(name, work, options.threads)
+            measures(
+                name, solving(system) if name in SYSTEMS else other_call(name, system), options
+            )
+        if len(methods) < len(names):
+            print_header(*titles)
+        for name in filter(graphs.__contains__, names):
+            print_row(name, *costs(graphs[name](), options)[0])
         if paths and (CPU_COUNT > 2 or options.real):
             speed_ups(paths)
 

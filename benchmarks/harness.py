@@ -18,15 +18,15 @@ def best_time(work, repeat=5, seconds=3.0):
 
 
 @contextmanager
-def loopback_cluster(n_workers=None, **options):
-    """One single-threaded worker process for each core, as the default client."""
+def loopback_cluster(n_workers=None, threads_per_worker=1, **options):
+    """A default client, by default of one single-threaded worker process for each core."""
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
 
     with (
         LocalCluster(
             n_workers=n_workers or CPU_COUNT,
-            threads_per_worker=1,
+            threads_per_worker=threads_per_worker,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             **options,
