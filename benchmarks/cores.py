@@ -168,9 +168,9 @@ def _clocks(work):
 def measures(name, work, options):
     cells, steps = costs(work, options)
     with threads_of(16, options.worker):
-        share, busiest, on_many = min(spread(work) for _ in range(2))
+        share, busiest, on_many = spread(work, 16)
     with threads_of(2, options.worker):
-        on_two = min(spread(work)[2] for _ in range(2))
+        on_two = spread(work, 2).seconds
     projection = f"{share:.1%}", f"{busiest:.2f}", f"{on_two / on_many:.1f}×"
     print_row(name, *cells, ", ".join(map(str, steps)), *projection)
 

@@ -5,8 +5,10 @@ them. Whatever is not in a launch of several strips then counts as serial: Pytho
 tasks too, though those could overlap.
 """
 
+import heapq
 import time
 from contextlib import contextmanager
+from typing import NamedTuple
 from unittest import mock
 
 import numba
@@ -16,13 +18,20 @@ from numba.extending import intrinsic
 
 from hama_dask.kernels import helpers
 from hama_dask.kernels.helpers import call_task, read_word, write_word
-from hama_dask.kernels.launcher import RUN, SIZE, WORD, call_c
+from hama_dask.kernels.launcher import RUN, WORD, call_c
 
-#: Nanoseconds in launches of several strips: of all strips; of the busiest thread, if each takes
-#: the next strip when it is free; and of the mean among the threads that got any.
-WORK, BUSIEST, MEAN = range(3)
-TOTALS = np.zeros(3, np.int64)
-_ADDRESS, _CLOCK = TOTALS.ctypes.data, time.CLOCK_THREAD_CPUTIME_ID
+#: Word 0 counts the words in use. Each launch of several strips adds their number, negated, and
+#: then the nanoseconds of each.
+LOG = np.zeros(1 << 25, np.int64)
+_ADDRESS, _ROOM, _CLOCK = LOG.ctypes.data, len(LOG), time.CLOCK_THREAD_CPUTIME_ID
+
+
+class Spread(NamedTuple):
+    serial_share: float
+    #: The busiest thread's work over the mean among those that got any, summed over launches.
+    busiest: float
+    #: With a core for each thread, if memory kept up.
+    seconds: float
 
 
 @intrinsic
@@ -42,21 +51,21 @@ def _timed_run(seat, task, frame, count):
         if count:
             call_task(task, frame, 0)
         return
-    run, loads = write_word(seat, RUN, 0), np.zeros(min(count, read_word(seat, SIZE)), np.int64)
+    run, at = write_word(seat, RUN, 0), min(read_word(_ADDRESS, 0), _ROOM - count - 1)
+    write_word(_ADDRESS, 0, at + 1 + count)
+    write_word(_ADDRESS, at, -count)
     before = _now()
     for strip in range(count):
         call_task(task, frame, strip)
         now = _now()
-        loads[loads.argmin()] += now - before
+        write_word(_ADDRESS, at + 1 + strip, now - before)
         before = now
-    for k, value in enumerate((loads.sum(), loads.max(), loads.sum() // len(loads))):
-        write_word(_ADDRESS, k, read_word(_ADDRESS, k) + value)
     write_word(seat, RUN, run)
 
 
 @contextmanager
 def clocked():
-    """Within this, launches add to ``TOTALS``."""
+    """Within this, launches are written to ``LOG``."""
     address = helpers.address_of(_timed_run)
 
     def hire(size):
@@ -64,16 +73,33 @@ def clocked():
         alone.seats[0, RUN] = address
         return alone
 
+    LOG[0] = 1
     with mock.patch.object(helpers, "_hire", hire):
         yield
 
 
-def spread(work):
-    """The serial share of ``work()``; its busiest thread over the mean; and the seconds that it
-    would take with a core for each thread, if memory kept up."""
-    with clocked():
-        TOTALS[:], start = 0, time.process_time()
-        work()
-        whole = time.process_time() - start
-    serial = whole - TOTALS[WORK] / 1e9
-    return serial / whole, TOTALS[BUSIEST] / max(1, TOTALS[MEAN]), serial + TOTALS[BUSIEST] / 1e9
+def spread(work, threads, runs=3):
+    """Each strip counts at its quickest of some runs, or one interrupt would make a thread busy."""
+    logs, serial = [], np.inf
+    for _ in range(runs):
+        with clocked():
+            start = time.process_time()
+            work()
+            whole = time.process_time() - start
+        assert LOG[0] < _ROOM, "too many strips for the log"
+        logs.append(log := LOG[1 : LOG[0]].copy())
+        serial = min(serial, whole - log[log > 0].sum() / 1e9)
+    log = np.min([other for other in logs if np.array_equal(other < 0, log < 0)], axis=0)
+    launches = [strips[1:] / 1e9 for strips in np.split(log, np.flatnonzero(log < 0))[1:]]
+    busiest = sum(busiest_thread(strips, threads) for strips in launches)
+    mean = sum(strips.sum() / min(threads, len(strips)) for strips in launches)
+    parallel = sum(map(np.sum, launches))
+    return Spread(serial / (serial + parallel), busiest / mean if mean else 1.0, serial + busiest)
+
+
+def busiest_thread(strips, threads):
+    """Its time, if each thread takes the next strip when it is free."""
+    loads = [0.0] * threads
+    for seconds in strips.tolist():
+        heapq.heapreplace(loads, loads[0] + seconds)
+    return max(loads)
