@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..kernels.vector.elementwise import copy
+from ..kernels.vector.elementwise import copy, fill
 
 if TYPE_CHECKING:
     from .comm import Comm
@@ -47,8 +47,10 @@ class IndexMap:
 
     def zeros(self, dtype: Any, count: int | None = None) -> "Vector":
         """A vector of zeros, or ``count`` of them, one a row."""
-        head = () if count is None else (count,)
-        return Vector((np.zeros((*head, len(own)), dtype) for own in self.owned), self)
+        if count is None:
+            return Vector((_zeros((len(own),), dtype) for own in self.owned), self)
+        # NumPy's zeros take no memory until they are written, and a basis may never fill up.
+        return Vector((np.zeros((count, len(own)), dtype) for own in self.owned), self)
 
     def columns(self, dtype: Any, count: int) -> "Vector":
         """``count`` vectors of zeros, one a column, which is how operators take several."""
@@ -87,7 +89,7 @@ class Vector(list[Array]):
 
 
 def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """They start on a cache line, so that no row of a pack straddles two."""
+    """Cleared by the team. They start on a cache line, so that no row of a pack straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _LINE)
+    raw = np.empty(size + _LINE, np.uint8)
+    return fill(np.ndarray(shape, dtype, raw, -raw.ctypes.data % _LINE), 0)
