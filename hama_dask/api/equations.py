@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..blocks.budget import budget
-from ..blocks.heap import release_freed
 from ..blocks.machine import process_count
 from ..bsp.checkpoint.keeper import Checkpoint
 from ..bsp.composition import Composition
@@ -31,8 +30,6 @@ from .right_hand_side import RightHandSide
 
 # Beside the method's own: b as given and scaled, x, an earlier x, the residual, and row sums.
 _VECTORS = 6
-# Partitioning a matrix of this many bytes leaves enough scratch memory to be worth giving back.
-_LARGE = 2e7
 
 
 class Equations:
@@ -108,8 +105,6 @@ class Equations:
             taken += self.operators["M"].nbytes
         require_room(taken + (least.vectors - 1) * vector, what, self.operator)
         copy = self.operator.entries * (self.itemsize + 4)
-        if copy > _LARGE and not isinstance(self.matrix, PartitionedOperator):
-            release_freed()
         preferences = replace(preferences, vector=vector, matrix=copy, reused=reused)
         if reused:  # A solver may be asked for the adjoint's system too.
             named = {"A": self.operator, **self.operators}

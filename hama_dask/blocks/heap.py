@@ -13,10 +13,15 @@ _USUAL_MMAP_THRESHOLD, _LARGEST_KEPT = 128 << 10, 32 << 20
 
 _lock, _keepers = threading.Lock(), list[None]()
 
+#: Work on fewer bytes leaves too little behind to be worth the milliseconds that this takes.
+_LARGE = 2e7
 
-def release_freed() -> None:
-    """glibc keeps what a thread frees for that thread, where other threads cannot reuse it."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+
+def release_freed(nbytes: float) -> None:
+    """After work on ``nbytes``, whose scratch glibc would keep where no other thread can use it."""
+    if nbytes < _LARGE or sys.platform != "linux":
+        return
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
 

@@ -21,13 +21,13 @@ _DELAY, _REFRESH = 1.0, 0.25
 
 
 @dataclass(eq=False)
-class _Work:
+class _Activity:
     label: str
     gauge: Gauge | None
 
 
 # The main thread's work, outermost first.
-_open: list[_Work] = []
+_open: list[_Activity] = []
 
 
 def visible() -> bool:
@@ -46,7 +46,7 @@ def showing(label: str, gauge: Gauge | None = None) -> Iterator[None]:
     if not visible():
         yield
         return
-    work, ended = _Work(label, gauge), threading.Event()
+    work, ended = _Activity(label, gauge), threading.Event()
     painter = None if _open else threading.Thread(target=_paint, args=[label, ended], daemon=True)
     _open.append(work)
     try:

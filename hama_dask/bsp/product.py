@@ -55,11 +55,11 @@ class Supersteps:
 
 def product(operator: Operator, x: Array | da.Array, dtype: np.dtype, copy: bool) -> da.Array:
     """Ax, as ``dtype``. Without ``copy``, x must not change before the product is computed."""
-    return _Product(operator, x, dtype, copy, fused=True).result
+    return _ProductGraph(operator, x, dtype, copy, fused=True).result
 
 
 def supersteps(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> Supersteps:
-    built = _Product(operator, x, dtype, copy=True, fused=False)
+    built = _ProductGraph(operator, x, dtype, copy=True, fused=False)
     graph = built.mover.staged.graph
 
     def delayed(ref: TaskRef) -> Delayed:
@@ -71,7 +71,7 @@ def supersteps(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> Supe
     return Supersteps(fan_out, list(map(delayed, built.sums)), fan_in, built.result)
 
 
-class _Product:
+class _ProductGraph:
     """Builds the graph. Each task that crosses between parts holds only planned words.
 
     If ``fused`` and there is no fan-in, the tasks of the result do the multiplying.

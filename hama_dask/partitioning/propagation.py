@@ -3,25 +3,12 @@
 import numpy as np
 
 from ..kernels.jit import kernel
-from .grouping import Grouping, Hypergraph
+from .grouping import Hypergraph
 from .layout import Layout
 from .pattern import Pattern
 
 Array = np.ndarray
 _SWEEPS, _VISITS, _STRETCH = 6, 128, 16
-
-
-def propagated(pattern: Pattern, parts: int, shared: bool, imbalance: float, seed: int) -> Array:
-    """The part of each entry."""
-    grouping, rng = Grouping(pattern, parts, shared), np.random.default_rng(seed)
-    capacity = grouping.capacity(imbalance)
-
-    def partitioner(hypergraph: Hypergraph, start: Array | None) -> Array:
-        return propagate(hypergraph, start, parts, capacity, rng)
-
-    labels = grouping.partition(partitioner, None, "shorter", max(1, capacity // 8))
-    labels = grouping.refine(partitioner, labels, ("column", "row", "shorter"), capacity)
-    return labels[: grouping.entries]
 
 
 def grown_rows(pattern: Pattern, parts: int) -> Layout:

@@ -44,8 +44,7 @@ def test_auto_keeps_a_band_whole():
     assert hd.partition(hd.gallery.poisson((4000,)), 4).cost.volume == 6
 
 
-def test_auto_cuts_a_mesh_into_compact_regions_rather_than_thin_slabs(monkeypatch, rng):
-    monkeypatch.setattr("hama_dask.bsp.setup.search.Search._refinable", False)
+def test_auto_cuts_a_mesh_into_compact_regions_rather_than_thin_slabs(rng):
     a, x = hd.gallery.poisson((128, 128)).compute(), rng.standard_normal(128**2)
     op = hd.partition(a, 64)
     assert op.cost.volume < 0.4 * hd.partition(a, 64, "rows").cost.volume

@@ -13,6 +13,7 @@ from ...blocks.budget import allowance, budget, require
 from ...blocks.from_arrays import from_block
 from ...blocks.graphs import new_name
 from ...blocks.grid import Blocks
+from ...blocks.heap import release_freed
 from ...blocks.machine import current_client, process_count
 from ...blocks.sizes import block_count, even_chunks, task_room
 from ...operators.vector import Side
@@ -24,7 +25,7 @@ from ..staged_graph import may_block
 from .assembly import Recipe
 from .like import try_like
 from .search import Request, Search
-from .source import Source, has_room
+from .source import OpenedMatrix, has_room
 from .trial import SIDES, WORD_BYTES, Trial
 from .whole import lay_out_whole
 
@@ -59,7 +60,7 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
                 recipe = Recipe(*facts, threads=size, plain=not request.reuse)
                 return lay_out_whole(blocks.whole, request, recipe)
             blocks = from_block(blocks.whole, blocks.shape)
-        source = Source(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))
+        source = OpenedMatrix(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))
         if like is None:
             trial, shared = Search(source, request).choose(), request.shared
             holders = [list[str]()] * len(trial.loads)
@@ -69,6 +70,7 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
         homes = assign(holders, threads, balance=False) if threads else []
         plain = single and not request.reuse and source.entries > 0
         operator = _build(source, trial, shared, like, homes, request.reserved, plain)
+        release_freed(source.nbytes)
         if operator.staged.client is client:
             return operator
         return replace(operator, staged=operator.sent_to(homes))
@@ -81,7 +83,7 @@ def _is_ready(blocks: Blocks, request: Request) -> bool:
 
 
 def _build(
-    source: Source,
+    source: OpenedMatrix,
     trial: Trial,
     shared: bool,
     like: Operator | None,
@@ -141,7 +143,12 @@ def _room(blocks: Blocks, reserved: float) -> float:
 
 
 def _recipes(
-    source: Source, trial: Trial, shared: bool, for_cluster: bool, reserved: float, plain: bool
+    source: OpenedMatrix,
+    trial: Trial,
+    shared: bool,
+    for_cluster: bool,
+    reserved: float,
+    plain: bool,
 ) -> list[Recipe]:
     blocks, total = source.blocks, sum(trial.loads) or 1
     room = max(0.0, _room(blocks, reserved) - WORD_BYTES * trial.cost.volume)

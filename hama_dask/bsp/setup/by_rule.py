@@ -27,7 +27,7 @@ from ...partitioning.sharing import Footprint, footprints, unite
 from ..part import Part
 from ..staged_graph import StagedGraph
 from .assembly import Recipe, assemble
-from .source import Source
+from .source import OpenedMatrix
 from .trial import SIDES, Blueprint, Trial
 
 # Bytes for each row or column that a part holds.
@@ -36,7 +36,7 @@ _PLANNING = 32
 
 def try_rules(
     scheme: str,
-    source: Source,
+    source: OpenedMatrix,
     staged: StagedGraph,
     rules: list[TaskRef],
     shared: bool,
@@ -56,7 +56,7 @@ def try_rules(
 
 @dataclass(frozen=True)
 class _Ruled(Trial):
-    source: Source
+    source: OpenedMatrix
     rules: list[TaskRef]
     distribution: TaskRef
     shared: bool

@@ -31,7 +31,7 @@ from ..part import Part
 from ..placement import part_threads
 from .assembly import Recipe, assemble_stretch
 from .plain_part import PlainPart
-from .source import RowBlocks, Source
+from .source import OpenedMatrix, RowBlocks
 from .trial import SIDES, Blueprint, Trial
 
 Array = np.ndarray
@@ -40,7 +40,9 @@ Cuts = dict[Side, Array]
 Orders = dict[Side, TaskRef]
 
 
-def try_stretches(scheme: str, source: Source, cuts: Cuts, orders: Orders | None = None) -> Trial:
+def try_stretches(
+    scheme: str, source: OpenedMatrix, cuts: Cuts, orders: Orders | None = None
+) -> Trial:
     """Score the layout in which parts own the ``cuts`` of each vector, taken in its order."""
     rows = _permuted(source, cuts["u"], orders) if orders else source.rows
     staged, owned = rows.staged.branch(), spans(np.diff(cuts["v"]).tolist())
@@ -127,7 +129,7 @@ class _Stretches(Trial):
         return replace(permuted, builders=builders, outlines=outlines, selections=selections)
 
 
-def _permuted(source: Source, cuts: Array, orders: Orders) -> RowBlocks:
+def _permuted(source: OpenedMatrix, cuts: Array, orders: Orders) -> RowBlocks:
     """The matrix with its rows and columns in order, and a block for each part."""
     whole, staged = source.whole(), source.staged.branch()
     rank = staged.call("invert-order", inverse, orders["v"]) if "v" in orders else None

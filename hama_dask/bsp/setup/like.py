@@ -14,11 +14,11 @@ from ..operator import Operator
 from ..part import Part
 from .by_rule import require_planning, try_rules
 from .by_stretches import Cuts, Orders, try_stretches
-from .source import Source
+from .source import OpenedMatrix
 from .trial import SIDES, Trial
 
 
-def try_like(source: Source, like: Operator) -> Trial:
+def try_like(source: OpenedMatrix, like: Operator) -> Trial:
     """Each row goes to the part of ``like`` that owns its entry of u."""
     cuts: Cuts = {s: np.cumsum([0, *like.outlines[like.view.side(s)].sizes]) for s in SIDES}
     orders = _orders(source, like)
@@ -29,7 +29,7 @@ def try_like(source: Source, like: Operator) -> Trial:
     return replace(trial, reordered=like.reordered)
 
 
-def _by_rule(source: Source, like: Operator, cuts: Cuts, orders: Orders) -> Trial:
+def _by_rule(source: OpenedMatrix, like: Operator, cuts: Cuts, orders: Orders) -> Trial:
     """For a matrix that one process has no room to permute."""
     require_planning(source.shape, source.budget)
     staged = source.staged.branch()
@@ -40,7 +40,7 @@ def _by_rule(source: Source, like: Operator, cuts: Cuts, orders: Orders) -> Tria
     return try_rules("like", source, staged, rules, like.shared, ordering, owners)
 
 
-def _orders(source: Source, like: Operator) -> Orders:
+def _orders(source: OpenedMatrix, like: Operator) -> Orders:
     """For each side that is not in plain stretches: the entries of all parts, in local order."""
     orders: Orders = {}
     for side in SIDES[: 1 if like.shared else 2]:

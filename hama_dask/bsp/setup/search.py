@@ -22,14 +22,14 @@ from ...partitioning.census import CACHED, Census
 from ...partitioning.distribution import Cost, cheapest
 from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labels, squarest
 from ...partitioning.pattern import Ordering, Pattern, reorder
-from ...partitioning.propagation import grown_rows, propagated
+from ...partitioning.propagation import grown_rows
 from ...partitioning.stretches import even_cuts
 from ..operator import Operator
 from ..placement import default_parts, part_threads
 from ..staged_graph import StagedGraph
 from .by_rule import require_of_one_task, require_planning, try_rules
 from .by_stretches import Cuts, try_stretches
-from .source import Source
+from .source import OpenedMatrix
 from .trial import WORD_BYTES, Trial
 
 #: More parts than any cluster has cores; their bookkeeping alone would take minutes.
@@ -46,10 +46,9 @@ _SHORT = 1 << 20
 _REORDERING = 50
 # The share of entries far from the diagonal that periodic boundaries or a few constraints explain.
 _FAR = 0.05
-# Refining takes a few microseconds an entry, on one thread. So that no matrix takes much longer to
-# lay out than a larger one, only a small one is searched so thoroughly: one with this many entries
-# for each part, but at least and at most these in all.
-_SMALL_PART, _ALWAYS_SMALL, _MOST_REFINED = 1 << 13, 1 << 15, 1 << 21
+# Each trial of a layout passes over the matrix, so only a small one tries them all: one with up to
+# this many entries for each part, but at least and at most these in all.
+_SMALL_PART, _ALWAYS_SMALL, _NEVER_SMALL = 1 << 13, 1 << 15, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Request:
 
     def is_small(self, parts: int, shape: tuple[int, int], entries: int) -> bool:
         """Whether a matrix is worth a thorough search."""
-        most = min(max(_ALWAYS_SMALL, parts * _SMALL_PART), _MOST_REFINED)
+        most = min(max(_ALWAYS_SMALL, parts * _SMALL_PART), _NEVER_SMALL)
         return self.reuse and entries <= most and entries + sum(shape) <= 4 * most
 
 
@@ -90,7 +89,7 @@ class Disorder:
         stretches = max(parts, min(parts * part_threads(parts, entries), entries // _SMALLEST_PART))
         free = request.scheme == "auto" and request.owners is None and request.shared
         self._cut = free and stretches > 1 and not request.is_small(parts, shape, entries)
-        #: Whether a census could find any.
+        #: Whether it could be worth taking a census to find out.
         self.possible = self._cut or shape[1] > CACHED
         #: Whether the narrowest band is worth a second search.
         self.narrow = request.reuse or stretches > 2
@@ -99,9 +98,11 @@ class Disorder:
         return census.misses > SCATTERED * self.lines
 
     def pays_to_mend(self, census: Census) -> bool:
-        """Stretches that each spread over a whole mesh would leave multigrid nothing.
+        """Whether the solve is long enough, and reads miss the cache or stretches interweave.
 
-        That is so where a mesh is numbered by refinement level, by kind of node or by field.
+        In a mesh that is numbered by refinement level, by kind of node or by field, each stretch
+        of rows is spread over the whole mesh. Most couplings then cross between stretches, where
+        smoothers cannot use them.
         """
         most = self.request.maxiter
         steps = np.inf if most is None else min(most, census.solver_steps)
@@ -110,15 +111,13 @@ class Disorder:
 
 
 class Search:
-    def __init__(self, source: Source, request: Request) -> None:
+    def __init__(self, source: OpenedMatrix, request: Request) -> None:
         self.source, self.request, self.shape = source, request, source.shape
         self.entries, census = source.entries, source.census
         smallest = _SMALLEST_PART if source.blocks.sparse or request.reuse else _SMALLEST_DENSE_PART
         self.parts = request.parts or max(
             request.least_parts, min(default_parts(), self.entries // smallest)
         )
-        #: What a product, or a trial, passes over: the entries and both vectors.
-        self.size = self.entries + sum(self.shape)
         self._is_small = request.is_small(self.parts, self.shape, self.entries)
         #: The ``Ordering``, where the matrix is scattered and a better order was found.
         self.ordering: TaskRef | None = None
@@ -165,19 +164,10 @@ class Search:
             raise refusals[0]
         simple = [t.cost.volume for t in trials if t.scheme in ("rows", "cyclic")]
         ceiling = min(simple, default=trials[0].cost.volume)
-        best = trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
-        if self._good(best.cost) or not self._refinable:
-            return best
-        pair = best, self._label_entries("refined", propagated)
-        return pair[cheapest([t.cost for t in pair], request.imbalance, ceiling)]
-
-    @property
-    def _refinable(self) -> bool:
-        fits = 100 * (self.entries + self.size) <= self.source.budget
-        return self._is_small and self.source.blocks.sparse and self.entries > 0 and fits
+        return trials[cheapest([t.cost for t in trials], request.imbalance, ceiling)]
 
     def _candidates(self, thorough: bool) -> Iterator[Callable[[], Trial]]:
-        """The likeliest first."""
+        """The layouts to try, with the one most likely to be good enough first."""
         source, parts, (height, width) = self.source, self.parts, self.shape
         if self.local:
             yield self._reordered_rows
@@ -209,21 +199,15 @@ class Search:
         require_of_one_task(need, self.source.budget, 'scheme="hypergraph"')
         if self.parts == 1 or not self.entries:
             return self._rows()
-        return self._label_entries("hypergraph", hypergraph.partitioned)
-
-    def _label_entries(self, scheme: str, method: Callable[..., np.ndarray]) -> Trial:
-        """A method that gathers the pattern on one worker, and gives each entry a part."""
         request, source, pattern = self.request, self.source, self.source.pattern()
         staged = self._branch()
-        settings = self.parts, request.shared, request.imbalance, request.seed
-        found = staged.call(
-            scheme, _by_block, method, pattern, constant(settings), constant(source.tops)
-        )
+        settings = constant((self.parts, request.shared, request.imbalance, request.seed))
+        found = staged.call("hypergraph", _by_hypergraph, pattern, settings, constant(source.tops))
         rules = (Task(None, getitem, found, k) for k in range(len(source.refs)))
-        return self._score(scheme, staged, staged.stage("assign-entries", rules))
+        return self._score("hypergraph", staged, staged.stage("assign-entries", rules))
 
     def _rows(self) -> Trial:
-        """Stretches of rows. Vectors follow them, unless one task may as well do better."""
+        """Stretches of rows. Vectors are cut alike, unless they are free and short."""
         request, (height, width) = self.request, self.shape
         free = not request.shared and request.reuse and self.parts > 1 and height + width <= _SHORT
         if self.ordering is not None and self.parts == 1:
@@ -309,10 +293,11 @@ def _ordered_cuts(row_counts: np.ndarray, order: np.ndarray, parts: int) -> np.n
     return balanced_cuts(row_counts.take(order), parts)
 
 
-def _by_block(
-    method: Callable[..., np.ndarray], pattern: Pattern, settings: tuple[Any, ...], tops: list[int]
+def _by_hypergraph(
+    pattern: Pattern, settings: tuple[Any, ...], tops: list[int]
 ) -> list[EntryParts]:
-    labels = method(pattern, *settings)
+    """The part of each entry, for each block of rows."""
+    labels = hypergraph.partitioned(pattern, *settings)
     return [EntryParts(settings[0], some) for some in np.split(labels, pattern.indptr[tops[1:]])]
 
 

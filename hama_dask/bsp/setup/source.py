@@ -40,7 +40,7 @@ def has_room(blocks: Blocks, nbytes: float) -> bool:
     return blocks.sparse and 4 * nbytes + 40 * sum(blocks.shape) < budget()
 
 
-class Source:
+class OpenedMatrix:
     """Making one runs the first pass, which takes the census."""
 
     def __init__(self, blocks: Blocks, alone: bool = True) -> None:

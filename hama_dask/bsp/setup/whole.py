@@ -6,6 +6,7 @@ No entry changes hands, so there is no layout to choose and no task to run.
 import numpy as np
 import scipy.sparse as sp
 
+from ...blocks.heap import release_freed
 from ...kernels.formats.choice import is_scattered
 from ...kernels.sparse.ordering import inverse, permuted_rows
 from ...kernels.sparse.strips import balanced_cuts, sort_rows
@@ -39,6 +40,8 @@ def lay_out_whole(block: sp.csr_array, request: Request, recipe: Recipe) -> Oper
             if ordering.found:
                 every = Selection(counting(0, size, block.indices.dtype), {0: slice(0, size)})
                 chunks[side] = staged.hold("plan-chunk", [every])
+    if ordering.found or not isinstance(part, PlainPart):
+        release_freed(block.data.nbytes + block.indices.nbytes)
     return Operator(
         shape=block.shape,
         dtype=block.dtype,
