@@ -34,6 +34,7 @@ nav:
       - single-cell.md
       - neighbours.md
       - graphs.md
+      - programs.md
       - examples.md
       - memory.md
       - cluster.md

@@ -20,7 +20,6 @@ from ..blocks.from_arrays import is_from
 from ..blocks.heap import freed_memory_kept
 from ..blocks.machine import current_client, process_count
 from ..bsp import resident
-from ..bsp.composition import Composition
 from ..bsp.inputs import Input
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import value_dtype
@@ -28,8 +27,8 @@ from ..matrix.inputs import labels_along, unwrapped
 from ..matrix.labels import AxisLabels, first_known
 from ..matrix.matching import with_one_order
 from ..matrix.remembered import labelled
-from ..stepping.loop import SHARED, VECTOR, Loop, Step, has_converged, run_steps
-from ..stepping.matrix import Room
+from ..stepping.loop import SHARED, VECTOR, BuiltIn, Loop, Step, has_converged, run_steps
+from ..stepping.matrix import EntryRoom
 from ..stepping.values import shared_value
 from . import arguments
 from .checkpoints import StepCheckpoint
@@ -124,10 +123,18 @@ class StepCall:
     """The arguments of :func:`run`, checked before any work is done."""
 
     def __init__(
-        self, step: Step, A: Any, vectors: Any, steps: int, tol: float | None, shared: Any
+        self,
+        step: Step,
+        A: Any,
+        vectors: Any,
+        steps: int,
+        tol: float | None,
+        shared: Any,
+        built_in: BuiltIn | None = None,
     ) -> None:
         vectors, shared = _named(vectors, "vectors"), _named(shared, "shared")
-        _require_parameters(step, vectors, shared)
+        _require_parameters(step, vectors | (built_in.starts if built_in else {}), shared)
+        self.built_in = built_in
         self.step, self.steps = step, arguments.whole(steps, "steps", 0)
         if tol is not None and not (isinstance(tol, numbers.Real) and tol == tol):
             raise InputError(f"tol must be a real number or None, not {tol!r}")
@@ -161,9 +168,8 @@ class StepCall:
         callback: Callback | None,
         checkpoint: Location | None = None,
         storage_options: dict[str, Any] | None = None,
-        on_team: bool = False,
     ) -> RunResult:
-        """See ``Loop`` for ``on_team``."""
+        built_in = self.built_in
         if (saved := StepCheckpoint.at(checkpoint, "run", "run", storage_options)) is not None:
             shapes = {key: x.shape for key, (x, _, _) in self.inputs.items()}
             sides = {key: side for key, (_, side, _) in self.inputs.items()}
@@ -171,24 +177,23 @@ class StepCall:
         step = self.step if current_client() is None else _pickled(self.step)
         nbytes = _COPIES * sum(x.size * dtype.itemsize for x, _, dtype in self.inputs.values())
         require_room(nbytes / 2, "running these vectors")
-        A = self._laid_out(nbytes)
-        room = Room(spare_bytes(A) - nbytes, allowance() * process_count() - A.nbytes)
+        nbytes += 8 * self.matrix.shape[0] * (len(built_in.starts) + 1 if built_in else 0)
+        # With one peer, a trial on a cluster would hide the faults that a step has with several.
+        parts = 1 if built_in else min(2, process_count())
+        A = composed(self.matrix, self.square, self.steps, reserved=nbytes, least_parts=parts)
+        room = EntryRoom(spare_bytes(A) - nbytes, allowance() * process_count() - A.nbytes)
         loop = Loop(
-            self.steps, self.tol, self.shared, A.frame.sparse, room, dict(np.geterr()), on_team
+            self.steps, self.tol, self.shared, A.frame.sparse, room, dict(np.geterr()), built_in
         )
         program, operators = partial(_program, step, loop), {"transposed": A.turned(False)}
         found = resident.run(A, program, self.inputs, callback, saved, operators)
         named = {name: found[SHARED + name] for name in self.shared}
-        for name, axes in self.labels.items():
-            named[name] = labelled(found[VECTOR + name], *(labels.read() for labels in axes))
+        for name in [built_in.result] if built_in else self.labels:
+            axes = (labels.read() for labels in self.labels.get(name, ()))
+            named[name] = labelled(found[VECTOR + name], *axes)
         history = found["history"]
         converged = has_converged(history, self.tol)
         return RunResult(named, len(history) - 1, np.array(history[1:], float), converged)
-
-    def _laid_out(self, reserved: float) -> Composition:
-        # With one peer, a trial on a cluster would hide the faults that a step has with several.
-        least = min(2, process_count())
-        return composed(self.matrix, self.square, self.steps, reserved=reserved, least_parts=least)
 
 
 def _named(given: Any, what: str) -> dict[str, Any]:

@@ -8,14 +8,14 @@ import dask.array as da
 import numpy as np
 
 from ..api import arguments
-from ..api.operands import Callback, laid_out, require_room
-from ..bsp import resident
-from ..bsp.inputs import Input
+from ..api.operands import Callback, require_room
+from ..api.run import StepCall
 from ..errors import ConvergenceError, InputError, ShapeError
 from ..matrix.labels import AxisLabels
 from ..matrix.remembered import labelled
+from ..stepping.loop import BuiltIn
 from .adjacency import adjacency, edge_blocks, pattern, position, vertex_labels
-from .programs import pagerank as power_method
+from .programs.pagerank import power_step, require_weights
 
 _MOST_STEPS = 100_000
 
@@ -63,23 +63,25 @@ def pagerank(
     most = (
         _steps(damping, tol) if iterations is None else arguments.whole(iterations, "iterations", 0)
     )
-    inputs: dict[str, Input] = {}
+    vectors = {}
     if hasattr(personalization, "items"):
         personalization = _by_name(personalization, vertex_labels(A), n)
     if personalization is not None:
         targets = arguments.vectors(personalization, "personalization", matrix, 0)
         if targets.ndim != 1 or targets.dtype.kind == "c":
             raise ShapeError(f"personalization must be one real vector of shape ({n},)")
-        inputs["targets"] = targets, "u", np.dtype(np.float64)
+        vectors["targets"] = targets.astype(np.float64)
     if not n:
         return da.zeros(0)
-    require_room(8 * n * (4 + 2 * len(inputs)), "pagerank")
-    operator = laid_out(matrix if weighted else pattern(edge_blocks(matrix)), True, most)
-    program = partial(power_method.pagerank, damping, tol if iterations is None else 0, most)
-    found = resident.run(operator, program, inputs, callback)
-    if iterations is None and not found["history"][-1] < tol:
+    require_room(8 * n * (4 + 2 * len(vectors)), "pagerank")
+    graph = matrix.without_labels() if weighted else pattern(edge_blocks(matrix))
+    goal = tol if iterations is None else None
+    built_in = BuiltIn(require_weights, {"rank": 1 / n, "share": 1.0, "cast": 0.0}, "rank")
+    step = partial(power_step, damping)
+    found = StepCall(step, graph, vectors, most, goal, {"dangling": 0.0}, built_in).run(callback)
+    if iterations is None and not found.converged:
         raise ConvergenceError(
-            f"pagerank still changed by {found['history'][-1]:.3g} after {most:,} steps, not "
+            f"pagerank still changed by {found.history[-1]:.3g} after {most:,} steps, not "
             f"{tol:.3g}. Lower damping, or loosen tol.",
             found["rank"],
         )

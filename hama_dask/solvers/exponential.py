@@ -12,6 +12,7 @@ So a result that they could spoil is found again, in other stretches, until two 
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ import scipy.linalg
 
 from ..errors import InputError
 from ..kernels.vector.vectors import magnitude
-from ..operators.journal import Journal
+from ..operators.journal import Journal, State
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 from .basis import Basis, ShortBasis
@@ -42,6 +43,26 @@ _PASSES = 3
 _DECAY = 1e-2
 
 
+@dataclass
+class _Outputs(State):
+    y: Vector
+    #: The number of the path that is being followed.
+    path: int
+
+
+@dataclass
+class _Position(State):
+    """How far a path has been followed; and the fields of ``_March`` that say how well."""
+
+    now: Vector
+    time: float = 0.0
+    #: The length of the last stretch.
+    stretch: float | None = None
+    passes: int = 0
+    errors: float = 0.0
+    doubtful: bool = False
+
+
 def exponential(
     times: Array, size: int, stopping: Stopping, journal: Journal, A: LinOp, b: Vector
 ) -> dict[str, Any]:
@@ -50,18 +71,20 @@ def exponential(
     b = A.range.make(np.atleast_2d, b)
     if not math.isfinite(comm.largest(magnitude, b)):
         raise InputError("b holds NaN or infinity")
-    matrix, count, resumed = Scaled(A, wide), len(b[0]), journal.resumed
-    y = resumed.get("y") or A.range.zeros(b.dtype, len(times) * count)
+    matrix, count = Scaled(A, wide), len(b[0])
+    done = journal.resume(_Outputs) or _Outputs(A.range.zeros(b.dtype, len(times) * count), 0)
+    y = done.y
     march, reason = _March(journal, matrix, size, stopping), None
     # Times of one sign, or on one ray from zero in the complex plane, lie on one path.
     signs = times / np.where(times == 0, 1, abs(times))
     paths = [(c, sign) for c in range(count) for sign in np.unique(signs).tolist()]
-    for number in range(resumed.get("path", 0), len(paths)):
+    for number in range(done.path, len(paths)):
         column, sign = paths[number]
         on_path = np.flatnonzero(signs == sign)
         stops = {i: abs(times[i]) / matrix.factor for i in on_path[np.argsort(abs(times[on_path]))]}
         outputs = [(stop, y.rows(i * count + column)) for i, stop in stops.items()]
-        if reason := march.follow(b.rows(column), sign, outputs, {"y": y, "path": number}):
+        journal.keep(_Outputs(y, number))
+        if reason := march.follow(b.rows(column), sign, outputs):
             break
     if not reason and not math.isfinite(comm.largest(magnitude, y)):
         reason = Reason.NAN
@@ -85,14 +108,13 @@ class _March:
         self.passes, self.errors, self.doubtful = 0, 0.0, False
 
     def follow(
-        self, b: Vector, sign: complex, outputs: list[tuple[float, Vector]], state: dict[str, Any]
+        self, b: Vector, sign: complex, outputs: list[tuple[float, Vector]]
     ) -> Reason | None:
         """Fill the outputs of one path, in as many passes as it takes to trust them."""
-        resumed = self.journal.resumed
-        self.passes, self.errors, self.doubtful = resumed.pop("trust", (0, 0.0, False))
+        place = self.journal.resume(_Position) or _Position(b)
+        self.passes, self.errors, self.doubtful = place.passes, place.errors, place.doubtful
         while self.passes < _PASSES:
-            self.comm.each(np.copyto, self.now, resumed.pop("now", None) or b)
-            reason = self._run(sign, resumed.pop("time", 0.0), outputs, state)
+            reason, place = self._run(sign, place, outputs), _Position(b)
             if reason or not self.doubtful:
                 return reason
             self.passes, self.doubtful = self.passes + 1, False
@@ -113,12 +135,13 @@ class _March:
         comm.each(np.copyto, out, y)
 
     def _run(
-        self, sign: complex, time: float, outputs: list[tuple[float, Vector]], state: dict[str, Any]
+        self, sign: complex, place: _Position, outputs: list[tuple[float, Vector]]
     ) -> Reason | None:
-        """Go on from ``time``, and fill each of the outputs as its time passes."""
+        """Go on from ``place``, and fill each of the outputs as its time passes."""
         comm, now, end = self.comm, self.now, outputs[-1][0]
+        comm.each(np.copyto, now, place.now)
+        time, stretch = place.time, place.stretch or end
         outputs = [(stop, out) for stop, out in outputs if stop > time or not time]
-        stretch = self.journal.resumed.pop("stretch", end)
         while outputs:
             if not math.isfinite(unit := comm.largest(magnitude, now)):
                 return Reason.NAN
@@ -132,10 +155,9 @@ class _March:
                 return Reason.LIMIT
             comm.each(np.divide, now, unit, self.basis[0])
             length = self.basis.extend(0)[1]
-            trust = [self.passes, self.errors, self.doubtful]
             left = end - time
-            saved = {**state, "now": now, "time": time, "stretch": stretch, "trust": trust}
-            h, whole = self._arnoldi(sign, left if left < 2 * stretch else None, end, saved)
+            place = _Position(now, time, stretch, self.passes, self.errors, self.doubtful)
+            h, whole = self._arnoldi(sign, left if left < 2 * stretch else None, end, place)
             self.norm = max(self.norm, float(abs(h).max()))
             if _EPS * self.norm * end > max(_ROUNDING, self.stopping.rtol):
                 return Reason.STAGNATION
@@ -164,7 +186,7 @@ class _March:
         return None
 
     def _arnoldi(
-        self, sign: complex, left: float | None, end: float, state: dict[str, Any]
+        self, sign: complex, left: float | None, end: float, place: _Position
     ) -> tuple[Array, bool]:
         """sign·H with its extra row, and whether that covers the time ``left``, if one is given."""
         basis, h = self.basis, np.zeros((self.size + 1, self.size + 1), self.A.dtype)
@@ -172,7 +194,7 @@ class _March:
             self.A.apply(basis[j - 1], basis[j])
             along, beta = basis.extend(j)
             h[:j, j - 1], h[j, j - 1] = sign * along, 0 if j == self.A.shape[0] else sign * beta
-            self.journal.step(1 - state["time"] / end, **state)
+            self.journal.step(1 - place.time / end, place)
             so_far = h[: j + 1, : j + 1]
             if not h[j, j - 1]:
                 return so_far, True

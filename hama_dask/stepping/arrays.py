@@ -1,5 +1,6 @@
 """Checks of what a step hands to us."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from ..kernels.sparse.blocks import require_unmasked
 from ..kernels.sparse.csr import value_dtype
 
 Array = np.ndarray
+#: Each step asks several times.
+kernel_dtype = cache(value_dtype)
 
 
 def numbers(x: Any, what: str) -> Array:
     """A number, or an array of them, as an array."""
-    if type(x) is not np.ndarray:
+    if isinstance(x, np.ma.MaskedArray):
         require_unmasked(x)
     if (array := np.asarray(x)).dtype.kind not in "biufc":
         found = f"an array of {x.dtype}" if isinstance(x, np.ndarray) else f"{x!r:.60}"
@@ -28,7 +31,7 @@ def rows_of(x: Any, length: int, what: str, why: str) -> Array:
         raise ShapeError(
             f"{what} has shape {array.shape}, but needs ({length},) or ({length}, k): {why}"
         )
-    return array.astype(value_dtype(array.dtype), copy=False)
+    return array.astype(kernel_dtype(array.dtype), copy=False)
 
 
 def promoted(dtypes: list[str]) -> np.dtype:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ..errors import InputError
 from ..kernels.launcher import current, take_seat
@@ -32,15 +32,6 @@ _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_obj
 )
 
 
-class _Arrival(NamedTuple):
-    #: Words for the call, which hold all that must match, and the line of the step that made it.
-    call: str
-    line: int | None
-    note: Any
-    load: Any
-    action: Action
-
-
 class Crew:
     """Members count from 0 in each crew. A member's *rank* counts through all crews.
 
@@ -57,7 +48,10 @@ class Crew:
         #: Why no more meetings can be held. A step may catch an error, but cannot undo it.
         self.failure: BaseException | None = None
         self._team = current.size, current.seat
-        self._lock, self._arrived = threading.Lock(), dict[int, _Arrival]()
+        #: For the next meeting: each member's call, line and note; and its load.
+        self._said: list[Any] = [None] * count
+        self._loads: list[Any] = [None] * count
+        self._lock, self._absent = threading.Lock(), count
         self._replies: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for _ in range(count)]
         #: The threads that are in the user's own code.
         self._in_step: set[int] = set()
@@ -105,7 +99,8 @@ class Crew:
     def meet(self, member: int, call: str, note: Any, load: Any, action: Action) -> Any:
         """Wait until all have made this ``call``, and give the member its reply.
 
-        A ``note`` is small, and reaches every crew. A ``load`` stays in this one.
+        Its words hold all that must match. A ``note`` is small, and reaches every crew. A ``load``
+        stays in this one.
         """
         in_step = (thread := threading.get_ident()) in self._in_step
         self._in_step.discard(thread)
@@ -114,9 +109,10 @@ class Crew:
             with self._lock:
                 if self.failure is not None:
                     raise self.failure
-                self._arrived[member] = _Arrival(call, line, note, load, action)
-                if len(self._arrived) == self.count:
-                    self._hold([self._arrived.pop(m) for m in range(self.count)])
+                self._said[member], self._loads[member] = (call, line, note), load
+                self._absent -= 1
+                if not self._absent:
+                    self._hold(action)
             reply = self._replies[member].get()
         finally:
             if in_step:
@@ -125,16 +121,17 @@ class Crew:
             raise reply
         return reply
 
-    def _hold(self, arrivals: list[_Arrival]) -> None:
-        calls, lines, notes, loads, actions = zip(*arrivals, strict=True)
+    def _hold(self, action: Action) -> None:
+        said, loads = self._said, self._loads
+        self._absent, self._loads = self.count, [None] * self.count
         own_team = _join_team(*self._team)
         try:
             if self.comm.peers > 1:
-                said = self.comm.from_all(list(zip(calls, lines, notes, strict=True)))
-                calls, lines, notes = zip(*chain(*said), strict=True)
+                said = list(chain(*self.comm.from_all(said)))
+            calls, lines, notes = zip(*said, strict=True)
             if calls.count(calls[0]) < len(calls):
                 raise _mismatch(calls, lines)
-            replies = actions[0](list(notes), list(loads))
+            replies = action(list(notes), loads)
         except Exception as error:
             self.failure, replies = error, [error] * self.count
         finally:

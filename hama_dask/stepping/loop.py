@@ -13,7 +13,7 @@ from ..operators.journal import Journal, State
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 from .crew import Crew
-from .matrix import CrewMatrix, Room, StepMatrix
+from .matrix import CrewMatrix, EntryRoom, StepMatrix
 from .messages import Post
 from .peer import StepPeer
 from .shares import Shares
@@ -31,6 +31,18 @@ _ENTRIES_FOR_A_ROW = 8
 
 
 @dataclass(frozen=True)
+class BuiltIn:
+    """Of a step of our own. Its work is in kernels that run on the team, so it needs no crew."""
+
+    #: Called by all peers before the first step, with the matrix as the runner has it.
+    check: Callable[[Any], None]
+    #: Vectors that the peers make themselves, by the value that fills each.
+    starts: dict[str, float]
+    #: The only vector that is given back, and so copied to a second worker.
+    result: str
+
+
+@dataclass(frozen=True)
 class Loop:
     """The checked arguments of ``hd.run``."""
 
@@ -38,11 +50,10 @@ class Loop:
     tol: float | None
     shared: dict[str, Any]
     sparse: bool
-    room: Room
+    room: EntryRoom
     #: The caller's ``np.geterr()``.
     errors: dict[str, Any]
-    #: Whether the step's own work is in kernels that run on the team, so that it needs no crew.
-    on_team: bool = False
+    built_in: BuiltIn | None
 
 
 @dataclass
@@ -80,8 +91,9 @@ def run_steps(
     step: Step, loop: Loop, journal: Journal, A: LinOp, transposed: LinOp, **inputs: Vector
 ) -> dict[str, Any]:
     start = journal.resume(_Saved) or _Saved({}, {})
-    # A checkpoint may list the names in any order, and all peers need the same.
     given = {key.removeprefix(VECTOR): x for key, x in inputs.items()}
+    for name, value in loop.built_in.starts.items() if loop.built_in else ():
+        given[name] = Vector((np.broadcast_to(value, len(own)) for own in A.range.owned), A.range)
     start = _Saved(given | start.vectors, loop.shared | start.shared)
     if (taken := len(journal.history) - 1) > loop.steps:
         raise InputError(
@@ -90,18 +102,23 @@ def run_steps(
         )
     if not journal.history:
         journal.history.append(math.nan)  # Histories begin with the start, before any step.
-    run = _Run(step, loop, journal, A, transposed, start)
+    run = _Stepper(step, loop, journal, A, transposed, start)
     del start
-    members = [run.work(0)] if loop.on_team else run.crew.run(run.work)
-    return run.joined(members).named() | {"history": journal.history}
+    if loop.built_in is None:
+        end = run.joined(run.crew.run(run.work))
+    else:
+        loop.built_in.check(A)
+        end = run.joined([run.work(0)])
+        end.vectors = {loop.built_in.result: end.vectors[loop.built_in.result]}
+    return end.named() | {"history": journal.history}
 
 
-class _Run:
+class _Stepper:
     def __init__(
         self, step: Step, loop: Loop, journal: Journal, A: LinOp, transposed: LinOp, start: _Saved
     ) -> None:
         self.step, self.loop, self.journal = step, loop, journal
-        self.crew = crew = Crew(A.comm, 1 if loop.on_team else _members(A, start))
+        self.crew = crew = Crew(A.comm, 1 if loop.built_in else _members(A, start))
         down = Shares(A.range, crew.count)
         across = down if A.shape[0] == A.shape[1] else Shares(A.domain, crew.count)
         room = replace(loop.room)
@@ -113,7 +130,7 @@ class _Run:
         self.shares = {n: down if x.map is A.range else across for n, x in start.vectors.items()}
         self._starts = [Values({}, {}) for _ in range(crew.count)]
         for name, x in start.vectors.items():
-            whole = np.ascontiguousarray(np.concatenate([segment.T for segment in x]))
+            whole = self.shares[name].of_parts([segment.T for segment in x])
             for own, share in zip(self._starts, self.shares[name].by_member(whole), strict=True):
                 own.vectors[name] = share
         for own in self._starts:
@@ -150,7 +167,7 @@ class _Run:
         vectors = {}
         for name, shares in self.shares.items():
             own = [values.vectors[name] for values in members]
-            by_part = shares.by_part(shares.joined(own, own[0].dtype))
+            by_part = shares.by_part(shares.joined(own, own[0].dtype) if own[1:] else own[0])
             vectors[name] = Vector((np.ascontiguousarray(x.T) for x in by_part), shares.map)
         return _Saved(vectors, members[0].shared)
 

@@ -25,7 +25,7 @@ _INDEX_BYTES, _DECODING_BYTES = 4, 16
 
 
 @dataclass
-class Room:
+class EntryRoom:
     """The bytes, in all processes together, for plain copies of the entries."""
 
     #: What the budget leaves. A product that would need more decodes the entries each time.
@@ -44,7 +44,7 @@ class CrewMatrix:
         sparse: bool,
         crew: Crew,
         sides: tuple[Shares, Shares],
-        room: Room,
+        room: EntryRoom,
     ) -> None:
         """``sides`` are the shares of the rows and of the columns. Communicates."""
         self.name, self.A, self.sparse, self.crew, self.room = name, A, sparse, crew, room
@@ -131,7 +131,7 @@ class CrewMatrix:
 
     def _joined(self, operands: list[Array], dtype: np.dtype) -> Array:
         self._operands = {}
-        if all(x is operands[0] for x in operands):
+        if len(set(map(id, operands))) == 1:
             return operands[0].astype(dtype, copy=False)
         own = [x[stretch] for x, stretch in zip(operands, self.across.stretches, strict=True)]
         return self.across.joined(own, dtype)

@@ -70,4 +70,4 @@ class StepPeer:
 
 def _reduced(combine: np.ufunc, arrays: list[np.ndarray], members: list[None]) -> list[Any]:
     result = combine.reduce(np.array(arrays))
-    return [result, *(result.copy() for _ in members[1:])]
+    return [result.copy() for _ in members] if result.ndim else [result] * len(members)

@@ -13,6 +13,8 @@ from ..operators.dist_matrix import DistMatrix
 from ..operators.vector import Vector
 
 Array = np.ndarray
+# With several strips each, threads that wake late hold nobody up.
+_STRIPS_A_THREAD = 4
 
 
 class SemiringProduct:
@@ -26,7 +28,7 @@ class SemiringProduct:
         #: For each part: the first arguments of ``multiply_rows``, and its first owned column.
         self._rows: list[tuple[tuple[Any, ...], int]] = []
         for block, first in A.local_rows() if in_memory else ():
-            cuts = balanced_cuts(block.indptr, strip_count(block.nnz))
+            cuts = balanced_cuts(block.indptr, _STRIPS_A_THREAD * strip_count(block.nnz))
             scattered = is_scattered(block, np.float64().itemsize) or None
             self._rows.append(((cuts, *csr_arrays(block, block.dtype), scattered), first))
 

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ..kernels.vector.elementwise import copy_to
+from ..once import once
 from ..operators.vector import IndexMap, Vector
 
 Array = np.ndarray
@@ -21,9 +22,13 @@ class Shares:
         cuts = [member * self.size // members for member in range(members + 1)]
         self.stretches = [slice(*pair) for pair in pairwise(cuts)]
         self.lengths = [stop - start for start, stop in pairwise(cuts)]
-        #: The global index of each entry.
-        self.indices = np.concatenate(index_map.owned, dtype=np.intp)
-        self.indices.flags.writeable = False
+
+    @once
+    def indices(self) -> Array:
+        """The global index of each entry."""
+        indices = np.concatenate(self.map.owned, dtype=np.intp)
+        indices.flags.writeable = False
+        return indices
 
     def by_member(self, whole: Array) -> list[Array]:
         return [whole[stretch] for stretch in self.stretches]
@@ -33,7 +38,14 @@ class Shares:
 
     def joined(self, shares: list[Array], dtype: np.dtype) -> Array:
         """A new array of the members' shares."""
-        whole = np.empty((self.size, *shares[0].shape[1:]), dtype)
-        for stretch, share in zip(self.stretches, shares, strict=True):
-            copy_to(whole[stretch], share)
+        return self._end_to_end(shares, self.stretches, dtype)
+
+    def of_parts(self, segments: list[Array]) -> Array:
+        """A new array of the parts' segments."""
+        return self._end_to_end(segments, self._segments, segments[0].dtype)
+
+    def _end_to_end(self, arrays: list[Array], spans: list[slice], dtype: np.dtype) -> Array:
+        whole = np.empty((self.size, *arrays[0].shape[1:]), dtype)
+        for span, array in zip(spans, arrays, strict=True):
+            copy_to(whole[span], array)
         return whole

@@ -11,10 +11,9 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from ..errors import InputError, ShapeError, UnsupportedTypeError
-from ..kernels.sparse.csr import value_dtype
 from ..operators.comm import Comm
 from ..operators.links import raw
-from .arrays import numbers, promoted
+from .arrays import kernel_dtype, numbers, promoted
 
 Array = np.ndarray
 # Processors of different kinds may round one computation differently, by this many times ε.
@@ -58,7 +57,7 @@ def outcome(returned: Any, needs_measure: bool) -> tuple[dict[str, Any], float]:
     """What a step says has changed, in a dict of our own, and its measure."""
     pair = isinstance(returned, tuple) and len(returned) == 2
     changes, measure = returned if pair else (returned, None)
-    if not isinstance(changes, Mapping):
+    if not isinstance(changes, (dict, Mapping)):
         raise UnsupportedTypeError(
             'a step must return what changed and a measure, as in ({"u": u}, 0.5), '
             f"not {returned!r:.60}"
@@ -84,10 +83,12 @@ def _vector(name: str, value: Any, before: Array, new: bool) -> Array:
         )
     # Any other may be the caller's array, or another vector, which a change in place would reach.
     own = new and array is value and array.flags.owndata and array.flags.writeable
-    return np.array(array, value_dtype(array.dtype), order="C", copy=None if own else True)
+    return np.array(array, kernel_dtype(array.dtype), order="C", copy=None if own else True)
 
 
 def _measure(measure: Any, needed: bool) -> float:
+    if isinstance(measure, float):
+        return float(measure)
     if measure is None:
         if needed:
             raise InputError("with tol, the step must return a measure beside what changed")

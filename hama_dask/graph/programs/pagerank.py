@@ -1,4 +1,7 @@
-"""PageRank by the power method. Vertices with no way out jump as a restart does."""
+"""PageRank by the power method, as a step of ``hd.run``.
+
+Vertices with no way out jump as a restart does.
+"""
 
 import math
 from typing import Any
@@ -6,55 +9,56 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.graph.ranks import rerank
+from ...kernels.graph.ranks import invert, rerank
 from ...operators.dist_matrix import DistMatrix
-from ...operators.journal import Journal
-from ...operators.vector import Vector
+from ...stepping.matrix import StepMatrix
+from ...stepping.peer import StepPeer
 from .paths import lightest
 
+Array = np.ndarray
 
-def pagerank(
+
+def power_step(
     damping: float,
-    tolerance: float,
-    most: int,
-    journal: Journal,
-    A: DistMatrix,
-    targets: Vector | None = None,
-) -> dict[str, Any]:
-    """Up to ``most`` steps, until one changes the ranks by less than ``tolerance`` in all."""
-    n, comm = A.shape[0], A.comm
-    if not journal.history and lightest(A) < 0:
+    peer: StepPeer,
+    A: StepMatrix,
+    rank: Array,
+    share: Array,
+    cast: Array,
+    dangling: float,
+    targets: Array | None = None,
+) -> tuple[dict[str, Any], float]:
+    """The vectors change in place. The measure is the change of the ranks, in the 1-norm.
+
+    A vertex casts ``share`` of its rank along each unit of weight. ``dangling`` is the rank of
+    those with no edges. ``share`` starts as ones, and the first step works out the rest.
+    """
+    if not peer.iteration:
+        _find_shares(peer, A, share)
+        if targets is not None:
+            _normalise(peer, targets)
+        dangling = peer.sum(rerank(1.0, rank, 0.0, targets, share, rank, cast)[1])
+    jump = (1 - damping + damping * dangling) / (A.shape[0] if targets is None else 1)
+    change, dangling = peer.sum(rerank(damping, A.T @ cast, jump, targets, share, rank, cast))
+    return {"dangling": dangling}, change
+
+
+def require_weights(A: DistMatrix) -> None:
+    """A step could find the least weight too, but only by making a copy of the entries."""
+    if lightest(A) < 0:
         raise InputError(
             "pagerank needs weights that are not negative; ignore them with "
             "weighted=False (--unweighted in the command)"
         )
-    share, votes, cast, rank = (A.range.zeros(np.float64) for _ in range(4))
-    comm.each(np.ndarray.fill, votes, 1)
-    A.apply(votes, share)
-    if not math.isfinite(comm.largest(_invert, share)):
+
+
+def _find_shares(peer: StepPeer, A: StepMatrix, share: Array) -> None:
+    if not math.isfinite(peer.max(invert(A @ share, share))):
         raise InputError("pagerank needs finite weights whose sums are in range")
-    if targets is not None:
-        lowest = -comm.largest(lambda own: -own.min(initial=np.inf), targets)
-        total = comm.total(np.sum, targets)
-        if not (lowest >= 0 and 0 < total < math.inf):
-            raise InputError("personalization must be finite, not negative, and not all zero")
-        targets = A.range.make(np.divide, targets, total)
-    start = journal.resumed.pop("rank", votes)
-    weight = 1 / n if start is votes else 1.0
-    _, dangling = comm.total(rerank, weight, start, 0.0, targets, share, rank, cast)
-    if not journal.history:
-        journal.history.append(math.inf)  # Histories begin with the start, before any step.
-    while len(journal.history) <= most and not journal.history[-1] < tolerance:
-        A.apply_adjoint(cast, votes)
-        jump = (1 - damping + damping * dangling) / (n if targets is None else 1)
-        change, dangling = comm.total(rerank, damping, votes, jump, targets, share, rank, cast)
-        journal.step(change, rank=rank)
-    return {"rank": rank, "history": journal.history}
 
 
-def _invert(weights: np.ndarray) -> float:
-    """Invert those that are not 0. Gives the largest value, before or after."""
-    before = weights.max(initial=0)
-    return float(
-        np.maximum(before, np.divide(1, weights, weights, where=weights > 0).max(initial=0))
-    )
+def _normalise(peer: StepPeer, targets: Array) -> None:
+    lowest, total = peer.min(targets.min(initial=np.inf)), peer.sum(targets.sum())
+    if not (lowest >= 0 and 0 < total < math.inf):
+        raise InputError("personalization must be finite, not negative, and not all zero")
+    targets /= total

@@ -1,8 +1,8 @@
-"""The vector work of a PageRank step, in one sweep."""
+"""The vector work of PageRank, in one sweep for each step."""
 
 import numpy as np
 
-from ..jit import summing_kernel
+from ..jit import kernel, summing_kernel
 from ..rowwise import rowwise
 
 Array = np.ndarray
@@ -25,3 +25,14 @@ def rerank(
         dangling += 0.0 if share[i] else value
         rank[i], cast[i] = value, share[i] * value
     return change, dangling
+
+
+@rowwise("weights", "share", largest=True)
+@kernel
+def invert(weights: Array, share: Array) -> float:
+    """share ← 1 / weights, or 0 where those are 0. Gives the largest value of either."""
+    largest = 0.0
+    for i in range(len(weights)):
+        share[i] = 1 / weights[i] if weights[i] else 0.0
+        largest = np.maximum(largest, np.maximum(weights[i], share[i]))
+    return largest

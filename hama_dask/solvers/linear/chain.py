@@ -23,7 +23,7 @@ _ENDINGS = Reason.CONVERGED, Reason.LIMIT
 
 
 @dataclass
-class _Place(State):
+class _Running(State):
     """The fields of the choice that is running, and the ``System.stages`` before it."""
 
     running: list[Any] = field(default_factory=list)
@@ -88,7 +88,7 @@ class Chain:
         """Run the current choice."""
         plan, monitor = self.plan, self.monitor
         choice = plan.set_up(self.x.dtype)
-        monitor.journal.keep(_Place(list(choice), self.system.stages))
+        monitor.journal.keep(_Running(list(choice), self.system.stages))
         monitor.allow(plan.patience())
         route = plan.equipment.route(choice, self.x.dtype)
         if finished is not None and finished.reach is not route.reach:
@@ -138,7 +138,7 @@ class Chain:
     def _resume(self) -> None:
         """Take up the choice of a checkpoint. Only that choice may use its recurrence."""
         plan, journal = self.plan, self.monitor.journal
-        place = journal.resume(_Place) or _Place()
+        place = journal.resume(_Running) or _Running()
         self.system.stages = place.stages
         if (running := tuple(place.running)) in plan.choices:
             plan.resume(Choice(*running))
