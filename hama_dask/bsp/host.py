@@ -12,11 +12,9 @@ import numpy as np
 
 from ..kernels.blas import single_threaded_blas
 from ..kernels.team import team
-from ..operators.links import Channel, Endpoint, Link, QueueLink, stop_with
+from ..operators.links import TICK, Channel, Endpoint, Link, QueueLink, stop_with
 from .bundle import Bundle
 from .peer import Checkpoints, Holding, Job, Peer
-
-_TICK = 0.05
 
 
 def checkpoint_interval(nbytes: int) -> float:
@@ -84,7 +82,7 @@ class Host:
                     thread.start()
                 while waiting:
                     try:
-                        outcome = ended.get(timeout=_TICK)
+                        outcome = ended.get(timeout=TICK)
                     except queue.Empty:
                         watch()
                         continue

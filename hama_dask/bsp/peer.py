@@ -18,7 +18,7 @@ from .shelf import Built, Shelf, take_built
 
 #: Takes a ``Journal``, operators and input Vectors, which it leaves unchanged; gives named results.
 Program = Callable[..., dict[str, Any]]
-# Peers compare clocks this often, since only all together can take a checkpoint.
+# Only all peers together can take a checkpoint, so they compare clocks after about these seconds.
 _MEETING = 0.2
 
 
@@ -61,7 +61,7 @@ class Checkpoints:
 
 
 class Peer(Journal):
-    """To its program it is the journal, which takes checkpoints."""
+    """Its program is given it as a ``Journal``: one that really saves checkpoints."""
 
     def __init__(
         self, job: Job, holdings: list[Holding], endpoint: Endpoint, checkpoints: Checkpoints | None
@@ -114,9 +114,12 @@ class Peer(Journal):
         size = sum(s.nbytes for v in state.values() if isinstance(v, Vector) for s in v)
         clocks = now - self._met, now - self._saved, size
         met, saved, size = self.comm.largest(lambda: clocks)
-        self._stride = max(1, min(2 * self._stride, int(self._stride * _MEETING / max(met, 1e-9))))
+        interval = checkpoints.interval(size)
+        # They count steps to the next meeting, since their clocks would not agree on when it is.
+        fitting = int(self._stride * min(_MEETING, interval) / max(met, 1e-9))
+        self._stride = max(1, min(2 * self._stride, fitting))
         self._countdown, self._met = self._stride, now
-        if saved >= checkpoints.interval(size):
+        if saved >= interval:
             checkpoints.save(self.snapshot(state))
             self._saved = time.monotonic()
 

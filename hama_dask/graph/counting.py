@@ -38,6 +38,8 @@ from .adjacency import (
 )
 
 _INT = np.dtype(np.int64)
+# Counting the triangles of fewer edges takes less time than starting a task does.
+_SMALLEST_SHARE = 100_000
 
 
 def degrees(A: Any, direction: str = "out") -> da.Array:
@@ -111,7 +113,7 @@ def triangles(A: Any) -> int:
     n, (entries, joining) = blocks.shape[0], entries_and_bytes(Matrix(blocks))
     if not entries:
         return 0
-    shares = min(thread_count(), 1 + entries // 100_000)
+    shares = min(thread_count(), 1 + entries // _SMALLEST_SHARE)
     if joining + 8 * entries + (16 + shares) * n > holding_room():
         return _masked_product(pattern(blocks))
     (whole, blocks), stages = as_one_block(blocks), Stages()

@@ -17,6 +17,7 @@ from ..stepping.loop import BuiltIn
 from .adjacency import adjacency, edge_blocks, pattern, position, vertex_labels
 from .programs.pagerank import power_step, require_weights
 
+# With a damping of 1, nothing bounds the steps that are needed.
 _MOST_STEPS = 100_000
 
 

@@ -165,9 +165,10 @@ def _in_parts(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.A
     require_room(_NODE_BYTES * n, "a search")
     operator = _laid_out(matrix)
     as_csr, entries = operator.scheme == "csr", sum(operator.loads)
-    # Pieces become CSR by way of triples, and a copy of those.
+    # Turning the parts' own formats into CSR takes about three copies of the entries.
     decoding = 3 * entries * (8 + operator.dtype.itemsize)
     in_memory = as_csr or decoding + _NODE_BYTES * n < spare_bytes(operator)
+    # Whether a search that gains nothing from the parts could start again in one task.
     joinable = isinstance(matrix, Matrix) and as_csr and len(operator.parts) > 1
     joinable = joinable and 2 * operator.nbytes + _NODE_BYTES * n <= holding_room()
     lengths: list[da.Array] = []
@@ -192,5 +193,5 @@ def _laid_out(matrix: Operand) -> Operator:
 
 
 def _parts(entries: int, n: int) -> int:
-    # Each part labels every vertex, and graphs of low degree tend to have long paths.
+    # Each part keeps a label for every vertex, so it needs a few entries for each of them too.
     return max(1, min(thread_count(), entries // max(_SMALLEST_PART, 3 * n)))

@@ -89,14 +89,8 @@ class Comm:
         return items[first:] + items[:first]
 
     def agreed(self, values: Array) -> Array:
-        """The first peer's ``values``, where other processors might compute different ones.
-
-        They travel as raw bytes, so every peer must give the same shape and dtype.
-        """
-        # The first entry tells whether the rest has come from the first peer yet.
-        own = np.append(self.rank == 0, values)
-        self.merge(own, lambda ours, theirs: np.copyto(ours, theirs, where=bool(theirs[0])))
-        return own[1:].reshape(values.shape)
+        """The first peer's ``values``, where other processors might compute different ones."""
+        return np.array(self.from_all(None if self.rank else values)[0], order="C")
 
     def merge(self, own: Array, absorb: Callable[[Array, Array], Any]) -> None:
         """``absorb(own, other)`` until each peer's array has met every other's.

@@ -17,8 +17,8 @@ import numpy as np
 
 T = TypeVar("T")
 
-# How often a waiting peer looks whether it should stop.
-_TICK = 0.05
+#: Seconds between the looks that a waiting thread takes at whether it should stop.
+TICK = 0.05
 # A neighbour is usually microseconds behind, and waking from sleep takes longer than that.
 _SPIN = 0.001
 # Bytes that are quicker to allocate afresh than to recycle.
@@ -112,7 +112,7 @@ class Endpoint:
         with _Selector() as selector:
             for link, mask in events.items():
                 selector.register(link.socket, mask)
-            self.until(lambda: selector.select(_TICK))
+            self.until(lambda: selector.select(TICK))
         self.push()
 
     def push(self) -> None:
@@ -125,7 +125,7 @@ class Endpoint:
         def poll() -> list[T]:
             self.push()
             with suppress(queue.Empty):
-                return [waiting.get(timeout=_SPIN if self.backlogged else _TICK)]
+                return [waiting.get(timeout=_SPIN if self.backlogged else TICK)]
             return []
 
         return self.until(poll)[0]
@@ -173,7 +173,7 @@ class QueueLink:
 
     def receive(self, into: memoryview) -> None:
         try:
-            buffer = self.inward.full.get(timeout=0 if self.endpoint.backlogged else _TICK)
+            buffer = self.inward.full.get(timeout=0 if self.endpoint.backlogged else TICK)
         except queue.Empty:
             buffer = self.endpoint.take(self.inward.full)
         if buffer is None:

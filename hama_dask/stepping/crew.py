@@ -17,14 +17,12 @@ from typing import Any, TypeVar
 from ..errors import InputError
 from ..kernels.launcher import current, take_seat
 from ..operators.comm import Comm
-from ..operators.links import Stopped, stop_with
+from ..operators.links import TICK, Stopped, stop_with
 
 T = TypeVar("T")
 #: Takes the notes of all members of all crews, and the loads of ours. Gives each of ours a reply.
 Action = Callable[[list[Any], list[Any]], list[Any]]
 
-# How often the runner's thread, while it waits for its crew, looks whether it should stop.
-_TICK = 0.05
 # Seconds that a step may go on after the run has stopped, before it is interrupted.
 _GRACE = 0.3
 _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
@@ -78,7 +76,7 @@ class Crew:
             while len(results) < self.count:
                 self.comm.endpoint.check()
                 with suppress(queue.Empty):
-                    if isinstance(outcome := ended.get(timeout=_TICK), BaseException):
+                    if isinstance(outcome := ended.get(timeout=TICK), BaseException):
                         raise outcome
                     results |= outcome
         finally:

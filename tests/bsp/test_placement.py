@@ -134,7 +134,6 @@ def test_retiring_workers_during_and_after_a_run(rng):
 
 
 def test_a_long_run_spreads_to_workers_that_join(rng, monkeypatch):
-    monkeypatch.setattr(attempts, "_SETTLED", 0)
     monkeypatch.setattr(attempts, "checkpoint_interval", often)
     A, x = system(rng)
     with in_process(n_workers=1) as client, client.as_current():

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 import hama_dask as hd
 from hama_dask.bsp import streamed
+from hama_dask.shuffle.scratch import Scratch
 from tests.support import random_sparse
 
 
@@ -37,7 +38,8 @@ def test_parts_beyond_the_budget_multiply_and_solve(anywhere, tight, scheme, rng
 
 @pytest.mark.parametrize("kind", ["dense", "runs", "triangle"])
 def test_every_format_is_streamed_and_read_ahead(kind, monkeypatch, rng):
-    monkeypatch.setattr(streamed, "_map", lambda file, number: (file.map(number), True))
+    mapped = Scratch.map  # Only a slow disk is read ahead.
+    monkeypatch.setattr(Scratch, "map", lambda *given: time.sleep(0.002) or mapped(*given))
     monkeypatch.setattr("hama_dask.kernels.formats.choice.SMALL", 0)
     a = sp.diags_array([rng.random(20_000 - k) for k in (0, 1, 90)], offsets=(0, 1, 90)).tocsr()
     a = {"dense": rng.random((500, 400)), "runs": a, "triangle": a + a.T}[kind]

@@ -37,8 +37,7 @@ def test_the_callback_hears_of_every_step(rng):
     assert heard[0][1] == pytest.approx(abs(first - 1 / 9).sum())
 
 
-def test_edge_cases(monkeypatch):
-    monkeypatch.setattr("hama_dask.graph.ranking._MOST_STEPS", 100)
+def test_edge_cases():
     np.testing.assert_allclose(hd.graph.pagerank(np.zeros((4, 4))), 0.25)
     np.testing.assert_allclose(hd.graph.pagerank(np.tri(4), iterations=0), 0.25)
     np.testing.assert_allclose(hd.graph.pagerank(np.tri(4), damping=0), 0.25)

@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from scipy.sparse import csgraph
 
 import hama_dask as hd
+from hama_dask.bsp.csr_parts import lay_out_as_csr
 from hama_dask.bsp.peer import Peer
 from hama_dask.graph import traversal
-from hama_dask.graph.programs import paths
 from tests.solvers.problems import LAYOUTS, interrupt
 from tests.support import random_sparse
 
@@ -18,19 +18,24 @@ def levels(A, source):
     return np.nan_to_num(csgraph.dijkstra(ones, indices=source), posinf=-1)
 
 
+def _lazy_unless_zeros(A):
+    """A sum would drop stored zeros."""
+    return (
+        hd.asmatrix(A, chunks=A.shape[0] // 4) + 0 * hd.asmatrix(A)
+        if A.data.all()
+        else hd.asmatrix(A)
+    )
+
+
 @pytest.fixture(params=["csr", "rows", "2D", "transposed", "swept"])
 def arrange(request, monkeypatch):
     """Gives a matrix in one of the forms that a traversal meets, in several parts."""
-    monkeypatch.setattr(traversal, "_parts", lambda *_: 3)
-    monkeypatch.setattr(traversal, "_ALONE", 0)
-    monkeypatch.setattr(paths, "_TRIAL", 10**6)
-    monkeypatch.setattr(paths, "_QUANTUM", 20)
     if request.param == "swept":
         monkeypatch.setattr(traversal, "spare_bytes", lambda operator: 0)
     if request.param == "transposed":
         return lambda A: hd.partition(A.T, **LAYOUTS[0]).T
     if request.param == "csr":
-        return lambda A: hd.asmatrix(A, chunks=70) + 0 * hd.asmatrix(A) if A.data.all() else A
+        return lambda A: hd.PartitionedMatrix(lay_out_as_csr(_lazy_unless_zeros(A).blocks, 3))
     return lambda A: hd.partition(A, **LAYOUTS[request.param != "rows"])
 
 
@@ -94,14 +99,24 @@ def test_a_long_path_takes_few_supersteps(monkeypatch):
             assert steps.count(0) < 20
 
 
-def test_a_path_that_keeps_crossing_between_parts(monkeypatch, anywhere, rng):
-    monkeypatch.setattr(traversal, "_parts", lambda *_: 2)
-    restarts, alone = [], traversal._each_in_one_task
-    monkeypatch.setattr(traversal, "_each_in_one_task", lambda *a: restarts.append(1) or alone(*a))
-    order = rng.permutation(50_000)
-    path = sp.csr_array((np.ones(49_999), (order[:-1], order[1:])), (50_000, 50_000))
-    np.testing.assert_array_equal(hd.graph.shortest_paths(path, order[0]), np.argsort(order))
-    assert restarts == [1]
+def test_a_path_that_keeps_crossing_between_parts(anywhere, rng):
+    n, order = 240_000, rng.permutation(240_000)
+    band = sp.diags_array([1.0] * 9, offsets=range(1, 10), shape=(n, n)).tocoo()
+    A = sp.csr_array((band.data, (order[band.row], order[band.col])), (n, n))
+    with dask.config.set(num_workers=2):
+        distances = hd.graph.shortest_paths(A, order[0])
+    np.testing.assert_array_equal(distances, np.ceil(np.argsort(order) / 9))
+    assert distances.numblocks == (1,)  # It ended in one task, and not after 27,000 supersteps.
+
+
+def test_parts_that_exchange_before_their_work_is_done(arrange, rng):
+    A, height = abs(random_sparse(rng, (3000, 3000), 0.04)), 5 * rng.random(3000)
+    np.testing.assert_array_equal(hd.graph.bfs(arrange(A), 0), levels(A, 0))
+    expected = csgraph.dijkstra(A, indices=0)
+    np.testing.assert_array_equal(hd.graph.shortest_paths(arrange(A), 0), expected)
+    A.data += height[A.tocoo().row] - height[A.indices]
+    expected += height[0] - height
+    np.testing.assert_allclose(hd.graph.shortest_paths(arrange(A), 0), expected, atol=1e-12)
 
 
 def test_a_graph_larger_than_the_budget():

@@ -26,8 +26,9 @@ from ..work import Work
 from .archive import Archive, Stream
 from .identity import Digest, identify
 
-# The time between writes, over the time that the last one took.
+# Writes are this many times as far apart as the last one took, so they cost a run about 1%.
 _RARITY = 100
+# The bytes of a vector that the caller's process fetches and writes at a time.
 _BATCH_BYTES = 1 << 25
 
 

@@ -35,8 +35,10 @@ from .watch import Setback, Watch
 ATTEMPTS = 5
 # Seconds from a broken link to giving up on the other hosts, one of which may know its cause.
 _GRACE = 3.0
-# Seconds between looks for new workers. Moving to them would not pay in a shorter run.
-_SETTLED = 10.0
+# A run looks for new workers after this many checkpoints. Moving would not pay in a shorter run.
+_SETTLED = 5
+# It moves only if that leaves its busiest peer with at most this share of the parts that it has.
+_WORTH_MOVING = 0.8
 
 _prepared: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
 
@@ -87,9 +89,8 @@ class _Attempt:
         # Dask rebuilds these by itself when they are lost.
         watch.wait([self.staged.futures[ref.key] for ref in held])
         owner.saver.check(watch)
-        # News of a restart can arrive only now, and no worker may ever follow it.
+        # If the cluster was restarted, our parts are gone, and waiting for a worker must end too.
         self.threads = worker_threads(self.client, partial(self.staged.require_held, held))
-        self._counted = time.monotonic()
         self.placement = self._assign(self.staged.holders(self.operator.parts), self.threads)
         watch.needed = set(self.placement)
         self._prepare()
@@ -209,12 +210,12 @@ class _Attempt:
             )
 
     def _move_if_faster(self) -> None:
-        if time.monotonic() > self._counted + _SETTLED:
-            threads, self._counted = worker_threads(self.client), time.monotonic()
+        if self.owner.saver.count % _SETTLED == 0:
+            threads = worker_threads(self.client)
             better = self._assign([[worker] for worker in self.placement], threads)
             team = self.operator.threads
             now = _most_parts(self.placement, self.threads, team)
-            if _most_parts(better, threads, team) <= 0.8 * now:
+            if _most_parts(better, threads, team) <= _WORTH_MOVING * now:
                 raise Setback("more workers joined")
 
 

@@ -17,12 +17,23 @@ import dask
 from dask.utils import parse_timedelta
 
 from ...dask_compat import add_handler, dial, start_on_loop, still_wanted, take_socket
-from ...operators.links import Channel, Endpoint, Link, LinkBroken, QueueLink, SocketLink, Stopped
+from ...operators.links import (
+    TICK,
+    Channel,
+    Endpoint,
+    Link,
+    LinkBroken,
+    QueueLink,
+    SocketLink,
+    Stopped,
+)
 
 _OPERATION = "hama_dask_link"
 _WELCOME = b"\x01"
 # How long a call may wait for its attempt to start here. The caller then tries again.
 _HOLD = 2.0
+# Seconds before a call that was refused is tried again.
+_REDIAL = 0.1
 
 _connectors: dict[tuple[str, str], "Connector"] = {}
 
@@ -41,7 +52,7 @@ def listen(worker: Any) -> None:
             if time.monotonic() > deadline:
                 comm.abort()
                 return
-            await asyncio.sleep(pause := min(1.2 * pause, 0.05))
+            await asyncio.sleep(pause := min(1.2 * pause, TICK))
         if not comm.closed():
             await connector.answer(comm, source, target)
 
@@ -58,7 +69,7 @@ def on_loop(worker: Any, work: Coroutine[Any, Any, Any], check: Callable[[], Non
     """Run a coroutine on the worker's loop, and wait for it unless ``check`` raises."""
     future = start_on_loop(worker, work)
     try:
-        while not concurrent.futures.wait([future], 0.05).done:
+        while not concurrent.futures.wait([future], TICK).done:
             check()
         return future.result()
     finally:
@@ -131,9 +142,9 @@ class Connector:
                 raise
             # A worker that is only busy holds a call before it hangs up. A quick end is a refusal.
             hang_ups = hang_ups + 1 if time.monotonic() - start < _HOLD / 2 else 0
-            if hang_ups * 0.1 > limit:
+            if hang_ups * _REDIAL > limit:
                 raise LinkBroken(f"{self.homes[other]} refuses the {_OPERATION} operation")
-            endpoint.stop.wait(0.1 * bool(hang_ups))
+            endpoint.stop.wait(_REDIAL * bool(hang_ups))
 
     async def _call(self, source: int, target: int) -> Any:
         comm = await dial(self.worker, self.homes[target])

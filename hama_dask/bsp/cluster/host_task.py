@@ -49,12 +49,12 @@ class HostTask:
         if not all(resumed):
             return LinkBroken("the checkpoint was lost")
         host, start = Host(self.job, holdings), Bundle.merge(list(filter(None, resumed)))
-        monitor = _Monitor(self, worker, host)
+        liaison = _Liaison(self, worker, host)
         try:
             with Connector(worker, self.token, self.homes, host.ranks) as connector:
-                result = host.run(inputs, start, monitor, connector.connect)
+                result = host.run(inputs, start, liaison, connector.connect)
                 self._add_places(result, holdings)
-                monitor.tell_outcome(result)
+                liaison.tell_outcome(result)
                 hand_over(worker, result)
                 return result
         except (LinkBroken, Stopped) as error:
@@ -65,7 +65,7 @@ class HostTask:
                 error.add_note(f"Raised on worker {worker.address}.")
             raise
         finally:
-            monitor.withdraw_offer()
+            liaison.withdraw_offer()
 
     def _add_places(self, result: Bundle, holdings: list[Holding]) -> None:
         """Lets the result be put in the caller's order without the matrix."""
@@ -81,7 +81,7 @@ def listen_for_peers() -> None:
     serve_results(worker)
 
 
-class _Monitor:
+class _Liaison:
     """Stops a host task that is not wanted, and tells the client how its peers fare."""
 
     def __init__(self, host_task: HostTask, worker: Any, host: Host) -> None:

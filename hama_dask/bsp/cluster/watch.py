@@ -24,10 +24,10 @@ from ...dask_compat import (
     still_wanted,
 )
 from ...errors import ClusterError, InputError
+from ...operators.links import TICK
 from .connections import timeout
 from .plugin import TOPIC, SchedulerHelper
 
-_TICK = 0.05
 # Seconds between counts of the workers, in case the news that one has left goes missing.
 _RECOUNT = 5.0
 # Failed calls in a row that show a cut link. One may only mean that a task holds the GIL.
@@ -116,7 +116,7 @@ class Watch:
     def _pause(self, handle: Callable[[Any], None] | None) -> None:
         events = []
         with suppress(queue.Empty):
-            events.append(self._inbox.get(timeout=_TICK))
+            events.append(self._inbox.get(timeout=TICK))
             events += [self._inbox.get() for _ in range(self._inbox.qsize())]
         for event in [*filter(None, events), None]:
             if event and event[0] == "left":

@@ -16,6 +16,7 @@ from ...operators.journal import Journal
 from ...operators.vector import Vector
 
 Array = np.ndarray
+# Rows whose edges are listed at a time, so that the list stays in cache.
 _ROWS = 1 << 12
 
 

@@ -25,11 +25,14 @@ from ...operators.records import RecordExchange
 from ...operators.vector import Vector
 
 Array = np.ndarray
-# This many edges take longer than an exchange.
+# A part relaxes up to this many edges between exchanges. They take longer than an exchange does.
 _QUANTUM = 1 << 16
+# Improvements that the kernel collects before it applies them.
 _OFFERS = 256
-# Supersteps within which a search that parts can share has grown to a quantum.
+# If after this many supersteps no part has yet had a full quantum of work, sharing does not pay.
 _TRIAL = 16
+# Nor does it once the parts have taken this many times the supersteps that all the edges need.
+_REPEATED = 1.25
 
 
 @dataclass
@@ -82,7 +85,9 @@ def paths(
     lent = sum(shape[0] - len(own) for shape, own in zip(shapes, owned, strict=True))
     split = bool(comm.largest(lambda: lent))
     parts = [
-        _Search(own, shape, blocks[k][1] if blocks else 0, A.shape[0], split, weighted, negative)
+        _PartSearch(
+            own, shape, blocks[k][1] if blocks else 0, A.shape[0], split, weighted, negative
+        )
         for k, (own, shape) in enumerate(zip(owned, shapes, strict=True))
     ]
     reached = journal.resume(_Reached)
@@ -118,7 +123,7 @@ def paths(
 def distances_from(block: sp.csr_array, sources: Array) -> Array:
     """The same search with weights, in one task that holds the whole graph."""
     n, negative = block.shape[0], _checked_weight(float(block.data.min(initial=0))) < 0
-    search = _Search(np.arange(n, dtype=index_dtype(n)), (n, n), 0, n, False, True, negative)
+    search = _PartSearch(np.arange(n, dtype=index_dtype(n)), (n, n), 0, n, False, True, negative)
     search.start_at(sources, np.zeros(len(sources)))
     while search.frontier.counts[WAITING]:
         search.advance(block)
@@ -132,12 +137,12 @@ def _negative_cycle(sources: Array) -> InputError:
     return InputError(f"a negative cycle can be reached from vertex {listed}")
 
 
-def _keeps_crossing(journal: Journal, parts: list["_Search"], entries: int) -> bool:
-    """Whether parts have only waited for each other so far, or have had much to do again."""
+def _keeps_crossing(journal: Journal, parts: list["_PartSearch"], entries: int) -> bool:
+    """Whether the parts mostly wait for each other, or keep correcting what they have done."""
     steps = len(journal.history)
     if steps == _TRIAL:
         return not journal.comm.largest(lambda: int(any(part.busy for part in parts)))
-    return steps > _TRIAL + 1.25 * entries / _QUANTUM
+    return steps > _TRIAL + _REPEATED * entries / _QUANTUM
 
 
 def _distances(labels: Array) -> Array:
@@ -151,7 +156,7 @@ def _levels(labels: Array) -> Array:
     return levels
 
 
-class _Search:
+class _PartSearch:
     """One part's share of the search."""
 
     def __init__(

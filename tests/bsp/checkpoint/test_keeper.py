@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 import hama_dask as hd
 from hama_dask.api.checkpoints import SystemCheckpoint
 from hama_dask.bsp import resident
-from hama_dask.bsp.checkpoint import archive, keeper
+from hama_dask.bsp.checkpoint import keeper
 from hama_dask.bsp.cluster import attempts
 from hama_dask.bsp.peer import Peer
 from hama_dask.operators.journal import State
@@ -97,8 +97,7 @@ def crash(monkeypatch):
                 raise InterruptedError
 
         with monkeypatch.context() as patch, pytest.raises(InterruptedError):
-            patch.setattr(resident, "checkpoint_interval", often)
-            patch.setattr("hama_dask.bsp.peer._MEETING", 0)
+            patch.setattr(resident, "checkpoint_interval", lambda nbytes: 0)
             patch.setattr(Peer, "step", slow_step)
             patch.setattr(keeper.Keeper, "save", last_save)
             call()
@@ -278,7 +277,7 @@ def test_a_failed_write_keeps_the_last_checkpoint_and_the_result(saved, monkeypa
         raise OSError("no room")
 
     with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="no room"):
-        patch.setattr(archive, "_pack", half)
+        patch.setattr(np.lib.format, "write_array_header_1_0", half)
         assert solve(*saved)[0].converged
     assert [path.name for path in saved[2].iterdir()] == ["checkpoint.npz"]
     assert solve(*saved)[1] == 21
