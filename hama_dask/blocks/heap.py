@@ -49,4 +49,4 @@ def freed_memory_kept() -> Iterator[None]:
             if setting.isdigit() and not _keepers:
                 mallopt(_MMAP_THRESHOLD, _USUAL_MMAP_THRESHOLD)
                 mallopt(_TRIM_THRESHOLD, int(setting))
-                release_freed()
+                release_freed(_LARGEST_KEPT)
