@@ -15,8 +15,8 @@ from ..layout.gather import gather
 from ..structure.select import select
 from .work_sample import WorkSample, row_lengths, sample_work
 
-# A task's Python takes as long as this many multiplications, and threads cannot share it. So t tasks
-# on t cores take work/t + t·_TASK_COST, which is least where t² = work/_TASK_COST.
+# A task's Python takes as long as this many multiplications, and threads cannot share it. So t
+# tasks on t cores take work/t + t·_TASK_COST, which is least where t² = work/_TASK_COST.
 _TASK_COST = 1e5
 # Tasks for each thread: the sample is rough, and rows differ in more than their count of work.
 _TASKS_A_THREAD = 3
