@@ -41,6 +41,10 @@ def op(A):
     return hd.partition(A, parts=2)
 
 
+def product_step(peer, A, u, v=0):
+    return {"u": A @ u + v}, 0
+
+
 # Each takes a Matrix and a second operand, of which the listed axes meet the first one's.
 PAIRS = {
     "+": (lambda A, B: A + B, (0, 1)),
@@ -68,6 +72,7 @@ PAIRS = {
     "factor": (lambda A, B: hd.factor(A).solve(B), (0,)),
     "factor, transposed": (lambda A, B: hd.factor(A).solve(B, "T"), (0,)),
     "refactor": (lambda A, B: hd.factor(A).with_values(B).solve(np.arange(N)), (0, 1)),
+    "run": (lambda A, B: hd.run(product_step, A, {"u": B}, steps=2)["u"], (0,)),
     "op @": (lambda A, B: op(A) @ B, (0,)),
     "@ op": (lambda A, B: hd.asmatrix(B) @ op(A), (1,)),
     "like": (lambda A, B: hd.partition(B, like=op(A)) @ np.arange(N), (0, 1)),
@@ -183,6 +188,12 @@ def test_an_estimator_aligns_its_columns(rng, kind):
     fitted = estimators.PCA(2).fit(hd.asmatrix(a))
     found = fitted.transform(TYPES[kind](shuffled(rng, a, [1])))
     np.testing.assert_allclose(found, fitted.transform(a.to_numpy()))
+
+
+def test_a_runs_vectors_are_aligned_with_each_other(rng):
+    a = table(rng, LABELS["names"])
+    found = hd.run(product_step, a.to_numpy(), {"u": a["a"], "v": a["b"][::-1]}, steps=1)
+    np.testing.assert_allclose(found["u"], a @ a["a"] + a["b"])
 
 
 def test_a_cube_is_aligned(rng):

@@ -24,8 +24,8 @@ from ..bsp.inputs import Input
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import value_dtype
 from ..matrix.inputs import labels_along, unwrapped
-from ..matrix.labels import AxisLabels, first_known
-from ..matrix.matching import with_one_order
+from ..matrix.labels import UNLABELLED, AxisLabels, first_known
+from ..matrix.matching import in_order_of, with_one_order
 from ..matrix.remembered import labelled
 from ..stepping.loop import SHARED, VECTOR, BuiltIn, Loop, Step, has_converged, run_steps
 from ..stepping.matrix import EntryRoom
@@ -145,6 +145,7 @@ class StepCall:
         self.shared = {name: shared_value(name, _in_memory(x)) for name, x in shared.items()}
         self.inputs: dict[str, Input] = {}
         self.labels: dict[str, tuple[AxisLabels, AxisLabels]] = {}
+        self._along = [UNLABELLED, UNLABELLED]
         for name, x in vectors.items():
             self._take_vector(name, x)
 
@@ -157,11 +158,13 @@ class StepCall:
                 f"{what} has shape {shape}, but needs an entry for each of the matrix's "
                 f"{rows:,} rows, or of its {columns:,} columns"
             )
+        # The matrix's labels lead, and failing those, the first labelled vector's.
+        leading = [labels_along(self.matrix, axis), labels_along(self.matrix, 1 - axis)]
+        along = first_known([*leading[: 1 + self.square], self._along[axis], labels_along(x, 0)])
+        x = in_order_of(along, x, 0, f"{what} and the other operands")
         array = arguments.vectors(x, what, self.matrix, axis)
         self.inputs[VECTOR + name] = array, "v" if axis else "u", value_dtype(array.dtype)
-        leading = [labels_along(self.matrix, axis), labels_along(self.matrix, 1 - axis)]
-        along = first_known([*leading[: 1 + self.square], labels_along(x, 0)])
-        self.labels[name] = along, labels_along(x, 1)
+        self.labels[name], self._along[axis] = (along, labels_along(x, 1)), along
 
     def run(
         self,
