@@ -145,6 +145,9 @@ def _ends(
             for option, p in zip(("source", "target"), patterns, strict=True)
         )
         if len(sources) == len(targets) == 1:
+            if _may_be_a_period(names, kinds, sources[0]) and "source" not in given:
+                ordered = False
+                break
             return sources[0], targets[0]
     if any(names):  # An unnamed column among named ones is an index.
         free = [k for k in free if names[k]]
@@ -163,6 +166,14 @@ def _ends(
         "it is not clear which columns are the ends of the edges; for example, "
         + advice(*(f"source={first!r}, target={second!r}" for first, second in pairs))
         + (f". The columns are {_listed(names)}" if any(names) else "")
+    )
+
+
+def _may_be_a_period(names: Sequence[str], kinds: Sequence[str], source: int) -> bool:
+    """In ``person,company,from,to``, the last two may be years, and the first two the ends."""
+    before = [name for name in names[:source] if name and not _NO_WEIGHT.fullmatch(name)]
+    return (
+        names[source].lower() in ("from", "start") and kinds[source] != "text" and len(before) > 1
     )
 
 

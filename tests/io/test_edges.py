@@ -180,6 +180,12 @@ def test_a_header_is_known_by_the_name_over_its_dates(tmp_path):
     [
         ("#target,source\n2,1\n3,2\n", "comment=''", {"comment": ""}),
         ("1 2 is\n2 3 is not\n", "source=0, target=1", {"source": 0, "target": 1}),
+        ("1 2 1082040961\n2 3 1082155839\n", "weight=False", {"weight": False}),
+        (
+            "u,v,from,to\n1,2,2001,2004\n2,3,1999,2003\n",
+            "source='u', target='v'",
+            {"source": "u", "target": "v", "weight": False},
+        ),
         ("source,target\nid,id\n1,2\n2,3\n", "ids='names'|skiprows", {"skiprows": [1]}),
     ],
 )

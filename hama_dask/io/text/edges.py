@@ -33,6 +33,8 @@ Edges = tuple[np.ndarray, ...]
 
 _ENDS = ("source", *INT64), ("target", *INT64)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
+# Seconds or milliseconds since 1970, from 1998 to 2033.
+_UNIX_TIME = re.compile(r"(9|1\d)\d{8}(\d{3})?")
 _ZERO = re.compile(r"0([.,]0*)?(e\+00)?")
 _ATTRIBUTES = re.compile(r"\{('.*)?\}")
 _UNDIRECTED = re.compile(r"%\s*sym\b|#\s*undirected graph", re.IGNORECASE)
@@ -82,6 +84,8 @@ def describe_edges(
         columns = edge_columns(names, kinds, chosen)
     except ValueError as error:
         raise error_at(file, layout.lines[0].start, error) from None
+    if chosen.weight is None and not layout.names:
+        _doubt_times(layout, columns[2:])
     named = _are_named(layout, columns) if ids is None else ids == "names"
     table = _edge_table(layout, columns, kinds, chosen, named)
     hint = f"; if it is no weight, {advice('weight=False', 'source=..., target=..., weight=...')}"
@@ -205,6 +209,13 @@ def _doubt_matrix(layout: TextLayout) -> None:
     if matrix:
         what = "this looks like an adjacency matrix, which hd.read opens. If it lists edges"
         raise layout.doubt(what, "source=0, target=1")
+
+
+def _doubt_times(layout: TextLayout, weights: tuple[int, ...]) -> None:
+    """SNAP's temporal networks have a time where other lists have a weight."""
+    for k in weights:
+        if all(map(_UNIX_TIME.fullmatch, layout.column(k))):
+            raise layout.doubt("these weights may be times", "weight=False", f"weight={k}")
 
 
 def _doubt_first_column(layout: TextLayout) -> None:
