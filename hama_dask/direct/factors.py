@@ -111,10 +111,8 @@ class Factors:
             conjugated, turned = trans == ("T" if self.hermitian else "H"), False
         else:
             conjugated, turned = trans == "H", trans != "N"
-        dtype, conjugated = (
-            np.result_type(self.dtype, b.dtype),
-            conjugated and self.dtype.kind == "c",
-        )
+        conjugated &= self.dtype.kind == "c"
+        dtype = np.result_type(self.dtype, b.dtype)
         columns = np.ascontiguousarray(b.conj() if conjugated else b, dtype)
         # To real factors, a complex column is two real ones.
         columns = columns.reshape(self.size, math.prod(b.shape[1:])).view(self.dtype)
@@ -122,13 +120,13 @@ class Factors:
         if count == 1 and self.size:
             x = function(np.require(columns[:, 0], requirements=["C", "W"]), turned)
         else:
-            x, left = np.empty_like(columns), 0
+            x, left, panel = np.empty_like(columns), 0, np.empty((self.size, width), self.dtype)
             while left < count and self.size:
                 taken = min(width, count - left)
                 if taken > _PANEL_COST:
-                    panel = np.zeros((self.size, width), self.dtype)
-                    panel[:, :taken] = columns[:, left : left + taken]
-                    x[:, left : left + taken] = function(panel, turned)[:, :taken]
+                    panel[:, taken:] = 0
+                    _copy_columns(columns, left, panel, 0, taken)
+                    _copy_columns(function(panel, turned), 0, x, left, taken)
                 else:
                     x[:, left], taken = function(columns[:, left].copy(), turned), 1
                 left += taken
@@ -228,6 +226,11 @@ class Factors:
         sign = np.prod(values / sizes) * (-1) ** (self.exchanges() % 2)
         scales = np.log2(self.row_scale).sum() + np.log2(self.column_scale).sum()
         return sign / abs(sign), np.log(sizes).sum() - scales * math.log(2)
+
+
+def _copy_columns(source: Array, left: int, target: Array, place: int, width: int) -> None:
+    strips, source = strip_count(width * len(source)), frozen(np.ascontiguousarray(source))
+    launch(refinement.copy_columns, strips, strips, source, left, target, place, width)
 
 
 def _norm(x: Array) -> float:

@@ -8,10 +8,24 @@ from ..formats import panels as panels  # It teaches Numba the arithmetic of the
 from ..jit import fusing_kernel, kernel
 from ..team import strip_range
 from .front import size_of
+from .pointers import tail
 
 Array = np.ndarray
 # The columns of this many rows are read one after another, from the cache.
 _CACHED_ROWS = 256
+
+
+@kernel
+def copy_columns(
+    strip: int, count: int, source: Array, left: int, target: Array, place: int, width: int
+) -> None:
+    """Copy ``width`` columns from ``left`` on, to those from ``place`` on."""
+    first, end = strip_range(strip, count, len(source))
+    for row in range(first, end):
+        taken = tail(source, row * source.shape[1] + left)
+        given = tail(target, row * target.shape[1] + place)
+        for j in range(width):
+            given[j] = taken[j]
 
 
 @kernel
