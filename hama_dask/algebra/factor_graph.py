@@ -40,6 +40,8 @@ Array = np.ndarray
 WORKING_SHARE, HELD_SHARE = 0.6, 0.7
 # The factors of a branch take at most this share of what its task may use.
 _BRANCH_SHARE = 0.25
+# A branch is six tasks or more, so a thread gets fewer than it would in memory.
+_PER_THREAD = 2
 
 
 class _InScratch:
@@ -62,7 +64,9 @@ class InGraph:
         self._client, threads = current_client(), threads_per_process()
         room = WORKING_SHARE * (budget() - (0 if self._client else analysis.fixed_bytes))
         most_entries = max(1, _BRANCH_SHARE * room / threads / analysis.entry_bytes)
-        self.tree = tree = assembly_tree(analysis.ordering, thread_count(), most_entries)
+        self.tree = tree = assembly_tree(
+            analysis.ordering, thread_count(), most_entries, _PER_THREAD
+        )
         largest = int(tree.working_entries(rule.sides).max(initial=1)) * rule.dtype.itemsize
         what = "the largest front, with its updates and the vectors beside it,"
         require(budget() + largest - int(room / WORKING_SHARE), budget(), what)

@@ -76,11 +76,16 @@ class AssemblyTree:
         return float(max(times.max(), times.sum() / threads))
 
 
-def assembly_tree(ordering: Ordering, threads: int, most_entries: float = np.inf) -> AssemblyTree:
+def assembly_tree(
+    ordering: Ordering,
+    threads: int,
+    most_entries: float = np.inf,
+    per_thread: int = _BRANCHES_PER_THREAD,
+) -> AssemblyTree:
     """Branches for that many threads, which hold at most about ``most_entries`` of L each."""
     owners, widths, parents, heights = _fronts(ordering)
     branch_of, above = np.empty((2, len(widths)), np.int32)
-    limits = _LEAST_TIME, float(most_entries), _BRANCHES_PER_THREAD * threads
+    limits = _LEAST_TIME, float(most_entries), per_thread * threads
     count = kernels.cut(widths, parents, heights, limits, branch_of, above)
 
     # Number the fronts, and so the unknowns, branch by branch from the leaves up.
