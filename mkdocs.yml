@@ -26,6 +26,7 @@ nav:
       - files.md
       - partitioning.md
       - solvers.md
+      - factor.md
       - time-steps.md
       - least-squares.md
       - spectral.md
