@@ -15,6 +15,7 @@ from ..operators.vector import Vector
 from .jacobi import Jacobi
 from .setting import Setting
 
+# The steps of the iteration, and those of the power method that estimates the spectral radius.
 _STEPS, _POWER_STEPS = 5, 12
 # The interval that is damped, as multiples of the estimated spectral radius.
 _LOW, _HIGH = 0.03, 1.15

@@ -6,7 +6,6 @@ it has one, which makes the factors nearly exact where that flow dominates; and 
 grown a little if the substitutions would be unstable. A team shares a block by strips; see ``ilu``.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from ..kernels.formats.panels import panels
 from ..kernels.preconditioning import ilu, plain_rows
 from ..kernels.preconditioning.downwind import downwind_order
 from ..kernels.preconditioning.strips import cuts_by_entries, offsets, on_strips, rows_of
-from ..kernels.python_strips import map_strips
 from ..kernels.sparse.csr import index_dtype
 from ..kernels.sparse.ordering import inverse, permuted_rows
 from ..kernels.team import launch, strip_count, team_size
@@ -29,12 +27,11 @@ from ..operators.vector import Vector
 from .setting import Setting
 
 Array = np.ndarray
-# The last makes any row of up to a million entries dominant.
+# The shifts of the diagonal that are tried in turn. The last makes any row of up to a million
+# entries dominant.
 _SHIFTS = 0.0, *(1e-3 * 4.0**k for k in range(16))
-# Shifts for factors whose substitutions magnify a residual more than this.
-_STEADYING, _GROWTH = (0.06, 0.25), 5
-# Factors with fewer entries stay in cache.
-_CACHED = 1 << 18
+# Factors whose substitutions magnify a residual this much are unstable, and these shifts are tried.
+_GROWTH, _STEADYING = 5, (0.06, 0.25)
 # A flow needs a step for every few strips that it crosses, so more threads than this gain nothing.
 _FLOW_THREADS = 2
 
@@ -100,10 +97,6 @@ class _BlockFactors:
             fails(shift, False)
         if definite:
             apply(np.abs, self.inverse, self.inverse)
-        if block.nnz > _CACHED:
-            # Rounding is nothing beside the dropped fill, and it saves a third of the bytes.
-            with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
-                self.lower, self.upper = _rounded(self.lower), _rounded(self.upper)
 
     def _patterns(self, block: sp.csr_array, dtype: np.dtype) -> list[ilu.Factor]:
         strips, rows = len(self.cuts) - 1, rows_of(block)
@@ -134,16 +127,5 @@ class _BlockFactors:
         self.solve(apply(np.multiply, sizes, r, r), z)
         on_strips(plain_rows.multiply, self.cuts, rows_of(block), z, r)
         sizes[sizes == 0] = np.inf
+        # The random numbers lie between -1 and 1, so their mean square is a third.
         return bool(squared_norm(apply(np.divide, r, sizes, r)) <= _GROWTH**2 * len(r) / 3)
-
-
-def _rounded(factor: ilu.Factor) -> ilu.Factor:
-    """With values in single precision."""
-    pointers, columns, values = factor
-    single, count = (
-        np.empty(len(values), "F" if values.dtype.kind == "c" else "f"),
-        strip_count(len(values)),
-    )
-    pairs = list(zip(np.array_split(single, count), np.array_split(values, count), strict=True))
-    map_strips(lambda strip: np.copyto(*pairs[strip], "same_kind"), count)
-    return pointers, columns, single

@@ -7,6 +7,8 @@ from ..operators.linop import LinOp
 from .setting import Setting
 
 Array = np.ndarray
+# A common factor of the diagonal may be left out if it is within this factor of 1.
+_MODERATE = 1e9
 
 
 class Jacobi(Diagonal):
@@ -18,7 +20,8 @@ class Jacobi(Diagonal):
         self.omitted = 1.0
         if not A.has_entries:
             return
-        if setting.definite and setting.inverse_scale is not None and 1e-9 < setting.unit < 1e9:
+        moderate = 1 / _MODERATE < setting.unit < _MODERATE
+        if setting.definite and setting.inverse_scale is not None and moderate:
             self.factors, self.omitted = (
                 setting.inverse_scale.astype(setting.dtype),
                 1 / setting.unit,
@@ -28,7 +31,7 @@ class Jacobi(Diagonal):
         highest, lowest, imaginary = A.comm.largest(_extremes, diagonal)
         # A positive multiple of I changes no iterate, and would cost a vector read a sweep.
         # Far from 1 it is still worth that, since it keeps squares in range.
-        if not imaginary and 1e-9 < highest == -lowest < 1e9:
+        if not imaginary and 1 / _MODERATE < highest == -lowest < _MODERATE:
             self.omitted = 1 / highest
         else:
             self.factors = A.range.make(_invert, diagonal, setting.inverse_scale or 1.0, setting)

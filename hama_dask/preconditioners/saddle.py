@@ -26,13 +26,16 @@ from ..operators.composed import Diagonal, Spare
 from ..operators.linop import LinOp
 from ..operators.row_matrix import RowMatrix
 from ..operators.vector import Vector
-from .multigrid.hierarchy import Multigrid, no_room
+from .multigrid.hierarchy import Multigrid
 from .multigrid.prolongation import Prolongation, coarse_borders, numbered
+from .multigrid.streamed import no_room
 from .setting import Setting, Unsuitable
 
 Array = np.ndarray
 # Constraints become springs if they reach at most this share of the unknowns.
 _FEW = 0.25
+# They reach an unknown if they couple to it by this much, with all diagonals scaled to 1.
+_REACHED = 1e-6
 # The stiffness of those springs, relative to the diagonal of K.
 _SPRING = 4.0
 # The weights of the two terms of S⁻¹, for a definite M and otherwise. They were found by trial.
@@ -44,10 +47,13 @@ _WORTH_A_CYCLE = 50
 _ROUNDING = 1e-11
 # A longer row would fill the product of a block with its transpose, so it is left out of that.
 _LONGEST = 64
-# Nor is that product formed if it has more terms than this for each entry of the matrix.
+# Nor is that product formed if it has more terms than this for each entry of the matrix,
+# or more than the budget holds at so many bytes each.
 _TERMS, _TERM_BYTES = 6, 40
 # Beside a copy of the matrix, and its multigrid, set-up holds at most this many vectors.
 _VECTORS = 8
+# The steps of inverse iteration for λ. It only weighs a term, so a rough value will do.
+_INVERSE_STEPS = 3
 
 
 class _Fields(NamedTuple):
@@ -110,7 +116,7 @@ class SaddlePoint(LinOp):
         weights, coupling = fields.balancing(fields.dual), self.range.zeros(float)
         self._A.apply_magnitudes(weights, coupling)
         roots = fields.balancing(fields.primal)
-        reached = self.range.make(lambda own, root: 1.0 * (own * root > 1e-6), coupling, roots)
+        reached = self.range.make(lambda own, root: 1.0 * (own * root > _REACHED), coupling, roots)
         if self.comm.total(np.sum, reached) > _FEW * self.shape[0]:
             return None
         product = _gram(rows.selected(weights, reached), self._most_terms)
@@ -137,7 +143,7 @@ class SaddlePoint(LinOp):
         x = self.range.zeros(np.result_type(self.dtype, np.float64))
         comm.each(fill_random, self.range.indices, 0, x)
         x = make(lambda own, root: (own + 1) * root, x, fields.balancing(fields.primal))
-        for _ in range(3):
+        for _ in range(_INVERSE_STEPS):
             self.cycles[0].apply(make(np.multiply, D, x), x)
         energy = self._A.apply_dot(x, x.zeros()).real
         return energy / (comm.total(dot, x, make(np.multiply, D, x)).real or 1)

@@ -112,23 +112,6 @@ def test_saves_iterations(name, preconditioner, rng):
     assert result.iterations < 0.45 * hd.solve(A, b, "cg", "jacobi").iterations
 
 
-@pytest.mark.parametrize("unit", [1, 1j])
-@pytest.mark.parametrize(("grading", "rounded"), [(0, True), (60, False)])
-def test_large_factors_are_rounded_to_single_precision_if_they_fit_it(
-    unit, grading, rounded, rng, monkeypatch
-):
-    monkeypatch.setattr("hama_dask.preconditioners.ilu._CACHED", 0)
-    A, b = (dominant(rng, 60) + unit * dominant(rng, 60)).toarray(), rng.standard_normal(60)
-    A[-1, 0] = A[0, -1] = 10.0**-grading / 9
-    exact = np.linalg.solve(dense_ilu(A), b)
-    x = hd.solve(sp.csr_array(A), b, "jacobi", "ilu", maxiter=1, check=False).x.compute()
-    error = np.linalg.norm(x - exact) / np.linalg.norm(exact)
-    assert 1e-11 < error < 1e-6 if rounded else error < 1e-13
-    # The answer does not inherit the factors' precision.
-    x = hd.solve(sp.csr_array(A), b, "gmres", "ilu", rtol=1e-13).x
-    np.testing.assert_allclose(x, np.linalg.solve(A, b), atol=1e-11)
-
-
 @pytest.mark.parametrize("strength, flows", [(0.1, False), (10, True)])
 def test_only_a_flow_that_dominates_sets_the_order(strength, flows, rng):
     along = sp.eye_array(20) - sp.eye_array(20, k=-1)

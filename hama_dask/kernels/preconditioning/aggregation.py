@@ -24,6 +24,8 @@ _WORTH_WAITING = 1.3
 _OVER_POSITIVE = 1.5
 # However large the positive entries, a link counts if it has this share of the row's strongest.
 _NEARLY_STRONGEST = 0.9
+# An aggregate's strengths fall once it keeps under half of its diagonal, but only to this share.
+_THINNEST = 0.25
 # An entry with this share of its diagonal is about the weakest that holds an aggregate together.
 _WEAK = 0.01
 
@@ -49,7 +51,7 @@ def continue_pairing(
     first, last = span(cuts, strip)
     for a in range(first, last):
         size = abs(diagonal[a])
-        inverse[a] = min(max(2 * abs(rows[3][rows[0][a]]) / size, 0.25), 1.0) / size
+        inverse[a] = min(max(2 * abs(rows[3][rows[0][a]]) / size, _THINNEST), 1.0) / size
         leaders[a] = FREE
 
 

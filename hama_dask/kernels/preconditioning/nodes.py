@@ -9,6 +9,8 @@ from .strips import Rows, span
 
 Array = np.ndarray
 u64 = np.uint64
+# What is left of a column after orthogonalising is rounding below this share of its squared length.
+_DEPENDENT = 1e-22
 
 
 @kernel
@@ -86,7 +88,7 @@ def orthonormalise(
             after = 0.0
             for i in own:
                 after += abs(vectors[i, c]) ** 2
-            length = np.sqrt(after) if after > 1e-22 * before else 0.0
+            length = np.sqrt(after) if after > _DEPENDENT * before else 0.0
             out[top + c, c] = length
             for i in own:
                 vectors[i, c] = vectors[i, c] / length if length else 0

@@ -30,6 +30,10 @@ DOMINANT = 5
 _FIXING = 1e-6
 # Rows this far from dominant show that the unknowns are in very different units.
 _UNBALANCED = 50
+# A row still counts as weakly dominant if the rest is this many times the diagonal, from rounding.
+_BARELY = 1.01
+# Padding names a column this far off, so that it waits for nothing that a sweep has just written.
+_PADDING_DISTANCE = 8
 
 
 class RowFacts(NamedTuple):
@@ -82,7 +86,7 @@ def survey_rows(
         size = abs(own)
         needed = max(0.5 * (size + _SAFETY * exposed), others if cautious else 0.0)
         diagonal[i], divisors[i] = own, own * (needed / size) if needed > size else own
-        lower[i], upper[i], weak = below, above, weak | (others > 1.01 * size)
+        lower[i], upper[i], weak = below, above, weak | (others > _BARELY * size)
         dominant[i], free[i] = size >= DOMINANT * others, others > _FIXING * size
         crosses[i] = crossing > 0
         crossing += divisors[i] != diagonal[i]
@@ -120,16 +124,16 @@ def count_padded(strip: int, cuts: Array, lengths: Array, least: int, rooms: Arr
 
 @kernel
 def take_triangle(
-    strip: int, cuts: Array, rows: Rows, divisors: Array, free: Array, below: bool, tops: Array,
-    out: Triangle,
+    strip: int, cuts: Array, rows: Rows, divisors: Array, free: Array, below: bool, least: int,
+    tops: Array, out: tuple[Array, Array, Array],
 ) -> None:  # fmt: skip
-    """Fill a strip of L or U, from its entry of ``tops`` on.
+    """Fill a strip of L or U, from its entry of ``tops`` on. Rows are padded to ``least``.
 
     A row that fixes its unknown has no mirror image of its column. Corrections there are zero, so
     only the ``free`` columns are taken.
     """
     starts, ends, indices, data = rows
-    pointers, columns, values, least = out
+    pointers, columns, values = out
     first, last = span(cuts, strip)
     one = u64(1)
     pointers[first + u64(strip)] = at = u64(tops[strip])
@@ -140,9 +144,8 @@ def take_triangle(
             j = u64(indices[k])
             columns[at], values[at] = j, factor * data[k]
             at += u64((j - low < reach) & free[j])
-        while at < top + u64(len(least)):
-            # Padding lies a little way off, where it waits for nothing that was just written.
-            away = min(at - top + u64(8), reach)
+        while at < top + u64(least):
+            away = min(at - top + u64(_PADDING_DISTANCE), reach)
             columns[at], values[at], at = i - away if below else i + away, 0, at + one
         pointers[i + u64(strip) + one] = at
         # A sweep has only just written the nearest unknown, so that one is needed last.

@@ -17,10 +17,14 @@ from ..steps import Step, Stepwise, on_panels, prepared
 from .prolongation import Prolongation
 
 Array = np.ndarray
-# Piecewise constant corrections are too short, so they are boosted. The boost is then the largest
-# eigenvalue of a cycle times its matrix, and the cycle positive definite while boost·step < 2.
-# These are the step and the boost. Convection takes less, since its corrections overshoot.
-_WEIGHTS = {True: (1.45, 1.3), False: (1.3, 1.15)}
+# The weights of ``Twice``: the step length between its two cycles, and a boost of their sum, since
+# piecewise constant corrections are too short. No eigenvalue of a cycle times its matrix then
+# exceeds the boost, and the cycle is positive definite while boost·step < 2.
+_HERMITIAN_WEIGHTS = 1.45, 1.3
+# Convection has complex eigenvalues. With the weights above, a strong swirl does not converge.
+_OTHER_WEIGHTS = 1.3, 1.15
+# An inverse is trusted if its norm leaves the singular values this many times above the noise.
+_CLEAR_OF_NOISE = 100
 
 
 class Smoother(Protocol):
@@ -78,7 +82,7 @@ class Twice(Stepwise):
 
     def __init__(self, level: Level, hermitian: bool) -> None:
         super().__init__(level.range, level.range, float)
-        self._step, self._boost = _WEIGHTS[hermitian]
+        self._step, self._boost = _HERMITIAN_WEIGHTS if hermitian else _OTHER_WEIGHTS
         self.level, self._spares = level, [Spare(level.range) for _ in range(2)]
 
     def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
@@ -125,6 +129,6 @@ class Coarsest(Stepwise):
 def _pseudo_inverse(A: Array, noise: float) -> Array:
     """An SVD is slow, so it runs only if a singular value may be near ``noise``."""
     with suppress(np.linalg.LinAlgError):
-        if 100 * noise * np.linalg.norm(inverse := np.linalg.inv(A)) < 1:
+        if _CLEAR_OF_NOISE * noise * np.linalg.norm(inverse := np.linalg.inv(A)) < 1:
             return inverse
     return scipy.linalg.pinv(A, atol=noise, rtol=0)

@@ -23,8 +23,8 @@ _SCALAR_PASSES, _NODE_PASSES = 3, 2
 # The second level gets about one unknown for this many of the first.
 _COARSENING = 7
 # A pair of this strength is always good enough. Its inverse bounds the condition number of a
-# two-level cycle. It is lower if the matrix is not Hermitian: a row then shows half of a coupling.
-_STRONG = {True: 1 / 4, False: 1 / 6}
+# two-level cycle.
+_STRONG = 1 / 4
 # Long rows have no such pairs, so this share of the median row's best strength is good enough too.
 # Just under a half lets a square of a uniform grid join the next, whatever the rounding.
 _OF_TYPICAL = 0.45
@@ -89,7 +89,7 @@ class Grouping:
         passes = max(2, round(math.log2(_COARSENING * width / size)))
         phases = blocks.dtype.kind == "c" and (hermitian or comm.largest(_phases_wander, blocks))
         vectors = given and index_map.make(np.transpose, given)
-        return cls(Pairing(passes, _STRONG[hermitian], bool(phases)), size, by_index, vectors)
+        return cls(Pairing(passes, _STRONG, bool(phases)), size, by_index, vectors)
 
     @property
     def scalar(self) -> bool:

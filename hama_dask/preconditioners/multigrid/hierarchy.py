@@ -1,12 +1,11 @@
 """Building the levels, from the finest down."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import BudgetError, InputError
+from ...errors import InputError
 from ...kernels.preconditioning.strips import rows_of
 from ...operators.composed import Diagonal, Product
 from ...operators.dist_matrix import DistMatrix
@@ -44,8 +43,8 @@ _ENTRY_BYTES, _ROW_BYTES = 24, 70
 # Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero, so that
 # one visit is enough. That share of the rows may have less.
 _SHIFT, _UNSHIFTED = 0.004, 0.02
-# A budget that needs larger aggregates than 2^7 unknowns is refused. The levels never get near 24.
-_MOST_PASSES, _MOST_LEVELS = 7, 24
+# This only sizes the table in which peers share the levels.
+_MOST_LEVELS = 24
 
 
 class LevelFacts(NamedTuple):
@@ -200,6 +199,7 @@ class Multigrid(LinOp):
         """The last of ``levels``, with all that lie below it. A mere map stands for nothing."""
         nbytes = smoother.nbytes + sum(P.nbytes for P in prolongations)
         nbytes = index_map.comm.reduce([nbytes] + [0] * (len(prolongations) - 1), np.add)
+        # A coarse level has its right-hand side, its correction and the two of ``Twice`` besides.
         vectors = 1 if len(self.levels) == 1 else 5
         self.levels[-1] = facts = self.levels[-1]._replace(
             nbytes=nbytes + 8 * vectors * index_map.size
@@ -237,28 +237,17 @@ class Multigrid(LinOp):
         return Merged(merger, self._level(_Draft(rows, grouping, bulk), visits) if rows else None)
 
     def _streamed(self, A: LinOp, setting: Setting, need: float) -> LinOp:
-        """Aggregates grow until the coarser levels fit."""
-        room, n = setting.room - 50 * A.shape[0], A.shape[0]
-        if not isinstance(A, DistMatrix) or room <= 0:
-            raise no_room()
-        pairs = zip(A.triples(), A.range.owned, strict=True)
-        samples = [next(streamed.diagonal_blocks(pieces, len(own)))[1] for pieces, own in pairs]
-        grouping = Grouping.finest(A.range, samples, setting.near_nullspace, setting.definite)
-        del samples
-        width = grouping.node_size if grouping.vectors is None else grouping.vectors[0].shape[1]
-        growth = 3 * (width / grouping.node_size) ** 2
-        room -= 0 if grouping.scalar else 24 * width * n
-        passes = math.ceil(math.log2(growth * need / room)) if room > 0 else _MOST_PASSES + 1
-        if passes > _MOST_PASSES:
-            raise no_room()
-        grouping.pairing = grouping.pairing._replace(passes=max(grouping.pairing.passes, passes))
+        """The cycle of a matrix whose set-up would ``need`` more bytes than there is room for."""
+        if not isinstance(A, DistMatrix):
+            raise streamed.no_room()
+        grouping, most_unknowns = streamed.grouping_within(A, setting, need)
         smoother, diagonal, left_out = streamed.examine(A)
         groups = streamed.group_by_pieces(A, grouping, diagonal, left_out)
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(A.comm, [P.size for P in prolongations]), None
-        if coarse_map.size * need > n * room / 1.5:
-            raise no_room()
-        self.levels.append(LevelFacts(n, A.entries, len(A.comm.peer_of), 1))
+        if coarse_map.size > most_unknowns:
+            raise streamed.no_room()
+        self.levels.append(LevelFacts(A.shape[0], A.entries, len(A.comm.peer_of), 1))
         if coarse_map.size:
             below = _handed_down(
                 streamed.galerkin(A, prolongations, coarse_map), grouping, groups, diagonal
@@ -269,12 +258,6 @@ class Multigrid(LinOp):
 def set_up_bytes(A: LinOp) -> int:
     """The most that building the levels in memory takes."""
     return (_ENTRY_BYTES * A.entries + _ROW_BYTES * A.shape[0]) * (2 if A.dtype.kind == "c" else 1)
-
-
-def no_room() -> Unsuitable:
-    return Unsuitable(
-        BudgetError('preconditioner="amg" needs more room than the budget (hama.memory) leaves')
-    )
 
 
 def _handed_down(

@@ -14,8 +14,10 @@ from ...operators.row_matrix import Border, RowMatrix
 from ...operators.vector import Vector
 
 Array = np.ndarray
-# Mild differences of units show in row sums: below minus this share of the diagonal, in many rows.
+# Mild differences of units show in row sums: below minus this share of the diagonal, in this share
+# of a sample of so many rows.
 _NEGATIVE, _MANY, _SAMPLE = 0.01, 0.1, 2000
+# The Jacobi steps that smooth the first guess. They remove differences between near neighbours.
 _SWEEPS = 20
 
 

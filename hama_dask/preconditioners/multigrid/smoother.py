@@ -22,6 +22,8 @@ Array = np.ndarray
 _LENGTHS, _LARGE = (2, 3, 4, 6, 7, 8), 20_000
 # In unrolled entries: what an entry costs in a loop, and what a loop costs whose end is a surprise.
 _LOOPED, _SURPRISE = 1.4, 5
+# Rows this long on average gain nothing by padding. A sample of so many rows decides.
+_LONG, _SAMPLE = 12, 5000
 # On a definite matrix with a diagonal of 1, a sweep at most doubles a vector's length.
 _MOST_GROWTH = 3
 
@@ -52,11 +54,13 @@ def survey(
         outside[border.rows] = abs(border.block).sum(axis=1)
     given = rows, outside, np.empty(0, dtype) if bulk is None else bulk, noise
     weak, unbalanced = on_strips(splitting.survey_rows, cuts, *given, False, tuple(facts))
-    for below in (True, False)[: weak * (2 - hermitian)]:
+
+    def is_stable(below: bool) -> bool:
         squares = on_strips(splitting.sweep_growth, cuts, rows, facts.divisors, below)
-        if not squares <= _MOST_GROWTH**2 * n:
-            on_strips(splitting.survey_rows, cuts, *given, True, tuple(facts))
-            break
+        return bool(squares <= _MOST_GROWTH**2 * n)
+
+    if weak and not (is_stable(True) and (hermitian or is_stable(False))):
+        on_strips(splitting.survey_rows, cuts, *given, True, tuple(facts))
     return Survey(rows, cuts, facts, unbalanced)
 
 
@@ -130,23 +134,23 @@ def _triangle(own: Survey, below: bool, dtype: np.dtype) -> Triangle:
     room = (tops := offsets(rooms))[-1]
     index = f"u{index_dtype(room, len(lengths)).itemsize}"
     pointers = np.empty(len(lengths) + len(rooms), index)
-    triangle = pointers, np.empty(room, index), np.empty(room, dtype), (0,) * least
-    given = own.rows, facts.divisors, facts.free, below
-    on_strips(splitting.take_triangle, own.cuts, *given, tops, triangle)
-    return triangle
+    arrays = pointers, np.empty(room, index), np.empty(room, dtype)
+    given = own.rows, facts.divisors, facts.free, below, least
+    on_strips(splitting.take_triangle, own.cuts, *given, tops, arrays)
+    return *arrays, (0,) * least
 
 
 def _padded_length(lengths: Array) -> int:
     """The least length of a row at which a sweep is cheapest."""
     if len(lengths) < _LARGE:
         return 0
-    sample = lengths[:: len(lengths) // 5000 | 1]
+    sample = lengths[:: len(lengths) // _SAMPLE | 1]
 
     def cost(least: int) -> float:
         beyond = np.maximum(sample - least, 0)
         return float(least + (_LOOPED * beyond + _SURPRISE * (beyond > 0)).mean())
 
-    return min((0, *_LENGTHS), key=cost) if sample.mean() < 12 else 0
+    return min((0, *_LENGTHS), key=cost) if sample.mean() < _LONG else 0
 
 
 def _seam(own: Survey) -> tuple[Array, Seam]:

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
+from ...errors import BudgetError
 from ...kernels.formats.piece import Triples
 from ...kernels.preconditioning.splitting import DOMINANT
 from ...kernels.preconditioning.strips import cuts_by_entries, even_cuts
@@ -19,6 +20,7 @@ from ...kernels.team import strip_count
 from ...operators.dist_matrix import DistMatrix
 from ...operators.row_matrix import RowMatrix, RowsBuilder
 from ...operators.vector import IndexMap, Vector
+from ..setting import Setting, Unsuitable
 from ..steps import Step
 from .grouping import Grouped, Grouping, Unknowns
 from .prolongation import Prolongation, as_matrix, borrowed_rows
@@ -26,6 +28,40 @@ from .prolongation import Prolongation, as_matrix, borrowed_rows
 Array = np.ndarray
 # The smoother damps eigenvalues from this share of the largest upwards.
 _LOWEST = 1 / 8
+# The bytes that this level takes for each unknown, and then for each near-null vector too.
+_ROW_BYTES, _VECTOR_BYTES = 50, 24
+# Aggregates are planned this many times larger than just fits, since many stay short of their
+# size. Once they are made, the coarser levels must fit by half that margin.
+_MARGIN = 3
+# A budget that needs aggregates of more than 2^7 unknowns is refused.
+_MOST_PASSES = 7
+
+
+def no_room() -> Unsuitable:
+    return Unsuitable(
+        BudgetError('preconditioner="amg" needs more room than the budget (hama.memory) leaves')
+    )
+
+
+def grouping_within(A: DistMatrix, setting: Setting, need: float) -> tuple[Grouping, float]:
+    """Aggregates so large that the coarser levels fit, and the most coarse unknowns that do.
+
+    ``need`` is the bytes that set-up would take in memory. Communicates.
+    """
+    n = A.shape[0]
+    if (room := setting.room - _ROW_BYTES * n) <= 0:
+        raise no_room()
+    pairs = zip(A.triples(), A.range.owned, strict=True)
+    samples = [next(diagonal_blocks(pieces, len(own)))[1] for pieces, own in pairs]
+    grouping = Grouping.finest(A.range, samples, setting.near_nullspace, setting.definite)
+    width = grouping.node_size if grouping.vectors is None else grouping.vectors[0].shape[1]
+    room -= 0 if grouping.scalar else _VECTOR_BYTES * width * n
+    shrinking = _MARGIN * (width / grouping.node_size) ** 2 * need
+    if shrinking > room * 2**_MOST_PASSES:
+        raise no_room()
+    passes = max(grouping.pairing.passes, math.ceil(math.log2(shrinking / room)))
+    grouping.pairing = grouping.pairing._replace(passes=passes)
+    return grouping, n * room / (need * _MARGIN / 2)
 
 
 class Polynomial:
