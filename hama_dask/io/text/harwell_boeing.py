@@ -7,6 +7,7 @@ Collection" (1992). Right-hand sides, which follow the matrix, are not read.
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -92,8 +93,18 @@ def _numbers(lines: Iterator[str], form: re.Match[str], count: int) -> np.ndarra
         if form[3] == "I":
             found.append(np.array(fields, np.int64))
         else:
-            found.append(np.array([_real(field, scale, places) for field in fields]))
+            found.append(_reals(fields, scale, places))
     return np.concatenate(found)
+
+
+def _reals(fields: list[str], scale: int, places: int) -> np.ndarray:
+    """Most files leave nothing to the format, and NumPy converts those several times as fast."""
+    text = " ".join(fields).replace("D", "E")
+    complete = text.count(".") == len(fields) and (not scale or text.count("E") == len(fields))
+    if complete and "_" not in text:
+        with suppress(ValueError):
+            return np.array(text.split(), float)
+    return np.array([_real(field, scale, places) for field in fields])
 
 
 def _real(field: str, scale: int, places: int) -> float:
