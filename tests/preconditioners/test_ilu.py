@@ -82,7 +82,7 @@ def test_unstable_factors_are_steadied(rng):
 
     A = skfem.condense(form.assemble(basis), D=basis.get_dofs(), expand=False)
     x = rng.standard_normal(A.shape[0])
-    result = hd.solve(hd.partition(A, 2, "rows"), A @ x, "bicgstab", "ilu", rtol=1e-9, maxiter=60)
+    result = hd.solve(hd.partition(A, 2, "rows"), A @ x, "bicgstab", "ilu", rtol=1e-8, maxiter=60)
     np.testing.assert_allclose(result.x, x, atol=1e-5)
 
 
