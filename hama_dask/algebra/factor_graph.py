@@ -57,7 +57,7 @@ class _InScratch:
         return pickle.loads(self._outline, buffers=self._scratch.map(self._record))
 
 
-class InGraph:
+class BranchesInGraph:
     """See ``direct.sparse.Branches``."""
 
     def __init__(self, analysis: Analysis, rule: Rule) -> None:
@@ -151,8 +151,8 @@ class InGraph:
             x[branches[number].labels] = own
 
 
-def in_graph(analysis: Analysis, rule: Rule) -> tuple[AssemblyTree, InGraph]:
-    branches = InGraph(analysis, rule)
+def in_graph(analysis: Analysis, rule: Rule) -> tuple[AssemblyTree, BranchesInGraph]:
+    branches = BranchesInGraph(analysis, rule)
     return branches.tree, branches
 
 

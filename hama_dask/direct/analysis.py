@@ -13,8 +13,8 @@ from ..kernels.team import team_size
 from ..once import once
 from .branch import NeedsDouble, Rule, TooManyDelays
 from .factors import Factors
-from .form import Form, Rows, form_of
-from .in_memory import InMemory, Watch
+from .form import Rows, ScaledForm, form_of
+from .in_memory import BranchesInMemory, Watch
 from .ordering import Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
 from .sparse import Branches, SparseFactors
 from .tree import AssemblyTree, assembly_tree
@@ -72,7 +72,7 @@ class Analysis:
     threshold: float = _THRESHOLD
 
     @once
-    def form(self) -> Form:
+    def form(self) -> ScaledForm:
         return form_of(self.rows, self.general, self.careful)
 
     @property
@@ -225,4 +225,4 @@ Runner = Callable[[Analysis, Rule], tuple[AssemblyTree, Branches]]
 def in_memory(
     analysis: Analysis, rule: Rule, watch: Watch | None = None
 ) -> tuple[AssemblyTree, Branches]:
-    return analysis.tree, InMemory(analysis.form, analysis.tree, rule, watch)
+    return analysis.tree, BranchesInMemory(analysis.form, analysis.tree, rule, watch)

@@ -15,7 +15,7 @@ from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..kernels.direct.products import TILE_COLUMNS
 from ..kernels.sparse.csr import trimmed
 from .branch_factors import BranchFactors, Links
-from .form import Form, Rows
+from .form import Rows, ScaledForm
 from .tree import AssemblyTree, Branch
 
 Array = np.ndarray
@@ -75,7 +75,9 @@ class Abandoned(Exception):
     """Another thread asked for the work to stop."""
 
 
-def arrowheads_of(form: Form, tree: AssemblyTree, branch: Branch, dtype: np.dtype) -> Arrowheads:
+def arrowheads_of(
+    form: ScaledForm, tree: AssemblyTree, branch: Branch, dtype: np.dtype
+) -> Arrowheads:
     order, rows = tree.order[branch.labels], form.matched
     scale = form.row_scale if form.row_order is None else form.row_scale[form.row_order]
 

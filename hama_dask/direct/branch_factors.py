@@ -16,7 +16,7 @@ from ..kernels.direct.multifrontal import Output
 from ..kernels.formats.panels import panels
 from ..kernels.views import frozen
 from ..once import once
-from .factors import Pivots
+from .factors import BlockDiagonal
 
 Array = np.ndarray
 
@@ -51,8 +51,8 @@ class BranchFactors:
     down: list[Links]
 
     @property
-    def pivots(self) -> Pivots:
-        return Pivots(self.fronts.diagonal, self.fronts.coupling)
+    def pivots(self) -> BlockDiagonal:
+        return BlockDiagonal(self.fronts.diagonal, self.fronts.coupling)
 
     @property
     def nbytes(self) -> int:

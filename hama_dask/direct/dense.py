@@ -9,7 +9,7 @@ from scipy.linalg import get_lapack_funcs
 from ..kernels.direct.inspection import ROUNDING
 from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..once import once
-from .factors import Equations, Factors, Pivots
+from .factors import BlockDiagonal, Factors, RowSizes
 from .form import NotFinite
 from .scaling import equilibrated, near_inverse, power_of_two
 
@@ -99,16 +99,16 @@ class DenseFactors(Factors):
     def residual(self, b: Array, x: Array, turned: bool) -> Array:
         return b - (self.A.T if turned else self.A) @ x
 
-    def equations(self, turned: bool) -> Equations:
+    def row_sizes(self, turned: bool) -> RowSizes:
         return self._turned if turned else self._straight
 
     @once
-    def _straight(self) -> Equations:
-        return Equations(self.column_scale, self._norms(self.A, self.column_scale))
+    def _straight(self) -> RowSizes:
+        return RowSizes(self.column_scale, self._norms(self.A, self.column_scale))
 
     @once
-    def _turned(self) -> Equations:
-        return Equations(self.row_scale, self._norms(self.A.T, self.row_scale))
+    def _turned(self) -> RowSizes:
+        return RowSizes(self.row_scale, self._norms(self.A.T, self.row_scale))
 
     @staticmethod
     def _norms(A: Array, scale: Array) -> Array:
@@ -121,13 +121,13 @@ class DenseFactors(Factors):
             norms[1, rows], norms[2, rows] = sizes.sum(axis=1), sizes.max(axis=1)
         return norms
 
-    def pivots(self) -> Pivots:
+    def pivots(self) -> BlockDiagonal:
         diagonal, coupling = self._factors.diagonal(), np.zeros(self.size, self.dtype)
         if self._order is None:
-            return Pivots(diagonal**2, coupling)
+            return BlockDiagonal(diagonal**2, coupling)
         pairs = np.flatnonzero(self._order < 0)[::2]
         coupling[pairs] = self._factors[pairs + 1, pairs]
-        return Pivots(diagonal, coupling)
+        return BlockDiagonal(diagonal, coupling)
 
     def is_definite(self) -> bool:
         return self._order is None

@@ -26,7 +26,7 @@ _SINGULAR = 1e15
 _SLOWEST_RATE, _VANISHED = 0.1, 1e-3
 
 
-class Equations(NamedTuple):
+class RowSizes(NamedTuple):
     """A or Aᵀ, as refinement sees it."""
 
     #: The scale of its unknowns; and the 1-norms of its rows, as they are and with that scale.
@@ -34,7 +34,7 @@ class Equations(NamedTuple):
     norms: Array
 
 
-class Pivots(NamedTuple):
+class BlockDiagonal(NamedTuple):
     """The block diagonal D of the scaled matrix, in the order of elimination."""
 
     diagonal: Array
@@ -70,10 +70,10 @@ class Factors:
     def residual(self, b: Array, x: Array, turned: bool) -> Array:
         raise NotImplementedError
 
-    def equations(self, turned: bool) -> Equations:
+    def row_sizes(self, turned: bool) -> RowSizes:
         raise NotImplementedError
 
-    def pivots(self) -> Pivots:
+    def pivots(self) -> BlockDiagonal:
         raise NotImplementedError
 
     def smallest_pivot(self) -> float:
@@ -155,7 +155,7 @@ class Factors:
     def _backward_errors(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
         """For each column, the largest |rᵢ| / (‖aᵢ‖₁·‖x‖∞ + |bᵢ|), scaled or not."""
         b, x, r = (v if v.ndim == 2 else v[:, None] for v in (b, x, r))
-        (scale, norms), strips = self.equations(turned), strip_count(b.size)
+        (scale, norms), strips = self.row_sizes(turned), strip_count(b.size)
         largest, errors = np.zeros((strips, 2, b.shape[1])), np.zeros((strips, b.shape[1]))
         launch(refinement.largest_entries, strips, strips, x, scale, largest)
         launch(refinement.largest_errors, strips, strips, r, b, norms, largest.max(axis=0), errors)

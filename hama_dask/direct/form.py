@@ -103,7 +103,7 @@ class Rows:
 
 
 @dataclass(eq=False)
-class Form:
+class ScaledForm:
     """The fronts see ``row_scale[i] * A[i, j] * column_scale[j]``, in the rows of ``matched``."""
 
     given: Rows
@@ -129,13 +129,13 @@ class Form:
         """Whether A = Aᵀ though it is not Hermitian."""
         return self.symmetry == SYMMETRIC
 
-    def in_given_units(self) -> "Form":
+    def in_given_units(self) -> "ScaledForm":
         """The same, but scaled as little as will do."""
         rows, columns = self.given.equilibrated(self.symmetry)
         return replace(self, row_scale=rows, column_scale=columns, norms=self.given.norms(columns))
 
 
-def form_of(given: Rows, general: bool, careful: bool) -> Form:
+def form_of(given: Rows, general: bool, careful: bool) -> ScaledForm:
     """With ``general``, symmetry is ignored.
 
     With ``careful``, large entries are moved to the diagonal, or paired beside it. That adds fill,
@@ -148,7 +148,7 @@ def form_of(given: Rows, general: bool, careful: bool) -> Form:
         norms = given.norms(columns)
         largest = elementwise.apply(np.multiply, rows, norms[2]).max(initial=0)
         if largest <= _WEAK and norms[1].sum() < np.inf:
-            return Form(given, symmetry, rows, columns, norms, None, given)
+            return ScaledForm(given, symmetry, rows, columns, norms, None, given)
     return _by_matching(given, symmetry, careful)
 
 
@@ -166,7 +166,7 @@ def _by_diagonal(given: Rows, symmetry: int) -> tuple[Array, Array] | None:
     return (rows, columns) if max(rows.max(initial=0), columns.max(initial=0)) < np.inf else None
 
 
-def _by_matching(given: Rows, symmetry: int, careful: bool) -> Form:
+def _by_matching(given: Rows, symmetry: int, careful: bool) -> ScaledForm:
     """Scales under which no entry is over 1, and each row has a 1 (Duff and Koster, 2001)."""
     if not np.isfinite(given.A.data).all():
         raise NotFinite
@@ -175,14 +175,14 @@ def _by_matching(given: Rows, symmetry: int, careful: bool) -> Form:
     except Unmatched as singular:
         rows, columns = given.equilibrated(symmetry)
         norms = given.norms(columns)
-        return Form(given, symmetry, rows, columns, norms, None, given, None, singular.column)
+        return ScaledForm(given, symmetry, rows, columns, norms, None, given, None, singular.column)
     if symmetry != GENERAL:  # As Duff and Pralet (2005).
         scale = power_of_two(np.sqrt(rows) * np.sqrt(columns))
         lonely = given.diagonal_sizes * scale * scale < _LONELY
         partners = _partners(row_order, lonely) if careful else None
-        return Form(given, symmetry, scale, scale, given.norms(scale), None, given, partners)
+        return ScaledForm(given, symmetry, scale, scale, given.norms(scale), None, given, partners)
     rows, columns = power_of_two(rows), power_of_two(columns)
-    form = Form(given, symmetry, rows, columns, given.norms(columns), None, given)
+    form = ScaledForm(given, symmetry, rows, columns, given.norms(columns), None, given)
     if (row_order != np.arange(len(rows))).any():
         form.row_order, form.matched = row_order, Rows(given.A[row_order])
     return form

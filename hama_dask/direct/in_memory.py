@@ -12,7 +12,7 @@ from ..kernels.python_strips import map_strips
 from ..kernels.team import team, team_size
 from .branch import Bench, Rule, Update, arrowheads_of
 from .branch_factors import BranchFactors, Upward
-from .form import Form
+from .form import ScaledForm
 from .tree import AssemblyTree
 
 Array = np.ndarray
@@ -23,10 +23,12 @@ Watch = Callable[[float], None]
 _LONG, _GLANCE = 5e8, 0.05
 
 
-class InMemory:
+class BranchesInMemory:
     """See ``sparse.Branches``."""
 
-    def __init__(self, form: Form, tree: AssemblyTree, rule: Rule, watch: Watch | None) -> None:
+    def __init__(
+        self, form: ScaledForm, tree: AssemblyTree, rule: Rule, watch: Watch | None
+    ) -> None:
         self.tree, self._done = tree, 0.0
         self.factors: list[Any] = [None] * len(tree.branches)
         self.summaries: list[Any] = [None] * len(tree.branches)
@@ -50,7 +52,7 @@ class InMemory:
             finally:
                 stop[0] = True
 
-    def _factor(self, form: Form, rule: Rule, stop: Array) -> None:
+    def _factor(self, form: ScaledForm, rule: Rule, stop: Array) -> None:
         tree, updates = self.tree, dict[int, Update]()
         benches: list[Bench] = []
         # Threads would each work these out for themselves.

@@ -12,8 +12,8 @@ from ..kernels.direct import refinement
 from ..kernels.team import launch, strip_count
 from ..once import once
 from .branch_factors import BranchFactors, Upward, as_panels
-from .factors import Equations, Factors, Pivots
-from .form import Form
+from .factors import BlockDiagonal, Factors, RowSizes
+from .form import ScaledForm
 from .tree import AssemblyTree
 
 Array = np.ndarray
@@ -32,7 +32,9 @@ class Branches(Protocol):
 
 
 class SparseFactors(Factors):
-    def __init__(self, form: Form, tree: AssemblyTree, branches: Branches, single: bool) -> None:
+    def __init__(
+        self, form: ScaledForm, tree: AssemblyTree, branches: Branches, single: bool
+    ) -> None:
         self.form, self.tree, self.branches, self.single = form, tree, branches, single
         self.size, self.dtype = len(tree.order), form.given.A.dtype
         self.row_scale, self.column_scale = form.row_scale, form.column_scale
@@ -75,16 +77,16 @@ class SparseFactors(Factors):
         launch(refinement.residual, rows.strips, rows.strips, rows.arrays, *as_panels(x, b, r))
         return r
 
-    def equations(self, turned: bool) -> Equations:
-        return self._turned if turned else Equations(self.column_scale, self.form.norms)
+    def row_sizes(self, turned: bool) -> RowSizes:
+        return self._turned if turned else RowSizes(self.column_scale, self.form.norms)
 
     @once
-    def _turned(self) -> Equations:
-        return Equations(self.row_scale, self.form.given.turned.norms(self.row_scale))
+    def _turned(self) -> RowSizes:
+        return RowSizes(self.row_scale, self.form.given.turned.norms(self.row_scale))
 
-    def pivots(self) -> Pivots:
+    def pivots(self) -> BlockDiagonal:
         found = self.branches.each(attrgetter("pivots")) or [(np.empty(0), np.empty(0))]
-        return Pivots(*map(np.concatenate, zip(*found, strict=True)))
+        return BlockDiagonal(*map(np.concatenate, zip(*found, strict=True)))
 
     def smallest_pivot(self) -> float:
         return min((summary.smallest for summary in self.branches.summaries), default=np.inf)
