@@ -16,7 +16,7 @@ def common_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--out-key", metavar="KEY", help="Add --out to an AnnData file, as obsm/NAME."
         ),
-        click.option("--key", help="Which matrix of MATRIX, such as layers/counts."),
+        options.key,
         click.option("-k", "--k", type=click.IntRange(1), required=True, help="How many to find."),
         click.argument("matrix"),
     ):

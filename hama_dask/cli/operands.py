@@ -22,7 +22,7 @@ def _is_table(path: str) -> bool:
     return format_of(locate(path).suffix) == "csv"
 
 
-def read_vectors(path: str, matrix: Any, axis: int) -> Any:
+def read_vectors(path: str, matrix: Any, axis: int, key: str | None = None) -> Any:
     """The vector or columns in a file, for an axis of the matrix and in its labels' order."""
     import hama_dask as hd
 
@@ -30,9 +30,9 @@ def read_vectors(path: str, matrix: Any, axis: int) -> Any:
 
     shape, size = matrix.shape, matrix.shape[axis]
     try:
-        found = read_matrix(path)
+        found = read_matrix(path, key=key)
     except hd.FormatError:
-        if not _is_table(path) or "header" in text_options():
+        if key or not _is_table(path) or "header" in text_options():
             raise
         # A first line such as 0 may be a header, and the matrix's size tells whether it is.
         found = read_matrix(path, header=False)

@@ -12,6 +12,8 @@ from typing import Any
 import click
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+key = click.option("--key", help="Which matrix of a file, such as layers/counts or row,col,value.")
+rhs_key = click.option("--rhs-key", metavar="KEY", help="Which array of the file --rhs.")
 near_nullspace = click.option(
     "--near-nullspace", metavar="PATH", help="Columns for multigrid, such as rigid-body modes."
 )

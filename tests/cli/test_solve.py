@@ -157,3 +157,12 @@ def test_info(a):
     assert run("info", "a.mtx").stdout.splitlines() == [*lines[:4], "symmetric  yes"]
     hd.write(sp.triu(a), "u.mtx")
     assert "symmetric  no" in run("info", "u.mtx").stdout
+
+
+@pytest.mark.parametrize("command", ["solve", "lstsq"])
+def test_a_system_that_is_saved_in_one_file(a, rng, command):
+    x = rng.random(a.shape[0])
+    scipy.io.savemat("s.mat", {"A": a, "b": a @ x})
+    run(command, "s.mat", "--key", "A", "--rhs", "s.mat", "--rhs-key", "b", "--out", "x.npy")
+    np.testing.assert_allclose(np.load("x.npy"), x, atol=1e-6)
+    assert float(run("norm", "s.mat", "--key", "b").output) == pytest.approx(np.linalg.norm(a @ x))

@@ -8,16 +8,18 @@ from .. import operands, options, results
 @results.out
 @click.option("--weights", metavar="W1,W2,...", help="One number for each matrix.")
 @options.overwrite
+@options.key
 @options.text_tables
 @options.on_dask
-def add(matrices: tuple[str, ...], out: str, weights: str | None, overwrite: bool) -> None:
+def add(
+    matrices: tuple[str, ...], key: str | None, out: str, weights: str | None, overwrite: bool
+) -> None:
     """Add MATRICES of one shape, in one pass."""
     import hama_dask as hd
 
     numbers = None if weights is None else [_number(text) for text in weights.split(",")]
-    results.save(
-        lambda: hd.add(*map(operands.read_matrix, matrices), weights=numbers), out, overwrite
-    )
+    terms = (operands.read_matrix(path, key=key) for path in matrices)
+    results.save(lambda: hd.add(*terms, weights=numbers), out, overwrite)
 
 
 def _number(text: str) -> complex:

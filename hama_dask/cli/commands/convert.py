@@ -9,7 +9,7 @@ from .. import options, results
 @click.argument("source")
 @click.argument("target", required=False)
 @click.option("--out", "-o", metavar="PATH", help="TARGET, as the other commands take it.")
-@click.option("--key", help="Which matrix of SOURCE, such as layers/counts or row,col,value.")
+@options.key
 @click.option(
     "--out-key", metavar="KEY", help="Add it to the AnnData TARGET, as layers/NAME or so."
 )

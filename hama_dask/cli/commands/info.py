@@ -5,7 +5,7 @@ from .. import operands, options
 
 @click.command()
 @click.argument("matrix")
-@click.option("--key", help="Which matrix of the file, such as layers/counts.")
+@options.key
 @options.layout
 @options.text_tables
 @options.on_dask

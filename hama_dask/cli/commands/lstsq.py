@@ -14,10 +14,14 @@ from .. import operands, options, results
 @options.stopping
 @options.layout
 @options.overwrite
+@options.key
+@options.rhs_key
 @options.text_tables
 @options.on_dask
 def lstsq(
     matrix: str,
+    key: str | None,
+    rhs_key: str | None,
     rhs: str,
     out: str | None,
     parts: int | None,
@@ -29,8 +33,8 @@ def lstsq(
     import hama_dask as hd
 
     def solution() -> Any:
-        start, A = time.perf_counter(), operands.read_matrix(matrix)
-        b = operands.read_vectors(rhs, A, 0)
+        start, A = time.perf_counter(), operands.read_matrix(matrix, key=key)
+        b = operands.read_vectors(rhs, A, 0, rhs_key)
         # A partitioned matrix is never factored, so lay it out only if asked.
         asked = parts is not None or scheme != "auto"
         operand = operands.partitioned(matrix, A, parts, scheme) if asked else A

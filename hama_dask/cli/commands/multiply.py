@@ -21,11 +21,13 @@ from .. import operands, options, results
 @click.option("--threshold", type=float, help="Keep only values greater than this.")
 @click.option("--mask", metavar="PATH", help="Keep only the positions that this matrix stores.")
 @options.overwrite
+@options.key
 @options.text_tables
 @options.on_dask
 def multiply(
     a: str,
     b: str,
+    key: str | None,
     out: str,
     transpose_a: bool,
     transpose_b: bool,
@@ -37,10 +39,9 @@ def multiply(
     import hama_dask as hd
 
     def product() -> hd.Matrix:
-        left = operands.read_matrix(a)
-        right = (
-            left if b == a else operands.read_matrix(b)
-        )  # A Gram matrix then takes one triangle.
+        left = operands.read_matrix(a, key=key)
+        # Given the same matrix twice, a Gram product works out only one triangle.
+        right = left if b == a else operands.read_matrix(b, key=key)
         return hd.matmul(
             left.T if transpose_a else left,
             right.T if transpose_b else right,

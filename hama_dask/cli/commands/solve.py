@@ -33,10 +33,14 @@ from .. import operands, options, results
 @options.stopping
 @options.layout
 @options.overwrite
+@options.key
+@options.rhs_key
 @options.text_tables
 @options.on_dask
 def solve(
     matrix: str,
+    key: str | None,
+    rhs_key: str | None,
     rhs: str | None,
     out: str | None,
     parts: int | None,
@@ -57,13 +61,13 @@ def solve(
         raise click.UsageError("--nullspace needs --rhs")
 
     def solution() -> Any:
-        start, A = time.perf_counter(), operands.read_matrix(matrix)
+        start, A = time.perf_counter(), operands.read_matrix(matrix, key=key)
         if A.shape[0] != A.shape[1]:
             raise hd.ShapeError(
                 f"{matrix} is {A.shape[0]:,} × {A.shape[1]:,}; solve needs a square matrix, "
                 "and lstsq takes any"
             )
-        b = None if rhs is None else operands.read_vectors(rhs, A, 0)
+        b = None if rhs is None else operands.read_vectors(rhs, A, 0, rhs_key)
         for name in "nullspace", "near_nullspace":
             if settings[name] not in (None, "constant"):
                 settings[name] = operands.read_vectors(settings[name], A, 1)

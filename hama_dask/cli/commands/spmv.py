@@ -12,10 +12,12 @@ from .. import operands, options, results
 @results.out
 @options.layout
 @options.overwrite
+@options.key
 @options.text_tables
 @options.on_dask
 def spmv(
     matrix: str,
+    key: str | None,
     vector: str | None,
     transpose: bool,
     out: str,
@@ -27,7 +29,7 @@ def spmv(
     import numpy as np
 
     def product() -> Any:
-        A = operands.read_matrix(matrix)
+        A = operands.read_matrix(matrix, key=key)
         axis = 0 if transpose else 1
         x = None if vector is None else operands.read_vectors(vector, A, axis)
         op = operands.partitioned(matrix, A, parts, scheme)
