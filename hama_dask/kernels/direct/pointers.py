@@ -12,13 +12,15 @@ import numpy as np
 from numba.core import config, types
 from numba.extending import intrinsic, register_jitable
 
+from ..steps import STEP
+
 #: In a kernel, the items of an array from some place on.
 Pointer = Any
 
 #: Numba compiles a function again for each constant and each narrower integer that it is given.
 as_int64: Any = np.int64
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {**STEP, "fastmath": {"contract"}}
 _ENDLESS = 1 << 56
 
 #: For a function that only kernels call.

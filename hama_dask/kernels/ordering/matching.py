@@ -8,6 +8,7 @@ some meshes each search would read thousands of nearly equal entries, to gain ne
 import numpy as np
 
 from ..jit import inlined_kernel
+from ..steps import inlined_step
 
 Array = np.ndarray
 
@@ -59,7 +60,7 @@ def start(
                     matches[i], columns[j].row = j, i
 
 
-@inlined_kernel
+@inlined_step
 def _push(heap: Array, size: int, distance: float, column: int) -> None:
     at = size
     while at and heap[(at - 1) // 2].distance > distance:
@@ -67,7 +68,7 @@ def _push(heap: Array, size: int, distance: float, column: int) -> None:
     heap[at].distance, heap[at].column = distance, column
 
 
-@inlined_kernel
+@inlined_step
 def _pop(heap: Array, size: int) -> None:
     """Drop the nearest, which leaves ``size``."""
     at, child = 0, 1
@@ -79,11 +80,11 @@ def _pop(heap: Array, size: int) -> None:
     heap[at] = heap[size]
 
 
-@inlined_kernel
+@inlined_step
 def _search(
     root: int, indptr: Array, indices: Array, costs: Array, row_duals: Array, columns: Array,
     reached: Array, settled: Array, heap: Array,
-) -> tuple[int, float, int]:  # fmt: skip
+) -> tuple[int, float, np.int64]:  # fmt: skip
     """Dijkstra's search from a free row for a near free column, through matched entries.
 
     Returns that column or -1, the distance up to which all is searched, and how many matched

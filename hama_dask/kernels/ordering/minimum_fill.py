@@ -14,6 +14,7 @@ It is put to *sleep*: it joins elements, but its own list is made afresh only wh
 import numpy as np
 
 from ..jit import inlined_kernel
+from ..steps import inlined_step
 from .rings import insert, remove
 
 Array = np.ndarray
@@ -57,7 +58,7 @@ GONE = 2**31 - 1
 _BUCKET_BITS = 5
 
 
-@inlined_kernel
+@inlined_step
 def _enqueue(nodes: Array, links: Array, v: int) -> int:
     """Queue a variable by the logarithm of its fill for each unknown. Returns its bucket."""
     node = nodes[v]
@@ -66,7 +67,7 @@ def _enqueue(nodes: Array, links: Array, v: int) -> int:
     bits = np.float32(np.float32(1) + fill / np.float32(node.weight)).view(np.int32)
     bucket = (bits >> (23 - _BUCKET_BITS)) - (127 << _BUCKET_BITS)
     insert(links, np.uint32(len(links) - BUCKETS + bucket), v)
-    return bucket
+    return int(bucket)
 
 
 @inlined_kernel
@@ -102,7 +103,7 @@ def open_stage(nodes: Array, links: Array, stage: int) -> int:
     return count
 
 
-@inlined_kernel
+@inlined_step
 def _take_variables(nodes: Array, pool: Array, start: int, end: int, step: int, top: int) -> int:
     """Append those of a list that this step has not seen to the pool. Returns its new top."""
     for k in range(np.uint64(start), np.uint64(end)):
@@ -114,7 +115,7 @@ def _take_variables(nodes: Array, pool: Array, start: int, end: int, step: int, 
     return top
 
 
-@inlined_kernel
+@inlined_step
 def _form_element(
     nodes: Array, pool: Array, p: int, position: int, top: int, parents: Array
 ) -> None:
@@ -131,7 +132,7 @@ def _form_element(
     pivot.start, pivot.end = top, end
 
 
-@inlined_kernel
+@inlined_step
 def _weigh_outsides(nodes: Array, links: Array, pool: Array, p: int) -> int:
     """Find what each element that overlaps the new one has outside it. Returns its own weight."""
     pivot, total = nodes[p], 0
@@ -149,7 +150,7 @@ def _weigh_outsides(nodes: Array, links: Array, pool: Array, p: int) -> int:
     return total
 
 
-@inlined_kernel
+@inlined_step
 def _prune(nodes: Array, pool: Array, v: int, p: int, step: int) -> None:
     """Put the new element p in a variable's list, in place of all that p covers."""
     node = nodes[v]
@@ -176,7 +177,7 @@ def _prune(nodes: Array, pool: Array, v: int, p: int, step: int) -> None:
     node.outside, node.checksum = min(outside, node.degree), checksum
 
 
-@inlined_kernel
+@inlined_step
 def _are_indistinguishable(nodes: Array, pool: Array, u: int, v: int) -> bool:
     one, other = nodes[u], nodes[v]
     if one.checksum != other.checksum or one.stage != other.stage:
@@ -191,7 +192,7 @@ def _are_indistinguishable(nodes: Array, pool: Array, u: int, v: int) -> bool:
     return differences == 0
 
 
-@inlined_kernel
+@inlined_step
 def _merge(nodes: Array, u: int, v: int) -> None:
     """Let u stand for v too. A ring runs from the last to be eliminated to the first."""
     kept, gone = nodes[u], nodes[v]
@@ -201,7 +202,7 @@ def _merge(nodes: Array, u: int, v: int) -> None:
     gone.seen = GONE
 
 
-@inlined_kernel
+@inlined_step
 def _update_variables(nodes: Array, pool: Array, p: int, table: Array) -> int:
     """Prune the lists of the new element's variables, and merge those that are then equal.
 
@@ -219,12 +220,12 @@ def _update_variables(nodes: Array, pool: Array, p: int, table: Array) -> int:
         node = nodes[v]
         if node.stage < 0:
             continue
-        work += np.int64(node.variables) + np.int64(node.elements)
+        work += int(np.int64(node.variables) + np.int64(node.elements))
         _prune(nodes, pool, v, p, pivot.position + 1)
         if node.variables == 0 and node.elements == 1 and node.stage == pivot.stage:
             _merge(nodes, p, v)
             continue
-        slot = (np.int64(node.checksum) * 0x61C88647 >> 24) & (size - 1)
+        slot = int(np.int64(node.checksum) * 0x61C88647 >> 24) & (size - 1)
         while table[slot] != p and not _are_indistinguishable(nodes, pool, table[slot], v):
             slot = (slot + 1) & (size - 1)
         if table[slot] == p:
@@ -234,7 +235,7 @@ def _update_variables(nodes: Array, pool: Array, p: int, table: Array) -> int:
     return work
 
 
-@inlined_kernel
+@inlined_step
 def _requeue(nodes: Array, links: Array, pool: Array, p: int, remaining: int) -> int:
     """Give the new element's variables their new degrees. Returns the lowest bucket used."""
     pivot, lowest = nodes[p], BUCKETS

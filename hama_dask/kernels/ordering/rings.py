@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..jit import inlined_kernel
+from ..steps import inlined_step
 
 Array = np.ndarray
 
@@ -10,7 +10,7 @@ Array = np.ndarray
 LINK = np.dtype([("before", "u4"), ("after", "u4")])
 
 
-@inlined_kernel
+@inlined_step
 def insert(links: Array, head: int, v: int) -> None:
     """Put v first in a ring."""
     first = links[head].after
@@ -18,7 +18,7 @@ def insert(links: Array, head: int, v: int) -> None:
     links[head].after = links[first].before = v
 
 
-@inlined_kernel
+@inlined_step
 def remove(links: Array, v: int) -> None:
     """Leave v in a ring of its own, where it may be already."""
     before, after = links[v].before, links[v].after

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..jit import inlined_kernel
 from ..prefetch import prefetch
+from ..steps import inlined_step
 from .rings import insert, remove
 
 Array = np.ndarray
@@ -51,7 +52,7 @@ _PASSES, _GAIN = 8, 0.98
 _AHEAD = 4
 
 
-@inlined_kernel
+@inlined_step
 def _cost(separator: int, one: int, other: int) -> float:
     """The separator's weight over the product of the sides'."""
     if min(one, other) <= _LEAST_SHARE * (one + other):
@@ -59,7 +60,7 @@ def _cost(separator: int, one: int, other: int) -> float:
     return (separator + 1) / (one * other)
 
 
-@inlined_kernel
+@inlined_step
 def _project(
     trial: Trial, weights: Array, vertices: Array, groups: Array, coarse_labels: Array,
     labels: Array, border: Array,
@@ -83,7 +84,7 @@ def _project(
     trial.near, trial.far = near, total - separator - near
 
 
-@inlined_kernel
+@inlined_step
 def _search(
     trial: Trial, starts: Array, neighbours: Array, weights: Array, vertices: Array,
     labels: Array, queue: Array, border: Array,
@@ -110,7 +111,7 @@ def _search(
         front, behind = front - weights[v], behind + weights[v]
         cost = _cost(front, behind, total - front - behind)
         if cost < least:
-            least, best_head, best_tail = cost, head + 1, tail
+            least, best_head, best_tail = cost, np.int64(head + 1), tail
             trial.separator, trial.near = front, behind
         elif cost >= LOPSIDED > least and not trial.needs_end:
             break
@@ -123,7 +124,7 @@ def _search(
         labels[border[k]] = trial.label
 
 
-@inlined_kernel
+@inlined_step
 def _enqueue(trial: Trial, links: Array, v: int, loss: int) -> int:
     """Queue a move by what it adds to the separator's weight. Returns its bucket's head."""
     head = trial.heads + min(max((loss >> trial.shift) + BUCKETS // 4, 0), BUCKETS - 1)
@@ -131,7 +132,7 @@ def _enqueue(trial: Trial, links: Array, v: int, loss: int) -> int:
     return head
 
 
-@inlined_kernel
+@inlined_step
 def _enter(
     trial: Trial, v: int, far_label: int, starts: Array, neighbours: Array, weights: Array,
     labels: Array, links: Array, losses: Array,
@@ -150,7 +151,7 @@ def _enter(
     return min(lowest, _enqueue(trial, links, v, loss))
 
 
-@inlined_kernel
+@inlined_step
 def _one_pass(
     trial: Trial, side: int, starts: Array, neighbours: Array, weights: Array,
     labels: Array, links: Array, losses: Array, border: Array, moved: Array,
