@@ -33,9 +33,11 @@ _SMALL = 200_000
 _MOST_MERGED = 2_000_000
 # A visit to a level costs as much as this many more entries would, in calls and messages.
 _VISIT = 10_000
-# All visits to a level may cost this share of those to the level above, which bounds their sum. A
-# finest level counts for at least so many entries, since a step costs that much in Python anyway.
-_WORK_RATIO, _LEAST_FINEST = 0.85, 300_000
+# The visits to the second level may cost this many times the finest: with one visit there, steps
+# nearly double. Each further level may cost this share of that above, which bounds their sum.
+_SECOND_WORK, _WORK_RATIO = 1.2, 0.75
+# A finest level counts for at least this many entries, since a step costs as much in Python anyway.
+_LEAST_FINEST = 300_000
 # Shares of a level's unknowns that the next one keeps: many, and too many to be worth building.
 _HARDLY_SHRINKS, _STALLED = 0.3, 0.8
 # The most bytes that set-up takes for each entry and each unknown, coarser levels included.
@@ -210,7 +212,7 @@ class Multigrid(LinOp):
     def _deserves_two_visits(self, visits: int, entries: int, shrinks_to: float) -> bool:
         """Of the next level, whose coarse unknowns are the share ``shrinks_to`` of its own."""
         depth, finest = len(self.levels), max(self.levels[0].entries, _LEAST_FINEST)
-        if 2 * visits * (entries + _VISIT) > _WORK_RATIO**depth * finest:
+        if 2 * visits * (entries + _VISIT) > _SECOND_WORK * _WORK_RATIO ** (depth - 1) * finest:
             return False
         # A level that hardly shrinks counts as one with the level above, if that is visited twice.
         return depth == 1 or shrinks_to <= _HARDLY_SHRINKS or visits == self.levels[-2].visits
