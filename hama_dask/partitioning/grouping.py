@@ -28,7 +28,7 @@ class Hypergraph:
 Partitioner = Callable[[Hypergraph, Array | None], Array]
 
 
-class Grouping:
+class EntryGroups:
     def __init__(self, pattern: Pattern, parts: int, shared: bool) -> None:
         self.parts, self.height, self.entries = parts, pattern.height, len(pattern.columns)
         self.nets = pattern.height + pattern.width

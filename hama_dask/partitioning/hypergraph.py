@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import import_extra
-from .grouping import Grouping, Hypergraph
+from .grouping import EntryGroups, Hypergraph
 from .pattern import Pattern
 from .propagation import propagate
 
@@ -19,6 +19,7 @@ BYTES_AN_ENTRY = 400
 MOST_ENTRIES = 5_000_000
 # A small problem is solved several times, until tries × entries × log₂(parts) is about this much.
 _EFFORT, _MOST_STARTS = 1_000_000, 32
+# The most rounds of refinement: two turns of the three ways to group entries.
 _ROUNDS = 6
 # Mt-KaHyPar has one random seed for the whole process.
 _lock = threading.Lock()
@@ -36,7 +37,7 @@ def _engine() -> Any:
 
 def partitioned(pattern: Pattern, parts: int, shared: bool, imbalance: float, seed: int) -> Array:
     """The part of each entry."""
-    grouping, rng = Grouping(pattern, parts, shared), np.random.default_rng(seed)
+    grouping, rng = EntryGroups(pattern, parts, shared), np.random.default_rng(seed)
     capacity = grouping.capacity(imbalance)
 
     def partitioner(hypergraph: Hypergraph, start: Array | None) -> Array:

@@ -16,6 +16,11 @@ from ..kernels.views import frozen
 Array = np.ndarray
 # Threads that count columns. Each needs a count for every column, so more would not gain.
 _HISTOGRAMS = 4
+# Lines are skewed if those of over this many times the mean hold this share of the entries.
+_HEAVY, _HEAVY_SHARE = 8, 0.2
+# This many times √width sampled entries give about a thousand chance meetings, enough to count on.
+# Columns repeat if there are this many times more.
+_SAMPLE, _OVER_CHANCE = 32, 1.4
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Pattern:
 
 
 @dataclass(frozen=True)
-class Ordering:
+class Renumbering:
     """The order in which parts number their rows and columns."""
 
     rows: Array | None = None
@@ -59,7 +64,7 @@ class Ordering:
         return self.rows is not None
 
 
-def reorder(pattern: Pattern, narrow: bool) -> Ordering:
+def reorder(pattern: Pattern, narrow: bool) -> Renumbering:
     """An order for a scattered matrix: breadth first on a mesh, heaviest first on a skewed one.
 
     With ``narrow``, a mesh is searched twice, which about halves its band.
@@ -71,22 +76,21 @@ def reorder(pattern: Pattern, narrow: bool) -> Ordering:
     if columns is not None and (skewed or _skewed(columns)):
         if square:
             order = by_degree(rows + columns)
-            return Ordering(order, order)
-        return Ordering(by_degree(rows), by_degree(columns))
+            return Renumbering(order, order)
+        return Renumbering(by_degree(rows), by_degree(columns))
     if square:
         order = breadth_first(pattern.indptr, pattern.columns, narrow)
         if scatter(pattern.indptr, pattern.columns, order) < 2 * SCATTERED:
-            return Ordering(order, order, local=True)
-    return Ordering()
+            return Renumbering(order, order, local=True)
+    return Renumbering()
 
 
 def _repeats_columns(pattern: Pattern) -> bool:
     """Whether a small sample meets the same column clearly more often than chance would."""
-    sample = np.sort(
-        pattern.columns[:: max(1, int(len(pattern.columns) / pattern.width**0.5 / 32))]
-    )
+    step = max(1, int(len(pattern.columns) / pattern.width**0.5 / _SAMPLE))
+    sample = np.sort(pattern.columns[::step])
     lengths = np.diff(np.flatnonzero(np.diff(sample, prepend=-1, append=-1)))
-    return bool(lengths @ (lengths - 1) > 1.4 * len(sample) ** 2 / pattern.width)
+    return bool(lengths @ (lengths - 1) > _OVER_CHANCE * len(sample) ** 2 / pattern.width)
 
 
 def _column_degrees(pattern: Pattern) -> Array:
@@ -106,9 +110,9 @@ def _count_columns(strip: int, count: int, columns: Array, step: int, width: int
 
 
 def _skewed(degrees: Array) -> bool:
-    """Whether lines of over eight times the mean hold a fifth of the entries."""
+    """Whether a few long lines hold many of the entries."""
     total = _sum_above(degrees, 0.0)
-    return 5 * _sum_above(degrees, 8 * total / len(degrees)) > total
+    return _sum_above(degrees, _HEAVY * total / len(degrees)) > _HEAVY_SHARE * total
 
 
 @rowwise("degrees")

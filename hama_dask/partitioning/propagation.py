@@ -8,7 +8,10 @@ from .layout import Layout
 from .pattern import Pattern
 
 Array = np.ndarray
-_SWEEPS, _VISITS, _STRETCH = 6, 128, 16
+# The most sweeps, and the most visits to a net's parts that they may make in all, for each pin.
+_SWEEPS, _VISITS = 6, 128
+# Vertices are taken at random in stretches of this many, whose nets lie near each other in memory.
+_STRETCH = 16
 
 
 def grown_rows(pattern: Pattern, parts: int) -> Layout:
@@ -38,10 +41,8 @@ def propagate(
         needed = max(1, int(np.diff(net_ptr) @ table[1]))
         share = min(1.0, visits / needed) if pins.nnz else 1.0
         visits -= share * needed
-        # At random, but in stretches, whose nets are likely to be near each other in memory.
-        order = _STRETCH * rng.permutation(-(-len(weights) // _STRETCH))[:, None] + np.arange(
-            _STRETCH
-        )
+        stretches = rng.permutation(-(-len(weights) // _STRETCH))
+        order = _STRETCH * stretches[:, None] + np.arange(_STRETCH)
         order = order[order < len(weights)][: max(0, int(share * len(weights)))]
         _sweep(*table, vertex_ptr, nets, weights, capacity, order, part, loads, *scratch)
     return part

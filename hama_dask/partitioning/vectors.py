@@ -12,6 +12,7 @@ from ..kernels.jit import kernel
 from .sharing import Sharing
 
 Array = np.ndarray
+# The most passes of improvement. They end sooner once one gains nothing.
 _PASSES = 10
 
 

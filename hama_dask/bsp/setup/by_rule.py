@@ -20,7 +20,7 @@ from ...kernels.team import team
 from ...operators.vector import Side
 from ...partitioning.distribution import Distribution, distribute
 from ...partitioning.layout import EntryParts, Layout
-from ...partitioning.pattern import Ordering
+from ...partitioning.pattern import Renumbering
 from ...partitioning.plan import ExchangePlan, Halo, Numbering, Outline, plan_exchange
 from ...partitioning.selection import Selection
 from ...partitioning.sharing import Footprint, footprints, unite
@@ -64,7 +64,7 @@ class _Ruled(Trial):
 
     def blueprint(self, recipes: list[Recipe], chunks: dict[Side, tuple[int, ...]]) -> Blueprint:
         staged, source = self.staged, self.source
-        ordering = constant(Ordering()) if self.ordering is None else self.ordering
+        ordering = constant(Renumbering()) if self.ordering is None else self.ordering
         settings = ordering, constant(chunks), self.shared
         plans = staged.call("plan-exchange", _plans, self.distribution, *settings)
         if not source.roomy:  # Planning and routing must not fill memory at the same time.
@@ -113,7 +113,7 @@ _Plans = dict[Side, ExchangePlan]
 
 
 def _plans(
-    found: Distribution, ordering: Ordering, chunks: dict[Side, tuple[int, ...]], shared: bool
+    found: Distribution, ordering: Renumbering, chunks: dict[Side, tuple[int, ...]], shared: bool
 ) -> _Plans:
     count = len(found.loads)
     rows = Numbering(found.u.owner, count, ordering.rows, chunks["u"])

@@ -9,7 +9,7 @@ from ...blocks.graphs import constant
 from ...kernels.sparse.ordering import inverse
 from ...operators.vector import Side
 from ...partitioning.layout import Layout
-from ...partitioning.pattern import Ordering
+from ...partitioning.pattern import Renumbering
 from ..operator import Operator
 from ..part import Part
 from .by_rule import require_planning, try_rules
@@ -35,7 +35,7 @@ def _by_rule(source: OpenedMatrix, like: Operator, cuts: Cuts, orders: Orders) -
     staged = source.staged.branch()
     owners = [staged.call("take-owners", _owners, cuts[side], orders.get(side)) for side in SIDES]
     rule = staged.call("lay-out", Layout, len(like.parts), owners[0])
-    ordering = Task(None, Ordering, *map(orders.get, SIDES))
+    ordering = Task(None, Renumbering, *map(orders.get, SIDES))
     rules = [rule] * len(source.refs)
     return try_rules("like", source, staged, rules, like.shared, ordering, owners)
 

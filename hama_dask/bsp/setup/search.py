@@ -21,7 +21,7 @@ from ...partitioning import hypergraph, schemes
 from ...partitioning.census import CACHED, Census
 from ...partitioning.distribution import Cost, cheapest
 from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labels, squarest
-from ...partitioning.pattern import Ordering, Pattern, reorder
+from ...partitioning.pattern import Pattern, Renumbering, reorder
 from ...partitioning.propagation import grown_rows
 from ...partitioning.stretches import even_cuts
 from ..operator import Operator
@@ -119,7 +119,7 @@ class Search:
             request.least_parts, min(default_parts(), self.entries // smallest)
         )
         self._is_small = request.is_small(self.parts, self.shape, self.entries)
-        #: The ``Ordering``, where the matrix is scattered and a better order was found.
+        #: The ``Renumbering``, where the matrix is scattered and a better order was found.
         self.ordering: TaskRef | None = None
         #: Whether stretches of that order make good parts.
         self.local = False
@@ -284,7 +284,7 @@ class Search:
         return self.source.column_counts
 
 
-def _reorder(threads: int, pattern: Pattern, narrow: bool) -> Ordering:
+def _reorder(threads: int, pattern: Pattern, narrow: bool) -> Renumbering:
     with team(threads):
         return reorder(pattern, narrow)
 

@@ -14,7 +14,7 @@ from ...kernels.team import team
 from ...kernels.vector.elementwise import counting
 from ...operators.vector import Side
 from ...partitioning.census import Census
-from ...partitioning.pattern import Ordering, Pattern, reorder
+from ...partitioning.pattern import Pattern, Renumbering, reorder
 from ...partitioning.plan import Halo, Outline
 from ...partitioning.selection import Selection
 from ...partitioning.stretches import stretch_cost
@@ -63,15 +63,15 @@ def lay_out_whole(block: sp.csr_array, request: Request, recipe: Recipe) -> Oper
     )
 
 
-def _ordering(block: sp.csr_array, request: Request) -> Ordering:
+def _ordering(block: sp.csr_array, request: Request) -> Renumbering:
     disorder = Disorder(request, block.shape, block.nnz, parts=1)
     if not disorder.possible or not disorder.pays_to_mend(census := Census.sampled(block, 0)):
-        return Ordering()
+        return Renumbering()
     found = reorder(Pattern.of(block), disorder.narrow)
-    return found if found.local or disorder.scattered(census) else Ordering()
+    return found if found.local or disorder.scattered(census) else Renumbering()
 
 
-def _part(block: sp.csr_array, ordering: Ordering, recipe: Recipe) -> Part:
+def _part(block: sp.csr_array, ordering: Renumbering, recipe: Recipe) -> Part:
     (height, width), index = block.shape, block.indices.dtype
     u, ranks = _halo(height, ordering.rows, index)
     v, ranks = (u, ranks) if height == width else _halo(width, ordering.columns, index)

@@ -8,6 +8,8 @@ from .strips import Rows, span
 
 Array = np.ndarray
 u64 = np.uint64
+# Jacobi's method smooths best with a weight of about two thirds.
+_DAMPING = 0.7
 
 
 @fusing_kernel
@@ -68,6 +70,6 @@ def select(
 @rowwise("sizes", "image", "v")
 @kernel
 def relax_positive(sizes: Array, image: Array, v: Array) -> None:
-    """A damped Jacobi step on Av = 0, given Av, which leaves v positive."""
+    """A damped Jacobi step on Av = 0, given Av, which keeps v positive by at most halving it."""
     for i in range(len(v)):
-        v[i] = max(v[i] - 0.7 * image[i] / sizes[i], 0.5 * v[i])
+        v[i] = max(v[i] - _DAMPING * image[i] / sizes[i], 0.5 * v[i])
