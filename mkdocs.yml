@@ -34,6 +34,8 @@ nav:
       - modes.md
       - single-cell.md
       - neighbours.md
+      - recommender.md
+      - scikit-learn.md
       - graphs.md
       - programs.md
       - examples.md
