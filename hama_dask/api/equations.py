@@ -85,9 +85,10 @@ class Equations:
             columns = arguments.columns(given, name, self.matrix, self.matrix.dtype)
             self.vectors[name] = columns, "v", np.result_type(self.matrix.dtype, np.float64)
 
-    def lay_out(self, steps: int, extra_bytes: float = 0, reused: bool = False) -> None:
+    def lay_out(self, steps: int, solves: float, extra_bytes: float = 0) -> None:
         """Partition for ``steps`` products, and find what the budget leaves for the method."""
-        preferences, n = self.preferences, self.matrix.shape[0]
+        preferences, n = replace(self.preferences, solves=solves), self.matrix.shape[0]
+        reused = preferences.reused
         vector, what = self.vector_bytes, f"solving by {preferences.method}"
         count = _VECTORS + sum(columns.shape[1] for columns, _, _ in self.vectors.values())
         taken = count * vector + extra_bytes
@@ -105,7 +106,7 @@ class Equations:
             taken += self.operators["M"].nbytes
         require_room(taken + (least.vectors - 1) * vector, what, self.operator)
         copy = self.operator.entries * (self.itemsize + 4)
-        preferences = replace(preferences, vector=vector, matrix=copy, reused=reused)
+        preferences = replace(preferences, vector=vector, matrix=copy)
         if reused:  # A solver may be asked for the adjoint's system too.
             named = {"A": self.operator, **self.operators}
             formulas = [B.formula for B in named.values()]

@@ -92,7 +92,7 @@ def solve(
     saved = equations.checkpoint(checkpoint, storage_options)
     # ``lay_out`` allows for one real or complex b, as the matrix is, and no x0.
     extra_bytes = rhs.nbytes(0) - 4 * equations.vector_bytes
-    equations.lay_out(rhs.count * stopping.maxiter, extra_bytes)
+    equations.lay_out(rhs.count * stopping.maxiter, rhs.count, extra_bytes)
     return equations.solve(rhs, stopping, check, callback, saved)[0]
 
 

@@ -1,6 +1,7 @@
 """A solver that keeps its set-up, for many right-hand sides that come one after another."""
 
 import copy
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -62,7 +63,7 @@ class Solver:
 
     def _prepare(self, older: Shelves | None) -> None:
         equations = self._equations
-        equations.lay_out(10**9, reused=True)
+        equations.lay_out(10**9, math.inf)
         equations.matrix = self.operator  # The caller's own matrix need not stay in memory.
         self._shelves = Shelves(equations.vectors, older)
         program = partial(programs.prepare, equations.preferences, **equations.values)

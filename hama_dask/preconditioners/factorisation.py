@@ -15,7 +15,7 @@ from ..direct.analysis import Analysis, Demand, in_memory
 from ..direct.dense import DenseFactors, suits_lapack
 from ..direct.factors import Factors
 from ..direct.form import NotFinite, Rows
-from ..kernels.blas import blas_threads
+from ..kernels.blas import blas_threads, single_threaded_blas
 from ..kernels.team import team_size
 from ..once import once
 from ..operators.central import Central, gathered_array
@@ -55,8 +55,10 @@ class Factorisation(Central):
 
     has_adjoint = takes_columns = True
 
-    def __init__(self, A: LinOp, setting: Setting) -> None:
+    def __init__(self, A: LinOp, setting: Setting, solves: float = math.inf) -> None:
+        """For few ``solves`` the factors may be in single precision, and need refinement."""
         super().__init__(A.range, np.result_type(A.dtype, np.float64), None)
+        self._solves = solves
         self._A, self._room = A, setting.process_room
         self._dense = suits_lapack(A.shape[0], A.entries)
         self._factors: Factors | None = None
@@ -73,7 +75,8 @@ class Factorisation(Central):
         whole = self._A.rows().gathered()
         if whole is None:
             return None
-        return Analysis(Rows(whole.astype(self.dtype, copy=False)), room=self._room)
+        rows = Rows(whole.astype(self.dtype, copy=False))
+        return Analysis(rows, room=self._room, solves=self._solves)
 
     def _demand_by(self, ask: Callable[[Analysis], Demand]) -> Demand:
         A, n = self._A, self.shape[0]
@@ -135,7 +138,7 @@ class Factorisation(Central):
         if isinstance(whole, Analysis):
             return whole.factored(partial(in_memory, watch=self._heed), shift)
         assert whole is not None
-        with blas_threads(team_size()):
+        with blas_threads(team_size()) if team_size() > 1 else single_threaded_blas():
             return DenseFactors(whole, shift=shift)
 
     def _heed(self, done: float) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..operators.journal import Journal, State
+from ..operators.vector import Vector
 
 DEFAULT_RTOL = 1e-8
 # After growing this much, an iterate holds no correct digit of the solution.
@@ -75,6 +76,10 @@ class Gauge:
 
     def suspect_singular(self) -> None:
         """The method's residual now lies almost wholly in the matrix's null space."""
+
+    def is_null(self, p: Vector, curvature: float) -> bool:
+        """Whether this pᴴAp may be mere rounding. Communicates."""
+        return True
 
     def objection(self) -> Reason | None:
         """A reason of its own to stop after the last reading."""

@@ -172,10 +172,11 @@ def test_columns_meet_their_own_tolerances(no_factoring, rng):
 def test_goes_on_from_the_state_of_any_step(method, no_factoring, monkeypatch, rng):
     A = grid(12, 12) + (-1.3 if method == "auto" else 0.5) * sp.eye_array(144)
     op, b = hd.partition(A, parts=3), rng.standard_normal((144, 2))
-    whole = hd.solve(op, b, method)
+    names = method, "auto" if method == "auto" else "jacobi"
+    whole = hd.solve(op, b, *names)
     steps = sum(stage.iterations for stage in whole.stages)
     second = interrupt(monkeypatch, at=steps * 4 // 5)
-    result = hd.solve(op, b, method)
+    result = hd.solve(op, b, *names)
     assert_solved(A, b, result)
     assert second[0] < 0.7 * steps
     assert [s.method for s in result.stages] == [s.method for s in whole.stages]

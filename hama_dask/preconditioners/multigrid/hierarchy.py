@@ -92,7 +92,9 @@ class Multigrid(LinOp):
             raise Unsuitable(
                 InputError('preconditioner="amg" needs a matrix, or a sum of matrices')
             )
-        if (need := set_up_bytes(A)) > setting.room:
+        #: Whether the finest level has one unknown a node; and whether the budget made it coarser.
+        self.scalar, self.cramped = True, (need := set_up_bytes(A)) > setting.room
+        if self.cramped:
             self.cycle: LinOp = self._streamed(A, setting, need)
         else:
             self.cycle = self._finest(A.rows(), setting.near_nullspace)
@@ -127,7 +129,7 @@ class Multigrid(LinOp):
     def _finest(self, rows: RowMatrix, near_nullspace: Vector | None) -> LinOp:
         index_map, hermitian = rows.map, self._hermitian
         grouping = Grouping.finest(index_map, rows.inner, near_nullspace, hermitian)
-        draft = _Draft(rows, grouping)
+        draft, self.scalar = _Draft(rows, grouping), grouping.scalar
         if index_map.size <= self._inverted:
             return self._level(draft, 1)
         draft.surveyed = exchange, borders, surveys = self._surveyed(draft)
@@ -243,6 +245,7 @@ class Multigrid(LinOp):
         if not isinstance(A, DistMatrix):
             raise streamed.no_room()
         grouping, most_unknowns = streamed.grouping_within(A, setting, need)
+        self.scalar = grouping.scalar
         smoother, diagonal, left_out = streamed.examine(A)
         groups = streamed.group_by_pieces(A, grouping, diagonal, left_out)
         prolongations = [group.P for group in groups]

@@ -37,7 +37,8 @@ class Pencil:
         #: The share of its size by which a row must be lifted to outweigh its rounding errors.
         self.lift = max(1e-13, 4 * _eps(K))
         mass, sizes = self._diagonal_of(M), self._row_sizes(K)
-        analysis = Analysis(K, False, 0)
+        analysis = Analysis(K)
+        analysis.examine(False, 0)
         loose = analysis.free()
         #: False for the unknowns that are held at zero; or None if there are none.
         self.free: Vector | None = None

@@ -89,7 +89,9 @@ class Accuracy:
     def __init__(self, system: System, sensitivity: Sensitivity, reach: Reach, goal: float) -> None:
         """``goal`` is the progress at which the residual will be small enough."""
         self.system, self.sensitivity, self.reach, self._goal = system, sensitivity, reach, goal
-        self._comm, self._before = system.A.comm, None if reach is Reach.EXACT else system.x.zeros()
+        self._comm, self._before = system.A.comm, system.x.zeros()
+        #: With factors: how far the last step moved x. That is the error that x had before it.
+        self._step = math.inf
         self._size = self._change = 0.0
         #: The error that was last confirmed; and how many times too large that was.
         self._error = self.shortfall = math.inf
@@ -126,11 +128,13 @@ class Accuracy:
         ``iterate`` gives x and r, if the method keeps them up to date. Otherwise it must stop for x
         to be seen.
         """
-        self._progress, due = progress, progress <= self._due and self.reach is not Reach.EXACT
+        self._progress, due = progress, progress <= self._due
         if iterate is None:
             unseen = due and math.isinf(self._rates.error)
             return small and (unseen or self._shortfall() <= 1)
-        if due:
+        if self.reach is Reach.EXACT:
+            self._step = self._look(iterate()[0], self._before)
+        elif due:
             x, r = iterate()
             self._measure_movement(x)
             self._bound(r, left, progress)
@@ -149,7 +153,7 @@ class Accuracy:
         if self._progress <= self._copied / 10 and self.reach is not Reach.EXACT:
             self._measure_movement(x)
             self._bound(r, None, progress)
-        elif self.reach is Reach.EXACT or not self._size:
+        elif not self._size:
             self._look(x, None)
         error = self._rates.error * self._progress if self._progress else 0.0
         if self.reach is Reach.LOCAL:
@@ -205,17 +209,16 @@ class Accuracy:
         return math.nan if hidden else error
 
     def _correction(self, r: Vector, M: LinOp, left: Vector | None) -> float:
-        """max|M⁻¹r|. For factors, an earlier solve may vouch that it is small."""
+        """max|M⁻¹r|. With factors, a step of refinement or an earlier solve may vouch for it."""
+        if _CAUTION * self._step < self._allowed():
+            return self._step
         if self.reach is Reach.EXACT and (known := self.sensitivity.after_factors) is not None:
             likely = known * self.sensitivity.measure(r)[0]
             if _CAUTION**2 * likely <= self._allowed():
                 return likely
-        M.apply(r if left is None else r.map.make(np.multiply, left, r), z := self._spare(r))
+        z = self._before  # That copy has served, and ``begin`` makes it anew.
+        M.apply(r if left is None else r.map.make(np.multiply, left, r), z)
         return float(self._comm.largest(movement, z, None, None, 0.0)[0])
-
-    def _spare(self, like: Vector) -> Vector:
-        """The copy of x has served, and ``begin`` makes it anew."""
-        return self._before or like.zeros()
 
     def _look(self, x: Vector, before: Vector | None) -> float:
         """Gives how far x is from ``before``, and copies it there."""

@@ -29,8 +29,12 @@ _REWEIGHTED = 1e-10
 _ONE_WAY = 0.5
 # A row's sum of sizes over its diagonal is 2 in diffusion, and up to this with quadratic elements.
 _DIFFUSIVE = 2.6
+# The share of its sum of sizes that is left of a row that adds up to about zero.
+_CANCELLED = 0.01
 # The rows of each part from which a typical one is found.
 _SAMPLE = 2000
+# In a band of up to about 20 diagonals a side, this share of a row lies in other blocks of so many.
+_CROSSING, _BLOCK = 0.02, 251
 # A wider spread of the rows' sizes is more likely one of units than of materials.
 _MOST_CONTRAST = 1e8
 # The widest angle that a half plane holds, beyond doubt from rounding.
@@ -50,10 +54,10 @@ class Analysis:
     """Methods work on ``system``, which is A with each row multiplied by its entry of ``weights``.
 
     Those undo the difference between the units of the rows and of the columns, where that shows.
+    At first only the rows' sizes are known. ``examine`` finds the rest, which factors do not need.
     """
 
-    def __init__(self, A: LinOp, reweight: bool, spare_bytes: float) -> None:
-        """Without ``reweight`` the rows stay as they are, as the caller's preconditioner needs."""
+    def __init__(self, A: LinOp) -> None:
         self.A, self.comm, self.system = A, A.comm, A
         self.dtype = np.result_type(A.dtype, np.float64)
         self.weights: Vector | None = None
@@ -78,23 +82,38 @@ class Analysis:
         self._phase: complex = 1
         #: Where the matrix is not Hermitian: the constraints' rows over their columns.
         self._mirror: float | None = None
-        if not A.has_entries:
-            self.skew = asymmetry(A, self.dtype)
-            self.hermitian = self.skew <= rounding(A, self.dtype)
+        #: About ‖A - Aᴴ‖ / ‖A‖ for ``system``, and whether that is rounding; once examined.
+        self.skew, self.hermitian = math.nan, False
+        #: The diagonal and its extremes, until then.
+        self._unexamined: tuple[Vector, _Diagonal] | None = None
+        #: Whether the diagonal is negative, so that turning A over would make it positive.
+        self.negative = False
+        if A.has_entries:
+            extremes = self._find_fixed_rows(diagonal := A.diagonal())
+            self._find_sizes(diagonal, extremes)
+            self._unexamined, self.negative = (diagonal, extremes), extremes.highest < 0
+
+    def examine(self, reweight: bool, spare_bytes: float) -> None:
+        """Test for symmetry, once. Without ``reweight`` the rows stay as they are. Communicates."""
+        A, tolerance = self.A, rounding(self.A, self.dtype)
+        if self._unexamined is None:
+            if not A.has_entries and math.isnan(self.skew):
+                self.skew = asymmetry(A, self.dtype)
+                self.hermitian = self.skew <= tolerance
             return
-        diagonal = A.diagonal()
-        extremes = self._find_fixed_rows(diagonal)
-        self._measure(diagonal, extremes, rounding(A, self.dtype))
+        (diagonal, extremes), self._unexamined = self._unexamined, None
+        self._test_symmetry(diagonal, tolerance)
         may_turn = self.dtype.kind == "c" and not (self.hermitian or self.positive)
         if may_turn and (turned := self._turned(diagonal)):
             diagonal, extremes = turned, self._extremes(turned)
-            self._measure(diagonal, extremes, rounding(A, self.dtype))
+            self._find_sizes(diagonal, extremes)
         if not reweight or (weights := self._weights(diagonal, extremes, spare_bytes)) is None:
             return
         self.weights, self.system = weights, RowScaled(weights, A)
         self.reweighted = not self.hermitian
         diagonal = A.range.make(np.multiply, weights, diagonal)
-        self._measure(diagonal, self._extremes(diagonal), max(_REWEIGHTED, rounding(A, self.dtype)))
+        self._find_sizes(diagonal, self._extremes(diagonal))
+        self._test_symmetry(diagonal, max(_REWEIGHTED, tolerance))
 
     def free(self) -> Vector:
         """True for each row that fixes no unknown."""
@@ -140,18 +159,35 @@ class Analysis:
                 self._diffusive = energy.real >= -_FIXING * self.unit * A.shape[0]
         return self._diffusive
 
+    def nearly_annuls_constants(self) -> bool:
+        """Whether most rows add up to about zero, as with elements of any order. Communicates."""
+        ones = self.A.range.make(np.ones_like, self.sums).astype(self.dtype)
+        self.A.apply(ones, image := ones.zeros())
+        cancelling = self.comm.total(_count_cancelling, image, self.sums)
+        return bool(2 * cancelling > self.A.shape[0])
+
+    def may_be_easy(self) -> bool:
+        """Whether Jacobi has a chance: the diagonal has one sign, and no row dwarfs it."""
+        signed = self.positive or self.negative or self.dtype.kind == "c"
+        return signed and self.coupling() <= _BALANCED
+
+    def is_banded(self) -> bool:
+        """Whether nearly all couplings are between rows that are close. Communicates."""
+        rows, sums = self.A.range, self.sums
+        self.A.apply_magnitudes(marks := rows.make(_marked_blocks, sums), image := marks.zeros())
+        crossing, count = self.comm.total(_sampled_crossings, marks, image, sums)
+        return bool(crossing <= _CROSSING * count)
+
     def flow_dominates(self) -> bool:
         """Whether most couplings run one way, as they do in strong convection. Communicates."""
         S, make = self.system, self.A.range.make
-        if self.hermitian or not (self.positive and S.sparse):
+        if self.hermitian or self.dtype.kind == "c" or not (self.positive and S.sparse):
             return False
         root = self._balancing()
         x, forth, back = (S.range.zeros(self.dtype) for _ in range(3))
         self.comm.each(fill_random, S.range.indices, 0, x)
         S.apply(weighted := make(np.multiply, root, x), forth)
         S.apply_adjoint(weighted, back)
-        if self.dtype.kind == "c":  # A complex symmetric matrix has no flow.
-            self.comm.each(np.conjugate, back, back)
 
         def squares(x: Array, forth: Array, back: Array, root: Array) -> tuple[float, float]:
             """Of the skew part's image, and of the rest's without the diagonal, which is 1."""
@@ -206,9 +242,9 @@ class Analysis:
         found = self.comm.largest(of_part, diagonal.astype(self.dtype), self.free())
         return _Diagonal(*(found * [1, -1, 1, -1]).tolist())
 
-    def _measure(self, diagonal: Vector, extremes: _Diagonal, tolerance: float) -> None:
-        """Find the scale of each row of ``system``, and whether that is Hermitian."""
-        S, comm = self.system, self.comm
+    def _find_sizes(self, diagonal: Vector, extremes: _Diagonal) -> None:
+        """Of the rows of ``system``."""
+        S, self._coupling = self.system, None
         self.positive = extremes.lowest > 0
         self.saddle = extremes.lowest <= 0 < extremes.highest
         smallest, largest, scale = extremes.smallest, extremes.largest, None
@@ -223,11 +259,13 @@ class Analysis:
             )
         if 0 < smallest <= largest < math.inf:
             self.unit, self.spread = math.sqrt(smallest) * math.sqrt(largest), largest / smallest
-        self.inverse_scale = probe = None
+        self.inverse_scale = None
         if self.spread > 1 or self.fixed or self.reweighted or scale is not None:
-            self.inverse_scale = S.range.make(_inverse_size, scale or diagonal, self.unit)
-            probe = S.range.make(np.sqrt, self.inverse_scale)
-            comm.each(np.multiply, probe, self.free() if self.fixed else 1, probe)
+            self.inverse_scale = size = S.range.make(np.abs, scale or diagonal).astype(np.float64)
+            self.comm.each(np.divide, self.unit, size, size)
+
+    def _test_symmetry(self, diagonal: Vector, tolerance: float) -> None:
+        S, probe = self.system, self.inverse_scale and self._balancing()
         self.skew = asymmetry(S, self.dtype, probe)
         self.hermitian = self.skew <= tolerance
         if self.saddle and not self.hermitian:
@@ -261,7 +299,8 @@ class Analysis:
         A = self.A
         if not math.isfinite(self.skew):
             return None
-        if not self.hermitian:
+        # Constraints that mirror their columns show that rows and columns are in the same units.
+        if not (self.hermitian or self._mirror):
             if self.positive and self._imbalance() <= _BALANCED:
                 return None
             if found := row_weights(A, diagonal, self.free(), spare_bytes, _REWEIGHTED):
@@ -277,8 +316,11 @@ class Analysis:
 
     def _balancing(self) -> Vector:
         """Factors for rows and columns that make the diagonal ``unit``, and clear fixed rows."""
-        scale = self.inverse_scale or 1
-        return self.A.range.make(lambda own, free: np.sqrt(own) * free, scale, self.free())
+        rows = self.A.range
+        root = rows.make(np.sqrt, self.inverse_scale or rows.make(np.ones_like, self.sums))
+        for own, (fixed, _) in zip(root, self.fixed or (), strict=False):
+            own[fixed] = 0
+        return root
 
     def _imbalance(self) -> float:
         """The largest row sum among free rows and columns, with the diagonal scaled to 1."""
@@ -291,13 +333,24 @@ class Analysis:
         return self.comm.largest(lambda a, b: (a * b).max(initial=0), root, image) / self.unit
 
 
-def _inverse_size(values: Array, unit: float) -> Array:
-    size = np.abs(values).astype(np.float64, copy=False)
-    return np.divide(unit, size, out=size)
-
-
 def _sampled_sums(sums: Array, inverse: Any, weights: Any, unit: float) -> tuple[float, float]:
     """Some rows' sums over their sizes, added up; and how many. No one row counts for much."""
     step = len(sums) // _SAMPLE | 1
     sums, inverse, weights = (a[::step] for a in np.broadcast_arrays(sums, inverse, weights))
     return float(np.minimum(sums * inverse * abs(weights) / unit, 10).sum()), float(len(sums))
+
+
+def _count_cancelling(signed_sums: Array, sums: Array) -> int:
+    return int(np.count_nonzero(abs(signed_sums) < _CANCELLED * sums))
+
+
+def _marked_blocks(like: Array) -> Array:
+    """Ones in about half of the blocks of rows, taken at random, and zeros in the rest."""
+    marks = np.random.default_rng(0).integers(2, size=len(like) // _BLOCK + 1).astype(float)
+    return np.repeat(marks, _BLOCK)[: len(like)]
+
+
+def _sampled_crossings(marks: Array, image: Array, sums: Array) -> tuple[float, float]:
+    """For some rows, the shares of their sums that have the other mark, added up; and how many."""
+    marks, image, sums = (a[:: len(sums) // _SAMPLE | 1] for a in (marks, image, sums))
+    return float((abs(marks * sums - image) / np.where(sums > 0, sums, 1)).sum()), float(len(sums))

@@ -17,6 +17,7 @@ class Traits(NamedTuple):
     has_entries: bool = True
     sparse: bool = True
     flow_dominates: bool = False
+    favours_multigrid: bool = True
 
 
 def candidates(preferences: Preferences, traits: Traits) -> list[Choice]:
@@ -62,11 +63,14 @@ def _for_method(method: str, traits: Traits) -> list[Choice]:
     if method == "jacobi":
         return [jacobi]
     symmetric = METHODS[method].hermitian
-    listed = [jacobi] if symmetric else [ilu, jacobi, Choice(method, None)]
+    listed = [jacobi] if method == "minres" else [ilu, jacobi]
+    if not symmetric:
+        listed.append(Choice(method, None))
     blocks, whole = traits.saddle and method != "cg", traits.positive and method != "minres"
     if traits.sparse and (blocks or whole):
-        listed = [multigrid, *listed]
-        if traits.flow_dominates and not symmetric:  # Along a flow, ILU is nearly exact.
+        listed.insert(0 if blocks or traits.favours_multigrid else 1, multigrid)
+        # Along a flow, ILU is nearly exact.
+        if traits.flow_dominates and not symmetric and listed[0] != ilu:
             listed = [ilu._replace(trial=True), *listed]
     # A few steps with Jacobi cost little, and show whether any set-up is worth its price.
     return [jacobi._replace(trial=True), *listed] if traits.sparse and len(listed) > 1 else listed

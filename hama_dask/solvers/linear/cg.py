@@ -44,7 +44,9 @@ def cg(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason:
         curvature = A.apply_dot(p, q).real
         if monitor.alone:
             if reason := _fault(rho, curvature, steepest * length):
-                return reason
+                # A poor preconditioner can make a direction look flat, too.
+                mistaken = reason is Reason.SINGULAR and not monitor.gauge.is_null(p, curvature)
+                return Reason.BREAKDOWN if mistaken else reason
             steepest = max(steepest, curvature / length)
         alpha, previous = rho / curvature, rho
         squared, rho = comm.total(cg_residual, alpha, q, r, M.factors)

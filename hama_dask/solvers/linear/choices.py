@@ -53,7 +53,7 @@ METHODS = {
     "gmres": Method(gmres, 2, current=False),
     "jacobi": Method(jacobi, 2),
     # With a factorisation as M, Richardson's iteration is iterative refinement.
-    "direct": Method(jacobi, 2),
+    "direct": Method(jacobi, 2, takes_packs=True),
 }
 PRECONDITIONERS: dict[str | None, Preconditioning] = {
     None: Preconditioning(lambda A, _: Diagonal(A.range), 0),
@@ -98,8 +98,8 @@ class Preferences:
     preconditioner: str | None
     restart: int | None = None
     blocks: BlockPreconditioner | None = None
-    #: Whether set-up is for many solves, and so need not be won back in one.
-    reused: bool = False
+    #: The right-hand sides that the set-up is for. A ``Solver`` has no end of them.
+    solves: float = 1
     #: The choice that an earlier run settled on, if it is still among the choices.
     start: Choice | None = None
     #: The bytes of a vector, and of a copy of the matrix.
@@ -108,6 +108,10 @@ class Preferences:
     #: The bytes that are spare in all processes together, and in any one.
     room: float = math.inf
     process_room: float = math.inf
+
+    @property
+    def reused(self) -> bool:
+        return self.solves == math.inf
 
     @property
     def may_factor(self) -> bool:

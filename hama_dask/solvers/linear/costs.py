@@ -5,91 +5,132 @@ Costs come from this model and never from a clock, so that a run repeats exactly
 
 import math
 
+from ...operators.linop import LinOp
 from ...partitioning.census import most_cg_steps
+from .analysis import Analysis
 from .choices import Choice
-from .equipment import Equipment
 
 #: Factors that cost no more than this are always worth it, since they give every digit.
 NEGLIGIBLE = 3e6
+#: The least that a byte of factors costs to make.
+FACTOR_BYTE = 1.0
 #: A rate can mislead, so it never justifies more than this many times what has been spent.
-MOST_FORESEEN = 6
+MOST_FORESEEN = 4
 #: A solver expects this many more solves for each that it has served.
 SOLVES_TO_COME = 3
 
 # A product, with the sweeps that go with it: for each entry, each unknown and each call.
 _ENTRY, _UNKNOWN, _CALL = 0.6, 3, 3e4
+# GMRES, in a step, for each unknown and each vector that its basis can hold.
+_BASIS = 0.3
 # All else is counted in such products. A step of each method takes this many, if not one:
 _STEP = {"bicgstab": 2, "gmres": 2}
 # Applying each preconditioner, and setting it up:
-_APPLY = {"amg": 3, "ilu": 2, "chebyshev": 4}
+_APPLY = {"amg": 2.5, "ilu": 0.6, "chebyshev": 4}
 _SET_UP = {"amg": 40, "ilu": 20, "chebyshev": 12}
-# A solve: if a trial wins; by multigrid, on diffusion and on other systems; by anything else.
-_EASY, _DIFFUSION, _OTHER_MULTIGRID, _HARD = 30, 70, 400, 1000
+#: A solve: if a trial wins; by multigrid where that suits, and elsewhere; by anything else.
+EASY, SUITED, UNSUITED, HARD = 60, 70, 400, 1000
+# A solve with ILU, for each unknown along the edge of a cube.
+_ILU_EDGE = 12
+# Estimating the cost of factors, and first gathering the matrix if it is in several parts. That is
+# done only where this many times as much is at stake, or the matrix has few entries.
+_ESTIMATE, _GATHERING, _AT_STAKE, _FEW_ENTRIES = 15, 20, 10, 50_000
 # What a choice may spend without halving the residual: multigrid, and the rest.
-_MULTIGRID_PATIENCE, _PATIENCE = 1000, 400
-# The steps before a rate counts. With ILU along a flow, the residual rests and then falls steeply.
-_TRIAL_STEPS, _ILU_TRIAL_STEPS, _STEPS = 4, 20, 8
+_MULTIGRID_PATIENCE, _PATIENCE = 800, 400
+# No further choice is started after so many products without a digit gained, or so many
+# nanoseconds if that is more.
+_FUTILE, _UNNOTICED = 1200, 3e8
+# The steps before a rate counts. A trial gets more, since CG rests while it finds an isolated mode,
+# and ILU along a flow rests and then falls steeply.
+_STEPS, _TRIAL_STEPS = 8, 16
+# Jacobi's trial also has one early test. That sees its fastest steps, so their rate counts half.
+_FIRST_TEST = 4
 # The steps over which a rate is taken, at most.
 _WINDOW = 40
 
 
-class Costs:
-    def __init__(self, equipment: Equipment) -> None:
-        self._equipment, A = equipment, equipment.analysis.A
-        width = 2 if A.dtype.kind == "c" else 1
-        self.product = width * (_ENTRY * A.entries + _UNKNOWN * A.shape[0]) + _CALL
-
-    def step(self, choice: Choice) -> float:
-        return _products(choice) * self.product
-
-    def set_up(self, choice: Choice) -> float:
-        return _SET_UP.get(choice.preconditioner or "", 0) * self.product
-
-    def expected(self, choice: Choice) -> float:
-        """Of one solve, before any step has shown the rate. Communicates."""
-        if choice.trial:
-            return _EASY * self.product
-        if choice.preconditioner != "amg":
-            return self.hard
-        suited = self._equipment.suits_multigrid()
-        return (_DIFFUSION if suited else _OTHER_MULTIGRID) * self.product
-
-    @property
-    def hard(self) -> float:
-        """Of a solve with no good preconditioner."""
-        return _HARD * self.product
-
-    def remaining(self, choice: Choice, trail: list[float], target: float) -> float:
-        """Of taking the progress in ``trail`` down to ``target`` at its recent rate. Communicates.
-
-        It is 0 until there are steps enough to tell.
-        """
-        steps, least = len(trail) - 1, _STEPS
-        if choice.trial:
-            least = _ILU_TRIAL_STEPS if choice.preconditioner == "ilu" else _TRIAL_STEPS
-        if steps < least:
-            return 0.0
-        window = min(steps // 2, _WINDOW)
-        now, before = (min(trail[end - window : end]) for end in (steps + 1, steps + 1 - window))
-        if not now > target:
-            return 0.0
-        gain = math.log(before / now) / window
-        left = math.log(now / target) / gain if gain > 0 else math.inf
-        if choice.method == "cg" and choice.preconditioner == "jacobi":
-            # A dominant diagonal shows that a slow stretch will pass. CG usually beats its bound.
-            bound = 0.7 * most_cg_steps(self._equipment.analysis.coupling(), trail[0] / target)
-            left = min(left, bound - steps) if bound > steps else left
-        return left * self.step(choice)
+def product(A: LinOp) -> float:
+    return _width(A) * (_ENTRY * A.entries + _UNKNOWN * A.shape[0]) + _CALL
 
 
-def patience(choice: Choice, n: int) -> float:
+def step(A: LinOp, choice: Choice) -> float:
+    products = _STEP.get(choice.method, 1) * (1 + _APPLY.get(choice.preconditioner or "", 0))
+    return products * product(A) + choice.restart * _BASIS * _width(A) * A.shape[0]
+
+
+def set_up(A: LinOp, choice: Choice) -> float:
+    return _SET_UP.get(choice.preconditioner or "", 0) * product(A)
+
+
+def expected(A: LinOp, choice: Choice, multigrid: float) -> float:
+    """Of a solve, before any step has shown the rate. ``multigrid`` is what that takes here."""
+    products: float = EASY if choice.trial else HARD
+    if choice.preconditioner == "amg":
+        products = multigrid
+    elif choice.preconditioner == "ilu" and not choice.trial:
+        products = _ILU_EDGE * A.shape[0] ** (1 / 3)
+    return products * product(A)
+
+
+def worth_an_estimate(A: LinOp) -> float:
+    """The least cost of iterating at which to ask what factors would cost."""
+    if A.entries <= _FEW_ENTRIES or not A.sparse:
+        return 0
+    return _AT_STAKE * (_ESTIMATE + _GATHERING * (len(A.comm.peer_of) > 1)) * product(A)
+
+
+def remaining(analysis: Analysis, choice: Choice, trail: list[float], target: float) -> float:
+    """Of taking the progress in ``trail`` down to ``target`` at its recent rate. Communicates.
+
+    It is 0 until there are steps enough to tell.
+    """
+    steps = len(trail) - 1
+    early = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
+    if not early and steps < (_TRIAL_STEPS if choice.trial else _STEPS):
+        return 0.0
+    window = min(steps // 2, _WINDOW)
+    now, before = (min(trail[end - window : end]) for end in (steps + 1, steps + 1 - window))
+    if not now > target:
+        return 0.0
+    gain = math.log(before / now) / window / (1 + early)
+    if choice.trial and gain > 0:  # A rate that has been falling will fall further.
+        gain *= min(1, gain * steps / max(gain, math.log(trail[0] / now)) * (1 + early))
+    left = math.log(now / target) / gain if gain > 0 else math.inf
+    if choice.method == "cg" and choice.preconditioner == "jacobi":
+        # A dominant diagonal shows that a slow stretch will pass. CG usually beats its bound.
+        bound = 0.7 * most_cg_steps(analysis.coupling(), trail[0] / target)
+        left = min(left, bound - steps) if bound > steps else left
+    return left * step(analysis.A, choice)
+
+
+def patience(A: LinOp, choice: Choice) -> float:
     """The steps that a choice may take without halving the residual."""
     if choice.preconditioner == "amg":
-        return _MULTIGRID_PATIENCE / _products(choice)
+        return _MULTIGRID_PATIENCE * product(A) / step(A, choice)
     # Without multigrid, news must cross the mesh before the residual can fall. CG then gets there.
-    crossing = (5 if choice.method == "cg" else 1) * math.sqrt(n)
-    return max(_PATIENCE / _products(choice), crossing, choice.restart)
+    crossing = (5 if choice.method == "cg" else 0.5) * math.sqrt(A.shape[0])
+    return max(_PATIENCE * product(A) / step(A, choice), crossing)
 
 
-def _products(choice: Choice) -> float:
-    return _STEP.get(choice.method, 1) * (1 + _APPLY.get(choice.preconditioner or "", 0))
+class Effort:
+    """What one right-hand side has cost so far, over all its choices."""
+
+    def __init__(self, A: LinOp) -> None:
+        self.total = 0.0
+        self._allowed = max(_UNNOTICED, _FUTILE * product(A))
+        #: The progress that counts as a gain, and the total when there last was one.
+        self._mark, self._gained = math.inf, 0.0
+
+    def add(self, cost: float, progress: float = math.inf) -> None:
+        self.total += cost
+        if progress < self._mark:
+            self._mark, self._gained = progress / 10, self.total
+
+    @property
+    def is_futile(self) -> bool:
+        """Whether it has been too long since any choice gained a digit."""
+        return self.total - self._gained > self._allowed
+
+
+def _width(A: LinOp) -> int:
+    return 2 if A.dtype.kind == "c" else 1

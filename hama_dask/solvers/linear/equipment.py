@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...once import once
 from ...operators.composed import Diagonal, Product, RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
-from ...preconditioners.multigrid.hierarchy import Multigrid
+from ...preconditioners.multigrid.grouping import Grouping
+from ...preconditioners.multigrid.hierarchy import Multigrid, set_up_bytes
 from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting, Unsuitable
 from .accuracy import Reach
@@ -44,22 +46,28 @@ class Equipment:
             raise InputError(
                 '"direct", "ilu" and BlockPreconditioner need a matrix, or a sum of matrices'
             )
-        own = preferences.preconditioner != GIVEN
-        self.analysis = analysis = Analysis(A, own, preferences.room)
-        self.sensitivity = analysis.sensitivity()
-        self.null = null = NullSpace.find(analysis, nullspace)
         self.near_nullspace = near_nullspace
         if near_nullspace is None and isinstance(nullspace, Vector):
             self.near_nullspace = nullspace
+        self.analysis = analysis = Analysis(A)
+        self.sensitivity = analysis.sensitivity()
+        self.factoring = Factoring(analysis, preferences)
+        self.null = null = NullSpace.find(analysis, nullspace, self.examine)
         inexact = null is not None and (null.given or A.dtype != analysis.dtype)
         #: The matrix whose residual counts.
         self.A = Projected(A, null) if null is not None and inexact and null.left else A
-        definite = analysis.hermitian and analysis.positive
-        self.factoring = Factoring(analysis.system, self._setting(analysis.dtype, definite, 0))
-        #: The inverse of ``analysis.system``, if the adjoint's factors give it.
-        self.borrowed: LinOp | None = None
         self._trend: Trend | None = None
         self._made: tuple[Any, LinOp] | None = None
+
+    def examine(self) -> None:
+        """Complete the analysis, for iterating. Communicates."""
+        analysis, preferences = self.analysis, self.preferences
+        # The caller's preconditioner, and a solve that factors began, need the rows as they are.
+        own = preferences.preconditioner != GIVEN and not self.factoring.inverse
+        before = analysis.inverse_scale
+        analysis.examine(own, preferences.room)
+        if analysis.inverse_scale is not before or analysis.weights:
+            self.sensitivity = analysis.sensitivity()
 
     @property
     def singular(self) -> bool:
@@ -72,6 +80,11 @@ class Equipment:
         return made if isinstance(made, _CYCLES) else None
 
     @property
+    def has_nodes(self) -> bool:
+        """Whether multigrid has found several unknowns at each point."""
+        return not getattr(self.cycle, "scalar", True)
+
+    @property
     def nbytes(self) -> float:
         """Of the levels, the factors and the trend."""
         held = self.cycle, self.factoring, self._trend
@@ -81,10 +94,22 @@ class Equipment:
         """Whether multigrid knows the motions that cost little energy. Communicates."""
         return self.near_nullspace is not None or self.analysis.is_like_diffusion()
 
+    @once
+    def favours_multigrid(self) -> bool:
+        """Whether it should beat ILU: where it can find the smooth vectors. Communicates."""
+        A, analysis = self.analysis.A, self.analysis
+        if self.suits_multigrid() or not (analysis.positive and A.has_entries and A.sparse):
+            return True
+        # With no room to look at the rows, there is none for ILU either.
+        if analysis.nearly_annuls_constants() or set_up_bytes(A) > self.preferences.room:
+            return True
+        return not Grouping.finest(A.range, A.rows().inner, None, analysis.hermitian).scalar
+
     def reach(self, choice: Choice) -> Reach:
         """Communicates."""
         if choice.preconditioner == "amg" and (self.analysis.saddle or self.suits_multigrid()):
-            return Reach.GLOBAL
+            blind_to_rotations = self.has_nodes and self.near_nullspace is None
+            return Reach.LOCAL if blind_to_rotations else Reach.GLOBAL
         return Reach.EXACT if choice == DIRECT else Reach.LOCAL
 
     def bounds_errors(self) -> bool:
@@ -98,7 +123,8 @@ class Equipment:
     def route(self, choice: Choice, dtype: np.dtype) -> Route:
         """How a choice sees the system, with vectors of ``dtype``."""
         analysis, method = self.analysis, METHODS[choice.method]
-        M, left = self.preconditioner(choice, dtype), analysis.weights
+        M = self.preconditioner(choice, dtype)
+        left = None if choice == DIRECT else analysis.weights
         minimising = not method.hermitian and method.improve is not METHODS["jacobi"].improve
         if minimising and choice.preconditioner and analysis.spread > _UNBALANCED:
             rows = M.range
@@ -116,7 +142,7 @@ class Equipment:
         """It may raise ``Unsuitable``."""
         if choice == DIRECT:
             self._made = self._trend = None
-            return self.borrowed or self.factoring.factors()
+            return self.factoring.factors()
         if self._given is not None:
             return self._given
         analysis, preferences = self.analysis, self.preferences

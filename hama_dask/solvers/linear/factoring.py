@@ -3,45 +3,68 @@
 import math
 
 from ...errors import BudgetError
+from ...once import once
 from ...operators.linop import LinOp
-from ...preconditioners.factorisation import Factorisation, least_cost, planning_cost
+from ...operators.vector import Vector
+from ...preconditioners.factorisation import Factorisation, planning_cost
 from ...preconditioners.setting import Setting
+from . import costs
+from .analysis import Analysis
+from .choices import Preferences
 
 
 class Factoring:
-    def __init__(self, A: LinOp, setting: Setting) -> None:
-        self._A, self._setting = A, setting
-        #: The factors, once the matrix has been ordered; and whether they have their values.
+    """Each of three looks costs more than the last: a bound, an estimate, and an ordering."""
+
+    def __init__(self, analysis: Analysis, preferences: Preferences) -> None:
+        self._analysis, self._room = analysis, preferences.process_room
+        self._solves = preferences.solves
         self._factors: Factorisation | None = None
-        self.made = False
-        #: Below this allowance, the factors are not looked into.
-        self._least = planning_cost(A)
+        #: A⁻¹, once there are factors.
+        self.inverse: LinOp | None = None
+        #: As far as known: the cost of making factors, and of one solve with them.
+        self._making, self._solving = planning_cost(analysis.A), 0.0
+        self._estimated = False
+        #: The bytes that they would need, if those were found to be too many.
+        self._lacking = 0.0
 
     def cost_at_most(self, allowance: float, solves: float) -> bool:
         """Whether factors fit, and cost at most so much with these solves. Communicates."""
-        if self._least > allowance:
-            return False
-        if self._factors is None:
-            estimate = least_cost(self._A, self._setting, allowance)
-            if estimate > allowance:
-                self._least = estimate
-                return False
-        factors = self._ordered()
-        cost = factors.cost + solves * getattr(factors, "solve_cost", 0)
-        return cost < math.inf and cost <= allowance
 
-    def factors(self) -> Factorisation:
+        def affordable() -> bool:
+            return not self._lacking and self._making + solves * self._solving <= allowance
+
+        if not affordable():
+            return False
+        if not self._estimated:
+            if allowance < costs.worth_an_estimate(self._analysis.A) and not self._banded:
+                return False
+            self._estimated, estimate = True, self._planned().estimate
+            self._making, self._solving = estimate.time, estimate.solve_time
+            if estimate.time == math.inf:  # Only an ordering may refuse them.
+                self._making = costs.FACTOR_BYTE * estimate.nbytes
+            if not affordable():
+                self._factors = None  # It holds a copy of the matrix's graph.
+                return False
+        self._order()
+        return affordable()
+
+    def factors(self) -> LinOp:
         """Communicates."""
-        factors = self._ordered()
-        if factors.cost == math.inf:
-            raise BudgetError(
-                f'method="direct" cannot run: {self.lack}. Use "auto", which iterates where '
-                "factors do not fit"
-            )
-        if not self.made:
+        if self.inverse is None:
+            self._order()
+            if self._lacking:
+                raise BudgetError(
+                    f'method="direct" cannot run: {self.lack}. Use "auto", which iterates where '
+                    "factors do not fit"
+                )
+            self.inverse = factors = self._planned()
             factors.factor()
-            self.made = True
-        return factors
+        return self.inverse
+
+    def borrow(self, other: "Factoring") -> None:
+        """Use the factors of the adjoint matrix."""
+        self.inverse = _Adjoint(other.factors())
 
     @property
     def singular(self) -> bool:
@@ -50,24 +73,42 @@ class Factoring:
     @property
     def nbytes(self) -> float:
         """What the factors hold."""
-        return self._factors.nbytes if self._factors is not None and self.made else 0
+        return self._factors.demand.nbytes if self._factors and self.inverse else 0
 
     @property
     def lack(self) -> str | None:
         """If factors were found not to fit, a clause that says so."""
-        factors = self._factors
-        if not math.isinf(self._least if factors is None else factors.cost):
+        if not self._lacking:
             return None
-        room = _megabytes(self._setting.process_room)
-        need = "more memory"
-        if factors is not None and factors.nbytes < math.inf:
-            need = f"about {_megabytes(factors.nbytes)}"
-        return f"factors need {need} in one process, where the budget (hama.memory) leaves {room}"
+        return (
+            f"factors need at least {_megabytes(self._lacking)} in one process, where the budget "
+            f"(hama.memory) leaves {_megabytes(self._room)}"
+        )
 
-    def _ordered(self) -> Factorisation:
+    @once
+    def _banded(self) -> bool:
+        return self._analysis.is_banded()
+
+    def _planned(self) -> Factorisation:
         if self._factors is None:
-            self._factors = Factorisation(self._A, self._setting)
+            setting = Setting(self._analysis.dtype, False, process_room=self._room)
+            self._factors = Factorisation(self._analysis.A, setting, self._solves)
         return self._factors
+
+    def _order(self) -> None:
+        demand = self._planned().demand
+        self._making, self._solving = demand.time, demand.solve_time
+        if demand.time == math.inf:
+            self._lacking, self._factors = demand.peak, None
+
+
+class _Adjoint(LinOp):
+    def __init__(self, A: LinOp) -> None:
+        super().__init__(A.domain, A.range, A.dtype)
+        self._A = A
+
+    def apply(self, x: Vector, y: Vector) -> None:
+        self._A.apply_adjoint(x, y)
 
 
 def _megabytes(nbytes: float) -> str:

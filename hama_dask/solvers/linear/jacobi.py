@@ -1,9 +1,7 @@
 """The Jacobi iteration x ← x + M⁻¹(b - Ax). With another M than the diagonal, Richardson's."""
 
-import math
-
 from ...kernels.vector.krylov import cg_direction, cg_residual
-from ...kernels.vector.vectors import axpy
+from ...kernels.vector.vectors import axpby
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.jacobi import Jacobi
@@ -23,6 +21,6 @@ def jacobi(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor) -> Reason
         if M.entrywise:
             A.comm.each(cg_direction, factor, 0.0, r, z, x, M.factors)
         else:
-            A.comm.each(axpy, factor, z, x)
-        if reason := monitor.step(math.sqrt(squared)):
+            A.comm.each(axpby, factor, z, 1.0, x)
+        if reason := monitor.step(squared**0.5):
             return reason

@@ -1,11 +1,12 @@
 """Known null spaces of singular systems: the caller's, or the constant vector."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from ...errors import InputError
-from ...kernels.vector.vectors import axpy, dot, squared_norm
+from ...kernels.vector.vectors import axpy, dot, magnitude, squared_norm
 from ...operators.composed import Spare
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
@@ -15,6 +16,8 @@ from .analysis import Analysis
 Array = np.ndarray
 # The caller's vectors may have been computed, or rounded to single precision.
 _GIVEN = 1e-5
+# One row in so many is tried first, which settles it for most matrices.
+_SAMPLED = 101
 
 
 class NullSpace:
@@ -25,8 +28,13 @@ class NullSpace:
         self.right, self.left, self.given = right, left, given
 
     @classmethod
-    def find(cls, analysis: Analysis, given: Vector | str | None) -> "NullSpace | None":
-        """``given`` is "constant" or vectors, one a row. Without it, the constant is tried."""
+    def find(
+        cls, analysis: Analysis, given: Vector | str | None, examine: Callable[[], None]
+    ) -> "NullSpace | None":
+        """``given`` is "constant" or vectors, one a row. Without it, the constant is tried.
+
+        ``examine`` completes the analysis, and is called only if there is a null space.
+        """
         A, dtype = analysis.A, analysis.dtype
         if isinstance(given, Vector):
             dtype = np.result_type(dtype, given.dtype)
@@ -44,6 +52,7 @@ class NullSpace:
                     return None
                 which = "the constant vector" if isinstance(given, str) else f"column {number}"
                 raise InputError(f"nullspace is wrong: A times {which} is not zero")
+        examine()
         left = right
         if analysis.weights is not None:
             left = _orthonormal([A.range.make(np.multiply, analysis.weights, v) for v in right])
@@ -98,12 +107,14 @@ def _vanishes(analysis: Analysis, x: Vector, share: float, adjoint: bool) -> boo
     if analysis.sums is None:
         A.apply(x.map.make(lambda own, i: own * np.cos(i), x, x.map.indices), other := x.zeros())
         return comm.total(squared_norm, image) <= share**2 * comm.total(squared_norm, other)
-    share *= comm.largest(lambda own: np.abs(own).max(initial=0), x)
+    share *= comm.largest(magnitude, x)
 
     def over_bound(image: Array, sums: Array) -> tuple[float, float]:
         ratios = image / np.where(sums > 0, sums * share, 1)
         return float(np.count_nonzero(~(abs(ratios) <= 4))), float(ratios.real.sum())
 
+    if comm.total(lambda a, b: over_bound(a[::_SAMPLED], b[::_SAMPLED])[0], image, analysis.sums):
+        return False
     # Rounding errors differ in sign, where a small shift of the diagonal does not.
     beyond, bias = comm.total(over_bound, image, analysis.sums)
     return not beyond and abs(bias) <= 0.5 * A.shape[0] + 4

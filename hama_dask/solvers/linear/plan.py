@@ -1,8 +1,9 @@
 """The rules of "auto", over the costs of ``costs.py``.
 
 1. Before a choice starts, factor instead if that costs less than the choice is expected to.
-2. Otherwise run the first of the ``candidates``. A trial gives way once the next looks cheaper.
-3. As soon as the steps to come would cost more than factors that fit, factor.
+2. Otherwise run the first of the ``candidates``, and watch its rate.
+3. As soon as the steps to come would cost more than factors that fit, or a stronger
+   preconditioner, change to that.
 4. If a choice fails, go on to the next, by rule 1. When none is left, factor at any cost, or stop.
 
 Every cost counts the right-hand sides that are still to come, and for a ``Solver`` those that it
@@ -30,44 +31,79 @@ _REFINEMENTS = 10
 class Plan:
     """Which choice runs, and why. It is kept from solve to solve."""
 
-    def __init__(self, equipment: Equipment) -> None:
-        self.equipment, analysis, preferences = equipment, equipment.analysis, equipment.preferences
-        A, null = analysis.A, equipment.null
-        self.costs = costs.Costs(equipment)
-        flow = preferences.preconditioner == "auto" and analysis.flow_dominates()
-        traits = analysis.hermitian, analysis.positive, analysis.saddle, A.has_entries, A.sparse
-        wanted = candidates(preferences, Traits(A.shape[0], *traits, flow))
-        self.choices = within_budget(preferences, wanted)
-        #: The choices that the budget has ruled out or cut short, each with the one that follows.
-        self._denied = [(c, wanted[k + 1 :]) for k, c in enumerate(wanted) if c not in self.choices]
-        self._may_factor = preferences.may_factor and A.has_entries and not (null and null.left)
-        #: Whether the caller named a Hermitian method for another matrix. That can work, so it
-        #: only gets less patience.
-        self.misfit = preferences.method != "auto" and METHODS[preferences.method].hermitian
-        self.misfit &= analysis.skew > _SKEWED
-        #: The choice that runs; and the iterative one, which differs only while factors serve.
-        self.current = self._iterative = self.choices[0]
-        self._why = "it suits this matrix best" if len(wanted) > 1 else "it was asked for"
-        #: The solves that have been served; and those that are expected, this one included.
-        self.served, self._solves = 0, 1.0
-        #: What the current choice has cost in this solve, and in earlier ones; and their number.
-        self._spent, self._earlier, self._earlier_solves = 0.0, 0.0, 0
+    def __init__(self, equipment: Equipment, solves: int) -> None:
+        """For so many right-hand sides at first. Communicates."""
+        self.equipment, self._A = equipment, equipment.analysis.A
+        preferences = equipment.preferences
+        unfactorable = not self._A.has_entries or bool(equipment.null and equipment.null.left)
+        self._may_factor = preferences.may_factor and not unfactorable
+        #: The iterative choices, once they are needed; and the one that runs unless factors do.
+        self.choices, self._iterative = list[Choice](), DIRECT
+        #: Those that the budget has ruled out or cut short, each with those that follow it.
+        self._denied: list[tuple[Choice, list[Choice]]] = []
         #: The choices that have failed in this solve; and those that have had a ``rehearsal``.
         self._tried, self.rehearsed = set[Choice](), set[Choice]()
+        #: For those that have given way, what a solve seemed about to cost.
+        self._left_off: dict[Choice, float] = {}
+        self.current, self._why = DIRECT, "it was asked for"
+        #: The solves that have been served; and those that are expected, this one included.
+        self.served = 0
+        self._solves = self._foreseen(solves)
+        #: What the current choice has cost in this solve, and in earlier ones; and their number.
+        self._spent, self._earlier, self._earlier_solves = 0.0, 0.0, 0
+        self._effort = costs.Effort(self._A)
+        if preferences.method != "direct" and not self._factor_at_once():
+            self._list_choices()
+
+    def _factor_at_once(self) -> bool:
+        """Rule 1, before the analysis that only iterating needs."""
+        equipment = self.equipment
+        if equipment.factoring.inverse is not None:
+            self._take_factors("the adjoint has factors")
+            return True
+        if equipment.preferences.start == DIRECT:
+            return self._factor_within(math.inf, "it served the earlier values")
+        products = costs.EASY if equipment.analysis.may_be_easy() else costs.UNSUITED
+        allowance = max(costs.NEGLIGIBLE, self._solves * products * costs.product(self._A))
+        return self._factor_within(allowance, "factors cost less than iterating would")
+
+    def _list_choices(self) -> None:
+        """Rule 2."""
+        A, analysis, preferences = self._A, self.equipment.analysis, self.equipment.preferences
+        self.equipment.examine()
+        facts = analysis.hermitian, analysis.positive, analysis.saddle, A.has_entries, A.sparse
+        traits = Traits(A.shape[0], *facts)
+        if preferences.preconditioner == "auto":
+            traits = traits._replace(
+                flow_dominates=analysis.flow_dominates(),
+                favours_multigrid=self.equipment.favours_multigrid,
+            )
+        wanted = candidates(preferences, traits)
+        self.choices = within_budget(preferences, wanted)
+        self._denied = [(c, wanted[k + 1 :]) for k, c in enumerate(wanted) if c not in self.choices]
         if preferences.start in self.choices:
             self._take(preferences.start, "it served the earlier values")
-        elif preferences.start == DIRECT:
-            self._factor_within(math.inf, "it served the earlier values")
+        else:
+            first = self.choices[0]
+            why = "it needs little set-up, and is fast enough" if first.trial else "it suits best"
+            self._take(first, why if len(wanted) > 1 else "it was asked for")
 
     @property
     def is_fixed(self) -> bool:
         """Whether there is nothing to choose."""
-        return len(self.choices) == 1 and not self._may_factor
+        return len(self.choices) <= 1 and not self._may_factor
+
+    @property
+    def misfit(self) -> bool:
+        """Whether the caller named a Hermitian method for another matrix. That can work, so it
+        only gets less patience."""
+        named = METHODS.get(self.equipment.preferences.method)
+        return named is not None and named.hermitian and self.equipment.analysis.skew > _SKEWED
 
     def begin(self, solves: int) -> None:
         """Get ready for the first of so many right-hand sides."""
-        served = max(1, self.served) if self.equipment.preferences.reused else 0
-        self._solves, self._tried = solves + costs.SOLVES_TO_COME * served, set()
+        self._solves, self._tried = self._foreseen(solves), set()
+        self._effort = costs.Effort(self._A)
         self._consider_factors()
 
     def resume(self, choice: Choice) -> None:
@@ -81,6 +117,8 @@ class Plan:
     def set_up(self, dtype: np.dtype) -> Choice:
         """Make the current choice's preconditioner, passing over those that prove unsuitable."""
         while True:
+            if not self.equipment.has(self.current):
+                self._effort.add(costs.set_up(self._A, self.current))
             try:
                 self.equipment.preconditioner(self.current, dtype)
                 return self.current
@@ -106,22 +144,35 @@ class Plan:
         )
         if named and last and not self.misfit:
             return math.inf
-        return costs.patience(choice, self.equipment.A.shape[0])
+        return costs.patience(self._A, choice)
 
     def gives_way(self, trail: list[float], target: float) -> bool:
-        """Rules 2 and 3, after each step. ``trail`` has the progress so far. Communicates."""
-        choice, model = self.current, self.costs
-        if choice == DIRECT or not (choice.trial or self._may_factor):
+        """Rule 3, after each step. ``trail`` has the progress so far. Communicates."""
+        choice, A = self.current, self._A
+        if choice == DIRECT or self.is_fixed:
             return False
-        self._spent += model.step(choice)
-        left, spent, later = model.remaining(choice, trail, target), self._spent, self._solves - 1
-        if not left:
+        self._spent += (step := costs.step(A, choice))
+        self._effort.add(step, trail[-1])
+        if not (left := costs.remaining(self.equipment.analysis, choice, trail, target)):
             return False
-        if choice.trial and (rival := next((c for c in self._following() if not c.trial), None)):
-            return left + later * (spent + left) > self._expected(rival)
-        left = min(left, costs.MOST_FORESEEN * (model.set_up(choice) + spent))
-        why = f"{choice} was too slow"
-        return self._factor_within(left + later * (spent + left), why)
+        foreseen, later = self._spent + left, max(0, self._solves - 1)
+        if not choice.trial:
+            left = min(left, costs.MOST_FORESEEN * self._effort.total)
+        ahead = left + (later and later * (self._spent + left))
+        if (rival := self._rival()) and ahead > self._expected(rival):
+            self._left_off[choice] = foreseen
+            return True
+        return self._factor_within(ahead, f"{choice} was too slow")
+
+    def _rival(self) -> Choice | None:
+        """What the current choice would give way to. Multigrid and ILU do so once to each other."""
+        choice, others = self.current, (c for c in self._following() if not c.trial)
+        if choice.trial:
+            return next(others, None)
+        if self.equipment.has_nodes:  # In elasticity multigrid starts slowly, and still wins.
+            return None
+        pair = Choice(choice.method, "amg", choice.restart), choice._replace(preconditioner="ilu")
+        return next((c for c in others if c in pair and choice in pair), None)
 
     def move_on(self, failed: Choice, reason: Reason, nearly: bool) -> Reason | None:
         """Rule 4: choose what runs next, or give the reason to stop. Communicates.
@@ -132,30 +183,48 @@ class Plan:
             return self._after_factors(reason)
         if self.current == DIRECT:
             return None
-        self._tried.add(failed)
+        if reason is Reason.SLOW:
+            self._give_way()
+            return None
+        self._tried |= {failed, failed._replace(trial=False)}
         following = self._following()
         if reason is Reason.NOT_POSITIVE_DEFINITE and not self.misfit:
             self._tried |= {c for c in following if c.method == "cg"}
-        elif reason is not Reason.SLOW:  # It would fail in the same way after its trial.
-            self._tried.add(failed._replace(trial=False))
         # No other iteration mends these, and none is more accurate than CG where that works.
         final = reason in (Reason.SINGULAR, Reason.NOT_HERMITIAN)
         final |= reason is Reason.STAGNATION and failed.method == "cg"
-        why = f"{failed} " + ("was too slow" if reason is Reason.SLOW else f"failed ({reason})")
-        if not final and (following := self._following()):
+        why = f"{failed} failed ({reason})"
+        if not (final or self._effort.is_futile) and (following := self._following()):
             self._take(following[0], why)
             self._consider_factors()
             return None
-        allowance = self.costs.hard if final and not nearly else math.inf
+        allowance = costs.HARD * costs.product(self._A) if final and not nearly else math.inf
         return None if self._factor_within(allowance, why) else reason
 
+    def _give_way(self) -> None:
+        slow = self.current
+        rival = self._following()[0] if slow.trial else self._rival()
+        assert rival is not None
+        if rival in self._left_off:  # It has had its turn, so there is no going to and fro.
+            self._tried.add(slow)
+        self._take(rival, f"{slow} was too slow")
+        self._consider_factors()
+
     def _after_factors(self, reason: Reason) -> Reason | None:
-        singular, named = self.equipment.singular, self.choices == [DIRECT]
-        self._may_factor, self.current = False, self._iterative
-        if singular and reason is not Reason.NAN:
+        """Only factors that make no headway on a regular matrix leave iterating a chance."""
+        if self.equipment.singular and reason is not Reason.NAN:
             return Reason.SINGULAR
-        self._why = f"factors failed ({reason})"
-        return reason if named or reason is not Reason.STALL else None
+        if not self._may_factor or reason not in (Reason.STALL, Reason.DIVERGENCE):
+            return reason
+        self._may_factor = False
+        if not self.choices:
+            self._list_choices()
+        self._take(self._iterative, f"factors failed ({reason})")
+        return None
+
+    def _foreseen(self, solves: int) -> float:
+        served = max(1, self.served) if self.equipment.preferences.reused else 0
+        return solves + costs.SOLVES_TO_COME * served
 
     def _following(self) -> list[Choice]:
         """The other choices that this solve has not tried, from the current one on."""
@@ -169,11 +238,14 @@ class Plan:
 
     def _expected(self, choice: Choice) -> float:
         """For all the solves to come."""
-        known = choice == self.current and self._earlier_solves
-        each = self._earlier / self._earlier_solves if known else self.costs.expected(choice)
-        return self._solves * each + (
-            0 if self.equipment.has(choice) else self.costs.set_up(choice)
-        )
+        equipment = self.equipment
+        multigrid = costs.HARD
+        if choice.preconditioner == "amg" and equipment.favours_multigrid:
+            multigrid = costs.SUITED if equipment.suits_multigrid() else costs.UNSUITED
+        each = self._left_off.get(choice) or costs.expected(self._A, choice, multigrid)
+        if choice == self.current and self._earlier_solves:
+            each = self._earlier / self._earlier_solves
+        return self._solves * each + (0 if equipment.has(choice) else costs.set_up(self._A, choice))
 
     def _consider_factors(self) -> None:
         """Rule 1."""
@@ -184,11 +256,12 @@ class Plan:
             self._factor_within(max(costs.NEGLIGIBLE, self._expected(self.current)), why)
 
     def _factor_within(self, allowance: float, why: str) -> bool:
-        if self._may_factor and self.equipment.factoring.cost_at_most(allowance, self._solves):
-            self.take_factors(why)
-        return self.current == DIRECT
+        cheap = self._may_factor and self.equipment.factoring.cost_at_most(allowance, self._solves)
+        if cheap:
+            self._take_factors(why)
+        return cheap
 
-    def take_factors(self, why: str) -> None:
+    def _take_factors(self, why: str) -> None:
         self.current, self._why = DIRECT, why
 
     def limits(self) -> list[str]:
@@ -203,6 +276,8 @@ class Plan:
             + (f" and restart={choice.restart}" if choice.restart else "")
             for choice in passed
         ]
+        if getattr(self.equipment.cycle, "cramped", False):
+            found.append("the budget (hama.memory) leaves multigrid fewer and coarser levels")
         lack = self.equipment.factoring.lack
         return list(dict.fromkeys([*found, lack] if lack else found))
 

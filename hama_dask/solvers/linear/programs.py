@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...kernels.vector.packs import WIDTH
-from ...operators.composed import Diagonal, Product
 from ...operators.journal import Journal
 from ...operators.kept import Kept
 from ...operators.linop import LinOp
@@ -34,7 +33,7 @@ def solve(
     **given: Any,
 ) -> dict[str, Any]:
     """Solve until the true residual and the error, not only a method's estimate, meet the goal."""
-    plan = _plan(preferences, A, trans != "N", **given)
+    plan = _plan(preferences, A, len(b[0]) if b[0].ndim == 2 else 1, trans != "N", **given)
     # Aᵀx = b is the conjugate of Aᴴx̄ = b̄.
     if conjugated := trans == "T" and A.dtype.kind == "c":
         b, x0 = b.map.make(np.conjugate, b), x0 and x0.map.make(np.conjugate, x0)
@@ -56,7 +55,7 @@ def solve(
 
 def prepare(preferences: Preferences, journal: Journal, A: LinOp, **given: Any) -> dict[str, Any]:
     """Choose and set up without a right-hand side."""
-    plan = _plan(preferences, A, False, **given)
+    plan = _plan(preferences, A, 0, **given)
     plan.begin(0)
     if plan.current != DIRECT:
         rehearse(plan, 0)
@@ -71,7 +70,8 @@ def _account(plan: Plan) -> dict[str, Any]:
 def _plan(
     preferences: Preferences,
     A: LinOp,
-    adjoint: bool,
+    solves: int,
+    adjoint: bool = False,
     kept: Kept | None = None,
     A_adjoint: LinOp | None = None,
     M_adjoint: LinOp | None = None,
@@ -80,43 +80,22 @@ def _plan(
     """The one that was kept for A, or for its adjoint; or else a new one."""
     kept = kept or Kept()
     if "plan" not in kept.built:
-        kept.built["plan"] = Plan(Equipment(preferences, A, kept.hints, **given))
+        kept.built["plan"] = Plan(Equipment(preferences, A, kept.hints, **given), solves)
     plan: Plan = kept.built["plan"]
-    analysis = plan.equipment.analysis
+    forward, analysis = plan.equipment, plan.equipment.analysis
     if not adjoint or (analysis.hermitian and not (analysis.reweighted or analysis.fixed)):
         return plan
-    if "adjoint plan" not in kept.built:
+    turned: Plan | None = kept.built.get("adjoint plan")
+    if turned is None or (plan.current == DIRECT and turned.current != DIRECT):
         assert A_adjoint is not None
-        held, given["M"] = plan.equipment.nbytes, M_adjoint
+        held, given["M"] = forward.nbytes, M_adjoint
         room, process_room = preferences.room - held, preferences.process_room - held
         smaller = replace(preferences, start=None, room=room, process_room=process_room)
-        kept.built["adjoint plan"] = Plan(Equipment(smaller, A_adjoint, [], **given))
-    turned: Plan = kept.built["adjoint plan"]
-    if (
-        plan.current == DIRECT
-        and plan.equipment.factoring.factors().has_adjoint
-        and not (turned.equipment.borrowed or turned.equipment.factoring.made)
-    ):
-        turned.equipment.borrowed = _adjoint_inverse(plan.equipment, turned.equipment)
-        turned.take_factors("the matrix itself has factors")
+        equipment = Equipment(smaller, A_adjoint, [], **given)
+        if plan.current == DIRECT:
+            equipment.factoring.borrow(forward.factoring)
+        kept.built["adjoint plan"] = turned = Plan(equipment, solves)
     return turned
-
-
-def _adjoint_inverse(forward: Equipment, turned: Equipment) -> LinOp:
-    """(VAᴴ)⁻¹ = W(WA)⁻ᴴV⁻¹, where W and V are the two sides' row weights."""
-    rows, weights = turned.analysis.A.range, turned.analysis.weights
-    inverse = _Adjoint(forward.factoring.factors())
-    undone = Diagonal(rows, weights and rows.make(np.reciprocal, weights))
-    return Product(Diagonal(rows, forward.analysis.weights), Product(inverse, undone))
-
-
-class _Adjoint(LinOp):
-    def __init__(self, A: LinOp) -> None:
-        super().__init__(A.domain, A.range, A.dtype)
-        self._A = A
-
-    def apply(self, x: Vector, y: Vector) -> None:
-        self._A.apply_adjoint(x, y)
 
 
 def _finish(plan: Plan, finished: Accuracy | None, system: System) -> tuple[Any, float]:

@@ -18,6 +18,8 @@ _PATIENCE = 5
 _EXHAUSTED = 1e-16
 # If rounding alone moves x by more than this share, the matrix is as good as singular.
 _SETTLED = 1e-2
+# Rounding can explain a curvature of this share of what the diagonal alone would give.
+_NULL = 1e-9
 
 
 @dataclass
@@ -185,6 +187,13 @@ class Stage(Gauge):
         if self._suspected is None:
             self._suspected = 2 * len(self._trail) + 50
             self._keep(self._trail[-1])
+
+    def is_null(self, p: Vector, curvature: float) -> bool:
+        analysis = self.goal.analysis
+        if not analysis.A.has_entries:
+            return True
+        balanced = p.map.make(lambda own, s: own / np.sqrt(s), p, analysis.inverse_scale or 1)
+        return abs(curvature) <= _NULL * analysis.unit * self.goal.length(balanced) ** 2
 
     def objection(self) -> Reason | None:
         overdue = self._suspected is not None and len(self._trail) > self._suspected

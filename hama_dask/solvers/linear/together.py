@@ -76,7 +76,7 @@ class Pack(Monitor):
         super().__init__(Journal(route.A.comm), systems.stopping, 0)
         self.route, self.comm, self.pause = route, route.A.comm, systems.pause
         #: A column is given up after so many steps that do not halve its residual.
-        self.patience = math.ceil(costs.patience(choice, route.A.shape[0]))
+        self.patience = math.ceil(costs.patience(route.A, choice))
         self._column = route.A.range.zeros(float), route.A.range.zeros(float)
         self.x, self.r = (route.A.range.columns(float, WIDTH) for _ in range(2))
         self.columns: list[_Column] = []
