@@ -1,12 +1,13 @@
 """Which format a file has, and the module that reads or writes it."""
 
 import importlib
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 from ..errors import FormatError
 from . import unsupported
 from .file import File, Location
+from .parquet.folders import is_hidden, refuse_versioned
 
 
 class _Format(NamedTuple):
@@ -34,6 +35,8 @@ _FORMATS = {
     ),
     "tenx": _Format(("10x",), "text.tenx"),
 }
+# A folder may have a few other files, such as a README, before those of its table.
+_FILES_TRIED = 8
 _TEXT_FORMATS = ("mtx", "csv", "boeing", "tenx")
 
 
@@ -64,9 +67,11 @@ def _format_of_folder(where: Location) -> str:
         return "tenx"
     if any(where.fs.exists((where / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):
         return "store"
-    # Partitions are folders such as user=7, whose files need have no suffix.
-    parts = (name.endswith(".parquet") or "=" in name.partition("/")[0] for name in where.files())
-    return "parquet" if any(parts) else "store"
+    refuse_versioned(where)
+    # Hive gives its files no suffix, so a Parquet table is known by their first bytes.
+    data = (name for name in where.files() if not is_hidden(name))
+    starts = (where.fs.cat_file((where / name).path, 0, 4) for name in islice(data, _FILES_TRIED))
+    return "parquet" if b"PAR1" in starts else "store"
 
 
 def format_to_write(where: Location) -> str:

@@ -186,3 +186,15 @@ def test_a_dask_frame_whose_partitions_are_merged_when_columns_are_chosen(rng, t
     expected = frame.sort_values("user").to_numpy().tolist()
     assert hd.from_triples(lazy).to_frame().to_numpy().tolist() == expected
     np.testing.assert_array_equal(hd.asmatrix(lazy[["item"]]).compute(), frame[["item"]])
+
+
+def test_triples_that_say_they_are_half_of_a_matrix_are_refused(tmp_path):
+    (path := tmp_path / "a.txt").write_text("% sym weighted\n0 1 3.5\n")
+    with pytest.raises(hd.FormatError, match=r"read_edges.*skiprows=1"):
+        hd.read(path, "0,1,2")
+    assert hd.read(path, "0,1,2", skiprows=1).toarray().tolist() == [[0, 3.5]]
+
+
+def test_a_folder_of_parquet_files_with_no_suffix(tmp_path):
+    pd.DataFrame({"user": ["a"], "item": ["x"], "stars": [2]}).to_parquet(tmp_path / "000000_0")
+    assert hd.read(tmp_path)["a", "x"].compute() == 2

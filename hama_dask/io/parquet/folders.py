@@ -14,10 +14,10 @@ def table_files(where: Location) -> tuple[list[File], list[dict[str, Any]]]:
     """The files, and the values that folders such as ``user=7`` give to each one's rows."""
     if not where.fs.isdir(where.path):
         return [File(where)], [{}]
-    _refuse_versioned(where)
+    refuse_versioned(where)
     names, partitions = [], []
     for name in where.files():
-        if not any(step.startswith((".", "_")) and "=" not in step for step in name.split("/")):
+        if not is_hidden(name):
             steps = (step.split("=", 1) for step in name.split("/")[:-1] if "=" in step)
             names.append(name)
             partitions.append({unquote(column): unquote(value) for column, value in steps})
@@ -30,8 +30,13 @@ def table_files(where: Location) -> tuple[list[File], list[dict[str, Any]]]:
     return [File(where / name) for name in names], partitions
 
 
-def _refuse_versioned(where: Location) -> None:
-    """The folder may also be one partition of such a table, or Iceberg's ``data``."""
+def is_hidden(name: str) -> bool:
+    """Whether a path in a table's folder is a writer's own, such as ``_SUCCESS``, and not data."""
+    return any(step.startswith((".", "_")) and "=" not in step for step in name.split("/"))
+
+
+def refuse_versioned(where: Location) -> None:
+    """Refuse a table that keeps old rows, or one of its partitions, or Iceberg's ``data``."""
     path, paths = where.path, where.paths
     while True:
         for log, kind in _LOGS.items():

@@ -23,7 +23,7 @@ from .fields import (
     shown,
 )
 from .layout import TextLayout, examine
-from .lines import Span, error_at
+from .lines import Line, Span, error_at
 from .options import TextOptions
 from .separator import Rows
 from .table import INT64, Table, batches
@@ -102,7 +102,11 @@ def _is_directed(layout: TextLayout) -> bool:
         if name.lower() == "type" and "undirected" in map(str.lower, layout.column(k)):
             what = "the column Type says that edges are undirected"
             raise layout.doubt(what, "directed=False", "directed=True")
-    return not any(_UNDIRECTED.match(line.text) for line in layout.comments)
+    return undirected_comment(layout) is None
+
+
+def undirected_comment(layout: TextLayout) -> Line | None:
+    return next((line for line in layout.comments if _UNDIRECTED.match(line.text)), None)
 
 
 def _are_named(layout: TextLayout, columns: tuple[int, ...]) -> bool:

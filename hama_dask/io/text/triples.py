@@ -18,9 +18,9 @@ from ..limits import matrix_shape
 from ..stored import StoredMatrix
 from ..triples import Batch, Ids, from_batches
 from ..vocabulary import Vocabulary
-from .edges import EdgeText, examine_list, field_slots
+from .edges import EdgeText, examine_list, field_slots, undirected_comment
 from .fields import is_name, is_number, parse_integer
-from .lines import Span, byte_spans
+from .lines import Span, byte_spans, line_number
 from .options import TextOptions
 from .table import Table
 
@@ -45,6 +45,9 @@ def _describe(file: File, options: TextOptions, key: str | None, ids: str | None
     layout = examine_list(file, options, [name for name in wanted if not name.isdigit()])
     if not layout.rows:
         return EdgeText(file, Table(2, _INDICES), None)
+    if line := undirected_comment(layout):
+        what = "each entry stands for two, as hd.graph.read_edges reads them. For those listed only"
+        raise layout.doubt(what, f"skiprows={line_number(file, line.start)}", line=line)
     try:
         columns = triple_columns(layout.names or list(map(str, range(layout.width))), key)
     except ValueError as error:
