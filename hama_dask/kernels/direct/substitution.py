@@ -21,9 +21,9 @@ _CORNER = GROUP * (GROUP - 1) // 2
 
 
 @summing_step
-def _group(L: Pointer, height: int, k: int, row: int) -> Pointer:
-    """The columns from k on of a front's L, from a row below their triangle."""
-    return tail(L, trapezoid_length(height, k) + _CORNER + (row - k - GROUP) * GROUP)
+def _place(height: int, k: int, row: int) -> int:
+    """Where a front's L has a row of the group of columns from k on, below their triangle."""
+    return trapezoid_length(height, k) + _CORNER + (row - k - GROUP) * GROUP
 
 
 @summing_step
@@ -34,7 +34,7 @@ def _shared_from(height: int, right: int) -> int:
 @summing_step
 def _push_down(L: Pointer, height: int, k: int, top: int, end: int, v: Any) -> None:
     """Subtract from rows ``top`` to ``end`` of v a group of L's columns times its unknowns."""
-    values, z0, z1, z2, z3 = _group(L, height, k, top), v[k], v[k + 1], v[k + 2], v[k + 3]
+    values, z0, z1, z2, z3 = tail(L, _place(height, k, top)), v[k], v[k + 1], v[k + 2], v[k + 3]
     for i in range(end - top):
         row, at = tail(values, i * GROUP), np.uint64(top + i)
         v[at] = v[at] - row[0] * z0 - row[1] * z1 - row[2] * z2 - row[3] * z3
@@ -43,7 +43,7 @@ def _push_down(L: Pointer, height: int, k: int, top: int, end: int, v: Any) -> N
 @summing_step
 def _pull_up(L: Pointer, height: int, k: int, top: int, end: int, v: Any) -> None:
     """The transpose of ``_push_down``."""
-    values, x0, x1, x2, x3 = _group(L, height, k, top), v[k], v[k + 1], v[k + 2], v[k + 3]
+    values, x0, x1, x2, x3 = tail(L, _place(height, k, top)), v[k], v[k + 1], v[k + 2], v[k + 3]
     for i in range(end - top):
         row, known = tail(values, i * GROUP), v[np.uint64(top + i)]
         x0, x1 = x0 - row[0] * known, x1 - row[1] * known
