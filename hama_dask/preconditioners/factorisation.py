@@ -16,6 +16,7 @@ from ..direct.dense import DenseFactors, suits_lapack
 from ..direct.factors import Factors
 from ..direct.form import NotFinite, Rows
 from ..kernels.blas import blas_threads, single_threaded_blas
+from ..kernels.direct.front import HERMITIAN
 from ..kernels.team import team_size
 from ..once import once
 from ..operators.central import Central, gathered_array
@@ -25,8 +26,6 @@ from .setting import Setting
 
 Array = np.ndarray
 
-#: Nobody notices a factorisation of this many nanoseconds, and it gives every digit that there is.
-UNNOTICED = 3e7
 # How many times as fast as one core two are.
 _SPEED_UP = 1.7
 # Bytes for each entry of a sparse matrix on its way to one part from others.
@@ -38,16 +37,17 @@ _SQUARES = 4
 _SHIFT = 1e-9
 
 
+def _is_dense(A: LinOp) -> bool:
+    """An operator without entries is multiplied by the identity."""
+    return not A.has_entries or suits_lapack(A.shape[0], A.entries)
+
+
 def planning_cost(A: LinOp) -> float:
     """The least that factors can cost, which is that of a band. For a dense matrix it is all."""
     n = A.shape[0]
-    if not suits_lapack(n, A.entries):
+    if not _is_dense(A):
         return 5e5 + 50 * n + 10 * A.entries
     return 2e5 + 20 * n**2 + (4 if A.dtype.kind == "c" else 1) * n**3 / 80
-
-
-def least_cost(A: LinOp, setting: Setting, allowance: float) -> float:
-    return Factorisation(A, setting).estimated_cost
 
 
 class Factorisation(Central):
@@ -55,12 +55,24 @@ class Factorisation(Central):
 
     has_adjoint = takes_columns = True
 
-    def __init__(self, A: LinOp, setting: Setting, solves: float = math.inf) -> None:
-        """For few ``solves`` the factors may be in single precision, and need refinement."""
+    def __init__(
+        self,
+        A: LinOp,
+        setting: Setting,
+        solves: float = math.inf,
+        like: Analysis | None = None,
+        hermitian: bool = False,
+    ) -> None:
+        """For few ``solves`` the factors may be in single precision, and need refinement.
+
+        ``like`` is the ``analysis`` of other factors. Its ordering serves if A has its pattern.
+        With ``hermitian``, any asymmetry of A is averaged away, so that the inertia holds.
+        """
+        self._like, self._hermitian = like, hermitian
         super().__init__(A.range, np.result_type(A.dtype, np.float64), None)
         self._solves = solves
         self._A, self._room = A, setting.process_room
-        self._dense = suits_lapack(A.shape[0], A.entries)
+        self._dense = _is_dense(A)
         self._factors: Factors | None = None
         #: Whether A is singular to within rounding, so that a shifted copy was factored.
         self.singular = False
@@ -75,8 +87,18 @@ class Factorisation(Central):
         whole = self._A.rows().gathered()
         if whole is None:
             return None
-        rows = Rows(whole.astype(self.dtype, copy=False))
-        return Analysis(rows, room=self._room, solves=self._solves)
+        rows = Rows(whole := whole.astype(self.dtype, copy=False))
+        if self._hermitian and rows.mirroring[0] != HERMITIAN:
+            rows = Rows(whole / 2 + whole.conj().T / 2)
+        if self._like is None:
+            return Analysis(rows, room=self._room, solves=self._solves)
+        like, self._like = self._like, None
+        return like.with_values(rows, self._room)
+
+    @property
+    def analysis(self) -> Analysis | None:
+        """For the ``like`` of later factors. It does not keep these alive."""
+        return None if self._dense else self._analysis
 
     def _demand_by(self, ask: Callable[[Analysis], Demand]) -> Demand:
         A, n = self._A, self.shape[0]
@@ -138,6 +160,9 @@ class Factorisation(Central):
         if isinstance(whole, Analysis):
             return whole.factored(partial(in_memory, watch=self._heed), shift)
         assert whole is not None
+        if self._hermitian:
+            whole += whole.conj().T
+            whole /= 2
         with blas_threads(team_size()) if team_size() > 1 else single_threaded_blas():
             return DenseFactors(whole, shift=shift)
 
