@@ -5,13 +5,10 @@ import math
 import numpy as np
 
 from ..kernels.vector.vectors import fill_random, magnitude, squared_norm
-from ..operators.composed import RowScaled
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 
 Array = np.ndarray
-# Rows whose sizes differ by less than this can hide only so many times the tolerance.
-_UNEVEN_ROWS = 1e3
 
 
 def length(x: Vector) -> float:
@@ -29,6 +26,12 @@ def spread(sizes: Vector) -> float:
         lambda s: (-s.min(initial=np.inf, where=s > 0), s.max(initial=0)), sizes
     )
     return high / -low if 0 < high < math.inf else 1.0
+
+
+def typical(sizes: Vector) -> float:
+    """The geometric mean of those that are not zero, which a few huge ones hardly move."""
+    total, count = sizes.map.comm.total(lambda s: (np.log(s[s > 0]).sum(), (s > 0).sum()), sizes)
+    return math.exp(total / max(count, 1))
 
 
 def inverse(sizes: Vector) -> Vector:
@@ -55,34 +58,9 @@ def _root_or_sum(squares: Array, sums: Array) -> Array:
     return np.where((squares > 1e-280) & (squares < np.inf), np.sqrt(squares), sums)
 
 
-def evening_weights(A: LinOp) -> Vector | None:
-    """Weights that give all rows one size, or None if they nearly have it."""
-    sizes = _power_sums(A, False, 1) if A.has_entries else sampled(A, False)
-    return inverse(sizes) if spread(sizes) > _UNEVEN_ROWS else None
-
-
-def light_rows(weights: Vector) -> Vector:
-    """Marks the rows that are far smaller than the largest, given the ``evening_weights``."""
-    least = -weights.map.comm.largest(lambda w: -w.min(initial=np.inf, where=w > 0), weights)
-    return weights.map.make(np.greater, weights, _UNEVEN_ROWS * least)
-
-
-def rows_are_to_blame(A: LinOp, weights: Vector, sums: Vector) -> bool:
-    """Whether ``evening_weights`` undo the rows' own units.
-
-    Rows of a sparse matrix also differ in size because they meet different columns. Weighting
-    those makes each column's entries less even, where undoing real units makes them more so.
-    """
-    if not A.has_entries:
-        return True
-    weighted = RowScaled(weights, A)
-    return _evenness(weighted, column_sums(weighted)) >= 0.9 * _evenness(A, sums)
-
-
-def _evenness(A: LinOp, sums: Vector) -> float:
-    """About how many entries are not dwarfed by another in their column."""
-    factors = inverse(column_lengths(A, sums))
-    return A.comm.total(lambda s, f: squared_norm(s * f), sums, factors)
+def row_sums(A: LinOp) -> Vector:
+    """As ``column_sums``."""
+    return _power_sums(A, False, 1) if A.has_entries else sampled(A, False)
 
 
 def _power_sums(A: LinOp, of_columns: bool, power: int) -> Vector:

@@ -16,7 +16,7 @@ import numpy as np
 from ...kernels.vector import lsqr as sweeps
 from ...operators.vector import Vector
 from ..stopping import Reason
-from .problem import EPS, Problem
+from .problem import EPS, Problem, Start
 
 Array = np.ndarray
 #: The numbers of columns that advance together. Kernels are compiled for each, so there are few.
@@ -31,12 +31,13 @@ class Recurrence:
     Neither u nor v is ever normalised. Dividing by ``unit`` keeps their lengths near 1.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.unit = problem, problem.norm
-        self.alpha = self.rho_bar = problem.alpha
-        self.phi_bar = self.u_length = problem.beta
-        problem.comm.each(np.divide, problem.v, self.alpha, problem.v)
-        self.v_length, self.w = 1.0, problem.scaled(problem.v, problem.v.zeros()).copy()
+    def __init__(self, problem: Problem, start: Start) -> None:
+        self.problem, self.start, self.unit = problem, start, problem.norm
+        self.alpha = self.rho_bar = start.alpha
+        self.phi_bar = self.u_length = start.beta
+        start.v.map.comm.each(np.divide, start.v, self.alpha, start.v)
+        self.w = problem.scaling.of(start.v, start.v.zeros()).copy()
+        self.v_length = self.w_length = 1.0
         #: Why it stopped, by its own estimates.
         self.claim: Reason | None = None
 
@@ -59,34 +60,35 @@ class Recurrence:
         cosine, sine = self.rho_bar / rho, beta / rho
         step = cosine * self.phi_bar / rho
         self.phi_bar, self.rho_bar = sine * self.phi_bar, -cosine * self.alpha
-        return step, 1 / (self.v_length or 1), -sine * self.alpha / rho
+        # The image of w has length rho, and the next v is orthogonal to w.
+        self.problem.inverse_norm = max(self.problem.inverse_norm, self.w_length / rho)
+        self.w_length = math.hypot(1, self.w_length * (turn := sine * self.alpha / rho))
+        return step, 1 / (self.v_length or 1), -turn
 
     def judge(self, v: Vector, column: int) -> None:
         """Record the step, and set ``claim`` if it is the last."""
         problem, gradient = self.problem, abs(self.rho_bar)
-        residual = self.phi_bar / problem.beta * problem.objective
+        residual = self.phi_bar / self.start.beta * self.start.objective
         self.claim = problem.verdict(problem.system.monitor.step(residual), residual)
-        bound = min(problem.cosine, problem.aim if problem.unresolved else math.inf) * problem.norm
+        bound = min(problem.cosine, problem.aim) * problem.norm
         # Below rounding, further steps would only add to x what A does not see.
         if gradient <= EPS * problem.norm or (
             gradient <= bound
-            and gradient * problem.lifted(_column(v, column), self.v_length) <= bound
+            and gradient * problem.scaling.lifted(_column(v, column), self.v_length) <= bound
         ):
             self.claim = Reason.CONVERGED
-        problem.unresolved &= self.claim is not Reason.CONVERGED
+        if self.claim is Reason.CONVERGED:
+            problem.aim = math.inf
 
     def vectors(self) -> list[Vector | None]:
-        problem = self.problem
-        bottom = problem.bottom if problem.damp else None
-        return [problem.system.x, problem.v, self.w, problem.top, bottom]
+        return [self.problem.system.x, self.start.v, self.w, self.start.top, self.start.bottom]
 
 
-def lsqr(problems: list[Problem], pause: Callable[[], None]) -> list[Reason]:
-    """Improve each x, for problems with one matrix and scaling that have just been ``judged``.
+def lsqr(recurrences: list[Recurrence], pause: Callable[[], None]) -> list[Reason]:
+    """Improve each x, for problems with one scaling, and give their claims.
 
     ``pause`` is called now and then, when each x is up to date.
     """
-    recurrences = [Recurrence(problem) for problem in problems]
     while going := [own for own in recurrences if own.claim is None]:
         # Two columns alone cost less than a block of four.
         _advance(going[: WIDTHS[-1] if len(going) > 2 else 1], pause)
@@ -95,15 +97,15 @@ def lsqr(problems: list[Problem], pause: Callable[[], None]) -> list[Reason]:
 
 def _advance(recurrences: list[Recurrence], pause: Callable[[], None]) -> None:
     """Take steps until so many have stopped that a narrower block holds the rest."""
-    problem, count = recurrences[0].problem, len(recurrences)
-    A, comm, damp = problem.A, problem.comm, problem.damp
+    scaling, count = recurrences[0].problem.scaling, len(recurrences)
+    A, comm, damp = scaling.columns.A, scaling.columns.A.comm, scaling.damp
     width = min(width for width in WIDTHS if width >= count)
     fewer, lanes = max(fewer for fewer in (0, *WIDTHS) if fewer < width), (0,) * width
     separate = list(zip(*(own.vectors() for own in recurrences), strict=True))
     blocks = [_side_by_side(vectors, width) for vectors in separate]
     x, v, w, top, bottom = blocks
     image, back, steps = top.zeros(), v.zeros(), 0
-    going, direction = dict(enumerate(recurrences)), problem.scaled(v, back)
+    going, direction = dict(enumerate(recurrences)), scaling.of(v, back)
     # A column that has stopped has weights of zero, which leave its x as it is.
     weights = np.zeros((3, width))
     (step, new, old), damps, ones = weights, np.full(width, damp), np.ones(width)
@@ -119,10 +121,10 @@ def _advance(recurrences: list[Recurrence], pause: Callable[[], None]) -> None:
             comm.each(sweeps.update, lanes, damps, bottom, ones, back)
         for c, own in going.items():
             new[c], old[c] = own.next_v(squares[c])
-        squares = comm.total(sweeps.update, lanes, new, problem.scaled(back, back), old, v)
+        squares = comm.total(sweeps.update, lanes, new, scaling.of(back, back), old, v)
         for c, own in going.items():
             step[c], new[c], old[c] = own.rotate(squares[c])
-        direction = problem.scaled(v, back)
+        direction = scaling.of(v, back)
         comm.each(sweeps.move, lanes, step, new, direction, old, w, x)
         for c, own in list(going.items()):
             own.judge(v, c)
