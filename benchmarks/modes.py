@@ -1,6 +1,8 @@
 """The ten lowest modes with a consistent mass, beside SLEPc and SciPy, with set-up counted.
 
-    python -m benchmarks.modes [--unknowns N] [BASELINE ...]
+    python -m benchmarks.modes [--unknowns N] [--interior {2,3}] [BASELINE ...]
+
+With --interior, the ten nearest to about the 200th value, on a mesh of that many dimensions.
 
 A BASELINE is the start of a name in the table; by default all run. SLEPc is Debian's: see
 ``petsc.py``, and add python3-slepc4py-real and python3-slepc4py.
@@ -21,6 +23,11 @@ from .harness import print_header, print_row
 from .systems import _assembled, _diffusion, _gradients, _tetrahedral_mesh
 
 MODES, RTOL = 10, 1e-8
+UNKNOWNS = {None: 225_000, 2: 250_000, 3: 64_000}
+_MUMPS, _ORDERINGS = (
+    "SLEPc shift-invert, MUMPS",
+    {"minimum fill": 2, "PORD": 4, "its own choice": 7},
+)
 _HYPRE = {
     "coarsen_type": "HMIS",
     "interp_type": "ext+i",
@@ -35,7 +42,7 @@ _LOBPCG |= {"st_pc_type": "hypre"} | {f"st_pc_hypre_boomeramg_{k}": v for k, v i
 SLEPC = {
     "SLEPc LOBPCG, hypre": _LOBPCG,
     "SLEPc LOBPCG, hypre, blocks of 12": _LOBPCG | {"eps_lobpcg_blocksize": 12},
-    "SLEPc shift-invert, MUMPS": {
+    _MUMPS: {
         "eps_target": 0,
         "st_type": "sinvert",
         "st_ksp_type": "preonly",
@@ -57,9 +64,29 @@ def tetrahedra(n, rng):
     return K, _assembled(len(points), len(cells), mass, fixed)
 
 
-def ours(K, M):
+def triangles(n):
+    """Stiffness and mass from scikit-fem, on a jittered grid that is fixed at its edge."""
+    import skfem
+    from skfem.models.poisson import laplace, mass
+
+    side = round(n**0.5) + 2
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, side)] * 2)
+    moves = np.random.default_rng(0).uniform(-0.2, 0.2, mesh.p.shape) / side
+    basis = skfem.Basis(skfem.MeshTri(mesh.p + moves, mesh.t), skfem.ElementTriP1())
+    matrices = laplace.assemble(basis), mass.assemble(basis)
+    return skfem.condense(*matrices, D=basis.get_dofs(), expand=False)
+
+
+def inside(M, dimensions, rank=200):
+    """About the value of this rank, by Weyl's law."""
+    density = rank / M.sum()
+    return 4 * np.pi * density if dimensions == 2 else (6 * np.pi**2 * density) ** (2 / 3)
+
+
+def ours(K, M, sigma):
     steps, start = [], time.perf_counter()
-    w, V = hd.eigsh(K, MODES, "SA", RTOL, M=M, callback=lambda step, _: steps.append(step))
+    which, callback = "LM" if sigma else "SA", lambda step, _: steps.append(step)
+    w, V = hd.eigsh(K, MODES, which, RTOL, M=M, sigma=sigma, callback=callback)
     values, _ = w.compute(), V.compute()
     return {"seconds": time.perf_counter() - start, "steps": len(steps), "values": values}
 
@@ -94,19 +121,29 @@ def with_slepc(K, M, options):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--unknowns", type=int, default=225_000)
+    parser.add_argument("--unknowns", type=int, default=0)
+    parser.add_argument("--interior", type=int, choices=[2, 3])
     parser.add_argument("baselines", nargs="*", default=[""])
     given, rng = parser.parse_args(), np.random.default_rng(0)
-    K, M = tetrahedra(given.unknowns, rng)
-    own = min((ours(K, M) for _ in range(2)), key=lambda found: found["seconds"])
+    n = given.unknowns or UNKNOWNS[given.interior]
+    K, M = triangles(n) if given.interior == 2 else tetrahedra(n, rng)
+    sigma = given.interior and inside(M, given.interior)
+    own = min((ours(K, M, sigma) for _ in range(2)), key=lambda found: found["seconds"])
     baselines = {name: (with_slepc, options) for name, options in SLEPC.items()}
     baselines["SciPy LOBPCG, PyAMG"] = with_pyamg, own["values"][0]
+    if sigma:
+        options = SLEPC[_MUMPS] | {"eps_target": sigma}
+        baselines = {
+            f"{_MUMPS}, {name}": (with_slepc, options | {"st_mat_mumps_icntl_7": code})
+            for name, code in _ORDERINGS.items()
+        }
     print(f"{K.shape[0]:,} unknowns, {K.nnz:,} entries")
     print_header("Method", "Seconds", "Steps", "Over ours", "Values differ by")
-    print_row("hama_dask", f"{own['seconds']:.1f}", own["steps"], "", "")
+    print_row("hama_dask", f"{own['seconds']:.2f}", own["steps"], "", "")
     for name, (baseline, argument) in baselines.items():
         if name.startswith(tuple(given.baselines)) and (found := baseline(K, M, argument)):
-            values, ratio = np.sort(found["values"])[:MODES], found["seconds"] / own["seconds"]
+            values = np.sort(sorted(found["values"], key=lambda x: abs(x - (sigma or 0)))[:MODES])
+            ratio = found["seconds"] / own["seconds"]
             error = abs(values / own["values"][: len(values)] - 1).max(initial=0)
             differ = f"{error:.0e}" if len(values) == MODES else f"only {len(values)} found"
             print_row(name, f"{found['seconds']:.1f}", found["steps"], f"{ratio:.1f}×", differ)

@@ -10,6 +10,8 @@ from petsc4py import PETSc
 from slepc4py import SLEPc
 
 WORLD, FOLDER = PETSc.COMM_WORLD, Path(sys.argv[1])
+JOBS = json.loads(sys.argv[2])
+INTERIOR = any(job.get("eps_target") for job in JOBS)
 
 
 def load(name):
@@ -19,7 +21,7 @@ def load(name):
     span = slice(indptr[first], indptr[last])
     csr = indptr[first : last + 1] - span.start, indices[span], data[span]
     matrix = PETSc.Mat().createAIJ(((last - first, size),) * 2, csr=csr, comm=WORLD)
-    matrix.setOption(PETSc.Mat.Option.SPD, True)
+    matrix.setOption(PETSc.Mat.Option.SYMMETRIC if INTERIOR else PETSc.Mat.Option.SPD, True)
     return matrix
 
 
@@ -45,6 +47,6 @@ def run(K, M, options):
 
 
 matrices = load("K"), load("M")
-results = [run(*matrices, options) for options in json.loads(sys.argv[2])]
+results = [run(*matrices, options) for options in JOBS]
 if WORLD.rank == 0:
     (FOLDER / "results.json").write_text(json.dumps(results))

@@ -2,26 +2,20 @@
 
 import math
 import numbers
-from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from ..blocks.budget import budget
-from ..blocks.machine import process_count
-from ..bsp import resident
 from ..bsp.inputs import Input
 from ..errors import InputError
-from ..matrix.inputs import axes_of
-from ..matrix.matching import aligned_to
 from ..preconditioners.blocks import BlockPreconditioner
 from ..solvers.eigen.hermitian import eigenpairs
-from ..solvers.eigen.lowest import block_bytes
-from ..solvers.eigen.request import Request
+from ..solvers.eigen.request import block_bytes
 from ..solvers.linear.choices import GIVEN, PRECONDITIONERS
 from . import arguments
-from .operands import Callback, companion, linear_operand, require_room, spare_bytes
+from .operands import Callback
+from .preconditioner import as_operator
 from .spectral import SpectralCall
 
 
@@ -36,6 +30,7 @@ def eigsh(
     *,
     M: Any = None,
     sigma: float | None = None,
+    mode: str = "normal",
     v0: Any = None,
     preconditioner: Any = "auto",
     near_nullspace: Any = None,
@@ -61,12 +56,15 @@ def eigsh(
     callback : callable, optional
         Called as ``callback(step, residual)``.
     M : matrix, optional
-        The mass matrix, which is positive definite apart from rows of zeros.
+        The mass matrix, which is positive semidefinite.
     sigma : float, optional
         Find the values nearest to this.
+    mode : {"normal", "buckling"}
+        With "buckling", A is positive definite and M may be indefinite. ``which`` then refers to
+        λ / (λ - sigma), as in SciPy, and VᴴAV = I.
     v0 : array, optional
         A start vector, or up to k as columns, such as the modes of a similar problem.
-    preconditioner : str, matrix or BlockPreconditioner
+    preconditioner : str, or your own
         For the lowest values: one that :func:`solve` takes, or "direct" for a factorisation.
     near_nullspace : array, optional
         For multigrid: columns that A nearly takes to zero, such as rigid-body modes.
@@ -91,39 +89,27 @@ def eigsh(
     array([ 3.414214, 11.09902 ])
     """
     which, sigma = _target(which, sigma)
+    arguments.one_of(mode, ("normal", "buckling"), "mode")
     job = SpectralCall("eigsh", A, k, rtol, maxiter, seed)
-    name, blocks, inverse = _preconditioning(preconditioner)
-    if name != "auto" and not (which == "SA" if sigma is None else sigma <= 0):
+    name, blocks, inverse = _preconditioning(as_operator(preconditioner, job.matrix))
+    buckling = mode == "buckling"
+    if name != "auto" and (buckling or not (which == "SA" if sigma is None else sigma <= 0)):
         raise InputError('a preconditioner serves the lowest values: pass which="SA"')
-    others = {"M": M, "preconditioner": inverse}
-    others = {
-        key: linear_operand(aligned_to(axes_of(job.matrix), x, f"the matrix and {key}"), False)
-        for key, x in others.items()
-        if x is not None
-    }
-    if "M" in others and others["M"].dtype.kind in "fc":
-        job.dtype = np.result_type(job.dtype, others["M"].dtype)
+    others = job.beside(M=M, preconditioner=inverse)
     vectors = _vectors(job, v0=v0, near_nullspace=near_nullspace)
     if inverse is not None and others["preconditioner"].dtype.kind == "c" != job.dtype.kind:
         raise InputError("the preconditioner must be real, as the matrix is")
-
-    inputs = sum(x.nbytes for x, _, _ in vectors.values())
-    need = block_bytes(job.k, job.n, job.dtype)
+    if buckling:
+        if M is None or not sigma:
+            raise InputError('mode="buckling" needs M, and a sigma that is not zero')
+        # Mx = μAx has a definite right side, and λ / (λ - σ) is 1 / (μ - 1/σ) times -1/σ.
+        job.matrix, others["M"] = others["M"], job.matrix
+        which = {"LA": "SA", "SA": "LA"}.get(which, which) if sigma > 0 else which
+        sigma = 1 / sigma
     by_blocks = bool(others) or sigma is not None or name != "auto"
-    # Multigrid needs about half as much again, and saves more than keeping the matrix would.
-    reserved = inputs + 1.5 * need if by_blocks else 0
-    operator, wanted = job.lay_out(which, reserved)
-    operators, taken = {}, inputs
-    for key, other in others.items():
-        operators[key] = companion(other, operator, key, reserved + taken - inputs)
-        taken += operators[key].nbytes
-    if by_blocks:
-        require_room(taken + need, f"eigsh with k={job.k}", operator)
-    room = spare_bytes(operator) - taken
-    rooms = room, min(budget(), room / process_count())
-    request = Request(wanted, job.dtype, sigma, name, blocks, *rooms)
-    program = partial(eigenpairs, request)
-    found = resident.run(operator, program, vectors, callback, operators=operators)
+    need = block_bytes(job.k, job.n, job.dtype) if by_blocks else 0
+    asked = {"sigma": sigma, "preconditioner": name, "blocks": blocks, "buckling": buckling}
+    found = job.run_on_pencil(eigenpairs, which, callback, others, vectors, need, **asked)
     return job.checked(found, (job.real_array(found["values"]), job.with_labels(found["vectors"])))
 
 

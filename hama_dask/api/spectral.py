@@ -6,18 +6,23 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..blocks.budget import budget
+from ..blocks.machine import process_count
 from ..bsp import resident
 from ..bsp.composition import Composition
+from ..bsp.inputs import Input
 from ..errors import ConvergenceError, InputError
-from ..matrix.inputs import labels_along
+from ..matrix.inputs import axes_of, labels_along
 from ..matrix.labels import UNLABELLED
-from ..matrix.matching import with_one_order
+from ..matrix.matching import aligned_to, with_one_order
 from ..matrix.remembered import labelled
-from ..solvers.eigen.request import Wanted
+from ..solvers.eigen.request import EigenRequest, Wanted
 from ..solvers.stopping import Reason
 from . import arguments
 from .operands import (
     Callback,
+    Linear,
+    companion,
     composed,
     linear_operand,
     operand,
@@ -35,7 +40,7 @@ _ADVICE = ADVICE | {
     Reason.STAGNATION: "rounding keeps the residual from falling, so a value may be wrong. If rtol "
     "is very small, loosen it. If the wanted values are tiny beside the largest, eliminate any "
     'penalty rows, or use eigsh with which="SA" or sigma and room in the budget (hama.memory)',
-    Reason.STALL: "the method stalled. Check that M is positive definite; for elasticity, give the "
+    Reason.STALL: "the method stalled. For elasticity, give the "
     "rigid-body modes as near_nullspace; for a tight cluster of values, give a sigma near it",
     Reason.SENSITIVE: "the matrix is so far from normal that rounding alone moves these values "
     "too far. They are exact only for a matrix near A. If a change of variables makes A nearly "
@@ -72,6 +77,43 @@ class SpectralCall:
     def run(self, method: Any, which: str, callback: Callback | None, *more: Any) -> dict[str, Any]:
         operator, wanted = self.lay_out(which)
         return resident.run(operator, partial(method, wanted, self.dtype, *more), {}, callback)
+
+    def beside(self, **named: Any) -> dict[str, Linear]:
+        """The further operators that were given, in the order of the matrix's labels."""
+        axes = axes_of(self.matrix)
+        others = {
+            name: linear_operand(aligned_to(axes, x, f"the matrix and {name}"), False)
+            for name, x in named.items()
+            if x is not None
+        }
+        if "M" in others and others["M"].dtype.kind in "fc":
+            self.dtype = np.result_type(self.dtype, others["M"].dtype)
+        return others
+
+    def run_on_pencil(
+        self,
+        method: Any,
+        which: str,
+        callback: Callback | None,
+        others: dict[str, Linear],
+        vectors: dict[str, Input],
+        need: float,
+        **asked: Any,
+    ) -> dict[str, Any]:
+        """``method`` gets a request with what is ``asked``. Its vectors ``need`` these bytes."""
+        inputs = sum(x.nbytes for x, _, _ in vectors.values())
+        # Multigrid needs about half as much again, and saves more than keeping the matrix would.
+        reserved = need and inputs + 1.5 * need
+        operator, wanted = self.lay_out(which, reserved)
+        operators, taken = {}, inputs
+        for name, other in others.items():
+            operators[name] = companion(other, operator, name, reserved + taken - inputs)
+            taken += operators[name].nbytes
+        require_room(taken + need, f"{self.name} with k={self.k}", operator)
+        room = spare_bytes(operator) - taken
+        asked |= {"room": room, "process_room": min(budget(), room / process_count())}
+        program = partial(method, EigenRequest(wanted, self.dtype, **asked))
+        return resident.run(operator, program, vectors, callback, operators=operators)
 
     def lay_out(self, which: str, reserved: float = 0) -> tuple[Composition, Wanted]:
         """The matrix in parts, and the Lanczos basis that suits it and the budget.

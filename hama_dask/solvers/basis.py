@@ -23,6 +23,8 @@ class Basis:
     def __init__(self, index_map: IndexMap, dtype: np.dtype, capacity: int) -> None:
         self.comm, self.vectors = index_map.comm, index_map.zeros(dtype, capacity)
         self._rows = [self.vectors.rows(i) for i in range(capacity)]
+        #: That of the space which the vectors lie in.
+        self.dimension = index_map.size
         #: VᴴV - I.
         self._error = np.zeros((capacity, capacity), np.result_type(dtype, np.float64))
 

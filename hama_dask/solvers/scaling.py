@@ -12,10 +12,18 @@ from ..operators.linop import LinOp
 from ..operators.vector import Vector
 
 Array = np.ndarray
+# Numbers within this power of two leave room for products of a dozen of them.
+_SAFE_EXPONENT = 60
+
+
+def safe_factor(size: float) -> float:
+    """A power of four that brings ``size`` near 1; or 1, if none of its powers will overflow."""
+    exponent = min(1000, max(-1000, math.frexp(size)[1]))
+    return 4.0 ** -(exponent // 2) if abs(exponent) > _SAFE_EXPONENT else 1.0
 
 
 class Scaled(LinOp):
-    """A times ``factor``: a power of two, which is 1 unless fourth powers would overflow."""
+    """A times its ``safe_factor``."""
 
     #: The rounding error of a product with a unit vector, where it is beyond ε‖A‖.
     noise = 0.0
@@ -29,8 +37,7 @@ class Scaled(LinOp):
         size = comm.largest(magnitude, u)
         if not math.isfinite(size):
             raise InputError("the matrix holds NaN or infinity, or values whose sums overflow")
-        exponent = min(1000, max(-1000, math.frexp(size)[1]))
-        self.factor = 2.0**-exponent if abs(exponent) > 100 else 1.0
+        self.factor = safe_factor(size)
 
     def apply(self, v: Vector, u: Vector) -> None:
         self.A.apply(v, u)

@@ -194,7 +194,7 @@ def test_failures_name_their_cause():
     with pytest.raises(hd.ConvergenceError, match="iteration limit") as caught:
         hd.eigs(A, 3, maxiter=10)
     assert [x.shape for x in caught.value.result] == [(3,), (300, 3)]
-    for which in ("SM", "SI", "LA"):
+    for which in ("SI", "LA"):
         with pytest.raises(hd.InputError, match="which"):
             hd.eigs(A, 3, which)
     with pytest.raises(hd.InputError, match="NaN"):

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import hama_dask as hd
 from hama_dask.api import gram
-from hama_dask.solvers.eigen import dense, hermitian
+from hama_dask.solvers.eigen import dense
 from tests.solvers.problems import LAYOUTS, grid, interrupt, laplacian, shared_matrix
 from tests.support import random_sparse, random_values
 
@@ -18,8 +18,6 @@ from tests.support import random_sparse, random_values
 def lanczos_only(monkeypatch):
     monkeypatch.setattr(gram, "gram_pays", lambda *_: False)
     monkeypatch.setattr(dense, "fits", lambda *_: False)
-    monkeypatch.setattr(hermitian, "_LOW", 0)
-    monkeypatch.setattr(hermitian, "_PRODUCTS", np.inf)
 
 
 def assert_eigenpairs(A, k, which, found, spectrum=None):
@@ -202,7 +200,7 @@ def test_pca_of_columns_in_very_different_units(rng):
 def test_goes_on_from_its_saved_state(share, monkeypatch):
     A, steps = grid(25, 25), []
     op = hd.partition(A, parts=3)
-    hd.eigsh(op, 4, "SA", callback=lambda *step: steps.append(step))
+    hd.eigsh(op, 4, "LA", callback=lambda *step: steps.append(step))
     second = interrupt(monkeypatch, at=int(share * len(steps)))
-    assert_eigenpairs(A, 4, "SA", hd.eigsh(op, 4, "SA"))
+    assert_eigenpairs(A, 4, "LA", hd.eigsh(op, 4, "LA"))
     assert second[0] < 0.9 * len(steps)

@@ -16,6 +16,12 @@ from .. import decompositions, operands, options
 )
 @click.option("--mass", metavar="PATH", help="The matrix M of MATRIX·x = λMx.")
 @click.option("--sigma", type=float, help="Find the values nearest to this.")
+@click.option(
+    "--mode",
+    type=click.Choice(["normal", "buckling"]),
+    default="normal",
+    help="With buckling, --mass is a geometric stiffness, which may be indefinite.",
+)
 @options.near_nullspace
 @click.option("--out", "-o", metavar="PATH", help="Where to write the vectors: rows × k.")
 @click.option("--values", metavar="PATH", help="Where to write the eigenvalues.")

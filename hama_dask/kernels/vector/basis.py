@@ -19,6 +19,12 @@ def project(rows: Array, count: int, out: Array) -> None:
     out[:, :count] += launch(_project, strips, strips, rows, count, out)
 
 
+def components(rows: Array, x: Array) -> Array:
+    """The product of each row's conjugate with x; or with each row of x, which gives a column."""
+    found = map_stretches(lambda span: rows[:, span] @ x[..., span].conj().T, *rows.shape[::-1])
+    return np.sum(found, axis=0).conj()
+
+
 def subtract(rows: Array, weights: Array, w: Array) -> float:
     """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖²."""
     strips = strip_count(len(w))

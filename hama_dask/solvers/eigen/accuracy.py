@@ -45,10 +45,18 @@ class Accuracy:
     def __init__(self, pencil: Pencil, rtol: float, most: float | None = None) -> None:
         """Rows whose stiffness over mass exceeds ``most`` count less: by default, penalties."""
         self.pencil, self.rtol, make = pencil, rtol, pencil.map.make
-        most = most or pencil.highest
+        most = most or pencil.rows.highest
         self._weights = (
-            make(lambda m, r: (m * np.maximum(1, r / most)) ** -0.5, pencil.mass, pencil.ratios),
-            make(lambda m, r: (m * (r / pencil.lowest)) ** -0.5, pencil.mass, pencil.ratios),
+            make(
+                lambda m, r: (m * np.maximum(1, r / most)) ** -0.5,
+                pencil.rows.mass,
+                pencil.rows.ratios,
+            ),
+            make(
+                lambda m, r: (m * (r / pencil.rows.lowest)) ** -0.5,
+                pencil.rows.mass,
+                pencil.rows.ratios,
+            ),
         )
         noise = random_columns(pencil.map, pencil.dtype, 1, 1)
         self._noise = make(lambda own: 2 * own[:, 0].real, noise)
@@ -57,11 +65,15 @@ class Accuracy:
         """The table of lengths. kx becomes the residuals."""
         return np.sqrt(self.pencil.comm.total(residuals, kx, mx, values, *self._weights))
 
-    def terms(self, x: Vector, room: Vector) -> Array:
-        """The lengths that Kx would have if its terms did not cancel. Overwrites both blocks."""
+    def terms(self, x: Vector, room: Vector, values: Array) -> Array:
+        """The lengths that Kx and λMx would have if no terms cancelled. Overwrites both blocks."""
         Diagonal(x.map, self._noise).apply(x, x)
-        self.pencil.K.apply(x, room)
-        return self.lengths(room, x, np.zeros(x[0].shape[1]))[::2]
+        total = np.zeros((2, len(values)))
+        for matrix, factors in (self.pencil.K, 1), (self.pencil.M, abs(values)):
+            if matrix is not None:
+                matrix.apply(x, room)
+                total += factors * self.lengths(room, x, np.zeros(len(values)))[::2]
+        return total
 
     def tolerances(self, values: Array, lengths: Array, terms: Array, floor: float) -> Array:
         """For the residuals in both norms. ``floor`` is TIGHT or LOOSE."""
@@ -69,7 +81,7 @@ class Accuracy:
         floor = max(floor, pencil.skew * (3 if floor == TIGHT else 30))
         shares = np.array([[self.rtol], [max(self.rtol, EVIDENT)]])
         # A vector on rows of zeros has no terms, and is compared with the softest other row.
-        rounding = floor * np.maximum(terms, pencil.lowest * mass)
+        rounding = floor * np.maximum(terms, pencil.rows.lowest * mass)
         allowed = np.maximum(shares * abs(values) * mass, rounding) + 1e-300
         # The second norm only matters where the first does not yet show that the value is right.
         allowed[1, lengths[0] <= shares[1] * abs(values) * mass[0]] = np.inf
@@ -85,7 +97,7 @@ class Accuracy:
         gaps = np.maximum(abs(values - values[:, None]), abs(along) + 1e-300)
         lengths = self.lengths(kx, mx, np.zeros(len(values)))
         lengths[::2] += np.linalg.norm(abs(along) * (abs(along) / gaps), axis=0) * lengths[1::2]
-        allowed = self.tolerances(values, lengths, self.terms(x.copy(), kx), LOOSE)
+        allowed = self.tolerances(values, lengths, self.terms(x.copy(), kx, values), LOOSE)
         if reason is Reason.CONVERGED and not (lengths[::2] <= allowed).all():
             reason = Reason.STAGNATION
         return Pairs(reason, values, x, *worst(lengths, allowed))

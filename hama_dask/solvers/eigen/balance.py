@@ -18,24 +18,25 @@ _WORTHWHILE = 0.01
 _MOST_SWEEPS = 50
 
 
-def balanced(A: LinOp) -> tuple[LinOp, Vector | None]:
-    """D⁻¹AD and the diagonal of D; or A and None, where that would gain little."""
+def balancing(A: LinOp) -> Vector | None:
+    """The diagonal of a D that balances D⁻¹AD; or None, where that would gain little."""
     if not A.has_adjoint:
-        return A, None
+        return None
     comm, rows, columns = A.comm, sampled(A, False, 1), sampled(A, True, 1)
     if not comm.total(dot, rows, columns) < _WORTHWHILE * comm.total(squared_norm, rows):
-        return A, None
+        return None
     d, squares = A.range.make(np.ones_like, rows), list[float]()
     for _ in range(_MOST_SWEEPS):
-        rows = sampled(B := _similar(A, d), False)
+        rows = sampled(B := similar(A, d), False)
         squares.append(comm.total(squared_norm, rows))
         if len(squares) > 1 and squares[-1] > 0.99 * squares[-2]:
             break
         d = A.range.make(_improved, d, rows, sampled(B, True))
-    return (_similar(A, d), d) if squares[-1] < _WORTHWHILE * squares[0] else (A, None)
+    return d if squares[-1] < _WORTHWHILE * squares[0] else None
 
 
-def _similar(A: LinOp, d: Vector) -> LinOp:
+def similar(A: LinOp, d: Vector) -> LinOp:
+    """D⁻¹AD."""
     return Product(Diagonal(A.range, inverse(d)), Product(A, Diagonal(A.range, d)))
 
 

@@ -9,22 +9,26 @@ from ...errors import InputError
 from ...operators.central import Central, gathered_array
 from ...operators.vector import Vector
 from .pencil import Pencil
-from .request import Request
+from .request import EigenRequest
 
 Array = np.ndarray
 # The n × n arrays that are held at once.
-_SQUARES = 7
+_SQUARES = 8
+# Eigenvalues below this share of the largest are zeros with rounding errors.
+_ZERO = 1e-14
+# If K + sM is not definite, s is tried this many times larger.
+_FURTHER = 100
 
 
 def lapack_cost(n: int) -> float:
     return n**3 / 5
 
 
-def fits(n: int, request: Request) -> bool:
+def fits(n: int, request: EigenRequest) -> bool:
     return _SQUARES * n * n * request.wide.itemsize <= request.process_room
 
 
-def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
+def dense_pairs(pencil: Pencil, request: EigenRequest) -> tuple[Array, Vector]:
     """The wanted values, and their vectors as columns."""
     k, central = request.wanted.k, Central(pencil.map, pencil.dtype, None)
     K = gathered_array(pencil.K, pencil.dtype)
@@ -40,27 +44,37 @@ def dense_pairs(pencil: Pencil, request: Request) -> tuple[Array, Vector]:
             kept = np.argsort(-merit, kind="stable")[:k]
             values[: len(kept)], whole[free, : len(kept)] = _refined(K, M, spectrum, vectors, kept)
     if np.isnan(values := pencil.comm.agreed(values)).any():
-        raise InputError(f"M is not positive semidefinite, or has fewer than {k} independent rows")
+        raise InputError(f"k is {k}, but M has fewer independent rows")
     central.function, block = lambda _: whole, pencil.map.columns(pencil.dtype, k)
     central.apply(block.zeros(), block)
     return values, block
 
 
-def _spectrum(K: Array, M: Array | None, pencil: Pencil, request: Request) -> tuple[Array, Array]:
-    if request.wanted.which == "SA" or request.sigma is not None or pencil.rank < len(K):
+def _spectrum(
+    K: Array, M: Array | None, pencil: Pencil, request: EigenRequest
+) -> tuple[Array, Array]:
+    if request.low or pencil.rank < len(K):
         # Mx = μ(K + sM)x allows a singular M, and keeps penalties from swamping small values.
-        mass = np.eye(len(K)) if M is None else M
-        least = pencil.highest + abs(request.sigma or 0) / pencil.unit
-        for shift in (least, 100 * least):
-            with suppress(np.linalg.LinAlgError):
-                inverses, vectors = scipy.linalg.eigh(mass, K + shift * mass)
-                if inverses[0] < -1e-5 * inverses[-1]:
-                    break  # M is indefinite, and its negative directions must not be left out.
-                finite = inverses > 1e-14 * inverses[-1]
-                vectors = vectors[:, finite] / np.sqrt(inverses[finite])
+        mass, rows = np.eye(len(K)) if M is None else M, pencil.rows
+        least = rows.highest + (abs(request.sigma or 0) / pencil.unit if rows.penalties else 0)
+        for shift in (least, _FURTHER * least):
+            if (whitening := _whitening(K + shift * mass)) is not None:
+                inverses, vectors = np.linalg.eigh(whitening.conj().T @ mass @ whitening)
+                finite = inverses > _ZERO * inverses.max(initial=0)
+                vectors = whitening @ vectors[:, finite] / np.sqrt(inverses[finite])
                 if finite.sum() >= request.wanted.k:
                     return (vectors.conj() * (K @ vectors)).sum(axis=0).real, vectors
     return scipy.linalg.eigh(K, M)
+
+
+def _whitening(B: Array) -> Array | None:
+    """W with WᴴBW = I, whose columns span all but B's null space. None if B is indefinite."""
+    scale = 1 / np.sqrt(abs(B.diagonal()) + (B.diagonal() == 0))
+    values, vectors = np.linalg.eigh(B * scale * scale[:, None])
+    kept = abs(values) > _ZERO * abs(values).max()
+    if (values[kept] < 0).any():
+        return None
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
 
 
 def _refined(
@@ -85,7 +99,7 @@ def _refined(
     return values, x
 
 
-def _transformed(values: Array, pencil: Pencil, request: Request) -> Array:
+def _transformed(values: Array, pencil: Pencil, request: EigenRequest) -> Array:
     """The values that ``which`` ranks: with a shift, 1 / (λ - σ)."""
     if request.sigma is None:
         return values

@@ -1,21 +1,26 @@
 """The program of ``eigsh``: which method serves a request, and what follows if it fails.
 
-Lanczos needs no set-up and the fewest passes over vectors, so it goes first where it applies. But
-its errors are in proportion to the largest eigenvalue, and its steps to the root of the condition
-number. Where either shows, the lowest values go to LOBPCG, and other values of a small matrix to
-LAPACK. The last resort is Lanczos again, with large values locked before small ones are sought.
+1. With no M and no shift, Lanczos goes first, since it needs no set-up. But its errors are in
+   proportion to the largest eigenvalue, and its steps to the root of the condition number. Where
+   either shows, the lowest values go on to rule 2, and others to LAPACK or to graded Lanczos.
+2. Values at an end of the spectrum are found with factors (``inverse``) if those are cheap.
+   Otherwise LOBPCG runs (``ends``), until it has cost half as much as factors would.
+3. Values inside the spectrum need factors.
+
+A problem that is tiny beside k goes to LAPACK.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...kernels.vector.basis import rotate
+from ...errors import BudgetError, InputError
+from ...kernels.vector.basis import components, rotate
 from ...kernels.vector.vectors import axpby, magnitude
-from ...operators.composed import Diagonal
+from ...once import once
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
@@ -24,14 +29,16 @@ from ..linear.choices import GIVEN
 from ..scaling import Scaled
 from ..stopping import Reason
 from ..symmetry import asymmetry, rounding
-from . import dense
+from . import dense, ends
 from .accuracy import EVIDENT, Accuracy, Pairs
-from .lanczos import FLOOR, Lanczos
-from .lobpcg import Lobpcg, block_width
-from .lowest import LowestModes, block_bytes, starting_block
-from .pencil import Pencil, refuse_asymmetry
-from .request import Request, StagedJournal, Wanted
-from .shift_invert import nearest_pairs
+from .constraints import refuse_asymmetry
+from .factorer import Factorer
+from .inverse import Inversion
+from .lanczos import Lanczos
+from .mass import is_semidefinite
+from .pencil import Pencil, refuse_indefinite
+from .request import EigenRequest, Place, Wanted, block_bytes, block_width
+from .rounds import FLOOR, Ritz
 from .singular import finished, signs_of
 
 Array = np.ndarray
@@ -39,17 +46,18 @@ Array = np.ndarray
 _LOW = 1 / 6000
 # The products of Lanczos that cost twice as much as LOBPCG does, for each vector of its block.
 _PRODUCTS = 2000
-# Up to this size, a problem that cannot be factored, or on which LOBPCG stalls, goes to LAPACK.
-_GATHERED = 3000
-# What a product costs beside its entries, in rough nanoseconds.
-_PRODUCT_COST = 1e5
-_NEEDS_ENTRIES = "needs the matrices' entries, which a product or a LinearOperator does not have"
+# The steps that LOBPCG takes where multigrid suits the matrix.
+_STEPS = 30
+# What a product, and a step of LOBPCG, cost beside their entries, in rough nanoseconds.
+_PRODUCT_COST, _STEP_COST = 1e5, 1e6
+# LOBPCG needs this many unknowns for each vector of its block.
+_SMALLEST = 5
 # The stages, in the order in which one may follow another.
-_LANCZOS, _LAPACK, _GRADED, _LOWEST, _NEAREST = range(5)
+_LANCZOS, _LAPACK, _GRADED, _LOBPCG, _FACTORS = range(5)
 
 
 def eigenpairs(
-    request: Request,
+    request: EigenRequest,
     journal: Journal,
     A: LinOp,
     M: LinOp | None = None,
@@ -62,9 +70,14 @@ def eigenpairs(
             raise InputError(f"{name} holds NaN or infinity")
     reads = request.blocks or request.preconditioner not in ("auto", None, GIVEN)
     if reads and not (A.has_entries and (M or A).has_entries):
-        raise InputError(f"a named preconditioner {_NEEDS_ENTRIES}")
-    search = _Search(request, journal, A, M, v0, (preconditioner, near_nullspace))
+        raise InputError(
+            "a named preconditioner needs the matrices' entries, which a product or a "
+            "LinearOperator does not have"
+        )
+    search = _Stages(request, journal, A, M, v0, (preconditioner, near_nullspace))
     found = search.run()
+    if request.buckling:
+        found = found._replace(values=1 / found.values)
     order = np.argsort(found.values, kind="stable")
     vectors = A.range.make(lambda block: block.T[order], found.vectors)
     return {
@@ -77,10 +90,10 @@ def eigenpairs(
     }
 
 
-class _Search:
+class _Stages:
     def __init__(
         self,
-        request: Request,
+        request: EigenRequest,
         journal: Journal,
         A: LinOp,
         M: LinOp | None,
@@ -91,54 +104,53 @@ class _Search:
         self.A, self.M, self.v0 = A, M, v0
         #: The caller's preconditioner and near null space.
         self.aids = aids
-        self.journal = StagedJournal(journal, "stage", "shift", "spent")
-        self._pencil: Pencil | None = None
+        self.journal, self.place = journal, journal.keep(journal.resume(Place) or Place())
+        self.factorer = Factorer(request, self.n, hermitian=True)
         #: Whether the lowest values are wanted, and whether the problem is Ax = λx with no shift.
-        self.low = self.wanted.which == "SA" and request.sigma is None
+        self.lowest = self.wanted.which == "SA" and request.sigma is None
         self.standard = M is None and request.sigma is None
         self.blocks_fit = block_bytes(self.wanted.k, self.n, request.dtype) <= request.room
 
-    @property
+    @once
     def pencil(self) -> Pencil:
-        """It is made on first use, which communicates."""
-        if self._pencil is None:
-            constrain = self.low or not self.standard
-            self._pencil = pencil = Pencil(self.A, self.M, self.request.wide, constrain)
-            if self.wanted.k > pencil.rank:
-                raise InputError(
-                    f"k is {self.wanted.k}, but only {pencil.rank} unknowns are free and have mass"
-                )
-        return self._pencil
+        """Lanczos alone seldom needs it."""
+        request, constrain = self.request, self.lowest or not self.standard
+        pencil = Pencil(self.A, self.M, request.wide, constrain, request.buckling)
+        if self.wanted.k > pencil.rank:
+            raise InputError(
+                f"k is {self.wanted.k}, but only {pencil.rank} unknowns are free and have mass"
+            )
+        if not is_semidefinite(pencil, self.factorer):
+            refuse_indefinite(request.buckling)
+        return pencil
 
     def _enter(self, stage: int) -> bool:
         """Whether to run this stage: not if a checkpoint shows that it has already failed."""
-        saved = self.journal.saved
-        saved["stage"] = max(stage, saved.get("stage", 0))
-        return saved["stage"] == stage
+        self.place.stage = max(stage, self.place.stage)
+        return self.place.stage == stage
 
     def run(self) -> Pairs:
-        if self.standard and not (self.low and self._lanczos_is_unsuitable()):
+        if self.standard and not (self.lowest and self._lanczos_is_unsuitable()):
             return self._lanczos_first()
-        return self._by_blocks_or_lapack()
+        return self._restored(self._on_the_pencil())
 
     def _lanczos_is_unsuitable(self) -> bool:
         """It cannot hold unknowns at zero, crawls beside penalties, and takes no preconditioner."""
         pencil, named = self.pencil, self.request.preconditioner != "auto"
-        return bool(pencil.free or (self.blocks_fit and (pencil.penalties or named)))
+        return bool(pencil.free or (self.blocks_fit and (pencil.rows.penalties or named)))
 
     def _lanczos_first(self) -> Pairs:
-        wanted, lapack_fits = self._until_another_is_cheaper(), dense.fits(self.n, self.request)
-        found = self._by_lanczos(wanted) if self._enter(_LANCZOS) else None
+        """Rule 1."""
+        found = self._by_lanczos(self.wanted) if self._enter(_LANCZOS) else None
         if found is not None and found.reason is not Reason.STAGNATION:
             return found
         # Lanczos has either given way, or found values that rounding may have spoilt.
-        spoilt = found is not None or self.journal.saved["stage"] == _LOWEST
-        if self.low and self.blocks_fit and (spoilt or wanted.least_share or not lapack_fits):
+        if self.lowest and self.blocks_fit:
             if found is not None and found.residual <= EVIDENT * abs(found.values).max():
                 self.v0 = self.A.range.make(np.transpose, found.vectors)
             del found
-            return self._by_blocks_or_lapack()
-        if found is None and self._enter(_LAPACK) and lapack_fits:
+            return self._restored(self._on_the_pencil())
+        if found is None and self._enter(_LAPACK) and dense.fits(self.n, self.request):
             found = self._restored(self._by_lapack())
             if found.reason is Reason.CONVERGED:
                 return found
@@ -147,32 +159,38 @@ class _Search:
         assert found is not None
         return found
 
-    def _until_another_is_cheaper(self) -> Wanted:
-        """What is wanted, with the limits at which Lanczos gives way to LAPACK or to multigrid."""
-        wanted, n, A = self.wanted, self.n, self.A
-        if dense.fits(n, self.request):
-            most = max(1000, dense.lapack_cost(n) / (_PRODUCT_COST + A.entries))
-            wanted = replace(wanted, most_products=most)
-        if self.low and self.blocks_fit and A.sparse and self.pencil.positive:
-            most = min(wanted.most_products, _PRODUCTS * block_width(wanted.k))
-            wanted = replace(wanted, least_share=_LOW, most_products=most)
-        return wanted
+    def _limit(self, lanczos: Lanczos) -> None:
+        """Make it give way once it has cost as much as LAPACK, or where multigrid is better."""
+        A, k, most = self.A, self.wanted.k, math.inf
+        if dense.fits(self.n, self.request):
+            most = max(_PRODUCTS / 2, dense.lapack_cost(self.n) / (_PRODUCT_COST + A.entries))
+        multigrid = self.lowest and self.blocks_fit and A.sparse and self.pencil.positive
+        if multigrid:
+            most = min(most, _PRODUCTS * block_width(k))
+
+        def gives_way(ritz: Ritz, _: bool) -> bool:
+            unconverged = multigrid and not len(lanczos.values)
+            low = unconverged and 0 <= ritz.values[k - 1] < _LOW * abs(ritz.values).max()
+            return low or lanczos.products > most
+
+        lanczos.gives_way = gives_way
 
     def _by_lanczos(self, wanted: Wanted) -> Pairs | None:
         """None if it gives way to another method."""
         A, wide = self.A, self.request.wide
-        matrix = Scaled(A, wide)
-        skew = self._pencil.skew if self._pencil else asymmetry(A, wide)
+        matrix, skew = Scaled(A, wide), self.pencil.skew if self.lowest else asymmetry(A, wide)
         if skew > rounding(A, wide):
             refuse_asymmetry(skew)
-        cost = A.entries + 8 * self.n
-        lanczos = Lanczos(self.journal, matrix.apply, A.range, wide, wanted, False, cost)
+        basis = Basis(A.range, wide, wanted.capacity)
+        lanczos = Lanczos(self.journal, matrix.apply, basis, wanted, A.entries + 8 * self.n)
         lanczos.start_from(self.v0)
+        if not wanted.graded:
+            self._limit(lanczos)
         if (reason := lanczos.run()) is Reason.STALL:
             return None
-        values, residuals, block = _rayleigh_ritz(matrix, lanczos.basis, wanted)
+        values, residuals, block = _rayleigh_ritz(matrix, basis, wanted)
         floor = max(FLOOR, 30 * skew) * lanczos.norm / matrix.factor
-        del lanczos
+        del lanczos, basis
         allowed = np.maximum(wanted.rtol * abs(values), floor)
         at = np.argmax(residuals - allowed)
         if reason is Reason.CONVERGED and residuals[at] > allowed[at]:
@@ -185,77 +203,78 @@ class _Search:
         found = accuracy.judged(reason, values / unit, block)
         return Pairs(found.reason, values, block, found.residual * unit, found.tolerance * unit)
 
-    def _by_blocks_or_lapack(self) -> Pairs:
-        found = self._by_blocks()
-        if found.reason is Reason.STALL and self._can_gather():
-            rescued = self._by_lapack()
-            found = rescued if rescued.reason is Reason.CONVERGED else found
-        return self._restored(found)
-
-    def _can_gather(self) -> bool:
-        return self.n <= _GATHERED and dense.fits(self.n, self.request)
-
-    def _by_blocks(self) -> Pairs:
-        """In the pencil's units."""
-        journal, pencil, request, k = self.journal, self.pencil, self.request, self.wanted.k
-        if pencil.rank < 5 * block_width(k) and dense.fits(self.n, request):
+    def _on_the_pencil(self) -> Pairs:
+        """Rules 2 and 3, in the pencil's units."""
+        pencil, request, wanted = self.pencil, self.request, self.wanted
+        if pencil.rank < _SMALLEST * block_width(wanted.k) and dense.fits(self.n, request):
             return self._by_lapack()
-        if request.sigma is None and self.wanted.which in pencil.unbounded:
+        if request.sigma is None and wanted.which in pencil.infinite_ends():
             raise InputError(
-                f'with which="{self.wanted.which}", the unknowns that have no mass give infinite '
+                f'with which="{wanted.which}", the unknowns that have no mass give infinite '
                 "eigenvalues. Give a sigma instead: sigma=0 finds the values nearest to zero"
             )
-        if self.low:
-            self._enter(_LOWEST)
-            return LowestModes(journal, pencil, request, *self.aids).run(self.v0)
-        if request.sigma is None:
-            return self._outermost()
-        # With nothing below the shift, the nearest values are the lowest, which need no factors.
-        below = request.sigma <= 0 and self.wanted.which != "SA" and pencil.positive
-        if below and self._enter(_LOWEST):
-            modes = LowestModes(journal, pencil, request, *self.aids)
-            found = modes.run(self.v0)
-            if found.values.min() >= request.sigma / pencil.unit - modes.zero:
-                return found
-        self._enter(_NEAREST)
-        if not pencil.has_entries:
-            if self._can_gather():
-                return self._by_lapack()
-            raise InputError(f"a sigma inside the spectrum {_NEEDS_ENTRIES}")
-        return nearest_pairs(journal, pencil, request, self.v0)
+        found = self._by_lobpcg()
+        if found is None:
+            return self._by_factors()
+        unfinished = found.reason in (Reason.LIMIT, Reason.STALL)
+        steps_left = len(self.journal.history) < wanted.maxiter
+        if unfinished and steps_left and request.preconditioner == "auto":
+            self.v0 = self.A.range.make(np.transpose, found.vectors)
+            with suppress(BudgetError):
+                return self._by_factors()
+            # They only seemed to fit.
+            self.place.stage = _LOBPCG
+            return self._by_lobpcg(to_the_end=True) or found
+        return found
+
+    def _by_lobpcg(self, to_the_end: bool = False) -> Pairs | None:
+        """None where factors are needed, or cost less."""
+        pencil, request, sigma = self.pencil, self.request, self.request.sigma
+        # With nothing below the shift, the nearest values are the lowest.
+        at_an_end = sigma is None or (sigma <= 0 and self.wanted.which != "SA" and pencil.positive)
+        if request.buckling or request.preconditioner == "direct" or not at_an_end:
+            return None
+        steps = math.inf if to_the_end else self._steps_that_factors_cost()
+        if (steps <= _STEPS and self.place.stage != _LOBPCG) or not self._enter(_LOBPCG):
+            return None
+        until = min(self.wanted.maxiter, len(self.journal.history) + max(steps / 2, _STEPS))
+        if not request.low:
+            return ends.outermost(self.journal, pencil, request, self.v0, until)
+        method = ends.LowestModes(self.journal, self.place, pencil, request, *self.aids)
+        found = method.run(self.v0, until)
+        above = sigma is None or found.values.min() >= sigma / pencil.unit - pencil.zero
+        return found if above else None
+
+    def _steps_that_factors_cost(self) -> float:
+        pencil = self.pencil
+        if self.request.preconditioner != "auto":
+            return math.inf
+        # For each vector: products with K and M and a cycle, and some ten sweeps.
+        step = _STEP_COST + block_width(self.wanted.k) * (3 * pencil.K.entries + 10 * self.n)
+        matrix = pencil.K if self.request.low else pencil.mass_matrix
+        return self.factorer.search_cost(matrix if pencil.has_entries else pencil.shifted(1)) / step
+
+    def _by_factors(self) -> Pairs:
+        self._enter(_FACTORS)
+        inversion = Inversion(self.journal, self.pencil, self.request, self.factorer, self.v0)
+        if self.request.sigma is not None:
+            return inversion.nearest(self.request.sigma / self.pencil.unit)
+        return inversion.lowest(self.place) if self.lowest else inversion.outermost()
 
     def _by_lapack(self) -> Pairs:
-        pencil, low = self.pencil, self.low or self.request.sigma is not None
-        accuracy = Accuracy(pencil, max(self.wanted.rtol, 1e-10), None if low else math.inf)
-        return accuracy.judged(Reason.CONVERGED, *dense.dense_pairs(pencil, self.request))
-
-    def _outermost(self) -> Pairs:
-        """The largest values, with a mass matrix. Its diagonal is the preconditioner."""
-        pencil, wanted = self.pencil, self.wanted
-
-        def prefer(values: Array, shares: Array) -> Array:
-            order = np.argsort(-wanted.merit(values), kind="stable")
-            # One guard watches the other end of the spectrum, which may yet prove the larger.
-            ends = [end for end in (0, len(values) - 1) if end not in order[: wanted.k]]
-            ends = ends if wanted.which == "LM" else []
-            return np.array(list(dict.fromkeys([*order[: wanted.k], *ends, *order])))
-
-        start = starting_block(self.journal, pencil, self.request, self.v0)
-        method = Lobpcg(
-            self.journal, Accuracy(pencil, wanted.rtol, math.inf), wanted.k, start, prefer
-        )
-        T = Diagonal(pencil.map, pencil.map.make(np.reciprocal, pencil.mass))
-        return method.pairs(method.run(T, wanted.maxiter, max(200, 5 * math.sqrt(self.n))))
+        most = None if self.request.low else math.inf
+        accuracy = Accuracy(self.pencil, max(self.wanted.rtol, 100 * FLOOR), most)
+        return accuracy.judged(Reason.CONVERGED, *dense.dense_pairs(self.pencil, self.request))
 
     def _restored(self, found: Pairs) -> Pairs:
         """In the caller's units, and with each penalty row solved for its own unknown."""
         pencil, x, values = self.pencil, found.vectors, found.values
-        if pencil.penalties is not None and abs(values).max() < 10 * pencil.highest:
-            pencil.K.apply(x, r := x.zeros())
-            mx = pencil.mass_times(x, x.zeros())
-            for own, kx, mass, inverse in zip(x, r, mx, pencil.penalties, strict=True):
-                at = np.flatnonzero(inverse)
-                own[at] -= inverse[at, None] * (kx[at] - mass[at] * values)
+        rows = pencil.rows
+        if rows.penalties is not None and abs(values).max() < 10 * rows.highest:
+            pencil.K.apply(x, kx := x.zeros())
+            mx, diagonal = pencil.mass_times(x, x.zeros()), pencil.K.diagonal()
+            for own, k, m, d, at in zip(x, kx, mx, diagonal, rows.penalties, strict=True):
+                own[at] -= (k[at] - m[at] * values) / d[at, None]
         pencil.comm.each(np.multiply, x, pencil.length, x)
         unit = pencil.unit
         return Pairs(found.reason, values * unit, x, found.residual * unit, found.tolerance * unit)
@@ -267,7 +286,7 @@ def _rayleigh_ritz(A: Scaled, basis: Basis, wanted: Wanted) -> tuple[Array, Arra
     vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
     for i in range(k):
         A.apply(basis[i], basis[k + i])
-    projected = np.nan_to_num(comm.total(lambda v, w: v.conj() @ w.T, vectors, images))
+    projected = np.nan_to_num(comm.total(components, vectors, images))
     values = projected.diagonal().real
     if not wanted.graded:  # Rotating would spread the errors of large values over small ones.
         rotation = comm.agreed(np.vstack(np.linalg.eigh(projected)))

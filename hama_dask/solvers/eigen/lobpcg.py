@@ -11,46 +11,73 @@ saved. A few *guard* vectors beyond the k that are wanted keep the k-th apart fr
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...errors import InputError
 from ...kernels.vector.columns import mix, products, take_columns
 from ...operators.composed import Diagonal
-from ...operators.journal import Journal
+from ...operators.journal import Journal, State
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Reason
 from .accuracy import LOOSE, TIGHT, Accuracy, Pairs, worst
+from .pencil import Pencil
+from .request import EigenRequest, block_width, whole_groups
 
 Array = np.ndarray
 #: Takes the Ritz values, ascending, and each Ritz vector's share in the last X. Gives their order.
 Preference = Callable[[Array, Array], Array]
-#: The blocks that it holds, each as wide as X.
-BLOCKS = 6
 # W is orthogonalised in the small space alone, unless that loses more than this share of it.
 _INDEPENDENT = 1e-5
 # The growth of errors in the projected matrices at which they are computed afresh.
 _GROWTH = 1e4
-# Columns are worked on in groups of this many, since sparse kernels are compiled for each width.
-_GROUP = 4
 # Guards are improved until their residuals are this share of their values.
 _GUARDED = 1e-2
 # Steps without progress, after which a residual near the rounding errors will do.
 _SETTLED = 8
 
 
-def block_width(k: int) -> int:
-    return _whole_groups(k + 2 + k // 16)
+@dataclass
+class _Block(State):
+    #: X, one vector a row.
+    block: Vector
 
 
-def _whole_groups(count: int) -> int:
-    return -(-count // _GROUP) * _GROUP
+def saved_block(journal: Journal) -> Vector | None:
+    saved = journal.resume(_Block)
+    return saved.block.map.make(lambda rows: rows.T.copy(), saved.block) if saved else None
+
+
+def starting_block(
+    journal: Journal, pencil: Pencil, request: EigenRequest, v0: Vector | None
+) -> Vector:
+    """That of a checkpoint, or else random columns after those of ``v0``, which has one a row."""
+    if block := saved_block(journal):
+        return block
+    k, low = request.wanted.k, request.low
+    block = pencil.random(block_width(k), request.wanted.seed, low)
+    if v0 is not None:
+        given = pencil.map.make(lambda rows: np.atleast_2d(rows)[:k].T.copy(), v0)
+        if low:
+            pencil.tame(given)
+        Diagonal(pencil.map, pencil.free).apply(given, given)
+        sizes, noise = (pencil.comm.largest(_column_sizes, x) for x in (given, block))
+        # A trace of the random columns stays, in case the given ones are not independent.
+        for own, columns in zip(block, given, strict=True):
+            own[:, : len(sizes)] *= 1e-13 / noise[: len(sizes)]
+            own[:, : len(sizes)] += columns / np.where(sizes > 0, sizes, 1)
+    return block
+
+
+def _column_sizes(block: Array) -> Array:
+    return abs(block).max(axis=0, initial=0)
 
 
 def _neediest(shortfalls: Array) -> Array:
     """The columns that miss their tolerance, and the next worst to fill a group."""
-    return np.sort(np.argsort(-shortfalls)[: _whole_groups(int((shortfalls > 1).sum()))])
+    return np.sort(np.argsort(-shortfalls)[: whole_groups(int((shortfalls > 1).sum()))])
 
 
 def lowest_first(values: Array, shares: Array) -> Array:
@@ -95,13 +122,17 @@ class Lobpcg:
         return room
 
     def run(
-        self, T: LinOp, until: float, patience: float, bound: float = -math.inf, spread: float = 0
+        self,
+        T: LinOp,
+        until: float,
+        patience: float,
+        bound: float = -math.inf,
+        inverting: bool = False,
     ) -> Reason:
         """Iterate with the preconditioner T until the history has this length.
 
         It stalls after ``patience`` steps without progress, and stops at a value below ``bound``.
-        Where the values span less than ``spread``, inverse iteration helps it past a standstill.
-        T must then be an exact inverse.
+        If ``inverting``, T is an exact inverse, and inverse iteration helps past a standstill.
         """
         best, idle, k = math.inf, 0, self.k
         while True:
@@ -127,9 +158,9 @@ class Lobpcg:
                 return Reason.STALL if idle > patience else Reason.LIMIT
             self.journal.step(
                 float(self._lengths[0, :k].max() * self.pencil.unit),
-                block=self.basis.map.make(np.transpose, self.columns(0, self.width)),
+                _Block(self.basis.map.make(np.transpose, self.columns(0, self.width))),
             )
-            if idle % 4 == 1 and np.ptp(self.values) < spread:
+            if idle % 4 == 1 and inverting:
                 self._invert(T)
                 continue
             needy = _neediest(shortfalls[measured])
@@ -164,7 +195,9 @@ class Lobpcg:
         again, and their projections rid of those that they have gathered."""
         if thorough:
             x = self._taken(self.basis, columns, 0)
-            self._terms[:, columns] = self.accuracy.terms(x, self._work_block(1, len(columns)))
+            self._terms[:, columns] = self.accuracy.terms(
+                x, self._work_block(1, len(columns)), self.values[columns]
+            )
         kx, mx = self._project(self._taken(self.basis, columns, 0), columns, self.held * thorough)
         stiffness, mass = self.projected[:, columns, columns].real
         self.values[columns] = stiffness / mass

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.vector.vectors import combine
-from ...operators.linop import LinOp
 from ...operators.vector import Vector
+from .filter import Product
 
 Array = np.ndarray
 # Primes, so that few values on one circle share an image.
@@ -64,10 +64,10 @@ class Power(NamedTuple):
         angles = abs(np.angle((values - self.centre) / self.unit))
         return bool((angles <= share * math.pi / self.degree).all())
 
-    def apply(self, A: LinOp, x: Vector, y: Vector, spare: Vector) -> None:
+    def apply(self, product: Product, x: Vector, y: Vector, spare: list[Vector]) -> None:
         """y ← p(A)x."""
         for step in range(self.degree):
-            A.apply(x, image := spare if step % 2 else y)
+            product(x, image := spare[0] if step % 2 else y)
             if self.centre or self.unit != 1:
-                A.comm.each(combine, -self.centre / self.unit, x, 1 / self.unit, image)
+                x.map.comm.each(combine, -self.centre / self.unit, x, 1 / self.unit, image)
             x = image

@@ -1,15 +1,32 @@
 """What an eigenvalue method is asked for, and the record that the stages of ``eigsh`` share."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ...operators.journal import Journal
+from ...operators.journal import State
 from ...preconditioners.blocks import BlockPreconditioner
+from ...preconditioners.setting import Setting
 
 Array = np.ndarray
+# Columns are worked on in groups of this many, since sparse kernels are compiled for each width.
+_GROUP = 4
+# The blocks that LOBPCG holds, and the vectors that a pencil and its accuracy do.
+_BLOCKS, _VECTORS = 6, 8
+# A residual of the inverse grows on its way back to the pencil, so it must be this much smaller.
+_WAY_BACK = 100
+_MERITS: dict[str, Callable[[Array], Array]] = {
+    "LM": np.abs,
+    "LA": np.real,
+    "LR": np.real,
+    "SA": lambda values: -values.real,
+    "SR": lambda values: -values.real,
+    "LI": np.imag,
+    "SI": lambda values: -values.imag,
+}
 
 
 @dataclass(frozen=True)
@@ -25,46 +42,76 @@ class Wanted:
     #: What Arnoldi's basis may grow to.
     longest: int
     #: The lowest degree of filter that saves time; it depends on the cost of a product.
-    least_degree: int
+    least_degree: float
     seed: int
-    #: Lanczos gives way to another method after this many products.
-    most_products: float = math.inf
-    #: It also does once the k-th smallest value proves to be below this share of the norm.
-    least_share: float = 0.0
-    #: Whether small values wait for a round without the large ones, as they always do in AᴴA.
+    #: ``which`` ranks the values less this.
+    centre: float = 0.0
+    #: Whether small values wait for a round without the large ones.
     graded: bool = False
 
     def merit(self, values: Array) -> Array:
-        return abs(values) if self.which == "LM" else values if self.which == "LA" else -values
+        """The more, the better."""
+        return _MERITS[self.which](values - self.centre)
+
+    def with_solves(self) -> "Wanted":
+        """For an operator that solves with factors, which costs so much that no filter pays."""
+        return replace(self, rtol=self.rtol / _WAY_BACK, least_degree=math.inf, graded=True)
 
 
 @dataclass(frozen=True)
-class Request:
-    """All that ``eigsh`` is told, beside its matrices and vectors."""
+class EigenRequest:
+    """All that ``eigsh`` or ``eigs`` is told, beside its matrices and vectors."""
 
     wanted: Wanted
     #: That of the result.
     dtype: np.dtype
-    sigma: float | None = None
+    sigma: Any = None
     #: A name, or ``GIVEN`` for ``blocks`` or an operator.
     preconditioner: str | None = "auto"
     blocks: BlockPreconditioner | None = None
     #: The bytes that are spare in all processes together, and in any one.
     room: float = math.inf
     process_room: float = math.inf
+    #: Whether the matrices were exchanged, and σ inverted, so that M is the stiffness.
+    buckling: bool = False
 
     @property
     def wide(self) -> np.dtype:
         return np.result_type(self.dtype, np.float64)
 
+    @property
+    def low(self) -> bool:
+        """Whether the wanted values are the lowest or are near a shift, so that stiff rows matter
+        little to them."""
+        return self.wanted.which == "SA" or self.sigma is not None
 
-class StagedJournal(Journal):
-    """Adds ``saved`` to each checkpoint, so that a run can go on in the stage that it was in."""
+    def setting(self, n: int) -> Setting:
+        """For a preconditioner or factors, beside the vectors."""
+        taken = block_bytes(self.wanted.k, n, self.dtype)
+        share = 1 - taken / self.room if self.room > 0 else 0
+        return Setting(
+            self.wide, True, room=self.room - taken, process_room=self.process_room * share
+        )
 
-    def __init__(self, journal: Journal, *names: str) -> None:
-        self.journal, self.comm = journal, journal.comm
-        self.history, self.resumed = journal.history, journal.resumed
-        self.saved = {name: self.resumed.pop(name) for name in names if name in self.resumed}
 
-    def step(self, measure: float, *states: Any, **state: Any) -> None:
-        self.journal.step(measure, *states, **self.saved, **state)
+def block_width(k: int) -> int:
+    """LOBPCG's columns for k values: a few more, in whole groups."""
+    return whole_groups(k + 2 + k // 16)
+
+
+def whole_groups(count: int) -> int:
+    return -(-count // _GROUP) * _GROUP
+
+
+def block_bytes(k: int, n: int, dtype: np.dtype) -> float:
+    """What LOBPCG needs for k values, beside its preconditioner."""
+    return (_BLOCKS * block_width(k) + k + _VECTORS) * n * np.result_type(dtype, float).itemsize
+
+
+@dataclass
+class Place(State):
+    """Where ``eigsh`` is, so that a run can go on from a checkpoint."""
+
+    stage: int = 0
+    #: In a search for the lowest values, the s for which K + sM was last meant to be definite.
+    shift: float | None = None

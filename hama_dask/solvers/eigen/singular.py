@@ -5,6 +5,7 @@ problem in the space that Lanczos found, so singular values do not come from the
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from ...operators.vector import Vector
 from ..basis import Basis
 from ..scaling import Centred, Scaled
 from ..stopping import Reason
-from .lanczos import FLOOR, Lanczos
+from .lanczos import Lanczos
 from .request import Wanted
+from .rounds import FLOOR
 
 Array = np.ndarray
 
@@ -66,8 +68,9 @@ def _triplets(
         back(long[0], y)
 
     cost = 2 * matrix.entries + 8 * max(matrix.shape)
-    lanczos = Lanczos(journal, gram, sides[0], wide, wanted, True, cost)
-    reason, short, triangle = lanczos.run(), lanczos.basis, np.zeros((k, k), wide)
+    short, triangle = Basis(sides[0], wide, wanted.capacity), np.zeros((k, k), wide)
+    # Squaring spreads the values, so the small ones wait until the large are out of the way.
+    reason = Lanczos(journal, gram, short, replace(wanted, graded=True), cost, gram=True).run()
     for i in range(k):
         there(short[i], long[i])
         triangle[:i, i], triangle[i, i] = long.extend(i)

@@ -1,0 +1,183 @@
+"""Lanczos with factors, for the values near a shift or at an end of the spectrum.
+
+(K - σM)⁻¹M is Hermitian in the inner product of M, and has the eigenvalues θ = 1 / (λ - σ)
+(Ericsson and Ruhe, 1980). The inertia of other shifts then counts the values that are better than
+the k-th, which proves that none was missed (Grimes, Lewis and Simon, 1994). Last, a few steps of
+LOBPCG with the same factors make the residuals of Kx = λMx itself small.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import BudgetError, InputError
+from ...operators.composed import Diagonal, Product, Sum
+from ...operators.journal import Journal
+from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ..stopping import Reason
+from .accuracy import TIGHT, Accuracy, Pairs
+from .factorer import Factorer
+from .lanczos import Lanczos
+from .lobpcg import Lobpcg, saved_block
+from .mass_basis import MassBasis
+from .pencil import Pencil
+from .request import EigenRequest, Place, Wanted, block_width
+from .rounds import FAR, Ritz
+from .shifted import Shifted, nearer
+
+Array = np.ndarray
+# The steps of LOBPCG that may pass without progress.
+_PATIENCE = 10
+# Values are counted up to this share short of the k-th. If rounding spoils that, up to the second.
+_MARGINS = 1e-6, 1e-3
+# A shift below the spectrum is first sought this share of the matrix's size further down, and then
+# by steps that grow so many times. Beyond that many times its size, there is none.
+_FIRST_STEP, _STEP_GROWTH, _BOTTOMLESS = 1e-8, 30, 1e30
+
+
+class Inversion:
+    def __init__(
+        self,
+        journal: Journal,
+        pencil: Pencil,
+        request: EigenRequest,
+        factorer: Factorer,
+        v0: Vector | None,
+    ) -> None:
+        self.journal, self.pencil, self.request = journal, pencil, request
+        self.factorer, self.v0, self.wanted = factorer, v0, request.wanted
+
+    def nearest(self, sigma: float) -> Pairs:
+        pencil, wanted = self.pencil, self.wanted
+        shifted, M = Shifted(pencil, self.factorer, sigma), pencil.mass_matrix
+        if self.request.buckling:
+            # Here all θ are near -1/σ, so we work with what they have beyond it: (K - σM)⁻¹K/σ.
+            M = Sum([(1 / shifted.sigma, pencil.K)])
+            wanted = replace(wanted, centre=1 / shifted.sigma)
+        reason, block = self._by_lanczos(Product(shifted.factors, M), wanted, shifted)
+        return self._polished(reason, block, shifted.factors, inverting=wanted.which == "LM")
+
+    def lowest(self, place: Place) -> Pairs:
+        """They are the nearest above a shift that lies below them all, but not far below."""
+        pencil, wanted = self.pencil, replace(self.wanted, which="LA")
+        sigma = -(pencil.first_shift() if place.shift is None else place.shift)
+        typical = pencil.rows.typical
+        step = _FIRST_STEP * max(typical, abs(sigma))
+
+        def moves_nearer(ritz: Ritz, full: bool) -> bool:
+            nonlocal sigma, step
+            if not (full and ritz.need == wanted.k and ritz.shortfall > FAR):
+                return False
+            first, last = (1 / ritz.values[: block_width(wanted.k)][[0, -1]]).tolist()
+            if not (
+                _FIRST_STEP * typical < first < last and (below := nearer(first, last - first))
+            ):
+                return False
+            sigma, step = sigma + first - below, below
+            return True
+
+        while step < _BOTTOMLESS * pencil.rows.highest:
+            place.shift, shifted = -sigma, Shifted(pencil, self.factorer, sigma, wary=True)
+            if shifted.factors.negative:
+                sigma, step = sigma - step, _STEP_GROWTH * step
+            else:
+                inverse = Product(shifted.factors, pencil.mass_matrix)
+                reason, block = self._by_lanczos(inverse, wanted, shifted, moves_nearer)
+                if reason is not Reason.STALL:
+                    return self._polished(reason, block, shifted.factors, inverting=True)
+                del inverse, block
+            del shifted
+        raise InputError("the unknowns that have no mass give values of minus infinity")
+
+    def outermost(self) -> Pairs:
+        """The eigenvalues of M⁻¹K are those of the pencil."""
+        factors = self.factorer.inverse_mass(self.pencil.held_mass())
+        reason, block = self._by_lanczos(Product(factors, self.pencil.K), self.wanted, None)
+        return self._polished(reason, block, factors, inverting=False)
+
+    def _by_lanczos(
+        self,
+        A: LinOp,
+        wanted: Wanted,
+        shifted: Shifted | None,
+        gives_way: Callable[[Ritz, bool], bool] = lambda *_: False,
+    ) -> tuple[Reason, Vector]:
+        """A's eigenvectors as columns, unless a checkpoint has them already."""
+        journal, pencil = self.journal, self.pencil
+        if block := saved_block(journal):
+            return Reason.CONVERGED, block
+        if pencil.free is not None:
+            A = Product(Diagonal(pencil.map, pencil.free), A)
+        basis = MassBasis(pencil, wanted.capacity)
+        lanczos = Lanczos(journal, A.apply, basis, wanted.with_solves(), math.inf)
+        lanczos.start_from(self.v0)
+        lanczos.gives_way = gives_way
+        reason = _run_and_count(lanczos, shifted) if shifted else lanczos.run()
+        rows = pencil.map.make(lambda own: own[: wanted.k].T.copy(), basis.vectors)
+        del lanczos, basis
+        # One more product clears what the inner product cannot see: massless and penalty rows.
+        A.apply(rows, block := rows.zeros())
+        return reason, block
+
+    def _polished(self, reason: Reason, block: Vector, T: LinOp, inverting: bool) -> Pairs:
+        """Inverse iteration draws vectors to the values nearest the shift, on either side. So
+        ``inverting`` says that those are the wanted ones."""
+        wanted, most = self.wanted, None if self.request.low else math.inf
+        accuracy = Accuracy(self.pencil, wanted.rtol, most)
+        method = Lobpcg(self.journal, accuracy, wanted.k, block, _most_alike)
+        polished = method.run(T, wanted.maxiter, _PATIENCE, inverting=inverting)
+        return method.pairs(polished if reason is Reason.CONVERGED else reason)
+
+
+def _most_alike(values: Array, shares: Array) -> Array:
+    """Inside the spectrum, a poor vector can have any Ritz value, so those are no guide."""
+    return np.argsort(-shares, kind="stable")
+
+
+def _run_and_count(lanczos: Lanczos, shifted: Shifted) -> Reason:
+    """Search until all the values that the inertia counts are found."""
+    if reason := lanczos.find_enough():
+        return reason
+    merit, margins = lanczos.wanted.merit, list(_MARGINS)
+    while margins:
+        if (census := _census(lanczos, shifted, margins[0])) is None:
+            return lanczos.run()
+        threshold, count = census
+        while (merit(lanczos.ever_locked) > threshold).sum() < count:
+            if (reason := lanczos.round()) is Reason.CONVERGED:
+                break
+            if reason:
+                return reason
+        else:
+            return Reason.CONVERGED
+        # Lanczos sees no more. Either the k-th value is now a better one, or the count is wrong.
+        if merit(lanczos.values[-1]) <= threshold:
+            del margins[0]
+    return Reason.STAGNATION
+
+
+def _census(lanczos: Lanczos, shifted: Shifted, share: float) -> tuple[float, int] | None:
+    """A merit a little above the k-th value's, and how many eigenvalues have more.
+
+    None if that cannot be told, so that Lanczos must rule out further values by itself.
+    """
+    wanted, sigma, typical = lanczos.wanted, shifted.sigma, shifted.pencil.rows.typical
+    asked = shifted.asked
+    if not (merits := wanted.merit(lanczos.values))[-1] > 0:
+        return None
+    distances, last = 1 / merits, sigma + 1 / (lanczos.values[-1] - wanted.centre)
+    margin = share * (min(abs(last), distances[-1]) + _MARGINS[0] * typical)
+    if abs(last - asked) <= TIGHT * max(typical, abs(asked)):  # No value can be nearer.
+        return math.inf, 0
+    short = distances[-1] - distances
+    if margin >= distances[-1] or ((margin / 100 < short) & (short < 2 * margin)).any():
+        return None
+    reach = distances[-1] - margin
+    sides = {"LM": (1, -1), "LA": (1,), "SA": (-1,)}[wanted.which]
+    try:
+        return 1 / reach, sum(abs(shifted.below(sigma + side * reach)) for side in sides)
+    except BudgetError:
+        return None

@@ -1,0 +1,103 @@
+"""What eigsh does with factors: buckling, the top of a pencil, singular pencils, and counting."""
+
+import dask
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse as sp
+import skfem
+
+import hama_dask as hd
+from hama_dask.solvers.eigen import lanczos
+from tests.solvers.problems import grid, laplacian
+from tests.solvers.test_modes import assert_modes, membrane, spectrum
+
+
+def plate(n):
+    """Bending stiffness, and the geometric stiffness of compression and of shear."""
+    second, one = laplacian(n) * (n + 1) ** 2, sp.eye_array(n)
+    first = sp.diags_array([-1.0, 1], offsets=[-1, 1], shape=(n, n)) * (n + 1) / 2
+    X, Y = sp.kron(second, one, "csr"), sp.kron(one, second, "csr")
+    return (X + Y) @ (X + Y), X, 2 * sp.kron(first, first, "csr") + 0.05 * X
+
+
+def assert_buckling(K, G, found, expected):
+    w, V = dask.compute(*found)
+    np.testing.assert_allclose(w, np.sort(expected), rtol=1e-8)
+    np.testing.assert_allclose(V.T @ K @ V, np.eye(len(w)), atol=1e-8)
+    np.testing.assert_allclose(V.T @ G @ V * w, np.eye(len(w)), atol=1e-8)
+
+
+@pytest.mark.parametrize("which", ["LM", "LA", "SA"])
+@pytest.mark.parametrize("sigma", [1e-6, 1, 200, -150])
+@pytest.mark.parametrize("n", [4, 20])
+def test_buckling_under_shear(n, sigma, which):
+    K, _, G = plate(n)
+    loads = 1 / spectrum(G, K)
+    merit = {"LM": abs, "LA": np.positive, "SA": np.negative}[which](loads / (loads - sigma))
+    found = hd.eigsh(K, 3, which, M=G, sigma=sigma, mode="buckling")
+    assert_buckling(K, G, found, loads[np.argsort(-merit)[:3]])
+
+
+@pytest.mark.parametrize("form", ["enforce", "penalize"])
+def test_buckling_with_fixed_unknowns(form, anywhere):
+    (K, _, G), held = plate(18), np.arange(18)
+    loads = 1 / spectrum(G, K, held)[::-1][:3]
+    K, G = getattr(skfem, form)(sp.csr_matrix(K), sp.csr_matrix(G), D=held)
+    np.testing.assert_allclose(hd.eigsh(K, 3, M=G, sigma=1, mode="buckling")[0], loads, rtol=1e-6)
+
+
+def test_buckling_names_what_it_lacks():
+    K, _, G = plate(18)
+    with pytest.raises(hd.InputError, match='mode="buckling"'):
+        hd.eigsh(K, 3, M=G, sigma=1)
+    with pytest.raises(hd.InputError, match="semidefinite A"):
+        hd.eigsh(K - 1e3 * sp.eye_array(324), 3, M=G, sigma=1, mode="buckling")
+    for options in ({"M": G}, {"sigma": 1}, {"M": G, "sigma": 0}):
+        with pytest.raises(hd.InputError, match="needs M"):
+            hd.eigsh(K, 3, mode="buckling", **options)
+
+
+@pytest.mark.parametrize("which", ["LA", "LM", "SA"])
+def test_the_ends_of_a_pencil_whose_mass_is_a_stiffness(which):
+    K, compression, shear = plate(24)
+    for G in (shear,) if which == "SA" else (compression, shear):
+        values = spectrum(G, K)
+        merit = {"LM": abs, "LA": np.positive, "SA": np.negative}[which](values)
+        w, _ = hd.eigsh(G, 4, which, M=K)
+        np.testing.assert_allclose(w, np.sort(values[np.argsort(-merit)[:4]]), rtol=1e-8)
+
+
+def graph_laplacian(rng, shape):
+    links = sp.triu(abs(grid(*shape)), 1, "csr")
+    links.data = rng.uniform(0.5, 2, links.nnz)
+    return sp.csr_array(sp.csgraph.laplacian(links + links.T))
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (20, 21)])
+@pytest.mark.parametrize("options", [{"which": "SA"}, {"sigma": 0}, {"sigma": 0.9}])
+def test_two_matrices_with_the_same_null_vector(options, shape, rng):
+    K, M = graph_laplacian(rng, shape), graph_laplacian(rng, shape)
+    values = spectrum(K, M, [0])
+    expected = values[np.argsort(abs(values - options.get("sigma", 0)))[:3]]
+    assert_modes(K, M, hd.eigsh(K, 3, M=M, **options), expected, 1e-7)
+
+
+@pytest.mark.parametrize("options", [{"which": "SA"}, {"sigma": 0}])
+def test_two_matrices_with_different_null_vectors(options, rng):
+    K, B = graph_laplacian(rng, (20, 21)), sp.random_array((60, 420), density=0.1, rng=rng)
+    M = sp.csr_array(B.T @ B)
+    expected = 1 / scipy.linalg.eigvalsh(M.toarray(), (K + M).toarray())[::-1][:4] - 1
+    assert_modes(K, M, hd.eigsh(K, 4, M=M, **options), expected, 1e-7)
+
+
+@pytest.mark.parametrize("options", [{"which": "SA"}, {"sigma": 1}, {"sigma": 1, "which": "LA"}])
+def test_the_inertia_finds_copies_with_no_help_from_chance(options, monkeypatch):
+    """Here Lanczos's own search for copies is blind, and rounding mixes no two of the bodies."""
+    monkeypatch.setattr(lanczos.Lanczos, "_suspects", lambda _: np.empty(0))
+    K, M, values = membrane(11, 12)
+    K, M = (sp.block_diag([A] * 3, "csr") for A in (K, M))
+    offsets = np.repeat(values, 3) - options.get("sigma", 0)
+    merit = 1 / (offsets if "which" in options else abs(offsets))
+    expected = np.repeat(values, 3)[np.argsort(-merit)[:7]]
+    assert_modes(K, M, hd.eigsh(K, 7, M=M, **options), expected)
