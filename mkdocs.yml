@@ -21,6 +21,7 @@ plugins:
 nav:
   - index.md
   - coming-from.md
+  - scipy.md
   - Guide:
       - matrices.md
       - files.md

@@ -25,6 +25,7 @@ from . import arguments
 from .checkpoints import SystemCheckpoint
 from .composed import PartitionedOperator
 from .operands import Callback, companion, composed, linear_operand, require_room, spare_bytes
+from .preconditioner import as_operator
 from .result import Result, conclude
 from .right_hand_side import RightHandSide
 
@@ -53,6 +54,7 @@ class Equations:
         self.itemsize = np.result_type(self.matrix.dtype, np.float64).itemsize
         self.vector_bytes = max(1, self.matrix.shape[0]) * self.itemsize
         self.inverse, blocks = None, None
+        preconditioner = as_operator(preconditioner, self.matrix)
         if isinstance(preconditioner, BlockPreconditioner):
             blocks, preconditioner = preconditioner, GIVEN
         elif hasattr(preconditioner, "shape"):
