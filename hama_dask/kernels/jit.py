@@ -1,6 +1,7 @@
 """How every kernel is compiled: without the GIL, and cached on disk.
 
-Numba's insides are used here and in ``launcher.py``. Their tests fail if one stops working.
+Numba's insides are used here, in ``pipeline.py`` and in ``launcher.py``. Their tests fail if one
+stops working.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ import numba
 from numba.core.serialize import dumps
 
 from ..errors import HamaError
+from .pipeline import compiled_lazily
 
 Kernel = Callable[..., Any]
 
@@ -98,8 +100,8 @@ def cached(compiled: Any) -> Kernel:
 
 def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
     def compile_lazily(function: Kernel) -> Kernel:
-        jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-        return cached(jit(function))
+        common = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        return cached(compiled_lazily(function, **common, **options))
 
     return compile_lazily
 

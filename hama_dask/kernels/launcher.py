@@ -17,9 +17,9 @@ import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.core.callwrapper import PyCallWrapper
-from numba.core.compiler import Compiler
 
 from .jit import Kernel, cached, fingerprint
+from .pipeline import KernelPipeline
 
 WORD, POINTER = ir.IntType(64), cgutils.voidptr_t
 TASK = ir.FunctionType(ir.VoidType(), [WORD, WORD])
@@ -221,7 +221,7 @@ def launching(kernel: Any, division: Division, source: str = __file__) -> Kernel
     ``source`` is the file that defines the division.
     """
 
-    class Pipeline(Compiler):
+    class Pipeline(KernelPipeline):
         def __init__(self, *arguments: Any) -> None:
             super().__init__(*arguments)
             context = self.state.targetctx

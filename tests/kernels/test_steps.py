@@ -12,7 +12,7 @@ def _checked(x):
     return x
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **STEP)
+@numba.njit(**STEP)
 def _sum(values):
     total = 0.0
     for k in range(len(values)):

@@ -30,7 +30,7 @@ summing_step = register_jitable(
     **{**_OPTIONS, "fastmath": {"contract", "reassoc"}}, forceinline=True
 )
 #: For one that only kernels launch.
-strip_step = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+strip_step = numba.njit(**_OPTIONS)
 
 
 def _pointer_type(dtype: Any) -> Any:
