@@ -1,17 +1,13 @@
 """Users' own superstep programs."""
 
 import inspect
-import io
-import marshal
 import numbers
 import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from types import CodeType
 from typing import Any
 
-import cloudpickle
 import dask
 import numpy as np
 
@@ -20,6 +16,7 @@ from ..blocks.from_arrays import is_from
 from ..blocks.heap import freed_memory_kept
 from ..blocks.machine import current_client, process_count
 from ..bsp import resident
+from ..bsp.cluster.user_code import Carrier, carrier_of, needs_carrier, pickled
 from ..bsp.inputs import Input
 from ..errors import InputError, ShapeError, UnsupportedTypeError
 from ..kernels.sparse.csr import value_dtype
@@ -177,7 +174,9 @@ class StepCall:
             shapes = {key: x.shape for key, (x, _, _) in self.inputs.items()}
             sides = {key: side for key, (_, side, _) in self.inputs.items()}
             saved = replace(saved, step=self.step, shared=self.shared, shapes=shapes, sides=sides)
-        step = self.step if current_client() is None else _pickled(self.step)
+        program = partial(_program, self.step)
+        if current_client() is not None:
+            program = partial(_program_on_workers, pickled(self.step))
         nbytes = _COPIES * sum(x.size * dtype.itemsize for x, _, dtype in self.inputs.values())
         require_room(nbytes / 2, "running these vectors")
         nbytes += 8 * self.matrix.shape[0] * (len(built_in.starts) + 1 if built_in else 0)
@@ -188,8 +187,11 @@ class StepCall:
         loop = Loop(
             self.steps, self.tol, self.shared, A.frame.sparse, room, dict(np.geterr()), built_in
         )
-        program, operators = partial(_program, step, loop), {"transposed": A.turned(False)}
-        found = resident.run(A, program, self.inputs, callback, saved, operators)
+        program, operators = partial(program, loop), {"transposed": A.turned(False)}
+        try:
+            found = resident.run(A, program, self.inputs, callback, saved, operators)
+        except Carrier as carrier:
+            raise carrier.unpacked() from None
         named = {name: found[SHARED + name] for name in self.shared}
         for name in [built_in.result] if built_in else self.labels:
             axes = (labels.read() for labels in self.labels.get(name, ()))
@@ -227,28 +229,15 @@ def _in_memory(x: Any) -> Any:
     return x.compute() if dask.is_dask_collection(x) else x
 
 
-class _StepPickler(cloudpickle.Pickler):
-    """cloudpickle drops a function's file name, without which a traceback shows no source."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, CodeType):
-            return marshal.loads, (marshal.dumps(obj),)
-        return super().reducer_override(obj)
-
-
-def _pickled(step: Step) -> bytes:
-    """Dask would unpickle the step on its scheduler, and bury the cause of a failure."""
-    try:
-        _StepPickler(file := io.BytesIO()).dump(step)
-        return file.getvalue()
-    except Exception as error:
-        raise UnsupportedTypeError(
-            f"the step, or a value that it uses, cannot be sent to the workers: {error}"
-        ) from error
-
-
-def _program(step: Step | bytes, *arguments: Any, **named: Any) -> dict[str, Any]:
+def _program(step: Step, *arguments: Any, **named: Any) -> dict[str, Any]:
     with freed_memory_kept():
-        return run_steps(
-            pickle.loads(step) if isinstance(step, bytes) else step, *arguments, **named
-        )
+        return run_steps(step, *arguments, **named)
+
+
+def _program_on_workers(step: bytes, *arguments: Any, **named: Any) -> dict[str, Any]:
+    try:
+        return _program(pickle.loads(step), *arguments, **named)
+    except BaseException as error:
+        if needs_carrier(error):
+            raise carrier_of(error) from None
+        raise

@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 import traceback
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
@@ -92,6 +93,26 @@ def test_an_exception_stops_all_peers_and_keeps_its_traceback(run_on_several, a,
     assert 'raise error("mine")' in "".join(traceback.format_exception(raised.value))
     assert run_on_several(lambda peer, A: ({}, peer.sum(1)), a, steps=1).history > 1
     eventually(lambda: not _steppers())
+
+
+def test_errors_that_dask_cannot_carry(cluster):
+    class Unpicklable(Exception):
+        def __init__(self, first, second=None):
+            super().__init__(first)
+            self.lock = threading.Lock()
+
+    workers = set(cluster.nthreads())
+    for kind in Unpicklable, KeyboardInterrupt, GeneratorExit, StopIteration, CancelledError:
+
+        def step(peer, A, kind=kind):
+            if peer.rank:
+                raise kind("mine")
+            return {}, 0
+
+        with pytest.raises(kind, match="mine") as raised:
+            hd.run(step, np.eye(2))
+        assert 'raise kind("mine")' in "".join(traceback.format_exception(raised.value))
+    assert set(cluster.nthreads()) == workers
 
 
 def _steppers():
