@@ -238,6 +238,7 @@ def _program_on_workers(step: bytes, *arguments: Any, **named: Any) -> dict[str,
     try:
         return _program(pickle.loads(step), *arguments, **named)
     except BaseException as error:
-        if needs_carrier(error):
-            raise carrier_of(error) from None
-        raise
+        if not needs_carrier(error):
+            raise
+        carrier = carrier_of(error)
+    raise carrier  # Inside the handler it would take the error along, as its context.

@@ -53,7 +53,8 @@ def needs_carrier(error: BaseException) -> bool:
     if not isinstance(error, Exception) or isinstance(error, _SIGNALS):
         return True
     try:
-        pickle.loads(pickle.dumps(error))  # This fails for a class from a notebook or a script.
+        # This fails for a class from a notebook or a script. Dask pickles the causes too.
+        pickle.loads(pickle.dumps((error, error.__cause__, error.__context__)))
     except Exception:
         return True
     return False
@@ -64,6 +65,6 @@ def carrier_of(error: BaseException) -> Carrier:
         contents = cloudpickle.dumps((type(error), error.args, vars(error)))
     except Exception:
         contents = cloudpickle.dumps((type(error), (str(error),), {}))
-    carrier = Carrier(contents, repr(error))
+    carrier = Carrier(contents, f"{error!r:.200}")
     carrier.__notes__ = getattr(error, "__notes__", [])
     return carrier.with_traceback(error.__traceback__)
