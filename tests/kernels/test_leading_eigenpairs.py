@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from hama_dask.kernels.blas import single_threaded_blas
 from hama_dask.kernels.dense import leading_eigenpairs as module
 
 SPECTRA = {
@@ -15,6 +16,8 @@ SPECTRA = {
 @pytest.fixture(autouse=True)
 def _lanczos_at_any_order(monkeypatch):
     monkeypatch.setattr(module, "_LEAST_ORDER", 0)
+    with single_threaded_blas():  # On busy cores, BLAS's threads make small products crawl.
+        yield
 
 
 def with_spectrum(rng, values):
