@@ -1,0 +1,1 @@
+"""A cluster of four test hosts on this machine, with a network that delays and drops packets."""
