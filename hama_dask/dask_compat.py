@@ -1,4 +1,4 @@
-"""Every use of Dask's insides. Those of Numba are in ``kernels/jit.py``, which must not know Dask.
+"""Every use of Dask's insides.
 
 Dask promises nothing about these names, and several would fail silently: setting an attribute that
 was renamed does nothing, and the scheduler only logs a plugin's errors. So ``check_library`` and

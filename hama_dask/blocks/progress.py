@@ -31,7 +31,7 @@ _open: list[_Activity] = []
 
 
 def visible() -> bool:
-    """Whether someone watches. Tasks never run in the main thread, so workers stay quiet."""
+    """Whether someone watches. Only the main thread counts, so that workers stay quiet."""
     if threading.current_thread() is not threading.main_thread():
         return False
     # A Dask callback that is active is the caller's own progress bar or profiler.
