@@ -54,7 +54,7 @@ class _ShowingJournal(Journal):
         self.central = Central(b.map, b.dtype, None)
         self.places = np.argsort(self.central.gather(b.map.indices))
 
-    def step(self, measure: float, *states: State) -> None:  # type: ignore[override]
+    def step(self, measure: float, *states: State) -> None:
         if self.history and len(x := self.central.gather(self.named()["x"])):
             self.show((x[self.places] * self.unit).astype(self.dtype, copy=False))
         self.journal.step(measure)

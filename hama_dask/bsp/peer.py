@@ -80,7 +80,7 @@ class Peer(Journal):
         self.comm = A.comm
         self.comm.endpoint = self.endpoint  # One that was kept has the links of an earlier run.
         self.history += resumed.history
-        self.resumed = _with_copies(self._unbundle(resumed, A))
+        self._resumed = _with_copies(self._unbundle(resumed, A))
         more = {"kept": built.kept} if shelves[0] else {}
         inputs = Bundle.merge([inputs, *(own[0].inputs for own in shelves if own)])
         given = self._unbundle(inputs, A)
@@ -103,11 +103,11 @@ class Peer(Journal):
             hints.append(own.hints)
         return Built(self.job.serial, operators, Kept(hints))
 
-    def pause(self, *states: State, **loose: Any) -> None:
+    def pause(self, *states: State) -> None:
         super().pause()
         self._countdown -= 1
         if self._checkpoints is not None and not self._countdown:
-            self._meet(self._checkpoints, self.named(*states) | loose)
+            self._meet(self._checkpoints, self.named(*states))
 
     def _meet(self, checkpoints: Checkpoints, state: dict[str, Any]) -> None:
         now = time.monotonic()

@@ -35,21 +35,21 @@ class Journal:
         #: What was given to ``step`` so far, in this attempt and those that it continues.
         self.history: list[float] = []
         #: What ``resume`` has not yet taken of the checkpoint that this attempt continues.
-        self.resumed: dict[str, Any] = {}
+        self._resumed: dict[str, Any] = {}
         self._standing: dict[type[State], State] = {}
 
     @property
     def resuming(self) -> bool:
         """Whether some saved state has yet to be taken."""
-        return bool(self.resumed)
+        return bool(self._resumed)
 
     def resume(self, kind: type[S]) -> S | None:
         """The saved state of this kind, once. None on a fresh start."""
-        return kind.taken_from(self.resumed)
+        return kind.taken_from(self._resumed)
 
     def drop_resumed(self) -> None:
         """The program has moved on, so saved state that nobody took is out of date."""
-        self.resumed.clear()
+        self._resumed.clear()
 
     def keep(self, state: S) -> S:
         """Add ``state``, as it then is, to every later checkpoint, in place of one of its kind."""
@@ -59,15 +59,15 @@ class Journal:
     def drop_kept(self) -> None:
         self._standing.clear()
 
-    def step(self, measure: float, *states: State, **loose: Any) -> None:
+    def step(self, measure: float, *states: State) -> None:
         """End an iteration: report progress, stop if told to, and now and then save ``states``.
 
         Communicates.
         """
         self.history.append(measure)
-        self.pause(*states, **loose)
+        self.pause(*states)
 
-    def pause(self, *states: State, **loose: Any) -> None:
+    def pause(self, *states: State) -> None:
         """As ``step``, but with no iteration to report."""
         self.comm.endpoint.check()
 

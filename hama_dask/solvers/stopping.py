@@ -102,8 +102,6 @@ class Monitor:
         self.tolerance = max(stopping.rtol * b_norm, stopping.atol / unit)
         self.b_norm = b_norm
         self.gauge = Gauge(self.tolerance, b_norm)
-        #: What a checkpoint keeps beside the method's own state.
-        self.saved: dict[str, Any] = {}
         self.allow(math.inf, math.inf)
 
     @property
@@ -126,7 +124,7 @@ class Monitor:
     def step(self, estimate: Any, *states: State) -> Reason | None:
         """Record one more iterate, and judge it. ``states`` are what a checkpoint keeps."""
         reading = self.gauge.read(estimate)
-        self.journal.step(reading.residual * self.unit, *states, **self.saved)
+        self.journal.step(reading.residual * self.unit, *states)
         if self.iterations == 0:
             self.gauge.reference = max(self.gauge.reference, reading.progress)
         if reading.progress < 0.5 * self._mark:

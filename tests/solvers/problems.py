@@ -73,10 +73,10 @@ def interrupt(monkeypatch, at):
         states, holdings = [], host.holdings
         barrier = threading.Barrier(len(host.peers))
 
-        def fail(peer, residual, *saved, **loose):
-            step(peer, residual, *saved, **loose)
+        def fail(peer, residual, *saved):
+            step(peer, residual, *saved)
             if len(peer.history) == at:
-                states.append(copy.deepcopy(peer.snapshot(peer.named(*saved) | loose)))
+                states.append(copy.deepcopy(peer.snapshot(peer.named(*saved))))
                 barrier.wait(60)
                 raise Interrupted
 
