@@ -137,7 +137,8 @@ def require_known_chunks(array: da.Array) -> None:
 
 def is_from(obj: Any, package: str, *names: str) -> bool:
     """As ``isinstance``, for a package that may be absent, or slow to import."""
-    return not _names_from(type(obj), package).isdisjoint(names)
+    kind: Any = type(obj)
+    return not _names_from(kind, package).isdisjoint(names)
 
 
 @lru_cache(maxsize=256)

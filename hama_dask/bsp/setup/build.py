@@ -79,7 +79,7 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
 def _is_ready(blocks: Blocks, request: Request) -> bool:
     """Whether a matrix in memory can become one part of rows as it is."""
     fits = has_room(blocks, blocks.nbytes) and blocks.nbytes <= _room(blocks, request.reserved)
-    return fits and blocks.whole.nnz > 0 and request.scheme in ("auto", "rows")
+    return fits and blocks.entries > 0 and request.scheme in ("auto", "rows")
 
 
 def _build(

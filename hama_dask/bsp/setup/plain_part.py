@@ -48,7 +48,10 @@ class PlainPart(Part):
         vars(self).update(vars(encoded), batch=None)
 
     def as_rows(self) -> tuple[sp.csr_array, int] | None:
-        return self.batch and (wrap(*self.batch.csr[::-1], self.recipe.shape), 0)
+        if self.batch is None:
+            return None
+        indptr, columns, values = self.batch.csr
+        return wrap(values, columns, indptr, self.recipe.shape), 0
 
     @property
     def diagonal(self) -> np.ndarray:

@@ -123,7 +123,7 @@ def _reach(
     for i in range(cuts[strip], cuts[strip + 1]):
         start, end = indptr[u64(i)], indptr[u64(i + 1)]
         if start < end:
-            a, b = np.int64(columns[u64(start)]), np.int64(columns[u64(end - 1)])
+            a, b = int(np.int64(columns[u64(start)])), int(np.int64(columns[u64(end - 1)]))
             low, high = min(low, a), max(high, b + 1)
             left, right = min(left, a - first - i), max(right, b - first - i)
     if low < high:

@@ -60,6 +60,7 @@ class Rows(Lead):
         )
         rows, values = np.empty(height, np.uint8), np.empty(batch.nnz, batch.values.dtype)
         # Each strip lists its groups from the place of its first row. Unused pages cost nothing.
+        room: tuple[Array, Array]
         room = np.empty(height, _wide(width + 1)), np.empty(height, np.uint16)
         found = batch.tally(1, _encode, first, rows, *room, slope, bias, offsets, values)[:, 0]
         starts = running_sums(found)

@@ -101,10 +101,11 @@ def _compare(
                     k += u64(1)
                 like = SAME if k == count else SHIFTED
         likeness[u64(i)] = like
+        length = int(np.int64(count))
         if like < SHIFTED:
-            runs, terms = runs + 1, terms + np.int64(count)
+            runs, terms = runs + 1, terms + length
         if like < SAME:
-            constant_runs, constant_terms = constant_runs + 1, constant_terms + np.int64(count)
+            constant_runs, constant_terms = constant_runs + 1, constant_terms + length
     sizes[strip, 0], sizes[strip, 1] = runs, terms
     sizes[strip, 2], sizes[strip, 3] = constant_runs, constant_terms
 
@@ -167,8 +168,8 @@ def _product(
         done = u64(0)
         if gather is not None and scatter is not None and cleared < min(top + height, limit):
             needed = min(top + height + u64(CLEARED_AHEAD), limit)
-            for row in range(cleared, needed):
-                y[row] = zero_of(y)
+            for ahead in range(cleared, needed):
+                y[ahead] = zero_of(y)
             cleared = needed
         if lanes is not None:
             zero = repeat(0.0, y)

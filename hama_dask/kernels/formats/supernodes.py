@@ -53,7 +53,7 @@ class Supernodes(Lead):
         )
         batch.each_strip(_encode, nodes.heads, places, *tables, mirrored)
         schedule = Schedule([batch.cuts, *places.T, batch.indptr[batch.cuts]], batch.reaches())
-        return cls(int(batch.rows[0]), *tables, schedule, mirrored)  # type: ignore[call-arg]
+        return cls(int(batch.rows[0]), *tables, schedule, mirrored)  # type: ignore[call-arg, arg-type]
 
     def _product(
         self, jobs: Array, gather: bool | None, scatter: bool | None, dot: bool, x: Any, y: Any

@@ -144,7 +144,7 @@ def _run_loop(strip: int, count: int, size: int, function: int, data: int, place
         own[k] = places[0, k] + first * places[1, k]
     own[operands], start = last - first, own.ctypes.data
     _call(function, start, start + 8 * operands, places[1].ctypes.data, data)
-    return own[operands]  # Numba would free it before the call, if that were its last use.
+    return int(own[operands])  # Numba would free it before the call, if that were its last use.
 
 
 @kernel

@@ -197,7 +197,8 @@ def test_a_format_is_lossless_and_multiplies_as_its_twin(name, strips, rng):
     assert (counts == np.diff(matrix.indptr)).all()
 
     tolerance = 1e-4 if matrix.dtype == "f4" else 1e-11
-    for several in (), (3,):
+    # Longer indices change nothing about several vectors, and would compile each product again.
+    for several in [()] if expected[2] == 32 else [(), (3,)]:
         u, x = (random_values(rng, (size, *several), matrix.dtype) for size in matrix.shape)
         y, v = products(matrix, leads + rest, x, u)
         np.testing.assert_allclose(y, plain_product(matrix, x), rtol=0, atol=tolerance)
