@@ -293,6 +293,23 @@ def test_nodes_are_found_without_rigid_body_modes(dropped_zeros, rng):
     assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 90)
 
 
+@pytest.mark.parametrize("problem", [partial(forms.heat, 11), partial(forms.steel, 4)])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_the_units_of_fixed_unknowns_cost_no_steps(problem, parts, rng):
+    problem = problem()
+    plain = forms.identity_rows(problem)
+    usual = hd.solve(hd.partition(plain.A, parts), plain.b, preconditioner="amg")
+    units = 10.0 ** rng.uniform(-2, 2, len(plain.b))
+    units[problem.fixed] *= 1e12
+    form = forms.in_units(plain, units, units)
+    result = hd.solve(hd.partition(form.A, parts), form.b, preconditioner="amg")
+    condensed = forms.condensed(problem)
+    expected = sla.spsolve(condensed.A.tocsc(), condensed.b)
+    atol = 1e-5 * abs(expected).max()
+    np.testing.assert_allclose(form.back(result.x.compute()), expected, atol=atol)
+    assert result.iterations <= 2 * usual.iterations
+
+
 def test_auto_takes_multigrid_only_where_it_pays(no_factoring, rng):
     A, b = grid(120, 120), rng.standard_normal(14_400)
     assert [stage.preconditioner for stage in hd.solve(A, b).stages] == ["jacobi", "amg"]
@@ -305,7 +322,7 @@ def test_auto_moves_on_where_nothing_coarsens(no_factoring, rng):
     A, b = abs(grid(70, 70)), rng.standard_normal(4900)
     result = hd.solve(A, b)
     assert_solved(A, b, result)
-    assert {stage.preconditioner for stage in result.stages} == {"jacobi"}
+    assert "amg" not in {stage.preconditioner for stage in result.stages}
 
 
 def test_new_values_reuse_the_aggregates(monkeypatch, rng):

@@ -45,9 +45,11 @@ class RowFacts(NamedTuple):
     #: The entries of the row's strip to the left of the diagonal, and to its right.
     lower: Array
     upper: Array
-    #: Whether the row is ``DOMINANT``; is free, so does not fix its unknown; and crosses strips.
+    #: Whether the row is ``DOMINANT``; is free, so does not fix its unknown; has any entry other
+    #: than zero off the diagonal; and crosses strips.
     dominant: Array
     free: Array
+    coupled: Array
     crosses: Array
     #: For each strip, the rows and the entries of its seam.
     seams: Array
@@ -65,7 +67,7 @@ def survey_rows(
     array may be empty. If ``cautious``, every divisor outweighs the rest of its row.
     """
     starts, ends, columns, values = rows
-    diagonal, divisors, lower, upper, dominant, free, crosses, seams = facts
+    diagonal, divisors, lower, upper, dominant, free, coupled, crosses, seams = facts
     first, last = span(cuts, strip)
     weak, unbalanced, seam_rows, seam_entries = False, False, 0, 0
     for i in range(first, last):
@@ -88,7 +90,7 @@ def survey_rows(
         diagonal[i], divisors[i] = own, own * (needed / size) if needed > size else own
         lower[i], upper[i], weak = below, above, weak | (others > _BARELY * size)
         dominant[i], free[i] = size >= DOMINANT * others, others > _FIXING * size
-        crosses[i] = crossing > 0
+        coupled[i], crosses[i] = others != 0, crossing > 0
         crossing += divisors[i] != diagonal[i]
         seam_rows, seam_entries = seam_rows + (crossing > 0), seam_entries + crossing
     seams[0, strip], seams[1, strip] = seam_rows, seam_entries
@@ -162,7 +164,7 @@ def take_seam(
 ) -> None:  # fmt: skip
     """A strip writes rows from its entry of ``first_rows`` on, and entries from its ``tops``."""
     starts, ends, indices, data = rows
-    diagonal, divisors, _, _, _, _, crosses, _ = facts
+    diagonal, divisors, _, _, _, _, _, crosses, _ = facts
     listed, pointers, columns, values = out
     first, last = span(cuts, strip)
     row, at, one = u64(first_rows[strip]), u64(tops[strip]), u64(1)

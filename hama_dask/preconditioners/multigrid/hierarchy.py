@@ -45,6 +45,8 @@ _ENTRY_BYTES, _ROW_BYTES = 24, 70
 # Row sums of this share of the diagonal keep a level's lowest eigenvalues away from zero, so that
 # one visit is enough. That share of the rows may have less.
 _SHIFT, _UNSHIFTED = 0.004, 0.02
+# A coarse diagonal entry is rounding below this share of those that were summed to give it.
+_NOISE, _SINGLE_NOISE = 1e-14, 2e-7
 # This only sizes the table in which peers share the levels.
 _MOST_LEVELS = 24
 
@@ -87,7 +89,7 @@ class Multigrid(LinOp):
         self._most_merged = min(_MOST_MERGED, setting.process_room / (4 * _ENTRY_BYTES))
         # In a matrix that is singular to within single precision, that much is mere rounding.
         rounded = setting.singular and A.dtype.kind in "fc" and np.finfo(A.dtype).bits == 32
-        self._noise = 2e-7 if rounded else 1e-14
+        self._noise = _SINGLE_NOISE if rounded else _NOISE
         if not A.has_entries:
             raise Unsuitable(
                 InputError('preconditioner="amg" needs a matrix, or a sum of matrices')
@@ -126,7 +128,8 @@ class Multigrid(LinOp):
         count = len(self.levels)
         return [*lines, f"{count} levels, complexity {complexity:.2f}, {self.nbytes:,} bytes"]
 
-    def _finest(self, rows: RowMatrix, near_nullspace: Vector | None) -> LinOp:
+    def _finest(self, rows: RowMatrix, near_nullspace: Vector | None, raw: bool = True) -> LinOp:
+        """A ``raw`` matrix may still have the columns of unknowns that identity rows fix."""
         index_map, hermitian = rows.map, self._hermitian
         grouping = Grouping.finest(index_map, rows.inner, near_nullspace, hermitian)
         draft, self.scalar = _Draft(rows, grouping), grouping.scalar
@@ -134,12 +137,20 @@ class Multigrid(LinOp):
             return self._level(draft, 1)
         draft.surveyed = exchange, borders, surveys = self._surveyed(draft)
         diagonal = Vector((own.facts.diagonal for own in surveys), index_map)
+        coupled = Vector((own.facts.coupled for own in surveys), index_map)
         extreme = self.comm.reduce([int(own.unbalanced) for own in surveys], np.maximum)
         diffusive = hermitian and grouping.scalar and rows.dtype.kind == "f"
         del surveys
+        if raw and extreme and self.comm.total(np.count_nonzero, coupled) < index_map.size:
+            # Those columns have no mirror image, so no scaling would bound them. They can go, since
+            # the corrections of fixed unknowns are zero.
+            draft.surveyed, kept = None, coupled.astype(float)
+            rows = rows.selected(kept, kept, diagonal)
+            draft.rows.inner.clear()
+            return self._finest(rows, near_nullspace, False)
         if scaling := smoothest(rows, exchange, borders, diagonal, extreme, diffusive):
             return self._scaled(draft, scaling, diagonal)
-        del diagonal
+        del diagonal, coupled
         return self._level(draft, 1)
 
     def _surveyed(self, draft: _Draft) -> _Surveyed:

@@ -45,7 +45,7 @@ def survey(
     n, dtype = block.shape[0], np.result_type(block.dtype, np.float64)
     rows, cuts = rows_of(block), cuts_by_entries(block.indptr)
     strips = len(cuts) - 1
-    kinds = [dtype] * 2 + [index_dtype(n)] * 2 + [bool] * 3
+    kinds = [dtype] * 2 + [index_dtype(n)] * 2 + [bool] * 4
     facts = RowFacts._make(
         [*(np.empty(n, kind) for kind in kinds), np.empty((2, strips), np.int64)]
     )
