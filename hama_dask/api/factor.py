@@ -129,7 +129,7 @@ class FactoredMatrix:
 
     def _keep(self, factors: Factors) -> Factors:
         with _own_team():
-            self._require_regular(factors.undetermined())
+            self._require_regular(factors.undetermined(thorough=True))
         self._made = factors
         return factors
 
@@ -217,7 +217,7 @@ class FactoredMatrix:
         if not error < np.sqrt(np.finfo(float).eps):
             raise ConvergenceError(
                 f"refinement leaves a backward error of {error:.1g}: the matrix is too close to "
-                "singular for double precision, or the answer overflows"
+                "singular for double precision, or the answer is out of its range"
             )
         return x.astype(np.result_type(self.dtype, b.dtype), copy=False)
 
@@ -259,7 +259,7 @@ class FactoredMatrix:
 
     def sample(self, z: Any) -> da.Array:
         """For standard normal z, a draw with mean zero and covariance A⁻¹. z may have columns."""
-        if self.kind != "cholesky":
+        if not self._factors.is_definite():
             raise InputError(f"sample needs Cholesky's factors, but these are {self.kind!r}")
         given = self._vectors(z, "z", 1)
         factors = self._in_double()

@@ -56,7 +56,15 @@ class Demand(NamedTuple):
 
 @dataclass(eq=False)
 class Analysis:
-    """Each step is taken when it is first needed, with the team of the calling thread."""
+    """Each step is taken when it is first needed, with the team of the calling thread.
+
+    The first attempt at factors is the quickest that usually works. They are made again:
+
+    - in double precision, if single proves too rough;
+    - with matched rows and a new order, if too many pivots are delayed;
+    - in the given units, if scaling has spoilt the matrix;
+    - with larger pivots, if the caller finds that refinement stalls (``improve_on``).
+    """
 
     rows: Rows
     #: Whether to make L and U even if the matrix is symmetric.

@@ -22,7 +22,10 @@ Array = np.ndarray
 
 
 class Links(NamedTuple):
-    """The local numbers of an update's rows and columns, in the order of their labels."""
+    """The local numbers of an update's rows and columns, in the order of their labels.
+
+    For A, a solve passes rows up the tree and columns down it; for Aᵀ, the other way round.
+    """
 
     rows: Array
     columns: Array

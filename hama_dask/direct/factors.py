@@ -1,6 +1,7 @@
 """What sparse and dense factors share: solving with refinement, and noticing a singular matrix."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,25 @@ from ..kernels.views import frozen
 from ..once import once
 
 Array = np.ndarray
+_Measure = Callable[[Array, Array, Array, bool], Array]
 
 #: The backward error at which refinement stops. Rounding the residual alone gives nearly this.
 _EXACT = 4e-15
 _MOST_REFINEMENTS = 12
+#: The same where each equation is held to the sizes of its own terms.
+_EXACT_BY_ENTRY = 1e-13
 # A panel of columns has this many real numbers in a row, and takes about as long as two columns.
 _LANES, _PANEL_COST = 8, 2
 # With no smaller pivot, a scaled matrix is taken to be regular without a test.
 _SUSPECT = 1e-8
 # Where a solve magnifies a vector this much, rounding alone keeps the matrix from being singular.
 _SINGULAR = 1e15
+# A first solve that magnifies less than this needs no second to confirm it.
+_HARMLESS = 1e6
+# Factors that needed pivoting have larger errors, which can bring that magnification down to this.
+_BLURRED = 1e10
+# A null vector's backward error, as one equation may gather the rounding of all the others.
+_NEARLY_EXACT = 1e-12
 # Each step of refinement must leave at most this share of a random error, until it is this small.
 _SLOWEST_RATE, _VANISHED = 0.1, 1e-3
 
@@ -71,6 +81,10 @@ class Factors:
         raise NotImplementedError
 
     def row_sizes(self, turned: bool) -> RowSizes:
+        raise NotImplementedError
+
+    def errors_by_entry(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
+        """For each column, the largest |r| / (|A||x| + |b|). Only single precision needs it."""
         raise NotImplementedError
 
     def pivots(self) -> BlockDiagonal:
@@ -134,23 +148,32 @@ class Factors:
         return x.conj() if conjugated else x
 
     def _refined(self, b: Array, turned: bool) -> tuple[Array, float]:
-        """Iterative refinement in working precision (Skeel, 1980), for as long as it gains."""
+        """Iterative refinement in working precision (Skeel, 1980)."""
         x = self.substitute(b, turned)
         r = self.residual(b, x, turned)
-        errors = self._backward_errors(b, x, r, turned)
+        x, r, errors = self._while_gaining(b, x, r, turned, self._backward_errors, _EXACT)
+        if self.single:  # Entries of x that are far below the largest still have few digits.
+            x, r, _ = self._while_gaining(b, x, r, turned, self.errors_by_entry, _EXACT_BY_ENTRY)
+        return x, float(errors.max())
+
+    def _while_gaining(
+        self, b: Array, x: Array, r: Array, turned: bool, measure: _Measure, enough: float
+    ) -> tuple[Array, Array, Array]:
+        """Gives x, its residual r, and the ``measure`` of each column."""
+        errors = measure(b, x, r, turned)
         for _ in range(_MOST_REFINEMENTS):
-            if errors.max() <= _EXACT:
+            if errors.max() <= enough:
                 break
             trial = x + self.substitute(r, turned)
             left = self.residual(b, trial, turned)
-            found = self._backward_errors(b, trial, left, turned)
-            gaining = ((errors > _EXACT) & (found <= errors / 2)).any()
+            found = measure(b, trial, left, turned)
+            gaining = ((errors > enough) & (found <= errors / 2)).any()
             if (worse := ~(found < errors)).any():
                 trial, left = np.where(worse, x, trial), np.where(worse, r, left)
             x, r, errors = trial, left, np.fmin(found, errors)
             if not gaining:
                 break
-        return x, float(errors.max())
+        return x, r, errors
 
     def _backward_errors(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
         """For each column, the largest |rᵢ| / (‖aᵢ‖₁·‖x‖∞ + |bᵢ|), scaled or not."""
@@ -184,7 +207,7 @@ class Factors:
             for _ in range(2):  # Inverse iteration.
                 x = self.substitute(x / row_scale, False) / column_scale
                 sizes = np.nan_to_num(np.abs(x), nan=np.inf, posinf=np.inf)
-                if sizes.max() >= _SINGULAR:
+                if not _HARMLESS < sizes.max() < _SINGULAR:
                     break
                 x /= sizes.max()
         return float(sizes.max()), int(sizes.argmax())
@@ -196,10 +219,27 @@ class Factors:
             return 1.0, 0
         return self.magnification(self.row_scale, self.column_scale)
 
-    def undetermined(self) -> int | None:
-        """If A is singular to within rounding, the unknown that is largest in a null vector."""
+    def undetermined(self, thorough: bool = False) -> int | None:
+        """If A is singular to within rounding, the unknown that is largest in a null vector.
+
+        Unless A is definite, its pivots need not show that. A ``thorough`` test then costs a solve.
+        """
         growth, unknown = self.own_magnification
-        return unknown if growth >= _SINGULAR else None
+        if thorough and growth == 1 and self.size and not (self.single or self.is_definite()):
+            growth, unknown = self.magnification(self.row_scale, self.column_scale)
+        is_singular = growth >= _SINGULAR or (growth > _BLURRED and self._has_null_vector())
+        return unknown if is_singular else None
+
+    def _has_null_vector(self) -> bool:
+        """Whether refining a random answer to Ax = 0 stalls at one that is nearly exact."""
+        x = np.random.default_rng(0).standard_normal(self.size) * self.column_scale
+        x, zeros = x.astype(self.dtype), np.zeros(self.size, self.dtype)
+        with np.errstate(all="ignore"):
+            for _ in range(3):
+                before = _norm(x / self.column_scale)
+                x += self.substitute(self.residual(zeros, x, False), False)
+            error = self._backward_errors(zeros, x, self.residual(zeros, x, False), False)[0]
+        return bool(_norm(x / self.column_scale) > before / 2 and error <= _NEARLY_EXACT)
 
     def _determinants(self) -> tuple[Array, Array, Array]:
         """Those of the 1 × 1 and of the 2 × 2 pivots, and the latter's first diagonal entries."""

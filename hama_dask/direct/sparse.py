@@ -77,6 +77,13 @@ class SparseFactors(Factors):
         launch(refinement.residual, rows.strips, rows.strips, rows.arrays, *as_panels(x, b, r))
         return r
 
+    def errors_by_entry(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
+        rows = self.form.given.turned if turned else self.form.given
+        b, x, r = (v.reshape(self.size, -1) for v in (b, x, r))
+        strips, errors = rows.strips, np.zeros((rows.strips, b.shape[1]))
+        launch(refinement.errors_by_entry, strips, strips, rows.arrays, x, b, r, errors)
+        return errors.max(axis=0)
+
     def row_sizes(self, turned: bool) -> RowSizes:
         return self._turned if turned else RowSizes(self.column_scale, self.form.norms)
 

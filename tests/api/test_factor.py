@@ -122,6 +122,23 @@ def test_a_singular_matrix_names_an_unknown_at_fault(fault, symmetric, dense, rn
     assert 200 <= caught.value.unknown < 200 + bad.shape[0]
 
 
+def skew_of_odd_size(rng):
+    upper = sp.triu(scattered(rng, (501, 501), 6), 1) + sp.eye_array(501, k=1)
+    return upper - upper.T
+
+
+def birth_and_death(rng):
+    rates = sp.diags_array(list(10 ** rng.uniform(-0.3, 0.3, (2, 19_999))), offsets=[-1, 1])
+    return (sp.diags_array(rates.sum(axis=1)) - rates).T
+
+
+@pytest.mark.parametrize("make", [skew_of_odd_size, birth_and_death])
+def test_a_singular_matrix_need_not_have_a_tiny_pivot(make, rng):
+    for _ in range(8):
+        with pytest.raises(hd.SingularMatrixError):
+            hd.factor(make(rng))
+
+
 def test_a_free_body_is_singular_and_a_weakly_held_one_is_not(rng):
     with pytest.raises(hd.SingularMatrixError):
         hd.factor(beam()[0])
@@ -198,6 +215,14 @@ def test_single_precision_shows_only_in_the_bytes(shift, rng):
     assert shift == 1j or F.inertia[0] == np.count_nonzero(values < 0)
     expected = np.prod(values / abs(values)), np.log(abs(values)).sum()
     np.testing.assert_allclose(F.slogdet(), expected, rtol=1e-10)
+
+
+def test_single_precision_leaves_small_entries_their_digits():
+    A = mesh(36, 36, 36) + 2 * sp.eye_array(36**3)
+    F, b = hd.factor(A), np.eye(1, 36**3)[0]
+    x = F.matvec(b)
+    assert F.nbytes < 6 * F.entries and 0 < x.min() < 1e-30
+    assert (abs(b - A @ x) / (abs(A) @ x + b)).max() < 1e-13
 
 
 def test_many_solves_bring_double_precision(rng):

@@ -40,6 +40,12 @@ class Workspace(NamedTuple):
 
 
 @step
+def _ceiling(length: int, piece: int) -> int:
+    """How many pieces cover a length."""
+    return (length + piece - 1) // piece
+
+
+@step
 def block_width(height: int) -> int:
     return min(MOST_BLOCK, max(LEAST_BLOCK, height // _HEIGHT_TO_BLOCK // TILE_ROWS * TILE_ROWS))
 
@@ -170,8 +176,8 @@ def _try_block(
     Gives how many unknowns it eliminated, and where the untried ones now end.
     """
     values, stride, height, _, _, symmetry = front
-    blocks = -((first - untried) // block_width(height))
-    width = -((first - untried) // blocks)
+    blocks = _ceiling(untried - first, block_width(height))
+    width = _ceiling(untried - first, blocks)
     count = _factor_corner(front, first, width, pivots, work)
     # Columns with no pivot in this corner stay for the next one, unless they would crowd it.
     if 2 * count <= width:
@@ -180,7 +186,7 @@ def _try_block(
             swap_unknowns(front, first + t, untried)
         return 0, untried
     _set_limits(pivots, count, symmetry, threshold)
-    strips = -((first + count - height) // _STRIP)
+    strips = _ceiling(height - first - count, _STRIP)
     launch(_try_strip, strips, front, first, count, work)
     end = untried
     for t in range(count - 1, -1, -1):
@@ -203,7 +209,7 @@ def _update_tile(
 ) -> None:
     """Subtract LDU, for ``count`` pivots from ``first``, in one tile of the rest from ``start``."""
     values, stride, height, _, _, symmetry = front
-    down = -((start - height) // _UPDATE_ROWS)
+    down = _ceiling(height - start, _UPDATE_ROWS)
     left = start + tile // down * _UPDATE_COLUMNS
     top = (start if symmetry == GENERAL else left) + tile % down * _UPDATE_ROWS
     end, columns = min(height, top + _UPDATE_ROWS), min(_UPDATE_COLUMNS, height - left)
@@ -228,6 +234,8 @@ def factor_front(
 ) -> int:
     """Eliminate as many fully summed unknowns as is stable, and give that number.
 
+    The columns from ``done`` to ``untried`` are tried in turn. Those that fail go behind them, and
+    are tried again if others have succeeded since.
     It gives up as soon as another thread sets ``stop[0]``.
     """
     height = front.height
@@ -246,7 +254,9 @@ def factor_front(
             if count == 0:
                 break
         if count and start < height:
-            tiles = ((start - height) // _UPDATE_ROWS) * ((start - height) // _UPDATE_COLUMNS)
+            tiles = _ceiling(height - start, _UPDATE_ROWS) * _ceiling(
+                height - start, _UPDATE_COLUMNS
+            )
             launch(_update_tile, tiles, front, done, count, start, work.upper)
         done += count
     return done

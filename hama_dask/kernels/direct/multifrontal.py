@@ -78,7 +78,11 @@ class Output(NamedTuple):
 
 
 class Room(NamedTuple):
-    """Where a thread works. ``places`` has an item for each unknown, and starts as zeros."""
+    """Where a thread works.
+
+    ``places`` has each label's row in the current front. It is never reset: finding a border marks
+    some labels in it, and assembling that front then overwrites every mark.
+    """
 
     front: Array
     panels: Array
@@ -200,6 +204,7 @@ def factor_run(
             waiting[state[WAITING], OFFSET] = state[USED_STACK]
             state[ARRIVED] += 1
             state[WAITING] += 1
+        # The children's updates are on top of the stack, and this front's will replace them.
         eldest, delayed, top = state[WAITING], as_int64(0), state[USED_STACK]
         while eldest > 0 and waiting[eldest - 1, PARENT] == run.first + s:
             eldest -= 1
@@ -207,12 +212,14 @@ def factor_run(
         children = waiting[eldest : state[WAITING]]
 
         start, end = as_int64(run.starts[s]), as_int64(run.starts[s + 1])
+        # It has at most the planned rows, and those that were delayed.
         summed, most = delayed + end - start, delayed + run.heights[s]
         labels, values = state[USED_LABELS], state[USED_VALUES]
         state[NEED_HEIGHT], state[NEED_LABELS] = most, labels + most
         if most > len(room.line) or state[NEED_LABELS] > len(out.rows):
             return
 
+        # The number of its first arrowhead, and the labels of its own unknowns.
         own = start - run.starts[0], start, end
         rows, columns = tail(out.rows, labels), tail(out.columns, labels)
         border = tail(rows, summed)

@@ -93,7 +93,8 @@ def subtract_product(
 
     ``shape`` has the rows and columns of C, and the columns of A. ``strides`` has the items from
     one column to the next in both C and A, and in B. Entry (i, j) of C may be left out if
-    i < j + ``skipped``, which lets a symmetric front do without its upper triangle.
+    i < j + ``skipped``, which lets a symmetric front do without its upper triangle. With minus
+    the number of columns, none is.
     """
     rows, columns, depth = shape
     if rows * columns * depth >= _LEAST_FOR_BLAS and skipped <= -columns:

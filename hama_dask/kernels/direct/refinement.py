@@ -13,6 +13,8 @@ from .pointers import tail
 Array = np.ndarray
 # The columns of this many rows are read one after another, from the cache.
 _CACHED_ROWS = 256
+# Smaller terms have lost digits to underflow, which no refinement gives back.
+_UNDERFLOWING = 1e-290
 
 
 @kernel
@@ -79,3 +81,19 @@ def largest_errors(
                 elif size != size:
                     worst = np.inf
             found[strip, column] = worst
+
+
+@fusing_kernel
+def errors_by_entry(
+    strip: int, count: int, matrix: tuple, x: Array, b: Array, r: Array, found: Array
+) -> None:
+    """Set ``found[strip]`` to each column's componentwise backward error."""
+    indptr, indices, data = matrix
+    first, end = strip_range(strip, count, len(r))
+    for row in range(np.uint64(first), np.uint64(end)):
+        for column in range(np.uint64(r.shape[1])):
+            terms = size_of(b[row, column]) + _UNDERFLOWING
+            for entry in range(indptr[row], indptr[row + np.uint64(1)]):
+                terms += size_of(data[entry]) * size_of(x[indices[entry], column])
+            if size_of(r[row, column]) > found[strip, column] * terms:
+                found[strip, column] = size_of(r[row, column]) / terms

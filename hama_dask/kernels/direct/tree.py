@@ -74,6 +74,8 @@ def cut(
     """
     least_time, most_entries, parts = limits
     count = len(parents)
+    # A subtree's share is its time or its entries over the most that a branch may have. If that is
+    # over 1 it is heavy, and its root goes into a path.
     shares, heavy_children = np.empty(count), np.empty(count, np.int32)
     total = 0.0
     for s in range(count):
@@ -86,7 +88,8 @@ def cut(
         if parents[s] >= 0:
             shares[parents[s]] += shares[s]
             heavy_children[parents[s]] += shares[s] > 1
-    # The roots have a place here too, at the end.
+    # Light subtrees below one branch are gathered into one, until its load would pass 1. The roots
+    # have a place here too, at the end.
     gathering, loads = np.empty(count + 1, np.int32), np.empty(count)
     gathering[count], made = -1, 0
     for s in range(count - 1, -1, -1):
