@@ -29,8 +29,15 @@ def petsc_jobs(name, system):
     krylov = KRYLOV | {"ksp_type": "cg" if system.symmetric else "bcgs"}
     if not system.symmetric:
         krylov["ksp_pc_side"] = "right"
-    own = HYPRE | (SMOOTHERS if system.modes is None else {"strong_threshold": 0.5})
-    jobs = {"hypre": {"pc_type": "hypre"} | {f"pc_hypre_boomeramg_{k}": v for k, v in own.items()}}
+    choosy = {"strong_threshold": 0.5}
+    settings = {"hypre": choosy}
+    if system.modes is None:
+        settings = {"hypre": SMOOTHERS, "hypre, threshold 0.5": SMOOTHERS | choosy}
+    jobs = {
+        kind: {"pc_type": "hypre"}
+        | {f"pc_hypre_boomeramg_{key}": value for key, value in (HYPRE | own).items()}
+        for kind, own in settings.items()
+    }
     if name in ("tetrahedra", "neighbours") or system.modes is not None:
         jobs["GAMG"] = {"pc_type": "gamg"}
     return {kind: {"format": "aij", "options": krylov | options} for kind, options in jobs.items()}

@@ -56,7 +56,11 @@ def reservoir(n, rng):
         i.append(left), j.append(right)
         weights.append(2 * factor / (1 / permeability[left] + 1 / permeability[right]))
     extra = 2 * permeability * (np.arange(len(permeability)) % side == 0)
-    return System(_laplacian(*map(np.concatenate, (i, j, weights)), extra))
+    A = _laplacian(*map(np.concatenate, (i, j, weights)), extra)
+    # Cells are numbered down each column. Layer by layer, the strong couplings would be far apart
+    # and cross between the ranks, and hypre's set-up would take twice as long.
+    by_columns = np.arange(A.shape[0]).reshape(shape).transpose(1, 2, 0).ravel()
+    return System(_tidy(A[by_columns][:, by_columns]))
 
 
 def _gradients(points, cells):
