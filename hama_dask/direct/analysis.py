@@ -15,7 +15,7 @@ from .branch import NeedsDouble, Rule, TooManyDelays
 from .factors import Factors
 from .form import Rows, ScaledForm, form_of
 from .in_memory import BranchesInMemory, Watch
-from .ordering import Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
+from .ordering import LEAST_SAMPLED, Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
 from .sparse import Branches, SparseFactors
 from .tree import AssemblyTree, assembly_tree
 
@@ -118,6 +118,8 @@ class Analysis:
 
     def estimate(self) -> Demand:
         """To within about twice, in the time of a few products."""
+        if self.rows.A.shape[0] < LEAST_SAMPLED:
+            return self.demand
         entries, operations = estimate(self.form.matched.graph)
         ordering = _ORDER_UNKNOWN * self.rows.A.shape[0] + _ORDER_ENTRY * self.rows.A.nnz
         factoring = self._weight * (_FACTOR_ENTRY * entries + _FACTOR_OPERATION * operations)

@@ -26,8 +26,8 @@ _FIRST_WORK = 20
 _CHEAP_FLOPS, _CHEAP_PER_EDGE = 1e8, 3000
 # After dissection, minimum fill may go on for about a quarter of the time that the flops will take.
 _FLOPS_PER_WORK = 500
-# A smaller graph is ordered as quickly as samples of it are.
-_LEAST_SAMPLED = 3 * LEAST_BALL
+#: A smaller graph is ordered as quickly as samples of it are.
+LEAST_SAMPLED = 3 * LEAST_BALL
 # Bytes for each vertex and each edge, as tracemalloc shows them: for a mesh; more for each of its
 # leaves that is being ordered; and for a graph with hubs, whose edges stay on every coarser level.
 _MESH_BYTES, _LEAF_BYTES, _HUB_BYTES = (55, 8), (90, 4), (280, 30)
@@ -84,7 +84,7 @@ def estimate(graph: Adjacency) -> tuple[float, float]:
 
     For most meshes they are within a factor of two or three. They are exact for a small graph.
     """
-    if len(graph.starts) > _LEAST_SAMPLED:
+    if len(graph.starts) > LEAST_SAMPLED:
         return extrapolated(Weighted.of(graph))
     ordering = ordered(graph)
     return ordering.entries, ordering.flops
@@ -126,7 +126,7 @@ def _with_least_fill(graph: Weighted, limit: Limit) -> Tree:
     edges = len(graph.neighbours) + graph.size
     cheap = _CHEAP_FLOPS + _CHEAP_PER_EDGE * edges
     # Where a refusal is likely, the first separator gives it far sooner than minimum fill does.
-    is_large = graph.size > _LEAST_SAMPLED
+    is_large = graph.size > LEAST_SAMPLED
     dissection = dissected(graph, limit) if is_large and extrapolated(graph)[1] > cheap else None
     elimination = whole_elimination(graph)
     is_done = dissection is None and elimination.run(0, _FIRST_WORK * edges)
