@@ -196,9 +196,14 @@ def test_b_may_be_a_lazy_product(anywhere, rng, layout, dtype):
     check(earlier, m @ x)
 
 
+def test_the_transposed_systems_on_workers(cluster, rng):
+    test_the_transposed_systems((), float, rng)
+    test_the_transposed_systems(("bicgstab", "amg"), float, rng)
+
+
 @pytest.mark.parametrize("names", [(), ("direct",), ("bicgstab", "amg"), ("gmres", "ilu")])
 @pytest.mark.parametrize("dtype", [float, complex])
-def test_the_transposed_systems(names, dtype, anywhere, rng):
+def test_the_transposed_systems(names, dtype, rng):
     rows, columns = (sp.diags_array(10.0 ** rng.integers(-3, 3, 400)) for _ in range(2))
     A = sp.csc_array(rows @ (convection(20) + dominant(rng, 400, dtype) / 9) @ columns)
     solver, b = hd.Solver(hd.partition(A, 2), *names), random_values(rng, 400, dtype)

@@ -86,7 +86,7 @@ def test_defaults_solve_every_real_matrix_about_as_well_as_superlu(name, rng):
     b = A @ x
     direct = np.linalg.norm(sla.spsolve(sp.csc_array(A), b) - x)
     error = np.linalg.norm(hd.solve(A, b).x.compute() - x)
-    assert error <= max(1e-6 * np.linalg.norm(x), 1000 * direct)
+    assert error <= max(1e-6 * np.linalg.norm(x), 10 * direct)
 
 
 def test_a_method_that_is_added_is_the_one_that_runs(monkeypatch, rng):

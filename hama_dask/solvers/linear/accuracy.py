@@ -83,7 +83,7 @@ class _Rates(NamedTuple):
     bound: float = math.inf
 
 
-class Accuracy:
+class ErrorWatch:
     """Follows one iterate under one preconditioner. Errors are in the units of x."""
 
     def __init__(self, system: System, sensitivity: Sensitivity, reach: Reach, goal: float) -> None:

@@ -34,14 +34,15 @@ _CANCELLED = 0.01
 # The rows of each part from which a typical one is found.
 _SAMPLE = 2000
 # In a band of up to about 20 diagonals a side, this share of a row lies in other blocks of so many.
-_CROSSING, _BLOCK = 0.02, 251
+# Samples take odd strides, so with a power of two they meet every place in a block.
+_CROSSING, _BLOCK = 0.02, 256
 # A wider spread of the rows' sizes is more likely one of units than of materials.
 _MOST_CONTRAST = 1e8
 # The widest angle that a half plane holds, beyond doubt from rounding.
 _HALF_TURN = 3.1
 
 
-class _Diagonal(NamedTuple):
+class _Extremes(NamedTuple):
     """Of the rows that fix no unknown: the extreme real parts, and the extreme sizes."""
 
     highest: float
@@ -85,7 +86,7 @@ class Analysis:
         #: About ‖A - Aᴴ‖ / ‖A‖ for ``system``, and whether that is rounding; once examined.
         self.skew, self.hermitian = math.nan, False
         #: The diagonal and its extremes, until then.
-        self._unexamined: tuple[Vector, _Diagonal] | None = None
+        self._unexamined: tuple[Vector, _Extremes] | None = None
         #: Whether the diagonal is negative, so that turning A over would make it positive.
         self.negative = False
         if A.has_entries:
@@ -198,7 +199,7 @@ class Analysis:
         skew, rest = self.comm.total(squares, x, forth, back, root)
         return skew > _ONE_WAY * rest
 
-    def _find_fixed_rows(self, diagonal: Vector) -> _Diagonal:
+    def _find_fixed_rows(self, diagonal: Vector) -> _Extremes:
         A, comm = self.A, self.comm
         ones, self.sums = A.range.make(np.ones_like, A.range.indices, float), A.range.zeros(float)
         A.apply_magnitudes(ones, self.sums)
@@ -206,7 +207,7 @@ class Analysis:
         *found, marked, dominant = comm.largest(describe_rows, diagonal, self.sums, _FIXING, marks)
         self.maybe_singular = not dominant
         if not marked:
-            return _Diagonal(found[0], -found[1], found[2], -found[3])
+            return _Extremes(found[0], -found[1], found[2], -found[3])
         # An unknown in huge units makes its row look fixed too. The test that tells them apart is
         # how much of a change in the unknown comes back to it through its neighbours.
         echo, size = ones, A.range.make(np.abs, diagonal)
@@ -233,16 +234,16 @@ class Analysis:
         self._phase = complex(np.exp(-1j * (np.angle(mean) + (above - below) / 2)))
         return diagonal.map.make(np.multiply, diagonal, self._phase)
 
-    def _extremes(self, diagonal: Vector) -> _Diagonal:
+    def _extremes(self, diagonal: Vector) -> _Extremes:
         def of_part(own: Array, free: Array) -> Array:
             real, size = own.real[free], np.abs(own[free])
             found = real.max(initial=-np.inf), -real.min(initial=np.inf)
             return np.array([*found, size.max(initial=0), -size.min(initial=np.inf)], float)
 
         found = self.comm.largest(of_part, diagonal.astype(self.dtype), self.free())
-        return _Diagonal(*(found * [1, -1, 1, -1]).tolist())
+        return _Extremes(*(found * [1, -1, 1, -1]).tolist())
 
-    def _find_sizes(self, diagonal: Vector, extremes: _Diagonal) -> None:
+    def _find_sizes(self, diagonal: Vector, extremes: _Extremes) -> None:
         """Of the rows of ``system``."""
         S, self._coupling = self.system, None
         self.positive = extremes.lowest > 0
@@ -295,7 +296,7 @@ class Analysis:
 
         return S.range.make(combined, size, primal, schur, roots, sums)
 
-    def _weights(self, diagonal: Vector, extremes: _Diagonal, spare_bytes: float) -> Vector | None:
+    def _weights(self, diagonal: Vector, extremes: _Extremes, spare_bytes: float) -> Vector | None:
         A = self.A
         if not math.isfinite(self.skew):
             return None

@@ -35,10 +35,13 @@ def _recur(A: LinOp, M: LinOp, x: Vector, r: Vector, shadow: Vector, monitor: Mo
     if not M.entrywise or M.factors is not None:
         y = r.zeros()
         z = y if M.entrywise else r.zeros()
-        M.apply(p, y)
+        if M.entrywise:
+            M.apply(p, y)
     rho = A.comm.total(dot, shadow, r)
     tiny = float(np.finfo(r.dtype).eps) ** 2
     while True:
+        if not M.entrywise:
+            M.apply(p, y)
         A.apply(y, v)
         sigma = A.comm.total(dot, shadow, v)
         if monitor.alone and not cmath.isfinite(sigma + rho):
@@ -59,7 +62,6 @@ def _recur(A: LinOp, M: LinOp, x: Vector, r: Vector, shadow: Vector, monitor: Mo
         else:
             A.comm.each(recur, alpha, y, omega, z, 1.0, x)
             A.comm.each(recur, 1.0, r, -beta * omega, v, beta, p)
-            M.apply(p, y)
         if reason := monitor.step(squared.real**0.5):
             return reason
         if monitor.alone and (not omega or math.hypot(rho.real, rho.imag) < tiny * squared.real):

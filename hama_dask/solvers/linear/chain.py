@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...operators.journal import State
 from ..stopping import Reason
-from .accuracy import Accuracy, Reach
+from .accuracy import ErrorWatch, Reach
+from .attempt import Attempt
 from .choices import DIRECT, Choice
 from .goal import Goal
 from .nullspace import remove
 from .plan import Plan
-from .stage import Stage
 from .system import System
 from .trend import Trend
 
@@ -49,9 +50,9 @@ class Chain:
         if self.monitor.iterations < 0:
             self.monitor.journal.step(before * self.monitor.unit)
         #: That of the last stage.
-        self.accuracy: Accuracy | None = None
+        self.accuracy: ErrorWatch | None = None
 
-    def run(self, finished: Accuracy | None = None) -> tuple[Reason, float]:
+    def run(self, finished: ErrorWatch | None = None) -> tuple[Reason, float]:
         """Gives the reason to stop, and the true residual.
 
         ``finished`` has followed x through a pack, to what the method takes for the end.
@@ -81,10 +82,10 @@ class Chain:
         )
         return reason, math.hypot(goal.residual, self.unexplained)
 
-    def new_accuracy(self, reach: Reach) -> Accuracy:
-        return Accuracy(self.system, self.plan.equipment.sensitivity, reach, self.goal.target)
+    def new_accuracy(self, reach: Reach) -> ErrorWatch:
+        return ErrorWatch(self.system, self.plan.equipment.sensitivity, reach, self.goal.target)
 
-    def stage(self, finished: Accuracy | None = None) -> Reason:
+    def stage(self, finished: ErrorWatch | None = None) -> Reason:
         """Run the current choice."""
         plan, monitor = self.plan, self.monitor
         choice = plan.set_up(self.x.dtype)
@@ -94,8 +95,9 @@ class Chain:
         if finished is not None and finished.reach is not route.reach:
             finished = None
         self.accuracy, target = finished or self.new_accuracy(route.reach), self._target(choice)
-        stage = Stage(route, self.goal, self.accuracy, self.r, lambda t: plan.gives_way(t, target))
-        reason, self.found = stage.run(self.found, finished is not None)
+        too_slow = partial(plan.gives_way, target=target)
+        attempt = Attempt(route, self.goal, self.accuracy, self.r, too_slow)
+        reason, self.found = attempt.run(self.found, finished is not None)
         if plan.misfit and reason not in (*_ENDINGS, Reason.NAN, Reason.SLOW):
             reason = Reason.NOT_HERMITIAN
         self._record(choice, reason)
@@ -113,7 +115,7 @@ class Chain:
             Reason.LIMIT if not small and monitor.iterations >= monitor.stopping.maxiter else None
         )
 
-    def _solve(self, finished: Accuracy | None) -> Reason:
+    def _solve(self, finished: ErrorWatch | None) -> Reason:
         plan = self.plan
         if finished is None:
             plan.begin(self.system.remaining)
@@ -145,7 +147,7 @@ class Chain:
         elif len(plan.choices) > 1:
             journal.drop_resumed()
 
-    def _go_through_choices(self, finished: Accuracy | None) -> Reason:
+    def _go_through_choices(self, finished: ErrorWatch | None) -> Reason:
         plan, goal, x = self.plan, self.goal, self.x
         lowest, fixed = goal.progress(self.found), plan.equipment.analysis.fixed
         best = None if plan.is_fixed or (self.system.from_zero and not fixed) else x.copy()

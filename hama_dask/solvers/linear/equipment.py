@@ -17,10 +17,10 @@ from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting, Unsuitable
 from .accuracy import Reach
 from .analysis import Analysis
+from .attempt import Route
 from .choices import DIRECT, GIVEN, METHODS, Choice, Preferences
 from .factoring import Factoring
 from .nullspace import NullSpace, Projected
-from .stage import Route
 from .trend import DIRECTIONS, Trend
 
 # Beyond this spread of the rows' scales, methods that minimise a residual need the rows balanced.

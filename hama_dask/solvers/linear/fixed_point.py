@@ -11,7 +11,7 @@ from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Gauge, Reading, Reason, Stopping
-from .accuracy import Accuracy, Reach, Sensitivity
+from .accuracy import ErrorWatch, Reach, Sensitivity
 from .system import Iterate, System, each_system
 
 # After so many steps with no smaller residual, rounding may be the cause.
@@ -54,7 +54,9 @@ class _ErrorGauge(Gauge):
                 ones := B.range.make(np.ones_like, B.range.indices, float), sums := ones.zeros()
             )
             B.comm.each(np.add, sums, ones, sums)
-        self._accuracy = Accuracy(system, Sensitivity(1.0, sums=sums), Reach.LOCAL, self.tolerance)
+        self._accuracy = ErrorWatch(
+            system, Sensitivity(1.0, sums=sums), Reach.LOCAL, self.tolerance
+        )
         self._system, self._r, self._steps = system, system.x.zeros(), 0
         #: The least residual so far, and its step.
         self._least = math.inf, 0

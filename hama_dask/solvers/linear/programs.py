@@ -12,7 +12,7 @@ from ...operators.kept import Kept
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Stopping
-from .accuracy import Accuracy
+from .accuracy import ErrorWatch
 from .chain import Chain
 from .choices import DIRECT, Preferences
 from .equipment import Equipment
@@ -38,7 +38,7 @@ def solve(
     if conjugated := trans == "T" and A.dtype.kind == "c":
         b, x0 = b.map.make(np.conjugate, b), x0 and x0.map.make(np.conjugate, x0)
     systems = Systems(stopping, journal, plan.equipment.analysis.A, b, x0, "b")
-    ahead: list[tuple[list[float], Accuracy | None]] = []
+    ahead: list[tuple[list[float], ErrorWatch | None]] = []
     for number in range(len(systems.ended), len(systems.rows)):
         remaining = len(systems.rows) - number
         if plan.served + remaining >= WORTH_REHEARSING and stopping.judges_error:
@@ -98,13 +98,13 @@ def _plan(
     return turned
 
 
-def _finish(plan: Plan, finished: Accuracy | None, system: System) -> tuple[Any, float]:
+def _finish(plan: Plan, finished: ErrorWatch | None, system: System) -> tuple[Any, float]:
     return Chain(plan, system).run(finished)
 
 
 def _head_start(
     plan: Plan, systems: Systems, first: int
-) -> list[tuple[list[float], Accuracy | None]]:
+) -> list[tuple[list[float], ErrorWatch | None]]:
     """Advance the next few systems together, if that can work and pays. See ``Pack.advance``."""
     numbers = range(first, min(first + WIDTH, len(systems.units)))
     if 2 * len(numbers) < WIDTH or not (route := route_for_pack(plan, systems)):

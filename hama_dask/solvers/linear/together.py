@@ -17,11 +17,11 @@ from ...operators.journal import Journal, State
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason
 from . import costs
-from .accuracy import Accuracy
+from .accuracy import ErrorWatch
+from .attempt import Route
 from .choices import METHODS, Choice
 from .goal import Goal, Norms
 from .plan import Plan
-from .stage import Route
 from .system import Systems
 
 # Beside a choice's own vectors: x, r, b, an earlier x, and one for the coarse levels of multigrid.
@@ -49,7 +49,7 @@ def route_for_pack(plan: Plan, systems: Systems) -> Route | None:
 
 @dataclass
 class _Column:
-    accuracy: Accuracy
+    accuracy: ErrorWatch
     #: The residual that the system's history begins with.
     given: float
     #: What turns the method's residuals into the caller's, whose rows it may have scaled.
@@ -82,7 +82,7 @@ class Pack(Monitor):
         self.columns: list[_Column] = []
         self.going: dict[int, _Column] = {}
 
-    def add(self, goal: Goal, accuracy: Accuracy, r: Vector, found: Norms) -> None:
+    def add(self, goal: Goal, accuracy: ErrorWatch, r: Vector, found: Norms) -> None:
         """Take in a system whose residual r has these norms. It may change r."""
         place, left, start, system = (
             len(self.columns),
@@ -104,7 +104,7 @@ class Pack(Monitor):
         if self.stopping.maxiter and not done:
             self.going[place] = self.columns[place]
 
-    def advance(self) -> list[tuple[list[float], Accuracy | None]]:
+    def advance(self) -> list[tuple[list[float], ErrorWatch | None]]:
         """Improve each system's x. Gives the history of each; and its accuracy, if it finished."""
         if self.going:
             self.route.improve(self.route.A, self.route.M, self.x, self.r, self)

@@ -1,4 +1,4 @@
-"""One stage of a solve: one method with one preconditioner, until the true residual is judged."""
+"""One method with one preconditioner, until the true residual is judged. It is a result's stage."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Gauge, Reading, Reason
-from .accuracy import Accuracy, Reach
+from .accuracy import ErrorWatch, Reach
 from .goal import Goal, Norms
 
 # Restarts in a row that may fail to gain a tenth on the true residual.
@@ -37,14 +37,14 @@ class Route:
     current: bool
 
 
-class Stage(Gauge):
+class Attempt(Gauge):
     """It is also the gauge of its method's steps, from which it keeps the best iterate."""
 
     def __init__(
         self,
         route: Route,
         goal: Goal,
-        accuracy: Accuracy,
+        accuracy: ErrorWatch,
         r: Vector,
         too_slow: Callable[[list[float]], bool],
     ) -> None:

@@ -1,0 +1,52 @@
+"""What "auto" chooses, by the structure of the matrix."""
+
+import dask
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+
+import hama_dask as hd
+from tests.solvers.problems import assert_solved, grid
+
+
+def line(n):
+    return sp.diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+
+
+def stages(result):
+    return [(stage.method, stage.preconditioner) for stage in result.stages]
+
+
+@pytest.mark.parametrize("n", [30_000, 500_000])
+def test_a_band_is_factored_at_once(n, rng):
+    A, b = line(n), rng.standard_normal(n)
+    assert_solved(A, b, result := hd.solve(A, b))
+    assert stages(result) == [("direct", None)]
+
+
+def test_rows_in_another_order_are_factored_at_once(rng):
+    A, b = sp.csr_array(grid(130, 130))[np.roll(np.arange(130**2), 7)], rng.standard_normal(130**2)
+    result = hd.solve(A, b)
+    assert stages(result) == [("direct", None)]
+    np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-7)
+
+
+def test_a_solver_factors_once_its_solves_would_repay_that(rng):
+    A = hd.gallery.poisson((34, 34, 34))
+    solver, b = hd.Solver(A), rng.standard_normal(A.shape[0])
+    results = [solver.solve(b) for _ in range(25)]
+    assert (results[0].preconditioner, results[-1].method) == ("amg", "direct")
+    assert "because: factors cost less" in repr(solver)
+    np.testing.assert_allclose(results[-1].x, results[0].x, atol=1e-5)
+
+
+def test_a_hopeless_system_ends_soon_and_names_the_memory_that_would_help(rng):
+    n = 30_000
+    A = sp.random_array((n, n), density=6 / n, rng=rng, data_sampler=rng.standard_normal)
+    with (
+        dask.config.set({"hama.memory": "100MB"}),
+        pytest.raises(hd.ConvergenceError, match=r"factors need at least [\d,]+ MB") as caught,
+    ):
+        hd.solve(A + 0.3 * sp.eye_array(n), rng.standard_normal(n))
+    assert caught.value.result.iterations < 1000
