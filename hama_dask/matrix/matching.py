@@ -11,7 +11,7 @@ from ..errors import InputError, ShapeError
 from ..io.label_text import as_text
 from .inputs import labels_along, unwrapped
 from .labels import REPEATED, UNLABELLED, AxisLabels, first_known
-from .remembered import labels_behind
+from .remembered import labelled, labels_behind
 
 _SHOWN = 3
 
@@ -99,7 +99,9 @@ def in_order_of(labels: AxisLabels, operand: Any, axis: int, what: str) -> Any:
 
         return as_operand(operand, 0)[0]._taken(order, axis)
     array = unwrapped(operand)
-    return np.take(array if isinstance(array, da.Array) else np.asarray(array), order, axis)
+    if isinstance(array, da.Array):  # Without labels, a second match would refuse it.
+        return labelled(np.take(array, order, axis), *[UNLABELLED] * axis, labels)
+    return np.take(np.asarray(array), order, axis)
 
 
 def aligned_to(axes: Sequence[AxisLabels], matrix: Any, what: str) -> Any:
