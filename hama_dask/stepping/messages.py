@@ -5,6 +5,7 @@ Each member sorts its own messages by rank, and combines those that it gets, so 
 between crews is left to the meeting.
 """
 
+from functools import reduce
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from .crew import Crew
 from .shares import Shares
 
 Array = np.ndarray
+# With this many messages for each row of the matrix, a sender gains by combining its own first.
+_CROWDED = 2
 
 
 class _Sorted(NamedTuple):
@@ -52,8 +55,11 @@ class Post:
         call = f'peer.send with "{name}"' + f" and {sum(tail)} columns" * len(tail)
         if not len(self._starts):
             crew.meet(member, call, None, None, self._find_places)
+        values = values if tail else values[:, None]
+        if len(indices) >= _CROWDED * self.shares.map.size and not self._goes_straight:
+            indices, values = _one_for_each_row(combiner, indices, values, self.shares.map.size)
         places = indices if self._places is None else self._places.take(indices)
-        own = self._sorted(places, values if tail else values[:, None])
+        own = self._sorted(places, values)
         dtype, batches = crew.meet(member, call, values.dtype.str, own, self._deliver)
         dtype, rank = semiring.combined_dtype(combiner, dtype), crew.first_rank + member
         shape = self.shares.lengths[member], own.values.shape[1]
@@ -62,6 +68,10 @@ class Post:
             sent = frozen(sent.astype(dtype, copy=False))
             semiring.combine_into(combiner, sent, frozen(places), first, out)
         return out if tail else out[:, 0]
+
+    @property
+    def _goes_straight(self) -> bool:
+        return self.crew.ranks == 1 and self._places is None
 
     def _checked(self, indices: Any, values: Any) -> tuple[Array, Array]:
         indices, size = np.atleast_1d(numbers(indices, "peer.send's indices")), self.shares.map.size
@@ -116,6 +126,17 @@ class Post:
             for pair, at in places.items()
         ]
         return [(dtype, own + arrived)] * crew.count
+
+
+def _one_for_each_row(
+    combiner: int, indices: Array, values: Array, rows: int
+) -> tuple[Array, Array]:
+    dtype = semiring.combined_dtype(combiner, values.dtype)
+    combined = np.full((rows, values.shape[1]), empty := semiring.identity(combiner, dtype))
+    values = frozen(values.astype(dtype, copy=False))
+    semiring.combine_into(combiner, values, frozen(indices), 0, combined)
+    heard = np.flatnonzero(reduce(np.logical_or, (combined != empty).T, False))
+    return heard, combined.take(heard, axis=0)
 
 
 def _joined(arrays: list[Array]) -> Array:

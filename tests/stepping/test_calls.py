@@ -76,8 +76,10 @@ def test_sums_extremes_and_messages(run, request, rng):
     def step(peer, A, to, x, sums, least, most, counts, facts):
         assert peer.size == peer.sum(1) == 1 + peer.max(peer.rank) == peers
         return {
-            "sums": peer.send(to, x, "sum"),
-            "least": peer.send(to, x[:, 0], "min"),
+            "sums": peer.send(to.repeat(16), x.repeat(16, axis=0) / 16, "sum"),
+            "least": peer.send(
+                to.repeat(1 + 15 * peer.rank), x[:, 0].repeat(1 + 15 * peer.rank), "min"
+            ),
             "most": peer.send(to[to > 99], x[to > 99, 1], "max"),
             "counts": peer.send([7] if peer.rank else [], True),
             "facts": [peer.sum(x.sum(0)), peer.min(x.min(0)), peer.max(x.max(0))],

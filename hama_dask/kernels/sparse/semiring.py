@@ -112,6 +112,12 @@ def multiply_triples(
 @kernel
 def combine_into(combiner: int, values: Array, places: Array, first: int, out: Array) -> None:
     """Combine each row of ``values`` with row ``places[k] - first`` of ``out``."""
+    if values.shape[1] == 1:  # An inner loop would take half as long again.
+        single, sums = values.reshape(-1), out.reshape(-1)
+        for k in range(len(places)):
+            i = u64(places[k] - first)
+            sums[i] = _combined(combiner, sums[i], single[k])
+        return
     for k in range(len(places)):
         i = u64(places[k] - first)
         for c in range(values.shape[1]):
