@@ -26,6 +26,8 @@ _FIRST_WORK = 20
 _CHEAP_FLOPS, _CHEAP_PER_EDGE = 1e8, 3000
 # After dissection, minimum fill may go on for about a quarter of the time that the flops will take.
 _FLOPS_PER_WORK = 500
+# A network has fewer entries in a mean row than any mesh, and about as many in L as in A.
+_NETWORK_DEGREE, _NETWORK_FILL = 4.5, 2.5
 #: A smaller graph is ordered as quickly as samples of it are.
 LEAST_SAMPLED = 3 * LEAST_BALL
 # Bytes for each vertex and each edge, as tracemalloc shows them: for a mesh; more for each of its
@@ -121,13 +123,14 @@ def _with_dense_rows_last(graph: Weighted, limit: Limit) -> Tree:
 
 def _with_least_fill(graph: Weighted, limit: Limit) -> Tree:
     """By dissection if the graph is a large mesh, and otherwise by what proves best."""
-    if graph.size > LEAF_VERTICES and not _has_hubs(graph.starts):
+    has_hubs = _has_hubs(graph.starts)
+    if graph.size > LEAF_VERTICES and not (has_hubs or _is_network(graph)):
         return tree_of(graph, dissected(graph, limit), limit)
     edges = len(graph.neighbours) + graph.size
     cheap = _CHEAP_FLOPS + _CHEAP_PER_EDGE * edges
     # Where a refusal is likely, the first separator gives it far sooner than minimum fill does.
-    is_large = graph.size > LEAST_SAMPLED
-    dissection = dissected(graph, limit) if is_large and extrapolated(graph)[1] > cheap else None
+    is_costly = has_hubs and graph.size > LEAST_SAMPLED and extrapolated(graph)[1] > cheap
+    dissection = dissected(graph, limit) if is_costly else None
     elimination = whole_elimination(graph)
     is_done = dissection is None and elimination.run(0, _FIRST_WORK * edges)
     if is_done and elimination.tree.flops(graph.weights) < cheap:
@@ -136,6 +139,15 @@ def _with_least_fill(graph: Weighted, limit: Limit) -> Tree:
     if is_done or elimination.run(0, trees[0].flops(graph.weights) / _FLOPS_PER_WORK):
         trees.append(elimination.tree)
     return min(trees, key=lambda tree: tree.flops(graph.weights))
+
+
+def _is_network(graph: Weighted) -> bool:
+    """Whether it is as thin as a tree, where cuts would only add time and fill."""
+    edges = len(graph.neighbours)
+    mean_row = edges / graph.size * graph.weights.mean()
+    if graph.size <= LEAST_SAMPLED or mean_row > _NETWORK_DEGREE:
+        return False
+    return extrapolated(graph)[0] < _NETWORK_FILL * edges
 
 
 def _has_hubs(starts: Array) -> bool:

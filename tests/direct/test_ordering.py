@@ -179,8 +179,11 @@ def test_a_band_keeps_its_order():
     assert np.array_equal(ordered(graph(A)).order, np.arange(500))
 
 
-def test_a_tree_has_no_fill():
-    assert ordered(graph(shuffled(random_tree(5000)))).entries == 2 * 5000 - 1
+@pytest.mark.parametrize(
+    ("tree", "size"), [(random_tree, 5000), (random_tree, 50_000), (grid, 50_000)]
+)
+def test_a_tree_has_no_fill(tree, size):
+    assert ordered(graph(shuffled(tree(size)))).entries == 2 * size - 1
 
 
 @pytest.mark.parametrize("threads", [1, 8])
