@@ -12,7 +12,10 @@ from ..kernels.formats.sink import Sink
 from ..kernels.preconditioning import plain_rows
 from ..kernels.preconditioning.strips import cuts_by_entries, offsets, on_strips, rows_of
 from ..kernels.sparse.csr import index_dtype, wrap
+from ..kernels.sparse.strips import balanced_cuts, sort_rows
 from ..kernels.sparse.triples import count_inside, place_inside, take_outside
+from ..kernels.team import strip_count
+from ..kernels.vector.elementwise import copy
 from ..kernels.views import unsigned
 from .comm import Mail
 from .exchange import Exchange
@@ -116,10 +119,10 @@ class RowMatrix:
         return y
 
     def gathered(self) -> sp.csr_array | None:
-        """The whole matrix, by slots, for the peer of the first part. Communicates."""
+        """The whole matrix, by slots and sorted, for the peer of the first part. Communicates."""
         comm, n = self.map.comm, self.map.size
         if len(comm.peer_of) == 1:
-            return self.inner[0]
+            return _sorted(self.inner[0])
         record = np.dtype([("row", np.int64), ("column", np.int64), ("value", self.dtype)])
         outgoing = Mail()
         for part, block, (rows, columns, values) in zip(
@@ -189,6 +192,15 @@ def joined(pieces: Iterable[Triples], dtype: np.dtype) -> Triples:
     none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype)
     rows, columns, values = map(np.concatenate, zip(none, *pieces, strict=True))
     return rows, columns, values
+
+
+def _sorted(block: sp.csr_array) -> sp.csr_array:
+    """The block, or a copy whose rows are sorted. Other matrices may share its indices."""
+    if block.has_sorted_indices:
+        return block
+    block = wrap(copy(block.data), copy(block.indices), block.indptr, block.shape)
+    sort_rows(block, balanced_cuts(block.indptr, strip_count(block.nnz)))
+    return block
 
 
 def unsorted(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> sp.csr_array:

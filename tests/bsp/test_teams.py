@@ -142,3 +142,16 @@ def test_workers_with_teams_give_the_bits_of_threads_even_after_a_loss(rng):
         np.testing.assert_array_equal(solved(op, b), expected)
         kill(client, min(client.nthreads()))
         np.testing.assert_array_equal(solved(op, b), expected)
+
+
+def _gathering(journal, A, x):
+    return {"whole": A.rows().gathered()}
+
+
+@pytest.mark.parametrize("varied", [False, True])
+def test_encoded_rows_are_gathered_sorted_as_the_factors_need(many_threads, varied, rng):
+    A, b = system(rng, 260)
+    A = sp.csr_array(A + sp.diags_array(varied * rng.random(len(b))))
+    whole = run(hd.partition(A), _gathering, b)["whole"]
+    for name in "indptr", "indices", "data":
+        np.testing.assert_array_equal(getattr(whole, name), getattr(A, name))
