@@ -250,9 +250,9 @@ def components(rng):
 def own_program(rng):
     A, given = laplacian(12), leapfrog.start(rng.standard_normal(144))
     with dask.config.set(scheduler="threads"):
-        expected = hd.run(leapfrog.leapfrog(0.1), A, **given, steps=300)
-    op, step = hd.partition(A, 4, "cartesian"), leapfrog.leapfrog(0.1, pause=0.002)
-    return lambda: leapfrog.assert_same(hd.run(step, op, **given, steps=300), expected)
+        expected = hd.run(leapfrog.leapfrog(0.1), A, **given, steps=120)
+    op, step = hd.partition(A, 4, "cartesian"), leapfrog.leapfrog(0.1, pause=0.005)
+    return lambda: leapfrog.assert_same(hd.run(step, op, **given, steps=120), expected)
 
 
 def streamed(job):

@@ -60,7 +60,7 @@ class ClusterRun:
                 saves = self.saver.count
                 try:
                     with Watch(self.mover.staged.client) as watch:
-                        return _Attempt(self, watch).run()
+                        return _ClusterAttempt(self, watch).run()
                 except Setback as setback:
                     failures = 1 if self.saver.count > saves else failures + 1
                     if failures >= ATTEMPTS:
@@ -70,7 +70,7 @@ class ClusterRun:
                         ) from None
 
 
-class _Attempt:
+class _ClusterAttempt:
     def __init__(self, run: ClusterRun, watch: Watch) -> None:
         self.owner, self.watch, self.client = run, watch, watch.client
         self.operator: Operator = run.mover.operator
