@@ -1,22 +1,21 @@
 """A sparse factorisation as a task graph: subtrees are the map, and the fronts above the reduce.
 
-Each branch of the assembly tree is a task, and so is its share of a solve. On a cluster its factors
-stay where they were made, and Dask remakes them if they are lost. On threads they go to scratch.
+Each branch of the assembly tree is a task. On threads its factors go to scratch. On a cluster they
+stay where they were made, its share of a solve is a task too, and Dask remakes what is lost.
 """
 
 import copy
 import pickle
 import warnings
 from collections.abc import Callable
-from operator import getitem
+from operator import call, getitem
 from typing import Any
 
-import dask.threaded
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.budget import budget, require
-from ..blocks.graphs import Node, Stages, constant, extend
+from ..blocks.graphs import Key, Stages, constant, extend
 from ..blocks.machine import (
     current_client,
     thread_count,
@@ -28,6 +27,8 @@ from ..blocks.running import evaluate
 from ..direct.analysis import Analysis
 from ..direct.branch import Arrowheads, Bench, Rule, Update, arrowheads_of, compacted
 from ..direct.branch_factors import BranchFactors, Upward
+from ..direct.in_memory import sweep_on_team
+from ..direct.sparse import Branches
 from ..direct.tree import AssemblyTree, Branch, assembly_tree
 from ..kernels.blas import single_threaded_blas
 from ..kernels.direct.tree import ALONE, ENTRIES
@@ -39,7 +40,7 @@ Array = np.ndarray
 #: The shares of a process's budget for the tasks that run, and on a cluster for the factors.
 WORKING_SHARE, HELD_SHARE = 0.6, 0.7
 # The factors of a branch take at most this share of what its task may use.
-_BRANCH_SHARE = 0.25
+_BRANCH_SHARE = 0.4
 # A branch is six tasks or more, so a thread gets fewer than it would in memory.
 _PER_THREAD = 2
 
@@ -57,85 +58,100 @@ class _InScratch:
         return pickle.loads(self._outline, buffers=self._scratch.map(self._record))
 
 
-class BranchesInGraph:
-    """See ``direct.sparse.Branches``."""
+class _FactorGraph:
+    """The tasks that factor a matrix's branches, within the budget."""
 
-    def __init__(self, analysis: Analysis, rule: Rule) -> None:
-        self._client, threads = current_client(), threads_per_process()
-        room = WORKING_SHARE * (budget() - (0 if self._client else analysis.fixed_bytes))
-        most_entries = max(1, _BRANCH_SHARE * room / threads / analysis.entry_bytes)
+    def __init__(self, analysis: Analysis, rule: Rule, scratch: Scratch | None) -> None:
+        """Without ``scratch`` they are for a cluster, whose workers hold nothing else of A."""
+        threads, beside = threads_per_process(), 0 if scratch is None else analysis.fixed_bytes
+        room = WORKING_SHARE * (budget() - beside)
+        most_entries = max(1, _BRANCH_SHARE * room / threads / (rule.sides * rule.dtype.itemsize))
         self.tree = tree = assembly_tree(
             analysis.ordering, thread_count(), most_entries, _PER_THREAD
         )
         largest = int(tree.working_entries(rule.sides).max(initial=1)) * rule.dtype.itemsize
         what = "the largest front, with its updates and the vectors beside it,"
-        require(budget() + largest - int(room / WORKING_SHARE), budget(), what)
-        #: For the threaded scheduler, whose tasks must fit side by side.
-        self._options: dict[str, Any] = {"num_workers": int(max(1, min(threads, room // largest)))}
-        self._homes = _homes(tree) if self._client else []
-        at_once = thread_count() if self._client else self._options["num_workers"]
+        require(beside + largest, budget(), what)
+        #: How many of the tasks fit side by side in one process.
+        self.side_by_side = int(max(1, min(threads, room // largest)))
+        at_once = thread_count() if scratch is None else self.side_by_side
         teams = {
             number: min(threads, max(1, thread_count() // min(at_once, len(stage))))
             for stage in tree.stages
             for number in stage
         }
-        scratch = None if self._client else Scratch()
 
-        stages, updates, held, summaries = Stages(), list[TaskRef](), [], []
+        self.stages, updates = Stages(), list[TaskRef]()
+        #: The keys of each branch's factors, and of their summaries.
+        self.factors, self.summaries = list[Key](), list[Key]()
         for number, branch in enumerate(tree.branches):
             given = analysis.form, tree, branch, rule.dtype
             arrowheads = (
                 constant(compacted(arrowheads_of(*given)))
-                if self._client
+                if scratch is None
                 else Task(None, arrowheads_of, *map(constant, given))
             )
             below = List(*(updates[child] for child in branch.children))
             settings = map(constant, (rule, branch, teams[number], scratch))
-            made = stages.add("fronts", Task(None, _factor, arrowheads, below, *settings))
-            held.append(stages.add("factors", Task(None, getitem, made, 0)).key)
-            summaries.append(stages.add("summary", Task(None, getitem, made, 1)).key)
+            made = self.stages.add("fronts", Task(None, _factor, arrowheads, below, *settings))
+            self.factors.append(self.stages.add("factors", Task(None, getitem, made, 0)).key)
+            self.summaries.append(self.stages.add("summary", Task(None, getitem, made, 1)).key)
             if branch.parent >= 0:
-                made = stages.add("update", Task(None, getitem, made, 2))
+                made = self.stages.add("update", Task(None, getitem, made, 2))
             updates.append(made)
-        graph = self._placed(stages, "fronts")
-        if self._client:
-            with warnings.catch_warnings():  # Lost factors are made again from the graph's data.
-                warnings.filterwarnings("ignore", "Sending large graph")
-                futures = self._client.get(graph, held + summaries, sync=False)
-            self._held = dict(zip(held, futures, strict=False))
-            pending = dict(zip(summaries, futures[len(held) :], strict=True))
-            self.summaries = evaluate(pending, summaries)
-        else:
-            found = evaluate(dict(graph), held + summaries, **self._options)
-            self._held = {key: constant(value) for key, value in zip(held, found, strict=False)}
-            self.summaries = list(found[len(held) :])
+
+
+class BranchesInScratch:
+    """See ``direct.sparse.Branches``."""
+
+    def __init__(self, analysis: Analysis, rule: Rule) -> None:
+        tasks = _FactorGraph(analysis, rule, Scratch())
+        self.tree, keys = tasks.tree, [tasks.factors, tasks.summaries]
+        found = evaluate(dict(extend([], tasks.stages)), keys, num_workers=tasks.side_by_side)
+        self._held, self.summaries = map(list, found)
+
+    def each(self, function: Callable[[BranchFactors], Any]) -> list[Any]:
+        # A view would keep all the factors mapped.
+        return [copy.deepcopy(function(held.load())) for held in self._held]
+
+    def sweep(self, upward: Upward, given: list[Array], turned: bool, x: Array) -> None:
+        sweep_on_team(self.tree, lambda number: self._held[number].load(), upward, given, turned, x)
+
+
+class BranchesOnWorkers:
+    """See ``direct.sparse.Branches``."""
+
+    def __init__(self, analysis: Analysis, rule: Rule) -> None:
+        tasks, self._client = _FactorGraph(analysis, rule, None), current_client()
+        self.tree, self._homes = tasks.tree, _homes(tasks.tree)
+        graph = self._placed(tasks.stages, "fronts")
+        with warnings.catch_warnings():  # Lost factors are made again from the graph's data.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            held, summaries = self._client.get(graph, [tasks.factors, tasks.summaries], sync=False)
+        self._held = dict(zip(tasks.factors, held, strict=True))
+        pending = dict(zip(tasks.summaries, summaries, strict=True))
+        self.summaries = evaluate(pending, tasks.summaries)
 
     def _placed(self, stages: Stages, *labels: str) -> Any:
         """The graph, in which each task of these stages goes to the worker of its branch."""
         graph = extend([], stages)
-        for label in labels if self._homes else ():
+        for label in labels:
             keys = [task.key for task in stages.tasks(label)]
             homes = self._homes[::-1] if label == "backward" else self._homes
             prefer(graph, dict(zip(keys, homes, strict=True)))
         return graph
 
     def _evaluate(self, stages: Stages, refs: list[TaskRef], *placed: str) -> list[Any]:
-        keys = [ref.key for ref in refs]
-        if self._client:
-            stages[next(iter(self._held))[0]] = self._held
-            return evaluate(self._placed(stages, *placed), keys, self._client.get)
-        return evaluate(dict(extend([], stages)), keys, dask.threaded.get, **self._options)
-
-    def _factors(self) -> list[Node]:
-        return [TaskRef(key) if self._client else node for key, node in self._held.items()]
+        stages[next(iter(self._held))[0]] = self._held
+        return evaluate(self._placed(stages, *placed), [ref.key for ref in refs], self._client.get)
 
     def each(self, function: Callable[[BranchFactors], Any]) -> list[Any]:
         stages = Stages()
-        tasks = (Task(None, _ask, constant(function), held) for held in self._factors())
+        tasks = (Task(None, call, constant(function), TaskRef(key)) for key in self._held)
         return self._evaluate(stages, [stages.add("pivots", task) for task in tasks], "pivots")
 
     def sweep(self, upward: Upward, given: list[Array], turned: bool, x: Array) -> None:
-        stages, branches, factors = Stages(), self.tree.branches, self._factors()
+        stages, branches, factors = Stages(), self.tree.branches, list(map(TaskRef, self._held))
         up, down = list[TaskRef](), dict[int, TaskRef]()
         for branch, held, b in zip(branches, factors, given, strict=True):
             below = List(*(up[child] for child in branch.children))
@@ -151,8 +167,8 @@ class BranchesInGraph:
             x[branches[number].labels] = own
 
 
-def in_graph(analysis: Analysis, rule: Rule) -> tuple[AssemblyTree, BranchesInGraph]:
-    branches = BranchesInGraph(analysis, rule)
+def in_graph(analysis: Analysis, rule: Rule) -> tuple[AssemblyTree, Branches]:
+    branches = (BranchesOnWorkers if current_client() else BranchesInScratch)(analysis, rule)
     return branches.tree, branches
 
 
@@ -193,18 +209,10 @@ def _usable(value: Any) -> Any:
     return value
 
 
-def _loaded(held: BranchFactors | _InScratch) -> BranchFactors:
-    return held.load() if isinstance(held, _InScratch) else held
+def _go_up(upward: Upward, held: BranchFactors, b: Array, below: list[Any], turned: bool) -> Any:
+    return upward(held, b, [passed for _, passed in below], turned)
 
 
-def _ask(function: Callable[[BranchFactors], Any], held: Any) -> Any:
-    return copy.deepcopy(function(_loaded(held)))  # A view would keep all the factors mapped.
-
-
-def _go_up(upward: Upward, held: Any, b: Array, below: list[Any], turned: bool) -> Any:
-    return upward(_loaded(held), b, [passed for _, passed in below], turned)
-
-
-def _go_down(held: Any, own: Any, above: Any, place: int, turned: bool) -> Any:
+def _go_down(held: BranchFactors, own: Any, above: Any, place: int, turned: bool) -> Any:
     z = _usable(own[0])
-    return _loaded(held).backward(z, z[:0] if above is None else above[1][place], turned)
+    return held.backward(z, z[:0] if above is None else above[1][place], turned)

@@ -36,9 +36,9 @@ _UNKNOWN_BYTES = 80
 _ORDER_UNKNOWN, _ORDER_ENTRY = 300.0, 15.0
 _FACTOR_ENTRY, _FACTOR_OPERATION = 10.0, 0.042
 _SOLVE_UNKNOWN, _SOLVE_ENTRY = 12.0, 1.2
-# Single precision saves this share of the time to factor. It takes the time of this many more
-# solves to check such factors, and then to refine each solution.
-_SINGLE_SAVING, _CHECKING_SOLVES, _REFINING_SOLVES = 0.45, 2.0, 2.5
+# Single precision saves this share of the time to factor, counting the attempts that fail. It takes
+# the time of this many more solves to check such factors, and then to refine each solution.
+_SINGLE_SAVING, _CHECKING_SOLVES, _REFINING_SOLVES = 0.35, 2.5, 3.5
 # A gain of fewer nanoseconds would never pay for compiling the kernels a second time.
 _LEAST_GAIN = 3e7
 

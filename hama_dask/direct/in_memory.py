@@ -83,25 +83,33 @@ class BranchesInMemory:
         return [function(factors) for factors in self.factors]
 
     def sweep(self, upward: Upward, given: list[Array], turned: bool, x: Array) -> None:
-        branches, solved, passed = self.tree.branches, dict[int, Array](), dict[int, Array]()
+        sweep_on_team(self.tree, self.factors.__getitem__, upward, given, turned, x)
 
-        def go_up(number: int) -> None:
-            below = [passed.pop(child) for child in branches[number].children]
-            solved[number], passed[number] = upward(
-                self.factors[number], given[number], below, turned
-            )
 
-        def go_down(number: int) -> None:
-            branch = branches[number]
-            x[branch.labels], below = self.factors[number].backward(
-                solved.pop(number), passed.pop(number), turned
-            )
-            passed.update(zip(branch.children, below, strict=True))
+def sweep_on_team(
+    tree: AssemblyTree,
+    factors_of: Callable[[int], BranchFactors],
+    upward: Upward,
+    given: list[Array],
+    turned: bool,
+    x: Array,
+) -> None:
+    """See ``sparse.Branches.sweep``."""
+    branches, solved, passed = tree.branches, dict[int, Array](), dict[int, Array]()
 
-        for stage in self.tree.stages:
-            _side_by_side(go_up, stage)
-        for stage in reversed(self.tree.stages):
-            _side_by_side(go_down, stage)
+    def go_up(number: int) -> None:
+        below = [passed.pop(child) for child in branches[number].children]
+        solved[number], passed[number] = upward(factors_of(number), given[number], below, turned)
+
+    def go_down(number: int) -> None:
+        branch, own, above = branches[number], solved.pop(number), passed.pop(number)
+        x[branch.labels], below = factors_of(number).backward(own, above, turned)
+        passed.update(zip(branch.children, below, strict=True))
+
+    for stage in tree.stages:
+        _side_by_side(go_up, stage)
+    for stage in reversed(tree.stages):
+        _side_by_side(go_down, stage)
 
 
 def _side_by_side(task: Callable[[int], None], stage: list[int]) -> None:
