@@ -16,6 +16,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from ..blocks.budget import budget, require
 from ..blocks.graphs import Key, Stages, constant, extend
+from ..blocks.heap import release_freed
 from ..blocks.machine import (
     current_client,
     thread_count,
@@ -107,8 +108,10 @@ class BranchesInScratch:
     def __init__(self, analysis: Analysis, rule: Rule) -> None:
         tasks = _FactorGraph(analysis, rule, Scratch())
         self.tree, keys = tasks.tree, [tasks.factors, tasks.summaries]
+        release_freed(analysis.demand.nbytes)  # The ordering's, which other threads cannot reuse.
         found = evaluate(dict(extend([], tasks.stages)), keys, num_workers=tasks.side_by_side)
         self._held, self.summaries = map(list, found)
+        release_freed(analysis.demand.nbytes)
 
     def each(self, function: Callable[[BranchFactors], Any]) -> list[Any]:
         # A view would keep all the factors mapped.

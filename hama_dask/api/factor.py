@@ -122,9 +122,9 @@ class FactoredMatrix:
             arrays = rows.A.data, rows.A.indices, rows.A.indptr
             if not _fits_here(analysis):
                 scratch = Scratch()
-                rows.move_to(*scratch.map(scratch.append(*arrays)))
+                rows.move_to(*scratch.map_lazily(scratch.append(*arrays)))
             elif borrowed is not None:
-                rows.move_to(*map(elementwise.copy, arrays))
+                rows.move_to(map(elementwise.copy, arrays))
         return factors
 
     def _keep(self, factors: Factors) -> Factors:

@@ -1,5 +1,6 @@
 """The form in which a sparse matrix is factored: its symmetry, its scaling and its rows' order."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -27,6 +28,8 @@ Array = np.ndarray
 _WEAK = 100.0
 # In a matrix that the matching has scaled, a smaller diagonal entry needs a partner as a pivot.
 _LONELY = 0.01
+# A matrix may be about as large as the budget, so a pass takes this many turns over a mapped one.
+_MAPPED_STRETCHES = 16
 
 
 class NotFinite(InputError):
@@ -41,11 +44,21 @@ class Rows:
         self.A, self.strips = A, strip_count(A.nnz + A.shape[0])
         self.arrays: Csr = csr_arrays(A, A.dtype)
         self.nbytes = block_nbytes(A)
+        self._page_out: Callable[[], None] | None = None
 
-    def move_to(self, data: Array, indices: Array, indptr: Array) -> None:
-        """Go on with copies of A's arrays."""
-        self.A = wrap(data, indices, indptr, self.A.shape)
+    def move_to(self, arrays: Iterable[Array], page_out: Callable[[], None] | None = None) -> None:
+        """Go on with copies of A's data, indices and indptr. If mapped, they can ``page_out``."""
+        data, indices, indptr = arrays
+        self.A, self._page_out = wrap(data, indices, indptr, self.A.shape), page_out
         self.arrays = csr_arrays(self.A, self.A.dtype)
+
+    def stretches(self) -> Iterator[tuple[slice, Csr]]:
+        """Runs of rows, with their arrays. Of a mapped A, only one is in memory at a time."""
+        count, size = _MAPPED_STRETCHES if self._page_out else 1, self.A.shape[0]
+        for top, end in pairwise(size * k // count for k in range(count + 1)):
+            yield slice(top, end), (self.arrays[0][top : end + 1], *self.arrays[1:])
+            if self._page_out:
+                self._page_out()
 
     @once
     def turned(self) -> "Rows":

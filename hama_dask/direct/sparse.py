@@ -74,14 +74,17 @@ class SparseFactors(Factors):
 
     def residual(self, b: Array, x: Array, turned: bool) -> Array:
         rows, r = self.form.given.turned if turned else self.form.given, np.empty_like(b)
-        launch(refinement.residual, rows.strips, rows.strips, rows.arrays, *as_panels(x, b, r))
+        for at, matrix in rows.stretches():
+            vectors = as_panels(x, b[at], r[at])
+            launch(refinement.residual, rows.strips, rows.strips, matrix, *vectors)
         return r
 
     def errors_by_entry(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
         rows = self.form.given.turned if turned else self.form.given
         b, x, r = (v.reshape(self.size, -1) for v in (b, x, r))
         strips, errors = rows.strips, np.zeros((rows.strips, b.shape[1]))
-        launch(refinement.errors_by_entry, strips, strips, rows.arrays, x, b, r, errors)
+        for at, matrix in rows.stretches():
+            launch(refinement.errors_by_entry, strips, strips, matrix, x, b[at], r[at], errors)
         return errors.max(axis=0)
 
     def row_sizes(self, turned: bool) -> RowSizes:

@@ -8,8 +8,9 @@ import tempfile
 import threading
 import weakref
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import dask
@@ -113,15 +114,20 @@ class Scratch:
 
     def map(self, number: int) -> Record:
         """A record's arrays, read into the page cache and mapped for as long as they live."""
+        return self._mapped(number, _EAGER)[0]
+
+    def map_lazily(self, number: int) -> tuple[Record, Callable[[], None] | None]:
+        """As ``map``, but pages come when they are read. The function lets them go again."""
+        arrays, pages = self._mapped(number, {})
+        advice = getattr(mmap, "MADV_DONTNEED", None)
+        return arrays, None if advice is None else partial(pages.madvise, advice)
+
+    def _mapped(self, number: int, options: dict[str, Any]) -> tuple[Record, mmap.mmap]:
         self._check()
         skip = self._ends[number] % mmap.ALLOCATIONGRANULARITY
-        pages = mmap.mmap(
-            self._file.fileno(),
-            skip + self.size(number),
-            offset=self._ends[number] - skip,
-            **_EAGER,
-        )
-        return _unpack(np.frombuffer(pages, np.uint8, offset=skip))
+        length, start = skip + self.size(number), self._ends[number] - skip
+        pages = mmap.mmap(self._file.fileno(), length, offset=start, **options)
+        return _unpack(np.frombuffer(pages, np.uint8, offset=skip)), pages
 
     def __iter__(self) -> Iterator[Record]:
         return map(self.read, range(len(self)))

@@ -207,7 +207,7 @@ def squared_mesh(shift, *sides):
 
 @pytest.mark.parametrize("shift", [1, -0.5, 1j])
 def test_single_precision_shows_only_in_the_bytes(shift, rng):
-    A, values = squared_mesh(shift, 22, 22, 22)
+    A, values = squared_mesh(shift, 26, 26, 26)
     F, x = hd.factor(A), rng.standard_normal(A.shape[0])
     assert F.nbytes < 0.7 * F.entries * A.dtype.itemsize
     for unit in 1e-200, 1e200:
@@ -226,7 +226,7 @@ def test_single_precision_leaves_small_entries_their_digits():
 
 
 def test_many_solves_bring_double_precision(rng):
-    A = squared_mesh(1, 22, 22, 22)[0]
+    A = squared_mesh(1, 26, 26, 26)[0]
     F, x = hd.factor(A), rng.standard_normal((A.shape[0], 40))
     single = F.nbytes
     np.testing.assert_allclose(F.solve(A @ x), x, atol=1e-12)
@@ -235,7 +235,7 @@ def test_many_solves_bring_double_precision(rng):
 
 @pytest.mark.parametrize("leak", [1e-5, 1e-7, 1e-10, -1e-10, 0])
 def test_what_single_precision_cannot_resolve_gets_double(leak, rng):
-    links = abs(squared_mesh(0, 22, 22, 22)[0])
+    links = abs(squared_mesh(0, 26, 26, 26)[0])
     A = sp.diags_array(links.sum(axis=1) + 100 * leak) - links
     if not leak:
         with pytest.raises(hd.SingularMatrixError):
@@ -278,7 +278,7 @@ def test_factors_of_several_budgets_go_through_scratch(rng):
     (A, values), budget = squared_mesh(1, 900, 10, 10), 40e6
     A.sort_indices()
     x = rng.standard_normal(A.shape[0])
-    hd.factor(squared_mesh(1, 22, 22, 22)[0]).slogdet()  # Loads the kernels.
+    hd.factor(squared_mesh(1, 26, 26, 26)[0]).slogdet()  # Loads the kernels.
     b = A @ x
     with dask.config.set({"hama.memory": budget}):
         tracemalloc.start()
