@@ -32,6 +32,14 @@ def test_rows_in_another_order_are_factored_at_once(rng):
     np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-7)
 
 
+def test_fields_that_are_not_all_diffusion_get_ilu_before_multigrid(no_factoring, rng):
+    """Like a frame's rotations, the second field couples with the sign of its diagonal."""
+    A = sp.block_diag([grid(60, 60), abs(grid(60, 60))], "csr")
+    result = hd.solve(A, b := rng.standard_normal(A.shape[0]))
+    assert_solved(A, b, result)
+    assert stages(result)[1] == ("cg", "ilu")
+
+
 def test_a_solver_factors_once_its_solves_would_repay_that(rng):
     A = hd.gallery.poisson((34, 34, 34))
     solver, b = hd.Solver(A), rng.standard_normal(A.shape[0])

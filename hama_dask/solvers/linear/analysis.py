@@ -5,6 +5,7 @@ equations and unknowns are, and whether boundary values were condensed out or le
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,12 @@ _ONE_WAY = 0.5
 _DIFFUSIVE = 2.6
 # The share of its sum of sizes that is left of a row that adds up to about zero.
 _CANCELLED = 0.01
+# The share that may be left in diffusion, beyond what a dominant diagonal explains.
+_UNEXPLAINED = 0.1
+# Most rows are this share. It is over half, since half of a frame's rows are like diffusion.
+_MOST = 0.7
+# A prime, so that a sample meets every field of a node.
+_STRIDE = 101
 # The rows of each part from which a typical one is found.
 _SAMPLE = 2000
 # In a band of up to about 20 diagonals a side, this share of a row lies in other blocks of so many.
@@ -145,7 +152,8 @@ class Analysis:
     def is_like_diffusion(self) -> bool:
         """Whether the diagonal about balances the rest of a typical row. Communicates.
 
-        Higher derivatives and elasticity outweigh it, and waves give a constant negative energy.
+        Higher derivatives and elasticity outweigh it, the rotations of a frame couple with the
+        diagonal's sign, and waves give a constant negative energy.
         """
         A, sums = self.A, self.sums
         if not (self.positive and sums):
@@ -154,6 +162,8 @@ class Analysis:
             rows = self.inverse_scale or 1, self.weights or 1
             total, count = self.comm.total(_sampled_sums, sums, *rows, self.unit)
             self._diffusive = total <= _DIFFUSIVE * count
+            if self._diffusive and self.hermitian and self.dtype.kind == "f":
+                self._diffusive = self._in_most_rows(_is_dominance)
             if self._diffusive and (self.hermitian or self.dtype.kind == "c"):
                 ones = self.free().astype(self.dtype)
                 energy = self._phase * self.system.apply_dot(ones, ones.zeros())
@@ -162,10 +172,22 @@ class Analysis:
 
     def nearly_annuls_constants(self) -> bool:
         """Whether most rows add up to about zero, as with elements of any order. Communicates."""
+        return self._in_most_rows(lambda signed, sums, size: abs(signed) < _CANCELLED * sums)
+
+    def _in_most_rows(self, holds: Callable[[Array, Array, Array], Array]) -> bool:
+        """``holds`` gets some rows' plain sums, their sums of sizes, and their own sizes."""
         ones = self.A.range.make(np.ones_like, self.sums).astype(self.dtype)
         self.A.apply(ones, image := ones.zeros())
-        cancelling = self.comm.total(_count_cancelling, image, self.sums)
-        return bool(2 * cancelling > self.A.shape[0])
+
+        def tally(*rows: Any) -> tuple[int, int]:
+            step = _STRIDE if len(rows[0]) > _SAMPLE else 1
+            signed, sums, inverse, weights = (a[::step] for a in np.broadcast_arrays(*rows))
+            found = holds(signed, sums, self.unit / (inverse * abs(weights)))
+            return int(found.sum()), len(found)
+
+        rows = image, self.sums, self.inverse_scale or 1, self.weights or 1
+        holding, count = self.comm.total(tally, *rows)
+        return bool(holding >= _MOST * count)
 
     def may_be_easy(self) -> bool:
         """Whether Jacobi has a chance: the diagonal has one sign, and no row dwarfs it."""
@@ -341,8 +363,9 @@ def _sampled_sums(sums: Array, inverse: Any, weights: Any, unit: float) -> tuple
     return float(np.minimum(sums * inverse * abs(weights) / unit, 10).sum()), float(len(sums))
 
 
-def _count_cancelling(signed_sums: Array, sums: Array) -> int:
-    return int(np.count_nonzero(abs(signed_sums) < _CANCELLED * sums))
+def _is_dominance(signed: Array, sums: Array, size: Array) -> Array:
+    """Whether the diagonal's excess over the rest of a row about explains the row's sum."""
+    return abs(signed) <= np.maximum(0, 2 * size - sums) + _UNEXPLAINED * sums
 
 
 def _marked_blocks(like: Array) -> Array:
