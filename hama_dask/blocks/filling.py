@@ -1,6 +1,7 @@
 """Tasks that write their blocks straight into one result, which spares a copy of the whole."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task
 
+from ..errors import ClusterError
 from ..kernels.sparse.transpose import laid_out
 from ..kernels.vector.elementwise import copy_to
 from .graphs import Chunks, Key, Layer, Node, constant, dask_array, extend, keyed, new_name
@@ -55,7 +57,14 @@ class ResultArray(da.Array):
         get = scheduler(options.get("scheduler"))
         # Assigning to a dask array gives it another name and another's tasks.
         if not in_process(get) or options.keys() - {"scheduler"} or self.name != self._made:
-            return super().compute(**options)
+            try:
+                return super().compute(**options)
+            except CancelledError as error:
+                raise ClusterError(
+                    "the cluster no longer holds this result or its inputs: it was restarted or "
+                    "closed, or the work was cancelled. Make it again; to keep a result, compute "
+                    "or write it first"
+                ) from error
         out, keys = np.empty(self.shape, self.dtype), self.__dask_keys__()
         views = [out[span] for span in spans(self.chunks[0])] if self.ndim else [out]
         nodes = [self.dask[key] for key in keys]

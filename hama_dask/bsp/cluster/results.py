@@ -7,7 +7,8 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from ...blocks.graphs import Node, Stages, dask_array, extend, keyed, new_name
+from ...blocks.filling import result_array
+from ...blocks.graphs import Node, Stages, extend, keyed, new_name
 from ...blocks.grid import spans
 from ...blocks.pinning import unfused
 from ...kernels.vector.moving import move, take
@@ -46,7 +47,7 @@ def result_arrays(
         keys = [(label, c, *(0,) * len(tail)) for c in range(len(nodes))]
         stages[label] = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
         chunks = outline.chunks, *((count,) for count in tail)
-        array = unfused(dask_array(extend([held], stages), label, chunks, dtype))
+        array = unfused(result_array(extend([held], stages), label, chunks, dtype))
         arrays[name] = made_of(array, Segments(operator.layouts[stored], segments, cheap=True))
     return arrays
 

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 from dask.utils import key_split
+from distributed import futures_of
 
 import hama_dask as hd
 from hama_dask.bsp.staged_graph import StagedGraph
@@ -78,3 +79,11 @@ def _pause(journal, A, x):
 def test_the_copies_outwait_a_long_run(cluster, rng):
     a, x = system(rng, 4)
     np.testing.assert_array_equal(run(hd.partition(a, 2), _pause, x)["x"], x)
+
+
+def test_a_result_that_the_cluster_has_lost_says_so(cluster, rng):
+    a, b = system(rng, 8)
+    x = hd.solve(hd.partition(a, 2), b, "cg").x
+    cluster.cancel(futures_of(x))
+    with pytest.raises(hd.ClusterError, match="no longer holds this result"):
+        x.compute()
