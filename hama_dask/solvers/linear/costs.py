@@ -40,9 +40,9 @@ _MULTIGRID_PATIENCE, _PATIENCE = 800, 400
 # No further choice is started after so many products without a digit gained, or so many
 # nanoseconds if that is more.
 _FUTILE, _UNNOTICED = 1200, 3e8
-# The steps before a rate counts. A trial gets more, since CG rests while it finds an isolated mode,
-# and ILU along a flow rests and then falls steeply.
-_STEPS, _TRIAL_STEPS = 8, 16
+# The steps before a rate counts. Without multigrid it takes more, since CG rests while it finds an
+# isolated mode, and ILU along a flow rests and then falls steeply.
+_MULTIGRID_STEPS, _STEPS = 8, 16
 # Jacobi's trial also has one early test. That sees its fastest steps, so their rate counts half.
 _FIRST_TEST = 4
 # The steps over which a rate is taken, at most.
@@ -86,7 +86,7 @@ def remaining(analysis: Analysis, choice: Choice, trail: list[float], target: fl
     """
     steps = len(trail) - 1
     early = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
-    if not early and steps < (_TRIAL_STEPS if choice.trial else _STEPS):
+    if not early and steps < (_MULTIGRID_STEPS if choice.preconditioner == "amg" else _STEPS):
         return 0.0
     window = min(steps // 2, _WINDOW)
     now, before = (min(trail[end - window : end]) for end in (steps + 1, steps + 1 - window))

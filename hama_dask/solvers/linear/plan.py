@@ -169,7 +169,8 @@ class Plan:
         choice, others = self.current, (c for c in self._following() if not c.trial)
         if choice.trial:
             return next(others, None)
-        if self.equipment.has_nodes:  # In elasticity multigrid starts slowly, and still wins.
+        # In elasticity multigrid starts slowly, and still wins. Where it is blind, it never does.
+        if self.equipment.has_nodes or not self.equipment.favours_multigrid:
             return None
         pair = Choice(choice.method, "amg", choice.restart), choice._replace(preconditioner="ilu")
         return next((c for c in others if c in pair and choice in pair), None)
