@@ -38,19 +38,25 @@ class Reductions:
         self, axis: Axis = None, ddof: float = 0, *, dtype: Any = None, keepdims: bool = False
     ) -> da.Array:
         """The sum of squared deviations from the mean, over the count less ``ddof``."""
-        if not isinstance(ddof, Real):
-            raise InputError(f"ddof must be a number, not {ddof!r}")
-        parts = [self._typed(dtype)]
-        if parts[0].dtype.kind == "c":
-            parts = [elementwise.apply(f, parts[0]) for f in (elementwise.real, elementwise.imag)]
-        found = [reductions.variance(part, _one(axis), ddof) for part in parts]
-        return self._shaped(sum(found[1:], found[0]), axis, keepdims)
+        return self._shaped(self._spread(axis, ddof, dtype, False), axis, keepdims)
 
     def std(
         self, axis: Axis = None, ddof: float = 0, *, dtype: Any = None, keepdims: bool = False
     ) -> da.Array:
         """The square root of :meth:`var`."""
-        return self._shaped(da.sqrt(self.var(axis, ddof, dtype=dtype)), axis, keepdims)
+        return self._shaped(self._spread(axis, ddof, dtype, True), axis, keepdims)
+
+    def _spread(self, axis: Axis, ddof: float, dtype: Any, root: bool) -> da.Array:
+        if not isinstance(ddof, Real):
+            raise InputError(f"ddof must be a number, not {ddof!r}")
+        values = self._typed(dtype)
+        if values.dtype.kind != "c":
+            return reductions.variance(values, _one(axis), ddof, root)
+        real, imaginary = (
+            reductions.variance(elementwise.apply(part, values), _one(axis), ddof, root)
+            for part in (elementwise.real, elementwise.imag)
+        )
+        return da.hypot(real, imaginary) if root else real + imaginary
 
     def max(self, axis: Axis = None, *, keepdims: bool = False) -> da.Array:
         """The largest entry, of all or along an axis. Missing entries count as zeros."""

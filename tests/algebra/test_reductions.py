@@ -138,3 +138,17 @@ def test_norms_of_lines_neither_overflow_nor_vanish(sparse, unit):
 def test_complex_magnitudes_of_any_size(unit):
     a = np.array([[3 + 4j, 0], [5 - 12j, 1j]])
     assert float(hd.norm(a * unit, 1)) / unit == pytest.approx(18)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("unit", [1e-290, 1e-160, 5e153, 1e290, np.float32(1e30), 1e200j])
+def test_deviations_in_extreme_units(rng, sparse, unit):
+    a = rng.random((40, 9)) * (rng.random((40, 9)) < 0.7)
+    A = hd.asmatrix(a.astype(type(unit)) * unit, chunks=(7, 4))
+    A = A.to_sparse() if sparse else A
+    for axis in 0, 1, None:
+        np.testing.assert_allclose(A.std(axis).compute() / abs(unit), a.std(axis), 1e-6)
+        if (
+            type(unit) is float and unit == 5e153
+        ):  # The sum of squares overflows, but the variance does not.
+            np.testing.assert_allclose(A.var(axis).compute() / unit**2, a.var(axis))

@@ -52,9 +52,10 @@ def total(blocks: Blocks, axis: int | None, mean: bool) -> da.Array:
     return array_of(sums.name, [node], None, dtype, [blocks.graph], stages)
 
 
-def variance(blocks: Blocks, axis: int | None, ddof: float) -> da.Array:
-    """Of real values, in one pass."""
-    return reduced(blocks, axis, Variance(real_dtype(blocks), reduced_count(blocks, axis), ddof))
+def variance(blocks: Blocks, axis: int | None, ddof: float, root: bool) -> da.Array:
+    """Of real values, in one pass; or its ``root``."""
+    count = reduced_count(blocks, axis)
+    return reduced(blocks, axis, Variance(real_dtype(blocks), count, ddof, root))
 
 
 def extreme(blocks: Blocks, axis: int | None, name: str) -> da.Array:

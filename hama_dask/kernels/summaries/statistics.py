@@ -123,15 +123,33 @@ def line_squares(block: Block, axis: int) -> Array:
 
 
 class Variance(Statistic):
-    """Of ``count`` real values. A state has only those that are stored; the rest are zeros."""
+    """Of ``count`` real values, or its ``root``. It overflows or vanishes only if the answer does.
+
+    A state has only the values that are stored; the rest are zeros. Its ``length`` is the root of
+    its sum of ``squares``, and stays in range where that does not.
+    """
 
     name = "var"
-    state = np.dtype([("count", float), ("mean", float), ("squares", float)])
+    state = np.dtype([("count", float), ("mean", float), ("squares", float), ("length", float)])
 
-    def __init__(self, dtype: np.dtype, count: int, ddof: float) -> None:
-        self.dtype, self.count, self.ddof = dtype, count, ddof
+    def __init__(self, dtype: np.dtype, count: int, ddof: float, root: bool) -> None:
+        self.dtype, self.count, self.ddof, self.root = dtype, count, ddof, root
 
     def of(self, block: Block, axis: int, first: int) -> Array:
+        states = self._moments(block, axis)
+        if block.dtype != np.float64:  # Narrower values cannot leave the range when squared.
+            return states
+        squares, faint = states["squares"], abs(states["mean"]) < TINY_SQUARES**0.25
+        vanished = faint & (squares < TINY_SQUARES) & (states["count"] > 1)
+        for lost, scale in (vanished, 2.0**600), (~np.isfinite(squares), 2.0**-600):
+            if lost.any():
+                with np.errstate(all="ignore"):
+                    again = self._moments((block[lost] if axis else block[:, lost]) * scale, axis)
+                    for field in "mean", "length":
+                        states[field][lost] = again[field] / scale
+        return states
+
+    def _moments(self, block: Block, axis: int) -> Array:
         # Deviations are taken from each line's first value, so a large mean cancels no digits.
         table = np.zeros((block.shape[1 - axis], 4))
         if isinstance(block, np.ndarray):
@@ -152,14 +170,19 @@ class Variance(Statistic):
         _add_moments(_as_table(states), frozen(_as_table(self.of(block, axis, first))))
 
     def finish(self, states: Array) -> Array:
-        """The zeros that are not stored join as in ``_add_moments``."""
-        stored, mean = states["count"], states["mean"]
-        weight = stored * (self.count - stored) / max(self.count, 1)
-        return (states["squares"] + weight * mean * mean) / max(self.count - self.ddof, 0)
+        """The zeros that are not stored join as one more group."""
+        zeros, divisor = self.start(len(states)), max(self.count - self.ddof, 0)
+        zeros["count"] = self.count - states["count"]
+        whole = self.join(states, zeros)
+        squares = whole["squares"]
+        deviation = np.where(np.isfinite(whole["mean"]), whole["length"], np.nan) / divisor**0.5
+        if self.root:
+            return deviation
+        return np.where(np.isfinite(squares), squares / divisor, deviation**2)
 
 
 def _as_table(states: Array) -> Array:
-    return states.view(float).reshape(-1, 3)
+    return states.view(float).reshape(-1, 4)
 
 
 @kernel
@@ -167,7 +190,10 @@ def _to_moments(table: Array, states: Array) -> None:
     for j in range(len(table)):
         drift = table[j, 2] / max(table[j, 0], 1)
         states[j, 0], states[j, 1] = table[j, 0], table[j, 1] + drift
-        states[j, 2] = np.maximum(table[j, 3] - table[j, 2] * drift, 0)
+        # An overflow in either term must show, even as -inf.
+        squares = table[j, 3] - table[j, 2] * drift
+        states[j, 2] = max(squares, 0) if np.isfinite(squares) else np.nan
+        states[j, 3] = np.sqrt(states[j, 2])
 
 
 @kernel
@@ -176,7 +202,12 @@ def _add_moments(a: Array, b: Array) -> None:
     for j in range(len(a)):
         count = a[j, 0] + b[j, 0]
         gap, share = b[j, 1] - a[j, 1], b[j, 0] / max(count, 1)
-        a[j, 2] += b[j, 2] + a[j, 0] * share * gap * gap
+        weight = a[j, 0] * share
+        a[j, 2] += b[j, 2] + weight * gap * gap
+        if TINY_SQUARES < a[j, 2] < np.inf:
+            a[j, 3] = np.sqrt(a[j, 2])
+        else:
+            a[j, 3] = np.hypot(np.hypot(a[j, 3], b[j, 3]), np.sqrt(weight) * gap)
         a[j, 0], a[j, 1] = count, a[j, 1] + share * gap
 
 
