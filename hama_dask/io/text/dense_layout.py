@@ -116,14 +116,10 @@ def _likely_labels(layout: TextLayout) -> int | None:
     if not layout.short_header:
         return None
     # R writes no name over its row names. But the short line may as well be a title.
-    counted = counts_from(1, first) and not is_number(layout.lines[0].text)
-    if quoted or counted:
+    if quoted or (counts_from(1, first) and not is_number(layout.lines[0].text)):
         return 0
-    if all(field.lstrip("-").isdigit() or field == "NA" for field in first):
-        what = "this may be a title, or a header over row labels or over decimal commas"
-        choices = "index_col=0", "index_col=False", "decimal=','"
-        raise layout.doubt(what, *choices, line=layout.heading)
-    return 0 if layout.options.header else None
+    what = "this may be a title, or a header over row labels or over decimal commas"
+    raise layout.doubt(what, "index_col=0", "index_col=False", "decimal=','", line=layout.heading)
 
 
 def _doubt_first_row(layout: TextLayout, labels: int | None) -> None:

@@ -7,6 +7,7 @@ holds every line of the file to it. Where the first lines allow two, the error n
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from ...errors import FormatError
@@ -36,6 +37,8 @@ HeaderTest = Callable[[list[str], Rows], bool]
 _TOP, _TOP_BYTES = 50, 1 << 20
 # How many titles may stand above a header, and how many leading comments are kept to be examined.
 _MOST_TITLES, _MOST_COMMENTS = 12, 1000
+# Lines that start like comments may all be data, so the search for a row ends after this many.
+_MOST_LINES = 100_000
 
 
 @dataclass
@@ -72,6 +75,9 @@ class TextLayout:
         """The error for a line, by default the first row, that can be read in several ways."""
         cause = f"{what}: {advice(*choices)}"
         return error_at(self.file, (line or self.lines[0]).start, cause)
+
+    def doubt_comment(self, what: str, line: Line) -> FormatError:
+        return self.doubt(what, "comment=''", f"comment={line.text.lstrip()[0]!r}", line=line)
 
     def table(self, width: int, real_columns: Any, **rules: Any) -> Table:
         """The rules for every line. The ``real_columns`` show the decimal mark."""
@@ -130,14 +136,15 @@ def examine(
     marks = marks if options.comment is None else options.comment
     skipped = options.skipped_offsets(file)
     rest = (line for line in lines(file) if line.start not in skipped)
-    top, comments, suspect = _top(rest, marks, guessed=options.comment is None)
+    top, comments = _top(rest if options.comment is not None else islice(rest, _MOST_LINES), marks)
+    above = [line for line in comments if not top or line.start < top[0].start]
     if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
     elif options.sep is not None:
         keep_empty = True
     elif top and (corner := re.match(r'""([,;|\t ])\S', top[0].text)):  # as R and we start a header
         options = replace(options, sep=corner[1])
-    layout = TextLayout(file, options, marks, _separator(file, top, options), top, [], comments)
+    layout = TextLayout(file, options, marks, _separator(file, top, options), top, [], above)
     for line in top:
         try:
             layout.rows.append(split(line.text, layout.separator))
@@ -149,35 +156,24 @@ def examine(
     layout.skipped = max(skipped, default=-1)
     if layout.lines and layout.lines[0].start < layout.skipped:
         raise error_at(file, layout.skipped, "skiprows only leaves out lines above the first row")
-    if suspect and not layout.rows and options.comment is None:
-        choices = "comment=''", f"comment={suspect.text.lstrip()[0]!r}"
-        raise layout.doubt(
-            f"{shown(suspect.text)} may be data or a comment", *choices, line=suspect
-        )
+    if comments and not layout.rows and options.comment is None:
+        what = "the file is empty of rows, but this may be data or a comment"
+        raise layout.doubt_comment(what, comments[-1])
     return layout
 
 
-def _top(
-    every: Iterator[Line], marks: str, guessed: bool
-) -> tuple[list[Line], list[Line], Line | None]:
-    """Three things: the first lines that are not comments, the comments above them, and the first
-    comment that may really be data, such as ``#ai,#ml``.
-    """
+def _top(every: Iterator[Line], marks: str) -> tuple[list[Line], list[Line]]:
+    """The first lines that are not comments, and the first comments."""
     top: list[Line] = []
     comments: list[Line] = []
-    suspect = None
-    for number, line in enumerate(every):
-        if guessed and suspect and number > 100 * _MOST_COMMENTS:
-            break
-        text = line.text.lstrip(" \t")
-        if text[:1] in marks and is_marked(text, marks):
-            comments += [line] if not top and len(comments) < _MOST_COMMENTS else []
-            suspect = suspect or (line if text.lstrip(marks)[:1].strip() or top else None)
+    for line in every:
+        if is_marked(line.text.lstrip(" \t"), marks):
+            comments += [line] if len(comments) < _MOST_COMMENTS else []
         elif line.text.strip(" "):
             top.append(line)
             if len(top) == _TOP or (len(top) > 2 and line.stop - top[0].start > _TOP_BYTES):
                 break
-    return top, comments, suspect
+    return top, comments
 
 
 def _separator(file: File, top: list[Line], options: TextOptions) -> str | None:
@@ -287,5 +283,4 @@ def _doubt_last_comment(layout: TextLayout, is_header: HeaderTest) -> None:
         return
     attached = names[0].lstrip(layout.marks)[:1].strip()
     if layout.options.header or (attached and names_the_ends(names)):
-        choices = "comment=''", f"comment={line.text.lstrip()[0]!r}"
-        raise layout.doubt("this may be the header or a comment", *choices, line=line)
+        raise layout.doubt_comment("this may be the header or a comment", line)
