@@ -32,6 +32,7 @@ def _timed(work):
 def _row(name, A):
     import pymetis
 
+    A = A.sorted_indices()
     graph = graph_of(A.indptr, A.indices, symmetric=False)
     try:
         flops = ordered(graph, Limit(MOST_ENTRIES)).flops
@@ -57,5 +58,5 @@ def beside_metis(options):
     for name in options.meshes:
         ratios += _row(name, system(name, options.scale)[0])
     for path in sorted(options.systems.glob("*.npz")) if options.systems else []:
-        ratios += _row(path.stem, sp.csr_array(sp.load_npz(path)).sorted_indices())
+        ratios += _row(path.stem, sp.csr_array(sp.load_npz(path)))
     return of_mean("Flops over those of METIS's order", ratios, most=1.3)

@@ -14,6 +14,7 @@ from ..once import once
 from .branch import NeedsDouble, Rule, TooManyDelays
 from .factors import Factors
 from .form import Rows, ScaledForm, form_of
+from .graph import Adjacency
 from .in_memory import BranchesInMemory, Watch
 from .ordering import LEAST_SAMPLED, Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
 from .sparse import Branches, SparseFactors
@@ -180,7 +181,8 @@ class Analysis:
 
     @once
     def ordering_bytes(self) -> int:
-        return working_bytes(self.rows.A.indptr)
+        A = self.rows.A
+        return working_bytes(Adjacency.of(A.indptr, A.indices), self.rows.mirroring[1])
 
     def with_values(self, rows: Rows, room: float, front_room: float = math.inf) -> "Analysis":
         """For another matrix. If it has the same pattern, it is not ordered again."""

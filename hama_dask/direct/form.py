@@ -106,9 +106,8 @@ class Rows:
     @once
     def graph(self) -> Adjacency:
         A, (symmetry, symmetric_pattern) = self.A, self.mirroring
-        if symmetry == GENERAL:  # The factors need its transpose anyway.
-            symmetric_pattern = self.has_pattern_of(self.turned)
-        return graph_of(A.indptr, A.indices, symmetric_pattern)
+        turned = self.turned.A if symmetry == GENERAL else None  # The factors need it anyway.
+        return graph_of(A.indptr, A.indices, symmetric_pattern, turned)
 
     def has_pattern_of(self, other: "Rows") -> bool:
         a, b = self.A, other.A

@@ -30,18 +30,32 @@ class Adjacency(NamedTuple):
     starts: Array  # int64
     neighbours: Array  # int32
 
+    @classmethod
+    def of(cls, indptr: Array, indices: Array) -> "Adjacency":
+        return cls(indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False))
 
-def graph_of(indptr: Array, indices: Array, symmetric: bool) -> Adjacency:
-    """The pattern of A + Aᵀ. ``symmetric`` says that A's own pattern is known to be symmetric."""
-    if not symmetric:
-        size = len(indptr) - 1
-        pattern = sp.csr_array((np.ones(len(indices), bool), indices, indptr), (size, size))
-        turned = pattern.T.tocsr()
-        if not (np.array_equal(indptr, turned.indptr) and np.array_equal(indices, turned.indices)):
-            pattern = pattern + turned
-            pattern.sort_indices()
-            indptr, indices = pattern.indptr, pattern.indices
-    return Adjacency(indptr.astype(np.int64, copy=False), indices.astype(np.int32, copy=False))
+
+def graph_of(
+    indptr: Array, indices: Array, symmetric: bool, turned: sp.csr_array | None = None
+) -> Adjacency:
+    """The pattern of A + Aᵀ, for a canonical A. ``turned`` is Aᵀ, if that is at hand.
+
+    ``symmetric`` says that A's own pattern is known to be symmetric.
+    """
+    own = Adjacency.of(indptr, indices)
+    if symmetric:
+        return own
+    if turned is None:
+        shape = (len(indptr) - 1,) * 2
+        turned = sp.csr_array((np.ones(len(indices), bool), indices, indptr), shape).T.tocsr()
+    if np.array_equal(indptr, turned.indptr) and np.array_equal(indices, turned.indices):
+        return own
+    both = *map(frozen, own), *map(frozen, Adjacency.of(turned.indptr, turned.indices))
+    strips, starts = strip_count(len(indices)), np.zeros(len(indptr), np.int64)
+    launch(quotient.unite, strips, strips, *both, starts, np.empty(0, np.int32))
+    neighbours = np.empty(np.cumsum(starts, out=starts)[-1], np.int32)
+    launch(quotient.unite, strips, strips, *both, starts, neighbours)
+    return Adjacency(starts, neighbours)
 
 
 class Groups(NamedTuple):
@@ -137,20 +151,27 @@ def paired(graph: Weighted, partners: Array) -> tuple[Weighted, Groups]:
     return graph.contracted(groups), groups
 
 
-def compressed(graph: Weighted) -> tuple[Weighted, Groups] | None:
-    """The graph in which neighbours with equal rows are merged (Ashcraft, 1995), if many are."""
-    twins = np.empty(graph.size, np.uint32)
-
-    def find_twins(firsts: Array, lasts: Array) -> None:
-        launch(quotient.find_twins, len(firsts), firsts, lasts, *graph[:2], twins)
-
+def share_of_twins(graph: Weighted) -> float:
+    """About what share of the vertices :func:`compressed` would take away."""
     bounds = np.arange(_STRETCHES + 1) * graph.size // _STRETCHES
     firsts, lasts = bounds[:-1], np.minimum(bounds[:-1] + _SAMPLE_ROWS, bounds[1:])
-    find_twins(firsts, lasts)
     sample = np.concatenate(list(map(np.arange, firsts, lasts)))
-    if (twins[sample] != sample).mean() < _LEAST_MERGED:
+    twins = _twins(graph, firsts, lasts)[sample]
+    share = np.count_nonzero(twins != sample) / max(len(sample), 1)
+    return float(share) if share >= _LEAST_MERGED else 0.0
+
+
+def compressed(graph: Weighted) -> tuple[Weighted, Groups] | None:
+    """The graph in which neighbours with equal rows are merged (Ashcraft, 1995), if many are."""
+    if not share_of_twins(graph):
         return None
-    find_twins(lasts, bounds[1:])
-    groups = Groups.following(twins)
+    bounds = np.arange(_STRETCHES + 1) * graph.size // _STRETCHES
+    groups = Groups.following(_twins(graph, bounds[:-1], bounds[1:]))
     weights = np.bincount(groups.of_vertex, graph.weights).astype(np.int32)
     return graph.on(groups.leaders)._replace(weights=weights), groups
+
+
+def _twins(graph: Weighted, firsts: Array, lasts: Array) -> Array:
+    twins = np.empty(graph.size, np.uint32)
+    launch(quotient.find_twins, len(firsts), firsts, lasts, *graph[:2], twins)
+    return twins

@@ -9,7 +9,7 @@ from ..kernels.sparse.ordering import inverse
 from ..kernels.team import team_size
 from .dissection import LEAF_VERTICES, dissected
 from .dissection_tree import tree_of
-from .graph import Adjacency, Weighted, compressed, paired
+from .graph import Adjacency, Weighted, compressed, paired, share_of_twins
 from .ordering_estimate import LEAST_BALL, extrapolated
 from .ordering_tree import NO_LIMIT, Limit, TooMuchFill, Tree, whole_elimination
 
@@ -92,13 +92,18 @@ def estimate(graph: Adjacency) -> tuple[float, float]:
     return ordering.entries, ordering.flops
 
 
-def working_bytes(starts: Array) -> int:
-    """The most that ordering a graph with such rows has in use, on this team. A band takes less."""
-    counts = size, _ = len(starts) - 1, int(starts[-1])
-    if _has_hubs(starts):
-        return int(np.dot(_HUB_BYTES, counts))
+def working_bytes(rows: Adjacency, symmetric: bool) -> int:
+    """The most that ordering a matrix has in use, on this team. A band takes less.
+
+    Unless its pattern is ``symmetric``, its graph is made too, which is taken to be as large.
+    """
+    size, edges = len(rows.starts) - 1, len(rows.neighbours)
+    counts = np.array([size, edges * (1 - share_of_twins(Weighted.of(rows)))])
     share_at_once = min(1, team_size() * LEAF_VERTICES / max(size, 1))
-    return int(np.dot(_MESH_BYTES, counts) + share_at_once * np.dot(_LEAF_BYTES, counts))
+    each = np.add(_MESH_BYTES, share_at_once * np.array(_LEAF_BYTES))
+    ordering = counts @ (_HUB_BYTES if _has_hubs(rows.starts) else each)
+    graph = 0 if symmetric else rows.starts.nbytes + rows.neighbours.nbytes
+    return int(graph + max(ordering, 2 * graph))  # The transpose goes before the ordering begins.
 
 
 def _in_given_order(graph: Weighted) -> Tree | None:

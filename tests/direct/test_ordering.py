@@ -174,6 +174,17 @@ def test_partners_are_adjacent_in_one_supernode(name):
     check(together @ (abs(A) + sp.eye_array(size)) @ together, ordering)
 
 
+@pytest.mark.parametrize("name", PATTERNS)
+def test_the_graph_is_that_of_the_matrix_and_its_transpose(name):
+    A = sp.csr_array(PATTERNS[name]())
+    A.sum_duplicates()
+    A.data[:] = 1
+    with team(3):
+        starts, neighbours = graph(A)
+    both = (A + A.T).sorted_indices()
+    assert np.array_equal(starts, both.indptr) and np.array_equal(neighbours, both.indices)
+
+
 def test_a_band_keeps_its_order():
     A = sp.diags_array([1.0] * 5, offsets=range(-2, 3), shape=(500, 500))
     assert np.array_equal(ordered(graph(A)).order, np.arange(500))
@@ -187,7 +198,7 @@ def test_a_tree_has_no_fill(tree, size):
 
 
 @pytest.mark.parametrize("threads", [1, 8])
-@pytest.mark.parametrize("name", ["square", "cube", "triangles", "power law"])
+@pytest.mark.parametrize("name", ["square", "cube", "triangles", "three to a node", "power law"])
 def test_the_working_bytes_are_true(name, threads):
     A = graph(LARGE[name]())
     with team(threads):
@@ -198,7 +209,7 @@ def test_the_working_bytes_are_true(name, threads):
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        assert 0.4 < peak / working_bytes(A.starts) < 1.1
+        assert 0.4 < peak / working_bytes(A, symmetric=True) < 1.1
 
 
 def test_too_tall_a_column_is_refused():

@@ -1,9 +1,10 @@
-"""Smaller graphs from a graph: with vertices merged, or left out."""
+"""Graphs from graphs: united, or with vertices merged or left out."""
 
 import numpy as np
 
 from ..jit import inlined_kernel
 from ..prefetch import prefetch
+from ..team import strip_range
 from ..views import ONE
 
 Array = np.ndarray
@@ -19,6 +20,31 @@ _AGGREGATE, _ENOUGH = 5, 4
 _WEAK = 4
 # Rows are asked for this far ahead, as they may lie anywhere if the mesh is in no order.
 _AHEAD = 6
+
+
+@inlined_kernel
+def unite(
+    strip: int, count: int, starts: Array, neighbours: Array, other_starts: Array, others: Array,
+    new_starts: Array, new_neighbours: Array,
+) -> None:  # fmt: skip
+    """Merge the sorted rows of two patterns. With no room for that, give each row's length."""
+    first, last = strip_range(strip, count, len(starts) - 1)
+    is_counting = len(new_neighbours) == 0
+    for v in range(first, last):
+        i, end, j, other_end = starts[v], starts[v + 1], other_starts[v], other_starts[v + 1]
+        top = 0 if is_counting else new_starts[v]
+        while i < end or j < other_end:
+            one = neighbours[np.uint64(i)] if i < end else NOWHERE
+            other = others[np.uint64(j)] if j < other_end else NOWHERE
+            if not is_counting:
+                new_neighbours[np.uint64(top)] = min(one, other)
+            top += 1
+            if one == other:  # This is the rule, and a branch lets the processor run ahead.
+                i, j = i + 1, j + 1
+            else:
+                i, j = i + (one < other), j + (other < one)
+        if is_counting:
+            new_starts[v + 1] = top
 
 
 @inlined_kernel
