@@ -19,6 +19,8 @@ Array = np.ndarray
 _MAY_ITERATE = 100_000
 # The backward error of refined factors, and the corrections in which an iteration must reach it.
 _EXACT, _CORRECTIONS = 1e-14, 3
+# It is taken now, since a program may put ours in its place.
+_SCIPYS_SPLU = sla.splu
 
 
 @or_scipy
@@ -80,11 +82,12 @@ class SuperLU:
 
     def solve(self, rhs: Any, trans: str = "N") -> Array:
         """x for Ax = rhs; or for the transpose with ``"T"``, or the adjoint with ``"H"``."""
-        rhs, dtype = np.asarray(rhs), self._factors.dtype
-        if rhs.ndim > 2 or rhs.shape[:1] != self.shape[:1]:
-            what = "too deep for desired array" if rhs.ndim > 2 else "is of incompatible size"
-            raise ShapeError(f"the right-hand side, an object {what}, has shape {rhs.shape}")
-        rhs = rhs.astype(dtype, casting="safe", copy=False)
+        # Programs match these words of SciPy's messages.
+        rhs = np.asarray(rhs).astype(self._factors.dtype, casting="safe", copy=False)
+        if rhs.ndim > 2:
+            raise ShapeError("the right-hand side is an object too deep for desired array")
+        if rhs.shape[:1] != self.shape[:1]:
+            raise ShapeError(f"the right-hand side is of incompatible size, {rhs.shape}")
         if not np.isfinite(rhs).all():
             return np.full_like(rhs, np.nan)
         return (
@@ -115,7 +118,7 @@ def splu(
 
 
 def _by_superlu(A: Any, *options: Any) -> sla.SuperLU:
-    return sla.splu(sp.csc_array(A.compute()) if isinstance(A, Matrix) else A, *options)
+    return _SCIPYS_SPLU(sp.csc_array(A.compute()) if isinstance(A, Matrix) else A, *options)
 
 
 @or_scipy

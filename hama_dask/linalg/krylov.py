@@ -56,8 +56,8 @@ def minres(
     maxiter: int | None = None, M: Any = None, callback: Callback = None, show: bool = False,
     check: bool = False,
 ) -> tuple[Array, int]:  # fmt: skip
-    """As :func:`scipy.sparse.linalg.minres`. The symmetry of A is always checked."""
-    require(not show, "show")
+    """As :func:`scipy.sparse.linalg.minres`."""
+    require(not (show or check), "show or check")
     require_large_matrix(A)
     if shift:
         A = (A if hasattr(A, "matvec") else partition(A)) - shift * eye(A.shape[0], dtype=A.dtype)

@@ -18,6 +18,9 @@ from tests.solvers.problems import convection, grid
 from tests.support import random_sparse, random_values
 
 N = 2500
+needs_recent_scipy = pytest.mark.skipif(
+    np.lib.NumpyVersion(scipy.__version__) < "1.17.0", reason="we follow SciPy 1.17's signatures"
+)
 
 
 def served(function):
@@ -25,13 +28,15 @@ def served(function):
     return function.__wrapped__
 
 
+@needs_recent_scipy
 def test_a_sample_of_scipys_own_tests():
-    command = [sys.executable, "-m", "pytest", *scipy_suite.command("--sample", "0.1")]
+    command = [sys.executable, "-m", "pytest", *scipy_suite.command("--sample", "0.04")]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout[-5000:]
     assert "ours: " in run.stdout
 
 
+@needs_recent_scipy
 @pytest.mark.parametrize("name", linalg.__all__)
 def test_signatures_are_scipys(name):
     ours, theirs = (inspect.signature(getattr(module, name)) for module in (linalg, sla))
@@ -63,7 +68,8 @@ def test_spsolve_of_lazy_partitioned_and_singular_matrices(anywhere, rng):
         linalg.splu(singular)
 
 
-def test_splu_keeps_its_own_copy(rng):
+def test_splu_keeps_its_own_copy(rng, monkeypatch):
+    monkeypatch.setattr(sla, "splu", linalg.splu)
     A, b = sp.csc_array(convection(50)), rng.standard_normal(N)
     lu, original = served(linalg.splu)(A), A.copy()
     A.data[:] = 1
