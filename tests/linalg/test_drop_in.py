@@ -12,7 +12,6 @@ import scipy.sparse.linalg as sla
 
 import hama_dask as hd
 from hama_dask import linalg
-from hama_dask.linalg import factors
 from tests.linalg import scipy_suite
 from tests.solvers.problems import convection, grid
 from tests.support import random_sparse, random_values
@@ -47,12 +46,11 @@ def test_signatures_are_scipys(name):
 
 @pytest.mark.parametrize("iterating", [False, True])
 @pytest.mark.parametrize("shape", [(N,), (N, 1), (N, 3)])
-def test_spsolve_has_every_digit(shape, iterating, no_factoring, monkeypatch, rng):
-    if iterating:
-        monkeypatch.setattr(factors, "_MAY_ITERATE", 0)
-        monkeypatch.setattr(factors, "factor", None)
+def test_spsolve_has_every_digit(shape, iterating, no_factoring, rng):
+    """A partitioned matrix goes the way of a very large one."""
     A, b = grid(50, 50), rng.standard_normal(shape)
-    found, expected = served(linalg.spsolve)(A, b), sla.spsolve(A, b)
+    found = served(linalg.spsolve)(hd.partition(A) if iterating else A, b)
+    expected = sla.spsolve(A, b)
     assert type(found) is np.ndarray and found.shape == expected.shape
     np.testing.assert_allclose(found, expected, atol=1e-12 * abs(expected).max())
 

@@ -10,7 +10,7 @@ import skfem
 import hama_dask as hd
 from hama_dask.solvers.eigen import lanczos
 from tests.solvers.problems import grid, laplacian
-from tests.solvers.test_modes import assert_modes, membrane, spectrum
+from tests.solvers.test_modes import assert_modes, membrane, spectrum, turned
 
 
 def plate(n):
@@ -66,6 +66,20 @@ def test_the_ends_of_a_pencil_whose_mass_is_a_stiffness(which):
         merit = {"LM": abs, "LA": np.positive, "SA": np.negative}[which](values)
         w, _ = hd.eigsh(G, 4, which, M=K)
         np.testing.assert_allclose(w, np.sort(values[np.argsort(-merit)[:4]]), rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("which", ["LA", "SA"])
+def test_one_side_of_a_shift_with_a_value_just_across_it(which, seed):
+    rng, side = np.random.default_rng(seed), 1 if which == "LA" else -1
+    values = np.sort(rng.standard_normal(300))
+    # This mass is ill-conditioned however it is scaled.
+    R = sp.diags_array(10 ** rng.uniform(-2, 2, 300)) @ (
+        sp.eye_array(300) + sp.eye_array(300, k=1) / 3
+    )
+    K, M = sp.csr_array(R.T @ turned(values, rng) @ R), sp.csr_array(R.T @ R)
+    w, _ = hd.eigsh(K, 8, which, M=M, sigma=values[100] + side * 1e-6)
+    np.testing.assert_allclose(w, np.sort(values[100 + side * np.arange(1, 9)]), rtol=1e-8)
 
 
 def graph_laplacian(rng, shape):

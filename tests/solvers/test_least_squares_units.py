@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
 import hama_dask as hd
-from hama_dask.solvers.least_squares import lsqr
 from tests.solvers.problems import LAYOUTS, grid, interrupt
 from tests.support import random_sparse, random_values
 
@@ -189,12 +188,15 @@ def test_the_shortest_from_a_saved_step(share, most, monkeypatch, rng):
 @pytest.mark.parametrize("share", [0.3, 0.95])
 @pytest.mark.parametrize("most", [4, 40])
 def test_several_right_hand_sides_from_a_saved_state(share, most, monkeypatch, rng):
-    monkeypatch.setattr(lsqr, "_STRETCH", 3)
-    basis, mixing = dependent(rng, 150, 30, 20)
-    scale, b = units(rng, 50, most), rng.standard_normal((150, 4))
-    x0 = rng.standard_normal((50, 4)) / scale[:, None]
+    basis, mixing = dependent(rng, 70, 60, 6)
+    # Nearly square, so that a run is long enough to pause on its way.
+    basis -= 12 * np.eye(70, 60, dtype=int)
+    scale, b = units(rng, 66, most), rng.standard_normal((70, 4))
+    x0 = rng.standard_normal((66, 4)) / scale[:, None]
     op = hd.partition(np.hstack([basis, basis @ mixing]) * scale, parts=2)
-    interrupt(monkeypatch, at=int(share * hd.lstsq(op, b, x0=x0).stages[0].iterations))
+    steps = hd.lstsq(op, b, x0=x0).stages[0].iterations
+    assert steps > 60
+    interrupt(monkeypatch, at=int(share * steps))
     found = hd.lstsq(op, b, x0=x0).x.compute()
     for x, column, start in zip(found.T, b.T, x0.T, strict=True):
         assert_close(x, nearest(basis, mixing, scale, column, start), scale)

@@ -103,8 +103,7 @@ def test_several_right_hand_sides(count, damp, dtype, anywhere, rng):
     assert (abs(x - expected).max(axis=0) <= 1e-6 * abs(expected).max(axis=0)).all()
 
 
-def test_right_hand_sides_share_products_and_stop_by_themselves(monkeypatch, rng):
-    monkeypatch.setattr(least_squares, "_COSTLY", -1)
+def test_right_hand_sides_share_products_and_stop_by_themselves(rng):
     A, widths = random_sparse(rng, (200, 90), 0.1), []
 
     def product(x):
@@ -119,8 +118,8 @@ def test_right_hand_sides_share_products_and_stop_by_themselves(monkeypatch, rng
     np.testing.assert_allclose(result.x, damped(A, b, 0), atol=1e-6)
     steps = [stage.iterations for stage in result.stages]
     assert steps[:5] == [0, 1, 2, 3, 4] and steps[-1] > 30
-    assert [width for width in dict.fromkeys(widths) if width > 1] == [16, 8, 4]
-    assert sum(width > 1 for width in widths) == steps[-2]
+    assert [width for width in dict.fromkeys(widths) if width > 1] == [8, 4]
+    assert sum(width > 1 for width in widths) == steps[6] + steps[-2]
 
     limited = hd.lstsq(A, b, maxiter=20, check=False)
     assert [stage.reason for stage in limited.stages] == ["converged"] * 15 + ["limit"]

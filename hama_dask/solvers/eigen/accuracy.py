@@ -20,6 +20,8 @@ Array = np.ndarray
 #: The residual that rounding explains, as a share of the terms of Kx: what methods aim for, and
 #: what will do if they cannot get there.
 TIGHT, LOOSE = 1e-14, 1e-12
+#: In the same two cases, the residual that asymmetry explains, over that asymmetry.
+SKEW_TIGHT, SKEW_LOOSE = 3, 30
 #: A residual of this share of the value shows that the value is right, whatever the rounding.
 EVIDENT = 1e-6
 
@@ -78,7 +80,7 @@ class Accuracy:
     def tolerances(self, values: Array, lengths: Array, terms: Array, floor: float) -> Array:
         """For the residuals in both norms. ``floor`` is TIGHT or LOOSE."""
         pencil, mass = self.pencil, lengths[1::2]
-        floor = max(floor, pencil.skew * (3 if floor == TIGHT else 30))
+        floor = max(floor, pencil.skew * (SKEW_TIGHT if floor == TIGHT else SKEW_LOOSE))
         shares = np.array([[self.rtol], [max(self.rtol, EVIDENT)]])
         # A vector on rows of zeros has no terms, and is compared with the softest other row.
         rounding = floor * np.maximum(terms, pencil.rows.lowest * mass)

@@ -21,7 +21,7 @@ from ..stopping import Reason
 from .exclusion import Exclusion, boundary
 from .power import Power
 from .request import Wanted
-from .rounds import FLOOR, Ritz, Rounds
+from .rounds import FLOOR, SAFETY, Ritz, Rounds, product_cost
 from .schur import Schur
 from .sensitivity import ROUNDING, sensitivities
 
@@ -66,7 +66,7 @@ class Arnoldi(Rounds):
 
     def __init__(self, journal: Journal, A: LinOp, wanted: Wanted, solves: bool) -> None:
         """If A ``solves`` with factors, its products are too inexact to check the pairs by."""
-        basis, cost = Basis(A.range, A.dtype, wanted.longest), A.entries + 8 * A.shape[0]
+        basis, cost = Basis(A.range, A.dtype, wanted.longest), product_cost(A.entries, A.shape[0])
         super().__init__(journal, A.apply, basis, wanted, cost)
         self._solves, self._entries = solves, A.entries
         # No power pays for an operator whose products may cost anything.
@@ -140,11 +140,11 @@ class Arnoldi(Rounds):
         leading = power.source(images := schur.images[:count])
         if power.degree > 1:
             residual *= float((abs(leading - power.centre) / (abs(images) + 1e-300)).max())
-        tolerance = float(self._tolerances(leading).min()) / 4
+        tolerance = SAFETY * float(self._tolerances(leading).min())
         if need and residual <= tolerance:
             moves = self.comm.agreed(sensitivities(schur.t, images, coupling))
             self._seen.sensitivity = max(self._seen.sensitivity, float(moves.max()))
-            safe = float(self._errors(leading).min()) / self._seen.sensitivity / 4
+            safe = SAFETY * float(self._errors(leading).min()) / self._seen.sensitivity
             tolerance = min(tolerance, max(safe, ROUNDING * self._size))
         return Ritz(schur, values, need and count, residual, residual / (tolerance or 1e-300))
 

@@ -15,7 +15,8 @@ from ..lengths import inverse, sampled
 Array = np.ndarray
 # A matrix is balanced only if its squared Frobenius norm then falls to this share.
 _WORTHWHILE = 0.01
-_MOST_SWEEPS = 50
+# Sweeps end after so many, or at one that leaves more than this share of that norm.
+_MOST_SWEEPS, _NO_GAIN = 50, 0.99
 
 
 def balancing(A: LinOp) -> Vector | None:
@@ -29,7 +30,7 @@ def balancing(A: LinOp) -> Vector | None:
     for _ in range(_MOST_SWEEPS):
         rows = sampled(B := similar(A, d), False)
         squares.append(comm.total(squared_norm, rows))
-        if len(squares) > 1 and squares[-1] > 0.99 * squares[-2]:
+        if len(squares) > 1 and squares[-1] > _NO_GAIN * squares[-2]:
             break
         d = A.range.make(_improved, d, rows, sampled(B, True))
     return d if squares[-1] < _WORTHWHILE * squares[0] else None

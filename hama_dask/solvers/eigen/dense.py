@@ -16,6 +16,8 @@ Array = np.ndarray
 _SQUARES = 8
 # Eigenvalues below this share of the largest are zeros with rounding errors.
 _ZERO = 1e-14
+# Values are apart if their gap is this many times what a residual shows of the other's vector.
+_APART = 1e6
 # If K + sM is not definite, s is tried this many times larger.
 _FURTHER = 100
 
@@ -90,7 +92,7 @@ def _refined(
         if not last:
             along, gaps = vectors.conj().T @ (kx - mx * values), values - spectrum[:, None]
             # Between values that nearly tie, the correction would only be noise.
-            apart = abs(gaps) > 1e6 * abs(along)
+            apart = abs(gaps) > _APART * abs(along)
             x = x + vectors @ np.divide(along, gaps, out=np.zeros_like(along), where=apart)
     # Each is made orthogonal to those of smaller values, whose errors do it the least harm.
     order = np.argsort(abs(values), kind="stable")

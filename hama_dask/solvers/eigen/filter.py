@@ -17,6 +17,7 @@ Array = np.ndarray
 Product = Callable[[Vector, Vector], None]
 # What a filter maps the outermost eigenvalue to. More would waste products, and then digits.
 _GROWTH = 10.0
+# A step of a higher degree would take too long between checkpoints and reports.
 _MOST_DEGREE = 255
 
 

@@ -30,15 +30,15 @@ from ..scaling import Scaled
 from ..stopping import Reason
 from ..symmetry import asymmetry, rounding
 from . import dense, ends
-from .accuracy import EVIDENT, Accuracy, Pairs
+from .accuracy import EVIDENT, SKEW_LOOSE, Accuracy, Pairs
 from .constraints import refuse_asymmetry
 from .factorer import Factorer
 from .inverse import Inversion
 from .lanczos import Lanczos
-from .mass import is_semidefinite
+from .mass import mass_lift
 from .pencil import Pencil, refuse_indefinite
 from .request import EigenRequest, Place, Wanted, block_bytes, block_width
-from .rounds import FLOOR, Ritz
+from .rounds import FLOOR, Ritz, product_cost
 from .singular import finished, signs_of
 
 Array = np.ndarray
@@ -120,8 +120,9 @@ class _Stages:
             raise InputError(
                 f"k is {self.wanted.k}, but only {pencil.rank} unknowns are free and have mass"
             )
-        if not is_semidefinite(pencil, self.factorer):
+        if (lift := mass_lift(pencil, self.factorer)) is None:
             refuse_indefinite(request.buckling)
+        pencil.mass_lift = lift
         return pencil
 
     def _enter(self, stage: int) -> bool:
@@ -182,14 +183,16 @@ class _Stages:
         if skew > rounding(A, wide):
             refuse_asymmetry(skew)
         basis = Basis(A.range, wide, wanted.capacity)
-        lanczos = Lanczos(self.journal, matrix.apply, basis, wanted, A.entries + 8 * self.n)
+        lanczos = Lanczos(
+            self.journal, matrix.apply, basis, wanted, product_cost(A.entries, self.n)
+        )
         lanczos.start_from(self.v0)
         if not wanted.graded:
             self._limit(lanczos)
         if (reason := lanczos.run()) is Reason.STALL:
             return None
         values, residuals, block = _rayleigh_ritz(matrix, basis, wanted)
-        floor = max(FLOOR, 30 * skew) * lanczos.norm / matrix.factor
+        floor = max(FLOOR, SKEW_LOOSE * skew) * lanczos.norm / matrix.factor
         del lanczos, basis
         allowed = np.maximum(wanted.rtol * abs(values), floor)
         at = np.argmax(residuals - allowed)
@@ -258,7 +261,7 @@ class _Stages:
         self._enter(_FACTORS)
         inversion = Inversion(self.journal, self.pencil, self.request, self.factorer, self.v0)
         if self.request.sigma is not None:
-            return inversion.nearest(self.request.sigma / self.pencil.unit)
+            return inversion.nearest(self.request.sigma / self.pencil.unit, self.place)
         return inversion.lowest(self.place) if self.lowest else inversion.outermost()
 
     def _by_lapack(self) -> Pairs:
@@ -270,6 +273,7 @@ class _Stages:
         """In the caller's units, and with each penalty row solved for its own unknown."""
         pencil, x, values = self.pencil, found.vectors, found.values
         rows = pencil.rows
+        # Only a value far below a penalty's own leaves that row's equation to the penalty.
         if rows.penalties is not None and abs(values).max() < 10 * rows.highest:
             pencil.K.apply(x, kx := x.zeros())
             mx, diagonal = pencil.mass_times(x, x.zeros()), pencil.K.diagonal()

@@ -50,7 +50,21 @@ class Inversion:
         self.journal, self.pencil, self.request = journal, pencil, request
         self.factorer, self.v0, self.wanted = factorer, v0, request.wanted
 
-    def nearest(self, sigma: float) -> Pairs:
+    def nearest(self, sigma: float, place: Place) -> Pairs:
+        """Where only one side is wanted, a value just across σ magnifies every solve's errors.
+
+        We then search again from halfway to the nearest wanted value, which ranks them alike.
+        """
+        found = self._nearest(sigma + place.inward)
+        side = {"LA": 1, "SA": -1}.get(self.wanted.which, 0)
+        gaps = side * (found.values - sigma)
+        if found.reason is not Reason.STALL or place.inward or not (gaps > 0).any():
+            return found
+        place.inward = side * float(gaps[gaps > 0].min()) / 2
+        del found
+        return self._nearest(sigma + place.inward)
+
+    def _nearest(self, sigma: float) -> Pairs:
         pencil, wanted = self.pencil, self.wanted
         shifted, M = Shifted(pencil, self.factorer, sigma), pencil.mass_matrix
         if self.request.buckling:
@@ -58,7 +72,7 @@ class Inversion:
             M = Sum([(1 / shifted.sigma, pencil.K)])
             wanted = replace(wanted, centre=1 / shifted.sigma)
         reason, block = self._by_lanczos(Product(shifted.factors, M), wanted, shifted)
-        return self._polished(reason, block, shifted.factors, inverting=wanted.which == "LM")
+        return self._polished(reason, block, shifted.factors)
 
     def lowest(self, place: Place) -> Pairs:
         """They are the nearest above a shift that lies below them all, but not far below."""
@@ -87,7 +101,7 @@ class Inversion:
                 inverse = Product(shifted.factors, pencil.mass_matrix)
                 reason, block = self._by_lanczos(inverse, wanted, shifted, moves_nearer)
                 if reason is not Reason.STALL:
-                    return self._polished(reason, block, shifted.factors, inverting=True)
+                    return self._polished(reason, block, shifted.factors)
                 del inverse, block
             del shifted
         raise InputError("the unknowns that have no mass give values of minus infinity")
@@ -96,7 +110,7 @@ class Inversion:
         """The eigenvalues of M⁻¹K are those of the pencil."""
         factors = self.factorer.inverse_mass(self.pencil.held_mass())
         reason, block = self._by_lanczos(Product(factors, self.pencil.K), self.wanted, None)
-        return self._polished(reason, block, factors, inverting=False)
+        return self._polished(reason, block, factors)
 
     def _by_lanczos(
         self,
@@ -122,13 +136,12 @@ class Inversion:
         A.apply(rows, block := rows.zeros())
         return reason, block
 
-    def _polished(self, reason: Reason, block: Vector, T: LinOp, inverting: bool) -> Pairs:
-        """Inverse iteration draws vectors to the values nearest the shift, on either side. So
-        ``inverting`` says that those are the wanted ones."""
-        wanted, most = self.wanted, None if self.request.low else math.inf
-        accuracy = Accuracy(self.pencil, wanted.rtol, most)
+    def _polished(self, reason: Reason, block: Vector, T: LinOp) -> Pairs:
+        """T inverts the shifted matrix, or else M."""
+        wanted, shifted = self.wanted, self.request.low
+        accuracy = Accuracy(self.pencil, wanted.rtol, None if shifted else math.inf)
         method = Lobpcg(self.journal, accuracy, wanted.k, block, _most_alike)
-        polished = method.run(T, wanted.maxiter, _PATIENCE, inverting=inverting)
+        polished = method.run(T, wanted.maxiter, _PATIENCE, inverting=shifted)
         return method.pairs(polished if reason is Reason.CONVERGED else reason)
 
 

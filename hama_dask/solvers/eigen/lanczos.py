@@ -21,7 +21,7 @@ from ..stopping import Reason
 from .exclusion import Exclusion
 from .filter import Filter, Product
 from .request import Wanted
-from .rounds import FLOOR, Ritz, Rounds
+from .rounds import FLOOR, SAFETY, Ritz, Rounds
 from .schur import DiagonalSchur
 
 Array = np.ndarray
@@ -111,7 +111,7 @@ class Lanczos(Rounds):
             left = float(abs(values).max())
             # Locking leaves BᴴB with errors of ε‖B‖ times what remains of ‖B‖.
             norm = max(left, math.sqrt(left * norm) / 100 if self._gram else _DEFLATED * norm)
-        return np.maximum(self.wanted.rtol * abs(values), FLOOR * norm or 1e-300) / 4
+        return SAFETY * np.maximum(self.wanted.rtol * abs(values), FLOOR * norm or 1e-300)
 
     def _look_cost(self, size: int) -> float:
         return size**3 + 1e5

@@ -37,6 +37,13 @@ _GROWTH = 1e4
 _GUARDED = 1e-2
 # Steps without progress, after which a residual near the rounding errors will do.
 _SETTLED = 8
+# Rounding errors are estimated again once in so many steps. Without progress that happens once in
+# the second number of steps, as does inverse iteration.
+_REVIEW, _IDLE_REVIEW = 8, 4
+# Progress is a fall by this much of the sum of the logarithms of the residuals.
+_PROGRESS = 0.5
+# Given start vectors keep this share of random ones, in case they are not independent.
+_TRACE = 1e-13
 
 
 @dataclass
@@ -64,9 +71,8 @@ def starting_block(
             pencil.tame(given)
         Diagonal(pencil.map, pencil.free).apply(given, given)
         sizes, noise = (pencil.comm.largest(_column_sizes, x) for x in (given, block))
-        # A trace of the random columns stays, in case the given ones are not independent.
         for own, columns in zip(block, given, strict=True):
-            own[:, : len(sizes)] *= 1e-13 / noise[: len(sizes)]
+            own[:, : len(sizes)] *= _TRACE / noise[: len(sizes)]
             own[:, : len(sizes)] += columns / np.where(sizes > 0, sizes, 1)
     return block
 
@@ -139,8 +145,7 @@ class Lobpcg:
             floor, measured = TIGHT if idle < min(_SETTLED, patience) else LOOSE, self._active
             if self._growth > _GROWTH:
                 self._refresh()
-            # Rounding errors are estimated again now and then, and more often without progress.
-            r = self._measure(measured, self._steps % 8 == 3 or idle % 4 == 2)
+            r = self._measure(measured, self._steps % _REVIEW == 3 or idle % _IDLE_REVIEW == 2)
             shortfalls = self._shortfalls(floor)
             if shortfalls.max() <= 1 or idle == min(_SETTLED, patience):
                 r = self._measure(measured := np.arange(self.width), True)
@@ -153,14 +158,14 @@ class Lobpcg:
                 return Reason.CONVERGED
             # Values may fall for many steps before the residuals follow.
             distance = np.log(np.maximum(shortfalls, 1)).sum()
-            best, idle = (distance, 0) if distance < best - 0.5 else (best, idle + 1)
+            best, idle = (distance, 0) if distance < best - _PROGRESS else (best, idle + 1)
             if len(self.journal.history) >= until or idle > patience:
                 return Reason.STALL if idle > patience else Reason.LIMIT
             self.journal.step(
                 float(self._lengths[0, :k].max() * self.pencil.unit),
                 _Block(self.basis.map.make(np.transpose, self.columns(0, self.width))),
             )
-            if idle % 4 == 1 and inverting:
+            if idle % _IDLE_REVIEW == 1 and inverting:
                 self._invert(T)
                 continue
             needy = _neediest(shortfalls[measured])

@@ -1,4 +1,4 @@
-"""Whether a mass matrix is positive semidefinite. If it is not, every method misses values.
+"""Whether a mass matrix is definite, or at least semidefinite. If not, every method misses values.
 
 Conjugate gradients tell. Until they meet a direction of negative curvature, their residual keeps
 all that it had of each eigenvector with a negative value. A random vector has some of each, so a
@@ -28,17 +28,25 @@ _TRIAL, _SWEEPS = 100, 10
 _ZERO, _TIMES_PRECISION = 1e-12, 30
 
 
-def mass_lift(M: LinOp) -> float:
-    """The share of its diagonal whose addition makes a semidefinite M definite."""
-    return max(_ZERO, _TIMES_PRECISION * precision(M))
+def mass_lift(pencil: Pencil, factorer: Factorer) -> float | None:
+    """The share of its diagonal whose addition makes M definite: 0 unless it is singular.
 
-
-def is_semidefinite(pencil: Pencil, factorer: Factorer) -> bool:
+    None if it is indefinite.
+    """
     if pencil.M is None:
-        return True
+        return 0.0
+    rounding = max(_ZERO, _TIMES_PRECISION * precision(pencil.M))
+    if _is_definite(pencil, factorer, -rounding):
+        return 0.0
+    return rounding if _is_definite(pencil, factorer, rounding) else None
+
+
+def _is_definite(pencil: Pencil, factorer: Factorer, lift: float) -> bool:
+    assert pencil.M is not None
     weights = pencil.map.make(lambda m, at: at / m**0.5, pencil.rows.mass, pencil.massive)
-    W, lift = Diagonal(pencil.map, weights), mass_lift(pencil.M)
-    lifted = Sum([(1.0, Product(W, Product(pencil.M, W))), (lift, Diagonal(pencil.map))])
+    W = Diagonal(pencil.map, weights)
+    added = Diagonal(pencil.map, pencil.map.make(np.where, pencil.massive, lift, 1.0))
+    lifted = Sum([(1.0, Product(W, Product(pencil.M, W))), (1.0, added)])
     verdicts = _verdicts(lifted, pencil.dtype)
     if (definite := _first(verdicts, _TRIAL)) is not None:
         return definite

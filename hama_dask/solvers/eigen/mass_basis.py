@@ -13,7 +13,6 @@ from ...kernels.vector.vectors import dot
 from ...operators.composed import Diagonal, Sum
 from ...operators.vector import Vector
 from ..basis import Basis
-from .mass import mass_lift
 from .pencil import Pencil
 
 Array = np.ndarray
@@ -30,8 +29,8 @@ class MassBasis(Basis):
         super().__init__(pencil.map, pencil.dtype, capacity)
         self.pencil, self._image = pencil, pencil.map.zeros(pencil.dtype)
         self.dimension, self._M = pencil.rank, pencil.M
-        if pencil.M is not None:
-            trace = mass_lift(pencil.M), Diagonal(pencil.map, pencil.rows.mass)
+        if pencil.M is not None and pencil.mass_lift:
+            trace = pencil.mass_lift, Diagonal(pencil.map, pencil.rows.mass)
             self._M = Sum([(1.0, pencil.M), trace])
 
     def extend(self, count: int) -> tuple[Array, float]:

@@ -48,6 +48,8 @@ class Pencil:
         self.rows = RowSizes.of(stiffness, mass, loose)
         #: The share of its size by which a row must be lifted to outweigh its rounding errors.
         self.lift = max(_LIFT, 4 * precision(K))
+        #: The same for M, once it has proved singular: see ``mass``.
+        self.mass_lift = 0.0
 
     def _scaled(self, A: LinOp, factor: float) -> LinOp:
         if self.free is not None:

@@ -115,3 +115,5 @@ class Place(State):
     stage: int = 0
     #: In a search for the lowest values, the s for which K + sM was last meant to be definite.
     shift: float | None = None
+    #: In a search on one side of σ, how far σ has been moved to that side.
+    inward: float = 0.0

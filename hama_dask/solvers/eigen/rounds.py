@@ -34,6 +34,8 @@ from .schur import Schur
 Array = np.ndarray
 #: Residuals need not fall below this share of the norm.
 FLOOR = 1e-12
+#: A round locks values at this share of their tolerance, since later rounds add to residuals.
+SAFETY = 0.25
 #: A residual this many times its tolerance has so far to go that a fresh start can pay.
 FAR = 1e3
 # The share of the unwanted Ritz vectors that a restart keeps.
@@ -44,6 +46,11 @@ _STEPS_PER_VECTOR = 10
 _STEPS_OVER_LOOK = 10
 # A step seldom gains more digits than this, so there is no need to look sooner.
 _DIGITS_A_STEP = 2
+
+
+def product_cost(entries: int, n: int) -> float:
+    """In entries read: the matrix's own, and those of the vectors on the way."""
+    return entries + 8 * n
 
 
 class Ritz(NamedTuple):

@@ -20,7 +20,7 @@ from ..scaling import Centred, Scaled
 from ..stopping import Reason
 from .lanczos import Lanczos
 from .request import Wanted
-from .rounds import FLOOR
+from .rounds import FLOOR, product_cost
 
 Array = np.ndarray
 
@@ -67,7 +67,7 @@ def _triplets(
         there(x, long[0])
         back(long[0], y)
 
-    cost = 2 * matrix.entries + 8 * max(matrix.shape)
+    cost = product_cost(2 * matrix.entries, max(matrix.shape))
     short, triangle = Basis(sides[0], wide, wanted.capacity), np.zeros((k, k), wide)
     # Squaring spreads the values, so the small ones wait until the large are out of the way.
     reason = Lanczos(journal, gram, short, replace(wanted, graded=True), cost, gram=True).run()
