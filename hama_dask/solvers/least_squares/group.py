@@ -7,10 +7,13 @@ from functools import partial
 from typing import Any
 
 from ...operators.journal import Journal, State
-from ..linear.system import System, Systems, until_true
+from ..linear.system import System, Systems
 from ..stopping import Monitor, Reason
 from .lsqr import Recurrence, lsqr
 from .problem import Problem
+
+# Restarts in a row that may fail to gain a tenth on the true residual.
+_PATIENCE = 5
 
 
 @dataclass
@@ -80,7 +83,7 @@ class Group:
         # One that claims a success which its true residual does not show goes on alone.
         for problem, (reason, gradient) in zip(problems, verdicts, strict=True):
             again = partial(improve, problem), partial(judge, problem)
-            problem.reason = reason or until_true(*again, gradient)
+            problem.reason = reason or _until_verified(*again, gradient)
             self._last[problem.system.monitor] = problem
 
     def reason(self, system: System) -> Reason | None:
@@ -103,3 +106,23 @@ class Group:
         ]
         self._all.journal.keep(_Others(others))
         self._all.journal.pause()
+
+
+def _until_verified(
+    improve: Callable[[], Reason], verify: Callable[[], tuple[Reason | None, float]], best: float
+) -> Reason:
+    """Call ``improve`` again while it claims a success that ``verify`` does not confirm.
+
+    ``verify`` judges the iterate afresh, and gives its error, which was ``best`` at the start.
+    """
+    setbacks = 0
+    while setbacks < _PATIENCE:
+        claim = improve()
+        reason, error = verify()
+        if reason is not Reason.CONVERGED and claim is not Reason.CONVERGED:
+            return claim
+        if reason is not None:
+            return reason
+        setbacks = 0 if error < 0.9 * best else setbacks + 1
+        best = min(best, error)
+    return Reason.STAGNATION

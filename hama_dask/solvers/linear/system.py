@@ -15,9 +15,6 @@ from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Monitor, Reason, Stopping
 
-# Restarts in a row that may fail to gain a tenth on the true residual.
-_PATIENCE = 5
-
 
 @dataclass
 class System:
@@ -80,26 +77,6 @@ class Verdicts(State):
 
 #: Gives its reason to stop, and the true residual.
 Solve = Callable[[System], tuple[Reason, float]]
-
-
-def until_true(
-    improve: Callable[[], Reason], verify: Callable[[], tuple[Reason | None, float]], best: float
-) -> Reason:
-    """Call ``improve`` again while it claims a success that ``verify`` does not confirm.
-
-    ``verify`` judges the iterate afresh, and gives its error, which was ``best`` at the start.
-    """
-    setbacks = 0
-    while setbacks < _PATIENCE:
-        claim = improve()
-        reason, error = verify()
-        if reason is not Reason.CONVERGED and claim is not Reason.CONVERGED:
-            return claim
-        if reason is not None:
-            return reason
-        setbacks = 0 if error < 0.9 * best else setbacks + 1
-        best = min(best, error)
-    return Reason.STAGNATION
 
 
 class Systems:
