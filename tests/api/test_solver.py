@@ -196,9 +196,9 @@ def test_b_may_be_a_lazy_product(anywhere, rng, layout, dtype):
     check(earlier, m @ x)
 
 
-def test_the_transposed_systems_on_workers(cluster, rng):
-    test_the_transposed_systems((), float, rng)
-    test_the_transposed_systems(("bicgstab", "amg"), float, rng)
+@pytest.mark.parametrize("names", [(), ("bicgstab", "amg")])
+def test_the_transposed_systems_on_workers(names, cluster, rng):
+    test_the_transposed_systems(names, float, rng)
 
 
 @pytest.mark.parametrize("names", [(), ("direct",), ("bicgstab", "amg"), ("gmres", "ilu")])
