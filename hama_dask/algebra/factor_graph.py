@@ -25,7 +25,7 @@ from ..blocks.machine import (
 )
 from ..blocks.pinning import prefer
 from ..blocks.running import evaluate
-from ..direct.analysis import Analysis
+from ..direct.analysis import FactorAnalysis
 from ..direct.branch import Arrowheads, Bench, Rule, Update, arrowheads_of, compacted
 from ..direct.branch_factors import BranchFactors, Upward
 from ..direct.in_memory import sweep_on_team
@@ -62,7 +62,7 @@ class _InScratch:
 class _FactorGraph:
     """The tasks that factor a matrix's branches, within the budget."""
 
-    def __init__(self, analysis: Analysis, rule: Rule, scratch: Scratch | None) -> None:
+    def __init__(self, analysis: FactorAnalysis, rule: Rule, scratch: Scratch | None) -> None:
         """Without ``scratch`` they are for a cluster, whose workers hold nothing else of A."""
         threads, beside = threads_per_process(), 0 if scratch is None else analysis.fixed_bytes
         room = WORKING_SHARE * (budget() - beside)
@@ -105,7 +105,7 @@ class _FactorGraph:
 class BranchesInScratch:
     """See ``direct.sparse.Branches``."""
 
-    def __init__(self, analysis: Analysis, rule: Rule) -> None:
+    def __init__(self, analysis: FactorAnalysis, rule: Rule) -> None:
         tasks = _FactorGraph(analysis, rule, Scratch())
         self.tree, keys = tasks.tree, [tasks.factors, tasks.summaries]
         release_freed(analysis.demand.nbytes)  # The ordering's, which other threads cannot reuse.
@@ -124,7 +124,7 @@ class BranchesInScratch:
 class BranchesOnWorkers:
     """See ``direct.sparse.Branches``."""
 
-    def __init__(self, analysis: Analysis, rule: Rule) -> None:
+    def __init__(self, analysis: FactorAnalysis, rule: Rule) -> None:
         tasks, self._client = _FactorGraph(analysis, rule, None), current_client()
         self.tree, self._homes = tasks.tree, _homes(tasks.tree)
         graph = self._placed(tasks.stages, "fronts")
@@ -170,7 +170,7 @@ class BranchesOnWorkers:
             x[branches[number].labels] = own
 
 
-def in_graph(analysis: Analysis, rule: Rule) -> tuple[AssemblyTree, Branches]:
+def in_graph(analysis: FactorAnalysis, rule: Rule) -> tuple[AssemblyTree, Branches]:
     branches = (BranchesOnWorkers if current_client() else BranchesInScratch)(analysis, rule)
     return branches.tree, branches
 

@@ -17,11 +17,11 @@ from ..blocks import progress
 from ..blocks.budget import allowance, require
 from ..blocks.graphs import constant, dask_array, extend, keyed, new_name
 from ..blocks.machine import current_client, process_count, thread_count
-from ..direct.analysis import Analysis, in_memory
+from ..direct.analysis import FactorAnalysis, in_memory
 from ..direct.branch import Rule
 from ..direct.dense import DenseFactors, suits_lapack
 from ..direct.factors import Factors
-from ..direct.form import Rows
+from ..direct.form import CsrRows
 from ..errors import BudgetError, ConvergenceError, HamaError, InputError, ShapeError
 from ..kernels.team import team
 from ..kernels.vector import elementwise
@@ -81,13 +81,13 @@ def factor(A: Any, kind: str = "auto") -> "FactoredMatrix":
 class FactoredMatrix:
     """What :func:`factor` gives. To SciPy's solvers it is the operator A⁻¹."""
 
-    def __init__(self, A: Matrix, kind: str, like: Analysis | None) -> None:
+    def __init__(self, A: Matrix, kind: str, like: FactorAnalysis | None) -> None:
         if A.shape[0] != A.shape[1]:
             raise ShapeError(f"the matrix must be square, but has shape {A.shape}")
         self.shape, self.axes, self._asked = A.shape, A.axes, kind
         #: That of the matrix, or float64 for integers.
         self.dtype = A.dtype if A.dtype.kind in "fc" else np.dtype(np.float64)
-        self._analysis: Analysis | None = None
+        self._analysis: FactorAnalysis | None = None
         self._done: float | None = None
         self._served, self._remaking = 0, threading.RLock()
         self._made: Factors | None = None
@@ -107,13 +107,13 @@ class FactoredMatrix:
         self._require_symmetry(factors.hermitian, factors.symmetric)
         return factors
 
-    def _of_sparse(self, A: Matrix, like: Analysis | None) -> Factors:
+    def _of_sparse(self, A: Matrix, like: FactorAnalysis | None) -> Factors:
         converted = A.astype(np.result_type(A.dtype, np.float64))
         borrowed = converted.blocks.whole
-        rows = Rows(converted.compute() if borrowed is None else borrowed)
+        rows = CsrRows(converted.compute() if borrowed is None else borrowed)
         rooms = _most_bytes(), allowance()
         with _own_team():
-            analysis = Analysis(rows, self._asked == "lu", *rooms, solves=1)
+            analysis = FactorAnalysis(rows, self._asked == "lu", *rooms, solves=1)
             self._analysis = analysis = analysis if like is None else like.with_values(rows, *rooms)
             self._require_symmetry(analysis.form.hermitian, analysis.form.symmetric)
             self._require_regular(analysis.form.unmatched)
@@ -143,7 +143,7 @@ class FactoredMatrix:
             with progress.showing("Factoring", lambda: self._done), _own_team():
                 return self._keep(self._analysis.factored(self._run))
 
-    def _run(self, analysis: Analysis, rule: Rule) -> Any:
+    def _run(self, analysis: FactorAnalysis, rule: Rule) -> Any:
         """Choose where the factors go."""
         with _in_this_process():
             require(analysis.ordering_bytes, allowance(), "ordering the matrix, in one process,")
@@ -308,7 +308,7 @@ def _own_team() -> Any:
         return team(thread_count())
 
 
-def _fits_here(analysis: Analysis) -> bool:
+def _fits_here(analysis: FactorAnalysis) -> bool:
     with _in_this_process():
         return analysis.demand.peak + analysis.rows.nbytes <= allowance()
 
@@ -320,7 +320,7 @@ def _most_bytes() -> float:
     return max(allowance(), shutil.disk_usage(scratch_folder()).free)
 
 
-def _too_large(analysis: Analysis) -> BudgetError:
+def _too_large(analysis: FactorAnalysis) -> BudgetError:
     sizes = analysis.demand.nbytes, analysis.front_bytes, analysis.room, analysis.front_room
     need, front, room, front_room = (dask.utils.format_bytes(int(size)) for size in sizes)
     where = "the workers hold" if current_client() else "memory or scratch holds"

@@ -13,7 +13,7 @@ from ..kernels.team import team_size
 from ..once import once
 from .branch import NeedsDouble, Rule, TooManyDelays
 from .factors import Factors
-from .form import Rows, ScaledForm, form_of
+from .form import CsrRows, ScaledForm, form_of
 from .graph import Adjacency
 from .in_memory import BranchesInMemory, Watch
 from .ordering import LEAST_SAMPLED, Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
@@ -56,7 +56,7 @@ class Demand(NamedTuple):
 
 
 @dataclass(eq=False)
-class Analysis:
+class FactorAnalysis:
     """Each step is taken when it is first needed, with the team of the calling thread.
 
     The first attempt at factors is the quickest that usually works. They are made again:
@@ -67,7 +67,7 @@ class Analysis:
     - with larger pivots, if the caller finds that refinement stalls (``improve_on``).
     """
 
-    rows: Rows
+    rows: CsrRows
     #: Whether to make L and U even if the matrix is symmetric.
     general: bool = False
     #: Ordering gives up once the factors are seen to need more bytes than this.
@@ -184,7 +184,9 @@ class Analysis:
         A = self.rows.A
         return working_bytes(Adjacency.of(A.indptr, A.indices), self.rows.mirroring[1])
 
-    def with_values(self, rows: Rows, room: float, front_room: float = math.inf) -> "Analysis":
+    def with_values(
+        self, rows: CsrRows, room: float, front_room: float = math.inf
+    ) -> "FactorAnalysis":
         """For another matrix. If it has the same pattern, it is not ordered again."""
         new = replace(self, rows=rows, room=room, front_room=front_room)
         if new.form.matched.has_pattern_of(self.form.matched):
@@ -231,10 +233,10 @@ class Analysis:
 
 
 #: Factors the branches of a tree that it makes for an analysis.
-Runner = Callable[[Analysis, Rule], tuple[AssemblyTree, Branches]]
+Runner = Callable[[FactorAnalysis, Rule], tuple[AssemblyTree, Branches]]
 
 
 def in_memory(
-    analysis: Analysis, rule: Rule, watch: Watch | None = None
+    analysis: FactorAnalysis, rule: Rule, watch: Watch | None = None
 ) -> tuple[AssemblyTree, Branches]:
     return analysis.tree, BranchesInMemory(analysis.form, analysis.tree, rule, watch)

@@ -15,7 +15,7 @@ from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..kernels.direct.products import TILE_COLUMNS
 from ..kernels.sparse.csr import trimmed
 from .branch_factors import BranchFactors, Links
-from .form import Rows, ScaledForm
+from .form import CsrRows, ScaledForm
 from .tree import AssemblyTree, Branch
 
 Array = np.ndarray
@@ -81,7 +81,7 @@ def arrowheads_of(
     order, rows = tree.order[branch.labels], form.matched
     scale = form.row_scale if form.row_order is None else form.row_scale[form.row_order]
 
-    def gathered(source: Rows, scales: tuple[Array, Array], skipped: int) -> Lines:
+    def gathered(source: CsrRows, scales: tuple[Array, Array], skipped: int) -> Lines:
         room = count_entries(source.arrays[0], order)
         starts = np.zeros(len(order) + 1, np.int64)
         lines = Lines(starts, np.empty(room, np.uint32), np.empty(room, dtype))

@@ -9,7 +9,7 @@ from scipy.linalg import get_lapack_funcs
 from ..kernels.direct.inspection import ROUNDING
 from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..once import once
-from .factors import BlockDiagonal, Factors, RowSizes
+from .factors import BlockDiagonal, EquationSizes, Factors
 from .form import NotFinite
 from .scaling import equilibrated, near_inverse, power_of_two
 
@@ -99,20 +99,20 @@ class DenseFactors(Factors):
     def residual(self, b: Array, x: Array, turned: bool) -> Array:
         return b - (self.A.T if turned else self.A) @ x
 
-    def row_sizes(self, turned: bool) -> RowSizes:
+    def row_sizes(self, turned: bool) -> EquationSizes:
         return self._turned if turned else self._straight
 
     @once
-    def _straight(self) -> RowSizes:
-        return RowSizes(self.column_scale, self._norms(self.A, self.column_scale))
+    def _straight(self) -> EquationSizes:
+        return EquationSizes(self.column_scale, self._norms(self.A, self.column_scale))
 
     @once
-    def _turned(self) -> RowSizes:
-        return RowSizes(self.row_scale, self._norms(self.A.T, self.row_scale))
+    def _turned(self) -> EquationSizes:
+        return EquationSizes(self.row_scale, self._norms(self.A.T, self.row_scale))
 
     @staticmethod
     def _norms(A: Array, scale: Array) -> Array:
-        """As ``Rows.norms``."""
+        """As ``CsrRows.norms``."""
         norms = np.empty((3, len(A)))
         for top in range(0, len(A), _STRIP):
             rows = slice(top, top + _STRIP)

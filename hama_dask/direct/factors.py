@@ -36,7 +36,7 @@ _NEARLY_EXACT = 1e-12
 _SLOWEST_RATE, _VANISHED = 0.1, 1e-3
 
 
-class RowSizes(NamedTuple):
+class EquationSizes(NamedTuple):
     """A or Aᵀ, as refinement sees it."""
 
     #: The scale of its unknowns; and the 1-norms of its rows, as they are and with that scale.
@@ -80,7 +80,7 @@ class Factors:
     def residual(self, b: Array, x: Array, turned: bool) -> Array:
         raise NotImplementedError
 
-    def row_sizes(self, turned: bool) -> RowSizes:
+    def row_sizes(self, turned: bool) -> EquationSizes:
         raise NotImplementedError
 
     def errors_by_entry(self, b: Array, x: Array, r: Array, turned: bool) -> Array:

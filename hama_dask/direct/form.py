@@ -37,7 +37,7 @@ class NotFinite(InputError):
         return "the matrix holds NaN or infinity"
 
 
-class Rows:
+class CsrRows:
     """A canonical CSR matrix of double precision, and what is known of its rows."""
 
     def __init__(self, A: sp.csr_array) -> None:
@@ -61,7 +61,7 @@ class Rows:
                 self._page_out()
 
     @once
-    def turned(self) -> "Rows":
+    def turned(self) -> "CsrRows":
         A, size = self.A, self.A.shape[0]
         # Each strip needs a count for every column, and together those must not outweigh A.
         count = max(1, min(self.strips, A.nnz // max(1, size)))
@@ -71,7 +71,7 @@ class Rows:
         map_strips(lambda k: count_columns(blocks[k], cursors[k]), count)
         turned = room_for_transpose(cursors, size, A.nnz, A.dtype)
         map_strips(lambda k: scatter_rows(blocks[k], tops[k], cursors[k], turned), count)
-        return Rows(turned)
+        return CsrRows(turned)
 
     @once
     def _diagonal(self) -> tuple[Array, int]:
@@ -109,7 +109,7 @@ class Rows:
         turned = self.turned.A if symmetry == GENERAL else None  # The factors need it anyway.
         return graph_of(A.indptr, A.indices, symmetric_pattern, turned)
 
-    def has_pattern_of(self, other: "Rows") -> bool:
+    def has_pattern_of(self, other: "CsrRows") -> bool:
         a, b = self.A, other.A
         return np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices)
 
@@ -118,7 +118,7 @@ class Rows:
 class ScaledForm:
     """The fronts see ``row_scale[i] * A[i, j] * column_scale[j]``, in the rows of ``matched``."""
 
-    given: Rows
+    given: CsrRows
     symmetry: int
     row_scale: Array
     column_scale: Array
@@ -126,7 +126,7 @@ class ScaledForm:
     norms: Array
     #: The row that is moved to each place, if any is moved, and the matrix that this gives.
     row_order: Array | None
-    matched: Rows
+    matched: CsrRows
     #: For each unknown, the one with which it is to form a 2 × 2 pivot, or -1.
     partners: Array | None = None
     #: An unknown that no values in this pattern would determine, if one was noticed.
@@ -147,7 +147,7 @@ class ScaledForm:
         return replace(self, row_scale=rows, column_scale=columns, norms=self.given.norms(columns))
 
 
-def form_of(given: Rows, general: bool, careful: bool) -> ScaledForm:
+def form_of(given: CsrRows, general: bool, careful: bool) -> ScaledForm:
     """With ``general``, symmetry is ignored.
 
     With ``careful``, large entries are moved to the diagonal, or paired beside it. That adds fill,
@@ -164,7 +164,7 @@ def form_of(given: Rows, general: bool, careful: bool) -> ScaledForm:
     return _by_matching(given, symmetry, careful)
 
 
-def _by_diagonal(given: Rows, symmetry: int) -> tuple[Array, Array] | None:
+def _by_diagonal(given: CsrRows, symmetry: int) -> tuple[Array, Array] | None:
     """Scales that bring the diagonal near 1. A row with a zero there goes by its neighbours."""
     sizes = given.diagonal_sizes
     with np.errstate(divide="ignore"):
@@ -178,7 +178,7 @@ def _by_diagonal(given: Rows, symmetry: int) -> tuple[Array, Array] | None:
     return (rows, columns) if max(rows.max(initial=0), columns.max(initial=0)) < np.inf else None
 
 
-def _by_matching(given: Rows, symmetry: int, careful: bool) -> ScaledForm:
+def _by_matching(given: CsrRows, symmetry: int, careful: bool) -> ScaledForm:
     """Scales under which no entry is over 1, and each row has a 1 (Duff and Koster, 2001)."""
     if not np.isfinite(given.A.data).all():
         raise NotFinite
@@ -196,7 +196,7 @@ def _by_matching(given: Rows, symmetry: int, careful: bool) -> ScaledForm:
     rows, columns = power_of_two(rows), power_of_two(columns)
     form = ScaledForm(given, symmetry, rows, columns, given.norms(columns), None, given)
     if (row_order != np.arange(len(rows))).any():
-        form.row_order, form.matched = row_order, Rows(given.A[row_order])
+        form.row_order, form.matched = row_order, CsrRows(given.A[row_order])
     return form
 
 

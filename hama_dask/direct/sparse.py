@@ -12,7 +12,7 @@ from ..kernels.direct import refinement
 from ..kernels.team import launch, strip_count
 from ..once import once
 from .branch_factors import BranchFactors, Upward, as_panels
-from .factors import BlockDiagonal, Factors, RowSizes
+from .factors import BlockDiagonal, EquationSizes, Factors
 from .form import ScaledForm
 from .tree import AssemblyTree
 
@@ -87,12 +87,12 @@ class SparseFactors(Factors):
             launch(refinement.errors_by_entry, strips, strips, matrix, x, b[at], r[at], errors)
         return errors.max(axis=0)
 
-    def row_sizes(self, turned: bool) -> RowSizes:
-        return self._turned if turned else RowSizes(self.column_scale, self.form.norms)
+    def row_sizes(self, turned: bool) -> EquationSizes:
+        return self._turned if turned else EquationSizes(self.column_scale, self.form.norms)
 
     @once
-    def _turned(self) -> RowSizes:
-        return RowSizes(self.row_scale, self.form.given.turned.norms(self.row_scale))
+    def _turned(self) -> EquationSizes:
+        return EquationSizes(self.row_scale, self.form.given.turned.norms(self.row_scale))
 
     def pivots(self) -> BlockDiagonal:
         found = self.branches.each(attrgetter("pivots")) or [(np.empty(0), np.empty(0))]

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from ..direct.analysis import Analysis, Demand, in_memory
+from ..direct.analysis import Demand, FactorAnalysis, in_memory
 from ..direct.dense import DenseFactors, suits_lapack
 from ..direct.factors import Factors
-from ..direct.form import NotFinite, Rows
+from ..direct.form import CsrRows, NotFinite
 from ..kernels.blas import blas_threads, single_threaded_blas
 from ..kernels.direct.front import HERMITIAN
 from ..kernels.team import team_size
@@ -60,7 +60,7 @@ class Factorisation(Central):
         A: LinOp,
         setting: Setting,
         solves: float = math.inf,
-        like: Analysis | None = None,
+        like: FactorAnalysis | None = None,
         hermitian: bool = False,
     ) -> None:
         """For few ``solves`` the factors may be in single precision, and need refinement.
@@ -82,25 +82,25 @@ class Factorisation(Central):
         self.negative = 0
 
     @once
-    def _analysis(self) -> Analysis | None:
+    def _analysis(self) -> FactorAnalysis | None:
         """For the peer of the first part."""
         whole = self._A.rows().gathered()
         if whole is None:
             return None
-        rows = Rows(whole := whole.astype(self.dtype, copy=False))
+        rows = CsrRows(whole := whole.astype(self.dtype, copy=False))
         if self._hermitian and rows.mirroring[0] != HERMITIAN:
-            rows = Rows(whole / 2 + whole.conj().T / 2)
+            rows = CsrRows(whole / 2 + whole.conj().T / 2)
         if self._like is None:
-            return Analysis(rows, room=self._room, solves=self._solves)
+            return FactorAnalysis(rows, room=self._room, solves=self._solves)
         like, self._like = self._like, None
         return like.with_values(rows, self._room)
 
     @property
-    def analysis(self) -> Analysis | None:
+    def analysis(self) -> FactorAnalysis | None:
         """For the ``like`` of later factors. It does not keep these alive."""
         return None if self._dense else self._analysis
 
-    def _demand_by(self, ask: Callable[[Analysis], Demand]) -> Demand:
+    def _demand_by(self, ask: Callable[[FactorAnalysis], Demand]) -> Demand:
         A, n = self._A, self.shape[0]
         if self._dense:
             nbytes = n**2 * self.dtype.itemsize
@@ -117,7 +117,7 @@ class Factorisation(Central):
     @once
     def estimate(self) -> Demand:
         """To within about twice, in the time of a few products. Its time includes ordering."""
-        return self._demand_by(Analysis.estimate)
+        return self._demand_by(FactorAnalysis.estimate)
 
     @once
     def demand(self) -> Demand:
@@ -156,8 +156,8 @@ class Factorisation(Central):
         singular, self.negative = self.comm.agreed(found).tolist()
         self.singular, self.indefinite = bool(singular), self.negative > 0
 
-    def _factored(self, whole: Array | Analysis | None, shift: float) -> Factors:
-        if isinstance(whole, Analysis):
+    def _factored(self, whole: Array | FactorAnalysis | None, shift: float) -> Factors:
+        if isinstance(whole, FactorAnalysis):
             return whole.factored(partial(in_memory, watch=self._heed), shift)
         assert whole is not None
         if self._hermitian:

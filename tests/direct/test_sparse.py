@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from hama_dask.direct.analysis import Analysis
-from hama_dask.direct.form import Rows
+from hama_dask.direct.analysis import FactorAnalysis
+from hama_dask.direct.form import CsrRows
 from hama_dask.direct.tree import assembly_tree
 from hama_dask.kernels.sparse.csr import canonical
 from hama_dask.kernels.team import team
@@ -15,7 +15,7 @@ from tests.support import random_values
 
 def factored(A, most_entries=np.inf, threads=2, **options):
     with team(threads):
-        analysis = Analysis(Rows(canonical(A)), **options)
+        analysis = FactorAnalysis(CsrRows(canonical(A)), **options)
         analysis.tree = assembly_tree(analysis.ordering, threads, most_entries)
         return analysis.factored()
 
@@ -67,7 +67,7 @@ def test_pivots_that_are_hard_to_find(name, careful, rng):
 
 def test_the_factors_do_not_depend_on_the_threads(rng):
     A = sp.csr_array(mesh(16, 16, 16) - sp.eye_array(16**3))
-    analysis, b = Analysis(Rows(canonical(A))), rng.standard_normal(16**3)
+    analysis, b = FactorAnalysis(CsrRows(canonical(A))), rng.standard_normal(16**3)
     alone = analysis.factored().apply(b)
     with team(5):
         assert np.array_equal(analysis.factored().apply(b), alone)
@@ -81,7 +81,7 @@ def test_a_band_stores_few_zeros():
 def test_rows_are_matched_once_delays_mount(rng):
     """No pivot is stable until the last front, though the diagonal does not look weak."""
     A = sp.csr_array(HARD["bipartite"](rng, 6000))
-    analysis = Analysis(Rows(canonical(A)))
+    analysis = FactorAnalysis(CsrRows(canonical(A)))
     x = rng.standard_normal(A.shape[0])
     factors = analysis.factored()
     np.testing.assert_allclose(factors.solve(A @ x)[0], x, atol=1e-8)

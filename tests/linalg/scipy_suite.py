@@ -15,6 +15,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import scipy.sparse.linalg
 
@@ -91,6 +92,10 @@ def pytest_collection_modifyitems(config, items):
         for pattern, reason in KNOWN.items():
             if re.search(pattern, item.nodeid):
                 item.add_marker(pytest.mark.xfail(reason=reason))
+
+
+def pytest_runtest_setup(item):
+    np.random.seed(0)  # Some of those tests draw from it without a seed of their own.
 
 
 def pytest_runtest_logreport(report):

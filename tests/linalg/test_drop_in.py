@@ -28,6 +28,7 @@ def served(function):
 
 
 @needs_recent_scipy
+@pytest.mark.timeout(600)  # It may compile kernels for every dtype.
 def test_a_sample_of_scipys_own_tests():
     command = [sys.executable, "-m", "pytest", *scipy_suite.command("--sample", "0.04")]
     run = subprocess.run(command, capture_output=True, text=True, check=False)

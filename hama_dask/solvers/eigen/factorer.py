@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from ...direct.analysis import Analysis
+from ...direct.analysis import FactorAnalysis
 from ...errors import BudgetError, InputError
 from ...operators.linop import LinOp
 from ...preconditioners.factorisation import Factorisation
@@ -20,7 +20,7 @@ class Factorer:
 
     def __init__(self, request: EigenRequest, n: int, hermitian: bool) -> None:
         self._k, self._setting, self._hermitian = request.wanted.k, request.setting(n), hermitian
-        self._last: Analysis | None = None
+        self._last: FactorAnalysis | None = None
 
     def search_cost(self, A: LinOp) -> float:
         """To factor a matrix like A twice, once to count, and to find the values by solving."""
