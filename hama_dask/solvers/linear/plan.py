@@ -169,8 +169,10 @@ class Plan:
         choice, others = self.current, (c for c in self._following() if not c.trial)
         if choice.trial:
             return next(others, None)
-        # In elasticity multigrid starts slowly, and still wins. Where it is blind, it never does.
-        if self.equipment.has_nodes or not self.equipment.favours_multigrid:
+        # Beyond diffusion, a Hermitian matrix's early rate says little of which of them wins.
+        equipment, analysis = self.equipment, self.equipment.analysis
+        definite = analysis.hermitian and analysis.positive
+        if equipment.has_nodes or (definite and not equipment.suits_multigrid()):
             return None
         pair = Choice(choice.method, "amg", choice.restart), choice._replace(preconditioner="ilu")
         return next((c for c in others if c in pair and choice in pair), None)
