@@ -55,7 +55,7 @@ def test_the_senders_are_on_the_vertical_axis():
 
 def test_convergence_draws_each_history():
     a = hd.gallery.poisson((8, 8))
-    results = [hd.solve(a, b, "cg") for b in (np.arange(64.0), np.zeros(64))]
+    results = [hd.solve(a, b, "cg", "jacobi") for b in (np.arange(64.0), np.zeros(64))]
     ax = hd.plot.convergence(results[1], hd.plot.convergence(results[0]))
     for line, result in zip(ax.lines, results, strict=True):
         np.testing.assert_array_equal(line.get_ydata(), result.history)

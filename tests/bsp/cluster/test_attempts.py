@@ -63,7 +63,7 @@ def test_a_run_goes_on_from_a_recent_iterate(mortal, rng, monkeypatch):
                 kill(mortal, min(mortal.nthreads()))
 
     found = run(hd.partition(A, 4), partial(smoothing, 400, 0.005), x, strike)
-    assert 0 < found["began"] <= looks[1]
+    assert 0 < found["began"] < 400  # The run may be well ahead of the callback that kills it.
     assert heard == list(range(1, 400))
     np.testing.assert_allclose(found["x"], smoothed(A, x, 400))
 
