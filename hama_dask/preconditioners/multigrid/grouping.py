@@ -23,11 +23,11 @@ _SCALAR_PASSES, _NODE_PASSES = 3, 2
 # The second level gets about one unknown for this many of the first.
 _COARSENING = 7
 # A pair of this strength is always good enough. Its inverse bounds the condition number of a
-# two-level cycle.
-_STRONG = 1 / 4
+# two-level cycle. Just under a quarter lets a square of a uniform grid join the next.
+_STRONG = 0.24
 # Long rows have no such pairs, so this share of the median row's best strength is good enough too.
-# Just under a half lets a square of a uniform grid join the next, whatever the rounding.
-_OF_TYPICAL = 0.45
+# Over a half keeps a uniform grid from growing long aggregates where a part's edge breaks the cubes.
+_OF_TYPICAL = 0.55
 # The rows that give that median, and the entries that are read of each.
 _TYPICAL_ROWS, _TYPICAL_ENTRIES = 300, 500
 # Old aggregates serve until an unknown's slack changes this much. A link that fails adds about 1.
