@@ -18,7 +18,8 @@ class Factoring:
 
     def __init__(self, analysis: Analysis, preferences: Preferences) -> None:
         self._analysis, self._room = analysis, preferences.process_room
-        self._solves = preferences.solves
+        # Whoever asks for factors by name expects every digit, and so double precision.
+        self._solves = math.inf if preferences.method == "direct" else preferences.solves
         self._factors: Factorisation | None = None
         #: A⁻¹, once there are factors.
         self.inverse: LinOp | None = None
