@@ -26,7 +26,7 @@ _COARSENING = 7
 # two-level cycle. Just under a quarter lets a square of a uniform grid join the next.
 _STRONG = 0.24
 # Long rows have no such pairs, so this share of the median row's best strength is good enough too.
-# Over a half keeps a uniform grid from growing long aggregates where a part's edge breaks the cubes.
+# Over a half keeps aggregates from growing long where a part's edge breaks a uniform grid's cubes.
 _OF_TYPICAL = 0.55
 # The rows that give that median, and the entries that are read of each.
 _TYPICAL_ROWS, _TYPICAL_ENTRIES = 300, 500
