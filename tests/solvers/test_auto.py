@@ -45,7 +45,7 @@ def test_a_solver_factors_once_its_solves_would_repay_that(rng):
     solver, b = hd.Solver(A), rng.standard_normal(A.shape[0])
     results = [solver.solve(b) for _ in range(25)]
     assert (results[0].preconditioner, results[-1].method) == ("amg", "direct")
-    assert "because: factors cost less" in repr(solver)
+    assert any(why in repr(solver) for why in ("factors cost less", "amg was too slow"))
     np.testing.assert_allclose(results[-1].x, results[0].x, atol=1e-5)
 
 

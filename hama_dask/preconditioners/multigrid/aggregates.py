@@ -25,6 +25,9 @@ class Pairing(NamedTuple):
     least: float = 0.0
     #: Whether the smoothest vectors have a phase that wanders, as in a magnetic field.
     phases: bool = False
+    #: Long rows have no pairs of the least strength, so this share of the median row's best will do
+    #: too. Over a half keeps aggregates compact where a part's edge breaks a uniform grid's cubes.
+    of_typical: float = 0.55
 
 
 def aggregate(

@@ -25,10 +25,7 @@ _COARSENING = 7
 # A pair of this strength is always good enough. Its inverse bounds the condition number of a
 # two-level cycle. Just under a quarter lets a square of a uniform grid join the next.
 _STRONG = 0.24
-# Long rows have no such pairs, so this share of the median row's best strength is good enough too.
-# Over a half keeps aggregates from growing long where a part's edge breaks a uniform grid's cubes.
-_OF_TYPICAL = 0.55
-# The rows that give that median, and the entries that are read of each.
+# The rows that give a typical strength, and the entries that are read of each.
 _TYPICAL_ROWS, _TYPICAL_ENTRIES = 300, 500
 # Old aggregates serve until an unknown's slack changes this much. A link that fails adds about 1.
 _SLACKENED = 0.3
@@ -129,7 +126,8 @@ class Grouping:
         return grouped
 
     def _aggregated(self, rows: Rows, own: Unknowns) -> tuple[Prolongation, sp.csr_array]:
-        least = min(self.pairing.least, _OF_TYPICAL * _typical_strength(own, self.pairing.phases))
+        typical = _typical_strength(own, self.pairing.phases)
+        least = min(self.pairing.least, self.pairing.of_typical * typical)
         pairing = self.pairing._replace(least=least)
         return aggregate(rows, own.cuts, own.diagonal, own.left_out, pairing)
 

@@ -35,6 +35,8 @@ _ROW_BYTES, _VECTOR_BYTES = 50, 24
 _MARGIN = 3
 # A budget that needs aggregates of more than 2^7 unknowns is refused.
 _MOST_PASSES = 7
+# Here aggregates must reach their size, so weaker pairs will do than in ``Pairing``.
+_OF_TYPICAL = 0.45
 
 
 def no_room() -> Unsuitable:
@@ -60,7 +62,7 @@ def grouping_within(A: DistMatrix, setting: Setting, need: float) -> tuple[Group
     if shrinking > room * 2**_MOST_PASSES:
         raise no_room()
     passes = max(grouping.pairing.passes, math.ceil(math.log2(shrinking / room)))
-    grouping.pairing = grouping.pairing._replace(passes=passes)
+    grouping.pairing = grouping.pairing._replace(passes=passes, of_typical=_OF_TYPICAL)
     return grouping, n * room / (need * _MARGIN / 2)
 
 
