@@ -1,6 +1,6 @@
 """A complete factorisation, on the one part that gathers the matrix.
 
-Its cost is learnt in steps that each cost more: ``planning_cost``, ``estimated_cost`` and ``cost``.
+Its cost is learnt in steps that each cost more: ``planning_cost``, ``estimate`` and ``demand``.
 Costs are rough nanoseconds on two cores, and are infinite for factors that would not fit.
 """
 
@@ -76,9 +76,8 @@ class Factorisation(Central):
         self._factors: Factors | None = None
         #: Whether A is singular to within rounding, so that a shifted copy was factored.
         self.singular = False
-        #: Whether a Hermitian A has a negative eigenvalue, if ``factor`` was asked for ``signs``.
-        self.indefinite = False
-        #: Then also how many it has. If it is ``singular``, zeros are not among them.
+        #: The negative eigenvalues of a Hermitian A, if ``factor`` was asked for ``signs``. If it
+        #: is ``singular``, zeros are not among them.
         self.negative = 0
 
     @once
@@ -125,16 +124,8 @@ class Factorisation(Central):
         return self._demand_by(lambda analysis: analysis.demand)
 
     @property
-    def estimated_cost(self) -> float:
-        return self.estimate.time
-
-    @property
     def cost(self) -> float:
         return self.demand.time
-
-    @property
-    def solve_cost(self) -> float:
-        return self.demand.solve_time
 
     @property
     def nbytes(self) -> float:
@@ -154,7 +145,7 @@ class Factorisation(Central):
             except NotFinite:
                 pass
         singular, self.negative = self.comm.agreed(found).tolist()
-        self.singular, self.indefinite = bool(singular), self.negative > 0
+        self.singular = bool(singular)
 
     def _factored(self, whole: Array | FactorAnalysis | None, shift: float) -> Factors:
         if isinstance(whole, FactorAnalysis):
