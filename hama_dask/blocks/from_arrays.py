@@ -1,4 +1,8 @@
-"""Blocks from the arrays that users hold."""
+"""Blocks from the arrays that users hold.
+
+An array in memory travels inside the graph, and is not scattered, so that the scheduler can rebuild
+what a lost worker held.
+"""
 
 import os
 from dataclasses import replace

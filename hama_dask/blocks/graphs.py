@@ -1,4 +1,8 @@
-"""Building task graphs, and the one place that makes a dask array of one."""
+"""Building task graphs, and the one place that makes a dask array of one.
+
+Graphs are made of ``dask.task_spec`` nodes. Each call of ``dask.delayed`` would copy the layers
+before it, which is quadratic in the number of tasks.
+"""
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Where a matrix's values come from, and so how a task gets a region of them."""
+"""Where a matrix's values come from, and so how a task gets a region of them.
+
+A task reads its own region, so that no block waits in memory. Only where it needs one stored block
+and nothing else is the read a task of its own, which results that are computed together can share.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable

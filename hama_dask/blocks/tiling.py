@@ -18,7 +18,8 @@ from .source import Readable
 
 Tile = tuple[slice, slice]
 
-# Up to this many blocks are left as they are. More are merged, up to these bytes.
+# Up to this many blocks are left as they are. More are merged, up to these bytes, since a task
+# costs about a millisecond on a cluster.
 _FEW, _MERGED = 64, 16 << 20
 
 

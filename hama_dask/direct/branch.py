@@ -1,4 +1,8 @@
-"""Factoring one branch of the assembly tree. It needs its arrowheads and its children's updates."""
+"""Factoring one branch of the assembly tree. It needs its arrowheads and its children's updates.
+
+A front is never spread over processes, which would need a message for each block of pivots. So the
+largest front must fit in one.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

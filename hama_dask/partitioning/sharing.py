@@ -16,7 +16,10 @@ Array = np.ndarray
 
 @dataclass(frozen=True)
 class Footprint:
-    """The global rows and columns in which some blocks give one part ``load`` entries."""
+    """The global rows and columns in which some blocks give one part ``load`` entries.
+
+    Footprints give a layout's exact cost before any entry moves, and without the whole matrix.
+    """
 
     rows: Array
     columns: Array

@@ -1,4 +1,8 @@
-"""One part's aggregates: pairs of strongly coupled unknowns, then pairs of those, and so on."""
+"""One part's aggregates: pairs of strongly coupled unknowns, then pairs of those, and so on.
+
+Aggregates are not smoothed. Set-up is then a few passes over the matrix, and copes with jumps and
+graphs. The weak cases are anisotropy across the grid, and strong convection.
+"""
 
 from typing import NamedTuple
 

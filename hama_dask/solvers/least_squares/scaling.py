@@ -1,4 +1,8 @@
-"""The matrix that LSQR iterates on: [A; damp·I], with its columns scaled and its rows weighted."""
+"""The matrix that LSQR iterates on: [A; damp·I], with its columns scaled and its rows weighted.
+
+Columns are scaled only if their lengths differ much. Scaling changes which minimiser is shortest,
+so a search for a null space must follow it, and that costs another solve.
+"""
 
 from dataclasses import dataclass
 

@@ -4,6 +4,8 @@ A step is three sweeps: the product with pᴴAp, the residual with both its norm
 direction. We depart from the usual order only in updating x in that last sweep, which reads p
 anyway. Where the preconditioner varies, each direction is made conjugate to the last one explicitly
 (Notay, 2000).
+
+A step keeps its two reductions. The forms with one converge later on ill-conditioned systems.
 """
 
 import math
