@@ -17,8 +17,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from hama_dask.kernels import helpers
-from hama_dask.kernels.helpers import call_task, read_word, write_word
 from hama_dask.kernels.launcher import RUN, WORD, call_c
+from hama_dask.kernels.words import address_of, call_task, read_word, write_word
 
 #: Word 0 counts the words in use. Each launch of several strips adds their number, negated, and
 #: then the nanoseconds of each.
@@ -66,7 +66,7 @@ def _timed_run(seat, task, frame, count):
 @contextmanager
 def clocked():
     """Within this, launches are written to ``LOG``."""
-    address = helpers.address_of(_timed_run)
+    address = address_of(_timed_run)
 
     def hire(size):
         alone = helpers._Helpers(size)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .helpers import address_of, call_task, read_word, write_word
 from .jit import Kernel, kernel
 from .launcher import INDEX, RUN, current, take_seat
 from .team import launch
+from .words import address_of, call_task, read_word, write_word
 
-# The rest of the seat from which a launch is recorded.
+# A launch is recorded by making it from a seat whose ``RUN`` only copies the task and the frame.
+# These are the words of that seat that get them.
 _TASK, _FRAME = INDEX + 1, INDEX + 2
 #: Room for a frame, in words. An array takes seven.
 _ROOM = 1024

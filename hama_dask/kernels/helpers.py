@@ -3,25 +3,25 @@
 A launch is posted on a *board*. ``LEFT`` counts down as strips are claimed, and a thread reads the
 rest of the board only once it holds a strip. The launch cannot end before that strip does, so a
 late thread never mixes two launches, and nobody waits for a thread that has claimed nothing.
+The caller takes strips too, so a helper that has no core, or that a fork left behind, cannot hold a
+launch up.
 """
 
 import _thread
 import ctypes
 import os
-import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from .jit import inlined_kernel, kernel
-from .launcher import INDEX, POINTER, RUN, SIZE, TASK, WORD, call_c, current, take_seat
+from .launcher import INDEX, POINTER, RUN, SIZE, call_c, current, join_team
+from .words import add_to_word, address_of, call_task, operation, pause, read_word, write_word
 
 #: Words in two cache lines, which processors fetch together. What different threads write lies
 #: this far apart.
@@ -41,56 +41,13 @@ _WAKES = 2
 _CROWDED = 4
 
 
-def _word(builder: Any, address: Any, field: Any) -> Any:
-    return builder.gep(builder.inttoptr(address, WORD.as_pointer()), [field])
-
-
-def _operation(count: int, emit: Any) -> Any:
-    """An intrinsic of ``count`` words, which gives one."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        given = emit(builder, *values)
-        return given if given is not None and given.type == WORD else WORD(0)
-
-    typed = types.int64(*[types.int64] * count), generate
-    typers = [
-        lambda typing: typed,
-        lambda typing, a: typed,
-        lambda typing, a, b: typed,
-        lambda typing, a, b, c: typed,
-    ]
-    return intrinsic(typers[count])
-
-
-def _atomic(name: str) -> Any:
-    return _operation(
-        3, lambda b, at, k, value: b.atomic_rmw(name, _word(b, at, k), value, "seq_cst")
-    )
-
-
-def _emit_pause(builder: Any) -> None:
-    """Idle for some tens of nanoseconds."""
-    machine = platform.machine().lower()
-    if machine in ("x86_64", "amd64"):
-        call_c(builder, "llvm.x86.sse2.pause", ir.VoidType())
-    elif machine in ("aarch64", "arm64"):
-        call_c(builder, "llvm.aarch64.isb", ir.VoidType(), cgutils.int32_t(15))
-
-
-read_word = _operation(2, lambda b, at, k: b.load_atomic(_word(b, at, k), "seq_cst", 8))
-#: Both give the word as it was.
-_add, write_word = _atomic("add"), _atomic("xchg")
-_pause = _operation(0, _emit_pause)
-call_task = _operation(
-    3, lambda b, task, *words: b.call(b.inttoptr(task, TASK.as_pointer()), words)
-)
-_acquire = _operation(
+_acquire = operation(
     1,
     lambda b, lock: call_c(
         b, "PyThread_acquire_lock", cgutils.int32_t, b.inttoptr(lock, POINTER), cgutils.int32_t(1)
     ),
 )
-_release = _operation(
+_release = operation(
     1, lambda b, lock: call_c(b, "PyThread_release_lock", ir.VoidType(), b.inttoptr(lock, POINTER))
 )
 
@@ -99,11 +56,11 @@ _release = _operation(
 def _work(board: int, size: int, searching: bool) -> bool:
     """Run strips until none is left. Gives whether there was one."""
     done = 0
-    left = _add(board, _LEFT, -1)
+    left = add_to_word(board, _LEFT, -1)
     while left > 0:
         if not done:
             if searching:
-                _add(board, _SEARCHING, -1)
+                add_to_word(board, _SEARCHING, -1)
             wanted, wakes = min(left - 1, read_word(board, _SPARE_CORES)), _WAKES
             for index in range(1, size):
                 if not (
@@ -112,17 +69,17 @@ def _work(board: int, size: int, searching: bool) -> bool:
                     break
                 seat = board + 8 * (_SEATS + index * _APART)
                 if read_word(seat, _ASLEEP) and write_word(seat, _ASLEEP, 0):
-                    _add(board, _SLEEPING, -1)
-                    _add(board, _SEARCHING, 1)
+                    add_to_word(board, _SLEEPING, -1)
+                    add_to_word(board, _SEARCHING, 1)
                     _release(read_word(seat, _LOCK))
                     wakes -= 1
         call_task(
             read_word(board, _TASK), read_word(board, _FRAME), read_word(board, _COUNT) - left
         )
         done += 1
-        left = _add(board, _LEFT, -1)
+        left = add_to_word(board, _LEFT, -1)
     caller = board + 8 * _SEATS
-    if done and _add(board, _UNFINISHED, -done) == done and write_word(caller, _ASLEEP, 0):
+    if done and add_to_word(board, _UNFINISHED, -done) == done and write_word(caller, _ASLEEP, 0):
         _release(read_word(caller, _LOCK))
     return done > 0
 
@@ -145,7 +102,7 @@ def _run(seat: int, task: int, frame: int, count: int) -> None:
     while read_word(board, _UNFINISHED):
         if spins:
             spins -= 1
-            _pause()
+            pause()
             continue
         write_word(seat, _ASLEEP, 1)
         # Whoever clears the mark releases the lock, and each release must be taken.
@@ -161,19 +118,21 @@ def _serve(seat: int) -> None:
     while not read_word(board, _DISMISSED):
         if read_word(board, _LEFT) > 0 and _work(board, read_word(seat, SIZE), np.bool_(True)):
             # With more threads than cores, spinning would keep a core from one that has work.
-            spins = _SPINS if _add(board, _SEARCHING, 1) < read_word(board, _SPARE_CORES) else 0
+            spins = (
+                _SPINS if add_to_word(board, _SEARCHING, 1) < read_word(board, _SPARE_CORES) else 0
+            )
         elif spins:
             spins -= 1
-            _pause()
+            pause()
         else:
-            _add(board, _SEARCHING, -1)
-            _add(board, _SLEEPING, 1)
+            add_to_word(board, _SEARCHING, -1)
+            add_to_word(board, _SLEEPING, 1)
             write_word(seat, _ASLEEP, 1)
             if (read_word(board, _LEFT) > 0 or read_word(board, _DISMISSED)) and write_word(
                 seat, _ASLEEP, 0
             ):
-                _add(board, _SLEEPING, -1)
-                _add(board, _SEARCHING, 1)
+                add_to_word(board, _SLEEPING, -1)
+                add_to_word(board, _SEARCHING, 1)
             else:
                 _acquire(read_word(seat, _LOCK))
                 spins = _SPINS
@@ -186,15 +145,6 @@ def _dismiss(board: int, size: int) -> None:
         seat = board + 8 * (_SEATS + index * _APART)
         if write_word(seat, _ASLEEP, 0):
             _release(read_word(seat, _LOCK))
-
-
-@cache
-def address_of(run: Any) -> int:
-    """Where the machine code of a kernel like ``_run`` is."""
-    words = (types.int64,) * 4
-    run.compile(words)
-    compiled = run.overloads[words]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -230,8 +180,7 @@ class _Helpers:
         return self.address + 8 * (_SEATS + index * _APART)
 
     def _help(self, seat: int) -> None:
-        current.size, current.seat = self.size, seat
-        take_seat(seat)
+        join_team(self.size, seat)
         _serve(seat)
 
     def __del__(self, python: Any = ctypes.pythonapi, pointer: Any = ctypes.c_void_p) -> None:
@@ -250,12 +199,10 @@ def helped(size: int) -> Iterator[None]:
     """Seat the calling thread at the head of ``size`` threads."""
     before, helpers = (current.size, current.seat), _hire(size) if size > 1 else None
     try:
-        current.size, current.seat = size, helpers.seat(0) if helpers else 0
-        take_seat(current.seat)
+        join_team(size, helpers.seat(0) if helpers else 0)
         yield
     finally:
-        current.size, current.seat = before
-        take_seat(current.seat)
+        join_team(*before)
         with _lock:
             if helpers in _busy:
                 _busy.remove(helpers)

@@ -1,7 +1,7 @@
 """How every kernel is compiled: without the GIL, and cached on disk.
 
-Numba's insides are used here, in ``pipeline.py`` and in ``launcher.py``. Their tests fail if one
-stops working.
+Numba's insides are used here, and in ``pipeline``, ``launcher``, ``team``, ``rowwise`` and
+``words``. The tests of those fail if one stops working.
 """
 
 import hashlib
@@ -62,7 +62,8 @@ class _SignatureFiles:
 
 @cache
 def fingerprint(source: Path) -> bytes:
-    """Of a file and those of ours that it imports: a kernel holds their code and constants."""
+    """A hash of a file and of all that it imports from this package, whose code and constants its
+    kernels may hold."""
     text = source.read_text("utf-8")
     digest = hashlib.sha256(text.encode())
     for dots, module, names in _RELATIVE_IMPORT.findall(text):

@@ -44,8 +44,17 @@ current = _Current()
 
 
 def take_seat(address: int) -> None:
-    """Make that the calling thread's seat, or with 0 leave it none."""
+    """Have the calling thread's kernels use the seat at this address, or with 0 none."""
     ctypes.pythonapi.PyThread_tss_set(ctypes.c_void_p(_KEY), ctypes.c_void_p(address))
+
+
+def join_team(size: int, seat: int) -> tuple[int, int]:
+    """Give the calling thread that seat, in a team of ``size``. Returns the two that it had."""
+    before = current.size, current.seat
+    if before != (size, seat):
+        current.size, current.seat = size, seat
+        take_seat(seat)
+    return before
 
 
 def call_c(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -74,7 +83,7 @@ def seat_word(builder: Any, field: int, default: int) -> Any:
 class Division:
     """How a call is divided. Here its first argument is the count, and becomes the strip."""
 
-    #: Tells apart the launchers of one kernel, in symbols and on disk.
+    #: Tells the launchers of one kernel apart, in symbols and on disk.
     name = "launch"
 
     def count(self, context: Any, builder: Any, kinds: Any, values: list[Any]) -> Any:
@@ -179,7 +188,8 @@ def _run(context: Any, builder: Any, task: Any, frame: Any, count: Any) -> None:
 
 
 def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    """Arrays without their owners, whose counts of references all threads would fight over."""
+    """The value with its arrays cut off from their reference counts, which threads would fight
+    over. The caller keeps them alive until the launch ends."""
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, value)
         array.meminfo = array.meminfo.type(None)

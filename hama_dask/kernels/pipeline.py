@@ -47,7 +47,7 @@ class KernelPipeline(Compiler):
 
 
 def _key(library: Any, described: Any, environment: Any) -> Any:
-    """Numba files a function under Python's way into it, even where that leads nowhere."""
+    """A Python function that is never called. Numba needs one as the key of each compiled one."""
     return _dynfunc.make_function(described.lookup_module(), "step", "", 0, environment, (library,))
 
 

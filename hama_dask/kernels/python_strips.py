@@ -12,7 +12,8 @@ from .bound import run_task
 from .team import launch, strip_range, team_size
 
 T = TypeVar("T")
-#: A stretch's entries stay in cache, yet keep BLAS busy for much longer than the GIL is held.
+# A stretch of this many entries stays in cache, yet keeps BLAS busy for much longer than the GIL is
+# held. It has at least this many rows, however wide, since BLAS is slow on thinner blocks.
 _STRETCH, _LEAST_ROWS = 1 << 16, 256
 _MISSING = object()
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)

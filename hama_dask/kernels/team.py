@@ -11,6 +11,9 @@
 4950
 
 All but ``team`` can be called from kernels too.
+
+Numba's ``prange`` will not do: its ``workqueue`` layer aborts if two threads launch at once, GNU
+OpenMP breaks ``fork``, and TBB is not on every platform.
 """
 
 from contextlib import AbstractContextManager
@@ -33,7 +36,7 @@ def team(size: int) -> AbstractContextManager[None]:
 
     Outside any team, a thread runs every strip itself.
     """
-    from .helpers import helped  # Kernels hold none of its code, so they need not follow it.
+    from .helpers import helped  # Imported here, so that editing it recompiles no kernel.
 
     return helped(max(1, size))
 

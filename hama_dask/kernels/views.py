@@ -9,6 +9,12 @@ Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 # Numba makes a float of an unsigned index plus a plain integer.
 ZERO, ONE = np.uint64(0), np.uint64(1)
+# The bytes that a core's own cache holds; and the entries below which a walk is over too soon for
+# its misses to matter.
+_CACHE_BYTES, _FEW_ENTRIES = 1 << 20, 1 << 14
+# A sample of this many entries is scattered if over this share of them have no other within so
+# many columns. In a band or a mesh, nearly all have.
+_SAMPLE, _ISOLATED_SHARE, _NEAR = 1024, 0.25, 2
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -71,8 +77,8 @@ def is_scattered(block: sp.csr_array, nbytes: int) -> bool:
 
     Asking ahead for memory helps such a walk greatly, and only slows any other.
     """
-    if block.shape[1] * nbytes < 1 << 20 or len(block.indices) < 1 << 14:
+    if block.shape[1] * nbytes < _CACHE_BYTES or len(block.indices) < _FEW_ENTRIES:
         return False
     middle = len(block.indices) // 2
-    stretch = np.sort(block.indices[middle : middle + 1024])
-    return bool(np.count_nonzero(np.diff(stretch) > 2) > len(stretch) / 4)
+    stretch = np.sort(block.indices[middle : middle + _SAMPLE])
+    return bool(np.count_nonzero(np.diff(stretch) > _NEAR) > _ISOLATED_SHARE * len(stretch))

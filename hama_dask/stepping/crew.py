@@ -15,7 +15,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from ..errors import InputError
-from ..kernels.launcher import current, take_seat
+from ..kernels.launcher import current, join_team
 from ..operators.comm import Comm
 from ..operators.links import TICK, Stopped, stop_with
 
@@ -122,7 +122,7 @@ class Crew:
     def _hold(self, action: Action) -> None:
         said, loads = self._said, self._loads
         self._absent, self._loads = self.count, [None] * self.count
-        own_team = _join_team(*self._team)
+        own_team = join_team(*self._team)
         try:
             if self.comm.peers > 1:
                 said = list(chain(*self.comm.from_all(said)))
@@ -133,7 +133,7 @@ class Crew:
         except Exception as error:
             self.failure, replies = error, [error] * self.count
         finally:
-            _join_team(*own_team)
+            join_team(*own_team)
         for waiting, reply in zip(self._replies, replies, strict=True):
             waiting.put(reply)
 
@@ -148,15 +148,6 @@ class Crew:
         # A step that loops for ever would otherwise keep a core, and the GIL.
         for straggler in list(self._in_step):
             _raise_in_thread(straggler, SystemExit)
-
-
-def _join_team(size: int, seat: int) -> tuple[int, int]:
-    """Lead that team from this thread. Gives the team that it led before."""
-    before = current.size, current.seat
-    if before != (size, seat):
-        current.size, current.seat = size, seat
-        take_seat(seat)
-    return before
 
 
 def _callers_line() -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...blocks.heap import release_freed
-from ...kernels.formats.choice import is_scattered
+from ...kernels.formats.choice import suits_tiles
 from ...kernels.sparse.ordering import inverse, permuted_rows
 from ...kernels.sparse.strips import balanced_cuts, sort_rows
 from ...kernels.team import team
@@ -78,7 +78,7 @@ def _part(block: sp.csr_array, ordering: Renumbering, recipe: Recipe) -> Part:
     if ordering.found:
         block = permuted_rows(block, u.owned, ranks, sort=ordering.local)
     # Scattered rows go to tiles, which need no sorting and are several times faster than CSR.
-    scattered = is_scattered(block.indptr, block.indices, width)
+    scattered = suits_tiles(block.indptr, block.indices, width)
     if ordering.found and not (ordering.local or scattered):
         sort_rows(block, balanced_cuts(block.indptr, recipe.threads))
     rows = [(block.indptr, block.indices, block.data)]

@@ -25,7 +25,8 @@ class Batch:
     values: Array
     #: Whether each row's columns are known to ascend.
     ascending: bool = False
-    #: Where each strip starts among the rows, and their number. By default two for each thread.
+    #: Where each strip starts among the rows, and their number. By default two for each thread,
+    #: since a product that scatters runs only every other strip at a time.
     cuts: Any = None
 
     def __post_init__(self) -> None:

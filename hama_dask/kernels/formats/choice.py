@@ -16,6 +16,12 @@ SMALL = 1 << 17
 _RUN = 6
 # Supernodes must have this many entries on average, and keep at most this share of the indices.
 _NODE, _NODE_INDICES = 16, 0.6
+# There may be at most this many supernodes for each row; with more, most are single rows.
+_NODES_A_ROW = 0.75
+# Below this many entries for each row, a format spends its time on empty rows. Tiles skip those.
+_NEARLY_EMPTY = 0.5
+# A triangle must keep this share of the entries. It keeps about half where all are mirrored.
+_KEPT = 0.25
 # The share of entries that a format may leave to tiles, which cost more for each.
 _LEFT_OVER = 1 / 8
 
@@ -34,7 +40,8 @@ class Encoder:
     def encode(self, batch: Batch) -> tuple[Piece, list[Batch]]:
         """A lead piece, and the entries left to tiles. The batch may be sorted in place."""
         width, cached = self.width, batch.nnz < SMALL
-        if 2 * batch.nnz < len(batch.rows) or is_scattered(batch.indptr, batch.columns, width):
+        nearly_empty = batch.nnz < _NEARLY_EMPTY * len(batch.rows)
+        if nearly_empty or suits_tiles(batch.indptr, batch.columns, width):
             blank = Blank(int(batch.rows[0]), int(batch.rows[-1]) + 1, batch.values.dtype)
             return blank, [*self.finish(), batch]
         batch = batch.sorted(width)
@@ -64,7 +71,7 @@ class Encoder:
         own = marks[len(marks) - batch.nnz :]
         counts = batch.count(own)
         strays, kept = counts.sum(axis=0)[[triangle.STRAY, triangle.KEPT]]
-        if strays > _LEFT_OVER * batch.nnz or 4 * kept < batch.nnz:
+        if strays > _LEFT_OVER * batch.nnz or kept < _KEPT * batch.nnz:
             return None, self.finish()
         lower = batch.select(own, triangle.KEPT, counts)
         triangle.halve_diagonal(lower)
@@ -76,7 +83,7 @@ class Encoder:
         return lower, rest
 
 
-def is_scattered(indptr: np.ndarray, columns: np.ndarray, width: int) -> bool:
+def suits_tiles(indptr: np.ndarray, columns: np.ndarray, width: int) -> bool:
     """Whether rows read x so far apart that they are best left to tiles."""
     large = width > NARROW and indptr[-1] - indptr[0] >= SMALL
     return large and scatter(indptr, columns) > 2 * SCATTERED
@@ -112,5 +119,5 @@ def _runs_pay(batch: Batch, likeness: Likeness, constant: bool) -> bool:
 
 def _nodes_pay(batch: Batch, nodes: Nodes) -> bool:
     count, terms = nodes.sizes.sum(axis=0)
-    tall = _NODE * count <= batch.nnz and 4 * count <= 3 * len(batch.rows)
+    tall = _NODE * count <= batch.nnz and count <= _NODES_A_ROW * len(batch.rows)
     return bool(tall and terms <= _NODE_INDICES * batch.nnz)

@@ -16,7 +16,7 @@ Array = np.ndarray
 _CONVERTED = 1 << 15
 # With fewer rows, the temporary that BLAS fills costs as much as the product.
 _FEW = 8
-# A strip starts in Python, so it needs this many times the entries of one that is compiled.
+# A strip starts in Python, so it is worth a thread only with this many times a kernel's entries.
 _SLOW_START = 16
 
 

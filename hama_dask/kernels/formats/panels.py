@@ -17,7 +17,9 @@ from numba.extending import intrinsic, overload
 from ..lanes import Lanes, load, pack, store, zeros
 from ..prefetch import prefetch_stream
 
-_BYTES = 64
+# A row of a panel fills at most a cache line, and has at most this many lanes, so that its sums
+# stay in registers.
+_BYTES, _MOST_LANES = 64, 16
 inlined_overload = partial(overload, strict=False, jit_options={"_nrt": False, "forceinline": True})
 
 
@@ -39,7 +41,8 @@ def panels(x: np.ndarray, *others: np.ndarray) -> Iterator[tuple[Any, ...]]:
         yield tuple(a.reshape(-1) for a in (x, *others))
         return
     real = x.real.dtype
-    stride, most = x.shape[1] * x.itemsize // real.itemsize, min(16, _BYTES // real.itemsize)
+    stride = x.shape[1] * x.itemsize // real.itemsize
+    most = min(_MOST_LANES, _BYTES // real.itemsize)
     flat = [a.reshape(-1).view(real) for a in (x, *others)]
     for left in range(0, stride, most):
         layout = np.uint64(stride), (0,) * min(most, stride - left)

@@ -1,7 +1,8 @@
 """Rows of any pattern, with 16-bit column offsets where they are narrow enough.
 
 This is CSR with its rows regrouped by length, within windows that stay in cache. The processor
-then foresees where each row ends, and four rows go side by side. Nothing is padded.
+then foresees where each row ends, and four rows go side by side. Nothing is padded, since padding
+would turn 0 × NaN into NaN.
 """
 
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ u64 = np.uint64
 #: How many columns a 16-bit offset spans.
 NARROW = 1 << 16
 _WINDOW = 256  # A row's place in it is one byte.
-_AHEAD, _ROWS_AHEAD = 512, 768
+# How far ahead a product prefetches: the values, in entries; and the vectors, in rows. The latter
+# must pass the whole of the next window, whose rows are read in no order.
+_AHEAD, _ROWS_AHEAD = 512, 3 * _WINDOW
 
 
 @dataclass

@@ -25,6 +25,7 @@ u64 = np.uint64
 SHIFTED, SAME = 1, 2
 # Bounds the terms that a single-precision dot product adds before it goes into a double.
 _LONGEST = 1024
+# Values are prefetched this many entries ahead, which covers the wait for main memory.
 _AHEAD = 1024
 
 

@@ -27,7 +27,8 @@ CLEAR, LIMIT, SHIFT = range(6, 9)
 #: Rows that are zeroed at a time: enough for a fast loop, and few enough to stay in cache.
 CLEARED_AHEAD = 256
 
-#: Windows may hold a number for each of this many entries. More would cost more than they gain.
+#: All windows together hold at most one number for this many entries, since each number must be
+#: cleared and then added up. Beyond that, fewer threads share the product.
 _ENTRIES_A_PLACE = 2
 _kept = threading.local()
 
@@ -65,7 +66,11 @@ class Schedule:
         return [jobs.copy() for jobs in (each[1::2], each[::2]) if len(jobs)]
 
     def as_triangle(self, first: int) -> None:
-        """No strip reaches past the one before it. Each row is zeroed just before it is needed."""
+        """Plan the zeroing of y for a triangle whose first row is ``first``.
+
+        A strip adds to its own rows and to those of the strip before. Whichever runs first zeroes
+        them, just before it needs them, which spares a sweep over y.
+        """
         assert self.reaches is not None
         *odd, even = self.alternating
         for jobs in self.alternating:

@@ -19,7 +19,9 @@ from .sink import Sink, put
 
 Array = np.ndarray
 u64 = np.uint64
+# The product keeps a sum in a register for each row of a node. Three suit elasticity.
 _TALLEST = 3
+# Values are prefetched this many entries ahead, which covers the wait for main memory.
 _AHEAD = 1024
 
 
@@ -48,7 +50,7 @@ class Supernodes(Lead):
         tables = (
             np.empty(count, np.uint8),
             *np.empty((2, count), batch.columns.dtype),
-            np.empty(terms, np.min_scalar_type(max(nodes.widest, 256))),
+            np.empty(terms, np.promote_types(np.min_scalar_type(nodes.widest), np.uint16)),
             np.empty(batch.nnz, batch.values.dtype),
         )
         batch.each_strip(_encode, nodes.heads, places, *tables, mirrored)

@@ -1,4 +1,8 @@
-"""A symmetric block as its lower triangle L with half the diagonal, so that it is L + Lᵀ."""
+"""A symmetric block as its lower triangle L with half the diagonal, so that it is L + Lᵀ.
+
+Its product then has no special case for the diagonal. An entry that cannot be halved exactly is
+left to a tile.
+"""
 
 import numpy as np
 
@@ -6,8 +10,11 @@ from ..jit import kernel
 from .batch import Batch
 
 Array = np.ndarray
-#: What :func:`match` says of each entry. One that is AHEAD has its mirror place in a later batch.
+#: What :func:`match` says of each entry: it has no mirror image; it goes into L; its image does;
+#: or its image could only be in a later batch.
 STRAY, KEPT, IMPLIED, AHEAD = range(4)
+# A strip is given up once unpaired entries outnumber the paired by one in this many of its entries.
+_GIVING_UP = 32
 
 
 def match(batch: Batch) -> Array:
@@ -41,10 +48,11 @@ def _match(
 ) -> None:
     floor, top, bottom = cuts[max(strip - 1, 0)], cuts[strip], cuts[strip + 1]
     # For each row from ``floor`` on, how many of its entries have been passed.
-    cursor, patience = np.zeros(bottom - floor, indptr.dtype), indptr[bottom] - indptr[top] >> 5
+    cursor = np.zeros(bottom - floor, indptr.dtype)
+    most_excess = (indptr[bottom] - indptr[top]) // _GIVING_UP
     lower = paired = 0
     for i in range(top, bottom):
-        if lower - 2 * paired > patience:  # Far from symmetric, so the rest stay STRAY.
+        if lower - 2 * paired > most_excess:  # Far from symmetric, so the rest stay STRAY.
             return
         row = first + i
         k, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])

@@ -7,6 +7,9 @@ from ..jit import kernel, summing_kernel
 from ..rowwise import rowwise
 
 Array = np.ndarray
+# A row is strictly dominant if its sum of sizes is below this many times its diagonal entry: twice,
+# less what rounding could explain.
+_DOMINANT = 1.9999
 
 
 @rowwise("sums", "diagonal", "candidates", largest=True)
@@ -25,7 +28,7 @@ def describe_rows(
     for i in range(len(sums)):
         size = np.float64(abs(diagonal[i]))
         candidates[i] = size > 0 and sums[i] - size <= fixing * size
-        if sums[i] < 1.9999 * size:
+        if sums[i] < _DOMINANT * size:
             dominant = 1.0
         if candidates[i]:
             marked = 1.0
