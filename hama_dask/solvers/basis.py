@@ -15,13 +15,29 @@ from ..kernels.vector.vectors import fill_random, squared_norm, two_dots
 from ..operators.vector import IndexMap, Vector
 
 Array = np.ndarray
-# A vector that shrinks to this share of its length has lost digits, and is projected again.
-_CANCELLED = 0.01
+# Two passes are enough for a vector that is independent of the basis, and a third shows that.
+_MOST_PASSES = 3
+# Rows that lie a multiple of this many bytes apart compete for the same few lines of a cache, which
+# slows a sweep by a third. So long rows are padded until they lie this far beyond such a multiple.
+_CACHE_WAY, _STAGGER = 1 << 14, (1 << 12) + 64
+# Shorter rows, in bytes, would waste too much on that.
+_LEAST_PADDED = 16 * _CACHE_WAY
 
 
 class Basis:
-    def __init__(self, index_map: IndexMap, dtype: np.dtype, capacity: int) -> None:
-        self.comm, self.vectors = index_map.comm, index_map.zeros(dtype, capacity)
+    #: A pass that leaves less than this share of what it took has lost digits, and is repeated.
+    cancelled = 0.01
+    #: Components below this share of them all are left in a new vector. In Lanczos most are mere
+    #: rounding, and their rows then need not be read a second time.
+    negligible = 0.0
+
+    def __init__(
+        self, index_map: IndexMap, dtype: np.dtype, capacity: int, padded: bool = True
+    ) -> None:
+        """Unless they are ``padded``, the ``vectors`` are a contiguous array of their own."""
+        self.comm = index_map.comm
+        self._stored = index_map.make(_storage, index_map.indices, dtype, capacity, padded)
+        self.vectors = index_map.make(_unpadded, self._stored, index_map.indices)
         self._rows = [self.vectors.rows(i) for i in range(capacity)]
         #: That of the space which the vectors lie in.
         self.dimension = index_map.size
@@ -40,33 +56,37 @@ class Basis:
         Gives its components along them, and the length of the rest. If that is 0, it lay in their
         span and is now meaningless.
         """
-        comm, w = self.comm, self[count]
-        components = np.zeros(count, self._error.dtype)
-        length = 0.0 if count else math.sqrt(comm.total(squared_norm, w))
-        for _ in range(3 if count else 0):
+        w, components = self[count], np.zeros(count, self._error.dtype)
+        length = 0.0 if count else self._length(w, self.comm.total(squared_norm, w))
+        for _ in range(_MOST_PASSES if count else 0):
             change = self.components(count)
-            length = math.sqrt(comm.total(sweeps.subtract, self.vectors, change.astype(w.dtype), w))
+            taken = np.linalg.norm(change)
+            change[abs(change) < self.negligible * taken] = 0
+            left = self._length(w, self._subtract(change, w))
             components += change
-            if not length <= _CANCELLED * np.linalg.norm(change):
+            if not left <= self.cancelled * taken:
+                length = left
                 break
-        else:
-            length = 0.0 if count else length
         if length:
-            comm.each(np.multiply, w, 1 / length, w)
+            self.comm.each(np.multiply, w, 1 / length, w)
         return components, length
 
     def components(self, count: int) -> Array:
         """Those of vector ``count`` along the vectors before it."""
         error = self._error
-        previous, products = self.comm.total(self._products, self.vectors, count)[:, :count]
+        previous, products = self.comm.total(sweeps.project, self._stored, count, self[count])
         previous[-1] -= 1
         error[:count, count - 1], error[count - 1, :count] = previous, previous.conj()
         return products - error[:count, :count] @ products
 
-    def _products(self, rows: Array, count: int) -> Array:
-        out = np.zeros((2, len(rows)), self._error.dtype)
-        sweeps.project(rows, count, out)
-        return out
+    def _length(self, w: Vector, squares: float) -> float:
+        """In the basis's inner product, given the sum of the ``squares`` of w's entries."""
+        return math.sqrt(squares)
+
+    def _subtract(self, weights: Array, w: Vector, first: int = 0) -> float:
+        """w ← w - Σ weights[i]·(vector first + i). Gives the sum of its squares."""
+        rows = self._stored.rows(slice(first, None))
+        return self.comm.total(sweeps.subtract, rows, weights.astype(w.dtype), w)
 
     def extend_randomly(self, count: int, seed: int) -> None:
         """Make vector ``count`` a random one, orthonormal to those before it."""
@@ -83,8 +103,19 @@ class Basis:
     def combine(self, weights: Array, out: Vector, first: int = 0) -> float:
         """out ← Σ weights[i]·(vector first + i). Gives its length."""
         self.comm.each(np.ndarray.fill, out, 0)
-        rows = self.vectors.rows(slice(first, None))
-        return math.sqrt(self.comm.total(sweeps.subtract, rows, -weights.astype(out.dtype), out))
+        return math.sqrt(self._subtract(-weights, out, first))
+
+
+def _storage(owned: Array, dtype: np.dtype, capacity: int, padded: bool) -> Array:
+    size = np.dtype(dtype).itemsize
+    nbytes = len(owned) * size
+    padding = (_STAGGER - nbytes) % _CACHE_WAY if padded and nbytes >= _LEAST_PADDED else 0
+    # NumPy's zeros take no memory until they are written, and a basis may never fill up.
+    return np.zeros((capacity, (nbytes + padding) // size), dtype)
+
+
+def _unpadded(stored: Array, owned: Array) -> Array:
+    return stored if stored.shape[1] == len(owned) else stored[:, : len(owned)]
 
 
 class ShortBasis(Basis):

@@ -1,4 +1,7 @@
-"""Sweeps over many vectors, held one a row. Each row is read once, four side by side."""
+"""Sweeps over many vectors, held one a row. Each row is read once, four side by side.
+
+In ``project`` and ``subtract``, the rows may be padded beyond the length of w.
+"""
 
 import numpy as np
 
@@ -13,10 +16,10 @@ Array = np.ndarray
 _STRETCH = 4096
 
 
-def project(rows: Array, count: int, out: Array) -> None:
-    """Add the products of the first ``count`` rows with rows count - 1 and count to ``out``."""
-    strips = strip_count(rows.shape[1])
-    out[:, :count] += launch(_project, strips, strips, rows, count, out)
+def project(rows: Array, count: int, w: Array) -> Array:
+    """The products of the first ``count`` rows with the last of them, and then with w."""
+    strips = strip_count(len(w))
+    return launch(_project, strips, strips, rows, count, w, np.empty(0, np.result_type(w, float)))
 
 
 def components(rows: Array, x: Array) -> Array:
@@ -26,18 +29,18 @@ def components(rows: Array, x: Array) -> Array:
 
 
 def subtract(rows: Array, weights: Array, w: Array) -> float:
-    """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖²."""
+    """w ← w - Σ weights[i]·rows[i]. Gives ‖w‖². A row whose weight is 0 is not read."""
     strips = strip_count(len(w))
-    return launch(_subtract, strips, strips, rows, weights, w)
+    return launch(_subtract, strips, strips, rows, weights.nonzero()[0], weights, w)
 
 
 @summing_kernel
-def _project(strip: int, strips: int, rows: Array, count: int, like: Array) -> Array:
+def _project(strip: int, strips: int, rows: Array, count: int, x: Array, like: Array) -> Array:
     last, out = count - 1, np.zeros((2, count), like.dtype)
-    first, end = strip_range(strip, strips, rows.shape[1])
+    first, end = strip_range(strip, strips, len(x))
     for start in range(first, end, _STRETCH):
         span = slice(start, min(start + _STRETCH, end))
-        v, w = rows[last][span], rows[count][span]
+        v, w = rows[last][span], x[span]
         for i in range(0, count, 4):
             a, b = rows[i][span], rows[min(i + 1, last)][span]
             c, d = rows[min(i + 2, last)][span], rows[min(i + 3, last)][span]
@@ -53,19 +56,19 @@ def _project(strip: int, strips: int, rows: Array, count: int, like: Array) -> A
 
 
 @summing_kernel
-def _subtract(strip: int, strips: int, rows: Array, weights: Array, w: Array) -> float:
+def _subtract(strip: int, strips: int, rows: Array, used: Array, weights: Array, w: Array) -> float:
     first, end = strip_range(strip, strips, len(w))
-    last, total, zero = len(weights) - 1, 0.0, w.dtype.type(0)
+    last, total, zero = len(used) - 1, 0.0, w.dtype.type(0)
     # Backwards, since what ``project`` read last is still in cache.
     for start in range(first + (end - first - 1) // _STRETCH * _STRETCH, first - 1, -_STRETCH):
         span = slice(start, min(start + _STRETCH, end))
         out = w[span]
         for i in range(0, last + 1, 4):
-            a, b = rows[i][span], rows[min(i + 1, last)][span]
-            c, d = rows[min(i + 2, last)][span], rows[min(i + 3, last)][span]
-            p, q = weights[i], weights[i + 1] if i + 1 <= last else zero
-            r = weights[i + 2] if i + 2 <= last else zero
-            s = weights[i + 3] if i + 3 <= last else zero
+            a, b = rows[used[i]][span], rows[used[min(i + 1, last)]][span]
+            c, d = rows[used[min(i + 2, last)]][span], rows[used[min(i + 3, last)]][span]
+            p, q = weights[used[i]], weights[used[i + 1]] if i + 1 <= last else zero
+            r = weights[used[i + 2]] if i + 2 <= last else zero
+            s = weights[used[i + 3]] if i + 3 <= last else zero
             for k in range(len(out)):
                 out[k] -= p * a[k] + q * b[k] + r * c[k] + s * d[k]
         for k in range(len(out)):

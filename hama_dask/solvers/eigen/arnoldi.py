@@ -146,7 +146,7 @@ class Arnoldi(Rounds):
             self._seen.sensitivity = max(self._seen.sensitivity, float(moves.max()))
             safe = SAFETY * float(self._errors(leading).min()) / self._seen.sensitivity
             tolerance = min(tolerance, max(safe, ROUNDING * self._size))
-        return Ritz(schur, values, need and count, residual, residual / (tolerance or 1e-300))
+        return Ritz(schur, beta, values, need and count, residual, residual / (tolerance or 1e-300))
 
     def _must_exclude(self) -> bool:
         return bool(len(self.values)) or not self._seen.complete
@@ -156,12 +156,13 @@ class Arnoldi(Rounds):
             values = self.polynomial.source(ritz.schur.images)
             last = values[[np.argmin(self._merit(values[: ritz.need]))]]
             merit = float((self._merit(last) + self._errors(last))[0]) or 1e-150
-            edge = boundary(self.wanted.which, merit, values[ritz.need :], self._size)
-            self._seen.complete = self._excludes(exclusion, ritz, *edge)
+            edge, probes = boundary(self.wanted.which, merit, values[ritz.need :], self._size)
+            images = self.polynomial.image(edge)
+            self._seen.complete = self._excludes(exclusion, ritz, images, probes)
         return self._seen.complete
 
     def _shows_no_more(self, ritz: Ritz, exclusion: Exclusion) -> bool:
-        suspects = self._suspects()
+        suspects = self.polynomial.image(self._suspects())
         return self._excludes(exclusion, ritz, suspects, np.arange(len(suspects)))
 
     def _sharpen(self, ritz: Ritz) -> bool:

@@ -25,8 +25,8 @@ class Exclusion:
         self._dropped = np.empty(0, complex)
         #: The logarithm of the leading coefficient times the least likely |yᴴv|.
         self._scale = math.log(RISK / math.sqrt(n))
-        #: The probes at which q has been large. Once is enough.
-        self._closed = np.empty(0, int)
+        #: Marks the probes at which q has been large. Once is enough.
+        self._closed = np.empty(0, bool)
 
     def step(self, beta: float) -> None:
         self._scale -= math.log(beta or np.finfo(float).tiny)
@@ -39,11 +39,12 @@ class Exclusion:
 
         ``probes`` has the number of each point's probe.
         """
-        open_ = ~np.isin(probes, self._closed)
-        distances = abs(points[open_, None] - np.append(self._dropped, ritz_values))
+        if len(self._closed) != probes.max() + 1:
+            self._closed = np.zeros(probes.max() + 1, bool)
+        distances = abs(points[:, None] - np.append(self._dropped, ritz_values))
         large = self._scale + np.log(distances).sum(axis=1) > 0
-        self._closed = np.union1d(self._closed, np.setdiff1d(probes[open_], probes[open_][~large]))
-        return bool(large.all())
+        self._closed |= np.bincount(probes, ~large, len(self._closed)) == 0
+        return bool(self._closed.all())
 
 
 def boundary(which: str, merit: float, rivals: Array, size: float) -> tuple[Array, Array]:

@@ -50,6 +50,8 @@ _PRODUCTS = 2000
 _STEPS = 30
 # What a product, and a step of LOBPCG, cost beside their entries, in rough nanoseconds.
 _PRODUCT_COST, _STEP_COST = 1e5, 1e6
+# Lanczos leaves components of a few roundings in its vectors, unless small values are at stake.
+_NEGLIGIBLE = 2e-15
 # LOBPCG needs this many unknowns for each vector of its block.
 _SMALLEST = 5
 # The stages, in the order in which one may follow another.
@@ -183,6 +185,7 @@ class _Stages:
         if skew > rounding(A, wide):
             refuse_asymmetry(skew)
         basis = Basis(A.range, wide, wanted.capacity)
+        basis.negligible = 0 if wanted.graded else _NEGLIGIBLE
         lanczos = Lanczos(
             self.journal, matrix.apply, basis, wanted, product_cost(A.entries, self.n)
         )

@@ -3,6 +3,9 @@
 Values converge from each end of the spectrum inwards, so only copies can be missed. But the two
 ends converge at different rates. So where the largest in magnitude are wanted, the mirror image of
 the k-th value is ruled out as a copy is.
+
+A further eigenvalue would change the answer only at those places, which are the *rivals*. To rule
+them out in few steps, the next best Ritz vectors are set ``aside``, after the locked ones.
 """
 
 import math
@@ -18,6 +21,7 @@ from ...operators.vector import Vector
 from ..basis import Basis
 from ..lengths import length
 from ..stopping import Reason
+from .aside import Aside
 from .exclusion import Exclusion
 from .filter import Filter, Product
 from .request import Wanted
@@ -42,6 +46,8 @@ _GUARDS = 4
 _SHARPER = 2.5
 # A filter's image of this size shows a value beyond the bounds for which it was designed.
 _RUNAWAY = 1e6
+# Vectors that are set aside may take this share of the basis beyond the locked ones.
+_ASIDE_ROOM = 0.4
 
 
 @dataclass
@@ -72,6 +78,11 @@ class Lanczos(Rounds):
         self.ever_locked = self.values
         #: Safe bounds of the spectrum, and a lower bound of its radius.
         self._low, self._high, self.norm = saved.bounds
+        self._aside = Aside()
+
+    @property
+    def first(self) -> int:
+        return len(self.values) + len(self._aside.values)
 
     def _saved(self) -> State:
         return _Spectrum(list(self.polynomial), [self._low, self._high, self.norm])
@@ -99,7 +110,7 @@ class Lanczos(Rounds):
         return None
 
     def _begin(self) -> None:
-        self._from_random = not length(self.start)
+        self._shows_bounds = not length(self.start) and not len(self._aside.values)
         super()._begin()
 
     def _must_exclude(self) -> bool:
@@ -114,12 +125,12 @@ class Lanczos(Rounds):
         return SAFETY * np.maximum(self.wanted.rtol * abs(values), FLOOR * norm or 1e-300)
 
     def _look_cost(self, size: int) -> float:
-        return size**3 + 1e5
+        return 2 * size**3 + 2e5
 
     def _look(self, h: Array, beta: float) -> Ritz:
         schur = DiagonalSchur(self.comm, h.real)
         long_enough = len(h) >= min(self._room(), _BOUNDING_STEPS)
-        if self._from_random and long_enough and self.polynomial.degree == 1:
+        if self._shows_bounds and long_enough and self.polynomial.degree == 1:
             ends, residuals = schur.images[[0, -1]], beta * abs(schur.z[-1, [0, -1]])
             low, high = ends + (residuals + _MARGIN * (ends[1] - ends[0])) * [-1, 1]
             self._low, self._high = min(self._low, float(low)), max(self._high, float(high))
@@ -133,7 +144,7 @@ class Lanczos(Rounds):
             need = min(need, int(large.sum()))
         residuals = beta * abs(schur.z[-1]) * self.polynomial.slack(schur.images)
         worst = np.array([residuals, residuals / self._tolerances(values)])[:, : need or 1]
-        return Ritz(schur, values, need, *worst.max(axis=1).tolist())
+        return Ritz(schur, beta, values, need, *worst.max(axis=1).tolist())
 
     def _mirror(self) -> Array:
         """The least value at the other end that would beat the last one, if there may be one."""
@@ -145,20 +156,27 @@ class Lanczos(Rounds):
         return mirror if possible else np.empty(0)
 
     def _rivals(self) -> Array:
-        """Where a further eigenvalue would change the answer."""
-        return np.append(self._suspects(), self._mirror())
+        """As images."""
+        return self.polynomial.image(np.append(self._suspects(), self._mirror()))
 
     def _shows_no_more(self, ritz: Ritz, exclusion: Exclusion) -> bool:
         if ritz.shortfall <= 1 and not len(self._mirror()):
             return True  # The best of the rest has converged, and is not good enough.
-        rivals = self._rivals()
-        return bool(len(rivals)) and self._excludes(exclusion, ritz, rivals, np.arange(len(rivals)))
+        points = self._aside.moved(self._rivals())
+        return bool(len(points)) and self._excludes(exclusion, ritz, points, np.arange(len(points)))
 
-    def _drops_polynomial(self, ritz: Ritz) -> bool:
-        if wrong := self.polynomial.degree > 1 and abs(ritz.schur.images).max() > _RUNAWAY:
+    def _abandons(self, ritz: Ritz) -> bool:
+        images, aside = ritz.schur.images, self._aside
+        if self.polynomial.degree > 1 and abs(images).max() > _RUNAWAY:
             self.polynomial, self._may_filter = Filter(), False
             self.comm.each(np.ndarray.fill, self.start, 0)
-        return wrong
+        elif len(aside.values) and (ritz.need or aside.may_hide(self._rivals(), images)):
+            # A value can converge only in the whole space.
+            self.basis.combine(ritz.schur.z[:, 0], self.start, self.first)
+        else:
+            return False
+        self._aside = Aside()
+        return True
 
     def _sharpen(self, ritz: Ritz) -> bool:
         wanted, low, high = self.wanted, self._low, self._high
@@ -183,9 +201,14 @@ class Lanczos(Rounds):
     def _lock(self, ritz: Ritz, count: int) -> None:
         values = np.concatenate([self.values, ritz.values[:count]])
         order = np.argsort(-self.wanted.merit(values), kind="stable")[: self.wanted.k]
-        mixing = scipy.linalg.block_diag(np.eye(len(self.values)), ritz.schur.z)
-        self.basis.rotate(0, mixing[:, order])
-        self.values = values[order]
+        mixing = scipy.linalg.block_diag(np.eye(self.first, len(self.values)), ritz.schur.z)
+        self.values, self._aside = values[order], Aside()
+        if len(order) == self.wanted.k:
+            rest = slice(count, count + int(_ASIDE_ROOM * self._room()))
+            residuals = ritz.beta * ritz.schur.z[-1, rest]
+            self._aside = Aside.chosen(ritz.schur.images[rest], residuals, self._rivals())
+        aside = len(values) + np.arange(len(self._aside.values))
+        self.basis.rotate(0, mixing[:, np.append(order, aside)])
         self.ever_locked = np.append(self.ever_locked, ritz.values[:count])
         if len(order) < self.wanted.k:
             self.polynomial = Filter()

@@ -16,14 +16,14 @@ from ..basis import Basis
 from .pencil import Pencil
 
 Array = np.ndarray
-# A pass that leaves less than this share of a vector has lost digits, and is made again.
-_KEPT = 0.5
-_MOST_PASSES = 4
 
 
 class MassBasis(Basis):
     """By classical Gram-Schmidt. In Lanczos, nearly all that a new vector has of the basis lies
     along its last two. Once those are taken out, one pass over the whole is usually enough."""
+
+    # Rounding in an ill-conditioned M costs digits too, so a pass is repeated much sooner.
+    cancelled = 0.6
 
     def __init__(self, pencil: Pencil, capacity: int) -> None:
         super().__init__(pencil.map, pencil.dtype, capacity)
@@ -34,28 +34,26 @@ class MassBasis(Basis):
             self._M = Sum([(1.0, pencil.M), trace])
 
     def extend(self, count: int) -> tuple[Array, float]:
-        comm, w = self.comm, self[count]
-        components, (image, length) = np.zeros(count, w.dtype), self._measured(w)
-        for done in range(_MOST_PASSES if count else 0):
-            span = slice(0 if done else max(count - 2, 0), count)
-            change = comm.total(sweeps.components, rows := self.vectors.rows(span), image)
-            comm.each(sweeps.subtract, rows, change, w)
-            components[span] += change
-            before, (image, length) = length, self._measured(w)
-            if done and length > _KEPT * before:
-                break
-        else:
-            length = 0.0 if count else length
-        if length:
-            comm.each(np.multiply, w, 1 / length, w)
+        if not count:
+            return super().extend(0)
+        first = max(count - 2, 0)
+        self._subtract(nearest := self.components(count, first), self[count], first)
+        components, length = super().extend(count)
+        components[first:] += nearest
         return components, length
 
-    def _measured(self, w: Vector) -> tuple[Vector, float]:
-        """Mw, and the length of w."""
-        image = w
-        if self._M is not None:
-            self._M.apply(w, image := self._image)
-        return image, math.sqrt(max(self.comm.total(dot, w, image).real, 0))
+    def components(self, count: int, first: int = 0) -> Array:
+        rows = self.vectors.rows(slice(first, count))
+        return self.comm.total(sweeps.components, rows, self._times_mass(self[count]))
+
+    def _length(self, w: Vector, squares: float) -> float:
+        return math.sqrt(max(self.comm.total(dot, w, self._times_mass(w)).real, 0))
+
+    def _times_mass(self, w: Vector) -> Vector:
+        if self._M is None:
+            return w
+        self._M.apply(w, self._image)
+        return self._image
 
     def extend_randomly(self, count: int, seed: int) -> None:
         self.comm.each(np.copyto, self[count], self.pencil.random(1, seed).rows(np.s_[:, 0]))

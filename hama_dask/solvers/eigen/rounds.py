@@ -57,6 +57,8 @@ class Ritz(NamedTuple):
     """What a look at the small matrix shows. The wanted values lead its Schur form."""
 
     schur: Schur
+    #: The length of what the last step added to the basis.
+    beta: float
     #: Those of the matrix itself, best first.
     values: Array
     #: How many of them belong among the k best so far.
@@ -98,9 +100,14 @@ class Rounds(ABC):
         #: Says whether to give way to another method. It is also told whether the basis is full.
         self.gives_way: Callable[[Ritz, bool], bool] = lambda *_: False
 
+    @property
+    def first(self) -> int:
+        """The row of the basis at which a round begins. It works orthogonally to those before."""
+        return len(self.values)
+
     def round(self) -> Reason | None:
         """Lock more values, or change the polynomial; or else give a reason to end."""
-        first, size, exclusion = len(self.values), self._room(), Exclusion(self.n)
+        first, size, exclusion = self.first, self._room(), Exclusion(self.n)
         self._begin()
         h = np.zeros((size + 1, size), self.basis[0].dtype)
         j, wait, residual = 0, self._stride(size), None
@@ -116,7 +123,7 @@ class Rounds(ABC):
                 continue
 
             ritz = self._look(h[:j, :j], beta)
-            if self._drops_polynomial(ritz):
+            if self._abandons(ritz):
                 return None
             if not ritz.need and self._shows_no_more(ritz, exclusion):
                 return Reason.CONVERGED
@@ -142,7 +149,7 @@ class Rounds(ABC):
     def _room(self) -> int:
         """The vectors that a round may use now."""
         longer = min(len(self.journal.history) // _STEPS_PER_VECTOR, len(self.basis) - 1)
-        return min(max(self.wanted.capacity - 1, longer), self.n) - len(self.values)
+        return min(max(self.wanted.capacity - 1, longer), self.n) - self.first
 
     def _stride(self, size: int) -> int:
         step = self.n * size + self.cost * self.polynomial.degree
@@ -150,7 +157,7 @@ class Rounds(ABC):
 
     def _begin(self) -> None:
         """A round that is to rule values out must start at least half at random."""
-        first, size = len(self.values), length(self.start)
+        first, size = self.first, length(self.start)
         if size and not self._must_exclude():
             self.comm.each(np.copyto, self.basis[first], self.start)
         else:
@@ -172,7 +179,7 @@ class Rounds(ABC):
             beta = 0.0
         elif not beta:
             self._randomise(row + 1)
-        column[:-1], column[-1] = along[len(self.values) :], beta
+        column[:-1], column[-1] = along[self.first :], beta
         return beta
 
     def _step(self, residual: float) -> None:
@@ -197,14 +204,14 @@ class Rounds(ABC):
         last = [np.argmin(merits)]
         return self.values[merits > merits[last] + self._tolerances(self.values[last])]
 
-    def _excludes(self, exclusion: Exclusion, ritz: Ritz, values: Array, probes: Array) -> bool:
-        """Whether no eigenvalue hides at these values. ``probes`` is as in ``Exclusion.look``."""
-        found = exclusion.look(ritz.schur.images, self.polynomial.image(values), probes)
+    def _excludes(self, exclusion: Exclusion, ritz: Ritz, images: Array, probes: Array) -> bool:
+        """Whether no eigenvalue hides at these images. ``probes`` is as in ``Exclusion.look``."""
+        found = exclusion.look(ritz.schur.images, images, probes)
         return bool(self.comm.agreed(np.array([found]))[0])
 
     def _restart(self, ritz: Ritz, h: Array) -> int:
         """Keep the best Schur vectors and the last of the basis. Gives how many are Schur's."""
-        schur, size, first = ritz.schur, h.shape[1], len(self.values)
+        schur, size, first = ritz.schur, h.shape[1], self.first
         self.basis.combine(schur.z[:, : ritz.need].sum(axis=1), self.start, first)
         share = min(size - 2, ritz.need + max(1, int(_KEPT * (size - ritz.need))))
         keep = schur.lead_with(self._ranked(schur)[0][:share])
@@ -217,8 +224,8 @@ class Rounds(ABC):
     def _merit(self, values: Array) -> Array:
         return self.wanted.merit(values)
 
-    def _drops_polynomial(self, ritz: Ritz) -> bool:
-        """Go back to the matrix itself, if these values show that the polynomial does not suit."""
+    def _abandons(self, ritz: Ritz) -> bool:
+        """Whether these values show that the round must begin again. If so, prepare for that."""
         return False
 
     def _may_lock(self, ritz: Ritz, exclusion: Exclusion) -> bool:

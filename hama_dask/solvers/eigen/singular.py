@@ -61,7 +61,7 @@ def _triplets(
     there, back = (
         (matrix.apply, matrix.apply_adjoint) if tall else (matrix.apply_adjoint, matrix.apply)
     )
-    long = Basis(sides[1], wide, k)
+    long = Basis(sides[1], wide, k, padded=False)
 
     def gram(x: Vector, y: Vector) -> None:
         there(x, long[0])
