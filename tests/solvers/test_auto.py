@@ -7,6 +7,8 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 import hama_dask as hd
+from hama_dask.solvers.linear.analysis import Analysis
+from tests.bsp.systems import run
 from tests.solvers.problems import assert_solved, grid
 
 
@@ -23,6 +25,16 @@ def test_a_band_is_factored_at_once(n, rng):
     A, b = line(n), rng.standard_normal(n)
     assert_solved(A, b, result := hd.solve(A, b))
     assert stages(result) == [("direct", None)]
+
+
+def _looking_for_a_band(journal, A, x):
+    return {"banded": Analysis(A).is_banded()}
+
+
+def test_weak_couplings_count_against_a_band():
+    plane = sp.csr_array(sp.kronsum(line(300), 1e-3 * line(300)))
+    for A, banded in (line(90_000), True), (plane, False):
+        assert run(hd.partition(A), _looking_for_a_band, np.ones(90_000)) == {"banded": banded}
 
 
 def test_rows_in_another_order_are_factored_at_once(rng):

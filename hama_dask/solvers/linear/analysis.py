@@ -195,10 +195,13 @@ class Analysis:
         return signed and self.coupling() <= _BALANCED
 
     def is_banded(self) -> bool:
-        """Whether nearly all couplings are between rows that are close. Communicates."""
-        rows, sums = self.A.range, self.sums
-        self.A.apply_magnitudes(marks := rows.make(_marked_blocks, sums), image := marks.zeros())
-        crossing, count = self.comm.total(_sampled_crossings, marks, image, sums)
+        """Whether nearly all entries are between rows that are close. Communicates.
+
+        Their sizes do not count, since a weak coupling makes as much fill as a strong one.
+        """
+        A, marks = self.A, self.A.range.make(_marked_blocks, self.sums)
+        A.apply_magnitudes(marks, marked := marks.zeros(), 0)
+        crossing, count = self.comm.total(_sampled_crossings, marks, marked, A.entries / A.shape[0])
         return bool(crossing <= _CROSSING * count)
 
     def flow_dominates(self) -> bool:
@@ -374,7 +377,9 @@ def _marked_blocks(like: Array) -> Array:
     return np.repeat(marks, _BLOCK)[: len(like)]
 
 
-def _sampled_crossings(marks: Array, image: Array, sums: Array) -> tuple[float, float]:
-    """For some rows, the shares of their sums that have the other mark, added up; and how many."""
-    marks, image, sums = (a[:: len(sums) // _SAMPLE | 1] for a in (marks, image, sums))
-    return float((abs(marks * sums - image) / np.where(sums > 0, sums, 1)).sum()), float(len(sums))
+def _sampled_crossings(marks: Array, marked: Array, row_length: float) -> tuple[float, float]:
+    """For some unmarked rows, the shares of their entries in marked columns, added up; and how
+    many rows. ``marked`` counts those entries. No one row counts for more than 1."""
+    marks, marked = (a[:: len(marks) // _SAMPLE | 1] for a in (marks, marked))
+    shares = np.minimum(marked[marks == 0] / max(row_length, 1), 1)
+    return float(shares.sum()), float(len(shares))
