@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,22 +124,19 @@ class RowMatrix:
         comm, n = self.map.comm, self.map.size
         if len(comm.peer_of) == 1:
             return _sorted(self.inner[0])
-        record = np.dtype([("row", np.int64), ("column", np.int64), ("value", self.dtype)])
-        outgoing = Mail()
-        for part, block, (rows, columns, values) in zip(
-            comm.numbers, self.inner, self.border, strict=True
-        ):
-            first, inner = self.map.offsets[part], block.tocoo()
-            pieces = (
-                (inner.row + first, inner.col + first, inner.data),
-                (rows + first, columns, values),
-            )
-            outgoing[part, 0] = np.rec.fromarrays(joined(pieces, self.dtype), dtype=record)
-        found = comm.inboxes(comm.all_to_all(outgoing, record), record)[0]
+        index, firsts = index_dtype(n, self.count_entries()), self.map.offsets[comm.numbers]
+        blocks = list(map(partial(_whole_rows, n, index), self.inner, self.border, firsts.tolist()))
+
+        def at_first_part(arrays: list[Array], dtype: np.dtype) -> Array:
+            outgoing = {(part, 0): own for part, own in zip(comm.numbers, arrays, strict=True)}
+            return comm.inboxes(comm.all_to_all(outgoing, dtype), dtype)[0]
+
+        lengths = at_first_part([np.diff(block.indptr) for block in blocks], index)
+        columns = at_first_part([block.indices for block in blocks], index)
+        values = at_first_part([block.data for block in blocks], self.dtype)
         if comm.numbers[0]:
             return None
-        whole = sp.coo_array((found["value"], (found["row"], found["column"])), (n, n)).tocsr()
-        return wrap(whole.data, whole.indices, whole.indptr, (n, n))
+        return wrap(values, columns, offsets(lengths).astype(index), (n, n))
 
     def scaled(self, rows: complex | Vector, columns: Vector | None = None) -> "RowMatrix":
         """With each row multiplied by one number, or by its entry of a vector; likewise each
@@ -192,6 +190,21 @@ def joined(pieces: Iterable[Triples], dtype: np.dtype) -> Triples:
     none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, dtype)
     rows, columns, values = map(np.concatenate, zip(none, *pieces, strict=True))
     return rows, columns, values
+
+
+def _whole_rows(
+    width: int, index: np.dtype, inner: sp.csr_array, border: Triples, first: int
+) -> sp.csr_array:
+    """A part's rows, sorted, with slots as their columns. Its own slots begin at ``first``."""
+    # Empty rows end at one place, where ``insert`` keeps the order that it is given.
+    by_row = np.argsort(border[0], kind="stable")
+    rows, slots, values = (array[by_row] for array in border)
+    height, ends = inner.shape[0], inner.indptr[rows + 1]
+    columns = np.insert(np.add(inner.indices, first, dtype=index), ends, slots)
+    indptr = (inner.indptr + offsets(np.bincount(rows, minlength=height))).astype(index)
+    block = unsorted(np.insert(inner.data, ends, values), columns, indptr, (height, width))
+    block.sum_duplicates()
+    return block
 
 
 def _sorted(block: sp.csr_array) -> sp.csr_array:

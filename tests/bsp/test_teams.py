@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import hama_dask as hd
 from hama_dask.kernels.python_strips import map_strips
 from hama_dask.kernels.team import team_size
+from hama_dask.operators.central import Central
 from tests.bsp.chaos import mortal_client
 from tests.bsp.systems import assert_solves, eventually, kill, run, system
 
@@ -155,3 +156,32 @@ def test_encoded_rows_are_gathered_sorted_as_the_factors_need(many_threads, vari
     whole = run(hd.partition(A), _gathering, b)["whole"]
     for name in "indptr", "indices", "data":
         np.testing.assert_array_equal(getattr(whole, name), getattr(A, name))
+
+
+@pytest.mark.parametrize("scheme", ["rows", "cartesian"])
+def test_the_rows_of_several_parts_are_gathered_whole(scheme, rng):
+    A = sp.random_array((300, 300), density=0.01, format="csr", rng=rng)  # Some rows are empty.
+    A.data[::7] = 0  # Stored zeros belong to the pattern.
+    op = hd.partition(A, 4, scheme)
+    found = run(op, _gathering_in_order, np.ones(300))
+    expected = A[found["order"]][:, found["order"]].sorted_indices()
+    for name in "indptr", "indices", "data":
+        np.testing.assert_array_equal(getattr(found["whole"], name), getattr(expected, name))
+
+
+def _gathering_in_order(journal, A, x):
+    whole, order = A.rows().gathered(), Central(A.range, int, None).gather(A.range.indices)
+    return {} if whole is None else {"whole": whole, "order": order}
+
+
+def test_one_worker_gives_the_bits_of_as_many_threads(rng):
+    A, b = system(rng, 260)
+    order = rng.permutation(len(b))
+    A = sp.csr_array(A[order][:, order])
+    with dask.config.set(num_workers=3):
+        expected = hd.Solver(A, "cg", "amg").solve(b).x.compute()
+    with mortal_client(1, threads_per_worker=3) as client, client.as_current():
+        solver = hd.Solver(A, "cg", "amg")
+        assert solver.operator.parts == 1
+        np.testing.assert_array_equal(solver.solve(b).x.compute(), expected)
+        assert_solves(A, b, hd.solve(A, b).x)

@@ -7,6 +7,7 @@ from typing import Any
 from distributed import get_worker, secede
 from distributed.protocol.pickle import dumps
 
+from ...blocks.heap import freed_memory_kept
 from ...errors import HamaError
 from ...operators.links import LinkBroken, Stopped
 from ...operators.vector import Side
@@ -51,7 +52,8 @@ class HostTask:
         host, start = Host(self.job, holdings), Bundle.merge(list(filter(None, resumed)))
         liaison = _Liaison(self, worker, host)
         try:
-            with Connector(worker, self.token, self.homes, host.ranks) as connector:
+            connector = Connector(worker, self.token, self.homes, host.ranks)
+            with freed_memory_kept(), connector:
                 result = host.run(inputs, start, liaison, connector.connect)
                 self._add_places(result, holdings)
                 liaison.tell_outcome(result)

@@ -20,12 +20,12 @@ from ...operators.vector import Side
 from ...partitioning.plan import Outline
 from ...shuffle.route import route
 from ..operator import Operator, layout_tokens
-from ..placement import assign, part_threads, worker_threads
+from ..placement import assign, default_parts, part_threads, worker_threads
 from ..staged_graph import may_block
 from .assembly import Recipe
 from .like import try_like
 from .search import Request, Search
-from .source import OpenedMatrix, has_room
+from .source import OpenedMatrix, fits_gathered, has_room
 from .trial import SIDES, WORD_BYTES, Trial
 from .whole import lay_out_whole
 
@@ -51,14 +51,16 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
         if isinstance(request.owners, Blocks) or request.scheme == "hypergraph":
             blocks = to_sparse(blocks)
         like = request.like and request.like.here()
-        single = client is None and (len(like.parts) if like else request.parts or 1) == 1
-        single = single and request.owners is None
-        if single and blocks.whole is not None and 4 * blocks.nbytes < budget():
-            if like is None and _is_ready(blocks, request):
-                facts = blocks.shape, blocks.dtype, True, request.shared
-                size = part_threads(1, blocks.whole.nnz)
-                recipe = Recipe(*facts, threads=size, plain=not request.reuse)
-                return lay_out_whole(blocks.whole, request, recipe)
+        parts = len(like.parts) if like else request.parts or _most_parts(request)
+        single = parts == 1 and request.owners is None
+        # Only a part that stays in this process can share the caller's rows.
+        plain = single and client is None and not request.reuse
+        if single and like is None and _is_ready(blocks, request):
+            facts = blocks.shape, blocks.dtype, True, request.shared
+            recipe = Recipe(*facts, threads=part_threads(1, blocks.entries), plain=plain)
+            operator = lay_out_whole(blocks.whole, request, recipe)
+            return _moved(operator, assign([()], threads)) if threads else operator
+        if single and client is None and blocks.whole is not None and fits_gathered(blocks):
             blocks = from_block(blocks.whole, blocks.shape)
         source = OpenedMatrix(row_blocks(blocks), alone=not isinstance(request.owners, Blocks))
         if like is None:
@@ -68,16 +70,24 @@ def lay_out(blocks: Blocks, request: Request) -> Operator:
             trial, shared = try_like(source, like), like.shared
             holders = like.staged.holders(like.parts)
         homes = assign(holders, threads, balance=False) if threads else []
-        plain = single and not request.reuse and source.entries > 0
+        plain = plain and source.entries > 0
         operator = _build(source, trial, shared, like, homes, request.reserved, plain)
         release_freed(source.nbytes)
-        if operator.staged.client is client:
-            return operator
-        return replace(operator, staged=operator.sent_to(homes))
+        return operator if operator.staged.client is client else _moved(operator, homes)
+
+
+def _most_parts(request: Request) -> int:
+    return max(request.least_parts, default_parts())
+
+
+def _moved(operator: Operator, homes: list[str]) -> Operator:
+    return replace(operator, staged=operator.sent_to(homes))
 
 
 def _is_ready(blocks: Blocks, request: Request) -> bool:
-    """Whether a matrix in memory can become one part of rows as it is."""
+    """Whether the matrix is in this process, and can become one part of rows as it is."""
+    if blocks.whole is None:
+        return False
     fits = has_room(blocks, blocks.nbytes) and blocks.nbytes <= _room(blocks, request.reserved)
     return fits and blocks.entries > 0 and request.scheme in ("auto", "rows")
 

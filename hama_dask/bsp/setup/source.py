@@ -25,6 +25,10 @@ from ...shuffle.spill import spilled
 from ..placement import assign, worker_threads
 from ..staged_graph import StagedGraph
 
+# Set-up in one process holds the matrix this many times: as given, reordered, split by columns and
+# encoded. Orders, counts and index maps take these bytes for each row and each column.
+_COPIES, _LINE_BYTES = 4, 40
+
 
 @dataclass(frozen=True)
 class RowBlocks:
@@ -35,9 +39,14 @@ class RowBlocks:
     boundaries: list[int]
 
 
+def fits_gathered(blocks: Blocks) -> bool:
+    """Whether one process can hold all the blocks, and the copies that set-up makes of them."""
+    return _COPIES * blocks.nbytes < budget()
+
+
 def has_room(blocks: Blocks, nbytes: float) -> bool:
     """Whether one process can gather a matrix of ``nbytes``, and encode its parts whole."""
-    return blocks.sparse and 4 * nbytes + 40 * sum(blocks.shape) < budget()
+    return blocks.sparse and _COPIES * nbytes + _LINE_BYTES * sum(blocks.shape) < budget()
 
 
 class OpenedMatrix:
@@ -60,7 +69,7 @@ class OpenedMatrix:
 
     def _open(self, blocks: Blocks, may_stay: bool) -> list[TaskRef]:
         """Gives the tasks to hold, so that blocks are made only once."""
-        fits = 4 * blocks.nbytes < self.budget
+        fits = fits_gathered(blocks)
         spilling = not fits and not blocks.steady and not holding_room(blocks.nbytes)
         self.blocks = blocks = spilled(blocks) if spilling else blocks
         # Encoding a matrix here takes less time than sending it, and makes it smaller to send.

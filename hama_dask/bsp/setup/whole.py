@@ -30,7 +30,7 @@ Array = np.ndarray
 
 
 def lay_out_whole(block: sp.csr_array, request: Request, recipe: Recipe) -> Operator:
-    staged, outlines, chunks = StagedGraph(), dict[Side, Outline](), dict[Side, list]()
+    staged, outlines, chunks = StagedGraph(local=True), dict[Side, Outline](), dict[Side, list]()
     with team(recipe.threads):
         ordering = _ordering(block, request)
         part = _part(block, ordering, recipe)
