@@ -92,7 +92,9 @@ class Factorisation(Central):
         if self._like is None:
             return FactorAnalysis(rows, room=self._room, solves=self._solves)
         like, self._like = self._like, None
-        return like.with_values(rows, self._room)
+        analysis = like.with_values(rows, self._room)
+        analysis.solves = self._solves
+        return analysis
 
     @property
     def analysis(self) -> FactorAnalysis | None:

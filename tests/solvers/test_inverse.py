@@ -8,7 +8,6 @@ import scipy.sparse as sp
 import skfem
 
 import hama_dask as hd
-from hama_dask.solvers.eigen import lanczos
 from tests.solvers.problems import grid, laplacian
 from tests.solvers.test_modes import assert_modes, membrane, spectrum, turned
 
@@ -106,12 +105,21 @@ def test_two_matrices_with_different_null_vectors(options, rng):
 
 
 @pytest.mark.parametrize("options", [{"which": "SA"}, {"sigma": 1}, {"sigma": 1, "which": "LA"}])
-def test_the_inertia_finds_copies_with_no_help_from_chance(options, monkeypatch):
-    """Here Lanczos's own search for copies is blind, and rounding mixes no two of the bodies."""
-    monkeypatch.setattr(lanczos.Lanczos, "_suspects", lambda _: np.empty(0))
+def test_copies_in_separate_bodies_are_counted(options):
+    """Rounding mixes no two of the bodies, so one Krylov space holds only one copy."""
     K, M, values = membrane(11, 12)
     K, M = (sp.block_diag([A] * 3, "csr") for A in (K, M))
     offsets = np.repeat(values, 3) - options.get("sigma", 0)
     merit = 1 / (offsets if "which" in options else abs(offsets))
     expected = np.repeat(values, 3)[np.argsort(-merit)[:7]]
     assert_modes(K, M, hd.eigsh(K, 7, M=M, **options), expected)
+
+
+@pytest.mark.parametrize("sides", [(25, 26, 28), (26, 26, 26)])
+def test_interior_modes_of_a_box_that_is_counted_in_single_precision(sides):
+    lines = [spectrum(laplacian(side)) for side in sides]
+    values = np.add.outer(np.add.outer(*lines[:2]), lines[2]).ravel()
+    w, _ = hd.eigsh(hd.gallery.poisson(sides), 8, sigma=0.7)
+    np.testing.assert_allclose(
+        np.sort(abs(w.compute() - 0.7)), np.sort(abs(values - 0.7))[:8], atol=1e-11
+    )

@@ -1,8 +1,7 @@
 """Lanczos with factors, for the values near a shift or at an end of the spectrum.
 
 (K - σM)⁻¹M is Hermitian in the inner product of M, and has the eigenvalues θ = 1 / (λ - σ)
-(Ericsson and Ruhe, 1980). The inertia of other shifts then counts the values that are better than
-the k-th, which proves that none was missed (Grimes, Lewis and Simon, 1994). Last, a few steps of
+(Ericsson and Ruhe, 1980). A ``census`` then proves that no value was missed. Last, a few steps of
 LOBPCG with the same factors make the residuals of Kx = λMx itself small.
 """
 
@@ -12,13 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...errors import BudgetError, InputError
+from ...errors import InputError
 from ...operators.composed import Diagonal, Product, Sum
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Reason
-from .accuracy import TIGHT, Accuracy, Pairs
+from .accuracy import Accuracy, Pairs
+from .census import run_and_count
 from .factorer import Factorer
 from .lanczos import Lanczos
 from .lobpcg import Lobpcg, saved_block
@@ -31,8 +31,6 @@ from .shifted import Shifted, nearer
 Array = np.ndarray
 # The steps of LOBPCG that may pass without progress.
 _PATIENCE = 10
-# Values are counted up to this share short of the k-th. If rounding spoils that, up to the second.
-_MARGINS = 1e-6, 1e-3
 # A shift below the spectrum is first sought this share of the matrix's size further down, and then
 # by steps that grow so many times. Beyond that many times its size, there is none.
 _FIRST_STEP, _STEP_GROWTH, _BOTTOMLESS = 1e-8, 30, 1e30
@@ -129,7 +127,7 @@ class Inversion:
         lanczos = Lanczos(journal, A.apply, basis, wanted.with_solves(), math.inf)
         lanczos.start_from(self.v0)
         lanczos.gives_way = gives_way
-        reason = _run_and_count(lanczos, shifted) if shifted else lanczos.run()
+        reason = run_and_count(lanczos, shifted) if shifted else lanczos.run()
         rows = pencil.map.make(lambda own: own[: wanted.k].T.copy(), basis.vectors)
         del lanczos, basis
         # One more product clears what the inner product cannot see: massless and penalty rows.
@@ -148,49 +146,3 @@ class Inversion:
 def _most_alike(values: Array, shares: Array) -> Array:
     """Inside the spectrum, a poor vector can have any Ritz value, so those are no guide."""
     return np.argsort(-shares, kind="stable")
-
-
-def _run_and_count(lanczos: Lanczos, shifted: Shifted) -> Reason:
-    """Search until all the values that the inertia counts are found."""
-    if reason := lanczos.find_enough():
-        return reason
-    merit, margins = lanczos.wanted.merit, list(_MARGINS)
-    while margins:
-        if (census := _census(lanczos, shifted, margins[0])) is None:
-            return lanczos.run()
-        threshold, count = census
-        while (merit(lanczos.ever_locked) > threshold).sum() < count:
-            if (reason := lanczos.round()) is Reason.CONVERGED:
-                break
-            if reason:
-                return reason
-        else:
-            return Reason.CONVERGED
-        # Lanczos sees no more. Either the k-th value is now a better one, or the count is wrong.
-        if merit(lanczos.values[-1]) <= threshold:
-            del margins[0]
-    return Reason.STAGNATION
-
-
-def _census(lanczos: Lanczos, shifted: Shifted, share: float) -> tuple[float, int] | None:
-    """A merit a little above the k-th value's, and how many eigenvalues have more.
-
-    None if that cannot be told, so that Lanczos must rule out further values by itself.
-    """
-    wanted, sigma, typical = lanczos.wanted, shifted.sigma, shifted.pencil.rows.typical
-    asked = shifted.asked
-    if not (merits := wanted.merit(lanczos.values))[-1] > 0:
-        return None
-    distances, last = 1 / merits, sigma + 1 / (lanczos.values[-1] - wanted.centre)
-    margin = share * (min(abs(last), distances[-1]) + _MARGINS[0] * typical)
-    if abs(last - asked) <= TIGHT * max(typical, abs(asked)):  # No value can be nearer.
-        return math.inf, 0
-    short = distances[-1] - distances
-    if margin >= distances[-1] or ((margin / 100 < short) & (short < 2 * margin)).any():
-        return None
-    reach = distances[-1] - margin
-    sides = {"LM": (1, -1), "LA": (1,), "SA": (-1,)}[wanted.which]
-    try:
-        return 1 / reach, sum(abs(shifted.below(sigma + side * reach)) for side in sides)
-    except BudgetError:
-        return None

@@ -76,6 +76,8 @@ class Lanczos(Rounds):
         self.polynomial, self._may_filter, self._gram = Filter(*saved.filter), True, gram
         #: The locked values, and the ones that better values have displaced.
         self.ever_locked = self.values
+        #: The Ritz values that the last round did not lock, best first, and their residuals.
+        self.runners_up = np.empty((2, 0))
         #: Safe bounds of the spectrum, and a lower bound of its radius.
         self._low, self._high, self.norm = saved.bounds
         self._aside = Aside()
@@ -203,12 +205,13 @@ class Lanczos(Rounds):
         order = np.argsort(-self.wanted.merit(values), kind="stable")[: self.wanted.k]
         mixing = scipy.linalg.block_diag(np.eye(self.first, len(self.values)), ritz.schur.z)
         self.values, self._aside = values[order], Aside()
+        residuals = ritz.beta * abs(ritz.schur.z[-1])
         if len(order) == self.wanted.k:
             rest = slice(count, count + int(_ASIDE_ROOM * self._room()))
-            residuals = ritz.beta * ritz.schur.z[-1, rest]
-            self._aside = Aside.chosen(ritz.schur.images[rest], residuals, self._rivals())
+            self._aside = Aside.chosen(ritz.schur.images[rest], residuals[rest], self._rivals())
         aside = len(values) + np.arange(len(self._aside.values))
         self.basis.rotate(0, mixing[:, np.append(order, aside)])
+        self.runners_up = np.array([ritz.values[count:], residuals[count:]])
         self.ever_locked = np.append(self.ever_locked, ritz.values[:count])
         if len(order) < self.wanted.k:
             self.polynomial = Filter()
