@@ -18,17 +18,12 @@ from ..io.annotated import checked_key
 from ..io.file import Location, Path, locate
 from ..io.filesystems import reaching
 from ..io.label_text import storable
-from ..io.output import check_file, new_file
+from ..io.stored import StoredMatrix, no_labels
 from ..matrix import Matrix, asmatrix, from_stored
 from ..matrix.inputs import labels_along, unwrapped
 from ..matrix.labels import UNLABELLED, known
 from ..matrix.matching import has_lost_another_order, in_order_of
 from . import arguments
-
-# The formats that AnnData uses, and all those that keep labels.
-_ANNOTATED = ("store", "h5ad")
-_LABELLED = (*_ANNOTATED, "csv", "parquet")
-_KEEPERS = ".zarr, .h5ad, .parquet or .csv"
 
 
 def read(
@@ -149,28 +144,27 @@ def write(
     """
     where = locate(path, storage_options)
     with reaching(where.name), progress.showing("Writing"):
-        (kind, key), (matrix, vector) = _checked(where, overwrite, key), _as_matrix(A)
-        if kind not in _LABELLED and (row_labels is not None or column_labels is not None):
-            raise InputError(f"{where.name} cannot hold labels; write {_KEEPERS}")
+        kind, key = _checked(where, overwrite, key)
+        matrix, vector = _as_matrix(A)
+        if kind not in formats.LABELLED and (row_labels is not None or column_labels is not None):
+            raise InputError(f"{where.name} cannot hold labels; write {formats.LABELLED_SUFFIXES}")
         matrix = asmatrix(matrix, row_labels=row_labels, column_labels=column_labels)
-        if kind not in _ANNOTATED:
-            # A dask array shows no labels, so nobody misses them.
-            shown = kind not in _LABELLED and not isinstance(A, da.Array)
-            dropped = shown and any(labels.values is not None for labels in matrix.axes)
-            _write_stream(kind, matrix, vector, where, overwrite)
-            if dropped:
-                warnings.warn(
-                    f"{where.name} cannot hold labels, so they were dropped; write {_KEEPERS} to "
-                    "keep them, or use without_labels",
-                    stacklevel=2,
-                )
-        elif key is None:
-            labels = partial(_storable_labels, matrix)
-            more = [_tables(matrix, where)] if kind == "h5ad" else []
-            formats.module(kind, "writer").write(matrix.blocks, where, overwrite, labels, *more)
-        else:
+        if key is not None:
             arrange = partial(_in_file_order, A, matrix, f"{where.name}/{key}")
             formats.module(kind, "adder").write_key(matrix.shape, arrange, where, key, overwrite)
+            return
+        # A dask array shows no labels, so nobody misses them.
+        may_drop = kind not in formats.LABELLED and not isinstance(A, da.Array)
+        drops = may_drop and any(labels.values is not None for labels in matrix.axes)
+        tables = _tables(matrix, where).__getitem__ if kind == "h5ad" else no_labels
+        stored = StoredMatrix(matrix.blocks, partial(_storable_labels, matrix), tables, vector)
+        formats.module(kind, "writer").write(stored, where, overwrite)
+    if drops:
+        warnings.warn(
+            f"{where.name} cannot hold labels, so they were dropped; write "
+            f"{formats.LABELLED_SUFFIXES} to keep them, or use without_labels",
+            stacklevel=2,
+        )
 
 
 def _storable_labels(matrix: Matrix, axis: int) -> np.ndarray | None:
@@ -199,32 +193,6 @@ def _in_file_order(given: Any, matrix: Matrix, name: str, names: list[Any]) -> B
     return matrix.blocks
 
 
-def _write_stream(
-    kind: str, matrix: Matrix, vector: bool, where: Location, overwrite: bool
-) -> None:
-    """Write a format that is one stream of bytes."""
-    if kind in ("npy", "csv") and matrix.is_sparse:
-        raise InputError(
-            f"{where.name} cannot hold a sparse matrix; write .parquet, .zarr, .npz or .mtx, "
-            "or make it dense first (to_dense(), or --dense in convert)"
-        )
-    if kind in ("csv", "parquet") and matrix.dtype.kind == "c":
-        raise InputError(f"{where.name} cannot hold a complex matrix; write .mtx or .npz")
-    if kind == "csv" and 0 in matrix.shape:
-        raise InputError(f"{where.name} cannot hold an empty matrix; write .mtx or .npy")
-    options: dict[str, Any] = (
-        {"labels": partial(_storable_labels, matrix)} if kind in _LABELLED else {}
-    )
-    if kind == "csv":
-        options["separator"] = {"csv": ",", "tsv": "\t", "txt": " "}[where.suffix]
-    elif kind in ("npy", "npz"):
-        options["vector"] = vector
-    elif kind == "parquet":
-        matrix = matrix.to_sparse()
-    with new_file(where, overwrite) as stream:
-        formats.module(kind, "writer").write(matrix.blocks, stream, **options)
-
-
 def check_output(path: Path, overwrite: bool = False, key: str | None = None) -> None:
     """Raise now what :func:`write` would raise about ``path``, before any long work."""
     where = locate(path)
@@ -233,7 +201,7 @@ def check_output(path: Path, overwrite: bool = False, key: str | None = None) ->
 
 
 def keeps_labels(path: Path) -> bool:
-    return formats.format_of(locate(path).suffix) in _LABELLED
+    return formats.format_of(locate(path).suffix) in formats.LABELLED
 
 
 def _checked(where: Location, overwrite: bool, key: str | None) -> tuple[str, str | None]:
@@ -242,10 +210,8 @@ def _checked(where: Location, overwrite: bool, key: str | None) -> tuple[str, st
     if kind == "h5ad" and key == "X" and not where.fs.exists(where.path):
         key = None
     if key is None:
-        (formats.module(kind, "writer").check if kind in _ANNOTATED else check_file)(
-            where, overwrite
-        )
-    elif kind in _ANNOTATED:
+        formats.check_path(kind, where, overwrite)
+    elif formats.can_add_to(kind):
         key = checked_key(where, key)
         formats.module(kind, "adder").check_key(where, key, overwrite)
     else:

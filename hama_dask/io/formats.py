@@ -1,12 +1,18 @@
-"""Which format a file has, and the module that reads or writes it."""
+"""Which format a file has, and the module that reads or writes it.
+
+A reader has ``read(where, ...)``, whose other parameters are the options of ``hd.read`` that apply.
+A writer has ``write(matrix, where, overwrite)``, and ``check(where, overwrite)`` if it needs more
+than a free path for a file. An adder has ``check_key`` and ``write_key``.
+"""
 
 import importlib
 from itertools import islice, product
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..errors import FormatError
 from . import unsupported
 from .file import File, Location
+from .output import check_file
 from .parquet.folders import is_hidden, refuse_versioned
 
 
@@ -38,6 +44,8 @@ _FORMATS = {
 # A folder may have a few other files, such as a README, before those of its table.
 _FILES_TRIED = 8
 _TEXT_FORMATS = ("mtx", "csv", "boeing", "tenx")
+#: The formats that are written with labels; and their suffixes, for messages.
+LABELLED, LABELLED_SUFFIXES = ("store", "h5ad", "csv", "parquet"), ".zarr, .h5ad, .parquet or .csv"
 
 
 def format_of(suffix: str) -> str | None:
@@ -84,8 +92,16 @@ def format_to_write(where: Location) -> str:
     return _compressible(where, name)
 
 
-def module(name: str, role: str) -> Any:
-    """A format's "reader", "writer" or "adder"."""
+def check_path(name: str, where: Location, overwrite: bool) -> None:
+    """Refuse a path at which this format cannot be written."""
+    getattr(module(name, "writer"), "check", check_file)(where, overwrite)
+
+
+def can_add_to(name: str) -> bool:
+    return _FORMATS[name].adder is not None
+
+
+def module(name: str, role: Literal["reader", "writer", "adder"]) -> Any:
     return importlib.import_module(f".{getattr(_FORMATS[name], role)}", __package__)
 
 

@@ -1,18 +1,20 @@
-"""Checks of the dtype and shape that a file declares, before any of its values are read."""
+"""Checks of a dtype and a shape against what a file can hold, before any values are touched."""
 
 from typing import Any
 
 import numpy as np
 
 from ..blocks.budget import ALWAYS_ALLOWED, budget, require
-from ..blocks.grid import stored_bytes
+from ..blocks.grid import Blocks, stored_bytes
 from ..blocks.sizes import block_count
-from ..errors import BudgetError, UnsupportedTypeError
+from ..errors import BudgetError, InputError, UnsupportedTypeError
 from ..kernels.sparse.csr import value_dtype
 from .file import Location
 
 # A graph of this many tasks takes about a gigabyte by itself.
 _MOST_BLOCKS = 1 << 20
+# With more bytes of row pointers than this for each entry, the shape is likely a stray large id.
+_POINTER_BYTES_AN_ENTRY = 256
 
 
 def checked_dtype(where: Location, dtype: Any) -> np.dtype:
@@ -20,6 +22,19 @@ def checked_dtype(where: Location, dtype: Any) -> np.dtype:
         return value_dtype(dtype)
     except (UnsupportedTypeError, TypeError) as error:
         raise where.error(str(error)) from None
+
+
+def require_dense(where: Location, blocks: Blocks) -> None:
+    if blocks.sparse:
+        raise InputError(
+            f"{where.name} cannot hold a sparse matrix; write .parquet, .zarr, .npz or .mtx, "
+            "or make it dense first (to_dense(), or --dense in convert)"
+        )
+
+
+def require_real(where: Location, blocks: Blocks) -> None:
+    if blocks.dtype.kind == "c":
+        raise InputError(f"{where.name} cannot hold a complex matrix; write .mtx or .npz")
 
 
 def matrix_shape(where: Location, shape: Any) -> tuple[int, int]:
@@ -32,7 +47,7 @@ def matrix_shape(where: Location, shape: Any) -> tuple[int, int]:
 
 def refuse_absurd(where: Location, shape: tuple[int, int], nbytes: int) -> None:
     """Refuse a size for which the task graph alone would not fit."""
-    count = block_count(min(nbytes, 1 << 100))
+    count = block_count(min(nbytes, 1 << 100))  # A stated size may be too large for a float.
     if count > _MOST_BLOCKS:
         raise BudgetError(
             f"{where.name} says that it is {shape[0]} by {shape[1]}, which needs {count} blocks at "
@@ -45,5 +60,5 @@ def refuse_empty_rows(
 ) -> None:
     """Refuse a shape whose row pointers dwarf both its entries and the budget."""
     pointers = stored_bytes(shape, dtype, 0)
-    if pointers > max(256 * count, ALWAYS_ALLOWED):
+    if pointers > max(_POINTER_BYTES_AN_ENTRY * count, ALWAYS_ALLOWED):
         require(pointers, budget(), f"{where.name}, with {shape[0]} nearly empty rows{hint},")

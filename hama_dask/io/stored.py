@@ -1,4 +1,4 @@
-"""What a reader gives."""
+"""What a reader gives, and a writer takes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,3 +22,5 @@ class StoredMatrix:
     labels: LabelReader = no_labels
     #: As ``labels``, for a DataFrame with more about each row or column.
     tables: Callable[[int], Any] = no_labels
+    #: Whether the one column was given as a vector, which NumPy's formats then keep.
+    vector: bool = False

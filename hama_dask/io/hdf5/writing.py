@@ -28,11 +28,8 @@ from ..in_order import dense_in_order, sparse_in_order
 from ..label_text import as_text
 from ..numpy.npy import raw_bytes
 from ..output import check_file, draft_file, taken
-from ..stored import LabelReader
+from ..stored import StoredMatrix
 from .reading import opened
-
-#: The shape and dtype of each array of a matrix, by its path under the matrix's key.
-Arrays = dict[str, tuple[tuple[int, ...], np.dtype]]
 
 
 def check(where: Location, overwrite: bool) -> None:
@@ -40,12 +37,10 @@ def check(where: Location, overwrite: bool) -> None:
     check_file(where, overwrite)
 
 
-def write(
-    blocks: Blocks, where: Location, overwrite: bool, labels: LabelReader, tables: list[Any]
-) -> None:
-    """A new file, with the matrix as X, and its labels and any ``tables`` as obs and var."""
+def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:
+    """A new file, with the matrix as X, and its labels and any tables as obs and var."""
     with _local_draft(where, overwrite) as path:
-        _write_matrix(blocks, path, "w", "X", partial(_add_tables, blocks.shape, labels, tables))
+        _write_matrix(matrix.blocks, path, "w", "X", partial(_add_tables, matrix))
 
 
 def check_key(where: Location, key: str, overwrite: bool) -> None:
@@ -91,14 +86,15 @@ def _local_draft(where: Location, overwrite: bool) -> Iterator[str]:
             where.fs.put_file(path, draft)
 
 
-def _add_tables(shape: tuple[int, int], labels: LabelReader, tables: list[Any], root: Any) -> None:
+def _add_tables(matrix: StoredMatrix, root: Any) -> None:
     root.attrs.update(encoding("anndata"))
     for name in *GROUPS, "uns":
         root.create_group(name).attrs.update(encoding("dict"))
     string = import_extra("h5py", "hdf5").string_dtype()
     for axis, name in enumerate(("obs", "var")):
-        names = as_text(np.arange(shape[axis]) if (own := labels(axis)) is None else own)
-        if (frame := tables[axis]) is not None:
+        own = matrix.labels(axis)
+        names = as_text(np.arange(matrix.blocks.shape[axis]) if own is None else own)
+        if (frame := matrix.tables(axis)) is not None:
             frame = frame.set_axis(names).rename_axis(frame.index.name)
             import_extra("anndata.io", "anndata").write_elem(root, name, frame)
             continue
@@ -149,9 +145,12 @@ def _lay_out(
     key: str,
     prepare: Callable[[Any], None],
     attributes: dict[str, Any],
-    arrays: Arrays,
+    arrays: dict[str, tuple[tuple[int, ...], np.dtype]],
 ) -> list[int]:
-    """Write everything but the matrix's values. Gives the offset at which each array's belong."""
+    """Write everything but the matrix's values, and give the offset at which each array starts.
+
+    ``arrays`` has the shape and the dtype of each, by its path under the key.
+    """
     h5py, starts = import_extra("h5py", "hdf5"), []
     # Through a Python file, a full disk is an OSError. HDF5's own driver gives other types.
     with open(path, "r+b" if mode == "r+" else "w+b", buffering=0) as file:

@@ -13,7 +13,8 @@ from ...blocks.grid import Blocks
 from ..arrays import Ranges, dense_blocks
 from ..file import File, Location
 from ..in_order import dense_in_order
-from ..limits import checked_dtype, matrix_shape
+from ..limits import checked_dtype, matrix_shape, require_dense
+from ..output import new_file
 from ..stored import StoredMatrix
 
 # Some streams copy what they read, so they are asked for no more than this at once.
@@ -54,7 +55,7 @@ def write_header(stream: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 
 def read_into(stream: Any, out: np.ndarray) -> np.ndarray:
-    """Read a contiguous array's bytes, a few megabytes at a time, since some streams copy them."""
+    """Read a contiguous array's bytes."""
     raw = out.reshape(-1).view(np.uint8)
     for start in range(0, len(raw), _BYTES_AT_ONCE):
         buffer = raw[start : start + _BYTES_AT_ONCE]
@@ -112,8 +113,14 @@ class RawArray:
                     rows[:] = read_into(stream, buffer[: len(rows)])[:, ranges[1]]
 
 
-def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
-    """Write a dense matrix, or its one column as a ``vector``."""
-    write_header(stream, blocks.shape[:1] if vector else blocks.shape, blocks.dtype)
+def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:
+    require_dense(where, matrix.blocks)
+    with new_file(where, overwrite) as stream:
+        write_array(matrix, stream)
+
+
+def write_array(matrix: StoredMatrix, stream: BinaryIO) -> None:
+    blocks = matrix.blocks
+    write_header(stream, blocks.shape[:1] if matrix.vector else blocks.shape, blocks.dtype)
     for block in dense_in_order(blocks, axis=0):
         stream.write(raw_bytes(block))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from math import prod
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,6 +26,7 @@ from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
 from ..in_order import sparse_in_order
 from ..limits import checked_dtype, matrix_shape
+from ..output import new_file
 from ..stored import StoredMatrix
 from ..triples import Ids, Reader, from_batches
 from . import npy
@@ -139,16 +140,17 @@ def _rows(source: Compressed, start: int, parcels: Iterable[Parcel]) -> sp.csr_a
     return source.block(data, indices, np.concatenate([[start], ends], dtype=np.int64))
 
 
-def write(blocks: Blocks, stream: BinaryIO, vector: bool) -> None:
+def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:
     """Write an uncompressed archive: values that are not round numbers barely shrink."""
-    with zipfile.ZipFile(stream, "w") as archive:
+    blocks = matrix.blocks
+    with new_file(where, overwrite) as stream, zipfile.ZipFile(stream, "w") as archive:
 
         def entry(name: str) -> Any:
             return archive.open(f"{name}.npy", "w", force_zip64=True)
 
         if not blocks.sparse:
             with entry("arr_0") as out:
-                npy.write(blocks, out, vector)
+                npy.write_array(matrix, out)
             return
         for name, value in ("format", b"csr"), ("shape", blocks.shape), ("_is_array", True):
             with entry(name) as out:

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ...algebra.layout.convert import to_sparse
 from ...blocks.grid import Blocks
 from ...errors import import_extra
 from ...kernels.sparse.csr import index_dtype
@@ -18,7 +19,8 @@ from ..arrays import CSR_ARRAYS
 from ..columns import advice, names_an_id, triple_columns
 from ..file import Location
 from ..in_order import sparse_in_order, triples_in_order
-from ..limits import checked_dtype, matrix_shape
+from ..limits import checked_dtype, matrix_shape, require_real
+from ..output import new_file
 from ..stored import LabelReader, StoredMatrix
 from ..triples import Batch, Ids, from_batches
 from ..vocabulary import Vocabulary, number_strings, number_words
@@ -138,8 +140,14 @@ def _ids(array: Any, dtype: np.dtype, names: Names | None) -> np.ndarray:
     return ids if names is None else number_words(ids.astype(dtype), names)
 
 
-def write(blocks: Blocks, stream: BinaryIO, labels: LabelReader) -> None:
-    """Write a real, sparse matrix's entries in the order of their rows, by label if it has any."""
+def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:
+    require_real(where, matrix.blocks)
+    with new_file(where, overwrite) as stream:
+        _write(to_sparse(matrix.blocks), stream, matrix.labels)
+
+
+def _write(blocks: Blocks, stream: BinaryIO, labels: LabelReader) -> None:
+    """Write the entries in the order of their rows, by label if there are any."""
     arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
     index, length = index_dtype(*blocks.shape), batch_length()
     given = {name: x for axis, name in enumerate(("row", "col")) if (x := labels(axis)) is not None}

@@ -8,15 +8,29 @@ import numpy as np
 
 from ...blocks.grid import Blocks
 from ...errors import InputError
+from ..file import Location
 from ..in_order import dense_in_order
 from ..label_text import inert
-from ..stored import LabelReader
+from ..limits import require_dense, require_real
+from ..output import new_file
+from ..stored import LabelReader, StoredMatrix
 from .dense_layout import YEARS
 from .printer import dense_jobs, write_text
 
+_SEPARATORS = {"csv": ",", "tsv": "\t", "txt": " "}
 
-def write(blocks: Blocks, stream: BinaryIO, separator: str, labels: LabelReader) -> None:
-    """Write a real matrix. If either axis has labels, there is a header and a first column.
+
+def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:
+    require_dense(where, matrix.blocks)
+    require_real(where, matrix.blocks)
+    if 0 in matrix.blocks.shape:
+        raise InputError(f"{where.name} cannot hold an empty matrix; write .mtx or .npy")
+    with new_file(where, overwrite) as stream:
+        _write(matrix.blocks, stream, _SEPARATORS[where.suffix], matrix.labels)
+
+
+def _write(blocks: Blocks, stream: BinaryIO, separator: str, labels: LabelReader) -> None:
+    """If either axis has labels, there is a header and a first column.
 
     The corner is then ``""``, names stand in quotes and integers bare, and an axis without labels
     counts from 0.
@@ -32,7 +46,7 @@ def write(blocks: Blocks, stream: BinaryIO, separator: str, labels: LabelReader)
         out = _Prefixed(stream, (label + separator.encode() for label in rows))  # type: ignore[assignment]
     elif blocks.dtype.kind != "f" and _may_seem_labelled(first):
         stream.write(b"+")  # No header or index starts so, and every reader of numbers allows it.
-    write_text(dense_jobs(chain([first], in_order), blocks.shape[1], separator, True), out)
+    write_text(dense_jobs(chain([first], in_order), blocks.shape[1], separator, marked=True), out)
 
 
 def _field(label: str | int) -> bytes:

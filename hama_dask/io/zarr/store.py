@@ -125,8 +125,8 @@ def check(where: Location, overwrite: bool) -> None:
         raise FileExistsError(refusal)
 
 
-def write(blocks: Blocks, where: Location, overwrite: bool, labels: LabelReader) -> None:
-    write_node(blocks, where, overwrite, labels, partial(check, where, overwrite))
+def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:
+    write_node(matrix.blocks, where, overwrite, matrix.labels, partial(check, where, overwrite))
 
 
 def write_node(
