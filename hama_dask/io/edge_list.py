@@ -1,59 +1,58 @@
 """Edge lists as adjacency matrices. One pass finds the vertices, and a second routes the edges."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task
 
 from ..blocks.budget import allowance
-from ..blocks.graphs import boundaries, constant, extend, new_name
+from ..blocks.graphs import constant
 from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
-from ..blocks.sizes import block_count
 from ..errors import FormatError, InputError
 from ..kernels.graph.labels import Positions, distinct
 from ..kernels.sparse.entries import Dealt, by_block, firsts, least, summed
 from ..kernels.text.names import Names
-from ..shuffle.entries import RowSample, batch_length, from_entries, sampled_heights
-from . import frames
-from .columns import Chosen, Column, advice, edge_columns
+from ..shuffle.entries import RowSample
+from .columns import Chosen, Column, advice
 from .eager import scanner, whole_if_small
+from .edge_source import EdgeReader, Edges, EdgeSource
 from .file import File, Location, Path, locate
 from .formats import format_of
-from .parquet.table import Share, open_table
-from .text.edges import Edges, EdgeText, describe_edges
+from .frames import frame_source, is_frame
+from .parquet.edges import parquet_source
+from .routing import merged_names, routed_entries
+from .text.edges import EdgeText, describe_edges
 from .text.fields import shown
-from .text.lines import byte_spans
 from .text.options import TextOptions
-from .vocabulary import charge_labels, number_strings, require_labels
-
-#: Gives batches of edges. With ``Names``, their ends are names, and come as their numbers there.
-Reader = Callable[[Names | None], Iterable[Edges]]
-#: The ``Names`` to read with, and a function from the ends that readers then give to positions.
-Finder = tuple[Names | None, Callable[[np.ndarray], np.ndarray]]
-#: The labels, how to find them, the sources of a sample of entries, and how many there are.
-Vertices = tuple[np.ndarray, Finder, np.ndarray, int]
+from .vocabulary import charge_labels, require_labels
 
 _DIGITS = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
 _BUILDERS = {"first": firsts, "sum": summed, "min": least}
+# If at most one id in this many is a word, and the others are integers, the words seem typos.
+_IDS_A_TYPO = 10
+# The ids of new batches wait until they outnumber the merged ones, so merging takes linear time.
+_MOST_UNMERGED = 3
 
 
-@dataclass(frozen=True)
-class _EdgeSource:
-    #: None for a DataFrame.
-    where: Location | None
-    readers: list[Reader]
-    named: bool
-    #: About its size, once decompressed.
-    nbytes: int
-    #: The names on a first line that is a header if no other line has them.
-    doubtful: tuple[str, ...] = ()
+class _Lookup(NamedTuple):
+    #: What to give the readers.
+    names: Names | None
+    #: Turns the ends that they then give into positions.
+    positions: Callable[[np.ndarray], np.ndarray]
+
+
+class _Vertices(NamedTuple):
+    labels: np.ndarray
+    lookup: _Lookup
+    #: One for each task that looked through the edges.
+    samples: list[RowSample]
 
 
 def read_edges(
@@ -75,142 +74,103 @@ def read_edges(
         raise InputError(f"ids must be 'integers' or 'names', not {ids!r}")
     chosen = Chosen(source, target, weight)
     for_text = [name for name, value in text_options.items() if value is not None]
-    if frames.is_frame(path):
-        if for_text:
-            raise InputError(f"{for_text[0]} does not apply to a DataFrame")
-        edge_source = _EdgeSource(None, *frames.edge_readers(path, chosen, ids))
-        directed = directed is None or directed
-        return _adjacency(edge_source, _vertices(edge_source, directed), directed, duplicates)
-    where = locate(path, storage_options)
-    if format_of(where.suffix) == "parquet" or (where.local and where.fs.isdir(where.path)):
-        if for_text:
-            raise InputError(f"{where.name}: {for_text[0]} does not apply to this format")
-        edge_source, directed = _parquet_source(where, chosen, ids), directed is None or directed
-        vertices = _vertices(edge_source, directed)
-    else:
+    where = None if is_frame(path) else locate(path, storage_options)
+    if where and not _is_parquet(where):
         text = describe_edges(File(where), TextOptions(**text_options), chosen, ids, directed)
-        edge_source, directed = _text_source(text), text.directed
-        vertices = _vertices(edge_source, directed) if ids else _names_or_integers(text, directed)
-    return _adjacency(edge_source, vertices, directed, duplicates)
+        edges = text.source()
+        vertices = _vertices(edges) if ids else _names_or_integers(text)
+    elif for_text:
+        raise InputError(
+            f"{for_text[0]} does not apply to {where.name if where else 'a DataFrame'}"
+        )
+    else:
+        edges = parquet_source(where, chosen, ids) if where else frame_source(path, chosen, ids)
+        edges = replace(edges, directed=directed is None or directed)
+        vertices = _vertices(edges)
+    return _adjacency(edges, vertices, duplicates), vertices.labels
 
 
-def _adjacency(
-    source: _EdgeSource, vertices: Vertices, directed: bool, duplicates: str
-) -> tuple[Blocks, np.ndarray]:
-    labels, finder, sample, count = vertices
-    shape, dtype = (len(labels), len(labels)), np.dtype(float)
-    heights, nnz = sampled_heights(finder[1](sample), count, shape, dtype)
-    key = new_name("vertices"), 0
-    graph = extend([], {key[0]: {key: DataNode(key, finder)}})
-    shared = TaskRef(key), constant(boundaries(heights)), directed
-    sources = [Task(None, _deal, constant(reader), *shared) for reader in source.readers]
-    build = _BUILDERS[duplicates]
-    blocks = from_entries("read-edges", sources, heights, shape, dtype, [graph], nnz, build=build)
-    return whole_if_small(source.nbytes, blocks), labels
+def _is_parquet(where: Location) -> bool:
+    return format_of(where.suffix) == "parquet" or (where.local and where.fs.isdir(where.path))
 
 
-def _text_source(text: EdgeText) -> _EdgeSource:
-    file, length = text.file, batch_length()
-    spans = [] if text.body is None else byte_spans(file, text.body, block_count(file.size))
-    readers: list[Reader] = [partial(text.edges, span, length) for span in spans]
-    nbytes = file.size * (4 if file.where.compression else 1)
-    return _EdgeSource(file.where, readers, text.named, nbytes, text.doubtful)
+def _adjacency(edges: EdgeSource, vertices: _Vertices, duplicates: str) -> Blocks:
+    rows, count = RowSample.joined(vertices.samples)
+    sample, size = (vertices.lookup.positions(rows), count), len(vertices.labels)
+    dealers = [partial(_deal, reader, edges.directed) for reader in edges.readers]
+    shape, dtype, build = (size, size), np.dtype(float), _BUILDERS[duplicates]
+    blocks = routed_entries("read-edges", dealers, vertices.lookup, sample, shape, dtype, build)
+    return whole_if_small(edges.nbytes, blocks)
 
 
-def _names_or_integers(text: EdgeText, directed: bool) -> Vertices:
-    """Ids are integers if all are, and else names; a few words among integers seem typos."""
+def _names_or_integers(text: EdgeText) -> _Vertices:
+    """Ids are integers if all are, and else names. A few words among integers are refused."""
     if not text.named:
         with suppress(FormatError):  # A name may come late. Any other fault will be met again.
-            return _vertices(_text_source(text), directed)
-    vertices = _vertices(_text_source(replace(text, named=True)), directed)
-    labels = vertices[0]
-    few = max(1, len(labels) // 10)
-    words = list(
-        islice((name for name in reversed(labels) if not _DIGITS.fullmatch(name)), few + 1)
-    )
-    if 0 < len(words) <= few < len(labels) - 1:
+            return _vertices(text.source())
+    vertices = _vertices(replace(text, named=True).source())
+    labels = vertices.labels
+    few = max(1, len(labels) // _IDS_A_TYPO)
+    # Words sort after digits, so a search from the end soon finds more than a few.
+    words = (name for name in reversed(labels) if not _DIGITS.fullmatch(name))
+    if 0 < len(list(islice(words, few + 1))) <= few < len(labels) - 1:
         as_integers = replace(text, named=False, table=replace(text.table, strict_ids=False))
         try:
-            _vertices(_text_source(as_integers), directed)
+            _vertices(as_integers.source())
         except FormatError as error:  # It names the line.
             options = advice("ids='names'")
             raise FormatError(f"{error}, though most ids are. Mend it, or {options}") from None
     return vertices
 
 
-def _parquet_source(where: Location, chosen: Chosen, ids: str | None) -> _EdgeSource:
-    table = open_table(where)
-    names = list(table.dtypes)
-    kinds = [frames.KINDS.get(dtype.kind, "text") for dtype in table.dtypes.values()]
-    try:
-        columns = [names[k] for k in edge_columns(names, kinds, chosen, table.ordered)]
-    except ValueError as error:
-        raise where.error(str(error)) from None
-    found = [table.dtypes[name].kind for name in columns]
-    ends = set("iu" if ids == "integers" else "iuO")
-    if not (set(found[:2]) <= ends and set(found[2:]) <= set("biuf")):
-        raise where.error(
-            f"{', '.join(columns)} must be {ids or 'integers or names'}, and weights real numbers"
-        )
-    readers: list[Reader] = [partial(_parquet_edges, share, columns) for share in table.shares]
-    return _EdgeSource(where, readers, ids == "names" or "O" in found[:2], table.nbytes)
-
-
-def _parquet_edges(share: Share, chosen: list[str], names: Names | None) -> Iterator[Edges]:
-    for batch in share.columns(chosen):
-        if names is not None:
-            ends = [number_strings(column, names) for column in batch[:2]]
-        else:
-            ends = [column.to_numpy(zero_copy_only=False) for column in batch[:2]]
-        if any(ids.dtype == np.uint64 and ids.max(initial=0) >> 63 for ids in ends):
-            raise share.source.error("an id is 2**63 or more; store the ids as strings")
-        weights = (column.to_numpy(zero_copy_only=False).astype(float) for column in batch[2:])
-        yield *(ids.astype(np.int64, copy=False) for ids in ends), *weights
-
-
-def _vertices(source: _EdgeSource, directed: bool) -> Vertices:
+def _vertices(edges: EdgeSource) -> _Vertices:
     limit, threads = allowance(), thread_count()
     # Each task holds up to all the labels, so there are no more tasks than threads.
-    groups = [source.readers[k::threads] for k in range(min(threads, len(source.readers)))]
-    look = partial(_scan_names, source.doubtful) if source.named else _scan_ids
-    tasks = [Task(None, look, constant(group), directed, limit) for group in groups]
-    scans = scanner(source.nbytes)("find-vertices", tasks)
-    if source.named:
-        if source.where and source.doubtful and sum(mentions for _, _, mentions in scans) == 2:
-            words = " or ".join(map(shown, source.doubtful))
-            raise source.where.error(
-                f"the first line may be a header, since no other has {words}; "
-                + advice("header=True", "header=False")
-            )
-        names = scans[0][0] if scans else Names()
-        for others, sample, _ in scans[1:]:
-            sample.rows = names.merge(others)[sample.rows]
-            require_labels(len(names), True, limit)
+    groups = [edges.readers[k::threads] for k in range(min(threads, len(edges.readers)))]
+    look = partial(_scan_names, edges.doubtful) if edges.named else _scan_ids
+    tasks = [Task(None, look, constant(group), edges.directed, limit) for group in groups]
+    scans = scanner(edges.nbytes)("find-vertices", tasks)
+    found, samples = [scan[0] for scan in scans], [scan[1] for scan in scans]
+    if edges.named:
+        _doubt_header(edges, mentions=sum(scan[2] for scan in scans))
+        names = merged_names(found, samples, limit)
         labels, positions = names.ordered()
-        finder: Finder = names, partial(np.take, positions)
+        lookup = _Lookup(names, partial(np.take, positions))
     else:
-        labels = _union([ids for ids, _ in scans], limit)
-        finder = None, Positions(labels)
+        labels = _union(found, limit)
+        lookup = _Lookup(None, Positions(labels))
     charge_labels(labels)
-    return labels, finder, *RowSample.joined([scan[1] for scan in scans])
+    return _Vertices(labels, lookup, samples)
 
 
-def _scan_ids(readers: list[Reader], directed: bool, limit: int) -> tuple[np.ndarray, RowSample]:
+def _doubt_header(edges: EdgeSource, mentions: int) -> None:
+    """Refuse a first line whose names occur nowhere else."""
+    if edges.where and edges.doubtful and mentions == len(edges.doubtful):
+        words = " or ".join(map(shown, edges.doubtful))
+        raise edges.where.error(
+            f"the first line may be a header, since no other has {words}; "
+            + advice("header=True", "header=False")
+        )
+
+
+def _scan_ids(
+    readers: list[EdgeReader], directed: bool, limit: int
+) -> tuple[np.ndarray, RowSample]:
     found: list[np.ndarray] = []
     sample = RowSample()
     for batch in _sampled(readers, None, directed, sample):
         found.append(_union(list(batch[:2]), limit))
-        if sum(map(len, found)) > 3 * len(found[0]):
+        if sum(map(len, found)) > _MOST_UNMERGED * len(found[0]):
             found = [_union(found, limit)]
     return _union(found, limit), sample
 
 
 def _scan_names(
-    watched: tuple[str, ...], readers: list[Reader], directed: bool, limit: int
+    watched: tuple[str, ...], readers: list[EdgeReader], directed: bool, limit: int
 ) -> tuple[Names, RowSample, int]:
     """Also gives how often the ``watched`` names came."""
     names, sample, mentions = Names(), RowSample(), 0
-    names.numbers_of(watched)
+    names.numbers_of(watched)  # They get the first numbers.
     for batch in _sampled(readers, names, directed, sample):
         mentions += sum(int(np.count_nonzero(ends < len(watched))) for ends in batch[:2])
         require_labels(len(names), True, limit)
@@ -218,7 +178,7 @@ def _scan_names(
 
 
 def _sampled(
-    readers: list[Reader], names: Names | None, directed: bool, sample: RowSample
+    readers: list[EdgeReader], names: Names | None, directed: bool, sample: RowSample
 ) -> Iterator[Edges]:
     for reader in readers:
         for batch in reader(names):
@@ -233,10 +193,9 @@ def _union(arrays: list[np.ndarray], limit: int) -> np.ndarray:
     return labels
 
 
-def _deal(reader: Reader, finder: Finder, cuts: np.ndarray, directed: bool) -> Iterator[Dealt]:
-    names, find = finder
-    for batch in reader(names):
-        rows, columns = find(batch[0]), find(batch[1])
+def _deal(reader: EdgeReader, directed: bool, lookup: _Lookup, cuts: np.ndarray) -> Iterator[Dealt]:
+    for batch in reader(lookup.names):
+        rows, columns = map(lookup.positions, batch[:2])
         weights = batch[2] if len(batch) > 2 else np.ones(len(rows))
         if not directed:
             # Each edge is followed by its reverse, so that both agree on which duplicate is first.

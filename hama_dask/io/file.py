@@ -9,7 +9,7 @@ import tarfile
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -25,7 +25,7 @@ from ..dask_compat import task_worker
 from ..errors import ClusterError, FormatError, InputError, MissingExtraError, import_extra
 from .filesystems import downloaded, for_threads, is_http, reaching, serves_ranges
 
-_BAD_DATA = OSError, gzip.BadGzipFile
+# What decompressors and archives raise for bad data.
 _DAMAGE: Any = (
     EOFError,
     OSError,
@@ -35,6 +35,8 @@ _DAMAGE: Any = (
     zipfile.BadZipFile,
     tarfile.TarError,
 )
+# How many times text of numbers shrinks.
+_USUAL_COMPRESSION = 4
 _NO_MEMBER = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 
 Path = str | os.PathLike[str]
@@ -87,6 +89,11 @@ class Location:
         before_query = name.partition("?")[0]
         return before_query if posixpath.splitext(before_query)[1] else name
 
+    def children(self) -> list[str]:
+        """The names of what is directly in this folder."""
+        paths = self.fs.ls(self.path, detail=False)
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+
     def files(self) -> list[str]:
         """The files in and under this folder, by their relative paths with ``/``, sorted."""
         self.fs.invalidate_cache()
@@ -118,6 +125,23 @@ class Location:
 
     def error(self, cause: str) -> FormatError:
         return FormatError(f"{self.name}: {cause}")
+
+    @contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Make a ValueError, from code that knows of no file, an error about this one."""
+        try:
+            yield
+        except ValueError as error:
+            raise self.error(str(error)) from None
+
+    def no_matrix(self, key: str | None, keys: Sequence[str]) -> FormatError:
+        """The error for a file that has the matrices ``keys``, of which ``key`` picks none."""
+        if not keys and key is None:
+            return self.error("it holds no matrix")
+        problem = (
+            "say which matrix to read" if key is None else f"there is no matrix at key {key!r}"
+        )
+        return self.error(f"{problem}; the keys are {', '.join(keys)}" if keys else problem)
 
     def changed(self, missing: bool) -> Exception:
         """The error for a task that does not find what was there when the matrix was opened."""
@@ -179,6 +203,11 @@ class File:
             self.size = os.path.getsize(downloaded(where.fs, where.path, self._token))
 
     @property
+    def likely_size(self) -> int:
+        """About its bytes once decompressed, which a compressed file does not state."""
+        return self.size * (_USUAL_COMPRESSION if self.where.compression else 1)
+
+    @property
     def sequential(self) -> bool:
         """Whether one task should read it all, since reading by ranges would repeat work."""
         return self.where.sequential or self._token is not None
@@ -212,13 +241,15 @@ class File:
             with reaching(self.where.name), self._readable().open("rb") as stream:
                 yield stream
         except _DAMAGE as error:
-            # Decompressors report bad data as an OSError with no number.
-            if isinstance(error, OSError) and (error.errno or type(error) not in _BAD_DATA):
+            # Decompressors report bad data as an OSError with no number. Others are the system's.
+            from_decompressor = type(error) in (OSError, gzip.BadGzipFile)
+            if isinstance(error, OSError) and (error.errno or not from_decompressor):
                 raise
             raise self.error(f"the file is cut short or damaged ({error})") from error
 
 
 def _stamp(info: dict[str, Any]) -> tuple[Any, ...]:
+    """What changes when a file does. Each kind of file system gives only some of these."""
     return (
         info["size"],
         info.get("mtime"),

@@ -1,6 +1,6 @@
 """Edges from the columns of a pandas or Dask DataFrame."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,46 +10,41 @@ import numpy as np
 from ..errors import InputError
 from ..kernels.text.names import Names
 from ..shuffle.entries import batch_length
-from .columns import Chosen, edge_columns
-from .text.edges import Edges
+from .columns import Chosen
+from .edge_source import Edges, EdgeSource, signed_ids, typed_edge_columns
 
-#: What ``edge_columns`` calls each kind of dtype that is not text.
-KINDS = {"i": "integers", "u": "integers", "f": "reals", "b": "reals"}
+# A lazy frame's size is not known, so it counts as too large to be read at once.
+_LAZY_BYTES = 1 << 40
+# Of two ids and a weight.
+_EDGE_BYTES = 24
+# A task takes this many batches of a frame in memory, since it has no text to hold beside them.
+_BATCHES = 4
 
 
 def is_frame(obj: Any) -> bool:
     return hasattr(obj, "columns") and hasattr(obj, "dtypes") and hasattr(obj, "iloc")
 
 
-def column_names(frame: Any) -> list[str]:
-    """Empty for a column that has only a number."""
-    return [name if isinstance(name, str) else "" for name in frame.columns]
-
-
-def edge_readers(frame: Any, chosen: Chosen, ids: str | None) -> tuple[list[Callable], bool, int]:
-    """Functions that each give some of the edges, whether vertices are names, and the bytes."""
-    kinds = [_kind(dtype) for dtype in frame.dtypes]
+def frame_source(frame: Any, chosen: Chosen, ids: str | None) -> EdgeSource:
+    # A column that has only a number counts as unnamed.
+    names = [name if isinstance(name, str) else "" for name in frame.columns]
     try:
-        at = list(edge_columns(column_names(frame), [KINDS.get(k, "text") for k in kinds], chosen))
+        at, named = typed_edge_columns(names, list(map(_value_dtype, frame.dtypes)), chosen, ids)
     except ValueError as error:
         raise InputError(str(error)) from None
-    ends, weights = {kinds[k] for k in at[:2]}, {kinds[k] for k in at[2:]}
-    if not (ends <= set("iu" if ids == "integers" else "iuO") and weights <= set("biuf")):
-        raise InputError(
-            f"the ends of edges must be {ids or 'integers or names'}, and weights real numbers, "
-            f"but the columns hold {', '.join(str(frame.dtypes.iloc[k]) for k in at)}"
-        )
-    named, frame = ids == "names" or "O" in ends, frame.iloc[:, at]
+    frame = frame.iloc[:, list(at)]
     if dask.is_dask_collection(frame):
-        return [partial(_edges, part) for part in frame.to_delayed()], named, 1 << 40
-    frame, step = frame.copy(), 4 * batch_length()
-    parts = (frame.iloc[top : top + step] for top in range(0, len(frame), step))
-    return [partial(_edges, part) for part in parts], named, 24 * len(frame)
+        parts, nbytes = frame.to_delayed(), _LAZY_BYTES
+    else:
+        frame, step = frame.copy(), _BATCHES * batch_length()
+        parts = [frame.iloc[top : top + step] for top in range(0, len(frame), step)]
+        nbytes = _EDGE_BYTES * len(frame)
+    return EdgeSource(None, [partial(_edges, part) for part in parts], named, nbytes)
 
 
-def _kind(dtype: Any) -> str:
+def _value_dtype(dtype: Any) -> Any:
     categories = getattr(dtype, "categories", None)
-    return (dtype if categories is None else categories.dtype).kind.replace("U", "O")
+    return dtype if categories is None else categories.dtype
 
 
 def _edges(part: Any, names: Names | None) -> Iterator[Edges]:
@@ -64,7 +59,7 @@ def _ids(column: Any, names: Names | None) -> np.ndarray:
     if names is not None:
         codes, distinct = column.factorize()
         return names.numbers_of(map(str, distinct))[codes]
-    ids = np.asarray(column)
-    if int(ids.max(initial=0)) >> 63:
-        raise InputError("an id is 2**63 or more; pass ids='names'")
-    return ids.astype(np.int64)
+    try:
+        return signed_ids(np.array(column))
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -21,7 +21,8 @@ from ..shuffle.route import NOTE, bytes_to_hold, collect
 from ..shuffle.tiles import fill_tile, tile_sources
 from .arrays import CSR_ARRAYS
 
-Arrays = Callable[..., Iterator[list[np.ndarray]]]
+#: Given some of the names in ``CSR_ARRAYS``, gives those arrays of each row block in turn.
+BlockArrays = Callable[..., Iterator[list[np.ndarray]]]
 
 # Regions that are fetched together. The one thread that writes them keeps up with no more.
 _AT_ONCE = 4
@@ -52,8 +53,8 @@ def dense_in_order(blocks: Blocks, axis: int) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def sparse_in_order(blocks: Blocks) -> Iterator[tuple[Arrays, list[int]]]:
-    """A function that gives the named arrays of each row block in turn, and their entries."""
+def sparse_in_order(blocks: Blocks) -> Iterator[tuple[BlockArrays, list[int]]]:
+    """The row blocks' arrays, which can be asked for several times; and each block's entries."""
     if (whole := blocks.whole) is not None:
         yield (lambda *names: iter([_named(whole, names)])), [len(whole.data)]
         return

@@ -23,6 +23,7 @@ from .file import File, Location
 from .stored import StoredMatrix
 
 _HDF5_MAGIC = b"\x89HDF"
+# Classes of variables that hold no matrix.
 _NO_MATRIX = "char", "cell", "function", "object", "opaque"
 
 
@@ -45,7 +46,7 @@ def read(where: Location, key: str | None = None) -> StoredMatrix:
 
 def _load(file: File, stream: Any, key: str | None) -> Any:
     what, limit = f"{file.where.name}, which is read whole unless saved with -v7.3,", allowance()
-    require(2 * file.size, limit, what)
+    require(2 * file.size, limit, what)  # SciPy's array, and our copy in rows
     listed = {
         name: (size, kind) for name, size, kind in _variables(stream) if kind not in _NO_MATRIX
     }
@@ -60,10 +61,7 @@ def _load(file: File, stream: Any, key: str | None) -> Any:
     larger = [name for name, value in found.items() if value.shape != (1, 1)] or list(found)
     chosen = key or (usual if usual in found else larger[0] if len(larger) == 1 else "")
     if chosen not in found:
-        problem = f"there is no matrix at key {key!r}" if key else "say which matrix to read"
-        raise file.error(
-            f"{problem}; the keys are {', '.join(found)}" if found else "it holds no matrix"
-        )
+        raise file.where.no_matrix(key or None, list(found))
     # MATLAB saves whole numbers in the narrowest type that holds them, whatever their class.
     # SciPy does not give the class of a struct's field. Doubles hold all but 64-bit integers.
     matrix = found[chosen]

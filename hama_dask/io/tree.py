@@ -23,6 +23,8 @@ Opener = Callable[[Any], Array]
 
 # How many levels of groups are searched for a matrix. It also ends a cycle of links.
 _DEEPEST = 4
+# An error lists this many keys at most.
+_MOST_LISTED = 20
 _MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+|")
 # The attributes by which the CF conventions name a variable's grid.
 _GRID = "bounds", "climatology", "coordinates"
@@ -39,9 +41,10 @@ def choose_key(where: Location, root: Any, key: str | None) -> str:
         return ""
     else:
         for usual in "X", "Problem/A", *(["matrix"] if is_loom(root, "matrix") else []):
+            # Outside AnnData, which has obs, X may be only the coordinates of a grid.
             if _is_matrix(child(root, usual)) and ("obs" in root or usual not in _grid_names(root)):
                 return usual
-    found = list(islice(_candidates(root, "", _DEEPEST), 20))
+    found = list(islice(_candidates(root, "", _DEEPEST), _MOST_LISTED))
     if key is None and len(found) == 1 and "obs" not in root:
         if _is_matrix(node := child(root, found[0])):
             return found[0]
@@ -49,9 +52,7 @@ def choose_key(where: Location, root: Any, key: str | None) -> str:
             f"{found[0]} has the shape {node.shape}, so it is no matrix; open it with xarray or "
             "h5py, and give a slice to hd.asmatrix or all of it to hd.unstack"
         )
-    problem = "say which matrix to read" if key is None else f"there is no matrix at key {key!r}"
-    choices = f"; the keys are {', '.join(found)}" if found else ""
-    raise where.error(problem + choices if found or key else "it holds no matrix")
+    raise where.no_matrix(key, found)
 
 
 def tree_blocks(where: Location, root: Any, key: str, opener: Opener) -> Blocks:
@@ -61,7 +62,8 @@ def tree_blocks(where: Location, root: Any, key: str, opener: Opener) -> Blocks:
     def opened(array: Any) -> Array:
         lazy = opener(array)
         chunk = np.prod(lazy.chunks or 0, dtype=float) * lazy.dtype.itemsize
-        require(int(2 * chunk), allowance(), f"{where.name}: one of its chunks")
+        need = int(2 * chunk)  # as stored, and decoded
+        require(need, allowance(), f"{where.name}: one of its chunks")
         return lazy
 
     if "MATLAB_class" in node.attrs:

@@ -2,30 +2,32 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task
 
 from ..blocks.budget import allowance
-from ..blocks.graphs import boundaries, constant, extend, new_name
+from ..blocks.graphs import constant
 from ..blocks.machine import thread_count
 from ..errors import FormatError
 from ..kernels.sparse.csr import check_range
 from ..kernels.sparse.entries import Dealt, by_block
 from ..kernels.text.names import Names
-from ..shuffle.entries import RowSample, from_entries, sampled_heights
+from ..shuffle.entries import RowSample
 from .columns import advice
 from .eager import scanner, whole_if_small
 from .file import Location
 from .limits import refuse_empty_rows
+from .routing import merged_names, routed_entries
 from .stored import StoredMatrix, no_labels
 from .vocabulary import Vocabulary, charge_labels, require_labels
 
-Batch = tuple[np.ndarray, ...]
+Triples = tuple[np.ndarray, ...]
 #: Gives batches of the first 1, 2 or 3 of: rows, columns, values. Along an axis for which it is
 #: given ``Names``, the ids come as their numbers there.
-Reader = Callable[[int, Sequence[Names | None]], Iterable[Batch]]
+TripleReader = Callable[[int, Sequence[Names | None]], Iterable[Triples]]
 
 _UNLIMITED = 2**62
 _SIDES = "row", "column"
@@ -53,7 +55,7 @@ class _Seen(NamedTuple):
 def from_batches(
     label: str,
     where: Location,
-    readers: Sequence[Reader],
+    readers: Sequence[TripleReader],
     dtype: np.dtype,
     axes: Sequence[Ids],
     nbytes: int,
@@ -68,30 +70,32 @@ def from_batches(
         for k in range(count)
     ]
     scans = scanner(nbytes)("scan-ids", tasks)
-    words = [_vocabulary(ids, axis, scans, limit) for axis, ids in enumerate(axes)]
-    shape = _size(where, axes, words, scans, 0), _size(where, axes, words, scans, 1)
+    vocabularies = [_vocabulary(ids, axis, scans, limit) for axis, ids in enumerate(axes)]
+    shape = _size(where, axes, vocabularies, scans, 0), _size(where, axes, vocabularies, scans, 1)
     sample, entries = RowSample.joined([scan.sample for scan in scans])
     hint = f" (if the ids are names, {advice('ids=' + repr('names'))})"
     refuse_empty_rows(where, shape, dtype, entries, hint)
-    sample = sample if words[0] is None else words[0].positions[sample]
-    heights, nnz = sampled_heights(sample, entries, shape, dtype)
-    finders = [w and replace(w, labels=None) for w in words]  # Tasks need no labels.
-    key = new_name("vocabularies"), 0
-    graph = extend([], {key[0]: {key: DataNode(key, finders)}})
-    shared = TaskRef(key), constant(boundaries(heights)), shape, dtype
-    sources = [Task(None, _deal, where, constant(reader), *shared) for reader in readers]
-    blocks = from_entries(label, sources, heights, shape, dtype, [graph], nnz)
-    labels: Any = [w and w.labels for w in words]
+    sample = sample if vocabularies[0] is None else vocabularies[0].positions[sample]
+    # Tasks need no labels.
+    lookup = [own and replace(own, labels=None) for own in vocabularies]
+    dealers = [partial(_deal, where, reader, shape, dtype) for reader in readers]
+    blocks = routed_entries(label, dealers, lookup, (sample, entries), shape, dtype)
+    labels: Any = [own and own.labels for own in vocabularies]
     return StoredMatrix(
         whole_if_small(nbytes, blocks), labels.__getitem__ if any(named) else no_labels
     )
 
 
 def _scan(
-    where: Location, readers: list[Reader], sizes: list[int | None], named: list[bool], limit: int
+    where: Location,
+    readers: list[TripleReader],
+    sizes: list[int | None],
+    named: list[bool],
+    limit: int,
 ) -> _Seen:
     seen = _Seen([0, 0], [Names() if flag else None for flag in named], RowSample())
     for reader in readers:
+        # If the width is stated and the columns are positions, the rows alone are enough here.
         for batch in reader(1 if sizes[1] else 2, seen.names):
             for axis, indices in enumerate(_checked(where, batch, sizes)):
                 seen.ends[axis] = max(
@@ -106,13 +110,9 @@ def _vocabulary(ids: Ids, axis: int, scans: list[_Seen], limit: int) -> Vocabula
     """All the tasks' names along an axis. The samples of rows are given its numbers."""
     if ids.order is None:
         return None
-    names, *others = [scan.names[axis] or Names() for scan in scans] or [Names()]
-    for more, scan in zip(others, scans[1:], strict=True):
-        numbers = names.merge(more)
-        require_labels(len(names), True, limit)
-        if axis == 0:
-            scan.sample.rows = numbers[scan.sample.rows]
-    found = ids.order(names)
+    tables = [scan.names[axis] or Names() for scan in scans]
+    samples = [scan.sample for scan in scans] if axis == 0 else []
+    found = ids.order(merged_names(tables, samples, limit))
     if found.labels is not None:
         charge_labels(found.labels)
     return found
@@ -121,11 +121,11 @@ def _vocabulary(ids: Ids, axis: int, scans: list[_Seen], limit: int) -> Vocabula
 def _size(
     where: Location,
     axes: Sequence[Ids],
-    words: list[Vocabulary | None],
+    vocabularies: list[Vocabulary | None],
     scans: list[_Seen],
     axis: int,
 ) -> int:
-    stated, found = axes[axis].size, words[axis]
+    stated, found = axes[axis].size, vocabularies[axis]
     if found is None:
         return stated or max((scan.ends[axis] for scan in scans), default=0)
     if found.labels is None:
@@ -139,7 +139,7 @@ def _size(
     return len(found.labels)
 
 
-def _checked(where: Location, batch: Batch, sizes: Sequence[int | None]) -> Iterator[np.ndarray]:
+def _checked(where: Location, batch: Triples, sizes: Sequence[int | None]) -> Iterator[np.ndarray]:
     for indices, size, side in zip(batch, sizes, _SIDES, strict=False):
         indices = indices.astype(indices.dtype.newbyteorder("="), copy=False)
         _check(where, indices, size, side)
@@ -157,13 +157,15 @@ def _check(where: Location, indices: np.ndarray, size: int | None, side: str) ->
 
 def _deal(
     where: Location,
-    reader: Reader,
-    words: list[Vocabulary | None],
-    cuts: np.ndarray,
+    reader: TripleReader,
     shape: tuple[int, int],
     dtype: np.dtype,
+    vocabularies: list[Vocabulary | None],
+    cuts: np.ndarray,
 ) -> Iterator[Dealt]:
-    for *ids, values in reader(3, [w.names if w else None for w in words]):
-        places = tuple(x if w is None else w.positions[x] for x, w in zip(ids, words, strict=True))
+    for *ids, values in reader(3, [own.names if own else None for own in vocabularies]):
+        places = tuple(
+            x if own is None else own.positions[x] for x, own in zip(ids, vocabularies, strict=True)
+        )
         rows, columns = _checked(where, places, shape)
         yield by_block(rows, columns, values.astype(dtype, copy=False), cuts, shape[1])

@@ -35,7 +35,7 @@ def test_dense_arrays_by_key(rng, tmp_path, save):
     with small_blocks():
         assert_same(hd.read(path, "a"), a)
         assert_same(hd.read(path, "f"), a)
-    for key, message in (None, "keys are a, f"), ("b", "no array"), ("objects", "pickled"):
+    for key, message in (None, "keys are a, f"), ("b", "at key 'b'"), ("objects", "pickled"):
         with pytest.raises(hd.FormatError, match=message):
             hd.read(path, key)
 

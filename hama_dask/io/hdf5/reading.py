@@ -105,7 +105,9 @@ def _array(file: File, root: Any, dataset: Any) -> Array:
     filters = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
     places = _places(dataset) if filters in ([], [_GZIP], [_SHUFFLE, _GZIP]) else None
     return (
-        general if places is None else _Chunks(file, places, filters, shape, dtype, dataset.chunks)
+        general
+        if places is None
+        else _LocatedChunks(file, places, filters, shape, dtype, dataset.chunks)
     )
 
 
@@ -160,7 +162,7 @@ class _ReopenedDataset:
 
 
 @dataclass
-class _Chunks:
+class _LocatedChunks:
     """A dataset whose chunks, uncompressed or gzipped, are at known places."""
 
     source: File

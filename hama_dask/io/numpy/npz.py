@@ -28,7 +28,7 @@ from ..in_order import sparse_in_order
 from ..limits import checked_dtype, matrix_shape
 from ..output import new_file
 from ..stored import StoredMatrix
-from ..triples import Ids, Reader, from_batches
+from ..triples import Ids, TripleReader, from_batches
 from . import npy
 from .npz_members import Member, member, verify
 
@@ -41,8 +41,7 @@ def read(where: Location, key: str | None = None) -> StoredMatrix:
     if key is None and "format" in names:
         return StoredMatrix(whole_if_small(size, _sparse(file, names, size)))
     if key not in names and (key is not None or len(names) != 1):
-        problem = "say which array to read" if key is None else f"there is no array at key {key!r}"
-        raise where.error(f"{problem}; the keys are {', '.join(names)}")
+        raise where.no_matrix(key, names)
     return StoredMatrix(whole_if_small(size, _dense(member(file, key or names[0]), scanner(size))))
 
 
@@ -99,7 +98,7 @@ def _sparse(file: File, names: list[str], nbytes: int) -> Blocks:
         raise error if isinstance(error, FormatError) else file.error(str(error)) from None
 
 
-def _readers(arrays: list[Member], scan: Scan) -> list[Reader]:
+def _readers(arrays: list[Member], scan: Scan) -> list[TripleReader]:
     [size], length = arrays[0].shape, batch_length()
     if not all(array.uncompressed for array in arrays):
         return [partial(_streamed_triples, arrays, length)]

@@ -14,6 +14,14 @@ from ...shuffle.entries import batch_length
 from ..file import File, Location
 from .folders import table_files
 
+# Arrow's allocator keeps many times the bytes of a batch, outside our budget, so batches are this
+# many times shorter than those of other readers.
+_ARROW_OVERHEAD = 4
+# Two 32-bit positions and a double.
+_TRIPLE_BYTES = 16
+# Without a buffer, Arrow reads a row group's whole column at once.
+_BUFFER = 1 << 20
+# What pandas and Dask call an index that has no name.
 _UNNAMED = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -84,7 +92,7 @@ def _opened(file: File) -> Iterator[Any]:
         try:
             # By name, Arrow reads without the GIL.
             source = file.where.path if file.where.local else stream
-            with parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as table:
+            with parquet.ParquetFile(source, buffer_size=_BUFFER, pre_buffer=False) as table:
                 yield table
         except arrow.ArrowException as error:
             raise file.error(f"cannot read it as Parquet ({error})") from error
@@ -108,9 +116,10 @@ def open_table(where: Location) -> ParquetTable:
     filled_files = [k for k, counts in enumerate(sizes) if sum(counts)] or [0]
     common = _common_dtypes([(files[k], schemas[k]) for k in filled_files])
     rows = sum(map(sum, sizes))
-    most = max(1, rows // block_count(16 * rows))
-    shares, batch = [], batch_length()
+    most = max(1, rows // block_count(_TRIPLE_BYTES * rows))
+    shares, batch = [], batch_length() // _ARROW_OVERHEAD
     for file, counts, partition in zip(files, sizes, partitions, strict=True):
+        # Each row group goes to the share in which its first row falls.
         homes = (np.cumsum(counts, dtype=np.int64) - counts) // most
         partition = {name: value for name, value in partition.items() if name not in schema.names}
         shares += [
@@ -121,7 +130,7 @@ def open_table(where: Location) -> ParquetTable:
     dtypes = {name: common.get(name, np.dtype(np.int64)) for name in names}
     filled = [group for some in groups for group in some if group.num_rows]
     metadata = metadata if metadata and len(files) == 1 else {}
-    return ParquetTable(dtypes, ordered, shares, filled, 16 * rows, metadata)
+    return ParquetTable(dtypes, ordered, shares, filled, _TRIPLE_BYTES * rows, metadata)
 
 
 def _common_dtypes(schemas: list[tuple[File, dict[str, np.dtype]]]) -> dict[str, np.dtype]:

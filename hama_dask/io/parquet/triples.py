@@ -22,7 +22,7 @@ from ..in_order import sparse_in_order, triples_in_order
 from ..limits import checked_dtype, matrix_shape, require_real
 from ..output import new_file
 from ..stored import LabelReader, StoredMatrix
-from ..triples import Batch, Ids, from_batches
+from ..triples import Ids, Triples, from_batches
 from ..vocabulary import Vocabulary, number_strings, number_words
 from .table import ParquetTable, Share, open_table
 
@@ -64,10 +64,8 @@ def read(
 def _columns(where: Location, table: ParquetTable, key: str | None, declared: bool) -> list[str]:
     """``declared`` is whether the caller has said, by an option, that the table holds triples."""
     every = list(table.dtypes)
-    try:
+    with where.naming_faults():
         columns = [every[k] for k in triple_columns(every, key, table.ordered)]
-    except ValueError as error:
-        raise where.error(str(error)) from None
     for name in columns[:2]:
         if table.dtypes[name].kind not in "iuOM":
             raise where.error(
@@ -124,7 +122,7 @@ def _stated_width(table: ParquetTable, name: str) -> int | None:
 
 def _triples(
     share: Share, columns: list[str], kinds: list[np.dtype], count: int, names: Sequence[Any]
-) -> Iterator[Batch]:
+) -> Iterator[Triples]:
     for arrays in share.columns(columns[:count]):
         batch = (
             *map(_ids, arrays, kinds, names),

@@ -41,14 +41,14 @@ def read(
     skiprows: Any = None,
 ) -> StoredMatrix:
     file, options = File(where), TextOptions(header, sep, decimal, comment, skiprows)
-    size = file.size * (8 if where.compression else 1)
+    size = file.likely_size
     if (key, ids) != (None, None) or shape is not None:
         if index_col is not None:
             raise InputError("index_col does not apply to triples")
-        return read_triples(file, options, key, shape, ids, size)
+        return read_triples(file, options, key, shape, ids)
     layout = examine_table(file, options, index_col)
     if index_col is None and lists_named_triples(layout):
-        return read_triples(file, options, key, shape, ids, size)
+        return read_triples(file, options, key, shape, ids)
     labels = label_column(layout, index_col)
     literal = index_col is False or sep is not None
     hint = f"; if the lines are a sparse matrix's entries, {advice('key=...')}"

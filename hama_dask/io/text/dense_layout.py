@@ -9,7 +9,7 @@ from .fields import Quoted, counts_from, is_missing, is_name, is_number, is_quot
 from .layout import TextLayout, examine
 from .lines import error_at
 from .options import TextOptions
-from .separator import Rows
+from .separator import FieldRows
 
 #: A first row of such integers may be a header.
 YEARS = range(1800, 2200)
@@ -53,7 +53,7 @@ def label_column(layout: TextLayout, index_col: Column | None) -> int | None:
     return labels
 
 
-def _is_header(row: list[str], below: Rows) -> bool:
+def _is_header(row: list[str], below: FieldRows) -> bool:
     """Whether a row surely has column names. Its first field may be a label, so it says little."""
     if _is_typed_header(row, below):
         return True
@@ -77,7 +77,7 @@ def _is_header(row: list[str], below: Rows) -> bool:
     return not any(map(is_number, row)) and any(map(is_name, values)) and not mistyped
 
 
-def _is_typed_header(row: list[str], below: Rows) -> bool:
+def _is_typed_header(row: list[str], below: FieldRows) -> bool:
     """As we write one: a quoted corner, and labels that are quoted or are integers."""
     labels = row[1:] + [other[0] for other in below]
     return (
@@ -137,7 +137,7 @@ def _doubt_first_row(layout: TextLayout, labels: int | None) -> None:
         raise layout.doubt(what, "header=True", "header=False")
 
 
-def _may_number_columns(row: list[str], below: Rows) -> bool:
+def _may_number_columns(row: list[str], below: FieldRows) -> bool:
     """Whether a row counts from 0, or rises: through years, or as integers above fractions."""
     if counts_from(0, row):
         return True

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
+from ...blocks.sizes import block_count
 from ...kernels.text.names import Names
 from ...kernels.text.parse import SKIPPED, WORDS
+from ...shuffle.entries import batch_length
 from ..columns import Chosen, advice, edge_columns, names_a_time, names_the_ends
+from ..edge_source import EdgeReader, Edges, EdgeSource
 from ..file import File
 from .fields import (
     INTEGER_ID,
@@ -23,13 +24,10 @@ from .fields import (
     shown,
 )
 from .layout import TextLayout, examine
-from .lines import Line, Span, error_at
+from .lines import Line, Span, byte_spans, error_at
 from .options import TextOptions
-from .separator import Rows
+from .separator import FieldRows
 from .table import INT64, Table, batches
-
-#: Sources and targets, and weights if there are any.
-Edges = tuple[np.ndarray, ...]
 
 _ENDS = ("source", *INT64), ("target", *INT64)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
@@ -44,6 +42,8 @@ _WIDEST = 8
 
 @dataclass(frozen=True)
 class EdgeText:
+    """A text file of edges or of triples, as its first lines describe it."""
+
     file: File
     table: Table
     #: The offset of the first edge, if there is one.
@@ -54,12 +54,24 @@ class EdgeText:
     doubtful: tuple[str, ...] = ()
     directed: bool = True
 
-    def edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
-        return self.entries(span, capacity, None if names is None else (names, names))
+    def spans(self) -> list[Span]:
+        """The lines of edges, in shares of about a block."""
+        count = block_count(self.file.size)
+        return [] if self.body is None else byte_spans(self.file, self.body, count)
 
     def entries(self, span: Span, capacity: int, names: Sequence[Names] | None) -> Iterator[Edges]:
         for batch in batches(self.file, span, self.table, capacity, names):
             yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
+
+    def source(self) -> EdgeSource:
+        length, file = batch_length(), self.file
+        readers: list[EdgeReader] = [partial(self._edges, span, length) for span in self.spans()]
+        return EdgeSource(
+            file.where, readers, self.named, file.likely_size, self.doubtful, self.directed
+        )
+
+    def _edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
+        return self.entries(span, capacity, None if names is None else (names, names))
 
 
 def describe_edges(
@@ -163,7 +175,7 @@ def examine_list(file: File, options: TextOptions, wanted: list[str]) -> TextLay
     return layout
 
 
-def _is_header(wanted: list[str], row: list[str], below: Rows) -> bool:
+def _is_header(wanted: list[str], row: list[str], below: FieldRows) -> bool:
     """Whether a row surely has column names, and is no edge between named vertices."""
     if names_the_ends(row) or (wanted and set(wanted) <= set(row)):
         return True

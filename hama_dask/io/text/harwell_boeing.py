@@ -27,12 +27,13 @@ _FORMAT = re.compile(r"\((?:(-?\d+)P,?)?(\d*)\(?([IEDFG])[SN]?(\d+)(?:\.(\d+))?(
 _REAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[EDQ]([-+]?\d+)|([-+]\d+))?")
 # Fields are Python strings until they are converted, so only this many lines are held.
 _LINES_AT_ONCE = 1 << 12
+# The entries as read, mirrored and in rows each take about the text's bytes.
+_COPIES = 3
 
 
 def read(where: Location) -> StoredMatrix:
     file = File(where)
-    need = file.size * (12 if where.compression else 3)
-    require(need, allowance(), f"{where.name}, which is read whole,")
+    require(_COPIES * file.likely_size, allowance(), f"{where.name}, which is read whole,")
     with file.open() as stream:
         try:
             matrix = _matrix(where, map(str.upper, io.TextIOWrapper(stream, "latin-1")))

@@ -27,11 +27,11 @@ from .fields import (
 )
 from .lines import Line, error_at, line_number, lines
 from .options import TextOptions
-from .separator import Rows, find_separator, usual_width
+from .separator import FieldRows, find_separator, usual_width
 from .table import Table, is_marked
 
 #: Whether a line's fields are surely column names, given the rows below it.
-HeaderTest = Callable[[list[str], Rows], bool]
+HeaderTest = Callable[[list[str], FieldRows], bool]
 
 # How many of the first lines are looked at, and how many bytes of them at most.
 _TOP, _TOP_BYTES = 50, 1 << 20
@@ -49,7 +49,7 @@ class TextLayout:
     separator: str | None
     #: The first lines that hold rows, their fields, and the comments just above them.
     lines: list[Line]
-    rows: Rows
+    rows: FieldRows
     comments: list[Line]
     #: The fields in a row.
     width: int = 0
@@ -241,7 +241,7 @@ def _find_header(layout: TextLayout, is_header: HeaderTest) -> None:
         raise layout.doubt(f"{what}. If the line is sound", "sep=...")
 
 
-def _header_position(rows: Rows, width: int, is_header: HeaderTest) -> int | None:
+def _header_position(rows: FieldRows, width: int, is_header: HeaderTest) -> int | None:
     """Above a header there may be titles: lines that start with a word and do not fill a row."""
     found = None
     for k, row in enumerate(rows[:_MOST_TITLES]):

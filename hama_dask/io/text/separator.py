@@ -5,7 +5,8 @@ from collections import Counter
 from ..columns import advice
 from .fields import Quoted, is_number, split
 
-Rows = list[list[str]]
+#: Some lines, each split into its fields.
+FieldRows = list[list[str]]
 
 
 def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | None:
@@ -42,7 +43,7 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
     return {"csv": ";" if decimal == "," else ",", "tsv": "\t"}.get(suffix)  # There is one column.
 
 
-def usual_width(rows: Rows, header: bool | None = None) -> int:
+def usual_width(rows: FieldRows, header: bool | None = None) -> int:
     """How many fields most rows have. Titles and headers seldom end with a number."""
     rows = [row for row in rows if any(row)] or rows
     headed = header or not any(is_number(f) and not isinstance(f, Quoted) for f in rows[0])
@@ -54,7 +55,7 @@ def usual_width(rows: Rows, header: bool | None = None) -> int:
     return Counter(map(len, voters)).most_common(1)[0][0]
 
 
-def _rows(texts: list[str], mark: str | None) -> Rows:
+def _rows(texts: list[str], mark: str | None) -> FieldRows:
     return [_fields(text, mark) for text in texts]
 
 
@@ -65,14 +66,14 @@ def _fields(text: str, mark: str | None) -> list[str]:
         return []
 
 
-def _score(rows: Rows) -> float:
+def _score(rows: FieldRows) -> float:
     """How many rows have the usual width. A header that is one field short counts for half."""
     width = usual_width(rows)
     short = width > 2 and len(rows[0]) == width - 1
     return sum(len(row) == width for row in rows) + short / 2 if width > 1 else 0
 
 
-def _commas_are_decimal(rows: Rows) -> bool:
+def _commas_are_decimal(rows: FieldRows) -> bool:
     """Whether, with fields parted like this, all commas outside quotes are inside numbers."""
     commas = [f for row in rows for f in row if "," in f and not isinstance(f, Quoted)]
     return all(rows) and all(map(is_number, commas))

@@ -16,8 +16,7 @@ _MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
 
 
 def matrices_in(where: Location) -> list[re.Match[str]]:
-    names = (path.rstrip("/").rpartition("/")[2] for path in where.fs.ls(where.path, detail=False))
-    return [found for name in sorted(names) if (found := _MATRIX.fullmatch(name))]
+    return [found for name in where.children() if (found := _MATRIX.fullmatch(name))]
 
 
 def read(where: Location, key: str | None = None) -> StoredMatrix:

@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks.sizes import block_count
 from ...kernels.text.names import Names
 from ...shuffle.entries import batch_length
 from ..columns import advice, triple_columns
 from ..file import File
 from ..limits import matrix_shape
 from ..stored import StoredMatrix
-from ..triples import Batch, Ids, from_batches
+from ..triples import Ids, Triples, from_batches
 from ..vocabulary import Vocabulary
 from .edges import EdgeText, examine_list, field_slots, undirected_comment
 from .fields import is_name, is_number, parse_integer
-from .lines import Span, byte_spans, line_number
+from .lines import Span, line_number
 from .options import TextOptions
 from .table import Table
 
@@ -29,15 +28,14 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,19}", re.ASCII)
 
 
 def read_triples(
-    file: File, options: TextOptions, key: str | None, shape: Any, ids: str | None, nbytes: int
+    file: File, options: TextOptions, key: str | None, shape: Any, ids: str | None
 ) -> StoredMatrix:
     text, length = _describe(file, options, key, ids), batch_length()
-    spans = [] if text.body is None else byte_spans(file, text.body, block_count(file.size))
-    readers = [partial(_triples, text, span, length) for span in spans]
+    readers = [partial(_triples, text, span, length) for span in text.spans()]
     sizes = (None, None) if shape is None else matrix_shape(file.where, shape)
     order = partial(_vocabulary, file, ids) if text.named else None
     axes = [Ids(size, order) for size in sizes]
-    return from_batches("read-csv", file.where, readers, np.dtype(float), axes, nbytes)
+    return from_batches("read-csv", file.where, readers, np.dtype(float), axes, file.likely_size)
 
 
 def _describe(file: File, options: TextOptions, key: str | None, ids: str | None) -> EdgeText:
@@ -48,10 +46,8 @@ def _describe(file: File, options: TextOptions, key: str | None, ids: str | None
     if line := undirected_comment(layout):
         what = "each entry stands for two, as hd.graph.read_edges reads them. For those listed only"
         raise layout.doubt(what, f"skiprows={line_number(file, line.start)}", line=line)
-    try:
+    with file.where.naming_faults():
         columns = triple_columns(layout.names or list(map(str, range(layout.width))), key)
-    except ValueError as error:
-        raise file.error(str(error)) from None
     named = ids == "names" or any(is_name(f) for k in columns[:2] for f in layout.column(k))
     unsure = options.header is None and not layout.names
     if named and unsure and not any(map(is_number, layout.rows[0])):
@@ -68,7 +64,7 @@ def _describe(file: File, options: TextOptions, key: str | None, ids: str | None
 
 def _triples(
     text: EdgeText, span: Span, length: int, count: int, names: Sequence[Any]
-) -> Iterator[Batch]:
+) -> Iterator[Triples]:
     for batch in text.entries(span, length, names if text.named else None):
         yield (batch if len(batch) == 3 else (*batch, np.ones(len(batch[0]))))[:count]
 

@@ -115,7 +115,7 @@ def check(where: Location, overwrite: bool) -> None:
     refusal = f"{where.name} is not a matrix store, so it will not be replaced"
     if not where.fs.isdir(where.path):
         raise FileExistsError(refusal)
-    names = [path.rstrip("/").rpartition("/")[2] for path in where.fs.ls(where.path, detail=False)]
+    names = where.children()
     if other := [name for name in names if not _MATRIX_FILES.fullmatch(name)]:
         raise FileExistsError(f"{refusal}: it holds {min(other)!r}")
     attributes = attributes_of(where)
