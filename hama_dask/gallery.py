@@ -14,12 +14,14 @@ import numpy as np
 from .algebra.arguments import seed_key, whole_number
 from .algebra.structure.generate import from_rows, generate
 from .errors import InputError, ShapeError
-from .kernels.gallery.generators import poisson_entries, poisson_rows, rmat_rows
 from .kernels.gallery.meshes import Form, Mesh, element_table, rigid_body_rows
+from .kernels.gallery.poisson import poisson_entries, poisson_rows
+from .kernels.gallery.rmat import rmat_rows
 from .kernels.gallery.sheets import sheet_table
-from .kernels.gallery.stencils import Table, convection_table, reservoir_table, tabulated
+from .kernels.gallery.stencils import RowTable, convection_table, reservoir_table, tabulated
 from .matrix import Matrix
 
+# Those of the Graph 500 benchmark.
 _RMAT_SHARES = 0.57, 0.19, 0.19, 0.05
 
 
@@ -255,13 +257,19 @@ def _mesh(grid: Any, seed: Any, fixed: bool, *axes: int) -> Mesh:
 
 
 def _assembled(name: str, mesh: Mesh, form: Form, chunks: Any) -> Matrix:
+    # A node meets itself, and 6 others among triangles or 14 among tetrahedra.
     star, each = 2 ** (len(mesh.grid) + 1) - 1, form.unknowns
     table, width = partial(element_table, mesh, form), star if form.mass else star * each
     return _from_table(name, table, math.prod(mesh.grid) * each, width, chunks, each)
 
 
 def _from_table(
-    name: str, table: Callable[[np.ndarray], Table], n: int, width: int, chunks: Any, each: int = 1
+    name: str,
+    table: Callable[[np.ndarray], RowTable],
+    n: int,
+    width: int,
+    chunks: Any,
+    each: int = 1,
 ) -> Matrix:
     """A matrix of n rows, ``each`` for a point, with about ``width`` entries in a row."""
     rule = from_rows(tabulated, table, each, n)

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 import hama_dask as hd
 from hama_dask.algebra.arguments import seed_key
-from hama_dask.kernels.gallery.generators import uniform
 from hama_dask.kernels.gallery.meshes import Mesh
+from hama_dask.kernels.gallery.streams import uniform
 
 
 @pytest.mark.parametrize("grid", [(7,), (4, 5), (3, 2, 5), (2, 3, 2, 3)])

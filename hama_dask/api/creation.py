@@ -12,7 +12,7 @@ from ..algebra.structure import banded, generate
 from ..blocks.from_arrays import require_known_chunks
 from ..blocks.ranges import extent
 from ..errors import InputError, ShapeError
-from ..kernels.gallery.generators import random_dense, random_rows
+from ..kernels.gallery.random import random_dense, random_rows
 from ..kernels.sparse.blocks import fills, require_unmasked
 from ..kernels.sparse.csr import value_dtype
 from ..matrix import Matrix

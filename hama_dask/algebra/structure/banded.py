@@ -16,7 +16,7 @@ from ...blocks.grid import Blocks, stored_bytes, tiled
 from ...blocks.ranges import extent, spans
 from ...blocks.sizes import parse_chunks, row_chunks
 from ...blocks.source import Readable
-from ...kernels.gallery.generators import banded_block
+from ...kernels.gallery.bands import banded_block
 from ..layout.reuse import reusable
 from ..layout.snapshot import snapshot
 

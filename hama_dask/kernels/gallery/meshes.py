@@ -12,10 +12,14 @@ from functools import cache
 import numpy as np
 
 from ..jit import kernel
-from .stencils import Grid, Table, noise, surroundings
+from .stencils import Grid, RowTable, noise, surroundings
 
 Array = np.ndarray
-_JITTER, _DISCS = 0.2, 20
+# How far a node may lie from its place in the grid, along each axis, in cells.
+_JITTER = 0.2
+# The discs that conduct better: how many, and as shares of the side, their radius and how far from
+# the middle their centres may lie.
+_DISCS, _RADIUS, _SPREAD = 20, 0.05, 0.4
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Form:
     contrast: float = 1.0
 
 
-def element_table(mesh: Mesh, form: Form, nodes: Array) -> Table:
+def element_table(mesh: Mesh, form: Form, nodes: Array) -> RowTable:
     steps, elements = _star(len(mesh.grid))
     points, numbers, inside = mesh.stars(steps, nodes)
     factors = inside.astype(float)
@@ -101,10 +105,10 @@ def _star(axes: int) -> tuple[Array, Array]:
 
 def _in_a_disc(mesh: Mesh, points: Array) -> Array:
     sides = np.array(mesh.whole[:2]) - 1
-    centres = sides * (0.5 + 0.4 * noise(mesh.key, -1 - np.arange(2 * _DISCS).reshape(-1, 2)))
+    centres = sides * (0.5 + _SPREAD * noise(mesh.key, -1 - np.arange(2 * _DISCS).reshape(-1, 2)))
     found = np.zeros(points.shape[:2], bool)
     for x, y in centres:
-        found |= (points[..., 0] - x) ** 2 + (points[..., 1] - y) ** 2 < 0.05**2 * sides.prod()
+        found |= (points[..., 0] - x) ** 2 + (points[..., 1] - y) ** 2 < _RADIUS**2 * sides.prod()
     return found
 
 

@@ -8,17 +8,20 @@ import math
 import numpy as np
 
 from ..jit import kernel
-from .generators import scramble, uniform
-from .stencils import Table
+from .stencils import RowTable
+from .streams import scramble, uniform
 
 Array = np.ndarray
-NEAREST, _PINNED = 10, 10_000
+#: How many neighbours each point chooses.
+NEAREST = 10
+# One vertex in this many gets more on its diagonal, so that the matrix is not singular.
+_PINNED = 10_000
 # Neighbours are sought this many cells away, and theirs as far again.
 _REACH = 3
 _WINDOW, _PATCH = 2 * _REACH + 1, 4 * _REACH + 1
 
 
-def sheet_table(n: int, key: int, vertices: Array) -> Table:
+def sheet_table(n: int, key: int, vertices: Array) -> RowTable:
     values, columns = (
         np.zeros((len(vertices), _WINDOW**2)),
         np.zeros((len(vertices), _WINDOW**2), int),
