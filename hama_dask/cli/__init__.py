@@ -13,8 +13,8 @@ from . import commands
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # The libraries' objects are never garbage, and searching them as they load and again at
-        # exit takes a quarter of a short command. `options.on_dask` resumes once they are loaded.
+        # The collector would search the libraries' objects as they load and at exit, which takes a
+        # quarter of a short command and finds no garbage. ``options.on_dask`` turns it on again.
         gc.disable()
         try:
             return super().__call__(*args, **kwargs)

@@ -1,27 +1,20 @@
 """What the eigsh, pca and svds commands share."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from . import options, results
 
-
-def common_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        options.overwrite,
-        options.text_tables,
-        click.option("--rtol", type=float, help="By default 1e-10, or 1e-6 in single precision."),
-        click.option(
-            "--out-key", metavar="KEY", help="Add --out to an AnnData file, as obsm/NAME."
-        ),
-        options.key,
-        click.option("-k", "--k", type=click.IntRange(1), required=True, help="How many to find."),
-        click.argument("matrix"),
-    ):
-        command = option(command)
-    return command
+common_options = options.together(
+    click.argument("matrix"),
+    click.option("-k", "--k", type=click.IntRange(1), required=True, help="How many to find."),
+    options.key,
+    click.option("--out-key", metavar="KEY", help="Add --out to an AnnData file, as obsm/NAME."),
+    click.option("--rtol", type=float, help="By default 1e-10, or 1e-6 in single precision."),
+    options.text_tables,
+    options.overwrite,
+)
 
 
 def check_outputs(out: str | None, key: str | None, others: list[Any], overwrite: bool) -> None:

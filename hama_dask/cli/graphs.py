@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -13,22 +12,20 @@ from . import operands, options
 _BATCH = 1 << 16
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 
-
-def edge_columns(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that describe an edge list, and those for text."""
-    for option in (
-        options.text_tables,
-        click.option(
-            "--directed/--undirected",
-            default=None,
-            help="Whether an edge goes one way or both. By default one, unless the file says both.",
-        ),
-        click.option("--ids", type=click.Choice(["integers", "names"]), help="What vertices are."),
-        click.option("--target", metavar="COLUMN", help="The name or position of the targets."),
-        click.option("--source", metavar="COLUMN", help="The name or position of the sources."),
-    ):
-        command = option(command)
-    return command
+top = click.option(
+    "--top", type=click.IntRange(0), default=10, show_default=True, help="How many to print."
+)
+edge_columns = options.together(
+    click.option("--source", metavar="COLUMN", help="The name or position of the sources."),
+    click.option("--target", metavar="COLUMN", help="The name or position of the targets."),
+    click.option("--ids", type=click.Choice(["integers", "names"]), help="What vertices are."),
+    click.option(
+        "--directed/--undirected",
+        default=None,
+        help="Whether an edge goes one way or both. By default one, unless the file says both.",
+    ),
+    options.text_tables,
+)
 
 
 def read_graph(path: str, weighted: bool, **given: Any) -> tuple[Any, Any]:
@@ -53,10 +50,7 @@ def read_graph(path: str, weighted: bool, **given: Any) -> tuple[Any, Any]:
 
 def _is_edge_list(path: str) -> bool:
     """Text and Parquet are taken to list edges, unless --index-col says that they are a table."""
-    from ..io.file import locate
-    from ..io.formats import format_of
-
-    listed = format_of(locate(path).suffix) in (None, "csv", "parquet")
+    listed = operands.format_of(path) in (None, "csv", "parquet")
     return listed and "index_col" not in options.text_options()
 
 

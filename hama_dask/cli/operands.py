@@ -11,15 +11,16 @@ def read_matrix(path: str, **options: Any) -> Any:
     """The matrix in a file. The command's options for text apply if the file is a text table."""
     import hama_dask as hd
 
-    matrix = hd.read(path, **{**(text_options() if _is_table(path) else {}), **options})
+    matrix = hd.read(path, **{**(text_options() if format_of(path) == "csv" else {}), **options})
     return matrix.without_labels() if drops_labels() else matrix
 
 
-def _is_table(path: str) -> bool:
+def format_of(path: str) -> str | None:
+    """The format that a path's suffix stands for."""
+    from ..io import formats
     from ..io.file import locate
-    from ..io.formats import format_of
 
-    return format_of(locate(path).suffix) == "csv"
+    return formats.format_of(locate(path).suffix)
 
 
 def read_vectors(path: str, matrix: Any, axis: int, key: str | None = None) -> Any:
@@ -32,7 +33,7 @@ def read_vectors(path: str, matrix: Any, axis: int, key: str | None = None) -> A
     try:
         found = read_matrix(path, key=key)
     except hd.FormatError:
-        if key or not _is_table(path) or "header" in text_options():
+        if key or format_of(path) != "csv" or "header" in text_options():
             raise
         # A first line such as 0 may be a header, and the matrix's size tells whether it is.
         found = read_matrix(path, header=False)

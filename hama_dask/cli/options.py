@@ -11,36 +11,58 @@ from typing import Any
 
 import click
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_TEXT, _WITHOUT_LABELS = "hama_dask.text", "hama_dask.without_labels"
+
+
+def together(*options: Decorator) -> Decorator:
+    """One decorator for several options, which help lists in this order."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 key = click.option("--key", help="Which matrix of a file, such as layers/counts or row,col,value.")
 rhs_key = click.option("--rhs-key", metavar="KEY", help="Which array of the file --rhs.")
 near_nullspace = click.option(
     "--near-nullspace", metavar="PATH", help="Columns for multigrid, such as rigid-body modes."
 )
+layout = together(
+    click.option("--parts", type=click.IntRange(1), help="By default one for each process."),
+    click.option(
+        "--scheme",
+        default="auto",
+        show_default=True,
+        metavar="NAME",
+        help="auto, rows, columns, cartesian or hypergraph.",
+    ),
+)
+stopping = together(
+    click.option("--rtol", type=float, help="A relative tolerance, in place of the default rule."),
+    click.option("--atol", type=float, default=0.0, help="By default 0."),
+    click.option("--maxiter", type=click.IntRange(0), help="By default 10 for each unknown."),
+    click.option(
+        "--checkpoint", metavar="URL", help="A folder to save progress in, and resume from."
+    ),
+)
 
-_TEXT, _WITHOUT_LABELS = "hama_dask.text", "hama_dask.without_labels"
 
-
-def text_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that describe a text table. ``text_options`` has their values."""
+def _for_text(flag: str, metavar: str | None, meaning: str, parse: Any = None) -> Decorator:
+    """An option whose value goes to ``text_options``, and not to the command's function."""
 
     def keep(context: click.Context, option: click.Parameter, value: Any) -> None:
         if value is not None:
-            value = column(value) if option.name == "index_col" else value
-            value = _lines(value) if option.name == "skiprows" else value
-            context.meta.setdefault(_TEXT, {})[option.name] = value
+            context.meta.setdefault(_TEXT, {})[option.name] = parse(value) if parse else value
 
-    for flag, metavar, meaning in (
-        ("--skiprows", "LINES", "How many first lines of text to leave out; or which, as [0,2]."),
-        ("--comment", "MARKS", "What starts a comment in text; '' if nothing does."),
-        ("--index-col", "COLUMN", "The name or position of the row labels in text, or False."),
-        ("--decimal", "MARK", "The decimal mark in text: . or ,"),
-        ("--sep", "MARK", "What parts the fields in text: one character, \\t or whitespace."),
-        ("--header/--no-header", None, "Whether text starts with column names."),
-    ):
-        settings: dict[str, Any] = {"default": None, "expose_value": False, "callback": keep}
-        command = click.option(flag, metavar=metavar, help=meaning, **settings)(command)
-    return command
+    return click.option(
+        flag, metavar=metavar, help=meaning, default=None, expose_value=False, callback=keep
+    )
 
 
 def text_options() -> dict[str, Any]:
@@ -65,6 +87,16 @@ def column(text: str | None) -> Any:
     return False if text in ("False", "false") else text
 
 
+text_tables = together(
+    _for_text("--header/--no-header", None, "Whether text starts with column names."),
+    _for_text("--sep", "MARK", "What parts the fields in text: one character, \\t or whitespace."),
+    _for_text("--decimal", "MARK", "The decimal mark in text: . or ,"),
+    _for_text("--index-col", "COLUMN", "The name or position of row labels, or False.", column),
+    _for_text("--comment", "MARKS", "What starts a comment in text; '' if nothing does."),
+    _for_text("--skiprows", "LINES", "How many lines to leave out; or which, as [0,2].", _lines),
+)
+
+
 def on_dask(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command ``--scheduler``, ``--memory`` and ``--without-labels``, and run it so."""
 
@@ -80,6 +112,7 @@ def on_dask(command: Callable[..., None]) -> Callable[..., None]:
         import dask
 
         click.get_current_context().meta[_WITHOUT_LABELS] = without_labels
+        # Load the libraries, and only then let the collector run again: see ``cli._Commands``.
         importlib.import_module("hama_dask.api.files")
         if not gc.isenabled():
             gc.freeze()
@@ -107,32 +140,3 @@ def _connect(address: str) -> Any:
         return Client(address)
     except (OSError, ValueError) as error:
         raise click.ClickException(f"cannot reach a scheduler at {address}: {error}") from error
-
-
-def layout(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command ``--parts`` and ``--scheme``."""
-    parts = click.option(
-        "--parts", type=click.IntRange(1), help="By default one a thread; fewer if it is small."
-    )
-    scheme = click.option(
-        "--scheme",
-        default="auto",
-        show_default=True,
-        metavar="NAME",
-        help="auto, rows, columns, cartesian or hypergraph.",
-    )
-    return parts(scheme(command))
-
-
-def stopping(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a solver's command ``--rtol``, ``--atol``, ``--maxiter`` and ``--checkpoint``."""
-    for option in (
-        click.option(
-            "--checkpoint", metavar="URL", help="A folder to save progress in, and resume from."
-        ),
-        click.option("--maxiter", type=click.IntRange(0), help="By default 10 for each unknown."),
-        click.option("--atol", type=float, default=0.0, help="By default 0."),
-        click.option("--rtol", type=float, help="By default 1e-8."),
-    ):
-        command = option(command)
-    return command

@@ -15,9 +15,7 @@ from .. import graphs, options
     show_default=True,
     help="Strong: each vertex can reach every other along the edges' directions.",
 )
-@click.option(
-    "--top", type=click.IntRange(0), default=10, show_default=True, help="How many to print."
-)
+@graphs.top
 @graphs.edge_columns
 @options.overwrite
 @options.on_dask

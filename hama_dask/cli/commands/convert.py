@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from .. import options, results
+from .. import operands, options, results
 
 
 @click.command()
@@ -40,11 +40,10 @@ def convert(
     """
     if (target is None) == (out is None):
         raise click.UsageError("give one TARGET")
-    from ...api.files import read
 
     def converted() -> Any:
-        matrix = read(source, key, format_, shape=shape, ids=ids, **options.text_options())
-        matrix = matrix.without_labels() if options.drops_labels() else matrix
+        given = {"key": key, "format": format_, "shape": shape, "ids": ids}
+        matrix = operands.read_matrix(source, **given, **options.text_options())
         if dense is None:
             return matrix
         return matrix.to_dense() if dense else matrix.to_sparse()

@@ -2,6 +2,9 @@ import click
 
 from .. import operands, options
 
+# Testing symmetry holds the matrix, its transpose and their difference.
+_HELD_SHARE = 1 / 8
+
 
 @click.command()
 @click.argument("matrix")
@@ -24,7 +27,7 @@ def info(matrix: str, key: str | None, parts: int | None, scheme: str) -> None:
     from ...blocks.running import evaluate
 
     A: hd.Matrix = operands.read_matrix(matrix, key=key)
-    held = A.blocks.nbytes < budget() // 8
+    held = A.blocks.nbytes < _HELD_SHARE * budget()
     A = A.persist() if held else A
     op = hd.partition(A, parts, scheme) if parts or scheme != "auto" else None
     if op is None and not held:

@@ -8,9 +8,7 @@ from .. import graphs, options
 @click.command()
 @click.argument("edges")
 @click.option("--out", "-o", metavar="PATH", help="Write every vertex and its rank, as CSV or TSV.")
-@click.option(
-    "--top", type=click.IntRange(0), default=10, show_default=True, help="How many to print."
-)
+@graphs.top
 @click.option("--damping", type=click.FloatRange(0, 1), default=0.85, show_default=True)
 @click.option("--iterations", type=click.IntRange(0), help="Take exactly this many steps.")
 @click.option("--unweighted", is_flag=True, help="Ignore a column of weights.")

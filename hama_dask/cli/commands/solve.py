@@ -51,7 +51,7 @@ def solve(
     """Solve MATRIX · x = b.
 
     It ends when ‖b - Ax‖ ≤ max(rtol·‖b‖, atol) and, unless you loosen those, the error is within
-    1e-5 of max|x|. It writes nothing if that is not reached.
+    1e-5 of max|x|. By default rtol is 1e-8. It writes nothing if that is not reached.
     """
     import numpy as np
 
