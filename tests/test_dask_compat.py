@@ -28,8 +28,11 @@ def test_a_missing_name_fails_loudly(monkeypatch):
 
 def test_a_name_that_the_scheduler_lacks_reaches_the_caller(cluster, monkeypatch):
     monkeypatch.delattr(TaskState, "loose_restrictions")  # The scheduler is in this process.
-    monkeypatch.setattr(dask_compat, "_checked", set())
-    with pytest.raises(hd.HamaError, match="TaskState has no loose_restrictions"):
+    with (
+        Client(cluster.scheduler.address, set_as_default=False) as new,  # Each is checked once.
+        dask.config.set(scheduler=new),
+        pytest.raises(hd.HamaError, match="TaskState has no loose_restrictions"),
+    ):
         hd.partition(np.eye(2))
 
 

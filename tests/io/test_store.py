@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import dask.array as da
@@ -252,9 +253,16 @@ def test_workers_that_do_not_share_the_folder(cluster, a, tmp_path):
 
 @pytest.mark.parametrize("name", ["a.zarr", "a.npy"])
 def test_of_two_writers_of_a_new_path_one_is_refused(tmp_path, monkeypatch, name):
-    hd.write(np.eye(2), tmp_path / name)
-    for module in "output", "zarr.store":  # The other wrote just after this one's last look.
-        monkeypatch.setattr(f"hama_dask.io.{module}.check_free", lambda *arguments: False)
+    hd.write(np.eye(2), other := tmp_path / f"other-{name}")
+    link, rename = os.link, os.rename
+
+    def overtaken(publish, draft, path):
+        if os.path.basename(path) == name:  # The other comes just after this one's last look.
+            rename(other, path)
+        publish(draft, path)
+
+    monkeypatch.setattr(os, "link", partial(overtaken, link))
+    monkeypatch.setattr(os, "rename", partial(overtaken, rename))
     with pytest.raises(FileExistsError, match="overwrite"):
         hd.write(np.eye(3), tmp_path / name)
     assert_same(hd.read(tmp_path / name), np.eye(2))
