@@ -23,14 +23,15 @@ import dask.array as da
 import dask.threaded
 from dask.callbacks import Callback
 from dask.task_spec import Task
+from dask.typing import Key
 
 from .errors import ClusterError, HamaError
-
-Key = Any
 
 #: The annotation of tasks that idle workers should not steal.
 PINNED = "hama_pinned"
 _PENDING = "waiting", "queued", "processing", "no-worker"
+# Seconds between questions to the scheduler, while a call to other workers is unanswered.
+_LOOK_EVERY = 0.5
 _checked: "WeakSet[Any]" = WeakSet()
 
 
@@ -102,14 +103,14 @@ def stop_fusion(node: Any) -> None:
         node.__class__ = UnfusedTask
 
 
+def is_unfused(node: Any) -> bool:
+    return isinstance(node, UnfusedTask)
+
+
 def run_anywhere(tasks: Iterable[Task]) -> None:
     """Have each task go to the least busy worker. Dask tries only those that hold its inputs."""
     for task in tasks:
         task._data_producer = True
-
-
-def is_unfused(node: Any) -> bool:
-    return isinstance(node, UnfusedTask)
 
 
 def chunk_like(array: da.Array) -> Any:
@@ -193,7 +194,7 @@ def task_worker() -> Any:
 
 
 def still_wanted() -> bool:
-    """False in a worker's task that was cancelled, or whose worker closes. Dask only marks it."""
+    """False in a task that was cancelled or whose worker closes: Dask does not stop its thread."""
     if (worker := task_worker()) is None:
         return True
     task = worker.state.tasks.get(worker.get_current_task())
@@ -275,7 +276,7 @@ async def unless_gone(worker: Any, addresses: Collection[str | None], call: Awai
     """
     started = asyncio.ensure_future(call)
     try:
-        while not (await asyncio.wait([started], timeout=0.5))[0]:
+        while not (await asyncio.wait([started], timeout=_LOOK_EVERY))[0]:
             if not await all_present(worker, addresses):
                 return None
         return started.result()

@@ -25,6 +25,7 @@ def spy(A: Any, ax: Any = None) -> Any:
     scale = _matplotlib("colors").LogNorm(0.2, max(1, counts.max()))
     image = _show(ax, np.ma.masked_equal(counts, 0), blocks.shape, cmap="Blues", norm=scale)
     if counts.max() > 1:
+        # Powers of ten alone would leave a short scale with too few ticks.
         ticks = _matplotlib("ticker").LogLocator(subs=(1, 2, 5) if counts.max() < 200 else (1,))
         bar = ax.figure.colorbar(
             image, ax=ax, label="entries in a pixel", ticks=ticks, format="{x:,.0f}", panchor=False
@@ -114,6 +115,7 @@ def _show(ax: Any, pixels: np.ndarray, shape: tuple[int, int], **style: Any) -> 
     return ax.imshow(
         pixels,
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+        # A long, thin matrix is stretched, or it would be a mere line.
         aspect="equal" if max(height, width) <= 3 * min(height, width) else "auto",
         interpolation="nearest",
         **style,

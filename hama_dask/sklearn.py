@@ -86,6 +86,7 @@ class _Projection(_Transformer):
         return np.zeros_like(self.components_[0])
 
     def _spread(self) -> np.ndarray:
+        """What each component's scores are divided by."""
         return np.ones_like(self.components_[:, 0])
 
     def _settings(self) -> dict[str, Any]:
@@ -264,7 +265,7 @@ class KNeighborsTransformer(_Transformer):
         # By the cosine, a row of zeros is not at distance 0 from itself.
         if self._row_length() == 1 or self.metric == "cosine":
             return self.transform(X)
-        # Points that are their own queries take half of the products.
+        # Points that are their own queries need only half of the products.
         distances, indices = self.kneighbors(None, self._row_length() - 1)
         own = np.arange(len(indices))
         return self._graph(np.pad(distances, ((0, 0), (1, 0))), np.column_stack([own, indices]))

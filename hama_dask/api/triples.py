@@ -106,6 +106,7 @@ def _triple_columns(frame: Any) -> list[Any]:
             "it is not clear which of the DataFrame's columns are the rows, the columns and the "
             "values; give those three instead"
         ) from error
+    # The ones are worked out from a column, so that they are lazy if it is.
     return columns if len(columns) == 3 else [*columns, columns[0].isna() * 0 + 1]
 
 
@@ -143,9 +144,8 @@ def _numbered_lazily(given: Any) -> tuple[Any, np.ndarray]:
         labels = da.unique(given).compute()
         require_labels(len(labels), labels.dtype.kind not in "iu", allowance())
         shared = dask.delayed(labels, traverse=False)
-        return da.map_blocks(np.searchsorted, shared, given, meta=np.empty(0, np.intp)), _as_labels(
-            labels
-        )
+        positions = da.map_blocks(np.searchsorted, shared, given, meta=np.empty(0, np.intp))
+        return positions, _as_labels(labels)
     import pandas
 
     distinct = given.unique(split_out=1).compute()
@@ -154,8 +154,8 @@ def _numbered_lazily(given: Any) -> tuple[Any, np.ndarray]:
     require_labels(len(distinct), distinct.dtype.kind not in "iu", allowance())
     index = pandas.Index(np.asarray(distinct)).sort_values()
     index.get_indexer(index[:1])  # Its hash table is made now: threads must not make it at once.
-    # Dask's frames move this value to another key. That breaks what ``dask.delayed`` would wrap it
-    # in, if a frame of one partition is then fused with it.
+    # ``dask.delayed`` would wrap the index in a task, which breaks when Dask gives it another key
+    # and fuses it with a frame of one partition. A bare value in the graph survives that.
     key = new_name("ids")
     shared = Delayed(key, HighLevelGraph.from_collections(key, {key: index}))
     return given.map_partitions(_positions, shared, meta=(None, np.intp)), index.to_numpy()

@@ -125,8 +125,8 @@ class Compressed:
             if ends[0] < last or (not top and ends[0]) or (ends[1:] < ends[:-1]).any():
                 raise self.where.error("indptr must start at 0 and never decrease")
             last = int(ends[-1])
-            if reached := np.searchsorted(goals, self._weigh(top + len(ends) - 1, last), "right"):
-                weights = self._weigh(np.arange(top, top + len(ends)), ends.astype(np.int64))
+            if reached := np.searchsorted(goals, self._bytes(top + len(ends) - 1, last), "right"):
+                weights = self._bytes(np.arange(top, top + len(ends)), ends.astype(np.int64))
                 found = np.searchsorted(weights, goals[:reached])
                 rows += (top + found).tolist()
                 starts += ends[found].tolist()
@@ -137,24 +137,26 @@ class Compressed:
 
     def cuts_among(self, rows: np.ndarray, starts: np.ndarray) -> Marks | None:
         """As ``cuts``, from indptr at some rows only; None if those are too far apart."""
-        goals, weights = self._goals(), self._weigh(rows, starts)
+        goals, weights = self._goals(), self._bytes(rows, starts)
         if len(goals) and np.diff(weights).max() > goals[0] / 2:
             return None
         found = [0, *np.searchsorted(weights, goals), len(rows) - 1]
         return self._distinct(rows[found], starts[found])
 
-    def _weigh(self, rows: Any, entries: Any) -> Any:
+    def _bytes(self, rows: Any, entries: Any) -> Any:
+        """Of so many rows and entries in memory, with 32-bit indices."""
         return entries * (self.data.dtype.itemsize + 4) + rows * 4
 
     def _goals(self) -> np.ndarray:
         """The bytes that should lie above each cut."""
-        total = self._weigh(self.shape[0], self.data.shape[0])
+        total = self._bytes(self.shape[0], self.data.shape[0])
         count = short_lived_count(total)
         return np.arange(1, count) * (total / count)
 
     def _distinct(self, rows: np.ndarray, starts: np.ndarray) -> Marks:
+        """The cuts without repeats. A block that is still too large is one row, and is refused."""
         kept = np.unique(rows, return_index=True)[1] if rows[-1] else [0, 0]
-        largest = self._weigh(0, int(np.diff(starts).max()))
+        largest = self._bytes(0, int(np.diff(starts).max()))
         require(largest, allowance(), f"{self.where.name}: its fullest row")
         return rows[kept], starts[kept]
 

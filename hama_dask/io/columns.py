@@ -10,6 +10,9 @@ from ..errors import InputError
 #: A column's name, or its position from 0.
 Column = str | int
 
+# An error lists this many columns at most.
+_MOST_LISTED = 12
+
 
 class Chosen(NamedTuple):
     """The columns that the caller named. A ``weight`` of False says that there is none."""
@@ -20,6 +23,7 @@ class Chosen(NamedTuple):
 
 
 def _pattern(words: str, ending: str = "") -> re.Pattern[str]:
+    """Matches any of some patterns, which are parted by blanks, and then the ``ending``."""
     return re.compile(f"({words.replace(' ', '|')}){ending}", re.IGNORECASE)
 
 
@@ -27,7 +31,7 @@ _ID = "[ _]?(node|vertex)?[ _]?(id)?"
 _NTH = "(node|vertex|id)[_\\s]?"
 _SOURCE = _pattern(f"source src from origin start sender {_NTH}[1a] row(_index)?", _ID)
 _TARGET = _pattern(f"target dst to dest(ination)? end receiver {_NTH}[2b] col(umn|_index)?", _ID)
-# Names of the two ends. The first pair outranks the next, which may also be times or places.
+# Pairs of names for the two ends, the surest first: from and to may also be times or places.
 _ENDS = [
     (_pattern("source src", _ID), _pattern("target dst", _ID)),
     (_SOURCE, _TARGET),
@@ -80,7 +84,7 @@ def position(column: Column, names: Sequence[str], option: str) -> int:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return ", ".join(map(repr, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
 
 
 def _matching(pattern: re.Pattern[str], names: Sequence[str]) -> list[int]:
@@ -119,6 +123,7 @@ def edge_columns(
     weights = weights or [k for k in others if _WEIGHT.fullmatch(names[k]) and kinds[k] != "text"]
     if len(weights) == 1:
         return *ends, *weights
+    # If no name says so, only the column after the ends can have the weights.
     after = max(ends) + 1
     if not weights:
         if (
@@ -136,8 +141,16 @@ def edge_columns(
 
 
 def _ends(
-    names: Sequence[str], kinds: Sequence[str], given: dict[str, int], weighed: bool, ordered: bool
+    names: Sequence[str],
+    kinds: Sequence[str],
+    given: dict[str, int],
+    weight_given: bool,
+    ordered: bool,
 ) -> tuple[int, int]:
+    """The source and the target: as ``given``, by their names, or else the first two columns.
+
+    ``weight_given`` is whether the caller has said which column has weights, or that none has.
+    """
     free = [k for k in range(len(names)) if k not in given.values()]
     for patterns in _ENDS:
         sources, targets = (
@@ -157,7 +170,7 @@ def _ends(
     if ordered and min(source, target) >= 0:
         swapped = _TARGET.fullmatch(names[source]) or _SOURCE.fullmatch(names[target])
         if not swapped and (
-            not rest or _order_decides(names, kinds, source, target, rest, weighed)
+            not rest or _order_decides(names, kinds, source, target, rest, weight_given)
         ):
             return source, target
     likely = [k for k in free if kinds[k] != "reals" and not _WEIGHT.fullmatch(names[k])]
@@ -183,13 +196,14 @@ def _order_decides(
     source: int,
     target: int,
     rest: list[int],
-    weighed: bool,
+    weight_given: bool,
 ) -> bool:
     """Whether two columns can be vertices, and the next could not just as well be."""
     numbered, third = kinds[source] == kinds[target] == "integers", rest[0]
     if not any(names):
-        return kinds[third] != "text" or numbered or weighed
+        return kinds[third] != "text" or numbered or weight_given
     meant = [bool(_WEIGHT.fullmatch(name) or _NO_WEIGHT.fullmatch(name)) for name in names]
+    # The first two are no vertices if named as weights or times. A short name could be either.
     if any(meant[k] and names[k].lower() not in ("id", "n", "w") for k in (source, target)):
         return False
     unlike = kinds[third] in ("reals", "dates", "nothing") or (kinds[third] == "text" and numbered)

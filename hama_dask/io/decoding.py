@@ -51,6 +51,7 @@ def decoded(where: Location, codes: Array, node: Any) -> Array:
         return _Decoded(codes, bool, _nonzero)
     if codes.dtype.kind not in "iuf":
         return codes
+    # netCDF 3 had no unsigned types, so an attribute may say what the stored integers mean.
     signs = {"true": "u", "false": "i"}.get(attribute(node, "_Unsigned").lower())
     stored = codes.dtype.str
     meant = np.dtype(stored[0] + signs + stored[2:] if signs and "f" not in stored else stored)

@@ -18,6 +18,8 @@ Scan = Callable[[str, Sequence[Task]], list[Any]]
 
 # Up to this size, a file is read in less time than it takes to schedule tasks.
 _EAGER_BYTES = 2 << 20
+# Its matrix then stays in memory, and can be several times the file. These keep that small.
+_EAGER_MATRIX, _EAGER_SHARE = 8 * _EAGER_BYTES, 1 / 8
 
 
 def scanner(nbytes: int) -> Scan:
@@ -29,13 +31,13 @@ def scanner(nbytes: int) -> Scan:
 
 def whole_if_small(nbytes: int, blocks: Blocks) -> Blocks:
     """The matrix of a file of ``nbytes``. If small, it is read now, so its faults show at once."""
-    if _is_read_eagerly(nbytes) and blocks.nbytes <= 8 * _EAGER_BYTES:
+    if _is_read_eagerly(nbytes) and blocks.nbytes <= _EAGER_MATRIX:
         return from_memory(gather(blocks, "synchronous"))
     return blocks
 
 
 def _is_read_eagerly(nbytes: int) -> bool:
-    return nbytes <= _EAGER_BYTES and nbytes <= budget() // 8
+    return nbytes <= _EAGER_BYTES and nbytes <= _EAGER_SHARE * budget()
 
 
 def checked_whole(where: Location, matrix: Any) -> Blocks:

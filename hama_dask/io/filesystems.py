@@ -19,6 +19,12 @@ from fsspec.implementations.tar import TarFileSystem
 from ..errors import HamaError
 
 _NETWORK_LIBRARIES = ("aiohttp", "aiobotocore", "botocore")
+# Each request mostly waits, for a server or a disk.
+_REQUESTS_AT_ONCE = 16
+# An older download is deleted, and fetched again if it is still wanted.
+_COPIES_KEPT = 8
+# Each read passes through fsspec's event loop, so it should be long.
+_DOWNLOADED_AT_ONCE = 1 << 20
 _downloading = threading.Lock()
 
 
@@ -97,11 +103,11 @@ def downloaded(fs: Any, path: str, token: str) -> str:
         return os.path.join(_download(fs, path, token).name, "copy")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=_COPIES_KEPT)
 def _download(fs: Any, path: str, token: str) -> tempfile.TemporaryDirectory:
     folder = tempfile.TemporaryDirectory(prefix="hama-dask-")
     with fs.open(path, "rb", block_size=0) as source, open(f"{folder.name}/copy", "wb") as copy:
-        shutil.copyfileobj(source, copy, 1 << 20)
+        shutil.copyfileobj(source, copy, _DOWNLOADED_AT_ONCE)
     return folder
 
 
@@ -110,5 +116,5 @@ def for_each(action: Callable[..., Any], *paths: Iterable[str]) -> None:
 
     fsspec's own ``rm``, ``mv`` and ``copy`` take ``[``, ``*`` and ``?`` for patterns.
     """
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         list(pool.map(action, *paths))

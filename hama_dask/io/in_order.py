@@ -26,7 +26,8 @@ BlockArrays = Callable[..., Iterator[list[np.ndarray]]]
 
 # Regions that are fetched together. The one thread that writes them keeps up with no more.
 _AT_ONCE = 4
-# Stored blocks may be this many times thicker than the regions that are read from them.
+# A region is read straight from blocks up to this many times as thick. Thicker ones would be read
+# too often, so they are cut up once, through scratch.
 _WASTE = 4
 
 

@@ -21,7 +21,10 @@ from ..shuffle.scratch import ScratchError
 from .file import Location
 from .filesystems import for_each, reaching
 
+# On a shared disk, a draft's process id means something only on the machine that made it.
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+# Of an output's name, so that a draft's stays under 255 bytes even at four bytes a character.
+_NAME_KEPT = 50
 # The files that make a folder a Zarr group or array.
 _METADATA = ("zarr.json", ".zattrs", ".zarray", ".zgroup")
 
@@ -72,7 +75,7 @@ def leftovers(where: Location, purpose: str) -> list[str]:
 
 def _hidden(where: Location) -> str:
     folder, name = where.paths.split(where.path)
-    return where.paths.join(folder, f".{name[:50]}.")
+    return where.paths.join(folder, f".{name[:_NAME_KEPT]}.")
 
 
 def _new_draft(where: Location) -> str:

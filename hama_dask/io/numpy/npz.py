@@ -103,7 +103,7 @@ def _readers(arrays: list[Member], scan: Scan) -> list[TripleReader]:
     if not all(array.uncompressed for array in arrays):
         return [partial(_streamed_triples, arrays, length)]
     verify(arrays, scan)
-    shares = spans(even_chunks(size, block_count(16 * size)))
+    shares = spans(even_chunks(size, block_count(size * sum(a.dtype.itemsize for a in arrays))))
     return [partial(_triples_in_range, [a.raw for a in arrays], span, length) for span in shares]
 
 

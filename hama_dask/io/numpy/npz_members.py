@@ -21,6 +21,8 @@ from . import npy
 
 # A buffer of these bytes stays in cache between the read and the checksum.
 _CHECKED_AT_ONCE = 1 << 18
+# No data shrinks by more times than this.
+_BEST_DEFLATE = 1032
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Member:
             stream.read(self.start - self.first + skip * self.dtype.itemsize)
             for length in lengths:
                 yield npy.read_into(stream, np.empty(length, self.dtype))
-            while stream.read(1 << 20):  # The checksum is checked at the end.
+            while stream.read(_CHECKED_AT_ONCE):  # The checksum is checked at the end.
                 pass
 
     def even_slices(self, length: int) -> Iterator[np.ndarray]:
@@ -64,6 +66,7 @@ class Member:
 
     def whole(self) -> np.ndarray:
         need, name = prod(self.shape) * self.dtype.itemsize, self.info.filename
+        # SciPy makes copies as it turns such arrays into rows.
         require(4 * need, allowance(), f"{self.source.where.name}: {name}")
         [values] = self.slices([prod(self.shape)])
         return values.reshape(self.shape, order="F" if self.header.fortran else "C")
@@ -71,8 +74,8 @@ class Member:
 
 def member(file: File, name: str) -> Member:
     with _entry(file, f"{name}.npy") as (stream, info):
-        # Deflate shrinks by at most 1032 times.
-        header = npy.read_header(file.where, stream, min(info.file_size, 1032 * file.size))
+        size = min(info.file_size, _BEST_DEFLATE * file.size)  # The stated size may be damaged.
+        header = npy.read_header(file.where, stream, size)
         skip = stream.tell()
     with file.open() as raw:
         # ZIP's own header has 30 bytes, which end with the lengths of two fields that follow.

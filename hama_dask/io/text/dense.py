@@ -50,6 +50,7 @@ def read(
     if index_col is None and lists_named_triples(layout):
         return read_triples(file, options, key, shape, ids)
     labels = label_column(layout, index_col)
+    # A caller who describes the layout means a line of bare separators as missing values.
     literal = index_col is False or sep is not None
     hint = f"; if the lines are a sparse matrix's entries, {advice('key=...')}"
     table = layout.table(
@@ -74,7 +75,8 @@ def _blocks(file: File, table: Table, body: int, scan: Scan) -> Blocks:
         raise file.error("it has no line of numbers")
     nbytes = 8 * sum(counts) * table.width
     most = max(1, -(-sum(counts) // block_count(nbytes)))
-    if file.sequential or max(counts) > 2 * most:  # Each span then makes several blocks.
+    # Short numbers, or compression, can make a span's rows far more than a block should hold.
+    if file.sequential or max(counts) > 2 * most:
         heights = [[min(most, count - top) for top in range(0, count, most)] for count in counts]
         firsts = accumulate(map(len, heights), initial=0)
         sources = [
@@ -112,7 +114,7 @@ def _only(parcels: Iterable[Parcel]) -> np.ndarray:
 def _labels(
     file: File, table: Table, body: int, names: list[str] | None, typed: bool, axis: int
 ) -> np.ndarray | None:
-    """In a ``typed`` file all text stands in quotes, so bare labels are integers."""
+    """A ``typed`` file is ours or R's: its text is in quotes, so bare labels are integers."""
     fields = names if axis == 1 else _row_names(file, table, body) if table.leading else None
     if fields is None:
         return None

@@ -15,7 +15,7 @@ from .separator import FieldRows
 YEARS = range(1800, 2200)
 
 # Of a long row, this many fields are enough to raise a doubt.
-_WIDEST = 100
+_FIELDS_TRIED = 100
 _INDEX_NAME = re.compile(r"(.*[_ .])?(id|idx|index)|row(_?names?)?|Unnamed: 0", re.IGNORECASE)
 
 
@@ -54,8 +54,8 @@ def label_column(layout: TextLayout, index_col: Column | None) -> int | None:
 
 
 def _is_header(row: list[str], below: FieldRows) -> bool:
-    """Whether a row surely has column names. Its first field may be a label, so it says little."""
-    if _is_typed_header(row, below):
+    """Whether a row surely has column names. Its first field may be a label, and is left out."""
+    if _is_our_header(row, below):
         return True
     if not below:
         return all(map(is_name, row))
@@ -73,12 +73,13 @@ def _is_header(row: list[str], below: FieldRows) -> bool:
         labelled = all(is_name(other[0]) for other in below)
         if counts_from(0, values) or (labelled and not all_missing):
             return True
+    # In a single column, 1O is more likely a slip than a name.
     mistyped = len(row) == 1 and row[0][:1].isdigit()
     return not any(map(is_number, row)) and any(map(is_name, values)) and not mistyped
 
 
-def _is_typed_header(row: list[str], below: FieldRows) -> bool:
-    """As we write one: a quoted corner, and labels that are quoted or are integers."""
+def _is_our_header(row: list[str], below: FieldRows) -> bool:
+    """Whether it is as we write one: ``""`` first, and labels that are quoted or are integers."""
     labels = row[1:] + [other[0] for other in below]
     return (
         is_quoted_corner(row[0])
@@ -125,12 +126,12 @@ def _likely_labels(layout: TextLayout) -> int | None:
 def _doubt_first_row(layout: TextLayout, labels: int | None) -> None:
     """Refuse a first row that may be a header."""
     top, *below = layout.rows
-    values = [field for k, field in enumerate(top[:_WIDEST]) if k != labels]
+    values = [field for k, field in enumerate(top[:_FIELDS_TRIED]) if k != labels]
     others = [field for field in values if not (is_number(field) or is_missing(field))]
     if others and (any(map(is_name, others)) or not top[0][:1].isdigit()):
         what = f"{shown(others[0])} is not a number. If this line is a header or a title"
         raise layout.doubt(what, "header=True", "skiprows=...")
-    # An empty corner may be a missing value, or stand over an index.
+    # An empty first field may be a missing value, or stand over a column that numbers the rows.
     corner = not top[0] and all(top[1:]) and all(row[0].isdigit() for row in below)
     if below and (labels is not None or corner or _may_number_columns(values, below)):
         what = "this may be a row, or a header whose names are numbers"
@@ -171,4 +172,4 @@ def _doubt_first_column(layout: TextLayout) -> None:
 
 def _has_fractions(fields: list[str]) -> bool:
     """Whether no number is written as an integer."""
-    return not any(field.lstrip("-").isdigit() for field in fields[:_WIDEST])
+    return not any(field.lstrip("-").isdigit() for field in fields[:_FIELDS_TRIED])

@@ -122,6 +122,7 @@ def undirected_comment(layout: TextLayout) -> Line | None:
 
 
 def _are_named(layout: TextLayout, columns: tuple[int, ...]) -> bool:
+    """Whether any id on the first lines is no integer. It refuses a column of fractions."""
     ends = [field for k in columns[:2] for field in layout.column(k)]
     odd = [field for field in ends if not INTEGER_ID.fullmatch(field)]
     fractions = [field for field in odd if "." in field]
@@ -134,9 +135,10 @@ def _are_named(layout: TextLayout, columns: tuple[int, ...]) -> bool:
 def _edge_table(
     layout: TextLayout, columns: tuple[int, ...], kinds: list[str], chosen: Chosen, named: bool
 ) -> Table:
+    """The rules for every line. Words after the ends must stay words: a number may be a weight."""
     after = max(columns) + 1
     words = kinds[after : after + 1] in (["text"], ["dates"])
-    # Lines may differ in length only on the caller's word.
+    # A longer line may hide a name with a blank in it, unless the caller has named the columns.
     blanks_only = not layout.names and layout.separator is None
     ragged = blanks_only and chosen.source is not None and chosen.target is not None
     slots = field_slots(columns, after + words if ragged else layout.width)
@@ -151,6 +153,7 @@ def _edge_table(
 
 
 def field_slots(columns: tuple[int, ...], width: int) -> list[int]:
+    """``Table.leading`` for lines of ``width`` fields, of which these ``columns`` are wanted."""
     return [columns.index(k) if k in columns else SKIPPED for k in range(width)]
 
 
@@ -184,6 +187,7 @@ def _is_header(wanted: list[str], row: list[str], below: FieldRows) -> bool:
         return False
     if len(row) + 1 == len(below[0]) or not row[0]:  # R and pandas put no name over their index.
         return all(row[1:]) and all(r[0].isdigit() or isinstance(r[0], Quoted) for r in below)
+    # A name that comes again as an end of an edge is a vertex.
     if any(map(is_number, row)) or set(row[:2]) & {field for other in below for field in other[:2]}:
         return False
     columns = ([other[k] for other in below if k < len(other)] for k in range(_WIDEST))
@@ -201,6 +205,7 @@ def _is_heading(name: str, column: list[str]) -> bool:
 
 
 def _kind(column: list[str]) -> str:
+    """What ``edge_columns`` calls a column that starts with these fields."""
     numbers = [field for field in column if is_number(field)]
     if numbers:
         return "integers" if all(f.lstrip("-+").isdigit() for f in numbers) else "reals"

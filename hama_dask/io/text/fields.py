@@ -19,6 +19,8 @@ _NEARLY_A_NUMBER = re.compile(
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d+,\d+e[-+]?\d+)", re.I)
 #: An id that means the same as an integer, unlike 007 or 2E3. ``parse.py`` has the same rule.
 INTEGER_ID = re.compile(r"-?(0|[1-9]\d*)(\.0*)?|-?\d(\.\d+)?[eE]\+\d+", re.ASCII)
+# An error must stay one readable line, however long a field is.
+_LONGEST_SHOWN = 60
 
 
 class Quoted(str):
@@ -51,7 +53,7 @@ def split(text: str, separator: str | None) -> list[str]:
 
 
 def _dictionary(separator: str | None) -> str:
-    """NetworkX ends a line with the edge's attributes, whatever separators are among them."""
+    """A pattern for the attributes that NetworkX ends a line with, which may hold separators."""
     return (re.escape(separator) if separator else "[ \t]") + r"(\{'.*)"
 
 
@@ -70,11 +72,12 @@ def filled_width(fields: list[str]) -> int:
 
 
 def counts_from(first: int, fields: list[str]) -> bool:
+    """Whether the fields are ``first``, ``first + 1`` and so on."""
     return all(field == str(k) for k, field in enumerate(fields, first))
 
 
 def is_quoted_corner(field: str) -> bool:
-    """R starts a header over row labels with ``""``, and so do we."""
+    """The *corner* is a header's field above the row labels. R writes ``""``, and so do we."""
     return isinstance(field, Quoted) and not field
 
 
@@ -116,7 +119,7 @@ def parse_integer(field: str, name: str, low: int, high: int) -> int:
 
 def shown(text: str) -> str:
     """Text from a file, for an error message."""
-    return repr(str(text) if len(text) <= 60 else text[:57] + "...")
+    return repr(str(text) if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 3] + "...")
 
 
 def _spelling(field: str, point: str) -> str:

@@ -2,6 +2,7 @@
 
 Dense tables, edge lists and triples all start here. The result is only a hypothesis: ``Table``
 holds every line of the file to it. Where the first lines allow two, the error names an option.
+Here and in the modules that build on this one, each ``_doubt`` function raises one such error.
 """
 
 import re
@@ -45,7 +46,9 @@ _MOST_LINES = 100_000
 class TextLayout:
     file: File
     options: TextOptions
+    #: The characters that start a comment.
     marks: str
+    #: None for runs of blanks.
     separator: str | None
     #: The first lines that hold rows, their fields, and the comments just above them.
     lines: list[Line]
@@ -81,13 +84,7 @@ class TextLayout:
 
     def table(self, width: int, real_columns: Any, **rules: Any) -> Table:
         """The rules for every line. The ``real_columns`` show the decimal mark."""
-        # Where commas part the fields, a decimal comma can only stand inside quotes.
-        commas = (row for line, row in zip(self.lines, self.rows, strict=True) if "," in line.text)
-        if self.separator == ",":
-            commas = (row for row in commas if Quoted in map(type, row))
-        comma = any(
-            has_decimal_comma(row[k]) for row in commas for k in real_columns if k < len(row)
-        )
+        comma = self._has_decimal_commas(real_columns)
         choices = [f"sep={self.separator!r}" if self.trimmed else "sep=..."]
         if self.separator is None:
             choices = ["sep=' '"]
@@ -104,6 +101,12 @@ class TextLayout:
             **rules,
         )
 
+    def _has_decimal_commas(self, columns: Any) -> bool:
+        rows = (row for line, row in zip(self.lines, self.rows, strict=True) if "," in line.text)
+        if self.separator == ",":  # A decimal comma can then only stand inside quotes.
+            rows = (row for row in rows if Quoted in map(type, row))
+        return any(has_decimal_comma(row[k]) for row in rows for k in columns if k < len(row))
+
     def body(self, table: Table, named: bool) -> int | None:
         """The offset at which rows start, if there are any.
 
@@ -114,6 +117,7 @@ class TextLayout:
             return max(self.heading.stop, self.skipped + 1)
         for line in self.comments if table.guessed_comments else ():
             text = line.text.strip(" ")
+            # Where blanks part the fields, "# a b" would fit as a row, but is surely a remark.
             prose = self.separator is None and not text.lstrip(self.marks)[:1].strip()
             if prose or line.start < self.skipped or not table.could_be_row(text, named):
                 continue
@@ -127,7 +131,7 @@ class TextLayout:
 def examine(
     file: File, options: TextOptions, marks: str, is_header: HeaderTest, keep_empty: bool = False
 ) -> TextLayout:
-    """``marks`` start comments unless the caller said otherwise.
+    """The layout of a file, in which ``marks`` start comments unless the caller said otherwise.
 
     An empty last column is dropped, unless the caller gave a separator or asked to ``keep_empty``.
     """
@@ -138,11 +142,13 @@ def examine(
     rest = (line for line in lines(file) if line.start not in skipped)
     top, comments = _top(rest if options.comment is not None else islice(rest, _MOST_LINES), marks)
     above = [line for line in comments if not top or line.start < top[0].start]
-    if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):  # for Excel
+    if top and (stated := re.fullmatch(r'"?sep=([,;|\t])"?[,;]*', top[0].text)):
+        # Excel takes its separator from a first line such as sep=;
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
     elif options.sep is not None:
         keep_empty = True
-    elif top and (corner := re.match(r'""([,;|\t ])\S', top[0].text)):  # as R and we start a header
+    elif top and (corner := re.match(r'""([,;|\t ])\S', top[0].text)):
+        # R starts a header with "", as we do, so the separator is what follows that.
         options = replace(options, sep=corner[1])
     layout = TextLayout(file, options, marks, _separator(file, top, options), top, [], above)
     for line in top:
@@ -203,7 +209,7 @@ def _find_width(layout: TextLayout, keep_empty: bool) -> None:
 
 
 def _doubt_runs_of_blanks(layout: TextLayout, headed: bool) -> None:
-    """pandas, told to use one blank, leaves a missing value empty. Blanks may also be padding."""
+    """Two blanks in a row may be padding, or surround a missing value, as pandas writes one."""
     top, *below = (line.text.split(" ") for line in layout.lines)
     if not headed or any(len(row) != len(top) for row in below):
         return
@@ -255,7 +261,7 @@ def _header_position(rows: FieldRows, width: int, is_header: HeaderTest) -> int 
 
 
 def _doubt_second_header(layout: TextLayout) -> None:
-    """Refuse a line under the header that has words over numbers, or an empty corner."""
+    """Refuse a line under the header that has words over numbers, or an empty first field."""
     second, *below = layout.rows
     words = [
         field
@@ -281,6 +287,7 @@ def _doubt_last_comment(layout: TextLayout, is_header: HeaderTest) -> None:
         return
     if len(names) != layout.width or is_header(layout.rows[0], layout.rows[1:]):
         return
+    # "#source" may be a name, where "# source" is a remark.
     attached = names[0].lstrip(layout.marks)[:1].strip()
     if layout.options.header or (attached and names_the_ends(names)):
         raise layout.doubt_comment("this may be the header or a comment", line)

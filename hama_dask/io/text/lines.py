@@ -97,7 +97,7 @@ def buffers(
                 buffer[held : held + count], ahead = ahead.result(), None
             held += count
             if not count:
-                buffer[held] = 10
+                buffer[held] = ord("\n")  # The last line may have no line break.
                 held += 1
             stop = buffer.rfind(b"\n", 0, held) + 1
             stop = max(stop, buffer.rfind(b"\r", stop, held) + 1)

@@ -28,6 +28,10 @@ Deal = Callable[[MtxHeader, np.ndarray, int, np.ndarray], Iterator[Mapping[int, 
 
 # To balance the blocks, a file is sampled at this many places for each, and this many bytes there.
 _SPOTS, _SPOT = 48, 256
+# In a stream, places are a byte apart for every so many entries, but at most the second number.
+_ENTRIES_A_GAP_BYTE, _WIDEST_GAP = 500, 1 << 18
+# Sampling a stream takes a pass, which pays only if its entries fill this share of the room.
+_WORTH_SAMPLING = 1 / 4
 _INDICES = re.compile(rb"[\r\n][ \t]*(\d{1,18})[ \t\r\n]+(\d{1,18})")
 
 
@@ -42,15 +46,16 @@ def read(where: Location) -> StoredMatrix:
 def _blocks(file: File, header: MtxHeader, scan: Scan) -> Blocks:
     shape, dtype = header.shape, header.dtype
     mirrored = header.count * (1 if header.symmetry == "general" else 2)
-    loose = mirrored * (dtype.itemsize + 8)
+    entry_bytes = mirrored * (dtype.itemsize + 8)
     if header.sparse:
         refuse_empty_rows(file.where, shape, dtype, mirrored)
     sample = np.empty(0, np.int64)
-    if file.sequential and loose > holding_room() // 4:
+    if file.sequential and entry_bytes > _WORTH_SAMPLING * holding_room():
         [sample] = scan("sample-rows", [Task(None, _sample_stream, file, header)])
-    count = block_count(loose)
+    count = block_count(entry_bytes)
     shares = byte_spans(file, header.body, count)
     audit = partial(_audit, file, header.count)
+    # A span's lines, and an eighth to spare, so that most spans take one batch.
     capacity = min(header.count // count * 9 // 8 + 1, batch_length())
 
     def sources(deal: Deal, heights: tuple[int, ...], firsts: list[int]) -> list[Task]:
@@ -90,11 +95,11 @@ def _sample(file: File, header: MtxHeader, count: int) -> np.ndarray:
 def _sample_stream(file: File, header: MtxHeader) -> np.ndarray:
     """The same for a compressed file, which takes a pass through it."""
     spots: list[bytes] = []
-    size, gap = 0, max(_SPOT, min(header.count // 500, 1 << 18))
+    size, gap = 0, max(_SPOT, min(header.count // _ENTRIES_A_GAP_BYTE, _WIDEST_GAP))
     for _, buffer, start, stop in buffers(file, (header.body, None)):
         size += stop - start
         spots += [bytes(buffer[at : min(at + _SPOT, stop)]) for at in range(start, stop, gap)]
-    if 2 * header.table.width * header.count > size:
+    if header.least_bytes > size:
         raise file.error(f"the header promises {header.count} entries, too many for the file")
     return _rows_in(spots, header)
 

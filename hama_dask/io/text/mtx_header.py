@@ -48,6 +48,11 @@ class MtxHeader:
         return (1 if self.vector else 2) if self.sparse else 0
 
     @property
+    def least_bytes(self) -> int:
+        """Of the entries: each number takes a digit, and a blank or a line break."""
+        return 2 * self.table.width * self.count
+
+    @property
     def table(self) -> Table:
         integers = [("row", 1, self.shape[0], 1), ("column", 1, self.shape[1], 1)][: self.indices]
         if self.dtype.kind in "iu":
@@ -71,7 +76,7 @@ def read_header(file: File) -> MtxHeader:
         raise error_at(file, line.start, error) from None
     end = line.stop
     header = MtxHeader(kind == "vector", layout == "coordinate", field, symmetry, shape, count, end)
-    if not file.where.compression and 2 * header.table.width * count > file.size - end + 1:
+    if not file.where.compression and header.least_bytes > file.size - end + 1:
         raise error_at(
             file,
             end - 1,

@@ -14,7 +14,7 @@ from ...kernels.text.printing import printed
 #: Gives some text.
 PrintJob = Callable[[], memoryview]
 
-#: How many entries a job prints.
+#: How many entries a job prints: under a megabyte of text, which stays in cache.
 JOB_LENGTH = 1 << 15
 # The one thread that writes keeps up with no more.
 _MOST_THREADS = 4
@@ -42,7 +42,10 @@ def printed_dtype(dtype: np.dtype) -> np.dtype:
 def dense_jobs(
     blocks: Iterable[np.ndarray], width: int, separator: str, marked: bool
 ) -> Iterator[PrintJob]:
-    """The values of one block after another, row by row, in lines of ``width`` numbers."""
+    """The values of one block after another, row by row, in lines of ``width`` numbers.
+
+    If ``marked``, whole floats end in ".0".
+    """
     done = 0
     for block in blocks:
         rows, columns = block.shape

@@ -19,7 +19,7 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
     scores = {mark: _score(rows) for mark, rows in splits.items()}
     best = [mark for mark, score in scores.items() if score == max(scores.values()) > 0]
     blank = splits[None]
-    # Blanks between numbers part them, even where a tab or a decimal comma would too.
+    # If blanks leave nothing but numbers, they are the separator, and any comma is a decimal mark.
     if None in best and all(is_number(field) for row in blank for field in row):
         return "\t" if "\t" in best and not any(" " in text.strip() for text in texts) else None
     if "," in best:  # It is no separator if another one leaves every comma inside a number.
@@ -31,7 +31,8 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
             best.remove(",")
     if "\t" in best and suffix != "csv":
         return "\t"
-    # A mark beats blanks, which may be padding. Only a bar may as well be inside a name.
+    # Any other separator beats blanks, which may be padding. A bar does so only if it stands
+    # alone, since it also occurs inside names.
     marks = [mark for mark in best if mark is not None or best == ["|", None]]
     if marks == ["|", None] and all("|" not in f or f == "|" for row in blank for f in row):
         return "|"
@@ -44,10 +45,14 @@ def find_separator(texts: list[str], suffix: str, decimal: str | None) -> str | 
 
 
 def usual_width(rows: FieldRows, header: bool | None = None) -> int:
-    """How many fields most rows have. Titles and headers seldom end with a number."""
+    """How many fields most rows have.
+
+    Titles and headers seldom end with a number, so where enough rows do, only those count.
+    """
     rows = [row for row in rows if any(row)] or rows
     headed = header or not any(is_number(f) and not isinstance(f, Quoted) for f in rows[0])
     if len(rows) == 2 and len(rows[0]) + 1 == len(rows[1]) and headed:
+        # R's header has no name over the row labels.
         return len(rows[1])
     body = rows[1:] if len(rows) > 2 else rows
     numeric = [row for row in body if row and is_number(row[-1])]

@@ -25,6 +25,7 @@ from .fields import (
 )
 from .lines import Span, buffers, error_at, line_at
 
+#: The least and the greatest value, and the offset, of a column of any 64-bit integers.
 INT64 = (-(2**63), 2**63 - 1, 0)
 
 _CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
@@ -43,7 +44,8 @@ class Table:
     width: int
     #: For each integer: its name, its least and greatest value, and what to take off it.
     integers: tuple[tuple[str, int, int, int], ...] = ()
-    #: Which number each of the first fields is, or ``SKIPPED`` or ``WORDS``. The rest are in order.
+    #: For each of a line's first fields: its column in a batch; or ``SKIPPED`` if it is ignored; or
+    #: ``WORDS`` if it is ignored and must not be a number. Further fields take the next columns.
     leading: tuple[int, ...] = ()
     separator: str | None = None
     #: The decimal mark.
@@ -83,6 +85,7 @@ class Table:
         return ord(self.separator) if self.separator else -1, (first, last)
 
     def flags(self, named: bool) -> int:
+        """These rules as the kernel takes them. ``named`` is whether the ids are names."""
         doubted = self.guessed_comments and (self._starts_with_name(named) or not self.integers)
         return (
             parse.NAMED * named
@@ -204,6 +207,7 @@ def batches(
             before = filled
             at, filled = parse.parse_lines(text, at, stop, out, filled, *rules)
             for k, own in enumerate(names if names and filled > before else ()):
+                # The kernel gave each name as its offset and its length, in one word.
                 places = out[before:filled, k]
                 starts = places >> 32
                 places[...] = own.numbers(text, starts, starts + (places & 2**32 - 1))

@@ -23,6 +23,8 @@ _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "c
 _KEYS = {"name": "default", "configuration": {"separator": "/"}}
 #: The attribute by which an array in Zarr 2 says that we wrote every one of its chunks.
 ALL_CHUNKS = "hama_dask_wrote_all_chunks"
+# In values. The store's format says so, which keeps damaged metadata from filling the memory.
+_LARGEST_CHUNK = 1 << 24
 # Chunks asked of a remote store at once.
 _IN_FLIGHT = 8
 
@@ -46,7 +48,7 @@ class Chunked:
             return None
         shape = tuple(map(int, metadata["shape"]))
         chunks = tuple(map(int, metadata["chunk_grid"]["configuration"]["chunk_shape"]))
-        if len(chunks) != len(shape) or min(chunks) < 1 or prod(chunks) > 1 << 24:
+        if len(chunks) != len(shape) or min(chunks) < 1 or prod(chunks) > _LARGEST_CHUNK:
             raise ValueError(f"chunks {chunks} for shape {shape}")
         return cls(where, shape, np.dtype(metadata["data_type"]), chunks, guard)
 
@@ -132,6 +134,7 @@ class Chunked:
                 raise content
             if content is None:
                 with open(self._path(position), "rb") as file:
+                    # The checksum has four bytes, and a fifth would show that the file is too long.
                     whole, stated = file.readinto(raw.data) == len(raw), file.read(5)
             else:
                 whole, stated = len(content) >= len(raw), content[len(raw) :]

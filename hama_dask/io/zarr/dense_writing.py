@@ -19,6 +19,8 @@ from .chunked import Chunked
 
 # A chunk is small, so that a range reads little else. It grows once there would be this many files.
 _CHUNK_BYTES, _CHUNKS_BEFORE_GROWING = 1 << 20, 4096
+# Under a small budget, a block still holds several chunks, unless those would be tiny files.
+_CHUNKS_A_BLOCK, _SMALLEST_CHUNK = 4, 1 << 16
 # A seam is a chunk that straddles blocks. One task puts this many together.
 _SEAMS_A_TASK = 8
 
@@ -54,7 +56,8 @@ def _chunk_shape(blocks: Blocks) -> tuple[int, int]:
     """Twice as wide as high, which suits readers of tiles and of rows."""
     rows, columns = (max(1, size) for size in blocks.shape)
     nbytes = np.clip(blocks.nbytes // _CHUNKS_BEFORE_GROWING, _CHUNK_BYTES, 4 * _CHUNK_BYTES)
-    nbytes = min(nbytes, max(1 << 16, blocks.nbytes // block_count(blocks.nbytes) // 4))
+    block = blocks.nbytes // block_count(blocks.nbytes)
+    nbytes = min(nbytes, max(_SMALLEST_CHUNK, block // _CHUNKS_A_BLOCK))
     area = int(nbytes) // blocks.dtype.itemsize
     width = _even(columns, max(int((2 * area) ** 0.5), area // rows))
     shape = _even(rows, area // width), width

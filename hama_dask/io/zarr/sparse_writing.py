@@ -1,8 +1,8 @@
 """Writing a sparse store. No two tasks write one chunk.
 
 Where a block's entries go depends on how many come before them. So blocks are first made and set
-aside; then each block's task writes the chunks that start in it, finishing the last with the heads
-of the blocks that follow.
+aside; then each block's task writes the chunks that start in it, finishing the last with the
+*heads*, or first values, of the blocks that follow.
 """
 
 from bisect import bisect_left
@@ -32,6 +32,13 @@ from .chunked import Chunked
 _MARKS, _MARKS_A_BLOCK = 256, 8
 # Row pointers widened at a time, so that they stay in cache.
 _POINTERS = 1 << 16
+# The values in a chunk. The usual length makes files of about 1 MiB. Chunks are shorter if there
+# would be very few, since a range of rows then reads little else, and longer if there would be very
+# many.
+_SHORTEST, _USUAL, _LONGEST = 1 << 14, 1 << 17, 1 << 20
+_FEWEST_CHUNKS, _MOST_CHUNKS = 32, 2048
+# A chunk has at most one value for this many bytes of a task's room, so it is smaller than a block.
+_ROOM_A_VALUE = 256
 _INDPTR = CSR_ARRAYS.index("indptr")
 
 
@@ -47,7 +54,7 @@ def write_sparse(blocks: Blocks, where: Location, zarr_format: int) -> tuple[lis
     """Write the three arrays. Gives some rows, and the entries above each."""
     blocks = row_blocks(blocks)
     numbers = range(blocks.grid[0])
-    longest = 1 << int(np.clip(np.log2(task_room() / 256), 14, 20))
+    longest = _power_of_two(int(np.clip(task_room() // _ROOM_A_VALUE, _SHORTEST, _LONGEST)))
     marks = max(_MARKS_A_BLOCK, _MARKS // len(numbers))
     if where.local:
         for name in CSR_ARRAYS:
@@ -72,10 +79,11 @@ def _target(block: int, which: int, head: bool) -> int:
 
     The head is set aside by itself, since the task of an earlier block may need only that.
     """
-    return 6 * block + 2 * which + head
+    return 2 * (len(CSR_ARRAYS) * block + which) + head
 
 
 def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> dict[int, Any]:
+    """A block's parcels. Its note has some evenly spaced rows, and the entries above each."""
     parcels: dict[int, Any] = {}
     for which, array in enumerate([block.data, block.indices, block.indptr[1 if number else 0 :]]):
         parcels[_target(number, which, True)] = (array[:longest],)
@@ -83,6 +91,7 @@ def _set_aside(number: int, block: sp.csr_array, longest: int, marks: int) -> di
     indptr = block.indptr
 
     def weigh(row: int) -> int:
+        """The bytes above a row, in fours: an entry takes 12, and a row pointer 4."""
         return 3 * int(indptr[row]) + row
 
     goals = np.linspace(0, weigh(len(indptr) - 1), marks + 1).tolist()
@@ -119,12 +128,16 @@ def _lay_out(
 
 
 def _chunk_length(size: int, longest: int) -> int:
-    """Short enough that a range of rows reads little else, and long enough for few files."""
-    length = max(1 << 14, min(size // 32, 1 << 17), size // 2048)
-    return max(1, min(1 << length.bit_length() - 1, longest, size))
+    length = max(_SHORTEST, min(size // _FEWEST_CHUNKS, _USUAL), size // _MOST_CHUNKS)
+    return max(1, min(_power_of_two(length), longest, size))
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << most.bit_length() - 1
 
 
 def _write(closed: tuple[Mailbox, _Placement], number: int, *anchor: Any) -> None:
+    """Write the chunks that start in block ``number``."""
     mailbox, layout = closed
     for which, array in enumerate(layout.arrays):
         [length], (start, stop) = array.chunks, layout.starts[which][number : number + 2].tolist()

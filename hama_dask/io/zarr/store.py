@@ -25,6 +25,9 @@ VERSION = 1
 
 _OURS = "hama_dask"
 _LABELS = ("row_labels", "column_labels")
+# A few megabytes of short names.
+_LABELS_A_CHUNK = 1 << 18
+# What a store of one matrix can hold. A folder with anything else is never replaced.
 _MATRIX_FILES = re.compile(
     r"zarr\.json|\.z(array|attrs|group|metadata)|\.DS_Store|(c\.)?[\d.]+|c|"
     + "|".join(CSR_ARRAYS + _LABELS)
@@ -100,7 +103,7 @@ def _write_labels(where: Location, labels: np.ndarray) -> None:
     zarr.create_array(
         as_store(where),
         shape=labels.shape,
-        chunks=(max(1, min(len(labels), 1 << 18)),),
+        chunks=(max(1, min(len(labels), _LABELS_A_CHUNK)),),
         dtype=labels.dtype if labels.dtype.kind in "iu" else str,
         compressors=zarr.codecs.Crc32cCodec(),
         zarr_format=3,

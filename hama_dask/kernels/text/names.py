@@ -15,6 +15,7 @@ Array = np.ndarray
 _U = np.uint64
 _I: Any = np.int64
 _GOLDEN, _LOW = _U(0x9E3779B97F4A7C15), _U(2**32 - 1)
+# Each load is started this many names early, which is about as long as a miss of the cache takes.
 _AHEAD = 8
 
 

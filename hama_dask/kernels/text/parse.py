@@ -2,6 +2,7 @@
 
 Floats follow Lemire, "Number Parsing at a Gigabyte per Second" (2021). The kernel takes only what
 it is sure of. It stops at any other line, which the caller reads with Python or refuses.
+In the small kernels, ``at`` is an address in the text.
 """
 
 from typing import Any
@@ -23,16 +24,21 @@ _TAB, _LF, _CR, _SPACE, _QUOTE, _APOSTROPHE, _BACKSLASH, _OPEN, _CLOSE = b"\t\n\
 _PLUS, _MINUS, _POINT, _COMMA, _ZERO, _E, _A, _Z, _HASH, _BANG, _QUERY, _SLASH = b"+-.,0eAZ#!?/"
 # The first bytes, in UTF-8, of the byte order mark and of the typographic minus.
 _MARK_START, _MINUS_SIGN_START = 0xEF, 0xE2
+# Beyond these powers of ten, any 19 digits give zero or infinity.
 _LEAST, _MOST = -342, 308
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _INF, _NAN, _SIGN = _U(0x7FF << 52), _U(0xFFF << 51), _U(1 << 63)
+# The bits of no float that the kernel makes.
 _UNSURE = _U(2**64 - 1)
 _NO_VALUE = _U(int.from_bytes(b"#N/A", "little"))
 _BYTE_ORDER_MARK, _NO_BREAK_SPACE = _U(0xBFBBEF), _U(0xA0C2)
 _NA, _ONE = _U(int.from_bytes(b"NA", "little")), _U(0x3FF << 52)
 _WEIGHT_KEY = tuple(_U(int.from_bytes(word, "little")) for word in (b"{'weight", b"ight': "))
+# Or-ing with this turns three letters to lower case.
 _LOWER = _U(0x202020)
 _NAN_TEXT, _INF_TEXT = (_U(int.from_bytes(word, "little")) for word in (b"nan", b"inf"))
+# Lines are counted this many bytes at a time, since counts that fit a byte vectorise best.
+_COUNTED = 192
 
 
 def _power_of_five(q: int) -> tuple[int, int]:
@@ -57,11 +63,13 @@ def _digits(at: int, value: np.uint64) -> tuple[int, np.uint64]:
     """Append a run of digits to ``value``, which wraps past 19 of them."""
     while True:
         word = word_at(at) ^ _U(0x3030303030303030)
+        # Digits are now 0 to 9. This sets the top bit of each byte that is larger.
         others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
         count = _I(trailing_zeros(others)) >> 3
         if count == 0:
             return at, value
         word <<= _U(64 - 8 * count)
+        # Each product joins neighbours: digits into pairs, pairs into fours, and those into one.
         word = (word * _U(2561)) >> _U(8) & _U(0x00FF00FF00FF00FF)
         word = (word * _U(6553601)) >> _U(16) & _U(0x0000FFFF0000FFFF)
         value = value * _TENS[_U(count)] + ((word * _U(42949672960001)) >> _U(32))
@@ -97,7 +105,10 @@ def _leading_digits(at: int, end: int) -> tuple[np.uint64, int, bool]:
 
 @kernel
 def _nearest(w: np.uint64, q: int) -> np.uint64:
-    """The bits of the float nearest to w·10^q, unless it is subnormal or overflows."""
+    """The bits of the float nearest to w·10^q, unless it is subnormal or overflows.
+
+    The symbols and the constants are Lemire's. 217706 / 2¹⁶ is log₂ 10.
+    """
     if w == 0:
         return _U(0)
     if q < _LEAST or q > _MOST:
@@ -152,7 +163,7 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
         if end == start or end - start > 8:
             return 0, w
         q += -_I(exponent) if mark == _MINUS else _I(exponent)
-    if integer:
+    if integer:  # It may be written as 1.0 or 1e5.
         while q < 0 and w != 0 and w % _U(10) == 0:
             w, q = w // _U(10), q + 1
         while q > 0 and _U(0) < w < _U(10**17):
@@ -161,6 +172,7 @@ def _number(at: int, integer: bool, point: int) -> tuple[int, np.uint64]:
             return 0, w
         return end, _U(0) - w if negative else w
     bits = _nearest(w, q)
+    # Dropped digits do not matter if the numbers on both sides of them round alike.
     if bits == _UNSURE or (not exact and bits != _nearest(w + _U(1), q)):
         return 0, w
     return end, bits | sign
@@ -215,9 +227,8 @@ def _text_field(at: int, separator: int) -> tuple[int, int, int]:
         if mark < 0 and (_byte(last) == _SPACE or _byte(last) == _TAB):
             break
         last += 1
-    if (
-        _byte(at) == _OPEN and _byte(at + 1) == _APOSTROPHE
-    ):  # A dictionary may have separators inside.
+    # A dictionary may have separators inside.
+    if _byte(at) == _OPEN and _byte(at + 1) == _APOSTROPHE:
         return first, last, 0
     if quoted:
         escaped = _byte(last - 1) == _BACKSLASH  # R puts a backslash before a quote inside quotes.
@@ -309,12 +320,13 @@ def count_lines(
 
     With ``skip_empty``, a line of nothing but separators is blank.
     """
+    # A quick pass counts all lines. If any may be blank or a comment, a slow one follows.
     first, second = np.uint8(comments[0]), np.uint8(comments[1])
     third = np.uint8(separator) if skip_empty else first
     count = 1
     doubtful = text[0] <= _SPACE or text[0] in (first, second, third, np.uint8(_MARK_START))
-    for start in range(0, len(text) - 1, 192):  # Counts that fit a byte vectorise best.
-        before, after = text[start : start + 192], text[start + 1 : start + 193]
+    for start in range(0, len(text) - 1, _COUNTED):
+        before, after = text[start : start + _COUNTED], text[start + 1 : start + 1 + _COUNTED]
         starts = odd = np.uint8(0)
         for k in range(len(after)):
             a, b = before[k], after[k]
@@ -332,7 +344,7 @@ def count_lines(
         at, count = _I(text.ctypes.data), 0
         end = at + len(text)
         while at < end:
-            at += 3 * (word_at(at) & _U(0xFFFFFF) == _BYTE_ORDER_MARK)  # from joining files
+            at += 3 * (word_at(at) & _U(0xFFFFFF) == _BYTE_ORDER_MARK)  # Joined files have more.
             empty = skip_empty and _has_only_separators(at, separator)
             count += not (empty or _is_blank_or_comment(_skip_blanks(at, separator), comments))
             at = _next_line(at)
@@ -388,6 +400,7 @@ def parse_lines(
                 value = _I(bits)
             elif slot >= names:
                 after, bits = _digits(at, _U(0))
+                # Most are a few plain digits. In ASCII, blanks and line breaks precede the comma.
                 short = 0 < after - at < 19 and (_byte(at) != _ZERO or after - at == 1)
                 if not (short and (_byte(after) <= _COMMA or _byte(after) == separator)):
                     after, bits = _other_integer(at, flags)

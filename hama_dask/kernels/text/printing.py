@@ -18,6 +18,8 @@ _U = np.uint64
 _I: Any = np.int64
 # The longest number is -1.2345678901234567e-308, and a separator follows it.
 _WIDEST = 25
+_MINUS, _PLUS, _POINT, _ZERO, _E, _LF = b"-+.0e\n"
+# The powers of ten that bring any float to about 17 digits.
 _LEAST, _MOST = -292, 324
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
 _ZEROS, _HIDDEN = _U(0x3030303030303030), _U(1 << 52)
@@ -60,6 +62,7 @@ def _eight_digits(value: np.uint64) -> np.uint64:
     """A digit in each byte, the first one lowest."""
     upper = value // _U(10000)
     word = upper | (value - upper * _U(10000)) << _U(32)
+    # The product and the shift divide each half by 100, and next each quarter by 10.
     upper = (word * _U(10486)) >> _U(20) & _U(0x0000007F0000007F)
     word = upper | (word - upper * _U(100)) << _U(16)
     upper = (word * _U(103)) >> _U(10) & _U(0x000F000F000F000F)
@@ -97,6 +100,7 @@ def _scaled(value: np.uint64, k: int) -> np.uint64:
 def _shortest(c: np.uint64, q: int) -> tuple[np.uint64, int]:
     """The s and k for which s·10^k is the shortest decimal that rounds to c·2^q."""
     uneven = c == _HIDDEN and q > -1074  # The float below is nearer than the one above.
+    # In fixed point, the three constants are log₁₀ 2, log₁₀ 4/3 and log₂ 10.
     k = (q * 1262611 - 524031 * uneven) >> 22
     shift, odd = _U(q + ((-k * 1741647) >> 19) + 1), c & _U(1)
     c <<= _U(2)
@@ -119,13 +123,13 @@ def _put_float(text: Array, at: int, bits: np.uint64, marked: bool) -> int:
     """Gives where the number ends."""
     base = _I(text.ctypes.data)
     power, c = _I(bits >> _U(52)) & 2047, bits & (_HIDDEN - _U(1))
-    text[_U(at)] = 45
+    text[_U(at)] = _MINUS
     at += _I(bits >> _U(63)) if power < 2047 or c == 0 else 0
     if power == 2047:
         put_word(base + at, _NAN if c else _INF)
         return at + 3
     c, q = c | _HIDDEN if power else c, max(power, 1) - 1075
-    if c == 0 or (q <= 0 and _I(trailing_zeros(c)) >= -q):
+    if c == 0 or (q <= 0 and _I(trailing_zeros(c)) >= -q):  # a whole number
         at += _put_integer(base + at, c >> _U(-q) if c else c)
         put_word(base + at, _WHOLE)
         return at + 2 * marked
@@ -134,20 +138,20 @@ def _put_float(text: Array, at: int, bits: np.uint64, marked: bool) -> int:
     while s < _TENS[_U(count - 1)]:
         count -= 1
     point = count + k  # how many digits stand before it
-    if -4 < point <= 0:
+    if -4 < point <= 0:  # Smaller and very large numbers get an exponent, much as in Python.
         put_word(base + at, _LEADING_ZEROS)
         end = at + 2 - point + _put_integer(base + at + 2 - point, s)
     else:
         end, leading = at + 1 + _put_integer(base + at + 1, s), point if 0 < point < 16 else 1
         for place in range(at, at + leading):
             text[_U(place)] = text[_U(place + 1)]
-        text[_U(at + leading)] = 46
-    while text[_U(end - 1)] == 48:
+        text[_U(at + leading)] = _POINT
+    while text[_U(end - 1)] == _ZERO:
         end -= 1
-    end -= text[_U(end - 1)] == 46
+    end -= text[_U(end - 1)] == _POINT
     if -4 < point < 16:
         return end
-    text[_U(end)], text[_U(end + 1)] = 101, 45 if point < 1 else 43
+    text[_U(end)], text[_U(end + 1)] = _E, _MINUS if point < 1 else _PLUS
     return end + 2 + _put_integer(base + end + 2, _U(abs(point - 1)))
 
 
@@ -160,12 +164,12 @@ def _print(
     for bits in words:
         if field < integers:
             negative = not unsigned and _I(bits) < 0
-            text[_U(at)] = 45
+            text[_U(at)] = _MINUS
             at += negative
             at += _put_integer(base + at, _U(0) - bits if negative else bits)
         else:
             at = _put_float(text, at, bits, marked)
         field = field + 1 if field + 1 < width else 0
-        text[_U(at)] = separator if field else 10
+        text[_U(at)] = separator if field else _LF
         at += 1
     return at
