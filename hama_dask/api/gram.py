@@ -34,10 +34,15 @@ _TINY = 1e-200
 _GRAM_SHARE = 0.7
 # When they are added up in a tree, this many may wait for each thread.
 _WAITING = 16
-# From this tolerance up, products may be summed in single precision.
-_ROUGH_RTOL = 1e-6
+# The Gram matrix's rounding errors, relative to its largest eigenvalue.
+_ROUNDING = 1e-14
+# A tighter tolerance is held to this one, or only matrices of equal singular values would pass.
+_TIGHTEST_RTOL = 1e-10
 # Rough nanoseconds that a Lanczos step takes, beside one for each entry.
 _STEP_COST = 4e5
+# Rough nanoseconds for BLAS to add one row to one entry of a Gram matrix, of which it makes half;
+# and for a sparse entry to be sorted into its column.
+_PRODUCT_COST, _SPARSE_ENTRY_COST = 1 / 40, 10
 
 
 def attempt(call: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
@@ -54,7 +59,8 @@ def gram_pays(blocks: Blocks, k: int) -> bool:
     n, m = sorted(blocks.shape)
     lanczos = min(n + k, 5 * k + 60) * (_STEP_COST + blocks.entries)
     density = blocks.entries / (m * n)
-    products = m * n * n / 40 * min(1, (density / THIN) ** 2) + 10 * blocks.entries * blocks.sparse
+    products = _PRODUCT_COST * m * n * n * min(1, (density / THIN) ** 2)
+    products += _SPARSE_ENTRY_COST * blocks.entries if blocks.sparse else 0
     return 2 * blocks.entries + products + lapack_cost(n) < lanczos and _most_grams(n, blocks) > 1
 
 
@@ -96,11 +102,11 @@ def principal_components(
 
 
 def _spectrum(
-    blocks: Blocks, k: int, rtol: float, standardise: bool | None, may_use_single: bool = True
+    blocks: Blocks, k: int, rtol: float, standardise: bool | None
 ) -> dict[str, Any] | None:
     """The k largest singular values and right vectors. None for ``standardise`` means uncentred."""
-    moments = _moments(blocks, standardise is not None, may_use_single and rtol >= _ROUGH_RTOL)
-    gram, rough, found = moments.gram, moments.rough, {"mean": moments.mean}
+    moments = _moments(blocks, standardise is not None)
+    gram, found = moments.gram, {"mean": moments.mean}
     if standardise is not None:
         with np.errstate(all="ignore"):
             squares = beyond_rounding(gram.diagonal(), moments.mean, moments.rows)
@@ -116,14 +122,13 @@ def _spectrum(
         return None
     values, vectors = leading_eigenpairs(gram, k)
     # The Gram matrix's rounding errors are relative to its largest value, and may swamp the k-th.
-    if values[0] >= max(values[-1] * (1e-9 if rough else 1e-14) / max(rtol, 1e-10), _TINY):
-        found["ratios"], found["components"] = (
-            values[::-1] / gram.trace(),
-            _signed(vectors[:, ::-1]),
-        )
-        return found | {"values": np.sqrt(values[::-1])}
-    del gram, moments
-    return _spectrum(blocks, k, rtol, standardise, False) if rough else None
+    if values[0] < max(values[-1] * _ROUNDING / max(rtol, _TIGHTEST_RTOL), _TINY):
+        return None
+    return found | {
+        "values": np.sqrt(values[::-1]),
+        "ratios": values[::-1] / gram.trace(),
+        "components": _signed(vectors[:, ::-1]),
+    }
 
 
 def _squares_vanished(blocks: Blocks, squares: Array, mean: Array) -> bool:
@@ -151,7 +156,7 @@ def _for_two_passes(blocks: Blocks) -> Blocks:
     return Matrix(blocks).persist().blocks
 
 
-def _moments(blocks: Blocks, centred: bool, may_use_single: bool) -> Moments:
+def _moments(blocks: Blocks, centred: bool) -> Moments:
     """With both triangles of the Gram matrix."""
     stages, n = Stages(), blocks.shape[1]
     most = _most_grams(n, blocks)
@@ -163,9 +168,7 @@ def _moments(blocks: Blocks, centred: bool, may_use_single: bool) -> Moments:
     if not in_tree:
         groups = [list(chain(*groups[first::most])) for first in range(min(most, len(groups)))]
     loads = (List(*(deferred(regions[k]) for k in group)) for group in groups)
-    nodes = [
-        Task(None, Moments.of, some, n, blocks.dtype, centred, may_use_single) for some in loads
-    ]
+    nodes = [Task(None, Moments.of, some, n, blocks.dtype, centred) for some in loads]
     if in_tree:
         nodes = [stages.reduce(("column-products", "add-products"), nodes, Moments.join)]
     first, *others = run("add-products", nodes, [blocks], stages)
@@ -184,7 +187,8 @@ def projection(blocks: Blocks, mean: Array, weights: Array, dtype: np.dtype) -> 
     """(blocks - mean) @ weights, lazily. Sparse blocks stay sparse."""
     blocks = row_blocks(blocks)
     shared = constant(mean), constant(np.ascontiguousarray(weights))
-    count = block_count(blocks.shape[0] * weights.shape[1] * 16)
+    # A task holds its scores in double precision, and again in ``dtype``.
+    count = block_count(2 * blocks.shape[0] * weights.shape[1] * weights.itemsize)
     heights = subdivided(
         blocks.chunks[0], np.array(blocks.chunks[0]) / max(blocks.shape[0], 1) * count
     )

@@ -14,7 +14,7 @@ from ..dask_compat import count_pending, has_callbacks
 from .machine import current_client
 
 #: Gives the share of the work that is done, or words about it, or None if it knows nothing yet.
-Gauge = Callable[[], float | str | None]
+ProgressGauge = Callable[[], float | str | None]
 Item = TypeVar("Item")
 
 _DELAY, _REFRESH = 1.0, 0.25
@@ -23,7 +23,7 @@ _DELAY, _REFRESH = 1.0, 0.25
 @dataclass(eq=False)
 class _Activity:
     label: str
-    gauge: Gauge | None
+    gauge: ProgressGauge | None
 
 
 # The main thread's work, outermost first.
@@ -41,7 +41,7 @@ def visible() -> bool:
 
 
 @contextmanager
-def showing(label: str, gauge: Gauge | None = None) -> Iterator[None]:
+def showing(label: str, gauge: ProgressGauge | None = None) -> Iterator[None]:
     """Around work. Where such calls nest, the outermost label and gauge are shown."""
     if not visible():
         yield
@@ -92,7 +92,7 @@ def _share_finished(state: dict[str, Any]) -> float:
     return finished / max(finished + sum(others), 1)
 
 
-def _cluster_gauge(client: Any) -> Gauge:
+def _cluster_gauge(client: Any) -> ProgressGauge:
     most = 0
 
     def gauge() -> float | None:

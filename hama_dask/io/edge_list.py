@@ -16,8 +16,9 @@ from ..blocks.graphs import constant
 from ..blocks.grid import Blocks
 from ..blocks.machine import thread_count
 from ..errors import FormatError, InputError
-from ..kernels.graph.labels import Positions, distinct
+from ..kernels.graph.labels import Positions
 from ..kernels.sparse.entries import Dealt, by_block, firsts, least, summed
+from ..kernels.sparse.routing import sorted_distinct
 from ..kernels.text.names import Names
 from ..shuffle.entries import RowSample
 from .columns import Chosen, Column, advice
@@ -188,7 +189,7 @@ def _sampled(
 
 
 def _union(arrays: list[np.ndarray], limit: int) -> np.ndarray:
-    labels = distinct(np.empty(0, np.int64), *arrays)
+    labels = sorted_distinct(np.concatenate([np.empty(0, np.int64), *arrays]))
     require_labels(len(labels), False, limit)
     return labels
 

@@ -12,7 +12,7 @@ from ..algebra.arguments import PositionError
 from ..errors import FormatError, InputError, ShapeError, import_extra
 from ..io.label_text import as_text
 
-Names = np.ndarray | None
+LabelValues = np.ndarray | None
 #: What ``AxisLabels.find`` gives for a label that is there more than once.
 REPEATED = -2
 _INTEGER = int | np.integer
@@ -29,12 +29,15 @@ class AxisLabels:
     #: More about each position, such as AnnData's ``obs``. Its ``values`` are a DataFrame or None.
     table: "AxisLabels | None" = None
 
-    def __init__(self, make: Callable[..., Names], *inputs: "AxisLabels") -> None:
-        self._recipe: tuple[Callable[..., Names], tuple[AxisLabels, ...]] | None = make, inputs
-        self._values: Names = None
+    def __init__(self, make: Callable[..., LabelValues], *inputs: "AxisLabels") -> None:
+        self._recipe: tuple[Callable[..., LabelValues], tuple[AxisLabels, ...]] | None = (
+            make,
+            inputs,
+        )
+        self._values: LabelValues = None
 
     @property
-    def values(self) -> Names:
+    def values(self) -> LabelValues:
         pending = [self]  # Not by recursion: a loop may have made a chain of thousands.
         while pending:
             last = pending[-1]
@@ -124,11 +127,11 @@ UNLABELLED = AxisLabels(lambda: None)
 NO_AXES = UNLABELLED, UNLABELLED
 
 
-def known(values: Names) -> AxisLabels:
+def known(values: LabelValues) -> AxisLabels:
     return UNLABELLED if values is None else AxisLabels(lambda: values)
 
 
-def _taken(index: slice | np.ndarray, values: Names) -> Names:
+def _taken(index: slice | np.ndarray, values: LabelValues) -> LabelValues:
     return None if values is None else getattr(values, "iloc", values)[index]
 
 
@@ -146,7 +149,7 @@ def checked(labels: Any, size: int | None, name: str) -> AxisLabels:
     return known(_plain(array))
 
 
-def from_file(read: Callable[[int], Names], axis: int, size: int) -> Names:
+def from_file(read: Callable[[int], LabelValues], axis: int, size: int) -> LabelValues:
     """The labels that a file has for an axis, which must be one for each position."""
     values, name = read(axis), ("row", "column")[axis]
     if values is not None and len(values) != size:
@@ -207,7 +210,7 @@ def _joined_tables(*tables: Any) -> Any:
     return whole.astype({name: "category" for name in whole if tables[0][name].dtype == "category"})
 
 
-def _joined(*parts: Any) -> Names:
+def _joined(*parts: Any) -> LabelValues:
     if any(part is None for part in parts):
         return None
     if len({part.dtype.kind for part in parts}) == 1:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.sparse.csr import Block, index_dtype
-from ..kernels.sparse.routing import columns_outside, distinct_columns
+from ..kernels.sparse.routing import columns_outside, sorted_distinct
 from .distribution import Cost, imbalance_of
 from .selection import Selection
 
@@ -39,7 +39,7 @@ class Borrowing:
     @classmethod
     def join(cls, some: Sequence["Borrowing"]) -> "Borrowing":
         columns = np.concatenate([np.empty(0, np.int32), *(b.columns for b in some)])
-        return cls(distinct_columns(columns), sum(b.load for b in some))
+        return cls(sorted_distinct(columns), sum(b.load for b in some))
 
     def by_lender(self, cuts: Array) -> Selection:
         if not len(self.columns):

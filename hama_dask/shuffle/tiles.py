@@ -11,7 +11,7 @@ from ..blocks.ranges import overlaps, spans
 from ..kernels.sparse.transpose import laid_out
 from .route import Parcel
 
-Cuts = tuple[list[int], list[int]]
+GridCuts = tuple[list[int], list[int]]
 
 
 def tile_sources(blocks: Blocks, chunks: Chunks) -> list[Task]:
@@ -25,7 +25,7 @@ def tile_sources(blocks: Blocks, chunks: Chunks) -> list[Task]:
     ]
 
 
-def deal_tile(block: np.ndarray, rows: slice, columns: slice, cuts: Cuts) -> dict[int, Parcel]:
+def deal_tile(block: np.ndarray, rows: slice, columns: slice, cuts: GridCuts) -> dict[int, Parcel]:
     """For each tile that a block overlaps: the corner at which its share goes, and the share."""
     return {
         i * (len(cuts[1]) - 1) + j: (np.array([top, left]), block[down, across])

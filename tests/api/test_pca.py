@@ -55,11 +55,10 @@ def test_single_precision_counts_keep_their_digits(anywhere, rng, largest):
     x = rng.poisson(rng.lognormal(-1.5, 1.2, 150), (7000, 150)).astype(np.float32)
     x[:, 0], x[:, 1], x[:, 2] = 1e4 + x[:, 0], 7, largest * rng.poisson(0.5, 7000)
     X = hd.asmatrix(sp.csr_array(x), ((6500, 500), 150))
-    moments, centred = gram._moments(X.blocks, True, True), x - x.mean(axis=0, dtype=float)
-    assert moments.rough
+    moments, centred = gram._moments(X.blocks, True), x - x.mean(axis=0, dtype=float)
     lengths = np.linalg.norm(centred, axis=0) + 1e-9
     error = np.max(abs(moments.gram - centred.T @ centred) / np.outer(lengths, lengths))
-    assert error < 1e-6  # the default tolerance in single precision
+    assert error < 1e-12  # The products are summed in double precision.
     for scale in False, True:
         expected = fitted(x.astype(float), 5, scale)[1].explained_variance_
         np.testing.assert_allclose(hd.pca(X, 5, scale).explained_variance, expected, 1e-6)

@@ -4,18 +4,18 @@ import pytest
 from hama_dask.kernels.blas import single_threaded_blas
 from hama_dask.kernels.dense import leading_eigenpairs as module
 
+N = 800  # Large enough for Lanczos to be tried.
 SPECTRA = {
-    "falling": 0.9 ** np.arange(400),
-    "repeated": np.r_[[2.0] * 5, 0.9 ** np.arange(395)],
-    "cut cluster": np.r_[[2.0] * 20, np.ones(380)],
-    "low rank": np.r_[3.0, 2, 1, np.zeros(397)],
-    "crowded": 1 + 1e-6 * np.arange(400)[::-1],
+    "falling": 0.9 ** np.arange(N),
+    "repeated": np.r_[[2.0] * 5, 0.9 ** np.arange(N - 5)],
+    "cut cluster": np.r_[[2.0] * 20, np.ones(N - 20)],
+    "low rank": np.r_[3.0, 2, 1, np.zeros(N - 3)],
+    "crowded": 1 + 1e-6 * np.arange(N)[::-1],
 }
 
 
 @pytest.fixture(autouse=True)
-def _lanczos_at_any_order(monkeypatch):
-    monkeypatch.setattr(module, "_LEAST_ORDER", 0)
+def _one_blas_thread():
     with single_threaded_blas():  # On busy cores, BLAS's threads make small products crawl.
         yield
 
@@ -25,14 +25,14 @@ def with_spectrum(rng, values):
     return (q * values) @ q.T, q
 
 
-@pytest.mark.parametrize("unit", [1, 1e-60, 1e200])
 @pytest.mark.parametrize("name", SPECTRA)
-def test_known_spectra(rng, name, unit):
+def test_known_spectra(rng, name):
     a = with_spectrum(rng, SPECTRA[name])[0]
-    values, vectors = module.leading_eigenpairs(a * unit, 8)
-    np.testing.assert_allclose(values / unit, SPECTRA[name][7::-1], atol=1e-13)
-    np.testing.assert_allclose(a @ vectors, vectors * (values / unit), atol=1e-13)
-    np.testing.assert_allclose(vectors.T @ vectors, np.eye(8), atol=1e-13)
+    for unit in 1, 1e-60, 1e200:
+        values, vectors = module.leading_eigenpairs(a * unit, 8)
+        np.testing.assert_allclose(values / unit, SPECTRA[name][7::-1], atol=1e-13)
+        np.testing.assert_allclose(a @ vectors, vectors * (values / unit), atol=1e-13)
+        np.testing.assert_allclose(vectors.T @ vectors, np.eye(8), atol=1e-13)
 
 
 def test_a_missed_value_is_noticed(rng):

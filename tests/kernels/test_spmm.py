@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from hama_dask.kernels.sparse.spmm import _is_ragged, add_sparse_product
+from hama_dask.kernels.sparse.spmm import add_sparse_product
 from hama_dask.kernels.sparse.transpose import transposed
 from hama_dask.kernels.views import is_scattered
 from tests.support import random_sparse, random_values
@@ -33,6 +33,5 @@ def test_a_scattered_block_is_transposed_alike(rng):
 def test_uneven_rows_times_a_vector(rng, dtype):
     a = sp.vstack([random_sparse(rng, (n, 90), d, dtype) for n, d in [(20_001, 0.05), (9, 0.9)]])
     x, out = random_values(rng, (90, 1), dtype), np.ones((a.shape[0], 1), dtype)
-    assert _is_ragged(a)
     add_sparse_product(a, x, out, True)
     np.testing.assert_allclose(out, a @ x, atol=1e-13)

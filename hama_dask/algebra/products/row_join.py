@@ -15,7 +15,7 @@ from ...blocks.grid import Blocks
 from ...blocks.ranges import spans
 from ...kernels.sparse.blocks import block_arrays, block_from_arrays, take_lines
 from ...kernels.sparse.csr import row_slice
-from ...kernels.sparse.routing import distinct_columns
+from ...kernels.sparse.routing import sorted_distinct
 from ...shuffle.route import Parcel, route
 from .sparse_steps import BlockProduct
 
@@ -43,7 +43,7 @@ def _routed(
 
 
 def _ask(number: int, a: sp.csr_array, cuts: np.ndarray) -> dict[int, Parcel]:
-    needed = distinct_columns(a.indices)
+    needed = sorted_distinct(a.indices)
     wanted = np.split(needed, np.searchsorted(needed, cuts.astype(needed.dtype)))
     return {k: (np.array([number]), rows) for k, rows in enumerate(wanted) if len(rows)}
 

@@ -12,13 +12,13 @@ from ...errors import BudgetError
 from ...kernels.sparse import sums
 from ...kernels.sparse.blocks import cut, empty_block, join, take_lines
 from ...kernels.sparse.csr import block_nbytes, wrap
-from ...kernels.sparse.routing import distinct_columns, places_among
+from ...kernels.sparse.routing import places_among, sorted_distinct
 from ...kernels.sparse.spgemm import Pruning, TooManyEntries, multiply, prune
 from ...kernels.sparse.transpose import transposed
 
-Csr: TypeAlias = sp.csr_array
+SparseBlock: TypeAlias = sp.csr_array
 #: A range of B, and a function that reads it.
-Panel = tuple[slice, Callable[[], Csr]]
+LazyPanel = tuple[slice, Callable[[], SparseBlock]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class BlockProduct:
     #: The shape of the whole product.
     shape: tuple[int, int]
 
-    def with_whole(self, a: Csr, b: Csr, mask: Csr | None, pruned: bool = True) -> Csr:
+    def with_whole(
+        self, a: SparseBlock, b: SparseBlock, mask: SparseBlock | None, pruned: bool = True
+    ) -> SparseBlock:
         unpruned = Pruning(excluding=self.pruning.excluding)
         entry = self.dtype.itemsize + a.indices.itemsize
         pruning, limit = self.pruning if pruned else unpruned, self.room // 2 // entry
@@ -42,16 +44,24 @@ class BlockProduct:
         except TooManyEntries as error:
             raise self._refusal(limit * entry / error.share, a.shape[0]) from None
 
-    def with_rows(self, a: Csr, needed: np.ndarray, shares: Sequence[Csr], mask: Csr | None) -> Csr:
+    def with_rows(
+        self,
+        a: SparseBlock,
+        needed: np.ndarray,
+        shares: Sequence[SparseBlock],
+        mask: SparseBlock | None,
+    ) -> SparseBlock:
         """``shares`` hold the rows ``needed`` of B, in order."""
         if not len(needed):
             return empty_block((a.shape[0], self.shape[1]), self.dtype)
         return self.with_whole(_renumbered(a, needed), join([[share] for share in shares]), mask)
 
-    def with_row_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
+    def with_row_panels(
+        self, a: SparseBlock, panels: Sequence[LazyPanel], mask: SparseBlock | None
+    ) -> SparseBlock:
         """Read only the panels that are needed. If their rows do not fit, add partial products."""
-        needed = distinct_columns(a.indices)
-        shares: list[Csr] = []
+        needed = sorted_distinct(a.indices)
+        shares: list[SparseBlock] = []
         total, start = None, 0
         for span, load in panels:
             wanted = within(needed, span)
@@ -71,7 +81,9 @@ class BlockProduct:
             return self.with_rows(a, needed, shares, mask)
         return prune(total, self.pruning) if self.pruning else total
 
-    def with_column_panels(self, a: Csr, panels: Sequence[Panel], mask: Csr | None) -> Csr:
+    def with_column_panels(
+        self, a: SparseBlock, panels: Sequence[LazyPanel], mask: SparseBlock | None
+    ) -> SparseBlock:
         """Each panel holds columns of B as its rows. What is kept so far is pruned with each."""
         kept = empty_block((a.shape[0], 0), self.dtype)
         for span, load in panels:
@@ -80,13 +92,13 @@ class BlockProduct:
             kept = self._checked(prune(join([[kept, more]]), self.pruning))
         return kept
 
-    def summed(self, products: Sequence[Csr | None]) -> Csr:
+    def summed(self, products: Sequence[SparseBlock | None]) -> SparseBlock:
         terms = [product for product in products if product is not None]
         if len(terms) == 1:
             return terms[0]
         return self._checked(sums.add(terms, np.ones(len(terms), self.dtype)))
 
-    def _checked(self, block: Csr) -> Csr:
+    def _checked(self, block: SparseBlock) -> SparseBlock:
         if block_nbytes(block) > self.room / 2:
             raise self._refusal(block_nbytes(block), block.shape[0])
         return block
@@ -105,11 +117,11 @@ def within(needed: np.ndarray, span: slice) -> np.ndarray:
     return needed[slice(*np.searchsorted(needed, bounds))]
 
 
-def _rows_of(b: Csr, rows: np.ndarray) -> Csr:
+def _rows_of(b: SparseBlock, rows: np.ndarray) -> SparseBlock:
     """Some distinct, ascending rows of a block, with no copy if they are all of them."""
     return b if len(rows) == b.shape[0] else take_lines(b, rows, 0)
 
 
-def _renumbered(a: Csr, needed: np.ndarray) -> Csr:
+def _renumbered(a: SparseBlock, needed: np.ndarray) -> SparseBlock:
     """A block over only the columns that it uses."""
     return wrap(a.data, places_among(needed, a.indices), a.indptr, (a.shape[0], len(needed)))

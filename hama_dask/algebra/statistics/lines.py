@@ -20,7 +20,7 @@ from ...blocks.tiling import (
     tiles,
     working_chunks,
 )
-from ...kernels.summaries.statistics import Statistic, Sum
+from ...kernels.summaries.statistics import Statistic, Total
 from ..layout.regroup import transposed_rows
 from ..layout.reuse import reusable
 
@@ -39,7 +39,10 @@ def line_states(
 
     A line is a row or a column. Its state is what the statistic knows of it so far, such as a sum.
     """
-    kept, each = 1 - axis, statistic.state.itemsize * (1 if isinstance(statistic, Sum) else _COPIES)
+    kept, each = (
+        1 - axis,
+        statistic.state.itemsize * (1 if isinstance(statistic, Total) else _COPIES),
+    )
     if blocks.sparse and axis == 0 and _passes(blocks.shape[1] * each) > _MOST_PASSES:
         blocks, axis, kept = transposed_rows(blocks), 1, 0
     blocks, sizes, alone = _line_chunks(blocks, kept, each)

@@ -19,7 +19,7 @@ from ...errors import ShapeError
 from ...kernels.sparse.blocks import fills
 from ...kernels.sparse.csr import Block
 from ...kernels.summaries import reductions
-from ...kernels.summaries.statistics import Extreme, ExtremePosition, Statistic, Sum, Variance
+from ...kernels.summaries.statistics import Extreme, ExtremePosition, Statistic, Total, Variance
 from .lines import line_states
 
 _FLOAT = np.dtype(float)
@@ -34,7 +34,7 @@ def norm(blocks: Blocks, kind: Any) -> da.Array:
     elif kind == "max":
         node = _scalar(_values(source), reductions.largest, _maximum, stages)
     else:
-        source, _, sums = line_states(source, axis, Sum(_FLOAT, absolute=True), stages)
+        source, _, sums = line_states(source, axis, Total(_FLOAT, absolute=True), stages)
         maxima = [Task(None, _maximum, share) for share in sums]
         node = stages.reduce(("add-lines", "take-maximum"), maxima, _maximum)
     return array_of("norm", [Task(None, _finish, node, dtype)], None, dtype, [source.graph], stages)
@@ -43,7 +43,7 @@ def norm(blocks: Blocks, kind: Any) -> da.Array:
 def total(blocks: Blocks, axis: int | None, mean: bool) -> da.Array:
     """The sum or the mean, of all entries or along an axis."""
     dtype = (np.mean if mean else np.sum)(np.zeros(1, blocks.dtype)).dtype
-    sums = Sum(dtype, reduced_count(blocks, axis) if mean else None)
+    sums = Total(dtype, reduced_count(blocks, axis) if mean else None)
     if axis is not None:
         return reduced(blocks, axis, sums)
     stages, measure = Stages(), partial(reductions.total, dtype=sums.state)

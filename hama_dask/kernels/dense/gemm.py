@@ -17,7 +17,10 @@ from ..summaries.reductions import largest
 from ..views import row_stride
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+# Rows that are mirrored at a time. The copy of their corner on the diagonal then stays in cache.
 _MIRROR_STRIP = 256
+# With no more rows or columns than this, converting integers to floats costs what BLAS saves.
+_THIN = 8
 
 
 def add_dense_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, fresh: bool) -> None:
@@ -62,7 +65,7 @@ def mirror(out: np.ndarray) -> None:
 
 def _numpy_product(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
     # Floats hold integers exactly up to 2**53, and BLAS is far quicker than NumPy's integer loop.
-    exact = dtype.kind in "biu" and min(len(a), b.shape[1]) > 8
+    exact = dtype.kind in "biu" and min(len(a), b.shape[1]) > _THIN
     if exact and largest(a) * largest(b) * a.shape[1] < 2**53:
         return (a.astype(float) @ b.astype(float)).astype(np.int64).astype(dtype, copy=False)
     return a.astype(dtype, copy=False) @ b.astype(dtype, copy=False)

@@ -19,8 +19,8 @@ from ..sparse.transpose import laid_out
 from .gemm import call_routine
 
 Array = np.ndarray
-# Values in a strip.
-_STRIP = 1 << 18
+# A strip's values, which stay in cache; and its fewest rows a column, so that its R is far smaller.
+_STRIP, _TALL = 1 << 18, 8
 # Reflectors that LAPACK applies at once, when only R is wanted.
 _PANEL = 16
 
@@ -66,7 +66,7 @@ def expand(reflectors: Array, rows: int, upper: Array, out: Array | None = None)
 
 
 def _strips(rows: int, width: int) -> list[slice]:
-    count = max(1, rows // max(8 * width, _STRIP // width))
+    count = max(1, rows // max(_TALL * width, _STRIP // width))
     return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 

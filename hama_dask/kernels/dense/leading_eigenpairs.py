@@ -7,7 +7,10 @@ from scipy.linalg import blas, lapack
 
 Array = np.ndarray
 # Lanczos is tried from this order up, for at most one value in this many.
+# See ``benchmarks.special_paths``.
 _LEAST_ORDER, _FEW = 800, 25
+# Below this share of the largest value, rounding could decide the test for a missed one.
+_LEAST_SHARE = 1e-9
 
 
 def leading_eigenpairs(square: Array, k: int) -> tuple[Array, Array]:
@@ -26,7 +29,7 @@ def leading_eigenpairs(square: Array, k: int) -> tuple[Array, Array]:
 def _by_lanczos(square: Array, k: int) -> tuple[Array, Array] | None:
     """None if it takes n / 2 products, by when it has cost half as much as LAPACK would."""
     n, basis, scale = len(square), 3 * k + 20, square.diagonal().max()
-    if not 1e-100 < scale < 1e100:
+    if not 1e-100 < scale < 1e100:  # Dividing by it could leave the range.
         return None
     # ARPACK's test is absolute for small values, so the matrix is scaled. The product uses SciPy's
     # BLAS, as ARPACK does, since the idle threads of NumPy's would compete with it.
@@ -44,7 +47,7 @@ def _none_missed(square: Array, values: Array, vectors: Array) -> bool:
 
     That is so if the least of them times I, less what is left of the matrix, has a Cholesky factor.
     """
-    if values[0] <= 1e-9 * values[-1]:
+    if values[0] <= _LEAST_SHARE * values[-1]:
         return False
     gap = blas.dsyrk(1.0, vectors * np.sqrt(values), -1.0, square.T)
     gap[np.diag_indices(len(gap))] += values[0]

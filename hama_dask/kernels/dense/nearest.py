@@ -22,6 +22,13 @@ Array = np.ndarray
 _QUERIES, _POINTS = 1024, 256
 # Scores that are tested at once, with vector instructions; and again, where one is high enough.
 _RUN, _SHORT_RUN = 128, 16
+# The centre is the median of about this many queries. It need only lie among them.
+_CENTRE_SAMPLE = 99
+# Single precision is given up once a query wastes this many candidates, and this share of points.
+_WASTED, _WASTED_SHARE = 10, 1 / 50
+# Of a sparse pair's two squared lengths: the share that rounding may add to their squared distance,
+# and the share below which that distance has lost too many digits to be kept.
+_MARGIN, _CANCELLED = 1e-12, 1e-3
 _INT = np.dtype(np.int64)
 
 
@@ -36,7 +43,7 @@ class Nearest(NamedTuple):
 
 
 #: The heaps of some rows, the rows, and the first one's number: -1 if they are not to be offered.
-Side = tuple[Nearest, Array, int]
+Searchers = tuple[Nearest, Array, int]
 
 
 def start(k: int, excluded: sp.csr_array) -> Nearest:
@@ -68,9 +75,10 @@ def search_dense(
         return
     # In sorted data each point would be nearer than the last, and so a candidate.
     order = np.random.default_rng(0).permutation(len(points))
-    centre, top = np.median(queries[:: 1 + len(queries) // 99], axis=0), 0
+    centre, top = np.median(queries[:: 1 + len(queries) // _CENTRE_SAMPLE], axis=0), 0
     theirs, first_query = mutual or (found, -1)
     sides = (found, queries, first_query), (theirs, points, first)
+    tolerated = _WASTED + _WASTED_SHARE * len(points)
     with single_threaded_blas():
         for dtype in np.float32, np.float64:
             if top >= len(queries):
@@ -88,7 +96,7 @@ def search_dense(
                     wasted += _sift(*sides, scores, floors, top, numbers, radii)
                 top += _QUERIES
                 # Single precision cannot tell apart the points of a tight cluster that is far out.
-                if dtype is np.float32 and wasted > len(some) * (10 + len(points) / 50):
+                if dtype is np.float32 and wasted > tolerated * len(some):
                     break
 
 
@@ -98,15 +106,15 @@ def _extended(rows: Array, centre: Array, dtype: type, order: Array) -> tuple[Ar
     for top in range(0, len(rows), _QUERIES):
         out[top : top + _QUERIES, :-1] = rows[order[top : top + _QUERIES]] - centre
     limits: np.finfo = np.finfo(dtype)
-    slack = rows.shape[1] + 16
+    slack = rows.shape[1] + 16  # A rounding for each product, and some for centring and narrowing.
     squares = line_squares(out[:, :-1], 1)
     return out, squares * (1 - slack * float(limits.eps)) - slack * float(limits.tiny)
 
 
 @inlined_kernel
 def _sift(
-    query_side: Side, point_side: Side, scores: Array, floors: Array, top: int, numbers: Array,
-    radii: Array,
+    query_side: Searchers, point_side: Searchers, scores: Array, floors: Array, top: int,
+    numbers: Array, radii: Array,
 ) -> int:  # fmt: skip
     """Offer the pairs whose scores are high enough. Gives how many of those were too far.
 
@@ -228,8 +236,8 @@ def _search_sparse(
         for j in met[:size]:
             both = query_squares[i] + point_squares[j]
             square, dots[j] = both - 2 * dots[j], 0
-            if square - 1e-12 * both <= found.squares[i, 0]:
-                if square < 1e-3 * both:  # The subtraction has cancelled digits.
+            if square - _MARGIN * both <= found.squares[i, 0]:
+                if square < _CANCELLED * both:
                     square = _sparse_distance(queries, i, points, np.int64(j))
                 _offer(found, i, square, first + np.int64(j))
         # Of the points that share no column with the query, only the shortest can be near.

@@ -30,6 +30,7 @@ class Frontier(NamedTuple):
     #: The vertex of each owned node.
     vertices: Array
     counts: Array
+    #: The first owned node, the number of columns, and the number of vertices in the whole graph.
     first: int
     width: int
     total: int

@@ -5,18 +5,6 @@ import numpy as np
 from ..jit import kernel
 
 
-def distinct(*arrays: np.ndarray) -> np.ndarray:
-    """The sorted, distinct int64 values. ``np.unique`` hashes, which is many times slower."""
-    values = np.concatenate(arrays)
-    least, most = (int(values.min()), int(values.max())) if len(values) else (0, 0)
-    if most - least < 16 * len(values):
-        seen = np.zeros(most - least + 1, bool)
-        seen[values - least] = True
-        return np.flatnonzero(seen) + least
-    values.sort()
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
-
-
 class Positions:
     """Finds ids among sorted labels. An id's leading bits say where to look."""
 

@@ -29,6 +29,7 @@ def count(graph: tuple[Array, Array], share: int, shares: int) -> int:
 
 @kernel
 def _orient(indptr: Array, indices: Array, degree: Array, ends: Array, targets: Array) -> None:
+    # Degrees stop at 16 bits, so that they stay in cache. Any order gives the right count.
     for i in range(len(degree)):
         degree[i] = min(degree[i] + indptr[i + 1] - indptr[i], 0xFFFF)
         for k in range(u64(indptr[i]), u64(indptr[i + 1])):

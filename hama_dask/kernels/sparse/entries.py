@@ -16,8 +16,12 @@ from .csr import index_dtype, wrap
 #: Rows counted from the top of one block, columns, and values.
 Entries = tuple[np.ndarray, ...]
 
+# A table with this many bits of a row's number stays in the nearest cache.
 _GUIDE_BITS = 12
+# How many entries ahead their places in the block are fetched.
 _AHEAD = 16
+# Rows in no order show that within this many, which spares a pass over them all.
+_FIRST_LOOK = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,7 @@ def by_block(
 
 
 def _never_falls(rows: np.ndarray) -> bool:
-    return not any((some[1:] < some[:-1]).any() for some in (rows[:256], rows))
+    return not any((some[1:] < some[:-1]).any() for some in (rows[:_FIRST_LOOK], rows))
 
 
 def grouped(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> Entries:

@@ -13,9 +13,10 @@ from .csr import index_dtype, wrap
 from .strips import balanced_cuts, sort_rows
 
 Array = np.ndarray
+# The sample from which ``scatter`` is judged: windows, and the most rows and entries of each.
 _WINDOWS, _WINDOW_ROWS, _WINDOW_ENTRIES = 16, 256, 1 << 14
-_AHEAD = 6
-_FAR_AHEAD = 16
+# How many rows ahead a row is fetched: in a search, and in a permutation, which does less a row.
+_AHEAD, _FAR_AHEAD = 6, 16
 # Lines with more entries are few enough to stay in cache in any order.
 _HEAVY = 1023
 # Rows of a search that a thread reads at a time. The fewest take a few microseconds; and what the
@@ -46,7 +47,7 @@ def scatter(indptr: Array, columns: Array, order: Array | None = None) -> float:
         else:
             window = rank[columns[entries_of(indptr, order[first:last], _WINDOW_ROWS)[1]]]
         if len(window):
-            lines = np.sort(window >> 3)
+            lines = np.sort(window >> 3)  # A cache line holds eight doubles.
             shares.append((1 + np.count_nonzero(lines[1:] != lines[:-1])) / len(window))
     return sum(shares) / max(len(shares), 1)
 

@@ -10,6 +10,7 @@ from ..jit import inlined_kernel, kernel
 from .csr import Block
 
 Array = np.ndarray
+# A figure of the usual size shows about this many pixels, so none is lost in drawing it.
 _SIDE = 400
 
 

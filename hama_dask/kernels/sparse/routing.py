@@ -18,8 +18,11 @@ Array = np.ndarray
 #: some rows, then their CSR ``indptr``, global columns and values. From a dense one: global rows,
 #: global columns, and the values where they cross.
 Parcel = tuple[Array, ...]
-_Rows = tuple[Array, Array, Array, Array]
+_SparseParcel = tuple[Array, Array, Array, Array]
+# Rows that are tested together for having only owned columns, and then copied as one.
 _ROWS_AT_ONCE = 64
+# A table over a range of integers beats sorting or searching, up to these places for each integer.
+_FLAGS_FOR_EACH, _NUMBERS_FOR_EACH = 16, 8
 
 
 def cut_rows(block: sp.csr_array, top: int, start: int, stop: int) -> Parcel:
@@ -61,17 +64,17 @@ def distinct(columns: Array, seen: Array) -> Array:
     return found[: _distinct(columns, seen, found)].copy()
 
 
-def distinct_columns(columns: Array) -> Array:
-    """Each of ``columns`` once, ascending, in memory that follows their number."""
-    if not len(columns):
-        return columns.copy()
-    low, high = columns.min(), columns.max()
-    if high - low >= 16 * len(columns):
-        ordered = np.sort(columns)  # Several times quicker than the hashing of np.unique.
-        return ordered[np.diff(ordered, prepend=-1) > 0]
+def sorted_distinct(values: Array) -> Array:
+    """Each of some integers once, ascending, in memory that follows their number."""
+    if not len(values):
+        return values.copy()
+    low, high = int(values.min()), int(values.max())
+    if high - low >= _FLAGS_FOR_EACH * len(values):
+        ordered = np.sort(values)  # Several times quicker than the hashing of np.unique.
+        return ordered[np.append(True, ordered[1:] != ordered[:-1])]
     used = np.zeros(high - low + 1, bool)
-    used[columns - low] = True
-    return np.flatnonzero(used).astype(columns.dtype) + low
+    used[values - low] = True
+    return np.flatnonzero(used).astype(values.dtype, copy=False) + low
 
 
 def places_among(known: Array, columns: Array) -> Array:
@@ -79,7 +82,7 @@ def places_among(known: Array, columns: Array) -> Array:
     low, span = known[0], known[-1] - known[0] + 1
     if span == len(known):
         return columns - low
-    if span >= 8 * len(columns):
+    if span >= _NUMBERS_FOR_EACH * len(columns):
         return np.searchsorted(known, columns).astype(columns.dtype)
     numbers = np.empty(span, columns.dtype)
     numbers[known - low] = np.arange(len(known))
@@ -87,16 +90,16 @@ def places_among(known: Array, columns: Array) -> Array:
 
 
 def columns_outside(block: sp.csr_array, rows: slice, owned: slice) -> Array:
-    """The ``distinct_columns`` of some rows that lie outside the range ``owned``."""
+    """The ``sorted_distinct`` of some rows that lie outside the range ``owned``."""
     indptr = frozen(block.indptr[rows.start : rows.stop + 1])
     found = np.empty(indptr[-1] - indptr[0], block.indices.dtype)  # Unused pages cost nothing.
     count = _outside(indptr, frozen(block.indices), owned.start, owned.stop, found)
-    return distinct_columns(found[:count])
+    return sorted_distinct(found[:count])
 
 
 def split_by_owned(
     parcels: Sequence[Parcel], owned: slice, first: int, borrows: bool, dtype: np.dtype
-) -> tuple[_Rows, _Rows]:
+) -> tuple[_SparseParcel, _SparseParcel]:
     """Consecutive CSR strips, whose local rows begin at ``first``, as two sparse parcels.
 
     The first has every row, with its entries in the columns ``owned``, counted from their start.

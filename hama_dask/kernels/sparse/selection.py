@@ -12,8 +12,12 @@ from ..views import ONE, ZERO, Csr, frozen, raw, unsigned
 from .csr import index_dtype, trimmed, wrap
 
 Index: TypeAlias = np.uint64
-Finder = tuple[np.ndarray, np.ndarray, Index]
-_AHEAD, _LONG = Index(16), Index(64)
+#: The ``guide``, ``sorted`` and ``shift`` of ``ChosenColumns``, as kernels take them.
+ColumnGuide = tuple[np.ndarray, np.ndarray, Index]
+# How many rows ahead a row is fetched. Copying that many takes about as long as a read from memory.
+_AHEAD = Index(16)
+# In a row of more entries, a range of columns is found sooner by bisection than by a scan.
+_LONG = Index(64)
 # A table of this many positions stays in cache.
 _GUIDE = 1 << 18
 
@@ -196,7 +200,7 @@ def _fill_guide(columns: np.ndarray, shift: int, guide: np.ndarray) -> None:
 
 
 @inlined_kernel
-def _copies(finder: Finder, column: Index) -> tuple[Index, Index]:
+def _copies(finder: ColumnGuide, column: Index) -> tuple[Index, Index]:
     """The range of the sorted columns that equal this one."""
     guide, columns, shift = finder
     start, stop = Index(guide[column >> shift]), Index(guide[(column >> shift) + ONE])
@@ -207,7 +211,7 @@ def _copies(finder: Finder, column: Index) -> tuple[Index, Index]:
 
 
 @inlined_kernel
-def _count_copies(columns: np.ndarray, finder: Finder) -> Index:
+def _count_copies(columns: np.ndarray, finder: ColumnGuide) -> Index:
     count = ZERO
     for p in range(len(columns)):
         start, stop = _copies(finder, Index(columns[p]))
@@ -216,7 +220,7 @@ def _count_copies(columns: np.ndarray, finder: Finder) -> Index:
 
 
 @inlined_kernel
-def _copy_columns(source: Csr, finder: Finder, result: Csr) -> None:
+def _copy_columns(source: Csr, finder: ColumnGuide, result: Csr) -> None:
     """Each entry goes to its places among the sorted columns. The result has one spare entry."""
     indptr, indices, data = source
     at = ZERO

@@ -35,6 +35,9 @@ class Pruning:
 
 
 KEEP_ALL = Pruning()
+# An accumulator may have this many columns for each entry, and this many in any case. A wider one
+# would cost more to make than it takes to renumber the columns that are in use.
+_COLUMNS_AN_ENTRY, _FREE_COLUMNS = 4, 1 << 16
 
 
 class TooManyEntries(Exception):
@@ -62,7 +65,7 @@ def multiply(
         return empty_block(shape, dtype)
     patterns = [b] if mask is None else [b, mask]
     columns = None
-    if shape[1] > 4 * sum(len(block.data) for block in patterns) + (1 << 16):
+    if shape[1] > _COLUMNS_AN_ENTRY * sum(len(x.data) for x in patterns) + _FREE_COLUMNS:
         columns, patterns = narrowed(patterns)
     if mask is None or pruning.excluding:
         barred = None if mask is None else patterns[1]
@@ -121,6 +124,8 @@ def _product(
         None if barred is None else csr_arrays(with_values(barred, np.empty(0)), np.dtype(float))
     )
     per_row = min(width, pruning.top_k or width)
+    # The heap, sums, seen, found, bits and follows of ``product_rows``. The bits are a word for 64
+    # columns, a word for 64 of those, and so on: at most 1/63 of a word a column.
     scratch = (
         unsigned(np.empty(per_row if pruning else 0, index)),
         np.zeros(width, dtype),

@@ -21,8 +21,12 @@ from .csr import Block, wrap
 
 # Below this many items NumPy's copy is as quick, and needs no compiling.
 _LEAST_TURNED = 1 << 14
+# A square of this side stays in the nearest cache, both as it is read and as it is written.
 _TILE = 64
+# How many entries ahead their places in the result are fetched.
 _AHEAD = np.uint64(24)
+# Writing an entry touches two cache lines of the result: one for its index, one for its value.
+_TOUCHED_BYTES = 128
 
 
 def laid_out(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -104,7 +108,7 @@ def room_for_transpose(
 
 def scatter_rows(block: sp.csr_array, first: int, cursor: np.ndarray, result: sp.csr_array) -> None:
     """Write the rows of a block, which starts at row ``first``, as columns of ``result``."""
-    source, far = csr_arrays(block, block.dtype), is_scattered(block, 128)
+    source, far = csr_arrays(block, block.dtype), is_scattered(block, _TOUCHED_BYTES)
     _scatter(source, first, far, unsigned(cursor), unsigned(result.indices), result.data)
 
 

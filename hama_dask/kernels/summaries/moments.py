@@ -11,8 +11,8 @@ from ..jit import kernel
 from ..sparse.blocks import cast, cut, densify, join, with_values
 from ..sparse.csr import Block, block_nbytes, row_slice
 from ..sparse.spmm import add_sparse_product
-from . import sparse_gram
 from .reductions import add_line_sums
+from .sparse_gram import add_by_pairs
 
 Array = np.ndarray
 EPS = float(np.finfo(np.float64).eps)
@@ -20,8 +20,8 @@ EPS = float(np.finfo(np.float64).eps)
 _VALUES, _ROWS = 1 << 15, 512
 #: Below this density, sparse loops beat BLAS.
 THIN = 0.3
-# Below this density or this width, going by pairs of entries beats going by panels.
-_VERY_THIN, _NARROW = 0.1, 128
+# A dense block is shifted by the median of about this many rows, which one outlier cannot move.
+_MEDIAN_ROWS = 9
 
 
 @dataclass
@@ -35,17 +35,10 @@ class Moments:
     rows: int
     mean: Array
     gram: Array
-    #: Whether some products were summed in single precision.
-    rough: bool = False
 
     @classmethod
     def of(
-        cls,
-        blocks: Sequence[Callable[[], Block]],
-        width: int,
-        dtype: np.dtype,
-        centred: bool,
-        may_use_single: bool,
+        cls, blocks: Sequence[Callable[[], Block]], width: int, dtype: np.dtype, centred: bool
     ) -> "Moments":
         """Those of some blocks, which are loaded one by one."""
         found = cls(
@@ -54,22 +47,16 @@ class Moments:
         with single_threaded_blas(), np.errstate(all="ignore"):
             # Each addition passes over the whole Gram matrix, so small blocks are joined first.
             for block in _joined(blocks, found.gram.nbytes // 4):
-                found._add(block, may_use_single)
+                found._add(block)
                 del block
-        if found.rough:
-            sparse_gram.fold(found.gram)
         return found
 
-    def _add(self, block: Block, may_use_single: bool) -> None:
+    def _add(self, block: Block) -> None:
         if not (rows := block.shape[0]):
             return
         # Values are first moved near enough to their mean that no digits cancel.
-        by_panels = may_use_single and _suits_panels(block)
-        if by_panels or _is_thin(block):
-            shift, sums = _add_sparse_products(block, self.centred, self.gram, by_panels)
-        else:
-            shift, sums = _add_dense_products(block, self.centred, self.gram)
-        self.rough |= by_panels
+        add_products = _add_sparse_products if _is_thin(block) else _add_dense_products
+        shift, sums = add_products(block, self.centred, self.gram)
         if self.centred:
             _add_outer(self.gram, -1 / rows, sums)
         self._recentre(rows, shift + sums / rows)
@@ -89,7 +76,6 @@ class Moments:
         with np.errstate(all="ignore"):
             for other in others:
                 self.gram += other.gram
-                self.rough |= other.rough
                 self._recentre(other.rows, other.mean)
         return self
 
@@ -125,7 +111,7 @@ def _add_dense_products(block: Block, centred: bool, gram: Array) -> tuple[Array
     rows, width = block.shape
     shift, sums = np.zeros(width), np.zeros(width)
     if centred:
-        shift = np.median(densify(block[:: max(1, rows // 9)]).astype(float), axis=0)
+        shift = np.median(densify(block[:: max(1, rows // _MEDIAN_ROWS)]).astype(float), axis=0)
     for _, strip in _strips(block, shift):
         if strip.dtype.kind == "c":
             add_dense_product(strip.conj().T, strip, gram, False)
@@ -136,30 +122,14 @@ def _add_dense_products(block: Block, centred: bool, gram: Array) -> tuple[Array
     return shift, sums
 
 
-def _suits_panels(block: Block) -> bool:
-    """Whether a block is in single precision and full enough, with no square out of range."""
-    if isinstance(block, np.ndarray) or block.dtype != np.float32 or block.shape[1] < _NARROW:
-        return False
-    if len(block.data) < _VERY_THIN * block.shape[0] * block.shape[1]:
-        return False
-    sizes = abs(block.data)
-    return bool(sizes.min() > 1e-12 and sizes.max() < 1e12)
-
-
-def _add_sparse_products(
-    block: Block, centred: bool, gram: Array, by_panels: bool
-) -> tuple[Array, Array]:
+def _add_sparse_products(block: Block, centred: bool, gram: Array) -> tuple[Array, Array]:
     """As ``_add_dense_products``. Only full columns are shifted: zeros spread the others enough."""
-    shift, sums, counts = np.zeros(len(gram)), np.zeros(len(gram)), _column_counts(block)
-    block = block if by_panels else cast(block, gram.dtype)
+    block, shift, sums = cast(block, gram.dtype), np.zeros(len(gram)), np.zeros(len(gram))
     if centred:
-        shift[:] = (counts == block.shape[0]) * densify(row_slice(block, 0, 1))[0]
-        block = _shifted(block, shift.astype(block.dtype))
+        shift[:] = (_column_counts(block) == block.shape[0]) * densify(row_slice(block, 0, 1))[0]
+        block = _shifted(block, shift)
     add_line_sums(block, 0, False, sums)
-    if by_panels:
-        sparse_gram.add_by_panels(block, counts, sums, gram)
-    else:
-        sparse_gram.add_by_pairs(block, gram)
+    add_by_pairs(block, gram)
     return shift, sums
 
 

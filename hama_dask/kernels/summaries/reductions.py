@@ -13,6 +13,8 @@ from ..views import ONE, Csr, csr_arrays, flat, frozen, is_turned
 
 # Squares below this may have lost digits, or vanished.
 TINY_SQUARES = 1e-280
+#: Times or over this, values whose squares vanish or overflow have squares in range. It is exact.
+RESCALE = 2.0**600
 
 
 def add_line_sums(block: Block, axis: int, absolute: bool, out: np.ndarray) -> None:
@@ -51,7 +53,7 @@ def frobenius(block: Block) -> float:
     squares = _squares(*arguments, 1.0)
     if TINY_SQUARES < squares < np.inf or np.isnan(squares):
         return float(np.sqrt(squares))
-    scale = 2.0**600 if squares < 1 else 2.0**-600
+    scale = RESCALE if squares < 1 else 1 / RESCALE
     return float(np.sqrt(_squares(*arguments, scale))) / scale
 
 

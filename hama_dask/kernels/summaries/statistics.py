@@ -15,7 +15,7 @@ from ..sparse.csr import Block
 from ..sparse.selection import entry_rows
 from ..sparse.transpose import laid_out
 from ..views import flat, frozen, unsigned
-from .reductions import TINY_SQUARES, add_line_sums, along_memory
+from .reductions import RESCALE, TINY_SQUARES, add_line_sums, along_memory
 
 Array = np.ndarray
 
@@ -60,7 +60,7 @@ class Statistic:
         return states
 
 
-class Sum(Statistic):
+class Total(Statistic):
     """Floats add up in double precision, and integers exactly. A ``count`` makes it the mean."""
 
     def __init__(self, dtype: np.dtype, count: int | None = None, absolute: bool = False) -> None:
@@ -102,7 +102,7 @@ class Length(Statistic):
             block = abs(block.astype(complex)) if block.dtype.kind == "c" else block
             squares = line_squares(block, axis)
             lengths = np.sqrt(squares)
-            for lost, scale in (squares < TINY_SQUARES, 2.0**600), (squares == np.inf, 2.0**-600):
+            for lost, scale in (squares < TINY_SQUARES, RESCALE), (squares == np.inf, 1 / RESCALE):
                 if block.dtype == np.float64 and lost.any():
                     lines = block[lost] if axis else block[:, lost]
                     lengths[lost] = np.sqrt(line_squares(lines * scale, axis)) / scale
@@ -141,7 +141,7 @@ class Variance(Statistic):
             return states
         squares, faint = states["squares"], abs(states["mean"]) < TINY_SQUARES**0.25
         vanished = faint & (squares < TINY_SQUARES) & (states["count"] > 1)
-        for lost, scale in (vanished, 2.0**600), (~np.isfinite(squares), 2.0**-600):
+        for lost, scale in (vanished, RESCALE), (~np.isfinite(squares), 1 / RESCALE):
             if lost.any():
                 with np.errstate(all="ignore"):
                     again = self._moments((block[lost] if axis else block[:, lost]) * scale, axis)
@@ -187,6 +187,7 @@ def _as_table(states: Array) -> Array:
 
 @kernel
 def _to_moments(table: Array, states: Array) -> None:
+    """From the table of ``_sparse_deviations`` to the four fields of ``Variance.state``."""
     for j in range(len(table)):
         drift = table[j, 2] / max(table[j, 0], 1)
         states[j, 0], states[j, 1] = table[j, 0], table[j, 1] + drift
@@ -198,7 +199,7 @@ def _to_moments(table: Array, states: Array) -> None:
 
 @kernel
 def _add_moments(a: Array, b: Array) -> None:
-    """After Chan, Golub and LeVeque (1979)."""
+    """Join the ``Variance.state`` in each row of b to a's, after Chan, Golub and LeVeque (1979)."""
     for j in range(len(a)):
         count = a[j, 0] + b[j, 0]
         gap, share = b[j, 1] - a[j, 1], b[j, 0] / max(count, 1)
