@@ -47,6 +47,11 @@ def parse_axis(axis: Any, dimensions: int = 2) -> int:
     return whole_number(axis, "axis", -dimensions, dimensions - 1) % dimensions
 
 
+def parse_offset(offset: Any, name: str) -> int:
+    """The number of a diagonal. Its bound leaves room to add a position within 64 bits."""
+    return whole_number(offset, name, -(2**62))
+
+
 def is_scalar(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.ndim == 0 and value.dtype.kind in "biufc"

@@ -17,7 +17,7 @@ from ..errors import InputError, ShapeError
 from ..kernels.sparse.blocks import is_pydata, require_matrix
 from ..kernels.sparse.spgemm import Pruning
 from ..matrix import Matrix, as_operand, asmatrix, multiply
-from ..matrix.core import common_axes
+from ..matrix.base import common_axes
 from ..matrix.inputs import labels_along, unwrapped
 from ..matrix.labels import UNLABELLED
 from ..matrix.matching import aligned_to, in_one_order

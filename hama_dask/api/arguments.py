@@ -16,6 +16,7 @@ from ..errors import InputError, ShapeError
 from ..kernels.sparse.blocks import is_pydata, require_unmasked
 from ..kernels.sparse.csr import canonical, value_dtype
 from ..matrix import Matrix, asmatrix
+from ..matrix.base import LabelledBlocks
 from ..matrix.inputs import is_anndata, labels_along, unwrapped
 from ..matrix.matching import in_order_of
 
@@ -44,7 +45,7 @@ def vectors(x: Any, name: str, matrix: Any, axis: int) -> np.ndarray | da.Array:
     what = f"the matrix's {('rows', 'columns')[axis]} and {name}"
     x = unwrapped(in_order_of(labels_along(matrix, axis), x, 0, what))
     require_unmasked(x)
-    x = asmatrix(x) if is_anndata(x) else x
+    x = asmatrix(x) if is_anndata(x) or isinstance(x, LabelledBlocks) else x
     if (isinstance(x, Matrix) or sp.issparse(x) or is_pydata(x)) and x.shape[1:] > (1,):
         _require_room_as_vectors(x, name, matrix)
     if isinstance(x, Matrix):

@@ -7,7 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..algebra.arguments import is_scalar, parse_shape, seed_key, whole_number
+from ..algebra.arguments import is_scalar, parse_offset, parse_shape, seed_key
 from ..algebra.structure import banded, generate
 from ..blocks.from_arrays import require_known_chunks
 from ..blocks.ranges import extent
@@ -78,7 +78,7 @@ def eye(
     10000000
     """
     shape = parse_shape((n, n if m is None else m))
-    bands = {whole_number(k, "k", -(2**62)): _typed(1, dtype)}
+    bands = {parse_offset(k, "k"): _typed(1, dtype)}
     return Matrix(banded.from_diagonals(bands, shape, value_dtype(dtype), chunks))
 
 
@@ -118,7 +118,7 @@ def diags(
             isinstance(diagonals, list | tuple) and len(diagonals) == 1 and np.ndim(diagonals[0])
         )
         diagonals, offsets = diagonals if nested else [diagonals], [offsets]
-    offsets = [whole_number(offset, "an offset", -(2**62)) for offset in offsets]
+    offsets = [parse_offset(offset, "an offset") for offset in offsets]
     if not hasattr(diagonals, "__len__") or not 0 < len(set(offsets)) == len(offsets) == len(
         diagonals
     ):

@@ -18,6 +18,8 @@ _HELD_SHARE = 0.6
 
 #: Work of up to these bytes is never refused, since the interpreter's own memory varies by more.
 ALWAYS_ALLOWED = 16 << 20
+#: Nor is a result of up to these bytes that the caller asks to hold, such as by ``compute``.
+SMALL_RESULT = 64 << 20
 
 _charges: dict[int, int] = {}
 

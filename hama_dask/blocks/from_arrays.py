@@ -24,7 +24,7 @@ from ..kernels.sparse.checking import if_canonical
 from ..kernels.sparse.csr import Block, block_nbytes, value_dtype
 from .counts import Certainty, Counts
 from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
-from .grid import Blocks, stored_bytes, tiled
+from .grid import Blocks, grid_positions, stored_bytes, tiled
 from .machine import team_for
 from .ranges import assemble, extent, spans
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
@@ -34,22 +34,21 @@ from .zarr_array import anchored
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
     """Blocks over a caller's array, sharing it."""
+    return from_block(checked_block(obj), chunks)
+
+
+def checked_block(obj: Any) -> Block:
+    """A caller's array as one block, which shares its memory if it can."""
     whole = None
     if sp.issparse(obj) and obj.format == "csr":
         with team_for(np.size(obj.data)):
             whole = if_canonical(obj)
-    return from_block(as_block(obj) if whole is None else whole, chunks)
+    return as_block(obj) if whole is None else whole
 
 
 def from_block(whole: Block, chunks: Any = None) -> Blocks:
     """Blocks cut from one, which needs no checking. By default only long dense rows are cut."""
-    sparse = sp.issparse(whole)
-    if chunks is not None:
-        chunks = parse_chunks(chunks, whole.shape, whole.dtype)
-    elif sparse:
-        chunks = balanced_chunks(whole.indptr, block_count(block_nbytes(whole))), (whole.shape[1],)
-    else:
-        chunks = dense_row_chunks(whole.shape, whole.nbytes)
+    sparse, chunks = sp.issparse(whole), _chunks_for(whole, chunks)
     name, across = new_name("matrix"), spans(chunks[1])
     grid = [[cut(whole, rows, columns) for columns in across] for rows in spans(chunks[0])]
     layer = {
@@ -62,6 +61,15 @@ def from_block(whole: Block, chunks: Any = None) -> Blocks:
     return Blocks(
         graph, name, chunks, whole.dtype, sparse, Counts.exact_if(sparse, nnz), InMemory(whole)
     )
+
+
+def _chunks_for(whole: Block, chunks: Any = None) -> Chunks:
+    """The caller's chunks, checked; or else row blocks of about equal bytes."""
+    if chunks is not None:
+        return parse_chunks(chunks, whole.shape, whole.dtype)
+    if isinstance(whole, np.ndarray):
+        return dense_row_chunks(whole.shape, whole.nbytes)
+    return balanced_chunks(whole.indptr, block_count(block_nbytes(whole))), (whole.shape[1],)
 
 
 def from_dask(array: da.Array, new_axis: int | None = None) -> Blocks:
@@ -78,7 +86,7 @@ def from_dask(array: da.Array, new_axis: int | None = None) -> Blocks:
     sparse = sp.issparse(chunk_like(array)) or is_pydata(chunk_like(array))
     name, graph = new_name("matrix"), settled_graph(array)
     block = partial(_checked_chunk, array.name, new_axis, chunks, dtype, sparse)
-    layer = {(name, *at): keyed((name, *at), block(*at)) for at in np.ndindex(*map(len, chunks))}
+    layer = {(name, *at): keyed((name, *at), block(*at)) for at in grid_positions(chunks)}
     blocks = Blocks(extend([graph], {name: layer}), name, chunks, dtype, sparse)
     if _is_persisted(array):
         held = (graph[key] for key in flatten(array.__dask_keys__()))

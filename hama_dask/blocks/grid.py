@@ -1,7 +1,7 @@
 """A matrix as a grid of blocks in a task graph."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, product, starmap
 
@@ -14,14 +14,42 @@ from ..kernels.sparse.csr import Block, index_dtype
 from .counts import UNKNOWN, Certainty, Counts
 from .graphs import Chunks, Key, Layer, Node, extend, keyed, new_name
 from .machine import current_client
-from .ranges import extent, overlapped, spans
-from .source import InMemory, Readable, Source, Transposed, Window
+from .ranges import assemble, extent, overlapped, spans
 
-_BY_TASKS = Source()
+#: Gives the node that makes a range of rows and columns. It must pickle.
+Window = Callable[[slice, slice], Node]
+
 # Entries a row, where nothing says how full a sparse matrix is.
 _GUESS = 32
-# The most operations that one task nests. More cost more to send and repeat than keeping blocks.
-MOST_FUSED = 24
+
+
+class Source:
+    """Where a matrix's values come from, and so how a task gets a region of them.
+
+    By default, tasks make each block once, and it stays in memory until all tasks that need it
+    have run. ``source.py`` has the other kinds.
+    """
+
+    #: Whether the blocks exist already, in this process or on the workers.
+    in_memory = False
+    #: How many operations a task runs to get a region; 0 if it only takes a view.
+    fused = 1
+    #: The matrix as one block in this process, if it is there.
+    whole: Block | None = None
+    #: The matrix that this is the transpose of, if it is one.
+    flipped: "Blocks | None" = None
+
+    @property
+    def steady(self) -> bool:
+        """Whether any number of tasks can take regions without more staying in memory."""
+        return False
+
+    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+        """A node for a range that is not empty."""
+        return assemble(blocks.boundaries, blocks.ref, rows, columns)
+
+
+BY_TASKS = Source()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +57,8 @@ class Blocks:
     """Block (i, j) is the key ``(name, i, j)``: an ndarray, or a canonical ``csr_array``.
 
     Tasks never change a block: it may be the caller's own memory. The counts and the source
-    describe these very values, so make a new ``Blocks`` for any others.
+    describe these very values, so make a new ``Blocks`` for any others. ``Source`` says what the
+    properties of the same names mean.
     """
 
     graph: HighLevelGraph
@@ -38,7 +67,7 @@ class Blocks:
     dtype: np.dtype
     sparse: bool
     counts: Counts = UNKNOWN
-    source: Source = _BY_TASKS
+    source: Source = BY_TASKS
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -53,7 +82,7 @@ class Blocks:
         """Where each block row starts and the last one ends; and the same for the columns."""
         return [0, *accumulate(self.chunks[0])], [0, *accumulate(self.chunks[1])]
 
-    @property
+    @cached_property
     def entries(self) -> int:
         """How many values are stored: an estimate, unless dense or ``exact``."""
         rows, columns = self.shape
@@ -63,7 +92,7 @@ class Blocks:
             return min(rows * columns, _GUESS * max(rows, columns))
         return int(self.nnz.sum())
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         """The bytes of ``entries`` as one block."""
         return stored_bytes(self.shape, self.dtype, self.entries if self.sparse else None)
@@ -74,10 +103,12 @@ class Blocks:
 
     @property
     def exact(self) -> bool:
+        """Whether ``nnz`` is exact."""
         return self.counts.certainty is Certainty.EXACT
 
     @property
     def forecast(self) -> bool:
+        """Whether ``nnz`` comes from a trial of a product."""
         return self.counts.certainty is Certainty.FORECAST
 
     @property
@@ -86,22 +117,19 @@ class Blocks:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.source, InMemory)
+        return self.source.in_memory
 
     @property
     def fused(self) -> int:
-        """How many operations a task runs to get a region; 0 if it only takes a view."""
-        return self.source.fused if isinstance(self.source, Readable) else 1
+        return self.source.fused
 
     @property
     def whole(self) -> Block | None:
-        """The matrix as one block in this process, if it is there."""
-        return self.source.whole if isinstance(self.source, InMemory | Readable) else None
+        return self.source.whole
 
     @property
     def flipped(self) -> "Blocks | None":
-        """The matrix that this is the transpose of, if it is one."""
-        return self.source.stored if isinstance(self.source, Transposed) else None
+        return self.source.flipped
 
     @property
     def stored(self) -> "Blocks":
@@ -114,7 +142,7 @@ class Blocks:
         return self.whole is not None and current_client() is None
 
     def positions(self) -> Iterator[tuple[int, ...]]:
-        return np.ndindex(self.grid)
+        return grid_positions(self.chunks)
 
     def key(self, i: int, j: int) -> Key:
         return self.name, i, j
@@ -144,6 +172,11 @@ class Blocks:
         return self.source.region(self, rows, columns)
 
 
+def grid_positions(chunks: Chunks) -> Iterator[tuple[int, ...]]:
+    """The (i, j) of each block, row by row."""
+    return product(*(range(len(sizes)) for sizes in chunks))
+
+
 def stored_bytes(shape: tuple[int, int], dtype: np.dtype, nnz: float | None) -> int:
     """The bytes of a block: dense if ``nnz`` is None."""
     if nnz is None:
@@ -161,13 +194,14 @@ def from_nodes(
     inputs: Sequence[Blocks] = (),
     stages: Mapping[str, Layer] | None = None,
     counts: Counts = UNKNOWN,
+    source: Source = BY_TASKS,
 ) -> Blocks:
     """Blocks with one task each, from their nodes row by row."""
     name = new_name(label)
-    keys = [(name, *at) for at in np.ndindex(*map(len, chunks))]
+    keys = [(name, *at) for at in grid_positions(chunks)]
     layer = {key: keyed(key, node) for key, node in zip(keys, nodes, strict=True)}
     graph = extend([blocks.graph for blocks in inputs], {**(stages or {}), name: layer})
-    return Blocks(graph, name, chunks, dtype, sparse, counts)
+    return Blocks(graph, name, chunks, dtype, sparse, counts, source)
 
 
 def tiled(
@@ -179,12 +213,11 @@ def tiled(
     inputs: Sequence[Blocks] = (),
     stages: Mapping[str, Layer] | None = None,
     counts: Counts = UNKNOWN,
-    source: Source = _BY_TASKS,
+    source: Source = BY_TASKS,
 ) -> Blocks:
     """As ``from_nodes``, where a block's node is ``make`` of its range."""
     nodes = starmap(make, product(*map(spans, chunks)))
-    blocks = from_nodes(label, chunks, dtype, sparse, nodes, inputs, stages, counts)
-    return replace(blocks, source=source)
+    return from_nodes(label, chunks, dtype, sparse, nodes, inputs, stages, counts, source)
 
 
 def of_regions(function: Callable[..., Block], *operands: Blocks) -> Window:
@@ -196,27 +229,6 @@ def _call_on_regions(
     function: Callable[..., Block], operands: Sequence[Blocks], rows: slice, columns: slice
 ) -> Node:
     return Task(None, function, *(blocks.region(rows, columns) for blocks in operands))
-
-
-def derived(
-    label: str,
-    chunks: Chunks,
-    dtype: np.dtype,
-    sparse: bool,
-    make: Window,
-    inputs: Sequence[Blocks],
-    counts: Counts = UNKNOWN,
-    sifts: bool = False,
-) -> Blocks:
-    """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves.
-
-    An operation ``sifts`` if it may read far more than it gives.
-    """
-    fused, source = 1 + sum(blocks.stored.fused for blocks in inputs), _BY_TASKS
-    if fused <= MOST_FUSED and all(blocks.steady for blocks in inputs):
-        narrows = not sparse and any(x.dtype.itemsize >= 4 * dtype.itemsize for x in inputs)
-        source = Readable(make, fused, sifts or narrows)
-    return tiled(label, chunks, dtype, sparse, make, inputs, counts=counts, source=source)
 
 
 def spread(entries: float, chunks: Chunks) -> np.ndarray:

@@ -12,7 +12,8 @@ from dask.task_spec import List, Task, TaskRef
 from dask.utils import key_split
 
 from .graphs import Key, Node, dependencies, extend, keyed, new_name
-from .grid import MOST_FUSED, Blocks
+from .grid import Blocks
+from .source import MOST_FUSED
 
 
 def sharing_read(node: Node, graph: HighLevelGraph) -> Node | None:

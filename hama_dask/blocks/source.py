@@ -5,39 +5,26 @@ and nothing else is the read a task of its own, which results that are computed 
 """
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from dask.task_spec import List, Task
 
 from ..kernels.sparse.blocks import cut, join
 from ..kernels.sparse.csr import Block
-from .graphs import Node, constant
+from .counts import UNKNOWN, Counts
+from .graphs import Chunks, Node, constant
+from .grid import BY_TASKS, Blocks, Source, Window, tiled
 from .machine import current_client
 from .ranges import assemble, extent, overlaps
 
-if TYPE_CHECKING:
-    from .grid import Blocks
-
-#: Gives the node that makes a range of rows and columns. It must pickle.
-Window = Callable[[slice, slice], Node]
 #: A worker gets an array of up to these bytes inside each task, which is quicker than fetching it.
 SENT_WITH_TASK = 1 << 18
-
-
-class Source:
-    """Tasks make each block once. It stays in memory until all tasks that need it have run."""
-
-    @property
-    def steady(self) -> bool:
-        """Whether any number of tasks can take regions without more staying in memory."""
-        return False
-
-    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
-        """A node for a range that is not empty."""
-        return assemble(blocks.boundaries, blocks.ref, rows, columns)
+#: The most operations that one task nests. More cost more to send and repeat than keeping blocks.
+MOST_FUSED = 24
+# Values that become this many times narrower, as in a comparison, are sifted: see ``Readable``.
+_NARROWING = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +33,7 @@ class Viewed(Source):
 
     block: Callable[[int, int], Node]
 
-    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+    def region(self, blocks: Blocks, rows: slice, columns: slice) -> Node:
         return assemble(blocks.boundaries, self.block, rows, columns)
 
 
@@ -54,14 +41,14 @@ class Viewed(Source):
 class InMemory(Source):
     """The blocks exist already, in this process or on the workers."""
 
-    #: The matrix as one block in this process, where the blocks are cut from one.
     whole: Block | None = None
+    in_memory = True
 
     @property
     def steady(self) -> bool:
         return True
 
-    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+    def region(self, blocks: Blocks, rows: slice, columns: slice) -> Node:
         remote = current_client() is not None
         if self.whole is None or (remote and blocks.nbytes > SENT_WITH_TASK):
             return super().region(blocks, rows, columns)
@@ -76,18 +63,17 @@ class Readable(Source):
     """Any region is read or made inside the task that needs it, so that nothing piles up."""
 
     window: Window
-    #: How many operations the window runs; 0 if it only gives views.
     fused: int = 1
     #: Whether it may read far more than it gives, and so must go a block row at a time.
     sifts: bool = False
-    #: The matrix as one block in this process, if the window only cuts from that.
+    #: Given only if the window does nothing but cut from it.
     whole: Block | None = None
 
     @property
     def steady(self) -> bool:
         return True
 
-    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+    def region(self, blocks: Blocks, rows: slice, columns: slice) -> Node:
         # Sparse rows are made whole, however few of their columns are wanted.
         narrow = blocks.sparse and extent(rows, columns)[1] < blocks.shape[1]
         if not (self.sifts or narrow):
@@ -99,7 +85,7 @@ class Readable(Source):
         ]
         return nodes[0] if len(nodes) == 1 else Task(None, join, List(*map(List, nodes)))
 
-    def _own_read(self, blocks: "Blocks", rows: slice, columns: slice) -> Task | None:
+    def _own_read(self, blocks: Blocks, rows: slice, columns: slice) -> Task | None:
         """The task of the block with just this range, if it reads that block from outside.
 
         It keeps its key, by which ``sharing`` knows it.
@@ -117,22 +103,47 @@ class Readable(Source):
 class Mapped(Readable):
     """A function of each value of another matrix. A selection is taken first, to spare work."""
 
-    operand: "Blocks"
+    operand: Blocks
     #: Applies the function to any other matrix.
-    apply: Callable[["Blocks"], "Blocks"]
+    apply: Callable[[Blocks], Blocks]
 
 
-@dataclass(frozen=True, eq=False)
 class Transposed(Source):
     """The transpose of a matrix that is laid out. A dense one is only viewed the other way."""
 
-    stored: "Blocks"
+    flipped: Blocks
+
+    def __init__(self, flipped: Blocks) -> None:
+        self.flipped = flipped
 
     @property
     def steady(self) -> bool:
-        return not self.stored.sparse and self.stored.steady
+        return not self.flipped.sparse and self.flipped.steady
 
-    def region(self, blocks: "Blocks", rows: slice, columns: slice) -> Node:
+    def region(self, blocks: Blocks, rows: slice, columns: slice) -> Node:
         if blocks.sparse:
             return super().region(blocks, rows, columns)
-        return Task(None, np.transpose, self.stored.region(columns, rows))
+        return Task(None, np.transpose, self.flipped.region(columns, rows))
+
+
+def derived(
+    label: str,
+    chunks: Chunks,
+    dtype: np.dtype,
+    sparse: bool,
+    make: Window,
+    inputs: Sequence[Blocks],
+    counts: Counts = UNKNOWN,
+    sifts: bool = False,
+) -> Blocks:
+    """As ``tiled``, for a cheap operation: with steady inputs, consumers run it themselves.
+
+    An operation ``sifts`` if it may read far more than it gives.
+    """
+    fused, source = 1 + sum(blocks.stored.fused for blocks in inputs), BY_TASKS
+    if fused <= MOST_FUSED and all(blocks.steady for blocks in inputs):
+        narrows = not sparse and any(
+            x.dtype.itemsize >= _NARROWING * dtype.itemsize for x in inputs
+        )
+        source = Readable(make, fused, sifts or narrows)
+    return tiled(label, chunks, dtype, sparse, make, inputs, counts=counts, source=source)

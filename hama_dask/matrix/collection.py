@@ -15,10 +15,10 @@ from ..blocks.machine import process_count
 from ..blocks.pinning import evenly_placed
 from ..blocks.running import needed
 from ..blocks.sharing import sharing_reads
+from .base import LabelledBlocks
 
 
-class Collection(DaskMethodsMixin):
-    blocks: Blocks
+class Collection(LabelledBlocks, DaskMethodsMixin):
     __dask_scheduler__ = staticmethod(dask.threaded.get)
 
     @cached_property

@@ -1,10 +1,11 @@
 """The blocks and labels of whatever users hold: arrays, frames, DataArrays and AnnData."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+import scipy.sparse as sp
 
 from ..algebra.layout.rechunk import rechunk
 from ..algebra.layout.snapshot import snapshot
@@ -18,8 +19,18 @@ from ..errors import InputError
 from ..io import formats
 from ..io.file import locate
 from ..io.tree import tree_blocks
+from ..kernels.sparse.blocks import is_pydata
+from .base import LabelledBlocks
+from .labelled import Labelled
 from .labels import UNLABELLED, Axes, AxisLabels, of_index
 from .remembered import remembered
+
+MatrixType = TypeVar("MatrixType", bound=LabelledBlocks)
+
+
+def is_array(obj: Any) -> bool:
+    known = isinstance(obj, LabelledBlocks | list | tuple) or sp.issparse(obj) or is_anndata(obj)
+    return known or hasattr(obj, "__array__")
 
 
 def is_anndata(obj: Any) -> bool:
@@ -28,6 +39,8 @@ def is_anndata(obj: Any) -> bool:
 
 def unwrapped(obj: Any) -> Any:
     """The array inside a DataArray or a sparse or lazy frame, which is not loaded or filled."""
+    if type(obj) is np.ndarray:
+        return obj
     if is_from(obj, "xarray", "DataArray", "Variable"):
         # xarray has no public way to ask whether the values are still in their file.
         return obj.data if obj._in_memory or obj.chunks else obj.chunk("auto").data
@@ -57,18 +70,40 @@ def _common_dtype(table: Any) -> np.dtype | None:
     return np.result_type(*plain, *[np.float64] * (nullable and dask.is_dask_collection(table)))
 
 
+def operand_as(kind: type[MatrixType], obj: Any, axis: int) -> tuple[MatrixType, bool]:
+    """An operand as a matrix of this class, and whether it was a vector, which gets a new ``axis``.
+
+    An array in memory is copied, since the result is lazy and the caller may reuse the array.
+    """
+    if isinstance(obj, kind):
+        return obj, False
+    if isinstance(obj, list | tuple) and not (obj and np.iterable(obj[0])):
+        obj = np.asarray(obj)
+    if getattr(obj, "ndim", 2) != 1:
+        return kind(blocks_of(obj, copy=True), axes_of(obj)), False
+    along = labels_along(obj, 0)
+    obj, axes = unwrapped(obj), (along, UNLABELLED) if axis else (UNLABELLED, along)
+    if sp.issparse(obj) or is_pydata(obj):
+        obj = obj.todense()
+    if dask.is_dask_collection(obj) or from_arrays.is_sliceable(obj):
+        return kind(from_arrays.from_dask(da.asarray(anchored(obj)), axis), axes), True
+    line = np.asanyarray(obj)
+    return kind(snapshot(line[:, None] if axis else line[None]), axes), True
+
+
 def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
     """With ``copy``, later changes to an array in memory do not reach the blocks."""
     obj = unwrapped(obj)
     if from_arrays.is_sliceable(obj):
         return from_arrays.from_sliceable(obj, chunks)
-    if isinstance(obj, da.Array):
+    if isinstance(obj, LabelledBlocks):
+        blocks = obj.blocks
+    elif isinstance(obj, da.Array):
         blocks = from_arrays.from_dask(obj)
     elif is_anndata(obj):
         blocks = _annotated(obj, copy) if hasattr(obj, "var_names") else _backed(obj)
     else:
-        blocks = from_arrays.from_memory(obj, chunks)
-        return snapshot(blocks) if copy else blocks
+        return (snapshot if copy else from_arrays.from_memory)(obj, chunks)
     if chunks is None:
         return blocks
     return rechunk(blocks, parse_chunks(chunks, blocks.shape, blocks.dtype))
@@ -76,8 +111,10 @@ def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
 
 def labels_along(obj: Any, axis: int) -> AxisLabels:
     """The labels that anything has along an axis."""
-    if is_from(obj, "hama_dask", "Labelled"):
+    if isinstance(obj, Labelled):
         return obj.axes[axis]
+    if type(obj) is np.ndarray:
+        return UNLABELLED
     if isinstance(obj, da.Array):
         return remembered(obj, axis)
     if is_anndata(obj) and hasattr(obj, "var_names"):

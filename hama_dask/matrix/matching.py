@@ -9,10 +9,12 @@ import numpy as np
 from ..blocks.from_arrays import is_from
 from ..errors import InputError, ShapeError
 from ..io.label_text import as_text
-from .inputs import labels_along, unwrapped
+from .base import LabelledBlocks
+from .inputs import labels_along, operand_as, unwrapped
 from .labels import REPEATED, UNLABELLED, AxisLabels, first_known
 from .remembered import labelled, labels_behind
 
+# How many of the labels that do not match an error shows.
 _SHOWN = 3
 
 
@@ -79,7 +81,10 @@ def has_lost_another_order(operand: Any, axis: int, labels: AxisLabels) -> bool:
 
 
 def in_order_of(labels: AxisLabels, operand: Any, axis: int, what: str) -> Any:
-    """An operand of any type, with its ``axis`` in the order of these labels."""
+    """An operand of any type, with its ``axis`` in the order of these labels.
+
+    Another library's matrix that has to move becomes ``LabelledBlocks``, which ``asmatrix`` takes.
+    """
     if has_lost_another_order(operand, axis, labels):
         raise InputError(
             f"the labels of {what} do not match: a dask array has none, but was worked out from a "
@@ -95,9 +100,7 @@ def in_order_of(labels: AxisLabels, operand: Any, axis: int, what: str) -> Any:
             "reordered; reindex it before you partition it, or partition it with like="
         )
     if len(operand.shape) == 2:
-        from .core import as_operand  # Matrix's operators need this module first.
-
-        return as_operand(operand, 0)[0]._taken(order, axis)
+        return operand_as(LabelledBlocks, operand, 0)[0]._taken(order, axis)
     array = unwrapped(operand)
     if isinstance(array, da.Array):  # Without labels, a second match would refuse it.
         return labelled(np.take(array, order, axis), *[UNLABELLED] * axis, labels)
@@ -122,7 +125,7 @@ def in_one_order(operands: Iterable[Any], axes: Sequence[int] = (0, 1)) -> list[
     Failing that, the first operand with labels leads. A vector stands for a row.
     """
     given = list(operands)
-    follows = [not is_from(x, "hama_dask", "Matrix") for x in given]
+    follows = [not isinstance(x, LabelledBlocks) for x in given]
     for axis in axes:
         sharing, what = _sharing(given, axis), f"the operands' {('rows', 'columns')[axis]}"
         leading = UNLABELLED

@@ -1,25 +1,22 @@
-"""NumPy's functions of a Matrix. Those that have a lazy form take it."""
+"""The lazy forms of NumPy's functions."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 
-from ..algebra.arguments import is_scalar, parse_axis, whole_number
+from ..algebra.arguments import is_scalar, parse_axis, parse_offset
 from ..algebra.entrywise import elementwise
 from ..algebra.entrywise.operators import require_repeatable
-from ..algebra.layout.gather import NEGLIGIBLE
 from ..algebra.structure import structured
 from ..algebra.structure.stack import concatenate as concatenated
-from ..blocks.budget import budget
-from ..errors import BudgetError, InputError, ShapeError, UnsupportedTypeError
+from ..errors import InputError, ShapeError
 from . import labels
-from .core import Matrix, as_operand, common_axes
-from .inputs import axes_of
-from .matching import disagree, in_one_order
+from .base import common_axes
+from .core import Matrix, as_operand
+from .matching import in_one_order
+from .numpy_protocol import LAZY_FORMS, is_matrix, loaded, never_changes
 
 
 def triu(A: Any, k: int = 0) -> Matrix:
@@ -31,13 +28,13 @@ def triu(A: Any, k: int = 0) -> Matrix:
     array([[1, 2],
            [0, 4]])
     """
-    A, k = _operand(A), whole_number(k, "k", -(2**62))
+    A, k = _operand(A), parse_offset(k, "k")
     return Matrix(structured.band(A.blocks, k, A.shape[1]), A.axes)
 
 
 def tril(A: Any, k: int = 0) -> Matrix:
     """The entries on and below diagonal k."""
-    A, k = _operand(A), whole_number(k, "k", -(2**62))
+    A, k = _operand(A), parse_offset(k, "k")
     return Matrix(structured.band(A.blocks, -A.shape[0], k), A.axes)
 
 
@@ -116,7 +113,7 @@ def _nan_to_num(
     x: Matrix, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Matrix:
     if not copy:
-        raise _never_changes("nan_to_num with copy=False")
+        raise never_changes("nan_to_num with copy=False")
     return entrywise(partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf), "clean", x)
 
 
@@ -137,7 +134,7 @@ def _stacked(axis: int, arrays: Any) -> Matrix:
 
 def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
     return (
-        np.concatenate(_loaded("concatenate", arrays), None)
+        np.concatenate(loaded("concatenate", arrays), None)
         if axis is None
         else _stacked(axis, arrays)
     )
@@ -151,7 +148,7 @@ def _with_numpy_order(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _METHODS = "sum mean max min argmax argmin any all count_nonzero nonzero round trace".split()  # noqa: SIM905
-_LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
+LAZY_FORMS |= {
     **{getattr(np, name): getattr(Matrix, name) for name in _METHODS},
     np.amax: Matrix.max,
     np.amin: Matrix.min,
@@ -167,7 +164,7 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.triu: triu,
     np.tril: tril,
     np.kron: kron,
-    np.dot: lambda a, b: a.dot(b) if _ours(a) else a * b if is_scalar(a) else np.matmul(a, b),
+    np.dot: lambda a, b: a.dot(b) if is_matrix(a) else a * b if is_scalar(a) else np.matmul(a, b),
     np.diag: lambda v, k=0: v.diagonal(k),
     np.diagonal: lambda a, offset=0: a.diagonal(offset),
     np.transpose: lambda a: a.T,
@@ -181,67 +178,5 @@ _LAZY: dict[Callable[..., Any], Callable[..., Any]] = {
     np.size: lambda a, axis=None: a.shape[0] * a.shape[1] if axis is None else a.shape[axis],
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
-    np.result_type: lambda *xs: np.result_type(*(x.dtype if _ours(x) else x for x in xs)),
+    np.result_type: lambda *xs: np.result_type(*(x.dtype if is_matrix(x) else x for x in xs)),
 }
-# These change their first argument, which would be only a computed copy of the matrix.
-_IN_PLACE = np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask
-
-
-def call(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """The lazy form of a call if it has one, or else NumPy's own on the computed matrices."""
-    options = {name: x for name, x in options.items() if name != "out" or x is not None}
-    first = [*arguments, *options.values()][0]
-    if _ours(options.get("out")) or (function in _IN_PLACE and _ours(first)):
-        raise _never_changes(function.__name__)
-    if function in _LAZY and _accepts(_LAZY[function], arguments, options):
-        return _LAZY[function](*arguments, **options)
-    _require_one_order(function.__name__, [*arguments, *options.values()])
-    load = partial(_loaded, function.__name__)
-    return function(*map(load, arguments), **{name: load(x) for name, x in options.items()})
-
-
-def _require_one_order(name: str, arguments: list[Any]) -> None:
-    """NumPy's own code goes by position, and we do not know which of the axes it will pair."""
-    operands = [y for x in arguments for y in (x if type(x) in (list, tuple) else [x])]
-    axes = [axes_of(x) for x in operands if hasattr(x, "ndim")]
-    for ours, theirs in combinations([own for own in axes if own != labels.NO_AXES], 2):
-        if ours != theirs and any(disagree(*pair) for pair in product(ours, theirs)):
-            raise InputError(
-                f"NumPy's {name} goes by position, but its operands have labels in different "
-                "orders; use reindex, or without_labels"
-            )
-
-
-def _never_changes(name: str) -> UnsupportedTypeError:
-    return UnsupportedTypeError(
-        f"NumPy's {name} would write into a Matrix, which never changes; make a new one, as "
-        "np.where does, or work on A.toarray()"
-    )
-
-
-def _accepts(function: Callable[..., Any], arguments: tuple[Any, ...], options: Any) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments, **options)
-    except TypeError:
-        return False
-    return True
-
-
-def _ours(obj: Any) -> bool:
-    return isinstance(obj, Matrix)
-
-
-def _loaded(name: str, obj: Any) -> Any:
-    if type(obj) in (list, tuple):
-        return type(obj)(_loaded(name, item) for item in obj)
-    if not _ours(obj):
-        return obj
-    if obj.is_sparse:
-        instead = "hd.norm(A)" if name == "norm" else "@ and its methods, or A.toarray()"
-        raise UnsupportedTypeError(f"NumPy's {name} does not take a sparse Matrix; use {instead}")
-    if obj.blocks.nbytes > max(budget(), NEGLIGIBLE):
-        raise BudgetError(
-            f"NumPy's {name} would load this {obj.shape[0]:,} × {obj.shape[1]:,} matrix, which is "
-            "over the budget (hama.memory); give it A.to_dask(), or A.compute() to load it anyway"
-        )
-    return np.asarray(obj)

@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..algebra.arguments import parse_axis, whole_number
+from ..algebra.arguments import parse_axis, parse_offset
 from ..algebra.entrywise import elementwise
 from ..algebra.layout import convert
 from ..algebra.statistics import reductions
@@ -14,16 +14,14 @@ from ..algebra.structure import select
 from ..blocks.grid import Blocks
 from ..errors import InputError
 from ..kernels.sparse.csr import value_dtype
-from .labels import UNLABELLED, Axes
+from .base import LabelledBlocks
+from .labels import UNLABELLED
 from .remembered import labelled
 
 Axis = int | tuple[int, ...] | None
 
 
-class Reductions:
-    blocks: Blocks
-    axes: Axes
-
+class Reductions(LabelledBlocks):
     def sum(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> da.Array:
         """The sum of all entries, of each column (``axis=0``) or of each row (``axis=1``)."""
         found = reductions.total(self._typed(dtype), _one(axis), False)
@@ -96,7 +94,7 @@ class Reductions:
 
     def diagonal(self, k: int = 0) -> da.Array:
         """The entries (i, i + k). The main diagonal has the rows' labels."""
-        k = whole_number(k, "k", -(2**62))
+        k = parse_offset(k, "k")
         found, rows = select.diagonal(self.blocks, k), self.axes[0]
         if k or rows is UNLABELLED or len(found) != self.blocks.shape[0]:
             return found
@@ -104,7 +102,7 @@ class Reductions:
 
     def trace(self, offset: int = 0) -> da.Array:
         """The sum of the entries (i, i + offset)."""
-        return select.trace(self.blocks, whole_number(offset, "offset", -(2**62)))
+        return select.trace(self.blocks, parse_offset(offset, "offset"))
 
     def max_abs_row_sum(self) -> da.Array:
         """The infinity norm."""

@@ -17,8 +17,8 @@ from ..kernels.sparse.csr import Block, block_nbytes
 from . import worker_store
 from .mailbox import ParcelSet
 
-# A range costs the reading of whole records of about this many bytes.
-_RECORD_BYTES = 1 << 20
+#: A range costs the reading of whole records of about this many bytes.
+RECORD_BYTES = 1 << 20
 
 
 def spilled(blocks: Blocks) -> Blocks:
@@ -40,10 +40,12 @@ def spills(layer: Layer) -> bool:
     return getattr(next(iter(layer.values()), None), "func", None) is _hold
 
 
-class _Spilled:
+class SpilledBlock:
+    """A block as records of whole rows: in memory if there is ``room``, and else in scratch."""
+
     def __init__(self, name: str, room: int, block: Block) -> None:
         height, self.width = block.shape
-        heights = even_chunks(height, block_nbytes(block) // _RECORD_BYTES)
+        heights = even_chunks(height, block_nbytes(block) // RECORD_BYTES)
         self.cuts = boundaries(heights).tolist()
         records = (block_arrays(cut(block, rows, slice(0, self.width))) for rows in spans(heights))
         self.batch = ParcelSet((0, 0), dict(enumerate(records)), name, room)
@@ -57,7 +59,7 @@ class _Spilled:
 
 
 def _hold(name: str, room: int, block: Block) -> worker_store.Ticket:
-    return worker_store.keep(_Spilled(name, room, block))
+    return worker_store.keep(SpilledBlock(name, room, block))
 
 
 def _window(
@@ -80,4 +82,4 @@ def _window(
 
 
 def _fetch(ticket: worker_store.Ticket, rows: slice, columns: slice) -> Block:
-    return ticket.apply(_Spilled.read, rows, columns)
+    return ticket.apply(SpilledBlock.read, rows, columns)

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...blocks.counts import Counts
-from ...blocks.grid import Blocks, derived, of_regions
-from ...blocks.source import Mapped, Readable
+from ...blocks.grid import Blocks, of_regions
+from ...blocks.source import Mapped, Readable, derived
 from ...blocks.tiling import merged, working_chunks
 from ...errors import InputError
 from ...kernels.sparse import sums

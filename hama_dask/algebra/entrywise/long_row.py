@@ -8,9 +8,10 @@ from dask.task_spec import List, Task
 
 from ...blocks.counts import Counts
 from ...blocks.graphs import Node, deferred
-from ...blocks.grid import Blocks, derived
+from ...blocks.grid import Blocks
 from ...blocks.ranges import spans
 from ...blocks.sizes import block_count, even_chunks
+from ...blocks.source import derived
 from ...blocks.tiling import merged
 from ...kernels.sparse.blocks import cast, with_values
 from ...kernels.sparse.csr import Block

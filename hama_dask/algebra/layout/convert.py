@@ -11,10 +11,11 @@ from dask.task_spec import Task
 from ...blocks.counts import Counts
 from ...blocks.filling import array_of, can_fill
 from ...blocks.graphs import Chunks, constant, dask_array
-from ...blocks.grid import Blocks, derived, of_regions, spread, stored_bytes, tiled
+from ...blocks.grid import Blocks, of_regions, spread, stored_bytes, tiled
 from ...blocks.ranges import extent, spans
 from ...blocks.sharing import sharing_read
 from ...blocks.sizes import block_count
+from ...blocks.source import derived
 from ...blocks.tiling import merged, subdivided, working_chunks
 from ...kernels.sparse.blocks import densify, empty_block, fills, recast
 from ...kernels.sparse.selection import entry_rows

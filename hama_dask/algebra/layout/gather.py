@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import List, Task
 from dask.utils import format_bytes
 
-from ...blocks.budget import budget
+from ...blocks.budget import SMALL_RESULT, budget
 from ...blocks.counts import Certainty
 from ...blocks.filling import aimed, filling
 from ...blocks.graphs import Node, constant, keyed
@@ -27,9 +27,6 @@ from ...kernels.sparse.blocks import join
 from ...kernels.sparse.csr import Block, block_nbytes, index_dtype, row_slice, wrap
 from ...kernels.sparse.transpose import count_columns, room_for_transpose, scatter_rows
 from .rechunk import regrouped
-
-#: Results under this size are never refused: the interpreter's own use varies by as much.
-NEGLIGIBLE = 64 << 20
 
 
 def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
@@ -61,7 +58,7 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
 def check_fits(blocks: Blocks, processes: int | None = None) -> None:
     """Refuse a matrix that is known to be too large for this process, or for ``processes``."""
     known = blocks.forecast or (processes is None and (blocks.exact or not blocks.sparse))
-    if known and blocks.nbytes > NEGLIGIBLE:
+    if known and blocks.nbytes > SMALL_RESULT:
         _require(blocks, blocks.nbytes, _limit(blocks) * (processes or 1))
 
 
@@ -94,7 +91,7 @@ class _Tally:
         with self.lock:
             self.nbytes += block_nbytes(block)
             self.area += block.shape[0] * block.shape[1]
-        if self.nbytes > max(self.limit, NEGLIGIBLE):
+        if self.nbytes > max(self.limit, SMALL_RESULT):
             rows, columns = self.blocks.shape
             _require(self.blocks, self.nbytes * rows * columns / self.area, self.limit)
         return block

@@ -14,10 +14,10 @@ from dask.highlevelgraph import MaterializedLayer
 from ...blocks.budget import budget
 from ...blocks.from_arrays import holds_data
 from ...blocks.graphs import Chunks, Node, dependencies, extend, new_name
-from ...blocks.grid import MOST_FUSED, Blocks
+from ...blocks.grid import Blocks
 from ...blocks.ranges import assemble
 from ...blocks.sizes import even_chunks
-from ...blocks.source import Readable
+from ...blocks.source import MOST_FUSED, Readable
 from ...shuffle.route import is_barrier, route
 from ...shuffle.spill import spilled, spills
 from ...shuffle.tiles import fill_tile, tile_sources

@@ -7,10 +7,11 @@ from ...blocks.budget import allowance, require
 from ...blocks.counts import Counts
 from ...blocks.from_arrays import from_block
 from ...blocks.graphs import Chunks
-from ...blocks.grid import Blocks, derived, of_regions, tiled
+from ...blocks.grid import Blocks, of_regions, tiled
 from ...blocks.machine import threads_per_process
 from ...blocks.running import run
 from ...blocks.sizes import block_count, even_chunks, quantile_chunks, row_chunks, task_room
+from ...blocks.source import derived
 from ...blocks.tiling import recount, subdivided
 from ...kernels.sparse.transpose import laid_out
 from .holding import fits, rereadable, retiled

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 
 from ...blocks.counts import Counts
-from ...blocks.from_arrays import from_memory, settled_graph
+from ...blocks.from_arrays import settled_graph
 from ...blocks.graphs import Node, boundaries
 from ...blocks.grid import Blocks, spread, stored_bytes, tiled
 from ...blocks.ranges import spans
@@ -33,6 +33,8 @@ _NO_SAMPLE = np.empty(0, np.int64)
 _MOST_SCANS = 8
 # Entries that a chunk of unknown size is taken to have.
 _PARTITION = 1 << 21
+# The share of the budget that the copy of each of the three vectors may take in memory.
+_COPY_SHARE = 0.1
 
 
 def from_triples(vectors: Sequence[Any], shape: tuple[int, int]) -> Blocks:
@@ -60,7 +62,7 @@ def from_triples(vectors: Sequence[Any], shape: tuple[int, int]) -> Blocks:
 
 
 def _copied(vector: np.ndarray, sizes: tuple[int, ...]) -> Blocks:
-    return snapshot(from_memory(vector[:, None], (sizes, 1)), 0.1)
+    return snapshot(vector[:, None], (sizes, 1), _COPY_SHARE)
 
 
 def _chunk(vector: Blocks | da.Array, number: int, span: slice) -> Node:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from ...blocks.from_arrays import from_block
-from ...blocks.grid import Blocks
+from ...blocks.grid import BY_TASKS, Blocks
 from ...blocks.machine import current_client
 from ...blocks.running import on_workers
-from ...blocks.source import Readable, Source
+from ...blocks.source import Readable
 from .gather import gather
 from .holding import fits, rereadable
 from .transpose import transpose
@@ -21,7 +21,7 @@ def reusable(blocks: Blocks) -> Blocks:
         return blocks
     if not fits(blocks):
         return rereadable(blocks)
-    return replace(blocks, source=Source()) if isinstance(blocks.source, Readable) else blocks
+    return replace(blocks, source=BY_TASKS) if isinstance(blocks.source, Readable) else blocks
 
 
 def computed(blocks: Blocks) -> Blocks:

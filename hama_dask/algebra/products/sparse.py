@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task
 
+from ...blocks.budget import SMALL_RESULT
 from ...blocks.counts import Certainty, Counts
 from ...blocks.graphs import Node, Stages, deferred
 from ...blocks.grid import Blocks, from_nodes, spread
@@ -23,7 +24,6 @@ from ...kernels.sparse.blocks import empty_block
 from ...kernels.sparse.spgemm import prune
 from ...kernels.sparse.transpose import transposed
 from ...shuffle.spill import spilled
-from ..layout.gather import NEGLIGIBLE
 from ..layout.holding import fits, for_one_pass, rereadable
 from ..layout.rechunk import alignable, row_blocks
 from ..layout.reuse import computed, reusable
@@ -133,7 +133,9 @@ def _by_column_panels(spec: ProductSpec) -> Blocks:
 
 
 def _step(spec: ProductSpec, guess: int) -> BlockProduct:
-    room = NEGLIGIBLE if spec.shape[0] * spec.shape[1] < 1 << 20 else max(task_room(), NEGLIGIBLE)
+    room = (
+        SMALL_RESULT if spec.shape[0] * spec.shape[1] < 1 << 20 else max(task_room(), SMALL_RESULT)
+    )
     return BlockProduct(spec.dtype, spec.pruning, guess, room, spec.shape)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from ...blocks.counts import Counts
-from ...blocks.from_arrays import from_block, from_dask
+from ...blocks.from_arrays import from_dask
 from ...blocks.graphs import Node
 from ...blocks.grid import Blocks, stored_bytes, tiled
 from ...blocks.ranges import extent, spans
@@ -19,6 +19,9 @@ from ...blocks.source import Readable
 from ...kernels.gallery.bands import banded_block
 from ..layout.reuse import reusable
 from ..layout.snapshot import snapshot
+
+# The share of the budget that the copies of all the diagonals may take in memory.
+_COPIES_SHARE = 0.3
 
 
 def length(shape: tuple[int, int], offset: int) -> int:
@@ -34,7 +37,7 @@ def from_diagonals(
 ) -> Blocks:
     """Each offset has a vector of its diagonal's length, or one value to repeat."""
     lines = {
-        offset: _column(diagonals[offset], length(shape, offset), 0.3 / len(diagonals))
+        offset: _column(diagonals[offset], length(shape, offset), _COPIES_SHARE / len(diagonals))
         for offset in sorted(diagonals)
         if length(shape, offset) > 0
     }
@@ -55,7 +58,7 @@ def from_diagonals(
 def _column(line: Any, size: int, share: float) -> Any:
     if isinstance(line, da.Array):
         return reusable(from_dask(da.broadcast_to(line, (size,)), new_axis=1))
-    return line.reshape(()).copy() if line.size == 1 else snapshot(from_block(line[:, None]), share)
+    return line.reshape(()).copy() if line.size == 1 else snapshot(line[:, None], share=share)
 
 
 def _crossing(offset: int, rows: slice, columns: slice) -> tuple[int, int]:

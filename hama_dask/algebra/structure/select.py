@@ -13,7 +13,7 @@ from ...blocks.counts import Counts
 from ...blocks.filling import array_of
 from ...blocks.from_arrays import from_block
 from ...blocks.graphs import Chunks, Node, Stages, boundaries, constant, extend, new_name
-from ...blocks.grid import Blocks, derived, spread, stored_bytes, tiled
+from ...blocks.grid import Blocks, Window, spread, stored_bytes, tiled
 from ...blocks.ranges import overlaps, spans
 from ...blocks.sizes import (
     block_count,
@@ -23,7 +23,7 @@ from ...blocks.sizes import (
     row_chunks,
     task_room,
 )
-from ...blocks.source import SENT_WITH_TASK, Mapped, Window
+from ...blocks.source import SENT_WITH_TASK, Mapped, derived
 from ...blocks.tiling import merged, recount
 from ...kernels.sparse.blocks import block_arrays, block_from_arrays, cut, join, take_lines
 from ...kernels.sparse.csr import Block, index_dtype

@@ -10,9 +10,10 @@ from dask.task_spec import List, Task
 
 from ...blocks.counts import Counts
 from ...blocks.graphs import Chunks, Node, boundaries
-from ...blocks.grid import Blocks, derived
+from ...blocks.grid import Blocks
 from ...blocks.ranges import overlaps
 from ...blocks.sizes import dense_row_chunks, is_long_row, row_chunks
+from ...blocks.source import derived
 from ...blocks.tiling import merged, recount
 from ...kernels.sparse.blocks import join
 from ..layout.convert import convert

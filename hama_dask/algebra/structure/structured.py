@@ -12,11 +12,11 @@ from dask.task_spec import List, Task
 from ...blocks.counts import Counts
 from ...blocks.filling import array_of
 from ...blocks.graphs import Node
-from ...blocks.grid import Blocks, derived, spread, stored_bytes, tiled
+from ...blocks.grid import Blocks, spread, stored_bytes, tiled
 from ...blocks.ranges import spans
 from ...blocks.running import run
 from ...blocks.sizes import row_chunks
-from ...blocks.source import Readable
+from ...blocks.source import Readable, derived
 from ...blocks.tiling import merged
 from ...kernels.sparse.blocks import cast, cut, empty_block, join, rewrap, sparsify
 from ...kernels.sparse.csr import Block
