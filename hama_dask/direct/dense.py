@@ -9,9 +9,9 @@ from scipy.linalg import get_lapack_funcs
 from ..kernels.direct.inspection import ROUNDING
 from ..kernels.direct.pivoting import NEGLIGIBLE
 from ..once import once
+from .equilibration import equilibrated, near_inverse, power_of_two
 from .factors import BlockDiagonal, EquationSizes, Factors
 from .form import NotFinite
-from .scaling import equilibrated, near_inverse, power_of_two
 
 Array = np.ndarray
 

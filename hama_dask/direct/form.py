@@ -18,9 +18,9 @@ from ..kernels.team import launch, strip_count
 from ..kernels.vector import elementwise
 from ..kernels.views import Csr, csr_arrays
 from ..once import once
+from .equilibration import equilibrated, power_of_two
 from .graph import Adjacency, graph_of
 from .matching import Unmatched, matched
-from .scaling import equilibrated, power_of_two
 
 Array = np.ndarray
 

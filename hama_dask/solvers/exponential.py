@@ -24,7 +24,7 @@ from ..operators.journal import Journal, State
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
 from .basis import Basis, ShortBasis
-from .scaling import Scaled
+from .scaling.safe_range import Scaled
 from .stopping import Reason, Stopping
 
 Array = np.ndarray

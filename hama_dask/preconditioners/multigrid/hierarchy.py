@@ -20,8 +20,8 @@ from .cycle import Coarsest, Level, Nothing, Smoother, Twice
 from .grouping import Grouped, Grouping, Unknowns
 from .merging import Merged, Merger, run_to_merge
 from .prolongation import Prolongation, coarse_borders, numbered
-from .scaling import smoothest
 from .smoother import GaussSeidel, Survey, survey
+from .smoothest import smoothest
 
 Array = np.ndarray
 # A level with this few unknowns is inverted.

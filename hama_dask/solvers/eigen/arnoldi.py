@@ -16,7 +16,7 @@ from ...operators.journal import Journal, State
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
-from ..lengths import sampled, typical
+from ..scaling.lengths import sampled, typical
 from ..stopping import Reason
 from .exclusion import Exclusion, boundary
 from .power import Power

@@ -17,15 +17,14 @@ from ...kernels.python_strips import map_stretches
 from ...operators.composed import Product, Sum
 from ...operators.journal import Journal, State
 from ...operators.linop import LinOp
-from ..lengths import length, typical
-from ..scaling import Scaled
+from ..scaling.balancing import balancing, similar
+from ..scaling.lengths import length, row_sizes, typical
+from ..scaling.safe_range import Scaled
 from ..stopping import Reason
 from .arnoldi import Arnoldi, combined_lengths
-from .balance import balancing, similar
 from .factorer import NUDGE, Factorer
 from .pencil import DiagonalMatrix
 from .request import EigenRequest, Wanted
-from .row_sizes import row_sizes
 
 Array = np.ndarray
 # A shift is too near a value if that is this many times nearer than the k-th.

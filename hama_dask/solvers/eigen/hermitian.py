@@ -26,7 +26,7 @@ from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
 from ..linear.choices import GIVEN
-from ..scaling import Scaled
+from ..scaling.safe_range import Scaled
 from ..stopping import Reason
 from ..symmetry import asymmetry, rounding
 from . import dense, ends

@@ -19,7 +19,7 @@ from ...kernels.vector.vectors import combine, fill_random, magnitude
 from ...operators.journal import Journal, State
 from ...operators.vector import Vector
 from ..basis import Basis
-from ..lengths import length
+from ..scaling.lengths import length
 from ..stopping import Reason
 from .aside import Aside
 from .exclusion import Exclusion

@@ -13,9 +13,10 @@ from ...operators.composed import Diagonal, Sum
 from ...operators.linop import LinOp
 from ...operators.row_matrix import RowMatrix, joined
 from ...operators.vector import IndexMap, Vector
-from ..scaling import safe_factor
+from ..scaling.lengths import largest, row_sizes
+from ..scaling.safe_range import safe_factor
 from .constraints import Held, find_constraints
-from .row_sizes import RowSizes, largest, row_sizes
+from .pencil_rows import PencilRows
 
 # The least share of its size by which a row must be lifted to outweigh its rounding errors.
 _LIFT = 1e-13
@@ -45,7 +46,7 @@ class Pencil:
             loose = self.map.make(lambda at, d: at | (d.real < 0), loose, self.K.diagonal())
         for sizes, factor in (stiffness, stiff), (mass, heavy):
             self.comm.each(np.multiply, sizes, factor, sizes)
-        self.rows = RowSizes.of(stiffness, mass, loose)
+        self.rows = PencilRows.of(stiffness, mass, loose)
         #: The share of its size by which a row must be lifted to outweigh its rounding errors.
         self.lift = max(_LIFT, 4 * precision(K))
         #: The same for M, once it has proved singular: see ``mass``.

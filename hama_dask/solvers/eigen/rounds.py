@@ -23,7 +23,7 @@ from ...kernels.vector.vectors import axpy
 from ...operators.journal import Journal, State
 from ...operators.vector import Vector
 from ..basis import Basis
-from ..lengths import length
+from ..scaling.lengths import length
 from ..stopping import Reason
 from .exclusion import Exclusion
 from .filter import Filter, Product

@@ -16,8 +16,9 @@ from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
-from ..scaling import Centred, Scaled
+from ..scaling.safe_range import Scaled
 from ..stopping import Reason
+from .centred import Centred
 from .lanczos import Lanczos
 from .request import Wanted
 from .rounds import FLOOR, product_cost

@@ -26,14 +26,14 @@ from ...kernels.vector.vectors import magnitude
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..lengths import length, spread
 from ..linear.system import System, Systems
+from ..scaling.lengths import length, spread
 from ..stopping import Reason, Stopping
+from .columns import Columns, ColumnScaling
 from .group import Group
 from .null_space import NullSpace
 from .problem import Problem
 from .rows import UnevenRows
-from .scaling import Columns, Scaling
 
 # A nearly dependent column shows in the residual and in its cosine only times its singular value.
 # So by default both must fall this far, which is about where QR calls a column dependent.
@@ -120,7 +120,7 @@ class _Rules:
         # In step 3 of the rules for rows, heavy rows can make a vector seem null that is not.
         heavy_rows = self.weighted if weights and not columns.weights else None
 
-        def problems(systems: list[System], scaling: Scaling, cosine: float) -> list[Problem]:
+        def problems(systems: list[System], scaling: ColumnScaling, cosine: float) -> list[Problem]:
             return [Problem(system, scaling, cosine, aim, weights) for system in systems]
 
         if not heavy_rows and (firm or not self.stray):

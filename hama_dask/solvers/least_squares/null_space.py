@@ -13,12 +13,12 @@ import scipy.linalg
 from ...kernels.vector.vectors import fill_random
 from ...operators.journal import Journal
 from ...operators.vector import Vector
-from ..lengths import length
 from ..linear.system import System
+from ..scaling.lengths import length
 from ..stopping import Monitor, Reason, Stopping
+from .columns import Columns
 from .lsqr import WIDTHS, Recurrence, lsqr
 from .problem import Problem
-from .scaling import Columns
 
 Array = np.ndarray
 # A random vector is this short along a given direction only with about this chance.

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...kernels.vector.vectors import axpy, subtract_from
 from ...operators.vector import Vector
-from ..lengths import length
 from ..linear.system import System
+from ..scaling.lengths import length
 from ..stopping import Reason
+from .columns import ColumnScaling
 from .rows import LAG
-from .scaling import Scaling
 
 Array = np.ndarray
 EPS = float(np.finfo(float).eps)
@@ -36,7 +36,7 @@ class Start(NamedTuple):
 @dataclass(eq=False)
 class Problem:
     system: System
-    scaling: Scaling
+    scaling: ColumnScaling
     #: Bounds the cosine of the angle between the residual and the columns.
     cosine: float
     #: How far LSQR's own estimates must fall first. They are free of the rounding errors that keep

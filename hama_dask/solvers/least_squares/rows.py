@@ -6,8 +6,16 @@ from ...kernels.vector.vectors import squared_norm
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..lengths import column_lengths, column_sums, inverse, length, row_sums, spread
 from ..linear.system import System
+from ..scaling.lengths import (
+    column_lengths,
+    column_sums,
+    inverse,
+    largest,
+    length,
+    row_sums,
+    spread,
+)
 
 # Rows whose sizes differ by less than this can hide only so many times the tolerance.
 _UNEVEN = 1e3
@@ -22,7 +30,7 @@ class UnevenRows:
         self.A = A
         #: They give all rows one size.
         self.weights = inverse(sizes)
-        least = A.comm.largest(lambda own: own.max(initial=0), sizes) / _UNEVEN
+        least = largest(sizes) / _UNEVEN
         self._light = A.range.make(lambda own: (own > 0) & (own < least), sizes)
 
     @classmethod

@@ -15,9 +15,9 @@ from ...kernels.vector.vectors import fill_random, magnitude, squared_norm
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
+from ..scaling.symmetrising import row_weights
 from ..symmetry import asymmetry, mirror_factor, rounding
 from .accuracy import Sensitivity
-from .units import row_weights
 
 Array = np.ndarray
 # A row fixes its unknown if its neighbours can move that by no more than this share.

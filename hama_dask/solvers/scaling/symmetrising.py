@@ -20,6 +20,7 @@ from ...operators.linop import LinOp
 from ...operators.row_matrix import RowMatrix
 from ...operators.vector import Vector
 from ..symmetry import asymmetry
+from .lengths import largest, least
 
 Array = np.ndarray
 # A smaller ratio may be the matrix's own, as in convection. Multiplied all along a flow, such
@@ -72,12 +73,8 @@ def _imbalance(A: LinOp, weights: Vector, size: Vector, free: Vector) -> float:
 
 
 def _range(weights: Vector, among: Vector | bool = True) -> tuple[float, float]:
-    def of_part(own: Array, among: Array) -> tuple[float, float]:
-        size = np.abs(own)
-        return -size.min(initial=np.inf, where=among), size.max(initial=0, where=among)
-
-    low, high = weights.map.comm.largest(of_part, weights, among)
-    return -low, high
+    sizes = weights.map.make(np.abs, weights)
+    return least(sizes, among), largest(sizes, among)
 
 
 def _spread(weights: Vector) -> float:

@@ -10,7 +10,7 @@ from ...kernels.vector.vectors import dot, squared_norm
 from ...operators.composed import Diagonal, Product
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..lengths import inverse, sampled
+from .lengths import inverse, sampled
 
 Array = np.ndarray
 # A matrix is balanced only if its squared Frobenius norm then falls to this share.
@@ -44,4 +44,5 @@ def similar(A: LinOp, d: Vector) -> LinOp:
 def _improved(d: Array, rows: Array, columns: Array) -> Array:
     """All unknowns move at once, so each goes half as far as it would alone."""
     both = (rows > 0) & (columns > 0)
-    return d * np.divide(rows**0.25, columns**0.25, out=np.ones_like(d), where=both)
+    alone = np.divide(np.sqrt(rows), np.sqrt(columns), out=np.ones_like(d), where=both)
+    return d * np.sqrt(alone)

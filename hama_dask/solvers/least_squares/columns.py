@@ -12,7 +12,7 @@ from ...kernels.vector.vectors import magnitude
 from ...operators.composed import Diagonal, RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..lengths import column_lengths, column_sums, inverse, length, spread
+from ..scaling.lengths import column_lengths, column_sums, inverse, largest, length, spread
 
 # Columns whose lengths differ by less than this gain too little from scaling to pay for it.
 _UNEVEN = 30
@@ -38,20 +38,20 @@ class Columns:
         least = self.longest / _UNEVEN
         return self.A.comm.total(lambda d: int((d > least).sum()), self.lengths) > self.A.shape[0]
 
-    def unscaled(self) -> "Scaling":
-        return Scaling(self, self.damp, None, None)
+    def unscaled(self) -> "ColumnScaling":
+        return ColumnScaling(self, self.damp, None, None)
 
-    def scaled(self, sharing: Vector | bool = False) -> "Scaling":
+    def scaled(self, sharing: Vector | bool = False) -> "ColumnScaling":
         """Each column gets length 1, but those marked as ``sharing`` get their longest's factor."""
         make, lengths = self.lengths.map.make, self.lengths
-        top = self.A.comm.largest(lambda d, at: d.max(initial=0, where=at), lengths, sharing)
+        top = largest(lengths, sharing)
         factors = inverse(make(np.where, sharing, top, lengths))
         lift = None if sharing is False else inverse(make(np.multiply, lengths, factors))
-        return Scaling(self, self.damp, factors, lift)
+        return ColumnScaling(self, self.damp, factors, lift)
 
 
 @dataclass(frozen=True)
-class Scaling:
+class ColumnScaling:
     """LSQR iterates on the columns times ``factors``, but judges each by its own length."""
 
     columns: Columns

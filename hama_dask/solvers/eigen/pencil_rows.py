@@ -8,17 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import InputError
-from ...kernels.vector.vectors import magnitude
-from ...operators.linop import LinOp
 from ...operators.vector import Vector
-from ..lengths import sampled
+from ..scaling.lengths import largest, least_positive
 
 # A row that fixes its unknown is a penalty if it is this much stiffer than all that do not.
 _PENALTY = 1e3
 
 
-class RowSizes(NamedTuple):
+class PencilRows(NamedTuple):
     #: Each unknown's mass. One that has none gets as much as its stiffness suggests.
     mass: Vector
     #: Each row's ratio, or ``lowest`` if that is more.
@@ -31,11 +28,11 @@ class RowSizes(NamedTuple):
     penalties: Vector | None
 
     @classmethod
-    def of(cls, stiffness: Vector, mass: Vector, loose: Vector) -> "RowSizes":
+    def of(cls, stiffness: Vector, mass: Vector, loose: Vector) -> "PencilRows":
         """``loose`` marks the rows that do not fix their unknowns."""
         make, comm = mass.map.make, mass.map.comm
         ratios = make(lambda s, m: np.divide(s, m, np.zeros_like(s), where=m > 0), stiffness, mass)
-        lowest = -comm.largest(lambda r: -r.min(initial=np.inf, where=r > 0), ratios)
+        lowest = least_positive(ratios)
         lowest = lowest if lowest < math.inf else 1.0
         highest = largest(ratios, loose) or lowest
         stiff, heavy = comm.total(
@@ -46,15 +43,3 @@ class RowSizes(NamedTuple):
         mass = make(lambda s, m: np.where(m > 0, m, s / highest + (s == 0)), stiffness, mass)
         ratios = make(lambda s, m: np.maximum(s / m, lowest), stiffness, mass)
         return cls(mass, ratios, lowest, stiff / heavy if stiff else lowest, highest, penalties)
-
-
-def row_sizes(A: LinOp) -> Vector:
-    """About the length of each row."""
-    sizes = sampled(A, False, 4)
-    if not math.isfinite(A.comm.largest(magnitude, sizes)):
-        raise InputError("the matrix holds NaN or infinity, or values whose sums overflow")
-    return sizes
-
-
-def largest(values: Vector, among: Vector | bool = True) -> float:
-    return values.map.comm.largest(lambda own, at: own.max(initial=0, where=at), values, among)

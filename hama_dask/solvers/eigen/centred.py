@@ -1,55 +1,20 @@
-"""The matrix as Krylov methods apply it: scaled into a safe range, or with centred columns."""
+"""The matrix of ``pca``, whose columns are centred inside each product."""
 
 import math
 
 import numpy as np
 
-from ..errors import InputError
-from ..kernels.summaries.moments import EPS, add_deviations, beyond_rounding, deviation
-from ..kernels.vector.vectors import dot, fill_random, magnitude
-from ..operators.dist_matrix import DistMatrix
-from ..operators.linop import LinOp
-from ..operators.vector import Vector
+from ...kernels.summaries.moments import EPS, add_deviations, beyond_rounding, deviation
+from ...kernels.vector.vectors import dot
+from ...operators.dist_matrix import DistMatrix
+from ...operators.vector import Vector
+from ..scaling.safe_range import Scaled, near_one
 
 Array = np.ndarray
-# Numbers within this power of two leave room for products of a dozen of them.
-_SAFE_EXPONENT = 60
-
-
-def safe_factor(size: float) -> float:
-    """A power of four that brings ``size`` near 1; or 1, if none of its powers will overflow."""
-    exponent = min(1000, max(-1000, math.frexp(size)[1]))
-    return 4.0 ** -(exponent // 2) if abs(exponent) > _SAFE_EXPONENT else 1.0
-
-
-class Scaled(LinOp):
-    """A times its ``safe_factor``."""
-
-    #: The rounding error of a product with a unit vector, where it is beyond ε‖A‖.
-    noise = 0.0
-
-    def __init__(self, A: LinOp, dtype: np.dtype) -> None:
-        super().__init__(A.range, A.domain, dtype)
-        self.A, self.entries, self.has_adjoint, comm = A, A.entries, A.has_adjoint, A.comm
-        v, u = A.domain.zeros(dtype), A.range.zeros(dtype)
-        comm.each(fill_random, A.domain.indices, 0, v)
-        A.apply(v, u)
-        size = comm.largest(magnitude, u)
-        if not math.isfinite(size):
-            raise InputError("the matrix holds NaN or infinity, or values whose sums overflow")
-        self.factor = safe_factor(size)
-
-    def apply(self, v: Vector, u: Vector) -> None:
-        self.A.apply(v, u)
-        self._scale(u)
-
-    def apply_adjoint(self, u: Vector, v: Vector) -> None:
-        self.A.apply_adjoint(u, v)
-        self._scale(v)
-
-    def _scale(self, x: Vector) -> None:
-        if self.factor != 1:
-            self.comm.each(np.multiply, x, self.factor, x)
+# Taking the means from a product cancels digits. Its errors are within this share of the means.
+_NOISE = 100 * EPS
+# A column is constant if all but this share of its squared deviations were the error of its mean.
+_CONSTANT = 1e-6
 
 
 class Centred(Scaled):
@@ -67,7 +32,7 @@ class Centred(Scaled):
         comm.each(np.divide, self.mean, rows, self.mean)
         # Each column's squares are taken in a unit of its own, so that none overflows or vanishes.
         plain = A.domain.make(np.ones_like, self.mean)
-        units = A.domain.make(_units, self._deviations(A, self._v, plain, np.abs))
+        units = A.domain.make(near_one, self._deviations(A, self._v, plain, np.abs).rows(1))
         comm.each(np.multiply, self.mean, units, self.mean)
         squares = A.domain.make(_squares, self.mean, self._deviations(A, self.mean, units), rows)
         comm.each(np.divide, self.mean, units, self.mean)
@@ -79,7 +44,7 @@ class Centred(Scaled):
             lambda s, w, unit: float(s @ (w / unit) ** 2), squares, self.weights, units
         )
         shift = comm.total(lambda m, w: float((m * w) @ (m * w)), self.mean, self.weights)
-        self.noise = 100 * EPS * math.sqrt(rows * shift)
+        self.noise = _NOISE * math.sqrt(rows * shift)
         #: Singular values over this are those of the caller's centred, and maybe scaled, matrix.
         self.unit = self.factor
 
@@ -123,9 +88,4 @@ def _squares(mean: Array, sums: Array, rows: int) -> Array:
     uncorrected = sums[2] + absent * mean**2
     squares = uncorrected - rows * drift**2
     mean += drift
-    return np.where(squares <= 1e-6 * uncorrected, 0, beyond_rounding(squares, mean, rows))
-
-
-def _units(sums: Array) -> Array:
-    """For each column, the power of two that brings the sum of its entries' sizes near 1."""
-    return np.ldexp(1.0, -np.frexp(sums[1])[1].clip(-1000, 1000))
+    return np.where(squares <= _CONSTANT * uncorrected, 0, beyond_rounding(squares, mean, rows))
