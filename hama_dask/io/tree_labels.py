@@ -45,9 +45,31 @@ def tree_labels(root: Any, key: str, axis: int, load: Loader) -> np.ndarray | No
 def tree_table(root: Any, key: str, axis: int) -> Any:
     """AnnData's ``obs`` or ``var`` for an axis of the matrix at ``key``, if it has any columns."""
     table = _table(root, key, axis)
+    if is_array(table):
+        return _frame_of_records(root, table[()])
     if table is None or not len(table.attrs.get("column-order", ())):
         return None
     return import_extra("anndata.io", "anndata").read_elem(table)
+
+
+def _frame_of_records(root: Any, records: np.ndarray) -> Any:
+    """Before 0.7, a table was one array of records, with its categories apart in ``uns``."""
+    if len(records.dtype.names or ()) < 2:
+        return None
+    pandas, columns = import_extra("pandas", "anndata"), {}
+    for name in records.dtype.names or ():
+        columns[name] = values = _with_text_decoded(records[name])
+        if is_array(stored := child(root, f"uns/{name}_categories")) and values.dtype.kind == "i":
+            categories = _with_text_decoded(np.atleast_1d(stored[()]))
+            # obs and var shared one list for a name, so it may be that of the other's column.
+            if (values < len(categories)).all():
+                columns[name] = pandas.Categorical.from_codes(values, categories)
+    index = columns.pop(next(iter(columns)))
+    return pandas.DataFrame(columns, index)
+
+
+def _with_text_decoded(values: np.ndarray) -> np.ndarray:
+    return np.array(list(map(text, values)), object) if values.dtype.kind in "SO" else values
 
 
 def _table(root: Any, key: str, axis: int) -> Any:
@@ -63,7 +85,7 @@ def _index(table: Any, load: Loader) -> Any:
     """The index of a data frame, as any version of AnnData stores it."""
     if table is None:
         return None
-    if is_array(table):  # Before 0.7, a table was one array of records.
+    if is_array(table):  # before 0.7
         return load(table)[table.dtype.names[0]] if table.dtype.names else None
     name = attribute(table, "_index") or "_index"
     index = child(table, name)

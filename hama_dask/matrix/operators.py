@@ -119,9 +119,7 @@ class Operators(LabelledBlocks):
 
     def _matched(self, verb: str, given: Any, reflected: bool) -> Self:
         """The other operand of an entry-by-entry operation, as a matrix in this one's order."""
-        repeatable = not isinstance(
-            given, LabelledBlocks
-        )  # Only an array may be one row.
+        repeatable = not isinstance(given, LabelledBlocks)  # Only an array may be one row.
         _, given = in_one_order([self, given])
         lazy_scalar = isinstance(given, da.Array) and given.ndim == 0
         other, is_vector = operand_as(type(self), given[None] if lazy_scalar else given, 0)

@@ -149,6 +149,20 @@ def test_obsm_as_anndata_stored_it_before_0_7(tmp_path, rng):
         hd.write(scores, path, key="obsm/new")
 
 
+def test_obs_from_before_0_7_reaches_a_new_file(tmp_path):
+    fields = [("index", "S2"), ("kind", "i1"), ("depth", "f4"), ("note", "S1")]
+    with pytest.importorskip("h5py").File(path := tmp_path / "old.h5ad", "w") as file:
+        file["X"] = np.eye(3)
+        file["obs"] = np.array([("a", 1, 0.5, "p"), ("b", 0, 2, "q"), ("c", -1, 3, "r")], fields)
+        file["var"] = np.array([("x",), ("y",), ("z",)], [("index", "S1")])
+        file["uns/kind_categories"] = np.array(["B", "T"], "S1")
+    hd.write(hd.read(path), tmp_path / "new.h5ad")
+    want = {"kind": pd.Categorical(["T", "B", None]), "depth": [0.5, 2, 3], "note": list("pqr")}
+    found = anndata.read_h5ad(tmp_path / "new.h5ad").obs
+    assert found.index.tolist() == list("abc")
+    assert found.astype(object).equals(pd.DataFrame(want, found.index).astype(object))
+
+
 @pytest.mark.parametrize("source", ["a.h5ad", "a.zarr", "memory"])
 def test_obs_and_var_follow_a_selection_into_a_new_file(tmp_path, rng, source):
     obs = {"batch": pd.Categorical(list("xyxzy")), "depth": rng.random(5)}
