@@ -39,7 +39,6 @@ nav:
       - scikit-learn.md
       - graphs.md
       - programs.md
-      - examples.md
       - memory.md
       - cluster.md
       - command-line.md
