@@ -53,6 +53,39 @@ _release = operation(
 
 
 @inlined_kernel
+def _spins(board: int, size: int) -> int:
+    """How long a thread without a strip should wait before it sleeps.
+
+    If more threads are awake than there are cores, one with a strip may be waiting for this core.
+    """
+    helpers_awake = size - 1 - read_word(board, _SLEEPING)
+    return _SPINS if helpers_awake <= read_word(board, _SPARE_CORES) else 0
+
+
+@inlined_kernel
+def _count_as_awake(board: int) -> None:
+    add_to_word(board, _SLEEPING, -1)
+    add_to_word(board, _SEARCHING, 1)
+
+
+@inlined_kernel
+def _wake_others(board: int, size: int, unclaimed: int) -> None:
+    """Wake sleepers for the ``unclaimed`` strips that those who are searching will not take.
+
+    More searchers than spare cores would only wait for each other. Each wakes others in its turn.
+    """
+    wanted, wakes = min(unclaimed, read_word(board, _SPARE_CORES)), _WAKES
+    for index in range(1, size):
+        if not (wakes and read_word(board, _SLEEPING) and read_word(board, _SEARCHING) < wanted):
+            break
+        seat = board + 8 * (_SEATS + index * _APART)
+        if read_word(seat, _ASLEEP) and write_word(seat, _ASLEEP, 0):
+            _count_as_awake(board)
+            _release(read_word(seat, _LOCK))
+            wakes -= 1
+
+
+@inlined_kernel
 def _work(board: int, size: int, searching: bool) -> bool:
     """Run strips until none is left. Gives whether there was one."""
     done = 0
@@ -61,21 +94,9 @@ def _work(board: int, size: int, searching: bool) -> bool:
         if not done:
             if searching:
                 add_to_word(board, _SEARCHING, -1)
-            wanted, wakes = min(left - 1, read_word(board, _SPARE_CORES)), _WAKES
-            for index in range(1, size):
-                if not (
-                    wakes and read_word(board, _SLEEPING) and read_word(board, _SEARCHING) < wanted
-                ):
-                    break
-                seat = board + 8 * (_SEATS + index * _APART)
-                if read_word(seat, _ASLEEP) and write_word(seat, _ASLEEP, 0):
-                    add_to_word(board, _SLEEPING, -1)
-                    add_to_word(board, _SEARCHING, 1)
-                    _release(read_word(seat, _LOCK))
-                    wakes -= 1
-        call_task(
-            read_word(board, _TASK), read_word(board, _FRAME), read_word(board, _COUNT) - left
-        )
+            _wake_others(board, size, left - 1)
+        strip = read_word(board, _COUNT) - left
+        call_task(read_word(board, _TASK), read_word(board, _FRAME), strip)
         done += 1
         left = add_to_word(board, _LEFT, -1)
     caller = board + 8 * _SEATS
@@ -98,7 +119,7 @@ def _run(seat: int, task: int, frame: int, count: int) -> None:
     write_word(board, _UNFINISHED, count)
     write_word(board, _LEFT, count)
     _work(board, read_word(seat, SIZE), np.bool_(False))
-    spins = _SPINS
+    spins = _spins(board, read_word(seat, SIZE))
     while read_word(board, _UNFINISHED):
         if spins:
             spins -= 1
@@ -114,13 +135,11 @@ def _run(seat: int, task: int, frame: int, count: int) -> None:
 @kernel
 def _serve(seat: int) -> None:
     """A helper's life. It starts as one of those that are searching."""
-    board, spins = read_word(seat, _BOARD), 0
+    board, size, spins = read_word(seat, _BOARD), read_word(seat, SIZE), 0
     while not read_word(board, _DISMISSED):
-        if read_word(board, _LEFT) > 0 and _work(board, read_word(seat, SIZE), np.bool_(True)):
-            # With more threads than cores, spinning would keep a core from one that has work.
-            spins = (
-                _SPINS if add_to_word(board, _SEARCHING, 1) < read_word(board, _SPARE_CORES) else 0
-            )
+        if read_word(board, _LEFT) > 0 and _work(board, size, np.bool_(True)):
+            add_to_word(board, _SEARCHING, 1)
+            spins = _spins(board, size)
         elif spins:
             spins -= 1
             pause()
@@ -128,14 +147,13 @@ def _serve(seat: int) -> None:
             add_to_word(board, _SEARCHING, -1)
             add_to_word(board, _SLEEPING, 1)
             write_word(seat, _ASLEEP, 1)
-            if (read_word(board, _LEFT) > 0 or read_word(board, _DISMISSED)) and write_word(
-                seat, _ASLEEP, 0
-            ):
-                add_to_word(board, _SLEEPING, -1)
-                add_to_word(board, _SEARCHING, 1)
+            # A launch that began just before the mark was set has not woken us.
+            needed = read_word(board, _LEFT) > 0 or read_word(board, _DISMISSED)
+            if needed and write_word(seat, _ASLEEP, 0):
+                _count_as_awake(board)
             else:
                 _acquire(read_word(seat, _LOCK))
-                spins = _SPINS
+                spins = _spins(board, size)
 
 
 @kernel

@@ -4,6 +4,7 @@ The tiles form a grid, as in Buluç and others' compressed sparse blocks (2009).
 *band* of them: a row of the grid for Ax, and a column for Aᵀx.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +21,19 @@ from .piece import Piece, Triples
 
 Array = np.ndarray
 u64 = np.uint64
+#: A tile is at most 2 to this power high and wide, so that a coordinate takes two bytes.
 _BITS = 16
 #: Bands for each thread. Equal entries take unequal times, so threads need several to draw from.
 _BANDS = 4
+#: But they get fewer if tiles would have fewer entries than this. Starting on a tile misses the
+#: cache, and takes as long as about 50 entries.
+_LEAST_TILE = 1024
 #: Columns that are sampled for each band, to find where to cut.
 _SAMPLES = 256
 #: A table of at most 2 to this power places, which stays in cache, gives each column's band.
 _TABLE_BITS = 16
+#: So many values are compared first, which as a rule shows that they are not all equal.
+_GLANCE = 64
 
 
 @dataclass
@@ -50,7 +57,8 @@ class Tiles(Piece):
     def encode(cls, batch: Batch, width: int) -> "Tiles":
         """A nonempty batch of ``width`` columns. Its rows need not be sorted."""
         threads = strip_count(batch.nnz)
-        bands = _BANDS * threads if threads > 1 else 1
+        each = min(_BANDS, max(1, math.isqrt(batch.nnz // _LEAST_TILE) // threads))
+        bands = each * threads if threads > 1 else 1
         lines, source = frozen(batch.rows), frozen(batch.values[batch.span])
         edges = np.arange(lines[0] >> _BITS, (lines[-1] >> _BITS) + 1) << _BITS
         cuts = np.union1d(balanced_cuts(batch.indptr, bands), np.searchsorted(lines, edges))
@@ -58,7 +66,7 @@ class Tiles(Piece):
         places = running_sums(np.minimum(np.diff(batch.indptr[cuts]), len(edges)))
         tiles = np.zeros((3, places[-1]), np.int64)
         rows, columns = np.empty(batch.nnz, np.uint16), np.empty(batch.nnz, np.uint16)
-        uniform = not (_differ(source[:64], source[0]) or _differ(source, source[0]))
+        uniform = not (_differ(source[:_GLANCE], source[0]) or _differ(source, source[0]))
         values = np.empty(0 if uniform else batch.nnz, source.dtype)
         grid = edges, band_of, shift, places, tiles
         launch(_encode, len(cuts) - 1, cuts, *batch.csr, lines, *grid, rows, columns, values)
