@@ -1,11 +1,16 @@
 """What a call costs on a cluster besides its steps, in bare round trips through the scheduler.
 
-python -m benchmarks.calls
+python -m benchmarks.calls [--growth]
+
+With ``--growth``: the memory that each call leaves behind, once Dask's logs are full.
 """
 
+import gc
 import statistics
+import sys
 import time
 
+import dask
 import numpy as np
 
 import hama_dask as hd
@@ -20,6 +25,27 @@ def median_time(work, repeat=30):
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def blocks_in_use():
+    gc.collect()
+    return sys.getallocatedblocks()
+
+
+def growth(calls=300):
+    """Dask's logs are bounded, and made short here so that they are soon full."""
+    lengths = {f"distributed.admin.{log}-length": 20 for log in ("log", "low-level-log")}
+    lengths["distributed.admin.system-monitor.log-length"] = 20
+    with dask.config.set(lengths), loopback_cluster(silence_logs=50) as client:
+        solver, counts = hd.Solver(hd.partition(hd.eye(900), 2), "cg", "jacobi"), []
+        u = np.ones(900)
+        for _ in range(3):
+            for _ in range(calls):
+                u = solver.solve(solver.operator @ u).x
+            counts.append([blocks_in_use(), max(client.run(blocks_in_use).values())])
+    print_header("Python objects left by a call", "Client and scheduler", "A worker")
+    for k, grown in enumerate(np.diff(counts, axis=0) / calls, 1):
+        print_row(f"Calls {k * calls} to {(k + 1) * calls}", *(f"{n:.1f}" for n in grown))
 
 
 def main():
@@ -47,4 +73,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    growth() if "--growth" in sys.argv else main()

@@ -15,6 +15,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from weakref import WeakSet
 
@@ -29,6 +30,7 @@ from .errors import ClusterError, HamaError
 
 #: The annotation of tasks that idle workers should not steal.
 PINNED = "hama_pinned"
+_SPAN = "hama-dask"
 _PENDING = "waiting", "queued", "processing", "no-worker"
 # Seconds between questions to the scheduler, while a call to other workers is unanswered.
 _LOOK_EVERY = 0.5
@@ -74,9 +76,11 @@ def check_cluster(client: Any) -> None:
 
 def _check_scheduler(dask_scheduler: Any) -> None:
     from distributed.scheduler import ClientState, TaskState
+    from distributed.spans import Span
     from distributed.stealing import WorkStealing
 
-    require_names(dask_scheduler, "tasks clients running extensions transitions")
+    require_names(dask_scheduler, "tasks clients running extensions transitions task_groups")
+    require_names(Span, "groups _metadata")
     require_names(ClientState, "wants_what")
     require_names(WorkStealing, "remove_key_from_stealable")
     require_names(TaskState, "state type who_has dependents dependencies annotations")
@@ -173,6 +177,16 @@ def send_now(client: Any) -> None:
             stream.waker.set()
 
     client.loop.add_callback(flush)
+
+
+def in_our_span() -> AbstractContextManager[Any]:
+    """Around a submission: file its tasks under one span of ours, unless the caller has opened one.
+
+    Dask would start a span for each call, and keep it for ever; see ``trim_our_span``.
+    """
+    if "span" in dask.get_annotations():
+        return nullcontext()
+    return dask.annotate(span={"name": (_SPAN,), "ids": (_SPAN,)})
 
 
 def start_on_loop(node: Any, work: Coroutine[Any, Any, Any]) -> "concurrent.futures.Future[Any]":
@@ -335,6 +349,20 @@ def protect_if_pinned(scheduler: Any, task: Any) -> None:
     stealing = scheduler.extensions.get("stealing")
     if stealing is not None and PINNED in (task.annotations or ()):
         stealing.remove_key_from_stealable(task)
+
+
+def trim_our_span(scheduler: Any) -> None:
+    """Drop the records of old stages, which would take some kilobytes for each call, for ever.
+
+    As many stay, for the dashboard, as in Dask's own logs.
+    """
+    kept = dask.config.get("distributed.admin.low-level-log-length") or 1
+    spans = scheduler.extensions.get("spans")
+    span = spans and spans.spans.get(_SPAN)
+    if span and len(span.groups) > len(scheduler.task_groups) + 2 * kept:
+        latest = sorted(span.groups, key=lambda group: group.stop)[-kept:]
+        span.groups = {*latest, *span.groups.intersection(scheduler.task_groups.values())}
+        span._metadata = None
 
 
 def count_pending(client: str, dask_scheduler: Any) -> int:

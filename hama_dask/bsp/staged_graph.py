@@ -17,7 +17,7 @@ from ..blocks.graphs import Key, Layer, Node, Stages, extend, keyed, new_name
 from ..blocks.machine import current_client
 from ..blocks.pinning import prefer
 from ..blocks.running import evaluate, needed
-from ..dask_compat import client_of, send_now, task_worker
+from ..dask_compat import client_of, in_our_span, send_now, task_worker
 from ..errors import ClusterError, InputError
 from .cluster.watch import Watch
 
@@ -156,7 +156,7 @@ class StagedGraph:
         """Start these tasks on the cluster. Gives their futures."""
         keys = [ref.key for ref in refs]
         graph = self.graph.cull(set(keys))
-        with _filtering, warnings.catch_warnings():
+        with _filtering, warnings.catch_warnings(), in_our_span():
             # Data in the graph is what lets the scheduler rebuild what a lost worker held.
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = self.client.get(graph, keys, sync=False)

@@ -12,7 +12,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
 from ...blocks.graphs import Key
-from ...dask_compat import holders_of, pin, protect_if_pinned, release, restrict
+from ...dask_compat import holders_of, pin, protect_if_pinned, release, restrict, trim_our_span
 from ..part import Part
 
 #: One topic for all events, since the scheduler never forgets a topic.
@@ -21,6 +21,7 @@ TOPIC = "hama-dask"
 BACKUP_OF = "hama_backup_of"
 
 _PART = typename(Part)
+# How often backups are checked. Two copies on one worker are at risk for at most so long.
 _PATROL_MS = 250
 
 
@@ -46,6 +47,7 @@ class SchedulerHelper(SchedulerPlugin):
         scheduler.log_event(TOPIC, (None, "left", worker))
 
     def update_graph(self, scheduler: Any, *, tasks: list[Key], **_: Any) -> None:
+        trim_our_span(scheduler)
         for key in tasks:
             if (part := scheduler.tasks[key]).type == _PART and part.who_has:
                 # Should its file be lost, it is made again where its tasks run.

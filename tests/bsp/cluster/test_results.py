@@ -2,6 +2,7 @@
 
 import time
 
+import dask
 import numpy as np
 import pytest
 from dask.utils import key_split
@@ -58,6 +59,23 @@ def test_a_result_that_was_changed_or_meets_another_layout_is_dealt_anew(cluster
     np.testing.assert_allclose(other @ x, b, atol=1e-9)
     x[:] = 1
     np.testing.assert_allclose(op @ x, a @ np.ones((64, 2)))
+
+
+def _records_of_stages(dask_scheduler):
+    spans = dask_scheduler.extensions["spans"].spans
+    return len(spans), sum(len(span.groups) for span in spans.values() if "hama-dask" in span.name)
+
+
+def test_the_scheduler_keeps_no_record_of_every_call(cluster, rng):
+    a, b = system(rng, 8)
+    solver = hd.Solver(hd.partition(a, 2), "cg", "jacobi")
+    spans, _ = cluster.run_on_scheduler(_records_of_stages)
+    with dask.config.set({"distributed.admin.low-level-log-length": 3}):
+        for _ in range(20):  # Each has three stages.
+            solver.solve(b)
+    later, stages = cluster.run_on_scheduler(_records_of_stages)
+    assert later == spans
+    assert 0 < stages < 30
 
 
 def _large_values(journal, A, x):
