@@ -2,21 +2,16 @@
 
 python -m benchmarks.cores [--scale 0.3] [--threads 2 16 64] [--worker] [--keep FOLDER] [NAME ...]
 
-A name is a class of system for ``hd.solve``, or another call: by default all. On more than two
-cores it also prints real speed-ups, beside PETSc's where that is installed. "16 cores over 2" is a
-projection, which assumes that memory keeps up.
+A name is a class of system for ``hd.solve``, or another call: by default all. With ``--worker`` the
+threads are those of one worker process, and all but the wall time is that process's alone.
+On more than two cores it also prints real speed-ups, beside PETSc's where that is installed.
+"16 cores over 2" is a projection, which assumes that memory keeps up.
 """
 
 import argparse
-import logging
-import sys
 import tempfile
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
-from itertools import count
 from unittest import mock
 
 import dask
@@ -24,12 +19,17 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 import hama_dask as hd
-from hama_dask.kernels import helpers
 
 from . import petsc, solution
-from .harness import best_time, loopback_cluster, print_header, print_row
+from .harness import best_time, print_header, print_row
+from .meters import cpu_time, in_worker, on_threads, python_calls
 from .systems import SYSTEMS
-from .team_clock import spread
+from .team_clock import clocked, spread
+
+# A short call is timed again and again for these seconds, but at most so often.
+_TIMED, _MOST_RUNS = 0.6, 5
+# The other calls take this share of the Poisson matrix's rows, which leaves over two million.
+_SHARE = 0.625
 
 
 def solving(system):
@@ -49,11 +49,14 @@ def _counted(call):
 
 
 def other_call(name, system):
-    """On a Poisson matrix, or a power-law graph of about its size. Each gives its steps."""
+    """On a Poisson matrix, or a power-law graph of about its size.
+
+    Gives the call, which gives its steps; and the rows.
+    """
     A, b = system.A, solution.right_side(system)
     if name == "pagerank":
         graph = hd.gallery.rmat(int(np.log2(len(b)))).compute()
-        return lambda: _counted(lambda **options: hd.graph.pagerank(graph, **options))
+        return partial(_counted, partial(hd.graph.pagerank, graph)), graph.shape[0]
     B, limited = A / -12.1, {"maxiter": 100, "check": False}
     # A few separate values at the top let the eigensolvers end in a hundred steps or so.
     peaked = A.copy()
@@ -65,7 +68,7 @@ def other_call(name, system):
         "eigsh": lambda: _counted(lambda **options: hd.eigsh(peaked, 4, "LA", **options)),
         "eigs": lambda: _counted(lambda **options: hd.eigs(peaked, 4, **options)),
         "expm_multiply": lambda: _counted(lambda **more: hd.expm_multiply(30 * B, b, **more)),
-    }[name]
+    }[name], len(b)
 
 
 OTHERS = "Solver", "iterate", "lstsq", "eigsh", "eigs", "expm_multiply", "pagerank"
@@ -106,73 +109,24 @@ def block_calls(scale, folder):
     }
 
 
-@contextmanager
-def threads_of(size, worker):
-    """New threads to work on: this process's, or those of one worker that lives in it."""
-    if worker:
-        options = {"processes": False, "protocol": "tcp", "threads_per_worker": size}
-        with loopback_cluster(1, silence_logs=logging.ERROR, **options):
-            yield
-    else:
-        with ThreadPoolExecutor(size) as pool, dask.config.set(num_workers=size, pool=pool):
-            yield
-
-
-def python_calls(work, place):
-    """In all threads. One that exists already cannot be told to count, so ``place`` makes them."""
-    counter = count()
-
-    def hear(frame, event, argument):
-        if event in ("call", "c_call"):
-            next(counter)
-
-    def start(function, arguments):
-        threading.Thread(target=function, args=arguments, daemon=True).start()
-
-    threading.setprofile(hear)
-    with (
-        mock.patch.object(helpers, "_idle", []) as idle,
-        mock.patch.object(helpers, "_thread", mock.Mock(start_new_thread=start)),
-        place,
-    ):
-        work()
-        before = next(counter)
-        sys.setprofile(hear)
-        work()
-        sys.setprofile(None)
-        calls = next(counter) - before
-    threading.setprofile(None)
-    for team in idle:
-        helpers._dismiss(team.address, team.size)
-    return calls
-
-
-def costs(work, options):
-    """Python calls, wall time and CPU time as cells of a row; and what each run gave."""
+def costs(work, places):
+    """Python calls, wall time and CPU time as cells of a row; and what each place's run gave."""
     found, given = [], []
-    for size in options.threads:
-        calls = python_calls(work, threads_of(size, options.worker))
-        with threads_of(size, options.worker):
-            given.append(work())
-            times = np.array([_clocks(work) for _ in range(3)]).min(axis=0)
-        found.append((calls, *times))
+    for place in places:
+        runs = [place.measure(work, cpu_time)]
+        while sum(run["wall"] for run in runs) < _TIMED and len(runs) < _MOST_RUNS:
+            runs.append(place.measure(work, cpu_time))
+        # Counting slows a long call very little, so that run is timed too.
+        runs.append(place.measure(work, cpu_time, python_calls))
+        found.append([runs[-1]["calls"], *(min(run[k] for run in runs) for k in ("wall", "cpu"))])
+        given.append(runs[-1]["given"])
     return list(map(_and_multiples, np.transpose(found), (",.0f", ".2f", ".2f"))), given
 
 
-def _clocks(work):
-    wall, cpu = time.perf_counter(), time.process_time()
-    work()
-    return time.perf_counter() - wall, time.process_time() - cpu
-
-
-def measures(name, work, options):
-    cells, steps = costs(work, options)
-    with threads_of(16, options.worker):
-        share, busiest, on_many = spread(work, 16)
-    with threads_of(2, options.worker):
-        on_two = spread(work, 2).seconds
-    projection = f"{share:.1%}", f"{busiest:.2f}", f"{on_two / on_many:.1f}×"
-    print_row(name, *cells, ", ".join(map(str, steps)), *projection)
+def measures(work, places, middle):
+    cells, steps = costs(work, places)
+    share, busiest, gain = spread([middle.measure(work, clocked) for _ in range(2)], middle.size)
+    return *cells, ", ".join(map(str, steps)), f"{share:.1%}", f"{busiest:.2f}", f"{gain:.1f}×"
 
 
 def _and_multiples(figures, style):
@@ -208,28 +162,35 @@ def main():
     parser.add_argument("--keep", metavar="FOLDER", help="where to keep the assembled systems")
     parser.add_argument("--real", action="store_true", help="real speed-ups even on two cores")
     options = parser.parse_args()
-    print(f"{CPU_COUNT} cores. Figures are for {options.threads} threads; the last three for 16.")
-    titles = "Call", "Python calls", "Wall time, s", "CPU time, s"
-    with tempfile.TemporaryDirectory() as scratch:
+    middle, titles = len(options.threads) // 2, ("Python calls", "Wall time, s", "CPU time, s")
+    projected = options.threads[middle]
+    print(f"{CPU_COUNT} cores. Figures for {options.threads} threads; the last three {projected}.")
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         graphs, paths = block_calls(options.scale, scratch), {}
-        names = options.names or [*SYSTEMS, *OTHERS, *graphs]
+        names = options.names or [*SYSTEMS, *OTHERS, *([] if options.worker else graphs)]
         if unknown := set(names) - {*SYSTEMS, *OTHERS, *graphs}:
             parser.error(f"{sorted(unknown)} are not among {[*SYSTEMS, *OTHERS, *graphs]}")
+        kind, folder = in_worker if options.worker else on_threads, options.keep or scratch
+        places = [stack.enter_context(kind(size)) for size in options.threads]
         if methods := [name for name in names if name not in graphs]:
-            print_header(*titles, "Steps", "Serial share", "Busiest thread", "16 cores over 2")
+            more = "Steps", "Serial share", "Busiest thread", f"{projected} cores over 2"
+            print_header("Call", "Rows", *titles, *more)
         for name in methods:
-            kind = name if name in SYSTEMS else "poisson"
-            path = solution.made(options.keep or scratch, kind, options.scale, options.seed)
+            matrix, share = (name, 1) if name in SYSTEMS else ("poisson", _SHARE)
+            path = solution.made(folder, matrix, share * options.scale, options.seed)
             system = solution.load(path)
             if name in SYSTEMS:
                 paths[name] = path
-            measures(
-                name, solving(system) if name in SYSTEMS else other_call(name, system), options
-            )
+                work, rows = solving(system), system.A.shape[0]
+            else:
+                work, rows = other_call(name, system)
+            cells = measures(work, places, places[middle])
+            print_row(name, f"{rows / 1e6:.2g}M", *cells)
         if len(methods) < len(names):
-            print_header(*titles)
+            print_header("Call", *titles)
         for name in filter(graphs.__contains__, names):
-            print_row(name, *costs(graphs[name](), options)[0])
+            print_row(name, *costs(graphs[name](), places)[0])
+        stack.close()
         if paths and (CPU_COUNT > 2 or options.real):
             speed_ups(paths)
 

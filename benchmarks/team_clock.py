@@ -30,8 +30,8 @@ class Spread(NamedTuple):
     serial_share: float
     #: The busiest thread's work over the mean among those that got any, summed over launches.
     busiest: float
-    #: With a core for each thread, if memory kept up.
-    seconds: float
+    #: How many times as fast as two cores a core for each thread would be, if memory kept up.
+    gain: float
 
 
 @intrinsic
@@ -65,8 +65,8 @@ def _timed_run(seat, task, frame, count):
 
 @contextmanager
 def clocked():
-    """Within this, launches are written to ``LOG``."""
-    address = address_of(_timed_run)
+    """Gives a dict, which at the end has the ``log`` of launches and the ``serial`` seconds."""
+    address, found = address_of(_timed_run), {}
 
     def hire(size):
         alone = helpers._Helpers(size)
@@ -75,26 +75,26 @@ def clocked():
 
     LOG[0] = 1
     with mock.patch.object(helpers, "_hire", hire):
-        yield
+        start = time.process_time()
+        yield found
+        whole = time.process_time() - start
+    assert LOG[0] < _ROOM, "too many strips for the log"
+    found["log"] = log = LOG[1 : LOG[0]].copy()
+    found["serial"] = whole - log[log > 0].sum() / 1e9
 
 
-def spread(work, threads, runs=3):
-    """Each strip counts at its quickest of some runs, or one interrupt would make a thread busy."""
-    logs, serial = [], np.inf
-    for _ in range(runs):
-        with clocked():
-            start = time.process_time()
-            work()
-            whole = time.process_time() - start
-        assert LOG[0] < _ROOM, "too many strips for the log"
-        logs.append(log := LOG[1 : LOG[0]].copy())
-        serial = min(serial, whole - log[log > 0].sum() / 1e9)
-    log = np.min([other for other in logs if np.array_equal(other < 0, log < 0)], axis=0)
+def spread(runs, threads):
+    """From what ``clocked`` found in some runs of the same work.
+
+    Each strip counts at its quickest, or one interrupt would make a thread seem busy.
+    """
+    serial, logs = min(run["serial"] for run in runs), [run["log"] for run in runs]
+    log = np.min([other for other in logs if np.array_equal(other < 0, logs[-1] < 0)], axis=0)
     launches = [strips[1:] / 1e9 for strips in np.split(log, np.flatnonzero(log < 0))[1:]]
-    busiest = sum(busiest_thread(strips, threads) for strips in launches)
+    busiest, on_two = (sum(busiest_thread(strips, n) for strips in launches) for n in (threads, 2))
     mean = sum(strips.sum() / min(threads, len(strips)) for strips in launches)
-    parallel = sum(map(np.sum, launches))
-    return Spread(serial / (serial + parallel), busiest / mean if mean else 1.0, serial + busiest)
+    share = serial / (serial + sum(map(np.sum, launches)))
+    return Spread(share, busiest / mean if mean else 1.0, (serial + on_two) / (serial + busiest))
 
 
 def busiest_thread(strips, threads):
