@@ -13,6 +13,9 @@ from . import arguments
 from .operands import Callback
 from .spectral import SpectralCall
 
+# Beside factors, a value takes two vectors of the basis and one complex result; the rest is spare.
+_VECTORS_EACH, _VECTORS = 4, 30
+
 
 def eigs(
     A: Any,
@@ -84,8 +87,9 @@ def eigs(
     if not others and shift is None:
         found = job.run(matrix_pairs, which, callback)
     else:
-        # The basis, and the complex vectors that come of it.
-        need = (4 * job.k + 30) * job.n * np.result_type(job.dtype, float).itemsize
+        need = (
+            (_VECTORS_EACH * job.k + _VECTORS) * job.n * np.result_type(job.dtype, float).itemsize
+        )
         which = "LM" if which == "SM" else which
         found = job.run_on_pencil(pencil_pairs, which, callback, others, {}, need, sigma=shift)
     values = da.from_array(found["values"], name=False)

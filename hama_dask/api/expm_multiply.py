@@ -20,6 +20,10 @@ from .right_hand_side import RightHandSide
 
 # The vectors of the basis. A longer one covers more time with each product, but costs more to read.
 _LEAST, _USUAL, _STREAMED = 10, 31, 61
+# The default tolerance, and that for a result in single precision.
+_RTOL, _SINGLE_RTOL = 1e-14, 1e-7
+# The default limit: this many products for each row, but at least the second number.
+_PRODUCTS_A_ROW, _LEAST_PRODUCTS = 10, 100_000
 _ADVICE = {
     Reason.LIMIT: "it reached the limit on products, whose number grows with ‖tA‖. Raise maxiter; "
     "or, for so stiff a problem, take implicit time steps with hd.Solver",
@@ -83,9 +87,9 @@ def expm_multiply(
     rhs, times = RightHandSide(matrix, b, "b", None), _times(t)
     if times.dtype.kind == "c":
         rhs.dtype = np.result_type(rhs.dtype, np.complex64)
-    default = 1e-7 if np.finfo(rhs.dtype).bits == 32 else 1e-14
+    default = _SINGLE_RTOL if np.finfo(rhs.dtype).bits == 32 else _RTOL
     n, shape = matrix.shape[0], rhs.vectors["b"].shape
-    most = rhs.count * max(10 * n, 100_000) if maxiter is None else maxiter
+    most = rhs.count * max(_PRODUCTS_A_ROW * n, _LEAST_PRODUCTS) if maxiter is None else maxiter
     stopping = rhs.stopping(default if rtol is None else rtol, atol, most, 0)
     if not n or not times.size:
         return da.zeros((*times.shape, *shape), dtype=rhs.dtype)

@@ -1,7 +1,7 @@
 """The arguments, and the run, that ``eigsh``, ``eigs``, ``svds`` and ``pca`` share."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -34,6 +34,19 @@ from .result import ADVICE
 
 # The vectors that a slow search may add. Beyond that, its small dense problems dominate.
 _GROWTH = 200
+# The default tolerance, and that for a matrix in single precision.
+_RTOL, _SINGLE_RTOL = 1e-10, 1e-6
+# The default limit: this many steps for each row, but at least the second number.
+_STEPS_A_ROW, _LEAST_STEPS = 10, 10_000
+# Vectors that are held beside the basis and the k results: for work, for work on the long side of
+# svds, and for the statistics of pca's columns.
+_WORK, _LONG_WORK, _STATISTICS = 4, 3, 10
+# The basis needs 2k + 2 vectors for the last check, and two more to make progress.
+_LEAST_SPARE = 4
+# Multigrid needs about half as much again as LOBPCG, and saves more than keeping the matrix would.
+_WITH_MULTIGRID = 1.5
+# A product is costly if it reads as much as 2k vectors and so many more.
+_COSTLY = 60
 _ADVICE = ADVICE | {
     Reason.LIMIT: "it reached the iteration limit, before it met the tolerance or before it could "
     "rule out repeated values. Raise maxiter, or loosen rtol",
@@ -46,6 +59,20 @@ _ADVICE = ADVICE | {
     "too far. They are exact only for a matrix near A. If a change of variables makes A nearly "
     "symmetric, as it does for convection in a steady wind, make that change first",
 }
+
+
+class _BasisRule(NamedTuple):
+    """The basis has ``each`` vectors for each value, and ``spare`` more."""
+
+    each: int
+    spare: int
+    #: The lowest degree of filter that saves time.
+    least_degree: int
+
+
+# With cheap products, reading the basis dominates, so it is short and filters pay early. With
+# costly ones a long basis saves products, and a filter, which wastes some, pays late.
+_CHEAP_PRODUCTS, _COSTLY_PRODUCTS = _BasisRule(2, 24, 5), _BasisRule(3, 60, 41)
 
 
 class SpectralCall:
@@ -68,9 +95,9 @@ class SpectralCall:
         if self.k > self.n:
             raise InputError(f"k is {k}, but a matrix of shape {matrix.shape} has only {self.n}")
         self.dtype = matrix.dtype if matrix.dtype.kind in "fc" else np.dtype(np.float64)
-        default = 1e-6 if np.finfo(self.dtype).bits == 32 else 1e-10
+        default = _SINGLE_RTOL if np.finfo(self.dtype).bits == 32 else _RTOL
         self.rtol = arguments.non_negative(default if rtol is None else rtol, "rtol")
-        most = max(10 * self.n, 10_000) if maxiter is None else maxiter
+        most = max(_STEPS_A_ROW * self.n, _LEAST_STEPS) if maxiter is None else maxiter
         self.maxiter = arguments.whole(most, "maxiter", 0)
         self.seed = arguments.whole(seed, "seed", 0) % (1 << 30)
 
@@ -102,8 +129,7 @@ class SpectralCall:
     ) -> dict[str, Any]:
         """``method`` gets a request with what is ``asked``. Its vectors ``need`` these bytes."""
         inputs = sum(x.nbytes for x, _, _ in vectors.values())
-        # Multigrid needs about half as much again, and saves more than keeping the matrix would.
-        reserved = need and inputs + 1.5 * need
+        reserved = need and inputs + _WITH_MULTIGRID * need
         operator, wanted = self.lay_out(which, reserved)
         operators, taken = {}, inputs
         for name, other in others.items():
@@ -122,27 +148,24 @@ class SpectralCall:
         """
         k, n = self.k, self.n
         itemsize, what = np.result_type(self.dtype, np.float64).itemsize, f"{self.name} with k={k}"
-        # Beside the basis: the results, work vectors, and column statistics.
-        other = (
-            (k + 4) * n + (self.singular and (k + 3) * max(self.matrix.shape) + 10 * n)
-        ) * itemsize
-        least = 2 * k + 4
+        other = (k + _WORK) * n * itemsize
+        if self.singular:
+            other += ((k + _LONG_WORK) * max(self.matrix.shape) + _STATISTICS * n) * itemsize
+        least = 2 * k + _LEAST_SPARE
         require_room(need := other + least * n * itemsize, what)
         operator = composed(
             self.matrix, not self.singular, self.maxiter, reserved=max(need, reserved)
         )
         require_room(need, what, operator)
 
-        # A product's cost, in vectors read. Where that is high, a long basis beats a filter.
         cost = (1 + self.singular) * operator.entries / n
-        costly = cost > 2 * k + 60 or operator.streamed
-        capacity = 3 * k + 60 if costly else 2 * k + 24
+        rule = _COSTLY_PRODUCTS if cost > 2 * k + _COSTLY or operator.streamed else _CHEAP_PRODUCTS
+        capacity = rule.each * k + rule.spare
         fitting = int((spare_bytes(operator) - other) / n / itemsize)
         sizes = (max(least, min(size, n + 1, fitting)) for size in (capacity, capacity + _GROWTH))
         capacity, longest = sizes
-        degree = 41 if costly else 5
         return operator, Wanted(
-            k, which, self.rtol, self.maxiter, capacity, longest, degree, self.seed
+            k, which, self.rtol, self.maxiter, capacity, longest, rule.least_degree, self.seed
         )
 
     def real_array(self, values: np.ndarray) -> da.Array:

@@ -14,6 +14,8 @@ from ..errors import ConvergenceError
 from .handover import is_count, is_matrix, is_ordinary, is_tolerance, or_scipy, require, vector
 
 Array = np.ndarray
+# SciPy's default ``ncv`` is 2k + 1, but at least this.
+_LEAST_NCV = 20
 
 
 @or_scipy
@@ -87,7 +89,7 @@ def limits(
     precision = np.finfo(A.dtype if A.dtype.kind in "fc" else float)
     return {
         "rtol": tol or float(precision.resolution),
-        "maxiter": maxiter and maxiter * (ncv or max(2 * k + 1, 20)),
+        "maxiter": maxiter and maxiter * (ncv or max(2 * k + 1, _LEAST_NCV)),
         "seed": 0 if rng is None else int(np.random.default_rng(rng).integers(1 << 30)),
     }
 

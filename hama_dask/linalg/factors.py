@@ -19,6 +19,10 @@ Array = np.ndarray
 _MAY_ITERATE = 100_000
 # The backward error of refined factors, and the corrections in which an iteration must reach it.
 _EXACT, _CORRECTIONS = 1e-14, 3
+# A correction aims lower, so that it does not end just short of that.
+_AIM = _EXACT / 10
+# The columns of a sparse b that are made dense at a time: two of the factors' panels.
+_WIDTH = 16
 # It is taken now, since a program may put ours in its place.
 _SCIPYS_SPLU = sla.splu
 
@@ -49,7 +53,7 @@ def _iterated(A: Any, b: Array) -> Array | None:
         for _ in range(_CORRECTIONS):
             if result.backward_error is None or result.backward_error <= _EXACT:
                 break
-            result = solver.solve(b, result.x, _EXACT / 10, check=False)
+            result = solver.solve(b, result.x, _AIM, check=False)
     except (ConvergenceError, InputError):
         return None
     return result.x.compute() if (result.backward_error or 0) <= _EXACT else None
@@ -57,9 +61,8 @@ def _iterated(A: Any, b: Array) -> Array | None:
 
 def _sparse_solution(A: Any, b: sp.csc_array) -> Any:
     """A few columns at a time, so that only the result's own entries stay in memory."""
-    solve, width = _factors(A).matvec, 16
-    starts = range(0, b.shape[1], width)
-    pieces = [sp.csc_array(solve(b[:, first : first + width].toarray())) for first in starts]
+    solve, starts = _factors(A).matvec, range(0, b.shape[1], _WIDTH)
+    pieces = [sp.csc_array(solve(b[:, first : first + _WIDTH].toarray())) for first in starts]
     return (type(A) if A.format in ("csr", "csc") else sp.csc_array)(sp.hstack(pieces))
 
 

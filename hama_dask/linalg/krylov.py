@@ -25,9 +25,12 @@ from .handover import (
 )
 
 Array = np.ndarray
-Callback = Callable[[Array], Any] | None
-# SciPy's ``info`` for a breakdown, and its steps in a cycle of GMRES.
-_BREAKDOWN, _RESTART = -10, 20
+#: SciPy's kind, which is shown each iterate.
+IterateCallback = Callable[[Array], Any] | None
+# SciPy's ``info`` for a breakdown.
+_BREAKDOWN = -10
+# SciPy's defaults for GMRES: the steps in a cycle, and the most cycles for each row.
+_RESTART, _CYCLES_A_ROW = 20, 10
 # Where we refuse a matrix for these reasons, SciPy goes on, and often gets there.
 _REFUSALS = Reason.NOT_HERMITIAN, Reason.NOT_POSITIVE_DEFINITE
 
@@ -35,7 +38,7 @@ _REFUSALS = Reason.NOT_HERMITIAN, Reason.NOT_POSITIVE_DEFINITE
 @or_scipy
 def cg(
     A: Any, b: Any, x0: Any = None, *, rtol: float = 1e-5, atol: float = 0.0,
-    maxiter: int | None = None, M: Any = None, callback: Callback = None,
+    maxiter: int | None = None, M: Any = None, callback: IterateCallback = None,
 ) -> tuple[Array, int]:  # fmt: skip
     """As :func:`scipy.sparse.linalg.cg`."""
     return _solved("cg", A, b, x0, rtol, atol, maxiter, M, callback)
@@ -44,7 +47,7 @@ def cg(
 @or_scipy
 def bicgstab(
     A: Any, b: Any, x0: Any = None, *, rtol: float = 1e-5, atol: float = 0.0,
-    maxiter: int | None = None, M: Any = None, callback: Callback = None,
+    maxiter: int | None = None, M: Any = None, callback: IterateCallback = None,
 ) -> tuple[Array, int]:  # fmt: skip
     """As :func:`scipy.sparse.linalg.bicgstab`."""
     return _solved("bicgstab", A, b, x0, rtol, atol, maxiter, M, callback)
@@ -53,7 +56,7 @@ def bicgstab(
 @or_scipy
 def minres(
     A: Any, b: Any, x0: Any = None, *, rtol: float = 1e-5, shift: float = 0.0,
-    maxiter: int | None = None, M: Any = None, callback: Callback = None, show: bool = False,
+    maxiter: int | None = None, M: Any = None, callback: IterateCallback = None, show: bool = False,
     check: bool = False,
 ) -> tuple[Array, int]:  # fmt: skip
     """As :func:`scipy.sparse.linalg.minres`."""
@@ -75,14 +78,14 @@ def gmres(
     require_large_matrix(A)
     require(all(x is None or is_count(x) for x in (restart, maxiter)), "this restart or maxiter")
     restart = min(restart or _RESTART, A.shape[0])
-    steps = (maxiter or 10 * A.shape[0]) * restart
+    steps = (maxiter or _CYCLES_A_ROW * A.shape[0]) * restart
     x, info = _solved("gmres", A, b, x0, rtol, atol, steps, M, None, restart=restart)
     return x, math.ceil(info / restart) if info > 0 else info
 
 
 def _solved(
     method: str, A: Any, b: Any, x0: Any, rtol: float, atol: float, maxiter: int | None, M: Any,
-    callback: Callback, **more: Any,
+    callback: IterateCallback, **more: Any,
 ) -> tuple[Array, int]:  # fmt: skip
     require_large_matrix(A)
     require(is_tolerance(rtol) and is_tolerance(atol), "this tolerance")

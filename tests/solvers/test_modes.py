@@ -65,7 +65,7 @@ def test_each_value_is_right_beside_penalties(penalty, any_size):
     assert_modes(K, None, hd.eigsh(K, 4, "SA"), spectrum(grid(20, 20))[:4], 1e-9 + 1 / penalty)
 
 
-def test_values_that_rounding_hides_are_right_or_refused():
+def test_values_that_are_tiny_beside_a_penalty():
     K = grid(20, 21) + sp.diags_array(1e20 * (np.arange(420) < 1))
     lows, highs = np.split(spectrum(K, without=[0]), [3])
     for A, which, expected in [
@@ -73,10 +73,7 @@ def test_values_that_rounding_hides_are_right_or_refused():
         (-K, "LA", -lows[::-1]),
         (K, "LM", [*highs[-2:], 1e20]),
     ]:
-        try:
-            np.testing.assert_allclose(hd.eigsh(A, 3, which, maxiter=300)[0], expected, rtol=1e-6)
-        except hd.ConvergenceError as error:
-            assert error.result[1].shape == (420, 3)
+        np.testing.assert_allclose(hd.eigsh(A, 3, which, maxiter=300)[0], expected, rtol=1e-9)
 
 
 def test_stiff_links_and_graded_diagonals(any_size, rng):
@@ -185,6 +182,11 @@ def test_negative_values_near_and_far(any_size):
     well = sp.coo_array(([-9.0, -9.0], ([100, 101], [101, 100])), K.shape)
     for A in (K - 0.3 * M, K + well, K - 5 * M, -K):
         assert_modes(A, M, hd.eigsh(A, 4, "SA", M=M), spectrum(A, M)[:4])
+
+
+def test_the_largest_values_of_a_negated_stiffness(any_size):
+    K, M, expected = membrane(18, 19)
+    assert_modes(-K, M, hd.eigsh(-K, 4, "LA", M=M), -expected[:4])
 
 
 def test_a_cluster_far_above_zero(any_size):

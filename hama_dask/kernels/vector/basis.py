@@ -97,3 +97,17 @@ def rotate(rows: Array, mixing: Array) -> None:
         rows[:kept, span] = weights @ rows[:count, span]
 
     map_stretches(turn, rows.shape[1], count)
+
+
+def as_columns(rows: Array) -> Array:
+    """A copy, made by the team."""
+    columns = np.empty(rows.shape[::-1], rows.dtype)
+    map_stretches(lambda span: np.copyto(columns[span], rows[:, span].T), *columns.shape)
+    return columns
+
+
+def as_rows(columns: Array, order: Array) -> Array:
+    """A copy of the columns in this order, made by the team."""
+    rows = np.empty((len(order), len(columns)), columns.dtype)
+    map_stretches(lambda span: np.copyto(rows[:, span], columns[span].T[order]), *columns.shape)
+    return rows

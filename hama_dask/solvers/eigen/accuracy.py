@@ -24,6 +24,8 @@ TIGHT, LOOSE = 1e-14, 1e-12
 SKEW_TIGHT, SKEW_LOOSE = 3, 30
 #: A residual of this share of the value shows that the value is right, whatever the rounding.
 EVIDENT = 1e-6
+#: Stands in for a zero that something is divided by.
+TINY = 1e-300
 
 
 class Pairs(NamedTuple):
@@ -84,7 +86,7 @@ class Accuracy:
         shares = np.array([[self.rtol], [max(self.rtol, EVIDENT)]])
         # A vector on rows of zeros has no terms, and is compared with the softest other row.
         rounding = floor * np.maximum(terms, pencil.rows.lowest * mass)
-        allowed = np.maximum(shares * abs(values) * mass, rounding) + 1e-300
+        allowed = np.maximum(shares * abs(values) * mass, rounding) + TINY
         # The second norm only matters where the first does not yet show that the value is right.
         allowed[1, lengths[0] <= shares[1] * abs(values) * mass[0]] = np.inf
         return allowed
@@ -96,7 +98,7 @@ class Accuracy:
         # What lies along another of the vectors moves a value only by its square over their gap.
         along = self.pencil.comm.total(products, x, kx, kx)[0]
         self.pencil.comm.each(lambda r, mx: np.subtract(r, mx @ along, out=r), kx, mx)
-        gaps = np.maximum(abs(values - values[:, None]), abs(along) + 1e-300)
+        gaps = np.maximum(abs(values - values[:, None]), abs(along) + TINY)
         lengths = self.lengths(kx, mx, np.zeros(len(values)))
         lengths[::2] += np.linalg.norm(abs(along) * (abs(along) / gaps), axis=0) * lengths[1::2]
         allowed = self.tolerances(values, lengths, self.terms(x.copy(), kx, values), LOOSE)

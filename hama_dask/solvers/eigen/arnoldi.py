@@ -18,6 +18,7 @@ from ...operators.vector import Vector
 from ..basis import Basis
 from ..scaling.lengths import sampled, typical
 from ..stopping import Reason
+from .accuracy import TINY
 from .exclusion import Exclusion, boundary
 from .power import Power
 from .request import Wanted
@@ -26,7 +27,7 @@ from .schur import Schur
 from .sensitivity import ROUNDING, sensitivities
 
 Array = np.ndarray
-# A value's error may be this share of it, or this many times rtol; or that share of ‖A‖.
+# A value may be wrong by a share of it, so many times rtol of it, and a share of ‖A‖.
 _SHARE, _TIMES_RTOL, _SHARE_OF_NORM = 1e-6, 100, 1e-7
 # The small matrix can understate a sensitivity, so values with more than this are found twice.
 _SENSITIVE = 1e4
@@ -34,6 +35,14 @@ _SENSITIVE = 1e4
 _PENALTY = 1e3
 # How often locked values may prove to have too large a residual before the search gives up.
 _REFINEMENTS = 3
+# The least residual that is asked of an inverse, over its norm. That norm comes from the value
+# nearest to the shift, and the others need digits far below it.
+_FLOOR_WITH_SOLVES = ROUNDING / 10
+# A look at the Ritz values costs as much as reading this many entries, and so many times size³.
+_LOOK_COST, _LOOK_COST_CUBED = 3e5, 40
+# In entries of vectors read: a step for each vector of the basis, and a product for each entry of
+# the matrix, which has an index too.
+_BASIS_COST, _ENTRY_COST = 4, 1.5
 
 
 class Locked(NamedTuple):
@@ -49,7 +58,7 @@ class Locked(NamedTuple):
 @dataclass
 class _Evidence(State):
     #: Whether no power of A has yet misled the search.
-    may_raise: bool
+    may_use_power: bool
     power: list[Any] = field(default_factory=list)
     #: Whether a round has shown that no other value is better than the k-th that it found.
     complete: bool = False
@@ -83,15 +92,15 @@ class Arnoldi(Rounds):
         return self._seen
 
     def run(self) -> Reason:
-        """Rounding can lead a search to sensitive values that are wrong, but not twice alike."""
-        while (
-            reason := self._search()
-        ) is Reason.CONVERGED and self._seen.sensitivity > _SENSITIVE:
+        """Sensitive values are sought twice: rounding may spoil them, but not twice alike."""
+        reason = self._search()
+        while reason is Reason.CONVERGED and self._seen.sensitivity > _SENSITIVE:
             merits = self._merit(self.pairs.values)
             if self._seen.earlier is not None:
                 alike = abs(merits - self._seen.earlier) <= self._errors(self.pairs.values)
                 return reason if alike.all() else Reason.SENSITIVE
             self._seen.earlier, self.values, self._seen.complete = merits, self.values[:0], False
+            reason = self._search()
         if reason is Reason.NAN:
             self._keep_best(max(len(self.values), 1))
         return reason
@@ -111,7 +120,8 @@ class Arnoldi(Rounds):
                 self.basis.combine(np.ones(len(self.values)), self.start)
             else:
                 continue
-            self.values, self.polynomial, self._seen.may_raise = self.values[:0], Power(), False
+            self.values, self.polynomial = self.values[:0], Power()
+            self._seen.may_use_power = False
         return Reason.CONVERGED
 
     def _merit(self, values: Array) -> Array:
@@ -119,7 +129,7 @@ class Arnoldi(Rounds):
         return abs(values.imag) if paired else self.wanted.merit(values)
 
     def _tolerances(self, values: Array) -> Array:
-        floor = ROUNDING / 10 if self._solves else FLOOR
+        floor = _FLOOR_WITH_SOLVES if self._solves else FLOOR
         return np.maximum(self.wanted.rtol * abs(values), floor * self._size)
 
     def _errors(self, values: Array) -> Array:
@@ -129,7 +139,7 @@ class Arnoldi(Rounds):
         return np.maximum(share * abs(values), floor * self._size)
 
     def _look_cost(self, size: int) -> float:
-        return 40 * size**3 + 3e5
+        return _LOOK_COST + _LOOK_COST_CUBED * size**3
 
     def _look(self, h: Array, beta: float) -> Ritz:
         schur, power = Schur(self.comm, h), self.polynomial
@@ -139,14 +149,14 @@ class Arnoldi(Rounds):
         residual = coupling = beta * float(np.linalg.norm(schur.z[-1, :count]))
         leading = power.source(images := schur.images[:count])
         if power.degree > 1:
-            residual *= float((abs(leading - power.centre) / (abs(images) + 1e-300)).max())
+            residual *= float((abs(leading - power.centre) / (abs(images) + TINY)).max())
         tolerance = SAFETY * float(self._tolerances(leading).min())
         if need and residual <= tolerance:
             moves = self.comm.agreed(sensitivities(schur.t, images, coupling))
             self._seen.sensitivity = max(self._seen.sensitivity, float(moves.max()))
             safe = SAFETY * float(self._errors(leading).min()) / self._seen.sensitivity
             tolerance = min(tolerance, max(safe, ROUNDING * self._size))
-        return Ritz(schur, beta, values, need and count, residual, residual / (tolerance or 1e-300))
+        return Ritz(schur, beta, values, need and count, residual, residual / (tolerance or TINY))
 
     def _must_exclude(self) -> bool:
         return bool(len(self.values)) or not self._seen.complete
@@ -155,7 +165,7 @@ class Arnoldi(Rounds):
         if not self._seen.complete:
             values = self.polynomial.source(ritz.schur.images)
             last = values[[np.argmin(self._merit(values[: ritz.need]))]]
-            merit = float((self._merit(last) + self._errors(last))[0]) or 1e-150
+            merit = float((self._merit(last) + self._errors(last))[0]) or TINY**0.5
             edge, probes = boundary(self.wanted.which, merit, values[ritz.need :], self._size)
             images = self.polynomial.image(edge)
             self._seen.complete = self._excludes(exclusion, ritz, images, probes)
@@ -166,10 +176,10 @@ class Arnoldi(Rounds):
         return self._excludes(exclusion, ritz, suspects, np.arange(len(suspects)))
 
     def _sharpen(self, ritz: Ritz) -> bool:
-        if len(self.values) or self.polynomial.degree > 1 or not self._seen.may_raise:
+        if len(self.values) or self.polynomial.degree > 1 or not self._seen.may_use_power:
             return False
-        # The degree at which products cost as much as the rest of a step, in vectors read.
-        most = 4 * self.wanted.capacity / (2 + 1.5 * self._entries / self.n)
+        # The degree at which products cost as much as the rest of a step.
+        most = _BASIS_COST * self.wanted.capacity / (2 + _ENTRY_COST * self._entries / self.n)
         self.polynomial = Power.design(ritz.values, self.wanted.k, self.wanted.which, most)
         return self.polynomial.degree > 1
 

@@ -8,10 +8,13 @@ import scipy.linalg
 from ...errors import InputError
 from ...operators.central import Central, gathered_array
 from ...operators.vector import Vector
+from .accuracy import TINY
 from .pencil import Pencil
 from .request import EigenRequest
 
 Array = np.ndarray
+# LAPACK's time for all the pairs, over n³.
+_TIME_CUBED = 0.2
 # The n × n arrays that are held at once.
 _SQUARES = 8
 # Eigenvalues below this share of the largest are zeros with rounding errors.
@@ -23,7 +26,7 @@ _FURTHER = 100
 
 
 def lapack_cost(n: int) -> float:
-    return n**3 / 5
+    return _TIME_CUBED * n**3
 
 
 def fits(n: int, request: EigenRequest) -> bool:
@@ -106,4 +109,4 @@ def _transformed(values: Array, pencil: Pencil, request: EigenRequest) -> Array:
     if request.sigma is None:
         return values
     distances = values - request.sigma / pencil.unit
-    return 1 / np.where(abs(distances) > 1e-300, distances, 1e-300)
+    return 1 / np.where(abs(distances) > TINY, distances, TINY)

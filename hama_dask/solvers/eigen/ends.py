@@ -26,8 +26,13 @@ from .request import EigenRequest, Place, block_width
 from .shifted import nearer
 
 Array = np.ndarray
-# The steps after which the shift is considered again.
+# The steps after which the shift is considered again: twice what a good preconditioner needs.
 _LEG = 60
+# LOBPCG stalls after this many steps without progress. With a poor preconditioner its steps grow
+# with the side of a mesh, so it may also take so many times √n.
+_PATIENCE, _PATIENCE_A_SIDE = 200, 5
+# A shift stays this many times the rounding errors below the values, so that it is surely below.
+_CLEAR_OF_ROUNDING = 10
 
 
 def outermost(
@@ -50,11 +55,12 @@ def outermost(
 
 
 def _patience(pencil: Pencil) -> float:
-    """Steps without progress. With a poor preconditioner, they grow with the side of a mesh."""
-    return max(200, 5 * math.sqrt(pencil.map.size))
+    return max(_PATIENCE, _PATIENCE_A_SIDE * math.sqrt(pencil.map.size))
 
 
 class LowestModes:
+    """LOBPCG in legs, between which the shift of its preconditioner may move."""
+
     def __init__(
         self,
         journal: Journal,
@@ -93,10 +99,11 @@ class LowestModes:
 
     def _move_shift(self, values: Array, reason: Reason) -> bool:
         """Put -s a little below these Ritz values. Gives False if it is there already."""
-        spread, distance = float(np.ptp(values)), float(values.min()) + self.shift
+        spread = float(np.ptp(values)) + _CLEAR_OF_ROUNDING * self.pencil.zero
+        distance = float(values.min()) + self.shift
         if reason is Reason.NOT_POSITIVE_DEFINITE:
             self.shift -= 2 * distance
-        elif self.automatic and (below := nearer(distance, spread + 10 * self.pencil.zero)):
+        elif self.automatic and (below := nearer(distance, spread)):
             self.shift -= distance - below
         else:
             return False

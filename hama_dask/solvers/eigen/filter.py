@@ -14,11 +14,19 @@ from ...kernels.vector.vectors import recur
 from ...operators.vector import Vector
 
 Array = np.ndarray
-Product = Callable[[Vector, Vector], None]
+#: Writes the product of a matrix and the first vector to the second.
+Multiply = Callable[[Vector, Vector], None]
 # What a filter maps the outermost eigenvalue to. More would waste products, and then digits.
 _GROWTH = 10.0
 # A step of a higher degree would take too long between checkpoints and reports.
 _MOST_DEGREE = 255
+# The squeezed interval ends at least this share of the wanted values' spread beyond them.
+_LEAST_GAP = 0.1
+# Over the squeezed interval of width 2·half, a filter's image differs from a wanted one by at least
+# |image| - 1. This stands for that 2, with room for the wanted values themselves.
+_WIDTH = 2.5
+# An image among the ripples is taken to be this far beyond them, so that it never converges.
+_IN_THE_RIPPLES = 1e-100
 
 
 class Filter(NamedTuple):
@@ -35,7 +43,8 @@ class Filter(NamedTuple):
         """Keep ``last`` to ``best``; squeeze ``far`` to ``cut``, or else -cut to cut."""
         width = best - (-cut if far is None else far)
         # Wanted values must stand clear of the ripples, which reach p(cut).
-        gap = max(abs(last - cut), 0.1 * abs(best - last), abs(width) / (2 * _MOST_DEGREE) ** 2)
+        resolved = abs(width) / (2 * _MOST_DEGREE) ** 2
+        gap = max(abs(last - cut), _LEAST_GAP * abs(best - last), resolved)
         cut = last - math.copysign(gap, width)
         centre, half = (0.0, cut) if far is None else ((cut + far) / 2, (cut - far) / 2)
         if half * width <= 0:
@@ -49,7 +58,7 @@ class Filter(NamedTuple):
         return np.cos(self.degree * np.arccos((values - self.centre) / self.half + 0j)).real
 
     def source(self, images: Array) -> Array:
-        """The eigenvalues of these images. Ripples count as the one next to the wanted values."""
+        """The eigenvalues of these images. Where many share one, that nearest to the wanted."""
         if self.degree == 1:
             return images
         sign = np.where(images < (0 if self.two_sided else -1), -1, 1)
@@ -60,9 +69,9 @@ class Filter(NamedTuple):
         """How many times a Ritz pair's residual can be larger without the filter than with it."""
         if self.degree == 1:
             return np.ones(len(images))
-        return 2.5 * abs(self.half) / np.maximum(abs(images) - 1, 1e-100)
+        return _WIDTH * abs(self.half) / np.maximum(abs(images) - 1, _IN_THE_RIPPLES)
 
-    def apply(self, product: Product, x: Vector, y: Vector, spare: list[Vector]) -> None:
+    def apply(self, product: Multiply, x: Vector, y: Vector, spare: list[Vector]) -> None:
         """y ← p(A)x."""
         if self.degree == 1:
             product(x, y)

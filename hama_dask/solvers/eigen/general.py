@@ -4,7 +4,8 @@ With a shift σ that is (A - σM)⁻¹M, whose eigenvalues are 1 / (λ - σ); M 
 With M alone it is M⁻¹A.
 
 A solve's errors are in proportion to its largest part. So where σ is nearly an eigenvalue, as zero
-is for a Markov chain, the other values lose their digits. We then search again from a little aside.
+is for a Markov chain, the other values lose their digits. We then move the shift a little, and
+search again.
 """
 
 from dataclasses import dataclass, replace
@@ -30,9 +31,13 @@ Array = np.ndarray
 # A shift is too near a value if that is this many times nearer than the k-th.
 _TOO_NEAR = 1e4
 # It then moves by this share of the distance to the k-th value, and so many more values are sought.
-_ASIDE, _MORE = 1e-2, 2
+_DETOUR, _MORE = 1e-2, 2
 # The backward error that the factors' pivots can explain.
 _PIVOTED = 1e-10
+# Values within this many nudges of the shift are copies of it, so no move would part them.
+_COPIES = 10
+# If the further values do not reach far enough, this many times as many are sought.
+_MORE_GROWTH = 4
 
 
 def matrix_pairs(wanted: Wanted, dtype: np.dtype, journal: Journal, A: LinOp) -> dict[str, Any]:
@@ -85,7 +90,7 @@ def _mixed(rows: Array, mixing: Array, dtype: np.dtype) -> Array:
 @dataclass
 class _Detour(State):
     #: How far the shift has been moved, and how many more values are sought because of that.
-    aside: float = 0.0
+    moved: float = 0.0
     more: int = 0
 
 
@@ -108,26 +113,28 @@ class _WithFactors:
         most = min(wanted.longest // 2 - 1, self.A.shape[0]) - wanted.k
         nudge = NUDGE * max(self.typical, abs(sigma))
         while True:
-            aside, more = saved.aside, saved.more
-            factors = self.factorer.factored(Sum([(1.0, self.A), (-(sigma + aside), self.M)]))
-            if factors.singular and not aside:
-                saved.aside = nudge
+            moved, more = saved.moved, saved.more
+            factors = self.factorer.factored(Sum([(1.0, self.A), (-(sigma + moved), self.M)]))
+            if factors.singular and not moved:
+                saved.moved = nudge
                 continue
             if factors.singular:
                 raise InputError("A and M take the same vector to zero, so every λ is a value")
             found = self._run(Product(factors, self.M), wanted.k + more)
             del factors
             offsets = 1 / found["values"]
-            values, distances = sigma + aside + offsets, abs(offsets + aside)
+            values, distances = sigma + moved + offsets, abs(offsets + moved)
             if wanted.which != "LM":
                 return found | {"values": values}
             # In a tie, a real matrix gives the value with the positive imaginary part first.
             order = np.lexsort((-values.imag, distances))[: wanted.k]
             reach = float(distances[order[-1]])
-            if not more and 10 * nudge < reach > _TOO_NEAR * abs(offsets[0]) and most >= 0:
-                saved.aside, saved.more = _ASIDE * reach, max(1, min(_MORE, most))
-            elif more and abs(offsets[-1]) < reach + aside and more < most:
-                saved.more = min(4 * more, most)  # A nearer value may lie on the other side.
+            too_near = reach > max(_COPIES * nudge, _TOO_NEAR * abs(offsets[0]))
+            if too_near and not more and most >= 0:
+                saved.moved, saved.more = _DETOUR * reach, max(1, min(_MORE, most))
+            elif more and abs(offsets[-1]) < reach + moved and more < most:
+                # A value that is nearer to σ may lie on its other side.
+                saved.more = min(_MORE_GROWTH * more, most)
             else:
                 return found | {"values": values[order], "vectors": found["vectors"].rows(order)}
 

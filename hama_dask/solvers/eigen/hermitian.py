@@ -7,7 +7,8 @@
    Otherwise LOBPCG runs (``ends``), until it has cost half as much as factors would.
 3. Values inside the spectrum need factors.
 
-A problem that is tiny beside k goes to LAPACK.
+A problem that is tiny beside k goes to LAPACK. The largest values of a mostly negative matrix are
+sought as the lowest of its negation, so that these rules serve them too.
 """
 
 import math
@@ -18,9 +19,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import BudgetError, InputError
-from ...kernels.vector.basis import components, rotate
+from ...kernels.vector.basis import as_columns, as_rows, components, rotate
 from ...kernels.vector.vectors import axpby, magnitude
 from ...once import once
+from ...operators.composed import Sum
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
@@ -38,7 +40,7 @@ from .lanczos import Lanczos
 from .mass import mass_lift
 from .pencil import Pencil, refuse_indefinite
 from .request import EigenRequest, Place, Wanted, block_bytes, block_width
-from .rounds import FLOOR, Ritz, product_cost
+from .rounds import CHECKED_FLOOR, FLOOR, Ritz, product_cost
 from .singular import finished, signs_of
 
 Array = np.ndarray
@@ -50,6 +52,10 @@ _PRODUCTS = 2000
 _STEPS = 30
 # What a product, and a step of LOBPCG, cost beside their entries, in rough nanoseconds.
 _PRODUCT_COST, _STEP_COST = 1e5, 1e6
+# For each vector, a step of LOBPCG reads K three times (K, M and a cycle) and makes ten sweeps.
+_STEP_PRODUCTS, _STEP_SWEEPS = 3, 10
+# Values up to this many times those of the stiffest ordinary row are far below a penalty's own.
+_BELOW_PENALTIES = 10
 # Lanczos leaves components of a few roundings in its vectors, unless small values are at stake.
 _NEGLIGIBLE = 2e-15
 # LOBPCG needs this many unknowns for each vector of its block.
@@ -76,12 +82,16 @@ def eigenpairs(
             "a named preconditioner needs the matrices' entries, which a product or a "
             "LinearOperator does not have"
         )
-    search = _Stages(request, journal, A, M, v0, (preconditioner, near_nullspace))
+    if negated := request.wanted.which == "LA" and request.sigma is None and _is_mostly_negative(A):
+        A, request = Sum([(-1.0, A)]), replace(request, wanted=replace(request.wanted, which="SA"))
+    search = _Search(request, journal, A, M, v0, (preconditioner, near_nullspace))
     found = search.run()
+    if negated:
+        found = found._replace(values=-found.values)
     if request.buckling:
         found = found._replace(values=1 / found.values)
     order = np.argsort(found.values, kind="stable")
-    vectors = A.range.make(lambda block: block.T[order], found.vectors)
+    vectors = A.range.make(as_rows, found.vectors, order)
     return {
         "reason": found.reason,
         "history": journal.history,
@@ -92,7 +102,21 @@ def eigenpairs(
     }
 
 
-class _Stages:
+def _is_mostly_negative(A: LinOp) -> bool:
+    """Whether its largest diagonal entry in size is negative."""
+    if not A.has_entries:
+        return False
+    above, below = A.comm.largest(_reach, A.diagonal())
+    return below > above
+
+
+def _reach(diagonal: Array) -> tuple[float, float]:
+    return float(diagonal.real.max(initial=0)), -float(diagonal.real.min(initial=0))
+
+
+class _Search:
+    """Each ``_by_...`` method is a stage. ``run`` goes from one to the next by the rules above."""
+
     def __init__(
         self,
         request: EigenRequest,
@@ -115,7 +139,7 @@ class _Stages:
 
     @once
     def pencil(self) -> Pencil:
-        """Lanczos alone seldom needs it."""
+        """Made at first use, since Lanczos alone seldom needs it."""
         request, constrain = self.request, self.lowest or not self.standard
         pencil = Pencil(self.A, self.M, request.wide, constrain, request.buckling)
         if self.wanted.k > pencil.rank:
@@ -138,7 +162,7 @@ class _Stages:
         return self._restored(self._on_the_pencil())
 
     def _lanczos_is_unsuitable(self) -> bool:
-        """It cannot hold unknowns at zero, crawls beside penalties, and takes no preconditioner."""
+        """It cannot hold unknowns at zero, is slow with penalties, and takes no preconditioner."""
         pencil, named = self.pencil, self.request.preconditioner != "auto"
         return bool(pencil.free or (self.blocks_fit and (pencil.rows.penalties or named)))
 
@@ -216,8 +240,8 @@ class _Stages:
             return self._by_lapack()
         if request.sigma is None and wanted.which in pencil.infinite_ends():
             raise InputError(
-                f'with which="{wanted.which}", the unknowns that have no mass give infinite '
-                "eigenvalues. Give a sigma instead: sigma=0 finds the values nearest to zero"
+                "at the end of the spectrum that is asked for, the unknowns that have no mass give "
+                "infinite eigenvalues. Give a sigma instead: sigma=0 finds those nearest to zero"
             )
         found = self._by_lobpcg()
         if found is None:
@@ -228,7 +252,7 @@ class _Stages:
             self.v0 = self.A.range.make(np.transpose, found.vectors)
             with suppress(BudgetError):
                 return self._by_factors()
-            # They only seemed to fit.
+            # The factors' estimate fitted the budget, but they do not.
             self.place.stage = _LOBPCG
             return self._by_lobpcg(to_the_end=True) or found
         return found
@@ -255,8 +279,8 @@ class _Stages:
         pencil = self.pencil
         if self.request.preconditioner != "auto":
             return math.inf
-        # For each vector: products with K and M and a cycle, and some ten sweeps.
-        step = _STEP_COST + block_width(self.wanted.k) * (3 * pencil.K.entries + 10 * self.n)
+        each = _STEP_PRODUCTS * pencil.K.entries + _STEP_SWEEPS * self.n
+        step = _STEP_COST + block_width(self.wanted.k) * each
         matrix = pencil.K if self.request.low else pencil.mass_matrix
         return self.factorer.search_cost(matrix if pencil.has_entries else pencil.shifted(1)) / step
 
@@ -269,7 +293,7 @@ class _Stages:
 
     def _by_lapack(self) -> Pairs:
         most = None if self.request.low else math.inf
-        accuracy = Accuracy(self.pencil, max(self.wanted.rtol, 100 * FLOOR), most)
+        accuracy = Accuracy(self.pencil, max(self.wanted.rtol, CHECKED_FLOOR), most)
         return accuracy.judged(Reason.CONVERGED, *dense.dense_pairs(self.pencil, self.request))
 
     def _restored(self, found: Pairs) -> Pairs:
@@ -277,7 +301,7 @@ class _Stages:
         pencil, x, values = self.pencil, found.vectors, found.values
         rows = pencil.rows
         # Only a value far below a penalty's own leaves that row's equation to the penalty.
-        if rows.penalties is not None and abs(values).max() < 10 * rows.highest:
+        if rows.penalties is not None and abs(values).max() < _BELOW_PENALTIES * rows.highest:
             pencil.K.apply(x, kx := x.zeros())
             mx, diagonal = pencil.mass_times(x, x.zeros()), pencil.K.diagonal()
             for own, k, m, d, at in zip(x, kx, mx, diagonal, rows.penalties, strict=True):
@@ -301,5 +325,5 @@ def _rayleigh_ritz(A: Scaled, basis: Basis, wanted: Wanted) -> tuple[Array, Arra
         for rows in (vectors, images):
             comm.each(rotate, rows, rotation[1:])
     squares = [comm.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
-    block = A.range.make(lambda rows: rows.T.copy(), vectors)
+    block = A.range.make(as_columns, vectors)
     return values / A.factor, np.sqrt(squares) / A.factor, block

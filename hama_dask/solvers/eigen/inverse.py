@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import InputError
+from ...kernels.vector.basis import as_columns
 from ...operators.composed import Diagonal, Product, Sum
 from ...operators.journal import Journal
 from ...operators.linop import LinOp
@@ -31,9 +32,11 @@ from .shifted import Shifted, nearer
 Array = np.ndarray
 # The steps of LOBPCG that may pass without progress.
 _PATIENCE = 10
-# A shift below the spectrum is first sought this share of the matrix's size further down, and then
-# by steps that grow so many times. Beyond that many times its size, there is none.
-_FIRST_STEP, _STEP_GROWTH, _BOTTOMLESS = 1e-8, 30, 1e30
+# A shift with values below it moves down, first by this share of a typical value. Each step costs a
+# factorisation, so they grow quickly.
+_FIRST_STEP, _STEP_GROWTH = 1e-8, 30
+# If a step of this many times the largest value is not enough, there is no lowest value.
+_BOTTOMLESS = 1e30
 
 
 class Inversion:
@@ -49,9 +52,10 @@ class Inversion:
         self.factorer, self.v0, self.wanted = factorer, v0, request.wanted
 
     def nearest(self, sigma: float, place: Place) -> Pairs:
-        """Where only one side is wanted, a value just across σ magnifies every solve's errors.
+        """The values nearest to σ, or nearest on one side of it.
 
-        We then search again from halfway to the nearest wanted value, which ranks them alike.
+        A value just across σ on the other side magnifies every solve's errors. If the search then
+        stalls, the shift moves halfway to the nearest wanted value, which keeps their order.
         """
         found = self._nearest(sigma + place.inward)
         side = {"LA": 1, "SA": -1}.get(self.wanted.which, 0)
@@ -80,19 +84,19 @@ class Inversion:
         step = _FIRST_STEP * max(typical, abs(sigma))
 
         def moves_nearer(ritz: Ritz, full: bool) -> bool:
+            """Move σ up, if the wanted values are slow because they cluster far above it."""
             nonlocal sigma, step
             if not (full and ritz.need == wanted.k and ritz.shortfall > FAR):
                 return False
             first, last = (1 / ritz.values[: block_width(wanted.k)][[0, -1]]).tolist()
-            if not (
-                _FIRST_STEP * typical < first < last and (below := nearer(first, last - first))
-            ):
+            below = nearer(first, last - first) if _FIRST_STEP * typical < first < last else None
+            if not below:
                 return False
             sigma, step = sigma + first - below, below
             return True
 
         while step < _BOTTOMLESS * pencil.rows.highest:
-            place.shift, shifted = -sigma, Shifted(pencil, self.factorer, sigma, wary=True)
+            place.shift, shifted = -sigma, Shifted(pencil, self.factorer, sigma, nudged=True)
             if shifted.factors.negative:
                 sigma, step = sigma - step, _STEP_GROWTH * step
             else:
@@ -128,10 +132,10 @@ class Inversion:
         lanczos.start_from(self.v0)
         lanczos.gives_way = gives_way
         reason = run_and_count(lanczos, shifted) if shifted else lanczos.run()
-        rows = pencil.map.make(lambda own: own[: wanted.k].T.copy(), basis.vectors)
+        found = pencil.map.make(as_columns, basis.vectors.rows(slice(wanted.k)))
         del lanczos, basis
         # One more product clears what the inner product cannot see: massless and penalty rows.
-        A.apply(rows, block := rows.zeros())
+        A.apply(found, block := found.zeros())
         return reason, block
 
     def _polished(self, reason: Reason, block: Vector, T: LinOp) -> Pairs:

@@ -21,9 +21,10 @@ from ...operators.vector import Vector
 from ..basis import Basis
 from ..scaling.lengths import length
 from ..stopping import Reason
+from .accuracy import TINY
 from .aside import Aside
 from .exclusion import Exclusion
-from .filter import Filter, Product
+from .filter import Filter, Multiply
 from .request import Wanted
 from .rounds import FLOOR, SAFETY, Ritz, Rounds
 from .schur import DiagonalSchur
@@ -31,8 +32,12 @@ from .schur import DiagonalSchur
 Array = np.ndarray
 # With ``Wanted.graded``, a value below this share of a round's best waits for a later round.
 _GRADE = 1e-4
-# What locking leaves of the matrix is this share of its norm at least, or is only rounding.
+# Once the large values are locked, values below this share of the norm are only rounding.
 _DEFLATED = 1e-18
+# Locking leaves BᴴB with errors of ε‖B‖ times what remains of ‖B‖. This is about 50ε over FLOOR.
+_GRAM_ERROR = 0.01
+# A look at the Ritz values costs as much as reading this many entries, and so many times size³.
+_LOOK_COST, _LOOK_COST_CUBED = 2e5, 2
 # Values at opposite ends whose sizes differ by less than this share are equally good.
 _TIE = 1e-6
 # A given start vector gets this much noise, since it may have nothing of a wanted one.
@@ -64,7 +69,7 @@ class Lanczos(Rounds):
     def __init__(
         self,
         journal: Journal,
-        product: Product,
+        product: Multiply,
         basis: Basis,
         wanted: Wanted,
         cost: float,
@@ -122,12 +127,12 @@ class Lanczos(Rounds):
         norm = self.norm
         if self.wanted.graded:
             left = float(abs(values).max())
-            # Locking leaves BᴴB with errors of ε‖B‖ times what remains of ‖B‖.
-            norm = max(left, math.sqrt(left * norm) / 100 if self._gram else _DEFLATED * norm)
-        return SAFETY * np.maximum(self.wanted.rtol * abs(values), FLOOR * norm or 1e-300)
+            errors = _GRAM_ERROR * math.sqrt(left * norm) if self._gram else _DEFLATED * norm
+            norm = max(left, errors)
+        return SAFETY * np.maximum(self.wanted.rtol * abs(values), FLOOR * norm or TINY)
 
     def _look_cost(self, size: int) -> float:
-        return 2 * size**3 + 2e5
+        return _LOOK_COST + _LOOK_COST_CUBED * size**3
 
     def _look(self, h: Array, beta: float) -> Ritz:
         schur = DiagonalSchur(self.comm, h.real)

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import InputError
+from ...kernels.vector.basis import as_columns
 from ...kernels.vector.columns import mix, products, take_columns
 from ...operators.composed import Diagonal
 from ...operators.journal import Journal, State
@@ -25,6 +26,7 @@ from ..stopping import Reason
 from .accuracy import LOOSE, TIGHT, Accuracy, Pairs, worst
 from .pencil import Pencil
 from .request import EigenRequest, block_width, whole_groups
+from .sensitivity import ROUNDING
 
 Array = np.ndarray
 #: Takes the Ritz values, ascending, and each Ritz vector's share in the last X. Gives their order.
@@ -33,13 +35,15 @@ Preference = Callable[[Array, Array], Array]
 _INDEPENDENT = 1e-5
 # The growth of errors in the projected matrices at which they are computed afresh.
 _GROWTH = 1e4
-# Guards are improved until their residuals are this share of their values.
+# Guards are improved until their residuals are this share of their values. They need only be near.
 _GUARDED = 1e-2
 # Steps without progress, after which a residual near the rounding errors will do.
 _SETTLED = 8
-# Rounding errors are estimated again once in so many steps. Without progress that happens once in
-# the second number of steps, as does inverse iteration.
-_REVIEW, _IDLE_REVIEW = 8, 4
+# Rounding errors are estimated again once in so many steps, and first when X has taken shape.
+_REVIEW, _FIRST_REVIEW = 8, 3
+# Steps without progress go in cycles of this length. One step of each is of inverse iteration,
+# where that is on offer, and the next estimates the rounding errors again.
+_IDLE_CYCLE, _INVERTING_STEP = 4, 1
 # Progress is a fall by this much of the sum of the logarithms of the residuals.
 _PROGRESS = 0.5
 # Given start vectors keep this share of random ones, in case they are not independent.
@@ -47,14 +51,14 @@ _TRACE = 1e-13
 
 
 @dataclass
-class _Block(State):
+class _SavedBlock(State):
     #: X, one vector a row.
     block: Vector
 
 
 def saved_block(journal: Journal) -> Vector | None:
-    saved = journal.resume(_Block)
-    return saved.block.map.make(lambda rows: rows.T.copy(), saved.block) if saved else None
+    saved = journal.resume(_SavedBlock)
+    return saved.block.map.make(as_columns, saved.block) if saved else None
 
 
 def starting_block(
@@ -66,9 +70,9 @@ def starting_block(
     k, low = request.wanted.k, request.low
     block = pencil.random(block_width(k), request.wanted.seed, low)
     if v0 is not None:
-        given = pencil.map.make(lambda rows: np.atleast_2d(rows)[:k].T.copy(), v0)
+        given = pencil.map.make(lambda rows: as_columns(np.atleast_2d(rows)[:k]), v0)
         if low:
-            pencil.tame(given)
+            pencil.soften_penalties(given)
         Diagonal(pencil.map, pencil.free).apply(given, given)
         sizes, noise = (pencil.comm.largest(_column_sizes, x) for x in (given, block))
         for own, columns in zip(block, given, strict=True):
@@ -145,7 +149,8 @@ class Lobpcg:
             floor, measured = TIGHT if idle < min(_SETTLED, patience) else LOOSE, self._active
             if self._growth > _GROWTH:
                 self._refresh()
-            r = self._measure(measured, self._steps % _REVIEW == 3 or idle % _IDLE_REVIEW == 2)
+            due = self._steps % _REVIEW == _FIRST_REVIEW
+            r = self._measure(measured, due or idle % _IDLE_CYCLE == _INVERTING_STEP + 1)
             shortfalls = self._shortfalls(floor)
             if shortfalls.max() <= 1 or idle == min(_SETTLED, patience):
                 r = self._measure(measured := np.arange(self.width), True)
@@ -163,9 +168,9 @@ class Lobpcg:
                 return Reason.STALL if idle > patience else Reason.LIMIT
             self.journal.step(
                 float(self._lengths[0, :k].max() * self.pencil.unit),
-                _Block(self.basis.map.make(np.transpose, self.columns(0, self.width))),
+                _SavedBlock(self.basis.map.make(np.transpose, self.columns(0, self.width))),
             )
-            if idle % _IDLE_REVIEW == 1 and inverting:
+            if idle % _IDLE_CYCLE == _INVERTING_STEP and inverting:
                 self._invert(T)
                 continue
             needy = _neediest(shortfalls[measured])
@@ -298,6 +303,6 @@ def _whitening(gram: Array, held: int) -> tuple[Array, Array]:
     scale = np.where(squares > 0, squares, np.inf) ** -0.5
     rest = (gram[new, new] - overlap.conj().T @ overlap) * scale * scale[:, None]
     shares, axes = np.linalg.eigh(rest)
-    whitening[new, new] = scale[:, None] * axes / np.sqrt(np.maximum(shares, 1e-15))
+    whitening[new, new] = scale[:, None] * axes / np.sqrt(np.maximum(shares, ROUNDING))
     whitening[old, new] = -inverse @ overlap @ whitening[new, new]
     return whitening, np.concatenate([np.ones(held), shares])

@@ -21,8 +21,10 @@ from .exclusion import RISK
 from .factorer import Factorer
 from .pencil import Pencil, precision
 
-# The steps before M is factored; and for each unknown, those after which more would show nothing.
-_TRIAL, _SWEEPS = 100, 10
+# The steps after which M is factored instead.
+_TRIAL = 100
+# Without factors, the most steps for each unknown. Exact arithmetic would need one.
+_SWEEPS = 10
 # Eigenvalues of M that are this share of its diagonal, or so many times the precision of its
 # entries, may be zeros with rounding errors.
 _ZERO, _TIMES_PRECISION = 1e-12, 30

@@ -20,6 +20,10 @@ from .pencil_rows import PencilRows
 
 # The least share of its size by which a row must be lifted to outweigh its rounding errors.
 _LIFT = 1e-13
+# Or this many times the precision of its entries, if they are of single precision.
+_LIFT_TIMES_PRECISION = 4
+# A row's 1-norm, which bounds the eigenvalues, is seldom more than this many times its length.
+_NORM_OVER_LENGTH = 4
 # A random start gives even the stiffest row this share of the softest one's entry.
 _LEAST_SHARE = 1e-10
 
@@ -48,7 +52,7 @@ class Pencil:
             self.comm.each(np.multiply, sizes, factor, sizes)
         self.rows = PencilRows.of(stiffness, mass, loose)
         #: The share of its size by which a row must be lifted to outweigh its rounding errors.
-        self.lift = max(_LIFT, 4 * precision(K))
+        self.lift = max(_LIFT, _LIFT_TIMES_PRECISION * precision(K))
         #: The same for M, once it has proved singular: see ``mass``.
         self.mass_lift = 0.0
 
@@ -73,7 +77,7 @@ class Pencil:
 
     @once
     def rank(self) -> int:
-        """No fewer than the finite eigenvalues."""
+        """The unknowns that are free and have mass. There are no more finite eigenvalues."""
         return int(self.comm.total(np.count_nonzero, self.massive))
 
     @once
@@ -87,7 +91,7 @@ class Pencil:
 
     def first_shift(self) -> float:
         """A guess at an s that makes K + sM positive semidefinite."""
-        return 0.0 if self.positive else 4 * self.rows.highest
+        return 0.0 if self.positive else _NORM_OVER_LENGTH * self.rows.highest
 
     def infinite_ends(self) -> set[str]:
         """The values of ``which`` that unknowns without mass put at infinity.
@@ -136,7 +140,7 @@ class Pencil:
         self.M.apply(x, room)
         return room
 
-    def tame(self, block: Vector) -> None:
+    def soften_penalties(self, block: Vector) -> None:
         """Scale the rows of start vectors, so that penalties do not dominate their energy."""
         highest, ratios = self.rows.highest, self.rows.ratios
         factors = self.map.make(lambda r, f: f * np.minimum(1, highest / r), ratios, self.free or 1)
@@ -149,7 +153,7 @@ class Pencil:
         if low:
             for own, ratios in zip(factors, rows.ratios, strict=True):
                 own *= np.maximum(np.sqrt(rows.lowest / ratios), _LEAST_SHARE)
-            self.tame(block)
+            self.soften_penalties(block)
         Diagonal(self.map, factors).apply(block, block)
         return block
 

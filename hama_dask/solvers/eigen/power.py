@@ -11,7 +11,7 @@ import numpy as np
 
 from ...kernels.vector.vectors import combine
 from ...operators.vector import Vector
-from .filter import Product
+from .filter import Multiply
 
 Array = np.ndarray
 # Primes, so that few values on one circle share an image.
@@ -22,6 +22,8 @@ _GROWTH = 3e4
 _RIVAL = 0.7
 # The distances from the wanted edge at which a centre is tried, in widths of the spectrum.
 _REACHES = 0.55, 0.7, 1.0
+# Values within this factor of 1 need no unit, since their powers stay in range.
+_ORDINARY = 1e9
 
 
 class Power(NamedTuple):
@@ -33,11 +35,15 @@ class Power(NamedTuple):
 
     @classmethod
     def design(cls, values: Array, k: int, which: str, most: float) -> "Power":
-        """For a spectrum like these values, of which the first k are wanted."""
+        """Of degree ``most`` or less, for Ritz values of which the first k are wanted."""
         for degree in (degree for degree in _DEGREES if degree <= most):
             if which == "LM":
                 top = float(abs(values[0]))
-                powers = [cls(degree, 0.0, 1.0 if 1e-9 < top < 1e9 else top)] if top else []
+                powers = (
+                    [cls(degree, 0.0, 1.0 if 1 / _ORDINARY < top < _ORDINARY else top)]
+                    if top
+                    else []
+                )
             else:
                 edge, width = float(values[0].real), float((values[0] - values[-1]).real)
                 usable = _REACHES if width and which in ("LR", "SR") else ()
@@ -64,7 +70,7 @@ class Power(NamedTuple):
         angles = abs(np.angle((values - self.centre) / self.unit))
         return bool((angles <= share * math.pi / self.degree).all())
 
-    def apply(self, product: Product, x: Vector, y: Vector, spare: list[Vector]) -> None:
+    def apply(self, product: Multiply, x: Vector, y: Vector, spare: list[Vector]) -> None:
         """y ← p(A)x."""
         for step in range(self.degree):
             product(x, image := spare[0] if step % 2 else y)

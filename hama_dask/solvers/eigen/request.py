@@ -14,9 +14,11 @@ from ...preconditioners.setting import Setting
 Array = np.ndarray
 # Columns are worked on in groups of this many, since sparse kernels are compiled for each width.
 _GROUP = 4
+# LOBPCG has at least this many columns beyond the k that are wanted, and one more for so many of k.
+_GUARDS, _VALUES_A_GUARD = 2, 16
 # The blocks that LOBPCG holds, and the vectors that a pencil and its accuracy do.
 _BLOCKS, _VECTORS = 6, 8
-# A residual of the inverse grows on its way back to the pencil, so it must be this much smaller.
+# A pair's residual can be larger in the pencil than in its inverse, so we ask for this much less.
 _WAY_BACK = 100
 _MERITS: dict[str, Callable[[Array], Array]] = {
     "LM": np.abs,
@@ -81,8 +83,7 @@ class EigenRequest:
 
     @property
     def low(self) -> bool:
-        """Whether the wanted values are the lowest or are near a shift, so that stiff rows matter
-        little to them."""
+        """Whether the lowest values are wanted or those near a shift, not those of stiff rows."""
         return self.wanted.which == "SA" or self.sigma is not None
 
     def setting(self, n: int) -> Setting:
@@ -96,7 +97,7 @@ class EigenRequest:
 
 def block_width(k: int) -> int:
     """LOBPCG's columns for k values: a few more, in whole groups."""
-    return whole_groups(k + 2 + k // 16)
+    return whole_groups(k + _GUARDS + k // _VALUES_A_GUARD)
 
 
 def whole_groups(count: int) -> int:

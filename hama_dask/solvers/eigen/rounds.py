@@ -26,7 +26,7 @@ from ..basis import Basis
 from ..scaling.lengths import length
 from ..stopping import Reason
 from .exclusion import Exclusion
-from .filter import Filter, Product
+from .filter import Filter, Multiply
 from .power import Power
 from .request import Wanted
 from .schur import Schur
@@ -34,11 +34,13 @@ from .schur import Schur
 Array = np.ndarray
 #: Residuals need not fall below this share of the norm.
 FLOOR = 1e-12
+#: A last check allows this share instead, since its own products add rounding errors.
+CHECKED_FLOOR = 100 * FLOOR
 #: A round locks values at this share of their tolerance, since later rounds add to residuals.
 SAFETY = 0.25
 #: A residual this many times its tolerance has so far to go that a fresh start can pay.
 FAR = 1e3
-# The share of the unwanted Ritz vectors that a restart keeps.
+# The share of the unwanted Ritz vectors that a restart keeps. More leaves little room for steps.
 _KEPT = 0.4
 # The basis may grow by a vector for this many steps, so only a slow search pays for a long one.
 _STEPS_PER_VECTOR = 10
@@ -46,11 +48,13 @@ _STEPS_PER_VECTOR = 10
 _STEPS_OVER_LOOK = 10
 # A step seldom gains more digits than this, so there is no need to look sooner.
 _DIGITS_A_STEP = 2
+# A step passes over about this many vectors, beside those of the basis.
+_VECTORS_A_STEP = 8
 
 
 def product_cost(entries: int, n: int) -> float:
     """In entries read: the matrix's own, and those of the vectors on the way."""
-    return entries + 8 * n
+    return entries + _VECTORS_A_STEP * n
 
 
 class Ritz(NamedTuple):
@@ -63,9 +67,15 @@ class Ritz(NamedTuple):
     values: Array
     #: How many of them belong among the k best so far.
     need: int
-    #: The residual of those, or else of the best; and that over its tolerance.
+    #: The largest residual of those, or the best value's if there are none.
     residual: float
+    #: The same over its tolerance, so that at most 1 means converged.
     shortfall: float
+
+
+def _least_steps_left(ritz: Ritz) -> int:
+    digits = math.log10(np.clip(ritz.shortfall, 1, 1 / FLOOR)) if ritz.need else 0
+    return int(digits / _DIGITS_A_STEP)
 
 
 @dataclass
@@ -82,7 +92,7 @@ class Rounds(ABC):
     polynomial: Filter | Power
 
     def __init__(
-        self, journal: Journal, product: Product, basis: Basis, wanted: Wanted, cost: float
+        self, journal: Journal, product: Multiply, basis: Basis, wanted: Wanted, cost: float
     ) -> None:
         """A product has this ``cost``, in entries read."""
         self.journal, self.product, self.basis, self.wanted = journal, product, basis, wanted
@@ -134,10 +144,7 @@ class Rounds(ABC):
                 return None if done else Reason.LIMIT
             if self.gives_way(ritz, j == size):
                 return Reason.STALL
-            residual, wait = ritz.residual, self._stride(size)
-            if ritz.need:
-                digits = math.log10(np.clip(ritz.shortfall, 1, 1 / FLOOR))
-                wait = max(wait, int(digits / _DIGITS_A_STEP))
+            residual, wait = ritz.residual, max(self._stride(size), _least_steps_left(ritz))
             if j == size:
                 j = self._restart(ritz, h)
                 exclusion.drop(ritz.schur.images[j:])
@@ -152,11 +159,12 @@ class Rounds(ABC):
         return min(max(self.wanted.capacity - 1, longer), self.n) - self.first
 
     def _stride(self, size: int) -> int:
+        """The steps from one look at the Ritz values to the next."""
         step = self.n * size + self.cost * self.polynomial.degree
         return 1 + int(_STEPS_OVER_LOOK * self._look_cost(size) / step)
 
     def _begin(self) -> None:
-        """A round that is to rule values out must start at least half at random."""
+        """Make the round's first vector. To rule values out, it must be at least half random."""
         first, size = self.first, length(self.start)
         if size and not self._must_exclude():
             self.comm.each(np.copyto, self.basis[first], self.start)
@@ -167,6 +175,7 @@ class Rounds(ABC):
             self._randomise(first)
 
     def _randomise(self, row: int) -> None:
+        # No two calls of one search may get the same vector.
         seed = (self.wanted.seed << 32) + 2 * len(self.journal.history) + row
         self.basis.extend_randomly(row, seed)
 

@@ -13,15 +13,16 @@ class Shifted:
     """(K - σM)⁻¹, in the pencil's units."""
 
     def __init__(
-        self, pencil: Pencil, factorer: Factorer, sigma: float, wary: bool = False
+        self, pencil: Pencil, factorer: Factorer, sigma: float, nudged: bool = False
     ) -> None:
-        """With ``wary``, σ is taken for an eigenvalue without a trial."""
+        """A σ that proves to be an eigenvalue is moved a little. If ``nudged``, it always is."""
+        self.pencil, self._factorer = pencil, factorer
         #: The shift that was asked for. ``sigma`` is the one that was factored.
-        self.pencil, self._factorer, self.asked = pencil, factorer, sigma
-        nudged = sigma - NUDGE * max(pencil.rows.typical, abs(sigma))
+        self.asked = sigma
+        moved = sigma - NUDGE * max(pencil.rows.typical, abs(sigma))
         # Where K and M take the same vector to zero, no shift helps. A lift puts it at infinity.
-        trials = (sigma, 0.0), (nudged, 0.0), (nudged, pencil.lift)
-        for shift, lift in trials[wary:]:
+        trials = (sigma, 0.0), (moved, 0.0), (moved, pencil.lift)
+        for shift, lift in trials[nudged:]:
             self.sigma, self._lift = shift, lift
             self.factors = factorer.factored(pencil.shifted(-shift, lift))
             if not self.factors.singular:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...kernels.python_strips import map_stretches
 from ...kernels.vector.vectors import axpby
 from ...operators.dist_matrix import DistMatrix
 from ...operators.journal import Journal
@@ -21,7 +22,7 @@ from ..stopping import Reason
 from .centred import Centred
 from .lanczos import Lanczos
 from .request import Wanted
-from .rounds import FLOOR, product_cost
+from .rounds import CHECKED_FLOOR, product_cost
 
 Array = np.ndarray
 
@@ -89,7 +90,7 @@ def _triplets(
     back(mixture, short[k])
     short.combine(weights * values, short[k + 1])
     residual = math.sqrt(comm.total(axpby, -1.0, short[k + 1], 1.0, short[k]))
-    tolerance = max(wanted.rtol, 100 * FLOOR) * values[0] + matrix.noise
+    tolerance = max(wanted.rtol, CHECKED_FLOOR) * values[0] + matrix.noise
     if reason is Reason.CONVERGED and not residual <= tolerance:
         reason = Reason.STAGNATION
     outcome: dict[str, Any] = {"reason": reason, "history": journal.history}
@@ -105,10 +106,16 @@ def signs_of(vectors: Vector) -> Array:
 
 
 def _reach(rows: Array) -> Array:
-    return np.array([rows.real.max(axis=1, initial=0), -rows.real.min(axis=1, initial=0)])
+    def of(span: slice) -> Array:
+        part = rows[:, span].real
+        return np.array([part.max(axis=1, initial=0), -part.min(axis=1, initial=0)])
+
+    return np.max(map_stretches(of, *rows.shape[::-1]), axis=0)
 
 
 def finished(vectors: Vector, factors: Array, dtype: np.dtype) -> Vector:
     """Scaled, and as ``dtype``. A view is copied, so that the rest of its basis can be freed."""
-    vectors.map.comm.each(np.multiply, vectors, factors[:, None], vectors)
+    for i, factor in enumerate(factors.tolist()):
+        if factor != 1:
+            vectors.map.comm.each(np.multiply, row := vectors.rows(i), factor, row)
     return Vector((rows.astype(dtype, copy=rows.base is not None) for rows in vectors), vectors.map)

@@ -28,7 +28,13 @@ Array = np.ndarray
 _JUMP = math.log(50)
 # Mirrored entries whose product is below this share of the diagonal's may be mere rounding.
 _WEAK = 1e-6
+# What making the tree takes, for each entry of the matrix.
 _TREE_BYTES = 150
+# Exact weights may spread this many times as far as the jumps alone. More is a flow's drift.
+_MOST_DRIFT = 10
+# Guesses are compared by their imbalance, and tie within this factor. One must also be so many
+# times better than no weights.
+_TIE, _BETTER = 2, 4
 
 
 def row_weights(
@@ -45,16 +51,17 @@ def row_weights(
         exact, jumps = (_finished(w, free) for w in found)
         probe = A.range.make(_root, exact, size, free)
         skew = asymmetry(RowScaled(exact, A), np.result_type(A.dtype, float), probe)
-        if skew <= tolerance and _spread(exact) <= 10 * _spread(jumps):
+        if skew <= tolerance and _spread(exact) <= _MOST_DRIFT * _spread(jumps):
             return _mostly_positive(exact, diagonal)
         guesses.append(jumps)
     if A.comm.largest(lambda d: float((d == 0).any()), size):
         return None  # There is no diagonal by which to compare the guesses.
     guesses += [A.range.make(np.reciprocal, size), size]  # R alone, or C alone
     ones = A.range.make(np.ones_like, size)
-    scores = [4 * _imbalance(A, w, size, free) for w in guesses] + [_imbalance(A, ones, size, free)]
+    scores = [_BETTER * _imbalance(A, w, size, free) for w in guesses]
+    scores.append(_imbalance(A, ones, size, free))
     # Earlier guesses win a near tie: the tree keeps the rows' own sizes, which multigrid needs.
-    best = [*guesses, ones][next(k for k, s in enumerate(scores) if not s > 2 * min(scores))]
+    best = [*guesses, ones][next(k for k, s in enumerate(scores) if not s > _TIE * min(scores))]
     if best is ones and not A.comm.largest(lambda d: float((d.real < 0).any()), diagonal):
         return None
     signed = A.range.make(lambda w, d: np.where(d.real < 0, -w, w), best, diagonal)
