@@ -147,9 +147,6 @@ def examine(
         top, options = top[1:], replace(options, sep=options.sep or stated[1])
     elif options.sep is not None:
         keep_empty = True
-    elif top and (corner := re.match(r'""([,;|\t ])\S', top[0].text)):
-        # R starts a header with "", as we do, so the separator is what follows that.
-        options = replace(options, sep=corner[1])
     layout = TextLayout(file, options, marks, _separator(file, top, options), top, [], above)
     for line in top:
         try:
