@@ -211,7 +211,10 @@ def exponentials(scale):
 
 
 def least_squares(scale):
-    """LSQR to 1e-8, or 60 steps for the square matrix. The gain is over 16 single calls."""
+    """Our default beside SciPy's LSQR at 1e-8, or 60 steps for the square matrix.
+
+    The gain is over 16 single calls.
+    """
     print_header("Matrix", "Shape", "Steps", "1 column", "SciPy", "16 columns", "Gain for each")
     rng = np.random.default_rng(9)
     table = rng.standard_normal((round(20_000 * scale), 500)) * np.geomspace(1, 20, 500)

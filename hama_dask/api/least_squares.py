@@ -15,6 +15,13 @@ from .tall_least_squares import by_factoring, has_few_columns
 
 # The widest blocks pay only with more entries than this for each row and column, or from disk.
 _COSTLY = 100
+# The default limit on steps is never below this.
+_LEAST_STEPS = 1000
+# Vectors as long as a column, and as long as a row: those that a solve holds beside b and x, and
+# those that each further right-hand side adds, with its columns of the blocks.
+_HELD, _FURTHER = (3, 8), (4, 10)
+# The same for what must fit at the least.
+_NEEDED = 1, 4
 
 
 def lstsq(
@@ -54,7 +61,7 @@ def lstsq(
     damp = arguments.non_negative(damp, "damp")
     rhs = RightHandSide(matrix := linear_operand(A, False), b, "b", x0)
     require_adjoint(matrix, "lstsq")
-    stopping = rhs.stopping(rtol, atol, maxiter, 1000)
+    stopping = rhs.stopping(rtol, atol, maxiter, _LEAST_STEPS)
     steps_asked = any(option is not None for option in (maxiter, callback, checkpoint))
     if (
         isinstance(matrix, Matrix)
@@ -63,11 +70,13 @@ def lstsq(
     ):
         return by_factoring(matrix, rhs, damp, stopping, check)
     saved = SystemCheckpoint.at(checkpoint, f"lstsq, damp={damp!r}", "lsqr", storage_options)
-    short_vectors = 4 * matrix.shape[1] / max(1, matrix.shape[0])
-    operator = rhs.lay_out("least squares", False, 1 + short_vectors, stopping)
-    room = spare_bytes(operator) - rhs.nbytes(3 + 2 * short_vectors)
-    # A right-hand side that advances beside others has its own vectors, and columns of blocks.
-    each = rhs.nbytes(4 + 2.5 * short_vectors) - rhs.nbytes(0)
+
+    def vectors(long: int, short: int) -> float:
+        return long + short * matrix.shape[1] / max(1, matrix.shape[0])
+
+    operator = rhs.lay_out("least squares", False, vectors(*_NEEDED), stopping)
+    room = spare_bytes(operator) - rhs.nbytes(vectors(*_HELD))
+    each = rhs.nbytes(vectors(*_FURTHER)) - rhs.nbytes(0)
     costly = operator.streamed or operator.entries > _COSTLY * sum(matrix.shape)
     width = max(w for w in WIDTHS[: None if costly else -1] if w == 1 or w * each <= room)
     if (others := min(width, rhs.count) - 1) > 0:

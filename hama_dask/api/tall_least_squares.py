@@ -24,6 +24,10 @@ _QUICK = 2e8
 _STEP = 2.0
 # Ordinary tables take LSQR about as many steps as they have columns, up to this.
 _STEPS = 500
+# Rough nanoseconds for each entry of the table in QR: to read it, and for each column.
+_READ, _REFLECT = 2.0, 0.1
+# The roundings that a column may gather: in the data, and for each reflection of the factorisation.
+_DATA_ROUNDINGS, _QR_ROUNDINGS = 2, 4
 
 
 class Minimiser(NamedTuple):
@@ -40,7 +44,7 @@ def has_few_columns(A: Matrix, count: int, dtype: np.dtype) -> bool:
     width = columns + count
     if not rows or not columns or qr.least_room(width, wide) > allowance():
         return False
-    cost = rows * width * (2 + width / 10) + width**3
+    cost = rows * width * (_READ + _REFLECT * width) + width**3
     return cost < max(_QUICK, count * min(columns, _STEPS) * _STEP * A.blocks.entries)
 
 
@@ -101,4 +105,5 @@ def _joint_triangle(A: Matrix, b: Matrix, dtype: np.dtype) -> Array:
 def _noise(dtype: np.dtype, rows: int, columns: int) -> float:
     """How far rounding, in the data or in the factorisation, moves a column of length 1."""
     given = np.finfo(dtype).eps if dtype.kind in "fc" else 0
-    return max(2 * float(given), 4 * float(np.finfo(float).eps) * (columns + rows**0.5))
+    factoring = _QR_ROUNDINGS * float(np.finfo(float).eps) * (columns + rows**0.5)
+    return max(_DATA_ROUNDINGS * float(given), factoring)

@@ -137,9 +137,11 @@ class ShortBasis(Basis):
         (u, v), w, lengths = (self[i] for i in before), self[count], self._lengths[before]
         along = np.conj(self.comm.total(two_dots, w, u, v)) / lengths / lengths[1]
         along[0] *= count > 1
-        weights = np.append(along / lengths, 1 / lengths[1])
+        weights = np.array([*(along / lengths), 1 / lengths[1]])
         self._lengths[count] = math.sqrt(self.comm.total(sweeps.subtract_two, weights, u, v, w))
-        return np.append(np.zeros(count), along)[-count:], self._lengths[count]
+        components = np.zeros(count, along.dtype)
+        components[-2:] = along[-count:]
+        return components, self._lengths[count]
 
     def combine(self, weights: Array, out: Vector, first: int = 0) -> float:
         return super().combine(weights / self._lengths[first:][: len(weights)], out, first)

@@ -35,12 +35,25 @@ _LONG, _SPARSE = 2000, 200
 _CANCELLED = 30
 # Where rounding errors of about ε‖tA‖ could reach this share of the result, no pass is tried.
 _ROUNDING = 1e-4
-# A result's error may be this share of it, or that if it is stiff; or so many times rtol.
+# A result may be wrong by this share of it, or so many times rtol. If the problem is stiff, then by
+# up to the second share.
 _SHARE, _STIFF_SHARE, _TIMES_RTOL = 1e-8, 1e-6, 100
 # The passes along a path: one at the caller's tolerance, and two as exact as rounding allows.
 _PASSES = 3
-# In those, a stretch may shrink the state to this share.
+# In those two, one stretch may shrink the state only to this share.
 _DECAY = 1e-2
+# A look at the error costs about as much as a step on this many rows. Small problems still look
+# once in the second number of steps.
+_LOOK_ROWS, _MOST_STRIDE = 100_000, 8
+# A step seldom gains more digits than this, so there is no need to look sooner.
+_DIGITS_A_STEP = 2
+# The longest stretch is found to within this factor.
+_PRECISION = 1.1
+# The error grows steeply with the stretch. So where it is within the first factor of the tolerance,
+# the next trial differs by only the second; and otherwise by the third.
+_NEAR, _FINE_CHANGE, _COARSE_CHANGE = 100, 1.09, 2
+# Smaller weights have squares that underflow, so the length of their result means nothing.
+_LEAST_WEIGHT = 1e-150
 
 
 @dataclass
@@ -52,7 +65,7 @@ class _Outputs(State):
 
 @dataclass
 class _Position(State):
-    """How far a path has been followed; and the fields of ``_March`` that say how well."""
+    """How far a path has been followed; and the fields of ``_Integrator`` that say how well."""
 
     now: Vector
     time: float = 0.0
@@ -74,7 +87,7 @@ def exponential(
     matrix, count = Scaled(A, wide), len(b[0])
     done = journal.resume(_Outputs) or _Outputs(A.range.zeros(b.dtype, len(times) * count), 0)
     y = done.y
-    march, reason = _March(journal, matrix, size, stopping), None
+    integrator, reason = _Integrator(journal, matrix, size, stopping), None
     # Times of one sign, or on one ray from zero in the complex plane, lie on one path.
     signs = times / np.where(times == 0, 1, abs(times))
     paths = [(c, sign) for c in range(count) for sign in np.unique(signs).tolist()]
@@ -84,14 +97,14 @@ def exponential(
         stops = {i: abs(times[i]) / matrix.factor for i in on_path[np.argsort(abs(times[on_path]))]}
         outputs = [(stop, y.rows(i * count + column)) for i, stop in stops.items()]
         journal.keep(_Outputs(y, number))
-        if reason := march.follow(b.rows(column), sign, outputs):
+        if reason := integrator.follow(b.rows(column), sign, outputs):
             break
     if not reason and not math.isfinite(comm.largest(magnitude, y)):
         reason = Reason.NAN
     return {"y": y, "reason": reason or Reason.CONVERGED, "history": journal.history}
 
 
-class _March:
+class _Integrator:
     """Carries the vector ``now`` along a path."""
 
     def __init__(self, journal: Journal, A: LinOp, size: int, stopping: Stopping) -> None:
@@ -101,8 +114,8 @@ class _March:
         self.basis = (ShortBasis if short else Basis)(A.range, A.dtype, self.size + 1)
         #: The largest entry of any H so far, which is at most ‖A‖.
         self.norm = 0.0
-        # Looking at the error should cost a small part of the steps between.
-        self.stride = 1 + min(7, 100_000 // A.shape[0])
+        #: The fewest steps between two looks at the error.
+        self.stride = min(_MOST_STRIDE, 1 + _LOOK_ROWS // A.shape[0])
         #: The passes made along this path, the sum of the errors made on it, and whether a result
         #: of this pass may be wrong.
         self.passes, self.errors, self.doubtful = 0, 0.0, False
@@ -167,6 +180,7 @@ class _March:
             if self.passes:
                 stretch = self._shortened(h, stretch, time)
             if not self._evaluate(h, stretch, now):
+                # Take this stretch again, and all later ones, with an orthonormal basis.
                 comm.each(np.multiply, self.basis[0], unit * length, now)
                 del self.basis
                 self.basis = Basis(self.A.range, self.A.dtype, self.size + 1)
@@ -190,6 +204,7 @@ class _March:
     ) -> tuple[Array, bool]:
         """sign·H with its extra row, and whether that covers the time ``left``, if one is given."""
         basis, h = self.basis, np.zeros((self.size + 1, self.size + 1), self.A.dtype)
+        look = self.stride
         for j in range(1, self.size + 1):
             self.A.apply(basis[j - 1], basis[j])
             along, beta = basis.extend(j)
@@ -198,24 +213,27 @@ class _March:
             so_far = h[: j + 1, : j + 1]
             if not h[j, j - 1]:
                 return so_far, True
-            if left and j % self.stride == 0 and self._excess(so_far, left, end) <= 1:
-                return so_far, True
+            if left and j == look:
+                if (excess := self._excess(so_far, left, end)) <= 1:
+                    return so_far, True
+                look += max(self.stride, int(math.log10(min(excess, 1 / _EPS)) / _DIGITS_A_STEP))
         return h, False
 
     def _longest(self, h: Array, guess: float, left: float, end: float) -> float:
         """About the longest stretch that meets the tolerance, or 0 if there is none."""
         good, bad, trial = 0.0, math.inf, guess
-        while trial and good < left and bad > 1.1 * good:
+        while trial and good < left and bad > _PRECISION * good:
             if (excess := self._excess(h, trial, end)) <= 1:
                 good = trial
             else:
                 bad = trial
+            change = _FINE_CHANGE if 1 / _NEAR < excess < _NEAR else _COARSE_CHANGE
             if good and bad < math.inf:
                 trial = math.sqrt(good) * math.sqrt(bad)
             elif good:
-                trial = min(left, good * (1.09 if excess > 0.01 else 1.5))
+                trial = min(left, good * change)
             else:
-                trial = bad / (1.09 if excess < 100 else 2)
+                trial = bad / change
         return good
 
     def _shortened(self, h: Array, stretch: float, time: float) -> float:
@@ -243,7 +261,8 @@ class _March:
         with np.errstate(all="ignore"):
             weights = self.comm.agreed(_first_column(stretch * h[:-1, :-1]))
         length, largest = self.basis.combine(weights, out), abs(weights).max()
-        return not (isinstance(self.basis, ShortBasis) and 1e-150 < largest > _CANCELLED * length)
+        cancelled = largest > max(_LEAST_WEIGHT, _CANCELLED * length)
+        return not (cancelled and isinstance(self.basis, ShortBasis))
 
 
 def _first_column(h: Array) -> Array:

@@ -161,17 +161,25 @@ def test_one_light_row_still_counts(weight, loaded, rng):
     assert_close(iterated(sp.csr_array(K * rows[:, None]), rows * b).x, x, 1)
 
 
-@pytest.mark.parametrize("penalty", [1e4, 1e7, 1e12, 1e30])
-@pytest.mark.parametrize("tied", [False, True])
-def test_penalties_beside_noisy_rows_are_right_or_refused(tied, penalty, rng):
+@pytest.mark.parametrize(
+    ("tied", "penalty"),
+    [(False, 1e4), (False, 1e7), (False, 1e12), (False, 1e30), (True, 1e4), (True, 1e7)],
+)
+def test_penalties_beside_noisy_rows(tied, penalty, rng):
     A, b = random_sparse(rng, (120, 20), 0.3).toarray(), rng.standard_normal(120)
     rule = np.eye(20)[0] - tied * np.eye(20)[1]
     kkt = np.block([[A.T @ A, rule[:, None]], [rule, 0]])
     expected = np.linalg.solve(kkt, np.r_[A.T @ b, 3])[:20]
-    result = iterated(np.vstack([A, penalty * rule]), np.r_[b, 3 * penalty], check=False)
-    assert result.converged or (tied and penalty > 1e6)
-    if result.converged:
-        assert_close(result.x, expected, 1, 1e-4)
+    result = iterated(np.vstack([A, penalty * rule]), np.r_[b, 3 * penalty])
+    assert_close(result.x, expected, 1, 1e-4)
+
+
+@pytest.mark.parametrize("penalty", [1e12, 1e30])
+def test_a_tie_whose_rounding_hides_the_other_rows_is_refused(penalty, rng):
+    A, b = random_sparse(rng, (120, 20), 0.3).toarray(), rng.standard_normal(120)
+    rule = np.eye(20)[0] - np.eye(20)[1]
+    with pytest.raises(hd.ConvergenceError, match="rounding"):
+        iterated(np.vstack([A, penalty * rule]), np.r_[b, 3 * penalty])
 
 
 @pytest.mark.parametrize("share", [0.3, 0.9])

@@ -7,14 +7,13 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 import hama_dask as hd
-from hama_dask.api import least_squares
 from tests.solvers.problems import LAYOUTS, interrupt, shared_matrix
 from tests.support import random_sparse, random_values, shared
 
 
-@pytest.fixture(autouse=True)
-def _never_factor(monkeypatch):
-    monkeypatch.setattr(least_squares, "has_few_columns", lambda *_: False)
+def lsqr(*arguments, **options):
+    """A call that has a callback is never factored."""
+    return hd.lstsq(*arguments, **{"callback": lambda *_: None} | options)
 
 
 def damped(A, b, damp):
@@ -24,7 +23,7 @@ def damped(A, b, damp):
 
 def test_well1850_matches_lapack():
     A, b = shared_matrix("well1850"), scipy.io.mmread(shared("rhs/well1850_rhs1.mtx.gz")).ravel()
-    expected, result = damped(A, b, 0), hd.lstsq(A, b)
+    expected, result = damped(A, b, 0), lsqr(A, b)
     assert np.linalg.norm(result.x - expected) < 1e-9 * np.linalg.norm(expected)
     assert result.residual == pytest.approx(np.linalg.norm(b - A @ expected))
 
@@ -33,20 +32,20 @@ def test_well1850_matches_lapack():
 @pytest.mark.parametrize(("shape", "dtype"), [((70, 30), "complex128"), ((30, 70), "float64")])
 def test_matches_lapack(shape, dtype, damp, anywhere, rng):
     A, b = random_sparse(rng, shape, 0.3, dtype), random_values(rng, (shape[0], 2), dtype)
-    result = hd.lstsq(hd.partition(A.conj().T, **LAYOUTS[1]).H, b, damp)
+    result = lsqr(hd.partition(A.conj().T, **LAYOUTS[1]).H, b, damp)
     np.testing.assert_allclose(result.x, damped(A, b, damp), atol=1e-6)
     assert result.residual == pytest.approx(np.linalg.norm(b - A @ result.x.compute()), abs=1e-12)
 
 
 def test_damping_applies_to_x_and_not_to_the_step_from_x0(rng):
     A, b = random_sparse(rng, (40, 20), 0.3), rng.standard_normal(40)
-    x = hd.lstsq(A, b, damp=2, x0=rng.standard_normal(20)).x
+    x = lsqr(A, b, damp=2, x0=rng.standard_normal(20)).x
     np.testing.assert_allclose(x, damped(A, b, 2), atol=1e-6)
 
 
 def test_rank_deficient_gives_the_shortest_answer(rng):
     A, b = rng.standard_normal((30, 4)) @ rng.standard_normal((4, 12)), rng.standard_normal(30)
-    np.testing.assert_allclose(hd.lstsq(A, b).x, np.linalg.pinv(A) @ b, atol=1e-8)
+    np.testing.assert_allclose(lsqr(A, b).x, np.linalg.pinv(A) @ b, atol=1e-8)
 
 
 @pytest.mark.parametrize("gap", [1e-7, 1e-9, 1e-11])
@@ -57,40 +56,40 @@ def test_nearly_dependent_columns_reach_the_least_residual(start, gap, rng):
     A, b = np.c_[base, base[:, 0] + gap * change], change + 0.01 * b
     least = np.linalg.lstsq(np.c_[base, change], b)[1][0] ** 0.5
     x0 = None if start == "zero" else np.r_[np.linalg.lstsq(base, b)[0], 0]
-    assert np.linalg.norm(b - A @ hd.lstsq(A, b, x0=x0).x.compute()) <= 1.001 * least
-    assert not hd.lstsq(A, b, maxiter=25, check=False).converged
+    assert np.linalg.norm(b - A @ lsqr(A, b, x0=x0).x.compute()) <= 1.001 * least
+    assert not lsqr(A, b, maxiter=25, check=False).converged
 
 
 def test_nearly_dependent_columns_of_an_exact_fit(rng):
     base, x = random_sparse(rng, (600, 80), 0.1).toarray(), rng.standard_normal(81)
     A = np.c_[base, base[:, 0] + 1e-9 * rng.standard_normal(600)]
-    np.testing.assert_allclose(hd.lstsq(A, A @ x).x, x, atol=1e-4)
+    np.testing.assert_allclose(lsqr(A, A @ x).x, x, atol=1e-4)
 
 
 def test_edge_cases(rng):
     A = rng.standard_normal((9, 4))
-    assert not hd.lstsq(A, np.zeros(9)).x.compute().any()
-    assert not hd.lstsq(0 * A, np.ones(9)).x.compute().any()
-    assert hd.lstsq([[1.0], [0]], [0, 1.0]).iterations == 0
+    assert not lsqr(A, np.zeros(9)).x.compute().any()
+    assert not lsqr(0 * A, np.ones(9)).x.compute().any()
+    assert lsqr([[1.0], [0]], [0, 1.0]).iterations == 0
     for maxiter in (0, 1):
-        result = hd.lstsq(A, np.ones(9), maxiter=maxiter, check=False)
+        result = lsqr(A, np.ones(9), maxiter=maxiter, check=False)
         assert (result.reason, result.iterations) == ("limit", maxiter)
     nearly = A @ np.ones(4) + 1e-7 * rng.standard_normal(9)
-    np.testing.assert_allclose(hd.lstsq(A, nearly, rtol=1e-12).x, 1, atol=1e-6)
+    np.testing.assert_allclose(lsqr(A, nearly, rtol=1e-12).x, 1, atol=1e-6)
     for scale in (1e-200, 1e200):
-        np.testing.assert_allclose(hd.lstsq(A * scale, nearly).x * scale, 1, atol=1e-6)
+        np.testing.assert_allclose(lsqr(A * scale, nearly).x * scale, 1, atol=1e-6)
     with pytest.raises(hd.ShapeError):
-        hd.lstsq(A, np.ones(4))
+        lsqr(A, np.ones(4))
     with pytest.raises(hd.ConvergenceError, match="NaN"):
-        hd.lstsq(A * np.nan, np.ones(9))
+        lsqr(A * np.nan, np.ones(9))
 
 
 def test_goes_on_from_its_saved_state(monkeypatch, rng):
     A, b = random_sparse(rng, (200, 90), 0.1), rng.standard_normal(200)
     op = hd.partition(A, parts=3)
-    steps = hd.lstsq(op, b, 0.5).iterations
+    steps = lsqr(op, b, 0.5).iterations
     second = interrupt(monkeypatch, at=steps * 2 // 3)
-    np.testing.assert_allclose(hd.lstsq(op, b, 0.5).x, damped(A, b, 0.5), atol=1e-6)
+    np.testing.assert_allclose(lsqr(op, b, 0.5).x, damped(A, b, 0.5), atol=1e-6)
     assert second[0] < 0.6 * steps
 
 
@@ -99,7 +98,7 @@ def test_several_right_hand_sides(count, damp, dtype, anywhere, rng):
     A = random_sparse(rng, (120, 40), 0.2, dtype)
     b = random_values(rng, (120, count), dtype) * 10.0 ** rng.integers(-100, 100, count)
     expected = damped(A, b, damp)
-    x = hd.lstsq(hd.partition(A, **LAYOUTS[1]), b, damp).x.compute()
+    x = lsqr(hd.partition(A, **LAYOUTS[1]), b, damp).x.compute()
     assert (abs(x - expected).max(axis=0) <= 1e-6 * abs(expected).max(axis=0)).all()
 
 
@@ -114,14 +113,14 @@ def test_right_hand_sides_share_products_and_stop_by_themselves(rng):
     # A sum of j singular vectors takes j steps.
     b = np.cumsum(np.linalg.svd(A.toarray())[0][:, :90:6], axis=1)
     b = np.c_[np.zeros(200), b[:, :14], rng.standard_normal(200)]
-    result = hd.lstsq(operator, b)
+    result = lsqr(operator, b)
     np.testing.assert_allclose(result.x, damped(A, b, 0), atol=1e-6)
     steps = [stage.iterations for stage in result.stages]
     assert steps[:5] == [0, 1, 2, 3, 4] and steps[-1] > 30
     assert [width for width in dict.fromkeys(widths) if width > 1] == [8, 4]
     assert sum(width > 1 for width in widths) == steps[6] + steps[-2]
 
-    limited = hd.lstsq(A, b, maxiter=20, check=False)
+    limited = lsqr(A, b, maxiter=20, check=False)
     assert [stage.reason for stage in limited.stages] == ["converged"] * 15 + ["limit"]
 
 
@@ -131,7 +130,7 @@ def test_several_right_hand_sides_from_disk(rng):
     with dask.config.set({"hama.memory": "3MB"}):
         op = hd.partition(A)
         assert op.operator.streamed
-        np.testing.assert_allclose(hd.lstsq(op, b).x, damped(A, b, 0), atol=1e-8)
+        np.testing.assert_allclose(lsqr(op, b).x, damped(A, b, 0), atol=1e-8)
 
 
 def incidence(rng):
@@ -145,12 +144,12 @@ def test_weak_damping_clears_what_x0_has_in_the_null_space(damp, rng):
     A, b = incidence(rng), rng.standard_normal(240)
     expected = np.linalg.solve((A.T @ A).toarray() + damp**2 * np.eye(120) + 1, A.T @ b)
     for x0 in (rng.random(120), expected + 1):
-        x = hd.lstsq(hd.partition(A, 2), b, damp, x0).x
+        x = lsqr(hd.partition(A, 2), b, damp, x0).x
         np.testing.assert_allclose(x, expected, atol=1e-5)
 
 
 def test_with_b_zero_x0_keeps_its_part_in_the_null_space(anywhere, rng):
     A, x0 = incidence(rng), rng.random((120, 3))
     b = np.c_[np.zeros(240), A @ x0[:, 1], np.zeros(240)]
-    x = hd.lstsq(hd.partition(A, 2), b, x0=x0).x
+    x = lsqr(hd.partition(A, 2), b, x0=x0).x
     np.testing.assert_allclose(x, np.where([1, 0, 1], x0.mean(axis=0), x0), atol=1e-6)

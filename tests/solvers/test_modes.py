@@ -310,6 +310,8 @@ def test_a_small_matrix_that_lanczos_finds_hard():
         found = hd.eigsh(hd.partition(A, parts=2), 3, which, callback=lambda *a: steps.append(a))
         assert_eigenpairs(A, 3, which, found)
     assert len(steps) < 1000
+    top = 16 * sp.eye_array(400) - beam
+    assert_eigenpairs(top, 3, "LA", hd.eigsh(top, 3, "LA", maxiter=1100))
 
 
 def test_start_vectors_save_steps_and_cannot_mislead(any_size):

@@ -8,16 +8,17 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import hama_dask as hd
-from hama_dask.api import gram
-from hama_dask.solvers.eigen import dense
 from tests.solvers.problems import LAYOUTS, grid, interrupt, laplacian, shared_matrix
 from tests.support import random_sparse, random_values
 
 
-@pytest.fixture(autouse=True)
-def lanczos_only(monkeypatch):
-    monkeypatch.setattr(gram, "gram_pays", lambda *_: False)
-    monkeypatch.setattr(dense, "fits", lambda *_: False)
+def svds(A, k):
+    """A partitioned matrix always goes to Lanczos."""
+    return hd.svds(hd.partition(A, parts=1), k)
+
+
+def pca(A, k, scale=False):
+    return hd.pca(hd.partition(A, parts=1), k, scale)
 
 
 def assert_eigenpairs(A, k, which, found, spectrum=None):
@@ -91,7 +92,7 @@ def test_small_and_degenerate_matrices(n, rng):
     for A in (np.zeros((n, n)), np.eye(n), np.ones((n, n)), few, B + B.T):
         for k in {1, (n + 1) // 2, n}:
             assert_eigenpairs(A, k, "LA", hd.eigsh(A, k, "LA"))
-            assert_triplets(A, k, hd.svds(A, k))
+            assert_triplets(A, k, svds(A, k))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_failures_are_named(rng):
     assert caught.value.result[1].shape == (900, 3)
     with pytest.raises(hd.InputError, match="symmetric"):
         hd.eigsh(sp.triu(A), 3)
-    for method in (hd.eigsh, hd.svds, hd.pca):
+    for method in (hd.eigsh, svds, pca):
         with pytest.raises(hd.InputError, match="NaN"):
             method(A * np.nan, 2)
         for k in (0, 901):
@@ -142,12 +143,12 @@ def test_svds_of_operators(rng):
 def test_singular_values_far_below_the_largest(rng):
     U, V = (np.linalg.qr(rng.standard_normal((size, 12)))[0] for size in (300, 200))
     A = (U * 10.0 ** -np.arange(12)) @ V.T
-    assert_triplets(A, 15, hd.svds(A, 15))
+    assert_triplets(A, 15, svds(A, 15))
 
 
 def test_clustered_and_repeated_singular_values():
     A = grid(30, 30)
-    assert_triplets(A, 6, hd.svds(A, 6))
+    assert_triplets(A, 6, svds(A, 6))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
@@ -155,9 +156,9 @@ def test_extreme_scales(scale):
     A = grid(6, 7)
     expected = np.linalg.eigvalsh(A.toarray())[-2:] * scale
     np.testing.assert_allclose(hd.eigsh(A * scale, 2)[0], expected)
-    np.testing.assert_allclose(hd.svds(A * scale, 2)[1], expected[::-1])
+    np.testing.assert_allclose(svds(A * scale, 2)[1], expected[::-1])
     np.testing.assert_allclose(
-        hd.pca(A * scale, 2, scale=True).explained_variance, hd.pca(A, 2, True).explained_variance
+        pca(A * scale, 2, scale=True).explained_variance, pca(A, 2, True).explained_variance
     )
 
 
@@ -185,15 +186,15 @@ def test_pca_matches_scikit_learn_with_constant_columns(shape, scale, anywhere, 
 @pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
 def test_pca_in_single_precision_with_a_large_mean(kind, rng):
     X = 1e4 + random_values(rng, (500, 40), np.float32) * np.linspace(1, 3, 40, dtype=np.float32)
-    found = hd.pca(kind(X), 5)
+    found = pca(kind(X), 5)
     assert found.scores.dtype == found.explained_variance.dtype == np.float32
     assert_components(X, 5, False, found, 1e-4)
 
 
 def test_pca_of_columns_in_very_different_units(rng):
     X = 1e3 + rng.standard_normal((300, 8)) * 10.0 ** np.arange(4, -4, -1)
-    assert_components(X, 8, False, hd.pca(X, 8), 1e-6)
-    assert not hd.pca(np.full((9, 4), 0.1), 2).explained_variance.compute().any()
+    assert_components(X, 8, False, pca(X, 8), 1e-6)
+    assert not pca(np.full((9, 4), 0.1), 2).explained_variance.compute().any()
 
 
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.9])

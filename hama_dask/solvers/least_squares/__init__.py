@@ -2,5 +2,6 @@
 
 ``minimise`` has the rules. They choose a scaling of the ``columns`` and weights for the ``rows``,
 and run ``lsqr`` on a ``group`` of right-hand sides, each of which is a ``problem``. Scaling changes
-which minimiser is the shortest, and the ``null_space`` puts that right.
+which minimiser is the shortest, so the ``null_space`` is searched for, and x may be moved along a
+``null_basis``.
 """

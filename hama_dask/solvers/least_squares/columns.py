@@ -14,8 +14,9 @@ from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..scaling.lengths import column_lengths, column_sums, inverse, largest, length, spread
 
-# Columns whose lengths differ by less than this gain too little from scaling to pay for it.
-_UNEVEN = 30
+# Columns are scaled if their lengths differ by more than this. The search that follows can double
+# the products, but on lengths spread evenly over a factor of 12, scaling saves two thirds of them.
+_UNEVEN = 10
 
 
 class Columns:
@@ -42,7 +43,7 @@ class Columns:
         return ColumnScaling(self, self.damp, None, None)
 
     def scaled(self, sharing: Vector | bool = False) -> "ColumnScaling":
-        """Each column gets length 1, but those marked as ``sharing`` get their longest's factor."""
+        """Each column gets length 1, except that those marked as ``sharing`` get one factor."""
         make, lengths = self.lengths.map.make, self.lengths
         top = largest(lengths, sharing)
         factors = inverse(make(np.where, sharing, top, lengths))

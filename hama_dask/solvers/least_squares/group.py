@@ -12,15 +12,16 @@ from ..stopping import Monitor, Reason
 from .lsqr import Recurrence, lsqr
 from .problem import Problem
 
-# Restarts in a row that may fail to gain a tenth on the true residual.
-_PATIENCE = 5
+# So many restarts in a row may fail to bring the true gradient down to this share of its best.
+_PATIENCE, _PROGRESS = 5, 0.9
 
 
 @dataclass
-class Marks(State):
+class PlaceInRules(State):
     """Where a system is in the rules of ``minimise``. Users' checkpoints hold these names."""
 
-    #: None, True and False in the three steps of the rules for rows.
+    #: Whether it is taken to have an exact solution. That is None, True and False in steps 1, 2
+    #: and 3 of the rules for rows.
     consistent: bool | None = None
     #: Whether its columns have been scaled, so that x may have a part in the null space.
     scaled: bool = False
@@ -30,7 +31,7 @@ class Marks(State):
 
 @dataclass
 class _Others(State):
-    #: The "marks" and the "history" of each system of a group but the first.
+    #: The place (as "marks") and the "history" of each system of a group but the first.
     others: list[dict[str, Any]]
 
 
@@ -39,18 +40,22 @@ class Group:
 
     def __init__(self, systems: Systems, width: int) -> None:
         self._all, journal, first = systems, systems.journal, len(systems.ended)
-        fresh = [{"marks": Marks().named(), "history": []} for _ in systems.rows[first:][1:width]]
+        fresh = [
+            {"marks": PlaceInRules().named(), "history": []} for _ in systems.rows[first:][1:width]
+        ]
         self.systems = [systems.system(first, journal, systems.first)]
-        self._marks = {self.systems[0].monitor: journal.keep(journal.resume(Marks) or Marks())}
+        place = journal.keep(journal.resume(PlaceInRules) or PlaceInRules())
+        self._places = {self.systems[0].monitor: place}
         for number, saved in enumerate((journal.resume(_Others) or _Others(fresh)).others, 1):
             own = Journal(journal.comm)
             own.history += saved["history"]
             self.systems.append(systems.system(first + number, own, 0))
-            self._marks[self.systems[-1].monitor] = Marks.taken_from(saved["marks"]) or Marks()
+            place = PlaceInRules.taken_from(saved["marks"]) or PlaceInRules()
+            self._places[self.systems[-1].monitor] = place
         self._last: dict[Monitor, Problem] = {}
 
-    def marks(self, system: System) -> Marks:
-        return self._marks[system.monitor]
+    def place(self, system: System) -> PlaceInRules:
+        return self._places[system.monitor]
 
     def run(
         self,
@@ -101,8 +106,8 @@ class Group:
 
     def _pause(self) -> None:
         others = [
-            {"marks": marks.named(), "history": [float(r) for r in monitor.journal.history]}
-            for monitor, marks in list(self._marks.items())[1:]
+            {"marks": place.named(), "history": [float(r) for r in monitor.journal.history]}
+            for monitor, place in list(self._places.items())[1:]
         ]
         self._all.journal.keep(_Others(others))
         self._all.journal.pause()
@@ -123,6 +128,6 @@ def _until_verified(
             return claim
         if reason is not None:
             return reason
-        setbacks = 0 if error < 0.9 * best else setbacks + 1
+        setbacks = 0 if error < _PROGRESS * best else setbacks + 1
         best = min(best, error)
     return Reason.STAGNATION

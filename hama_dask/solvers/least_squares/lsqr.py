@@ -23,6 +23,8 @@ Array = np.ndarray
 WIDTHS = 1, 4, 8, 16
 # Columns are copied back to their problems this often, so that a checkpoint can keep them.
 _STRETCH = 50
+# Rows that are interleaved at a time, so that the block stays in cache from one column to the next.
+_CACHED_ROWS = 4096
 
 
 class Recurrence:
@@ -150,9 +152,8 @@ def _side_by_side(vectors: tuple[Vector, ...], width: int) -> Vector:
 
 
 def _interleave(block: Array, *columns: Array) -> None:
-    # A few rows at a time, so that the block stays in cache from one column to the next.
-    for first in range(0, len(block), 4096):
-        span = slice(first, first + 4096)
+    for first in range(0, len(block), _CACHED_ROWS):
+        span = slice(first, first + _CACHED_ROWS)
         for c, column in enumerate(columns):
             block[span, c] = column[span]
 

@@ -31,7 +31,8 @@ from ..scaling.lengths import length, spread
 from ..stopping import Reason, Stopping
 from .columns import Columns, ColumnScaling
 from .group import Group
-from .null_space import NullSpace
+from .null_basis import NullBasis
+from .null_space import SampledNullSpace
 from .problem import Problem
 from .rows import UnevenRows
 
@@ -42,6 +43,9 @@ _RESOLVED = 1e-14
 _LEAST = 1e-4
 # With damping of at least this share of the longest column, LSQR itself clears the null space.
 _FIRM = 1e-4
+# What x has in the null space shows in the gradient only times that share squared. It may then be
+# left this many times as large as rtol.
+_NULL_SLACK = 100
 
 
 def minimise(
@@ -56,7 +60,7 @@ def minimise(
 ) -> dict[str, Any]:
     """Up to ``width`` rows of b advance together. A null space's basis may take ``room`` bytes."""
     systems = Systems(stopping, journal, A, b, x0, "b")
-    rules = _Rules(A, damp, room, stopping, stray=bool(damp and x0))
+    rules = _Rules(A, damp, room, stopping, damps_x0=bool(damp and x0))
     while len(systems.ended) < len(systems.rows):
         group = Group(systems, width)
         for system in group.systems:
@@ -68,77 +72,80 @@ def minimise(
 
 
 class _Rules:
-    """They leave ``Marks``, from which a resumed run finds its place."""
+    """They record each system's ``PlaceInRules``, from which a resumed run goes on."""
 
-    def __init__(self, A: LinOp, damp: float, room: float, stopping: Stopping, stray: bool) -> None:
+    def __init__(
+        self, A: LinOp, damp: float, room: float, stopping: Stopping, damps_x0: bool
+    ) -> None:
         self.room, self.rtol = room, stopping.rtol
         single = A.dtype in (np.float32, np.complex64)
+        #: See ``Problem.aim``.
         self.aim = math.inf if single or stopping.strict else _RESOLVED
         #: Whether x may start with a part in the null space, which the damped answer lacks.
-        self.stray = stray
+        self.starts_in_null_space = damps_x0
         self.columns, self.rows = Columns(A, damp), UnevenRows.of(A)
         #: The columns once all rows have one size, if that helps.
         self.weighted: Columns | None = None
         if self.rows and not damp and self.rows.have_own_units():
             self.weighted = Columns(A, 0, self.rows.weights)
-        self._null_spaces: dict[Columns, NullSpace] = {}
+        self._null_spaces: dict[Columns, SampledNullSpace] = {}
 
     def solve(self, group: Group) -> None:
         """The rules for rows."""
         if (rows := self.rows) is None:
-            self._nearest(group, group.systems, self.columns, None)
+            self._solve_columns(group, group.systems, self.columns, None)
             return
 
-        def marked(consistent: bool | None) -> list[System]:
-            return [s for s in group.systems if group.marks(s).consistent is consistent]
+        def at_step(consistent: bool | None) -> list[System]:
+            return [s for s in group.systems if group.place(s).consistent is consistent]
 
         def move_on(system: System, consistent: bool) -> None:
-            group.marks(system).consistent, group.marks(system).shared = consistent, False
+            group.place(system).consistent, group.place(system).shared = consistent, False
 
         if rows.few_are_light():
-            self._nearest(group, marked(None), self.columns, None)
-        for system in marked(None):
+            self._solve_columns(group, at_step(None), self.columns, None)
+        for system in at_step(None):
             reason = group.reason(system)
             if reason is None or (reason is Reason.CONVERGED and rows.are_overlooked(system)):
                 move_on(system, bool(self.weighted))
         if self.weighted:
-            self._nearest(group, marked(True), self.weighted, rows.weights)
-        for system in marked(True):
+            self._solve_columns(group, at_step(True), self.weighted, rows.weights)
+        for system in at_step(True):
             if group.reason(system) is Reason.CONVERGED and not rows.are_all_met(system):
                 move_on(system, False)
-        self._nearest(group, marked(False), self.columns, rows.weights)
+        self._solve_columns(group, at_step(False), self.columns, rows.weights)
 
-    def _nearest(
+    def _solve_columns(
         self, group: Group, systems: list[System], columns: Columns, weights: Vector | None
     ) -> None:
         """The rules for columns. They bring each x to the minimiser that is nearest to its x0."""
         # No singular value of the stacked matrix lies below the damping.
         firmness = columns.damp / (columns.longest or 1)
         firm, aim = firmness >= _FIRM, max(self.aim, _LEAST * firmness)
-        # What x has in the null space shows in the gradient only times firmness².
-        clearing = self.rtol * min(1, 100 * firmness**2) if firm else self.rtol
+        clearing = self.rtol * min(1, _NULL_SLACK * firmness**2) if firm else self.rtol
         # In step 3 of the rules for rows, heavy rows can make a vector seem null that is not.
         heavy_rows = self.weighted if weights and not columns.weights else None
 
         def problems(systems: list[System], scaling: ColumnScaling, cosine: float) -> list[Problem]:
             return [Problem(system, scaling, cosine, aim, weights) for system in systems]
 
-        if not heavy_rows and (firm or not self.stray):
-            cosine = clearing if self.stray else self.rtol
+        if not heavy_rows and (firm or not self.starts_in_null_space):
+            cosine = clearing if self.starts_in_null_space else self.rtol
             if not columns.differ():
                 group.run(problems(systems, columns.unscaled(), cosine))
                 return
             if columns.long_ones_may_do():
-                fresh = [system for system in systems if not group.marks(system).scaled]
+                fresh = [system for system in systems if not group.place(system).scaled]
                 group.run(trials := problems(fresh, columns.scaled(True), cosine), on_trial=True)
                 ended = {p.system.monitor for p in trials if p.reason is not Reason.STALL}
                 systems = [system for system in systems if system.monitor not in ended]
         for system in systems:
-            group.marks(system).scaled = True
+            group.place(system).scaled = True
         scaled = problems(systems, columns.scaled(), clearing)
-        group.run([problem for problem in scaled if not group.marks(problem.system).shared])
+        group.run([problem for problem in scaled if not group.place(problem.system).shared])
         usable = [p for p in scaled if p.reason in (None, Reason.CONVERGED, Reason.LIMIT)]
-        if not firm and (moved := [p for p in usable if p.system.monitor.iterations or self.stray]):
+        moved = [p for p in usable if p.system.monitor.iterations or self.starts_in_null_space]
+        if moved and not firm:
             self._shorten(group, moved, heavy_rows, aim)
 
     def _shorten(
@@ -147,9 +154,10 @@ class _Rules:
         """Take from each x what scaling has added to it in the null space."""
         columns = problems[0].scaling.columns
         if columns not in self._null_spaces:
-            self._null_spaces[columns] = NullSpace(problems[0], self.room)
+            self._null_spaces[columns] = SampledNullSpace(problems[0], self.room)
         null = self._null_spaces[columns]
         if heavy_rows and null.is_doubtful(heavy_rows):
+            # x may not be the shortest, so no success is claimed.
             group.run([problem for problem in problems if not problem.reason])
             for problem in problems:
                 if problem.reason is Reason.CONVERGED:
@@ -162,18 +170,27 @@ class _Rules:
                 problem.cosine = max(problem.cosine, null.rounding)
         # With one factor for the dependent columns, a solve takes up to this many times the steps.
         slowdown = spread(null.involved.map.make(np.multiply, columns.lengths, null.involved))
-        if not null.dimensions or (null.dimensions < slowdown and null.find_basis()):
+        basis = null.basis() if 0 < null.dimensions < slowdown else None
+        if basis or not null.dimensions:
             for problem in problems:
-                group.marks(problem.system).shared = False
-            group.run(problems, adjust=partial(_move_to_anchor, null, columns.damp))
-            return
-        problems = [problem for problem in problems if problem.reason is not Reason.LIMIT]
-        for system in (problem.system for problem in problems):
-            if not group.marks(system).shared:
-                anchor, group.marks(system).shared = _anchor(system, columns.damp), True
-                columns.A.comm.each(_copy_where, null.involved, anchor, system.x)
-        shared = columns.scaled(null.involved)
-        group.run([replace(problem, scaling=shared, aim=aim, norm=0.0) for problem in problems])
+                group.place(problem.system).shared = False
+            group.run(problems, adjust=partial(_move_to_anchor, basis, columns.damp))
+        else:
+            _solve_with_one_factor(group, problems, null.involved, aim)
+
+
+def _solve_with_one_factor(
+    group: Group, problems: list[Problem], dependent: Vector, aim: float
+) -> None:
+    """Start the dependent columns again at the anchor. Their steps then avoid the null space."""
+    columns = problems[0].scaling.columns
+    problems = [problem for problem in problems if problem.reason is not Reason.LIMIT]
+    for system in (problem.system for problem in problems):
+        if not group.place(system).shared:
+            group.place(system).shared = True
+            columns.A.comm.each(_copy_where, dependent, _anchor(system, columns.damp), system.x)
+    shared = columns.scaled(dependent)
+    group.run([replace(problem, scaling=shared, aim=aim, norm=0.0) for problem in problems])
 
 
 def _anchor(system: System, damp: float) -> Vector:
@@ -184,9 +201,9 @@ def _anchor(system: System, damp: float) -> Vector:
     return x.map.make(np.divide, x0.astype(x.dtype), system.monitor.unit)
 
 
-def _move_to_anchor(null: NullSpace, damp: float, system: System) -> None:
-    if null.dimensions:
-        null.move_towards(_anchor(system, damp), system.x)
+def _move_to_anchor(basis: NullBasis | None, damp: float, system: System) -> None:
+    if basis:
+        basis.move_towards(_anchor(system, damp), system.x)
 
 
 def _copy_where(marks: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:

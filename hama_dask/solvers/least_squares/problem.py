@@ -16,6 +16,8 @@ from .rows import LAG
 
 Array = np.ndarray
 EPS = float(np.finfo(float).eps)
+# A row's residual is mere rounding if it is within this share of its terms.
+_ROW_ROUNDING = 4 * EPS
 
 
 class Start(NamedTuple):
@@ -35,9 +37,11 @@ class Start(NamedTuple):
 
 @dataclass(eq=False)
 class Problem:
+    """A system, the scaling under which LSQR is to solve it, and how far."""
+
     system: System
     scaling: ColumnScaling
-    #: Bounds the cosine of the angle between the residual and the columns.
+    #: x will do once the cosine of the angle between its residual and the columns is below this.
     cosine: float
     #: How far LSQR's own estimates must fall first. They are free of the rounding errors that keep
     #: the true residual from showing as much. Once a run has got there, it is infinite.
@@ -72,6 +76,7 @@ class Problem:
         return reason
 
     def start(self) -> Start:
+        """From the true residual of x."""
         system, scaling = self.system, self.scaling
         x, damp, comm = system.x, scaling.damp, system.A.comm
         top, x_norm = system.b.zeros(), length(x)
@@ -122,5 +127,5 @@ class Problem:
 def _drop_rounding(b: Array, sizes: Array, r: Array) -> None:
     """Turn ``sizes`` from |A||x| into |A||x| + |b|. Clear it, and r, where r is only rounding."""
     sizes += abs(b)
-    exact = abs(r) <= 4 * EPS * sizes
+    exact = abs(r) <= _ROW_ROUNDING * sizes
     r[exact] = sizes[exact] = 0

@@ -23,12 +23,16 @@ _UNEVEN = 1e3
 _FEW = 0.02
 #: How far the residual with weighted rows may lag behind the plain one.
 LAG = 10
+# Weights that undo real units leave the columns at least this share as even as they were.
+_AS_EVEN = 0.9
+# A relative residual of this many roundings counts as solved, whatever the tolerance.
+_ROUNDINGS = 10
 
 
 class UnevenRows:
     def __init__(self, A: LinOp, sizes: Vector) -> None:
         self.A = A
-        #: They give all rows one size.
+        #: Factors that give all rows one size.
         self.weights = inverse(sizes)
         least = largest(sizes) / _UNEVEN
         self._light = A.range.make(lambda own: (own > 0) & (own < least), sizes)
@@ -47,7 +51,9 @@ class UnevenRows:
         Weighting those makes each column's entries less even. Undoing real units does not.
         """
         A = self.A
-        return not A.has_entries or _evenness(RowScaled(self.weights, A)) >= 0.9 * _evenness(A)
+        if not A.has_entries:
+            return True
+        return _evenness(RowScaled(self.weights, A)) >= _AS_EVEN * _evenness(A)
 
     def are_overlooked(self, system: System) -> bool:
         """Whether x may have passed only because some rows are so light."""
@@ -77,4 +83,4 @@ def _evenness(A: LinOp) -> float:
 def _solved(system: System) -> float:
     """The relative residual at which a system counts as solved."""
     monitor, eps = system.monitor, float(np.finfo(system.precision).eps)
-    return max(monitor.tolerance / (monitor.b_norm or 1), 10 * eps)
+    return max(monitor.tolerance / (monitor.b_norm or 1), _ROUNDINGS * eps)
