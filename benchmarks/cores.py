@@ -67,7 +67,7 @@ def other_call(name, system):
         "lstsq": lambda: _steps(hd.lstsq(A, b, **limited)),
         "eigsh": lambda: _counted(lambda **options: hd.eigsh(peaked, 4, "LA", **options)),
         "eigs": lambda: _counted(lambda **options: hd.eigs(peaked, 4, **options)),
-        "expm_multiply": lambda: _counted(lambda **more: hd.expm_multiply(30 * B, b, **more)),
+        "expm_multiply": lambda: _counted(lambda **more: hd.expm_multiply(B, b, 30, **more)),
     }[name], len(b)
 
 
