@@ -11,6 +11,7 @@ from ..kernels.direct.front import GENERAL
 from ..kernels.direct.tree import ALONE, ENTRIES, HEIGHT, LABELS, STACK, UPDATE
 from ..kernels.team import team_size
 from ..once import once
+from .band import BandFactors, narrow_reach
 from .branch import NeedsDouble, Rule, TooManyDelays
 from .factors import Factors
 from .form import CsrRows, ScaledForm, form_of
@@ -90,6 +91,17 @@ class FactorAnalysis:
         return self.rows.A.dtype.itemsize * (2 if self.form.symmetry == GENERAL else 1)
 
     @once
+    def _band(self) -> BandFactors | None:
+        """Those of a narrow band are made at once, since that is quicker than any plan for them."""
+        if (reach := narrow_reach(self.rows)) is None or self.form.row_order is not None:
+            return None
+        nbytes = self.rows.A.shape[0] * (_UNKNOWN_BYTES + reach * self.entry_bytes)
+        if nbytes + self.rows.nbytes > min(self.room, self.front_room):
+            return None
+        factors = BandFactors(self.form, reach, self.threshold)
+        return factors if factors.stable and factors.own_magnification[0] <= _LOSSY else None
+
+    @once
     def _ordering(self) -> Ordering | TooMuchFill:
         try:
             height = math.sqrt(self.front_room / self.rows.A.dtype.itemsize)
@@ -119,7 +131,7 @@ class FactorAnalysis:
 
     def estimate(self) -> Demand:
         """To within about twice, in the time of a few products."""
-        if self.rows.A.shape[0] < LEAST_SAMPLED:
+        if self.rows.A.shape[0] < LEAST_SAMPLED or self._band:
             return self.demand
         entries, operations = estimate(self.form.matched.graph)
         ordering = _ORDER_UNKNOWN * self.rows.A.shape[0] + _ORDER_ENTRY * self.rows.A.nnz
@@ -148,6 +160,9 @@ class FactorAnalysis:
 
     @once
     def _in_double(self) -> Demand:
+        if self._band:
+            nbytes = self._band.nbytes + _UNKNOWN_BYTES * self._band.size
+            return Demand(0.0, _SOLVE_UNKNOWN * self._band.size, nbytes, nbytes)
         if isinstance(self._ordering, TooMuchFill):
             return self._demand(self._ordering.entries, math.inf, self._ordering.entries)
         measures, made, waiting, peak = self.tree.measures, 0.0, 0.0, 0.0
@@ -189,12 +204,17 @@ class FactorAnalysis:
     ) -> "FactorAnalysis":
         """For another matrix. If it has the same pattern, it is not ordered again."""
         new = replace(self, rows=rows, room=room, front_room=front_room)
-        if new.form.matched.has_pattern_of(self.form.matched):
+        if not self._band and new.form.matched.has_pattern_of(self.form.matched):
             new._ordering, new.tree = self._ordering, self.tree
         return new
 
-    def factored(self, run: "Runner | None" = None, shift: float = 0.0) -> SparseFactors:
+    def factored(self, run: "Runner | None" = None, shift: float = 0.0) -> Factors:
         """The factors, with ``shift`` added to the scaled diagonal."""
+        if shift or self.threshold != _THRESHOLD:
+            self._band = None
+            vars(self).pop("_in_double", None)
+        if self._band:
+            return self._band
         while True:
             try:
                 return self._attempt(run or in_memory, shift)

@@ -75,7 +75,7 @@ class NeedsDouble(HamaError):
     """The matrix is too ill-conditioned for factors of single precision."""
 
 
-class Abandoned(Exception):
+class Abandoned(HamaError):
     """Another thread asked for the work to stop."""
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import HamaError
 from ..kernels.blas import single_threaded_blas
 from ..kernels.direct.tree import ALONE, SHARED
 from ..kernels.python_strips import map_strips
@@ -54,7 +55,7 @@ class BranchesInMemory:
 
     def _factor(self, form: ScaledForm, rule: Rule, stop: Array) -> None:
         tree, updates = self.tree, dict[int, Update]()
-        benches: list[Bench] = []
+        benches, failures = list[Bench](), list[HamaError]()
         # Threads would each work these out for themselves.
         _ = tree.label_of, rule.sides == 2 and form.matched.turned
 
@@ -66,7 +67,12 @@ class BranchesInMemory:
                 bench = Bench(rule, stop)
             arrowheads = arrowheads_of(form, tree, branch, rule.dtype)
             below = [updates.pop(child) for child in branch.children]
-            factors, updates[number] = bench.factor(branch, arrowheads, below)
+            try:
+                factors, updates[number] = bench.factor(branch, arrowheads, below)
+            except HamaError as failure:  # The other threads' work is now wasted, so they stop.
+                failures.append(failure)
+                stop[0] = True
+                raise failures[0] from None
             self.factors[number], self.summaries[number] = factors, factors.summary
             self._done += branch.measures[ALONE]
             benches.append(bench)

@@ -31,14 +31,43 @@ class Branches(Protocol):
         """Go up the tree, with each branch's array of ``given``, and down it into x, by labels."""
 
 
-class SparseFactors(Factors):
+class ScaledFactors(Factors):
+    """What the factors of a sparse matrix get from its form, however they are stored."""
+
+    def __init__(self, form: ScaledForm) -> None:
+        self.form, self.size, self.dtype = form, form.given.A.shape[0], form.given.A.dtype
+        self.row_scale, self.column_scale = form.row_scale, form.column_scale
+        self.symmetric, self.hermitian = form.symmetric, form.hermitian
+
+    def residual(self, b: Array, x: Array, turned: bool) -> Array:
+        rows, r = self.form.given.turned if turned else self.form.given, np.empty_like(b)
+        for at, matrix in rows.stretches():
+            vectors = as_panels(x, b[at], r[at])
+            launch(refinement.residual, rows.strips, rows.strips, matrix, *vectors)
+        return r
+
+    def errors_by_entry(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
+        rows = self.form.given.turned if turned else self.form.given
+        b, x, r = (v.reshape(self.size, -1) for v in (b, x, r))
+        strips, errors = rows.strips, np.zeros((rows.strips, b.shape[1]))
+        for at, matrix in rows.stretches():
+            launch(refinement.errors_by_entry, strips, strips, matrix, x, b[at], r[at], errors)
+        return errors.max(axis=0)
+
+    def row_sizes(self, turned: bool) -> EquationSizes:
+        return self._turned if turned else EquationSizes(self.column_scale, self.form.norms)
+
+    @once
+    def _turned(self) -> EquationSizes:
+        return EquationSizes(self.row_scale, self.form.given.turned.norms(self.row_scale))
+
+
+class SparseFactors(ScaledFactors):
     def __init__(
         self, form: ScaledForm, tree: AssemblyTree, branches: Branches, single: bool
     ) -> None:
-        self.form, self.tree, self.branches, self.single = form, tree, branches, single
-        self.size, self.dtype = len(tree.order), form.given.A.dtype
-        self.row_scale, self.column_scale = form.row_scale, form.column_scale
-        self.symmetric, self.hermitian = form.symmetric, form.hermitian
+        super().__init__(form)
+        self.tree, self.branches, self.single = tree, branches, single
         self.entries = sum(summary.entries for summary in branches.summaries)
         self.nbytes = sum(summary.nbytes for summary in branches.summaries)
         self._ways: dict[bool, tuple[tuple[Array, Array], tuple[Array, Array]]] = {}
@@ -71,28 +100,6 @@ class SparseFactors(Factors):
         self.branches.sweep(upward, given, turned, room)
         x = _gathered(room, *self._way(turned)[1])
         return np.conj(x, out=x) if self.hermitian and self.dtype.kind == "c" else x
-
-    def residual(self, b: Array, x: Array, turned: bool) -> Array:
-        rows, r = self.form.given.turned if turned else self.form.given, np.empty_like(b)
-        for at, matrix in rows.stretches():
-            vectors = as_panels(x, b[at], r[at])
-            launch(refinement.residual, rows.strips, rows.strips, matrix, *vectors)
-        return r
-
-    def errors_by_entry(self, b: Array, x: Array, r: Array, turned: bool) -> Array:
-        rows = self.form.given.turned if turned else self.form.given
-        b, x, r = (v.reshape(self.size, -1) for v in (b, x, r))
-        strips, errors = rows.strips, np.zeros((rows.strips, b.shape[1]))
-        for at, matrix in rows.stretches():
-            launch(refinement.errors_by_entry, strips, strips, matrix, x, b[at], r[at], errors)
-        return errors.max(axis=0)
-
-    def row_sizes(self, turned: bool) -> EquationSizes:
-        return self._turned if turned else EquationSizes(self.column_scale, self.form.norms)
-
-    @once
-    def _turned(self) -> EquationSizes:
-        return EquationSizes(self.row_scale, self.form.given.turned.norms(self.row_scale))
 
     def pivots(self) -> BlockDiagonal:
         found = self.branches.each(attrgetter("pivots")) or [(np.empty(0), np.empty(0))]

@@ -33,6 +33,7 @@ def tree(rng, n):
 PATTERNS = {
     "diagonal": lambda rng, n: sp.eye_array(n),
     "band": lambda rng, n: sp.diags_array([1.0] * 3, offsets=[-3, 0, 1], shape=(n, n)),
+    "ring": lambda rng, n: sp.diags_array([1.0] * 4, offsets=[-3, 0, 1, n - 1], shape=(n, n)),
     "arrow": arrow,
     "tree": tree,
     "scattered": lambda rng, n: scattered(rng, (n, n), 4),

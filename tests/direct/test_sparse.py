@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from hama_dask.direct.analysis import FactorAnalysis
+from hama_dask.direct.band import BandFactors
 from hama_dask.direct.form import CsrRows
 from hama_dask.direct.tree import assembly_tree
 from hama_dask.kernels.sparse.csr import canonical
@@ -41,6 +42,40 @@ def test_every_kind_on_every_pattern(pattern, kind, dtype, rng):
     assert_agrees_with_lapack(A, factors, rng)
     assert factors.is_definite() == (kind == "definite")
     assert factors.undetermined() is None
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("kind", ["indefinite", "symmetric", "general"])
+@pytest.mark.parametrize("offsets", [[1], [-2, -1, 1], [-16, -1, 3, 4]])
+def test_a_band_with_stable_pivots_needs_no_fronts(offsets, kind, dtype, rng):
+    A = filled(
+        rng, sp.diags_array([1.0] * len(offsets), offsets=offsets, shape=(99, 99)), kind, dtype
+    )
+    A = A + sp.diags_array(rng.choice([-2, 2], 99) * abs(A).sum(axis=1))
+    rows, columns = 10 ** rng.uniform(-3, 3, (2, 99))
+    A = (
+        sp.diags_array(rows)
+        @ A
+        @ sp.diags_array(rows * columns**0.05 if kind == "general" else rows)
+    )
+    factors = factored(A)
+    assert isinstance(factors, BandFactors)
+    assert_agrees_with_lapack(A, factors, rng)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_samples_of_a_band_have_its_inverse_as_their_covariance(dtype, rng):
+    A = filled(rng, PATTERNS["band"](rng, 300), "definite", dtype)
+    root = factored(A).sample(np.eye(300))
+    np.testing.assert_allclose(root @ root.conj().T, np.linalg.inv(A.toarray()), atol=1e-13)
+
+
+def test_a_band_with_a_small_pivot_goes_to_fronts(rng):
+    A = sp.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(300, 300)).tolil()
+    A[1, 1] += 1e-9
+    factors = factored(A.tocsr())
+    assert not isinstance(factors, BandFactors)
+    assert_agrees_with_lapack(A.tocsr(), factors, rng)
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
