@@ -17,6 +17,8 @@ _SAMPLED = 1 << 12
 _ROWS = 256
 # A well-ordered mesh of n unknowns has a band of less than this many times n to the power 2/3.
 _BANDS = 4
+# The share of entries far from the diagonal that periodic boundaries or a few constraints explain.
+_FAR = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Census:
         columns = zip(*(vars(c).values() for c in some), strict=True)
         entries, longest, misses, coupling, far = columns
         return cls(sum(entries), max(longest), sum(misses), max(coupling), sum(far))
+
+    @property
+    def interwoven(self) -> bool:
+        """Whether many couplings would cross between stretches of rows.
+
+        In a mesh that is numbered by refinement level, by kind of node or by field, each stretch
+        is spread over the whole mesh.
+        """
+        return self.far > _FAR * self.entries
 
     @property
     def solver_steps(self) -> float:

@@ -16,7 +16,7 @@ from ..kernels.preconditioning import ilu, plain_rows
 from ..kernels.preconditioning.downwind import downwind_order
 from ..kernels.preconditioning.strips import cuts_by_entries, offsets, on_strips, rows_of
 from ..kernels.sparse.csr import index_dtype
-from ..kernels.sparse.ordering import inverse, permuted_rows
+from ..kernels.sparse.ordering import breadth_first, inverse, permuted_rows
 from ..kernels.team import launch, strip_count, team_size
 from ..kernels.vector.elementwise import apply, counting
 from ..kernels.vector.moving import move
@@ -24,6 +24,7 @@ from ..kernels.vector.vectors import fill_random, squared_norm
 from ..operators.composed import Spare
 from ..operators.linop import LinOp
 from ..operators.vector import Vector
+from ..partitioning.census import Census
 from .setting import Setting
 
 Array = np.ndarray
@@ -45,15 +46,8 @@ class IncompleteLU(LinOp):
         #: For each part, the order of its factors' rows and the place of each row, if they moved.
         self._orders: list[tuple[Array, Array] | None] = []
         while blocks:
-            block, order = blocks.pop(0), None
-            block = block if block.has_sorted_indices else block.sorted_indices()
-            cuts = _cuts(block, team_size())
-            if not setting.definite:
-                flows, order = downwind_order(block, few := _cuts(block, _FLOW_THREADS))
-                cuts = few if flows else cuts
-            self._orders.append(None if order is None else (order, places := inverse(order)))
-            if order is not None:
-                block = permuted_rows(block, order, places)
+            block, cuts, order = _in_good_order(blocks.pop(0), setting.definite)
+            self._orders.append(None if order is None else (order, inverse(order)))
             self._factors.append(_BlockFactors(block, cuts, setting.dtype, setting.definite))
 
     def apply(self, r: Vector, z: Vector) -> None:
@@ -65,6 +59,22 @@ class IncompleteLU(LinOp):
             factors.solve(source, target)
             if moved is not None:
                 move(target, moved[1], z[k], None)
+
+
+def _in_good_order(block: sp.csr_array, definite: bool) -> tuple[sp.csr_array, Array, Array | None]:
+    """The block with sorted rows, the cuts of its strips, and their order if it is new."""
+    order = None
+    if Census.sampled(block, 0).interwoven:  # That takes up to twice the steps.
+        order = breadth_first(block.indptr, block.indices, from_far_end=False)
+        block = permuted_rows(block, order, inverse(order))
+    block = block if block.has_sorted_indices else block.sorted_indices()
+    if definite:
+        return block, _cuts(block, team_size()), order
+    flows, along = downwind_order(block, few := _cuts(block, _FLOW_THREADS))
+    if along is not None:
+        block = permuted_rows(block, along, inverse(along))
+        order = along if order is None else order[along]
+    return block, few if flows else _cuts(block, team_size()), order
 
 
 def _cuts(block: sp.csr_array, most_threads: int) -> Array:

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import skfem
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from skfem.helpers import dot
+from skfem.models import laplace
 
 import hama_dask as hd
 from hama_dask.kernels.preconditioning.downwind import downwind_order
@@ -120,3 +122,11 @@ def test_only_a_flow_that_dominates_sets_the_order(strength, flows, rng):
     A = sp.csr_array(A)[order][:, order].sorted_indices()
     found, new_order = downwind_order(A, np.array([0, 400]))
     assert found == flows and (new_order is not None) == flows
+
+
+def test_a_mesh_that_is_numbered_by_refinement_takes_no_more_steps_than_one_in_order(rng):
+    basis = skfem.Basis(skfem.MeshTri.init_circle(6), skfem.ElementTriP1())
+    A = sp.csr_array(skfem.condense(laplace.assemble(basis), D=basis.get_dofs(), expand=False))
+    order, b = reverse_cuthill_mckee(A), rng.standard_normal(A.shape[0])
+    assert_solved(A, b, result := hd.solve(A, b, "cg", "ilu"))
+    assert result.iterations < 1.3 * hd.solve(A[order][:, order], b[order], "cg", "ilu").iterations

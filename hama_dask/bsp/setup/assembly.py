@@ -212,9 +212,9 @@ class _PartBuilder:
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
             diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)
         elif diagonal is not None and self.recipe.sparse and self.file is None:
-            # Keep the diagonal only if encoding saved that much room; it can be decoded again.
+            # It can be decoded again, so keep it only for one call or in room that encoding saved.
             # A streamed part always keeps it, since it has no memory to spare for decoding.
-            diagonal = diagonal if diagonal.nbytes <= self.saved else None
+            diagonal = diagonal if self.recipe.plain or diagonal.nbytes <= self.saved else None
         part = Part(
             self.u, self.v, self.leads, self.rest, touched if fused else None, diagonal, self.dtype
         )

@@ -44,8 +44,6 @@ _TOLERATED = 1.5, 0.25
 _SHORT = 1 << 20
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
-# The share of entries far from the diagonal that periodic boundaries or a few constraints explain.
-_FAR = 0.05
 # Each trial of a layout passes over the matrix, so only a small one tries them all: one with up to
 # this many entries for each part, but at least and at most these in all.
 _SMALL_PART, _ALWAYS_SMALL, _NEVER_SMALL = 1 << 13, 1 << 15, 1 << 21
@@ -85,8 +83,10 @@ class Disorder:
 
     def __init__(self, request: Request, shape: tuple[int, int], entries: int, parts: int) -> None:
         self.request, self.lines = request, entries + shape[0]
-        # Rows are cut into stretches among the parts, and again among each one's threads.
-        stretches = max(parts, min(parts * part_threads(parts, entries), entries // _SMALLEST_PART))
+        # Rows are cut into stretches among the parts, and again among each one's threads. Threads
+        # lose so little by a poor cut that one call would not repay a better order.
+        threads = part_threads(parts, entries) if request.reuse else 1
+        stretches = max(parts, min(parts * threads, entries // _SMALLEST_PART))
         free = request.scheme == "auto" and request.owners is None and request.shared
         self._cut = free and stretches > 1 and not request.is_small(parts, shape, entries)
         #: Whether it could be worth taking a census to find out.
@@ -98,15 +98,10 @@ class Disorder:
         return census.misses > SCATTERED * self.lines
 
     def pays_to_mend(self, census: Census) -> bool:
-        """Whether the solve is long enough, and reads miss the cache or stretches interweave.
-
-        In a mesh that is numbered by refinement level, by kind of node or by field, each stretch
-        of rows is spread over the whole mesh. Most couplings then cross between stretches, where
-        smoothers cannot use them.
-        """
+        """Whether the solve is long enough, and reads miss the cache or stretches interweave."""
         most = self.request.maxiter
         steps = np.inf if most is None else min(most, census.solver_steps)
-        interwoven = self._cut and census.far > _FAR * census.entries
+        interwoven = self._cut and census.interwoven
         return steps >= _REORDERING and (interwoven or self.scattered(census))
 
 
