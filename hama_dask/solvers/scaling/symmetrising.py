@@ -11,7 +11,8 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from ...kernels.preconditioning.potentials import spread_potentials
+from ...kernels.preconditioning.potentials import span_mirrored, spread_potentials
+from ...kernels.preconditioning.strips import rows_of
 from ...kernels.vector.vectors import magnitude
 from ...operators.comm import Mail
 from ...operators.composed import RowScaled
@@ -28,13 +29,13 @@ Array = np.ndarray
 _JUMP = math.log(50)
 # Mirrored entries whose product is below this share of the diagonal's may be mere rounding.
 _WEAK = 1e-6
-# What making the tree takes, for each entry of the matrix.
-_TREE_BYTES = 150
 # Exact weights may spread this many times as far as the jumps alone. More is a flow's drift.
 _MOST_DRIFT = 10
 # Guesses are compared by their imbalance, and tie within this factor. One must also be so many
 # times better than no weights.
 _TIE, _BETTER = 2, 4
+# What spanning a matrix takes for each entry and each row.
+_ENTRY_BYTES, _ROW_BYTES = 50, 200
 
 
 def row_weights(
@@ -45,7 +46,7 @@ def row_weights(
     size = A.range.make(lambda d: np.abs(d).astype(np.float64), diagonal)
     guesses = []
     found = None if A.sparse else _from_the_first_row(A)
-    if found is None and _TREE_BYTES * A.entries < spare_bytes:
+    if found is None and _ENTRY_BYTES * A.entries + _ROW_BYTES * A.shape[0] < spare_bytes:
         found = _along_a_tree(A.rows(), size)
     if found is not None:
         exact, jumps = (_finished(w, free) for w in found)
@@ -132,13 +133,7 @@ def _along_a_tree(rows: RowMatrix, size: Vector) -> tuple[Vector, Vector]:
     exchange = Exchange.of_slots(index_map, slots)
     others = exchange.fan_out(size)
     for k, block in enumerate(rows.inner):
-        i, j, steps, product = _ratios(block, sp.csr_array(block.T))
-        keep = product >= _WEAK * size[k][i] * size[k][j]
-        indptr = np.searchsorted(i[keep], np.arange(len(size[k]) + 1))
-        # Roots get a diagonal entry of 1, so that blocks that do not touch are scaled alike.
-        state[k][:, :2] = -np.log(np.where(size[k] > 0, size[k], 1))[:, None]
-        trees.append(np.full(len(size[k]), -1))
-        spread_potentials(indptr, j[keep], steps[keep], trees[k], state[k])
+        trees.append(_span(block, size[k], state[k]))
         state[k][:, 2] = trees[k] + index_map.offsets[comm.numbers[k]]
         i, j, steps, product = crossings[k]
         j = np.searchsorted(slots[k], j)
@@ -148,8 +143,33 @@ def _along_a_tree(rows: RowMatrix, size: Vector) -> tuple[Vector, Vector]:
     while changed:
         joins = map(_join_lowest, state, trees, crossings, exchange.fan_out(state))
         changed = bool(comm.reduce(list(joins), np.maximum))
-    exact, jumps = (index_map.make(lambda s, c=c: np.exp(s[:, c]).real, state) for c in (0, 1))
+    exact, jumps = (index_map.make(lambda s, c=c: _signed_exp(s[:, c]), state) for c in (0, 1))
     return exact, jumps
+
+
+def _span(block: sp.csr_array, size: Array, state: Array) -> Array:
+    """Set both logarithms in one part's ``state``, and give the root of each row's tree."""
+    queue, parents = np.empty(len(size), np.int64), np.full(len(size), -1)
+    pairs = np.ones((2, len(size)), np.result_type(block.dtype, np.float64))
+    rows = rows_of(block if block.has_sorted_indices else block.sorted_indices())
+    span_mirrored(rows, math.sqrt(_WEAK) * size, queue, parents, pairs)
+    # Roots get a diagonal entry of 1, so that blocks that do not touch are scaled alike.
+    state[:, :2] = -np.log(np.where(size > 0, size, 1))[:, None]
+    spread_potentials(queue, parents, _steps(*pairs), state)
+    return parents
+
+
+def _steps(ours: Array, theirs: Array) -> Array:
+    """The logarithms of mirrored entries' ratio and jump. A negative ratio adds the part iπ."""
+    step = np.log(np.abs(ours)) - np.log(np.abs(theirs))
+    turned = step + np.pi * 1j * ((ours * theirs).real < 0)
+    return np.column_stack([turned, np.where(abs(step) > _JUMP, step, 0)])
+
+
+def _signed_exp(logarithms: Array) -> Array:
+    """Their imaginary parts are multiples of π."""
+    odd = np.rint(logarithms.imag / np.pi).astype(np.int64) & 1
+    return np.exp(logarithms.real) * (1 - 2 * odd)
 
 
 def _mirrored_border(rows: RowMatrix) -> list[tuple[Array, Array, Array]]:
@@ -165,15 +185,12 @@ def _mirrored_border(rows: RowMatrix) -> list[tuple[Array, Array, Array]]:
 
 
 def _ratios(block: sp.csr_array, mirror: sp.csr_array) -> tuple[Array, Array, Array, Array]:
-    """Where both blocks have an entry, by rows: its row and column, the logarithm of the ratio
-    and of the jump, and the size of the product. A negative ratio has the imaginary part π."""
+    """Where both blocks have an entry: its row, column, ``_steps`` and the product's size."""
     both = (block != 0).multiply(mirror != 0).tocoo()
     if not both.nnz:
         return both.row, both.col, np.empty((0, 2), complex), np.empty(0)
     ours, theirs = (a[both.row, both.col].astype(complex) for a in (block, mirror))
-    step = np.log(np.abs(ours)) - np.log(np.abs(theirs))
-    steps = step + np.pi * 1j * ((ours * theirs).real < 0), np.where(abs(step) > _JUMP, step, 0)
-    return both.row, both.col, np.column_stack(steps), np.abs(ours * theirs)
+    return both.row, both.col, _steps(ours, theirs), np.abs(ours * theirs)
 
 
 def _join_lowest(state: Array, tree: Array, crossings: tuple[Array, ...], theirs: Array) -> int:
