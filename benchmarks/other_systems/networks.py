@@ -93,7 +93,11 @@ def steel_frame():
     """With SciPy alone: the space frame of a building of 30 by 16 bays and 20 storeys, in
     the wind.
     """
-    joints = np.arange(31 * 17 * 21).reshape(31, 17, 21)
+    return frame(31, 17, 21)
+
+
+def frame(*sides):
+    joints = np.arange(np.prod(sides)).reshape(sides)
     K = sp.csr_matrix((6 * joints.size,) * 2)
     for axis, member in enumerate([(6.0, 8e-3, 2e-4), (7.5, 1e-2, 3e-4), (3.5, 3e-2, 8e-4)]):
         turn = np.kron(np.eye(4), np.roll(np.eye(3), -axis, axis=0))

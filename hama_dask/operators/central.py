@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.vector.elementwise import copy_to
+from ..once import once
 from .exchange import Exchange
 from .linop import LinOp
 from .vector import IndexMap, Vector
@@ -23,14 +25,21 @@ class Central(LinOp):
         """Only the peer of the first part needs ``function``."""
         super().__init__(index_map, index_map, dtype)
         self.function = function
-        wanted = [np.arange(0 if part else index_map.size) for part in self.comm.numbers]
-        self.exchange = Exchange.of_slots(index_map, wanted)
+
+    @once
+    def exchange(self) -> Exchange:
+        """Communicates."""
+        wanted = [np.arange(0 if part else self.range.size) for part in self.comm.numbers]
+        return Exchange.of_slots(self.range, wanted)
 
     def gather(self, x: Vector) -> Array:
         """A copy of all of x for the peer of the first part, and nothing for the others."""
         return self.exchange.fan_out(x)[0].copy()
 
     def apply(self, x: Vector, y: Vector) -> None:
+        if len(self.comm.peer_of) == 1 and self.function is not None:
+            copy_to(y[0], self.function(x[0]))
+            return
         whole = self.exchange.fan_out(x)[0]
         if len(whole):
             assert self.function is not None

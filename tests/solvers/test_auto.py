@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 import hama_dask as hd
+from benchmarks.other_systems.networks import frame
 from hama_dask.solvers.linear.analysis import Analysis
 from tests.bsp.systems import run
 from tests.solvers.problems import assert_solved, grid
@@ -44,12 +45,27 @@ def test_rows_in_another_order_are_factored_at_once(rng):
     np.testing.assert_allclose(result.x, sla.spsolve(A.tocsc(), b), atol=1e-7)
 
 
-def test_fields_that_are_not_all_diffusion_get_ilu_before_multigrid(no_factoring, rng):
-    """Like a frame's rotations, the second field couples with the sign of its diagonal."""
-    A = sp.block_diag([grid(60, 60), abs(grid(60, 60))], "csr")
-    result = hd.solve(A, b := rng.standard_normal(A.shape[0]))
-    assert_solved(A, b, result)
-    assert stages(result)[1] == ("cg", "ilu")
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("form", ["metres", "millimetres", "stored zeros"])
+def test_a_frame_gets_multigrid_for_its_translations(form, parts, no_factoring, rng):
+    K = sp.csr_array(frame(12, 10, 11)[0])
+    if form == "millimetres":
+        units = sp.diags_array(np.where(np.arange(K.shape[0]) % 6 < 3, 1e-3, 1))
+        K = units @ K @ units
+    elif form == "stored zeros":
+        K = sp.bsr_array(K, blocksize=(6, 6)).tocsr()
+    x = rng.standard_normal(K.shape[0])
+    result = hd.solve(hd.partition(K, parts, "rows"), K @ x)
+    np.testing.assert_allclose(result.x, x, atol=1e-7)
+    assert result.preconditioner == "amg" and result.stages[-1].iterations < 60
+
+
+def test_a_plate_is_factored_at_once_and_a_mass_matrix_never(rng):
+    plate = sp.csr_array(grid(150, 150) @ grid(150, 150))
+    mass = sp.kron(*[abs(line(150)) + 2 * sp.eye_array(150)] * 2, "csr")
+    b = rng.standard_normal(150**2)
+    assert stages(hd.solve(plate, b)) == [("direct", None)]
+    assert stages(hd.solve(mass, b)) == [("cg", "jacobi")]
 
 
 def test_a_solver_factors_once_its_solves_would_repay_that(rng):

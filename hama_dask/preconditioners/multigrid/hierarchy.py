@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ...errors import InputError
 from ...kernels.preconditioning.strips import rows_of
@@ -22,6 +23,7 @@ from .merging import Merged, Merger, run_to_merge
 from .prolongation import Prolongation, coarse_borders, numbered
 from .smoother import GaussSeidel, Survey, survey
 from .smoothest import smoothest
+from .stiff import has_stiff_fields, in_units_of_the_rest, stiff_unknowns
 
 Array = np.ndarray
 # A level with this few unknowns is inverted.
@@ -72,6 +74,13 @@ class _Draft:
     #: For each unknown, the diagonal that it would have if nothing had cancelled on the way.
     bulk: Vector | None = None
     surveyed: _Surveyed | None = None
+    #: Where some unknowns are ``stiff``: 0 for those, and 1 for the others.
+    supple: Vector | None = None
+
+    def blocks(self, diagonal: Vector) -> list[sp.csr_array]:
+        """Each part's couplings that aggregates may follow."""
+        rows = self.rows.selected(self.supple, self.supple, diagonal) if self.supple else self.rows
+        return rows.inner
 
 
 class Multigrid(LinOp):
@@ -139,7 +148,8 @@ class Multigrid(LinOp):
         diagonal = Vector((own.facts.diagonal for own in surveys), index_map)
         coupled = Vector((own.facts.coupled for own in surveys), index_map)
         extreme = self.comm.reduce([int(own.unbalanced) for own in surveys], np.maximum)
-        diffusive = hermitian and grouping.scalar and rows.dtype.kind == "f"
+        symmetric = hermitian and rows.dtype.kind == "f"
+        diffusive = symmetric and grouping.scalar
         del surveys
         if raw and extreme and self.comm.total(np.count_nonzero, coupled) < index_map.size:
             # Those columns have no mirror image, so no scaling would bound them. They can go, since
@@ -148,7 +158,15 @@ class Multigrid(LinOp):
             rows = rows.selected(kept, kept, diagonal)
             draft.rows.inner.clear()
             return self._finest(rows, near_nullspace, False)
-        if scaling := smoothest(rows, exchange, borders, diagonal, extreme, diffusive):
+        if symmetric and not near_nullspace and has_stiff_fields(rows, diagonal):
+            stiff = stiff_unknowns(rows, diagonal)
+            draft.supple = index_map.make(np.logical_not, stiff).astype(float)
+            draft.grouping = Grouping.finest(index_map, draft.blocks(diagonal), None, hermitian)
+            self.scalar = draft.grouping.scalar
+            scaling = in_units_of_the_rest(stiff, diagonal) if extreme else None
+        else:
+            scaling = smoothest(rows, exchange, borders, diagonal, extreme, diffusive)
+        if scaling:
             return self._scaled(draft, scaling, diagonal)
         del diagonal, coupled
         return self._level(draft, 1)
@@ -174,7 +192,8 @@ class Multigrid(LinOp):
         if parts > 1 and (run := run_to_merge(rows, diagonal, self._most_merged)) > 1:
             del exchange, borders, surveys, diagonal
             return self._merged(draft, visits, run)
-        groups = [self._group(draft, k, own) for k, own in enumerate(surveys)]
+        blocks = draft.blocks(diagonal)
+        groups = [self._group(draft, k, blocks[k], own) for k, own in enumerate(surveys)]
         prolongations = [group.P for group in groups]
         coarse_map, below = numbered(comm, [P.size for P in prolongations]), None
         twice = depth > 0 and self._deserves_two_visits(visits, entries, coarse_map.size / n)
@@ -188,15 +207,16 @@ class Multigrid(LinOp):
             border = coarse_borders(exchange, borders, prolongations, coarse_map)
             coarse = RowMatrix(coarse_map, [group.coarse for group in groups], border)
             below = _handed_down(coarse, draft.grouping, groups, draft.bulk or diagonal)
-        del groups, surveys, diagonal
+        del blocks, groups, surveys, diagonal
         level = self._finished(index_map, smoother, prolongations, below or coarse_map)
         return Twice(level, self._hermitian) if twice else level
 
-    def _group(self, draft: _Draft, k: int, own: Survey) -> Grouped:
-        block, grouping, facts = draft.rows.inner[k], draft.grouping, own.facts
+    def _group(self, draft: _Draft, k: int, block: sp.csr_array, own: Survey) -> Grouped:
+        grouping, facts = draft.grouping, own.facts
         vectors = None if grouping.vectors is None else grouping.vectors[k]
+        left_out = facts.dominant | (draft.supple[k] == 0) if draft.supple else facts.dominant
         unknowns = Unknowns(
-            block, own.cuts, facts.diagonal, facts.dominant, draft.rows.map.owned[k], vectors
+            block, own.cuts, facts.diagonal, left_out, draft.rows.map.owned[k], vectors
         )
         hints = self._hints[k] if self._hints else None
         group = grouping.group(unknowns, hints, f"level {len(self.levels)}")
@@ -241,15 +261,18 @@ class Multigrid(LinOp):
         draft.rows.inner.clear()
         draft.surveyed = None
         scaling = Diagonal(index_map, factors)
-        return Product(scaling, Product(self._level(_Draft(rows, grouping, bulk), 1), scaling))
+        cycle = self._level(_Draft(rows, grouping, bulk, supple=draft.supple), 1)
+        return Product(scaling, Product(cycle, scaling))
 
     def _merged(self, draft: _Draft, visits: int, run: int) -> Merged:
         """The cycle from this level down, with each ``run`` of parts as one."""
         merger = Merger(draft.rows.map, run)
         rows, bulk = merger.matrix(draft.rows), merger.vector(draft.bulk)
         grouping = replace(draft.grouping, vectors=merger.vector(draft.grouping.vectors))
+        supple = merger.vector(draft.supple)
         draft.rows.inner.clear()
-        return Merged(merger, self._level(_Draft(rows, grouping, bulk), visits) if rows else None)
+        cycle = self._level(_Draft(rows, grouping, bulk, supple=supple), visits) if rows else None
+        return Merged(merger, cycle)
 
     def _streamed(self, A: LinOp, setting: Setting, need: float) -> LinOp:
         """The cycle of a matrix whose set-up would ``need`` more bytes than there is room for."""

@@ -5,13 +5,13 @@ equations and unknowns are, and whether boundary values were condensed out or le
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...kernels.vector.residuals import describe_rows
 from ...kernels.vector.vectors import fill_random, magnitude, squared_norm
+from ...once import once
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
@@ -56,6 +56,17 @@ class _Extremes(NamedTuple):
     lowest: float
     largest: float
     smallest: float
+
+
+class _RowSums(NamedTuple):
+    """What a matrix makes of a constant."""
+
+    #: The shares of the rows that add up to about zero; and to no more than the diagonal's excess
+    #: over the rest of the row explains.
+    cancelled: float
+    explained: float
+    #: Whether a constant has negative energy.
+    negative: bool
 
 
 class Analysis:
@@ -155,39 +166,42 @@ class Analysis:
         Higher derivatives and elasticity outweigh it, the rotations of a frame couple with the
         diagonal's sign, and waves give a constant negative energy.
         """
-        A, sums = self.A, self.sums
-        if not (self.positive and sums):
+        if not (self.positive and self.sums):
             return False
         if self._diffusive is None:
             rows = self.inverse_scale or 1, self.weights or 1
-            total, count = self.comm.total(_sampled_sums, sums, *rows, self.unit)
+            total, count = self.comm.total(_sampled_sums, self.sums, *rows, self.unit)
             self._diffusive = total <= _DIFFUSIVE * count
             if self._diffusive and self.hermitian and self.dtype.kind == "f":
-                self._diffusive = self._in_most_rows(_is_dominance)
+                self._diffusive = self._row_sums.explained >= _MOST
             if self._diffusive and (self.hermitian or self.dtype.kind == "c"):
-                ones = self.free().astype(self.dtype)
-                energy = self._phase * self.system.apply_dot(ones, ones.zeros())
-                self._diffusive = energy.real >= -_FIXING * self.unit * A.shape[0]
+                self._diffusive = not self._row_sums.negative
         return self._diffusive
 
-    def nearly_annuls_constants(self) -> bool:
+    def has_smooth_constants(self) -> bool:
         """Whether most rows add up to about zero, as with elements of any order. Communicates."""
-        return self._in_most_rows(lambda signed, sums, size: abs(signed) < _CANCELLED * sums)
+        return self._row_sums.cancelled >= _MOST
 
-    def _in_most_rows(self, holds: Callable[[Array, Array, Array], Array]) -> bool:
-        """``holds`` gets some rows' plain sums, their sums of sizes, and their own sizes."""
-        ones = self.A.range.make(np.ones_like, self.sums).astype(self.dtype)
-        self.A.apply(ones, image := ones.zeros())
+    def is_slow_for_jacobi(self) -> bool:
+        """Whether a constant has next to no energy, or less than none. Communicates.
 
-        def tally(*rows: Any) -> tuple[int, int]:
-            step = _STRIDE if len(rows[0]) > _SAMPLE else 1
-            signed, sums, inverse, weights = (a[::step] for a in np.broadcast_arrays(*rows))
-            found = holds(signed, sums, self.unit / (inverse * abs(weights)))
-            return int(found.sum()), len(found)
+        On a mesh that takes Jacobi hundreds of steps.
+        """
+        return (
+            self.positive
+            and self.A.has_entries
+            and (self.has_smooth_constants() or self._row_sums.negative)
+        )
 
+    @once
+    def _row_sums(self) -> _RowSums:
+        """Of ``system``, once it has been examined."""
+        ones = self.free().astype(self.dtype)
+        energy = self._phase * self.system.apply_dot(ones, image := ones.zeros())
         rows = image, self.sums, self.inverse_scale or 1, self.weights or 1
-        holding, count = self.comm.total(tally, *rows)
-        return bool(holding >= _MOST * count)
+        cancelled, explained, sampled = self.comm.total(_sorted_rows, *rows, self.unit)
+        negative = energy.real < -_FIXING * self.unit * self.A.shape[0]
+        return _RowSums(cancelled / (sampled or 1), explained / (sampled or 1), negative)
 
     def may_be_easy(self) -> bool:
         """Whether Jacobi has a chance: the diagonal has one sign, and no row dwarfs it."""
@@ -366,9 +380,18 @@ def _sampled_sums(sums: Array, inverse: Any, weights: Any, unit: float) -> tuple
     return float(np.minimum(sums * inverse * abs(weights) / unit, 10).sum()), float(len(sums))
 
 
-def _is_dominance(signed: Array, sums: Array, size: Array) -> Array:
-    """Whether the diagonal's excess over the rest of a row about explains the row's sum."""
-    return abs(signed) <= np.maximum(0, 2 * size - sums) + _UNEXPLAINED * sums
+def _sorted_rows(
+    image: Array, sums: Array, inverse: Any, weights: Any, unit: float
+) -> tuple[int, ...]:
+    """How many of some rows are of each kind in ``_RowSums``, and how many were looked at."""
+    rows = np.broadcast_arrays(image, sums, inverse, weights)
+    signed, sums, inverse, weights = (a[:: _STRIDE if len(sums) > _SAMPLE else 1] for a in rows)
+    sums, size = sums * abs(weights), unit / inverse
+    kinds = (
+        abs(signed) < _CANCELLED * sums,
+        abs(signed) <= np.maximum(0, 2 * size - sums) + _UNEXPLAINED * sums,
+    )
+    return *(int(kind.sum()) for kind in kinds), len(sums)
 
 
 def _marked_blocks(like: Array) -> Array:

@@ -29,7 +29,7 @@ _STEP = {"bicgstab": 2, "gmres": 2}
 _APPLY = {"amg": 2.5, "ilu": 0.6, "chebyshev": 4}
 _SET_UP = {"amg": 40, "ilu": 20, "chebyshev": 12}
 #: A solve: if a trial wins; by multigrid where that suits, and elsewhere; by anything else.
-EASY, SUITED, UNSUITED, HARD = 60, 70, 400, 1000
+EASY, SUITED, UNSUITED, HARD = 60, 70, 500, 1000
 # A solve with ILU, for each unknown along the edge of a cube.
 _ILU_EDGE = 12
 # Estimating the cost of factors, and first gathering the matrix if it is in several parts. That is
@@ -82,11 +82,13 @@ def worth_an_estimate(A: LinOp) -> float:
 def remaining(analysis: Analysis, choice: Choice, trail: list[float], target: float) -> float:
     """Of taking the progress in ``trail`` down to ``target`` at its recent rate. Communicates.
 
-    It is 0 until there are steps enough to tell.
+    It is 0 until there are steps enough to tell, and between judgements.
     """
     steps = len(trail) - 1
     early = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
     if not early and steps < (_MULTIGRID_STEPS if choice.preconditioner == "amg" else _STEPS):
+        return 0.0
+    if steps % (1 + steps // _WINDOW):  # A long run is judged less often, since that takes time.
         return 0.0
     window = min(steps // 2, _WINDOW)
     now, before = (min(trail[end - window : end]) for end in (steps + 1, steps + 1 - window))

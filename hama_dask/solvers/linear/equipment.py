@@ -13,6 +13,7 @@ from ...operators.vector import Vector
 from ...preconditioners.blocks import BlockSolves
 from ...preconditioners.multigrid.grouping import Grouping
 from ...preconditioners.multigrid.hierarchy import Multigrid, set_up_bytes
+from ...preconditioners.multigrid.stiff import has_stiff_fields
 from ...preconditioners.saddle import SaddlePoint
 from ...preconditioners.setting import Setting, Unsuitable
 from .accuracy import Reach
@@ -101,9 +102,12 @@ class Equipment:
         if self.suits_multigrid() or not (analysis.positive and A.has_entries and A.sparse):
             return True
         # With no room to look at the rows, there is none for ILU either.
-        if analysis.nearly_annuls_constants() or set_up_bytes(A) > self.preferences.room:
+        if analysis.has_smooth_constants() or set_up_bytes(A) > self.preferences.room:
             return True
-        return not Grouping.finest(A.range, A.rows().inner, None, analysis.hermitian).scalar
+        rows, symmetric = A.rows(), analysis.hermitian and A.dtype.kind != "c"
+        if symmetric and has_stiff_fields(rows, A.diagonal()):
+            return True
+        return not Grouping.finest(A.range, rows.inner, None, analysis.hermitian).scalar
 
     def reach(self, choice: Choice) -> Reach:
         """Communicates."""

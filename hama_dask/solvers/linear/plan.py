@@ -253,10 +253,18 @@ class Plan:
     def _consider_factors(self) -> None:
         """Rule 1."""
         if self._may_factor and self.current != DIRECT:
-            why = f"factors cost less than {self.current} would"
+            choice = self.current
+            if self._is_long_shot(choice):
+                choice = self._following()[0]
+            why = f"factors cost less than {choice} would"
             if self._earlier_solves:
                 why += f", after {self.served:,} solves"
-            self._factor_within(max(costs.NEGLIGIBLE, self._expected(self.current)), why)
+            self._factor_within(max(costs.NEGLIGIBLE, self._expected(choice)), why)
+
+    def _is_long_shot(self, choice: Choice) -> bool:
+        """Whether it is a trial that can win only on a graph too tangled to be factored."""
+        untried = choice.trial and choice.preconditioner == "jacobi" and not self._earlier_solves
+        return untried and bool(self._following()) and self.equipment.analysis.is_slow_for_jacobi()
 
     def _factor_within(self, allowance: float, why: str) -> bool:
         cheap = self._may_factor and self.equipment.factoring.cost_at_most(allowance, self._solves)
