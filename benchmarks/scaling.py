@@ -2,10 +2,12 @@
 
 python -m benchmarks.scaling model
 python -m benchmarks.scaling plan WORKLOAD PARTS ... [--scale 0.5]
+python -m benchmarks.scaling steps [--scale 0.3] [--keep FOLDER]
 """
 
 import argparse
 import math
+import tempfile
 import time
 from dataclasses import replace
 from functools import partial
@@ -18,8 +20,9 @@ import scipy.sparse as sp
 import hama_dask as hd
 from hama_dask.bsp import resident
 
-from . import workloads
+from . import solution, workloads
 from .harness import loopback_cluster, milliseconds, peak_memory, print_header, print_row
+from .systems import SYSTEMS
 
 
 class Machine(NamedTuple):
@@ -165,6 +168,19 @@ def _step_time(op, definite):
     return our_step("stencil" if definite else "power-law", op, b, 20)
 
 
+def steps(arguments):
+    """Of multigrid on the seven classes, in few parts and many. One thread gives the same."""
+    layouts = {"2 parts": (2, "auto"), "64 parts": (64, "auto"), "64 row blocks": (64, "rows")}
+    print_header("System", "Unknowns", *layouts)
+    with tempfile.TemporaryDirectory() as scratch, dask.config.set(num_workers=1):
+        for name in SYSTEMS:
+            path = solution.made(arguments.keep or scratch, name, arguments.scale, 7)
+            b = solution.right_side(system := solution.load(path))
+            solve = partial(hd.solve, b=b, preconditioner="amg", near_nullspace=system.modes)
+            counts = [solve(hd.partition(system.A, *how)).iterations for how in layouts.values()]
+            print_row(name, f"{len(b):,}", *counts)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     commands = parser.add_subparsers(required=True)
@@ -174,6 +190,10 @@ def main():
     planner.add_argument("parts", type=int, nargs="+")
     planner.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
     planner.set_defaults(run=plan)
+    counter = commands.add_parser("steps")
+    counter.add_argument("--scale", type=float, default=0.3, help="of the full sizes")
+    counter.add_argument("--keep", metavar="FOLDER", help="where to keep the assembled systems")
+    counter.set_defaults(run=steps)
     arguments = parser.parse_args()
     arguments.run(arguments)
 

@@ -4,21 +4,12 @@ import numpy as np
 
 from ..kernels.jit import kernel
 from .grouping import Hypergraph
-from .layout import Layout
-from .pattern import Pattern
 
 Array = np.ndarray
 # The most sweeps, and the most visits to a net's parts that they may make in all, for each pin.
 _SWEEPS, _VISITS = 6, 128
 # Vertices are taken at random in stretches of this many, whose nets lie near each other in memory.
 _STRETCH = 16
-
-
-def grown_rows(pattern: Pattern, parts: int) -> Layout:
-    """Compact regions of a square matrix's rows, in one pass: for meshes cut into many parts."""
-    indptr, each = pattern.indptr.astype(np.int64), np.arange(pattern.height + 1)
-    graph = indptr, pattern.columns.astype(np.int32, copy=False), each, each.astype(np.int32)
-    return Layout(parts, _grown(*graph, np.diff(indptr), parts))
 
 
 def propagate(
@@ -29,7 +20,7 @@ def propagate(
     by_vertex = pins.tocsc()
     vertex_ptr, nets = by_vertex.indptr.astype(np.int64), by_vertex.indices.astype(np.int32)
     graph = net_ptr, vertices, vertex_ptr, nets
-    part = _grown(*graph, weights, parts) if start is None else start.copy()
+    part = grow(*graph, weights, parts) if start is None else start.copy()
     # For each net: the parts that it touches, and its pins in each. There is room for all pins.
     table = net_ptr, np.zeros(pins.shape[0], np.int32), *np.zeros((2, pins.nnz), np.int32)
     _fill(*table, vertices, part)
@@ -48,9 +39,10 @@ def propagate(
     return part
 
 
-def _grown(
+def grow(
     net_ptr: Array, vertices: Array, vertex_ptr: Array, nets: Array, weights: Array, parts: int
 ) -> Array:
+    """Compact parts of equal weight, given each net's vertices and each vertex's nets."""
     part, queued, queue, frontier = (np.full(len(weights), -1, np.int32) for _ in range(4))
     opened = np.full(len(net_ptr) - 1, -1, np.int32)
     _grow(

@@ -22,7 +22,7 @@ from ...partitioning.census import CACHED, Census
 from ...partitioning.distribution import Cost, cheapest
 from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labels, squarest
 from ...partitioning.pattern import Pattern, Renumbering, reorder
-from ...partitioning.propagation import grown_rows
+from ...partitioning.regions import grown_rows
 from ...partitioning.stretches import even_cuts
 from ..operator import Operator
 from ..placement import default_parts, part_threads
