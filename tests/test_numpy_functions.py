@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hama_dask as hd
-from hama_dask.algebra import describe
 from tests.algebra.operands import assert_matches, extents, in_form, operands
 from tests.support import random_sparse
 
@@ -79,7 +78,10 @@ def test_scipy_spellings(rng):
     np.testing.assert_allclose(operator.H @ x[:, 0], a.T @ x[:, 0])
 
 
-@pytest.mark.parametrize("name", describe._INSTEAD)
+CONVERSIONS = "todense", "tocsc", "tocoo", "tolil", "todok", "conjugate", "copy"
+
+
+@pytest.mark.parametrize("name", [*CONVERSIONS, "data", "indices", "indptr", "size", "getnnz"])
 @pytest.mark.parametrize("kind", [np.array, sp.csr_array])
 def test_every_hint_works(name, kind):
     A = hd.asmatrix(kind(np.eye(2)))

@@ -1,4 +1,7 @@
+import gc
+
 import dask
+import numpy as np
 import pytest
 from distributed.system import MEMORY_LIMIT
 
@@ -23,11 +26,22 @@ def test_other_settings_are_refused(setting):
         budget()
 
 
-def test_what_cannot_all_be_held_holds_nothing(anywhere, monkeypatch):
-    monkeypatch.setattr("hama_dask.blocks.budget._charges", {})  # Other tests leave arrays.
-    with dask.config.set({"hama.memory": "100MB"}):
-        assert holding_room(50e6) == holding_room() == 60e6
-        assert holding_room(100e6) == (60e6 if anywhere else 0)
+def test_what_cannot_all_be_held_holds_nothing(anywhere):
+    gc.collect()
+    with dask.config.set({"hama.memory": "100TB"}):  # The arrays of other tests hardly count.
+        room = holding_room()
+        assert room == pytest.approx(60e12, rel=1e-4) and holding_room(50e12) == room
+        assert holding_room(100e12) == (room if anywhere else 0)
+
+
+def test_a_copied_operand_counts_for_as_long_as_it_lives():
+    gc.collect()
+    with dask.config.set({"hama.memory": "100TB"}):
+        room, product = holding_room(), hd.eye(1000) @ np.ones(1000)
+        assert holding_room() == room - 8000
+        del product
+        gc.collect()
+        assert holding_room() == room
 
 
 def test_a_refusal_gives_the_need_and_the_limit():

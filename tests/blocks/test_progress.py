@@ -25,14 +25,16 @@ class Notebook(io.StringIO):
 
 
 @pytest.fixture(autouse=True)
-def at_once(monkeypatch):
-    monkeypatch.setattr(progress, "_DELAY", 0.01)
-    monkeypatch.setattr(progress, "_REFRESH", 0.01)
+def two_threads():
+    with dask.config.set(num_workers=2):
+        yield
 
 
-def slow_matrix():
+def slow_matrix(seconds=1.6):
+    """On two threads it takes that long. The line appears after one second."""
+
     def slowly(block):
-        time.sleep(0.1)
+        time.sleep(seconds / 8)
         return block
 
     return hd.asmatrix(da.ones((16, 3), chunks=(1, 3)).map_blocks(slowly, dtype=float))
@@ -46,7 +48,7 @@ def shown(work, stream=Terminal):
 
 @pytest.mark.parametrize("stream", [Terminal, Notebook])
 def test_computing_shows_a_growing_share_and_clears_it(anywhere, stream):
-    text = shown(slow_matrix().compute, stream)
+    text = shown(slow_matrix(2.4).compute, stream)
     shares = [int(share) for share in re.findall(r"Computing \d\d:\d\d +(\d+)%", text)]
     assert shares == sorted(shares) and len(set(shares)) > 1
     assert re.search(r"\r +\r$", text)
@@ -58,14 +60,24 @@ def test_the_outermost_work_names_the_line(tmp_path):
 
 
 def test_a_solve_shows_its_steps(anywhere, rng):
-    A, b = hd.gallery.poisson((20_000,)), rng.random(20_000)
-    text = shown(lambda: hd.solve(A, b, "cg", rtol=0, maxiter=6000, check=False))
+    def stop_once_shown(step, residual):
+        if "residual" in sys.stderr.getvalue():
+            raise KeyError
+
+    def solve():  # It would take 200,000 steps.
+        A, b = hd.gallery.poisson((200_000,)), rng.random(200_000)
+        with pytest.raises(KeyError):
+            hd.solve(A, b, "cg", "none", maxiter=10**6, callback=stop_once_shown)
+
+    text = shown(solve)
     assert re.search(r"Iterating: step [\d,]+, residual \d\.\de[+-]\d\d, \d\d:\d\d", text)
 
 
-def test_short_work_shows_nothing(monkeypatch):
-    monkeypatch.setattr(progress, "_DELAY", 60)
-    assert shown(hd.zeros((3, 3)).compute) == ""
+def test_short_work_shows_nothing():
+    with redirect_stderr(Terminal()):
+        with progress.showing("Quick"):
+            time.sleep(0.05)
+        assert sys.stderr.getvalue() == ""
 
 
 def test_logs_stay_quiet():
@@ -91,7 +103,7 @@ def test_other_threads_stay_quiet():
 def test_an_error_ends_the_line_and_its_thread():
     def fail():
         with pytest.raises(KeyError), progress.showing("Failing"):
-            time.sleep(0.3)
+            time.sleep(1.6)
             raise KeyError
 
     assert re.search(r"Failing.*\r +\r$", shown(fail), re.DOTALL)
