@@ -36,6 +36,11 @@ _LARGEST_PANEL = 256 << 20
 _TASK_PAIRS = 4e6
 # With fewer blocks, rounds save little; and their tasks grow as the square of the blocks.
 _LEAST_BLOCKS, _MOST_BLOCKS = 8, 128
+# The bytes, with all copies in double and single precision, of a dense value; and of a sparse entry
+# or row, or a place in a heap.
+_VALUE_BYTES, _ENTRY_BYTES = 28, 48
+# A task holds its queries, a panel of points and the next panel, none of less than these bytes.
+_HELD, _LEAST_PANEL = 3, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -76,10 +81,10 @@ class NeighbourSearch:
     def _prepared(self, block: Block, side: int) -> Block:
         """Rows in double precision, whose Euclidean distances order them as wanted."""
         block = sparsify(block) if self.sparse else densify(block)
-        values = np.array(block.data if self.sparse else block, float, order="C")
+        scale = 1.0 if self.cosine else 2.0**-self.exponent
+        values = np.multiply(block.data if self.sparse else block, scale, dtype=float, order="C")
         rows = with_values(block, values) if self.sparse else values
         if not self.cosine:
-            np.ldexp(values, -self.exponent, out=values)
             return rows
         lengths = Length(values.dtype).of(rows, 1, 0)
         divisors = np.where(lengths > 0, lengths, 1)
@@ -167,11 +172,14 @@ def _in_rounds(
 
 def _heap_bytes(search: NeighbourSearch, excluded: Blocks) -> int:
     """What all queries keep while they search, with its copies."""
-    return 48 * search.k * excluded.shape[0] + 3 * excluded.nbytes
+    return _ENTRY_BYTES * search.k * excluded.shape[0] + 3 * excluded.nbytes
 
 
 def _share_count(search: NeighbourSearch, blocks: Blocks, more: int) -> int:
     """Into how many shares to cut a matrix, so that each with its copies suits a task's room."""
     rows, columns = blocks.shape
-    nbytes = 48 * (blocks.entries + rows) if search.sparse else 28 * rows * (columns + 3)
-    return max(1, ceil((nbytes + more) / np.clip(task_room() / 3, 1 << 18, _LARGEST_PANEL)))
+    # A dense row gets a column for its length, and two more if cosines meet rows of zeros.
+    dense = _VALUE_BYTES * rows * (columns + 3)
+    nbytes = _ENTRY_BYTES * (blocks.entries + rows) if search.sparse else dense
+    room = np.clip(task_room() / _HELD, _LEAST_PANEL, _LARGEST_PANEL)
+    return max(1, ceil((nbytes + more) / room))

@@ -119,9 +119,8 @@ def diags(
         )
         diagonals, offsets = diagonals if nested else [diagonals], [offsets]
     offsets = [parse_offset(offset, "an offset") for offset in offsets]
-    if not hasattr(diagonals, "__len__") or not 0 < len(set(offsets)) == len(offsets) == len(
-        diagonals
-    ):
+    count = len(diagonals) if hasattr(diagonals, "__len__") else 0
+    if not 0 < count == len(offsets) == len(set(offsets)):
         raise ShapeError(f"there must be one diagonal for each of the distinct offsets {offsets}")
     lines = list(map(as_array, diagonals))
     dtype = value_dtype(np.result_type(*(line.dtype for line in lines)) if dtype is None else dtype)

@@ -81,8 +81,8 @@ def _as_rows(queries: Any) -> Matrix:
 
 
 def _exponent(matrices: list[Matrix]) -> int:
-    """That of a power of two which is above every value."""
+    """That of a power of two which is above every value, and whose inverse is finite."""
     largest = np.max(dask.compute(*(reductions.norm(x.blocks, "max") for x in matrices)))
     if not np.isfinite(largest):
         raise InputError(f"kneighbors needs finite values, but met {largest}; see np.nan_to_num")
-    return math.frexp(largest)[1]
+    return max(math.frexp(largest)[1], np.finfo(float).minexp)

@@ -12,6 +12,9 @@ from ..errors import InputError
 from ..kernels.summaries.statistics import Length
 from ..matrix import Matrix, as_operand
 
+# Values within this many powers of two from 1 can be squared as they are, even in single precision.
+_SAFE_EXPONENT = 16
+
 
 def norm(A: Any, ord: Any = "fro", axis: int | None = None, keepdims: bool = False) -> da.Array:
     """A norm of a matrix or a vector, with NumPy's meanings.
@@ -76,7 +79,7 @@ def _spectral_norm(A: Matrix) -> da.Array:
         return largest
     # The method squares the values, so extreme ones are first brought near 1, exactly.
     exponent = math.frexp(size)[1]
-    if abs(exponent) < 16:
+    if abs(exponent) < _SAFE_EXPONENT:
         return svds(A, 1)[1][0].astype(largest.dtype)
     half, rest = 2.0 ** (exponent // 2), 2.0 ** (exponent - exponent // 2)
     return (svds(A / half / rest, 1)[1][0] * half * rest).astype(largest.dtype)

@@ -15,12 +15,15 @@ from .machine import process_count, workers
 _SAFE_SHARE = 0.5
 # The rest of the budget is for the blocks that running tasks work on.
 _HELD_SHARE = 0.6
+# Free memory is rounded down to this many steps of the total, so that it seldom differs by run.
+_STEPS = 4
 
 #: Work of up to these bytes is never refused, since the interpreter's own memory varies by more.
 ALWAYS_ALLOWED = 16 << 20
 #: Nor is a result of up to these bytes that the caller asks to hold, such as by ``compute``.
 SMALL_RESULT = 64 << 20
 
+# The bytes of each array that is ``charged``, by its id.
 _charges: dict[int, int] = {}
 
 
@@ -82,5 +85,5 @@ def _available() -> int:
     from distributed.system import MEMORY_LIMIT
 
     free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    step = max(1, MEMORY_LIMIT // 4)
+    step = max(1, MEMORY_LIMIT // _STEPS)
     return min(MEMORY_LIMIT, free // step * step or free)

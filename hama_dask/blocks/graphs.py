@@ -4,7 +4,7 @@ Graphs are made of ``dask.task_spec`` nodes. Each call of ``dask.delayed`` would
 before it, which is quadratic in the number of tasks.
 """
 
-import uuid
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -22,12 +22,13 @@ Layer = Mapping[Key, Any]  # values are dask.task_spec nodes, or futures
 Chunks = tuple[tuple[int, ...], ...]
 Node = Any  # a dask.task_spec node or TaskRef, to nest in a task
 
+# The results that one task of a tree combines: few enough to hold, yet the tree stays shallow.
 _FAN_IN = 4
 
 
 def new_name(label: str) -> str:
     """A name that no other layer has. Dask's hash is slow, and equal for a square A and A.T."""
-    return f"{label}-{uuid.uuid4().hex}"
+    return f"{label}-{os.urandom(16).hex()}"
 
 
 def constant(value: Any) -> Node:

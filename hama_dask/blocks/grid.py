@@ -19,7 +19,7 @@ from .ranges import assemble, extent, overlapped, spans
 #: Gives the node that makes a range of rows and columns. It must pickle.
 Window = Callable[[slice, slice], Node]
 
-# Entries a row, where nothing says how full a sparse matrix is.
+# Entries a row, where nothing says how full a sparse matrix is: about those of a 3-D mesh.
 _GUESS = 32
 
 
@@ -96,6 +96,11 @@ class Blocks:
     def nbytes(self) -> int:
         """The bytes of ``entries`` as one block."""
         return stored_bytes(self.shape, self.dtype, self.entries if self.sparse else None)
+
+    @property
+    def entry_bytes(self) -> int:
+        """The bytes of a stored value, with its column if sparse. Few blocks need wider columns."""
+        return self.dtype.itemsize + (np.dtype(np.int32).itemsize if self.sparse else 0)
 
     @property
     def nnz(self) -> np.ndarray | None:

@@ -74,6 +74,16 @@ def team_for(entries: int) -> AbstractContextManager[None]:
     return team(thread_count() if current_client() is None else CPU_COUNT)
 
 
+def spare_team(entries: float, tasks: int) -> int:
+    """The team for each of the few tasks that share a pass, so that no thread is left idle.
+
+    More tasks would do that too, but each takes as much Python as a pass over many entries.
+    """
+    if entries < _WORTH_A_TEAM or current_client() is not None:
+        return 1
+    return max(1, thread_count() // tasks)
+
+
 def process_count() -> int:
     """How many processes share the work, each with a budget of its own."""
     return max(1, len(workers()))

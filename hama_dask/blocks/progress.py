@@ -17,7 +17,10 @@ from .machine import current_client
 ProgressGauge = Callable[[], float | str | None]
 Item = TypeVar("Item")
 
+# The seconds before the line appears, so that short work shows none, and between its updates.
 _DELAY, _REFRESH = 1.0, 0.25
+# The pause after asking a gauge is at least this many times what the answer took.
+_PAUSE_FACTOR = 20
 
 
 @dataclass(eq=False)
@@ -118,7 +121,7 @@ def _paint(label: str, ended: threading.Event) -> None:
             asked = time.monotonic()
             reading = next((work.gauge() for work in list(_open) if work.gauge), None)
             # Asking a scheduler that holds a large graph must not keep it from its work.
-            pause = max(_REFRESH, 20 * (time.monotonic() - asked))
+            pause = max(_REFRESH, _PAUSE_FACTOR * (time.monotonic() - asked))
             bar.bar_format = "{desc} " + tqdm.format_interval(time.monotonic() - start)
             bar.desc = f"{label}: {reading}," if isinstance(reading, str) else label
             if isinstance(reading, float):

@@ -16,7 +16,7 @@ from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task
 from dask.utils import ensure_dict
 
-from ..dask_compat import UnfusedTask, has_callbacks
+from ..dask_compat import UnfusedTask, has_callbacks, may_have_client
 from . import progress
 from .counts import Counts
 from .from_arrays import from_persisted
@@ -30,6 +30,8 @@ _SHORT_CHAIN = 32
 
 
 def scheduler(choice: Any = None) -> Get:
+    if choice is None and not may_have_client() and not dask.config.get("scheduler", None):
+        return dask.threaded.get  # As Dask would find, after a slow search for a client.
     get = get_scheduler(scheduler=choice) or dask.threaded.get
     client_behind(get)  # Refuses a cluster that could not run our tasks.
     return get

@@ -1,5 +1,6 @@
 """How large blocks should be."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,12 @@ _SMALLEST = 4 << 20
 _LARGEST = 128 << 20
 # The bytes of a short-lived block, and the most blocks that are made to get down to that size.
 _SHORT_LIVED_BYTES, _MOST_SHORT_LIVED = 24 << 20, 64
+# A task holds several blocks, with copies, and more wait for it. Its room is this many.
+_BLOCKS_IN_ROOM = 16
+#: A matrix of up to these bytes is never cut up, however small the budget.
+TINY_BYTES = 1 << 16
+#: A task may always use these bytes, however small the budget.
+LEAST_ROOM = 1 << 20
 
 
 def task_room() -> int:
@@ -22,13 +29,18 @@ def task_room() -> int:
     return budget() // max(2, threads_per_process())
 
 
+def block_room() -> int:
+    """The bytes that the budget leaves for one block."""
+    return task_room() // _BLOCKS_IN_ROOM
+
+
 def block_count(nbytes: float) -> int:
     """Into how many blocks to cut ``nbytes``: enough for all threads and for the budget."""
-    if nbytes <= 1 << 16:
+    if nbytes <= TINY_BYTES:
         return 1
     threads = thread_count()
-    largest = max(1 << 16, min(_LARGEST, task_room() // 16))
-    count = max(int(np.ceil(nbytes / largest)), min(threads, int(nbytes // _SMALLEST)), 1)
+    largest = max(TINY_BYTES, min(_LARGEST, block_room()))
+    count = max(ceil(nbytes / largest), min(threads, int(nbytes // _SMALLEST)), 1)
     return count if count <= threads else -(-count // threads) * threads
 
 
@@ -44,7 +56,8 @@ def short_lived_count(nbytes: float) -> int:
 
 def is_long_row(width: int, dtype: np.dtype) -> bool:
     """Whether one dense row is more than a block should hold."""
-    return width * dtype.itemsize > max(task_room() // 16, 1 << 20)
+    nbytes = width * dtype.itemsize
+    return nbytes > LEAST_ROOM and nbytes > block_room()
 
 
 def even_chunks(size: int, count: int) -> tuple[int, ...]:
@@ -56,6 +69,8 @@ def even_chunks(size: int, count: int) -> tuple[int, ...]:
 def balanced_chunks(indptr: np.ndarray, count: int) -> tuple[int, ...]:
     """Rows in at most ``count`` chunks of about equal nonzeros."""
     rows = len(indptr) - 1
+    if count == 1:
+        return (rows,)
     cuts = np.searchsorted(
         indptr, (np.arange(1, count) * (indptr[-1] / count)).astype(indptr.dtype)
     )

@@ -1,4 +1,4 @@
-"""Where a matrix's values come from, and so how a task gets a region of them.
+"""The kinds of ``Source`` that spare a task waiting for whole blocks.
 
 A task reads its own region, so that no block waits in memory. Only where it needs one stored block
 and nothing else is the read a task of its own, which results that are computed together can share.

@@ -13,7 +13,14 @@ from .grid import Blocks, tiled
 from .machine import current_client, thread_count, threads_per_process
 from .ranges import extent, spans
 from .sharing import sharing_read
-from .sizes import balanced_chunks, block_count, dense_row_chunks, even_chunks, task_room
+from .sizes import (
+    TINY_BYTES,
+    balanced_chunks,
+    block_count,
+    dense_row_chunks,
+    even_chunks,
+    task_room,
+)
 from .source import Readable
 
 Tile = tuple[slice, slice]
@@ -21,6 +28,10 @@ Tile = tuple[slice, slice]
 # Up to this many blocks are left as they are. More are merged, up to these bytes, since a task
 # costs about a millisecond on a cluster.
 _FEW, _MERGED = 64, 16 << 20
+# Merging copies, so it must make the blocks at least this many times fewer.
+_LEAST_GAIN = 4
+# The share of a task's room for all that an operation touches. The rest is for blocks that wait.
+_WORKING_SHARE = 1 / 3
 
 
 def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
@@ -30,14 +41,14 @@ def working_chunks(blocks: Blocks, nbytes: float) -> Chunks:
         return balanced_chunks(blocks.whole.indptr, block_count(nbytes)), (blocks.shape[1],)
     if blocks.stored.at_hand and not blocks.sparse:
         return dense_row_chunks(blocks.shape, nbytes)
-    if blocks.in_memory or not blocks.steady or nbytes < 1 << 16:
+    if blocks.in_memory or not blocks.steady or nbytes < TINY_BYTES:
         return blocks.chunks
     if blocks.nnz is None:
         area = max(prod(blocks.shape), 1)
         shares = np.array(blocks.chunks[0]) * (max(blocks.chunks[1]) / area)
     else:
         shares = blocks.nnz.max(axis=1) / max(blocks.entries, 1)
-    counts = np.ceil(shares * nbytes / max(task_room() / 3, 1 << 16))
+    counts = np.ceil(shares * nbytes / max(_WORKING_SHARE * task_room(), TINY_BYTES))
     return subdivided(blocks.chunks[0], counts), blocks.chunks[1]
 
 
@@ -67,7 +78,7 @@ def merged(blocks: Blocks) -> Blocks:
     if count <= _FEW or not blocks.steady or (blocks.sparse and blocks.nnz is None):
         return blocks
     most = min(_MERGED, blocks.nbytes / block_count(blocks.nbytes))
-    if count * most < 4 * blocks.nbytes:
+    if count * most < _LEAST_GAIN * blocks.nbytes:
         return blocks
     heights, widths = blocks.chunks
     values = np.array(heights) * blocks.shape[1] if blocks.nnz is None else blocks.nnz.sum(axis=1)
@@ -104,7 +115,7 @@ def tiles(blocks: Blocks, nbytes: float | None = None, empty: bool = False) -> l
 
 
 def groups_sharing_reads(blocks: Blocks, regions: list[Node]) -> tuple[list[Node], list[list[int]]]:
-    """The regions and their ``task_groups``. Those that can share a read get a task each."""
+    """The regions and their ``task_groups``. If most can share a read, each gets its own task."""
     shared = [sharing_read(region, blocks.graph) for region in regions]
     if 2 * sum(node is None for node in shared) > len(regions):
         return regions, task_groups(blocks, regions)

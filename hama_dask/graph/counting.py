@@ -114,6 +114,7 @@ def triangles(A: Any) -> int:
     if not entries:
         return 0
     shares = min(thread_count(), 1 + entries // _SMALLEST_SHARE)
+    # The oriented edges; a pointer and a degree for each vertex, and a mark for it in each share.
     if joining + 8 * entries + (16 + shares) * n > holding_room():
         return _masked_product(pattern(blocks))
     (whole, blocks), stages = as_one_block(blocks), Stages()

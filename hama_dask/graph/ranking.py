@@ -19,6 +19,8 @@ from .programs.pagerank import power_step, require_weights
 
 # With a damping of 1, nothing bounds the steps that are needed.
 _MOST_STEPS = 100_000
+# Steps beyond the bound, which leaves out rounding.
+_SPARE_STEPS = 10
 
 
 def pagerank(
@@ -74,6 +76,7 @@ def pagerank(
         vectors["targets"] = targets.astype(np.float64)
     if not n:
         return da.zeros(0)
+    # The rank, share, cast and votes of each vertex; and the targets, as given and normalised.
     require_room(8 * n * (4 + 2 * len(vectors)), "pagerank")
     graph = matrix.without_labels() if weighted else pattern(edge_blocks(matrix))
     goal = tol if iterations is None else None
@@ -105,4 +108,5 @@ def _steps(damping: float, tol: float) -> int:
     """Enough: the first change is at most 2, and each is at most ``damping`` times the last."""
     if damping == 1:
         return _MOST_STEPS
-    return 10 + max(0, int(math.log(tol / 2) / math.log(max(damping, 1e-9))))
+    needed = math.log(tol / 2) / math.log(damping) if damping else 0
+    return _SPARE_STEPS + max(0, int(needed))

@@ -39,6 +39,8 @@ _NODE_BYTES = 40
 _LEVEL_BYTES = 16
 # A breadth-first search in one task is faster than one that this many threads share.
 _ALONE = 4
+# Each part keeps a label for every vertex, so it needs this many entries for each of them too.
+_ENTRIES_A_VERTEX = 3
 
 
 def bfs(A: Any, source: Any, return_predecessors: bool = False, *, min_only: bool = False) -> Any:
@@ -142,8 +144,10 @@ def components(A: Any, connection: str = "weak") -> da.Array:
     vertices = labels_along(matrix, 0).read()
     if connection == "strong":
         return labelled(strong_components(edge_blocks(matrix)), vertices)
-    require_room(3 * n * index_dtype(n).itemsize * thread_count(), "components")
     operator = _laid_out(matrix)
+    # Each peer holds its own forest, another peer's, and the list of vertices that joins them.
+    peers = min(len(operator.parts), thread_count())
+    require_room(3 * n * index_dtype(n).itemsize * peers, "components")
     program = partial(forests.components, operator.scheme == "csr")
     return labelled(resident.run(operator, program, {})["labels"], vertices)
 
@@ -155,9 +159,8 @@ def _suits_one_task(matrix: Matrix, searches: int, weighted: bool) -> bool:
     if parts_pay and searches < _parts(matrix.blocks.entries, n):
         return False
     each = n * (_NODE_BYTES if weighted else _LEVEL_BYTES)
-    return (
-        entries_and_bytes(matrix)[1] + each * min(searches, threads_per_process()) <= holding_room()
-    )
+    need = entries_and_bytes(matrix)[1] + each * min(searches, threads_per_process())
+    return need <= holding_room()
 
 
 def _in_parts(matrix: Operand, starts: list[Array], weighted: bool) -> list[da.Array]:
@@ -193,5 +196,4 @@ def _laid_out(matrix: Operand) -> Operator:
 
 
 def _parts(entries: int, n: int) -> int:
-    # Each part keeps a label for every vertex, so it needs a few entries for each of them too.
-    return max(1, min(thread_count(), entries // max(_SMALLEST_PART, 3 * n)))
+    return max(1, min(thread_count(), entries // max(_SMALLEST_PART, _ENTRIES_A_VERTEX * n)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import isqrt
+from math import ceil, isqrt
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,19 @@ Build = Callable[[list[Entries], tuple[int, int], np.dtype], Block]
 _LEAST_PARCEL, _FEW_BLOCKS = 16 << 10, 32
 # A stream's sample is thinned to about this many rows, but never to gaps much over this stride.
 _SAMPLE, _WIDEST_STRIDE = 1 << 11, 1 << 11
+# It is thinned by an odd factor, so that it does not fall in step with entries that come in pairs.
+_THINNING = 3
+# The bytes that an entry may take while it is read and dealt, text and all copies included.
+_READING_BYTES = 512
+# A batch has enough entries to outweigh its Python, and never so many as to need fresh pages.
+_LEAST_BATCH, _MOST_BATCH = 1 << 10, 1 << 19
+# Building a block holds its entries and the block, which together take this many times the entries.
+_BUILDING = 7 / 4
 
 
 def batch_length() -> int:
     """How many entries a source should read and deal at a time."""
-    return int(np.clip(task_room() // 512, 1 << 10, 1 << 19))
+    return int(np.clip(task_room() // _READING_BYTES, _LEAST_BATCH, _MOST_BATCH))
 
 
 def from_entries(
@@ -131,7 +139,7 @@ class RowSample:
 
     def add(self, rows: np.ndarray) -> None:
         while self.count + len(rows) > _SAMPLE * self.stride and self.stride < _WIDEST_STRIDE:
-            self.rows, self.stride = self.rows[::3], self.stride * 3
+            self.rows, self.stride = self.rows[::_THINNING], self.stride * _THINNING
         picked = rows[-self.count % self.stride :: self.stride]
         self.rows = np.concatenate([self.rows, picked.astype(np.int64)])
         self.count += len(rows)
@@ -152,6 +160,7 @@ def sampled_heights(
     count, rows = block_count(nbytes), shape[0]
     if count == 1 or rows == 0:
         return (rows,), np.array([entries])
+    # Without a sample, the entries are taken to be spread evenly: a few for each block will do.
     sample = np.sort(sample) if len(sample) else np.linspace(0, rows - 1, 4 * count).astype(int)
     marks = np.unique(np.concatenate([[0, rows], sample, sample + 1]))
     above = np.searchsorted(sample, marks) * (entries / len(sample))
@@ -166,8 +175,7 @@ def sampled_heights(
 def _merge(
     build: Build, shape: tuple[int, int], dtype: np.dtype, limit: int, parcels: Iterable[Entries]
 ) -> Block:
-    # Building holds the entries and the block, which together take 7/4 of the entries' bytes.
-    some = _up_to(iter(parcels), limit * 4 // 7 + 1)
+    some = _up_to(iter(parcels), int(limit / _BUILDING) + 1)
     held = sum(array.nbytes for parcel in some for array in parcel)
-    require(-(-held * 7 // 4), limit, f"gathering the entries of {shape[0]} row(s)")
+    require(ceil(_BUILDING * held), limit, f"gathering the entries of {shape[0]} row(s)")
     return build(some, shape, dtype)

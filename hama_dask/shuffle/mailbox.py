@@ -24,7 +24,7 @@ Order = tuple[int, int]
 #: In place of a target number: a small value about the source, for whoever audits the exchange.
 NOTE = -1
 
-# Bytes that a target asks of all workers at a time.
+# Bytes that a target asks of all workers at a time: few to hold, yet enough to outweigh a request.
 _PAGE = 4 << 20
 
 _lock = threading.Lock()

@@ -29,6 +29,8 @@ from ..dask_compat import (
 _NAME = "hama_dask_store"
 # How often a worker that keeps objects asks the scheduler whether they are still wanted.
 _SWEEP_SECONDS = 0.1
+# How long the scheduler is given to notice that a worker which does not answer has died.
+_NOTICE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,7 @@ async def _ask(worker: Any, address: str | None, request: bytes) -> _Reply | Non
         call = call_handler(worker, address, _NAME, request=request)
         return await unless_gone(worker, [address], call)
     except OSError:
-        await asyncio.sleep(1)
+        await asyncio.sleep(_NOTICE_SECONDS)
         if not await all_present(worker, [address]):
             return None
         raise

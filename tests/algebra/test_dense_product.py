@@ -61,6 +61,17 @@ def test_a_gram_matrix_takes_one_triangle(rng, monkeypatch, form, memory):
             assert sum(work) == a.size * len(expected) / 2
 
 
+@pytest.mark.parametrize("threads", [9, 64])
+@pytest.mark.parametrize("shape", [(900, 1100, 1000), (100, 500, 12_000), (200, 20_000, 150)])
+def test_further_threads_join_the_tasks(rng, shape, threads):
+    a, b = rng.standard_normal(shape[:2]), rng.standard_normal(shape[1:])
+    A, B = hd.asmatrix(a), hd.asmatrix(b)
+    with dask.config.set({"num_workers": threads, "hama.memory": "64GB"}):
+        assert tasks(A @ B, "multiply-blocks") <= 6
+        np.testing.assert_allclose((A @ B).compute(), a @ b, atol=1e-9)
+        np.testing.assert_allclose((A @ A.T).compute(), a @ a.T, atol=1e-9)
+
+
 def test_blocks_collects_multiplies_and_sums(anywhere, rng):
     a, b = rng.random((4, 6)), rng.random((6, 4))
     C = hd.matmul(hd.asmatrix(a, 2), hd.asmatrix(b, 2), "blocks")

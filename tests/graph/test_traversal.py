@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import partial
+
 import dask
 import networkx as nx
 import numpy as np
@@ -8,7 +11,6 @@ from scipy.sparse import csgraph
 import hama_dask as hd
 from hama_dask.bsp.csr_parts import lay_out_as_csr
 from hama_dask.bsp.peer import Peer
-from hama_dask.graph import traversal
 from tests.solvers.problems import LAYOUTS, interrupt
 from tests.support import random_sparse
 
@@ -27,11 +29,20 @@ def _lazy_unless_zeros(A):
     )
 
 
+def _with_no_room_for_csr(settings, A):
+    """The budget holds only a search's own vectors, so each superstep reads all the pieces."""
+    settings.close()
+    graph = hd.partition(A, **LAYOUTS[1])
+    settings.enter_context(dask.config.set({"hama.memory": 45 * A.shape[0]}))
+    return graph
+
+
 @pytest.fixture(params=["csr", "rows", "2D", "transposed", "swept"])
-def arrange(request, monkeypatch):
+def arrange(request):
     """Gives a matrix in one of the forms that a traversal meets, in several parts."""
     if request.param == "swept":
-        monkeypatch.setattr(traversal, "spare_bytes", lambda operator: 0)
+        request.addfinalizer((settings := ExitStack()).close)
+        return partial(_with_no_room_for_csr, settings)
     if request.param == "transposed":
         return lambda A: hd.partition(A.T, **LAYOUTS[0]).T
     if request.param == "csr":
@@ -73,6 +84,12 @@ def test_negative_weights_and_cycles(arrange, rng):
         cyclic[far, back] = weight
         with pytest.raises(hd.InputError, match="negative cycle"):
             hd.graph.shortest_paths(arrange(sp.csr_array(cyclic)), 0)
+
+
+def test_idle_threads_take_none_of_the_budget_for_components():
+    pairs = sp.kron(sp.eye_array(100_000), [[0, 1], [0, 0]], "csr")
+    with dask.config.set({"num_workers": 64, "hama.memory": "50MB"}):
+        np.testing.assert_array_equal(hd.graph.components(pairs), np.arange(200_000) // 2)
 
 
 def test_a_negative_cycle_out_of_reach_does_no_harm():

@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 from hama_dask.kernels.sparse.spmm import add_sparse_product
 from hama_dask.kernels.sparse.transpose import transposed
+from hama_dask.kernels.team import team
 from hama_dask.kernels.views import is_scattered
 from tests.support import random_sparse, random_values
 
@@ -30,8 +31,10 @@ def test_a_scattered_block_is_transposed_alike(rng):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int8])
-def test_uneven_rows_times_a_vector(rng, dtype):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_uneven_rows_times_a_vector(rng, dtype, threads):
     a = sp.vstack([random_sparse(rng, (n, 90), d, dtype) for n, d in [(20_001, 0.05), (9, 0.9)]])
     x, out = random_values(rng, (90, 1), dtype), np.ones((a.shape[0], 1), dtype)
-    add_sparse_product(a, x, out, True)
+    with team(threads):
+        add_sparse_product(a, x, out, True)
     np.testing.assert_allclose(out, a @ x, atol=1e-13)

@@ -9,7 +9,7 @@ from dask.task_spec import Task
 from ...blocks.graphs import Chunks, Node
 from ...blocks.grid import Blocks, spread, stored_bytes, tiled
 from ...blocks.ranges import extent
-from ...blocks.sizes import row_chunks, task_room
+from ...blocks.sizes import LEAST_ROOM, row_chunks, task_room
 from ...blocks.source import Readable
 from ...blocks.tiling import merged, recount, subdivided, working_chunks
 from ...kernels.sparse.blocks import densify
@@ -20,6 +20,9 @@ from ..layout.holding import fits, for_one_pass
 from ..layout.rechunk import alignable, regrouped
 from ..layout.reuse import reusable
 
+# The share of a task's room for its operands. The rest is for the result, and for copies.
+_OPERANDS_SHARE = 1 / 4
+
 
 def aligned(
     operands: Sequence[Blocks], sparse: bool, dtype: np.dtype
@@ -27,18 +30,7 @@ def aligned(
     """The operands, and the chunks to take them in: those of the costliest one to cut anew."""
     distinct = {id(blocks): blocks for blocks in operands}
     laid_out = {number: merged(regrouped(blocks)) for number, blocks in distinct.items()}
-    lead = max(
-        laid_out.values(),
-        key=lambda b: (  # The reasons not to cut an operand again, the strongest first.
-            b.sparse == sparse,
-            b.fused > 0,
-            not fits(b),
-            not b.steady,
-            not b.stored.at_hand,
-            not b.flipped,
-            b.nbytes,
-        ),
-    )
+    lead = max(laid_out.values(), key=partial(_claim_to_lead, sparse))
     if lead.sparse and (not sparse or any(map(has_costly_dense_regions, operands))):
         chunks = dense_chunks(lead, dtype)
     else:
@@ -55,6 +47,19 @@ def aligned(
     return [ready[id(blocks)] for blocks in operands], chunks
 
 
+def _claim_to_lead(sparse: bool, blocks: Blocks) -> tuple[int, ...]:
+    """The reasons not to cut an operand anew, the strongest first."""
+    return (
+        blocks.sparse == sparse,  # Its blocks are like the result's.
+        blocks.fused > 0,  # It is more than one repeated row or column.
+        not fits(blocks),  # It would have to wait in scratch.
+        not blocks.steady,  # Its blocks would wait in memory.
+        not blocks.stored.at_hand,  # Its regions are not free.
+        not blocks.flipped,
+        blocks.nbytes,
+    )
+
+
 def _within_room(chunks: Chunks, operands: Sequence[Blocks]) -> Chunks:
     """Block rows are cut again where the operands are much fuller than the one that gave them."""
     nbytes = np.zeros(len(chunks[0]))
@@ -62,8 +67,8 @@ def _within_room(chunks: Chunks, operands: Sequence[Blocks]) -> Chunks:
         counts = recount(blocks, chunks)
         if counts is None:
             counts = spread(blocks.entries, chunks)
-        nbytes += counts.max(axis=1) * (blocks.dtype.itemsize + 4 * blocks.sparse)
-    room = max(task_room() / 4, 1 << 20)
+        nbytes += counts.max(axis=1) * blocks.entry_bytes
+    room = max(_OPERANDS_SHARE * task_room(), LEAST_ROOM)
     return subdivided(chunks[0], np.ceil(nbytes / room)), chunks[1]
 
 

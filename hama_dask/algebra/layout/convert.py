@@ -37,7 +37,7 @@ def convert(blocks: Blocks, dtype: np.dtype, sparse: bool) -> Blocks:
     if sparse and blocks.sparse:
         chunks, counts = blocks.chunks, Counts.exact_if(blocks.exact, blocks.nnz)
     elif sparse:
-        chunks = working_chunks(blocks, 3 * blocks.nbytes)
+        chunks = working_chunks(blocks, 3 * blocks.nbytes)  # The result may be twice as large.
         counts = Counts(spread(blocks.entries, chunks))
     else:
         chunks, counts = dense_chunks(blocks, dtype), Counts()
@@ -76,14 +76,15 @@ def to_vector(label: str, blocks: Blocks) -> da.Array:
         task = blocks.graph[blocks.key(*((0, n) if axis else (n, 0)))]
         if blocks.sparse or blocks.grid[1 - axis] > 1 or not can_fill(task):
             task = Task(None, densify, blocks.region(*tile))
-        function = constant((task.func, can_fill(task), extent(*tile)))
-        node = Task(None, _raveled, function, *task.args, **task.kwargs)
+        call = constant((task.func, can_fill(task), extent(*tile)))
+        node = Task(None, _raveled, call, *task.args, **task.kwargs)
         nodes.append(sharing_read(node, blocks.graph) or node)
     return array_of(label, nodes, blocks.chunks[axis], blocks.dtype, [blocks.graph], {})
 
 
 @fills
 def _raveled(call: tuple[Any, ...], *arguments: Any, out: Any = None, **options: Any) -> np.ndarray:
+    """A block's own function, whose line goes straight to a vector's ``out`` if it can."""
     function, filling, shape = call
     if filling and out is not None:
         options["out"] = out.reshape(shape)

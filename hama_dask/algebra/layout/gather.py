@@ -9,24 +9,28 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 from dask.system import CPU_COUNT
-from dask.task_spec import List, Task
+from dask.task_spec import Task
 from dask.utils import format_bytes
 
 from ...blocks.budget import SMALL_RESULT, budget
 from ...blocks.counts import Certainty
 from ...blocks.filling import aimed, filling
-from ...blocks.graphs import Node, constant, keyed
 from ...blocks.grid import Blocks, tiled
 from ...blocks.machine import thread_count
 from ...blocks.ranges import spans
 from ...blocks.running import Get, evaluate, in_process, needed, scheduler
-from ...blocks.sizes import balanced_chunks, block_count, even_chunks
+from ...blocks.sizes import balanced_chunks, block_count
 from ...blocks.tiling import merged, working_chunks
 from ...errors import BudgetError
+from ...kernels.python_strips import map_strips
 from ...kernels.sparse.blocks import join
 from ...kernels.sparse.csr import Block, block_nbytes, index_dtype, row_slice, wrap
 from ...kernels.sparse.transpose import count_columns, room_for_transpose, scatter_rows
+from ...kernels.team import team
 from .rechunk import regrouped
+
+# One thread copies fewer bytes than this about as soon as several would.
+_WORTH_SHARING = 4 << 20
 
 
 def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
@@ -144,29 +148,20 @@ def _place(block: sp.csr_array, rows: slice, entries: slice, result: sp.csr_arra
     return None
 
 
-def _on_threads(nodes: list[Node]) -> list[Any]:
-    if len(nodes) == 1:
-        return [nodes[0]()]
-    graph = {("gather", n): keyed(("gather", n), node) for n, node in enumerate(nodes)}
-    return list(scheduler("threads")(graph, list(graph)))
-
-
 def _transpose(whole: sp.csr_array) -> sp.csr_array:
     """Each thread counts the columns of its rows, and then writes them to their places."""
     # Each thread has a counter for every column, and those must not outweigh the entries.
     most = 1 + 2 * len(whole.data) // max(whole.shape[1], 1)
     count = min(thread_count(), block_count(block_nbytes(whole)), most)
     ranges = spans(balanced_chunks(whole.indptr, count))
-    shares = [constant(row_slice(whole, rows.start, rows.stop)) for rows in ranges]
+    shares = [row_slice(whole, rows.start, rows.stop) for rows in ranges]
     counts = np.zeros((len(shares), whole.shape[1]), whole.indices.dtype)
-    _on_threads([Task(None, count_columns, *pair) for pair in zip(shares, counts, strict=True)])
-    result = room_for_transpose(counts, whole.shape[0], len(whole.data), whole.dtype)
-    _on_threads(
-        [
-            Task(None, scatter_rows, share, rows.start, cursor, result)
-            for share, rows, cursor in zip(shares, ranges, counts, strict=True)
-        ]
-    )
+    with team(len(shares)):
+        map_strips(lambda k: count_columns(shares[k], counts[k]), len(shares))
+        result = room_for_transpose(counts, whole.shape[0], len(whole.data), whole.dtype)
+        map_strips(
+            lambda k: scatter_rows(shares[k], ranges[k].start, counts[k], result), len(shares)
+        )
     return result
 
 
@@ -185,8 +180,8 @@ def join_afresh(grid: list[list[Block]]) -> Block:
         result = _room(shape, sum(counts), dtype)
         places = zip(grid, spans(heights), spans(counts), strict=True)
         copies = [partial(_copy_sparse, *place, result) for place in places]
-    shares = even_chunks(len(copies), min(CPU_COUNT, block_nbytes(result) >> 21))
-    _on_threads([List(*(Task(None, copy) for copy in copies[span])) for span in spans(shares)])
+    with team(CPU_COUNT if block_nbytes(result) > _WORTH_SHARING else 1):
+        map_strips(lambda k: copies[k](), len(copies))
     return result
 
 

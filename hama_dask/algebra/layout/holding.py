@@ -1,7 +1,7 @@
 """Keeping a lazy operand's blocks from piling up in memory while they wait to be used.
 
 An operand that fits is simply held. A larger one is computed once and spilled to scratch, or its
-consumers make its blocks themselves.
+consumers make its blocks themselves. ``benchmarks.special_paths`` measures what that saves.
 """
 
 import math
@@ -16,7 +16,7 @@ from ...blocks.from_arrays import holds_data
 from ...blocks.graphs import Chunks, Node, dependencies, extend, new_name
 from ...blocks.grid import Blocks
 from ...blocks.ranges import assemble
-from ...blocks.sizes import even_chunks
+from ...blocks.sizes import LEAST_ROOM, even_chunks
 from ...blocks.source import MOST_FUSED, Readable
 from ...shuffle.route import is_barrier, route
 from ...shuffle.spill import spilled, spills
@@ -31,7 +31,7 @@ _HELD_SHARE = 1 / 6
 
 def fits(blocks: Blocks) -> bool:
     """Whether a process can keep the whole matrix in memory while it works on it."""
-    return blocks.nbytes <= 1 << 20 or blocks.nbytes <= _HELD_SHARE * budget()
+    return blocks.nbytes <= LEAST_ROOM or blocks.nbytes <= _HELD_SHARE * budget()
 
 
 def rereadable(blocks: Blocks) -> Blocks:
@@ -68,26 +68,35 @@ def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None
     """
     if blocks.steady or fits(blocks):
         return blocks
-    # Views of what is in memory are ready at once, so nothing waits for those.
+    # The operands that this one may have to wait for: all but those that any task can read at once.
     pending = [x for x in others if not x.steady or not x.fused or _comes_at_once(x)]
     if not pending:
         return blocks
     if blocks.flipped is not None and not blocks.sparse:
         return transpose(for_one_pass(blocks.flipped, pending, chunks and chunks[::-1]))
-    tasks = {at: blocks.graph[blocks.key(*at)] for at in blocks.positions()}
-    needs = {dependencies(task) for task in tasks.values()}
-    first = next(iter(needs))
-    merges = bool(first) and all(is_barrier(blocks.graph[key]) for key in first)
-    if len(needs) == 1 and (merges or chunks == blocks.chunks):
-        # Consumers can make its blocks themselves. MOST_FUSED keeps them from being nested further.
-        window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
-        return replace(blocks, source=Readable(window, MOST_FUSED))
+    if (own := _made_by_consumers(blocks, chunks)) is not None:
+        return own
     # Blocks would also pile up while they wait for an operand that arrives all at once, if that
     # shares tasks with this one or is itself too large to hold.
     late = [x for x in pending if not x.fused or _comes_at_once(x)]
     shared = any(not blocks.graph.layers.keys().isdisjoint(x.graph.layers) for x in late)
     crowding = any(x.fused and not fits(x) for x in late)
     return rereadable(blocks) if shared or crowding or _comes_at_once(blocks) else blocks
+
+
+def _made_by_consumers(blocks: Blocks, chunks: Chunks | None) -> Blocks | None:
+    """The matrix with each block's task nested in its consumer; None if that would repeat work.
+
+    All its blocks must need the same tasks. Each must also have one consumer, or only be fetched
+    from an exchange.
+    """
+    tasks = {at: blocks.graph[blocks.key(*at)] for at in blocks.positions()}
+    needs, *others = {dependencies(task) for task in tasks.values()}
+    fetched = bool(needs) and all(is_barrier(blocks.graph[key]) for key in needs)
+    if others or not (fetched or chunks == blocks.chunks):
+        return None
+    window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
+    return replace(blocks, source=Readable(window, MOST_FUSED))  # It is nested no further.
 
 
 def _task_at(tasks: dict[tuple[int, ...], Node], i: int, j: int) -> Node:

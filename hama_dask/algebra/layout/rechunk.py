@@ -17,6 +17,16 @@ from ...kernels.sparse.transpose import laid_out
 from .holding import fits, rereadable, retiled
 from .regroup import transposed_rows
 
+# Row blocks are left alone unless they are under half the wanted number, or over both this many
+# times that number and this many in all. Cutting them anew would cost more than it saves.
+_TOO_MANY_TIMES, _FEW = 4, 32
+# An entry takes about this many times the bytes of a row's pointer.
+_POINTERS_AN_ENTRY = 3
+# This many row pointers take too little memory to be worth regrouping a matrix.
+_FEW_POINTERS = 1 << 20
+# The share of a task's room for a block row that waits until all its ranges have been taken.
+_WAITING_SHARE = 1 / 4
+
 
 def rechunk(blocks: Blocks, chunks: Chunks) -> Blocks:
     """The matrix in blocks of ``chunks``."""
@@ -40,7 +50,7 @@ def row_blocks(blocks: Blocks) -> Blocks:
     if blocks.sparse and blocks.flipped is not None:
         return transposed_rows(blocks.flipped)
     count = min(block_count(blocks.nbytes), blocks.shape[0])
-    if blocks.grid[1] == 1 and count / 2 < blocks.grid[0] <= max(4 * count, 32):
+    if blocks.grid[1] == 1 and count / 2 < blocks.grid[0] <= max(_TOO_MANY_TIMES * count, _FEW):
         return blocks
     if blocks.whole is not None:
         chunks = None if blocks.sparse else row_chunks(blocks.shape, blocks.nbytes)
@@ -57,7 +67,7 @@ def row_blocks(blocks: Blocks) -> Blocks:
 def _require_room_for_a_row(blocks: Blocks) -> None:
     """Each thread holds the stretches of a row and the joined row, and perhaps the row before."""
     rows, limit = max(blocks.shape[0], 1), allowance()
-    each = (blocks.dtype.itemsize + 4 * blocks.sparse) * 3 * min(rows, threads_per_process()) / rows
+    each = 3 * blocks.entry_bytes * min(rows, threads_per_process()) / rows
     entries = blocks.entries
     if blocks.grid[1] == 1 or blocks.in_memory or entries * each <= limit:
         return
@@ -71,7 +81,7 @@ def _even_rows(blocks: Blocks, count: int) -> tuple[int, ...]:
     """Row chunks of about equal bytes."""
     if blocks.nnz is None or count < 2:
         return even_chunks(blocks.shape[0], count)
-    weight = np.cumsum([0, *(3 * blocks.nnz.sum(axis=1) + blocks.chunks[0])])
+    weight = np.cumsum([0, *(_POINTERS_AN_ENTRY * blocks.nnz.sum(axis=1) + blocks.chunks[0])])
     return quantile_chunks(np.array(blocks.boundaries[0]), weight, count)
 
 
@@ -84,9 +94,8 @@ def keepable(blocks: Blocks) -> Blocks:
     """Blocks to hold all at once. A sparse transpose is regrouped if its row pointers, which each
     column of blocks repeats, would outweigh its entries.
     """
-    wasteful = blocks.sparse and (blocks.grid[1] - 1) * blocks.shape[0] > max(
-        blocks.entries, 1 << 20
-    )
+    pointers = (blocks.grid[1] - 1) * blocks.shape[0]
+    wasteful = blocks.sparse and pointers > max(blocks.entries, _FEW_POINTERS)
     return regrouped(blocks) if wasteful else blocks
 
 
@@ -96,6 +105,6 @@ def alignable(blocks: Blocks, chunks: Chunks) -> Blocks:
     in_step = len(chunks[0]) >= blocks.grid[0] or len(chunks[1]) == 1
     if blocks.steady or chunks == blocks.chunks or fits(blocks):
         return blocks
-    if in_step and row_bytes < task_room() / 4:
+    if in_step and row_bytes < _WAITING_SHARE * task_room():
         return blocks
     return rereadable(blocks) if blocks.sparse else retiled(blocks, chunks)

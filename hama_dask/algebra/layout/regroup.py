@@ -28,8 +28,11 @@ from .snapshot import snapshot
 _ENTRIES_AT_ONCE = 1 << 21
 # The entries that are sampled to balance the blocks, and the places that a file is read at for it.
 _SAMPLE, _PEEKS = 1 << 14, 32
+# The peeks together read at most this share of a file, and only of one of at least these bytes.
+_PEEKED_SHARE, _WORTH_PEEKING = 1 / 64, 16 << 20
 _NO_SAMPLE = np.empty(0, np.int64)
-# Up to this many looks through a matrix in memory cost less than sending its entries.
+# Up to this many looks through a matrix in memory cost less than sending its entries. See
+# ``benchmarks.special_paths``.
 _MOST_SCANS = 8
 # Entries that a chunk of unknown size is taken to have.
 _PARTITION = 1 << 21
@@ -132,9 +135,9 @@ def _column_sample(source: Blocks) -> np.ndarray:
     """Columns of some entries, if they are at hand, or cheap to read and a skew could hurt."""
     if source.whole is not None:
         return _some_columns(source.whole, _SAMPLE)
-    if not source.steady or source.nbytes < max(task_room(), 1 << 24):
+    if not source.steady or source.nbytes < max(task_room(), _WORTH_PEEKING):
         return _NO_SAMPLE
-    height = max(1, source.shape[0] // (64 * _PEEKS))
+    height = max(1, int(_PEEKED_SHARE * source.shape[0] / _PEEKS))
     starts = np.linspace(0, source.shape[0] - height, _PEEKS).astype(int).tolist()
     peeks = [source.region(slice(start, start + height)) for start in starts]
     nodes = [Task(None, _some_columns, peek, _SAMPLE // _PEEKS) for peek in peeks]

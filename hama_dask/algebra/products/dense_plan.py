@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ...blocks.graphs import Chunks, dependencies
 from ...blocks.grid import Blocks
 from ...blocks.machine import current_client, process_count, thread_count
 from ...blocks.ranges import spans
-from ...blocks.sizes import even_chunks, task_room
+from ...blocks.sizes import LEAST_ROOM, even_chunks, task_room
 from ...blocks.tiling import coalesced, merged
 from ..layout.holding import fits, for_one_pass
 from ..layout.reuse import reusable
@@ -17,12 +18,14 @@ from ..layout.transpose import transpose
 
 #: Multiply-adds that are worth a task of their own.
 TASK_WORK = 2e7
+# This many take less time than planning them would.
+_TRIVIAL_WORK = TASK_WORK / 8
 # Moving a value from memory takes as long as this many multiply-adds.
 _MOVE_COST = 16
 # Fetching a value from another worker takes as long as this many.
 _FETCH_COST = 100
-# The bytes of a task's tile at most, and of its room at least, however odd the budget.
-_LARGEST_TILE, _LEAST_ROOM = 256 << 20, 1 << 20
+# The bytes of a tile at most, however large the budget: BLAS gains nothing from more.
+_LARGEST_TILE = 256 << 20
 # Panels this deep, or of this many bytes, keep BLAS at full speed; deeper ones only take memory.
 _DEPTH, _PANEL = 512, 8 << 20
 # A task's room in tiles: its own, the panels and a copy on its way. Integers are multiplied by
@@ -32,6 +35,18 @@ _TILES_A_TASK, _INTEGER_TILES_A_TASK = 3.5, 24
 _SKINNY = 8
 # Up to this many vectors are sent to the blocks of the other operand.
 _THIN = 16
+# Tasks that are made only to occupy threads, at most. Further threads join them as teams, since a
+# task takes about ten times the Python of a strip.
+_MOST_TASKS = 4
+# A tile is not cut for the threads' sake once all its sides are below this, at which BLAS is slow;
+# nor once each thread has this many tasks, of which an odd one out matters little.
+LEAST_SIDE, _ENOUGH_EACH = 32, 8
+# Cutting the inner dimension costs a tile for each group, so it must be this many times as long.
+_INNER_PENALTY = 4
+# The shares of a task's room for a pair of panels, and for a partial product that waits in a tree.
+_PANEL_SHARE, _WAITING_SHARE = 1 / 5, 1 / 10
+# Small blocks along a long dimension are joined up to this many values, which are worth a task.
+_JOINED_VALUES = 1 << 19
 ROWS, COLUMNS, INNER = range(3)
 
 
@@ -46,10 +61,20 @@ class DensePlan:
     groups: list[list[slice]]
     #: Whether b is a.T, so that one triangle is enough.
     symmetric: bool
+    #: The size of each task's team.
+    threads: int = 1
 
     @property
     def chunks(self) -> Chunks:
         return self.rows, self.columns
+
+
+class _Fetching(NamedTuple):
+    """The most values that a task may fetch, and whether it must fetch each operand."""
+
+    most: float
+    a: bool
+    b: bool
 
 
 def plan_dense(
@@ -71,34 +96,43 @@ def plan_dense(
     streamed = _long_dimension(a, b, tile, by_rows)
     if streamed is None and not gram and (thin := _plan_for_few_vectors(a, b, dtype, by_rows)):
         return thin
+    team = 1
     if streamed is None:
         a = reusable(merged(a))
         b = transpose(a) if gram else reusable(merged(b))
         threads = 1 if in_turn else max(1, min(thread_count(), int(_work(a, b) / TASK_WORK)))
-        held = (room / 2 if current_client() else np.inf), _must_be_fetched(a), _must_be_fetched(b)
-        counts = _counts(sizes, tile, threads, held, gram and not by_rows, by_rows)
+        # A team shares only BLAS's work, and so suits tasks that do nothing else.
+        in_teams = shrink == 1 and _viewed(a, b, dtype)
+        tasks = threads // ceil(threads / _MOST_TASKS) if in_teams else threads
+        most = room / 2 if current_client() else np.inf
+        fetching = _Fetching(most, _must_be_fetched(a), _must_be_fetched(b))
+        counts = _counts(sizes, tile, tasks, fetching, gram and not by_rows, by_rows)
         chunks = [even_chunks(size, count) for size, count in zip(sizes, counts, strict=True)]
+        if in_teams:
+            team = max(1, int(threads / _full_tasks(counts, gram and not by_rows)))
     else:
         axis, along = streamed
-        if axis == INNER:
-            a, b = (a, b) if gram else (for_one_pass(a, [b]), for_one_pass(b, [a]))
-        else:
-            a, b = (
-                (for_one_pass(a, [b]), reusable(b))
-                if axis == ROWS
-                else (reusable(a), for_one_pass(b, [a]))
-            )
+        a, b = _ready_to_stream(a, b, axis, gram)
         chunks = [along if n == axis else (size,) for n, size in enumerate(sizes)]
     across = max(chunks[ROWS]) + max(chunks[COLUMNS])
     depth = sizes[INNER] if _viewed(a, b, dtype) else panel_depth(across, dtype)
     groups = [panels(span, depth) for span in spans(chunks[INNER])]
     symmetric = gram and chunks[ROWS] == chunks[COLUMNS]
-    return DensePlan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric)
+    return DensePlan(a, b, chunks[ROWS], chunks[COLUMNS], groups, symmetric, team)
+
+
+def _ready_to_stream(a: Blocks, b: Blocks, axis: int, gram: bool) -> tuple[Blocks, Blocks]:
+    """An operand that has the long ``axis`` is read once. Every task needs all of any other."""
+    if axis == ROWS:
+        return for_one_pass(a, [b]), reusable(b)
+    if axis == COLUMNS:
+        return reusable(a), for_one_pass(b, [a])
+    return (a, b) if gram else (for_one_pass(a, [b]), for_one_pass(b, [a]))
 
 
 def suits_one_task(a: Blocks, b: Blocks) -> bool:
     """Whether a product is too little work to share among tasks."""
-    return _work(a, b) < TASK_WORK / 8
+    return _work(a, b) < _TRIVIAL_WORK
 
 
 def worth_fetching(a: Blocks, b: Blocks) -> bool:
@@ -116,7 +150,7 @@ def _work(a: Blocks, b: Blocks) -> float:
 
 def _room(dtype: np.dtype) -> float:
     """How many values one task may hold."""
-    return max(task_room(), _LEAST_ROOM) / dtype.itemsize
+    return max(task_room(), LEAST_ROOM) / dtype.itemsize
 
 
 def _must_be_fetched(blocks: Blocks) -> bool:
@@ -138,7 +172,7 @@ def _plan_for_few_vectors(a: Blocks, b: Blocks, dtype: np.dtype, by_rows: bool) 
     """A task for each block of one operand, if the other is a few vectors, which can go to it."""
     if b.shape[1] <= _THIN < a.shape[0] and _stays_put(a) and fits(b):
         rows, inner = merged(a).chunks
-        if max(rows) * b.shape[1] * dtype.itemsize < task_room() / 10:
+        if max(rows) * b.shape[1] * dtype.itemsize < _WAITING_SHARE * task_room():
             groups = [[span] for span in spans(inner) if span.start < span.stop]
             return DensePlan(for_one_pass(a, [b]), reusable(b), rows, b.shape[1:], groups, False)
     elif a.shape[0] <= _THIN < b.shape[1] and not by_rows:
@@ -163,50 +197,50 @@ def _long_dimension(
     bound = [(x, n) for x, n in long if _stays_put(x)]
     if not bound or sizes[axis] < _SKINNY * across or (by_rows and axis == COLUMNS):
         return None
-    if prod(sizes) / sizes[axis] > tile or any(
-        max(x.chunks[n]) * across > 2 * tile for x, n in bound
-    ):
+    blocks_too_long = any(max(x.chunks[n]) * across > 2 * tile for x, n in bound)
+    if blocks_too_long or prod(sizes) / sizes[axis] > tile:
         return None
     lead, n = bound[0]
-    return axis, coalesced(lead.chunks[n], min(tile, _PANEL / 16) / across)
+    return axis, coalesced(lead.chunks[n], min(tile, _JOINED_VALUES) / across)
 
 
 def _counts(
     sizes: tuple[int, int, int],
     tile: float,
     threads: int,
-    held: tuple[float, bool, bool],
+    fetching: _Fetching,
     symmetric: bool,
     by_rows: bool,
 ) -> list[int]:
-    """Cut the longest side until tiles fit, operands that travel fit, and all threads have work.
-
-    ``held`` has the most values that a task may fetch, and whether it must fetch a, and b.
-    """
+    """Cut the longest side until tiles fit, operands that travel fit, and all threads have work."""
     counts = [1, 1, 1]
     while True:
         height, width, depth = (
             ceil(size / count) for size, count in zip(sizes, counts, strict=True)
         )
-        # A triangle on the diagonal is half the work of the other tiles.
-        tasks = prod(counts) / (2 if symmetric and counts[ROWS] > 1 else 1)
+        tasks = _full_tasks(counts, symmetric)
         too_large = height * width > tile and (height > 1 or not by_rows)
-        too_heavy = (height * held[1] + width * held[2]) * depth > held[0]
-        uneven = tasks % threads and tasks < 8 * threads
-        # Cutting the inner dimension costs a tile for each group, so it must be much the longest.
-        sides = height, 0 if by_rows else width, 0 if too_large else depth / (1 if too_heavy else 4)
-        if not too_large and (max(sides) < 32 or not (too_heavy or uneven)):
+        too_heavy = (height * fetching.a + width * fetching.b) * depth > fetching.most
+        uneven = tasks % threads and tasks < _ENOUGH_EACH * threads
+        inner = 0 if too_large else depth if too_heavy else depth / _INNER_PENALTY
+        sides = height, 0 if by_rows else width, inner
+        if not too_large and (max(sides) < LEAST_SIDE or not (too_heavy or uneven)):
             return counts
         axis = int(np.argmax(sides))
-        counts[axis] += max(1, counts[axis] // 16)
+        counts[axis] += max(1, counts[axis] // 16)  # Large counts grow faster, to end soon.
         if symmetric and axis != INNER:
             counts[1 - axis] = counts[axis]
+
+
+def _full_tasks(counts: list[int], symmetric: bool) -> float:
+    """The work in whole tiles. Of a symmetric product, only one triangle is made."""
+    return prod(counts) / (2 if symmetric and counts[ROWS] > 1 else 1)
 
 
 def panel_depth(across: int, dtype: np.dtype) -> int:
     """How much of the inner dimension to take at once, for tiles of this height plus width."""
     enough = max(_DEPTH, _PANEL / dtype.itemsize / across)
-    return max(1, int(min(_room(dtype) / 5 / across, enough)))
+    return max(1, int(min(_PANEL_SHARE * _room(dtype) / across, enough)))
 
 
 def panels(span: slice, depth: int) -> list[slice]:

@@ -6,6 +6,7 @@ of S, so that S is not regrouped, as long as the result is small. X @ S is (S.T 
 
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,25 @@ from dask.task_spec import List, Task
 
 from ...blocks.graphs import Node, Stages, deferred
 from ...blocks.grid import Blocks, from_nodes, stored_bytes, tiled
-from ...blocks.machine import current_client, thread_count
+from ...blocks.machine import current_client, spare_team, thread_count
 from ...blocks.ranges import extent, spans
-from ...blocks.sizes import balanced_chunks, block_count, even_chunks, is_long_row, task_room
+from ...blocks.sizes import TINY_BYTES, block_count, even_chunks, is_long_row, task_room
 from ...blocks.tiling import coalesced, subdivided, task_groups, tiles, working_chunks
 from ...kernels.sparse.blocks import cut, fills
 from ...kernels.sparse.spmm import add_sparse_product, add_transposed_product
 from ...kernels.sparse.transpose import laid_out
 from ...kernels.summaries.statistics import add_up
+from ...kernels.team import team
 from ..layout.holding import fits, for_one_pass
 from ..layout.rechunk import alignable, regrouped, row_blocks
 from ..layout.reuse import reusable
 from ..layout.transpose import transpose
+
+# The shares of a task's room: for its rows of S and of the result, or one partial result; for a
+# partial result of a lazy S, since several of those wait to be added; and for a panel of X.
+_OWN_SHARE, _WAITING_SHARE, _PANEL_SHARE = 1 / 3, 1 / 10, 1 / 5
+# Regrouping S by columns costs about as much as writing this many times its bytes.
+_REGROUPING_COST = 8
 
 
 def mixed_product(a: Blocks, b: Blocks) -> Blocks:
@@ -35,7 +43,7 @@ def mixed_product(a: Blocks, b: Blocks) -> Blocks:
     nbytes = stored_bytes((a.shape[0], b.shape[1]), dtype, None)
     if is_long_row(b.shape[1], dtype):
         return _by_columns(reusable(regrouped(a)), reusable(b), dtype)
-    if a.flipped is not None and (nbytes < 1 << 16 or _cheap_to_repeat(a.flipped, nbytes)):
+    if a.flipped is not None and (nbytes < TINY_BYTES or _cheap_to_repeat(a.flipped, nbytes)):
         return _scattered(a.flipped, b, dtype)
     return _gathered(a if a.at_hand else for_one_pass(row_blocks(a), [b]), b, dtype, nbytes)
 
@@ -49,7 +57,7 @@ def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
 
     def make(rows: slice, columns: slice) -> Node:
         panel = deferred(Task(None, _contiguous, x.region(inner, columns), dtype))
-        return _gathering_task(s, [(inner, panel)], dtype, rows, columns)
+        return _gathering_task(s, [(inner, panel)], dtype, 1, rows, columns)
 
     return tiled("multiply-columns", (heights, widths), dtype, False, make, [s, x])
 
@@ -57,18 +65,15 @@ def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
 def _cheap_to_repeat(s: Blocks, nbytes: int) -> bool:
     """Whether each task can hold a whole partial result, of ``nbytes``, to be summed later."""
     copies = thread_count() if s.steady else s.grid[0]
-    return nbytes < task_room() / (3 if s.steady else 10) and nbytes * copies < 8 * s.nbytes
+    room = task_room() * (_OWN_SHARE if s.steady else _WAITING_SHARE)
+    return nbytes < room and nbytes * copies < _REGROUPING_COST * s.nbytes
 
 
 def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
+    """``s @ x``, of ``nbytes``."""
     heights = working_chunks(s, s.nbytes + nbytes)[0]
-    if s.at_hand and len(heights) < thread_count():  # Each entry reads a row of X: that counts too.
-        traffic = s.nbytes + nbytes + s.entries * x.shape[1] * dtype.itemsize
-        assert s.whole is not None
-        heights = balanced_chunks(s.whole.indptr, min(thread_count(), block_count(traffic)))
-    heights = subdivided(
-        heights, np.round(np.array(heights) / max(s.shape[0], 1) * block_count(nbytes))
-    )
+    if (count := block_count(nbytes)) > 1:  # Rows with few entries still make full rows.
+        heights = subdivided(heights, np.round(np.array(heights) / s.shape[0] * count))
     stages, everything = Stages(), slice(0, x.shape[0])
     if x.at_hand and x.dtype == dtype and np.asarray(x.whole).flags.c_contiguous:
         panels = [(everything, deferred(x.region(everything)))]
@@ -78,10 +83,12 @@ def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
     else:
         x = reusable(x)
         if s.steady:  # Each task may have to read all of X, so there should be few.
-            heights = coalesced(heights, s.shape[0] * task_room() / 3 / (2 * s.nbytes + nbytes))
-        ranges = spans(even_chunks(x.shape[0], -(-5 * x.nbytes // task_room())))
+            row_bytes = (2 * s.nbytes + nbytes) / s.shape[0]  # A row of S is held and then cut.
+            heights = coalesced(heights, _OWN_SHARE * task_room() / row_bytes)
+        ranges = spans(even_chunks(x.shape[0], ceil(x.nbytes / (_PANEL_SHARE * task_room()))))
         panels = [(rows, deferred(x.region(rows))) for rows in ranges]
-    make = partial(_gathering_task, s, panels, dtype)
+    threads = spare_team(s.entries * x.shape[1], len(heights))
+    make = partial(_gathering_task, s, panels, dtype, threads)
     return tiled("multiply-rows", (heights, x.shape[1:]), dtype, False, make, [s, x], stages)
 
 
@@ -90,12 +97,17 @@ def _contiguous(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _gathering_task(
-    s: Blocks, panels: list[tuple[slice, Node]], dtype: np.dtype, rows: slice, columns: slice
+    s: Blocks,
+    panels: list[tuple[slice, Node]],
+    dtype: np.dtype,
+    threads: int,
+    rows: slice,
+    columns: slice,
 ) -> Node:
     if s.is_empty(rows, slice(0, s.shape[1])):
         return Task(None, np.zeros, extent(rows, columns), dtype)
     steps = List(*(List(span, load) for span, load in panels))
-    return Task(None, _gather, s.region(rows), steps, extent(rows, columns), dtype)
+    return Task(None, _gather, s.region(rows), steps, extent(rows, columns), dtype, threads)
 
 
 @fills
@@ -104,22 +116,30 @@ def _gather(
     panels: list[tuple[slice, Callable[[], np.ndarray]]],
     shape: tuple[int, int],
     dtype: np.dtype,
+    threads: int,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    out = np.empty(shape, dtype) if out is None else out
-    if len(panels) == 1 and not out.flags.c_contiguous:  # It is some columns of a whole result.
-        return _gather(s, panels, shape, dtype)
-    if len(panels) == 1:
-        add_sparse_product(s, panels[0][1](), out, True)
-        return out
+    if out is None or not out.flags.c_contiguous:  # It may be some columns of a whole result.
+        out = np.empty(shape, dtype)
+    with team(threads):
+        if len(panels) == 1:
+            add_sparse_product(s, panels[0][1](), out, True)
+        else:
+            _by_panels(s, panels, out)
+    return out
+
+
+def _by_panels(
+    s: sp.csr_array, panels: list[tuple[slice, Callable[[], np.ndarray]]], out: np.ndarray
+) -> None:
+    """Only the panels of X that these rows of S need are read."""
     out[...] = 0
     low, high = s.indices.min(initial=s.shape[1]), s.indices.max(initial=-1)
     for span, load in panels:
         if span.start <= high and low < span.stop:
-            share = cut(s, slice(0, shape[0]), span)
+            share = cut(s, slice(0, len(out)), span)
             if len(share.data):
                 add_sparse_product(share, load(), out, False)
-    return out
 
 
 def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:

@@ -7,6 +7,7 @@ panels.
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,16 @@ Multiplier = Callable[[int, BlockProduct, Node, Node], Node]
 
 # Sending a byte through scratch takes about as long as reading this many.
 _EXCHANGE_COST = 4
+# The share of a task's room for the rows of B that it is sent.
+_ROWS_SHARE = 1 / 4
+# Summing partial products is chosen if a result that is this full would be modest.
+_LIKELY_DENSITY = 1 / 3
 
 
 def sparse_product(spec: ProductSpec) -> Blocks:
     """``spec.a @ spec.b``. Lazy operands are computed now if the result could be large."""
     a, b = spec.a, spec.b
-    if a.flipped is not None and not fits(a) and spec.is_modest(spec.shape[0] * spec.shape[1] / 3):
+    if a.flipped is not None and not fits(a) and spec.is_modest(_LIKELY_DENSITY * prod(spec.shape)):
         return _long_inner(spec)
     sampled = not spec.is_modest(spec.most_entries)
     ready = _ready(a, sampled)
@@ -84,12 +89,11 @@ def _by_rows(spec: ProductSpec, plan: SparsePlan) -> Blocks:
 
 def _thinly_needed(spec: ProductSpec, plan: SparsePlan) -> bool:
     """Whether the rows that blocks need are so few and far apart that they are best sent."""
+    room = _ROWS_SHARE * task_room()
     if plan.demand is None or plan.reach is None:
         share = _share_needed(spec, plan)
-        return (
-            spec.a.exact and _EXCHANGE_COST * share < 1 and share * spec.b.nbytes < task_room() / 4
-        )
-    crowded = plan.demand.max() * spec.b.nbytes > task_room() / 4
+        return spec.a.exact and _EXCHANGE_COST * share < 1 and share * spec.b.nbytes < room
+    crowded = plan.demand.max() * spec.b.nbytes > room
     return not crowded and plan.reach.sum() > _EXCHANGE_COST * (1 + plan.demand.sum())
 
 
@@ -132,11 +136,8 @@ def _by_column_panels(spec: ProductSpec) -> Blocks:
     )
 
 
-def _step(spec: ProductSpec, guess: int) -> BlockProduct:
-    room = (
-        SMALL_RESULT if spec.shape[0] * spec.shape[1] < 1 << 20 else max(task_room(), SMALL_RESULT)
-    )
-    return BlockProduct(spec.dtype, spec.pruning, guess, room, spec.shape)
+def _step(spec: ProductSpec) -> BlockProduct:
+    return BlockProduct(spec.dtype, spec.pruning, 0, max(task_room(), SMALL_RESULT), spec.shape)
 
 
 def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Multiplier) -> Blocks:
@@ -144,7 +145,7 @@ def _blocks(spec: ProductSpec, plan: SparsePlan, stages: Stages, multiplier: Mul
     a, mask = spec.a, spec.mask and alignable(row_blocks(spec.mask), chunks)
     if mask is not None:
         a, mask = for_one_pass(a, [mask]), for_one_pass(mask, [a, spec.b])
-    step, nnz = _step(spec, 0), plan.nnz.copy()
+    step, nnz = _step(spec), plan.nnz.copy()
     nodes = []
     for i, rows in enumerate(spans(plan.heights)):
         if a.is_empty(rows, slice(0, a.shape[1])) or not spec.b.entries:
@@ -164,19 +165,12 @@ def _long_inner(spec: ProductSpec) -> Blocks:
     y = alignable(row_blocks(spec.b), (x.chunks[0], spec.shape[1:]))
     if y.name != x.name:
         x, y = for_one_pass(x, [y], x.chunks), for_one_pass(y, [x], x.chunks)
-    step = _step(spec, 0)
+    step = _step(spec)
     mask = spec.mask and stages.add("collect", spec.mask.region(slice(0, spec.shape[0])))
-    products = [
-        Task(
-            None,
-            step.with_whole,
-            Task(None, transposed, x.region(rows)),
-            y.region(rows),
-            mask,
-            False,
-        )
-        for rows in spans(x.chunks[0])
-    ]
+    products = []
+    for rows in spans(x.chunks[0]):
+        left = Task(None, transposed, x.region(rows))
+        products.append(Task(None, step.with_whole, left, y.region(rows), mask, pruned=False))
     total = stages.reduce(("multiply-blocks", "sum-products"), products, step.summed)
     node, chunks = Task(None, prune, total, spec.pruning), (spec.shape[:1], spec.shape[1:])
     inputs, nnz = [x, y, *([spec.mask] if spec.mask else [])], spread(spec.most_entries, chunks)

@@ -24,6 +24,12 @@ _TASKS_A_THREAD = 3
 _TRIAL_ROWS = 48
 # To see where a block's needs lie, B's rows are put in bins: few, so that a sample hits most.
 _BINS = 32
+# A result is modest if it has under these bytes, or under this share of a task's room.
+_MODEST_BYTES, _MODEST_SHARE = 4 << 20, 1 / 8
+# From this many entries, a matrix in memory is sampled in much less time than it is multiplied.
+_WORTH_SAMPLING = 1 << 12
+# A cut is dropped if it is within this share of a block's height from an edge of A's own blocks.
+_SLIVER = 0.4
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class ProductSpec:
     def is_modest(self, entries: float) -> bool:
         """Whether a result of this many entries is too small to threaten the budget."""
         nbytes = stored_bytes(self.shape, self.dtype, entries)
-        return nbytes < 1 << 22 or nbytes < task_room() / 8
+        return nbytes < _MODEST_BYTES or nbytes < _MODEST_SHARE * task_room()
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,9 @@ def plan_sparse(spec: ProductSpec, multiply: Callable[[ProductSpec], Blocks]) ->
     """A plan for operands in row blocks. It samples them, unless the result must be modest."""
     a, b = spec.a, spec.b
     work = a.entries * b.entries / max(b.shape[0], 1)
-    cheap = a.whole is not None and b.whole is not None and a.entries > 1 << 12
-    if (
-        not a.steady
-        or not b.steady
-        or b.flipped
-        or (spec.is_modest(spec.most_entries) and not cheap)
-    ):
+    cheap = a.whole is not None and b.whole is not None and a.entries > _WORTH_SAMPLING
+    can_sample = a.steady and b.steady and not b.flipped
+    if not can_sample or (spec.is_modest(spec.most_entries) and not cheap):
         shares = np.array(a.chunks[0]) if a.nnz is None else a.nnz.sum(axis=1)
         profile = np.array(a.boundaries[0]), np.cumsum([0, *shares]) * (work / max(shares.sum(), 1))
         heights, nnz = _blocks(spec, *profile, min(work, spec.most_entries))
@@ -120,7 +122,7 @@ def _blocks(
         own = np.array(a.boundaries[0])
         after = np.searchsorted(own, cuts).clip(1, len(own) - 1)
         gap = np.minimum(own[after] - cuts, cuts - own[after - 1])
-        cuts = np.union1d(own, cuts[gap > 0.4 * np.gradient(cuts)])
+        cuts = np.union1d(own, cuts[gap > _SLIVER * np.gradient(cuts)])
     if not a.shape[0]:
         cuts = np.zeros(2, int)
     shares = np.diff(np.interp(cuts, positions, work)) / max(work[-1], 1e-9)

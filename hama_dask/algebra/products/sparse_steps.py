@@ -19,6 +19,8 @@ from ...kernels.sparse.transpose import transposed
 SparseBlock: TypeAlias = sp.csr_array
 #: A range of B, and a function that reads it.
 LazyPanel = tuple[slice, Callable[[], SparseBlock]]
+# The shares of a task's room for its block of the product, and for the rows of B that it gathers.
+_BLOCK_SHARE, _ROWS_SHARE = 1 / 2, 1 / 4
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ class BlockProduct:
     #: The shape of the whole product.
     shape: tuple[int, int]
 
+    @property
+    def _most_bytes(self) -> int:
+        return int(_BLOCK_SHARE * self.room)
+
     def with_whole(
         self, a: SparseBlock, b: SparseBlock, mask: SparseBlock | None, pruned: bool = True
     ) -> SparseBlock:
         unpruned = Pruning(excluding=self.pruning.excluding)
         entry = self.dtype.itemsize + a.indices.itemsize
-        pruning, limit = self.pruning if pruned else unpruned, self.room // 2 // entry
+        pruning, limit = self.pruning if pruned else unpruned, self._most_bytes // entry
         try:
             return multiply(a, b, self.dtype, pruning, mask, self.guess, limit)
         except TooManyEntries as error:
@@ -68,7 +74,7 @@ class BlockProduct:
             if len(wanted):
                 shares.append(_rows_of(load(), wanted - span.start))
             last = span.stop == a.shape[1]
-            if shares and (sum(map(block_nbytes, shares)) > self.room / 4 or last):
+            if shares and (sum(map(block_nbytes, shares)) > _ROWS_SHARE * self.room or last):
                 if last and total is None:
                     break
                 batch = slice(start, span.stop)
@@ -99,7 +105,7 @@ class BlockProduct:
         return self._checked(sums.add(terms, np.ones(len(terms), self.dtype)))
 
     def _checked(self, block: SparseBlock) -> SparseBlock:
-        if block_nbytes(block) > self.room / 2:
+        if block_nbytes(block) > self._most_bytes:
             raise self._refusal(block_nbytes(block), block.shape[0])
         return block
 
@@ -107,7 +113,7 @@ class BlockProduct:
         return BudgetError(
             f"the product has an estimated {format_bytes(int(nbytes * self.shape[0] / height))}, "
             f"and {height:,} of its rows alone need {format_bytes(int(nbytes))}, but the budget "
-            f"(hama.memory) leaves {format_bytes(self.room // 2)} for each block; "
+            f"(hama.memory) leaves {format_bytes(self._most_bytes)} for each block; "
             "prune it with top_k, threshold or mask, or raise the budget"
         )
 

@@ -30,6 +30,9 @@ _SHORT = 1 << 20
 _COPIES = 5
 # Regrouping a sparse matrix by columns costs about as much as this many passes over it.
 _MOST_PASSES = 12
+# The shares of a task's room for states: where partial ones wait in a tree; the same for lazy
+# blocks, of which more wait; and where one task alone makes them.
+_TREE_SHARE, _LAZY_TREE_SHARE, _ALONE_SHARE = 1 / 4, 1 / 10, 1 / 5
 
 
 def line_states(
@@ -81,8 +84,9 @@ def _line_chunks(blocks: Blocks, axis: int, each: int) -> tuple[Blocks, tuple[in
     if blocks.in_memory and len(sizes) > thread_count():
         sizes = coalesced(sizes, _SHORT / each)
     nbytes = max(sizes) * each
-    # Partial states wait in the tree, and more of them for lazy blocks.
-    if nbytes <= _SHORT or nbytes <= task_room() / (4 if blocks.steady else 10):
+    if nbytes <= _SHORT or nbytes <= task_room() * (
+        _TREE_SHARE if blocks.steady else _LAZY_TREE_SHARE
+    ):
         return blocks, sizes, False
     if axis == 0 and blocks.grid[1] == 1:  # A task can read just its own rows of a block.
         return blocks, subdivided(sizes, np.array([_passes(n * each) for n in sizes])), True
@@ -92,7 +96,7 @@ def _line_chunks(blocks: Blocks, axis: int, each: int) -> tuple[Blocks, tuple[in
 
 def _passes(nbytes: int) -> int:
     """Among how many tasks to divide states of these bytes."""
-    return -(-nbytes // max(_SHORT, task_room() // 5))
+    return -(-nbytes // max(_SHORT, int(_ALONE_SHARE * task_room())))
 
 
 def _add_blocks(statistic: Statistic, axis: int, size: int, steps: list[Any]) -> np.ndarray:

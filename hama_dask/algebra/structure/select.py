@@ -17,6 +17,7 @@ from ...blocks.grid import Blocks, Window, spread, stored_bytes, tiled
 from ...blocks.ranges import overlaps, spans
 from ...blocks.sizes import (
     block_count,
+    block_room,
     dense_row_chunks,
     even_chunks,
     is_long_row,
@@ -44,6 +45,8 @@ _ENTRY_BYTES = 64
 _ROW_BYTES = 24
 # A long index is searched in slices, so that temporaries stay near a megabyte.
 _POSITIONS_AT_ONCE = 1 << 17
+# A task that takes columns holds this many copies of a dense row, or of columns that it must sort.
+_ROW_COPIES, _SORTING_COPIES = 8, 6
 
 
 def select(blocks: Blocks, rows: AxisIndex, columns: AxisIndex) -> Blocks:
@@ -85,7 +88,7 @@ def _bounded(selection: AxisIndex, size: int | None) -> tuple[slice, Any]:
     if size is not None:
         return slice(0, size), selection
     low, stop = int(selection.min()), int(selection.max()) + 1
-    if selection.nbytes > task_room() / 16:  # There is no room for a second copy.
+    if selection.nbytes > block_room():  # There is no room for a second copy.
         return slice(0, stop), selection
     return slice(low, stop), selection - low
 
@@ -124,7 +127,7 @@ def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
     blocks = blocks if viewed else row_blocks(blocks)
     growth = max(1, len(columns) / blocks.shape[1])
     chunks: Chunks = blocks.chunks[0], (len(columns),)
-    if growth > 2 or viewed:
+    if growth > 2 or viewed:  # Repeated columns would make the blocks too large.
         cut_up = dense_row_chunks if viewed else row_chunks
         chunks = cut_up((blocks.shape[0], len(columns)), growth * blocks.nbytes)
     if blocks.sparse:
@@ -147,9 +150,9 @@ def _take_columns(blocks: Blocks, columns: np.ndarray) -> Blocks:
 def _too_wide(blocks: Blocks, columns: np.ndarray) -> bool:
     """Whether one dense row, or the sorting of the columns, would crowd the budget."""
     if blocks.sparse:
-        nbytes = 0 if _ascend(columns) else 6 * columns.nbytes
+        nbytes = 0 if _ascend(columns) else _SORTING_COPIES * columns.nbytes
     else:
-        nbytes = 8 * blocks.dtype.itemsize * max(blocks.shape[1], len(columns))
+        nbytes = _ROW_COPIES * blocks.dtype.itemsize * max(blocks.shape[1], len(columns))
     return nbytes > max(task_room(), ALWAYS_ALLOWED)
 
 
@@ -281,10 +284,8 @@ def pick(blocks: Blocks, rows: np.ndarray, columns: np.ndarray) -> da.Array:
     if blocks.flipped is not None:
         return pick(blocks.flipped, columns, rows)
     if blocks.at_hand and len(rows):
-        sizes, whole = (
-            even_chunks(len(rows), block_count(_PICK_COST * len(rows))),
-            constant(blocks.whole),
-        )
+        whole = constant(blocks.whole)
+        sizes = even_chunks(len(rows), block_count(_PICK_COST * len(rows)))
         pairs = (constant((rows[span], columns[span])) for span in spans(sizes))
         nodes = [Task(None, _entries_at, whole, pair) for pair in pairs]
         return array_of("pick-entries", nodes, sizes, blocks.dtype, [], {})

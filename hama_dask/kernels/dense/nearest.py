@@ -102,13 +102,22 @@ def search_dense(
 
 def _extended(rows: Array, centre: Array, dtype: type, order: Array) -> tuple[Array, Array]:
     """Centred rows with a spare column, and their squared lengths less the margin for rounding."""
-    out = np.empty((len(rows), rows.shape[1] + 1), dtype)
-    for top in range(0, len(rows), _QUERIES):
-        out[top : top + _QUERIES, :-1] = rows[order[top : top + _QUERIES]] - centre
+    out, squares = np.empty((len(rows), rows.shape[1] + 1), dtype), np.empty(len(rows))
+    _centre(rows, centre, order, out, squares)
     limits: np.finfo = np.finfo(dtype)
     slack = rows.shape[1] + 16  # A rounding for each product, and some for centring and narrowing.
-    squares = line_squares(out[:, :-1], 1)
     return out, squares * (1 - slack * float(limits.eps)) - slack * float(limits.tiny)
+
+
+@summing_kernel
+def _centre(rows: Array, centre: Array, order: Array, out: Array, squares: Array) -> None:
+    """The squares are those of the values as ``out`` rounds them."""
+    for k in range(len(order)):
+        row, own, square = rows[order[k]], out[k], 0.0
+        for axis in range(len(centre)):
+            own[axis] = row[axis] - centre[axis]
+            square += np.float64(own[axis]) ** 2
+        squares[k] = square
 
 
 @inlined_kernel

@@ -8,23 +8,29 @@ import scipy.sparse as sp
 from ..jit import inlined_kernel, kernel
 from ..lanes import load, multiply_add, repeat, store, zeros
 from ..prefetch import prefetch
+from ..team import launch, strip_count
 from ..views import ONE, ZERO, Csr, csr_arrays, frozen, is_scattered
+from .strips import balanced_cuts
 from .transpose import laid_out
 
 Index: TypeAlias = np.uint64
 _TWO, _FOUR, _EIGHT, _SIXTEEN = Index(2), Index(4), Index(8), Index(16)
 # How many entries ahead to ask for: rows of X, and the block's own arrays.
 _AHEAD, _STREAM = Index(16), Index(128)
+# A helper may wake late, so there are more strips than threads for the others to take.
+_STRIPS_A_THREAD = 4
 
 
 def add_sparse_product(a: sp.csr_array, x: np.ndarray, out: np.ndarray, fresh: bool) -> None:
-    """Add ``a @ x`` to the contiguous ``out``; if ``fresh``, overwrite it."""
+    """Add ``a @ x`` to the contiguous ``out``, on the team; if ``fresh``, overwrite it."""
     block, values, width = csr_arrays(a, out.dtype), _flat(x, out.dtype), Index(x.shape[1])
+    threads = strip_count(len(a.data) * x.shape[1])
+    cuts = balanced_cuts(a.indptr, _STRIPS_A_THREAD * threads if threads > 1 else 1)
+    arguments = len(cuts) - 1, cuts, block, values, width, out.reshape(-1), fresh
     if out.dtype.kind == "f":
-        far = is_scattered(a, x.shape[1] * out.itemsize)
-        _in_registers(block, values, width, out.reshape(-1), fresh, far)
+        launch(_in_registers, *arguments, is_scattered(a, x.shape[1] * out.itemsize))
     else:
-        _column_by_column(block, values, width, out.reshape(-1), fresh)
+        launch(_column_by_column, *arguments)
 
 
 def add_transposed_product(a: sp.csr_array, x: np.ndarray, out: np.ndarray) -> None:
@@ -38,9 +44,11 @@ def _flat(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 @kernel
-def _column_by_column(a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool) -> None:
+def _column_by_column(
+    strip: int, cuts: np.ndarray, a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool
+) -> None:
     indptr, indices, data = a
-    for i in range(Index(len(indptr) - 1)):
+    for i in range(Index(cuts[strip]), Index(cuts[strip + 1])):
         for c in range(width):
             if fresh:
                 out[i * width + c] = 0
@@ -75,12 +83,19 @@ def _add_lanes(total: Any, lanes: Index, operands: Any, at: tuple[Index, ...]) -
 
 @inlined_kernel
 def _in_registers(
-    a: Csr, x: np.ndarray, width: Index, out: np.ndarray, fresh: bool, far: bool
+    strip: int,
+    cuts: np.ndarray,
+    a: Csr,
+    x: np.ndarray,
+    width: Index,
+    out: np.ndarray,
+    fresh: bool,
+    far: bool,
 ) -> None:
     """With ``far``, the rows of X are not in cache, and are asked for some entries ahead."""
     indptr, indices, data = a
     operands = indices, data, x, out, fresh, far
-    for i in range(Index(len(indptr) - 1)):
+    for i in range(Index(cuts[strip]), Index(cuts[strip + 1])):
         start, stop, c = Index(indptr[i]), Index(indptr[i + ONE]), ZERO
         prefetch(data, start + _STREAM)
         prefetch(indices, start + _STREAM)
