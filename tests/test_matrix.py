@@ -147,3 +147,14 @@ def test_long_dense_rows_are_cut_and_still_work_as_rows(anywhere, rng):
         np.testing.assert_allclose((A[:, ::7] @ x[::7]).compute(), a[:, ::7] @ x[::7])
         np.testing.assert_allclose((x @ A.T).compute(), a @ x)
     np.testing.assert_allclose((hd.partition(A, 2) @ x).compute(), a @ x)
+
+
+@pytest.mark.parametrize("memory", ["8MB", "1GB"])
+@pytest.mark.parametrize("view", [np.asarray, np.transpose, lambda x: x[::-1, 1:]])
+def test_a_large_operand_may_be_reused_at_once(rng, view, memory):
+    x = view(rng.random((1100, 1200)))
+    expected = 2 * x
+    with dask.config.set({"hama.memory": memory}):
+        doubled = hd.full(x.shape, 2.0) * x
+        x[...] = 0
+        np.testing.assert_array_equal(doubled.compute(), expected)
