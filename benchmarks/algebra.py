@@ -32,12 +32,17 @@ from benchmarks.harness import (
 )
 
 RNG = np.random.default_rng(0)
+# Each side is run this often, or until it has taken these seconds.
+REPEAT, SECONDS = 20, 0.5
 
 
 def report(name, ours, *baselines):
     """Time ``ours`` and each baseline that is not None."""
-    seconds = best_time(ours, 7, 1.5)
-    cells = [versus(baseline and best_time(baseline, 7, 1.5), seconds) for baseline in baselines]
+    ours()  # It may have to compile.
+    seconds = best_time(ours, REPEAT, SECONDS)
+    cells = [
+        versus(baseline and best_time(baseline, REPEAT, SECONDS), seconds) for baseline in baselines
+    ]
     print_row(name, milliseconds(seconds), *cells)
 
 
@@ -49,7 +54,7 @@ def both(array, chunks):
 def time_and_memory(work, result_bytes):
     """The best time, and the peak megabytes beyond the result."""
     times = []
-    peak = peak_memory(lambda: times.append(best_time(work, 7, 1.5)))[0]
+    peak = peak_memory(lambda: times.append(best_time(work, REPEAT, SECONDS)))[0]
     return times[0], f"{max(0, peak - result_bytes) / 1e6:.0f}"
 
 
@@ -61,7 +66,7 @@ def dense(large):
         a, b = RNG.random((m, k)), RNG.random((k, n))
         (A, x), (B, y) = both(a, chunks), both(b, chunks)
         ours, our_memory = time_and_memory(lambda A=A, B=B: (A @ B).compute(), 8 * m * n)
-        blas = best_time(partial(np.matmul, a, b), 7, 1.5)
+        blas = best_time(partial(np.matmul, a, b), REPEAT, SECONDS)
         baseline, their_memory = time_and_memory((x @ y).compute, 8 * m * n)
         times = milliseconds(ours), versus(blas, ours), versus(baseline, ours)
         print_row(f"{m} × {k} × {n}, chunks {chunks}", *times, our_memory, their_memory)
@@ -152,7 +157,7 @@ def spmm(large):
         a = sparse_input(name, growth)
         name = f"{name} of {a.shape[0]:,} rows"
         A = hd.asmatrix(a)
-        for width in (), (1,), (2,), (4,), (8,), (16,), (64,):
+        for width in (), (4,), (16,), *[(2,), (8,), (64,)] * large:
             x = RNG.random((a.shape[1], *width))
             label = f"{name}, {width[0]} columns" if width else f"{name}, vector"
             report(label, lambda A=A, x=x: (A @ x).compute(), partial(a.__matmul__, x))
@@ -230,7 +235,9 @@ def main():
     works = {work.__name__: work for work in WORKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", nargs="*", help=f"any of {', '.join(works)}; all by default")
-    parser.add_argument("--large", action="store_true", help="dense products of order 6000 and up")
+    parser.add_argument(
+        "--large", action="store_true", help="larger dense products, and more widths"
+    )
     arguments = parser.parse_args()
     warm = hd.asmatrix(RNG.random((600, 600)))
     (warm.T @ warm).compute()  # Long runs are timed once, and should not pay for imports.

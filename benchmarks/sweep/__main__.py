@@ -7,6 +7,7 @@ PATTERN is a regular expression, searched for in "topic name".
 
 import argparse
 import json
+import math
 import re
 import time
 import warnings
@@ -24,13 +25,19 @@ from benchmarks.harness import (
 )
 from benchmarks.sweep.case import SIZES, all_cases
 
+# The threads of BLAS spin for about these seconds after the last side's work.
+SETTLING = 0.03
+# A baseline that takes these seconds is run once: what a first call costs is then a small share.
+LONG = 0.5
 
-def timed(work, x, seconds, checked):
+
+def timed(work, x, seconds, checked, once_from=LONG):
     """The best time of a call, and its computed result if that is to be ``checked``."""
-    time.sleep(0.03)  # The threads of BLAS spin for a while after the last side's work.
+    if x.size > SIZES["tiny"]:
+        time.sleep(SETTLING)
     times, held = [], [None]
     # Each result goes before the next call, which then reuses its memory: fresh pages are slow.
-    while len(times) < 2 or (len(times) < 6 and sum(times[1:]) < seconds):
+    while not times or (min(times) < once_from and len(times) < 6 and sum(times[1:]) < seconds):
         x.release(held)
         start = time.perf_counter()
         held.append(x.finish(work()))
@@ -44,13 +51,16 @@ def timed(work, x, seconds, checked):
 
 def measure(case, kind, label, on_workers, seconds):
     with case.input(kind, label, on_workers) as x:
-        sides = case.prepare(x)
-        ours, result = timed(sides.ours, x, seconds, True)
-        baselines = [
-            timed(work, x, seconds, n == 0) for n, work in enumerate(sides.baselines.values())
-        ]
-        right = bool(sides.agree(*dask.compute(result, baselines[0][1] if baselines else None)))
-    times = {name: best for name, (best, _) in zip(sides.baselines, baselines, strict=True)}
+        sides, times, expected = case.prepare(x), {}, None
+        ours, result = timed(sides.ours, x, seconds, True, math.inf)  # Its first run may compile.
+        for number, (name, work) in enumerate(sides.baselines.items()):
+            # What runs in this process is timed in the sweep on threads.
+            if not on_workers or name.startswith("dask.array"):
+                times[name], found = timed(work, x, seconds, number == 0)
+            elif number == 0:
+                found = work()
+            expected = found if number == 0 else expected
+        right = bool(sides.agree(*dask.compute(result, expected)))
     return {"ours": ours, "baselines": times, "right": right}
 
 
