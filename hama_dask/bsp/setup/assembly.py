@@ -39,7 +39,7 @@ class Recipe:
     room: float = math.inf
     #: The size of the team that builds the part, and for which it is laid out.
     threads: int = 1
-    #: Whether the part may start as its CSR rows, and share them with the caller.
+    #: Whether the part may start as its CSR or dense rows, and share them with the caller.
     plain: bool = False
 
     @property
@@ -178,7 +178,9 @@ class _PartBuilder:
                 if (np.diff(down[i]) < 0).any() or (np.diff(across[j]) < 0).any():
                     i, j = i[np.argsort(down[i])], j[np.argsort(across[j])]
                     block = values[np.ix_(i, j)]
-                copy_to(own := np.empty(block.shape, self.dtype), block)
+                own = block
+                if not (self.recipe.plain and block.flags.carray and block.dtype == self.dtype):
+                    copy_to(own := np.empty(block.shape, self.dtype), block)
                 piece = Dense(down[i] - row * top, across[j] - column * left, own)
                 self._add(piece, (row, column), piece.rows)
 

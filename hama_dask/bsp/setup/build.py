@@ -169,9 +169,8 @@ def _recipes(
     # The larger a batch, the more threads can share a triangle of it.
     batch = math.inf if threads > 1 and fits else batch
     facts = blocks.shape, blocks.dtype, blocks.sparse, shared, batch
-    return [
-        Recipe(*facts, room * (load or 1) / total, threads, plain and fits) for load in trial.loads
-    ]
+    plain = plain and (fits or not blocks.sparse)
+    return [Recipe(*facts, room * (load or 1) / total, threads, plain) for load in trial.loads]
 
 
 def _tokens(outlines: dict[Side, Outline], shared: bool, like: Operator | None) -> dict[Side, str]:

@@ -197,7 +197,7 @@ def _build(parcels: Iterator[Parcel], settings: _Settings, borrowed: tuple[int, 
         down = counting(rows.start, rows.stop, index)
         across = down if rows == columns else counting(columns.start, columns.stop, index)
         u, v = Halo(down, nothing, nothing, None), Halo(across, lent, used, None)
-        if recipe.plain:
+        if recipe.plain and recipe.sparse:
             return PlainPart.of(recipe, u, v, parcels)
         return assemble_stretch(recipe, u, v, columns, parcels)
 
