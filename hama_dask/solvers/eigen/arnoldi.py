@@ -75,7 +75,7 @@ class Arnoldi(Rounds):
 
     def __init__(self, journal: Journal, A: LinOp, wanted: Wanted, solves: bool) -> None:
         """If A ``solves`` with factors, its products are too inexact to check the pairs by."""
-        basis, cost = Basis(A.range, A.dtype, wanted.longest), product_cost(A.entries, A.shape[0])
+        basis, cost = Basis(A.range, A.dtype, wanted.longest), product_cost(A)
         super().__init__(journal, A.apply, basis, wanted, cost)
         self._solves, self._entries = solves, A.entries
         # No power pays for an operator whose products may cost anything.

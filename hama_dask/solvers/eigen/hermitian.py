@@ -210,9 +210,7 @@ class _Search:
             refuse_asymmetry(skew)
         basis = Basis(A.range, wide, wanted.capacity)
         basis.negligible = 0 if wanted.graded else _NEGLIGIBLE
-        lanczos = Lanczos(
-            self.journal, matrix.apply, basis, wanted, product_cost(A.entries, self.n)
-        )
+        lanczos = Lanczos(self.journal, matrix.apply, basis, wanted, product_cost(A))
         lanczos.start_from(self.v0)
         if not wanted.graded:
             self._limit(lanczos)

@@ -52,7 +52,7 @@ _SHARPER = 2.5
 # A filter's image of this size shows a value beyond the bounds for which it was designed.
 _RUNAWAY = 1e6
 # Vectors that are set aside may take this share of the basis beyond the locked ones.
-_ASIDE_ROOM = 0.4
+_ASIDE_ROOM = 0.5
 
 
 @dataclass

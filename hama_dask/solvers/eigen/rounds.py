@@ -21,6 +21,7 @@ import scipy.linalg
 
 from ...kernels.vector.vectors import axpy
 from ...operators.journal import Journal, State
+from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..basis import Basis
 from ..scaling.lengths import length
@@ -41,7 +42,7 @@ SAFETY = 0.25
 #: A residual this many times its tolerance has so far to go that a fresh start can pay.
 FAR = 1e3
 # The share of the unwanted Ritz vectors that a restart keeps. More leaves little room for steps.
-_KEPT = 0.4
+_KEPT = 0.5
 # The basis may grow by a vector for this many steps, so only a slow search pays for a long one.
 _STEPS_PER_VECTOR = 10
 # The steps between two looks at the Ritz values cost this many times as much as a look.
@@ -50,11 +51,14 @@ _STEPS_OVER_LOOK = 10
 _DIGITS_A_STEP = 2
 # A step passes over about this many vectors, beside those of the basis.
 _VECTORS_A_STEP = 8
+# A dense matrix's entry takes this share of the time of a sparse one's.
+_DENSE_SHARE = 1 / 3
 
 
-def product_cost(entries: int, n: int) -> float:
-    """In entries read: the matrix's own, and those of the vectors on the way."""
-    return entries + _VECTORS_A_STEP * n
+def product_cost(A: LinOp) -> float:
+    """In entries of a sparse matrix: A's own, and those of the vectors on the way."""
+    dense = A.entries == A.shape[0] * A.shape[1]
+    return A.entries * (_DENSE_SHARE if dense else 1) + _VECTORS_A_STEP * max(A.shape)
 
 
 class Ritz(NamedTuple):
@@ -120,7 +124,7 @@ class Rounds(ABC):
         first, size, exclusion = self.first, self._room(), Exclusion(self.n)
         self._begin()
         h = np.zeros((size + 1, size), self.basis[0].dtype)
-        j, wait, residual = 0, self._stride(size), None
+        j, wait, residual = 0, self._stride(1), None
         while True:
             beta = self._extend(first + j, h[: j + 2, j])
             if not math.isfinite(beta):
@@ -144,7 +148,7 @@ class Rounds(ABC):
                 return None if done else Reason.LIMIT
             if self.gives_way(ritz, j == size):
                 return Reason.STALL
-            residual, wait = ritz.residual, max(self._stride(size), _least_steps_left(ritz))
+            residual, wait = ritz.residual, max(self._stride(j), _least_steps_left(ritz))
             if j == size:
                 j = self._restart(ritz, h)
                 exclusion.drop(ritz.schur.images[j:])
@@ -159,7 +163,7 @@ class Rounds(ABC):
         return min(max(self.wanted.capacity - 1, longer), self.n) - self.first
 
     def _stride(self, size: int) -> int:
-        """The steps from one look at the Ritz values to the next."""
+        """The steps from a look at the Ritz values of so many vectors to the next look."""
         step = self.n * size + self.cost * self.polynomial.degree
         return 1 + int(_STEPS_OVER_LOOK * self._look_cost(size) / step)
 

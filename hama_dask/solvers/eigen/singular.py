@@ -69,7 +69,7 @@ def _triplets(
         there(x, long[0])
         back(long[0], y)
 
-    cost = product_cost(2 * matrix.entries, max(matrix.shape))
+    cost = 2 * product_cost(matrix)
     short, triangle = Basis(sides[0], wide, wanted.capacity), np.zeros((k, k), wide)
     # Squaring spreads the values, so the small ones wait until the large are out of the way.
     reason = Lanczos(journal, gram, short, replace(wanted, graded=True), cost, gram=True).run()
