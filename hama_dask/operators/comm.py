@@ -4,19 +4,23 @@ import pickle
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..kernels.vector.elementwise import on_team
 from .links import Endpoint, Link, raw
-from .vector import Vector
 
 Array = np.ndarray
+T = TypeVar("T")
 #: Arrays of one axis, by the numbers of the part that sends and the part that receives.
 Mail = dict[tuple[int, int], Array]
 # The bytes of a first message, which holds a pickle's length and, as a rule, all of that pickle.
 _FRAME, _LENGTH = 512, 8
+
+
+class PerPart(list[T]):
+    """An item for each of a peer's parts. ``Comm.each`` hands every part its own."""
 
 
 class Comm:
@@ -38,13 +42,13 @@ class Comm:
         return cls(Endpoint(0, threading.Event()), [0])
 
     def each(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """Call ``kernel`` for each of our parts, with its segment in place of each Vector.
+        """Call ``kernel`` for each of our parts, with its segment in place of each vector.
 
         NumPy's ufuncs, ``copyto``, ``copy``, ``fill`` and ``ones_like`` run on the team.
         """
         kernel = on_team(kernel)
         return [
-            kernel(*[a[k] if type(a) is Vector else a for a in arguments])
+            kernel(*[a[k] if isinstance(a, PerPart) else a for a in arguments])
             for k in range(len(self.numbers))
         ]
 
@@ -93,9 +97,9 @@ class Comm:
         return np.array(self.from_all(None if self.rank else values)[0], order="C")
 
     def merge(self, own: Array, absorb: Callable[[Array, Array], Any]) -> None:
-        """``absorb(own, other)`` until each peer's array has met every other's.
+        """Call ``absorb(own, other)`` on arrays from other peers, until ``own`` has taken in all.
 
-        One may be met twice, which must do no harm.
+        A peer's values may arrive twice, so ``absorb`` must be like a maximum, and not like a sum.
         """
         endpoint, other = self.endpoint, np.empty_like(own)
         endpoint.reach(self._partners)
@@ -106,7 +110,10 @@ class Comm:
             absorb(own, other)
 
     def all_to_all(self, outgoing: Mail, dtype: Any) -> Mail:
-        """Deliver arrays of ``dtype`` to parts that do not expect them. Gives ours, in order."""
+        """Send arrays to parts that know neither their senders nor their lengths beforehand.
+
+        Gives those that came to our parts, in order.
+        """
         endpoint, incoming, by_peer = self.endpoint, {}, defaultdict(list)
         for pair, message in outgoing.items():
             if len(message) and self.peer_of[pair[1]] == self.rank:

@@ -115,14 +115,15 @@ class Buffers:
     def __init__(
         self, comm: Comm, halos: list[Halo], tail: tuple[int, ...], dtype: np.dtype
     ) -> None:
-        def plan(selections: list[Selection], turn: int) -> tuple[list[Array], Messages]:
+        def plan(selections: list[Selection], owning: bool) -> tuple[list[Array], Messages]:
             arrays, messages = [], {}
             for part, selection in zip(comm.numbers, selections, strict=True):
                 arrays.append(np.zeros((len(selection.positions), *tail), dtype))
                 for partner, span in selection.partners.items():
-                    messages[(part, partner)[::turn]] = comm.peer_of[partner], raw(arrays[-1][span])
+                    pair = (part, partner) if owning else (partner, part)
+                    messages[pair] = comm.peer_of[partner], raw(arrays[-1][span])
             # Both ends of a link list its messages by (owner, borrower).
             return arrays, [messages[pair] for pair in sorted(messages)]
 
-        self.lent, self.from_owners = plan([halo.lent for halo in halos], 1)
-        self.borrowed, self.from_borrowers = plan([halo.borrowed for halo in halos], -1)
+        self.lent, self.from_owners = plan([halo.lent for halo in halos], True)
+        self.borrowed, self.from_borrowers = plan([halo.borrowed for halo in halos], False)

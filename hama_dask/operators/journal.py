@@ -28,7 +28,10 @@ S = TypeVar("S", bound=State)
 
 
 class Journal:
-    """This one saves nothing, which suits a solve inside another."""
+    """Where a program reports its steps and offers its state.
+
+    The runner's subclass saves checkpoints. This class saves nothing, which suits an inner solve.
+    """
 
     def __init__(self, comm: Comm) -> None:
         self.comm = comm

@@ -19,9 +19,10 @@ T = TypeVar("T")
 
 #: Seconds between the looks that a waiting thread takes at whether it should stop.
 TICK = 0.05
-# A neighbour is usually microseconds behind, and waking from sleep takes longer than that.
+# Seconds for which a peer polls for a message before it sleeps. A neighbour is usually only
+# microseconds behind, and waking takes longer than that.
 _SPIN = 0.001
-# Bytes that are quicker to allocate afresh than to recycle.
+# For a message of up to so many bytes, a new buffer is quicker than a recycled one.
 _SHORT = 1024
 _WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 # Windows has neither of the first choices.
@@ -213,12 +214,12 @@ class SocketLink:
             raise self._broken(error) from error
 
     def receive(self, into: memoryview) -> None:
-        patience = time.perf_counter() + _SPIN
+        spin_until = time.perf_counter() + _SPIN
         while into:
             try:
                 count = self.socket.recv_into(into)
             except _WOULD_BLOCK:
-                if self.endpoint.backlogged or time.perf_counter() > patience:
+                if self.endpoint.backlogged or time.perf_counter() > spin_until:
                     self.endpoint.wait(self)
                 else:
                     _yield()

@@ -1,14 +1,15 @@
 """The linear operator: what a matrix, a sum of matrices and a preconditioner all are."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..kernels.vector.vectors import dot
+from .row_matrix import RowMatrix
 from .vector import IndexMap, Vector
 
-if TYPE_CHECKING:
-    from .row_matrix import RowMatrix
+# With entries in this share of its places, a matrix is as well treated as dense.
+_DENSE = 0.25
 
 
 class LinOp:
@@ -27,7 +28,7 @@ class LinOp:
     takes_columns = False
     #: Whether ``diagonal``, ``apply_magnitudes`` and ``rows`` are on offer.
     has_entries = False
-    #: Whether ``apply_adjoint`` is.
+    #: Whether ``apply_adjoint`` is on offer.
     has_adjoint = True
     #: The entries that a product reads, in all parts.
     entries = 0
@@ -39,7 +40,7 @@ class LinOp:
     @property
     def sparse(self) -> bool:
         """Whether it has entries, and most places have none."""
-        return self.has_entries and 4 * self.entries < self.shape[0] * self.shape[1]
+        return self.has_entries and self.entries < _DENSE * self.shape[0] * self.shape[1]
 
     def apply(self, x: Vector, y: Vector, /) -> None:
         """y ← Ax. Matrices and their compositions also take several vectors, as columns."""
@@ -66,7 +67,7 @@ class LinOp:
         """A new vector of the main diagonal."""
         raise NotImplementedError
 
-    def rows(self) -> "RowMatrix":
+    def rows(self) -> RowMatrix:
         """A square matrix's entries, each in the part that owns its row. They may be read-only."""
         raise NotImplementedError
 

@@ -47,7 +47,8 @@ class LocalMatrix:
     leads: list[Piece]
     #: Pieces that add.
     rest: dict[Quadrant, list[Piece]]
-    #: Owned rows that more than the leads add to; None where xᵀAx needs a sweep of its own.
+    #: The owned rows that other pieces or parts add to. The leads give xᵀAx as they go, and only
+    #: these rows need correcting. None if they are so many that a sweep of its own is quicker.
     touched: Array | None
     #: The ``diagonal``, where it costs little memory.
     kept_diagonal: Array | None
@@ -57,7 +58,7 @@ class LocalMatrix:
         return self.u if side == "u" else self.v
 
     def count_product(self) -> None:
-        """Hear that a product comes next. A part may change its pieces for it."""
+        """Called before each product, so that a subclass can encode its rows once that pays."""
 
     def multiply_leads(self, x: Array, y: Array, transposed: bool, dot: bool = False) -> Any:
         """Set y from most of the entries that need no exchange. With ``dot``, gives xᵀy."""

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..kernels.vector.elementwise import copy, fill
-
-if TYPE_CHECKING:
-    from .comm import Comm
+from .comm import Comm, PerPart
 
 Array = np.ndarray
 #: In u = Av, "u" has an entry for each row and "v" one for each column.
 Side = Literal["u", "v"]
+# The bytes of a cache line.
 _LINE = 64
 
 
@@ -22,7 +21,7 @@ _LINE = 64
 class IndexMap:
     """Which entries of a vector this peer's parts own, and in what order."""
 
-    comm: "Comm"
+    comm: Comm
     size: int
     #: For each of our parts, the global index of each entry that it owns.
     owned: list[Array]
@@ -61,7 +60,7 @@ class IndexMap:
         return Vector(self.comm.each(kernel, *arguments), self)
 
 
-class Vector(list[Array]):
+class Vector(PerPart[Array]):
     """A peer's share of a vector: a contiguous array for each of its parts, in local order."""
 
     def __init__(self, segments: Iterable[Array], index_map: IndexMap) -> None:
