@@ -1,5 +1,6 @@
 import gc
 import time
+from dataclasses import replace
 
 import dask
 import dask.array as da
@@ -9,6 +10,9 @@ import scipy.sparse as sp
 
 import hama_dask as hd
 from hama_dask.bsp import streamed
+from hama_dask.bsp.streamed import Streamed
+from hama_dask.kernels.formats.batch import Batch
+from hama_dask.kernels.formats.choice import Encoder
 from hama_dask.shuffle.scratch import Scratch
 from tests.support import random_sparse
 
@@ -36,19 +40,32 @@ def test_parts_beyond_the_budget_multiply_and_solve(anywhere, tight, scheme, rng
     assert op.owners().entries.nnz == a.nnz
 
 
-@pytest.mark.parametrize("kind", ["dense", "runs", "triangle"])
-def test_every_format_is_streamed_and_read_ahead(kind, monkeypatch, rng):
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+def test_pieces_are_read_ahead(kind, monkeypatch, rng):
     mapped = Scratch.map  # Only a slow disk is read ahead.
     monkeypatch.setattr(Scratch, "map", lambda *given: time.sleep(0.002) or mapped(*given))
-    monkeypatch.setattr("hama_dask.kernels.formats.choice.SMALL", 0)
     a = sp.diags_array([rng.random(20_000 - k) for k in (0, 1, 90)], offsets=(0, 1, 90)).tocsr()
-    a = {"dense": rng.random((500, 400)), "runs": a, "triangle": a + a.T}[kind]
+    a = {"dense": rng.random((500, 400)), "sparse": a}[kind]
     with dask.config.set({"hama.memory": "1MB"}):
         op = hd.partition(a, 2, "rows")
     assert op.operator.streamed
     y, x = (rng.standard_normal(size) for size in a.shape)
     np.testing.assert_allclose((op @ x).compute(), a @ x, atol=1e-11)
     np.testing.assert_allclose((op.T @ y).compute(), a.T @ y, atol=1e-11)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_the_formats_of_large_batches_are_streamed(symmetric, rng):
+    n = 60_000
+    a = sp.diags_array([rng.random(n - k) for k in (0, 1, 90)], offsets=(0, 1, 90)).tocsr()
+    a = sp.csr_array(a + a.T) if symmetric else a
+    lead, _ = Encoder(n, True).encode(Batch(np.arange(n), a.indptr, a.indices, a.data))
+    assert (type(lead).__name__, lead.mirrored) == ("Runs", symmetric)
+    piece = replace(Streamed.put(lead, file := Scratch()), file=file)
+    x, y, v = rng.standard_normal(n), np.empty(n), np.zeros(n)
+    piece.multiply(x, y)
+    piece.multiply_transposed(x, v)
+    np.testing.assert_allclose([y, v], [a @ x, a.T @ x], atol=1e-11)
 
 
 def test_scratch_goes_with_the_matrix(anywhere, tight, rng):

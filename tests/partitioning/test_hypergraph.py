@@ -6,7 +6,6 @@ import scipy.io
 import scipy.sparse as sp
 
 import hama_dask as hd
-from hama_dask.partitioning import hypergraph
 from tests.support import random_sparse, shared
 
 
@@ -38,10 +37,9 @@ def test_one_seed_gives_one_partition(rng):
     assert (first != second).nnz == 0
 
 
-def test_it_refuses_a_matrix_past_its_limit(monkeypatch):
-    monkeypatch.setattr(hypergraph, "MOST_ENTRIES", 10)
-    with pytest.raises(hd.InputError, match="at most 10 entries"):
-        hd.partition(sp.eye_array(11), 2, "hypergraph")
+def test_it_refuses_a_matrix_past_its_limit():
+    with pytest.raises(hd.InputError, match="at most 5,000,000 entries"):
+        hd.partition(sp.eye_array(5_000_001, dtype=bool, format="csr"), 2, "hypergraph")
 
 
 def test_without_the_extra_it_says_what_to_install_and_auto_still_works(monkeypatch, rng):

@@ -29,19 +29,20 @@ _LEFT_OVER = 1 / 8
 class Encoder:
     """Encodes a block's consecutive batches of rows, in order, for a team of the current size.
 
-    ``square`` says that row i and column i are the same place of one vector.
+    ``square`` says that row i and column i are the same place of one vector. A batch of fewer than
+    ``small`` entries gets the plainest format.
     """
 
-    def __init__(self, width: int, square: bool) -> None:
-        self.width, self.square = width, square
+    def __init__(self, width: int, square: bool, small: int = SMALL) -> None:
+        self.width, self.square, self.small = width, square, small
         #: Entries of earlier batches whose mirror images may be in rows still to come.
         self.waiting: Batch | None = None
 
     def encode(self, batch: Batch) -> tuple[Piece, list[Batch]]:
         """A lead piece, and the entries left to tiles. The batch may be sorted in place."""
-        width, cached = self.width, batch.nnz < SMALL
+        width, cached = self.width, batch.nnz < self.small
         nearly_empty = batch.nnz < _NEARLY_EMPTY * len(batch.rows)
-        if nearly_empty or suits_tiles(batch.indptr, batch.columns, width):
+        if nearly_empty or suits_tiles(batch.indptr, batch.columns, width, self.small):
             blank = Blank(int(batch.rows[0]), int(batch.rows[-1]) + 1, batch.values.dtype)
             return blank, [*self.finish(), batch]
         batch = batch.sorted(width)
@@ -83,9 +84,9 @@ class Encoder:
         return lower, rest
 
 
-def suits_tiles(indptr: np.ndarray, columns: np.ndarray, width: int) -> bool:
+def suits_tiles(indptr: np.ndarray, columns: np.ndarray, width: int, small: int = SMALL) -> bool:
     """Whether rows read x so far apart that they are best left to tiles."""
-    large = width > NARROW and indptr[-1] - indptr[0] >= SMALL
+    large = width > NARROW and indptr[-1] - indptr[0] >= small
     return large and scatter(indptr, columns) > 2 * SCATTERED
 
 

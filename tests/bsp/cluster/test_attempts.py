@@ -111,10 +111,9 @@ def _dying(journal, A, x):
     os._exit(1)
 
 
-def test_a_program_that_kills_every_worker_is_given_up(mortal, rng, monkeypatch):
-    monkeypatch.setattr(attempts, "ATTEMPTS", 2)
+def test_a_program_that_kills_every_worker_is_given_up(mortal, rng):
     A, x = system(rng)
-    with pytest.raises(hd.ClusterError, match=r"gave up after 2 attempts.*left the cluster"):
+    with pytest.raises(hd.ClusterError, match=r"gave up after 5 attempts.*left the cluster"):
         run(hd.partition(A, 1), _dying, x)
 
 

@@ -10,7 +10,6 @@ import pytest
 from distributed.comm import CommClosedError, connect
 
 import hama_dask as hd
-from hama_dask.bsp.cluster import connections
 from tests.bsp.systems import run, smoothed, smoothing, system
 from tests.support import loopback_client
 
@@ -58,7 +57,7 @@ def test_a_call_without_the_token_is_dropped_and_changes_nothing(cluster, rng):
 
     async def call(address, token):
         comm = await connect(address)
-        message = {"op": connections._OPERATION, "source": 0, "target": 1, "reply": False}
+        message = {"op": "hama_dask_link", "source": 0, "target": 1, "reply": False}
         await comm.write({**message, **token})
         with pytest.raises(CommClosedError):
             await comm.read()

@@ -141,8 +141,8 @@ CASES = {
 
 
 @pytest.fixture(autouse=True, params=[1, 3])
-def tune_everything(monkeypatch, request):
-    monkeypatch.setattr(choice, "SMALL", 0)
+def strips_for_all(monkeypatch, request):
+    """Even these small matrices are cut into strips."""
     for module in batch, tiles:
         monkeypatch.setattr(module, "strip_count", lambda work: team_size())
     with team(request.param):
@@ -150,7 +150,7 @@ def tune_everything(monkeypatch, request):
 
 
 def encode(matrix, strips=1):
-    encoder = choice.Encoder(matrix.shape[1], matrix.shape[0] == matrix.shape[1])
+    encoder = choice.Encoder(matrix.shape[1], matrix.shape[0] == matrix.shape[1], small=0)
     leads, rest = [], []
     for rows in np.array_split(np.arange(matrix.shape[0]), strips):
         block = matrix[rows]
