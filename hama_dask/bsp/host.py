@@ -16,10 +16,16 @@ from ..operators.links import TICK, Channel, Endpoint, Link, QueueLink, stop_wit
 from .bundle import Bundle
 from .peer import Checkpoints, Holding, Job, Peer
 
+# A checkpoint costs about these seconds in trips through the scheduler, and is copied at about
+# these bytes a second. Checkpoints may take this share of a run.
+_CHECKPOINT_TRIPS, _COPYING_RATE, _CHECKPOINT_SHARE = 0.035, 1e9, 0.02
+# Seconds to wait for peers that were told to stop. One that is compiling ends later, by itself.
+_STOPPING = 1.0
+
 
 def checkpoint_interval(nbytes: int) -> float:
-    """Seconds between checkpoints: 50 times what one costs, at 35 ms and 1 GB/s."""
-    return 50 * (0.035 + nbytes / 1e9)
+    """Seconds between checkpoints of so many bytes."""
+    return (_CHECKPOINT_TRIPS + nbytes / _COPYING_RATE) / _CHECKPOINT_SHARE
 
 
 class Host:
@@ -92,7 +98,7 @@ class Host:
                     waiting -= 1
             finally:
                 self.stop.set()
-                deadline = time.monotonic() + 1  # One that is compiling ends by itself afterwards.
+                deadline = time.monotonic() + _STOPPING
                 for thread in filter(threading.Thread.is_alive, threads):
                     thread.join(max(0, deadline - time.monotonic()))
                 # Peers refer back to us, so only the collector would free these otherwise.

@@ -18,7 +18,7 @@ from .shelf import Built, Shelf, take_built
 
 #: Takes a ``Journal``, operators and input Vectors, which it leaves unchanged; gives named results.
 Program = Callable[..., dict[str, Any]]
-# Only all peers together can take a checkpoint, so they compare clocks after about these seconds.
+# Peers must all save at the same step, so they meet to decide that: about these seconds apart.
 _MEETING = 0.2
 
 
@@ -61,7 +61,7 @@ class Checkpoints:
 
 
 class Peer(Journal):
-    """Its program is given it as a ``Journal``: one that really saves checkpoints."""
+    """The program gets the peer as its ``Journal``, and through that saves checkpoints."""
 
     def __init__(
         self, job: Job, holdings: list[Holding], endpoint: Endpoint, checkpoints: Checkpoints | None
@@ -69,6 +69,7 @@ class Peer(Journal):
         super().__init__(Comm(endpoint, job.peer_of))
         self.job, self.holdings, self.endpoint = job, holdings, endpoint
         self._checkpoints = checkpoints
+        #: The steps between two comparisons of clocks, and those left until the next.
         self._stride = self._countdown = 1
         self._met = self._saved = time.monotonic()
 

@@ -74,7 +74,8 @@ def supersteps(operator: Operator, x: Array | da.Array, dtype: np.dtype) -> Supe
 class _ProductGraph:
     """Builds the graph. Each task that crosses between parts holds only planned words.
 
-    If ``fused`` and there is no fan-in, the tasks of the result do the multiplying.
+    With ``fused``, stages are joined where they can be, since each costs a trip through the
+    scheduler. Without it, each superstep has tasks of its own for the user to see.
     """
 
     def __init__(
@@ -85,13 +86,13 @@ class _ProductGraph:
         working = np.dtype(np.int64) if dtype.kind == "b" else dtype
         source, target = sides(operator.view.transposed)
         inward, outward = operator.outlines[source], operator.outlines[target]
-        # The rooms take the segments if those are the chunks, and otherwise the reordered entries.
+        # Where the parts' segments are the result's chunks, they multiply straight into those.
         rooms = mover.rooms(outward.sizes if outward.direct else outward.chunks, tail, working)
         out = rooms if outward.direct and fused else [None] * len(self.parts)
         segments = mover.deal(x, source, working, copy)
         known = segments_of(x, operator.layouts[source])
         views = known.cheap and x.dtype == working if known else _in_step(x, inward, working)
-        if not views:  # A stage costs a trip through the scheduler.
+        if not views:  # Any task can take a view itself, but other segments are made only once.
             segments = self._stage("take-segment", segments)
 
         self.fan_out: dict[Pair, TaskRef] = {}

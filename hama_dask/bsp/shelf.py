@@ -22,7 +22,7 @@ from .vector_mover import VectorMover
 
 @dataclass
 class Built:
-    """One peer's share. It works only with those that were made in the same attempt."""
+    """What one peer built. It fits only with what the others built in the same attempt."""
 
     serial: int
     operators: dict[str, LinOp]

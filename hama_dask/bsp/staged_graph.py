@@ -23,7 +23,8 @@ from .cluster.watch import Watch
 
 # Warning filters belong to the whole process, so only one thread at a time may change them.
 _filtering = threading.Lock()
-# Seconds for which it is remembered who holds a stage. If that is out of date, data has to move.
+# Seconds for which we trust the scheduler's word on who holds a stage. An answer that is out of
+# date only makes some data move.
 _REMEMBERED = 1.0
 
 

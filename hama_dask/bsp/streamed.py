@@ -25,8 +25,9 @@ from ..shuffle.worker_store import Ticket
 Array = np.ndarray
 # Each thread reads ahead for itself, so at most one piece a thread is waiting.
 _ahead = threading.local()
-# Bytes a second. A record that is mapped faster than this was in the page cache.
-_FASTEST_DISK = 12e9
+# A record was in the page cache if mapping it took less than these seconds, plus the time to read
+# it at these bytes a second, which no disk reaches.
+_MAPPING, _FASTEST_DISK = 2e-4, 12e9
 
 
 @cache
@@ -97,7 +98,7 @@ def _map(file: Scratch, number: int) -> tuple[Record, bool]:
     """A record, and whether it seems to have come from the disk."""
     start = time.perf_counter()
     record = file.map(number)
-    return record, time.perf_counter() - start > 2e-4 + file.size(number) / _FASTEST_DISK
+    return record, time.perf_counter() - start > _MAPPING + file.size(number) / _FASTEST_DISK
 
 
 def local_file(ticket: Ticket) -> Scratch:

@@ -34,7 +34,7 @@ Array = np.ndarray
 #: () for one vector, and (k,) for k as columns.
 Tail = tuple[int, ...]
 #: Entries on their way: all of an array, or those at some positions.
-Share = tuple[Array, Array | None]
+Picked = tuple[Array, Array | None]
 
 
 class VectorMover:
@@ -209,15 +209,15 @@ def _by_chunk(part: Part, side: Side) -> Selection | None:
     return part.halo(side).chunked
 
 
-def _in_place(selection: Selection, x: Array, partner: int) -> Share:
+def _in_place(selection: Selection, x: Array, partner: int) -> Picked:
     return x, selection.of(partner)
 
 
-def _packed(selection: Selection, x: Array, partner: int) -> Share:
+def _packed(selection: Selection, x: Array, partner: int) -> Picked:
     return take(x, selection.of(partner)), None
 
 
-def _put(selection: Selection, shares: list[Share], out: Array) -> Array:
+def _put(selection: Selection, shares: list[Picked], out: Array) -> Array:
     for share, partner in zip(shares, selection.partners, strict=True):
         move(*share, out, selection.of(partner))
     return out

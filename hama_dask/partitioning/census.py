@@ -17,6 +17,12 @@ _SAMPLED = 1 << 12
 _ROWS = 256
 # A well-ordered mesh of n unknowns has a band of less than this many times n to the power 2/3.
 _BANDS = 4
+# But a distance that this share of the sample's rows have is one of a grid's strides, and so near.
+_STRIDE_SHARE = 1 / 16
+# Beyond this share of the width, an entry is far in any case.
+_ALWAYS_FAR = 0.25
+# A default solve divides its residual by this.
+_REDUCTION = 1e8
 # The share of entries far from the diagonal that periodic boundaries or a few constraints explain.
 _FAR = 0.05
 
@@ -65,7 +71,7 @@ class Census:
     @property
     def solver_steps(self) -> float:
         """About how many steps a Jacobi-preconditioned solve takes."""
-        return most_cg_steps(self.coupling, 1e8)
+        return most_cg_steps(self.coupling, _REDUCTION)
 
 
 def most_cg_steps(coupling: float, reduction: float) -> float:
@@ -88,10 +94,9 @@ def _sample(block: sp.csr_array, top: int) -> tuple[float, float]:
 
 
 def _far(distances: np.ndarray, width: int) -> np.ndarray:
-    """Over a quarter of the width; or well beyond the band of a mesh in three dimensions, unless
-    many rows have that same distance, as in a flat grid, which caches read well."""
+    """Which of these distances from the diagonal a good order of a mesh would not have."""
     beyond = distances > _BANDS * width ** (2 / 3)
     if beyond.any():
         _, which, counts = np.unique(distances, return_inverse=True, return_counts=True)
-        beyond &= counts[which] < _ROWS / 16
-    return beyond | (4 * distances > width)
+        beyond &= counts[which] < _STRIDE_SHARE * _ROWS
+    return beyond | (distances > _ALWAYS_FAR * width)

@@ -14,6 +14,9 @@ Array = np.ndarray
 #: The times for a word (g) and for an exchange (l), in units of multiplying one entry. They are
 #: constants, so that a matrix is partitioned alike everywhere. docs/scaling.md has measurements.
 WORD_TIME, STEP_TIME = 8, 20_000
+# An exchange counts for at most this share of the work. Where latency outweighs that, the remedy
+# is fewer parts, and not a layout that saves an exchange by sending more words.
+_MOST_LATENCY = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,7 @@ class Cost:
     @property
     def time(self) -> float:
         """work + (h_fanout + h_fanin)·g + steps·l, the score by which layouts are chosen."""
-        # Where latency would outweigh the work, the remedy is fewer parts, not more words.
-        latency = min(STEP_TIME, self.work / 8)
+        latency = min(STEP_TIME, _MOST_LATENCY * self.work)
         return self.work + self.exchange + (bool(self.h_fanout) + bool(self.h_fanin)) * latency
 
 

@@ -15,6 +15,8 @@ import scipy.sparse as sp
 from .pattern import Pattern
 
 Array = np.ndarray
+#: The ways in which entries can be grouped; see ``EntryGroups.partition``.
+WAYS = "column", "row", "shorter"
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class EntryGroups:
             idle = 0 if score < best else idle + 1
             if score <= best:
                 labels, best = tried, score
-            if idle == 3:
+            if idle == len(WAYS):
                 break
         return labels
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import import_extra
-from .grouping import EntryGroups, Hypergraph
+from .grouping import WAYS, EntryGroups, Hypergraph
 from .pattern import Pattern
 from .propagation import propagate
 
@@ -20,7 +20,9 @@ MOST_ENTRIES = 5_000_000
 # A small problem is solved several times, until tries × entries × log₂(parts) is about this much.
 _EFFORT, _MOST_STARTS = 1_000_000, 32
 # The most rounds of refinement: two turns of the three ways to group entries.
-_ROUNDS = 6
+_ROUNDS = 2 * len(WAYS)
+# A part needs this many groups for balance to be possible, and for Mt-KaHyPar to coarsen them.
+_LEAST_GROUPS = 4
 # Mt-KaHyPar has one random seed for the whole process.
 _lock = threading.Lock()
 
@@ -41,14 +43,14 @@ def partitioned(pattern: Pattern, parts: int, shared: bool, imbalance: float, se
     capacity = grouping.capacity(imbalance)
 
     def partitioner(hypergraph: Hypergraph, start: Array | None) -> Array:
-        if len(hypergraph.weights) < 4 * parts or not hypergraph.pins.nnz:  # too few to coarsen
+        if len(hypergraph.weights) < _LEAST_GROUPS * parts or not hypergraph.pins.nnz:
             return propagate(hypergraph, start, parts, capacity, rng)
         with _lock:
             return _call(hypergraph, start, parts, capacity, int(rng.integers(2**31)))
 
     def attempt(way: str) -> Array:
-        labels = grouping.partition(partitioner, None, way, max(1, capacity // 4))
-        ways = islice(cycle(("column", "row", "shorter")), _ROUNDS)
+        labels = grouping.partition(partitioner, None, way, max(1, capacity // _LEAST_GROUPS))
+        ways = islice(cycle(WAYS), _ROUNDS)
         return grouping.refine(partitioner, labels, ways, capacity)
 
     starts = np.clip(_EFFORT // (grouping.entries * parts.bit_length()), 1, _MOST_STARTS)

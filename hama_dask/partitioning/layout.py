@@ -107,10 +107,10 @@ def submatrix(block: Array, rows: Array, columns: Array) -> Array:
 
 def contiguous(weights: Array, parts: int) -> Array:
     """The part of each line, when the lines are cut into stretches of equal weight."""
-    return np.repeat(np.arange(parts, dtype=np.int32), np.diff(balanced_cuts(weights, parts)))
+    return np.repeat(np.arange(parts, dtype=np.int32), np.diff(cuts_by_weight(weights, parts)))
 
 
-def balanced_cuts(weights: Array, parts: int) -> Array:
+def cuts_by_weight(weights: Array, parts: int) -> Array:
     """The first line of each of ``parts`` stretches of equal weight, and the number of lines."""
     if not len(weights):
         return np.zeros(parts + 1, np.int64)

@@ -18,8 +18,8 @@ Array = np.ndarray
 _HISTOGRAMS = 4
 # Lines are skewed if those of over this many times the mean hold this share of the entries.
 _HEAVY, _HEAVY_SHARE = 8, 0.2
-# This many times √width sampled entries give about a thousand chance meetings, enough to count on.
-# Columns repeat if there are this many times more.
+# Among this many times √width sampled entries, about a thousand pairs share a column by chance. If
+# this many times more do, some columns are much longer than others.
 _SAMPLE, _OVER_CHANCE = 32, 1.4
 
 

@@ -6,7 +6,7 @@ from ..kernels.jit import kernel
 from .grouping import Hypergraph
 
 Array = np.ndarray
-# The most sweeps, and the most visits to a net's parts that they may make in all, for each pin.
+# The most sweeps. To keep the time linear, they look at no more than so many parts for each pin.
 _SWEEPS, _VISITS = 6, 128
 # Vertices are taken at random in stretches of this many, whose nets lie near each other in memory.
 _STRETCH = 16

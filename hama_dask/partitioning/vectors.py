@@ -127,7 +127,7 @@ def _local_bound(
 
 @kernel
 def _greedy(indptr: Array, parts: Array, owner: Array, sends: Array, receives: Array) -> None:
-    for line in range(len(owner) - 1, -1, -1):  # the dearest first, while there is room
+    for line in range(len(owner) - 1, -1, -1):  # Those that send most go first.
         if owner[line] < 0:
             best = parts[indptr[line]]
             for p in parts[indptr[line] : indptr[line + 1]]:

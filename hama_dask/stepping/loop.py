@@ -32,7 +32,7 @@ _ENTRIES_FOR_A_ROW = 8
 
 @dataclass(frozen=True)
 class BuiltIn:
-    """Of a step of our own. Its work is in kernels that run on the team, so it needs no crew."""
+    """What one of our own steps adds. Its work is in kernels on the team, so it needs no crew."""
 
     #: Called by all peers before the first step, with the matrix as the runner has it.
     check: Callable[[Any], None]

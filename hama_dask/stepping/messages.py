@@ -21,7 +21,7 @@ from .shares import Shares
 
 Array = np.ndarray
 # With this many messages for each row of the matrix, a sender gains by combining its own first.
-_CROWDED = 2
+_WORTH_COMBINING = 2
 
 
 class _Sorted(NamedTuple):
@@ -56,7 +56,7 @@ class Post:
         if not len(self._starts):
             crew.meet(member, call, None, None, self._find_places)
         values = values if tail else values[:, None]
-        if len(indices) >= _CROWDED * self.shares.map.size and not self._goes_straight:
+        if len(indices) >= _WORTH_COMBINING * self.shares.map.size and not self._goes_straight:
             indices, values = _one_for_each_row(combiner, indices, values, self.shares.map.size)
         places = indices if self._places is None else self._places.take(indices)
         own = self._sorted(places, values)

@@ -34,6 +34,7 @@ class Values:
         while changes:
             name, value = changes.popitem()
             if name in self.vectors:
+                # With no more references than a fresh object has, nobody else holds it.
                 new = sys.getrefcount(value) == sys.getrefcount(unheld)
                 self.vectors[name] = _vector(name, value, self.vectors[name], new)
             elif name in self.shared:

@@ -33,12 +33,14 @@ from .watch import Setback, Watch
 
 #: Attempts in a row that may fail without reaching a checkpoint.
 ATTEMPTS = 5
-# Seconds from a broken link to giving up on the other hosts, one of which may know its cause.
+# Seconds to wait after a link breaks, in case another host task raises the error that caused it.
 _GRACE = 3.0
 # A run looks for new workers after this many checkpoints. Moving would not pay in a shorter run.
 _SETTLED = 5
 # It moves only if that leaves its busiest peer with at most this share of the parts that it has.
 _WORTH_MOVING = 0.8
+# A host task counts as stalled for these seconds after it said so, in case its next report is late.
+_STILL_STALLED = 3 * STALL_REPORTS
 
 _prepared: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
 
@@ -97,7 +99,7 @@ class _ClusterAttempt:
         copies = self._launch()
         try:
             watch.wait(list(self.hosts.values()), self._handle)
-            self._stop_if_broken(patience=0)
+            self._stop_if_broken(grace=0)
             return self._outcome(copies)
         except BaseException:
             copies.release()
@@ -192,15 +194,15 @@ class _ClusterAttempt:
                 if self.owner.saver.advance():
                     self._move_if_faster()
 
-    def _stop_if_broken(self, patience: float) -> None:
+    def _stop_if_broken(self, grace: float) -> None:
         if broken := [future for future in self.hosts.values() if future.type is LinkBroken]:
             self._broken = self._broken or time.monotonic()
-            if time.monotonic() >= self._broken + patience:
+            if time.monotonic() >= self._broken + grace:
                 raise Setback(self.watch.fetch(broken[:1])[0])
 
     def _stop_if_stalled(self) -> None:
         """If every peer only waits, some link must be losing what is sent over it."""
-        recently = time.monotonic() - 3 * STALL_REPORTS
+        recently = time.monotonic() - _STILL_STALLED
         running = [worker for worker, future in self.hosts.items() if not future.done()]
         if running and all(self._stalled.get(worker, 0) > recently for worker in running):
             raise Setback(

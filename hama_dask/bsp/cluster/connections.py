@@ -34,12 +34,15 @@ _WELCOME = b"\x01"
 _HOLD = 2.0
 # Seconds before a call that was refused is tried again.
 _REDIAL = 0.1
+# A held call looks for its attempt after these seconds, and then after pauses that grow this much.
+# Hosts usually start within a millisecond of each other.
+_FIRST_PAUSE, _PAUSE_GROWTH = 0.0005, 1.2
 
 _connectors: dict[tuple[str, str], "Connector"] = {}
 
 
 def timeout(kind: str) -> float:
-    """Dask's patience in seconds: to "connect", or with a silent "tcp" connection."""
+    """The seconds that Dask waits to "connect", or on a silent "tcp" connection."""
     return parse_timedelta(dask.config.get(f"distributed.comm.timeouts.{kind}"))
 
 
@@ -47,12 +50,12 @@ def listen(worker: Any) -> None:
     """Have a worker take calls from peers."""
 
     async def answer(comm: Any, token: Any = None, source: Any = None, target: Any = None) -> None:
-        deadline, pause = time.monotonic() + _HOLD, 0.0005
+        deadline, pause = time.monotonic() + _HOLD, _FIRST_PAUSE
         while (connector := _connectors.get((worker.address, str(token)))) is None:
             if time.monotonic() > deadline:
                 comm.abort()
                 return
-            await asyncio.sleep(pause := min(1.2 * pause, TICK))
+            await asyncio.sleep(pause := min(_PAUSE_GROWTH * pause, TICK))
         if not comm.closed():
             await connector.answer(comm, source, target)
 

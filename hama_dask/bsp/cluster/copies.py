@@ -86,7 +86,7 @@ class Copies:
 
 
 class _Fetch:
-    """Holds keys where Dask will not take them for dependencies."""
+    """The task that makes one copy. It hides its keys, which Dask would take for dependencies."""
 
     def __init__(self, result: bool, source: Key, twin: Key, home: str) -> None:
         self.result, self.source, self.twin, self.home = result, source, twin, home

@@ -40,7 +40,7 @@ class HostTask:
     #: The first iteration whose residual the client wants to hear of, if any.
     report_from: int | None
     #: The seconds for which all peers may wait before the client is told.
-    patience: float
+    stall_after: float
     #: For each side that is not in plain stretches: a matrix, and its side, that lies that way.
     dealt_sides: dict[Side, tuple[str, Side]]
 
@@ -95,7 +95,7 @@ class _Liaison:
         self.name, self.worker, self.host = host_task.name, worker, host
         self.rank = host.ranks[0]
         self.reported = None if self.rank else host_task.report_from
-        self.generation, self.complained, self.patience = 0, 0.0, host_task.patience
+        self.generation, self.complained, self.stall_after = 0, 0.0, host_task.stall_after
 
     def __call__(self) -> None:
         stop_if_unwanted()
@@ -109,7 +109,7 @@ class _Liaison:
             offered[offer_key(self.name, generation, self.rank)] = bundle
             self._tell("checkpoint", generation, self.rank)
         now = time.monotonic()
-        if now > self.complained + STALL_REPORTS and self.host.stalled(self.patience):
+        if now > self.complained + STALL_REPORTS and self.host.stalled(self.stall_after):
             self.complained = now
             self._tell("stalled", self.worker.address)
 

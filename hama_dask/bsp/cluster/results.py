@@ -9,8 +9,8 @@ from dask.task_spec import List, Task, TaskRef
 
 from ...blocks.filling import result_array
 from ...blocks.graphs import Node, Stages, extend, keyed, new_name
-from ...blocks.grid import spans
 from ...blocks.pinning import unfused
+from ...blocks.ranges import spans
 from ...kernels.vector.moving import move, take
 from ...operators.vector import Side
 from ...partitioning.plan import Outline
@@ -21,7 +21,8 @@ from ..staged_graph import HeldLayer
 from .copies import Copies
 
 Array = np.ndarray
-Share = tuple[Array, Array]
+#: Some entries, and their places in a chunk.
+_Placed = tuple[Array, Array]
 
 
 def result_arrays(
@@ -73,16 +74,15 @@ def _in_callers_order(
     ]
 
 
-def _share(bundle: Bundle, name: str, side: Side, part: int, rows: slice) -> Share:
+def _share(bundle: Bundle, name: str, side: Side, part: int, rows: slice) -> _Placed:
     """A part's entries within a chunk, and their places there."""
     owned = bundle.owned[side, part]
     inside = np.flatnonzero((rows.start <= owned) & (owned < rows.stop))
-    return take(np.ascontiguousarray(bundle.columns(name, part)), inside), owned[
-        inside
-    ] - rows.start
+    segment = np.ascontiguousarray(bundle.columns(name, part))
+    return take(segment, inside), owned[inside] - rows.start
 
 
-def _chunk(shares: list[Share], shape: tuple[int, ...], dtype: np.dtype) -> Array:
+def _chunk(shares: list[_Placed], shape: tuple[int, ...], dtype: np.dtype) -> Array:
     out = np.empty(shape, dtype)
     for values, places in shares:
         move(values, None, out, places)

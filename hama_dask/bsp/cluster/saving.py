@@ -15,7 +15,7 @@ from .copies import URGENT, Copies
 from .watch import Watch
 
 #: Each host task's bundle, and which of them holds each part.
-_State = tuple[Copies, list[int]]
+_Copied = tuple[Copies, list[int]]
 
 
 class Saver:
@@ -23,8 +23,8 @@ class Saver:
         self.staged, self.client, self.keeper = mover.staged, mover.staged.client, keeper
         #: How many checkpoints have been completed.
         self.count = 0
-        self._saved: _State | None = None
-        self._draft: _State | None = None
+        self._saved: _Copied | None = None
+        self._draft: _Copied | None = None
         self._workers: list[str] = []
 
     def start(self, offers: dict[str, Key], placement: list[str], workers: list[str]) -> None:
@@ -93,6 +93,6 @@ def _present(bundle: Bundle | None) -> Bundle:
     return bundle
 
 
-def _dropped(state: _State | None) -> Any:
+def _dropped(state: _Copied | None) -> Any:
     if state is not None:
         state[0].release()

@@ -32,6 +32,9 @@ from .plugin import TOPIC, SchedulerHelper
 _RECOUNT = 5.0
 # Failed calls in a row that show a cut link. One may only mean that a task holds the GIL.
 _PROBES = 3
+# A worker is asked this often, these seconds apart, whom it is fetching from. That outlasts the
+# second for which Dask rests between two tries.
+_GLANCES, _BETWEEN_GLANCES = 20, 0.06
 
 #: For each client: the connection over which it subscribed, and the inbox of each watch.
 _subscriptions: "weakref.WeakKeyDictionary[Any, tuple[int, dict[str, Any]]]" = (
@@ -212,9 +215,9 @@ async def _unreachable(suspects: dict[str, list[str]] | None, dask_worker: Any) 
 
     if suspects is None:
         others = set()
-        for _ in range(20):  # Dask rests for up to a second between tries.
+        for _ in range(_GLANCES):
             others |= fetching_from(dask_worker)
-            await asyncio.sleep(0.06)
+            await asyncio.sleep(_BETWEEN_GLANCES)
     else:
         others = set(suspects.get(dask_worker.address, ()))
     outcomes = await asyncio.gather(*map(call, others), return_exceptions=True)

@@ -26,6 +26,8 @@ from ..part import Part
 from ..streamed import Streamed
 
 Array = np.ndarray
+# With over this share of its rows ``touched``, a part finds xᵀAx sooner by a sweep of its own.
+_MOST_TOUCHED = 0.25
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class _PartBuilder:
         self.dtype = recipe.stored_dtype
         self.encoder = Encoder(len(v.owned), recipe.shared)
         self.room = recipe.room
-        self.saved = 0  # Bytes, against CSR.
+        self.saved = 0  # How many bytes fewer the pieces take than CSR would.
         self.file: Scratch | None = None
         self.leads: list[Piece] = []
         self.rest: dict[Quadrant, list[Piece]] = {}
@@ -209,7 +211,7 @@ class _PartBuilder:
         if self.covered < owned:
             self.leads.append(Blank(self.covered, owned, self.dtype))
         touched = np.flatnonzero(self.touched).astype(index_dtype(self.recipe.shape[0]))
-        fused = self.recipe.shared and 4 * len(touched) <= owned
+        fused = self.recipe.shared and len(touched) <= _MOST_TOUCHED * owned
         diagonal = self.diagonal
         if diagonal is not None and len(diagonal) and (diagonal == diagonal[0]).all():
             diagonal = np.broadcast_to(diagonal[:1].copy(), diagonal.shape)

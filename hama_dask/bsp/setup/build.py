@@ -31,9 +31,11 @@ from .whole import lay_out_whole
 
 # Bytes of entries to encode at a time. Doing so takes about three times as many.
 _BATCH = 48 << 20
-# Parcels and the pieces made of them are in memory together.
+# A batch is at most this share of a task's room. A streamed piece is then small beside the budget.
+_BATCH_SHARE = 1 / 32
+# Parcels and the pieces made of them are in memory together, and take this many times the matrix.
 _CROWDING = 1.5
-# Parts keep this share of the budget, less room for a simple solver's vectors.
+# Parts keep this share of the budget, less room for as many vectors as a simple solver has.
 _KEPT_SHARE, _VECTORS = 0.55, 8
 # Together with what the caller has reserved, they fill at most this share.
 _FILLED_SHARE = 0.75
@@ -165,7 +167,7 @@ def _recipes(
     if for_cluster and trial.staged.client is None:
         room = math.inf  # Parts are built here only if they fit, and a file could not be sent.
     threads, fits = part_threads(len(trial.loads), total), source.roomy and source.nbytes <= room
-    batch = min(threads * _BATCH, min(threads * task_room(), source.budget / 2) / 32)
+    batch = min(threads * _BATCH, min(threads * task_room(), source.budget / 2) * _BATCH_SHARE)
     # The larger a batch, the more threads can share a triangle of it.
     batch = math.inf if threads > 1 and fits else batch
     facts = blocks.shape, blocks.dtype, blocks.sparse, shared, batch

@@ -30,7 +30,7 @@ from .assembly import Recipe, assemble
 from .source import OpenedMatrix
 from .trial import SIDES, Blueprint, Trial
 
-# Bytes for each row or column that a part holds.
+# Planning takes these bytes for each row or column, and again for each further part that holds it.
 _PLANNING = 32
 
 

@@ -181,10 +181,11 @@ def _rows(block: Block, shares: dict[int, slice]) -> dict[int, Parcel]:
     return {p: (strip.indptr, strip.indices, strip.data) for p, strip in strips.items()}
 
 
-_Settings = tuple[Recipe, slice, slice, Sequence[int]]
+#: A part's recipe, the rows and the columns that it owns, and the parts that borrow from it.
+_PartPlan = tuple[Recipe, slice, slice, Sequence[int]]
 
 
-def _build(parcels: Iterator[Parcel], settings: _Settings, borrowed: tuple[int, Selection]) -> Part:
+def _build(parcels: Iterator[Parcel], settings: _PartPlan, borrowed: tuple[int, Selection]) -> Part:
     """The first parcels are the borrowers' requests. The rest hold the part's rows, in order."""
     recipe, rows, columns, borrowers = settings
     index = index_dtype(*recipe.shape)
@@ -204,7 +205,7 @@ def _build(parcels: Iterator[Parcel], settings: _Settings, borrowed: tuple[int, 
 
 def _build_renamed(
     parcels: Iterator[Parcel],
-    settings: _Settings,
+    settings: _PartPlan,
     borrowed: tuple[int, Selection],
     number: int,
     rows: Numbering | None,

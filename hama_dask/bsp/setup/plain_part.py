@@ -21,7 +21,7 @@ from .assembly import Recipe, assemble_stretch
 
 #: Products before the rows are encoded. Looking at a matrix and refining a direct solution take
 #: fewer, and encoding costs about as much as it saves in this many.
-_PATIENCE = 12
+_PLAIN_PRODUCTS = 12
 
 
 @dataclass
@@ -41,7 +41,7 @@ class PlainPart(Part):
 
     def count_product(self) -> None:
         self.products += 1
-        if self.batch is None or self.products <= _PATIENCE:
+        if self.batch is None or self.products <= _PLAIN_PRODUCTS:
             return
         recipe, columns = replace(self.recipe, room=np.inf), slice(0, self.recipe.shape[1])
         encoded = assemble_stretch(recipe, self.u, self.v, columns, [self.batch.csr])

@@ -20,7 +20,7 @@ from ...kernels.team import team
 from ...partitioning import hypergraph, schemes
 from ...partitioning.census import CACHED, Census
 from ...partitioning.distribution import Cost, cheapest
-from ...partitioning.layout import EntryParts, Layout, balanced_cuts, given_labels, squarest
+from ...partitioning.layout import EntryParts, Layout, cuts_by_weight, given_labels, squarest
 from ...partitioning.pattern import Pattern, Renumbering, reorder
 from ...partitioning.regions import grown_rows
 from ...partitioning.stretches import even_cuts
@@ -38,15 +38,19 @@ MOST_PARTS = 1 << 16
 _SMALLEST_PART, _SMALLEST_DENSE_PART = 1 << 17, 1 << 20
 # Other layouts are tried when exchange costs this share of the work.
 _WORTH_TRYING = 0.3
-# For a single solve, trying more layouts seldom pays. It accepts this exchange and imbalance.
+# For a single solve, trying more layouts seldom pays. It accepts an exchange that costs this many
+# times the work, and this imbalance.
 _TOLERATED = 1.5, 0.25
 # Up to this many rows and columns, one task may choose the owners of free vectors for row blocks.
 _SHORT = 1 << 20
 # Reordering pays for itself in about this many products.
 _REORDERING = 50
-# Each trial of a layout passes over the matrix, so only a small one tries them all: one with up to
-# this many entries for each part, but at least and at most these in all.
+# Each trial of a layout passes over the matrix, so only a small one tries them all: one that has
+# up to the first number of entries for each part. Up to the second in all, it is always small, and
+# beyond the third never.
 _SMALL_PART, _ALWAYS_SMALL, _NEVER_SMALL = 1 << 13, 1 << 15, 1 << 21
+# A trial passes over empty rows and columns too. With them, it may have this many times more.
+_WITH_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Request:
     def is_small(self, parts: int, shape: tuple[int, int], entries: int) -> bool:
         """Whether a matrix is worth a thorough search."""
         most = min(max(_ALWAYS_SMALL, parts * _SMALL_PART), _NEVER_SMALL)
-        return self.reuse and entries <= most and entries + sum(shape) <= 4 * most
+        return self.reuse and entries <= most and entries + sum(shape) <= _WITH_LINES * most
 
 
 class Disorder:
@@ -167,14 +171,16 @@ class Search:
         if self.local:
             yield self._reordered_rows
         yield from (self._rows, self._columns)
-        if thorough or 1 not in squarest(parts, self.shape):  # Else they are the two above.
+        if thorough or 1 not in squarest(
+            parts, self.shape
+        ):  # A grid of one line is one of those two.
             yield from (partial(self._cartesian, 1, "cyclic"), partial(self._cartesian, None))
         heavy = max(self.request.imbalance * self.entries / parts, parts)
         if source.blocks.sparse and source.census.longest > heavy:
             yield lambda: self._try(
                 "split rows", schemes.heavy_rows_split, self._row_counts, width, parts, heavy
             )
-        # Two halves of a mesh that is long enough to be reordered are compact already.
+        # A large mesh has been reordered if need be, so its two halves are compact already.
         if source.roomy and height == width < 2**31 and (parts > 2 or width <= CACHED):
             yield partial(self._try, "grown rows", grown_rows, source.pattern(), parts)
 
@@ -285,7 +291,7 @@ def _reorder(threads: int, pattern: Pattern, narrow: bool) -> Renumbering:
 
 
 def _ordered_cuts(row_counts: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
-    return balanced_cuts(row_counts.take(order), parts)
+    return cuts_by_weight(row_counts.take(order), parts)
 
 
 def _by_hypergraph(

@@ -50,10 +50,10 @@ def has_room(blocks: Blocks, nbytes: float) -> bool:
 
 
 class OpenedMatrix:
-    """Making one runs the first pass, which takes the census."""
+    """A matrix in row blocks, with what passes over it have found. Opening it takes the census."""
 
     def __init__(self, blocks: Blocks, alone: bool = True) -> None:
-        """``alone`` says that no other matrix takes part, which the cluster might hold."""
+        """Unless it is ``alone``, it must meet another matrix, and so is opened on the cluster."""
         self.budget, self.shape = budget(), blocks.shape
         held = self._open(blocks, alone and task_worker() is None)
         #: For each block: its census, and where its rows end.
