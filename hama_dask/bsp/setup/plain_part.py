@@ -19,9 +19,9 @@ from ...partitioning.plan import Halo
 from ..part import Part
 from .assembly import Recipe, assemble_stretch
 
-#: Products before the rows are encoded. Looking at a matrix and refining a direct solution take
-#: fewer, and encoding costs about as much as it saves in this many.
-_PLAIN_PRODUCTS = 12
+# Products before the rows are encoded, which costs about as much as it saves in this many. It saves
+# less where the rows stay in the cache, as they do up to so many entries.
+_PLAIN_PRODUCTS, _CACHED_PRODUCTS, _CACHED_ENTRIES = 12, 60, 4_000_000
 
 
 @dataclass
@@ -41,7 +41,10 @@ class PlainPart(Part):
 
     def count_product(self) -> None:
         self.products += 1
-        if self.batch is None or self.products <= _PLAIN_PRODUCTS:
+        if self.batch is None:
+            return
+        cached = self.batch.nnz <= _CACHED_ENTRIES
+        if self.products <= (_CACHED_PRODUCTS if cached else _PLAIN_PRODUCTS):
             return
         recipe, columns = replace(self.recipe, room=np.inf), slice(0, self.recipe.shape[1])
         encoded = assemble_stretch(recipe, self.u, self.v, columns, [self.batch.csr])
