@@ -10,7 +10,7 @@ from . import arguments
 from .checkpoints import SystemCheckpoint
 from .operands import Callback, linear_operand, require_adjoint, spare_bytes
 from .result import Result, conclude
-from .right_hand_side import Location, RightHandSide
+from .right_hand_side import PathOrUrl, RightHandSide
 from .tall_least_squares import by_factoring, has_few_columns
 
 # The widest blocks pay only with more entries than this for each row and column, or from disk.
@@ -34,7 +34,7 @@ def lstsq(
     maxiter: int | None = None,
     check: bool = True,
     callback: Callback | None = None,
-    checkpoint: Location | None = None,
+    checkpoint: PathOrUrl | None = None,
     *,
     storage_options: dict[str, Any] | None = None,
 ) -> Result:

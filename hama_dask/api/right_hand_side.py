@@ -20,7 +20,7 @@ from ..solvers.stopping import DEFAULT_RTOL, Stopping
 from . import arguments
 from .operands import Callback, Linear, composed, require_room
 
-Location = str | os.PathLike
+PathOrUrl = str | os.PathLike
 
 
 class RightHandSide:

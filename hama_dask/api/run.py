@@ -30,7 +30,7 @@ from ..stepping.values import shared_value
 from . import arguments
 from .checkpoints import StepCheckpoint
 from .operands import Callback, Linear, composed, linear_operand, require_room, spare_bytes
-from .right_hand_side import Location
+from .right_hand_side import PathOrUrl
 
 # Of each vector: the input, the peers' own, what a step returns, and a checkpoint's.
 _COPIES = 4
@@ -72,7 +72,7 @@ def run(
     tol: float | None = None,
     shared: Mapping[str, Any] | None = None,
     callback: Callback | None = None,
-    checkpoint: Location | None = None,
+    checkpoint: PathOrUrl | None = None,
     *,
     storage_options: dict[str, Any] | None = None,
 ) -> RunResult:
@@ -166,7 +166,7 @@ class StepCall:
     def run(
         self,
         callback: Callback | None,
-        checkpoint: Location | None = None,
+        checkpoint: PathOrUrl | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> RunResult:
         built_in = self.built_in

@@ -9,7 +9,7 @@ from .checkpoints import SystemCheckpoint
 from .equations import Equations
 from .operands import Callback, linear_operand
 from .result import Result, conclude
-from .right_hand_side import Location, RightHandSide
+from .right_hand_side import PathOrUrl, RightHandSide
 
 
 def solve(
@@ -23,7 +23,7 @@ def solve(
     maxiter: int | None = None,
     check: bool = True,
     callback: Callback | None = None,
-    checkpoint: Location | None = None,
+    checkpoint: PathOrUrl | None = None,
     *,
     restart: int | None = None,
     nullspace: Any = None,
@@ -105,7 +105,7 @@ def iterate(
     maxiter: int | None = None,
     check: bool = True,
     callback: Callback | None = None,
-    checkpoint: Location | None = None,
+    checkpoint: PathOrUrl | None = None,
     *,
     storage_options: dict[str, Any] | None = None,
 ) -> Result:

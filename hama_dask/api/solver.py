@@ -20,7 +20,7 @@ from .equations import Equations
 from .operands import Callback, require_room
 from .partition import PartitionedMatrix
 from .result import Result
-from .right_hand_side import Location, RightHandSide
+from .right_hand_side import PathOrUrl, RightHandSide
 
 
 class Solver:
@@ -94,7 +94,7 @@ class Solver:
         maxiter: int | None = None,
         check: bool = True,
         callback: Callback | None = None,
-        checkpoint: Location | None = None,
+        checkpoint: PathOrUrl | None = None,
         *,
         trans: str = "N",
         storage_options: dict[str, Any] | None = None,

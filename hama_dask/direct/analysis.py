@@ -16,7 +16,7 @@ from .branch import NeedsDouble, Rule, TooManyDelays
 from .factors import Factors
 from .form import CsrRows, ScaledForm, form_of
 from .graph import Adjacency
-from .in_memory import BranchesInMemory, Watch
+from .in_memory import BranchesInMemory, OnProgress
 from .ordering import LEAST_SAMPLED, Limit, Ordering, TooMuchFill, estimate, ordered, working_bytes
 from .sparse import Branches, SparseFactors
 from .tree import AssemblyTree, assembly_tree
@@ -257,6 +257,6 @@ Runner = Callable[[FactorAnalysis, Rule], tuple[AssemblyTree, Branches]]
 
 
 def in_memory(
-    analysis: FactorAnalysis, rule: Rule, watch: Watch | None = None
+    analysis: FactorAnalysis, rule: Rule, watch: OnProgress | None = None
 ) -> tuple[AssemblyTree, Branches]:
     return analysis.tree, BranchesInMemory(analysis.form, analysis.tree, rule, watch)

@@ -18,7 +18,7 @@ from .tree import AssemblyTree
 
 Array = np.ndarray
 #: Hears what share of the work is done. It may raise, which stops the work.
-Watch = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
 # Work of more nanoseconds is watched, at intervals of this many seconds.
 _LONG, _GLANCE = 5e8, 0.05
@@ -28,7 +28,7 @@ class BranchesInMemory:
     """See ``sparse.Branches``."""
 
     def __init__(
-        self, form: ScaledForm, tree: AssemblyTree, rule: Rule, watch: Watch | None
+        self, form: ScaledForm, tree: AssemblyTree, rule: Rule, watch: OnProgress | None
     ) -> None:
         self.tree, self._done = tree, 0.0
         self.factors: list[Any] = [None] * len(tree.branches)

@@ -28,6 +28,10 @@ Array = np.ndarray
 
 # How many times as fast as one core two are.
 _SPEED_UP = 1.7
+# Nanoseconds to factor a band: in all, for each row and for each entry. Then for a dense matrix: in
+# all, for each entry, and times the cube of its rows.
+_CALLS, _BAND_ROW, _BAND_ENTRY = 5e5, 50, 10
+_DENSE_CALLS, _DENSE_ENTRY, _DENSE_CUBE = 2e5, 20, 1 / 80
 # Bytes for each entry of a sparse matrix on its way to one part from others.
 _GATHERED = 80
 # The copies of a dense matrix that are held at once, on its way and while it is factored.
@@ -46,8 +50,9 @@ def planning_cost(A: LinOp) -> float:
     """The least that factors can cost, which is that of a band. For a dense matrix it is all."""
     n = A.shape[0]
     if not _is_dense(A):
-        return 5e5 + 50 * n + 10 * A.entries
-    return 2e5 + 20 * n**2 + (4 if A.dtype.kind == "c" else 1) * n**3 / 80
+        return _CALLS + _BAND_ROW * n + _BAND_ENTRY * A.entries
+    cubic = (4 if A.dtype.kind == "c" else 1) * _DENSE_CUBE * n**3
+    return _DENSE_CALLS + _DENSE_ENTRY * n**2 + cubic
 
 
 class Factorisation(Central):
@@ -105,7 +110,9 @@ class Factorisation(Central):
         A, n = self._A, self.shape[0]
         if self._dense:
             nbytes = n**2 * self.dtype.itemsize
-            found = np.array([planning_cost(A), 1e5 + n**2, 2 * nbytes, _SQUARES * nbytes], float)
+            found = np.array(
+                [planning_cost(A), _DENSE_CALLS / 2 + n**2, 2 * nbytes, _SQUARES * nbytes], float
+            )
         else:
             found = np.array([0, 0, 0, _GATHERED * A.entries * (len(self.comm.peer_of) > 1)], float)
             if found[-1] <= self._room and self._analysis is not None:

@@ -104,7 +104,7 @@ class SaddlePoint(LinOp):
             self._spares = Spare(A.range), Spare(A.range)
 
     def _add_cycle(self, rows: RowMatrix, setting: Setting) -> None:
-        self.cycles.append(Multigrid(_Entries(rows), replace(setting, room=self._room)))
+        self.cycles.append(Multigrid(_HandedOver(rows), replace(setting, room=self._room)))
         self._room -= self.cycles[-1].nbytes
 
     @property
@@ -199,6 +199,10 @@ class SaddlePoint(LinOp):
     def nbytes(self) -> int:
         return sum(cycle.nbytes for cycle in self.cycles)
 
+    @property
+    def visited(self) -> int:
+        return sum(cycle.visited for cycle in self.cycles)
+
     def describe(self) -> list[str]:
         return [line for cycle in self.cycles for line in cycle.describe()]
 
@@ -207,7 +211,7 @@ def _columns(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(-1, 1)
 
 
-class _Entries(LinOp):
+class _HandedOver(LinOp):
     """Hands a matrix to multigrid, which takes it apart."""
 
     has_entries = True

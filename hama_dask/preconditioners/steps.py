@@ -15,7 +15,7 @@ from ..operators.vector import Vector
 
 Array = np.ndarray
 #: The arguments of a ``launch``, or a function, which may communicate.
-Step = tuple[Any, ...] | Callable[[], Any]
+CycleStep = tuple[Any, ...] | Callable[[], Any]
 
 
 class Stepwise(LinOp):
@@ -23,21 +23,23 @@ class Stepwise(LinOp):
 
     takes_columns = True
 
-    def steps(self, x: Vector, y: Vector, /) -> Iterator[Step]:
+    def steps(self, x: Vector, y: Vector, /) -> Iterator[CycleStep]:
         raise NotImplementedError
 
     def apply(self, x: Vector, y: Vector) -> None:
         run(self.steps(x, y))
 
 
-def on_panels(kernel: Kernel, cuts: Array, given: tuple[Any, ...], *vectors: Array) -> list[Step]:
+def on_panels(
+    kernel: Kernel, cuts: Array, given: tuple[Any, ...], *vectors: Array
+) -> list[CycleStep]:
     """The launches of ``kernel(strip, cuts, *given, *panels)``, for each panel of some vectors."""
     if not cuts[-1]:
         return []
     return [(kernel, len(cuts) - 1, cuts, *given, *own) for own in panels(*vectors)]
 
 
-def run(steps: Iterable[Step]) -> None:
+def run(steps: Iterable[CycleStep]) -> None:
     for step in steps:
         if isinstance(step, tuple):
             launch(*step)
@@ -45,7 +47,7 @@ def run(steps: Iterable[Step]) -> None:
             step()
 
 
-def prepared(steps: Iterable[Step]) -> list[Step]:
+def prepared(steps: Iterable[CycleStep]) -> list[CycleStep]:
     """The same steps, with each run of launches as one call. They keep their arrays."""
     flat: list[Any] = []
     for step in steps:
@@ -53,7 +55,7 @@ def prepared(steps: Iterable[Step]) -> list[Step]:
             flat += step.launches
         else:
             flat.append(Bound(*step) if isinstance(step, tuple) else step)
-    joined: list[Step] = []
+    joined: list[CycleStep] = []
     for bound, group in groupby(flat, lambda step: isinstance(step, Bound)):
         series = list(group)
         joined += [Launches(series)] if bound else series

@@ -60,6 +60,20 @@ def test_a_frame_gets_multigrid_for_its_translations(form, parts, no_factoring, 
     assert result.preconditioner == "amg" and result.stages[-1].iterations < 60
 
 
+def _looking_for_diffusion(journal, A, x):
+    (analysis := Analysis(A)).examine(True, np.inf)
+    return {"diffusion": analysis.is_like_diffusion()}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_complex_couplings_that_cancel_are_not_taken_for_diffusion(sign):
+    """In a commutator they have one phase along one axis, and the opposite along the other."""
+    hop, same = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(70, 70)), sp.eye_array(70)
+    A = (4 + 0.1j) * sp.eye_array(4900) - sp.kron(hop, same) - sign * sp.kron(same, hop)
+    found = run(hd.partition(A), _looking_for_diffusion, np.ones(4900))
+    assert found == {"diffusion": sign > 0}
+
+
 def test_a_plate_is_factored_at_once_and_a_mass_matrix_never(rng):
     plate = sp.csr_array(grid(150, 150) @ grid(150, 150))
     mass = sp.kron(*[abs(line(150)) + 2 * sp.eye_array(150)] * 2, "csr")

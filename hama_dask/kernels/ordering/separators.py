@@ -19,7 +19,7 @@ from ..steps import inlined_step
 from .rings import insert, remove
 
 Array = np.ndarray
-Trial = Any  # a record of TRIAL
+Cut = Any  # a record of TRIAL
 
 #: One attempt to cut one domain, on one level of coarsening.
 TRIAL = np.dtype(
@@ -62,7 +62,7 @@ def _cost(separator: int, one: int, other: int) -> float:
 
 @inlined_step
 def _project(
-    trial: Trial, weights: Array, vertices: Array, groups: Array, coarse_labels: Array,
+    trial: Cut, weights: Array, vertices: Array, groups: Array, coarse_labels: Array,
     labels: Array, border: Array,
 ) -> None:  # fmt: skip
     """Give each vertex its group's side, or with no source, put all on the second.
@@ -86,7 +86,7 @@ def _project(
 
 @inlined_step
 def _search(
-    trial: Trial, starts: Array, neighbours: Array, weights: Array, vertices: Array,
+    trial: Cut, starts: Array, neighbours: Array, weights: Array, vertices: Array,
     labels: Array, queue: Array, border: Array,
 ) -> None:  # fmt: skip
     """Search a domain breadth first, and take the front that costs least as its separator."""
@@ -125,7 +125,7 @@ def _search(
 
 
 @inlined_step
-def _enqueue(trial: Trial, links: Array, v: int, loss: int) -> int:
+def _enqueue(trial: Cut, links: Array, v: int, loss: int) -> int:
     """Queue a move by what it adds to the separator's weight. Returns its bucket's head."""
     head = trial.heads + min(max((loss >> trial.shift) + BUCKETS // 4, 0), BUCKETS - 1)
     insert(links, np.uint32(head), v)
@@ -134,7 +134,7 @@ def _enqueue(trial: Trial, links: Array, v: int, loss: int) -> int:
 
 @inlined_step
 def _enter(
-    trial: Trial, v: int, far_label: int, starts: Array, neighbours: Array, weights: Array,
+    trial: Cut, v: int, far_label: int, starts: Array, neighbours: Array, weights: Array,
     labels: Array, links: Array, losses: Array,
 ) -> int:  # fmt: skip
     """Queue a vertex of the separator, or pull one into it. Returns the lowest head used."""
@@ -153,7 +153,7 @@ def _enter(
 
 @inlined_step
 def _one_pass(
-    trial: Trial, side: int, starts: Array, neighbours: Array, weights: Array,
+    trial: Cut, side: int, starts: Array, neighbours: Array, weights: Array,
     labels: Array, links: Array, losses: Array, border: Array, moved: Array,
 ) -> None:  # fmt: skip
     """Move vertices to a side, 1 or 2. ``border`` lists the separator, before and after."""

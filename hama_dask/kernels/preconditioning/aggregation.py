@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import inlined_kernel, kernel
-from .strips import Rows, span
+from .strips import Spans, span
 
 Array = np.ndarray
 u64 = np.uint64
@@ -41,7 +41,7 @@ def start_pairing(
 
 @kernel
 def continue_pairing(
-    strip: int, cuts: Array, rows: Rows, diagonal: Array, inverse: Array, leaders: Array
+    strip: int, cuts: Array, rows: Spans, diagonal: Array, inverse: Array, leaders: Array
 ) -> None:
     """For aggregates, whose ``rows`` start with the diagonal entry, and sums of ``diagonal``.
 
@@ -56,7 +56,7 @@ def continue_pairing(
 
 
 @inlined_kernel
-def _weakest_link(rows: Rows, i: Any, turn: Any) -> float:
+def _weakest_link(rows: Spans, i: Any, turn: Any) -> float:
     """What an entry of row i, times ``turn``, must exceed to link two unknowns."""
     starts, ends, columns, values = rows
     positive = negative = 0.0
@@ -68,7 +68,7 @@ def _weakest_link(rows: Rows, i: Any, turn: Any) -> float:
 
 @kernel
 def pair_up(
-    group: int, width: int, cuts: Array, rows: Rows, diagonal: Array, inverse: Array, least: float,
+    group: int, width: int, cuts: Array, rows: Spans, diagonal: Array, inverse: Array, least: float,
     state: tuple[Array, Array, Array, Array, Array], phases: Array | None,
 ) -> int:  # fmt: skip
     """Pair each FREE unknown of ``width`` strips with its best free neighbour in those strips.
@@ -203,7 +203,7 @@ def add_by_aggregate(
 
 @kernel
 def measure_slack(
-    strip: int, cuts: Array, rows: Rows, diagonal: Array, aggregates: Array, out: Array
+    strip: int, cuts: Array, rows: Spans, diagonal: Array, aggregates: Array, out: Array
 ) -> None:
     """How loosely each unknown is tied to the rest of its aggregate, whatever the entries' order.
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..jit import kernel
-from .strips import Rows, on_strips, rows_of, span
+from .strips import Spans, on_strips, rows_of, span
 
 Array = np.ndarray
 u64 = np.uint64
@@ -37,7 +37,7 @@ def downwind_order(block: sp.csr_array, cuts: Array) -> tuple[bool, Array | None
 
 
 @kernel
-def _mark_one_way(strip: int, cuts: Array, rows: Rows, marks: Array) -> tuple[int, int, int]:
+def _mark_one_way(strip: int, cuts: Array, rows: Spans, marks: Array) -> tuple[int, int, int]:
     """Counts the marked entries below the diagonal and above it, and the rows whose largest
     entry off the diagonal is marked."""
     starts, ends, indices, data = rows
@@ -66,7 +66,7 @@ def _mark_one_way(strip: int, cuts: Array, rows: Rows, marks: Array) -> tuple[in
 
 
 @kernel
-def _depth_first(strip: int, cuts: Array, rows: Rows, marks: Array, order: Array) -> int:
+def _depth_first(strip: int, cuts: Array, rows: Spans, marks: Array, order: Array) -> int:
     """List each row after those that its marked entries name. Counts those that close a cycle."""
     first, last = cuts[strip], cuts[strip + 1]
     cursor, ends, indices = rows[0][first:last].copy(), rows[1][first:last], rows[2]

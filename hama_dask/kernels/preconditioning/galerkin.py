@@ -7,12 +7,12 @@ from numba.core import types
 
 from ..formats.panels import inlined_overload
 from ..jit import fusing_kernel, kernel
-from .strips import Rows, span
+from .strips import Spans, span
 
 Array = np.ndarray
 u64 = np.uint64
 #: Each unknown's aggregate, and the members of each aggregate, as row pointers and columns.
-Groups = tuple[Array, Array, Array]
+Membership = tuple[Array, Array, Array]
 
 
 def _entry(value: Any, magnitudes: bool | None) -> Any:
@@ -28,7 +28,7 @@ def _typed_entry(value: Any, magnitudes: Any) -> Any:
 
 @kernel
 def bound_entries(
-    batch: int, batches: Array, rows: Rows, groups: Groups, rooms: Array, longest: Array
+    batch: int, batches: Array, rows: Spans, groups: Membership, rooms: Array, longest: Array
 ) -> None:
     """The most entries that a batch's rows of PᴴAP can have in all, and in any one."""
     starts, ends, _, _ = rows
@@ -46,8 +46,8 @@ def bound_entries(
 
 @fusing_kernel
 def sum_by_aggregate(
-    batch: int, batches: Array, rows: Rows, groups: Groups, weights: Array | None,
-    magnitudes: bool | None, tops: Array, tables: Array, out: Rows,
+    batch: int, batches: Array, rows: Spans, groups: Membership, weights: Array | None,
+    magnitudes: bool | None, tops: Array, tables: Array, out: Spans,
 ) -> None:  # fmt: skip
     """out ← PᴴAP, where P has one weight in each row. Each row starts with its diagonal entry.
 
@@ -87,7 +87,7 @@ def sum_by_aggregate(
 
 @kernel
 def close_gaps(
-    batch: int, batches: Array, rows: Rows, tops: Array, out: tuple[Array, Array, Array]
+    batch: int, batches: Array, rows: Spans, tops: Array, out: tuple[Array, Array, Array]
 ) -> None:
     """Copy a batch's rows, which have no gaps between them, to CSR arrays."""
     starts, ends, columns, values = rows
@@ -101,7 +101,9 @@ def close_gaps(
 
 
 @kernel
-def count_blocks(batch: int, batches: Array, rows: Rows, groups: Groups, counts: Array) -> None:
+def count_blocks(
+    batch: int, batches: Array, rows: Spans, groups: Membership, counts: Array
+) -> None:
     """How many pairs of aggregates have an entry between them."""
     starts, ends, indices, _ = rows
     aggregates, pointers, members = groups
@@ -119,8 +121,8 @@ def count_blocks(batch: int, batches: Array, rows: Rows, groups: Groups, counts:
 
 @fusing_kernel
 def sum_blocks_by_aggregate(
-    batch: int, batches: Array, rows: Rows, groups: Groups, weights: Array, lanes: Any, tops: Array,
-    out: tuple[Array, Array, Array],
+    batch: int, batches: Array, rows: Spans, groups: Membership, weights: Array, lanes: Any,
+    tops: Array, out: tuple[Array, Array, Array],
 ) -> None:  # fmt: skip
     """out ← PᴴAP as CSR arrays, where P has several weights in each row.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, inlined_kernel, kernel
 from ..team import thread_index
-from .strips import Rows, span
+from .strips import Spans, span
 
 Array = np.ndarray
 #: CSR arrays with unsigned indices. Each strip has one more pointer than rows, so row i of strip s
@@ -34,7 +34,7 @@ def _strip_of(cuts: Array, row: Any) -> int:
 
 @kernel
 def split_pattern(
-    strip: int, cuts: Array, rows: Rows, tops: Array, lower: Factor, upper: Factor
+    strip: int, cuts: Array, rows: Spans, tops: Array, lower: Factor, upper: Factor
 ) -> None:
     """Fill in the triangles' pointers and columns, from a strip's column of ``tops`` on.
 
@@ -83,7 +83,7 @@ def _look_up(i: Any, wanted: Array, value: Any, right: Array, values: Array, wor
 
 @kernel
 def factor(
-    task: int, parity: int, cuts: Array, rows: Rows, shift: float, tiny: float, definite: bool,
+    task: int, parity: int, cuts: Array, rows: Spans, shift: float, tiny: float, definite: bool,
     lower: Factor, upper: Factor, inverse: Array, spaces: Array,
 ) -> bool:  # fmt: skip
     """Factor A with each diagonal entry grown by ``shift`` times its row's largest.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import fusing_kernel, kernel
-from .strips import Rows, span
+from .strips import Spans, span
 
 Array = np.ndarray
 u64 = np.uint64
@@ -14,7 +14,7 @@ _DEPENDENT = 1e-22
 
 
 @kernel
-def hash_columns(strip: int, cuts: Array, rows: Rows, keys: Array) -> None:
+def hash_columns(strip: int, cuts: Array, rows: Spans, keys: Array) -> None:
     """Rows get equal keys if they have the same columns, in any order."""
     starts, ends, columns, _ = rows
     first, last = span(cuts, strip)
@@ -28,7 +28,7 @@ def hash_columns(strip: int, cuts: Array, rows: Rows, keys: Array) -> None:
 
 @kernel
 def lead_nodes(
-    strip: int, cuts: Array, rows: Rows, keys: Array, leaders: Array, tallies: Array
+    strip: int, cuts: Array, rows: Spans, keys: Array, leaders: Array, tallies: Array
 ) -> None:
     """An unknown's leader is the first of its neighbours to have its key."""
     starts, ends, columns, _ = rows

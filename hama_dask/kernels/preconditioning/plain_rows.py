@@ -4,7 +4,7 @@ import numpy as np
 
 from ..jit import fusing_kernel, kernel
 from ..rowwise import rowwise
-from .strips import Rows, span
+from .strips import Spans, span
 
 Array = np.ndarray
 u64 = np.uint64
@@ -13,7 +13,7 @@ _DAMPING = 0.7
 
 
 @fusing_kernel
-def multiply(strip: int, cuts: Array, rows: Rows, x: Array, y: Array) -> None:
+def multiply(strip: int, cuts: Array, rows: Spans, x: Array, y: Array) -> None:
     """y ← Ax."""
     starts, ends, columns, values = rows
     first, last = span(cuts, strip)
@@ -26,7 +26,7 @@ def multiply(strip: int, cuts: Array, rows: Rows, x: Array, y: Array) -> None:
 
 @kernel
 def scale(
-    strip: int, cuts: Array, rows: Rows, left: Array, right: Array | None, out: Array
+    strip: int, cuts: Array, rows: Spans, left: Array, right: Array | None, out: Array
 ) -> None:
     """``out`` gets the values, each times its row's factor and its column's."""
     starts, ends, columns, values = rows
@@ -39,7 +39,7 @@ def scale(
 
 @kernel
 def select(
-    strip: int, cuts: Array, rows: Rows, left: Array, right: Array, diagonal: Array, tops: Array,
+    strip: int, cuts: Array, rows: Spans, left: Array, right: Array, diagonal: Array, tops: Array,
     out: tuple[Array, Array, Array],
 ) -> None:  # fmt: skip
     """As ``scale``, but into CSR arrays with no zeros, from a strip's entry of ``tops`` on.

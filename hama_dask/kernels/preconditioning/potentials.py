@@ -3,14 +3,14 @@
 import numpy as np
 
 from ..jit import kernel
-from .strips import Rows
+from .strips import Spans
 
 Array = np.ndarray
 u64 = np.uint64
 
 
 @kernel
-def span_mirrored(rows: Rows, least: Array, queue: Array, parents: Array, pairs: Array) -> None:
+def span_mirrored(rows: Spans, least: Array, queue: Array, parents: Array, pairs: Array) -> None:
     """Span a matrix with sorted rows breadth first, in the order of ``queue``.
 
     Rows i and j are joined if |aᵢⱼ·aⱼᵢ| is positive, and at least leastᵢ·leastⱼ. Then j may get i

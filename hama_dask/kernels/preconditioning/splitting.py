@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import kernel
-from .strips import Rows, span
+from .strips import Spans, span
 
 Array = np.ndarray
 #: Row pointers, columns and values, with unsigned indices; and a tuple that is as long as the
@@ -57,7 +57,7 @@ class RowFacts(NamedTuple):
 
 @kernel
 def survey_rows(
-    strip: int, cuts: Array, rows: Rows, outside: Array, bulk: Array, noise: float, cautious: bool,
+    strip: int, cuts: Array, rows: Spans, outside: Array, bulk: Array, noise: float, cautious: bool,
     facts: tuple[Array, ...],
 ) -> tuple[bool, bool]:  # fmt: skip
     """Fill in ``RowFacts``. Gives whether some row is not dominant, and whether one is far from it.
@@ -98,7 +98,7 @@ def survey_rows(
 
 
 @kernel
-def sweep_growth(strip: int, cuts: Array, rows: Rows, divisors: Array, below: bool) -> float:
+def sweep_growth(strip: int, cuts: Array, rows: Spans, divisors: Array, below: bool) -> float:
     """The squared length of what a sweep makes of signs, with the diagonal scaled to 1."""
     starts, ends, columns, values = rows
     first, last = span(cuts, strip)
@@ -126,7 +126,7 @@ def count_padded(strip: int, cuts: Array, lengths: Array, least: int, rooms: Arr
 
 @kernel
 def take_triangle(
-    strip: int, cuts: Array, rows: Rows, divisors: Array, free: Array, below: bool, least: int,
+    strip: int, cuts: Array, rows: Spans, divisors: Array, free: Array, below: bool, least: int,
     tops: Array, out: tuple[Array, Array, Array],
 ) -> None:  # fmt: skip
     """Fill a strip of L or U, from its entry of ``tops`` on. Rows are padded to ``least``.
@@ -159,7 +159,7 @@ def take_triangle(
 
 @kernel
 def take_seam(
-    strip: int, cuts: Array, rows: Rows, facts: tuple[Array, ...], first_rows: Array, tops: Array,
+    strip: int, cuts: Array, rows: Spans, facts: tuple[Array, ...], first_rows: Array, tops: Array,
     out: Seam,
 ) -> None:  # fmt: skip
     """A strip writes rows from its entry of ``first_rows`` on, and entries from its ``tops``."""

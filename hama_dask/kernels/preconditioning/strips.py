@@ -12,11 +12,11 @@ from ..views import frozen, unsigned
 Array = np.ndarray
 #: Where each row starts and where it ends, the columns and the values. Indices are unsigned. Rows
 #: need not be sorted, and there may be gaps between them, so that strips can write them at once.
-Rows = tuple[Array, Array, Array, Array]
+Spans = tuple[Array, Array, Array, Array]
 u64 = np.uint64
 
 
-def rows_of(A: sp.csr_array) -> Rows:
+def rows_of(A: sp.csr_array) -> Spans:
     pointers = frozen(unsigned(A.indptr))
     return pointers[:-1], pointers[1:], frozen(unsigned(A.indices)), frozen(A.data)
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...kernels.preconditioning import aggregation
-from ...kernels.preconditioning.strips import Rows, offsets, on_strips
+from ...kernels.preconditioning.strips import Spans, offsets, on_strips
 from ...kernels.sparse.csr import index_dtype
 from ...kernels.team import launch
 from .prolongation import Prolongation
@@ -35,7 +35,7 @@ class Pairing(NamedTuple):
 
 
 def aggregate(
-    rows: Rows, cuts: Array, diagonal: Array, left_out: Array, pairing: Pairing
+    rows: Spans, cuts: Array, diagonal: Array, left_out: Array, pairing: Pairing
 ) -> tuple[Prolongation, sp.csr_array]:
     """P and PᴴAP. ``diagonal`` has no zeros, and ``cuts`` gives the strips of the rows."""
     whole = None

@@ -13,7 +13,7 @@ from ...kernels.preconditioning.strips import even_cuts
 from ...kernels.team import strip_count
 from ...operators.composed import Spare
 from ...operators.vector import IndexMap, Vector
-from ..steps import Step, Stepwise, on_panels, prepared
+from ..steps import CycleStep, Stepwise, on_panels, prepared
 from .prolongation import Prolongation
 
 Array = np.ndarray
@@ -33,9 +33,11 @@ class Smoother(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[Step]: ...
+    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[CycleStep]: ...
 
-    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> Iterator[Step]: ...
+    def up(
+        self, r: Vector, x: Vector, rest: Vector, residual: Vector | None
+    ) -> Iterator[CycleStep]: ...
 
 
 class Level(Stepwise):
@@ -53,9 +55,9 @@ class Level(Stepwise):
         self._spares = Spare(index_map), Spare(coarser.range), Spare(coarser.range)
         #: For each kind of vector, the steps from ``rest`` to the coarse correction. They use only
         #: vectors of ours, so they are prepared once.
-        self._below: dict[Any, list[Step]] = {}
+        self._below: dict[Any, list[CycleStep]] = {}
 
-    def steps(self, r: Vector, x: Vector, residual: Vector | None = None) -> Iterator[Step]:
+    def steps(self, r: Vector, x: Vector, residual: Vector | None = None) -> Iterator[CycleStep]:
         rest, coarse, correction = (spare.like(r) for spare in self._spares)
         if (kind := (r[0].shape[1:], r.dtype)) not in self._below:
             self._below[kind] = prepared(self._correct(rest, coarse, correction))
@@ -65,7 +67,7 @@ class Level(Stepwise):
             yield from on_panels(transfer.prolong, P.cuts, (P.aggregates, P.weights), *own)
         yield from self.smoother.up(r, x, rest, residual)
 
-    def _correct(self, rest: Vector, coarse: Vector, correction: Vector) -> Iterator[Step]:
+    def _correct(self, rest: Vector, coarse: Vector, correction: Vector) -> Iterator[CycleStep]:
         for P, *own in zip(self.prolongations, rest, coarse, strict=True):
             *members, batches = P.members
             yield from on_panels(transfer.restrict, batches, (*members, P.weights), *own)
@@ -85,7 +87,7 @@ class Twice(Stepwise):
         self._step, self._boost = _HERMITIAN_WEIGHTS if hermitian else _OTHER_WEIGHTS
         self.level, self._spares = level, [Spare(level.range) for _ in range(2)]
 
-    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+    def steps(self, r: Vector, x: Vector) -> Iterator[CycleStep]:
         left, second = (spare.like(r) for spare in self._spares)
         step, weight = self._step, self._boost * self._step
         yield from self.level.steps(r, x, left)
@@ -94,7 +96,7 @@ class Twice(Stepwise):
         yield from _mixed(weight, second, weight, x)
 
 
-def _mixed(a: float, x: Vector, b: float, y: Vector) -> Iterator[Step]:
+def _mixed(a: float, x: Vector, b: float, y: Vector) -> Iterator[CycleStep]:
     """y ← ax + by."""
     for source, target in zip(x, y, strict=True):
         cuts = even_cuts(source.size, count := strip_count(source.size))
@@ -107,7 +109,7 @@ class Nothing(Stepwise):
     def __init__(self, index_map: IndexMap) -> None:
         super().__init__(index_map, index_map, float)
 
-    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+    def steps(self, r: Vector, x: Vector) -> Iterator[CycleStep]:
         return iter(())
 
 
@@ -121,7 +123,7 @@ class Coarsest(Stepwise):
         scaled = np.nan_to_num(root[:, None] * A.toarray() * root)
         self.inverse = np.ascontiguousarray(root[:, None] * _pseudo_inverse(scaled, noise) * root)
 
-    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+    def steps(self, r: Vector, x: Vector) -> Iterator[CycleStep]:
         cuts = even_cuts(len(self.inverse), strip_count(self.inverse.size))
         yield from on_panels(transfer.times_dense, cuts, (self.inverse,), r[0], x[0])
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...kernels.preconditioning.aggregation import measure_slack
-from ...kernels.preconditioning.strips import Rows, on_strips, rows_of
+from ...kernels.preconditioning.strips import Spans, on_strips, rows_of
 from ...kernels.sparse.csr import row_slice
 from ...kernels.sparse.ordering import entries_of
 from ...operators.vector import IndexMap, Vector
@@ -125,7 +125,7 @@ class Grouping:
             hints[name] = Hint(groups, _slack(groups, rows, own))
         return grouped
 
-    def _aggregated(self, rows: Rows, own: Unknowns) -> tuple[Prolongation, sp.csr_array]:
+    def _aggregated(self, rows: Spans, own: Unknowns) -> tuple[Prolongation, sp.csr_array]:
         typical = _typical_strength(own, self.pairing.phases)
         least = min(self.pairing.least, self.pairing.of_typical * typical)
         pairing = self.pairing._replace(least=least)
@@ -145,13 +145,13 @@ def _typical_strength(own: Unknowns, phases: bool) -> float:
     return float(np.median(best)) if len(best) else 0.0
 
 
-def _slack(groups: Prolongation, rows: Rows, own: Unknowns) -> Array:
+def _slack(groups: Prolongation, rows: Spans, own: Unknowns) -> Array:
     slack = np.empty(len(own.diagonal), np.float32)
     on_strips(measure_slack, own.cuts, rows, own.diagonal, groups.aggregates, slack)
     return slack
 
 
-def _fits(old: Hint, rows: Rows, own: Unknowns) -> bool:
+def _fits(old: Hint, rows: Spans, own: Unknowns) -> bool:
     """Whether old aggregates leave out the same unknowns, and hold together as they did."""
     if not np.array_equal(old.groups.aggregates < 0, own.left_out):
         return False

@@ -127,6 +127,11 @@ class Multigrid(LinOp):
     def nbytes(self) -> int:
         return sum(level.nbytes for level in self.levels)
 
+    @property
+    def visited(self) -> int:
+        """The entries of all levels, as often as a cycle visits each."""
+        return sum(level.entries * level.visits for level in self.levels)
+
     def describe(self) -> list[str]:
         lines = ["level      unknowns         entries  parts visits           bytes"]
         for depth, (unknowns, entries, parts, visits, nbytes) in enumerate(self.levels):

@@ -13,7 +13,7 @@ from ...operators.composed import Spare
 from ...operators.exchange import Exchange
 from ...operators.row_matrix import RowMatrix
 from ...operators.vector import IndexMap, Vector
-from ..steps import Step, Stepwise
+from ..steps import CycleStep, Stepwise
 
 Array = np.ndarray
 # Steps begin to grow once a row's entries in other parts have this share of its diagonal, on
@@ -94,7 +94,7 @@ class Merged(Stepwise):
         self.exchange, self.cycle = merger.exchange, cycle
         self._spare = cycle and Spare(cycle.range)
 
-    def steps(self, r: Vector, x: Vector) -> Iterator[Step]:
+    def steps(self, r: Vector, x: Vector) -> Iterator[CycleStep]:
         yield partial(self.exchange.fan_out, r)
         if self.cycle and self._spare:
             borrowed = self.exchange.buffers(r).borrowed[: len(self.cycle.range.owned)]

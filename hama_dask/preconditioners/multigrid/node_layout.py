@@ -10,6 +10,8 @@ from ...operators.vector import Vector
 Array = np.ndarray
 # The largest node, and the share of the rows that must agree on its size.
 _MOST_UNKNOWNS, _AGREEING = 8, 0.7
+# Blocks count as nodes if they are this share of the way from a scalar problem's to being full.
+_FULLER = 0.3
 # The consecutive rows that vote on the size.
 _VOTERS = 1200
 # The scattered rows that tell fields from a single one, and the entries that are read of each.
@@ -56,7 +58,9 @@ def _size_votes(A: sp.csr_array, indices: Array) -> Array:
     for size in 2, 3:
         blocks = 1 + np.count_nonzero(np.diff(np.sort(down // size << 31 ^ across // size)))
         # The rows of a scalar problem fill one place in ``size``, or a little more.
-        votes[1, size] = len(indices) * (sample.nnz > (0.3 + 0.7 / size) * blocks * size**2)
+        votes[1, size] = len(indices) * (
+            sample.nnz > (_FULLER + (1 - _FULLER) / size) * blocks * size**2
+        )
     return votes
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...kernels.preconditioning import nodes as loops
-from ...kernels.preconditioning.strips import Rows, even_cuts, on_strips
+from ...kernels.preconditioning.strips import Spans, even_cuts, on_strips
 from ...kernels.sparse.csr import index_dtype
 from .aggregates import Pairing, aggregate, led_by
 from .prolongation import Prolongation
@@ -17,7 +17,7 @@ from .prolongation import Prolongation
 Array = np.ndarray
 
 
-def find_nodes(rows: Rows, cuts: Array, indices: Array, size: int, by_index: bool) -> Prolongation:
+def find_nodes(rows: Spans, cuts: Array, indices: Array, size: int, by_index: bool) -> Prolongation:
     """Each unknown's node: ``size`` consecutive global ``indices``, or rows with equal columns."""
     n = len(indices)
     leaders, tallies = np.empty(n, index_dtype(n)), np.empty(len(cuts) - 1, np.int64)
@@ -41,7 +41,7 @@ def translations(nodes: Prolongation, indices: Array, size: int, by_index: bool)
 
 
 def aggregate_nodes(
-    rows: Rows, sizes: Array, left_out: Array, nodes: Prolongation, passes: int
+    rows: Spans, sizes: Array, left_out: Array, nodes: Prolongation, passes: int
 ) -> Prolongation:
     """Aggregates of whole nodes, which are coupled as strongly as their block is large."""
     nodes = Prolongation(np.where(left_out, -1, nodes.aggregates), nodes.count, nodes.cuts)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ...kernels.formats.piece import Triples
 from ...kernels.preconditioning import aggregation, galerkin
-from ...kernels.preconditioning.strips import Rows, offsets, on_strips
+from ...kernels.preconditioning.strips import Spans, offsets, on_strips
 from ...kernels.sparse.csr import index_dtype
 from ...kernels.views import frozen
 from ...operators.comm import Comm
@@ -84,7 +84,7 @@ class Prolongation:
         on_strips(aggregation.add_by_aggregate, batches, starts, rows, values, self.weights, sums)
         return sums
 
-    def galerkin(self, rows: Rows) -> sp.csr_array:
+    def galerkin(self, rows: Spans) -> sp.csr_array:
         """PᴴAP."""
         if self.width == 1:
             return self.without_gaps(self.summed(rows))
@@ -96,7 +96,7 @@ class Prolongation:
         on_strips(galerkin.sum_blocks_by_aggregate, batches, *given, self.weights, lanes, tops, out)
         return coarse
 
-    def summed(self, rows: Rows, magnitudes: bool = False) -> Rows:
+    def summed(self, rows: Spans, magnitudes: bool = False) -> Spans:
         """PᴴAP or Pᴴ|A|P, for a P of width 1. It has gaps, and rows start with their diagonal."""
         *members, batches = self.members
         given = rows, (self.aggregates, *members)
@@ -115,7 +115,7 @@ class Prolongation:
         on_strips(galerkin.sum_by_aggregate, batches, *given, *options, out)
         return frozen(out[0]), frozen(out[1]), frozen(out[2]), frozen(out[3])
 
-    def without_gaps(self, summed: Rows) -> sp.csr_array:
+    def without_gaps(self, summed: Spans) -> sp.csr_array:
         """What ``summed`` gave, as a block."""
         batches, (starts, ends, _, values) = self.members.batches, summed
         lengths = ends[batches[1:] - 1] - starts[batches[:-1]] if self.count else np.zeros(1, int)

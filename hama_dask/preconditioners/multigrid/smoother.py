@@ -9,13 +9,13 @@ import scipy.sparse as sp
 
 from ...kernels.preconditioning import gauss_seidel, splitting
 from ...kernels.preconditioning.splitting import RowFacts, Seam, Triangle
-from ...kernels.preconditioning.strips import Rows, cuts_by_entries, offsets, on_strips, rows_of
+from ...kernels.preconditioning.strips import Spans, cuts_by_entries, offsets, on_strips, rows_of
 from ...kernels.sparse.csr import index_dtype
 from ...kernels.views import unsigned
 from ...operators.exchange import Exchange
 from ...operators.row_matrix import Border
 from ...operators.vector import Vector
-from ..steps import Step, on_panels
+from ..steps import CycleStep, on_panels
 
 Array = np.ndarray
 # Each padded length is compiled by itself, so there are few, and only for levels that are large.
@@ -31,7 +31,7 @@ _MOST_GROWTH = 3
 class Survey(NamedTuple):
     """A part's rows, and what one pass tells of them."""
 
-    rows: Rows
+    rows: Spans
     cuts: Array
     facts: RowFacts
     #: Whether some row is so far from dominant that the unknowns must be in different units.
@@ -100,13 +100,15 @@ class GaussSeidel:
             arrays += [divisors, *lower[:3], *(upper or ())[:3], *seam, *border]
         return sum(array.nbytes for array in arrays)
 
-    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[Step]:
+    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[CycleStep]:
         """x ← an approximation of A⁻¹r, and rest ← its residual."""
         for part, *own in zip(self._parts, r, x, rest, strict=True):
             yield from on_panels(gauss_seidel.forward, part.cuts, part.sweep, *own)
         yield from self._add_seams(x, rest)
 
-    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> Iterator[Step]:
+    def up(
+        self, r: Vector, x: Vector, rest: Vector, residual: Vector | None
+    ) -> Iterator[CycleStep]:
         """Improve x. ``rest`` must be zero, and is overwritten. ``residual`` gets r - Ax."""
         yield from self._add_seams(x, rest)
         for part, *own in zip(self._parts, r, x, rest, strict=True):
@@ -116,7 +118,7 @@ class GaussSeidel:
                 yield from on_panels(gauss_seidel.times_triangle, part.cuts, part.sweep[:2], *own)
             yield from self._add_seams(rest, residual)
 
-    def _add_seams(self, x: Vector, y: Vector) -> Iterator[Step]:
+    def _add_seams(self, x: Vector, y: Vector) -> Iterator[CycleStep]:
         for (_, _, (cuts, seam), _), *own in zip(self._parts, x, y, strict=True):
             yield from on_panels(gauss_seidel.add_seam, cuts, (seam,), *own)
         if self.exchange.peers:

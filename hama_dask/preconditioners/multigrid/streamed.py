@@ -21,7 +21,7 @@ from ...operators.dist_matrix import DistMatrix
 from ...operators.row_matrix import RowMatrix, RowsBuilder
 from ...operators.vector import IndexMap, Vector
 from ..setting import Setting, Unsuitable
-from ..steps import Step
+from ..steps import CycleStep
 from .grouping import Grouped, Grouping, Unknowns
 from .prolongation import Prolongation, as_matrix, borrowed_rows
 
@@ -79,10 +79,12 @@ class Polynomial:
     def nbytes(self) -> int:
         return sum(own.nbytes for own in self.inverse)
 
-    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[Step]:
+    def down(self, r: Vector, x: Vector, rest: Vector) -> Iterator[CycleStep]:
         yield partial(self._down, r, x, rest)
 
-    def up(self, r: Vector, x: Vector, rest: Vector, residual: Vector | None) -> Iterator[Step]:
+    def up(
+        self, r: Vector, x: Vector, rest: Vector, residual: Vector | None
+    ) -> Iterator[CycleStep]:
         assert residual is None, "the finest level is visited once"
         yield partial(self._up, r, x, rest)
 

@@ -34,6 +34,11 @@ _FLOOR, _ROUNDED = 1e-15, 4e-15
 _NEAR = 1e3
 # Rounding errors differ in sign, so only about this share of their greatest effect remains.
 _UNCANCELLED = 0.3
+# Before two movements can be compared, the error is taken to fall this many times less than the
+# residual. It is always taken to fall to at most the second share.
+_FIRST_LAG, _SLOWEST_FALL = 3.0, 0.99
+# With no rounding in sight, an estimate has no ground if the bound is this many times larger.
+_GROUNDLESS = 100
 _EPS = float(np.finfo(np.float64).eps)
 
 
@@ -205,7 +210,9 @@ class ErrorWatch:
             return bound if bound < self._size else math.nan
         rounding = _UNCANCELLED * _EPS * self.sensitivity.seen * self._size
         error = max(min(error, bound), rounding)
-        hidden = scaled > _ROUNDED * self._size and bound > max(_OF_SIZE * self._size, 100 * error)
+        hidden = scaled > _ROUNDED * self._size and bound > max(
+            _OF_SIZE * self._size, _GROUNDLESS * error
+        )
         return math.nan if hidden else error
 
     def _correction(self, r: Vector, M: LinOp, left: Vector | None) -> float:
@@ -236,10 +243,10 @@ class ErrorWatch:
         progress = self._progress
         moved, fall = self._look(x, self._before), _over(progress, self._copied)
         seen, earlier = _over(moved, self._copied), self._seen
-        # An error that lagged behind the residual will go on doing so. A first look cannot tell,
-        # and a steep fall vouches for only half of its digits.
-        lag = 3.0 if math.isnan(earlier) else max(1.0, _over(seen, earlier))
-        share = min(0.99, max(lag * fall, math.sqrt(fall / 10)))
+        # An error that lagged behind the residual will go on doing so. After a steep fall of the
+        # residual, the error is trusted to have gained only half as many digits.
+        lag = _FIRST_LAG if math.isnan(earlier) else max(1.0, _over(seen, earlier))
+        share = min(_SLOWEST_FALL, max(lag * fall, math.sqrt(fall / 10)))
         self._rates = self._rates._replace(error=_over(2 * moved * share / (1 - share), progress))
         self._magnification = max(_over(seen, self._rates.scaled), self._magnification)
         self.sensitivity.seen = max(self.sensitivity.seen, self._magnification)

@@ -34,17 +34,23 @@ _DIFFUSIVE = 2.6
 _CANCELLED = 0.01
 # The share that may be left in diffusion, beyond what a dominant diagonal explains.
 _UNEXPLAINED = 0.1
+# In diffusion, the entries beside the diagonal add up to at least this share of their sizes.
+_COHERENT = 0.6
 # Most rows are this share. It is over half, since half of a frame's rows are like diffusion.
 _MOST = 0.7
 # A prime, so that a sample meets every field of a node.
 _STRIDE = 101
 # The rows of each part from which a typical one is found.
 _SAMPLE = 2000
-# In a band of up to about 20 diagonals a side, this share of a row lies in other blocks of so many.
-# Samples take odd strides, so with a power of two they meet every place in a block.
+# Cut the rows into blocks of this size. In a band of up to about 20 diagonals a side, at most this
+# share of a row crosses into another block. Samples have odd strides, so they meet every place.
 _CROSSING, _BLOCK = 0.02, 256
 # A wider spread of the rows' sizes is more likely one of units than of materials.
 _MOST_CONTRAST = 1e8
+# Constraints mirror their columns if the factor between the two is this near 1.
+_MIRRORED = 0.01
+# In a mean of the rows' sums over their diagonals, no row counts for more than this.
+_MOST_OF_A_ROW = 10
 # The widest angle that a half plane holds, beyond doubt from rounding.
 _HALF_TURN = 3.1
 
@@ -164,7 +170,8 @@ class Analysis:
         """Whether the diagonal about balances the rest of a typical row. Communicates.
 
         Higher derivatives and elasticity outweigh it, the rotations of a frame couple with the
-        diagonal's sign, and waves give a constant negative energy.
+        diagonal's sign, waves give a constant negative energy, and the couplings of a quantum
+        master equation cancel each other.
         """
         if not (self.positive and self.sums):
             return False
@@ -174,6 +181,8 @@ class Analysis:
             self._diffusive = total <= _DIFFUSIVE * count
             if self._diffusive and self.hermitian and self.dtype.kind == "f":
                 self._diffusive = self._row_sums.explained >= _MOST
+            if self._diffusive and not self.hermitian and self.dtype.kind == "c":
+                self._diffusive = self._pulls_together()
             if self._diffusive and (self.hermitian or self.dtype.kind == "c"):
                 self._diffusive = not self._row_sums.negative
         return self._diffusive
@@ -192,6 +201,13 @@ class Analysis:
             and self.A.has_entries
             and (self.has_smooth_constants() or self._row_sums.negative)
         )
+
+    def _pulls_together(self) -> bool:
+        """Whether in most rows the entries beside the diagonal have about one phase."""
+        ones = self.free().astype(self.dtype)
+        self.A.apply(ones, image := ones.zeros())
+        coherent, sampled = self.comm.total(_count_coherent, image, self.sums, self.A.diagonal())
+        return bool(coherent >= _MOST * sampled)
 
     @once
     def _row_sums(self) -> _RowSums:
@@ -312,7 +328,7 @@ class Analysis:
             first = S.range.make(lambda own, d: own * (d.real > 0), probe, diagonal)
             second = S.range.make(np.subtract, probe, first)
             self._mirror = mirror_factor(S, self.dtype, first, second)
-            self.saddle = abs((self._mirror or 0) - 1) < 0.01
+            self.saddle = abs((self._mirror or 0) - 1) < _MIRRORED
 
     def _with_schur_complement(self, diagonal: Vector) -> Vector:
         """|d|, plus Σⱼ aᵢⱼ²/dⱼ in rows where d is zero, or negative among positive ones."""
@@ -374,10 +390,12 @@ class Analysis:
 
 
 def _sampled_sums(sums: Array, inverse: Any, weights: Any, unit: float) -> tuple[float, float]:
-    """Some rows' sums over their sizes, added up; and how many. No one row counts for much."""
+    """Some rows' sums over their sizes, added up; and how many."""
     step = len(sums) // _SAMPLE | 1
     sums, inverse, weights = (a[::step] for a in np.broadcast_arrays(sums, inverse, weights))
-    return float(np.minimum(sums * inverse * abs(weights) / unit, 10).sum()), float(len(sums))
+    return float(np.minimum(sums * inverse * abs(weights) / unit, _MOST_OF_A_ROW).sum()), float(
+        len(sums)
+    )
 
 
 def _sorted_rows(
@@ -392,6 +410,12 @@ def _sorted_rows(
         abs(signed) <= np.maximum(0, 2 * size - sums) + _UNEXPLAINED * sums,
     )
     return *(int(kind.sum()) for kind in kinds), len(sums)
+
+
+def _count_coherent(*rows: Array) -> tuple[int, int]:
+    """From the rows' plain sums, their sums of sizes, and their diagonal entries."""
+    signed, sums, own = (a[:: _STRIDE if len(a) > _SAMPLE else 1] for a in rows)
+    return int((abs(signed - own) >= _COHERENT * (sums - abs(own))).sum()), len(own)
 
 
 def _marked_blocks(like: Array) -> Array:

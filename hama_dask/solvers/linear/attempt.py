@@ -12,8 +12,15 @@ from ..stopping import Gauge, Reading, Reason
 from .accuracy import ErrorWatch, Reach
 from .goal import Goal, Norms
 
-# Restarts in a row that may fail to gain a tenth on the true residual.
-_PATIENCE = 5
+# So many restarts in a row may fail to bring the true residual down to this share.
+_PATIENCE, _GAIN = 5, 0.9
+# At the limit, an earlier iterate replaces the last if its residual is this many times smaller.
+_FAR_BETTER = 10
+# A residual has risen once it is this many times its lowest. x is then copied, if it is at least
+# twice as good as the last copy.
+_RISEN = 1.5
+# A matrix that looks singular gets as many steps again, and these, to halve its residual.
+_GRACE = 50
 # A recurrence whose residual has fallen this far from its peak no longer follows the true one.
 _EXHAUSTED = 1e-16
 # If rounding alone moves x by more than this share, the matrix is as good as singular.
@@ -71,7 +78,7 @@ class Attempt(Gauge):
         reason, found = self._until_true(found, finished)
         if reason is not Reason.CONVERGED and self._best is not None:
             # At the limit the last iterate is the one to go on from, unless it is far worse.
-            margin = 10 if reason is Reason.LIMIT else 1
+            margin = _FAR_BETTER if reason is Reason.LIMIT else 1
             singular = self._suspected is not None and reason is not Reason.LIMIT
             if singular or not goal.progress(found) <= margin * self._best_progress:
                 goal.comm.each(np.copyto, self.x, self._best)
@@ -110,7 +117,7 @@ class Attempt(Gauge):
                 before, setbacks = (min(now[0], before[0]), min(now[1], before[1])), -1
             if self.monitor.iterations >= self.monitor.stopping.maxiter:
                 return Reason.LIMIT, goal.refresh(x, r)
-            setbacks = 0 if goal.excess(found) < 0.9 * least else setbacks + 1
+            setbacks = 0 if goal.excess(found) < _GAIN * least else setbacks + 1
             least = min(least, goal.excess(found))
         return Reason.STAGNATION, goal.refresh(x, r)
 
@@ -150,7 +157,7 @@ class Attempt(Gauge):
         self._lowest = self._peak = goal.progress(found)
         self._measuring, self.tolerance = route.current and goal.uneven, goal.tolerance
         if route.left is not None or (goal.uneven and not route.current):
-            self.tolerance = start * goal.reduction(found, margin=0.5)
+            self.tolerance = start * goal.reduction(found, exact=False)
         claim = route.improve(route.A, route.M, self.x, r, monitor)
         return claim, goal.refresh(self.x, r)
 
@@ -175,8 +182,8 @@ class Attempt(Gauge):
 
     def _keep_if_rising(self, progress: float, latest: float) -> None:
         """x, of this ``progress``, is copied only when the residual rises, which is seldom."""
-        risen = latest > 1.5 * self._lowest and self._suspected is None
-        if risen and progress < 0.5 * self._best_progress and self.route.current:
+        risen = latest > _RISEN * self._lowest and self._suspected is None
+        if risen and progress < self._best_progress / 2 and self.route.current:
             self._keep(progress)
 
     def _keep(self, progress: float) -> None:
@@ -185,7 +192,7 @@ class Attempt(Gauge):
 
     def suspect_singular(self) -> None:
         if self._suspected is None:
-            self._suspected = 2 * len(self._trail) + 50
+            self._suspected = 2 * len(self._trail) + _GRACE
             self._keep(self._trail[-1])
 
     def is_null(self, p: Vector, curvature: float) -> bool:

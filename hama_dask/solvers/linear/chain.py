@@ -20,6 +20,8 @@ from .trend import Trend
 
 # About the share of the residual that is left when a local preconditioner has found its floor.
 _DEEPEST = 1e-14
+# The part of b that no x explains uses up some of the tolerance, but leaves at least this share.
+_LEAST_SHARE = 0.1
 _ENDINGS = Reason.CONVERGED, Reason.LIMIT
 
 
@@ -41,7 +43,9 @@ class Chain:
         #: The length of the part of b that no x can explain, unless the caller expects one.
         self.unexplained = 0.0 if null is None or null.given else self.discarded
         if 0 < self.unexplained < self.monitor.tolerance:
-            share = math.sqrt(max(0.01, 1 - (self.unexplained / self.monitor.tolerance) ** 2))
+            share = math.sqrt(
+                max(_LEAST_SHARE**2, 1 - (self.unexplained / self.monitor.tolerance) ** 2)
+            )
             stopping = replace(stopping, rtol=share * stopping.rtol, atol=share * stopping.atol)
         if system.precision != system.b.dtype:  # Rounding x will add to the residual.
             stopping = replace(stopping, rtol=stopping.rtol / 2, atol=stopping.atol / 2)

@@ -28,13 +28,17 @@ _STEP = {"bicgstab": 2, "gmres": 2}
 # Applying each preconditioner, and setting it up:
 _APPLY = {"amg": 2.5, "ilu": 0.6, "chebyshev": 4}
 _SET_UP = {"amg": 40, "ilu": 20, "chebyshev": 12}
-#: A solve: if a trial wins; by multigrid where that suits, and elsewhere; by anything else.
-EASY, SUITED, UNSUITED, HARD = 60, 70, 500, 1000
+# That is for a cycle that visits up to this many times the matrix's entries.
+_USUAL_VISITS = 2
+#: A whole solve: by a trial that wins; by multigrid, on a matrix that suits it and on another; and
+#: by anything else.
+EASY, SUITED, UNSUITED, HARD = 60, 70, 400, 1000
 # A solve with ILU, for each unknown along the edge of a cube.
 _ILU_EDGE = 12
-# Estimating the cost of factors, and first gathering the matrix if it is in several parts. That is
-# done only where this many times as much is at stake, or the matrix has few entries.
-_ESTIMATE, _GATHERING, _AT_STAKE, _FEW_ENTRIES = 15, 20, 10, 50_000
+# Estimating what factors would cost; and first gathering the matrix, if it is in several parts.
+_ESTIMATE, _GATHERING = 15, 20
+# That is done only where this many times as much is at stake, or the matrix has few entries.
+_AT_STAKE, _FEW_ENTRIES = 10, 50_000
 # What a choice may spend without halving the residual: multigrid, and the rest.
 _MULTIGRID_PATIENCE, _PATIENCE = 800, 400
 # No further choice is started after so many products without a digit gained, or so many
@@ -47,14 +51,24 @@ _MULTIGRID_STEPS, _STEPS = 8, 16
 _FIRST_TEST = 4
 # The steps over which a rate is taken, at most.
 _WINDOW = 40
+# CG usually takes this share of the steps that Gershgorin's bound allows.
+_OF_BOUND = 0.7
+# Without multigrid, news must cross the mesh before the residual can fall. So a method may rest for
+# this many steps for each unknown along the edge of a square: CG, which is sure to get there, and
+# the others.
+_CG_CROSSINGS, _CROSSINGS = 5, 0.5
 
 
 def product(A: LinOp) -> float:
     return _width(A) * (_ENTRY * A.entries + _UNKNOWN * A.shape[0]) + _CALL
 
 
-def step(A: LinOp, choice: Choice) -> float:
-    products = _STEP.get(choice.method, 1) * (1 + _APPLY.get(choice.preconditioner or "", 0))
+def step(A: LinOp, choice: Choice, visited: float = 0) -> float:
+    """``visited`` is the entries that multigrid's cycle visits, if it has been made."""
+    applying = _APPLY.get(choice.preconditioner or "", 0)
+    if visited:
+        applying *= max(1, visited / (_USUAL_VISITS * A.entries))
+    products = _STEP.get(choice.method, 1) * (1 + applying)
     return products * product(A) + choice.restart * _BASIS * _width(A) * A.shape[0]
 
 
@@ -79,8 +93,8 @@ def worth_an_estimate(A: LinOp) -> float:
     return _AT_STAKE * (_ESTIMATE + _GATHERING * (len(A.comm.peer_of) > 1)) * product(A)
 
 
-def remaining(analysis: Analysis, choice: Choice, trail: list[float], target: float) -> float:
-    """Of taking the progress in ``trail`` down to ``target`` at its recent rate. Communicates.
+def steps_left(analysis: Analysis, choice: Choice, trail: list[float], target: float) -> float:
+    """For taking the progress in ``trail`` down to ``target`` at its recent rate. Communicates.
 
     It is 0 until there are steps enough to tell, and between judgements.
     """
@@ -99,18 +113,17 @@ def remaining(analysis: Analysis, choice: Choice, trail: list[float], target: fl
         gain *= min(1, gain * steps / max(gain, math.log(trail[0] / now)) * (1 + early))
     left = math.log(now / target) / gain if gain > 0 else math.inf
     if choice.method == "cg" and choice.preconditioner == "jacobi":
-        # A dominant diagonal shows that a slow stretch will pass. CG usually beats its bound.
-        bound = 0.7 * most_cg_steps(analysis.coupling(), trail[0] / target)
+        # A dominant diagonal shows that a slow stretch will pass.
+        bound = _OF_BOUND * most_cg_steps(analysis.coupling(), trail[0] / target)
         left = min(left, bound - steps) if bound > steps else left
-    return left * step(analysis.A, choice)
+    return left
 
 
-def patience(A: LinOp, choice: Choice) -> float:
+def patience(A: LinOp, choice: Choice, visited: float = 0) -> float:
     """The steps that a choice may take without halving the residual."""
     if choice.preconditioner == "amg":
-        return _MULTIGRID_PATIENCE * product(A) / step(A, choice)
-    # Without multigrid, news must cross the mesh before the residual can fall. CG then gets there.
-    crossing = (5 if choice.method == "cg" else 0.5) * math.sqrt(A.shape[0])
+        return _MULTIGRID_PATIENCE * product(A) / step(A, choice, visited)
+    crossing = (_CG_CROSSINGS if choice.method == "cg" else _CROSSINGS) * math.sqrt(A.shape[0])
     return max(_PATIENCE * product(A) / step(A, choice), crossing)
 
 

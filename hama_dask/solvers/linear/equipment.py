@@ -26,6 +26,8 @@ from .trend import DIRECTIONS, Trend
 
 # Beyond this spread of the rows' scales, methods that minimise a residual need the rows balanced.
 _UNBALANCED = 1e4
+# A trend with fewer directions is not worth keeping.
+_FEWEST_DIRECTIONS = 4
 _CYCLES = Multigrid, SaddlePoint
 
 
@@ -79,6 +81,11 @@ class Equipment:
         """The preconditioner, if that is multigrid."""
         made = self._made and self._made[1]
         return made if isinstance(made, _CYCLES) else None
+
+    @property
+    def visited(self) -> int:
+        """The entries that a cycle visits, or 0 without multigrid."""
+        return self.cycle.visited if self.cycle else 0
 
     @property
     def has_nodes(self) -> bool:
@@ -180,7 +187,9 @@ class Equipment:
             weights = self.A.range.make(np.sqrt, analysis.inverse_scale) if skewed else None
             if weights is not None and analysis.weights is not None:
                 self.A.comm.each(np.multiply, weights, analysis.weights, weights)
-            self._trend = Trend(self.A, dtype, weights, capacity) if capacity >= 4 else None
+            self._trend = (
+                Trend(self.A, dtype, weights, capacity) if capacity >= _FEWEST_DIRECTIONS else None
+            )
         return self._trend
 
     def _setting(self, dtype: np.dtype, definite: bool, taken: float) -> Setting:

@@ -15,6 +15,9 @@ from ...operators.vector import Vector
 from ..basis import Basis
 from ..stopping import Monitor, Reason
 
+# A residual that keeps this share of its length has changed only by rounding.
+_UNCHANGED = 1 - 1e-9
+
 
 def gmres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor, restart: int) -> Reason:
     restart = min(restart, A.shape[0])
@@ -37,7 +40,7 @@ def gmres(A: LinOp, M: LinOp, x: Vector, r: Vector, monitor: Monitor, restart: i
         if reason:
             return reason
         # A cycle that gains nothing would be repeated exactly.
-        if np.linalg.norm(left) > (1 - 1e-9) * before:
+        if np.linalg.norm(left) > _UNCHANGED * before:
             return Reason.STALL
         basis.combine(left, r)
 

@@ -26,6 +26,8 @@ _SLACK = 4.0
 _SKEWED = 1e6
 # Rounding explains a residual of this share of |A||x| + |b| in each row (Oettli and Prager, 1964).
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# A row that fixes its unknown has been solved by adding a correction, which rounds again.
+_FIXED_ROUNDING = 16 * _ROUNDING
 # If fixed values put this many times ‖b‖ into the other rows, rtol·‖b‖ is no sensible demand.
 _DWARFED = 1e3
 
@@ -77,7 +79,7 @@ class Goal:
         self.A.apply(x, r)
         self.residual = math.sqrt(self.comm.total(subtract_from, self.b, r))
         for own, b, (rows, _) in zip(r, self.b, self.analysis.fixed or (), strict=False):
-            own[rows[abs(own[rows]) <= 16 * _ROUNDING * abs(b[rows])]] = 0
+            own[rows[abs(own[rows]) <= _FIXED_ROUNDING * abs(b[rows])]] = 0
         if self.uneven or self.analysis.fixed:
             return self.norms(r, x)
         return Norms(*[self.residual] * 3)
@@ -125,11 +127,14 @@ class Goal:
             np.max([_ratio(a, self.rtol * b) for a, b in zip(found, bounds, strict=False)])
         )
 
-    def reduction(self, found: Norms, margin: float) -> float:
-        """The share of a residual that may remain. A ``margin`` of 1 has all norms fall alike."""
+    def reduction(self, found: Norms, exact: bool) -> float:
+        """The share of a residual that may remain, if all its norms fall alike.
+
+        Unless the method's norm is ``exact``, which is to be the caller's, it is half of that.
+        """
         if not (excess := self.excess(found)):
             return 1.0
-        return max(margin / excess, self.atol / found.plain)
+        return max((1 if exact else 0.5) / excess, self.atol / found.plain)
 
     def met_in_some_norm(self, found: Norms) -> bool:
         return any(a <= self.rtol * b for a, b in zip(found[:3], self.reference, strict=False))

@@ -144,16 +144,16 @@ class Plan:
         )
         if named and last and not self.misfit:
             return math.inf
-        return costs.patience(self._A, choice)
+        return costs.patience(self._A, choice, self.equipment.visited)
 
     def gives_way(self, trail: list[float], target: float) -> bool:
         """Rule 3, after each step. ``trail`` has the progress so far. Communicates."""
         choice, A = self.current, self._A
         if choice == DIRECT or self.is_fixed:
             return False
-        self._spent += (step := costs.step(A, choice))
+        self._spent += (step := costs.step(A, choice, self.equipment.visited))
         self._effort.add(step, trail[-1])
-        if not (left := costs.remaining(self.equipment.analysis, choice, trail, target)):
+        if not (left := step * costs.steps_left(self.equipment.analysis, choice, trail, target)):
             return False
         foreseen, later = self._spent + left, max(0, self._solves - 1)
         if not choice.trial:
@@ -165,7 +165,10 @@ class Plan:
         return self._factor_within(ahead, f"{choice} was too slow")
 
     def _rival(self) -> Choice | None:
-        """What the current choice would give way to. Multigrid and ILU do so once to each other."""
+        """What the current choice would give way to, if anything.
+
+        A trial gives way to the next real choice. Multigrid and ILU can each do so to the other.
+        """
         choice, others = self.current, (c for c in self._following() if not c.trial)
         if choice.trial:
             return next(others, None)
@@ -173,6 +176,8 @@ class Plan:
         equipment, analysis = self.equipment, self.equipment.analysis
         definite = analysis.hermitian and analysis.positive
         if equipment.has_nodes or (definite and not equipment.suits_multigrid()):
+            return None
+        if not equipment.favours_multigrid:
             return None
         pair = Choice(choice.method, "amg", choice.restart), choice._replace(preconditioner="ilu")
         return next((c for c in others if c in pair and choice in pair), None)
@@ -262,7 +267,7 @@ class Plan:
             self._factor_within(max(costs.NEGLIGIBLE, self._expected(choice)), why)
 
     def _is_long_shot(self, choice: Choice) -> bool:
-        """Whether it is a trial that can win only on a graph too tangled to be factored."""
+        """Whether it is Jacobi's trial, and can win only if the graph is too tangled to factor."""
         untried = choice.trial and choice.preconditioner == "jacobi" and not self._earlier_solves
         return untried and bool(self._following()) and self.equipment.analysis.is_slow_for_jacobi()
 

@@ -17,6 +17,8 @@ from ..basis import Basis
 
 #: The most directions that are kept. Each takes two vectors.
 DIRECTIONS = 16
+# A change adds a direction only if at least this share of it is new.
+_NEW = 1e-4
 
 
 class Trend:
@@ -51,7 +53,7 @@ class Trend:
         self.A.apply(direction, image)
         comm.each(np.multiply, self._weights, image, image)
         known, length = self._images.extend(count)
-        if not 1e-4 * np.linalg.norm(known) < length < np.inf:
+        if not _NEW * np.linalg.norm(known) < length < np.inf:
             return  # What is new in it would be mostly rounding.
         if count:
             comm.each(sweeps.subtract, self._directions, known, direction)
