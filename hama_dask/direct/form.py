@@ -19,7 +19,7 @@ from ..kernels.vector import elementwise
 from ..kernels.views import Csr, csr_arrays
 from ..once import once
 from .equilibration import equilibrated, power_of_two
-from .graph import Adjacency, graph_of
+from .graph import Adjacency, graph_of, uneven_strips
 from .matching import Unmatched, matched
 
 Array = np.ndarray
@@ -41,7 +41,7 @@ class CsrRows:
     """A canonical CSR matrix of double precision, and what is known of its rows."""
 
     def __init__(self, A: sp.csr_array) -> None:
-        self.A, self.strips = A, strip_count(A.nnz + A.shape[0])
+        self.A, self.strips = A, uneven_strips(A.nnz + A.shape[0])
         self.arrays: Csr = csr_arrays(A, A.dtype)
         self.nbytes = block_nbytes(A)
         self._page_out: Callable[[], None] | None = None
@@ -64,7 +64,7 @@ class CsrRows:
     def turned(self) -> "CsrRows":
         A, size = self.A, self.A.shape[0]
         # Each strip needs a count for every column, and together those must not outweigh A.
-        count = max(1, min(self.strips, A.nnz // max(1, size)))
+        count = max(1, min(strip_count(A.nnz), A.nnz // max(1, size)))
         tops = [size * strip // count for strip in range(count + 1)]
         blocks = [cut(A, slice(*ends), slice(0, size)) for ends in pairwise(tops)]
         cursors = np.zeros((count, size), A.indices.dtype)

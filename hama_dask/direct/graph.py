@@ -19,6 +19,14 @@ _LEAST_MERGED = 0.1
 _DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
 # Each strip of a contraction needs a word for every group.
 _MOST_STRIPS = 16
+# Strips for each thread, where equally many rows can be unequal work.
+_STRIPS_A_THREAD = 4
+
+
+def uneven_strips(entries: int) -> int:
+    """Into how many strips to cut a pass over rows, so that threads finish together."""
+    threads = strip_count(entries)
+    return threads * _STRIPS_A_THREAD if threads > 1 else 1
 
 
 class Adjacency(NamedTuple):
@@ -51,7 +59,7 @@ def graph_of(
     if np.array_equal(indptr, turned.indptr) and np.array_equal(indices, turned.indices):
         return own
     both = *map(frozen, own), *map(frozen, Adjacency.of(turned.indptr, turned.indices))
-    strips, starts = strip_count(len(indices)), np.zeros(len(indptr), np.int64)
+    strips, starts = uneven_strips(len(indices)), np.zeros(len(indptr), np.int64)
     launch(quotient.unite, strips, strips, *both, starts, np.empty(0, np.int32))
     neighbours = np.empty(np.cumsum(starts, out=starts)[-1], np.int32)
     launch(quotient.unite, strips, strips, *both, starts, neighbours)
