@@ -84,7 +84,7 @@ def eigenpairs(
         )
     if negated := request.wanted.which == "LA" and request.sigma is None and _is_mostly_negative(A):
         A, request = Sum([(-1.0, A)]), replace(request, wanted=replace(request.wanted, which="SA"))
-    search = _Search(request, journal, A, M, v0, (preconditioner, near_nullspace))
+    search = _ChoiceOfMethod(request, journal, A, M, v0, (preconditioner, near_nullspace))
     found = search.run()
     if negated:
         found = found._replace(values=-found.values)
@@ -114,7 +114,7 @@ def _reach(diagonal: Array) -> tuple[float, float]:
     return float(diagonal.real.max(initial=0)), -float(diagonal.real.min(initial=0))
 
 
-class _Search:
+class _ChoiceOfMethod:
     """Each ``_by_...`` method is a stage. ``run`` goes from one to the next by the rules above."""
 
     def __init__(

@@ -143,7 +143,13 @@ class Inversion:
         wanted, shifted = self.wanted, self.request.low
         accuracy = Accuracy(self.pencil, wanted.rtol, None if shifted else math.inf)
         method = Lobpcg(self.journal, accuracy, wanted.k, block, _most_alike)
+        unpolished = method.pairs(reason)
         polished = method.run(T, wanted.maxiter, _PATIENCE, inverting=shifted)
+        if polished is Reason.STALL and reason is Reason.CONVERGED:
+            # With an ill-conditioned M, the steps' own rounding can spoil vectors that would do.
+            found = accuracy.judged(reason, unpolished.values, unpolished.vectors)
+            if found.reason is Reason.CONVERGED:
+                return found
         return method.pairs(polished if reason is Reason.CONVERGED else reason)
 
 
