@@ -19,6 +19,7 @@ import numpy as np
 import scipy.linalg
 
 from ..errors import InputError
+from ..kernels.blas import single_threaded_blas
 from ..kernels.vector.vectors import magnitude
 from ..operators.journal import Journal, State
 from ..operators.linop import LinOp
@@ -267,4 +268,8 @@ class _Integrator:
 
 def _first_column(h: Array) -> Array:
     """Of exp(h)."""
-    return scipy.linalg.expm(h)[:, 0] if np.isfinite(h).all() else np.full(len(h), np.nan)
+    if not np.isfinite(h).all():
+        return np.full(len(h), np.nan)
+    # A run without a team leaves BLAS its threads, which only wait for each other on so small an h.
+    with single_threaded_blas():
+        return scipy.linalg.expm(h)[:, 0]

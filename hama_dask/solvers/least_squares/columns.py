@@ -17,6 +17,8 @@ from ..scaling.lengths import column_lengths, column_sums, inverse, largest, len
 # Columns are scaled if their lengths differ by more than this. The search that follows can double
 # the products, but on lengths spread evenly over a factor of 12, scaling saves two thirds of them.
 _UNEVEN = 10
+# Columns within this factor of the longest count as long: LSQR gets on with them unscaled.
+_LONG = 30
 
 
 class Columns:
@@ -36,7 +38,7 @@ class Columns:
 
     def long_ones_may_do(self) -> bool:
         """Whether there are more long columns than rows, so that short ones may not be needed."""
-        least = self.longest / _UNEVEN
+        least = self.longest / _LONG
         return self.A.comm.total(lambda d: int((d > least).sum()), self.lengths) > self.A.shape[0]
 
     def unscaled(self) -> "ColumnScaling":
