@@ -12,6 +12,7 @@ import time
 
 import dask
 import numpy as np
+from dask.utils import key_split
 
 import hama_dask as hd
 
@@ -28,11 +29,12 @@ def median_time(work, repeat=30):
 
 
 def blocks_in_use():
+    key_split.cache_clear()  # Dask remembers the last 100,000 names of tasks there.
     gc.collect()
     return sys.getallocatedblocks()
 
 
-def growth(calls=300):
+def growth(calls=150):
     """Dask's logs are bounded, and made short here so that they are soon full."""
     lengths = {f"distributed.admin.{log}-length": 20 for log in ("log", "low-level-log")}
     lengths["distributed.admin.system-monitor.log-length"] = 20
