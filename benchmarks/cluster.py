@@ -112,7 +112,7 @@ def stopping(client):
     def interrupt(iteration, _):
         if iteration == 20:
             times.append(-time.perf_counter())
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt  # A real signal is ignored in a background job.
 
     for _ in range(5):
         with suppress(KeyboardInterrupt):

@@ -28,6 +28,8 @@ from .team_clock import clocked, spread
 
 # A short call is timed again and again for these seconds, but at most so often.
 _TIMED, _MOST_RUNS = 0.6, 5
+# With fewer runs, some strip is interrupted in each, and its thread seems the busiest.
+_CLOCKED_RUNS = 3
 # The other calls take this share of the Poisson matrix's rows, which leaves over two million.
 _SHARE = 0.625
 
@@ -55,7 +57,7 @@ def other_call(name, system):
     """
     A, b = system.A, solution.right_side(system)
     if name == "pagerank":
-        graph = hd.gallery.rmat(int(np.log2(len(b)))).compute()
+        graph = hd.gallery.rmat(round(np.log2(len(b)))).compute()
         return partial(_counted, partial(hd.graph.pagerank, graph)), graph.shape[0]
     B, limited = A / -12.1, {"maxiter": 100, "check": False}
     # A few separate values at the top let the eigensolvers end in a hundred steps or so.
@@ -125,7 +127,8 @@ def costs(work, places):
 
 def measures(work, places, middle):
     cells, steps = costs(work, places)
-    share, busiest, gain = spread([middle.measure(work, clocked) for _ in range(2)], middle.size)
+    runs = [middle.measure(work, clocked) for _ in range(_CLOCKED_RUNS)]
+    share, busiest, gain = spread(runs, middle.size)
     return *cells, ", ".join(map(str, steps)), f"{share:.1%}", f"{busiest:.2f}", f"{gain:.1f}×"
 
 
