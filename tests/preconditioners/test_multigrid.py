@@ -18,7 +18,7 @@ from hama_dask.kernels.preconditioning import strips
 from hama_dask.preconditioners.multigrid import grouping, hierarchy
 from hama_dask.preconditioners.setting import Setting
 from tests.solvers import forms
-from tests.solvers.problems import LAYOUTS, assert_solved, grid, interrupt
+from tests.solvers.problems import LAYOUTS, assert_solved, convection, dominant, grid, interrupt
 from tests.support import random_values
 
 
@@ -63,6 +63,14 @@ def test_a_mild_scaling_costs_few_steps(name, scaling, rng):
     D = sp.diags_array(rng.uniform(1, 2, n) if scaling == "random" else A.diagonal() ** -0.5)
     A = sp.csr_array(D @ A @ D)
     assert_right(A, b, hd.solve(hd.partition(A, 2), b, preconditioner="amg"), 1.6 * plain)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_convection_with_rows_and_columns_in_random_units_takes_few_steps(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = (sp.diags_array(10.0 ** rng.integers(-3, 3, 400)) for _ in range(2))
+    A = sp.csr_array(rows @ (convection(20) + dominant(rng, 400) / 9) @ columns)
+    assert_right(A, b := rows @ rng.standard_normal(400), hd.solve(A, b, "bicgstab", "amg"), 70)
 
 
 def test_a_strong_swirl_takes_few_steps(rng):

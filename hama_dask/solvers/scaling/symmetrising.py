@@ -36,6 +36,9 @@ _MOST_DRIFT = 10
 _TIE, _BETTER = 2, 4
 # What spanning a matrix takes for each entry and each row.
 _ENTRY_BYTES, _ROW_BYTES = 50, 200
+# With its diagonal scaled to 1, a row is heavy if its sum is over this. Weights are evened until
+# only this share of the rows are, or for so many sweeps.
+_HEAVY, _FEW_HEAVY, _MOST_SWEEPS = 4, 0.02, 20
 
 
 def row_weights(
@@ -63,10 +66,35 @@ def row_weights(
     scores.append(_imbalance(A, ones, size, free))
     # Earlier guesses win a near tie: the tree keeps the rows' own sizes, which multigrid needs.
     best = [*guesses, ones][next(k for k, s in enumerate(scores) if not s > _TIE * min(scores))]
+    best = _evened(A, best, size, free) or best
     if best is ones and not A.comm.largest(lambda d: float((d.real < 0).any()), diagonal):
         return None
     signed = A.range.make(lambda w, d: np.where(d.real < 0, -w, w), best, diagonal)
     return _finished(signed, free)
+
+
+def _evened(A: LinOp, weights: Vector, size: Vector, free: Vector) -> Vector | None:
+    """Bring each row's sum nearer to its column's, until few are heavy (Osborne, 1960).
+
+    That removes the small differences of units between neighbours, which are no jumps. If the
+    rows stay heavy, units were not the cause, and it gives None.
+    """
+    make, across, down = A.range.make, size.zeros(), size.zeros()
+    for _ in range(_MOST_SWEEPS):
+        root = make(_root, weights, size, free)
+        A.apply_magnitudes(root, across)
+        weighted = make(np.multiply, weights, root)
+        if A.comm.total(_count_heavy, weighted, across) <= _FEW_HEAVY * A.shape[0]:
+            return weights
+        A.apply_adjoint_magnitudes(weighted, down)
+        weights = make(
+            lambda w, c, r: np.where(c * r > 0, np.sqrt(w * c / r), w), weights, down, across
+        )
+    return None
+
+
+def _count_heavy(factors: Array, sums: Array) -> int:
+    return int(np.count_nonzero(factors * sums > _HEAVY))
 
 
 def _root(weights: Array, size: Array, free: Array) -> Array:
