@@ -1,4 +1,4 @@
-"""A dense block, multiplied by BLAS unless its values would first have to be converted."""
+"""A dense block, multiplied by BLAS or, for some single vectors, by kernels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..jit import summing_kernel
 from ..python_strips import map_strips
-from ..team import strip_count, strip_range
+from ..team import launch, strip_count, strip_range
 from .piece import Piece, Triples
 
 Array = np.ndarray
@@ -30,12 +30,13 @@ class Dense(Piece):
 
     def multiply(self, x: Array, y: Array, dot: bool = False) -> float:
         x, count = x[as_slice(self.columns)], self._strips(len(self.rows))
+        # For one real vector the kernel is as quick as BLAS, and its strips need no GIL.
+        if x.ndim == 1 and (x.dtype != self.values.dtype or (count > 1 and x.dtype.kind == "f")):
+            launch(_gather, count, count, self.values, self.rows, x, y)
+            return 0.0
 
         def work(strip: int) -> None:
             span = slice(*strip_range(strip, count, len(self.rows)))
-            if x.ndim == 1 and x.dtype != self.values.dtype:
-                _gather(self.values[span], self.rows[span], x, y)
-                return
             for rows, values in _converted(self.rows[span], self.values[span], x.dtype):
                 y[rows] += values @ x
 
@@ -93,7 +94,9 @@ def as_slice(positions: Array) -> Array | slice:
 
 
 @summing_kernel
-def _gather(values: Array, rows: Array, x: Array, y: Array) -> None:
+def _gather(strip: int, count: int, values: Array, rows: Array, x: Array, y: Array) -> None:
+    first, last = strip_range(strip, count, len(rows))
+    values, rows = values[first:last], rows[first:last]
     fours, zero = len(rows) // 4 * 4, y.dtype.type(0)
     for i in range(0, fours, 4):
         s0 = s1 = s2 = s3 = zero
