@@ -177,7 +177,9 @@ def steps(arguments):
             path = solution.made(arguments.keep or scratch, name, arguments.scale, 7)
             b = solution.right_side(system := solution.load(path))
             solve = partial(hd.solve, b=b, preconditioner="amg", near_nullspace=system.modes)
-            counts = [solve(hd.partition(system.A, *how)).iterations for how in layouts.values()]
+            # The neighbours are numbered in no order, so their row blocks are no slabs.
+            tried = list(layouts.values())[: -1 if name == "neighbours" else None]
+            counts = [solve(hd.partition(system.A, *how)).iterations for how in tried]
             print_row(name, f"{len(b):,}", *counts)
 
 
