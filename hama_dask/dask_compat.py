@@ -336,6 +336,12 @@ def restrict(task: Any, workers: set[str]) -> None:
     task.worker_restrictions, task.loose_restrictions = set(workers), True
 
 
+def forget_preference(task: Any) -> None:
+    """Of a task that found no worker. Dask would offer it only to those that it prefers."""
+    if task.loose_restrictions:
+        task.worker_restrictions = None
+
+
 def pin(task: Any, workers: set[str]) -> None:
     """Have a task that is not yet placed prefer ``workers``, unless it must run elsewhere."""
     bound = task.worker_restrictions or task.host_restrictions or task.resource_restrictions

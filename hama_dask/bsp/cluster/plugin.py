@@ -12,7 +12,15 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
 from ...blocks.graphs import Key
-from ...dask_compat import holders_of, pin, protect_if_pinned, release, restrict, trim_our_span
+from ...dask_compat import (
+    forget_preference,
+    holders_of,
+    pin,
+    protect_if_pinned,
+    release,
+    restrict,
+    trim_our_span,
+)
 from ..part import Part
 
 #: One topic for all events, since the scheduler never forgets a topic.
@@ -58,6 +66,8 @@ class SchedulerHelper(SchedulerPlugin):
     def transition(self, key: Key, start: str, finish: str, *_: Any, **__: Any) -> None:
         if finish == "processing":
             protect_if_pinned(self.scheduler, self.scheduler.tasks[key])
+        elif finish == "no-worker":
+            forget_preference(self.scheduler.tasks[key])
         elif finish == "memory" and _original_of(self.scheduler.tasks[key]):
             self.backups.add(key)
             self.unchecked.add(key)

@@ -1,6 +1,7 @@
 """Recovery, with real worker processes. chaos.py does the same at random moments."""
 
 import os
+import signal
 import socket
 import time
 from functools import partial
@@ -83,6 +84,17 @@ def test_matrix_and_solution_outlive_every_worker_that_made_them(mortal, rng):
         replace_worker(mortal, worker)
     assert_solves(A, b, x)
     np.testing.assert_allclose(lazy, A @ b)
+    assert_solves(A, b, hd.solve(op, b).x)
+
+
+def test_a_matrix_is_made_again_after_a_time_with_no_worker(mortal, rng):
+    A, b = system(rng)
+    op = hd.partition(A, 2)
+    assert_solves(A, b, hd.solve(op, b).x)
+    old = mortal.run(os.getpid)
+    for pid in old.values():
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not old.keys() & mortal.nthreads().keys())
     assert_solves(A, b, hd.solve(op, b).x)
 
 
