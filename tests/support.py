@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -27,6 +28,8 @@ def shared_names(folder):
 def loopback_client(n_workers=2, threads_per_worker=1, **options):
     """A client of worker processes on loopback. Use it through ``client.as_current()``."""
     with (
+        # Under Python 3.11, Dask's profiler can deadlock a worker.
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(
             n_workers=n_workers,
             threads_per_worker=threads_per_worker,
