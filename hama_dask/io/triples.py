@@ -24,10 +24,10 @@ from .routing import merged_names, routed_entries
 from .stored import StoredMatrix, no_labels
 from .vocabulary import Vocabulary, charge_labels, require_labels
 
-Triples = tuple[np.ndarray, ...]
+TripleBatch = tuple[np.ndarray, ...]
 #: Gives batches of the first 1, 2 or 3 of: rows, columns, values. Along an axis for which it is
 #: given ``Names``, the ids come as their numbers there.
-TripleReader = Callable[[int, Sequence[Names | None]], Iterable[Triples]]
+TripleReader = Callable[[int, Sequence[Names | None]], Iterable[TripleBatch]]
 
 _UNLIMITED = 2**62
 _SIDES = "row", "column"
@@ -139,7 +139,9 @@ def _size(
     return len(found.labels)
 
 
-def _checked(where: Location, batch: Triples, sizes: Sequence[int | None]) -> Iterator[np.ndarray]:
+def _checked(
+    where: Location, batch: TripleBatch, sizes: Sequence[int | None]
+) -> Iterator[np.ndarray]:
     for indices, size, side in zip(batch, sizes, _SIDES, strict=False):
         indices = indices.astype(indices.dtype.newbyteorder("="), copy=False)
         _check(where, indices, size, side)

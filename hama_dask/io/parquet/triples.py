@@ -22,7 +22,7 @@ from ..in_order import sparse_in_order, triples_in_order
 from ..limits import checked_dtype, matrix_shape, require_real
 from ..output import new_file
 from ..stored import LabelReader, StoredMatrix
-from ..triples import Ids, Triples, from_batches
+from ..triples import Ids, TripleBatch, from_batches
 from ..vocabulary import Vocabulary, number_strings, number_words
 from .table import ParquetTable, Share, open_table
 
@@ -122,7 +122,7 @@ def _stated_width(table: ParquetTable, name: str) -> int | None:
 
 def _triples(
     share: Share, columns: list[str], kinds: list[np.dtype], count: int, names: Sequence[Any]
-) -> Iterator[Triples]:
+) -> Iterator[TripleBatch]:
     for arrays in share.columns(columns[:count]):
         batch = (
             *map(_ids, arrays, kinds, names),

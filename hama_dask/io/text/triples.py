@@ -15,7 +15,7 @@ from ..columns import advice, triple_columns
 from ..file import File
 from ..limits import matrix_shape
 from ..stored import StoredMatrix
-from ..triples import Ids, Triples, from_batches
+from ..triples import Ids, TripleBatch, from_batches
 from ..vocabulary import Vocabulary
 from .edges import EdgeText, examine_list, field_slots, undirected_comment
 from .fields import is_name, is_number, parse_integer
@@ -64,7 +64,7 @@ def _describe(file: File, options: TextOptions, key: str | None, ids: str | None
 
 def _triples(
     text: EdgeText, span: Span, length: int, count: int, names: Sequence[Any]
-) -> Iterator[Triples]:
+) -> Iterator[TripleBatch]:
     for batch in text.entries(span, length, names if text.named else None):
         yield (batch if len(batch) == 3 else (*batch, np.ones(len(batch[0]))))[:count]
 

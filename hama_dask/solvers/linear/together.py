@@ -48,7 +48,7 @@ def route_for_pack(plan: Plan, systems: Systems) -> Route | None:
 
 
 @dataclass
-class _Member:
+class _PackedSystem:
     accuracy: ErrorWatch
     #: The residual that the system's history begins with.
     given: float
@@ -79,8 +79,8 @@ class Pack(Monitor):
         self.patience = math.ceil(costs.patience(route.A, choice))
         self._column = route.A.range.zeros(float), route.A.range.zeros(float)
         self.x, self.r = (route.A.range.columns(float, WIDTH) for _ in range(2))
-        self.columns: list[_Member] = []
-        self.going: dict[int, _Member] = {}
+        self.columns: list[_PackedSystem] = []
+        self.going: dict[int, _PackedSystem] = {}
 
     def add(self, goal: Goal, accuracy: ErrorWatch, r: Vector, found: Norms) -> None:
         """Take in a system whose residual r has these norms. It may change r."""
@@ -100,7 +100,7 @@ class Pack(Monitor):
         given = system.monitor.journal.history[0] / system.monitor.unit
         target = start * goal.reduction(found, exact=left is None)
         to_plain, to_progress = (length / (start or 1) for length in (found.plain, progress))
-        self.columns.append(_Member(accuracy, given, to_plain, to_progress, target, [start]))
+        self.columns.append(_PackedSystem(accuracy, given, to_plain, to_progress, target, [start]))
         if self.stopping.maxiter and not done:
             self.going[place] = self.columns[place]
 
