@@ -8,6 +8,7 @@ import scipy.sparse.linalg as sla
 
 import hama_dask as hd
 from benchmarks.other_systems.networks import frame
+from benchmarks.simulation import heat
 from hama_dask.solvers.linear.analysis import Analysis
 from tests.bsp.systems import run
 from tests.solvers.problems import assert_solved, grid
@@ -80,6 +81,12 @@ def test_a_plate_is_factored_at_once_and_a_mass_matrix_never(rng):
     b = rng.standard_normal(150**2)
     assert stages(hd.solve(plate, b)) == [("direct", None)]
     assert stages(hd.solve(mass, b)) == [("cg", "jacobi")]
+
+
+def test_a_short_time_step_stays_with_jacobi():
+    K, M, b = heat(100_000)
+    assert_solved(M + K, b, result := hd.solve(M + K, b))
+    assert stages(result) == [("cg", "jacobi")]
 
 
 def test_a_solver_factors_once_its_solves_would_repay_that(rng):

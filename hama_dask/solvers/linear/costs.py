@@ -49,6 +49,8 @@ _FUTILE, _UNNOTICED = 1200, 3e8
 _MULTIGRID_STEPS, _STEPS = 8, 16
 # Jacobi's trial also has one early test. That sees its fastest steps, so their rate counts half.
 _FIRST_TEST = 4
+# A trial that has divided the residual by this much by then may be spared that test.
+_GOOD_START = 5
 # The steps over which a rate is taken, at most.
 _WINDOW = 40
 # CG usually takes this share of the steps that Gershgorin's bound allows.
@@ -100,6 +102,9 @@ def steps_left(analysis: Analysis, choice: Choice, trail: list[float], target: f
     """
     steps = len(trail) - 1
     early = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
+    if early and min(trail) < trail[0] / _GOOD_START:
+        # Nearly every matrix starts well. It means something only if no slow mode is in sight.
+        early = analysis.is_slow_for_jacobi() and analysis.coupling() >= 1
     if not early and steps < (_MULTIGRID_STEPS if choice.preconditioner == "amg" else _STEPS):
         return 0.0
     if steps % (1 + steps // _WINDOW):  # A long run is judged less often, since that takes time.
