@@ -104,7 +104,7 @@ def steps_left(analysis: Analysis, choice: Choice, trail: list[float], target: f
     early = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
     if early and min(trail) < trail[0] / _GOOD_START:
         # Nearly every matrix starts well. It means something only if no slow mode is in sight.
-        early = analysis.is_slow_for_jacobi() and analysis.coupling() >= 1
+        early = analysis.is_slow_for_jacobi()
     if not early and steps < (_MULTIGRID_STEPS if choice.preconditioner == "amg" else _STEPS):
         return 0.0
     if steps % (1 + steps // _WINDOW):  # A long run is judged less often, since that takes time.
