@@ -30,13 +30,18 @@ def temporaries(monkeypatch):
 
         call()  # Compiling is slow while memory is traced.
         monkeypatch.setattr(Peer, "step", measured)
-        tracemalloc.start()
-        try:
-            call()
-        finally:
-            tracemalloc.stop()
-        assert len(taken) >= STEPS - 1
-        return np.median(taken) / (8 * SIDE**2)
+        medians = []
+        # Other threads of the process are traced too. Only our own temporaries are in every run.
+        for _ in range(3):
+            held[:], taken[:] = [0], []
+            tracemalloc.start()
+            try:
+                call()
+            finally:
+                tracemalloc.stop()
+            assert len(taken) >= STEPS - 1
+            medians.append(np.median(taken))
+        return min(medians) / (8 * SIDE**2)
 
     return measure
 
