@@ -13,13 +13,14 @@ from ..kernels.direct.front import GENERAL, HERMITIAN, SYMMETRIC
 from ..kernels.python_strips import map_strips
 from ..kernels.sparse.blocks import cut
 from ..kernels.sparse.csr import block_nbytes, wrap
+from ..kernels.sparse.strips import uneven_strips
 from ..kernels.sparse.transpose import count_columns, room_for_transpose, scatter_rows
 from ..kernels.team import launch, strip_count
 from ..kernels.vector import elementwise
 from ..kernels.views import Csr, csr_arrays
 from ..once import once
 from .equilibration import equilibrated, power_of_two
-from .graph import Adjacency, graph_of, uneven_strips
+from .graph import Adjacency, graph_of
 from .matching import Unmatched, matched
 
 Array = np.ndarray

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.ordering import quotient
+from ..kernels.sparse.strips import uneven_strips
 from ..kernels.team import launch, strip_count
 from ..kernels.views import frozen, unsigned
 
@@ -19,14 +20,6 @@ _LEAST_MERGED = 0.1
 _DENSE_OVER_MEAN, _DENSE_OVER_ROOT = 10, 5
 # Each strip of a contraction needs a word for every group.
 _MOST_STRIPS = 16
-# Strips for each thread, where equally many rows can be unequal work.
-_STRIPS_A_THREAD = 4
-
-
-def uneven_strips(entries: int) -> int:
-    """Into how many strips to cut a pass over rows, so that threads finish together."""
-    threads = strip_count(entries)
-    return threads * _STRIPS_A_THREAD if threads > 1 else 1
 
 
 class Adjacency(NamedTuple):

@@ -8,24 +8,21 @@ import scipy.sparse as sp
 from ..jit import inlined_kernel, kernel
 from ..lanes import load, multiply_add, repeat, store, zeros
 from ..prefetch import prefetch
-from ..team import launch, strip_count
+from ..team import launch
 from ..views import ONE, ZERO, Csr, csr_arrays, frozen, is_scattered
-from .strips import balanced_cuts
+from .strips import balanced_cuts, uneven_strips
 from .transpose import laid_out
 
 Index: TypeAlias = np.uint64
 _TWO, _FOUR, _EIGHT, _SIXTEEN = Index(2), Index(4), Index(8), Index(16)
 # How many entries ahead to ask for: rows of X, and the block's own arrays.
 _AHEAD, _STREAM = Index(16), Index(128)
-# A helper may wake late, so there are more strips than threads for the others to take.
-_STRIPS_A_THREAD = 4
 
 
 def add_sparse_product(a: sp.csr_array, x: np.ndarray, out: np.ndarray, fresh: bool) -> None:
     """Add ``a @ x`` to the contiguous ``out``, on the team; if ``fresh``, overwrite it."""
     block, values, width = csr_arrays(a, out.dtype), _flat(x, out.dtype), Index(x.shape[1])
-    threads = strip_count(len(a.data) * x.shape[1])
-    cuts = balanced_cuts(a.indptr, _STRIPS_A_THREAD * threads if threads > 1 else 1)
+    cuts = balanced_cuts(a.indptr, uneven_strips(len(a.data) * x.shape[1]))
     arguments = len(cuts) - 1, cuts, block, values, width, out.reshape(-1), fresh
     if out.dtype.kind == "f":
         launch(_in_registers, *arguments, is_scattered(a, x.shape[1] * out.itemsize))

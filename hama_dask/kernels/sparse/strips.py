@@ -5,10 +5,19 @@ import scipy.sparse as sp
 
 from ..jit import kernel
 from ..python_strips import map_strips
+from ..team import strip_count
 from ..views import frozen
 from .csr import row_slice
 
 Array = np.ndarray
+# Rows can be unequal work, and a helper may wake late. The other threads then take its strips.
+_STRIPS_A_THREAD = 4
+
+
+def uneven_strips(work: int) -> int:
+    """Into how many strips to cut a pass over ``work`` entries, so that threads finish together."""
+    threads = strip_count(work)
+    return threads * _STRIPS_A_THREAD if threads > 1 else 1
 
 
 def balanced_cuts(indptr: Array, count: int) -> Array:
