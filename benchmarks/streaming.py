@@ -93,7 +93,7 @@ def measure(path, memory, pids):
         peak = max(peak_memory(solve, pids))
         op, setup, result = held
         error = abs(np.linalg.norm(b - (hd.read(path) @ result.x).compute()) / result.residual - 1)
-        step, files = our_step("mesh", op, b, 6), scratch_files(pids)
+        step, files = our_step("mesh", op, b, 20), scratch_files(pids)
         cells = [memory, f"{setup:.1f}", f"{peak / 1e6:.0f}", f"{error:.0e}", milliseconds(step)]
         if files:
             ours = min(cold(files, lambda: (op @ b).compute()) for _ in range(2))

@@ -41,9 +41,7 @@ def test_parts_beyond_the_budget_multiply_and_solve(anywhere, tight, scheme, rng
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse"])
-def test_pieces_are_read_ahead(kind, monkeypatch, rng):
-    mapped = Scratch.map  # Only a slow disk is read ahead.
-    monkeypatch.setattr(Scratch, "map", lambda *given: time.sleep(0.002) or mapped(*given))
+def test_many_pieces_are_streamed_both_ways(kind, rng):
     a = sp.diags_array([rng.random(20_000 - k) for k in (0, 1, 90)], offsets=(0, 1, 90)).tocsr()
     a = {"dense": rng.random((500, 400)), "sparse": a}[kind]
     with dask.config.set({"hama.memory": "1MB"}):

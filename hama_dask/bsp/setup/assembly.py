@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
+from ...blocks.heap import release_freed
 from ...kernels.formats.batch import Batch
 from ...kernels.formats.choice import Encoder
 from ...kernels.formats.dense import Dense
@@ -28,6 +28,8 @@ from ..streamed import Streamed
 Array = np.ndarray
 # With over this share of its rows ``touched``, a part finds xᵀAx sooner by a sweep of its own.
 _MOST_TOUCHED = 0.25
+# Encoding a batch takes about this many times its bytes.
+_ENCODING = 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def _batches(parcels: Iterable[Parcel], nbytes: float) -> Iterator[list[Parcel]]
         del parcel
         if sum(array.nbytes for waiting in batch for array in waiting) >= nbytes:
             yield batch
+            release_freed(_ENCODING * nbytes)  # Kept pieces would pin the gaps between them.
     if batch:
         yield batch
 
@@ -224,8 +227,6 @@ class _PartBuilder:
         )
         if self.file is None:
             return part
-        for piece, following in pairwise(p for p in part.pieces if isinstance(p, Streamed)):
-            piece.following = following.number
         part.ticket = keep(self.file)
         return part if part.ticket.address else part.opened()
 

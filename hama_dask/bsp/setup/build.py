@@ -29,10 +29,11 @@ from .source import OpenedMatrix, fits_gathered, has_room
 from .trial import SIDES, WORD_BYTES, Trial
 from .whole import lay_out_whole
 
-# Bytes of entries to encode at a time. Doing so takes about three times as many.
+# Bytes of entries to encode at a time, for each thread.
 _BATCH = 48 << 20
-# A batch is at most this share of a task's room. A streamed piece is then small beside the budget.
-_BATCH_SHARE = 1 / 32
+# A batch is at most this share of its threads' room. Encoding it must fit beside the kept pieces,
+# but each streamed piece costs a product about 0.2 ms, whatever its size.
+_BATCH_SHARE = 1 / 16
 # Parcels and the pieces made of them are in memory together, and take this many times the matrix.
 _CROWDING = 1.5
 # Parts keep this share of the budget, less room for as many vectors as a simple solver has.
@@ -167,7 +168,7 @@ def _recipes(
     if for_cluster and trial.staged.client is None:
         room = math.inf  # Parts are built here only if they fit, and a file could not be sent.
     threads, fits = part_threads(len(trial.loads), total), source.roomy and source.nbytes <= room
-    batch = min(threads * _BATCH, min(threads * task_room(), source.budget / 2) * _BATCH_SHARE)
+    batch = threads * min(_BATCH, task_room() * _BATCH_SHARE)
     # The larger a batch, the more threads can share a triangle of it.
     batch = math.inf if threads > 1 and fits else batch
     facts = blocks.shape, blocks.dtype, blocks.sparse, shared, batch
