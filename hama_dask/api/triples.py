@@ -1,24 +1,24 @@
 """A sparse matrix from vectors, or a frame, of rows, columns and values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 
 from ..algebra.arguments import parse_shape
 from ..algebra.layout import regroup
 from ..blocks.budget import allowance
 from ..blocks.from_arrays import is_from, require_known_chunks
-from ..blocks.graphs import new_name
 from ..errors import InputError, ShapeError
 from ..io.columns import triple_columns
-from ..io.frames import is_frame
-from ..io.vocabulary import require_labels
-from ..kernels.sparse.csr import check_range
-from ..matrix import Matrix, asmatrix
+from ..io.frames import frame_listing, is_frame, plain_dtype, side_by_side
+from ..io.triples import Ids, survey
+from ..io.vocabulary import require_labels, widest
+from ..kernels.sparse.csr import check_range, value_dtype
+from ..matrix import Matrix, asmatrix, from_stored
+from ..matrix.inputs import common_dtype
 from ..matrix.matching import in_one_order
 from . import arguments
 from .creation import as_array
@@ -65,9 +65,12 @@ def from_triples(
         rows, cols, values = _triple_columns(rows)
     if cols is None or values is None:
         raise InputError("from_triples takes rows, cols and values, or one DataFrame")
-    series = [x for x in (rows, cols, values) if is_from(x, "pandas", "Series")]
+    given = rows, cols, values
+    series = [x for x in given if is_from(x, "pandas", "Series")]
     if not all(x.index.equals(series[0].index) for x in series):
         rows, cols, values = in_one_order([rows, cols, values], [1])
+    if all(_is_plain_lazy_series(x) and x.npartitions == rows.npartitions for x in given):
+        return asmatrix(_from_lazy_series(given, shape, ids), chunks)
     (rows, row_labels), (cols, column_labels) = (_numbered(x, ids) for x in (rows, cols))
     vectors = list(map(as_array, (rows, cols, values)))
     if shape is None:
@@ -75,6 +78,24 @@ def from_triples(
     _check(vectors, shape := parse_shape(shape))
     matrix = Matrix(regroup.from_triples(vectors, shape))
     return asmatrix(matrix, chunks, row_labels=row_labels, column_labels=column_labels)
+
+
+def _is_plain_lazy_series(given: Any) -> bool:
+    """Dates with a time zone are left to pandas' own objects."""
+    return is_from(given, "dask", "Series") and getattr(given.dtype, "tz", None) is None
+
+
+def _from_lazy_series(series: Sequence[Any], shape: Any, ids: str | None) -> Matrix:
+    sizes = (None, None) if shape is None else parse_shape(shape)
+    axes = [
+        Ids(size, widest(plain_dtype(x.dtype)) if _are_labels(x, ids) else None)
+        for x, size in zip(series, sizes, strict=False)
+    ]
+    own = plain_dtype(series[2].dtype)
+    own = own if isinstance(own, np.dtype) else common_dtype(series[2])
+    dtype = value_dtype(object if own is None else own)
+    listing = frame_listing(side_by_side(series), axes, dtype)
+    return from_stored(survey(listing).matrix("triples", dtype))
 
 
 def _check(vectors: list[Any], shape: tuple[int, int]) -> None:
@@ -110,16 +131,20 @@ def _triple_columns(frame: Any) -> list[Any]:
     return columns if len(columns) == 3 else [*columns, columns[0].isna() * 0 + 1]
 
 
+def _are_labels(given: Any, ids: str | None) -> bool:
+    kind = plain_dtype(given.dtype).kind
+    return kind in "OUTM" or (ids == "names" and kind in "iu")
+
+
 def _numbered(given: Any, ids: str | None) -> tuple[Any, np.ndarray | None]:
     """Positions; and if the ids are names or categories, the label of each position."""
     given = given if hasattr(given, "dtype") else np.asarray(given)
-    lazy, categories = dask.is_dask_collection(given), getattr(given.dtype, "categories", None)
-    kind = (given.dtype if categories is None else categories.dtype).kind
-    if kind not in "OUTM" and not (ids == "names" and kind in "iu"):
+    if not _are_labels(given, ids):
         return given, None
-    if lazy:
+    if dask.is_dask_collection(given):
         return _numbered_lazily(given)
-    if categories is not None and hasattr(given, "cat") and kind not in "iu":
+    categories = getattr(given.dtype, "categories", None)
+    if categories is not None and hasattr(given, "cat") and categories.dtype.kind not in "iu":
         codes, labels = given.cat.codes, categories
     elif hasattr(given, "factorize"):
         codes, labels = given.factorize(sort=True)
@@ -140,30 +165,16 @@ def _as_labels(distinct: Any) -> np.ndarray:
 
 def _numbered_lazily(given: Any) -> tuple[Any, np.ndarray]:
     """One pass finds the labels, which every task that looks ids up then shares."""
-    if isinstance(given, da.Array):
-        labels = da.unique(given).compute()
-        require_labels(len(labels), labels.dtype.kind not in "iu", allowance())
-        shared = dask.delayed(labels, traverse=False)
-        positions = da.map_blocks(np.searchsorted, shared, given, meta=np.empty(0, np.intp))
-        return positions, _as_labels(labels)
-    import pandas
-
-    distinct = given.unique(split_out=1).compute()
-    if distinct.isna().any():
-        raise InputError(_MISSING)
-    require_labels(len(distinct), distinct.dtype.kind not in "iu", allowance())
-    index = pandas.Index(np.asarray(distinct)).sort_values()
-    index.get_indexer(index[:1])  # Its hash table is made now: threads must not make it at once.
-    # ``dask.delayed`` would wrap the index in a task, which breaks when Dask gives it another key
-    # and fuses it with a frame of one partition. A bare value in the graph survives that.
-    key = new_name("ids")
-    shared = Delayed(key, HighLevelGraph.from_collections(key, {key: index}))
-    return given.map_partitions(_positions, shared, meta=(None, np.intp)), index.to_numpy()
-
-
-def _positions(ids: Any, index: Any) -> Any:
-    codes, distinct = ids.factorize()
-    return type(ids)(index.get_indexer(np.asarray(distinct))[codes], ids.index)
+    if not isinstance(given, da.Array):
+        if given.isna().any().compute():
+            raise InputError(_MISSING)
+        given = given if _is_plain_lazy_series(given) else given.astype(object)
+        given = given.to_dask_array().compute_chunk_sizes()
+    labels = da.unique(given).compute()
+    require_labels(len(labels), labels.dtype.kind not in "iu", allowance())
+    shared = dask.delayed(labels, traverse=False)
+    positions = da.map_blocks(np.searchsorted, shared, given, meta=np.empty(0, np.intp))
+    return positions, _as_labels(labels)
 
 
 def _extent(positions: Any, labels: np.ndarray | None) -> int:

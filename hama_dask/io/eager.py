@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
 from ..algebra.layout.gather import gather
@@ -22,11 +23,11 @@ _EAGER_BYTES = 2 << 20
 _EAGER_MATRIX, _EAGER_SHARE = 8 * _EAGER_BYTES, 1 / 8
 
 
-def scanner(nbytes: int) -> Scan:
+def scanner(nbytes: int, graphs: Sequence[HighLevelGraph] = ()) -> Scan:
     """How to run such tasks, for a file of ``nbytes``."""
     if _is_read_eagerly(nbytes):
         return lambda label, tasks: [task() for task in tasks]
-    return lambda label, tasks: run(label, tasks, []) if tasks else []
+    return lambda label, tasks: run(label, tasks, graphs) if tasks else []
 
 
 def whole_if_small(nbytes: int, blocks: Blocks) -> Blocks:

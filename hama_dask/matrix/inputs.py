@@ -47,17 +47,17 @@ def unwrapped(obj: Any) -> Any:
     if is_from(obj, "pandas", "DataFrame") and hasattr(obj, "sparse") and obj.size:
         return obj.sparse.to_coo() if all(kind.fill_value == 0 for kind in obj.dtypes) else obj
     if is_from(obj, "dask", "DataFrame", "Series"):
-        dtype = _common_dtype(obj)
+        dtype = common_dtype(obj)
         # With ``lengths=True``, Dask counts rows in a plan that may merge other partitions.
         return (obj if dtype is None else obj.astype(dtype)).to_dask_array().compute_chunk_sizes()
-    if is_from(obj, "pandas", "DataFrame", "Series") and (dtype := _common_dtype(obj)) is not None:
+    if is_from(obj, "pandas", "DataFrame", "Series") and (dtype := common_dtype(obj)) is not None:
         if obj.isna().to_numpy().any():
             return obj.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan)
         return obj.to_numpy(dtype)
     return obj
 
 
-def _common_dtype(table: Any) -> np.dtype | None:
+def common_dtype(table: Any) -> np.dtype | None:
     """The dtype for numeric columns that pandas would give as objects: nullable, or with bools."""
     given = set(table.dtypes) if table.ndim == 2 else {table.dtype}
     plain = [getattr(x, "numpy_dtype", getattr(x, "subtype", x)) for x in given]

@@ -1,3 +1,7 @@
+import time
+import weakref
+
+import dask
 import dask.dataframe as dd
 import networkx as nx
 import numpy as np
@@ -5,6 +9,7 @@ import pandas as pd
 import pytest
 
 import hama_dask as hd
+from tests.io.checks import small_blocks
 
 FRAME = pd.DataFrame(
     {"weight": [1.5, 2, 4, 3], "target": [*"bcaa"], "when": 7, "source": ["a", "b", "c", "Zoë"]}
@@ -44,3 +49,55 @@ def test_triples_from_a_frame(anywhere):
     for B in hd.from_triples(lazy), hd.from_triples(lazy.row, lazy.col, lazy.value, (2, 3)):
         assert B.toarray().tolist() == [[2, 0, 0], [0, 0, 4]]
     assert hd.from_triples(numbered[["row", "col"]]).toarray().tolist() == [[1, 0, 0], [0, 0, 2]]
+
+
+READERS = [hd.from_triples, lambda frame: hd.graph.read_edges(frame).adjacency]
+
+
+def ratings(number, rows):
+    names = pd.Series(np.arange(rows) % 100 + number).astype("string[pyarrow]")
+    return pd.DataFrame({"source": names, "target": names, "weight": 1.0})
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_few_partitions_are_held_at_once(read):
+    held, counts = [], []
+
+    def load(number):
+        held.append(weakref.ref(partition := ratings(number, 100_000)))
+        time.sleep(0.01)  # Other threads would start theirs now.
+        counts.append(sum(ref() is not None for ref in held))
+        return partition
+
+    lazy = dd.from_map(load, range(6), meta=ratings(0, 0), enforce_metadata=False)
+    with dask.config.set({"hama.memory": "20MB", "num_workers": 4}):
+        assert read(lazy).sum().compute() == (6e5 if read is hd.from_triples else 105)
+    assert max(counts) == 1
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("rows", [(300_000, 1), (1, 300_000)])
+def test_a_partition_beyond_the_budget_is_refused(read, rows):
+    lazy = dd.from_map(ratings, range(2), rows, meta=ratings(0, 0))
+    with small_blocks(), pytest.raises(hd.BudgetError, match="partition of this Dask frame"):
+        read(lazy)
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("form", [lambda x: x.persist(), lambda x: x.shuffle("target")])
+def test_frames_whose_partitions_need_other_tasks(anywhere, read, form):
+    found = read(form(dd.from_pandas(FRAME, 2))).to_frame().to_numpy().tolist()
+    assert found == sorted(FRAME[["source", "target", "weight"]].to_numpy().tolist())
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_lazy_dates_categories_and_nullable_values(count, zone):
+    days = pd.to_datetime(["2020-01-02", "1960-01-01", "2020-01-02"]).tz_localize(zone)
+    values = pd.array([1, None, 3], "Int64")
+    frame = pd.DataFrame({"row": days, "col": pd.Categorical([*"bab"]), "value": values})
+    lazy = dd.from_pandas(frame, 2)
+    A = hd.from_triples(*[(lazy if k < count else frame)[x] for k, x in enumerate(frame)])
+    assert list(A.row_labels) == [days[1], days[0]]
+    assert A.column_labels.tolist() == ["a", "b"]
+    np.testing.assert_array_equal(A.toarray(), [[np.nan, 0], [0, 4]])

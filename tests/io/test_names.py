@@ -106,11 +106,14 @@ def test_doubtful_ids_are_refused(tmp_path, text, cause):
         hd.read(path, key="0,1")
 
 
-def test_names_keep_to_the_budget(tmp_path):
-    frame = pd.DataFrame({"row": np.arange(200_000), "col": 0})
+@pytest.mark.parametrize("ids", [np.arange(200_000).astype(str), np.arange(500_000)])
+def test_names_keep_to_the_budget(tmp_path, ids):
+    frame = pd.DataFrame({"row": ids, "col": 0})
     frame.to_parquet(tmp_path / "a.parquet")
     with small_blocks(), pytest.raises(hd.BudgetError, match="numbering"):
         hd.read(tmp_path / "a.parquet", ids="names")
+    with small_blocks(), pytest.raises(hd.BudgetError, match="numbering"):
+        hd.from_triples(dd.from_pandas(frame, 10), ids="names")
 
 
 def some_labels(rng, size):

@@ -28,7 +28,7 @@ from ..in_order import sparse_in_order
 from ..limits import checked_dtype, matrix_shape
 from ..output import new_file
 from ..stored import StoredMatrix
-from ..triples import Ids, TripleReader, from_batches
+from ..triples import Ids, Listing, TripleReader, survey
 from . import npy
 from .npz_members import Member, member, verify
 
@@ -85,8 +85,9 @@ def _sparse(file: File, names: list[str], nbytes: int) -> Blocks:
         if any(array.shape != (prod(arrays[2].shape),) for array in arrays):
             raise file.error("row, col and data are not vectors of one length")
         dtype = checked_dtype(file.where, arrays[2].dtype)
-        readers, axes = _readers(arrays, scan), list(map(Ids, shape))
-        return from_batches("read-npz", file.where, readers, dtype, axes, nbytes).blocks
+        readers = list(map(constant, _readers(arrays, scan)))
+        listing = Listing(file.where, readers, nbytes, list(map(Ids, shape)))
+        return survey(listing).matrix("read-npz", dtype).blocks
     # Vectors and the other layouts are rare, and are read whole.
     for name in names:
         member(file, name).whole()

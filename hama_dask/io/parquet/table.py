@@ -1,17 +1,22 @@
 """The columns of a Parquet table, in one file or a folder of them, and shares for tasks to read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...blocks.graphs import constant
 from ...blocks.sizes import block_count
 from ...errors import import_extra
+from ...kernels.text.names import Names
 from ...shuffle.entries import batch_length
 from ..file import File, Location
+from ..triples import Ids, Listing, TripleBatch
+from ..vocabulary import as_ids, number_strings
 from .folders import table_files
 
 # Arrow's allocator keeps many times the bytes of a batch, outside our budget, so batches are this
@@ -43,6 +48,14 @@ class Share:
                 for batch in table.iter_batches(self.batch, [group], stored, use_threads=False):
                     yield [self._column(batch, name) for name in names]
 
+    def triples(
+        self, columns: list[str], dtypes: Sequence[Any], count: int, names: Sequence[Names | None]
+    ) -> Iterator[TripleBatch]:
+        for arrays in self.columns(columns[:count]):
+            with self.source.where.naming_faults():
+                ids = list(map(_ids, arrays, dtypes, names))
+            yield *ids, *(values.to_numpy(zero_copy_only=False) for values in arrays[2:])
+
     def _column(self, batch: Any, name: str) -> Any:
         if name in self.partition:
             column = import_extra("pyarrow", "parquet").repeat(self.partition[name], len(batch))
@@ -58,6 +71,12 @@ class Share:
             return _plain(column)
         except ValueError as error:
             raise self.source.error(f"cannot use the column {name!r} ({error})") from error
+
+
+def _ids(array: Any, dtype: np.dtype | None, names: Names | None) -> np.ndarray:
+    if names is not None:
+        return number_strings(array, names)
+    return as_ids(array.to_numpy(zero_copy_only=False), dtype)
 
 
 def _plain(column: Any) -> Any:
@@ -83,6 +102,11 @@ class ParquetTable:
     nbytes: int
     #: What the writer noted in the footer, if the table is one file.
     metadata: dict[bytes, bytes]
+
+    def listing(self, where: Location, columns: list[str], axes: Sequence[Ids]) -> Listing:
+        dtypes = axes[0].dtype, axes[-1].dtype
+        readers = [constant(partial(share.triples, columns, dtypes)) for share in self.shares]
+        return Listing(where, readers, self.nbytes, axes)
 
 
 @contextmanager

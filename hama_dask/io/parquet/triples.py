@@ -3,7 +3,6 @@
 import base64
 import json
 import zlib
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -13,7 +12,6 @@ from ...algebra.layout.convert import to_sparse
 from ...blocks.grid import Blocks
 from ...errors import import_extra
 from ...kernels.sparse.csr import index_dtype
-from ...kernels.text.names import Names
 from ...shuffle.entries import batch_length
 from ..arrays import CSR_ARRAYS
 from ..columns import advice, names_an_id, triple_columns
@@ -22,9 +20,9 @@ from ..in_order import sparse_in_order, triples_in_order
 from ..limits import checked_dtype, matrix_shape, require_real
 from ..output import new_file
 from ..stored import LabelReader, StoredMatrix
-from ..triples import Ids, TripleBatch, from_batches
-from ..vocabulary import Vocabulary, number_strings, number_words
-from .table import ParquetTable, Share, open_table
+from ..triples import Ids, survey
+from ..vocabulary import Vocabulary, widest
+from .table import ParquetTable, open_table
 
 # Our keys in a file's metadata. The labels are a JSON object by column, in zlib and base 64.
 _SHAPE, _LABELS = b"hama_dask.shape", b"hama_dask.labels"
@@ -44,20 +42,19 @@ def read(
     sizes = (
         (None, _stated_width(table, columns[1])) if shape is None else matrix_shape(where, shape)
     )
-    axes, kinds = [], []
+    axes = []
     for name, size, labels in zip(columns, sizes, stated, strict=False):
         kind = table.dtypes[name].kind
-        kinds.append(np.dtype(f"{kind}8") if kind in "iu" else table.dtypes[name])
         if labels is not None and _repeat(labels):
             axes.append(Ids(len(labels)))
         elif kind in "iu" and ids is None and labels is None:
             axes.append(Ids(size))
         else:
-            axes.append(Ids(size if shape else None, partial(_vocabulary, kinds[-1], labels)))
+            arrange = None if labels is None else partial(_as_stated, labels)
+            axes.append(Ids(size if shape else None, widest(table.dtypes[name]), arrange))
     dtype = checked_dtype(where, table.dtypes[columns[2]] if columns[2:] else float)
-    readers = [partial(_triples, share, columns, kinds) for share in table.shares]
-    found = from_batches("read-parquet", where, readers, dtype, axes, table.nbytes)
-    kept = [found.labels(k) if axes[k].order else stated[k] for k in (0, 1)]
+    found = survey(table.listing(where, columns, axes)).matrix("read-parquet", dtype)
+    kept = [stated[k] if axes[k].dtype is None else found.labels(k) for k in (0, 1)]
     return StoredMatrix(found.blocks, kept.__getitem__)
 
 
@@ -98,10 +95,7 @@ def _repeat(labels: np.ndarray) -> bool:
     return len(set(labels.tolist())) < len(labels)
 
 
-def _vocabulary(dtype: np.dtype, stated: np.ndarray | None, names: Names) -> Vocabulary:
-    found: Any = Vocabulary.ascending(names, dtype)
-    if stated is None:
-        return found
+def _as_stated(stated: np.ndarray, found: Any) -> Vocabulary:
     known = {label: at for at, label in enumerate(stated.tolist())}
     places = np.array([known.get(label, -1) for label in found.labels.tolist()], np.int64)
     # Another tool may have changed the table, and kept its metadata.
@@ -118,24 +112,6 @@ def _stated_width(table: ParquetTable, name: str) -> int | None:
             return None
         width = max(width, stated.max + 1)
     return width or None
-
-
-def _triples(
-    share: Share, columns: list[str], kinds: list[np.dtype], count: int, names: Sequence[Any]
-) -> Iterator[TripleBatch]:
-    for arrays in share.columns(columns[:count]):
-        batch = (
-            *map(_ids, arrays, kinds, names),
-            *(values.to_numpy(zero_copy_only=False) for values in arrays[2:]),
-        )
-        yield batch if len(batch) == count else (*batch, np.ones(len(batch[0])))
-
-
-def _ids(array: Any, dtype: np.dtype, names: Names | None) -> np.ndarray:
-    if names is not None and dtype.kind == "O":
-        return number_strings(array, names)
-    ids = array.to_numpy(zero_copy_only=False)
-    return ids if names is None else number_words(ids.astype(dtype), names)
 
 
 def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:

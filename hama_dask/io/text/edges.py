@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+from ...blocks.graphs import constant
 from ...blocks.sizes import block_count
-from ...kernels.text.names import Names
 from ...kernels.text.parse import SKIPPED, WORDS
 from ...shuffle.entries import batch_length
 from ..columns import Chosen, advice, edge_columns, names_a_time, names_the_ends
-from ..edge_source import EdgeReader, Edges, EdgeSource
 from ..file import File
+from ..triples import Ids, Listing, TripleBatch
 from .fields import (
     INTEGER_ID,
     Quoted,
@@ -54,24 +55,16 @@ class EdgeText:
     doubtful: tuple[str, ...] = ()
     directed: bool = True
 
-    def spans(self) -> list[Span]:
-        """The lines of edges, in shares of about a block."""
-        count = block_count(self.file.size)
-        return [] if self.body is None else byte_spans(self.file, self.body, count)
+    def listing(self, axes: Sequence[Ids]) -> Listing:
+        """The lines of entries, in shares of about a block."""
+        file, length = self.file, batch_length()
+        spans = [] if self.body is None else byte_spans(file, self.body, block_count(file.size))
+        readers = [constant(partial(self._entries, span, length)) for span in spans]
+        return Listing(file.where, readers, file.likely_size, axes)
 
-    def entries(self, span: Span, capacity: int, names: Sequence[Names] | None) -> Iterator[Edges]:
-        for batch in batches(self.file, span, self.table, capacity, names):
+    def _entries(self, span: Span, length: int, _: int, names: Any) -> Iterator[TripleBatch]:
+        for batch in batches(self.file, span, self.table, length, names if self.named else None):
             yield batch[:, 0], batch[:, 1], *batch[:, 2:].view(float).T
-
-    def source(self) -> EdgeSource:
-        length, file = batch_length(), self.file
-        readers: list[EdgeReader] = [partial(self._edges, span, length) for span in self.spans()]
-        return EdgeSource(
-            file.where, readers, self.named, file.likely_size, self.doubtful, self.directed
-        )
-
-    def _edges(self, span: Span, capacity: int, names: Names | None) -> Iterator[Edges]:
-        return self.entries(span, capacity, None if names is None else (names, names))
 
 
 def describe_edges(

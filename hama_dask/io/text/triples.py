@@ -1,7 +1,7 @@
 """A sparse matrix as text, with a row, a column and a value on each line."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.text.names import Names
-from ...shuffle.entries import batch_length
 from ..columns import advice, triple_columns
 from ..file import File
 from ..limits import matrix_shape
 from ..stored import StoredMatrix
-from ..triples import Ids, TripleBatch, from_batches
+from ..triples import Ids, survey
 from ..vocabulary import Vocabulary
 from .edges import EdgeText, examine_list, field_slots, undirected_comment
 from .fields import is_name, is_number, parse_integer
-from .lines import Span, line_number
+from .lines import line_number
 from .options import TextOptions
 from .table import Table
 
@@ -30,12 +28,11 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,19}", re.ASCII)
 def read_triples(
     file: File, options: TextOptions, key: str | None, shape: Any, ids: str | None
 ) -> StoredMatrix:
-    text, length = _describe(file, options, key, ids), batch_length()
-    readers = [partial(_triples, text, span, length) for span in text.spans()]
+    text = _describe(file, options, key, ids)
     sizes = (None, None) if shape is None else matrix_shape(file.where, shape)
-    order = partial(_vocabulary, file, ids) if text.named else None
-    axes = [Ids(size, order) for size in sizes]
-    return from_batches("read-csv", file.where, readers, np.dtype(float), axes, file.likely_size)
+    labels = (np.dtype(object), partial(_arranged, file, ids)) if text.named else ()
+    axes = [Ids(size, *labels) for size in sizes]
+    return survey(text.listing(axes)).matrix("read-csv", np.dtype(float))
 
 
 def _describe(file: File, options: TextOptions, key: str | None, ids: str | None) -> EdgeText:
@@ -62,13 +59,6 @@ def _describe(file: File, options: TextOptions, key: str | None, ids: str | None
     )
 
 
-def _triples(
-    text: EdgeText, span: Span, length: int, count: int, names: Sequence[Any]
-) -> Iterator[TripleBatch]:
-    for batch in text.entries(span, length, names if text.named else None):
-        yield (batch if len(batch) == 3 else (*batch, np.ones(len(batch[0]))))[:count]
-
-
 def integer_labels(fields: Sequence[str]) -> np.ndarray | None:
     """The integers that all the fields spell in the plainest way, if they do and those fit."""
     if all(map(_PLAIN_INTEGER.fullmatch, fields)):
@@ -78,9 +68,8 @@ def integer_labels(fields: Sequence[str]) -> np.ndarray | None:
     return None
 
 
-def _vocabulary(file: File, ids: str | None, names: Names) -> Vocabulary:
+def _arranged(file: File, ids: str | None, found: Vocabulary) -> Vocabulary:
     """Both axes were read as text, but one may hold integers: labels with ``ids``, or positions."""
-    found = Vocabulary.ascending(names, np.dtype(object))
     spelled: Any = found.labels
     if ids == "names":
         if (integers := integer_labels(spelled)) is None:
