@@ -5,7 +5,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -82,7 +81,7 @@ class Host:
             for rank, peer in self.peers.items()
         ]
         result, waiting = Bundle(), len(threads)
-        with single_threaded_blas() if len(threads) * self.job.threads > 1 else nullcontext():
+        with single_threaded_blas():
             try:
                 for thread in threads:
                     thread.start()

@@ -103,9 +103,7 @@ class _ProductGraph:
         else:
             self.fan_out = self._messages("fan-out", _lend, source, segments, inward.borrowers)
             inboxes = self._inboxes(self.fan_out)
-        # BLAS's own threads would fight ours.
-        crowded = not operator.sparse and len(self.parts) * operator.threads > 1
-        how = constant((operator.view, crowded, operator.threads))
+        how = constant((operator.view, operator.sparse, operator.threads))
         self.sums = self._each_part(_multiply, how, segments, inboxes, out)
         self.fan_in: dict[Pair, TaskRef] = {}
         if fused and not any(outward.lenders):
@@ -175,14 +173,14 @@ def _borrow(part: Part, side: Side, x: Array) -> Array:
 def _multiply(
     how: tuple[View, bool, int], part: Part, x: Array, received: list[Array], y: Array | None
 ) -> Sums:
-    part, ((transposed, conjugated, _), crowded, threads) = part.opened(), how
+    part, ((transposed, conjugated, _), sparse, threads) = part.opened(), how
     halo = part.halo(sides(transposed)[1])
     y = np.empty((len(halo.owned), *x.shape[1:]), x.dtype) if y is None else y
     partial = np.empty((len(halo.borrowed.positions), *x.shape[1:]), x.dtype)
     borrowed = received[0] if len(received) == 1 else np.concatenate([x[:0], *received])
     if conjugated:
         x, borrowed = x.conj(), borrowed.conj()
-    blas = single_threaded_blas() if crowded else nullcontext()
+    blas = nullcontext() if sparse else single_threaded_blas()
     with np.errstate(all="ignore"), blas, team(threads):
         part.multiply_leads(x, y, transposed)
         part.multiply_rest((x, borrowed), (y, partial), transposed)

@@ -108,11 +108,12 @@ def _looking_at_blas(journal, A, x):
     return {"team": team_size(), "blas": set().union(*map_strips(_blas_threads, 4))}
 
 
-def test_blas_has_one_thread_beside_a_team(many_threads, rng):
+@pytest.mark.parametrize("threads", [1, 16])
+def test_blas_has_one_thread_with_or_without_a_team(threads, rng):
     A, b = system(rng, 260)
-    with threadpool_limits(2, "blas"):
+    with threadpool_limits(2, "blas"), dask.config.set(num_workers=threads):
         before = _blas_threads()
-        assert run(hd.partition(A), _looking_at_blas, b) == {"team": 16, "blas": {1}}
+        assert run(hd.partition(A), _looking_at_blas, b) == {"team": threads, "blas": {1}}
         assert _blas_threads() == before
 
 
