@@ -141,8 +141,8 @@ class Solver:
     def with_values(self, A: Any) -> "Solver":
         """A solver for a matrix with the same pattern and new values. This one stays as it is.
 
-        It keeps the layout, the choice of method, and those of multigrid's aggregates that still
-        fit. Another pattern gives right answers too.
+        It keeps the layout, the choice of method, the ordering of factors, and those of
+        multigrid's aggregates that still fit. Another pattern gives right answers too.
         """
         solver = copy.copy(self)
         solver._equations = equations = copy.copy(self._equations)

@@ -131,7 +131,7 @@ class FactorAnalysis:
 
     def estimate(self) -> Demand:
         """To within about twice, in the time of a few products."""
-        if self.rows.A.shape[0] < LEAST_SAMPLED or self._band:
+        if self.rows.A.shape[0] < LEAST_SAMPLED or "_ordering" in vars(self) or self._band:
             return self.demand
         entries, operations = estimate(self.form.matched.graph)
         ordering = _ORDER_UNKNOWN * self.rows.A.shape[0] + _ORDER_ENTRY * self.rows.A.nnz

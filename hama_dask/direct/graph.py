@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from ..kernels.ordering import quotient
 from ..kernels.sparse.strips import uneven_strips
 from ..kernels.team import launch, strip_count
+from ..kernels.vector import elementwise
 from ..kernels.views import frozen, unsigned
 
 Array = np.ndarray
@@ -105,7 +106,7 @@ class Weighted(NamedTuple):
 
     @property
     def degrees(self) -> Array:
-        return self.starts[1:] - self.starts[:-1]
+        return elementwise.apply(np.subtract, self.starts[1:], self.starts[:-1])
 
     @property
     def most_degree(self) -> float:

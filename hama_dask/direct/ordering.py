@@ -7,6 +7,7 @@ import numpy as np
 from ..kernels.ordering import tree as tree_kernels
 from ..kernels.sparse.ordering import inverse
 from ..kernels.team import team_size
+from ..kernels.vector import elementwise
 from .dissection import LEAF_VERTICES, dissected
 from .dissection_tree import tree_of
 from .graph import Adjacency, Weighted, compressed, paired, share_of_twins
@@ -157,7 +158,7 @@ def _is_network(graph: Weighted) -> bool:
 
 def _has_hubs(starts: Array) -> bool:
     """Whether the degrees' standard deviation is over their mean."""
-    degrees = np.diff(starts)
+    degrees = elementwise.apply(np.subtract, starts[1:], starts[:-1])
     squares = np.einsum("i,i", degrees, degrees, dtype=np.int64)
     return int(squares) * len(degrees) > 2 * int(starts[-1]) ** 2
 

@@ -236,7 +236,10 @@ class RowsBuilder:
     def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
         self.shape, self.dtype = shape, dtype
         self._pieces: list[Triples | Piece] = []
-        self._counts = np.zeros(shape[0], np.int64)
+        # The counts stand two places late. Their sums one place late are then the rows' cursors,
+        # which end as the rows' pointers.
+        self._pointers = np.zeros(shape[0] + 2, np.int64)
+        self._counts = self._pointers[2:]
 
     def add(self, piece: Triples | Piece) -> Triples:
         """Gives the entries that lie outside. A ``Piece`` must have none, and is not copied."""
@@ -256,13 +259,12 @@ class RowsBuilder:
 
     def finish(self) -> sp.csr_array:
         """The block. Its rows are not sorted."""
-        total, cursor = int(self._counts.sum()), self._counts
-        indptr = np.zeros(len(cursor) + 1, index := index_dtype(*self.shape, total))
-        np.cumsum(cursor, out=indptr[1:])
-        cursor[:], indices, data = indptr[:-1], np.empty(total, index), np.empty(total, self.dtype)
+        total, cursor = int(self._pointers.cumsum(out=self._pointers)[-1]), self._pointers[1:-1]
+        index = index_dtype(*self.shape, total)
+        indices, data = np.empty(total, index), np.empty(total, self.dtype)
         while self._pieces:
             if isinstance(piece := self._pieces.pop(0), Piece):
                 piece.emit(Sink(cursor, cursor[:0], indices, data))
             else:
                 place_inside(*piece, self.shape[1], cursor, indices, data)
-        return unsorted(data, indices, indptr, self.shape)
+        return unsorted(data, indices, self._pointers[:-1].astype(index), self.shape)

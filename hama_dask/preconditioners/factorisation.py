@@ -94,10 +94,9 @@ class Factorisation(Central):
         rows = CsrRows(whole := whole.astype(self.dtype, copy=False))
         if self._hermitian and rows.mirroring[0] != HERMITIAN:
             rows = CsrRows(whole / 2 + whole.conj().T / 2)
-        if self._like is None:
-            return FactorAnalysis(rows, room=self._room, solves=self._solves)
-        like, self._like = self._like, None
-        analysis = like.with_values(rows, self._room)
+        analysis, like, self._like = FactorAnalysis(rows, room=self._room), self._like, None
+        with suppress(NotFinite):  # ``factor`` meets it again.
+            analysis = like.with_values(rows, self._room) if like else analysis
         analysis.solves = self._solves
         return analysis
 

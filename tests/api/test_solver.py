@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg as sla
 
 import hama_dask as hd
+from hama_dask.direct import analysis, ordering
 from hama_dask.solvers.linear import equipment, factoring
 from tests.bsp.systems import eventually, scheduler_keys
 from tests.solvers.problems import LAYOUTS, assert_solved, convection, dominant, grid
@@ -87,6 +88,28 @@ def test_new_values_leave_the_old_solver_as_it_was(anywhere, rng):
     np.testing.assert_allclose(second.operator @ b, B @ b)
     with pytest.raises(hd.ShapeError, match="new matrix"):
         first.with_values(A[1:, 1:])
+
+
+def test_new_values_are_factored_in_the_old_order_if_the_pattern_allows(rng, monkeypatch):
+    orderings = []
+    monkeypatch.setattr(analysis, "ordered", lambda *a: orderings.append(0) or ordering.ordered(*a))
+    A, b = grid(60, 60), rng.standard_normal(3600)
+    skewed = sp.csr_array((A.data * rng.uniform(0.9, 1.1, A.nnz), A.indices, A.indptr))
+    solver = hd.Solver(A, "direct")
+    for B, count in (skewed, 1), (1j * skewed, 1), (A @ A, 2), (A @ A + A, 2):
+        solver = solver.with_values(B)
+        np.testing.assert_allclose(solver.solve(b).x, sla.spsolve(B.tocsc(), b), 1e-6)
+        assert len(orderings) == count
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+def test_new_values_with_a_nan_are_refused_as_a_new_solver_refuses_them(parts):
+    A, b = grid(60, 60), np.ones(3600)
+    solver, B = hd.Solver(hd.partition(A, parts), "direct"), A.copy()
+    B.data[7] = np.nan
+    for spoilt in solver.with_values(B), hd.Solver(B, "direct"):
+        with pytest.raises(hd.ConvergenceError, match="NaN"):
+            spoilt.solve(b)
 
 
 def test_a_failed_call_does_not_spoil_the_solver(rng):

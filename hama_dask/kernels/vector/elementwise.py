@@ -117,8 +117,8 @@ def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[int, int, tuple[np.dtype, ...]]
     dtypes = ufunc.resolve_dtypes(kinds)
     codes = "".join(dtype.char for dtype in dtypes)
     name = f"{codes[:-1]}->{codes[-1]}"
-    # Loops over integers may raise, which takes the GIL.
-    if name not in ufunc.types or dtypes[0].kind not in "bfc":
+    # An integer's negative power raises, which takes the GIL.
+    if name not in ufunc.types or dtypes[0].kind not in ("bfc" if ufunc is np.power else "biufc"):
         return None
     fields, at = _Ufunc.from_address(id(ufunc)), ufunc.types.index(name)
     function = fields.functions[at]

@@ -43,7 +43,8 @@ class Equipment:
         nullspace: Vector | str | None = None,
         near_nullspace: Vector | None = None,
     ) -> None:
-        self.preferences, self._given, self._hints = preferences, M, hints
+        self.preferences, self._given = preferences, M
+        self._hints = hints if preferences.reused else []
         factoring = preferences.method == "direct" or preferences.preconditioner == "ilu"
         if (factoring or preferences.blocks is not None) and not A.has_entries:
             raise InputError(
@@ -54,7 +55,7 @@ class Equipment:
             self.near_nullspace = nullspace
         self.analysis = analysis = Analysis(A)
         self.sensitivity = analysis.sensitivity()
-        self.factoring = Factoring(analysis, preferences)
+        self.factoring = Factoring(analysis, preferences, self._hints[0] if self._hints else {})
         self.null = null = NullSpace.find(analysis, nullspace, self.examine)
         inexact = null is not None and (null.given or A.dtype != analysis.dtype)
         #: The matrix whose residual counts.
@@ -203,6 +204,6 @@ class Equipment:
             self.near_nullspace,
             preferences.room - taken,
             preferences.process_room,
-            self._hints if preferences.reused else [],
+            self._hints,
             self.null is not None,
         )

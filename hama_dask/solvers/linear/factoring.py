@@ -1,6 +1,9 @@
 """A matrix's factors, and learning what they cost without paying more for that than need be."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from ...errors import BudgetError
 from ...once import once
@@ -16,15 +19,18 @@ from .choices import Preferences
 class Factoring:
     """Each of three looks costs more than the last: a bound, an estimate, and an ordering."""
 
-    def __init__(self, analysis: Analysis, preferences: Preferences) -> None:
-        self._analysis, self._room = analysis, preferences.process_room
+    def __init__(self, analysis: Analysis, preferences: Preferences, hints: dict[str, Any]) -> None:
+        """``hints`` pass costs and the ordering on to a matrix with new values. Communicates."""
+        self._analysis, self._room, self._hints = analysis, preferences.process_room, hints
+        self._like = hints.pop("factor analysis", None)
         # Whoever asks for factors by name expects every digit, and so double precision.
         self._solves = math.inf if preferences.method == "direct" else preferences.solves
         self._factors: Factorisation | None = None
         #: A⁻¹, once there are factors.
         self.inverse: LinOp | None = None
         #: As far as known: the cost of making factors, and of one solve with them.
-        self._making, self._solving = planning_cost(analysis.A), 0.0
+        known = np.array(hints.get("factor costs", (planning_cost(analysis.A), 0)), float)
+        self._making, self._solving = analysis.comm.agreed(known).tolist()
         self._estimated = False
         #: The bytes that they would need, if those were found to be too many.
         self._lacking = 0.0
@@ -45,6 +51,7 @@ class Factoring:
             if estimate.time == math.inf:  # Only an ordering may refuse them.
                 self._making = costs.FACTOR_BYTE * estimate.nbytes
             if not affordable():
+                self._hints["factor costs"] = self._making, self._solving
                 self._factors = None  # It holds a copy of the matrix's graph.
                 return False
         self._order()
@@ -61,6 +68,7 @@ class Factoring:
                 )
             self.inverse = factors = self._planned()
             factors.factor()
+            self._hints["factor analysis"] = factors.analysis
         return self.inverse
 
     def borrow(self, other: "Factoring") -> None:
@@ -93,7 +101,8 @@ class Factoring:
     def _planned(self) -> Factorisation:
         if self._factors is None:
             setting = Setting(self._analysis.dtype, False, process_room=self._room)
-            self._factors = Factorisation(self._analysis.A, setting, self._solves)
+            like, self._like = self._like, None
+            self._factors = Factorisation(self._analysis.A, setting, self._solves, like)
         return self._factors
 
     def _order(self) -> None:
