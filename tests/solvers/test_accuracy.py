@@ -87,6 +87,17 @@ def test_small_changes_on_a_large_background_add_up(names):
     assert (u - 300).sum() == pytest.approx(20 * heat.sum(), rel=1e-2)
 
 
+def test_a_start_that_earlier_solves_foretell_takes_one_step_unless_it_hides_an_error():
+    A, b = sealed()[:2]
+    solver, u, steps = hd.Solver(A, "cg", "amg"), np.zeros(len(b)), []
+    hidden = 1e-12 * abs(b).max() * (np.arange(len(b)) // 48 == 20)
+    for time in range(1, 9):
+        case = Case(A, time * b + (time == 8) * hidden, u)
+        assert_right(case, result := solver.solve(case.b, x0=u))
+        u, steps = result.x.compute(), [*steps, result.iterations]
+    assert min(steps) <= 1 < steps[-1]
+
+
 def test_iterate_follows_a_small_change_and_refuses_a_hidden_error():
     B, c = sp.diags_array([0.5, 0.9]), np.array([150, 30 + 1e-7])
     result = hd.iterate(B, c, x0=[300.0, 300])

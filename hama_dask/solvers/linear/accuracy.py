@@ -95,7 +95,7 @@ class ErrorWatch:
         """``goal`` is the progress at which the residual will be small enough."""
         self.system, self.sensitivity, self.reach, self._goal = system, sensitivity, reach, goal
         self._comm, self._before = system.A.comm, system.x.zeros()
-        #: With factors: how far the last step moved x. That is the error that x had before it.
+        #: How far x last moved from a true residual, where that shows the error that x had before.
         self._step = math.inf
         self._size = self._change = 0.0
         #: The error that was last confirmed; and how many times too large that was.
@@ -145,6 +145,8 @@ class ErrorWatch:
             self._bound(r, left, progress)
         elif small and self.reach is Reach.LOCAL and 0 < self._shortfall() <= 1:
             self._bound(iterate()[1], left, progress)
+        elif small and self.reach is Reach.GLOBAL and math.isinf(self._rates.error):
+            self._judge_good_start(iterate()[0])
         return small and self._shortfall() <= 1
 
     def needs_no_step(self, r: Vector) -> bool:
@@ -216,7 +218,7 @@ class ErrorWatch:
         return math.nan if hidden else error
 
     def _correction(self, r: Vector, M: LinOp, left: Vector | None) -> float:
-        """max|M⁻¹r|. With factors, a step of refinement or an earlier solve may vouch for it."""
+        """max|M⁻¹r|. The last step, or with factors an earlier solve, may vouch for it."""
         if _CAUTION * self._step < self._allowed():
             return self._step
         if self.reach is Reach.EXACT and (known := self.sensitivity.after_factors) is not None:
@@ -233,6 +235,16 @@ class ErrorWatch:
         found = self._comm.largest(movement, x, before, system.x0, 1 / system.monitor.unit)
         self._size, moved, self._change = found
         return float(moved)
+
+    def _judge_good_start(self, x: Vector) -> None:
+        """The residual is small before it has fallen tenfold, as in a time step.
+
+        So few steps show less of the error than such a fall would, and need a wider margin.
+        """
+        self._look(x, None)
+        moved = float(self._comm.largest(movement, x, None, self._before, 1.0)[2])
+        if _CAUTION**2 * moved <= self._allowed():
+            self._step, self._rates = moved, _Rates(_over(moved, self._progress))
 
     def _bound(self, r: Vector, left: Vector | None, progress: float) -> None:
         if self.reach is Reach.LOCAL:
