@@ -44,6 +44,7 @@ def test_ufuncs_give_what_numpy_gives(dtype, rng):
     calls = [(np.abs, x), (np.multiply, x, y), (np.multiply, 0.5, x), (np.greater, abs(x), 0.5)]
     calls += [(np.add, x, np.float64(2)), (np.multiply, x, rng.random(SIZE)), (np.sqrt, abs(x))]
     calls += [(np.add, np.repeat(x, 2)[::2], y), (np.copy, x), (np.ones_like, x)]
+    calls += [(np.copy, x[::-1]), (np.multiply, np.broadcast_to(x[0], x.shape), y)]
     for function, *arguments in calls:
         got, want = elementwise.on_team(function)(*arguments), function(*arguments)
         np.testing.assert_allclose(got, want, rtol=1e-15, strict=True)

@@ -51,7 +51,8 @@ def apply(ufunc: np.ufunc, *arguments: Any) -> Any:
         return ufunc(*arguments)
     shape, operands = arrays[0].shape, [*arguments, None][: ufunc.nin + 1]
     loop = _loop(ufunc, *map(_kind, operands))
-    if loop is None or not all(a.shape == shape and a.flags.c_contiguous for a in arrays):
+    evenly_spaced = len(shape) == 1 or all(a.flags.c_contiguous for a in arrays)
+    if loop is None or not evenly_spaced or any(a.shape != shape for a in arrays):
         return ufunc(*arguments)
     function, data, dtypes = loop
     if operands[-1] is None:
@@ -59,7 +60,8 @@ def apply(ufunc: np.ufunc, *arguments: Any) -> Any:
     taken = list(map(np.asarray, operands, dtypes))
     if any(a.ndim and a is not given for a, given in zip(taken, operands, strict=True)):
         return ufunc(*arguments)
-    places = np.array([[a.ctypes.data for a in taken], [a.ndim and a.itemsize for a in taken]])
+    strides = [a.strides[0] if a.ndim == 1 else a.ndim and a.itemsize for a in taken]
+    places = np.array([[a.ctypes.data for a in taken], strides])
     count = strip_count(arrays[0].size)
     launch(_run_loop, count, count, arrays[0].size, function, data, places)
     return operands[-1]

@@ -77,26 +77,21 @@ class Pack(Monitor):
         self.route, self.comm, self.pause = route, route.A.comm, systems.pause
         #: A column is given up after so many steps that do not halve its residual.
         self.patience = math.ceil(costs.patience(route.A, choice))
-        self._column = route.A.range.zeros(float), route.A.range.zeros(float)
         self.x, self.r = (route.A.range.columns(float, WIDTH) for _ in range(2))
         self.columns: list[_PackedSystem] = []
         self.going: dict[int, _PackedSystem] = {}
 
     def add(self, goal: Goal, accuracy: ErrorWatch, r: Vector, found: Norms) -> None:
         """Take in a system whose residual r has these norms. It may change r."""
-        place, left, start, system = (
-            len(self.columns),
-            self.route.left,
-            found.plain,
-            accuracy.system,
-        )
+        place, left = len(self.columns), self.route.left
+        start, system = found.plain, accuracy.system
         accuracy.begin(system.x, r, progress := goal.progress(found))
         done = goal.excess(found) <= 1 and (system.accepted or accuracy.needs_no_step(r))
         if left is not None:
             self.comm.each(np.multiply, left, r, r)
             start = goal.length(r)
-        for own, packed in (system.x, self.x), (r, self.r):
-            self.comm.each(np.copyto, packed.rows(np.s_[:, place]), own)
+        for column, own in zip(self._column(place), (system.x, r), strict=True):
+            self.comm.each(np.copyto, column, own)
         given = system.monitor.journal.history[0] / system.monitor.unit
         target = start * goal.reduction(found, exact=left is None)
         to_plain, to_progress = (length / (start or 1) for length in (found.plain, progress))
@@ -122,11 +117,11 @@ class Pack(Monitor):
         stretch, last = steps % _STRETCH == 0, steps >= self.stopping.maxiter
         for place, own in list(self.going.items()):
             own.trail.append(residual := float(estimate[place]))
-            progress, iterate = own.to_progress * residual, partial(self._unpacked, place)
+            progress, iterate = own.to_progress * residual, partial(self._column, place)
             small = residual <= own.target
             own.finished = own.accuracy.follow(progress, small, iterate, self.route.left)
             if own.finished or ((last or stretch) and residual < own.trail[own.kept]):
-                self.comm.each(np.copyto, own.accuracy.system.x, self.x.rows(np.s_[:, place]))
+                self.comm.each(np.copyto, own.accuracy.system.x, iterate()[0])
                 own.kept = steps
             risen = not residual < _RISEN * own.trail[0]
             if own.finished or last or risen or (stretch and own.stalled(self.patience)):
@@ -135,8 +130,6 @@ class Pack(Monitor):
             self.pause()
         return None if self.going else Reason.CONVERGED
 
-    def _unpacked(self, place: int) -> tuple[Vector, Vector]:
-        """Copies of one column of x and of r."""
-        for own, packed in zip(self._column, (self.x, self.r), strict=True):
-            self.comm.each(np.copyto, own, packed.rows(np.s_[:, place]))
-        return self._column
+    def _column(self, place: int) -> tuple[Vector, Vector]:
+        """Views of one column of x and of r."""
+        return self.x.rows(np.s_[:, place]), self.r.rows(np.s_[:, place])
