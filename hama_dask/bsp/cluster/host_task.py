@@ -1,14 +1,12 @@
 """The long task that hosts an attempt's peers on one worker."""
 
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from distributed import get_worker, secede
 from distributed.protocol.pickle import dumps
 
-from ...blocks.heap import freed_memory_kept
 from ...errors import HamaError
 from ...operators.links import LinkBroken, Stopped
 from ...operators.vector import Side
@@ -24,9 +22,6 @@ from .plugin import TOPIC
 STALL_REPORTS = 1.0
 # The scheduler keeps its last thousand events, so each must be small.
 _LARGEST_EVENT = 1 << 15
-# Seconds after a run for which a worker keeps the memory that it freed. In a loop of time steps,
-# the next run then needs no fresh pages.
-_MEMORY_KEPT = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,8 +49,7 @@ class HostTask:
         if not all(resumed):
             return LinkBroken("the checkpoint was lost")
         host, start = Host(self.job, holdings), Bundle.merge(list(filter(None, resumed)))
-        liaison, heap = _Liaison(self, worker, host), ExitStack()
-        heap.enter_context(freed_memory_kept())
+        liaison = _Liaison(self, worker, host)
         try:
             with Connector(worker, self.token, self.homes, host.ranks) as connector:
                 result = host.run(inputs, start, liaison, connector.connect)
@@ -72,7 +66,6 @@ class HostTask:
             raise
         finally:
             liaison.withdraw_offer()
-            worker.loop.add_callback(worker.loop.call_later, _MEMORY_KEPT, heap.close)
 
     def _add_places(self, result: Bundle, holdings: list[Holding]) -> None:
         """Lets the result be put in the caller's order without the matrix."""
