@@ -62,9 +62,9 @@ class Host:
         return QueueLink(endpoint, outward, inward)
 
     def stalled(self, seconds: float) -> bool:
-        """Whether all our peers have done nothing but wait for this long."""
-        before = time.monotonic() - seconds
-        return all(peer.endpoint.waiting_since < before for peer in self.peers.values())
+        """Whether some peers have not ended, and those have only waited for this long."""
+        latest = max(peer.endpoint.waiting_since for peer in self.peers.values())
+        return -math.inf < latest < time.monotonic() - seconds
 
     def run(
         self,

@@ -13,6 +13,7 @@ from distributed import futures_of
 
 import hama_dask as hd
 from hama_dask.bsp.cluster import attempts
+from hama_dask.bsp.host import Host
 from hama_dask.operators.links import SocketLink
 from tests.bsp.chaos import mortal_client, often, trial
 from tests.bsp.systems import (
@@ -186,6 +187,15 @@ def test_a_slow_peer_is_not_taken_for_a_cut_link(cluster, rng, tmp_path, monkeyp
     A, x = system(rng)
     run(hd.partition(A, 2), partial(_slow_once, tmp_path / "starts"), x)
     assert (tmp_path / "starts").read_text() == "."
+
+
+def test_peers_that_have_just_ended_are_not_taken_for_a_cut_link(rng, monkeypatch):
+    """A host can look at its peers between their end and its reading of their results."""
+    hosts, plain = [], Host.run
+    monkeypatch.setattr(Host, "run", lambda host, *more: hosts.append(host) or plain(host, *more))
+    A, x = system(rng)
+    run(hd.partition(A, 2), partial(smoothing, 2, 0), x)
+    assert [host.stalled(30) for host in hosts] == [False]
 
 
 def test_scattered_input_that_is_lost_is_named(mortal, rng):
