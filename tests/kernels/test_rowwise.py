@@ -1,3 +1,4 @@
+import pickle
 import signal
 import time
 
@@ -52,6 +53,14 @@ def test_ufuncs_give_what_numpy_gives(dtype, rng):
     assert elementwise.apply(np.add, x, y, y) is y and (y == want).all()
     assert not elementwise.fill(x, 0).any()
     assert (elementwise.counting(3, SIZE, np.int32) == np.arange(3, SIZE)).all()
+
+
+def test_an_array_from_another_process_is_shared_too(monkeypatch, rng):
+    """Its dtype is equal to NumPy's own, but is another object."""
+    x, launches, launch = pickle.loads(pickle.dumps(rng.random(SIZE))), [], elementwise.launch
+    monkeypatch.setattr(elementwise, "launch", lambda *given: launches.append(launch(*given)))
+    np.testing.assert_array_equal(elementwise.copy(x), x)
+    assert len(launches) == 1
 
 
 def test_python_runs_on_the_team():

@@ -57,9 +57,10 @@ def apply(ufunc: np.ufunc, *arguments: Any) -> Any:
     function, data, dtypes = loop
     if operands[-1] is None:
         operands[-1] = np.empty(shape, dtypes[-1])
-    taken = list(map(np.asarray, operands, dtypes))
-    if any(a.ndim and a is not given for a, given in zip(taken, operands, strict=True)):
+    pairs = zip(operands, dtypes, strict=True)
+    if any(np.ndim(a) and (type(a) is not np.ndarray or a.dtype != dtype) for a, dtype in pairs):
         return ufunc(*arguments)
+    taken = list(map(np.asarray, operands, dtypes))
     strides = [a.strides[0] if a.ndim == 1 else a.ndim and a.itemsize for a in taken]
     places = np.array([[a.ctypes.data for a in taken], strides])
     count = strip_count(arrays[0].size)
