@@ -57,7 +57,7 @@ def apply(ufunc: np.ufunc, *arguments: Any) -> Any:
     function, data, dtypes = loop
     if operands[-1] is None:
         operands[-1] = np.empty(shape, dtypes[-1])
-    pairs = zip(operands, dtypes, strict=True)
+    pairs: Any = zip(operands, dtypes, strict=True)
     if any(np.ndim(a) and (type(a) is not np.ndarray or a.dtype != dtype) for a, dtype in pairs):
         return ufunc(*arguments)
     taken = list(map(np.asarray, operands, dtypes))
