@@ -11,8 +11,6 @@ class Certainty(Enum):
     ESTIMATE = auto()
     #: From a trial of a product on some rows. It is checked before the whole product is held.
     FORECAST = auto()
-    #: No block has more, and each is likely to have as many.
-    BOUND = auto()
     EXACT = auto()
 
 

@@ -28,7 +28,7 @@ from .grid import Blocks, grid_positions, stored_bytes, tiled
 from .machine import team_for
 from .ranges import assemble, extent, spans
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
-from .source import InMemory, Readable, Viewed
+from .source import InMemory, Readable
 from .zarr_array import anchored
 
 
@@ -94,8 +94,7 @@ def from_dask(array: da.Array, new_axis: int | None = None) -> Blocks:
         nnz = np.reshape(counts, blocks.grid) if sparse and None not in counts else None
         window = partial(assemble, blocks.boundaries, block)
         return replace(blocks, counts=Counts(nnz), source=Readable(window))
-    # Checking a dense chunk costs nothing, so it need not be a task of its own.
-    return blocks if sparse or dtype != array.dtype else replace(blocks, source=Viewed(block))
+    return blocks
 
 
 def settled_graph(array: da.Array) -> HighLevelGraph:

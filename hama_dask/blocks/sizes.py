@@ -14,8 +14,6 @@ from .machine import thread_count, threads_per_process
 # The bytes of a block. Below the first, a task's overhead rivals its work.
 _SMALLEST = 4 << 20
 _LARGEST = 128 << 20
-# The bytes of a short-lived block, and the most blocks that are made to get down to that size.
-_SHORT_LIVED_BYTES, _MOST_SHORT_LIVED = 24 << 20, 64
 # A task holds several blocks, with copies, and more wait for it. Its room is this many.
 _BLOCKS_IN_ROOM = 16
 #: A matrix of up to these bytes is never cut up, however small the budget.
@@ -42,16 +40,6 @@ def block_count(nbytes: float) -> int:
     largest = max(TINY_BYTES, min(_LARGEST, block_room()))
     count = max(ceil(nbytes / largest), min(threads, int(nbytes // _SMALLEST)), 1)
     return count if count <= threads else -(-count // threads) * threads
-
-
-def short_lived_count(nbytes: float) -> int:
-    """As ``block_count``, for blocks that are dropped once used: smaller, if they stay few.
-
-    The allocator reuses arrays of up to 32 MiB. Each larger one takes fresh pages, which are slow.
-    """
-    threads = thread_count()
-    reusable = min(int(nbytes // _SHORT_LIVED_BYTES), _MOST_SHORT_LIVED) // threads * threads
-    return max(block_count(nbytes), reusable)
 
 
 def is_long_row(width: int, dtype: np.dtype) -> bool:

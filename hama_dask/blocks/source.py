@@ -17,7 +17,7 @@ from .counts import UNKNOWN, Counts
 from .graphs import Chunks, Node, constant
 from .grid import BY_TASKS, Blocks, Source, Window, tiled
 from .machine import current_client
-from .ranges import assemble, extent, overlaps
+from .ranges import extent, overlaps
 
 #: A worker gets an array of up to these bytes inside each task, which is quicker than fetching it.
 SENT_WITH_TASK = 1 << 18
@@ -25,16 +25,6 @@ SENT_WITH_TASK = 1 << 18
 MOST_FUSED = 24
 # Values that become this many times narrower, as in a comparison, are sifted: see ``Readable``.
 _NARROWING = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Viewed(Source):
-    """Each block is a view of another task's result, which a task that needs it takes itself."""
-
-    block: Callable[[int, int], Node]
-
-    def region(self, blocks: Blocks, rows: slice, columns: slice) -> Node:
-        return assemble(blocks.boundaries, self.block, rows, columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ from dask.task_spec import Task
 
 from ..algebra.layout.transpose import transpose
 from ..blocks.budget import allowance, require
-from ..blocks.counts import Certainty, Counts
+from ..blocks.counts import Counts
 from ..blocks.from_arrays import aligned_chunks
 from ..blocks.graphs import Node, constant
 from ..blocks.grid import Blocks, stored_bytes, tiled
-from ..blocks.sizes import short_lived_count
+from ..blocks.sizes import block_count
 from ..blocks.source import Readable
 from ..errors import FormatError
 from ..kernels.sparse.blocks import cut, fills
@@ -150,7 +150,7 @@ class Compressed:
     def _goals(self) -> np.ndarray:
         """The bytes that should lie above each cut."""
         total = self._bytes(self.shape[0], self.data.shape[0])
-        count = short_lived_count(total)
+        count = block_count(total)
         return np.arange(1, count) * (total / count)
 
     def _distinct(self, rows: np.ndarray, starts: np.ndarray) -> Marks:
@@ -172,10 +172,7 @@ class Compressed:
         except FormatError as error:
             raise self.where.error(str(error)) from None
 
-    @fills
-    def read(
-        self, rows: slice, columns: slice, out: tuple[Any, ...] = (None, None)
-    ) -> sp.csr_array:
+    def read(self, rows: slice, columns: slice) -> sp.csr_array:
         indptr = load(self.indptr, slice(rows.start, rows.stop + 1))
         span = slice(int(indptr[0]), int(indptr[-1]))
         if not 0 <= span.start <= span.stop <= self.data.shape[0]:
@@ -187,8 +184,7 @@ class Compressed:
                     "indptr does not agree with the attribute hama_dask; if the store was edited, "
                     "remove that attribute"
                 )
-        data, indices = load(self.data, span, out=out[0]), load(self.indices, span, out=out[1])
-        block = self.block(data, indices, indptr)
+        block = self.block(load(self.data, span), load(self.indices, span), indptr)
         return cut(block, slice(0, block.shape[0]), columns)
 
 
@@ -210,7 +206,7 @@ def compressed_blocks(
     cuts, starts = known or source.cuts(pointers)
     chunks = tuple(np.diff(cuts).tolist()), (source.shape[1],)
     window, nnz = partial(_window, Compressed.read, source), np.diff(starts)[:, None]
-    counts = Counts(nnz, Certainty.BOUND if marks is None else Certainty.EXACT)
+    counts = Counts.exact_if(marks is not None, nnz)
     blocks = tiled(
         _label(where), chunks, dtype, True, window, counts=counts, source=Readable(window)
     )

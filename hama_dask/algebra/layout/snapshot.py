@@ -12,14 +12,13 @@ from ...blocks.graphs import Node, constant, new_name
 from ...blocks.grid import Blocks, tiled
 from ...blocks.machine import current_client, team_for
 from ...blocks.source import Readable
-from ...kernels.python_strips import map_strips
 from ...kernels.sparse.blocks import block_arrays
 from ...kernels.sparse.csr import block_nbytes
-from ...kernels.team import team_size
+from ...kernels.vector.elementwise import copy_to
 from ...shuffle.spill import RECORD_BYTES, SpilledBlock
 from .transpose import transpose
 
-# A copy of up to these bytes stays in memory whatever the budget, and is not worth a second thread.
+# A copy of up to these bytes stays in memory whatever the budget.
 _CHEAP_COPY = 4 << 20
 
 
@@ -52,14 +51,9 @@ def snapshot(array: Any, chunks: Any = None, share: float = 1 / 3) -> Blocks:
 
 def _copied(array: np.ndarray) -> np.ndarray:
     """A copy in the same order. One thread alone gets only about half of the memory's speed."""
-    if array.nbytes < 2 * _CHEAP_COPY:
-        return np.copy(array)
     copy = np.empty_like(array)
-    axis = 0 if copy.flags.c_contiguous else 1
     with team_for(array.size):
-        count = min(team_size(), array.nbytes // _CHEAP_COPY)
-        targets, sources = (np.array_split(x, count, axis) for x in (copy, array))
-        map_strips(lambda k: np.copyto(targets[k], sources[k]), count)
+        copy_to(*((copy, array) if copy.flags.c_contiguous else (copy.T, array.T)))
     return copy
 
 

@@ -96,8 +96,6 @@ class ParquetTable:
     #: Whether that order may decide which columns are meant.
     ordered: bool
     shares: list[Share]
-    #: Arrow's metadata of each row group that has rows.
-    groups: list[Any]
     #: About the size of the triples.
     nbytes: int
     #: What the writer noted in the footer, if the table is one file.
@@ -124,10 +122,11 @@ def _opened(file: File) -> Iterator[Any]:
 
 def open_table(where: Location) -> ParquetTable:
     """The columns, and shares of about a block each."""
-    (files, partitions), groups, schemas = table_files(where), [], []
+    (files, partitions), sizes, schemas = table_files(where), [], []
     for file, partition in zip(files, partitions, strict=True):
         with _opened(file) as table:
-            groups.append(list(map(table.metadata.row_group, range(table.num_row_groups))))
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            sizes.append([group.num_rows for group in groups])
             schema, metadata = table.schema_arrow, table.metadata.metadata
         empty = schema.empty_table()
         schemas.append({name: _plain(empty[name]).to_numpy().dtype for name in schema.names})
@@ -135,7 +134,6 @@ def open_table(where: Location) -> ParquetTable:
             schemas[-1].setdefault(
                 name, np.dtype(type(value) if type(value) in (int, float) else "O")
             )
-    sizes = [[group.num_rows for group in some] for some in groups]
     # A file with no rows may not know the types of its columns.
     filled_files = [k for k, counts in enumerate(sizes) if sum(counts)] or [0]
     common = _common_dtypes([(files[k], schemas[k]) for k in filled_files])
@@ -152,9 +150,8 @@ def open_table(where: Location) -> ParquetTable:
         ]
     names, ordered = _frame_order(list(common), schema)
     dtypes = {name: common.get(name, np.dtype(np.int64)) for name in names}
-    filled = [group for some in groups for group in some if group.num_rows]
     metadata = metadata if metadata and len(files) == 1 else {}
-    return ParquetTable(dtypes, ordered, shares, filled, _TRIPLE_BYTES * rows, metadata)
+    return ParquetTable(dtypes, ordered, shares, _TRIPLE_BYTES * rows, metadata)
 
 
 def _common_dtypes(schemas: list[tuple[File, dict[str, np.dtype]]]) -> dict[str, np.dtype]:

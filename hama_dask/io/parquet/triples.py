@@ -39,9 +39,7 @@ def read(
     stated = [_stated_labels(where, table).get(name) for name in columns[:2]]
     if shape is None and columns[:2] == ["row", "col"] and ids is None:
         shape = json.loads(table.metadata.get(_SHAPE, "null"))
-    sizes = (
-        (None, _stated_width(table, columns[1])) if shape is None else matrix_shape(where, shape)
-    )
+    sizes = (None, None) if shape is None else matrix_shape(where, shape)
     axes = []
     for name, size, labels in zip(columns, sizes, stated, strict=False):
         kind = table.dtypes[name].kind
@@ -51,7 +49,7 @@ def read(
             axes.append(Ids(size))
         else:
             arrange = None if labels is None else partial(_as_stated, labels)
-            axes.append(Ids(size if shape else None, widest(table.dtypes[name]), arrange))
+            axes.append(Ids(size, widest(table.dtypes[name]), arrange))
     dtype = checked_dtype(where, table.dtypes[columns[2]] if columns[2:] else float)
     found = survey(table.listing(where, columns, axes)).matrix("read-parquet", dtype)
     kept = [stated[k] if axes[k].dtype is None else found.labels(k) for k in (0, 1)]
@@ -100,18 +98,6 @@ def _as_stated(stated: np.ndarray, found: Any) -> Vocabulary:
     places = np.array([known.get(label, -1) for label in found.labels.tolist()], np.int64)
     # Another tool may have changed the table, and kept its metadata.
     return found if (places < 0).any() else found.moved(places, stated)
-
-
-def _stated_width(table: ParquetTable, name: str) -> int | None:
-    """One more than a column's greatest value, if the files' statistics give that."""
-    width = 0
-    for group in table.groups if table.dtypes[name].kind in "iu" else ():
-        columns = map(group.column, range(group.num_columns))
-        stated = next((c.statistics for c in columns if c.path_in_schema == name), None)
-        if not (stated and stated.has_min_max and 0 <= stated.max < 2**62):
-            return None
-        width = max(width, stated.max + 1)
-    return width or None
 
 
 def write(matrix: StoredMatrix, where: Location, overwrite: bool) -> None:

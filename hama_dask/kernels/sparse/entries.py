@@ -20,8 +20,6 @@ Entries = tuple[np.ndarray, ...]
 _GUIDE_BITS = 12
 # How many entries ahead their places in the block are fetched.
 _AHEAD = 16
-# Rows in no order show that within this many, which spares a pass over them all.
-_FIRST_LOOK = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +59,6 @@ def by_block(
     index = index_dtype(int(np.diff(cuts).max()), width)
     # Contiguous, read-only and of few types, so that the kernels compile for few.
     rows = frozen(rows.astype(index_dtype(int(cuts[-1])), copy=False))
-    if _never_falls(rows):
-        starts, local = np.searchsorted(rows, cuts.astype(rows.dtype)), np.empty(len(rows), index)
-        for block in np.flatnonzero(np.diff(starts)).tolist():
-            span = slice(starts[block], starts[block + 1])
-            np.subtract(rows[span], int(cuts[block]), out=local[span])
-        return Dealt((local, columns.astype(index), values.copy()), starts, cuts)
     columns, values = frozen(columns.astype(index, copy=False)), frozen(values)
     # A row's leading bits say where to start looking for its block.
     shift = max(0, int(cuts[-1]).bit_length() - _GUIDE_BITS)
@@ -79,10 +71,6 @@ def by_block(
     return Dealt(dealt, starts, cuts)
 
 
-def _never_falls(rows: np.ndarray) -> bool:
-    return not any((some[1:] < some[:-1]).any() for some in (rows[:_FIRST_LOOK], rows))
-
-
 def grouped(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype) -> Entries:
     """The data, indices and indptr of the entries, each row in the order given."""
     count = sum(len(parcel[0]) for parcel in parcels)
@@ -93,15 +81,6 @@ def grouped(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype)
         _count_rows(parcel[0], indptr[2:])
     _accumulate(indptr)
     data, indices = np.empty(count, dtype), np.empty(count, index)
-    ends = [row for rows, _, _ in parcels for row in (*rows[:1], *rows[-1:])]
-    if (
-        count
-        and _never_falls(np.array(ends))
-        and all(_never_falls(parcel[0]) for parcel in parcels)
-    ):
-        for k, out in (1, indices), (2, data):
-            np.concatenate([parcel[k] for parcel in parcels], out=out, casting="unsafe")
-        return data, indices, indptr[1:]
     for parcel in parcels:
         _fill_rows(*parcel, indptr[1:], indices, data)
     return data, indices, indptr[:-1]

@@ -10,7 +10,7 @@ from ..team import launch, strip_count, strip_range, team_size
 from ..vector.elementwise import counting
 from ..views import frozen, raw
 from .csr import index_dtype, wrap
-from .strips import balanced_cuts, sort_rows
+from .strips import balanced_cuts, sort_rows, uneven_strips
 
 Array = np.ndarray
 # The sample from which ``scatter`` is judged: windows, and the most rows and entries of each.
@@ -26,8 +26,7 @@ _LEAST_ROWS, _MOST_ROWS, _FOUND = 64, 512, 1 << 14
 _SHORT_ROW = 96
 # They are compared this many at a time, so that the loop has a fixed length and vectorises.
 _GROUP = 16
-# Long rows cost more for each entry, so threads need several strips to draw from.
-_STRIPS_A_THREAD = 4
+
 #: The :func:`scatter` above which reading x, not the matrix, bounds a product.
 SCATTERED = 0.3
 
@@ -194,7 +193,7 @@ def permuted_rows(block: sp.csr_array, rows: Array, rank: Array, sort: bool = Tr
     indptr.cumsum(out=indptr)
     columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
     source = frozen(block.indices), frozen(raw(block.data))
-    cuts = balanced_cuts(indptr, count := _STRIPS_A_THREAD * strip_count(len(columns)))
+    cuts = balanced_cuts(indptr, count := uneven_strips(len(columns)))
     launch(_permute, count, cuts, starts, *source, rank, indptr, columns, raw(values), sort)
     taken = wrap(values, columns, indptr, (len(rows), block.shape[1]))
     if sort and longest > _SHORT_ROW:

@@ -1,4 +1,4 @@
-"""Weighted sums of many blocks in one pass, added from left to right."""
+"""Weighted sums of many blocks, added from left to right. Dense ones take one pass."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..jit import inlined_kernel
-from ..views import ONE, ZERO, Csr, csr_arrays, flat, frozen, unsigned
+from ..views import flat, frozen
 from .blocks import cast, densify, fills, with_values
-from .csr import Block, index_dtype, trimmed, wrap
+from .csr import Block
 from .merging import merged_sum, weighted
+from .selection import without_zeros
 from .transpose import contiguous_rows, unturned
 
 # A kernel takes this many operands, padded, so that it compiles once for any number.
@@ -39,10 +40,8 @@ def add(blocks: Sequence[Block], weights: np.ndarray, out: np.ndarray | None = N
     # A complex 1 times inf is NaN, and so is an infinite weight times a missing entry.
     if dtype.kind == "c" or not np.isfinite(weights).all():
         blocks, scales = list(map(_scaled, blocks, weights)), None
-    if sparse and len(blocks) == 2:
-        return merged_sum(blocks[0], blocks[1], scales)
     if sparse:
-        return _add_sparse(blocks, scales, dtype)
+        return _add_sparse(blocks, scales)
     dense = [contiguous_rows(densify(block), dtype) for block in blocks]
     return _add_dense(dense, scales, np.empty(dense[0].shape, dtype) if out is None else out)
 
@@ -60,6 +59,18 @@ def on_one_pattern(blocks: Sequence[sp.csr_array]) -> tuple[sp.csr_array, list[n
     return pattern, values
 
 
+def _add_sparse(blocks: list[sp.csr_array], weights: np.ndarray | None) -> sp.csr_array:
+    if len(blocks) == 1:
+        return without_zeros(blocks[0] if weights is None else _scaled(blocks[0], weights[0]))
+    total = blocks[0]
+    for k in range(1, len(blocks)):
+        pair = weights
+        if weights is not None:
+            pair = frozen(np.array([weights[0] if k == 1 else 1, weights[k]], weights.dtype))
+        total = merged_sum(total, blocks[k], pair)
+    return total
+
+
 def _scaled(block: Block, weight: Any) -> Block:
     if weight == 1:
         return block
@@ -68,16 +79,12 @@ def _scaled(block: Block, weight: Any) -> Block:
     return -block if weight == -1 else weight * block
 
 
-def _padded(operands: Sequence[Any]) -> tuple[Any, ...]:
-    return (*operands, *[operands[0]] * (_GROUP - len(operands)))
-
-
 def _add_dense(blocks: list[np.ndarray], weights: np.ndarray | None, out: np.ndarray) -> np.ndarray:
     if out.size:
         whole = all(block.flags.c_contiguous for block in (*blocks, out))
         shape = (1, out.size) if whole else out.shape
         memory, strides = zip(*map(flat, blocks), strict=True)
-        sources = _padded([frozen(array) for array in memory])
+        sources = tuple(map(frozen, memory + memory[:1] * (_GROUP - len(memory))))
         _dense_rows(sources, np.array(strides), weights, *flat(out), *shape)
     return out
 
@@ -113,68 +120,3 @@ def _dense_rows(
                     total = out[j] + weighted(weights, k, x[j]) + weighted(weights, k + 1, y[j])
                     out[j] = total + weighted(weights, k + 2, z[j])
                 k += 3
-
-
-def _add_sparse(
-    blocks: list[sp.csr_array], weights: np.ndarray | None, dtype: np.dtype
-) -> sp.csr_array:
-    shape = blocks[0].shape
-    room = sum(len(block.data) for block in blocks)
-    index = index_dtype(*shape, room)
-    sources = _padded([csr_arrays(block, dtype, index) for block in blocks])
-    indptr, indices, data = (
-        np.zeros(shape[0] + 1, index),
-        np.empty(room, index),
-        np.empty(room, dtype),
-    )
-    longest = min(room, shape[1])
-    spare = unsigned(np.empty(2 * longest, index)), np.empty(2 * longest, dtype)
-    _sparse_rows(sources, len(blocks), weights, (unsigned(indptr), unsigned(indices), data), *spare)
-    return wrap(trimmed(data, indptr[-1]), trimmed(indices, indptr[-1]), indptr, shape)
-
-
-@inlined_kernel
-def _sparse_rows(
-    sources: tuple[Csr, ...],
-    count: int,
-    weights: np.ndarray | None,
-    result: Csr,
-    columns: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    """Merge each operand's row into a running row, which moves between two halves of scratch."""
-    half, at = np.uint64(len(columns) // 2), ZERO
-    for i in range(len(result[0]) - 1):
-        start = stop = ZERO
-        for k in range(count):
-            indptr, indices, data = sources[k]
-            p, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
-            while p < end and stop - start == end - indptr[i]:  # the same columns so far
-                q = start + p - indptr[i]
-                if columns[q] != indices[p]:
-                    break
-                values[q] += weighted(weights, k, data[p])
-                p += ONE
-            if p == end:
-                continue
-            q, to = start, half - start
-            start = to
-            while p < end:
-                if q < stop and columns[q] < indices[p]:
-                    columns[to], values[to] = columns[q], values[q]
-                    q += ONE
-                else:
-                    columns[to], values[to] = indices[p], weighted(weights, k, data[p])
-                    if q < stop and columns[q] == indices[p]:
-                        values[to] += values[q]
-                        q += ONE
-                    p += ONE
-                to += ONE
-            while q < stop:
-                columns[to], values[to] = columns[q], values[q]
-                q, to = q + ONE, to + ONE
-            stop = to
-        for q in range(start, stop):
-            result[1][at], result[2][at] = columns[q], values[q]
-            at += np.uint64(values[q] != 0)
-        result[0][i + 1] = at

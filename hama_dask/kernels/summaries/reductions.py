@@ -64,13 +64,7 @@ def largest(block: Block) -> float:
         return 0.0
     if values.dtype.kind == "c":
         return float(np.abs(values).max())
-    if values.dtype.kind != "f":
-        return max(-float(values.min()), float(values.max()))
-    # Without the sign bit, floats sort as integers do, with NaN last; and that loop vectorises.
-    memory, stride = flat(values)
-    bits = frozen(memory.view(f"i{values.itemsize}"))
-    top = _largest_bits(bits, stride, *values.shape, bits.dtype.type(np.iinfo(bits.dtype).max))
-    return float(np.array(top, bits.dtype).view(values.dtype))
+    return max(float(values.max()), -float(values.min())) + 0.0  # Never -0.0
 
 
 def along_memory(block: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -165,13 +159,3 @@ def _squares(memory: np.ndarray, stride: int, height: int, width: int, scale: fl
 def _scaled(value: Any, scale: float) -> float:
     """Exact, so that the compiler cannot square the scale first."""
     return value * scale
-
-
-@kernel
-def _largest_bits(bits: np.ndarray, stride: int, height: int, width: int, mask: Any) -> int:
-    top = 0
-    for i in range(height):
-        row = bits[i * stride :]
-        for j in range(width):
-            top = max(top, row[j] & mask)
-    return top
