@@ -50,14 +50,14 @@ class Piece:
         return self.triples()[2]
 
     def with_magnitudes(self, power: int) -> "Piece":
-        """A copy with each stored value's absolute value, to the power 0, 1 or 2."""
+        """A copy with each stored value's absolute value, to this power."""
         piece = copy.copy(self)
         for name in ("values", "common"):
             if (values := getattr(self, name, None)) is not None:
                 size = apply(np.abs, values if values.dtype.kind in "fc" else values.astype(float))
                 if power != 1:
                     size = size.astype(np.float64, copy=False)
-                    size = apply(np.square, size) if power else fill(size, 1)
+                    size = apply(np.square, size) if power == 2 else apply(np.power, size, power)
                 setattr(piece, name, size)
         return piece
 
