@@ -16,7 +16,7 @@ from ..kernels.vector.elementwise import copy_to
 from .graphs import Chunks, Key, Layer, Node, constant, dask_array, extend, keyed, new_name
 from .machine import team_for
 from .ranges import spans
-from .running import evaluate, in_process, needed, scheduler
+from .running import Get, evaluate, in_process, needed, scheduler
 
 
 def can_fill(node: Node) -> bool:
@@ -44,35 +44,44 @@ def _placed(block: np.ndarray, view: np.ndarray) -> np.ndarray:
 
 
 class ResultArray(da.Array):
-    """A dask vector or scalar of ours. On threads, ``compute`` needs no optimising or joining."""
+    """A dask vector or scalar of ours. No task of its ``compute`` has to join the chunks."""
 
     _made = ""
 
     def compute(self, **options: Any) -> Any:
         get = scheduler(options.get("scheduler"))
-        # Assigning to a dask array gives it another name and another's tasks.
-        if not in_process(get) or options.keys() - {"scheduler"} or self.name != self._made:
-            try:
+        try:
+            # Assigning to a dask array gives it another name and another's tasks.
+            if options.keys() - {"scheduler"} or self.name != self._made:
                 return super().compute(**options)
-            except CancelledError as error:
-                raise ClusterError(
-                    "the cluster no longer holds this result or its inputs: it was restarted or "
-                    "closed, or the work was cancelled. Make it again; to keep a result, compute "
-                    "or write it first"
-                ) from error
+            return self._joined(get)
+        except CancelledError as error:
+            raise ClusterError(
+                "the cluster no longer holds this result or its inputs: it was restarted or "
+                "closed, or the work was cancelled. Make it again; to keep a result, compute "
+                "or write it first"
+            ) from error
+
+    def _joined(self, get: Get) -> Any:
         out, keys = np.empty(self.shape, self.dtype), self.__dask_keys__()
         views = [out[span] for span in spans(self.chunks[0])] if self.ndim else [out]
         nodes = [self.dask[key] for key in keys]
-        if all(type(node) is DataNode and type(node.value) is np.ndarray for node in nodes):
-            with team_for(out.size):
-                for view, node in zip(views, nodes, strict=True):
-                    copy_to(view, node.value)
+        if not in_process(get):
+            _copy_all(views, get(self.__dask_optimize__(self.dask, keys), keys))
+        elif all(type(node) is DataNode and type(node.value) is np.ndarray for node in nodes):
+            _copy_all(views, [node.value for node in nodes])
         else:
             evaluate(filling(self.dask, dict(zip(keys, views, strict=True))), keys, get)
         return out if self.ndim else out[()]
 
     def __format__(self, spec: str) -> str:
         return format(self.compute(), spec) if spec and not self.ndim else super().__format__(spec)
+
+
+def _copy_all(views: list[np.ndarray], chunks: list[Any]) -> None:
+    with team_for(sum(view.size for view in views)):
+        for view, chunk in zip(views, chunks, strict=True):
+            copy_to(view, chunk)
 
 
 def array_of(
