@@ -19,7 +19,6 @@ from ..blocks.machine import team_for
 from ..blocks.pinning import unfused
 from ..blocks.ranges import overlaps, spans
 from ..dask_compat import set_finalizer
-from ..kernels.python_strips import map_strips
 from ..kernels.vector.elementwise import copy_to
 from ..kernels.vector.moving import move, take
 from ..operators.vector import Side
@@ -172,7 +171,7 @@ def _whole(chunks: list[Any]) -> Array:
 
 def _copies(copy: Any, items: list[Array], entries: int) -> list[Node]:
     with team_for(entries):
-        return list(map(constant, map_strips(lambda k: copy(items[k]), len(items))))
+        return [constant(copy(item)) for item in items]
 
 
 def _converted(dtype: np.dtype, copy: bool, x: Array) -> Array:

@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..kernels.sparse import semiring
-from ..kernels.sparse.strips import balanced_cuts
-from ..kernels.team import launch, strip_count
+from ..kernels.sparse.strips import balanced_cuts, uneven_strips
+from ..kernels.team import launch
 from ..kernels.vector.elementwise import copy_to
 from ..kernels.views import csr_arrays, frozen, is_scattered
 from ..operators.dist_matrix import DistMatrix
 from ..operators.vector import Vector
 
 Array = np.ndarray
-# With several strips each, threads that wake late hold nobody up.
-_STRIPS_A_THREAD = 4
 
 
 class SemiringProduct:
@@ -28,7 +26,7 @@ class SemiringProduct:
         #: For each part: the first arguments of ``multiply_rows``, and its first owned column.
         self._rows: list[tuple[tuple[Any, ...], int]] = []
         for block, first in A.local_rows() if in_memory else ():
-            cuts = balanced_cuts(block.indptr, _STRIPS_A_THREAD * strip_count(block.nnz))
+            cuts = balanced_cuts(block.indptr, uneven_strips(block.nnz))
             scattered = is_scattered(block, np.float64().itemsize) or None
             self._rows.append(((cuts, *csr_arrays(block, block.dtype), scattered), first))
 
