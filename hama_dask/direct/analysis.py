@@ -80,6 +80,7 @@ class FactorAnalysis:
     #: See ``form_of``.
     careful: bool = False
     threshold: float = _THRESHOLD
+    _most_time: float = math.inf
 
     @once
     def form(self) -> ScaledForm:
@@ -104,7 +105,10 @@ class FactorAnalysis:
     @once
     def _ordering(self) -> Ordering | TooMuchFill:
         try:
-            height = math.sqrt(self.front_room / self.rows.A.dtype.itemsize)
+            height = min(
+                math.sqrt(self.front_room / self.rows.A.dtype.itemsize),
+                math.cbrt(3 * self._most_time / (self._weight * _FACTOR_OPERATION)),
+            )
             limit = Limit(self.room / self.entry_bytes, height)
             return ordered(self.form.matched.graph, limit, self.form.partners)
         except TooMuchFill as refusal:
@@ -147,6 +151,14 @@ class FactorAnalysis:
         Its bytes are those of double precision, which may always turn out to be needed.
         """
         return self._at_best_precision(self._in_double)
+
+    def demand_within(self, most_time: float) -> Demand:
+        """As ``demand``; and it takes for ever if one front is seen to take longer than this."""
+        self._most_time = most_time
+        try:
+            return self.demand
+        finally:
+            self._most_time = math.inf
 
     def _at_best_precision(self, double: Demand) -> Demand:
         added = (_CHECKING_SOLVES + _REFINING_SOLVES * self.solves) * double.solve_time

@@ -75,7 +75,7 @@ class Factorisation(Central):
         """
         self._like, self._hermitian = like, hermitian
         super().__init__(A.range, np.result_type(A.dtype, np.float64), None)
-        self._solves = solves
+        self._solves, self._most_time = solves, math.inf
         self._A, self._room = A, setting.process_room
         self._dense = _is_dense(A)
         self._factors: Factors | None = None
@@ -126,10 +126,14 @@ class Factorisation(Central):
         """To within about twice, in the time of a few products. Its time includes ordering."""
         return self._demand_by(FactorAnalysis.estimate)
 
+    def give_up_beyond(self, cost: float) -> None:
+        """Have ``demand`` end early, with an infinite time, if it sees that it would cost more."""
+        self._most_time = _SPEED_UP * cost
+
     @once
     def demand(self) -> Demand:
         """From ordering the matrix. Its time is what is still to pay."""
-        return self._demand_by(lambda analysis: analysis.demand)
+        return self._demand_by(lambda analysis: analysis.demand_within(self._most_time))
 
     @property
     def cost(self) -> float:

@@ -15,6 +15,10 @@ from . import costs
 from .analysis import Analysis
 from .choices import Preferences
 
+# An estimate can be far too low for a graph with hubs, whose ordering then takes minutes. So that
+# ends once it sees factors that cost this many times more than they may.
+_ORDERED_BEYOND = 4
+
 
 class Factoring:
     """Each of three looks costs more than the last: a bound, an estimate, and an ordering."""
@@ -54,13 +58,13 @@ class Factoring:
                 self._hints["factor costs"] = self._making, self._solving
                 self._factors = None  # It holds a copy of the matrix's graph.
                 return False
-        self._order()
+        self._order(_ORDERED_BEYOND * allowance)
         return affordable()
 
     def factors(self) -> LinOp:
         """Communicates."""
         if self.inverse is None:
-            self._order()
+            self._order(math.inf)
             if self._lacking:
                 raise BudgetError(
                     f'method="direct" cannot run: {self.lack}. Use "auto", which iterates where '
@@ -105,10 +109,14 @@ class Factoring:
             self._factors = Factorisation(self._analysis.A, setting, self._solves, like)
         return self._factors
 
-    def _order(self) -> None:
+    def _order(self, most_cost: float) -> None:
+        self._planned().give_up_beyond(most_cost)
         demand = self._planned().demand
-        self._making, self._solving = demand.time, demand.solve_time
-        if demand.time == math.inf:
+        if demand.time < math.inf:
+            self._making, self._solving = demand.time, demand.solve_time
+        elif demand.peak <= self._room and most_cost < math.inf:
+            self._making, self._factors = most_cost, None
+        else:
             self._lacking, self._factors = demand.peak, None
 
 
