@@ -9,6 +9,9 @@ import scipy.sparse.linalg as sla
 import hama_dask as hd
 from benchmarks.other_systems.networks import frame
 from benchmarks.simulation import heat
+from hama_dask.direct.analysis import FactorAnalysis
+from hama_dask.direct.form import CsrRows
+from hama_dask.direct.ordering import TooMuchFill
 from hama_dask.solvers.linear.analysis import Analysis
 from tests.bsp.systems import run
 from tests.solvers.problems import assert_solved, grid
@@ -87,6 +90,32 @@ def test_a_short_time_step_stays_with_jacobi():
     K, M, b = heat(100_000)
     assert_solved(M + K, b, result := hd.solve(M + K, b))
     assert stages(result) == [("cg", "jacobi")]
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("shift", [1e-4, 0.01, 0.3])
+def test_a_tangled_graph_stays_with_jacobi_while_cg_rests(shift, parts, no_factoring, rng):
+    G = hd.gallery.rmat(14, 8).compute()
+    A = sp.csr_array(sp.csgraph.laplacian(G + G.T) + shift * sp.eye_array(G.shape[0]))
+    result = hd.solve(hd.partition(A, parts), A @ (x := rng.standard_normal(A.shape[0])))
+    np.testing.assert_allclose(result.x, x, atol=1e-5)
+    assert stages(result) == [("cg", "jacobi")]
+
+
+def test_a_graph_with_hubs_is_not_ordered_to_the_end_when_its_factors_cost_too_much():
+    G = hd.gallery.rmat(15, 8).compute()
+    A = sp.csr_array(sp.csgraph.laplacian(G + G.T) + sp.eye_array(G.shape[0]))
+    A.sum_duplicates()
+    analysis = FactorAnalysis(CsrRows(A))
+    assert analysis.demand_within(1e7).time == np.inf
+    with pytest.raises(TooMuchFill):
+        analysis.ordering  # noqa: B018
+
+
+def test_a_mesh_with_no_shift_goes_straight_to_multigrid(no_factoring, rng):
+    A, b = hd.gallery.poisson((30, 30, 30)).compute(), rng.standard_normal(27_000)
+    assert_solved(A, b, result := hd.solve(A, b))
+    assert stages(result) == [("cg", "amg")]
 
 
 def test_a_solver_factors_once_its_solves_would_repay_that(rng):

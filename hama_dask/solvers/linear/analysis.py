@@ -45,6 +45,9 @@ _SAMPLE = 2000
 # Cut the rows into blocks of this size. In a band of up to about 20 diagonals a side, at most this
 # share of a row crosses into another block. Samples have odd strides, so they meet every place.
 _CROSSING, _BLOCK = 0.02, 256
+# About so many unknowns are seeds. In a mesh, the second and third steps from them multiply the
+# unknowns reached by less than this each: by about 2.3 in a plane, and 3 to 5 in a solid.
+_SEEDS, _MESH_GROWTH = 12, 5.6
 # A wider spread of the rows' sizes is more likely one of units than of materials.
 _MOST_CONTRAST = 1e8
 # Constraints mirror their columns if the factor between the two is this near 1.
@@ -192,15 +195,30 @@ class Analysis:
         return self._row_sums.cancelled >= _MOST
 
     def is_slow_for_jacobi(self) -> bool:
-        """Whether a constant has next to no energy, or less than none. Communicates.
+        """Whether this is a mesh on which a constant has next to no energy, or less than none.
 
-        On a mesh that takes Jacobi hundreds of steps.
+        That takes Jacobi hundreds of steps. Communicates.
         """
-        return (
-            self.positive
-            and self.A.has_entries
-            and (self.has_smooth_constants() or self._row_sums.negative)
-        )
+        if not (self.positive and self.A.has_entries and self.A.sparse):
+            return False
+        return (self.has_smooth_constants() or self._row_sums.negative) and not self.is_tangled
+
+    @once
+    def is_tangled(self) -> bool:
+        """Whether the unknowns within a few steps multiply as in a random graph. Communicates.
+
+        Jacobi then needs few steps, and multigrid's levels hardly lose entries.
+        """
+        A = self.A
+        x = A.range.make(_seeds, A.range.indices, A.shape[0] // _SEEDS | 1, self.dtype)
+        image, reached = x.zeros(), []
+        for step in range(3):
+            A.apply(x, image)
+            x, image = image, x
+            reached.append(self.comm.total(np.count_nonzero, A.range.make(np.not_equal, x, 0)))
+            if reached[step] < _MESH_GROWTH**step * reached[0]:
+                return False
+        return True
 
     def _pulls_together(self) -> bool:
         """Whether in most rows the entries beside the diagonal have about one phase."""
@@ -416,6 +434,12 @@ def _count_coherent(*rows: Array) -> tuple[int, int]:
     """From the rows' plain sums, their sums of sizes, and their diagonal entries."""
     signed, sums, own = (a[:: _STRIDE if len(a) > _SAMPLE else 1] for a in rows)
     return int((abs(signed - own) >= _COHERENT * (sums - abs(own))).sum()), len(own)
+
+
+def _seeds(indices: Array, spacing: int, dtype: np.dtype) -> Array:
+    seeds = np.zeros(len(indices), dtype)
+    seeds[spacing // 3 :: spacing] = 1
+    return seeds
 
 
 def _marked_blocks(like: Array) -> Array:

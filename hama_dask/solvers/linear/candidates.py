@@ -18,6 +18,7 @@ class Traits(NamedTuple):
     sparse: bool = True
     flow_dominates: bool = False
     favours_multigrid: bool = True
+    slow_for_jacobi: bool = False
 
 
 def candidates(preferences: Preferences, traits: Traits) -> list[Choice]:
@@ -73,7 +74,8 @@ def _for_method(method: str, traits: Traits) -> list[Choice]:
         if traits.flow_dominates and not symmetric and listed[0] != ilu:
             listed = [ilu._replace(trial=True), *listed]
     # A few steps with Jacobi cost little, and show whether any set-up is worth its price.
-    return [jacobi._replace(trial=True), *listed] if traits.sparse and len(listed) > 1 else listed
+    worth_a_trial = traits.sparse and len(listed) > 1 and not traits.slow_for_jacobi
+    return [jacobi._replace(trial=True), *listed] if worth_a_trial else listed
 
 
 def _shortened(preferences: Preferences, choice: Choice) -> Choice:

@@ -33,6 +33,9 @@ _USUAL_VISITS = 2
 #: A whole solve: by a trial that wins; by multigrid, on a matrix that suits it and on another; and
 #: by anything else.
 EASY, SUITED, UNSUITED, HARD = 60, 70, 400, 1000
+#: What a trial may spend on a tangled graph, whatever its rate. CG rests there at each isolated
+#: mode, but ends in 30 to 80 steps, where multigrid takes the time of about 190 products.
+TANGLED = 100
 # A solve with ILU, for each unknown along the edge of a cube.
 _ILU_EDGE = 12
 # Estimating what factors would cost; and first gathering the matrix, if it is in several parts.
@@ -49,7 +52,7 @@ _FUTILE, _UNNOTICED = 1200, 3e8
 _MULTIGRID_STEPS, _STEPS = 8, 16
 # Jacobi's trial also has one early test. That sees its fastest steps, so their rate counts half.
 _FIRST_TEST = 4
-# A trial that has divided the residual by this much by then may be spared that test.
+# A trial that has divided the residual by this much by then is spared that test.
 _GOOD_START = 5
 # The steps over which a rate is taken, at most.
 _WINDOW = 40
@@ -101,10 +104,8 @@ def steps_left(analysis: Analysis, choice: Choice, trail: list[float], target: f
     It is 0 until there are steps enough to tell, and between judgements.
     """
     steps = len(trail) - 1
-    early = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
-    if early and min(trail) < trail[0] / _GOOD_START:
-        # Nearly every matrix starts well. It means something only if no slow mode is in sight.
-        early = analysis.is_slow_for_jacobi()
+    tested = choice.trial and choice.preconditioner == "jacobi" and steps == _FIRST_TEST
+    early = tested and min(trail) >= trail[0] / _GOOD_START
     if not early and steps < (_MULTIGRID_STEPS if choice.preconditioner == "amg" else _STEPS):
         return 0.0
     if steps % (1 + steps // _WINDOW):  # A long run is judged less often, since that takes time.

@@ -77,6 +77,7 @@ class Plan:
             traits = traits._replace(
                 flow_dominates=analysis.flow_dominates(),
                 favours_multigrid=self.equipment.favours_multigrid,
+                slow_for_jacobi=analysis.is_slow_for_jacobi(),
             )
         wanted = candidates(preferences, traits)
         self.choices = within_budget(preferences, wanted)
@@ -148,18 +149,21 @@ class Plan:
 
     def gives_way(self, trail: list[float], target: float) -> bool:
         """Rule 3, after each step. ``trail`` has the progress so far. Communicates."""
-        choice, A = self.current, self._A
+        choice, A, analysis = self.current, self._A, self.equipment.analysis
         if choice == DIRECT or self.is_fixed:
             return False
         self._spent += (step := costs.step(A, choice, self.equipment.visited))
         self._effort.add(step, trail[-1])
-        if not (left := step * costs.steps_left(self.equipment.analysis, choice, trail, target)):
+        if not (left := step * costs.steps_left(analysis, choice, trail, target)):
             return False
         foreseen, later = self._spent + left, max(0, self._solves - 1)
         if not choice.trial:
             left = min(left, costs.MOST_FORESEEN * self._effort.total)
         ahead = left + (later and later * (self._spent + left))
         if (rival := self._rival()) and ahead > self._expected(rival):
+            early = choice.trial and self._spent < costs.TANGLED * costs.product(A)
+            if early and analysis.is_like_diffusion() and analysis.is_tangled:
+                return False
             self._left_off[choice] = foreseen
             return True
         return self._factor_within(ahead, f"{choice} was too slow")
@@ -259,17 +263,10 @@ class Plan:
         """Rule 1."""
         if self._may_factor and self.current != DIRECT:
             choice = self.current
-            if self._is_long_shot(choice):
-                choice = self._following()[0]
             why = f"factors cost less than {choice} would"
             if self._earlier_solves:
                 why += f", after {self.served:,} solves"
             self._factor_within(max(costs.NEGLIGIBLE, self._expected(choice)), why)
-
-    def _is_long_shot(self, choice: Choice) -> bool:
-        """Whether it is Jacobi's trial, and can win only if the graph is too tangled to factor."""
-        untried = choice.trial and choice.preconditioner == "jacobi" and not self._earlier_solves
-        return untried and bool(self._following()) and self.equipment.analysis.is_slow_for_jacobi()
 
     def _factor_within(self, allowance: float, why: str) -> bool:
         cheap = self._may_factor and self.equipment.factoring.cost_at_most(allowance, self._solves)
