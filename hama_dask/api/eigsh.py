@@ -114,7 +114,7 @@ def eigsh(
 
 
 def _target(which: Any, sigma: Any) -> tuple[str, float | None]:
-    if hasattr(which, "shape") or which is None:
+    if not isinstance(which, str):
         raise InputError(
             "the third argument of hd.eigsh is which, where SciPy has M. Pass the mass matrix by "
             'name: the lowest modes are hd.eigsh(K, k, "SA", M=M)'

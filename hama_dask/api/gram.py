@@ -22,7 +22,6 @@ from ..kernels.dense.gemm import mirror
 from ..kernels.dense.leading_eigenpairs import leading_eigenpairs
 from ..kernels.summaries.moments import THIN, Moments, beyond_rounding, deviation, project
 from ..matrix import Matrix
-from ..solvers.eigen.dense import lapack_cost
 from ..solvers.stopping import Reason
 from .operands import require_room
 from .spectral import SpectralCall
@@ -43,6 +42,8 @@ _STEP_COST = 4e5
 # Rough nanoseconds for BLAS to add one row to one entry of a Gram matrix, of which it makes half;
 # and for a sparse entry to be sorted into its column.
 _PRODUCT_COST, _SPARSE_ENTRY_COST = 1 / 40, 10
+# Rough nanoseconds for LAPACK to decompose it, over n³.
+_LAPACK_COST = 0.2
 
 
 def attempt(call: SpectralCall, method: Any, *more: Any) -> dict[str, Any] | None:
@@ -61,7 +62,8 @@ def gram_pays(blocks: Blocks, k: int) -> bool:
     density = blocks.entries / (m * n)
     products = _PRODUCT_COST * m * n * n * min(1, (density / THIN) ** 2)
     products += _SPARSE_ENTRY_COST * blocks.entries if blocks.sparse else 0
-    return 2 * blocks.entries + products + lapack_cost(n) < lanczos and _most_grams(n, blocks) > 1
+    direct = 2 * blocks.entries + products + _LAPACK_COST * n**3
+    return direct < lanczos and _most_grams(n, blocks) > 1
 
 
 def _most_grams(n: int, blocks: Blocks) -> int:

@@ -68,6 +68,16 @@ def test_the_ends_of_a_pencil_whose_mass_is_a_stiffness(which):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_the_lowest_of_an_indefinite_pencil_with_massless_unknowns(seed):
+    rng = np.random.default_rng(seed)
+    values, root = np.sort(rng.standard_normal(300)), sp.diags_array(10 ** rng.uniform(-2, 2, 300))
+    B = sp.random_array((3, 300), density=0.5, rng=rng) @ root
+    K = sp.block_array([[root @ turned(values, rng) @ root + B.T @ B, B.T], [B, sp.eye_array(3)]])
+    M = sp.block_diag([root @ root, sp.csr_array((3, 3))])
+    np.testing.assert_allclose(hd.eigsh(K, 4, "SA", M=M)[0], values[:4], rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("which", ["LA", "SA"])
 def test_one_side_of_a_shift_with_a_value_just_across_it(which, seed):
     rng, side = np.random.default_rng(seed), 1 if which == "LA" else -1
@@ -116,7 +126,7 @@ def test_copies_in_separate_bodies_are_counted(options):
 
 
 @pytest.mark.parametrize("sides", [(25, 26, 28), (26, 26, 26)])
-def test_interior_modes_of_a_box_that_is_counted_in_single_precision(sides):
+def test_interior_modes_of_a_box(sides):
     lines = [spectrum(laplacian(side)) for side in sides]
     values = np.add.outer(np.add.outer(*lines[:2]), lines[2]).ravel()
     w, _ = hd.eigsh(hd.gallery.poisson(sides), 8, sigma=0.7)

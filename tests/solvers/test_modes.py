@@ -76,6 +76,24 @@ def test_values_that_are_tiny_beside_a_penalty():
         np.testing.assert_allclose(hd.eigsh(A, 3, which, maxiter=300)[0], expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize(("sign", "which"), [(1, "LM"), (1, "LA"), (-1, "SA")])
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_largest_values_take_in_penalties_and_others(count, sign, which):
+    penalties = 1e30 * np.arange(1, 157) * (np.arange(156) < count)
+    expected = np.r_[spectrum(grid(12, 13), without=range(count)), penalties[:count]][-5:]
+    K = sign * (grid(12, 13) + sp.diags_array(penalties))
+    for A in (K, sla.aslinearoperator(K)):
+        w, _ = hd.eigsh(A, 5, np.str_(which))
+        np.testing.assert_allclose(w, np.sort(sign * expected), rtol=1e-9)
+
+
+def test_copies_at_both_ends_of_a_pencil(any_size, rng):
+    values = np.r_[[-1.98] * 3, [1.94] * 3, np.repeat(rng.uniform(-1.9, 1.9, 98), 3)]
+    root = sp.diags_array(10 ** rng.uniform(-2, 2, 300))
+    K, M = root @ turned(values, rng) @ root, root @ root
+    np.testing.assert_allclose(hd.eigsh(K, 4, M=M)[0], values[:4], rtol=1e-9)
+
+
 def test_stiff_links_and_graded_diagonals(any_size, rng):
     link = sp.coo_array(([1.0, -1.0], ([0, 0], [30, 200])), (1, 400))
     joined = scipy.linalg.null_space(link.toarray())
@@ -249,7 +267,7 @@ def test_a_shift_at_a_value_with_more_copies_than_are_wanted(rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_small_problem_on_which_lobpcg_stalls(seed):
+def test_the_largest_of_a_tight_cluster(seed):
     rng = np.random.default_rng(seed)
     values = np.sort(np.repeat(rng.standard_normal(40), 10) + 1e-6 * rng.standard_normal(400))
     root = sp.diags_array(rng.uniform(0.5, 2, 400))

@@ -49,18 +49,10 @@ class Accuracy:
     def __init__(self, pencil: Pencil, rtol: float, most: float | None = None) -> None:
         """Rows whose stiffness over mass exceeds ``most`` count less: by default, penalties."""
         self.pencil, self.rtol, make = pencil, rtol, pencil.map.make
-        most = most or pencil.rows.highest
+        rows, most = pencil.rows, most or pencil.rows.highest
         self._weights = (
-            make(
-                lambda m, r: (m * np.maximum(1, r / most)) ** -0.5,
-                pencil.rows.mass,
-                pencil.rows.ratios,
-            ),
-            make(
-                lambda m, r: (m * (r / pencil.rows.lowest)) ** -0.5,
-                pencil.rows.mass,
-                pencil.rows.ratios,
-            ),
+            make(lambda m, r: (m * np.maximum(1, r / most)) ** -0.5, rows.mass, rows.ratios),
+            make(lambda m, r: (m * (r / rows.lowest)) ** -0.5, rows.mass, rows.ratios),
         )
         noise = random_columns(pencil.map, pencil.dtype, 1, 1)
         self._noise = make(lambda own: 2 * own[:, 0].real, noise)
@@ -68,6 +60,11 @@ class Accuracy:
     def lengths(self, kx: Vector, mx: Vector, values: Array) -> Array:
         """The table of lengths. kx becomes the residuals."""
         return np.sqrt(self.pencil.comm.total(residuals, kx, mx, values, *self._weights))
+
+    def residuals(self, values: Array, x: Vector) -> Vector:
+        self.pencil.K.apply(x, kx := x.zeros())
+        self.lengths(kx, self.pencil.mass_times(x, x.zeros()), values)
+        return kx
 
     def terms(self, x: Vector, room: Vector, values: Array) -> Array:
         """The lengths that Kx and λMx would have if no terms cancelled. Overwrites both blocks."""

@@ -4,18 +4,14 @@ The inertia of K - sM counts the eigenvalues below s. That of σ comes with Lanc
 one more factorisation for each side of σ counts the values within some *reach* of it. The search
 goes on until it has found as many.
 
-The first reach lies in a wide gap soon after the k-th value. No eigenvalue is near it, so factors
-of single precision can count, in about half the time. But Lanczos seeks no copies of values that
-are not wanted, so that count may never be met. The reach is then put just short of the k-th value.
+Lanczos seeks no copies of the k-th value, so the reach ends just short of that.
 """
 
 import math
 
-import numpy as np
-
 from ...errors import BudgetError
 from ..stopping import Reason
-from .accuracy import EVIDENT, TIGHT
+from .accuracy import TIGHT
 from .lanczos import Lanczos
 from .shifted import Shifted
 
@@ -31,24 +27,20 @@ def run_and_count(lanczos: Lanczos, shifted: Shifted) -> Reason:
     if reason := lanczos.find_enough():
         return reason
     try:
-        if gap := _in_a_gap(lanczos, shifted):
-            reach, unwanted = gap
-            count = _count(lanczos, shifted, reach, rough=True) - unwanted
-            if reason := _find_all(lanczos, reach, count):
-                return reason
-        return _count_short(lanczos, shifted)
+        return _count(lanczos, shifted)
     except BudgetError:
         return lanczos.run()
 
 
-def _count_short(lanczos: Lanczos, shifted: Shifted) -> Reason:
+def _count(lanczos: Lanczos, shifted: Shifted) -> Reason:
     shares = [_NARROW, _WIDE]
     while shares:
         if _is_at_the_shift(lanczos, shifted):
             return Reason.CONVERGED
         if (reach := _just_short(lanczos, shifted, shares[0])) is None:
             return lanczos.run()
-        if reason := _find_all(lanczos, reach, _count(lanczos, shifted, reach, rough=False)):
+        ends = (shifted.sigma + side * reach for side in _SIDES[lanczos.wanted.which])
+        if reason := _find_all(lanczos, reach, sum(abs(shifted.below(end)) for end in ends)):
             return reason
         # Lanczos sees no more. Either the k-th value is now a better one, or the count is wrong.
         if lanczos.wanted.merit(lanczos.values[-1]) <= 1 / reach:
@@ -64,11 +56,6 @@ def _find_all(lanczos: Lanczos, reach: float, count: int) -> Reason | None:
     return Reason.CONVERGED
 
 
-def _count(lanczos: Lanczos, shifted: Shifted, reach: float, rough: bool) -> int:
-    ends = (shifted.sigma + side * reach for side in _SIDES[lanczos.wanted.which])
-    return sum(abs(shifted.below(end, rough)) for end in ends)
-
-
 def _last_value(lanczos: Lanczos, shifted: Shifted) -> float:
     """The k-th, as an eigenvalue of the pencil."""
     image = float(lanczos.values[-1] - lanczos.wanted.centre)
@@ -82,34 +69,13 @@ def _is_at_the_shift(lanczos: Lanczos, shifted: Shifted) -> bool:
     return bool(near and lanczos.wanted.merit(lanczos.values[-1]) > 0)
 
 
-def _margin(lanczos: Lanczos, shifted: Shifted, share: float) -> float:
-    """That share of the k-th value or of its distance from σ, but more than rounding."""
-    last = _last_value(lanczos, shifted)
-    size = min(abs(last), abs(last - shifted.sigma))
-    return share * (size + _NARROW * shifted.pencil.rows.typical)
-
-
-def _in_a_gap(lanczos: Lanczos, shifted: Shifted) -> tuple[float, int] | None:
-    """A reach that is far from any value, and how many of the runners-up lie within it."""
-    last = lanczos.wanted.merit(lanczos.values[-1])
-    merits, residuals = lanczos.wanted.merit(lanczos.runners_up[0]), lanczos.runners_up[1]
-    # One may be passed if it is surely an eigenvalue, and surely no better than the k-th.
-    passable = (residuals <= EVIDENT * merits) & (merits + residuals < last)
-    merits = np.append(last, merits[: np.logical_and.accumulate(passable).sum() + 1])
-    gaps = np.diff(distances := 1 / merits[merits > 0])
-    if not len(gaps) or _is_at_the_shift(lanczos, shifted):
-        return None
-    # The further it lies, the likelier it is to take in a copy that Lanczos has not seen.
-    at = int(np.argmax(gaps >= gaps.max() / 2))
-    wide = gaps[at] / 2 > _margin(lanczos, shifted, _WIDE)
-    return (distances[at] + gaps[at] / 2, at) if wide else None
-
-
 def _just_short(lanczos: Lanczos, shifted: Shifted, share: float) -> float | None:
     """A reach a little short of the k-th value, unless another value lies too near it."""
     if not (merits := lanczos.wanted.merit(lanczos.values))[-1] > 0:
         return None
-    distances, margin = 1 / merits, _margin(lanczos, shifted, share)
+    # The margin is that share of the value or of its distance from σ, but more than rounding.
+    distances, last = 1 / merits, _last_value(lanczos, shifted)
+    margin = share * (min(abs(last), distances[-1]) + _NARROW * shifted.pencil.rows.typical)
     short = distances[-1] - distances
     if margin >= distances[-1] or ((_COPY * margin < short) & (short < 2 * margin)).any():
         return None

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from ...direct.analysis import FactorAnalysis
-from ...errors import BudgetError, InputError
+from ...errors import BudgetError
 from ...operators.linop import LinOp
 from ...preconditioners.factorisation import Factorisation
 from .request import EigenRequest
@@ -27,13 +27,9 @@ class Factorer:
         guess = self._planned(A, 0).estimate
         return 2 * guess.time + (_SOLVES + _SOLVES_EACH * self._k) * guess.solve_time
 
-    def factored(self, A: LinOp, held: float = 0, rough: bool = False) -> Factorisation:
-        """They must fit beside ``held`` bytes of other factors.
-
-        ``rough`` ones serve only for their inertia. They are in single precision if that is quicker
-        and proves to give the same signs.
-        """
-        factors = self._planned(A, held, 0 if rough else math.inf)
+    def factored(self, A: LinOp, held: float = 0) -> Factorisation:
+        """They must fit beside ``held`` bytes of other factors."""
+        factors = self._planned(A, held)
         if factors.cost == math.inf:
             dense = "" if A.has_entries else " (a product or a LinearOperator is factored as dense)"
             raise BudgetError(
@@ -44,11 +40,6 @@ class Factorer:
         self._last = factors.analysis
         return factors
 
-    def inverse_mass(self, M: LinOp) -> Factorisation:
-        if (factors := self.factored(M)).singular:
-            raise InputError("M is singular, so the largest values are infinite. Give a sigma")
-        return factors
-
-    def _planned(self, A: LinOp, held: float, solves: float = math.inf) -> Factorisation:
+    def _planned(self, A: LinOp, held: float) -> Factorisation:
         room = replace(self._setting, process_room=self._setting.process_room - held)
-        return Factorisation(A, room, solves, like=self._last, hermitian=self._hermitian)
+        return Factorisation(A, room, like=self._last, hermitian=self._hermitian)

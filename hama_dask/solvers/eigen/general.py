@@ -106,7 +106,9 @@ class _WithFactors:
         self.factorer = Factorer(request, A.shape[0], hermitian=False)
 
     def outermost(self) -> dict[str, Any]:
-        return self._run(Product(self.factorer.inverse_mass(self.M), self.A), self.wanted.k)
+        if (factors := self.factorer.factored(self.M)).singular:
+            raise InputError("M is singular, so the largest values are infinite. Give a sigma")
+        return self._run(Product(factors, self.A), self.wanted.k)
 
     def nearest(self, sigma: complex) -> dict[str, Any]:
         saved, wanted = self.journal.keep(self.journal.resume(_Detour) or _Detour()), self.wanted

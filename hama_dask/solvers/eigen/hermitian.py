@@ -2,25 +2,24 @@
 
 1. With no M and no shift, Lanczos goes first, since it needs no set-up. But its errors are in
    proportion to the largest eigenvalue, and its steps to the root of the condition number. Where
-   either shows, the lowest values go on to rule 2, and others to LAPACK or to graded Lanczos.
-2. Values at an end of the spectrum are found with factors (``inverse``) if those are cheap.
-   Otherwise LOBPCG runs (``ends``), until it has cost half as much as factors would.
-3. Values inside the spectrum need factors.
+   either shows, the lowest values go on to rule 2.
+2. The lowest values are found with factors (``inverse``) if those are cheap. Otherwise LOBPCG runs
+   (``lowest``), until it has cost half as much as factors would.
+3. Other values need solves: with the factors of K - σM, or for the largest with M.
 
-A problem that is tiny beside k goes to LAPACK. The largest values of a mostly negative matrix are
-sought as the lowest of its negation, so that these rules serve them too.
+The largest values of a mostly negative matrix are sought as the lowest of its negation, so that
+these rules serve them too.
 """
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...errors import BudgetError, InputError
-from ...kernels.vector.basis import as_columns, as_rows, components, rotate
-from ...kernels.vector.vectors import axpby, magnitude
+from ...kernels.vector.basis import as_columns, as_rows
+from ...kernels.vector.vectors import axpby, dot, magnitude
 from ...once import once
 from ...operators.composed import Sum
 from ...operators.journal import Journal
@@ -31,23 +30,24 @@ from ..linear.choices import GIVEN
 from ..scaling.safe_range import Scaled
 from ..stopping import Reason
 from ..symmetry import asymmetry, rounding
-from . import dense, ends
 from .accuracy import EVIDENT, SKEW_LOOSE, Accuracy, Pairs
 from .constraints import refuse_asymmetry
 from .factorer import Factorer
 from .inverse import Inversion
 from .lanczos import Lanczos
-from .mass import mass_lift
-from .pencil import Pencil, refuse_indefinite
-from .request import EigenRequest, Place, Wanted, block_bytes, block_width
-from .rounds import CHECKED_FLOOR, FLOOR, Ritz, product_cost
+from .lowest import LowestModes
+from .mass import Mass
+from .pencil import Pencil
+from .request import EigenRequest, Place, block_bytes, block_width
+from .rounds import FLOOR, Ritz, product_cost
 from .singular import finished, signs_of
 
 Array = np.ndarray
 # Multigrid beats Lanczos on values below this share of the norm.
 _LOW = 1 / 6000
-# The products of Lanczos that cost twice as much as LOBPCG does, for each vector of its block.
-_PRODUCTS = 2000
+# LOBPCG costs about this many products for each vector of its block. Lanczos makes as many before
+# it asks what factors would cost.
+_PRODUCTS = 1000
 # The steps that LOBPCG takes where multigrid suits the matrix.
 _STEPS = 30
 # What a product, and a step of LOBPCG, cost beside their entries, in rough nanoseconds.
@@ -56,12 +56,12 @@ _PRODUCT_COST, _STEP_COST = 1e5, 1e6
 _STEP_PRODUCTS, _STEP_SWEEPS = 3, 10
 # Values up to this many times those of the stiffest ordinary row are far below a penalty's own.
 _BELOW_PENALTIES = 10
-# Lanczos leaves components of a few roundings in its vectors, unless small values are at stake.
+# Lanczos leaves components of a few roundings in its vectors.
 _NEGLIGIBLE = 2e-15
 # LOBPCG needs this many unknowns for each vector of its block.
 _SMALLEST = 5
 # The stages, in the order in which one may follow another.
-_LANCZOS, _LAPACK, _GRADED, _LOBPCG, _FACTORS = range(5)
+_LANCZOS, _LOBPCG, _FACTORS = range(3)
 
 
 def eigenpairs(
@@ -141,15 +141,16 @@ class _ChoiceOfMethod:
     def pencil(self) -> Pencil:
         """Made at first use, since Lanczos alone seldom needs it."""
         request, constrain = self.request, self.lowest or not self.standard
-        pencil = Pencil(self.A, self.M, request.wide, constrain, request.buckling)
-        if self.wanted.k > pencil.rank:
-            raise InputError(
-                f"k is {self.wanted.k}, but only {pencil.rank} unknowns are free and have mass"
-            )
-        if (lift := mass_lift(pencil, self.factorer)) is None:
-            refuse_indefinite(request.buckling)
-        pencil.mass_lift = lift
-        return pencil
+        return Pencil(self.A, self.M, request.wide, constrain, request.buckling)
+
+    @once
+    def _factors_cost(self) -> float:
+        """Of finding the lowest values with factors, if the caller leaves that choice to us."""
+        if self.request.preconditioner != "auto":
+            return math.inf
+        return self.factorer.search_cost(
+            self.pencil.K if self.pencil.has_entries else self.pencil.shifted(1)
+        )
 
     def _enter(self, stage: int) -> bool:
         """Whether to run this stage: not if a checkpoint shows that it has already failed."""
@@ -157,8 +158,12 @@ class _ChoiceOfMethod:
         return self.place.stage == stage
 
     def run(self) -> Pairs:
-        if self.standard and not (self.lowest and self._lanczos_is_unsuitable()):
-            return self._lanczos_first()
+        suitable = self.standard and not (self.lowest and self._lanczos_is_unsuitable())
+        if suitable and self._enter(_LANCZOS):
+            found, may_go_on = self._by_lanczos(), self.lowest and self.blocks_fit
+            if not (may_go_on and found.reason in (Reason.STALL, Reason.STAGNATION)):
+                return found
+            del found
         return self._restored(self._on_the_pencil())
 
     def _lanczos_is_unsuitable(self) -> bool:
@@ -166,57 +171,37 @@ class _ChoiceOfMethod:
         pencil, named = self.pencil, self.request.preconditioner != "auto"
         return bool(pencil.free or (self.blocks_fit and (pencil.rows.penalties or named)))
 
-    def _lanczos_first(self) -> Pairs:
-        """Rule 1."""
-        found = self._by_lanczos(self.wanted) if self._enter(_LANCZOS) else None
-        if found is not None and found.reason is not Reason.STAGNATION:
-            return found
-        # Lanczos has either given way, or found values that rounding may have spoilt.
-        if self.lowest and self.blocks_fit:
-            if found is not None and found.residual <= EVIDENT * abs(found.values).max():
-                self.v0 = self.A.range.make(np.transpose, found.vectors)
-            del found
-            return self._restored(self._on_the_pencil())
-        if found is None and self._enter(_LAPACK) and dense.fits(self.n, self.request):
-            found = self._restored(self._by_lapack())
-            if found.reason is Reason.CONVERGED:
-                return found
-        self._enter(_GRADED)
-        found = self._by_lanczos(replace(self.wanted, graded=True))
-        assert found is not None
-        return found
-
     def _limit(self, lanczos: Lanczos) -> None:
-        """Make it give way once it has cost as much as LAPACK, or where multigrid is better."""
-        A, k, most = self.A, self.wanted.k, math.inf
-        if dense.fits(self.n, self.request):
-            most = max(_PRODUCTS / 2, dense.lapack_cost(self.n) / (_PRODUCT_COST + A.entries))
-        multigrid = self.lowest and self.blocks_fit and A.sparse and self.pencil.positive
-        if multigrid:
-            most = min(most, _PRODUCTS * block_width(k))
+        """Make it give way where multigrid is better, or once it has cost as much as factors."""
+        A, k = self.A, self.wanted.k
+        multigrid = A.sparse and self.pencil.may_be_positive()
 
         def gives_way(ritz: Ritz, _: bool) -> bool:
             unconverged = multigrid and not len(lanczos.values)
-            low = unconverged and 0 <= ritz.values[k - 1] < _LOW * abs(ritz.values).max()
-            return low or lanczos.products > most
+            if unconverged and 0 <= ritz.values[k - 1] < _LOW * abs(ritz.values).max():
+                return True
+            if multigrid and lanczos.products > 2 * _PRODUCTS * block_width(k):
+                return True
+            spent = lanczos.products * (_PRODUCT_COST + A.entries)
+            return lanczos.products > _PRODUCTS and spent > self._factors_cost
 
         lanczos.gives_way = gives_way
 
-    def _by_lanczos(self, wanted: Wanted) -> Pairs | None:
-        """None if it gives way to another method."""
-        A, wide = self.A, self.request.wide
+    def _by_lanczos(self) -> Pairs:
+        """Rule 1. It stalls if it gives way to another method."""
+        A, wanted, wide = self.A, self.wanted, self.request.wide
         matrix, skew = Scaled(A, wide), self.pencil.skew if self.lowest else asymmetry(A, wide)
         if skew > rounding(A, wide):
             refuse_asymmetry(skew)
         basis = Basis(A.range, wide, wanted.capacity)
-        basis.negligible = 0 if wanted.graded else _NEGLIGIBLE
+        basis.negligible = _NEGLIGIBLE
         lanczos = Lanczos(self.journal, matrix.apply, basis, wanted, product_cost(A))
         lanczos.start_from(self.v0)
-        if not wanted.graded:
+        if self.lowest and self.blocks_fit:
             self._limit(lanczos)
-        if (reason := lanczos.run()) is Reason.STALL:
-            return None
-        values, residuals, block = _rayleigh_ritz(matrix, basis, wanted)
+        reason = lanczos.run()
+        values, residuals = np.transpose([_measured(matrix, basis, i) for i in range(wanted.k)])
+        block = A.range.make(as_columns, basis.vectors.rows(slice(wanted.k)))
         floor = max(FLOOR, SKEW_LOOSE * skew) * lanczos.norm / matrix.factor
         del lanczos, basis
         allowed = np.maximum(wanted.rtol * abs(values), floor)
@@ -233,66 +218,56 @@ class _ChoiceOfMethod:
 
     def _on_the_pencil(self) -> Pairs:
         """Rules 2 and 3, in the pencil's units."""
-        pencil, request, wanted = self.pencil, self.request, self.wanted
-        if pencil.rank < _SMALLEST * block_width(wanted.k) and dense.fits(self.n, request):
-            return self._by_lapack()
-        if request.sigma is None and wanted.which in pencil.infinite_ends():
+        pencil, request, wanted, sigma = self.pencil, self.request, self.wanted, self.request.sigma
+        if wanted.k > (rank := pencil.rows.rank):
+            raise InputError(f"k is {wanted.k}, but only {rank} unknowns are free and have mass")
+        mass = Mass(pencil, self.factorer, request.buckling)
+        if sigma is None and wanted.which in pencil.infinite_ends():
             raise InputError(
                 "at the end of the spectrum that is asked for, the unknowns that have no mass give "
                 "infinite eigenvalues. Give a sigma instead: sigma=0 finds those nearest to zero"
             )
-        found = self._by_lobpcg()
-        if found is None:
-            return self._by_factors()
-        unfinished = found.reason in (Reason.LIMIT, Reason.STALL)
-        steps_left = len(self.journal.history) < wanted.maxiter
-        if unfinished and steps_left and request.preconditioner == "auto":
-            self.v0 = self.A.range.make(np.transpose, found.vectors)
-            with suppress(BudgetError):
-                return self._by_factors()
-            # The factors' estimate fitted the budget, but they do not.
-            self.place.stage = _LOBPCG
-            return self._by_lobpcg(to_the_end=True) or found
-        return found
-
-    def _by_lobpcg(self, to_the_end: bool = False) -> Pairs | None:
-        """None where factors are needed, or cost less."""
-        pencil, request, sigma = self.pencil, self.request, self.request.sigma
-        # With nothing below the shift, the nearest values are the lowest.
-        at_an_end = sigma is None or (sigma <= 0 and self.wanted.which != "SA" and pencil.positive)
-        if request.buckling or request.preconditioner == "direct" or not at_an_end:
-            return None
-        steps = math.inf if to_the_end else self._steps_that_factors_cost()
-        if (steps <= _STEPS and self.place.stage != _LOBPCG) or not self._enter(_LOBPCG):
-            return None
-        until = min(self.wanted.maxiter, len(self.journal.history) + max(steps / 2, _STEPS))
-        if not request.low:
-            return ends.outermost(self.journal, pencil, request, self.v0, until)
-        method = ends.LowestModes(self.journal, self.place, pencil, request, *self.aids)
-        found = method.run(self.v0, until)
-        above = sigma is None or found.values.min() >= sigma / pencil.unit - pencil.zero
-        return found if above else None
-
-    def _steps_that_factors_cost(self) -> float:
-        pencil = self.pencil
-        if self.request.preconditioner != "auto":
-            return math.inf
+        if not self._may_iterate():
+            return self._by_solves(mass)
         each = _STEP_PRODUCTS * pencil.K.entries + _STEP_SWEEPS * self.n
-        step = _STEP_COST + block_width(self.wanted.k) * each
-        matrix = pencil.K if self.request.low else pencil.mass_matrix
-        return self.factorer.search_cost(matrix if pencil.has_entries else pencil.shifted(1)) / step
+        steps = self._factors_cost / (_STEP_COST + block_width(wanted.k) * each)
+        if steps > _STEPS and self._enter(_LOBPCG):
+            found = self._by_lobpcg(max(steps / 2, _STEPS))
+            if not self._is_above_the_shift(found):
+                return self._by_solves(mass)
+            late = len(self.journal.history) >= wanted.maxiter
+            if found.reason is Reason.CONVERGED or late or steps == math.inf:
+                return found
+            del found
+        try:
+            return self._by_solves(mass)
+        except BudgetError:  # The factors' estimate fitted the budget, but they do not.
+            self.place.stage = _LOBPCG
+            if self._is_above_the_shift(found := self._by_lobpcg(math.inf)):
+                return found
+            raise
 
-    def _by_factors(self) -> Pairs:
+    def _may_iterate(self) -> bool:
+        """Whether LOBPCG can serve. With nothing below a shift, the nearest are the lowest."""
+        pencil, request, wanted = self.pencil, self.request, self.wanted
+        tiny = pencil.rows.rank < _SMALLEST * block_width(wanted.k)
+        if tiny or request.buckling or request.preconditioner == "direct":
+            return False
+        if request.sigma is None:
+            return self.lowest
+        return request.sigma <= 0 and wanted.which != "SA" and pencil.may_be_positive()
+
+    def _is_above_the_shift(self, found: Pairs) -> bool:
+        sigma, pencil = self.request.sigma, self.pencil
+        return sigma is None or found.values.min() >= sigma / pencil.unit - pencil.zero
+
+    def _by_lobpcg(self, steps: float) -> Pairs:
+        method = LowestModes(self.journal, self.place, self.pencil, self.request, *self.aids)
+        return method.run(self.v0, min(self.wanted.maxiter, len(self.journal.history) + steps))
+
+    def _by_solves(self, mass: Mass) -> Pairs:
         self._enter(_FACTORS)
-        inversion = Inversion(self.journal, self.pencil, self.request, self.factorer, self.v0)
-        if self.request.sigma is not None:
-            return inversion.nearest(self.request.sigma / self.pencil.unit, self.place)
-        return inversion.lowest(self.place) if self.lowest else inversion.outermost()
-
-    def _by_lapack(self) -> Pairs:
-        most = None if self.request.low else math.inf
-        accuracy = Accuracy(self.pencil, max(self.wanted.rtol, CHECKED_FLOOR), most)
-        return accuracy.judged(Reason.CONVERGED, *dense.dense_pairs(self.pencil, self.request))
+        return Inversion(self.journal, mass, self.request, self.factorer, self.v0).run(self.place)
 
     def _restored(self, found: Pairs) -> Pairs:
         """In the caller's units, and with each penalty row solved for its own unknown."""
@@ -309,19 +284,11 @@ class _ChoiceOfMethod:
         return Pairs(found.reason, values * unit, x, found.residual * unit, found.tolerance * unit)
 
 
-def _rayleigh_ritz(A: Scaled, basis: Basis, wanted: Wanted) -> tuple[Array, Array, Vector]:
-    """The values, true residuals and vectors (as columns) in the span of the basis's first k."""
-    comm, k = A.comm, wanted.k
-    vectors, images = basis.vectors.rows(slice(k)), basis.vectors.rows(slice(k, 2 * k))
-    for i in range(k):
-        A.apply(basis[i], basis[k + i])
-    projected = np.nan_to_num(comm.total(components, vectors, images))
-    values = projected.diagonal().real
-    if not wanted.graded:  # Rotating would spread the errors of large values over small ones.
-        rotation = comm.agreed(np.vstack(np.linalg.eigh(projected)))
-        values = rotation[0].real
-        for rows in (vectors, images):
-            comm.each(rotate, rows, rotation[1:])
-    squares = [comm.total(axpby, -values[i], basis[i], 1.0, basis[k + i]) for i in range(k)]
-    block = A.range.make(as_columns, vectors)
-    return values / A.factor, np.sqrt(squares) / A.factor, block
+def _measured(A: Scaled, basis: Basis, i: int) -> tuple[float, float]:
+    """The Rayleigh quotient of a vector of the basis, and its residual."""
+    # Beside a huge value, even a rounding error's worth of that one's vector would spoil both.
+    basis.extend(i)
+    x = basis[i]
+    A.apply(x, image := x.zeros())
+    value = A.comm.total(dot, x, image).real
+    return value / A.factor, math.sqrt(A.comm.total(axpby, -value, x, 1.0, image)) / A.factor

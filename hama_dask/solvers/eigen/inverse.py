@@ -1,20 +1,26 @@
-"""Lanczos with factors, for the values near a shift or at an end of the spectrum.
+"""Lanczos with solves, for the values near a shift or at an end of the spectrum.
 
 (K - σM)⁻¹M is Hermitian in the inner product of M, and has the eigenvalues θ = 1 / (λ - σ)
-(Ericsson and Ruhe, 1980). A ``census`` then proves that no value was missed. Last, a few steps of
-LOBPCG with the same factors make the residuals of Kx = λMx itself small.
+(Ericsson and Ruhe, 1980). A ``census`` then proves that no value was missed. Last, inverse
+iteration with the same factors makes the residuals of Kx = λMx itself small.
+
+That is accurate for values that lie around σ. A search from one side can be spoilt: by a value just
+behind σ, by a σ that is far off, or by an ill-conditioned M. Its values are then sought again, as
+those nearest to a shift in their middle.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.linalg
 
 from ...errors import InputError
 from ...kernels.vector.basis import as_columns
+from ...kernels.vector.columns import mix, products
 from ...operators.composed import Diagonal, Product, Sum
-from ...operators.journal import Journal
+from ...operators.journal import Journal, State
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ..stopping import Reason
@@ -22,61 +28,93 @@ from .accuracy import Accuracy, Pairs
 from .census import run_and_count
 from .factorer import Factorer
 from .lanczos import Lanczos
-from .lobpcg import Lobpcg, saved_block
+from .mass import Mass
 from .mass_basis import MassBasis
-from .pencil import Pencil
 from .request import EigenRequest, Place, Wanted, block_width
 from .rounds import FAR, Ritz
 from .shifted import Shifted, nearer
 
 Array = np.ndarray
-# The steps of LOBPCG that may pass without progress.
-_PATIENCE = 10
+# The most steps of inverse iteration. They have only the solves' errors to undo.
+_REFINEMENTS = 5
 # A shift with values below it moves down, first by this share of a typical value. Each step costs a
 # factorisation, so they grow quickly.
 _FIRST_STEP, _STEP_GROWTH = 1e-8, 30
 # If a step of this many times the largest value is not enough, there is no lowest value.
 _BOTTOMLESS = 1e30
+# A second search reaches back before the first value by these shares of the values' spread, and of
+# the way to where the first search began.
+_OF_SPREAD, _OF_THE_WAY = 0.3, 1e-3
+
+
+@dataclass
+class _Approach(State):
+    """A search for consecutive values from one side."""
+
+    #: Where it began, and the number of eigenvalues below there.
+    origin: float
+    below: int
+    #: The shift of the second search, if there is one.
+    middle: float = math.nan
 
 
 class Inversion:
     def __init__(
         self,
         journal: Journal,
-        pencil: Pencil,
+        mass: Mass,
         request: EigenRequest,
         factorer: Factorer,
         v0: Vector | None,
     ) -> None:
-        self.journal, self.pencil, self.request = journal, pencil, request
+        self.journal, self.mass, self.pencil, self.request = journal, mass, mass.pencil, request
         self.factorer, self.v0, self.wanted = factorer, v0, request.wanted
+        #: Whether the last search is known to have missed no value, even if it spoilt some.
+        self._complete = False
 
-    def nearest(self, sigma: float, place: Place) -> Pairs:
-        """The values nearest to σ, or nearest on one side of it.
+    def run(self, place: Place) -> Pairs:
+        if (approach := self.journal.resume(_Approach)) is None:
+            found, approach = self._search(place)
+            if found.reason is not Reason.STAGNATION or approach is None:
+                return found
+            approach.middle = approach.origin + _middle(found.values - approach.origin)
+            del found
+        shifted = Shifted(self.pencil, self.factorer, self.journal.keep(approach).middle)
+        found = self._nearest(shifted, replace(self.wanted, which="LM"))
+        # They are the right ones if they take in just the values between the two shifts.
+        passed = (found.values < shifted.sigma) == (approach.origin < shifted.sigma)
+        right = passed.sum() == abs(shifted.factors.negative - approach.below)
+        return found if right else found._replace(reason=Reason.STAGNATION)
 
-        A value just across σ on the other side magnifies every solve's errors. If the search then
-        stalls, the shift moves halfway to the nearest wanted value, which keeps their order.
-        """
-        found = self._nearest(sigma + place.inward)
-        side = {"LA": 1, "SA": -1}.get(self.wanted.which, 0)
-        gaps = side * (found.values - sigma)
-        if found.reason is not Reason.STALL or place.inward or not (gaps > 0).any():
-            return found
-        place.inward = side * float(gaps[gaps > 0].min()) / 2
-        del found
-        return self._nearest(sigma + place.inward)
-
-    def _nearest(self, sigma: float) -> Pairs:
+    def _search(self, place: Place) -> tuple[Pairs, _Approach | None]:
+        """The first one. It has no approach if its values are not consecutive."""
         pencil, wanted = self.pencil, self.wanted
-        shifted, M = Shifted(pencil, self.factorer, sigma), pencil.mass_matrix
+        if self.request.sigma is not None:
+            shifted = Shifted(pencil, self.factorer, self.request.sigma / pencil.unit)
+            found = self._nearest(shifted, wanted)
+            offsets = found.values - shifted.sigma
+            ahead = self._complete if wanted.which == "LM" else (wanted.merit(offsets) > 0).all()
+            if not ahead or np.ptp(np.sign(offsets)):
+                return found, None
+            return found, _Approach(shifted.sigma, shifted.factors.negative)
+        if wanted.which == "SA":
+            return self._lowest(place), _Approach(-(place.shift or 0), 0)
+        # The eigenvalues of M⁻¹K are those of the pencil.
+        found = self._by_lanczos(self.mass.inverse(), pencil.K, wanted, None)
+        beyond = 2 * float(abs(found.values).max())
+        if wanted.which == "LA" or (found.values > 0).all():
+            return found, _Approach(beyond, pencil.rows.rank)
+        return found, _Approach(-beyond, 0) if (found.values < 0).all() else None
+
+    def _nearest(self, shifted: Shifted, wanted: Wanted) -> Pairs:
+        M = self.pencil.mass_matrix
         if self.request.buckling:
             # Here all θ are near -1/σ, so we work with what they have beyond it: (K - σM)⁻¹K/σ.
-            M = Sum([(1 / shifted.sigma, pencil.K)])
+            M = Sum([(1 / shifted.sigma, self.pencil.K)])
             wanted = replace(wanted, centre=1 / shifted.sigma)
-        reason, block = self._by_lanczos(Product(shifted.factors, M), wanted, shifted)
-        return self._polished(reason, block, shifted.factors)
+        return self._by_lanczos(shifted.factors, M, wanted, shifted)
 
-    def lowest(self, place: Place) -> Pairs:
+    def _lowest(self, place: Place) -> Pairs:
         """They are the nearest above a shift that lies below them all, but not far below."""
         pencil, wanted = self.pencil, replace(self.wanted, which="LA")
         sigma = -(pencil.first_shift() if place.shift is None else place.shift)
@@ -100,59 +138,67 @@ class Inversion:
             if shifted.factors.negative:
                 sigma, step = sigma - step, _STEP_GROWTH * step
             else:
-                inverse = Product(shifted.factors, pencil.mass_matrix)
-                reason, block = self._by_lanczos(inverse, wanted, shifted, moves_nearer)
-                if reason is not Reason.STALL:
-                    return self._polished(reason, block, shifted.factors)
-                del inverse, block
+                M = pencil.mass_matrix
+                found = self._by_lanczos(shifted.factors, M, wanted, shifted, moves_nearer)
+                if found.reason is not Reason.STALL:
+                    return found
+                del found
             del shifted
         raise InputError("the unknowns that have no mass give values of minus infinity")
 
-    def outermost(self) -> Pairs:
-        """The eigenvalues of M⁻¹K are those of the pencil."""
-        factors = self.factorer.inverse_mass(self.pencil.held_mass())
-        reason, block = self._by_lanczos(Product(factors, self.pencil.K), self.wanted, None)
-        return self._polished(reason, block, factors)
-
     def _by_lanczos(
         self,
-        A: LinOp,
+        T: LinOp,
+        B: LinOp,
         wanted: Wanted,
         shifted: Shifted | None,
         gives_way: Callable[[Ritz, bool], bool] = lambda *_: False,
-    ) -> tuple[Reason, Vector]:
-        """A's eigenvectors as columns, unless a checkpoint has them already."""
-        journal, pencil = self.journal, self.pencil
-        if block := saved_block(journal):
-            return Reason.CONVERGED, block
+    ) -> Pairs:
+        """On TB, where T inverts the ``shifted`` matrix, or else M."""
+        pencil = self.pencil
         if pencil.free is not None:
-            A = Product(Diagonal(pencil.map, pencil.free), A)
-        basis = MassBasis(pencil, wanted.capacity)
-        lanczos = Lanczos(journal, A.apply, basis, wanted.with_solves(), math.inf)
+            T = Product(Diagonal(pencil.map, pencil.free), T)
+        A, basis = Product(T, B), MassBasis(pencil, self.mass.lift, wanted.capacity)
+        lanczos = Lanczos(self.journal, A.apply, basis, wanted.with_solves(), math.inf)
         lanczos.start_from(self.v0)
         lanczos.gives_way = gives_way
         reason = run_and_count(lanczos, shifted) if shifted else lanczos.run()
-        found = pencil.map.make(as_columns, basis.vectors.rows(slice(wanted.k)))
+        self._complete = reason is Reason.CONVERGED
+        x = pencil.map.make(as_columns, basis.vectors.rows(slice(wanted.k)))
         del lanczos, basis
+        if not shifted:
+            return Accuracy(pencil, wanted.rtol, math.inf).judged(reason, self._rotate(x), x)
         # One more product clears what the inner product cannot see: massless and penalty rows.
-        A.apply(found, block := found.zeros())
-        return reason, block
+        A.apply(x.copy(), x)
+        accuracy = Accuracy(pencil, wanted.rtol)
+        found = accuracy.judged(reason, self._rotate(x), x)
+        # Inverse iteration draws vectors to the nearest values, so none may be passed over.
+        nearest = wanted.which == "LM" or (wanted.which == "LA" and not shifted.factors.negative)
+        for _ in range(_REFINEMENTS if nearest else 0):
+            if found.reason is reason:
+                break
+            # As a correction, the step is free of the solve's errors.
+            T.apply(accuracy.residuals(found.values, x), correction := x.zeros())
+            pencil.comm.each(np.subtract, x, correction, x)
+            found = accuracy.judged(reason, self._rotate(x), x)
+        return found
 
-    def _polished(self, reason: Reason, block: Vector, T: LinOp) -> Pairs:
-        """T inverts the shifted matrix, or else M."""
-        wanted, shifted = self.wanted, self.request.low
-        accuracy = Accuracy(self.pencil, wanted.rtol, None if shifted else math.inf)
-        method = Lobpcg(self.journal, accuracy, wanted.k, block, _most_alike)
-        unpolished = method.pairs(reason)
-        polished = method.run(T, wanted.maxiter, _PATIENCE, inverting=shifted)
-        if polished is Reason.STALL and reason is Reason.CONVERGED:
-            # With an ill-conditioned M, the steps' own rounding can spoil vectors that would do.
-            found = accuracy.judged(reason, unpolished.values, unpolished.vectors)
-            if found.reason is Reason.CONVERGED:
-                return found
-        return method.pairs(polished if reason is Reason.CONVERGED else reason)
+    def _rotate(self, x: Vector) -> Array:
+        """Turn the columns into the Ritz vectors of their span, and give their values."""
+        pencil, comm = self.pencil, self.pencil.comm
+        pencil.K.apply(x, kx := x.zeros())
+        stiffness, mass = comm.total(products, x, kx, pencil.mass_times(x, x.zeros()))
+        try:
+            mixing = scipy.linalg.eigh(stiffness, mass)[1]
+        except (np.linalg.LinAlgError, ValueError):
+            mixing = np.full_like(mass, np.nan)
+        comm.each(mix, x, mixing := comm.agreed(mixing), x)
+        # LAPACK's own values have errors in proportion to the largest.
+        return comm.agreed((mixing.conj() * (stiffness @ mixing)).sum(axis=0).real)
 
 
-def _most_alike(values: Array, shares: Array) -> Array:
-    """Inside the spectrum, a poor vector can have any Ritz value, so those are no guide."""
-    return np.argsort(-shares, kind="stable")
+def _middle(offsets: Array) -> float:
+    """A place whose nearest values are these, even if they are a little wrong."""
+    near, far = float(abs(offsets).min()), float(abs(offsets).max())
+    back = min(near / 2, _OF_SPREAD * (far - near) + _OF_THE_WAY * near)
+    return math.copysign((near - back + far) / 2, offsets[0])

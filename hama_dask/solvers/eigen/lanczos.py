@@ -30,10 +30,8 @@ from .rounds import FLOOR, SAFETY, Ritz, Rounds
 from .schur import DiagonalSchur
 
 Array = np.ndarray
-# With ``Wanted.graded``, a value below this share of a round's best waits for a later round.
+# Values below this share of a round's best wait until those, and their errors, are out of the way.
 _GRADE = 1e-4
-# Once the large values are locked, values below this share of the norm are only rounding.
-_DEFLATED = 1e-18
 # Locking leaves BᴴB with errors of ε‖B‖ times what remains of ‖B‖. This is about 50ε over FLOOR.
 _GRAM_ERROR = 0.01
 # A look at the Ritz values costs as much as reading this many entries, and so many times size³.
@@ -81,10 +79,10 @@ class Lanczos(Rounds):
         self.polynomial, self._may_filter, self._gram = Filter(*saved.filter), True, gram
         #: The locked values, and the ones that better values have displaced.
         self.ever_locked = self.values
-        #: The Ritz values that the last round did not lock, best first, and their residuals.
-        self.runners_up = np.empty((2, 0))
         #: Safe bounds of the spectrum, and a lower bound of its radius.
         self._low, self._high, self.norm = saved.bounds
+        #: A lower bound of the radius of what is left, once the values that dwarf it are locked.
+        self._left = 0.0
         self._aside = Aside()
 
     @property
@@ -124,12 +122,9 @@ class Lanczos(Rounds):
         return len(self.values) == self.wanted.k
 
     def _tolerances(self, values: Array) -> Array:
-        norm = self.norm
-        if self.wanted.graded:
-            left = float(abs(values).max())
-            errors = _GRAM_ERROR * math.sqrt(left * norm) if self._gram else _DEFLATED * norm
-            norm = max(left, errors)
-        return SAFETY * np.maximum(self.wanted.rtol * abs(values), FLOOR * norm or TINY)
+        errors = _GRAM_ERROR * math.sqrt(self._left * self.norm) if self._gram else 0
+        floor = FLOOR * max(self._left, errors) or TINY
+        return SAFETY * np.maximum(self.wanted.rtol * abs(values), floor)
 
     def _look_cost(self, size: int) -> float:
         return _LOOK_COST + _LOOK_COST_CUBED * size**3
@@ -143,12 +138,10 @@ class Lanczos(Rounds):
             self._low, self._high = min(self._low, float(low)), max(self._high, float(high))
         order, values = self._ranked(schur)
         schur.lead_with(order)
-        self.norm = max(self.norm, float(abs(values).max()))
-        need = self._need(values)
-        if self.wanted.graded:
-            # Small values are left to a round in which the large ones, and their errors, are gone.
-            large = np.logical_and.accumulate(abs(values) >= _GRADE * abs(values[0]))
-            need = min(need, int(large.sum()))
+        # The largest size of each value and those after it.
+        rest = np.maximum.accumulate(abs(values[::-1]))[::-1]
+        self.norm, self._left = max(self.norm, float(rest[0])), max(self._left, float(rest[0]))
+        need = min(self._need(values), int((rest >= _GRADE * rest[0]).sum()))
         residuals = beta * abs(schur.z[-1]) * self.polynomial.slack(schur.images)
         worst = np.array([residuals, residuals / self._tolerances(values)])[:, : need or 1]
         return Ritz(schur, beta, values, need, *worst.max(axis=1).tolist())
@@ -216,10 +209,9 @@ class Lanczos(Rounds):
             self._aside = Aside.chosen(ritz.schur.images[rest], residuals[rest], self._rivals())
         aside = len(values) + np.arange(len(self._aside.values))
         self.basis.rotate(0, mixing[:, np.append(order, aside)])
-        self.runners_up = np.array([ritz.values[count:], residuals[count:]])
         self.ever_locked = np.append(self.ever_locked, ritz.values[:count])
         if len(order) < self.wanted.k:
-            self.polynomial = Filter()
+            self.polynomial, self._left = Filter(), 0.0
             if not self._gram:
                 self._purify(float(abs(ritz.values).max()))
 

@@ -25,12 +25,10 @@ from ...operators.vector import Vector
 from ..stopping import Reason
 from .accuracy import LOOSE, TIGHT, Accuracy, Pairs, worst
 from .pencil import Pencil
-from .request import EigenRequest, block_width, whole_groups
+from .request import Wanted, block_width, whole_groups
 from .sensitivity import ROUNDING
 
 Array = np.ndarray
-#: Takes the Ritz values, ascending, and each Ritz vector's share in the last X. Gives their order.
-Preference = Callable[[Array, Array], Array]
 # W is orthogonalised in the small space alone, unless that loses more than this share of it.
 _INDEPENDENT = 1e-5
 # The growth of errors in the projected matrices at which they are computed afresh.
@@ -41,9 +39,8 @@ _GUARDED = 1e-2
 _SETTLED = 8
 # Rounding errors are estimated again once in so many steps, and first when X has taken shape.
 _REVIEW, _FIRST_REVIEW = 8, 3
-# Steps without progress go in cycles of this length. One step of each is of inverse iteration,
-# where that is on offer, and the next estimates the rounding errors again.
-_IDLE_CYCLE, _INVERTING_STEP = 4, 1
+# They are also estimated again once in so many steps without progress.
+_IDLE_REVIEW = 4
 # Progress is a fall by this much of the sum of the logarithms of the residuals.
 _PROGRESS = 0.5
 # Given start vectors keep this share of random ones, in case they are not independent.
@@ -56,23 +53,14 @@ class _SavedBlock(State):
     block: Vector
 
 
-def saved_block(journal: Journal) -> Vector | None:
-    saved = journal.resume(_SavedBlock)
-    return saved.block.map.make(as_columns, saved.block) if saved else None
-
-
-def starting_block(
-    journal: Journal, pencil: Pencil, request: EigenRequest, v0: Vector | None
-) -> Vector:
+def starting_block(journal: Journal, pencil: Pencil, wanted: Wanted, v0: Vector | None) -> Vector:
     """That of a checkpoint, or else random columns after those of ``v0``, which has one a row."""
-    if block := saved_block(journal):
-        return block
-    k, low = request.wanted.k, request.low
-    block = pencil.random(block_width(k), request.wanted.seed, low)
+    if saved := journal.resume(_SavedBlock):
+        return pencil.map.make(as_columns, saved.block)
+    block = pencil.random(block_width(wanted.k), wanted.seed, low=True)
     if v0 is not None:
-        given = pencil.map.make(lambda rows: as_columns(np.atleast_2d(rows)[:k]), v0)
-        if low:
-            pencil.soften_penalties(given)
+        given = pencil.map.make(lambda rows: as_columns(np.atleast_2d(rows)[: wanted.k]), v0)
+        pencil.soften_penalties(given)
         Diagonal(pencil.map, pencil.free).apply(given, given)
         sizes, noise = (pencil.comm.largest(_column_sizes, x) for x in (given, block))
         for own, columns in zip(block, given, strict=True):
@@ -90,21 +78,10 @@ def _neediest(shortfalls: Array) -> Array:
     return np.sort(np.argsort(-shortfalls)[: whole_groups(int((shortfalls > 1).sum()))])
 
 
-def lowest_first(values: Array, shares: Array) -> Array:
-    return np.arange(len(values))
-
-
 class Lobpcg:
-    def __init__(
-        self,
-        journal: Journal,
-        accuracy: Accuracy,
-        k: int,
-        start: Vector,
-        prefer: Preference = lowest_first,
-    ) -> None:
+    def __init__(self, journal: Journal, accuracy: Accuracy, k: int, start: Vector) -> None:
         """``start`` has the wanted vectors and the guards, as columns."""
-        self.journal, self.accuracy, self.k, self.prefer = journal, accuracy, k, prefer
+        self.journal, self.accuracy, self.k = journal, accuracy, k
         self.pencil = pencil = accuracy.pencil
         self.comm, self.width = pencil.comm, start[0].shape[1]
         #: X, P and W side by side. The first ``held`` columns are X and P.
@@ -131,28 +108,20 @@ class Lobpcg:
         self.comm.each(take_columns, block, columns, room := self._work_block(number, len(columns)))
         return room
 
-    def run(
-        self,
-        T: LinOp,
-        until: float,
-        patience: float,
-        bound: float = -math.inf,
-        inverting: bool = False,
-    ) -> Reason:
+    def run(self, T: LinOp, until: float, patience: float, bound: float) -> Reason:
         """Iterate with the preconditioner T until the history has this length.
 
         It stalls after ``patience`` steps without progress, and stops at a value below ``bound``.
-        If ``inverting``, T is an exact inverse, and inverse iteration helps past a standstill.
         """
         best, idle, k = math.inf, 0, self.k
         while True:
-            floor, measured = TIGHT if idle < min(_SETTLED, patience) else LOOSE, self._active
+            floor, measured = TIGHT if idle < _SETTLED else LOOSE, self._active
             if self._growth > _GROWTH:
                 self._refresh()
             due = self._steps % _REVIEW == _FIRST_REVIEW
-            r = self._measure(measured, due or idle % _IDLE_CYCLE == _INVERTING_STEP + 1)
+            r = self._measure(measured, due or idle % _IDLE_REVIEW == _IDLE_REVIEW // 2)
             shortfalls = self._shortfalls(floor)
-            if shortfalls.max() <= 1 or idle == min(_SETTLED, patience):
+            if shortfalls.max() <= 1 or idle == _SETTLED:
                 r = self._measure(measured := np.arange(self.width), True)
                 shortfalls = self._shortfalls(floor)
             if not np.isfinite(shortfalls).all():
@@ -170,9 +139,6 @@ class Lobpcg:
                 float(self._lengths[0, :k].max() * self.pencil.unit),
                 _SavedBlock(self.basis.map.make(np.transpose, self.columns(0, self.width))),
             )
-            if idle % _IDLE_CYCLE == _INVERTING_STEP and inverting:
-                self._invert(T)
-                continue
             needy = _neediest(shortfalls[measured])
             if not len(needy):  # Only vectors that were at rest need work.
                 self._active = _neediest(shortfalls)
@@ -186,19 +152,6 @@ class Lobpcg:
         if self.pencil.free is not None:
             Diagonal(w.map, self.pencil.free).apply(w, w)
         return w
-
-    def _invert(self, T: LinOp) -> None:
-        """Start again from X - TR, which is a step of inverse iteration.
-
-        A value may have more copies than X has columns, as zero has for a graph of many components.
-        T then magnifies rounding errors into further copies, which are right to only eight digits.
-        Their Ritz values are as good as those of X, so the usual step would keep mixing them in.
-        """
-        self._active = np.arange(self.width)
-        w = self._preconditioned(T, self._measure(self._active, False))
-        self.comm.each(np.subtract, self.columns(0, self.width), w, w)
-        self.held = 0
-        self._advance(w)
 
     def _measure(self, columns: Array, thorough: bool) -> Vector:
         """The residuals of these columns of X. If ``thorough``, their rounding errors are estimated
@@ -278,10 +231,9 @@ class Lobpcg:
         """The next X and P, as combinations of the basis."""
         size, m = len(whitening), self.width
         stiffness = whitening.conj().T @ self.projected[0, :size, :size] @ whitening
-        values, vectors = np.linalg.eigh((stiffness + stiffness.conj().T) / 2)
-        # The first columns of ``whitening`` span the last X.
-        vectors = vectors[:, self.prefer(values, (abs(vectors[:m]) ** 2).sum(axis=0))]
+        vectors = np.linalg.eigh((stiffness + stiffness.conj().T) / 2)[1]
         chosen, others = vectors[:, :m], vectors[:, m:]
+        # The first columns of ``whitening`` span the last X.
         changes = np.linalg.qr(others[m:].conj().T @ chosen[m:, self._active])[0]
         mixing = whitening @ np.hstack([chosen, others @ changes])
         return mixing, np.zeros(mixing.shape[1])

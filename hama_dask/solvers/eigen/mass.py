@@ -1,25 +1,28 @@
-"""Whether a mass matrix is definite, or at least semidefinite. If not, every method misses values.
+"""The mass matrix: whether it is definite, or at least semidefinite, and its inverse.
 
-Conjugate gradients tell. Until they meet a direction of negative curvature, their residual keeps
-all that it had of each eigenvector with a negative value. A random vector has some of each, so a
-small residual shows that there is none. For a usual mass matrix that takes a few dozen products.
-A harder one is factored, if there is room.
+If it is neither, every method misses values. Conjugate gradients tell. Until they meet a direction
+of negative curvature, their residual keeps all that it had of each eigenvector with a negative
+value. A random vector has some of each, so a small residual shows that there is none. For a usual
+mass matrix that takes a few dozen products. A harder one is factored, if there is room.
 """
 
-import math
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 
 from ...errors import BudgetError, InputError
-from ...kernels.vector.vectors import axpby, combine, dot, fill_random, squared_norm
+from ...kernels.vector.vectors import fill_random
 from ...operators.composed import Diagonal, Product, Sum
+from ...operators.journal import Journal
 from ...operators.linop import LinOp
+from ...operators.vector import Vector
+from ..linear.cg import cg
+from ..scaling.lengths import length
+from ..stopping import Monitor, Reason, Stopping
+from .accuracy import TIGHT
 from .exclusion import RISK
 from .factorer import Factorer
-from .pencil import Pencil, precision
+from .pencil import Pencil, precision, refuse_indefinite
 
 # The steps after which M is factored instead.
 _TRIAL = 100
@@ -28,53 +31,69 @@ _SWEEPS = 10
 # Eigenvalues of M that are this share of its diagonal, or so many times the precision of its
 # entries, may be zeros with rounding errors.
 _ZERO, _TIMES_PRECISION = 1e-12, 30
+# Solving with a usual mass matrix by conjugate gradients takes about this many nanoseconds for each
+# of its entries. Lanczos takes some hundred such solves.
+_SEARCH_COST = 1e4
 
 
-def mass_lift(pencil: Pencil, factorer: Factorer) -> float | None:
-    """The share of its diagonal whose addition makes M definite: 0 unless it is singular.
+class Mass:
+    def __init__(self, pencil: Pencil, factorer: Factorer, buckling: bool) -> None:
+        """Refuses an indefinite M."""
+        self.pencil, self._factorer = pencil, factorer
+        #: The share of its diagonal whose addition makes M definite: 0 unless it is singular.
+        self.lift = 0.0
+        #: Whether conjugate gradients solve with it in few steps.
+        self._usual = True
+        if pencil.M is not None:
+            rounding = max(_ZERO, _TIMES_PRECISION * precision(pencil.M))
+            if not self._is_definite(-rounding):
+                self.lift = rounding
+                if not self._is_definite(rounding):
+                    refuse_indefinite(buckling)
 
-    None if it is indefinite.
-    """
-    if pencil.M is None:
-        return 0.0
-    rounding = max(_ZERO, _TIMES_PRECISION * precision(pencil.M))
-    if _is_definite(pencil, factorer, -rounding):
-        return 0.0
-    return rounding if _is_definite(pencil, factorer, rounding) else None
+    def _is_definite(self, lift: float) -> bool:
+        pencil, solves = self.pencil, _Iterated(self.pencil, lift)
+        reason = solves.try_random(_TRIAL)
+        self._usual = reason is not Reason.LIMIT
+        if reason is Reason.LIMIT and pencil.mass_matrix.has_entries:
+            with suppress(BudgetError):
+                return not self._factorer.factored(pencil.held_mass(lift)).negative
+        if reason is Reason.LIMIT:
+            reason = solves.try_random(_SWEEPS * pencil.map.size)
+        if reason is Reason.LIMIT:
+            raise InputError("M is so nearly singular that products cannot show it to be definite")
+        return reason is Reason.CONVERGED
+
+    def inverse(self) -> LinOp:
+        if self.lift:
+            raise InputError("M is singular, so the largest values are infinite. Give a sigma")
+        M = self.pencil.held_mass()
+        if not self._usual or self._factorer.search_cost(M) < _SEARCH_COST * M.entries:
+            with suppress(BudgetError):
+                return self._factorer.factored(M)
+        return _Iterated(self.pencil, 0)
 
 
-def _is_definite(pencil: Pencil, factorer: Factorer, lift: float) -> bool:
-    assert pencil.M is not None
-    weights = pencil.map.make(lambda m, at: at / m**0.5, pencil.rows.mass, pencil.massive)
-    W = Diagonal(pencil.map, weights)
-    added = Diagonal(pencil.map, pencil.map.make(np.where, pencil.massive, lift, 1.0))
-    lifted = Sum([(1.0, Product(W, Product(pencil.M, W))), (1.0, added)])
-    verdicts = _verdicts(lifted, pencil.dtype)
-    if (definite := _first(verdicts, _TRIAL)) is not None:
-        return definite
-    if pencil.M.has_entries:
-        with suppress(BudgetError):
-            return not factorer.factored(pencil.held_mass(lift)).negative
-    if (definite := _first(verdicts, _SWEEPS * pencil.map.size)) is None:
-        raise InputError("M is so nearly singular that products cannot show it to be semidefinite")
-    return definite
+class _Iterated(LinOp):
+    """The inverse of M with the share ``lift`` of its diagonal added, by conjugate gradients."""
 
+    def __init__(self, pencil: Pencil, lift: float) -> None:
+        super().__init__(pencil.map, pencil.map, pencil.dtype)
+        make, rows = pencil.map.make, pencil.rows
+        self._W = Diagonal(pencil.map, make(lambda m, at: at / m**0.5, rows.mass, rows.massive))
+        added = Diagonal(pencil.map, make(np.where, rows.massive, lift, 1.0))
+        #: With ones on its diagonal, so that the units of its rows do not matter.
+        self._M = Sum([(1.0, Product(self._W, Product(pencil.mass_matrix, self._W))), (1.0, added)])
 
-def _first(verdicts: Iterator[bool | None], most: int) -> bool | None:
-    return next((verdict for verdict in islice(verdicts, most) if verdict is not None), None)
+    def try_random(self, steps: int) -> Reason:
+        self.comm.each(fill_random, self.range.indices, 2, r := self.range.zeros(self.dtype))
+        return self._solve(r, r.zeros(), Stopping(0, RISK, steps))
 
+    def apply(self, x: Vector, y: Vector) -> None:
+        self._W.apply(x, r := x.zeros())
+        self._solve(r, z := x.zeros(), Stopping(TIGHT, 0, _SWEEPS * self.shape[0]))
+        self._W.apply(z, y)
 
-def _verdicts(A: LinOp, dtype: np.dtype) -> Iterator[bool | None]:
-    """After each step, whether A is positive definite, or None if that is still open."""
-    comm, r = A.comm, A.range.zeros(dtype)
-    comm.each(fill_random, A.range.indices, 2, r)
-    p, image, squared = r.copy(), r.zeros(), comm.total(squared_norm, r)
-    while math.sqrt(squared) > RISK:
-        comm.endpoint.check()
-        A.apply(p, image)
-        if not (curvature := comm.total(dot, p, image).real) > 0:
-            yield False
-        squared, before = comm.total(axpby, -squared / curvature, image, 1.0, r), squared
-        comm.each(combine, 1.0, r, squared / before, p)
-        yield None
-    yield True
+    def _solve(self, r: Vector, x: Vector, stopping: Stopping) -> Reason:
+        monitor = Monitor(Journal(self.comm), stopping, size := length(r))
+        return monitor.start(size) or cg(self._M, Diagonal(self.range, None), x, r, monitor)

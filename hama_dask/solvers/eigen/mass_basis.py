@@ -1,7 +1,7 @@
 """A Krylov basis that is orthonormal in the inner product of M.
 
 If M is singular, Lanczos would let what a vector has of its null space grow unseen, until rounding
-spoils the rest. So a trace of M's diagonal is added.
+spoils the rest. So unknowns without mass are cleared, and a trace of M's diagonal is added.
 """
 
 import math
@@ -25,15 +25,17 @@ class MassBasis(Basis):
     # Rounding in an ill-conditioned M costs digits too, so a pass is repeated much sooner.
     cancelled = 0.6
 
-    def __init__(self, pencil: Pencil, capacity: int) -> None:
+    def __init__(self, pencil: Pencil, lift: float, capacity: int) -> None:
+        """``lift`` is that trace's share of the diagonal."""
         super().__init__(pencil.map, pencil.dtype, capacity)
         self.pencil, self._image = pencil, pencil.map.zeros(pencil.dtype)
-        self.dimension, self._M = pencil.rank, pencil.M
-        if pencil.M is not None and pencil.mass_lift:
-            trace = pencil.mass_lift, Diagonal(pencil.map, pencil.rows.mass)
+        self.dimension, self._M = pencil.rows.rank, pencil.M
+        if pencil.M is not None and lift:
+            trace = lift, Diagonal(pencil.map, pencil.rows.mass)
             self._M = Sum([(1.0, pencil.M), trace])
 
     def extend(self, count: int) -> tuple[Array, float]:
+        self.comm.each(np.multiply, self[count], self.pencil.rows.massive, self[count])
         if not count:
             return super().extend(0)
         first = max(count - 2, 0)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ...errors import InputError
 from ...kernels.vector.vectors import fill_random
-from ...once import once
+from ...operators.comm import Comm
 from ...operators.composed import Diagonal, Sum
 from ...operators.linop import LinOp
 from ...operators.row_matrix import RowMatrix, joined
@@ -35,13 +35,10 @@ class Pencil:
         self, K: LinOp, M: LinOp | None, dtype: np.dtype, constrain: bool, buckling: bool
     ) -> None:
         """In ``buckling``, M is the caller's stiffness, and so has the rows that fix unknowns."""
-        self.map, self.comm, self.dtype = K.range, K.comm, dtype
+        self.map, self.dtype = K.range, dtype
         stiffness, mass = row_sizes(K), _masses(K.range, M, buckling)
         matrices = (M, K) if buckling and M else (K, M)
         loose, self.free, self.skew = find_constraints(*matrices, mass, dtype, constrain)
-        free = self.free or True
-        #: Marks the unknowns that are free and have mass.
-        self.massive = self.map.make(lambda m, free: (m > 0) & free, mass, free)
         stiff, heavy = (safe_factor(largest(x, loose)) for x in (stiffness, mass))
         #: The caller's eigenvalues are ours times ``unit``, and their vectors times ``length``.
         self.unit, self.length = heavy / stiff, math.sqrt(heavy)
@@ -50,16 +47,16 @@ class Pencil:
             loose = self.map.make(lambda at, d: at | (d.real < 0), loose, self.K.diagonal())
         for sizes, factor in (stiffness, stiff), (mass, heavy):
             self.comm.each(np.multiply, sizes, factor, sizes)
-        self.rows = PencilRows.of(stiffness, mass, loose)
-        #: The share of its size by which a row must be lifted to outweigh its rounding errors.
-        self.lift = max(_LIFT, _LIFT_TIMES_PRECISION * precision(K))
-        #: The same for M, once it has proved singular: see ``mass``.
-        self.mass_lift = 0.0
+        self.rows = PencilRows.of(stiffness, mass, loose, self.free)
 
     def _scaled(self, A: LinOp, factor: float) -> LinOp:
         if self.free is not None:
             return Held(self.map.make(np.multiply, self.free, factor), A)
         return A if factor == 1 else Sum([(factor, A)])
+
+    @property
+    def comm(self) -> Comm:
+        return self.map.comm
 
     @property
     def mass_matrix(self) -> LinOp:
@@ -71,17 +68,16 @@ class Pencil:
         return self.K.has_entries and self.mass_matrix.has_entries
 
     @property
+    def lift(self) -> float:
+        """The share of its size by which a row must be lifted to outweigh its rounding errors."""
+        return max(_LIFT, _LIFT_TIMES_PRECISION * precision(self.K))
+
+    @property
     def zero(self) -> float:
         """Values as far below zero as this may be zeros with rounding errors."""
         return self.lift * self.rows.typical
 
-    @once
-    def rank(self) -> int:
-        """The unknowns that are free and have mass. There are no more finite eigenvalues."""
-        return int(self.comm.total(np.count_nonzero, self.massive))
-
-    @once
-    def positive(self) -> bool:
+    def may_be_positive(self) -> bool:
         """Whether K's diagonal allows it to be positive semidefinite."""
         if not self.K.has_entries:
             return True
@@ -91,16 +87,16 @@ class Pencil:
 
     def first_shift(self) -> float:
         """A guess at an s that makes K + sM positive semidefinite."""
-        return 0.0 if self.positive else _NORM_OVER_LENGTH * self.rows.highest
+        return 0.0 if self.may_be_positive() else _NORM_OVER_LENGTH * self.rows.highest
 
     def infinite_ends(self) -> set[str]:
         """The values of ``which`` that unknowns without mass put at infinity.
 
         A zero on K's diagonal, as a Lagrange multiplier has, opens both ends.
         """
-        if not self.has_entries or self.rank == self.map.size:
+        if not self.has_entries or self.rows.rank == self.map.size:
             return set()
-        diagonal = self._diagonal_where(self.map.make(np.logical_not, self.massive))
+        diagonal = self._diagonal_where(self.map.make(np.logical_not, self.rows.massive))
         above, below = self.comm.largest(
             lambda d: (float((d.real >= 0).any()), float((d.real <= 0).any())), diagonal
         )
@@ -130,7 +126,8 @@ class Pencil:
 
     def held_mass(self, lift: float = 0) -> LinOp:
         """M, with the share ``lift`` of its diagonal added, and rows for unknowns without mass."""
-        added = self.map.make(lambda m, at: m * np.where(at, lift, 1), self.rows.mass, self.massive)
+        rows = self.rows
+        added = self.map.make(lambda m, at: m * np.where(at, lift, 1), rows.mass, rows.massive)
         return Sum([(1.0, self.mass_matrix), (1.0, DiagonalMatrix(self.map, added))])
 
     def mass_times(self, x: Vector, room: Vector) -> Vector:

@@ -16,6 +16,8 @@ _PENALTY = 1e3
 
 
 class PencilRows(NamedTuple):
+    #: Marks the unknowns that are free and have mass. There are no more finite eigenvalues.
+    massive: Vector
     #: Each unknown's mass. One that has none gets as much as its stiffness suggests.
     mass: Vector
     #: Each row's ratio, or ``lowest`` if that is more.
@@ -28,9 +30,12 @@ class PencilRows(NamedTuple):
     penalties: Vector | None
 
     @classmethod
-    def of(cls, stiffness: Vector, mass: Vector, loose: Vector) -> "PencilRows":
-        """``loose`` marks the rows that do not fix their unknowns."""
+    def of(
+        cls, stiffness: Vector, mass: Vector, loose: Vector, free: Vector | None
+    ) -> "PencilRows":
+        """``loose`` marks the rows that do not fix their unknowns, and ``free`` is the pencil's."""
         make, comm = mass.map.make, mass.map.comm
+        massive = make(lambda m, at: (m > 0) & at, mass, free or True)
         ratios = make(lambda s, m: np.divide(s, m, np.zeros_like(s), where=m > 0), stiffness, mass)
         lowest = least_positive(ratios)
         lowest = lowest if lowest < math.inf else 1.0
@@ -42,4 +47,10 @@ class PencilRows(NamedTuple):
         penalties = marks if comm.largest(np.count_nonzero, marks) else None
         mass = make(lambda s, m: np.where(m > 0, m, s / highest + (s == 0)), stiffness, mass)
         ratios = make(lambda s, m: np.maximum(s / m, lowest), stiffness, mass)
-        return cls(mass, ratios, lowest, stiff / heavy if stiff else lowest, highest, penalties)
+        typical = stiff / heavy if stiff else lowest
+        return cls(massive, mass, ratios, lowest, typical, highest, penalties)
+
+    @property
+    def rank(self) -> int:
+        """How many are ``massive``. Communicates."""
+        return int(self.mass.map.comm.total(np.count_nonzero, self.massive))

@@ -48,8 +48,6 @@ class Wanted:
     seed: int
     #: ``which`` ranks the values less this.
     centre: float = 0.0
-    #: Whether small values wait for a round without the large ones.
-    graded: bool = False
 
     def merit(self, values: Array) -> Array:
         """The more, the better."""
@@ -57,7 +55,7 @@ class Wanted:
 
     def with_solves(self) -> "Wanted":
         """For an operator that solves with factors, which costs so much that no filter pays."""
-        return replace(self, rtol=self.rtol / _WAY_BACK, least_degree=math.inf, graded=True)
+        return replace(self, rtol=self.rtol / _WAY_BACK, least_degree=math.inf)
 
 
 @dataclass(frozen=True)
@@ -80,11 +78,6 @@ class EigenRequest:
     @property
     def wide(self) -> np.dtype:
         return np.result_type(self.dtype, np.float64)
-
-    @property
-    def low(self) -> bool:
-        """Whether the lowest values are wanted or those near a shift, not those of stiff rows."""
-        return self.wanted.which == "SA" or self.sigma is not None
 
     def setting(self, n: int) -> Setting:
         """For a preconditioner or factors, beside the vectors."""
@@ -116,5 +109,3 @@ class Place(State):
     stage: int = 0
     #: In a search for the lowest values, the s for which K + sM was last meant to be definite.
     shift: float | None = None
-    #: In a search on one side of σ, how far σ has been moved to that side.
-    inward: float = 0.0

@@ -28,16 +28,13 @@ class Shifted:
             if not self.factors.singular:
                 break
 
-    def below(self, value: float, rough: bool) -> int:
-        """The number of eigenvalues below ``value``, less the number below σ (Sylvester's law).
-
-        ``rough`` says that none lies near ``value``, so that single precision may do.
-        """
+    def below(self, value: float) -> int:
+        """The number of eigenvalues below ``value``, less the number below σ (Sylvester's law)."""
         here = self.factors.negative
         if here == (0 if value < self.sigma else self.pencil.map.size):
             return 0
         matrix = self.pencil.shifted(-value, self._lift)
-        return self._factorer.factored(matrix, self.factors.nbytes, rough).negative - here
+        return self._factorer.factored(matrix, self.factors.nbytes).negative - here
 
 
 def nearer(distance: float, spread: float) -> float | None:

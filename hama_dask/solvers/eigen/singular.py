@@ -5,7 +5,6 @@ problem in the space that Lanczos found, so singular values do not come from the
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,8 +70,7 @@ def _triplets(
 
     cost = 2 * product_cost(matrix)
     short, triangle = Basis(sides[0], wide, wanted.capacity), np.zeros((k, k), wide)
-    # Squaring spreads the values, so the small ones wait until the large are out of the way.
-    reason = Lanczos(journal, gram, short, replace(wanted, graded=True), cost, gram=True).run()
+    reason = Lanczos(journal, gram, short, wanted, cost, gram=True).run()
     for i in range(k):
         there(short[i], long[i])
         triangle[:i, i], triangle[i, i] = long.extend(i)

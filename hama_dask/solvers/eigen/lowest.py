@@ -1,8 +1,8 @@
-"""The values at an end of a pencil's spectrum without factors: LOBPCG, and its preconditioner.
+"""The lowest values of a pencil without factors: LOBPCG, and its preconditioner.
 
-For the lowest, that stands for the inverse of K + sM. The shift s starts at zero. It grows if K has
-negative eigenvalues, until the sum is positive definite, and falls if the wanted values are a
-cluster far above zero. For the largest it is M's diagonal.
+That stands for the inverse of K + sM. The shift s starts at zero. It grows if K has negative
+eigenvalues, until the sum is positive definite, and falls if the wanted values are a cluster far
+above zero.
 """
 
 import math
@@ -35,29 +35,6 @@ _PATIENCE, _PATIENCE_A_SIDE = 200, 5
 _CLEAR_OF_ROUNDING = 10
 
 
-def outermost(
-    journal: Journal, pencil: Pencil, request: EigenRequest, v0: Vector | None, until: float
-) -> Pairs:
-    """The largest values, or those of the largest size. It stops at step ``until``."""
-    wanted = request.wanted
-
-    def prefer(values: Array, shares: Array) -> Array:
-        order = np.argsort(-wanted.merit(values), kind="stable")
-        # One guard watches the other end of the spectrum, which may yet prove the larger.
-        ends = [end for end in (0, len(values) - 1) if end not in order[: wanted.k]]
-        ends = ends if wanted.which == "LM" else []
-        return np.array(list(dict.fromkeys([*order[: wanted.k], *ends, *order])))
-
-    start = starting_block(journal, pencil, request, v0)
-    method = Lobpcg(journal, Accuracy(pencil, wanted.rtol, math.inf), wanted.k, start, prefer)
-    T = Diagonal(pencil.map, pencil.map.make(np.reciprocal, pencil.rows.mass))
-    return method.pairs(method.run(T, until, _patience(pencil)))
-
-
-def _patience(pencil: Pencil) -> float:
-    return max(_PATIENCE, _PATIENCE_A_SIDE * math.sqrt(pencil.map.size))
-
-
 class LowestModes:
     """LOBPCG in legs, between which the shift of its preconditioner may move."""
 
@@ -78,13 +55,14 @@ class LowestModes:
     def run(self, v0: Vector | None, until: float) -> Pairs:
         """It stops at step ``until``."""
         journal, pencil, wanted = self.journal, self.pencil, self.request.wanted
-        start = starting_block(journal, pencil, self.request, v0)
+        start = starting_block(journal, pencil, wanted, v0)
         method = Lobpcg(journal, Accuracy(pencil, wanted.rtol), wanted.k, start)
         T, leg = self._preconditioner(), _LEG if self.automatic else math.inf
+        patience = max(_PATIENCE, _PATIENCE_A_SIDE * math.sqrt(pencil.map.size))
         while True:
             self.place.shift = self.shift
             bound = -math.inf if self.given else -self.shift - pencil.zero
-            reason = method.run(T, min(until, len(journal.history) + leg), _patience(pencil), bound)
+            reason = method.run(T, min(until, len(journal.history) + leg), patience, bound)
             if reason in (Reason.CONVERGED, Reason.NAN):
                 return method.pairs(reason)
             if len(journal.history) >= until:
