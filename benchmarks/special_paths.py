@@ -21,7 +21,6 @@ from scipy.spatial import KDTree
 import hama_dask as hd
 from hama_dask.algebra import nearest
 from hama_dask.algebra.entrywise import alignment, operators
-from hama_dask.algebra.layout import regroup
 from hama_dask.algebra.products import sparse
 from hama_dask.algebra.structure import select
 from hama_dask.blocks import filling as filling_module
@@ -108,12 +107,6 @@ def checking(scale):
     compare("Sorted CSR is checked on the team", "`hd.asmatrix(csr)`", lambda: hd.asmatrix(a), off)
 
 
-def scanning(scale):
-    A, off = hd.asmatrix(stencil(scale)), patch.object(regroup, "_MOST_SCANS", 0)
-    work = lambda: (A + A.T).compute()  # noqa: E731
-    compare("A transpose in memory is not shuffled", "`A + A.T` of a stencil", work, off)
-
-
 def summing(scale):
     X = hd.random((int(2_000_000 * scale), 500), 0.01, seed=0)
     off = patch.object(sparse, "_LIKELY_DENSITY", 1e6)
@@ -144,7 +137,7 @@ def searching(scale):
     compare("A search starts again in one task", "`shortest_paths` of the same", work, off)
 
 
-PATHS = filling, holding, terms, selecting, sharing, checking, scanning, summing
+PATHS = filling, holding, terms, selecting, sharing, checking, summing
 PATHS += rounds, lanczos, searching
 
 

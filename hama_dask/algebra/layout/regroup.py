@@ -11,7 +11,7 @@ from dask.task_spec import Task, TaskRef
 from ...blocks.counts import Counts
 from ...blocks.from_arrays import settled_graph
 from ...blocks.graphs import Node, boundaries
-from ...blocks.grid import Blocks, spread, stored_bytes, tiled
+from ...blocks.grid import Blocks, from_nodes, spread, stored_bytes
 from ...blocks.ranges import spans
 from ...blocks.running import run
 from ...blocks.sizes import balanced_chunks, block_count, even_chunks, task_room
@@ -31,9 +31,6 @@ _SAMPLE, _PEEKS = 1 << 14, 32
 # The peeks together read at most this share of a file, and only of one of at least these bytes.
 _PEEKED_SHARE, _WORTH_PEEKING = 1 / 64, 16 << 20
 _NO_SAMPLE = np.empty(0, np.int64)
-# Up to this many looks through a matrix in memory cost less than sending its entries. See
-# ``benchmarks.special_paths``.
-_MOST_SCANS = 8
 # Entries that a chunk of unknown size is taken to have.
 _PARTITION = 1 << 21
 # The share of the budget that the copy of each of the three vectors may take in memory.
@@ -92,31 +89,18 @@ def transposed_rows(source: Blocks, heights: tuple[int, ...] | None = None) -> B
     if heights is not None:
         nnz = spread(source.entries, (heights, shape[1:]))
     elif block_count(stored_bytes(shape, source.dtype, source.entries)) == 1:
-        heights, nnz = shape[:1], np.array([source.entries])
-        return _by_scanning(source, heights, None if source.nnz is None else nnz)
+        node = Task(None, transposed, source.region(slice(0, shape[1])))
+        counts = Counts(None if source.nnz is None else np.array([[source.entries]]))
+        chunks = shape[:1], shape[1:]
+        return from_nodes("transpose", chunks, source.dtype, True, [node], [source], counts=counts)
     else:
         heights, nnz = sampled_heights(_column_sample(source), source.entries, shape, source.dtype)
-    if source.at_hand and len(heights) <= _MOST_SCANS:
-        return _by_scanning(source, heights, nnz)
     cuts = boundaries(heights)
     sources = [
         Task(None, _deal_reversed, source.region(rows, columns), rows, columns, cuts, shape[1])
         for rows, columns in tiles(merged(source))
     ]
     return from_entries("transpose", sources, heights, shape, source.dtype, [source.graph], nnz)
-
-
-def _by_scanning(source: Blocks, heights: tuple[int, ...], nnz: np.ndarray | None) -> Blocks:
-    """Each task looks through the whole matrix for its columns."""
-    return tiled(
-        "transpose",
-        (heights, source.shape[:1]),
-        source.dtype,
-        True,
-        lambda rows, columns: Task(None, transposed, source.region(columns, rows)),
-        [source],
-        counts=Counts(None if nnz is None else nnz.reshape(-1, 1).astype(np.int64)),
-    )
 
 
 def _deal_reversed(

@@ -43,11 +43,6 @@ def dense_product(a: Blocks, b: Blocks, by_rows: bool = False, shrink: int = 1) 
                     product_task(plan, rows, columns, group, dtype) for group in plan.groups
                 ]
                 node = stages.reduce((label, "sum-products"), products, add_up)
-            if plan.symmetric and i == j and i % 2 and len(plan.groups) == 1:
-                # A diagonal tile is half the work, so two run in turn to keep the threads even.
-                node = product_task(
-                    plan, rows, columns, plan.groups[0], dtype, TaskRef((name, i - 1, j - 1))
-                )
             layer[name, i, j] = keyed((name, i, j), node)
     if worth_fetching(plan.a, plan.b):
         run_anywhere(stages.tasks(label) or layer.values())

@@ -20,7 +20,7 @@ from ..stored import StoredMatrix
 # Some streams copy what they read, so they are asked for no more than this at once.
 _BYTES_AT_ONCE = 4 << 20
 # Skipping fewer bytes than this between rows costs more than reading them.
-_WORTH_A_SEEK = 8 << 10
+_WORTH_A_SEEK = 64 << 10
 
 
 @dataclass(frozen=True)

@@ -106,17 +106,7 @@ def _dense_rows(
             x, y = sources[0][i * strides[0] + left :], sources[1][i * strides[1] + left :]
             for j in range(size):
                 out[j] = weighted(weights, 0, x[j]) + weighted(weights, 1, y[j])
-            k = 2
-            while k < len(strides):
+            for k in range(2, len(strides)):
                 x = sources[k][i * strides[k] + left :]
-                if k + 3 > len(strides):
-                    for j in range(size):
-                        out[j] += weighted(weights, k, x[j])
-                    k += 1
-                    continue
-                y = sources[k + 1][i * strides[k + 1] + left :]
-                z = sources[k + 2][i * strides[k + 2] + left :]
                 for j in range(size):
-                    total = out[j] + weighted(weights, k, x[j]) + weighted(weights, k + 1, y[j])
-                    out[j] = total + weighted(weights, k + 2, z[j])
-                k += 3
+                    out[j] += weighted(weights, k, x[j])

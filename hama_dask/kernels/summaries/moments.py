@@ -173,16 +173,8 @@ def _strips(block: Block, shift: Array) -> Iterator[tuple[slice, Array]]:
         span = slice(top, min(top + height, rows))
         strip = densify(cut(block, span, slice(0, width)))
         if shift.any() or strip.dtype != room.dtype:
-            _subtract(strip, shift, room)
-            strip = room[: len(strip)]
+            strip = np.subtract(strip, shift, out=room[: len(strip)])
         yield span, strip
-
-
-@kernel
-def _subtract(strip: Array, shift: Array, out: Array) -> None:
-    for i in range(len(strip)):
-        for j in range(len(shift)):
-            out[i, j] = strip[i, j] - shift[j]
 
 
 def beyond_rounding(squares: Array, mean: Array, rows: int) -> Array:

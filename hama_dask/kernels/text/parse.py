@@ -22,8 +22,8 @@ _U = np.uint64
 _I: Any = np.int64
 _TAB, _LF, _CR, _SPACE, _QUOTE, _APOSTROPHE, _BACKSLASH, _OPEN, _CLOSE = b"\t\n\r \"'\\{}"
 _PLUS, _MINUS, _POINT, _COMMA, _ZERO, _E, _A, _Z, _HASH, _BANG, _QUERY, _SLASH = b"+-.,0eAZ#!?/"
-# The first bytes, in UTF-8, of the byte order mark and of the typographic minus.
-_MARK_START, _MINUS_SIGN_START = 0xEF, 0xE2
+# The first byte, in UTF-8, of the typographic minus.
+_MINUS_SIGN_START = 0xE2
 # Beyond these powers of ten, any 19 digits give zero or infinity.
 _LEAST, _MOST = -342, 308
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
@@ -37,8 +37,6 @@ _WEIGHT_KEY = tuple(_U(int.from_bytes(word, "little")) for word in (b"{'weight",
 # Or-ing with this turns three letters to lower case.
 _LOWER = _U(0x202020)
 _NAN_TEXT, _INF_TEXT = (_U(int.from_bytes(word, "little")) for word in (b"nan", b"inf"))
-# Lines are counted this many bytes at a time, since counts that fit a byte vectorise best.
-_COUNTED = 192
 
 
 def _power_of_five(q: int) -> tuple[int, int]:
@@ -320,34 +318,13 @@ def count_lines(
 
     With ``skip_empty``, a line of nothing but separators is blank.
     """
-    # A quick pass counts all lines. If any may be blank or a comment, a slow one follows.
-    first, second = np.uint8(comments[0]), np.uint8(comments[1])
-    third = np.uint8(separator) if skip_empty else first
-    count = 1
-    doubtful = text[0] <= _SPACE or text[0] in (first, second, third, np.uint8(_MARK_START))
-    for start in range(0, len(text) - 1, _COUNTED):
-        before, after = text[start : start + _COUNTED], text[start + 1 : start + 1 + _COUNTED]
-        starts = odd = np.uint8(0)
-        for k in range(len(after)):
-            a, b = before[k], after[k]
-            begins = ((a == _LF) | (a == _CR)) & (b != _LF) & (b != _CR)
-            starts = np.uint8(starts + begins)
-            marked = (
-                (b <= _SPACE) | (b == first) | (b == second) | (b == third) | (b == _MARK_START)
-            )
-            odd = np.uint8(odd + (begins & marked))
-        count += _I(starts)
-        doubtful |= odd > 0
-        if doubtful:
-            break
-    if doubtful:
-        at, count = _I(text.ctypes.data), 0
-        end = at + len(text)
-        while at < end:
-            at += 3 * (word_at(at) & _U(0xFFFFFF) == _BYTE_ORDER_MARK)  # Joined files have more.
-            empty = skip_empty and _has_only_separators(at, separator)
-            count += not (empty or _is_blank_or_comment(_skip_blanks(at, separator), comments))
-            at = _next_line(at)
+    at, count = _I(text.ctypes.data), 0
+    end = at + len(text)
+    while at < end:
+        at += 3 * (word_at(at) & _U(0xFFFFFF) == _BYTE_ORDER_MARK)  # Joined files have more.
+        empty = skip_empty and _has_only_separators(at, separator)
+        count += not (empty or _is_blank_or_comment(_skip_blanks(at, separator), comments))
+        at = _next_line(at)
     return count
 
 
