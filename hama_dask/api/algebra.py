@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from ..algebra.arguments import parse_axis, typed_weights, whole_number
 from ..algebra.entrywise import elementwise
 from ..algebra.entrywise.operators import require_same_shape
-from ..blocks.from_arrays import is_sliceable, require_known_chunks
-from ..blocks.zarr_array import anchored
+from ..blocks.from_arrays import require_known_chunks
 from ..errors import InputError, ShapeError
+from ..io.opened import is_opened, opened
 from ..kernels.sparse.blocks import is_pydata, require_matrix
 from ..kernels.sparse.spgemm import Pruning
 from ..matrix import Matrix, as_operand, asmatrix, multiply
@@ -193,8 +193,8 @@ def unstack(array3d: Any, axis: int = 0) -> list[Matrix]:
     np.float64(30.0)
     """
     array = unwrapped(array3d)
-    if is_sliceable(array):
-        array = da.from_array(anchored(array), name=False)
+    if is_opened(array):
+        array = da.from_array(opened(array), name=False)
     elif not (isinstance(array, da.Array) or is_pydata(array) or sp.issparse(array)):
         array = np.asanyarray(array)
     if array.ndim != 3:

@@ -4,7 +4,6 @@ An array in memory travels inside the graph, and is not scattered, so that the s
 what a lost worker held.
 """
 
-import os
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -12,24 +11,22 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from dask.array.core import normalize_chunks
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..dask_compat import chunk_like, is_unfused
-from ..errors import ShapeError, import_extra
+from ..errors import ShapeError
 from ..kernels.sparse.blocks import as_block, conform, cut, is_pydata, require_matrix
 from ..kernels.sparse.checking import if_canonical
 from ..kernels.sparse.csr import Block, block_nbytes, value_dtype
 from .counts import Certainty, Counts
-from .graphs import Chunks, Layer, Node, constant, extend, keyed, new_name
-from .grid import Blocks, grid_positions, stored_bytes, tiled
+from .graphs import Chunks, Layer, Node, extend, keyed, new_name
+from .grid import Blocks, grid_positions
 from .machine import team_for
-from .ranges import assemble, extent, spans
+from .ranges import assemble, spans
 from .sizes import balanced_chunks, block_count, dense_row_chunks, parse_chunks
 from .source import InMemory, Readable
-from .zarr_array import anchored
 
 
 def from_memory(obj: Any, chunks: Any = None) -> Blocks:
@@ -156,60 +153,6 @@ def is_from(obj: Any, package: str, *names: str) -> bool:
 def _names_from(kind: Any, package: str) -> frozenset[str]:
     bases = (base for base in kind.__mro__ if base.__module__.partition(".")[0] == package)
     return frozenset(base.__name__ for base in bases)
-
-
-def is_sliceable(obj: Any) -> bool:
-    """Whether this is an array on disk, as Zarr and h5py give them."""
-    return is_from(obj, "zarr", "Array") or is_from(obj, "h5py", "Dataset")
-
-
-def from_sliceable(array: Any, chunks: Any = None) -> Blocks:
-    """Blocks that tasks read from a Zarr or HDF5 array."""
-    require_matrix(array.shape)
-    dtype, shape = value_dtype(array.dtype), (int(array.shape[0]), int(array.shape[1]))
-    chunks = aligned_chunks(shape, dtype, array.chunks) if chunks is None else chunks
-    window = partial(_window, _Dataset(array) if hasattr(array, "file") else anchored(array), dtype)
-    return tiled(
-        "read", parse_chunks(chunks, shape, dtype), dtype, False, window, source=Readable(window)
-    )
-
-
-def aligned_chunks(
-    shape: tuple[int, int], dtype: np.dtype, stored: tuple[int, ...] | None
-) -> Chunks:
-    """Chunks for a dense array on disk, which follow its ``stored`` chunks if it has any."""
-    nbytes = stored_bytes(shape, dtype, None)
-    if stored is None or not nbytes:
-        return dense_row_chunks(shape, nbytes)
-    limit = nbytes // block_count(nbytes)
-    return normalize_chunks("auto", shape, limit=limit, dtype=dtype, previous_chunks=stored)
-
-
-def _window(array: Any, dtype: np.dtype, rows: slice, columns: slice) -> Node:
-    return Task(None, _read, constant(array), dtype, rows, columns)
-
-
-def _read(array: Any, dtype: np.dtype, rows: slice, columns: slice) -> np.ndarray:
-    return conform(array[rows, columns], extent(rows, columns), dtype, False)
-
-
-class _Dataset:
-    """An HDF5 dataset that other processes open by its path, since h5py's do not pickle."""
-
-    def __init__(self, dataset: Any) -> None:
-        self.dataset = dataset
-        self.path, self.name = os.path.abspath(dataset.file.filename), dataset.name
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.dataset:
-            self.dataset.file.flush()
-        return {**self.__dict__, "dataset": None}
-
-    def __getitem__(self, ranges: tuple[slice, slice]) -> np.ndarray:
-        if self.dataset:  # false once its file is closed
-            return self.dataset[ranges]
-        with import_extra("h5py", "hdf5").File(self.path, "r", locking=False) as file:
-            return file[self.name][ranges]
 
 
 def from_persisted(layer: Layer, name: str, *fields: Any) -> Blocks:

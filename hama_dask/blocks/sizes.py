@@ -1,6 +1,6 @@
 """How large blocks should be."""
 
-from math import ceil
+from math import ceil, isqrt
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from .machine import thread_count, threads_per_process
 # The bytes of a block. Below the first, a task's overhead rivals its work.
 _SMALLEST = 4 << 20
 _LARGEST = 128 << 20
+# A task's Python takes about as long as a pass over these bytes, and threads cannot share it. So t
+# tasks on t cores cost nbytes/t + t·_TASK_BYTES, which is least where t² = nbytes/_TASK_BYTES.
+_TASK_BYTES = 1 << 19
 # A task holds several blocks, with copies, and more wait for it. Its room is this many.
 _BLOCKS_IN_ROOM = 16
 #: A matrix of up to these bytes is never cut up, however small the budget.
@@ -33,12 +36,13 @@ def block_room() -> int:
 
 
 def block_count(nbytes: float) -> int:
-    """Into how many blocks to cut ``nbytes``: enough for all threads and for the budget."""
+    """Into how many blocks to cut ``nbytes``: enough for the budget, and for threads that gain."""
     if nbytes <= TINY_BYTES:
         return 1
     threads = thread_count()
     largest = max(TINY_BYTES, min(_LARGEST, block_room()))
-    count = max(ceil(nbytes / largest), min(threads, int(nbytes // _SMALLEST)), 1)
+    gaining = min(threads, int(nbytes // _SMALLEST), isqrt(int(nbytes // _TASK_BYTES)))
+    count = max(ceil(nbytes / largest), gaining, 1)
     return count if count <= threads else -(-count // threads) * threads
 
 

@@ -8,15 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
+from dask.array.core import normalize_chunks
 from dask.task_spec import Task
 
 from ..algebra.layout.transpose import transpose
 from ..blocks.budget import allowance, require
 from ..blocks.counts import Counts
-from ..blocks.from_arrays import aligned_chunks
-from ..blocks.graphs import Node, constant
+from ..blocks.graphs import Chunks, Node, constant
 from ..blocks.grid import Blocks, stored_bytes, tiled
-from ..blocks.sizes import block_count
+from ..blocks.sizes import block_count, dense_row_chunks
 from ..blocks.source import Readable
 from ..errors import FormatError
 from ..kernels.sparse.blocks import cut, fills
@@ -73,9 +73,19 @@ def dense_blocks(where: Location, array: Array) -> Blocks:
     """A dense matrix, or a vector as one column."""
     shape, dtype = matrix_shape(where, array.shape), checked_dtype(where, array.dtype)
     refuse_absurd(where, shape, stored_bytes(shape, dtype, None))
-    chunks = aligned_chunks(shape, dtype, array.chunks and (*array.chunks, 1)[:2])
+    chunks = aligned_chunks(array, dtype)
     window = partial(_window, _read_dense, array)
     return tiled(_label(where), chunks, dtype, False, window, source=Readable(window))
+
+
+def aligned_chunks(array: Array, dtype: np.dtype) -> Chunks:
+    """Chunks for a dense matrix or a vector, which follow its stored chunks if it has any."""
+    shape: Any = (*array.shape, 1)[:2]
+    nbytes = stored_bytes(shape, dtype, None)
+    if array.chunks is None or not nbytes:
+        return dense_row_chunks(shape, nbytes)
+    limit, stored = nbytes // block_count(nbytes), (*array.chunks, 1)[:2]
+    return normalize_chunks("auto", shape, limit=limit, dtype=dtype, previous_chunks=stored)
 
 
 @fills

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks.from_arrays import aligned_chunks
 from ..blocks.ranges import spans
 from . import netcdf
-from .arrays import Array, Ranges, load
+from .arrays import Array, Ranges, aligned_chunks, load
 from .file import Location
 from .nodes import attribute
 
@@ -81,9 +80,7 @@ def _holds(codes: Array, code: Any) -> bool:
     """Whether a vector or a matrix has this value anywhere. It reads a block at a time."""
     if (ndim := len(codes.shape)) not in (1, 2):
         return False
-    shape: Any = (*codes.shape, 1)[:2]
-    stored = codes.chunks and (*codes.chunks, 1)[:2]
-    chunks = aligned_chunks(shape, codes.dtype, stored)
+    chunks = aligned_chunks(codes, codes.dtype)
     return any((load(codes, *tile) == code).any() for tile in product(*map(spans, chunks[:ndim])))
 
 

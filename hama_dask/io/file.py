@@ -44,7 +44,10 @@ Path = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Location:
-    """A path on a file system, and the name that the user gave it."""
+    """A path on a file system, and the name that the user gave it.
+
+    What is not in a file has only a name, for errors.
+    """
 
     fs: Any
     path: str

@@ -20,7 +20,6 @@ from .file import Location
 from .triples import Ids, Listing, TripleBatch
 from .vocabulary import as_ids
 
-# Only its name is used, in errors.
 _FRAME = Location(None, "", "the DataFrame")
 _NAMES = "rows", "cols", "values"
 # A lazy frame's size is not known, so it counts as too large to be read at once.

@@ -14,12 +14,14 @@ from ..blocks import from_arrays
 from ..blocks.from_arrays import is_from
 from ..blocks.grid import Blocks
 from ..blocks.sizes import parse_chunks
-from ..blocks.zarr_array import anchored
 from ..errors import InputError
 from ..io import formats
-from ..io.file import locate
+from ..io.arrays import dense_blocks
+from ..io.file import Location, locate
+from ..io.opened import is_opened, opened
 from ..io.tree import tree_blocks
-from ..kernels.sparse.blocks import is_pydata
+from ..kernels.sparse.blocks import is_pydata, require_matrix
+from ..kernels.sparse.csr import value_dtype
 from .base import LabelledBlocks
 from .labelled import Labelled
 from .labels import UNLABELLED, Axes, AxisLabels, of_index
@@ -85,8 +87,9 @@ def operand_as(kind: type[MatrixType], obj: Any, axis: int) -> tuple[MatrixType,
     obj, axes = unwrapped(obj), (along, UNLABELLED) if axis else (UNLABELLED, along)
     if sp.issparse(obj) or is_pydata(obj):
         obj = obj.todense()
-    if dask.is_dask_collection(obj) or from_arrays.is_sliceable(obj):
-        return kind(from_arrays.from_dask(da.asarray(anchored(obj)), axis), axes), True
+    obj = da.from_array(opened(obj), name=False) if is_opened(obj) else obj
+    if dask.is_dask_collection(obj):
+        return kind(from_arrays.from_dask(da.asarray(obj), axis), axes), True
     line = np.asanyarray(obj)
     return kind(snapshot(line[:, None] if axis else line[None]), axes), True
 
@@ -94,9 +97,11 @@ def operand_as(kind: type[MatrixType], obj: Any, axis: int) -> tuple[MatrixType,
 def blocks_of(obj: Any, chunks: Any = None, copy: bool = False) -> Blocks:
     """With ``copy``, later changes to an array in memory do not reach the blocks."""
     obj = unwrapped(obj)
-    if from_arrays.is_sliceable(obj):
-        return from_arrays.from_sliceable(obj, chunks)
-    if isinstance(obj, LabelledBlocks):
+    if is_opened(obj):
+        require_matrix(obj.shape)
+        value_dtype(obj.dtype)  # The fault is then the argument's, and not a file's.
+        blocks = dense_blocks(Location(None, "", "the array"), opened(obj))
+    elif isinstance(obj, LabelledBlocks):
         blocks = obj.blocks
     elif isinstance(obj, da.Array):
         blocks = from_arrays.from_dask(obj)
@@ -168,16 +173,4 @@ def _backed(dataset: Any) -> Blocks:
             .read(locate(group.file.filename), key=group.name)
             .blocks
         )
-    where = locate(f"memory://{group.path}")  # Only its name is used, in errors.
-    return tree_blocks(where, group, "", _ZarrArray)
-
-
-class _ZarrArray:
-    """An array that the caller has opened, in a store of any kind."""
-
-    def __init__(self, array: Any) -> None:
-        self.array, self.chunks = anchored(array), array.chunks
-        self.shape, self.dtype = array.shape, array.dtype
-
-    def fill(self, ranges: tuple[slice, ...], out: np.ndarray) -> None:
-        out[...] = self.array[ranges]
+    return tree_blocks(Location(None, "", "the sparse dataset"), group, "", opened)
