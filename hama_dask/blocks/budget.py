@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections import Counter
+from typing import Any
 
 import dask
 import numpy as np
@@ -31,7 +32,8 @@ def budget() -> int:
     """The budget of each worker, or of this process. Call it where the graph is built."""
     setting = dask.config.get("hama.memory", None)
     if setting is None:
-        return int(_SAFE_SHARE * min(_worker_limits() or [_available()]))
+        known = workers()
+        return int(_SAFE_SHARE * (min(_worker_limits(known)) if known else _available()))
     try:
         size = parse_bytes(setting)
     except (ValueError, TypeError, AttributeError, OverflowError):
@@ -68,8 +70,7 @@ def require(need: int, limit: int, what: str) -> None:
         )
 
 
-def _worker_limits() -> list[int]:
-    known = workers()
+def _worker_limits(known: list[dict[str, Any]]) -> list[int]:
     hosts = Counter(worker["host"] for worker in known)
     # Workers with no limit share their machine, which is taken to be like this one.
     return [worker["memory_limit"] or _available() // hosts[worker["host"]] for worker in known]

@@ -163,10 +163,14 @@ class Blocks:
         """Whether a range is known to store nothing."""
         if rows.start == rows.stop or columns.start == columns.stop:
             return True
-        if self.nnz is None:
+        if self.nnz is None or self._all_filled:
             return False
         down, across = overlapped(self.boundaries[0], rows), overlapped(self.boundaries[1], columns)
         return not self.nnz[down.start : down.stop, across.start : across.stop].any()
+
+    @cached_property
+    def _all_filled(self) -> bool:
+        return bool(np.all(self.nnz))
 
     def region(self, rows: slice, columns: slice | None = None) -> Node:
         """A node for any range, to nest in a task. The block it gives may be a strided view."""

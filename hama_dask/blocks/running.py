@@ -14,7 +14,6 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task
-from dask.utils import ensure_dict
 
 from ..dask_compat import UnfusedTask, has_callbacks, may_have_client
 from . import progress
@@ -84,7 +83,10 @@ def needed(graph: HighLevelGraph, keys: Iterable[Key]) -> dict[Key, Node]:
     keys = list(keys)
     if not all(isinstance(layer, MaterializedLayer) for layer in graph.layers.values()):
         graph = graph.cull(set(keys))  # Spares making the unused tasks, but may leave some.
-    return cull(ensure_dict(graph), keys)[0]
+    tasks: dict[Key, Node] = {}
+    for layer in graph.layers.values():
+        tasks.update(layer.mapping if type(layer) is MaterializedLayer else layer)
+    return cull(tasks, keys)[0]
 
 
 def run(

@@ -43,7 +43,7 @@ class InMemory(Source):
         if self.whole is None or (remote and blocks.nbytes > SENT_WITH_TASK):
             return super().region(blocks, rows, columns)
         # The task does the cutting where that copies, or where tasks can then share one object.
-        if blocks.sparse or remote:
+        if remote or (blocks.sparse and extent(rows, columns) != blocks.shape):
             return Task(None, cut, constant(self.whole), rows, columns)
         return constant(cut(self.whole, rows, columns))
 

@@ -56,8 +56,7 @@ def _by_columns(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
     inner = slice(0, x.shape[0])
 
     def make(rows: slice, columns: slice) -> Node:
-        panel = deferred(Task(None, _contiguous, x.region(inner, columns), dtype))
-        return _gathering_task(s, [(inner, panel)], dtype, 1, rows, columns)
+        return _multiplying(s, x.region(inner, columns), dtype, 1, rows, columns)
 
     return tiled("multiply-columns", (heights, widths), dtype, False, make, [s, x])
 
@@ -76,19 +75,12 @@ def _gathered(s: Blocks, x: Blocks, dtype: np.dtype, nbytes: int) -> Blocks:
         heights = subdivided(heights, np.round(np.array(heights) / s.shape[0] * count))
     stages, everything = Stages(), slice(0, x.shape[0])
     if x.at_hand and x.dtype == dtype and np.asarray(x.whole).flags.c_contiguous:
-        panels = [(everything, deferred(x.region(everything)))]
+        whole = x.region(everything)
     elif fits(x) or (x.stored.in_memory and current_client() is None and x.nbytes < task_room()):
         whole = stages.add("collect", Task(None, _contiguous, x.region(everything), dtype))
-        panels = [(everything, deferred(whole))]
     else:
-        x = reusable(x)
-        if s.steady:  # Each task may have to read all of X, so there should be few.
-            row_bytes = (2 * s.nbytes + nbytes) / s.shape[0]  # A row of S is held and then cut.
-            heights = coalesced(heights, _OWN_SHARE * task_room() / row_bytes)
-        ranges = spans(even_chunks(x.shape[0], ceil(x.nbytes / (_PANEL_SHARE * task_room()))))
-        panels = [(rows, deferred(x.region(rows))) for rows in ranges]
-    threads = spare_team(s.entries * x.shape[1], len(heights))
-    make = partial(_gathering_task, s, panels, dtype, threads)
+        return _in_panels(s, reusable(x), dtype, heights, nbytes)
+    make = partial(_multiplying, s, whole, dtype, spare_team(s.entries * x.shape[1], len(heights)))
     return tiled("multiply-rows", (heights, x.shape[1:]), dtype, False, make, [s, x], stages)
 
 
@@ -96,50 +88,51 @@ def _contiguous(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return laid_out(x.astype(dtype, copy=False))
 
 
-def _gathering_task(
-    s: Blocks,
-    panels: list[tuple[slice, Node]],
-    dtype: np.dtype,
-    threads: int,
-    rows: slice,
-    columns: slice,
+def _multiplying(
+    s: Blocks, x: Node, dtype: np.dtype, threads: int, rows: slice, columns: slice
 ) -> Node:
-    if s.is_empty(rows, slice(0, s.shape[1])):
-        return Task(None, np.zeros, extent(rows, columns), dtype)
-    steps = List(*(List(span, load) for span, load in panels))
-    return Task(None, _gather, s.region(rows), steps, extent(rows, columns), dtype, threads)
+    return Task(None, _multiply, s.region(rows), x, dtype, threads)
 
 
 @fills
-def _gather(
-    s: sp.csr_array,
-    panels: list[tuple[slice, Callable[[], np.ndarray]]],
-    shape: tuple[int, int],
-    dtype: np.dtype,
-    threads: int,
-    out: np.ndarray | None = None,
+def _multiply(
+    s: sp.csr_array, x: np.ndarray, dtype: np.dtype, threads: int, out: np.ndarray | None = None
 ) -> np.ndarray:
     if out is None or not out.flags.c_contiguous:  # It may be some columns of a whole result.
-        out = np.empty(shape, dtype)
+        out = np.empty((s.shape[0], x.shape[1]), dtype)
     with team(threads):
-        if len(panels) == 1:
-            add_sparse_product(s, panels[0][1](), out, True)
-        else:
-            _by_panels(s, panels, out)
+        add_sparse_product(s, x, out, True)
     return out
 
 
-def _by_panels(
-    s: sp.csr_array, panels: list[tuple[slice, Callable[[], np.ndarray]]], out: np.ndarray
-) -> None:
+def _in_panels(
+    s: Blocks, x: Blocks, dtype: np.dtype, heights: tuple[int, ...], nbytes: int
+) -> Blocks:
+    """As ``_gathered``, for an X that a task cannot hold."""
+    if s.steady:  # Each task may have to read all of X, so there should be few.
+        row_bytes = (2 * s.nbytes + nbytes) / s.shape[0]  # A row of S is held and then cut.
+        heights = coalesced(heights, _OWN_SHARE * task_room() / row_bytes)
+    ranges = spans(even_chunks(x.shape[0], ceil(x.nbytes / (_PANEL_SHARE * task_room()))))
+    panels = List(*(List(rows, deferred(x.region(rows))) for rows in ranges))
+
+    def make(rows: slice, columns: slice) -> Node:
+        return Task(None, _add_panels, s.region(rows), panels, extent(rows, columns), dtype)
+
+    return tiled("multiply-rows", (heights, x.shape[1:]), dtype, False, make, [s, x])
+
+
+def _add_panels(
+    s: sp.csr_array, panels: list[Any], shape: tuple[int, int], dtype: np.dtype
+) -> np.ndarray:
     """Only the panels of X that these rows of S need are read."""
-    out[...] = 0
+    out = np.zeros(shape, dtype)
     low, high = s.indices.min(initial=s.shape[1]), s.indices.max(initial=-1)
     for span, load in panels:
         if span.start <= high and low < span.stop:
             share = cut(s, slice(0, len(out)), span)
             if len(share.data):
                 add_sparse_product(share, load(), out, False)
+    return out
 
 
 def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
