@@ -1,6 +1,7 @@
 """What must hold across hosts. Each check raises, or says what it saw."""
 
 import os
+import tempfile
 import threading
 import time
 from functools import partial
@@ -50,7 +51,7 @@ def scratch_is_private(hosts, rng):
 
 
 def checkpoints_need_no_shared_folder(hosts, rng):
-    (A, b), folder, heard = system(rng), f"{hosts.folder}/state", []
+    (A, b), folder, heard = system(rng), tempfile.mkdtemp(dir=hosts.folder), []
     hd.solve(hd.partition(A, PARTS), b, "cg", "jacobi", maxiter=20, check=False, checkpoint=folder)
     r = hd.solve(A, b, "cg", "jacobi", checkpoint=folder, callback=lambda i, _: heard.append(i))
     assert_solves(A, b, r.x)
