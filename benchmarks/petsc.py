@@ -15,10 +15,10 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 
-def installed():
-    """PETSc's folder, or None."""
-    found = sorted(Path("/usr/lib/petscdir").glob("*/*-real"))
-    return found[-1] if found and shutil.which("mpirun") else None
+def installed(scalars="real"):
+    """The folder of PETSc's build for "real" or "complex" numbers, or None."""
+    found = max(Path("/usr/lib/petscdir").glob(f"*/*-{scalars}"), default=None)
+    return found if shutil.which("mpirun") else None
 
 
 def measure(matrix, b, jobs, modes=None, mass=None):
@@ -44,12 +44,27 @@ def launch(script, arrays, jobs, **variables):
     with tempfile.TemporaryDirectory() as folder:
         for name, array in arrays.items():
             np.save(Path(folder, name), array)
-        environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
-        environment |= {"PETSC_DIR": str(installed()), "OPENBLAS_NUM_THREADS": "1"} | variables
-        root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
-        loopback = "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"
-        script = Path(__file__).with_name(script)
-        command = ["mpirun", *root, *loopback, "--use-hwthread-cpus", "-n", str(CPU_COUNT)]
-        command += ["/usr/bin/python3", script, folder, json.dumps(jobs)]
-        subprocess.run(command, env=environment, check=True, stdin=subprocess.DEVNULL)
+        done = mpirun(Path(__file__).with_name(script), [folder, json.dumps(jobs)], **variables)
+        if done.returncode:
+            raise SystemExit(f"{script} failed:\n{done.stderr}")
         return json.loads(Path(folder, "results.json").read_text())
+
+
+def mpirun(script, arguments, options=(), ranks=None, threads=1, scalars="real", **variables):
+    """Run a script under Debian's Python. The ranks talk only within this machine."""
+    petsc = installed(scalars)
+    environment = {
+        "PATH": os.confstr("CS_PATH"),
+        "HOME": str(Path.home()),
+        "PETSC_DIR": str(petsc),
+        "PYTHONPATH": f"{petsc}/lib/python3/dist-packages",
+        "OPENBLAS_NUM_THREADS": str(threads),
+        # CHOLMOD starts four OpenMP threads whatever OMP_NUM_THREADS says; only the limit stops it.
+        "OMP_THREAD_LIMIT": "1",
+    }
+    command = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", *options]
+    command += ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    command += ["-n", str(ranks or CPU_COUNT), "/usr/bin/python3", script, *arguments]
+    return subprocess.run(
+        command, env=environment | variables, capture_output=True, input="", errors="replace"
+    )

@@ -1,6 +1,8 @@
 """Time to solution, from a SciPy matrix to a residual of 1e-8, beside PETSc and PyAMG.
 
 python -m benchmarks.solution [--scale 0.1] [--workers] [--pyamg] [--plot FILE] [NAME ...]
+
+With ``--untuned`` the systems are those of ``untuned.py``, which have one size each.
 """
 
 import argparse
@@ -119,11 +121,21 @@ def load(path):
         return System(A, bool(file["symmetric"]), file["modes"] if file["modes"].size else None)
 
 
+def _untuned():
+    from . import untuned  # Only these need scikit-fem and PyAMG.
+
+    return untuned.SYSTEMS
+
+
 def made(folder, name, scale, seed):
     """The file of a system, which takes far longer to assemble than to solve."""
     if not (path := Path(folder, f"{name}-{scale}-{seed}.npz")).exists():
-        make, size = SYSTEMS[name]
-        A, symmetric, modes = make(int(size * scale), np.random.default_rng(seed))
+        if name in SYSTEMS:
+            make, size = SYSTEMS[name]
+            A, symmetric, modes = make(int(size * scale), np.random.default_rng(seed))
+        else:
+            A, symmetric, modes = _untuned()[name]()
+            A.sort_indices()
         arrays = {"data": A.data, "indices": A.indices, "indptr": A.indptr}
         np.savez(path, symmetric=symmetric, modes=[] if modes is None else modes, **arrays)
     return path
@@ -218,7 +230,8 @@ def plot(folder, name, seed, file):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(SYSTEMS))
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--untuned", action="store_true", help="meshes of scikit-fem and PyAMG")
     parser.add_argument("--scale", type=float, default=1.0, help="of the full sizes")
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--keep", metavar="FOLDER", help="where to keep the assembled systems")
@@ -229,11 +242,12 @@ def main():
     options = parser.parse_args()
     if options.peak_of:
         return print_peak(options.peak_of)
+    names = options.names or list(_untuned() if options.untuned else SYSTEMS)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or scratch
         if options.plot:
-            return plot(folder, options.names[0], options.seed, options.plot)
-        paths = {name: made(folder, name, options.scale, options.seed) for name in options.names}
+            return plot(folder, names[0], options.seed, options.plot)
+        paths = {name: made(folder, name, options.scale, options.seed) for name in names}
         return against_pyamg(paths) if options.pyamg else table(paths, options)
 
 

@@ -1,12 +1,4 @@
-"""Time to solution on systems that scikit-fem and PyAMG make, beside PETSc's hypre and GAMG.
-
-python -m benchmarks.untuned [--keep FOLDER] [NAME ...]
-"""
-
-import argparse
-import pickle
-import tempfile
-from pathlib import Path
+"""Systems that scikit-fem and PyAMG make, for ``python -m benchmarks.solution --untuned``."""
 
 import numpy as np
 import pyamg.gallery
@@ -15,8 +7,6 @@ import skfem
 from skfem.models import laplace
 from skfem.models.elasticity import lame_parameters, linear_elasticity
 
-from . import solution
-from .harness import print_header, print_row
 from .systems import System
 
 
@@ -51,32 +41,3 @@ SYSTEMS = {
     "rotated": lambda: rotated("FE", 0.01, np.pi / 6),
     "advection": lambda: System(sp.csr_array(pyamg.gallery.advection_2d((700, 700))[0]), False),
 }
-
-
-def kept(folder, name):
-    if not (path := Path(folder, f"{name}.pickle")).exists():
-        system = SYSTEMS[name]()
-        system.A.sort_indices()
-        path.write_bytes(pickle.dumps(system))
-    return pickle.loads(path.read_bytes())
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(SYSTEMS))
-    parser.add_argument("--keep", metavar="FOLDER", help="where to keep the assembled systems")
-    options = parser.parse_args()
-    print_header("System", "Unknowns", "Steps", "Ours, s", "PETSc's best, s", "Ratio")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.names:
-            b = solution.right_side(system := kept(options.keep or scratch, name))
-            kind, job, _ = solution.best_of_petsc(name, system, b)
-            theirs, (seconds, steps) = job["seconds"] + job["assembly"], solution.ours(system, b)
-            cell = f"{theirs:.2f} ({kind}, {job['iterations']} steps)"
-            print_row(
-                name, f"{len(b):,}", steps, f"{seconds:.2f}", cell, f"{theirs / seconds:.2f}×"
-            )
-
-
-if __name__ == "__main__":
-    main()

@@ -12,8 +12,6 @@ solution, refined if its residual is over 1e-8.
 
 import json
 import math
-import os
-import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +19,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 from dask.system import CPU_COUNT
+
+from .. import petsc
 
 # What a run may take beyond its solve: starting, loading, and the reference answer.
 _SPARE_SECONDS = 3
@@ -88,32 +88,13 @@ class Peers:
         cores = setting.rpartition("/")[2]
         ranks, threads = (CPU_COUNT if cores == use else 1 for use in ("ranks", "threads"))
         scalars = "complex" if self._is_complex else "real"
-        petsc = max(Path("/usr/lib/petscdir").glob(f"*/*-{scalars}"), default=None)
-        if petsc is None:
+        if petsc.installed(scalars) is None:
             raise SystemExit(__doc__)
-        environment = {
-            "PATH": os.confstr("CS_PATH"),
-            "HOME": str(Path.home()),
-            "PETSC_DIR": str(petsc),
-        }
-        environment["PYTHONPATH"] = f"{petsc}/lib/python3/dist-packages"
-        # CHOLMOD starts four OpenMP threads whatever OMP_NUM_THREADS says; only the limit stops it.
-        environment |= {"OPENBLAS_NUM_THREADS": str(threads), "OMP_THREAD_LIMIT": "1"}
-        command = (
-            "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader "
-            f"--mca oob_tcp_if_include lo --timeout {math.ceil(most_seconds + _SPARE_SECONDS)} "
-            f"-n {ranks} /usr/bin/python3"
-        ).split()
-        command += [
-            Path(__file__).with_name("peer_ranks.py"),
-            self._folder,
-            setting,
-            str(reference),
-        ]
-        written = self._folder / "result.json"
+        script, written = Path(__file__).with_name("peer_ranks.py"), self._folder / "result.json"
+        arguments = self._folder, setting, str(reference)
+        options = "--bind-to", "none", "--timeout", str(math.ceil(most_seconds + _SPARE_SECONDS))
         written.unlink(missing_ok=True)
-        done = subprocess.run(command, env=environment, capture_output=True, input=b"")
-        self.complaint = done.stderr.decode(errors="replace")
+        self.complaint = petsc.mpirun(script, arguments, options, ranks, threads, scalars).stderr
         if not written.exists():
             return None
         result = json.loads(written.read_text()) | {"setting": setting}
