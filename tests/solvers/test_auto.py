@@ -13,6 +13,7 @@ from hama_dask.direct.analysis import FactorAnalysis
 from hama_dask.direct.form import CsrRows
 from hama_dask.direct.ordering import TooMuchFill
 from hama_dask.solvers.linear.analysis import Analysis
+from hama_dask.solvers.linear.character import Character
 from tests.bsp.systems import run
 from tests.solvers.problems import assert_solved, grid
 
@@ -33,7 +34,7 @@ def test_a_band_is_factored_at_once(n, rng):
 
 
 def _looking_for_a_band(journal, A, x):
-    return {"banded": Analysis(A).is_banded()}
+    return {"banded": Character(Analysis(A)).is_banded}
 
 
 def test_weak_couplings_count_against_a_band():
@@ -66,7 +67,7 @@ def test_a_frame_gets_multigrid_for_its_translations(form, parts, no_factoring, 
 
 def _looking_for_diffusion(journal, A, x):
     (analysis := Analysis(A)).examine(True, np.inf)
-    return {"diffusion": analysis.is_like_diffusion()}
+    return {"diffusion": Character(analysis).is_like_diffusion}
 
 
 @pytest.mark.parametrize("sign", [1, -1])

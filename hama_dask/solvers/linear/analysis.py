@@ -5,13 +5,12 @@ equations and unknowns are, and whether boundary values were condensed out or le
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels.vector.residuals import describe_rows
-from ...kernels.vector.vectors import fill_random, magnitude, squared_norm
-from ...once import once
+from ...kernels.vector.vectors import fill_random, magnitude
 from ...operators.composed import RowScaled
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
@@ -22,38 +21,14 @@ from .accuracy import Sensitivity
 Array = np.ndarray
 # A row fixes its unknown if its neighbours can move that by no more than this share.
 _FIXING = 1e-6
-# Row sums of a well-scaled matrix stay below this, once its diagonal is scaled to 1.
-_BALANCED = 12.0
+#: Row sums of a well-scaled matrix stay below this, once its diagonal is scaled to 1.
+BALANCED = 12.0
 # The asymmetry that weights from a chain of ratios may leave.
 _REWEIGHTED = 1e-10
-# The skew share of the couplings' squares, for upwind differences at a cell Péclet number of 5.
-_ONE_WAY = 0.5
-# A row's sum of sizes over its diagonal is 2 in diffusion, and up to this with quadratic elements.
-_DIFFUSIVE = 2.6
-# The share of its sum of sizes that is left of a row that adds up to about zero.
-_CANCELLED = 0.01
-# The share that may be left in diffusion, beyond what a dominant diagonal explains.
-_UNEXPLAINED = 0.1
-# In diffusion, the entries beside the diagonal add up to at least this share of their sizes.
-_COHERENT = 0.6
-# Most rows are this share. It is over half, since half of a frame's rows are like diffusion.
-_MOST = 0.7
-# A prime, so that a sample meets every field of a node.
-_STRIDE = 101
-# The rows of each part from which a typical one is found.
-_SAMPLE = 2000
-# Cut the rows into blocks of this size. In a band of up to about 20 diagonals a side, at most this
-# share of a row crosses into another block. Samples have odd strides, so they meet every place.
-_CROSSING, _BLOCK = 0.02, 256
-# About so many unknowns are seeds. In a mesh, the second and third steps from them multiply the
-# unknowns reached by less than this each: by about 2.3 in a plane, and 3 to 5 in a solid.
-_SEEDS, _MESH_GROWTH = 12, 5.6
 # A wider spread of the rows' sizes is more likely one of units than of materials.
 _MOST_CONTRAST = 1e8
 # Constraints mirror their columns if the factor between the two is this near 1.
 _MIRRORED = 0.01
-# In a mean of the rows' sums over their diagonals, no row counts for more than this.
-_MOST_OF_A_ROW = 10
 # The widest angle that a half plane holds, beyond doubt from rounding.
 _HALF_TURN = 3.1
 
@@ -65,17 +40,6 @@ class _Extremes(NamedTuple):
     lowest: float
     largest: float
     smallest: float
-
-
-class _RowSums(NamedTuple):
-    """What a matrix makes of a constant."""
-
-    #: The shares of the rows that add up to about zero; and to no more than the diagonal's excess
-    #: over the rest of the row explains.
-    cancelled: float
-    explained: float
-    #: Whether a constant has negative energy.
-    negative: bool
 
 
 class Analysis:
@@ -105,9 +69,8 @@ class Analysis:
         #: ``sums``, raised where a row's size is more than its diagonal entry.
         self._raised_sums: Vector | None = None
         self._coupling: float | None = None
-        self._diffusive: bool | None = None
         #: The factor of modulus 1 that gives a complex diagonal positive real parts.
-        self._phase: complex = 1
+        self.phase: complex = 1
         #: Where the matrix is not Hermitian: the constraints' rows over their columns.
         self._mirror: float | None = None
         #: About ‖A - Aᴴ‖ / ‖A‖ for ``system``, and whether that is rounding; once examined.
@@ -169,109 +132,6 @@ class Analysis:
             self._coupling = self.sensitivity().measure(self._raised_sums)[0] - 1
         return self._coupling
 
-    def is_like_diffusion(self) -> bool:
-        """Whether the diagonal about balances the rest of a typical row. Communicates.
-
-        Higher derivatives and elasticity outweigh it, the rotations of a frame couple with the
-        diagonal's sign, waves give a constant negative energy, and the couplings of a quantum
-        master equation cancel each other.
-        """
-        if not (self.positive and self.sums):
-            return False
-        if self._diffusive is None:
-            rows = self.inverse_scale or 1, self.weights or 1
-            total, count = self.comm.total(_sampled_sums, self.sums, *rows, self.unit)
-            self._diffusive = total <= _DIFFUSIVE * count
-            if self._diffusive and self.hermitian and self.dtype.kind == "f":
-                self._diffusive = self._row_sums.explained >= _MOST
-            if self._diffusive and not self.hermitian and self.dtype.kind == "c":
-                self._diffusive = self._pulls_together()
-            if self._diffusive and (self.hermitian or self.dtype.kind == "c"):
-                self._diffusive = not self._row_sums.negative
-        return self._diffusive
-
-    def has_smooth_constants(self) -> bool:
-        """Whether most rows add up to about zero, as with elements of any order. Communicates."""
-        return self._row_sums.cancelled >= _MOST
-
-    def is_slow_for_jacobi(self) -> bool:
-        """Whether this is a mesh on which a constant has next to no energy, or less than none.
-
-        That takes Jacobi hundreds of steps. Communicates.
-        """
-        if not (self.positive and self.A.has_entries and self.A.sparse):
-            return False
-        return (self.has_smooth_constants() or self._row_sums.negative) and not self.is_tangled
-
-    @once
-    def is_tangled(self) -> bool:
-        """Whether the unknowns within a few steps multiply as in a random graph. Communicates.
-
-        Jacobi then needs few steps, and multigrid's levels hardly lose entries.
-        """
-        A = self.A
-        x = A.range.make(_seeds, A.range.indices, A.shape[0] // _SEEDS | 1, self.dtype)
-        image, reached = x.zeros(), []
-        for step in range(3):
-            A.apply(x, image)
-            x, image = image, x
-            reached.append(self.comm.total(np.count_nonzero, A.range.make(np.not_equal, x, 0)))
-            if reached[step] < _MESH_GROWTH**step * reached[0]:
-                return False
-        return True
-
-    def _pulls_together(self) -> bool:
-        """Whether in most rows the entries beside the diagonal have about one phase."""
-        ones = self.free().astype(self.dtype)
-        self.A.apply(ones, image := ones.zeros())
-        coherent, sampled = self.comm.total(_count_coherent, image, self.sums, self.A.diagonal())
-        return bool(coherent >= _MOST * sampled)
-
-    @once
-    def _row_sums(self) -> _RowSums:
-        """Of ``system``, once it has been examined."""
-        ones = self.free().astype(self.dtype)
-        energy = self._phase * self.system.apply_dot(ones, image := ones.zeros())
-        rows = image, self.sums, self.inverse_scale or 1, self.weights or 1
-        cancelled, explained, sampled = self.comm.total(_sorted_rows, *rows, self.unit)
-        negative = energy.real < -_FIXING * self.unit * self.A.shape[0]
-        return _RowSums(cancelled / (sampled or 1), explained / (sampled or 1), negative)
-
-    def may_be_easy(self) -> bool:
-        """Whether Jacobi has a chance: the diagonal has one sign, and no row dwarfs it."""
-        signed = self.positive or self.negative or self.dtype.kind == "c"
-        return signed and self.coupling() <= _BALANCED
-
-    def is_banded(self) -> bool:
-        """Whether nearly all entries are between rows that are close. Communicates.
-
-        Their sizes do not count, since a weak coupling makes as much fill as a strong one.
-        """
-        A, marks = self.A, self.A.range.make(_marked_blocks, self.sums)
-        A.apply_magnitudes(marks, marked := marks.zeros(), 0)
-        crossing, count = self.comm.total(_sampled_crossings, marks, marked, A.entries / A.shape[0])
-        return bool(crossing <= _CROSSING * count)
-
-    def flow_dominates(self) -> bool:
-        """Whether most couplings run one way, as they do in strong convection. Communicates."""
-        S, make = self.system, self.A.range.make
-        if self.hermitian or self.dtype.kind == "c" or not (self.positive and S.sparse):
-            return False
-        root = self._balancing()
-        x, forth, back = (S.range.zeros(self.dtype) for _ in range(3))
-        self.comm.each(fill_random, S.range.indices, 0, x)
-        S.apply(weighted := make(np.multiply, root, x), forth)
-        S.apply_adjoint(weighted, back)
-
-        def squares(x: Array, forth: Array, back: Array, root: Array) -> tuple[float, float]:
-            """Of the skew part's image, and of the rest's without the diagonal, which is 1."""
-            factors = root / self.unit
-            rest = factors * (forth + back) - 2 * x * (root > 0)
-            return squared_norm(factors * (forth - back)), squared_norm(rest)
-
-        skew, rest = self.comm.total(squares, x, forth, back, root)
-        return skew > _ONE_WAY * rest
-
     def _find_fixed_rows(self, diagonal: Vector) -> _Extremes:
         A, comm = self.A, self.comm
         ones, self.sums = A.range.make(np.ones_like, A.range.indices, float), A.range.zeros(float)
@@ -304,8 +164,8 @@ class Analysis:
         above, below = self.comm.largest(angles, diagonal, free)
         if not above + below < _HALF_TURN:
             return None
-        self._phase = complex(np.exp(-1j * (np.angle(mean) + (above - below) / 2)))
-        return diagonal.map.make(np.multiply, diagonal, self._phase)
+        self.phase = complex(np.exp(-1j * (np.angle(mean) + (above - below) / 2)))
+        return diagonal.map.make(np.multiply, diagonal, self.phase)
 
     def _extremes(self, diagonal: Vector) -> _Extremes:
         def of_part(own: Array, free: Array) -> Array:
@@ -339,7 +199,7 @@ class Analysis:
             self.comm.each(np.divide, self.unit, size, size)
 
     def _test_symmetry(self, diagonal: Vector, tolerance: float) -> None:
-        S, probe = self.system, self.inverse_scale and self._balancing()
+        S, probe = self.system, self.inverse_scale and self.balancing()
         self.skew = asymmetry(S, self.dtype, probe)
         self.hermitian = self.skew <= tolerance
         if self.saddle and not self.hermitian:
@@ -375,7 +235,7 @@ class Analysis:
             return None
         # Constraints that mirror their columns show that rows and columns are in the same units.
         if not (self.hermitian or self._mirror):
-            if self.positive and self._imbalance() <= _BALANCED:
+            if self.positive and self._imbalance() <= BALANCED:
                 return None
             if found := row_weights(A, diagonal, self.free(), spare_bytes, _REWEIGHTED):
                 return found
@@ -388,7 +248,7 @@ class Analysis:
             return A.range.make(lambda d: np.where(d.real > 0, 1, 1 / factor), diagonal)
         return None
 
-    def _balancing(self) -> Vector:
+    def balancing(self) -> Vector:
         """Factors for rows and columns that make the diagonal ``unit``, and clear fixed rows."""
         rows = self.A.range
         root = rows.make(np.sqrt, self.inverse_scale or rows.make(np.ones_like, self.sums))
@@ -402,55 +262,6 @@ class Analysis:
         assert sums is not None
         if self.inverse_scale is None:
             return self.comm.largest(lambda own: own.max(initial=0), sums) / self.unit
-        root = self._balancing()
+        root = self.balancing()
         A.apply_magnitudes(root, image := root.zeros())
         return self.comm.largest(lambda a, b: (a * b).max(initial=0), root, image) / self.unit
-
-
-def _sampled_sums(sums: Array, inverse: Any, weights: Any, unit: float) -> tuple[float, float]:
-    """Some rows' sums over their sizes, added up; and how many."""
-    step = len(sums) // _SAMPLE | 1
-    sums, inverse, weights = (a[::step] for a in np.broadcast_arrays(sums, inverse, weights))
-    return float(np.minimum(sums * inverse * abs(weights) / unit, _MOST_OF_A_ROW).sum()), float(
-        len(sums)
-    )
-
-
-def _sorted_rows(
-    image: Array, sums: Array, inverse: Any, weights: Any, unit: float
-) -> tuple[int, ...]:
-    """How many of some rows are of each kind in ``_RowSums``, and how many were looked at."""
-    rows = np.broadcast_arrays(image, sums, inverse, weights)
-    signed, sums, inverse, weights = (a[:: _STRIDE if len(sums) > _SAMPLE else 1] for a in rows)
-    sums, size = sums * abs(weights), unit / inverse
-    kinds = (
-        abs(signed) < _CANCELLED * sums,
-        abs(signed) <= np.maximum(0, 2 * size - sums) + _UNEXPLAINED * sums,
-    )
-    return *(int(kind.sum()) for kind in kinds), len(sums)
-
-
-def _count_coherent(*rows: Array) -> tuple[int, int]:
-    """From the rows' plain sums, their sums of sizes, and their diagonal entries."""
-    signed, sums, own = (a[:: _STRIDE if len(a) > _SAMPLE else 1] for a in rows)
-    return int((abs(signed - own) >= _COHERENT * (sums - abs(own))).sum()), len(own)
-
-
-def _seeds(indices: Array, spacing: int, dtype: np.dtype) -> Array:
-    seeds = np.zeros(len(indices), dtype)
-    seeds[spacing // 3 :: spacing] = 1
-    return seeds
-
-
-def _marked_blocks(like: Array) -> Array:
-    """Ones in about half of the blocks of rows, taken at random, and zeros in the rest."""
-    marks = np.random.default_rng(0).integers(2, size=len(like) // _BLOCK + 1).astype(float)
-    return np.repeat(marks, _BLOCK)[: len(like)]
-
-
-def _sampled_crossings(marks: Array, marked: Array, row_length: float) -> tuple[float, float]:
-    """For some unmarked rows, the shares of their entries in marked columns, added up; and how
-    many rows. ``marked`` counts those entries. No one row counts for more than 1."""
-    marks, marked = (a[:: len(marks) // _SAMPLE | 1] for a in (marks, marked))
-    shares = np.minimum(marked[marks == 0] / max(row_length, 1), 1)
-    return float(shares.sum()), float(len(shares))

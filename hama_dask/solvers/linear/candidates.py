@@ -8,7 +8,7 @@ _RESTART, _LONG_RESTART, _SHORTEST_RESTART = 30, 500, 5
 
 
 class Traits(NamedTuple):
-    """What the order of choices depends on. See ``Analysis``."""
+    """What the order of choices depends on. See ``Analysis`` and ``Character``."""
 
     n: int
     hermitian: bool = True

@@ -19,6 +19,7 @@ from ...preconditioners.setting import Setting, Unsuitable
 from .accuracy import Reach
 from .analysis import Analysis
 from .attempt import Route
+from .character import Character
 from .choices import DIRECT, GIVEN, METHODS, Choice, Preferences
 from .factoring import Factoring
 from .nullspace import NullSpace, Projected
@@ -54,8 +55,9 @@ class Equipment:
         if near_nullspace is None and isinstance(nullspace, Vector):
             self.near_nullspace = nullspace
         self.analysis = analysis = Analysis(A)
-        self.sensitivity = analysis.sensitivity()
-        self.factoring = Factoring(analysis, preferences, self._hints[0] if self._hints else {})
+        self.character, self.sensitivity = Character(analysis), analysis.sensitivity()
+        first_hints = self._hints[0] if self._hints else {}
+        self.factoring = Factoring(analysis, self.character, preferences, first_hints)
         self.null = null = NullSpace.find(analysis, nullspace, self.examine)
         inexact = null is not None and (null.given or A.dtype != analysis.dtype)
         #: The matrix whose residual counts.
@@ -101,7 +103,7 @@ class Equipment:
 
     def suits_multigrid(self) -> bool:
         """Whether multigrid knows the motions that cost little energy. Communicates."""
-        return self.near_nullspace is not None or self.analysis.is_like_diffusion()
+        return self.near_nullspace is not None or self.character.is_like_diffusion
 
     @once
     def favours_multigrid(self) -> bool:
@@ -110,7 +112,7 @@ class Equipment:
         if self.suits_multigrid() or not (analysis.positive and A.has_entries and A.sparse):
             return True
         # With no room to look at the rows, there is none for ILU either.
-        if analysis.has_smooth_constants() or set_up_bytes(A) > self.preferences.room:
+        if self.character.has_smooth_constants or set_up_bytes(A) > self.preferences.room:
             return True
         rows, symmetric = A.rows(), analysis.hermitian and A.dtype.kind != "c"
         if symmetric and has_stiff_fields(rows, A.diagonal()):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...errors import BudgetError
-from ...once import once
 from ...operators.linop import LinOp
 from ...operators.vector import Vector
 from ...preconditioners.factorisation import Factorisation, planning_cost
 from ...preconditioners.setting import Setting
 from . import costs
 from .analysis import Analysis
+from .character import Character
 from .choices import Preferences
 
 # An estimate can be far too low for a graph with hubs, whose ordering then takes minutes. So that
@@ -23,9 +23,16 @@ _ORDERED_BEYOND = 4
 class Factoring:
     """Each of three looks costs more than the last: a bound, an estimate, and an ordering."""
 
-    def __init__(self, analysis: Analysis, preferences: Preferences, hints: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        character: Character,
+        preferences: Preferences,
+        hints: dict[str, Any],
+    ) -> None:
         """``hints`` pass costs and the ordering on to a matrix with new values. Communicates."""
         self._analysis, self._room, self._hints = analysis, preferences.process_room, hints
+        self._character = character
         self._like = hints.pop("factor analysis", None)
         # Whoever asks for factors by name expects every digit, and so double precision.
         self._solves = math.inf if preferences.method == "direct" else preferences.solves
@@ -48,7 +55,8 @@ class Factoring:
         if not affordable():
             return False
         if not self._estimated:
-            if allowance < costs.worth_an_estimate(self._analysis.A) and not self._banded:
+            little_at_stake = allowance < costs.worth_an_estimate(self._analysis.A)
+            if little_at_stake and not self._character.is_banded:
                 return False
             self._estimated, estimate = True, self._planned().estimate
             self._making, self._solving = estimate.time, estimate.solve_time
@@ -97,10 +105,6 @@ class Factoring:
             f"factors need at least {_megabytes(self._lacking)} in one process, where the budget "
             f"(hama.memory) leaves {_megabytes(self._room)}"
         )
-
-    @once
-    def _banded(self) -> bool:
-        return self._analysis.is_banded()
 
     def _planned(self) -> Factorisation:
         if self._factors is None:

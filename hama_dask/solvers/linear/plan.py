@@ -34,7 +34,7 @@ class Plan:
     def __init__(self, equipment: Equipment, solves: int) -> None:
         """For so many right-hand sides at first. Communicates."""
         self.equipment, self._A = equipment, equipment.analysis.A
-        preferences = equipment.preferences
+        self._character, preferences = equipment.character, equipment.preferences
         unfactorable = not self._A.has_entries or bool(equipment.null and equipment.null.left)
         self._may_factor = preferences.may_factor and not unfactorable
         #: The iterative choices, once they are needed; and the one that runs unless factors do.
@@ -63,7 +63,7 @@ class Plan:
             return True
         if equipment.preferences.start == DIRECT:
             return self._factor_within(math.inf, "it served the earlier values")
-        products = costs.EASY if equipment.analysis.may_be_easy() else costs.UNSUITED
+        products = costs.EASY if equipment.character.may_be_easy else costs.UNSUITED
         allowance = max(costs.NEGLIGIBLE, self._solves * products * costs.product(self._A))
         return self._factor_within(allowance, "factors cost less than iterating would")
 
@@ -75,9 +75,9 @@ class Plan:
         traits = Traits(A.shape[0], *facts)
         if preferences.preconditioner == "auto":
             traits = traits._replace(
-                flow_dominates=analysis.flow_dominates(),
+                flow_dominates=self._character.flow_dominates,
                 favours_multigrid=self.equipment.favours_multigrid,
-                slow_for_jacobi=analysis.is_slow_for_jacobi(),
+                slow_for_jacobi=self._character.is_slow_for_jacobi,
             )
         wanted = candidates(preferences, traits)
         self.choices = within_budget(preferences, wanted)
@@ -162,7 +162,7 @@ class Plan:
         ahead = left + (later and later * (self._spent + left))
         if (rival := self._rival()) and ahead > self._expected(rival):
             early = choice.trial and self._spent < costs.TANGLED * costs.product(A)
-            if early and analysis.is_like_diffusion() and analysis.is_tangled:
+            if early and self._character.is_like_diffusion and self._character.is_tangled:
                 return False
             self._left_off[choice] = foreseen
             return True
