@@ -84,11 +84,6 @@ def bytes_to_hold(blocks: Blocks) -> float | None:
     return None if blocks.sparse and blocks.nnz is None else blocks.nbytes
 
 
-def is_barrier(node: Any) -> bool:
-    """Whether this is the task that waits for all the sources of an exchange."""
-    return getattr(node, "func", None) is _close
-
-
 def deliver(
     label: str,
     graph: HighLevelGraph,

@@ -41,7 +41,7 @@ def aligned(
     chunks = _within_room(chunks, [x for x in laid_out.values() if x.sparse == sparse and x.fused])
     ready = {number: alignable(blocks, chunks) for number, blocks in laid_out.items()}
     ready = {
-        number: for_one_pass(blocks, (x for x in ready.values() if x is not blocks), chunks)
+        number: for_one_pass(blocks, (x for x in ready.values() if x is not blocks))
         for number, blocks in ready.items()
     }
     return [ready[id(blocks)] for blocks in operands], chunks

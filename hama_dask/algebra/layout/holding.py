@@ -1,24 +1,21 @@
 """Keeping a lazy operand's blocks from piling up in memory while they wait to be used.
 
-An operand that fits is simply held. A larger one is computed once and spilled to scratch, or its
-consumers make its blocks themselves. ``benchmarks.special_paths`` measures what that saves.
+An operand that fits is simply held. A larger one is computed once and spilled to scratch.
+``benchmarks.special_paths`` measures what that saves.
 """
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 
 from dask.highlevelgraph import MaterializedLayer
 
 from ...blocks.budget import budget
 from ...blocks.from_arrays import holds_data
-from ...blocks.graphs import Chunks, Node, dependencies, extend, new_name
+from ...blocks.graphs import Chunks, extend, new_name
 from ...blocks.grid import Blocks
-from ...blocks.ranges import assemble
 from ...blocks.sizes import LEAST_ROOM, even_chunks
-from ...blocks.source import MOST_FUSED, Readable
-from ...shuffle.route import is_barrier, route
+from ...shuffle.route import route
 from ...shuffle.spill import spilled, spills
 from ...shuffle.tiles import fill_tile, tile_sources
 from .transpose import transpose
@@ -60,8 +57,8 @@ def retiled(blocks: Blocks, chunks: Chunks) -> Blocks:
     return Blocks(extend([blocks.graph], stages), name, chunks, blocks.dtype, False)
 
 
-def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None = None) -> Blocks:
-    """The matrix, to be read once in ``chunks`` beside ``others``, with no blocks left waiting.
+def for_one_pass(blocks: Blocks, others: Iterable[Blocks]) -> Blocks:
+    """The matrix, to be read once beside ``others``, with no blocks left waiting.
 
     Dask's threaded scheduler runs the tasks that became ready last. So once a task that all of a
     matrix's blocks need is done, it makes every one of them, whether or not they can be used yet.
@@ -73,34 +70,13 @@ def for_one_pass(blocks: Blocks, others: Iterable[Blocks], chunks: Chunks | None
     if not pending:
         return blocks
     if blocks.flipped is not None and not blocks.sparse:
-        return transpose(for_one_pass(blocks.flipped, pending, chunks and chunks[::-1]))
-    if (own := _made_by_consumers(blocks, chunks)) is not None:
-        return own
+        return transpose(for_one_pass(blocks.flipped, pending))
     # Blocks would also pile up while they wait for an operand that arrives all at once, if that
     # shares tasks with this one or is itself too large to hold.
     late = [x for x in pending if not x.fused or _comes_at_once(x)]
     shared = any(not blocks.graph.layers.keys().isdisjoint(x.graph.layers) for x in late)
     crowding = any(x.fused and not fits(x) for x in late)
     return rereadable(blocks) if shared or crowding or _comes_at_once(blocks) else blocks
-
-
-def _made_by_consumers(blocks: Blocks, chunks: Chunks | None) -> Blocks | None:
-    """The matrix with each block's task nested in its consumer; None if that would repeat work.
-
-    All its blocks must need the same tasks. Each must also have one consumer, or only be fetched
-    from an exchange.
-    """
-    tasks = {at: blocks.graph[blocks.key(*at)] for at in blocks.positions()}
-    needs, *others = {dependencies(task) for task in tasks.values()}
-    fetched = bool(needs) and all(is_barrier(blocks.graph[key]) for key in needs)
-    if others or not (fetched or chunks == blocks.chunks):
-        return None
-    window = partial(assemble, blocks.boundaries, partial(_task_at, tasks))
-    return replace(blocks, source=Readable(window, MOST_FUSED))  # It is nested no further.
-
-
-def _task_at(tasks: dict[tuple[int, ...], Node], i: int, j: int) -> Node:
-    return tasks[i, j]
 
 
 def _comes_at_once(blocks: Blocks) -> bool:

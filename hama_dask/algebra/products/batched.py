@@ -35,7 +35,7 @@ def batched_product(w: Blocks, array: da.Array, axis: int) -> da.Array:
     w, lines = reusable(regrouped(w)), _flattened(array, axis)
     if lines.grid[0] > 1 and not fits(lines):
         lines = retiled(lines, (lines.shape[:1], lines.chunks[1]))
-    lines = for_one_pass(lines, [w], lines.chunks)
+    lines = for_one_pass(lines, [w])
     threads = min(thread_count(), ceil(w.entries * lines.shape[1] / TASK_WORK))
     count = ceil(threads / lines.grid[1]) if fits(w) else block_count(w.nbytes)
     heights = even_chunks(w.shape[0], count)

@@ -139,7 +139,7 @@ def _scattered(s: Blocks, x: Blocks, dtype: np.dtype) -> Blocks:
     """``s.T @ x``."""
     ranges = tiles(s, s.nbytes + x.nbytes)
     x = alignable(x, (s.chunks[0], x.shape[1:])) if s.grid[1] == 1 else reusable(x)
-    s, x = for_one_pass(s, [x], s.chunks), for_one_pass(x, [s])
+    s, x = for_one_pass(s, [x]), for_one_pass(x, [s])
     regions = [s.region(rows, columns) for rows, columns in ranges]
     steps = [
         deferred(List(region, x.region(rows), columns))

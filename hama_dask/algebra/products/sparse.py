@@ -164,7 +164,7 @@ def _long_inner(spec: ProductSpec) -> Blocks:
     x, stages = row_blocks(spec.a.stored), Stages()
     y = alignable(row_blocks(spec.b), (x.chunks[0], spec.shape[1:]))
     if y.name != x.name:
-        x, y = for_one_pass(x, [y], x.chunks), for_one_pass(y, [x], x.chunks)
+        x, y = for_one_pass(x, [y]), for_one_pass(y, [x])
     step = _step(spec)
     mask = spec.mask and stages.add("collect", spec.mask.region(slice(0, spec.shape[0])))
     products = []

@@ -34,9 +34,7 @@ def concatenate(operands: Sequence[Blocks], axis: int) -> Blocks:
     operands = list(map(alignable, operands, shares))
     pairs = list(zip(operands, shares, strict=True))
     if axis == 1:
-        operands = [
-            for_one_pass(x, (y for y in operands if y is not x), share) for x, share in pairs
-        ]
+        operands = [for_one_pass(x, (y for y in operands if y is not x)) for x in operands]
     counts: list[Any] = [recount(x, share) for x, share in pairs]
     nnz = None
     if all(count is not None for count in counts):

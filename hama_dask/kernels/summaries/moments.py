@@ -8,8 +8,8 @@ import numpy as np
 from ..blas import single_threaded_blas
 from ..dense.gemm import add_dense_product, add_gram_triangle
 from ..jit import kernel
-from ..sparse.blocks import cast, cut, densify, join, with_values
-from ..sparse.csr import Block, block_nbytes, row_slice
+from ..sparse.blocks import cast, cut, densify, with_values
+from ..sparse.csr import Block, row_slice
 from ..sparse.spmm import add_sparse_product
 from .reductions import add_line_sums
 from .sparse_gram import add_by_pairs
@@ -45,10 +45,8 @@ class Moments:
             centred, 0, np.zeros(width), np.zeros((width, width), np.result_type(dtype, float))
         )
         with single_threaded_blas(), np.errstate(all="ignore"):
-            # Each addition passes over the whole Gram matrix, so small blocks are joined first.
-            for block in _joined(blocks, found.gram.nbytes // 4):
-                found._add(block)
-                del block
+            for load in blocks:
+                found._add(load())
         return found
 
     def _add(self, block: Block) -> None:
@@ -86,16 +84,6 @@ class Moments:
 
     def __sizeof__(self) -> int:
         return self.gram.nbytes
-
-
-def _joined(loads: Sequence[Callable[[], Block]], nbytes: int) -> Iterator[Block]:
-    """The row blocks, with neighbours joined until they have ``nbytes``."""
-    waiting: list[list[Block]] = []
-    for number, load in enumerate(loads, 1):
-        waiting.append([load()])
-        if number == len(loads) or sum(block_nbytes(block) for [block] in waiting) >= nbytes:
-            waiting = [[join(waiting)]]
-            yield waiting.pop()[0]
 
 
 def _is_thin(block: Block) -> bool:
