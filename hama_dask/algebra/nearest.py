@@ -33,7 +33,7 @@ _DENSITY_FOR_BLAS = 0.003
 # However large the budget, a task takes no more bytes of points at once: BLAS gains nothing.
 _LARGEST_PANEL = 256 << 20
 # Pairs of a query and a point that are worth a task of their own.
-_TASK_PAIRS = 4e6
+_TASK_PAIRS = 1e6
 # With fewer blocks, rounds save little; and their tasks grow as the square of the blocks.
 _LEAST_BLOCKS, _MOST_BLOCKS = 8, 128
 # The bytes, with all copies in double and single precision, of a dense value; and of a sparse entry
