@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.vector.elementwise import apply
 from ..kernels.vector.vectors import combine
 from .linop import LinOp
 from .row_matrix import RowMatrix
@@ -51,7 +52,7 @@ class Diagonal(LinOp):
 
 
 def _scale_rows(factors: Array, x: Array, y: Array) -> None:
-    np.multiply(factors if x.ndim == 1 else factors[:, None], x, out=y)
+    apply(np.multiply, factors if x.ndim == 1 else factors[:, None], x, y)
 
 
 class Sum(LinOp):

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from ..kernels.formats.piece import Piece, Triples
 from ..kernels.sparse.csr import wrap
 from ..kernels.vector import vectors
-from ..kernels.vector.elementwise import copy
+from ..kernels.vector.elementwise import copy, counting
 from .comm import Comm
 from .exchange import Exchange
 from .linop import LinOp
@@ -161,8 +161,8 @@ class DistMatrix(LinOp):
 
     def borrowed_slots(self) -> tuple[list[Array], list[Array]]:
         """For each part of a square matrix, the slots of the rows and columns that it borrows."""
-        offsets = self.range.offsets
-        slots = Vector((np.arange(*offsets[p : p + 2]) for p in self.comm.numbers), self.range)
+        spans = (self.range.offsets[p : p + 2] for p in self.comm.numbers)
+        slots = Vector((counting(first, last, np.int64) for first, last in spans), self.range)
         return self.row_exchange.fan_out(slots), self.column_exchange.fan_out(slots)
 
     def triples(self) -> list[Iterator[Triples]]:

@@ -12,7 +12,7 @@ from benchmarks.other_systems.networks import frame
 @pytest.mark.parametrize("parts", [1, 2])
 def test_a_band_is_factored_at_once(cluster, parts, upper, rng):
     n = 30_000
-    diagonals = [-0.3, -1.0, 2.7 + rng.random(n), upper, -0.3]
+    diagonals = [-1.0, -1.0, 4.1 + rng.random(n), upper, upper]
     A = sp.diags_array(diagonals, offsets=range(-2, 3), shape=(n, n), format="csr")
     x = rng.standard_normal(n)
     result = hd.solve(hd.partition(A, parts), A @ x)
