@@ -114,6 +114,23 @@ def test_two_matrices_with_different_null_vectors(options, rng):
     assert_modes(K, M, hd.eigsh(K, 4, M=M, **options), expected, 1e-7)
 
 
+@pytest.mark.parametrize("n", [12, 300])
+def test_a_mass_of_rank_two(n, rng):
+    K, B = laplacian(n), rng.standard_normal((2, n))
+    expected = 1 / np.linalg.eigvalsh(B @ np.linalg.solve(K.toarray(), B.T))[::-1]
+    np.testing.assert_allclose(hd.eigsh(K, 2, "SA", M=B.T @ B)[0], expected, rtol=1e-8)
+    with pytest.raises(hd.InputError, match="independent rows"):
+        hd.eigsh(K, 4, "SA", M=B.T @ B)
+    with pytest.raises(hd.InputError, match="Give a sigma"):
+        hd.eigsh(K, 1, "LA", M=B.T @ B)
+
+
+def test_the_largest_values_where_the_mass_cannot_be_factored():
+    K, M, values = membrane(40, 41)
+    with dask.config.set({"hama.memory": "2MB"}):
+        assert_modes(K, M, hd.eigsh(K, 2, M=M), values[-2:])
+
+
 @pytest.mark.parametrize("options", [{"which": "SA"}, {"sigma": 1}, {"sigma": 1, "which": "LA"}])
 def test_copies_in_separate_bodies_are_counted(options):
     """Rounding mixes no two of the bodies, so one Krylov space holds only one copy."""

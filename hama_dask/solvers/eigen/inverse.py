@@ -192,7 +192,9 @@ class Inversion:
             mixing = scipy.linalg.eigh(stiffness, mass)[1]
         except (np.linalg.LinAlgError, ValueError):
             mixing = np.full_like(mass, np.nan)
-        comm.each(mix, x, mixing := comm.agreed(mixing), x)
+        if np.isnan(mixing := comm.agreed(mixing)).any() and self.mass.lift:
+            raise InputError(f"k is {len(mass)}, but M has fewer independent rows")
+        comm.each(mix, x, mixing, x)
         # LAPACK's own values have errors in proportion to the largest.
         return comm.agreed((mixing.conj() * (stiffness @ mixing)).sum(axis=0).real)
 

@@ -53,24 +53,25 @@ class Mass:
 
     def _is_definite(self, lift: float) -> bool:
         pencil, solves = self.pencil, _Iterated(self.pencil, lift)
-        reason = solves.try_random(_TRIAL)
-        self._usual = reason is not Reason.LIMIT
-        if reason is Reason.LIMIT and pencil.mass_matrix.has_entries:
+        # Beside large eigenvalues, conjugate gradients cannot tell a lifted zero from a true one.
+        undecided = (Reason.LIMIT, Reason.SINGULAR) if lift > 0 else (Reason.LIMIT,)
+        if (reason := solves.try_random(_TRIAL)) in undecided:
+            self._usual = False
             with suppress(BudgetError):
                 return not self._factorer.factored(pencil.held_mass(lift)).negative
-        if reason is Reason.LIMIT:
             reason = solves.try_random(_SWEEPS * pencil.map.size)
-        if reason is Reason.LIMIT:
+        if reason in undecided:
             raise InputError("M is so nearly singular that products cannot show it to be definite")
         return reason is Reason.CONVERGED
 
     def inverse(self) -> LinOp:
-        if self.lift:
-            raise InputError("M is singular, so the largest values are infinite. Give a sigma")
-        M = self.pencil.held_mass()
-        if not self._usual or self._factorer.search_cost(M) < _SEARCH_COST * M.entries:
+        M, singular = self.pencil.held_mass(), bool(self.lift)
+        if singular or not self._usual or self._factorer.search_cost(M) < _SEARCH_COST * M.entries:
             with suppress(BudgetError):
-                return self._factorer.factored(M)
+                if not (singular := (factors := self._factorer.factored(M)).singular):
+                    return factors
+        if singular:
+            raise InputError("M is singular, so the largest values are infinite. Give a sigma")
         return _Iterated(self.pencil, 0)
 
 
