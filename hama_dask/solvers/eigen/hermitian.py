@@ -148,9 +148,8 @@ class _ChoiceOfMethod:
         """Of finding the lowest values with factors, if the caller leaves that choice to us."""
         if self.request.preconditioner != "auto":
             return math.inf
-        return self.factorer.search_cost(
-            self.pencil.K if self.pencil.has_entries else self.pencil.shifted(1)
-        )
+        pencil = self.pencil
+        return self.factorer.search_cost(pencil.K if pencil.has_entries else pencil.shifted(1))
 
     def _enter(self, stage: int) -> bool:
         """Whether to run this stage: not if a checkpoint shows that it has already failed."""

@@ -37,10 +37,8 @@ _GROWTH = 1e4
 _GUARDED = 1e-2
 # Steps without progress, after which a residual near the rounding errors will do.
 _SETTLED = 8
-# Rounding errors are estimated again once in so many steps, and first when X has taken shape.
-_REVIEW, _FIRST_REVIEW = 8, 3
-# They are also estimated again once in so many steps without progress.
-_IDLE_REVIEW = 4
+# Rounding errors are estimated again once in so many steps.
+_REVIEW = 6
 # Progress is a fall by this much of the sum of the logarithms of the residuals.
 _PROGRESS = 0.5
 # Given start vectors keep this share of random ones, in case they are not independent.
@@ -91,7 +89,7 @@ class Lobpcg:
         self.projected = np.zeros((2, 3 * self.width, 3 * self.width), pencil.dtype)
         self.values = np.zeros(self.width)
         self._lengths, self._terms = np.ones((4, self.width)), np.zeros((2, self.width))
-        self._active, self._steps = np.arange(self.width), 0
+        self._active = np.arange(self.width)
         #: How far the errors in ``projected`` may have grown, since P's part was last computed.
         self._growth = 1.0
         self._advance(start)
@@ -118,8 +116,7 @@ class Lobpcg:
             floor, measured = TIGHT if idle < _SETTLED else LOOSE, self._active
             if self._growth > _GROWTH:
                 self._refresh()
-            due = self._steps % _REVIEW == _FIRST_REVIEW
-            r = self._measure(measured, due or idle % _IDLE_REVIEW == _IDLE_REVIEW // 2)
+            r = self._measure(measured, not len(self.journal.history) % _REVIEW)
             shortfalls = self._shortfalls(floor)
             if shortfalls.max() <= 1 or idle == _SETTLED:
                 r = self._measure(measured := np.arange(self.width), True)
@@ -143,7 +140,7 @@ class Lobpcg:
             if not len(needy):  # Only vectors that were at rest need work.
                 self._active = _neediest(shortfalls)
                 continue
-            self._active, self._steps = measured[needy], self._steps + 1
+            self._active = measured[needy]
             r = r if len(needy) == len(measured) else self._taken(r, needy, 2)
             self._advance(self._preconditioned(T, r))
 

@@ -19,8 +19,7 @@ Array = np.ndarray
 
 
 class MassBasis(Basis):
-    """By classical Gram-Schmidt. In Lanczos, nearly all that a new vector has of the basis lies
-    along its last two. Once those are taken out, one pass over the whole is usually enough."""
+    """By classical Gram-Schmidt."""
 
     # Rounding in an ill-conditioned M costs digits too, so a pass is repeated much sooner.
     cancelled = 0.6
@@ -36,16 +35,10 @@ class MassBasis(Basis):
 
     def extend(self, count: int) -> tuple[Array, float]:
         self.comm.each(np.multiply, self[count], self.pencil.rows.massive, self[count])
-        if not count:
-            return super().extend(0)
-        first = max(count - 2, 0)
-        self._subtract(nearest := self.components(count, first), self[count], first)
-        components, length = super().extend(count)
-        components[first:] += nearest
-        return components, length
+        return super().extend(count)
 
-    def components(self, count: int, first: int = 0) -> Array:
-        rows = self.vectors.rows(slice(first, count))
+    def components(self, count: int) -> Array:
+        rows = self.vectors.rows(slice(count))
         return self.comm.total(sweeps.components, rows, self._times_mass(self[count]))
 
     def _length(self, w: Vector, squares: float) -> float:

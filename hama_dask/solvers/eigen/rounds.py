@@ -41,14 +41,14 @@ CHECKED_FLOOR = 100 * FLOOR
 SAFETY = 0.25
 #: A residual this many times its tolerance has so far to go that a fresh start can pay.
 FAR = 1e3
-# The share of the unwanted Ritz vectors that a restart keeps. More leaves little room for steps.
-_KEPT = 0.5
+# The share of the unwanted Ritz vectors that a restart keeps. More costs time, and saves no steps.
+_KEPT = 0.4
 # The basis may grow by a vector for this many steps, so only a slow search pays for a long one.
 _STEPS_PER_VECTOR = 10
 # The steps between two looks at the Ritz values cost this many times as much as a look.
 _STEPS_OVER_LOOK = 10
-# A step seldom gains more digits than this, so there is no need to look sooner.
-_DIGITS_A_STEP = 2
+# A long search may also overshoot its end by this share of its steps.
+_OVERSHOOT = 0.02
 # A step passes over about this many vectors, beside those of the basis.
 _VECTORS_A_STEP = 8
 # A dense matrix's entry takes this share of the time of a sparse one's.
@@ -75,11 +75,6 @@ class Ritz(NamedTuple):
     residual: float
     #: The same over its tolerance, so that at most 1 means converged.
     shortfall: float
-
-
-def _least_steps_left(ritz: Ritz) -> int:
-    digits = math.log10(np.clip(ritz.shortfall, 1, 1 / FLOOR)) if ritz.need else 0
-    return int(digits / _DIGITS_A_STEP)
 
 
 @dataclass
@@ -148,7 +143,7 @@ class Rounds(ABC):
                 return None if done else Reason.LIMIT
             if self.gives_way(ritz, j == size):
                 return Reason.STALL
-            residual, wait = ritz.residual, max(self._stride(j), _least_steps_left(ritz))
+            residual, wait = ritz.residual, self._stride(j)
             if j == size:
                 j = self._restart(ritz, h)
                 exclusion.drop(ritz.schur.images[j:])
@@ -165,7 +160,8 @@ class Rounds(ABC):
     def _stride(self, size: int) -> int:
         """The steps from a look at the Ritz values of so many vectors to the next look."""
         step = self.n * size + self.cost * self.polynomial.degree
-        return 1 + int(_STEPS_OVER_LOOK * self._look_cost(size) / step)
+        cheap = _STEPS_OVER_LOOK * self._look_cost(size) / step
+        return 1 + int(max(cheap, _OVERSHOOT * len(self.journal.history)))
 
     def _begin(self) -> None:
         """Make the round's first vector. To rule values out, it must be at least half random."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from ...operators.journal import Journal, State
@@ -76,8 +75,19 @@ class Group:
                 waiting[problem] = Recurrence(problem, start)
             return problem.reason, start.gradient
 
-        def improve(problem: Problem) -> Reason:
-            return lsqr([waiting.pop(problem)], self._pause)[0]
+        def verified(problem: Problem, best: float) -> Reason:
+            """One that claims a success which its true residual does not show goes on alone."""
+            setbacks = 0
+            while setbacks < _PATIENCE:
+                [claim] = lsqr([waiting.pop(problem)], self._pause)
+                reason, gradient = judge(problem)
+                if Reason.CONVERGED not in (reason, claim):
+                    return claim
+                if reason is not None:
+                    return reason
+                setbacks = 0 if gradient < _PROGRESS * best else setbacks + 1
+                best = min(best, gradient)
+            return Reason.STAGNATION
 
         for monitor in (problem.system.monitor for problem in problems):
             left = monitor.stopping.maxiter - monitor.iterations
@@ -85,10 +95,8 @@ class Group:
         self._pause()
         verdicts = [judge(problem) for problem in problems]
         lsqr(list(waiting.values()), self._pause)
-        # One that claims a success which its true residual does not show goes on alone.
         for problem, (reason, gradient) in zip(problems, verdicts, strict=True):
-            again = partial(improve, problem), partial(judge, problem)
-            problem.reason = reason or _until_verified(*again, gradient)
+            problem.reason = reason or verified(problem, gradient)
             self._last[problem.system.monitor] = problem
 
     def reason(self, system: System) -> Reason | None:
@@ -111,23 +119,3 @@ class Group:
         ]
         self._all.journal.keep(_Others(others))
         self._all.journal.pause()
-
-
-def _until_verified(
-    improve: Callable[[], Reason], verify: Callable[[], tuple[Reason | None, float]], best: float
-) -> Reason:
-    """Call ``improve`` again while it claims a success that ``verify`` does not confirm.
-
-    ``verify`` judges the iterate afresh, and gives its error, which was ``best`` at the start.
-    """
-    setbacks = 0
-    while setbacks < _PATIENCE:
-        claim = improve()
-        reason, error = verify()
-        if reason is not Reason.CONVERGED and claim is not Reason.CONVERGED:
-            return claim
-        if reason is not None:
-            return reason
-        setbacks = 0 if error < _PROGRESS * best else setbacks + 1
-        best = min(best, error)
-    return Reason.STAGNATION
