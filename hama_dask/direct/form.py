@@ -17,6 +17,7 @@ from ..kernels.sparse.strips import uneven_strips
 from ..kernels.sparse.transpose import count_columns, room_for_transpose, scatter_rows
 from ..kernels.team import launch, strip_count
 from ..kernels.vector import elementwise
+from ..kernels.vector.vectors import magnitude
 from ..kernels.views import Csr, csr_arrays
 from ..once import once
 from .equilibration import equilibrated, power_of_two
@@ -159,8 +160,8 @@ def form_of(given: CsrRows, general: bool, careful: bool) -> ScaledForm:
     if scales is not None:
         rows, columns = scales
         norms = given.norms(columns)
-        largest = elementwise.apply(np.multiply, rows, norms[2]).max(initial=0)
-        if largest <= _WEAK and norms[1].sum() < np.inf:
+        largest = magnitude(elementwise.apply(np.multiply, rows, norms[2]))
+        if largest <= _WEAK and magnitude(norms[1]) < np.inf:
             return ScaledForm(given, symmetry, rows, columns, norms, None, given)
     return _by_matching(given, symmetry, careful)
 
@@ -171,12 +172,12 @@ def _by_diagonal(given: CsrRows, symmetry: int) -> tuple[Array, Array] | None:
     with np.errstate(divide="ignore"):
         rows = columns = elementwise.apply(np.sqrt, sizes)
         power_of_two(elementwise.apply(np.reciprocal, rows, rows))
-        if not sizes.all():
+        if magnitude(rows) == np.inf:
             known = np.where(sizes > 0, rows, 0)
             rows = columns = np.where(sizes > 0, known, power_of_two(1 / given.norms(known)[2]))
             if symmetry == GENERAL:
                 columns = np.where(sizes > 0, known, power_of_two(1 / given.turned.norms(known)[2]))
-    return (rows, columns) if max(rows.max(initial=0), columns.max(initial=0)) < np.inf else None
+    return (rows, columns) if magnitude(rows) + magnitude(columns) < np.inf else None
 
 
 def _by_matching(given: CsrRows, symmetry: int, careful: bool) -> ScaledForm:

@@ -98,7 +98,8 @@ class Weighted(NamedTuple):
     def of(cls, graph: Adjacency) -> "Weighted":
         starts = frozen(graph.starts.astype(np.int64, copy=False))
         neighbours = frozen(unsigned(graph.neighbours.astype(np.int32, copy=False)))
-        return cls(starts, neighbours, np.ones(len(starts) - 1, np.int32), np.empty(0, np.int32))
+        weights = elementwise.fill(np.empty(len(starts) - 1, np.int32), 1)
+        return cls(starts, neighbours, weights, np.empty(0, np.int32))
 
     @property
     def size(self) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..kernels.ordering.quotient import fill_ball
 from ..kernels.python_strips import map_strips
+from ..kernels.vector.elementwise import apply
 from .graph import Weighted, compressed
 from .ordering_tree import whole_elimination
 
@@ -35,9 +36,9 @@ def extrapolated(graph: Weighted) -> tuple[float, float]:
     overrates a graph that is thin, or in pieces, on a larger scale than the balls'.
     """
     degrees = graph.degrees
-    is_joined = degrees > 1
+    is_joined = apply(np.greater, degrees, 1)
     mean_degree = len(graph.neighbours) / max(int(np.count_nonzero(is_joined)), 1)
-    is_hub = degrees > _HUB_OVER_MEAN * mean_degree
+    is_hub = apply(np.greater, degrees, int(_HUB_OVER_MEAN * mean_degree))
     is_plain = is_joined & ~is_hub
     plain, hubs = int(np.count_nonzero(is_plain)), int(np.count_nonzero(is_hub))
     size = int(np.clip(plain * _SHARE, LEAST_BALL, _MOST_BALL))

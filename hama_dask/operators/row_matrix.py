@@ -16,7 +16,7 @@ from ..kernels.sparse.csr import index_dtype, wrap
 from ..kernels.sparse.strips import balanced_cuts, sort_rows
 from ..kernels.sparse.triples import count_inside, place_inside, take_outside
 from ..kernels.team import strip_count
-from ..kernels.vector.elementwise import copy
+from ..kernels.vector.elementwise import copy, fill, running_sums
 from ..kernels.views import unsigned
 from .comm import Mail
 from .exchange import Exchange
@@ -236,19 +236,20 @@ class RowsBuilder:
     def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
         self.shape, self.dtype = shape, dtype
         self._pieces: list[Triples | Piece] = []
-        # The counts stand two places late. Their sums one place late are then the rows' cursors,
-        # which end as the rows' pointers.
-        self._pointers = np.zeros(shape[0] + 2, np.int64)
-        self._counts = self._pointers[2:]
+        #: A zero, and then each row's entries.
+        self._lengths = fill(np.empty(shape[0] + 1, np.int64), 0)
+        self._counts, self._entries = self._lengths[1:], 0
 
     def add(self, piece: Triples | Piece) -> Triples:
         """Gives the entries that lie outside. A ``Piece`` must have none, and is not copied."""
         if isinstance(piece, Piece):
             no_rows, no_values = np.empty(0, np.int64), np.empty(0, self.dtype)
-            piece.emit(Sink(self._counts, no_rows, np.empty(0, np.int32), no_values))
+            counting = Sink(self._counts, no_rows, np.empty(0, np.int32), no_values)
+            self._entries += piece.emit(counting)
             self._pieces.append(piece)
             return no_rows, no_rows, no_values
         count = count_inside(piece[0], piece[1], self.shape[1], self._counts)
+        self._entries += len(piece[0]) - count
         rows, columns = np.empty((2, count), np.int64)
         values = np.empty(count, self.dtype)
         if count:
@@ -259,12 +260,13 @@ class RowsBuilder:
 
     def finish(self) -> sp.csr_array:
         """The block. Its rows are not sorted."""
-        total, cursor = int(self._pointers.cumsum(out=self._pointers)[-1]), self._pointers[1:-1]
-        index = index_dtype(*self.shape, total)
+        index = index_dtype(*self.shape, self._entries)
+        indptr = running_sums(self._lengths, np.empty(self.shape[0] + 1, index))
+        total, cursor = indptr[-1], running_sums(self._lengths, self._lengths)[:-1]
         indices, data = np.empty(total, index), np.empty(total, self.dtype)
         while self._pieces:
             if isinstance(piece := self._pieces.pop(0), Piece):
                 piece.emit(Sink(cursor, cursor[:0], indices, data))
             else:
                 place_inside(*piece, self.shape[1], cursor, indices, data)
-        return unsorted(data, indices, self._pointers[:-1].astype(index), self.shape)
+        return unsorted(data, indices, indptr, self.shape)

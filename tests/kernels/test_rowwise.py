@@ -51,6 +51,10 @@ def test_ufuncs_give_what_numpy_gives(dtype, rng):
         np.testing.assert_allclose(got, want, rtol=1e-15, strict=True)
     want = x + y
     assert elementwise.apply(np.add, x, y, y) is y and (y == want).all()
+    counts = rng.integers(9, size=SIZE)
+    sums = counts.cumsum()
+    assert (elementwise.running_sums(counts, np.empty(SIZE, np.int32)) == sums).all()
+    assert (elementwise.running_sums(counts, counts) == sums).all()
     assert not elementwise.fill(x, 0).any()
     assert (elementwise.counting(3, SIZE, np.int32) == np.arange(3, SIZE)).all()
 

@@ -320,7 +320,9 @@ def test_the_units_of_fixed_unknowns_cost_no_steps(problem, parts, rng):
 
 def test_auto_takes_multigrid_only_where_it_pays(no_factoring, rng):
     A, b = grid(120, 120), rng.standard_normal(14_400)
-    assert [stage.preconditioner for stage in hd.solve(A, b).stages] == ["jacobi", "amg"]
+    assert [stage.preconditioner for stage in hd.solve(A, b).stages] == ["amg"]
+    half = sp.diags_array(1.0 * (np.arange(14_400) < 7200)) + A
+    assert [stage.preconditioner for stage in hd.solve(half, b).stages] == ["jacobi", "amg"]
     short_step = sp.eye_array(14_400) + A
     assert [stage.preconditioner for stage in hd.solve(short_step, b).stages] == ["jacobi"]
     assert "complexity 1." in str(hd.Solver(A)) and "jacobi" in str(hd.Solver(short_step))

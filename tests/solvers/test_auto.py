@@ -113,12 +113,6 @@ def test_a_graph_with_hubs_is_not_ordered_to_the_end_when_its_factors_cost_too_m
         analysis.ordering  # noqa: B018
 
 
-def test_a_mesh_with_no_shift_goes_straight_to_multigrid(no_factoring, rng):
-    A, b = hd.gallery.poisson((30, 30, 30)).compute(), rng.standard_normal(27_000)
-    assert_solved(A, b, result := hd.solve(A, b))
-    assert stages(result) == [("cg", "amg")]
-
-
 def test_a_solver_factors_once_its_solves_would_repay_that(rng):
     A = hd.gallery.poisson((34, 34, 34))
     solver, b = hd.Solver(A), rng.standard_normal(A.shape[0])

@@ -7,7 +7,7 @@ from ..jit import inlined_kernel, kernel
 from ..prefetch import prefetch
 from ..rowwise import rowwise
 from ..team import launch, strip_count, strip_range, team_size
-from ..vector.elementwise import counting
+from ..vector.elementwise import counting, running_sums
 from ..views import frozen, raw
 from .csr import index_dtype, wrap
 from .strips import balanced_cuts, sort_rows, uneven_strips
@@ -190,7 +190,7 @@ def permuted_rows(block: sp.csr_array, rows: Array, rank: Array, sort: bool = Tr
     rows, rank = (frozen(array.astype(index, copy=False)) for array in (rows, rank))
     starts, indptr = np.empty(len(rows), index), np.zeros(len(rows) + 1, index)
     longest = _locate(frozen(block.indptr), rows, starts, indptr[1:])
-    indptr.cumsum(out=indptr)
+    running_sums(indptr, indptr)
     columns, values = np.empty(indptr[-1], index), np.empty(indptr[-1], block.dtype)
     source = frozen(block.indices), frozen(raw(block.data))
     cuts = balanced_cuts(indptr, count := uneven_strips(len(columns)))

@@ -96,6 +96,17 @@ def counting(first: int, last: int, dtype: Any) -> Array:
     return out
 
 
+def running_sums(counts: Array, out: Array) -> Array:
+    """As ``np.cumsum(counts, out=out)``, for integers."""
+    if len(counts) < _FEW:
+        return np.cumsum(counts, out=out)
+    count = strip_count(len(counts))
+    sums = np.zeros(count + 1, np.int64)
+    launch(_add_up, count, count, counts, sums, out[:0])
+    launch(_add_up, count, count, counts, sums.cumsum(), out)
+    return out
+
+
 _FILL = np.ndarray.fill
 _TWINS: dict[int, Callable[..., Any]] = {
     id(np.copyto): copy_to,
@@ -148,6 +159,19 @@ def _run_loop(strip: int, count: int, size: int, function: int, data: int, place
     own[operands], start = last - first, own.ctypes.data
     _call(function, start, start + 8 * operands, places[1].ctypes.data, data)
     return int(own[operands])  # Numba would free it before the call, if that were its last use.
+
+
+@kernel
+def _add_up(strip: int, count: int, counts: Array, sums: Array, out: Array) -> None:
+    """With an empty ``out``, note each strip's sum. Otherwise go on from the earlier strips'."""
+    first, last = strip_range(strip, count, len(counts))
+    total = sums[strip] if len(out) else 0
+    for i in range(np.uint64(first), np.uint64(last)):
+        total += counts[i]
+        if len(out):
+            out[i] = total
+    if not len(out):
+        sums[strip + 1] = total
 
 
 @kernel

@@ -5,7 +5,7 @@ equations and unknowns are, and whether boundary values were condensed out or le
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,9 +106,9 @@ class Analysis:
         self._find_sizes(diagonal, self._extremes(diagonal))
         self._test_symmetry(diagonal, max(_REWEIGHTED, tolerance))
 
-    def free(self) -> Vector:
-        """True for each row that fixes no unknown."""
-        mask = self.A.range.make(lambda own: np.ones(len(own), bool), self.A.range.indices)
+    def free(self, dtype: Any = bool) -> Vector:
+        """True, or 1, for each row that fixes no unknown."""
+        mask = self.A.range.make(np.ones_like, self.A.range.indices, dtype)
         for own, (rows, _) in zip(mask, self.fixed or (), strict=False):
             own[rows] = False
         return mask

@@ -150,7 +150,7 @@ class Character:
     @once
     def _row_sums(self) -> _RowSums:
         analysis = self._analysis
-        ones = analysis.free().astype(analysis.dtype)
+        ones = analysis.free(analysis.dtype)
         energy = analysis.phase * analysis.system.apply_dot(ones, image := ones.zeros())
         cancelled, explained, sampled = self._comm.total(_sorted_rows, image, *self._rows)
         negative = energy.real < -_NEGATIVE * analysis.unit * self._A.shape[0]
@@ -159,7 +159,7 @@ class Character:
     def _pulls_together(self) -> bool:
         """Whether in most rows the entries beside the diagonal have about one phase."""
         A, analysis = self._A, self._analysis
-        ones = analysis.free().astype(analysis.dtype)
+        ones = analysis.free(analysis.dtype)
         A.apply(ones, image := ones.zeros())
         coherent, sampled = self._comm.total(_count_coherent, image, analysis.sums, A.diagonal())
         return bool(coherent >= _MOST * sampled)
