@@ -98,6 +98,19 @@ def test_weighted_sum_of_many(anywhere, rng, count, sparse):
     np.testing.assert_array_equal(values(hd.add(*terms, weights=weights)), expected)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32, complex])
+def test_a_sum_of_terms_with_one_pattern(rng, dtype):
+    a = random_sparse(rng, (30, 20), 0.3)
+    a.data = rng.integers(1, 4, a.nnz).astype(dtype)
+    b = a.copy()
+    b.data = rng.permutation(a.data)
+    weights = [True] * 3 if dtype is bool else [2, -1, -1]
+    found = hd.add(a, b, a, weights=weights).compute()
+    expected = weights[0] * a + weights[1] * b + weights[2] * a
+    np.testing.assert_array_equal(found.toarray(), expected.toarray())
+    assert found.nnz == expected.count_nonzero()
+
+
 def test_a_chain_of_sums_is_one_pass_and_a_long_one_stays_shallow(rng):
     a = rng.random((3, 3))
     A = hd.asmatrix(a)
