@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..blocks.budget import charged, require
+from ..errors import InputError
 from ..kernels.graph.labels import Positions
 from ..kernels.sparse.routing import sorted_distinct
 from ..kernels.text.names import Names
@@ -62,6 +63,9 @@ class Vocabulary:
     def locate(self, ids: np.ndarray) -> np.ndarray:
         """The positions of ids as a reader gives them."""
         numbers = ids if self.integers is None else self.integers(ids)
+        known: Any = self.integers.offsets if self.integers else self.positions
+        if len(numbers) and numbers.max() >= len(known):
+            raise InputError("the ids have changed since they were first read; read them again")
         return numbers if self.positions is None else self.positions[numbers]
 
     def moved(self, places: np.ndarray, labels: np.ndarray | None) -> "Vocabulary":

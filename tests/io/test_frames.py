@@ -101,3 +101,16 @@ def test_lazy_dates_categories_and_nullable_values(count, zone):
     assert list(A.row_labels) == [days[1], days[0]]
     assert A.column_labels.tolist() == ["a", "b"]
     np.testing.assert_array_equal(A.toarray(), [[np.nan, 0], [0, 4]])
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_a_frame_whose_ids_change_is_refused(kind):
+    ids = [1, 1000]
+
+    def load(_):
+        return pd.DataFrame({"row": ids, "col": 0, "value": 1.0}).astype({"row": kind})
+
+    A = hd.from_triples(dd.from_map(load, [0]), ids="names")
+    ids[0] = 7
+    with pytest.raises(hd.InputError, match="have changed"):
+        A.compute()

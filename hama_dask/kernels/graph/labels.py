@@ -17,7 +17,7 @@ class Positions:
         self.guide = np.append(0, np.cumsum(counts))
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
-        """The position of each id, all of which must be labels."""
+        """The position of each id; past the last, if it is no label."""
         found = ids.view(np.uint64) - self.least
         _search(found, self.offsets, self.guide, self.shift)
         return found.view(np.int64)
@@ -38,4 +38,4 @@ def _search(ids: np.ndarray, offsets: np.ndarray, guide: np.ndarray, shift: np.u
                 low = middle + 1
             else:
                 high = middle
-        ids[k] = low
+        ids[k] = low if low < len(offsets) and offsets[low] == ids[k] else len(offsets)
