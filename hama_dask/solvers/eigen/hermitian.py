@@ -235,12 +235,13 @@ class _ChoiceOfMethod:
             if not self._is_above_the_shift(found):
                 return self._by_solves(mass)
             late = len(self.journal.history) >= wanted.maxiter
-            if found.reason is Reason.CONVERGED or late or steps == math.inf:
+            if found.reason is Reason.CONVERGED or late or request.preconditioner != "auto":
                 return found
+            self.v0 = pencil.map.make(np.transpose, found.vectors)
             del found
         try:
             return self._by_solves(mass)
-        except BudgetError:  # The factors' estimate fitted the budget, but they do not.
+        except BudgetError:  # Only now is it known whether the factors fit.
             self.place.stage = _LOBPCG
             if self._is_above_the_shift(found := self._by_lobpcg(math.inf)):
                 return found

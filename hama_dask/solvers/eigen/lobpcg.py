@@ -55,11 +55,10 @@ def starting_block(journal: Journal, pencil: Pencil, wanted: Wanted, v0: Vector 
     """That of a checkpoint, or else random columns after those of ``v0``, which has one a row."""
     if saved := journal.resume(_SavedBlock):
         return pencil.map.make(as_columns, saved.block)
-    block = pencil.random(block_width(wanted.k), wanted.seed, low=True)
+    pencil.soften_penalties(block := pencil.random(block_width(wanted.k), wanted.seed))
     if v0 is not None:
         given = pencil.map.make(lambda rows: as_columns(np.atleast_2d(rows)[: wanted.k]), v0)
         pencil.soften_penalties(given)
-        Diagonal(pencil.map, pencil.free).apply(given, given)
         sizes, noise = (pencil.comm.largest(_column_sizes, x) for x in (given, block))
         for own, columns in zip(block, given, strict=True):
             own[:, : len(sizes)] *= _TRACE / noise[: len(sizes)]

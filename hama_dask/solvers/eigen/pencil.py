@@ -24,8 +24,6 @@ _LIFT = 1e-13
 _LIFT_TIMES_PRECISION = 4
 # A row's 1-norm, which bounds the eigenvalues, is seldom more than this many times its length.
 _NORM_OVER_LENGTH = 4
-# A random start gives even the stiffest row this share of the softest one's entry.
-_LEAST_SHARE = 1e-10
 
 
 class Pencil:
@@ -138,19 +136,18 @@ class Pencil:
         return room
 
     def soften_penalties(self, block: Vector) -> None:
-        """Scale the rows of start vectors, so that penalties do not dominate their energy."""
+        """Scale the rows of start vectors, so that penalties do not dominate their energy.
+
+        Unknowns that are held become zero.
+        """
         highest, ratios = self.rows.highest, self.rows.ratios
         factors = self.map.make(lambda r, f: f * np.minimum(1, highest / r), ratios, self.free or 1)
         Diagonal(self.map, factors).apply(block, block)
 
-    def random(self, count: int, seed: int, low: bool = False) -> Vector:
-        """Columns in which all unknowns have about the same mass, or if ``low`` the same energy."""
-        block, rows = random_columns(self.map, self.dtype, count, seed), self.rows
-        factors = self.map.make(lambda m, free: free / np.sqrt(m), rows.mass, self.free or 1)
-        if low:
-            for own, ratios in zip(factors, rows.ratios, strict=True):
-                own *= np.maximum(np.sqrt(rows.lowest / ratios), _LEAST_SHARE)
-            self.soften_penalties(block)
+    def random(self, count: int, seed: int) -> Vector:
+        """Columns in which all unknowns have about the same mass."""
+        block, mass = random_columns(self.map, self.dtype, count, seed), self.rows.mass
+        factors = self.map.make(lambda m, free: free / np.sqrt(m), mass, self.free or 1)
         Diagonal(self.map, factors).apply(block, block)
         return block
 
