@@ -91,6 +91,18 @@ def test_one_side_of_a_shift_with_a_value_just_across_it(which, seed):
     np.testing.assert_allclose(w, np.sort(values[100 + side * np.arange(1, 9)]), rtol=1e-8)
 
 
+def test_a_mode_in_which_the_mass_nearly_cancels():
+    """Its rounding errors are a thousand times those of the others."""
+    rng = np.random.default_rng(129)
+    rng.choice(2)
+    values = np.sort(rng.standard_normal(300))
+    R = sp.diags_array(10 ** rng.uniform(-2, 2, 300)) @ (
+        sp.eye_array(300) + sp.eye_array(300, k=1) / 3
+    )
+    w, _ = hd.eigsh(R.T @ turned(values, rng) @ R, 8, "SA", M=R.T @ R, sigma=values[100] - 1e-6)
+    np.testing.assert_allclose(w, values[92:100], rtol=1e-8)
+
+
 def graph_laplacian(rng, shape):
     links = sp.triu(abs(grid(*shape)), 1, "csr")
     links.data = rng.uniform(0.5, 2, links.nnz)

@@ -6,6 +6,7 @@ each row by the root of its stiffness too, so that the rounding errors of stiff 
 what is wrong in soft ones. In each, r may be as large as the rounding errors of Kx.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +55,7 @@ class Accuracy:
             make(lambda m, r: (m * np.maximum(1, r / most)) ** -0.5, rows.mass, rows.ratios),
             make(lambda m, r: (m * (r / rows.lowest)) ** -0.5, rows.mass, rows.ratios),
         )
-        noise = random_columns(pencil.map, pencil.dtype, 1, 1)
-        self._noise = make(lambda own: 2 * own[:, 0].real, noise)
+        self._seeds = itertools.count(1)
 
     def lengths(self, kx: Vector, mx: Vector, values: Array) -> Array:
         """The table of lengths. kx becomes the residuals."""
@@ -68,7 +68,9 @@ class Accuracy:
 
     def terms(self, x: Vector, room: Vector, values: Array) -> Array:
         """The lengths that Kx and λMx would have if no terms cancelled. Overwrites both blocks."""
-        Diagonal(x.map, self._noise).apply(x, x)
+        # Random factors can by chance leave some cancellation, so each call draws its own.
+        noise = random_columns(x.map, self.pencil.dtype, 1, next(self._seeds))
+        Diagonal(x.map, x.map.make(lambda own: 2 * own[:, 0].real, noise)).apply(x, x)
         total = np.zeros((2, len(values)))
         for matrix, factors in (self.pencil.K, 1), (self.pencil.M, abs(values)):
             if matrix is not None:
