@@ -91,6 +91,13 @@ def test_one_side_of_a_shift_with_a_value_just_across_it(which, seed):
     np.testing.assert_allclose(w, np.sort(values[100 + side * np.arange(1, 9)]), rtol=1e-8)
 
 
+@pytest.mark.parametrize("left", [0, 3])
+def test_the_last_values_above_a_shift_are_followed_by_the_lowest(left, rng):
+    values = np.sort(rng.random(20))
+    w, _ = hd.eigsh(turned(values, rng), 8, "LA", sigma=values[-1 - left] + 1e-8)
+    np.testing.assert_allclose(w, np.sort(np.roll(values, left)[:8]), rtol=1e-9)
+
+
 def test_a_mode_in_which_the_mass_nearly_cancels():
     """Its rounding errors are a thousand times those of the others."""
     rng = np.random.default_rng(129)

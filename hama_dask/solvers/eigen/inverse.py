@@ -48,14 +48,26 @@ _OF_SPREAD, _OF_THE_WAY = 0.3, 1e-3
 
 
 @dataclass
-class _Approach(State):
-    """A search for consecutive values from one side."""
-
-    #: Where it began, and the number of eigenvalues below there.
+class _SecondSearch(State):
+    #: Where the first began, and the number of eigenvalues below there.
     origin: float
     below: int
-    #: The shift of the second search, if there is one.
-    middle: float = math.nan
+    #: Its own shift, and how it ranks the values around that.
+    sigma: float
+    which: str = "LM"
+
+    @classmethod
+    def amid(cls, values: Array, origin: float, below: int) -> "_SecondSearch":
+        """At a place whose nearest values are these, even if they are a little wrong."""
+        near, far = float(abs(values - origin).min()), float(abs(values - origin).max())
+        back = min(near / 2, _OF_SPREAD * (far - near) + _OF_THE_WAY * near)
+        middle = math.copysign((near - back + far) / 2, values[0] - origin)
+        return cls(float(origin), below, float(origin + middle))
+
+    def confirms(self, values: Array, shifted: Shifted) -> bool:
+        """Whether these take in just the eigenvalues between the two shifts."""
+        passed = (values < shifted.sigma) == (self.origin < shifted.sigma)
+        return abs(shifted.factors.negative - self.below) == passed.sum() * (self.which == "LM")
 
 
 class Inversion:
@@ -73,38 +85,43 @@ class Inversion:
         self._complete = False
 
     def run(self, place: Place) -> Pairs:
-        if (approach := self.journal.resume(_Approach)) is None:
-            found, approach = self._search(place)
-            if found.reason is not Reason.STAGNATION or approach is None:
+        if (second := self.journal.resume(_SecondSearch)) is None:
+            found, second = self._first_search(place)
+            if found.reason is not Reason.STAGNATION or second is None:
                 return found
-            approach.middle = approach.origin + _middle(found.values - approach.origin)
             del found
-        shifted = Shifted(self.pencil, self.factorer, self.journal.keep(approach).middle)
-        found = self._nearest(shifted, replace(self.wanted, which="LM"))
-        # They are the right ones if they take in just the values between the two shifts.
-        passed = (found.values < shifted.sigma) == (approach.origin < shifted.sigma)
-        right = passed.sum() == abs(shifted.factors.negative - approach.below)
+        shifted = Shifted(self.pencil, self.factorer, self.journal.keep(second).sigma)
+        found = self._nearest(shifted, replace(self.wanted, which=second.which))
+        right = second.confirms(found.values, shifted)
         return found if right else found._replace(reason=Reason.STAGNATION)
 
-    def _search(self, place: Place) -> tuple[Pairs, _Approach | None]:
-        """The first one. It has no approach if its values are not consecutive."""
+    def _first_search(self, place: Place) -> tuple[Pairs, _SecondSearch | None]:
+        """What it finds, and what could follow if that is spoilt."""
         pencil, wanted = self.pencil, self.wanted
         if self.request.sigma is not None:
             shifted = Shifted(pencil, self.factorer, self.request.sigma / pencil.unit)
             found = self._nearest(shifted, wanted)
-            offsets = found.values - shifted.sigma
-            ahead = self._complete if wanted.which == "LM" else (wanted.merit(offsets) > 0).all()
-            if not ahead or np.ptp(np.sign(offsets)):
-                return found, None
-            return found, _Approach(shifted.sigma, shifted.factors.negative)
+            return found, self._after_shift(found.values, shifted.sigma, shifted.factors.negative)
         if wanted.which == "SA":
-            return self._lowest(place), _Approach(-(place.shift or 0), 0)
+            found = self._lowest(place)
+            return found, _SecondSearch.amid(found.values, -(place.shift or 0), 0)
         # The eigenvalues of M⁻¹K are those of the pencil.
         found = self._by_lanczos(self.mass.inverse(), pencil.K, wanted, None)
-        beyond = 2 * float(abs(found.values).max())
-        if wanted.which == "LA" or (found.values > 0).all():
-            return found, _Approach(beyond, pencil.rows.rank)
-        return found, _Approach(-beyond, 0) if (found.values < 0).all() else None
+        values, beyond = found.values, 2 * abs(found.values).max()
+        if wanted.which == "LA" or (values > 0).all():
+            return found, _SecondSearch.amid(values, beyond, pencil.rows.rank)
+        return found, _SecondSearch.amid(values, -beyond, 0) if (values < 0).all() else None
+
+    def _after_shift(self, values: Array, sigma: float, below: int) -> _SecondSearch | None:
+        which = self.wanted.which
+        if which == "LM":
+            one_sided = self._complete and not np.ptp(np.sign(values - sigma))
+            return _SecondSearch.amid(values, sigma, below) if one_sided else None
+        if ((gaps := self.wanted.merit(values - sigma)) > 0).all():
+            return _SecondSearch.amid(values, sigma, below)
+        # That side has fewer than k, and the rest come from the far end. So they have no middle.
+        step = gaps.min(where=gaps > 0, initial=abs(gaps).max()) / 2
+        return _SecondSearch(sigma, below, float(sigma + self.wanted.merit(step)), which)
 
     def _nearest(self, shifted: Shifted, wanted: Wanted) -> Pairs:
         M = self.pencil.mass_matrix
@@ -197,10 +214,3 @@ class Inversion:
         comm.each(mix, x, mixing, x)
         # LAPACK's own values have errors in proportion to the largest.
         return comm.agreed((mixing.conj() * (stiffness @ mixing)).sum(axis=0).real)
-
-
-def _middle(offsets: Array) -> float:
-    """A place whose nearest values are these, even if they are a little wrong."""
-    near, far = float(abs(offsets).min()), float(abs(offsets).max())
-    back = min(near / 2, _OF_SPREAD * (far - near) + _OF_THE_WAY * near)
-    return math.copysign((near - back + far) / 2, offsets[0])
