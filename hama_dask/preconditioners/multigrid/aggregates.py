@@ -18,6 +18,9 @@ from .prolongation import Prolongation
 Array = np.ndarray
 # Unknowns that wait for neighbours in other strips are paired in groups of this many times more.
 _WIDENING = 4
+# Where many unknowns find no partner, aggregates fall short of their size. Below this share of it
+# they get one more pass, which makes the cycle cheaper and adds no steps.
+_FULL_ENOUGH = 0.65
 
 
 class Pairing(NamedTuple):
@@ -38,8 +41,10 @@ def aggregate(
     rows: Spans, cuts: Array, diagonal: Array, left_out: Array, pairing: Pairing
 ) -> tuple[Prolongation, sp.csr_array]:
     """P and PᴴAP. ``diagonal`` has no zeros, and ``cuts`` gives the strips of the rows."""
-    whole = None
-    for _ in range(pairing.passes):
+    whole, enough = None, len(diagonal) / (_FULL_ENOUGH * 2**pairing.passes)
+    for done in range(pairing.passes + 1):
+        if done == pairing.passes and len(diagonal) <= enough:
+            break
         inverse, leaders = np.empty(len(diagonal)), np.empty(len(diagonal), index_dtype(cuts[-1]))
         if whole is None:
             on_strips(aggregation.start_pairing, cuts, diagonal, left_out, inverse, leaders)

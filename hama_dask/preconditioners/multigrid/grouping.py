@@ -25,6 +25,8 @@ _COARSENING = 7
 # A pair of this strength is always good enough. Its inverse bounds the condition number of a
 # two-level cycle. Just under a quarter lets a square of a uniform grid join the next.
 _STRONG = 0.24
+# A flow weakens the couplings across it. Refusing those makes levels costlier than they are worth.
+_STRONG_IN_A_FLOW = 0.19
 # The rows that give a typical strength, and the entries that are read of each.
 _TYPICAL_ROWS, _TYPICAL_ENTRIES = 300, 500
 # Old aggregates serve until an unknown's slack changes this much. A link that fails adds about 1.
@@ -86,7 +88,8 @@ class Grouping:
         passes = max(2, round(math.log2(_COARSENING * width / size)))
         phases = blocks.dtype.kind == "c" and (hermitian or comm.largest(_phases_wander, blocks))
         vectors = given and index_map.make(np.transpose, given)
-        return cls(Pairing(passes, _STRONG, bool(phases)), size, by_index, vectors)
+        least = _STRONG if hermitian else _STRONG_IN_A_FLOW
+        return cls(Pairing(passes, least, bool(phases)), size, by_index, vectors)
 
     @property
     def scalar(self) -> bool:
