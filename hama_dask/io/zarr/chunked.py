@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import google_crc32c
 import numpy as np
+from crc32c import crc32c  # Unlike google_crc32c, which zarr brings, it releases the GIL.
 
 from ...kernels.sparse.transpose import laid_out
 from ..arrays import Ranges, touched
@@ -147,7 +147,7 @@ class Chunked:
             raise self.where.error(f"the chunk {name} is damaged: its {cause}")
 
     def _checksum(self, content: Any) -> bytes:
-        return google_crc32c.value(content).to_bytes(4, "little") if self.zarr_format == 3 else b""
+        return crc32c(content).to_bytes(4, "little") if self.zarr_format == 3 else b""
 
 
 def describe_group(where: Location, attributes: dict[str, Any], zarr_format: int) -> None:
