@@ -1,5 +1,7 @@
 """What eigsh does with factors: buckling, the top of a pencil, singular pencils, and counting."""
 
+from functools import partial
+
 import dask
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import scipy.sparse as sp
 import skfem
 
 import hama_dask as hd
-from tests.solvers.problems import grid, laplacian
+from tests.solvers.problems import grid, interrupt, laplacian
 from tests.solvers.test_modes import assert_modes, membrane, spectrum, turned
 
 
@@ -77,18 +79,39 @@ def test_the_lowest_of_an_indefinite_pencil_with_massless_unknowns(seed):
     np.testing.assert_allclose(hd.eigsh(K, 4, "SA", M=M)[0], values[:4], rtol=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("which", ["LA", "SA"])
-def test_one_side_of_a_shift_with_a_value_just_across_it(which, seed):
-    rng, side = np.random.default_rng(seed), 1 if which == "LA" else -1
+def ill_conditioned_pencil(rng):
+    """Its mass is ill-conditioned however it is scaled. Also gives its eigenvalues."""
     values = np.sort(rng.standard_normal(300))
-    # This mass is ill-conditioned however it is scaled.
     R = sp.diags_array(10 ** rng.uniform(-2, 2, 300)) @ (
         sp.eye_array(300) + sp.eye_array(300, k=1) / 3
     )
-    K, M = sp.csr_array(R.T @ turned(values, rng) @ R), sp.csr_array(R.T @ R)
+    return sp.csr_array(R.T @ turned(values, rng) @ R), sp.csr_array(R.T @ R), values
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("which", ["LA", "SA"])
+def test_one_side_of_a_shift_with_a_value_just_across_it(which, seed):
+    (K, M, values), side = (
+        ill_conditioned_pencil(np.random.default_rng(seed)),
+        1 if which == "LA" else -1,
+    )
     w, _ = hd.eigsh(K, 8, which, M=M, sigma=values[100] + side * 1e-6)
     np.testing.assert_allclose(w, np.sort(values[100 + side * np.arange(1, 9)]), rtol=1e-8)
+
+
+def test_a_second_search_in_parts(anywhere, rng):
+    K, M, values = ill_conditioned_pencil(rng)
+    w, _ = hd.eigsh(hd.partition(K, parts=2), 8, "LA", M=M, sigma=values[100] + 1e-9)
+    np.testing.assert_allclose(w, values[101:109], rtol=1e-8)
+
+
+def test_a_second_search_goes_on_from_a_saved_step(monkeypatch, rng):
+    (K, M, values), steps = ill_conditioned_pencil(rng), []
+    search = partial(hd.eigsh, hd.partition(K, parts=2), 8, "LA", M=M, sigma=values[100] + 1e-9)
+    search(callback=lambda *step: steps.append(step))
+    second = interrupt(monkeypatch, at=len(steps) - 5)
+    np.testing.assert_allclose(search()[0], values[101:109], rtol=1e-8)
+    assert second[0] < 0.7 * len(steps)
 
 
 @pytest.mark.parametrize("left", [0, 3])
@@ -102,11 +125,8 @@ def test_a_mode_in_which_the_mass_nearly_cancels():
     """Its rounding errors are a thousand times those of the others."""
     rng = np.random.default_rng(129)
     rng.choice(2)
-    values = np.sort(rng.standard_normal(300))
-    R = sp.diags_array(10 ** rng.uniform(-2, 2, 300)) @ (
-        sp.eye_array(300) + sp.eye_array(300, k=1) / 3
-    )
-    w, _ = hd.eigsh(R.T @ turned(values, rng) @ R, 8, "SA", M=R.T @ R, sigma=values[100] - 1e-6)
+    K, M, values = ill_conditioned_pencil(rng)
+    w, _ = hd.eigsh(K, 8, "SA", M=M, sigma=values[100] - 1e-6)
     np.testing.assert_allclose(w, values[92:100], rtol=1e-8)
 
 
@@ -147,7 +167,7 @@ def test_a_mass_of_rank_two(n, rng):
 def test_the_largest_values_where_the_mass_cannot_be_factored():
     K, M, values = membrane(40, 41)
     with dask.config.set({"hama.memory": "2MB"}):
-        assert_modes(K, M, hd.eigsh(K, 2, M=M), values[-2:])
+        assert_modes(K, M, hd.eigsh(hd.partition(K, parts=2), 2, M=M), values[-2:])
 
 
 @pytest.mark.parametrize("options", [{"which": "SA"}, {"sigma": 1}, {"sigma": 1, "which": "LA"}])
