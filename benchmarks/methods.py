@@ -203,7 +203,7 @@ def exponentials(scale):
     cases.append(("wave", 1j * hd.gallery.poisson((round(700 * scale**0.5),) * 2).compute(), 10))
     for name, A, t in cases:
         b = np.random.default_rng(0).standard_normal(A.shape[0])
-        hd.expm_multiply(A, b, t / 1000)  # compiles
+        hd.expm_multiply(A, b, t)  # compiles; a shorter run would not encode the matrix
         seconds, found = timed(lambda: hd.expm_multiply(A, b, t).compute())  # noqa: B023
         theirs, expected = timed(partial(sla.expm_multiply, t * A, b))
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)

@@ -60,11 +60,11 @@ def checkpoints_need_no_shared_folder(hosts, rng):
 
 
 def output_is_whole_or_refused(hosts, rng):
-    A, said = system(rng, 60)[0], []
+    A, said, folder = system(rng, 60)[0], [], tempfile.mkdtemp(dir=hosts.folder)
     for suffix in "mtx", "npz", "npy", "zarr":
-        path = Path(hosts.folder, f"matrix.{suffix}")
+        path, matrix = Path(folder, f"matrix.{suffix}"), hd.asmatrix(A, chunks=(900, -1))
         try:
-            hd.write(hd.asmatrix(A, chunks=(900, -1)).persist(), path)
+            hd.write((matrix.to_dense() if suffix == "npy" else matrix).persist(), path)
         except hd.HamaError as error:
             assert not path.exists()
             said.append(f".{suffix} is refused ({error})")
