@@ -11,6 +11,8 @@ class Certainty(Enum):
     ESTIMATE = auto()
     #: From a trial of a product on some rows. It is checked before the whole product is held.
     FORECAST = auto()
+    #: No block has more, and each is likely to have as many.
+    BOUND = auto()
     EXACT = auto()
 
 

@@ -25,13 +25,18 @@ def can_fill(node: Node) -> bool:
     return getattr(function.func if isinstance(function, partial) else function, "fills", False)
 
 
+def aimed(node: Node, out: Any) -> Node:
+    """The node, told where its block is bound for if it can use that."""
+    if not can_fill(node):
+        return node
+    return Task(None, node.func, *node.args, **node.kwargs, out=constant(out))
+
+
 def filling(graph: HighLevelGraph, views: Mapping[Key, np.ndarray]) -> dict[Key, Node]:
     """The tasks that make each key's dense block in its view. They must run in this process."""
     tasks = needed(graph, views)
     for key, view in views.items():
-        if can_fill(node := tasks[key]):
-            node = Task(None, node.func, *node.args, **node.kwargs, out=constant(view))
-        tasks[key] = Task(key, _placed, node, view)
+        tasks[key] = Task(key, _placed, aimed(tasks[key], view), view)
     return tasks
 
 

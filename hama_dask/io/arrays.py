@@ -13,7 +13,7 @@ from dask.task_spec import Task
 
 from ..algebra.layout.transpose import transpose
 from ..blocks.budget import allowance, require
-from ..blocks.counts import Counts
+from ..blocks.counts import Certainty, Counts
 from ..blocks.graphs import Chunks, Node, constant
 from ..blocks.grid import Blocks, stored_bytes, tiled
 from ..blocks.sizes import block_count, dense_row_chunks
@@ -182,7 +182,10 @@ class Compressed:
         except FormatError as error:
             raise self.where.error(str(error)) from None
 
-    def read(self, rows: slice, columns: slice) -> sp.csr_array:
+    @fills
+    def read(
+        self, rows: slice, columns: slice, out: tuple[Any, ...] = (None, None)
+    ) -> sp.csr_array:
         indptr = load(self.indptr, slice(rows.start, rows.stop + 1))
         span = slice(int(indptr[0]), int(indptr[-1]))
         if not 0 <= span.start <= span.stop <= self.data.shape[0]:
@@ -194,7 +197,8 @@ class Compressed:
                     "indptr does not agree with the attribute hama_dask; if the store was edited, "
                     "remove that attribute"
                 )
-        block = self.block(load(self.data, span), load(self.indices, span), indptr)
+        data, indices = load(self.data, span, out=out[0]), load(self.indices, span, out=out[1])
+        block = self.block(data, indices, indptr)
         return cut(block, slice(0, block.shape[0]), columns)
 
 
@@ -216,7 +220,7 @@ def compressed_blocks(
     cuts, starts = known or source.cuts(pointers)
     chunks = tuple(np.diff(cuts).tolist()), (source.shape[1],)
     window, nnz = partial(_window, Compressed.read, source), np.diff(starts)[:, None]
-    counts = Counts.exact_if(marks is not None, nnz)
+    counts = Counts(nnz, Certainty.BOUND if marks is None else Certainty.EXACT)
     blocks = tiled(
         _label(where), chunks, dtype, True, window, counts=counts, source=Readable(window)
     )

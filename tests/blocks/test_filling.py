@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hama_dask as hd
-from hama_dask.blocks.counts import Counts
+from hama_dask.blocks.counts import Certainty, Counts
 from tests.algebra.operands import assert_matches, in_form
 from tests.support import random_sparse
 
@@ -29,4 +29,4 @@ def test_blocks_may_fall_short_of_their_bounds(rng, spare):
     a = random_sparse(rng, (9, 9), 0.5)
     blocks = hd.asmatrix(a, (3, 9)).blocks
     bounds = blocks.nnz + np.c_[spare]
-    assert_matches(hd.Matrix(replace(blocks, counts=Counts(bounds))), a.toarray())
+    assert_matches(hd.Matrix(replace(blocks, counts=Counts(bounds, Certainty.BOUND))), a.toarray())

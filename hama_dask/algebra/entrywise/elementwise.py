@@ -66,7 +66,9 @@ def apply(ufunc: Any, blocks: Blocks, *scalars: Any, reflected: bool = False) ->
     blocks = merged(blocks)
     chunks = blocks.chunks if blocks.sparse else working_chunks(blocks, 2 * blocks.nbytes)
     make = of_regions(partial(_apply, function), blocks)
-    result = derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], blocks.counts)
+    # Given an upper bound, `gather` would hand `_apply` an `out` that is longer than its block.
+    counts = blocks.counts if blocks.exact or blocks.forecast else Counts(blocks.nnz)
+    result = derived(ufunc.__name__, chunks, dtype, blocks.sparse, make, [blocks], counts)
     if not isinstance(source := result.source, Readable):
         return result
     again = partial(_apply_again, ufunc, scalars, reflected)
@@ -105,7 +107,7 @@ def _call(
 def _apply(function: Callable, block: Block, out: Any = None) -> Block:
     if isinstance(block, np.ndarray):
         return function(block, out=out)
-    return with_values(block, function(block.data))
+    return with_values(block, function(block.data, out=out and out[0]))
 
 
 def drop_zeros(blocks: Blocks) -> Blocks:

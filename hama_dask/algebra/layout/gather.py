@@ -13,7 +13,8 @@ from dask.task_spec import Task
 from dask.utils import format_bytes
 
 from ...blocks.budget import SMALL_RESULT, budget
-from ...blocks.filling import filling
+from ...blocks.counts import Certainty
+from ...blocks.filling import aimed, filling
 from ...blocks.grid import Blocks, tiled
 from ...blocks.machine import thread_count
 from ...blocks.ranges import spans
@@ -44,6 +45,10 @@ def gather(blocks: Blocks, choice: Any = None, **options: Any) -> Block:
         source = blocks.flipped.whole
         return _transpose(gather(blocks.flipped, get, **options) if source is None else source)
     blocks = merged(regrouped(blocks))
+    bounded = blocks.counts.certainty is Certainty.BOUND
+    counted = blocks.exact or (bounded and blocks.nbytes <= _limit(blocks))
+    if local and counted and blocks.grid[1] == 1:
+        return _fill_sparse(blocks, execute)
     keys = blocks.keys()
     graph = needed(blocks.graph, chain(*keys))
     if local and not blocks.exact and len(keys) > 1:
@@ -107,6 +112,42 @@ def _fill_dense(blocks: Blocks, execute: Get) -> np.ndarray:
     return out
 
 
+def _fill_sparse(blocks: Blocks, execute: Get) -> sp.csr_array:
+    """Row blocks whose sizes are known go to their places as they are made."""
+    assert blocks.nnz is not None
+    result, keys = _room(blocks.shape, blocks.entries, blocks.dtype), list(chain(*blocks.keys()))
+    graph = needed(blocks.graph, keys)
+    places = list(zip(spans(blocks.chunks[0]), spans(blocks.nnz[:, 0].tolist()), strict=True))
+    for key, (rows, entries) in zip(keys, places, strict=True):
+        block = aimed(graph[key], (result.data[entries], result.indices[entries]))
+        graph[key] = Task(key, _place, block, rows, entries, result)
+    misfits = execute(graph, keys)
+    if all(block is None for block in misfits):
+        return result
+    # The counts were only bounds, so there are gaps between the blocks. Join them anew.
+    result.indptr[blocks.boundaries[0][:-1]] = [entries.start for _, entries in places]
+    placed = (row_slice(result, rows.start, rows.stop) for rows, _ in places)
+    return join_afresh([[b if a is None else a] for a, b in zip(misfits, placed, strict=True)])
+
+
+def _room(shape: tuple[int, int], entries: int, dtype: np.dtype) -> sp.csr_array:
+    index = index_dtype(*shape, entries)
+    indptr = np.zeros(shape[0] + 1, index)
+    return wrap(np.empty(entries, dtype), np.empty(entries, index), indptr, shape)
+
+
+def _place(block: sp.csr_array, rows: slice, entries: slice, result: sp.csr_array) -> Any:
+    """Copy a row block to the result, or give it back if it is not of the size expected."""
+    if len(block.data) != entries.stop - entries.start:
+        return block
+    # NumPy skips what is already in its place.
+    result.data[entries], result.indices[entries] = block.data, block.indices
+    ends = result.indptr[rows.start + 1 : rows.stop + 1]
+    if entries.stop:
+        np.add(block.indptr[1:], entries.start, out=ends, dtype=ends.dtype)
+    return None
+
+
 def _transpose(whole: sp.csr_array) -> sp.csr_array:
     """Each thread counts the columns of its rows, and then writes them to their places."""
     # Each thread has a counter for every column, and those must not outweigh the entries.
@@ -136,9 +177,7 @@ def join_afresh(grid: list[list[Block]]) -> Block:
         ]
     else:
         counts = [sum(len(block.data) for block in row) for row in grid]
-        index = index_dtype(*shape, size := sum(counts))
-        arrays = np.empty(size, dtype), np.empty(size, index), np.zeros(shape[0] + 1, index)
-        result = wrap(*arrays, shape)
+        result = _room(shape, sum(counts), dtype)
         places = zip(grid, spans(heights), spans(counts), strict=True)
         copies = [partial(_copy_sparse, *place, result) for place in places]
     with team(CPU_COUNT if block_nbytes(result) > _WORTH_SHARING else 1):
@@ -154,7 +193,5 @@ def _copy_dense(row: list[np.ndarray], out: np.ndarray) -> None:
 def _copy_sparse(
     row: list[sp.csr_array], rows: slice, entries: slice, result: sp.csr_array
 ) -> None:
-    block, ends = join([row]), result.indptr[rows.start + 1 : rows.stop + 1]
-    result.data[entries], result.indices[entries] = block.data, block.indices
-    np.add(block.indptr[1:], entries.start, out=ends, dtype=ends.dtype)
+    _place(join([row]), rows, entries, result)
     row.clear()

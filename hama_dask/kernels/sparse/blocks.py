@@ -26,7 +26,8 @@ _ADVICE = {
 def fills(function: Function) -> Function:
     """Mark a function that may be given ``out=``, the memory that its block is bound for.
 
-    Only a dense block is. Whatever the function does not write there is copied there.
+    That is an ndarray, or the data and indices of a sparse block whose size is known. Whatever
+    the function does not write there is copied there.
     """
     function.fills = True  # type: ignore[attr-defined]
     return function
@@ -65,12 +66,13 @@ def take_lines(block: Block, positions: np.ndarray, axis: int, out: Any = None) 
 def recast(block: Block, dtype: np.dtype, sparse: bool, out: Any = None) -> Block:
     """A block with values of ``dtype``, dense or sparse."""
     if sparse:
-        return cast(sparsify(block), dtype)
+        block = sparsify(block)
+        return with_values(block, recast(block.data, dtype, False, out and out[0]))
     if not isinstance(block, np.ndarray):
         return cast(block, dtype).toarray(out=out if out is not None and out.flags.forc else None)
     if out is None:
         return cast(block, dtype)
-    np.copyto(out, unturned(block), "unsafe")
+    np.copyto(out, unturned(block) if block.ndim == 2 else block, "unsafe")
     return out
 
 
@@ -183,8 +185,8 @@ def join(grid: Sequence[Sequence[Block]], out: Any = None) -> Block:
     starts = np.cumsum([0, *(len(row.data) for row in block_rows)])
     ends = [row.indptr[1:] + start for row, start in zip(block_rows, starts, strict=False)]
     return wrap(
-        np.concatenate([row.data for row in block_rows]),
-        np.concatenate([row.indices for row in block_rows]),
+        np.concatenate([row.data for row in block_rows], out=out and out[0]),
+        np.concatenate([row.indices for row in block_rows], out=out and out[1]),
         np.concatenate([[0], *ends]),
         (sum(row.shape[0] for row in block_rows), block_rows[0].shape[1]),
     )
