@@ -17,10 +17,11 @@ import h5py
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+import zarr
 
 import hama_dask as hd
 from hama_dask.io.hdf5 import reading
-from hama_dask.io.zarr import store
+from hama_dask.io.zarr import foreign, store
 
 
 def best(call, repeats=4):
@@ -44,8 +45,10 @@ def reads(sparse, dense):
     cells = anndata.AnnData(sparse)
     cells.write_h5ad("plain.h5ad")
     cells.write_h5ad("gzip.h5ad", compression="gzip")
+    cells.write_zarr("cells.zarr")
     with h5py.File("dense.h5", "w") as file:
         file["X"] = dense
+    zarr.create_array("dense.zarr", data=dense)
     hd.write(sparse, "our-sparse.zarr")
     hd.write(dense, "our-dense.zarr")
     by_h5py = [
@@ -55,11 +58,16 @@ def reads(sparse, dense):
             lambda f, r, d: reading._ReopenedDataset(f, d.name, d.shape, d.dtype, d.chunks),
         )
     ]
-    by_zarr = [mock.patch.object(store, "_read_ours", lambda *arguments: None)]
+    by_zarr = [
+        mock.patch.object(foreign, "_compressors", lambda array: None),
+        mock.patch.object(store, "_read_ours", lambda *arguments: None),
+    ]
     for path in [
         "plain.h5ad",
         "gzip.h5ad",
         "dense.h5",
+        "cells.zarr",
+        "dense.zarr",
         "our-sparse.zarr",
         "our-dense.zarr",
     ]:

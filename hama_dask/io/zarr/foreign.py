@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numcodecs
 import numpy as np
 import zarr
 from zarr.buffer.cpu import NDBuffer
@@ -12,7 +13,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from ...blocks.grid import Blocks
 from ...errors import HamaError
-from ..arrays import Array, Ranges, load
+from ..arrays import Array, Ranges, load, touched
 from ..file import File, Location
 from ..filesystems import is_http, reaching
 from ..stored import StoredMatrix
@@ -101,14 +102,46 @@ class _ForeignArray:
         name = "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"
         self.guard = File(self.folder / name)
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        self.compressors = _compressors(array) if where.local else None
 
     def fill(self, ranges: Ranges, out: np.ndarray) -> None:
         try:
             with _decoding(self.where):
-                self.array.get_basic_selection(ranges, out=NDBuffer.from_numpy_array(out))
+                if self.compressors is None:
+                    self.array.get_basic_selection(ranges, out=NDBuffer.from_numpy_array(out))
+                    return
+                for position, inside, outside in touched(ranges, self.chunks):
+                    out[outside] = self._chunk(position)[inside]
         finally:
             # An array that is gone, rechunked or out of a worker's sight reads as fill values.
             self.guard.check()
+
+    def _chunk(self, position: tuple[int, ...]) -> np.ndarray:
+        """Read in this thread: zarr would pass every chunk through its one event loop."""
+        name = self.array.metadata.encode_chunk_key(position)
+        try:
+            with open((self.folder / name).path, "rb") as file:
+                content = file.read()
+        except FileNotFoundError:
+            fill = self.array.fill_value
+            return np.full(self.chunks, 0 if fill is None else fill, self.dtype)
+        for codec in self.compressors or ():
+            content = codec.decode(content)
+        return np.frombuffer(content, self.dtype).reshape(self.chunks)
+
+
+def _compressors(array: Any) -> list[Any] | None:
+    """What decodes a chunk's file to numbers in C order; None for any other layout."""
+    if array.dtype.kind not in "biufc" or array.filters:
+        return None
+    if array.metadata.zarr_format == 2:
+        return list(array.compressors) if array.metadata.order == "C" else None
+    first, *others = (codec.to_dict() for codec in array.metadata.codecs)
+    little = first.get("configuration", {}).get("endian", "little") == "little"
+    native = first["name"] == "bytes" and little and array.dtype.isnative
+    if not native or any(codec["name"] not in ("zstd", "blosc", "gzip") for codec in others):
+        return None
+    return [numcodecs.get_codec({"id": codec["name"]}) for codec in reversed(others)]
 
 
 @contextmanager
