@@ -1,7 +1,7 @@
 """Reading Matrix Market: uncompressed files by byte ranges, compressed ones as a stream."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,6 @@ from ...blocks.sizes import block_count, even_chunks
 from ...kernels.sparse.entries import by_block
 from ...shuffle.entries import batch_length, from_entries, routed_rows, sampled_heights
 from ...shuffle.route import NOTE, Parcel
-from ...shuffle.tiles import deal_tile, fill_tile
 from ..eager import Scan, scanner, whole_if_small
 from ..file import File, Location
 from ..limits import refuse_empty_rows
@@ -23,8 +22,6 @@ from ..stored import StoredMatrix
 from .lines import Span, buffers, byte_spans
 from .mtx_header import MtxHeader, read_header
 from .table import batches, count_rows
-
-Deal = Callable[[MtxHeader, np.ndarray, int, np.ndarray], Iterator[Mapping[int, Parcel]]]
 
 # To balance the blocks, a file is sampled at this many places for each, and this many bytes there.
 _SPOTS, _SPOT = 48, 256
@@ -58,10 +55,10 @@ def _blocks(file: File, header: MtxHeader, scan: Scan) -> Blocks:
     # A span's lines, and an eighth to spare, so that most spans take one batch.
     capacity = min(header.count // count * 9 // 8 + 1, batch_length())
 
-    def sources(deal: Deal, heights: tuple[int, ...], firsts: list[int]) -> list[Task]:
+    def sources(heights: tuple[int, ...], firsts: list[int]) -> list[Task]:
         cuts = constant(boundaries(heights))
         return [
-            Task(None, _parcels, deal, file, header, span, first, cuts, capacity)
+            Task(None, _parcels, file, header, span, first, cuts, capacity)
             for span, first in zip(shares, firsts, strict=True)
         ]
 
@@ -69,18 +66,15 @@ def _blocks(file: File, header: MtxHeader, scan: Scan) -> Blocks:
         if count > 1 and not file.sequential:
             sample = _sample(file, header, count)
         heights, nnz = sampled_heights(sample, mirrored, shape, dtype)
-        tasks = sources(_deal_entries, heights, [0] * len(shares))
+        tasks = sources(heights, [0] * len(shares))
         return from_entries("read-mtx", tasks, heights, shape, dtype, nnz=nnz, audit=audit)
     # Where a value belongs depends on how many come before it.
     counts = [Task(None, count_rows, file, span, header.table) for span in shares[:-1]]
     firsts = boundaries(scan("count-rows", counts)).tolist()
-    general = header.symmetry == "general"
-    deal, fill = (_deal_columns, fill_tile) if general else (_deal_entries, _fill)
     heights = even_chunks(shape[0], count)
-    merges = [partial(fill, (height, shape[1]), dtype) for height in heights]
-    tasks, chunks = sources(deal, heights, firsts), (heights, (shape[1],))
-    nbytes = stored_bytes(shape, dtype, None)
-    return routed_rows("read-mtx", tasks, merges, chunks, dtype, nbytes=nbytes, audit=audit)
+    merges = [partial(_fill, (height, shape[1]), dtype) for height in heights]
+    tasks, chunks = sources(heights, firsts), (heights, (shape[1],))
+    return routed_rows("read-mtx", tasks, merges, chunks, dtype, nbytes=entry_bytes, audit=audit)
 
 
 def _sample(file: File, header: MtxHeader, count: int) -> np.ndarray:
@@ -112,7 +106,6 @@ def _rows_in(spots: list[bytes], header: MtxHeader) -> np.ndarray:
 
 
 def _parcels(
-    deal: Deal,
     file: File,
     header: MtxHeader,
     span: Span,
@@ -123,12 +116,12 @@ def _parcels(
     count = 0
     for batch in batches(file, span, header.table, capacity):
         if first + count + len(batch) <= header.count:  # If not, the audit refuses the file.
-            yield from deal(header, batch, first + count, cuts)
+            yield from _deal(header, batch, first + count, cuts)
         count += len(batch)
     yield {NOTE: count}
 
 
-def _deal_entries(
+def _deal(
     header: MtxHeader, batch: np.ndarray, first: int, cuts: np.ndarray
 ) -> Iterator[Mapping[int, Parcel]]:
     rows, columns = _positions(header, batch, first)
@@ -142,25 +135,12 @@ def _deal_entries(
         yield by_block(columns[off], rows[off], values, cuts, header.shape[1])
 
 
-def _deal_columns(
-    header: MtxHeader, batch: np.ndarray, first: int, cuts: np.ndarray
-) -> Iterator[Mapping[int, Parcel]]:
-    """A batch of a dense matrix is the end of a column, some whole columns, and the top of one."""
-    values, (rows, columns) = _values(header, batch).copy(), header.shape
-    while len(values):
-        left, top = divmod(first, rows)
-        height = min(rows - top, len(values))
-        width = len(values) // rows if height == rows else 1
-        tile, values = np.split(values, [height * width])
-        ranges = slice(top, top + height), slice(left, left + width)
-        yield deal_tile(tile.reshape(width, height).T, *ranges, (cuts.tolist(), [0, columns]))
-        first += len(tile)
-
-
 def _positions(header: MtxHeader, batch: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
     if header.sparse:
         return batch[:, 0], np.zeros(len(batch), np.int64) if header.vector else batch[:, 1]
     places, n = np.arange(first, first + len(batch)), header.shape[0]
+    if header.symmetry == "general":
+        return places % n, places // n
     # Each column of a dense lower triangle ends at the last row.
     ends = np.cumsum(np.arange(n - (header.symmetry == "skew-symmetric"), 0, -1))
     columns = np.searchsorted(ends, places, "right")
