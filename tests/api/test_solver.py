@@ -102,6 +102,15 @@ def test_new_values_are_factored_in_the_old_order_if_the_pattern_allows(rng, mon
         assert len(orderings) == count
 
 
+def test_new_values_are_factored_on_workers_too(cluster, rng):
+    A, b = grid(60, 60), rng.standard_normal(3600)
+    skewed = sp.csr_array((A.data * rng.uniform(0.9, 1.1, A.nnz), A.indices, A.indptr))
+    solver = hd.Solver(hd.partition(A, 2), "direct")
+    for B in skewed, A @ A:
+        solver = solver.with_values(B)
+        np.testing.assert_allclose(solver.solve(b).x, sla.spsolve(B.tocsc(), b), 1e-6)
+
+
 @pytest.mark.parametrize("parts", [1, 3])
 def test_new_values_with_a_nan_are_refused_as_a_new_solver_refuses_them(parts):
     A, b = grid(60, 60), np.ones(3600)

@@ -87,7 +87,7 @@ def test_small_changes_on_a_large_background_add_up(names):
     assert (u - 300).sum() == pytest.approx(20 * heat.sum(), rel=1e-2)
 
 
-def test_a_start_that_earlier_solves_foretell_takes_one_step_unless_it_hides_an_error():
+def test_a_start_that_earlier_solves_foretell_takes_one_step_unless_it_hides_an_error(anywhere):
     A, b = sealed()[:2]
     solver, u, steps = hd.Solver(A, "cg", "amg"), np.zeros(len(b)), []
     hidden = 1e-12 * abs(b).max() * (np.arange(len(b)) // 48 == 20)

@@ -95,7 +95,9 @@ def test_a_short_time_step_stays_with_jacobi():
 
 @pytest.mark.parametrize("parts", [1, 3])
 @pytest.mark.parametrize("shift", [1e-4, 0.01, 0.3])
-def test_a_tangled_graph_stays_with_jacobi_while_cg_rests(shift, parts, no_factoring, rng):
+def test_a_tangled_graph_stays_with_jacobi_while_cg_rests(
+    shift, parts, anywhere, no_factoring, rng
+):
     G = hd.gallery.rmat(14, 8).compute()
     A = sp.csr_array(sp.csgraph.laplacian(G + G.T) + shift * sp.eye_array(G.shape[0]))
     result = hd.solve(hd.partition(A, parts), A @ (x := rng.standard_normal(A.shape[0])))
