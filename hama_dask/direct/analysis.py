@@ -9,6 +9,7 @@ import numpy as np
 
 from ..kernels.direct.front import GENERAL
 from ..kernels.direct.tree import ALONE, ENTRIES, HEIGHT, LABELS, STACK, UPDATE
+from ..kernels.sparse.csr import have_one_pattern
 from ..kernels.team import team_size
 from ..once import once
 from .band import BandFactors, narrow_reach
@@ -216,7 +217,7 @@ class FactorAnalysis:
     ) -> "FactorAnalysis":
         """For another matrix. If it has the same pattern, it is not ordered again."""
         new = replace(self, rows=rows, room=room, front_room=front_room)
-        if not self._band and new.form.matched.has_pattern_of(self.form.matched):
+        if not self._band and have_one_pattern(new.form.matched.A, self.form.matched.A):
             new._ordering, new.tree = self._ordering, self.tree
         return new
 

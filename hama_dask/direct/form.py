@@ -111,10 +111,6 @@ class CsrRows:
         turned = self.turned.A if symmetry == GENERAL else None  # The factors need it anyway.
         return graph_of(A.indptr, A.indices, symmetric_pattern, turned)
 
-    def has_pattern_of(self, other: "CsrRows") -> bool:
-        a, b = self.A, other.A
-        return np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices)
-
 
 @dataclass(eq=False)
 class ScaledForm:

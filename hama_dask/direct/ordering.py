@@ -7,7 +7,6 @@ import numpy as np
 from ..kernels.ordering import tree as tree_kernels
 from ..kernels.sparse.ordering import inverse
 from ..kernels.team import team_size
-from ..kernels.vector import elementwise
 from .dissection import LEAF_VERTICES, dissected
 from .dissection_tree import tree_of
 from .graph import Adjacency, Weighted, compressed, paired, share_of_twins
@@ -99,10 +98,11 @@ def working_bytes(rows: Adjacency, symmetric: bool) -> int:
     Unless its pattern is ``symmetric``, its graph is made too, which is taken to be as large.
     """
     size, edges = len(rows.starts) - 1, len(rows.neighbours)
-    counts = np.array([size, edges * (1 - share_of_twins(Weighted.of(rows)))])
+    weighted = Weighted.of(rows)
+    counts = np.array([size, edges * (1 - share_of_twins(weighted))])
     share_at_once = min(1, team_size() * LEAF_VERTICES / max(size, 1))
     each = np.add(_MESH_BYTES, share_at_once * np.array(_LEAF_BYTES))
-    ordering = counts @ (_HUB_BYTES if _has_hubs(rows.starts) else each)
+    ordering = counts @ (_HUB_BYTES if _has_hubs(weighted) else each)
     graph = 0 if symmetric else rows.starts.nbytes + rows.neighbours.nbytes
     return int(graph + max(ordering, 2 * graph))  # The transpose goes before the ordering begins.
 
@@ -129,7 +129,7 @@ def _with_dense_rows_last(graph: Weighted, limit: Limit) -> Tree:
 
 def _with_least_fill(graph: Weighted, limit: Limit) -> Tree:
     """By dissection if the graph is a large mesh, and otherwise by what proves best."""
-    has_hubs = _has_hubs(graph.starts)
+    has_hubs = _has_hubs(graph)
     if graph.size > LEAF_VERTICES and not (has_hubs or _is_network(graph)):
         return tree_of(graph, dissected(graph, limit), limit)
     edges = len(graph.neighbours) + graph.size
@@ -156,11 +156,11 @@ def _is_network(graph: Weighted) -> bool:
     return extrapolated(graph)[0] < _NETWORK_FILL * edges
 
 
-def _has_hubs(starts: Array) -> bool:
+def _has_hubs(graph: Weighted) -> bool:
     """Whether the degrees' standard deviation is over their mean."""
-    degrees = elementwise.apply(np.subtract, starts[1:], starts[:-1])
+    degrees = graph.degrees
     squares = np.einsum("i,i", degrees, degrees, dtype=np.int64)
-    return int(squares) * len(degrees) > 2 * int(starts[-1]) ** 2
+    return int(squares) * len(degrees) > 2 * int(graph.starts[-1]) ** 2
 
 
 def _in_supernodes(tree: Tree, graph: Weighted) -> Ordering:

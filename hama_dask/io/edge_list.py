@@ -20,7 +20,7 @@ from .parquet.table import open_table
 from .text.edges import EdgeText, describe_edges
 from .text.fields import shown
 from .text.options import TextOptions
-from .triples import Ids, Listing, Survey, survey
+from .triples import Ids, Listing, SurveyedListing, survey
 
 _DIGITS = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
 _BUILDERS = {"first": firsts, "sum": summed, "min": least}
@@ -107,7 +107,7 @@ def _typed_columns(
     return columns, _vertices(ids == "names" or "O" in ends)
 
 
-def _names_or_integers(text: EdgeText) -> Survey:
+def _names_or_integers(text: EdgeText) -> SurveyedListing:
     """Ids are integers if all are, and else names. A few words among integers are refused."""
     if not text.named:
         with suppress(FormatError):  # A name may come late. Any other fault will be met again.
@@ -127,7 +127,7 @@ def _names_or_integers(text: EdgeText) -> Survey:
     return found
 
 
-def _survey_text(text: EdgeText) -> Survey:
+def _survey_text(text: EdgeText) -> SurveyedListing:
     """It refuses a first line whose names occur nowhere else."""
     listing, doubtful = text.listing(_vertices(text.named)), text.doubtful
     found = survey(replace(listing, undirected=not text.directed, watched=doubtful))

@@ -72,7 +72,7 @@ class _Seen(NamedTuple):
     mentions: int
 
 
-class Survey(NamedTuple):
+class SurveyedListing(NamedTuple):
     """What a first pass has found."""
 
     listing: Listing
@@ -102,7 +102,7 @@ class Survey(NamedTuple):
         return StoredMatrix(whole_if_small(listing.nbytes, blocks), found)
 
 
-def survey(listing: Listing) -> Survey:
+def survey(listing: Listing) -> SurveyedListing:
     readers, axes, limit = listing.readers, listing.axes, allowance()
     # A task holds up to all the labels, so it takes many shares, unless it would hold those too.
     grouped = any(ids.dtype is not None for ids in axes) and not any(map(dependencies, readers))
@@ -116,7 +116,7 @@ def survey(listing: Listing) -> Survey:
     rows, entries = RowSample.joined([scan.sample for scan in scans])
     sample = rows if found[0] is None else found[0].locate(rows), entries
     mentions = sum(scan.mentions for scan in scans)
-    return Survey(listing, (sizes[0], sizes[-1]), [found[0], found[-1]], sample, mentions)
+    return SurveyedListing(listing, (sizes[0], sizes[-1]), [found[0], found[-1]], sample, mentions)
 
 
 def _scan(readers: list[TripleReader], listing: Listing, limit: int) -> _Seen:

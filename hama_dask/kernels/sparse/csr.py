@@ -131,3 +131,7 @@ def _check_compressed(matrix: Any) -> None:
             f"and {len(matrix.data)} values"
         )
     check_range(matrix.indices[: indptr[-1]], int(size), name)
+
+
+def have_one_pattern(a: sp.csr_array, b: sp.csr_array) -> bool:
+    return np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices)

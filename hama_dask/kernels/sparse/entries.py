@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..jit import kernel
 from ..prefetch import prefetch
+from ..vector.elementwise import running_sums
 from ..views import frozen
 from .csr import index_dtype, wrap
 
@@ -79,7 +80,7 @@ def grouped(parcels: Sequence[Entries], shape: tuple[int, int], dtype: np.dtype)
     indptr = np.zeros(shape[0] + 2, index)
     for parcel in parcels:
         _count_rows(parcel[0], indptr[2:])
-    _accumulate(indptr)
+    running_sums(indptr, indptr)
     data, indices = np.empty(count, dtype), np.empty(count, index)
     for parcel in parcels:
         _fill_rows(*parcel, indptr[1:], indices, data)
@@ -171,14 +172,6 @@ def _deal(
 def _count_rows(rows: np.ndarray, counts: np.ndarray) -> None:
     for k in range(len(rows)):
         counts[np.uint64(rows[k])] += 1
-
-
-@kernel
-def _accumulate(counts: np.ndarray) -> None:
-    total = 0
-    for k in range(len(counts)):
-        total += counts[k]
-        counts[k] = total
 
 
 @kernel

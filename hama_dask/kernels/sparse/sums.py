@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from ..jit import inlined_kernel
 from ..views import flat, frozen
 from .blocks import cast, densify, fills, with_values
-from .csr import Block
+from .csr import Block, have_one_pattern
 from .merging import merged_sum, weighted
 from .selection import without_zeros
 from .transpose import contiguous_rows, unturned
@@ -63,7 +63,7 @@ def _add_sparse(blocks: list[sp.csr_array], weights: np.ndarray | None) -> sp.cs
     if len(blocks) == 1:
         return without_zeros(blocks[0] if weights is None else _scaled(blocks[0], weights[0]))
     total = blocks[0]
-    if all(_have_one_pattern(total, block) for block in blocks[1:]):  # As on one mesh.
+    if all(have_one_pattern(total, block) for block in blocks[1:]):  # As on one mesh.
         values = [contiguous_rows(block.data[None], total.dtype) for block in blocks]
         out = _add_dense(values, weights, np.empty(values[0].shape, total.dtype))
         return without_zeros(with_values(total, out[0]))
@@ -73,10 +73,6 @@ def _add_sparse(blocks: list[sp.csr_array], weights: np.ndarray | None) -> sp.cs
             pair = frozen(np.array([weights[0] if k == 1 else 1, weights[k]], weights.dtype))
         total = merged_sum(total, blocks[k], pair)
     return total
-
-
-def _have_one_pattern(a: sp.csr_array, b: sp.csr_array) -> bool:
-    return np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices)
 
 
 def _scaled(block: Block, weight: Any) -> Block:

@@ -102,7 +102,8 @@ def running_sums(counts: Array, out: Array) -> Array:
         return np.cumsum(counts, out=out)
     count = strip_count(len(counts))
     sums = np.zeros(count + 1, np.int64)
-    launch(_add_up, count, count, counts, sums, out[:0])
+    if count > 1:
+        launch(_add_up, count, count, counts, sums, out[:0])
     launch(_add_up, count, count, counts, sums.cumsum(), out)
     return out
 
